@@ -1,10 +1,15 @@
 """Each family of ops, forward plus backward, on about 10 and on 1,000,000 entries, beside PyTorch.
 
-python -m benchmarks.ops [FAMILY or CASE ...] [--dtype float32] [--rounds 5]
+python -m benchmarks.ops [FAMILY or CASE ...] [--sides 100 100000x10] [--dtype float32] [--in-graph]
+
+By default `backward` is handed an upstream gradient that the caller keeps. PyTorch then lets `.grad`
+share that memory, where we copy it. With --in-graph both differentiate sum(result * weights), which
+adds the same work to each and gives each op an upstream gradient that it may keep, as in a network.
 """
 
 import argparse
 import functools
+import math
 
 import numpy as np
 import scipy.special
@@ -26,13 +31,23 @@ def assign(x, y):
 
 
 @functools.cache
-def picks(side):
-    """Positions along one axis, with repeats, as each library wants them."""
-    index = np.random.default_rng(0).integers(side, size=(side, side))
+def picks(size, shape):
+    """Positions along an axis of a given size, with repeats, as each library wants them."""
+    index = np.random.default_rng(0).integers(size, size=shape)
     return index, torch.tensor(index)
 
 
-# A case takes one square matrix or two. It is written for us, then for PyTorch.
+def pick(x, axis, shape):
+    return picks(x.shape[axis], shape)[isinstance(x, torch.Tensor)]
+
+
+def add_at(x, y):
+    x = x * 1
+    np.add.at(x, pick(x, 0, len(x)), y)
+    return x
+
+
+# A case takes one array or two. It is written for us, then for PyTorch.
 FAMILIES = {
     "arithmetic": {
         "add": both(lambda x, y: x + y),
@@ -59,12 +74,14 @@ FAMILIES = {
         "xlogy": (lambda x, y: scipy.special.xlogy(x, y), lambda x, y: x.xlogy(y)),
     },
     "reductions": {
-        "sum": both(lambda x: x.sum(1)),
+        "sum": both(lambda x: x.sum(-1)),
         "mean": both(lambda x: x.mean(0)),
-        "max": (lambda x: x.max(1), lambda x: x.amax(1)),
-        "prod": both(lambda x: x.prod(1)),
-        "var": (lambda x: x.var(1, ddof=1), lambda x: x.var(1)),
-        "nanmean": (lambda x: np.nanmean(x, 1), lambda x: x.nanmean(1)),
+        "max": (lambda x: x.max(-1), lambda x: x.amax(-1)),
+        "prod": both(lambda x: x.prod(-1)),
+        "var": (lambda x: x.var(-1, ddof=1), lambda x: x.var(-1)),
+        "std": (lambda x: x.std(0, ddof=1), lambda x: x.std(0)),
+        "nansum": (lambda x: np.nansum(x, -1), lambda x: x.nansum(-1)),
+        "nanmean": (lambda x: np.nanmean(x, -1), lambda x: x.nanmean(-1)),
         "cov": (lambda x: np.cov(x, dtype=x.dtype), lambda x: x.cov()),
     },
     "probability": {
@@ -73,38 +90,64 @@ FAMILIES = {
         "logsumexp": both(lambda x: x.logsumexp(1)),
     },
     "shapes": {
-        "transpose": both(lambda x: x.T),
+        "transpose": both(lambda x: x.swapaxes(0, -1)),
         "reshape": both(lambda x: x.reshape(-1)),
+        "broadcast_to": (lambda x: np.broadcast_to(x, (2, *x.shape)), lambda x: x.expand(2, *x.shape)),
         "concatenate": (lambda x, y: np.concatenate([x, y]), lambda x, y: torch.cat([x, y])),
+        "hstack": (lambda x, y: np.hstack([x, y]), lambda x, y: torch.hstack([x, y])),
+        "stack": (lambda x, y: np.stack([x, y], -1), lambda x, y: torch.stack([x, y], -1)),
+        "split": (lambda x: np.array_split(x, 3, -1)[1], lambda x: x.tensor_split(3, -1)[1]),
+        "flip": (lambda x: np.flip(x, -1), lambda x: x.flip(-1)),
         "tile": (lambda x: np.tile(x, 2), lambda x: x.tile(2)),
-        "repeat": (lambda x: x.repeat(2, 1), lambda x: x.repeat_interleave(2, 1)),
-        "roll": (lambda x: np.roll(x, 1, 1), lambda x: x.roll(1, 1)),
-        "pad": (lambda x: np.pad(x, 1), lambda x: torch.nn.functional.pad(x, [1] * 4)),
+        "repeat": (lambda x: x.repeat(2, -1), lambda x: x.repeat_interleave(2, -1)),
+        "roll": (lambda x: np.roll(x, 1, -1), lambda x: x.roll(1, -1)),
+        "pad": (lambda x: np.pad(x, 1), lambda x: torch.nn.functional.pad(x, [1, 1] * x.ndim)),
+        "reflect": (
+            lambda x: np.pad(x, 1, "reflect"),
+            lambda x: torch.nn.functional.pad(x[None], [1, 1] * x.ndim, "reflect")[0],
+        ),
         "tril": (lambda x: np.tril(x), lambda x: x.tril()),
-        "trace": both(lambda x: x.trace()),
+        "trace": (lambda x: x.trace(), lambda x: x.diagonal().sum(-1)),
     },
     "indexing": {
         "slice": both(lambda x: x[1:, ::2]),
-        "rows": (lambda x: x[picks(len(x))[0][0]], lambda x: x[picks(len(x))[1][0]]),
+        "rows": both(lambda x: x[pick(x, 0, len(x))]),
+        "columns": both(lambda x: x[..., pick(x, -1, x.shape[-1])]),
+        "pairs": both(lambda x: x[pick(x, 0, len(x)), pick(x, 1, len(x))]),
         "mask": both(lambda x: x[x > 1]),
         "assign": both(assign),
+        "add_at": (add_at, lambda x, y: (x * 1).index_add_(0, pick(x, 0, len(x)), y)),
         "take_along_axis": (
-            lambda x: np.take_along_axis(x, picks(len(x))[0], 1),
-            lambda x: x.gather(1, picks(len(x))[1]),
+            lambda x: np.take_along_axis(x, pick(x, -1, x.shape), -1),
+            lambda x: x.gather(-1, pick(x, -1, x.shape)),
         ),
     },
     "scans": {
-        "cumsum": both(lambda x: x.cumsum(1)),
-        "cumprod": both(lambda x: x.cumprod(1)),
+        "cumsum": both(lambda x: x.cumsum(-1)),
+        "cumsum_down": both(lambda x: x.cumsum(0)),
+        "cumprod": both(lambda x: x.cumprod(-1)),
+        "cummax": (lambda x: np.maximum.accumulate(x, -1), lambda x: x.cummax(-1).values),
         "diff": (lambda x: np.diff(x), lambda x: x.diff()),
+    },
+    "signals": {
         "convolve": (
-            lambda x, y: np.correlate(x.ravel(), y[0, :9]),
-            lambda x, y: torch.conv1d(x.reshape(1, -1), y[None, :1, :9])[0],
+            lambda x, y: np.correlate(x.ravel(), y.ravel()[:9]),
+            lambda x, y: torch.conv1d(x.reshape(1, -1), y.ravel()[None, None, :9])[0],
         ),
+        "gradient": (lambda x: np.gradient(x, axis=-1), lambda x: torch.gradient(x, dim=-1)[0]),
+        "trapezoid": (lambda x: np.trapezoid(x), lambda x: torch.trapezoid(x)),
+        "windows": (
+            lambda x: np.lib.stride_tricks.sliding_window_view(x, 3, -1),
+            lambda x: x.unfold(-1, 3, 1),
+        ),
+    },
+    "steps": {
+        "floor": (lambda x: np.floor(x), lambda x: x.floor()),
+        "remainder": both(lambda x, y: x % y),
     },
     "sorting": {
         "sort": (lambda x: np.sort(x), lambda x: x.sort().values),
-        "median": (lambda x: np.median(x, 1), lambda x: x.quantile(0.5, 1)),
+        "median": (lambda x: np.median(x, -1), lambda x: x.quantile(0.5, -1)),
     },
     "products": {
         "matmul": both(lambda x, y: x @ y),
@@ -128,53 +171,74 @@ FAMILIES = {
 }
 
 
-def operands(family, count, side, dtype):
+def operands(case, family, count, shape, dtype):
     """Distinct values near 1; or, to factorise, matrices whose eigenvalues are spread around 1."""
-    rng = np.random.default_rng(0)
-    xs = [0.5 + rng.permutation(side * side).reshape(side, side) / side**2 for _ in range(count)]
+    rng, size = np.random.default_rng(0), math.prod(shape)
+    xs = [0.5 + rng.permutation(size).reshape(shape) / size for _ in range(count)]
     if family in ("linalg", "factors"):
-        xs[0] = (xs[0] - 1) / side + np.diag(np.geomspace(0.5, 2, side))
+        xs[0] = (xs[0] - 1) / shape[0] + np.diag(np.geomspace(0.5, 2, shape[0]))
+    if case in ("prod", "cumprod"):  # so that a long product does not underflow
+        xs[0] = 1 + (xs[0] - 1) / math.sqrt(shape[-1])
     return [x.astype(dtype) for x in xs]
 
 
-def forward_and_backward(function, leaves, convert):
+def forward_and_backward(function, leaves, convert, in_graph):
     shape, dtype = (result := function(*leaves)).shape, np.asarray(result.detach()).dtype
     upstream = convert(np.random.default_rng(1).normal(size=shape).astype(dtype))
 
     def call():
         for leaf in leaves:
             leaf.grad = None
-        function(*leaves).backward(upstream)
+        if in_graph:
+            (function(*leaves) * upstream).sum().backward()
+        else:
+            function(*leaves).backward(upstream)
         return [leaf.grad for leaf in leaves]
 
     return call
+
+
+def contenders(family, case, shape, dtype, in_graph):
+    ours, theirs = FAMILIES[family][case]
+    xs = operands(case, family, ours.__code__.co_argcount, shape, dtype)
+    our_leaves = [tn.Tensor(x, requires_grad=True) for x in xs]
+    their_leaves = [torch.tensor(x, requires_grad=True) for x in xs]
+    return {
+        "tinygrad-nn": forward_and_backward(ours, our_leaves, tn.Tensor, in_graph),
+        "pytorch": forward_and_backward(theirs, their_leaves, torch.tensor, in_graph),
+    }
+
+
+def sides(text):
+    """The shape that "100" or "1000x10" stands for."""
+    shape = tuple(map(int, text.split("x")))
+    return shape if len(shape) > 1 else shape * 2
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("only", nargs="*", metavar="FAMILY or CASE")
     parser.add_argument("--dtype", default="float64", choices=["float32", "float64"])
-    parser.add_argument("--sides", type=int, nargs="+", default=[3, 1000], help="of the square operands")
+    parser.add_argument(
+        "--sides", type=sides, nargs="+", default=[(3, 3), (1000, 1000)], help="100 or 1000x10"
+    )
+    parser.add_argument("--in-graph", action="store_true")
     parser.add_argument("--rounds", type=int, default=5)
     options = parser.parse_args()
     if unknown := set(options.only).difference(FAMILIES, *FAMILIES.values()):
         parser.error(f"there is no {unknown.pop()}. The families are {', '.join(FAMILIES)}")
-    for side in options.sides:
+    for shape in options.sides:
         rows = {}
         for family, cases in FAMILIES.items():
-            for case, (ours, theirs) in cases.items():
+            for case in cases:
                 if options.only and not {family, case} & set(options.only):
                     continue
-                xs = operands(family, ours.__code__.co_argcount, side, options.dtype)
-                calls = {
-                    "tinygrad-nn": forward_and_backward(ours, [tn.Tensor(x, True) for x in xs], tn.Tensor),
-                    "pytorch": forward_and_backward(
-                        theirs, [torch.tensor(x, requires_grad=True) for x in xs], torch.tensor
-                    ),
-                }
+                calls = contenders(family, case, shape, options.dtype, options.in_graph)
                 assert_agree({name: call() for name, call in calls.items()})
                 rows[f"{family}: {case}"] = race(calls, options.rounds, round_seconds=0.03)
-        print_table(f"Forward plus backward on {side * side:,} entries of {options.dtype}", rows)
+        print_table(
+            f"Forward plus backward on {' × '.join(map(str, shape))} entries of {options.dtype}", rows
+        )
 
 
 if __name__ == "__main__":
