@@ -1,0 +1,180 @@
+"""From `scipy.special`: Bessel functions, differentiable in x and not in the order.
+
+The slope of each is half the sum or difference of its neighbours in order.
+"""
+
+import numpy as np
+
+from ..engine import Array
+from .blocks import in_blocks
+from .elementwise import POSITIVE, elementwise
+from .special import scipys
+from .special_gamma import sample_order
+from .table import expose
+
+
+@expose("jv", "jn")
+@elementwise(x=lambda g, v, x: g * (jv(v - 1, x) - jv(v + 1, x)) / 2, sample=sample_order)
+def jv(v: Array, x: Array) -> Array:
+    """The Bessel function J of order v.
+
+    >>> tn.grad(tn.grad(lambda x: tn.jv(2, x)))(0.0)  # near 0 it is x² / 8
+    array(0.25)
+    """
+    return scipys("jv")(v, x)
+
+
+@expose("yv", "yn")
+@elementwise(x=lambda g, v, x: g * (yv(v - 1, x) - yv(v + 1, x)) / 2, sample=sample_order, domain=POSITIVE)
+def yv(v: Array, x: Array) -> Array:
+    """The Bessel function Y of order v.
+
+    >>> np.pi * tn.yv(0.5, tn.Tensor(np.pi))  # yv(½, x) = −√(2 / πx) cos x
+    Tensor(1.41421356)
+    """
+    return scipys("yv")(v, x)
+
+
+@expose()
+@elementwise(x=lambda g, v, x: g * (iv(v - 1, x) + iv(v + 1, x)) / 2, sample=sample_order)
+def iv(v: Array, x: Array) -> Array:
+    """The Bessel function I of order v.
+
+    >>> tn.grad(tn.grad(lambda x: tn.iv(2, x)))(0.0)  # near 0 it is x² / 8
+    array(0.25)
+    """
+    return scipys("iv")(v, x)
+
+
+@expose("kv", "kn")
+@elementwise(x=lambda g, v, x: g * (kv(v - 1, x) + kv(v + 1, x)) / -2, sample=sample_order, domain=POSITIVE)
+def kv(v: Array, x: Array) -> Array:
+    """The Bessel function K of order v.
+
+    >>> tn.grad(lambda x: np.log(tn.kv(0.5, x)))(1.0)  # kv(½, x) = √(π / 2x) e⁻ˣ
+    array(-1.5)
+    """
+    return scipys("kv")(v, x)
+
+
+@expose()
+@elementwise(
+    x=lambda g, v, x, out: g * ((ive(v - 1, x) + ive(v + 1, x)) / 2 - np.sign(x) * out), sample=sample_order
+)
+def ive(v: Array, x: Array) -> Array:
+    """iv(v, x) exp(−|x|).
+
+    >>> tn.grad(lambda x: np.log(tn.ive(0.5, x)))(1000.0)  # it falls as 1 / √x
+    array(-0.0005)
+    """
+    return scipys("ive")(v, x)
+
+
+@expose()
+@elementwise(x=lambda g, x: -g * j1(x))
+def j0(x: Array) -> Array:
+    """jv(0, x).
+
+    >>> tn.grad(tn.grad(tn.j0))(0.0)  # near 0 it is 1 − x² / 4
+    array(-0.5)
+    """
+    return in_blocks(scipys("j0"), x)
+
+
+@expose()
+@elementwise(x=lambda g, x: g * (j0(x) - jv(2, x)) / 2)
+def j1(x: Array) -> Array:
+    """jv(1, x).
+
+    >>> tn.grad(tn.j1)(0.0)  # near 0 it is x / 2
+    array(0.5)
+    """
+    return in_blocks(scipys("j1"), x)
+
+
+@expose()
+@elementwise(x=lambda g, x: -g * y1(x), domain=POSITIVE)
+def y0(x: Array) -> Array:
+    """yv(0, x).
+
+    >>> tn.grad(tn.y0)(1.0) / tn.y1(tn.Tensor(1.0))
+    Tensor(-1.)
+    """
+    return in_blocks(scipys("y0"), x)
+
+
+@expose()
+@elementwise(x=lambda g, x, out: g * (y0(x) - out / x), domain=POSITIVE)
+def y1(x: Array) -> Array:
+    """yv(1, x).
+
+    >>> tn.grad(lambda x: x * tn.y1(x) / tn.y0(2.0))(2.0)  # (x y1)′ = x y0
+    array(2.)
+    """
+    return in_blocks(scipys("y1"), x)
+
+
+@expose()
+@elementwise(x=lambda g, x: g * i1(x))
+def i0(x: Array) -> Array:
+    """iv(0, x).
+
+    >>> tn.grad(tn.grad(tn.i0))(0.0)  # near 0 it is 1 + x² / 4
+    array(0.5)
+    """
+    return in_blocks(scipys("i0"), x)
+
+
+@expose()
+@elementwise(x=lambda g, x: g * (i0(x) + iv(2, x)) / 2)
+def i1(x: Array) -> Array:
+    """iv(1, x).
+
+    >>> tn.grad(tn.i1)(0.0)  # near 0 it is x / 2
+    array(0.5)
+    """
+    return in_blocks(scipys("i1"), x)
+
+
+@expose()
+@elementwise(x=lambda g, x: -g * k1(x), domain=POSITIVE)
+def k0(x: Array) -> Array:
+    """kv(0, x).
+
+    >>> tn.grad(tn.k0)(1.0) / tn.k1(tn.Tensor(1.0))
+    Tensor(-1.)
+    """
+    return in_blocks(scipys("k0"), x)
+
+
+@expose()
+@elementwise(x=lambda g, x, out: -g * (k0(x) + out / x), domain=POSITIVE)
+def k1(x: Array) -> Array:
+    """kv(1, x).
+
+    >>> tn.grad(lambda x: x * tn.k1(x) / tn.k0(2.0))(2.0)  # (x k1)′ = −x k0
+    array(-2.)
+    """
+    return in_blocks(scipys("k1"), x)
+
+
+@expose()
+@elementwise(x=lambda g, x, out: g * (i1e(x) - np.sign(x) * out))
+def i0e(x: Array) -> Array:
+    """ive(0, x).
+
+    >>> tn.grad(lambda x: x + np.log(tn.i0e(x)))(10000.0)  # log i0(x), where i0 overflows: 1 − 1 / 2x
+    array(0.99995)
+    """
+    return in_blocks(scipys("i0e"), x)
+
+
+@expose()
+@elementwise(x=lambda g, x, out: g * ((i0e(x) + ive(2, x)) / 2 - np.sign(x) * out))
+def i1e(x: Array) -> Array:
+    """ive(1, x).
+
+    >>> tn.grad(tn.i1e)(0.0)
+    array(0.5)
+    """
+    return in_blocks(scipys("i1e"), x)

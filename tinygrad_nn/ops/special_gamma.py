@@ -1,0 +1,182 @@
+"""From `scipy.special`: the gamma function and its kin."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from ..engine import Array
+from .blocks import in_blocks
+from .devices import through_host
+from .elementwise import POSITIVE, elementwise, floating, zero
+from .special import PROBABILITY, scipys, xlog1py, xlogy
+from .table import expose
+
+
+def sample_order(s: Any) -> tuple[int, Array]:
+    return s.pick(0, 1, 2), s.broadcastable()
+
+
+@expose()
+@elementwise(x=lambda g, n, x: g * polygamma(n + 1, x), sample=sample_order, domain=POSITIVE)
+def polygamma(n: Array, x: Array) -> Array:
+    """The nth derivative of digamma.
+
+    >>> tn.polygamma(1, tn.Tensor(1.0))  # π² / 6
+    Tensor(1.64493407)
+    """
+    x = floating(x)
+    return through_host(lambda x, n: scipys("polygamma")(n, x), x, n).astype(x.dtype, copy=False)
+
+
+@expose("psi", "digamma")
+@elementwise(x=lambda g, x: g * polygamma(1, x), domain=POSITIVE)
+def psi(x: Array) -> Array:
+    """The derivative of gammaln.
+
+    >>> tn.digamma(tn.Tensor(1.0))  # minus Euler's constant
+    Tensor(-0.57721566)
+    """
+    return in_blocks(scipys("psi"), x)
+
+
+@expose()
+@elementwise(x=lambda g, x, out: g * out * psi(x), domain=POSITIVE)
+def gamma(x: Array) -> Array:
+    """Γ(x).
+
+    >>> tn.gamma(tn.Tensor([3.0, 4.0, 5.0]))  # (x − 1)!
+    Tensor([ 2.,  6., 24.])
+    """
+    return in_blocks(scipys("gamma"), x)
+
+
+def rgamma_rule(g: Array, x: Array, out: Array) -> Array:
+    """−ψ(x) / Γ(x). That is ∞ / ∞ at 0, −1, −2 and so on, so below ½ it is written in 1 − x."""
+    reflected = x < 0.5
+    away = np.where(reflected, 1 - x, x)
+    mirror = gamma(np.where(reflected, away, 1)) * np.cos(math.pi * x)
+    return g * (np.where(reflected, mirror, 0) - out * psi(away))
+
+
+@expose()
+@elementwise(x=rgamma_rule, domain=(-3, 3))
+def rgamma(x: Array) -> Array:
+    """1 / Γ(x).
+
+    >>> tn.grad(tn.rgamma)(0.0)  # it is smooth at Γ's poles
+    array(1.)
+    """
+    return in_blocks(scipys("rgamma"), x)
+
+
+@expose()
+@elementwise(x=lambda g, x: g * psi(x), domain=POSITIVE)
+def gammaln(x: Array) -> Array:
+    """log |Γ(x)|.
+
+    >>> tn.grad(lambda x: tn.gammaln(x + 1) - tn.gammaln(x))(1000.0)  # this is log x
+    array(0.001)
+    """
+    return in_blocks(scipys("gammaln"), x)
+
+
+@expose()
+@elementwise(x=lambda g, x: g * psi(x), domain=POSITIVE)
+def loggamma(x: Array) -> Array:
+    """log Γ(x), for x above 0.
+
+    >>> np.exp(tn.loggamma(tn.Tensor(5.0)))  # 4!
+    Tensor(24.)
+    """
+    return in_blocks(scipys("loggamma"), x)
+
+
+@expose()
+@elementwise(x=zero)
+def gammasgn(x: Array) -> Array:
+    """The sign of Γ(x).
+
+    >>> tn.gammasgn(tn.Tensor([0.5, -0.5, -1.5]))
+    Tensor([ 1., -1.,  1.])
+    """
+    return in_blocks(scipys("gammasgn"), x)
+
+
+@expose()
+@elementwise(
+    a=lambda g, a, b, out: g * out * (psi(a) - psi(a + b)),
+    b=lambda g, a, b, out: g * out * (psi(b) - psi(a + b)),
+    domain=POSITIVE,
+)
+def beta(a: Array, b: Array) -> Array:
+    """Γ(a) Γ(b) / Γ(a + b).
+
+    >>> tn.grad(tn.beta)(2.0, 1.0)  # beta(a, 1) = 1 / a
+    array(-0.25)
+    """
+    return scipys("beta")(a, b)
+
+
+@expose()
+@elementwise(
+    a=lambda g, a, b: g * (psi(a) - psi(a + b)),
+    b=lambda g, a, b: g * (psi(b) - psi(a + b)),
+    domain=POSITIVE,
+)
+def betaln(a: Array, b: Array) -> Array:
+    """log |beta(a, b)|.
+
+    >>> tn.grad(tn.betaln)(2.0, 1.0)  # betaln(a, 1) = −log a
+    array(-0.5)
+    """
+    return scipys("betaln")(a, b)
+
+
+def gamma_density(a: Array, x: Array) -> Array:
+    return np.exp(xlogy(a - 1, x) - x - gammaln(a))
+
+
+@expose()
+@elementwise(x=lambda g, a, x: g * gamma_density(a, x), domain=POSITIVE)
+def gammainc(a: Array, x: Array) -> Array:
+    """The gamma distribution function, differentiable in x.
+
+    >>> tn.grad(tn.gammainc, 1)(1.0, np.log(2))  # gammainc(1, x) = 1 − e⁻ˣ
+    array(0.5)
+    """
+    return scipys("gammainc")(a, x)
+
+
+@expose()
+@elementwise(x=lambda g, a, x: -g * gamma_density(a, x), domain=POSITIVE)
+def gammaincc(a: Array, x: Array) -> Array:
+    """1 − gammainc(a, x).
+
+    >>> tn.grad(tn.gammaincc, 1)(1.0, np.log(2))  # gammaincc(1, x) = e⁻ˣ
+    array(-0.5)
+    """
+    return scipys("gammaincc")(a, x)
+
+
+@expose()
+@elementwise(
+    x=lambda g, a, b, x: g * np.exp(xlogy(a - 1, x) + xlog1py(b - 1, -x) - betaln(a, b)), domain=PROBABILITY
+)
+def betainc(a: Array, b: Array, x: Array) -> Array:
+    """The beta distribution function, differentiable in x.
+
+    >>> tn.grad(tn.betainc, 2)(2.0, 2.0, 0.5)  # the density, 6x (1 − x)
+    array(1.5)
+    """
+    return scipys("betainc")(a, b, x)
+
+
+@expose()
+def multigammaln(a: Array, d: int) -> Array:
+    """The logarithm of the multivariate gamma function in d dimensions.
+
+    >>> np.exp(tn.multigammaln(tn.Tensor(1.0), 2))  # √π Γ(1) Γ(½)
+    Tensor(3.14159265)
+    """
+    return d * (d - 1) / 4 * math.log(math.pi) + sum(gammaln(a - j / 2) for j in range(d))
