@@ -1,12 +1,14 @@
 """Random programs, compiled and plain: small ones, and ones that are cut into tiles for several cores."""
 
+from unittest import mock
+
 import numpy as np
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
 import tinygrad_nn as tn
-from tests.compiler.comparing import assert_compiles_right
+from tests.compiler.comparing import assert_as_exact_as_plain, assert_compiles_right, seeded
 from tinygrad_nn.nn import functional as F
 
 pytestmark = pytest.mark.usefixtures("never_plain")
@@ -67,6 +69,24 @@ links = st.lists(st.tuples(st.sampled_from(range(len(LINKS))), st.integers(0, 9)
 dtypes = st.sampled_from([np.float64, np.float64, np.float32])
 
 
+def widened(function, dtype):
+    """The function in more precision. Dropout draws by dtype, so it is held to the narrow one's masks."""
+    dropout, wide = F.dropout, np.float64 if dtype == np.float32 else np.longdouble
+
+    def exact(*args):
+        with mock.patch.object(F, "dropout", lambda x, p: x * dropout(np.ones(x.shape, dtype), p)):
+            return function(*[x.astype(wide) for x in args])
+
+    return exact
+
+
+def assert_program_compiles_right(function, calls):
+    compiled, exact = tn.jit(function), widened(function, calls.dtype)
+    for args in calls:
+        assert_as_exact_as_plain(seeded(compiled, args), function, exact, args, slack=20)
+    assert compiled.compilations == 1
+
+
 def check_program(links, rows, columns, dtype):
     def cost(x, y):
         values, rng = [y, x], np.random.default_rng(0)
@@ -76,11 +96,12 @@ def check_program(links, rows, columns, dtype):
 
     rng = np.random.default_rng(rows)
     calls = rng.normal(size=(2, 2, rows, columns)).astype(dtype)
-    assert_compiles_right(tn.value_and_grad(cost, (0, 1)), *calls, slack=20)
+    assert_program_compiles_right(tn.value_and_grad(cost, (0, 1)), calls)
 
 
 @with_fixtures
 @given(links, st.integers(1, 20), st.integers(1, 35), dtypes)
+@example([(13, 1), (13, 0), (0, 0), (0, 0), (0, 0), (0, 0)], 8, 13, np.float32)  # float32 keeps three digits
 def test_small_programs(backend, links, rows, columns, dtype):
     check_program(links, rows, columns, dtype)
 
@@ -89,6 +110,22 @@ def test_small_programs(backend, links, rows, columns, dtype):
 @given(links, st.integers(8, 60), st.integers(1, 20), dtypes)
 def test_tiled_programs(small_tiles, links, rows, columns, dtype):
     check_program(links, rows, columns, dtype)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("link", range(len(LINKS)))
+def test_a_well_conditioned_program_gets_no_allowance(link, dtype):
+    function = tn.grad(lambda x, y: LINKS[link](x, tn.Tensor(y), np.random.default_rng(0)).sum())
+    args = np.random.default_rng(0).normal(size=(2, 4, 5)).astype(dtype)
+    plain, exact = seeded(function, args), seeded(widened(function, dtype), args)
+    assert abs(plain - exact).max() <= 100 * np.finfo(dtype).eps * max(1, abs(exact).max())
+
+
+@pytest.mark.parametrize("wrong", [1.002, np.nan])
+def test_the_oracle_refuses_a_result_that_is_slightly_wrong(wrong):
+    args = np.ones((1, 3), np.float32)
+    with pytest.raises(AssertionError, match="the plain call only"):
+        assert_as_exact_as_plain(np.exp(args[0]) * wrong, np.exp, widened(np.exp, np.float32), args, 20)
 
 
 @with_fixtures
