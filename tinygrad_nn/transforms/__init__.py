@@ -1,0 +1,139 @@
+"""Functions of functions. All come from the one backward pass, and none touches a `.grad`."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from ..engine import Array, Tensor
+from ..engine.backward import seed_for
+from ..engine.declare import Function
+from ..engine.trees import leaves_like, map_leaves, rebuild
+from .trace import Trace
+
+Argnums = int | Sequence[int]
+
+
+def trace_in(f: Function, argnums: Argnums, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Trace:
+    positions = [argnums] if isinstance(argnums, int) else list(argnums)
+    if not all(-len(args) <= i < len(args) for i in positions):
+        raise TypeError(f"argnums={argnums}, but the call has {len(args)} positional arguments.")
+    if len({i % len(args) for i in positions}) < len(positions):
+        raise ValueError(f"argnums={argnums} names an argument twice.")
+
+    def of_chosen(*chosen: Any) -> Any:
+        merged = list(args)
+        for i, value in zip(positions, chosen, strict=True):
+            merged[i] = value
+        return f(*merged, **kwargs)
+
+    return Trace(of_chosen, tuple(args[i] for i in positions))
+
+
+def by_argument(trace: Trace, argnums: Argnums, parts: Iterable[Array]) -> Any:
+    tree = rebuild(trace.args, parts)
+    return tree[0] if isinstance(argnums, int) else tree
+
+
+def value_and_grad(f: Function, argnums: Argnums = 0) -> Function:
+    """A function that returns f's scalar value and its gradient in the chosen arguments.
+
+    >>> tn.value_and_grad(lambda x: x**3)(2.0)
+    (array(8.), array(12.))
+    """
+
+    @functools.wraps(f)
+    def both(*args: Any, **kwargs: Any) -> tuple[Array, Any]:
+        trace = trace_in(f, argnums, args, kwargs)
+        value = trace.result
+        if not isinstance(value, Tensor) or value.size != 1:
+            got = f"shape {value.shape}" if isinstance(value, Tensor) else f"a {type(value).__name__}"
+            raise ValueError(f"A gradient needs a scalar result, not {got}. Sum it, or use tn.jacobian.")
+        parts = trace.pull(value, seed_for(value, None), retain_graph=False)
+        return trace.release(value), by_argument(trace, argnums, map(trace.release, parts))
+
+    return both
+
+
+def grad(f: Function, argnums: Argnums = 0) -> Function:
+    """A function that returns the gradient of f. It nests to any order.
+
+    >>> tn.grad(tn.grad(lambda x: x**3))(2.0)
+    array(12.)
+    """
+    both = value_and_grad(f, argnums)
+    return functools.wraps(f)(lambda *args, **kwargs: both(*args, **kwargs)[1])
+
+
+def jacobian(f: Function, argnums: Argnums = 0) -> Function:
+    """A function that returns every derivative of f, with the result's axes first.
+
+    >>> tn.jacobian(lambda x: x * x[0])(np.array([2.0, 3.0]))
+    array([[4., 0.],
+           [3., 2.]])
+    """
+
+    @functools.wraps(f)
+    def matrix(*args: Any, **kwargs: Any) -> Any:
+        from .jacobians import Jacobians  # here, to keep it out of the package's import time
+
+        trace = trace_in(f, argnums, args, kwargs)
+        jacobians = Jacobians(trace)
+        return map_leaves(lambda y: by_argument(trace, argnums, jacobians.of(y)), trace.result)
+
+    return matrix
+
+
+def hessian(f: Function, argnums: Argnums = 0) -> Function:
+    """A function that returns the second derivatives of f.
+
+    >>> tn.hessian(lambda x: x[0] ** 2 + 3 * x[0] * x[1])(np.array([4.0, 10.0]))
+    array([[2., 3.],
+           [3., 0.]])
+    """
+    return jacobian(grad(f, argnums), argnums)
+
+
+def vjp(f: Function, *args: Any) -> tuple[Any, Callable[[Any], tuple[Any, ...]]]:
+    """f's value, and a function from the value's gradient to a tuple of the arguments' gradients.
+
+    >>> value, pullback = tn.vjp(np.square, np.array([1.0, 2.0]))
+    >>> pullback(np.array([1.0, 10.0]))
+    (array([ 2., 40.]),)
+    """
+    trace = Trace(f, args)
+
+    def pullback(upstream: Any) -> tuple[Any, ...]:
+        seeds = leaves_like(trace.result, upstream)
+        parts = [trace.pull(y, seed_for(y, seed)) for y, seed in zip(trace.outputs, seeds, strict=True)]
+        totals = [sum(rest, first) for first, *rest in zip(*parts, strict=True)]
+        return rebuild(args, [trace.release(total, tracked_seed=True) for total in totals])
+
+    return map_leaves(trace.release, trace.result), pullback
+
+
+def jvp(f: Function, args: Sequence[Any], tangents: Sequence[Any]) -> tuple[Any, Any]:
+    """f's value, and its derivative in the direction of `tangents`.
+
+    The pullback is linear in its argument, so pulling back through it gives forward mode.
+
+    >>> tn.jvp(lambda x, y: x * y, (2.0, 3.0), (1.0, 0.0))
+    (array(6.), array(3.))
+    """
+    if not isinstance(args, list | tuple) or not isinstance(tangents, list | tuple):
+        raise TypeError("jvp takes a tuple of arguments and a tuple of tangents: jvp(f, (x,), (v,)).")
+    value, pullback = vjp(f, *args)
+    _, pushforward = vjp(pullback, map_leaves(np.ones_like, value))
+    return value, pushforward(tangents)[0]
+
+
+def hvp(f: Function, x: Any, v: Any) -> Any:
+    """The Hessian of f at x times v, at the cost of two backward passes.
+
+    >>> tn.hvp(lambda x: np.sum(x**3), np.array([1.0, 2.0]), np.array([1.0, 1.0]))
+    array([ 6., 12.])
+    """
+    return vjp(grad(f), x)[1](v)[0]

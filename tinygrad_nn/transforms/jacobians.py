@@ -1,0 +1,93 @@
+"""A whole Jacobian. Each row is the pullback of one unit gradient; the rest is choosing the cheapest way."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterator
+
+import numpy as np
+
+from ..engine import REGISTRY, Array, Node, Tensor, current_mode, observing
+from ..engine.tensor import wrap
+from .many_rows import ManyRows, in_full, kept_apart, plain
+from .trace import Trace
+
+FEWEST_ROWS = 8  # fewer are quicker in plain passes of their own
+IN_CACHE = 1 << 17  # entries of one gradient, for all the rows of a pass
+IN_MEMORY = 1 << 23  # entries of all the gradients of a pass
+
+
+class Jacobians:
+    """The derivatives of a trace's outputs. It is the last to use the trace."""
+
+    def __init__(self, trace: Trace) -> None:
+        self.trace, self.rows_in_a_pass, self.may_go_forward = trace, 1, False
+        if current_mode().observer is not None or max(y.size for y in trace.outputs) < FEWEST_ROWS:
+            return
+        self.rows_in_a_pass = rows_that_fit(trace)
+        users = [node for node in trace.within if node.op and REGISTRY.get(node.op.name) is not node.op]
+        self.may_go_forward = not users  # a user's rule need not be linear in g, or differentiable
+        for node in users:
+            keep_rules_apart(node, trace.on_tensors)
+
+    def of(self, y: Tensor) -> list[Array]:
+        """For each input x, the derivatives of the output y, in the shape y.shape + x.shape."""
+        inputs = [x for _, x in self.trace.inputs]
+        is_tall = y.size > 2 * sum(x.size for x in inputs) + 128
+        if is_tall and self.may_go_forward and all(x.dtype == y.dtype for x in inputs):
+            blocks = self.by_columns(y)
+            # An infinite slope spreads NaN along a row here, and down a column there. Keep to the latter.
+            if all(np.isfinite(plain(block)).all() for block in blocks):
+                return blocks
+        return self.by_rows(y)
+
+    def by_columns(self, y: Tensor) -> list[Array]:
+        """Forward mode. The pullback is linear, and its own Jacobian is the transpose of the one wanted."""
+        back = Jacobians(Trace(lambda upstream: self.trace.pull(y, upstream), (np.ones_like(y._array),)))
+        blocks = []
+        for gradient in back.trace.outputs:
+            (block,) = back.by_rows(gradient)
+            blocks.append(block.transpose(*range(gradient.ndim, block.ndim), *range(gradient.ndim)).copy())
+        return blocks
+
+    def by_rows(self, y: Tensor) -> list[Array]:
+        inputs = [x for _, x in self.trace.inputs]
+        if self.trace.on_tensors and y.size:
+            by_input = zip(*(runs for _, runs in self.passes(y)), strict=True)
+            blocks = [self.trace.release(np.concatenate(runs)) for runs in by_input]
+        else:  # each run goes straight to its place, so the Jacobian is in memory only once
+            blocks = [np.empty_like(x, shape=(y.size, *x.shape), order="C") for x in inputs]
+            for places, runs in self.passes(y):
+                for block, run in zip(blocks, runs, strict=True):
+                    block[places] = plain(run)
+        return [block.reshape(y.shape + x.shape) for block, x in zip(blocks, inputs, strict=True)]
+
+    def passes(self, y: Tensor) -> Iterator[tuple[slice, list[Array]]]:
+        """What each pass finds: the places of its rows and, for each input, those rows along a first axis."""
+        step = self.rows_in_a_pass if y.size >= FEWEST_ROWS else 1
+        for start in range(0, y.size, step):
+            count = min(step, y.size - start)
+            units = np.zeros_like(y._array, shape=count * y.size)
+            units[start :: y.size + 1] = 1
+            if count == 1:
+                runs = [part[None] for part in self.trace.pull(y, units.reshape(y.shape))]
+            else:
+                with observing(many := ManyRows(count)):
+                    parts = self.trace.pull(y, many.first_of(wrap(units.reshape(count, *y.shape))))
+                runs = [in_full(many.rows_of(part), count) for part in parts]
+            yield slice(start, start + count), runs
+
+
+def rows_that_fit(trace: Trace) -> int:
+    sizes = [x.size for x in (*trace.outputs, *trace.within)]
+    # Each pass reads the constants again, such as a matrix of data. So a pass may take as much room as they.
+    operands = [x.size for node in trace.within for x in node.inputs or () if isinstance(x, Node)]
+    rows = min(max([IN_CACHE, *operands]) // max(sizes), IN_MEMORY // sum(sizes))
+    return rows if rows >= FEWEST_ROWS else 1
+
+
+def keep_rules_apart(node: Node, on_tensors: bool) -> None:
+    node.edges = node.edges and tuple(
+        (parent, dataclasses.replace(rule, function=kept_apart(rule.function, on_tensors)), kept)
+        for parent, rule, kept in node.edges
+    )

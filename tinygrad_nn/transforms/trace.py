@@ -1,0 +1,108 @@
+"""One call of a function, kept so that gradients can be pulled back through it."""
+
+from __future__ import annotations
+
+import weakref
+from typing import Any
+
+import numpy as np
+
+from ..engine import Array, Node, Tensor, current_mode
+from ..engine.backward import backpropagate
+from ..engine.buffers import is_array
+from ..engine.declare import Function
+from ..engine.mode import tracking
+from ..engine.tensor import wrap
+from ..engine.trees import leaves, map_leaves
+from ..ops.elementwise import identity
+
+
+class Trace:
+    """One call of `f`, on stand-ins for its arguments, ready to pull gradients back through."""
+
+    def __init__(self, f: Function, args: Any) -> None:
+        outer = current_mode()
+        self.args, self.nested = args, False
+        self.own_leaves: list[Tensor] = []
+        with tracking(True):
+            inputs = map_leaves(self.stand_in, args)
+            self.inputs = [(x._node, x._array) for x in leaves(inputs)]
+            self.result = map_leaves(lambda y: y if isinstance(y, Tensor) else Tensor(y), f(*inputs))
+        for leaf in self.own_leaves:  # from now on they make no other call a nested one
+            leaf._point_at(None)
+        self.outputs = leaves(self.result)
+        if not self.outputs:
+            raise TypeError("The function returned nothing to differentiate. Is a `return` missing?")
+        self.within = self.survey()
+        self.nested &= outer.tracking
+        self.on_tensors = self.nested or wants_tensors()
+
+    def stand_in(self, x: Any) -> Tensor:
+        if isinstance(x, Tensor) and x.requires_grad:
+            self.nested = True
+            return identity(x)
+        if isinstance(x, Tensor):
+            leaf = wrap((x if x.dtype.kind == "f" else x.astype(np.float64))._read())
+            leaf._point_at(Node(None, leaf._array, (), []))
+        else:
+            leaf = Tensor(x, requires_grad=True)
+        self.own_leaves.append(leaf)
+        return identity(leaf)
+
+    def survey(self) -> set[Node]:
+        """The nodes between inputs and outputs. Meeting a leaf that someone holds makes this call nested."""
+        within = {node for node, _ in self.inputs}
+        start = max((node.order for node in within), default=0)
+        reached = {y._node for y in self.outputs if y.requires_grad} - within
+        stack, only_ours = list(reached), True
+        while stack:
+            node = stack.pop()
+            if not node.edges:
+                only_ours = False
+                self.nested |= node.edges is None or (node.owner or NOBODY)() is not None
+                if node.edges is None and node.order < start:  # freed inside f: let the pass say so
+                    within.add(node)
+            elif node.order < start or not self.nested:
+                for parent, _, _ in node.edges:
+                    if parent not in reached and parent not in within:
+                        reached.add(parent)
+                        stack.append(parent)
+        if only_ours and not self.nested:
+            return within | reached
+        for node in sorted(reached, key=lambda node: -node.order):
+            if any(parent in within for parent, _, _ in node.edges or ()):
+                within.add(node)
+        return within
+
+    def pull(self, output: Tensor, seed: Array, retain_graph: bool = True) -> list[Array]:
+        """The gradient of each input, given that of one output."""
+        found: dict[Node, Array] = {}
+        seed_is_tracked = isinstance(seed, Tensor) and seed.requires_grad and current_mode().tracking
+        if output._node in self.within:
+            if self.nested or seed_is_tracked or wants_tensors():
+                seed = seed if isinstance(seed, Tensor) else Tensor(seed)
+            elif isinstance(seed, Tensor):
+                seed = seed._read()
+            for node, _ in self.inputs:
+                node.owner = node.owner or NOBODY
+            with tracking(current_mode().tracking and (self.nested or seed_is_tracked)):
+                found, _ = backpropagate(output._node, seed, retain_graph or self.nested, self.within)
+        return [found[node] if node in found else np.zeros_like(x) for node, x in self.inputs]
+
+    def release(self, x: Array, tracked_seed: bool = False) -> Array:
+        """A Tensor if an outer graph needs it, and otherwise an array of the caller's own."""
+        if isinstance(x, Tensor):
+            if x.requires_grad and (self.nested or tracked_seed):
+                return x
+            if (stand_in := x._reveal("result")) is not None:
+                return stand_in
+            x = x._read()
+        return x.copy() if is_array(x) else np.array(x)
+
+
+NOBODY: Any = weakref.ref(wrap(None))  # an owner that is gone: the gradient is found, and fills no .grad
+
+
+def wants_tensors() -> bool:
+    observer = current_mode().observer
+    return observer is not None and observer.wants_tensors
