@@ -1,8 +1,10 @@
 """New tensors to fill in, and what NumPy can tell of a tensor without its values."""
 
+import math
 from typing import Any
 
 import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
 
 from ..engine import Array, Tensor, generator, op
 from ..engine.buffers import is_array
@@ -11,7 +13,13 @@ from .table import expose
 
 @expose()
 def full(shape: Any, fill_value: Any, dtype: Any = None, requires_grad: bool = False) -> Tensor:
-    """A Tensor filled with one value."""
+    """A Tensor filled with one value.
+
+    >>> tn.full(2, 0.5, requires_grad=True)
+    Tensor([0.5, 0.5], requires_grad=True)
+    """
+    if isinstance(dtype, int):
+        raise TypeError(f"A shape is one argument. Write it as a tuple, such as ({shape}, {dtype}).")
     if isinstance(fill_value, Tensor) and not requires_grad:
         return full_like(fill_value, fill_value, dtype, shape=shape)
     return Tensor(np.full(shape, fill_value, dtype), requires_grad)
@@ -19,13 +27,23 @@ def full(shape: Any, fill_value: Any, dtype: Any = None, requires_grad: bool = F
 
 @expose()
 def zeros(shape: Any, dtype: Any = float, requires_grad: bool = False) -> Tensor:
-    """A Tensor of zeros, into which tracked values can be written."""
+    """A Tensor of zeros, into which tracked values can be written.
+
+    >>> out = tn.zeros(3)
+    >>> out[1] = tn.Tensor(2.0, requires_grad=True)
+    >>> out
+    Tensor([0., 2., 0.], requires_grad=True)
+    """
     return full(shape, 0, dtype, requires_grad)
 
 
 @expose()
 def ones(shape: Any, dtype: Any = float, requires_grad: bool = False) -> Tensor:
-    """A Tensor of ones."""
+    """A Tensor of ones.
+
+    >>> tn.ones((1, 2), np.float32)
+    Tensor([[1., 1.]], dtype=float32)
+    """
     return full(shape, 1, dtype, requires_grad)
 
 
@@ -37,22 +55,36 @@ def filled(x: Array, number: float, dtype: Any, shape: Any) -> Array:
 
 @expose()
 def full_like(x: Array, fill_value: Array, dtype: Any = None, *, shape: Any = None) -> Array:
-    """Like x, filled with one value."""
+    """Like x, filled with one value.
+
+    >>> tn.grad(lambda c: np.sum(tn.full_like(np.ones(3), c)))(5.0)  # c is used three times
+    array(3.)
+    """
     if not isinstance(fill_value, Tensor):
         return filled(x, fill_value, dtype, shape)
     blank = filled(x, 0, dtype, shape)
+    if np.broadcast_shapes(fill_value.shape, blank.shape) != blank.shape:
+        raise ValueError(f"A value of shape {fill_value.shape} cannot fill the shape {blank.shape}.")
     return (blank + fill_value).astype(blank.dtype)
 
 
 @expose("zeros_like", "empty_like")
 def zeros_like(x: Array, dtype: Any = None, *, shape: Any = None) -> Array:
-    """Like x, filled with zeros."""
+    """Like x, filled with zeros.
+
+    >>> np.zeros_like(tn.Tensor([1.0, 2.0], requires_grad=True))  # it does not depend on x's values
+    Tensor([0., 0.])
+    """
     return filled(x, 0, dtype, shape)
 
 
 @expose()
 def ones_like(x: Array, dtype: Any = None, *, shape: Any = None) -> Array:
-    """Like x, filled with ones."""
+    """Like x, filled with ones.
+
+    >>> np.ones_like(tn.Tensor([7, 8]), shape=3)
+    Tensor([1, 1, 1])
+    """
     return filled(x, 1, dtype, shape)
 
 
@@ -65,23 +97,40 @@ def uniform_like(x: Array) -> Array:
 
 @expose()
 def shape(x: Array) -> tuple[int, ...]:
-    """The size of each axis."""
+    """The size of each axis.
+
+    >>> np.shape(tn.zeros((2, 3)))
+    (2, 3)
+    """
     return x.shape if isinstance(x, Tensor) else np.shape(x)
 
 
 @expose()
 def ndim(x: Array) -> int:
-    """The number of axes."""
+    """The number of axes.
+
+    >>> np.ndim(tn.zeros((2, 3)))
+    2
+    """
     return len(shape(x))
 
 
 @expose()
-def size(x: Array, axis: int | None = None) -> int:
-    """The number of entries, in all or along one axis."""
-    return int(np.prod(shape(x))) if axis is None else shape(x)[axis]
+def size(x: Array, axis: Any = None) -> int:
+    """The number of entries, in all or along some axes.
+
+    >>> np.size(tn.zeros((2, 3))), np.size(tn.zeros((2, 3)), axis=1)
+    (6, 3)
+    """
+    sizes = shape(x)
+    return math.prod(sizes if axis is None else [sizes[i] for i in normalize_axis_tuple(axis, len(sizes))])
 
 
 @expose()
 def result_type(*xs: Any) -> np.dtype[Any]:
-    """The dtype that NumPy's promotion gives."""
+    """The dtype that NumPy's promotion gives.
+
+    >>> np.result_type(tn.ones(2, np.float32), 0.1)  # a Python number widens nothing
+    dtype('float32')
+    """
     return np.result_type(*[x.dtype if isinstance(x, Tensor) else x for x in xs])

@@ -1,13 +1,27 @@
 """The ways by which values leave a Tensor. A tracked one leaves only when the user plainly says so."""
 
 import operator
+import sys
+import traceback
 from typing import Any
 
 import numpy as np
 
-from ..engine import Array, Tensor
+from ..engine import Array, Tensor, current_mode
 from ..engine.buffers import is_on_gpu, read_only
 from ..engine.trees import map_leaves
+
+# By the module whose function asked for a plain array. The first that fits is used.
+REPAIRS = {
+    "numpy.lib._index_tricks": "Write np.concatenate([t, u]) for np.r_[t, u], and np.column_stack for np.c_.",
+    "numpy._core.fromnumeric": "Make a list of tensors one tensor first. Write np.sum(np.stack([t, u])).",
+    "numpy.testing": "Write t.numpy() to compare its values.",
+    "matplotlib": "Write t.numpy() to plot its values, and keep a loss as loss.item().",
+    "scipy.special": "Write tn.logsumexp, tn.softmax and so on: only SciPy's ufuncs take Tensors.",
+    "scipy.stats": "Write the formula out with the functions of NumPy and scipy.special.",
+    "scipy.sparse": "Write S.toarray() @ t, or declare S @ t with @tn.op(t=lambda g, S: S.T @ g).",
+    "scipy": "Write it with NumPy's functions (np.linalg for scipy.linalg), or declare it with @tn.op.",
+}
 
 
 def on_host(array: Array) -> Array:
@@ -19,24 +33,65 @@ def revealed(tensor: Tensor, route: str) -> Array:
     return tensor._read() if stand_in is None else stand_in
 
 
+def leave(tensor: Tensor, route: str, repair: str) -> Array:
+    """`tensor._leave`, for a route whose own repair is known."""
+    try:
+        return tensor._leave(route)
+    except TypeError:
+        raise TypeError(
+            f"{route} would take a tracked tensor out of the graph, and its gradient would be lost. {repair}"
+        ) from None
+
+
+def repair_for_caller() -> str | None:
+    """What to write for the library's function that the user called, if it is one of those in REPAIRS."""
+    called = ""
+    for frame, _ in traceback.walk_stack(sys._getframe(2)):
+        module = frame.f_globals.get("__name__", "")
+        if not module.startswith(("numpy.", "scipy.", "matplotlib.")):
+            break
+        if not (called and module.startswith("scipy._lib")):  # a decorator says less than its function
+            called = module
+    return next((repair for home, repair in REPAIRS.items() if called.startswith(home)), None)
+
+
 def numpy(tensor: Tensor) -> Array:
-    """A copy of the values, as a NumPy array."""
+    """A copy of the values, as a NumPy array outside the graph.
+
+    >>> tn.Tensor([1.0, 2.0], requires_grad=True).numpy()
+    array([1., 2.])
+    """
     stand_in = tensor._reveal("numpy")
     return np.array(on_host(tensor._read())) if stand_in is None else stand_in
 
 
 def item(tensor: Tensor, *position: Any) -> Any:
-    """The one value, as a Python number."""
+    """The one value, or that at a position, as a Python number outside the graph.
+
+    >>> tn.Tensor([1.0, 2.0], requires_grad=True).sum().item()
+    3.0
+    """
     if tensor.size != 1 and not position:
         raise ValueError(f"item() needs one value, and this tensor has shape {tensor.shape}. Write .numpy().")
     stand_in = tensor._reveal("item")
     return on_host(tensor._read()).item(*position) if stand_in is None else stand_in
 
 
+def tolist(tensor: Tensor) -> Any:
+    """The values as nested lists. For a tracked tensor, write `t.numpy().tolist()`.
+
+    >>> tn.Tensor([[1, 2]]).tolist()
+    [[1, 2]]
+    """
+    return leave(tensor, "tolist()", "Write t.numpy().tolist() to leave on purpose.").tolist()
+
+
 def to_array(tensor: Tensor, dtype: Any = None, copy: bool | None = None) -> Array:
     if copy is False:
         raise ValueError("A Tensor gives NumPy only copies. To share its memory, write t.data.")
-    return np.array(on_host(tensor._leave("Conversion to an array")), dtype)
+    route = "Conversion to an array"
+    repair = repair_for_caller() if tensor.requires_grad else None
+    return np.array(on_host(leave(tensor, route, repair) if repair else tensor._leave(route)), dtype)
 
 
 def to_float(tensor: Tensor) -> float:
@@ -47,11 +102,15 @@ def to_float(tensor: Tensor) -> float:
 
 def to_text(tensor: Tensor) -> str:
     text = np.array2string(np.asarray(on_host(tensor._read())), separator=", ", prefix="Tensor(")
-    details = [f"dtype={tensor.dtype}"] * (tensor.dtype.name not in ("float64", "int64", "bool"))
-    details += [f"device={tensor.device!r}"] * (tensor.device != "cpu")
-    details += ["requires_grad=True"] * tensor.requires_grad
-    details += [f"name={tensor.name!r}"] * (tensor.name is not None)
-    return f"Tensor({', '.join([text, *details])})"
+    if tensor.dtype.name not in ("float64", "int64", "bool"):
+        text += f", dtype={tensor.dtype}"
+    if tensor.device != "cpu":
+        text += f", device={tensor.device!r}"
+    if tensor.requires_grad:
+        text += ", requires_grad=True"
+    if tensor.name is not None:
+        text += f", name={tensor.name!r}"
+    return f"Tensor({text})"
 
 
 def to_format(tensor: Tensor, spec: str) -> str:
@@ -77,8 +136,13 @@ def to_pickle(tensor: Tensor) -> tuple[Any, ...]:
 
 
 def duplicate(tensor: Tensor, memo: Any = None) -> Tensor:
-    """A leaf is copied to a new leaf, so that models can be copied. Other copies stay in the graph."""
-    if tensor.requires_grad and not tensor._is_computed():
+    """A leaf is copied to a new leaf of its class, so that models can be copied, frozen ones too.
+
+    A computed tensor's copy stays in the graph, and an untracked one's in a recording.
+    """
+    observer = current_mode().observer
+    is_recorded = observer is not None and observer.wants_tensors and not tensor.requires_grad
+    if not (tensor._is_computed() or is_recorded):
         return restore(*to_pickle(tensor)[1])
     twin = tensor.copy()
     twin.name = tensor.name
@@ -99,13 +163,18 @@ def outside_the_graph(function: Any, name: str, args: Any, kwargs: Any, has_grad
                 "with other ops, declare it with @tn.op, or pass t.detach() if it needs no gradient."
             ) from None
 
-    return function(*map_leaves(plain, args), **map_leaves(plain, kwargs))
+    try:
+        return function(*map_leaves(plain, args), **map_leaves(plain, kwargs))
+    except ValueError as error:
+        if "read-only" in str(error):
+            error.add_note(f"{name} cannot write to a Tensor. Write t[index] = values.")
+        raise
 
 
 EXITS = {
     "numpy": numpy,
     "item": item,
-    "tolist": lambda tensor: tensor._leave("tolist()").tolist(),
+    "tolist": tolist,
     "__array__": to_array,
     "__float__": to_float,
     "__int__": lambda tensor: int(revealed(tensor, "int()").item()),

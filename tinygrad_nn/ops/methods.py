@@ -1,8 +1,7 @@
-"""Gives Tensor its operators and methods, and lets NumPy's and SciPy's functions reach the ops."""
+"""Gives Tensor its operators and methods."""
 
-import functools
-import inspect
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Sequence
+from numbers import Number
 from typing import Any
 
 import numpy as np
@@ -11,13 +10,14 @@ from ..engine import Array, Tensor, current_mode
 from ..engine.backward import backward
 from ..engine.buffers import is_on_gpu
 from . import creation, probability, products, reductions, steps  # noqa: F401 (they fill the table)
-from .exits import EXITS, outside_the_graph
+from .dispatch import array_function, array_ufunc
+from .exits import EXITS
+from .habits import MISSING
 from .indexing import read, write
 from .shapes import matrix_transpose, reshape, transpose
-from .table import FUNCTIONS, find
-from .views import check_writable, overwrite
+from .table import FUNCTIONS, Function, find
+from .views import check_writable, store
 
-Function = Callable[..., Any]
 BINARY = {
     "add": "add", "sub": "subtract", "mul": "multiply", "truediv": "divide", "floordiv": "floor_divide",
     "mod": "remainder", "pow": "power", "matmul": "matmul",
@@ -28,35 +28,12 @@ OTHER = {
     "lt": "less", "le": "less_equal", "gt": "greater", "ge": "greater_equal",
 }  # fmt: skip
 METHODS = [
-    "abs", "all", "any", "argmax", "argmin", "argsort", "astype", "choose", "clip", "conj",
+    "abs", "all", "any", "argmax", "argmin", "argpartition", "argsort", "astype", "choose", "clip", "conj",
     "conjugate", "copy", "cos", "cumprod", "cumsum", "detach", "diagonal", "dot", "exp", "flatten", "log",
-    "log_softmax", "logsumexp", "max", "mean", "min", "nonzero", "prod", "ravel", "relu", "repeat", "round",
+    "log_softmax", "logsumexp", "max", "mean", "min", "prod", "ravel", "relu", "repeat", "round",
     "searchsorted", "sigmoid", "sin", "softmax", "sqrt", "squeeze", "std", "sum", "swapaxes", "take", "tanh",
     "to", "trace", "var",
 ]  # fmt: skip
-# Their results change only in steps, so no gradient is lost when they run on the plain values.
-WITHOUT_GRADIENT = {
-    "allclose", "argwhere", "array2string", "array_equal", "array_equiv",
-    "array_repr", "array_str", "can_cast", "count_nonzero", "digitize", "flatnonzero", "isclose", "iscomplex",
-    "iscomplexobj", "isin", "isneginf", "isposinf", "isreal", "isrealobj", "lexsort", "linalg.matrix_rank",
-    "may_share_memory", "nanargmax", "nanargmin", "nonzero", "shares_memory", "signbit",
-}  # fmt: skip
-TAKE_LIKE = {"arange", "array", "asarray", "empty", "eye", "full", "identity", "ones", "tri", "zeros"}
-
-
-def store(tensor: Tensor, result: Tensor) -> Tensor:
-    """Puts an op's result into an existing tensor, by the rules of NumPy's `out=`."""
-    if result.shape != tensor.shape:
-        raise ValueError(
-            f"A result of shape {result.shape} does not fit in place into a tensor of shape {tensor.shape}. "
-            "Write t = t + v for t += v."
-        )
-    if result.dtype != tensor.dtype:
-        if not np.can_cast(result.dtype, tensor.dtype, "same_kind"):
-            raise TypeError(f"A {result.dtype} result does not fit in place into a tensor of {tensor.dtype}.")
-        result = result.astype(tensor.dtype)
-    overwrite(tensor, result)
-    return tensor
 
 
 def in_place(function: Function) -> Function:
@@ -81,20 +58,52 @@ def reflected(function: Function) -> Function:
     return lambda tensor, other: function(other, tensor)
 
 
-def equality(function: Function, for_strangers: bool) -> Function:
-    return lambda tensor, other: (
-        for_strangers if other is None or type(other) is str else function(tensor, other)
-    )
+def holds_numbers(x: Any) -> bool:
+    return hasattr(x, "__array__") or (isinstance(x, Number | Sequence) and not isinstance(x, str | bytes))
+
+
+def equality(function: Function) -> Function:
+    """Python compares by identity with what holds no numbers, so `t == None` and `t in layers` work."""
+
+    def compare(tensor: Tensor, other: Any) -> Any:
+        return function(tensor, other) if holds_numbers(other) else NotImplemented
+
+    return compare
 
 
 def by_name(name: str) -> Function:
     """A method whose family is loaded when it is first called."""
-    return lambda *args, **kwargs: (find(name) or getattr(np, name))(*args, **kwargs)
+    return lambda *args, **kwargs: find(name)(*args, **kwargs)  # type: ignore[misc]
 
 
-def sort(tensor: Tensor, axis: int = -1) -> None:
-    """Sorts in place."""
-    write(tensor, ..., np.sort(tensor, axis))
+def fill(tensor: Tensor, value: Array) -> None:
+    """Sets every entry to one value, in place.
+
+    >>> t = tn.zeros(2)
+    >>> t.fill(7)
+    >>> t
+    Tensor([7., 7.])
+    """
+    write(tensor, ..., value)
+
+
+def sort(tensor: Tensor, axis: int = -1, **options: Any) -> None:
+    """Sorts in place, as an array's method does. `np.sort(t)` returns a new tensor."""
+    write(tensor, ..., np.sort(tensor, axis, **options))
+
+
+def partition(tensor: Tensor, kth: Any, axis: int = -1) -> None:
+    """`np.partition`, in place."""
+    write(tensor, ..., np.partition(tensor, kth, axis))
+
+
+def nonzero(tensor: Tensor) -> tuple[Array, ...]:
+    """For each axis, the positions of the entries that are not zero.
+
+    >>> tn.Tensor([0.0, 3.0, 4.0]).nonzero()
+    (array([1, 2]),)
+    """
+    return np.nonzero(tensor)
 
 
 def length(tensor: Tensor) -> int:
@@ -112,87 +121,45 @@ def packed(sizes: tuple[Any, ...]) -> Any:
     return sizes[0] if len(sizes) == 1 and not isinstance(sizes[0], int) else sizes
 
 
-@functools.cache
-def required(function: Function) -> list[str]:
-    try:
-        parameters = inspect.signature(function).parameters.values()
-    except ValueError:  # older NumPy gives its C functions no signature
-        return []
-    return [p.name for p in parameters if p.default is p.empty and p.kind <= p.POSITIONAL_OR_KEYWORD]
-
-
-def array_function(tensor: Tensor, function: Function, types: Any, args: Any, kwargs: dict[str, Any]) -> Any:
-    name = f"{function.__module__}.{function.__name__}".removeprefix("numpy.")
-    if name in TAKE_LIKE:  # a plain array, where the tensor lives
-        return function(*args, **kwargs, like=tensor._array if tensor.device != "cpu" else None)
-    ours = find(name)
-    if ours is None:
-        return outside_the_graph(function, f"np.{name}", args, kwargs, name not in WITHOUT_GRADIENT)
-    while kwargs and len(args) < len(names := required(function)) and names[len(args)] in kwargs:
-        args += (kwargs.pop(names[len(args)]),)  # NumPy's names for the arrays differ from ours
-    return (
-        deliver(kwargs.pop("out", None), ours(*args, **kwargs)) if "out" in kwargs else ours(*args, **kwargs)
-    )
-
-
-def array_ufunc(_: Tensor, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
-    name = ufunc.__name__ if method == "__call__" else f"{ufunc.__name__}.{method}"
-    ours = FUNCTIONS.get(name) or find(name)
-    if ours is None:
-        return outside_the_graph(getattr(ufunc, method), name, args, kwargs, name not in WITHOUT_GRADIENT)
-    if not kwargs:
-        return ours(*args)
-    (out,) = kwargs.pop("out", (None,))
-    if method == "__call__" and (dtype := kwargs.pop("dtype", None)) is not None:
-        args = tuple(FUNCTIONS["astype"](x, dtype) for x in args)
-    return deliver(out, ours(*args, **kwargs))
-
-
-def deliver(out: Any, result: Array) -> Array:
-    if out is None:
-        return result
-    if isinstance(out, Tensor):
-        check_writable(out)
-        return store(out, result if isinstance(result, Tensor) else Tensor(result))
-    if result.requires_grad and current_mode().tracking and not result._node.finished:
-        raise TypeError(
-            "Writing a tracked value into a plain array, as `array += t` does, would lose its gradient. "
-            "Write array = array + t, or start from a Tensor such as tn.zeros(...)."
-        )
-    np.copyto(out, result._leave("Writing into an array"), casting="same_kind")
-    return out
-
-
 def attach() -> None:
     members: dict[str, Any] = {f"__{short}__": FUNCTIONS[name] for short, name in (BINARY | OTHER).items()}
     members |= {f"__r{short}__": reflected(FUNCTIONS[name]) for short, name in BINARY.items()}
     members |= {f"__i{short}__": in_place(FUNCTIONS[name]) for short, name in BINARY.items()}
     members |= {name: find(name) if name in FUNCTIONS else by_name(name) for name in METHODS}
-    members |= EXITS | {
-        "__eq__": equality(steps.equal, False),
-        "__ne__": equality(steps.not_equal, True),
-        "__getitem__": read,
-        "__setitem__": write,
-        "__len__": length,
-        "__iter__": iterate,
-        "__contains__": lambda tensor, value: bool((tensor == value).any()),
-        "__array_function__": array_function,
-        "__array_ufunc__": array_ufunc,
-        "__array_priority__": 1000,
-        "backward": backward,
-        "T": property(transpose),
-        "real": property(by_name("real")),
-        "imag": property(by_name("imag")),
-        "nbytes": property(lambda tensor: tensor._array.nbytes),
-        "itemsize": property(lambda tensor: tensor.dtype.itemsize),
-        "mT": property(matrix_transpose),
-        "device": property(lambda tensor: "cuda" if is_on_gpu(tensor._array) else "cpu"),
-        "reshape": lambda tensor, *shape, order="C": reshape(tensor, packed(shape), order),
-        "transpose": lambda tensor, *axes: transpose(tensor, packed(axes) if axes else None),
-        "fill": lambda tensor, value: write(tensor, ..., value),
-        "compress": lambda tensor, condition, axis=None: np.compress(condition, tensor, axis),
-        "sort": sort,
-    }
+    members |= (
+        MISSING
+        | EXITS
+        | {
+            "__eq__": equality(steps.equal),
+            "__ne__": equality(steps.not_equal),
+            "__divmod__": by_name("divmod"),
+            "__rdivmod__": reflected(by_name("divmod")),
+            "__dir__": lambda tensor: set(object.__dir__(tensor)) - (MISSING.keys() - vars(tensor).keys()),
+            "__getitem__": read,
+            "__setitem__": write,
+            "__len__": length,
+            "__iter__": iterate,
+            "__contains__": lambda tensor, value: bool((tensor == value).any()),
+            "__array_function__": array_function,
+            "__array_ufunc__": array_ufunc,
+            "__array_priority__": 1000,
+            "backward": backward,
+            "T": property(transpose),
+            "real": property(by_name("real")),
+            "imag": property(by_name("imag")),
+            "nbytes": property(lambda tensor: tensor._array.nbytes),
+            "itemsize": property(lambda tensor: tensor.dtype.itemsize),
+            "mT": property(matrix_transpose),
+            "device": property(lambda tensor: "cuda" if is_on_gpu(tensor._array) else "cpu"),
+            "reshape": lambda tensor, *shape, order="C": reshape(tensor, packed(shape), order),
+            "transpose": lambda tensor, *axes: transpose(tensor, packed(axes) if axes else None),
+            "fill": fill,
+            "nonzero": nonzero,
+            "partition": partition,
+            "compress": lambda tensor, condition, axis=None: np.compress(condition, tensor, axis),
+            "sort": sort,
+        }
+    )
     for name, member in members.items():
         setattr(Tensor, name, member)
 

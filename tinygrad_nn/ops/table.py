@@ -5,9 +5,10 @@ import importlib
 from collections.abc import Callable
 from typing import Any
 
+from .habits import KEYWORDS
+
 Function = Callable[..., Any]
 FUNCTIONS: dict[str, Function] = {}  # by NumPy's or SciPy's name: "exp", "linalg.norm", "add.reduce"
-TORCH_KEYWORDS = {"dim": "axis", "keepdim": "keepdims"}
 
 
 def expose(*names: str) -> Callable[[Function], Function]:
@@ -23,6 +24,7 @@ def expose(*names: str) -> Callable[[Function], Function]:
 
 @functools.cache
 def load_all() -> None:
+    """Imports every family of ops, and so fills the table."""
     import pkgutil
 
     for module in pkgutil.iter_modules(importlib.import_module(__package__).__path__):
@@ -40,9 +42,9 @@ def find(name: str) -> Function | None:
 
     @functools.wraps(function)
     def public(*args: Any, **kwargs: Any) -> Any:
-        if kwargs and not kwargs.keys().isdisjoint(TORCH_KEYWORDS):
-            wrong = min(kwargs.keys() & TORCH_KEYWORDS)
-            raise TypeError(f"{name} has NumPy's keywords: write {TORCH_KEYWORDS[wrong]}= for {wrong}=.")
+        if kwargs and not kwargs.keys().isdisjoint(KEYWORDS):
+            wrong = min(kwargs.keys() & KEYWORDS)
+            raise TypeError(f"{name} has NumPy's keywords: write {KEYWORDS[wrong]} for {wrong}=.")
         return function(*args, **kwargs)
 
     return public

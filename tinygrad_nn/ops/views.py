@@ -10,6 +10,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from ..engine import Array, GraphError, Op, Tensor, current_mode
 from ..engine.mode import tracking
 
@@ -120,6 +122,21 @@ def overwrite(tensor: Tensor, new: Tensor) -> None:
     tensor._version += 1
     if tensor._node is None or tensor._node.op is not None:  # a parameter stays the leaf that it is
         tensor._point_at(new._node)
+
+
+def store(tensor: Tensor, result: Tensor) -> Tensor:
+    """Puts an op's result into an existing tensor, by the rules of NumPy's `out=`."""
+    if result.shape != tensor.shape:
+        raise ValueError(
+            f"A result of shape {result.shape} does not fit in place into a tensor of shape {tensor.shape}. "
+            "Write t = t + v for t += v."
+        )
+    if result.dtype != tensor.dtype:
+        if not np.can_cast(result.dtype, tensor.dtype, "same_kind"):
+            raise TypeError(f"A {result.dtype} result does not fit in place into a tensor of {tensor.dtype}.")
+        result = result.astype(tensor.dtype)
+    overwrite(tensor, result)
+    return tensor
 
 
 def editable(tensor: Tensor) -> Array:
