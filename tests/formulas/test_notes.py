@@ -4,7 +4,7 @@ import functools
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 import tinygrad_nn as tn
@@ -66,7 +66,6 @@ def explained(name):
 
 
 @pytest.mark.parametrize("name", BY_HAND)
-@settings(max_examples=25, deadline=None)
 @given(seed=st.integers(0, 2**32 - 1), sizes=st.fixed_dictionaries(dict.fromkeys("mnhkd", st.integers(1, 6))))
 def test_source_agrees_with_the_hand_formula(name, seed, sizes):
     inputs = draw_inputs(COSTS[name][1], seed, **sizes)

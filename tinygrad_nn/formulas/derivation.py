@@ -12,6 +12,7 @@ import sympy
 from ..program.names import Path, label
 from .algebra import Term, same
 from .atoms import ONE, Atom, Expr, atoms_in, is_size, op_of, shape_of, weight
+from .conditions import as_formulas
 from .indexing import IndexAlgebra
 from .shorthand import Shorthand
 from .tidying import split, tidy
@@ -66,6 +67,7 @@ class Derivation:
         self.result = self.terms[listing.result].expr
         self.gradients = {index: self.add_gradient(index) for index in targets}
         self.decisions = [(self.algebra.solid(self.terms[i]), seen) for i, seen in listing.decisions.items()]
+        self.conditions = as_formulas(listing.conditions)
         self.name_variables()
 
     def refs(self, index: int) -> list[int]:

@@ -88,7 +88,7 @@ class Embedder:
                 "{" + ", ".join(f"{self.expression(k)}: {self.expression(v)}" for k, v in thing.items()) + "}"
             )
         own_name = str(getattr(thing, "__name__", ""))
-        if getattr(np, own_name, None) is thing:
+        if vars(np).get(own_name) is thing:
             return f"np.{own_name}"
         if id(thing) not in self.names:
             if not own_name:
@@ -100,13 +100,12 @@ class Embedder:
     def define(self, thing: Any, name: str) -> None:
         import scipy.special
 
+        is_special = str(getattr(thing, "__module__", None)).startswith("tinygrad_nn.ops.special")
         if thing is Tensor:
             self.definitions.append(f'class {name}:\n    """Nothing here is one."""')
         elif isinstance(thing, ModuleType):
             self.imports.append(f"import {thing.__name__} as {name}")
-        elif getattr(thing, "__module__", None) == "tinygrad_nn.ops.special" and hasattr(
-            scipy.special, thing.__name__
-        ):
+        elif is_special and hasattr(scipy.special, thing.__name__):
             self.imports.append(f"from scipy.special import {thing.__name__} as {name}")
         elif isinstance(op := getattr(thing, "op", None), Op):
             inner = self.fresh(f"{op.name}_with_residuals") if op.residuals else name

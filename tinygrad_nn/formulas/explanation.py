@@ -8,6 +8,7 @@ import functools
 import itertools
 import re
 from collections.abc import Callable, Collection
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,10 +19,11 @@ from .atoms import Atom, atoms_in
 from .derivation import Derivation, Line
 from .latex import Latex
 from .printing import SUM, Text
-from .resizing import Trial, free_sizes, grown, is_whole, lengths, map_entries
+from .resizing import Growth, Trial, free_sizes, grown, is_whole, lengths, map_entries
 from .sizes import generalise
 from .source import Module
-from .tracing import trace
+from .tracing import Listing, trace
+from .watching import Watcher
 
 DATA = re.compile(
     r"(x|y|t|xs|ys|ts|inputs?|targets?|labels?|data|images?|masks?|eps|noise)(_\w+|\[\d+\]|\d*)",
@@ -82,20 +84,23 @@ class Explanation:
         floats = floats or {path: x for path, x in entries(self._inputs) if path in wholes}
         parameters = marked or likely_parameters(floats)
         untracked = [path for path in wholes if path not in floats]
+        watcher = Watcher(cost)
+
+        def listing_at(growth: Growth) -> Listing:
+            bigger = grown(self._inputs, growth)
+            conditions, listing = watcher.conditions(bigger), trace(cost, bigger, untracked)
+            return replace(listing, conditions=[*listing.conditions, *conditions])
+
         try:
-            base = trace(cost, self._inputs, untracked)
+            base = listing_at({})
         except TypeError:  # an op may have no rule for its targets
             untracked += [path for path in floats if path not in parameters]
-            base = trace(cost, self._inputs, untracked)
+            base = listing_at({})
         given = {path for path, _ in entries(inputs)}
         if captured := [path for path in base.inputs if path not in given]:
             parameters = captured + marked
         data = [path for path in base.inputs if path not in parameters]
-        self._listing, self._sizes = generalise(
-            base,
-            free_sizes(cost, self._inputs, data),
-            lambda growth: trace(cost, grown(self._inputs, growth), untracked),
-        )
+        self._listing, self._sizes = generalise(base, free_sizes(cost, self._inputs, data), listing_at)
         self._shown = [base.inputs[path] for path in parameters]
         self._all = [i for p, i in base.inputs.items() if base.entries[i].kind == "f" and p not in untracked]
         self._name_sizes(parameters)
@@ -171,6 +176,7 @@ class Explanation:
 
     def _find_notes(self, derivation: Derivation, write: Text) -> list[str]:
         notes = list(map(write.prose, derivation.algebra.assumptions))
+        notes += map(write, derivation.conditions[:3])
         notes += [write(x, SUM) + write.prose(f" is {seen}") for x, seen in derivation.decisions[:3]]
         free = {axis for size in self._sizes.values() for axis in size.growth}
         fixed = [axis for axis, n in lengths(self._inputs).items() if n > 1 and axis not in free]

@@ -100,7 +100,7 @@ class IndexAlgebra(Algebra):
     def on_scatter(self, part: Term, _: Any, *parts: Any) -> Expr:
         shape = self.out.shape
         index = self.operands(parts, len(shape))
-        if not index or part.expr == 0:
+        if not index or part.expr == 0 or (sliced_axis(index) is not None and same(shape, part.shape)):
             return part.expr
         if all(p is None or p == ALL or p == 0 for p in index) and sympy.Mul(*shape) == sympy.Mul(
             *part.shape
@@ -114,7 +114,8 @@ class IndexAlgebra(Algebra):
         if (axis := sliced_axis(index)) is not None:
             start = index[-1].start or 0
             start += shape[axis] if self.at_example(start) < 0 else 0
-            return scalar * self.joined([(start, Term(rest, part.shape))], axis)
+            if (join := self.joined([(start, Term(rest, part.shape))], axis)) is not None:
+                return scalar * join
         return scalar * self.call("scatter", rest, shape, *index)
 
     def unpicked(self, part: Term, index: tuple[Any, ...]) -> Expr:

@@ -51,6 +51,9 @@ HELPERS = {
     """The formulas were derived for one case, and may be wrong for another."""
     if not np.all(holds):
         raise ValueError(f"These formulas hold only where {what}. Call explain again with these inputs.")''',
+    "require_shapes": """def require_shapes(arrays, shapes):
+    found = [np.shape(array) for array in arrays]
+    require(found == shapes, f"the inputs have shapes {shapes}, not {found}")""",
 }
 RESERVED = {"np", "gradients", "named", "len", "float", "slice", "Ellipsis", "__debug__", *HELPERS}
 

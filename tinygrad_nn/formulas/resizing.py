@@ -14,6 +14,7 @@ import numpy as np
 
 from ..engine import Array, Observer, Op, Tensor
 from ..engine.mode import Mode
+from ..engine.trees import map_leaves
 from ..program import user_frames
 from ..program.names import Path, entries
 from ..program.standins import is_users, standing_in
@@ -35,7 +36,6 @@ class Size:
     value: int
     growth: Growth  # for each 1 that it grows by
     name: str | None  # the user's variable for it
-    tied: list[Axis]  # taken along only for being as long, so the formulas must check that they are
 
 
 def is_whole(x: Any) -> bool:
@@ -88,6 +88,18 @@ def quietly() -> Iterator[None]:
         yield
 
 
+@contextlib.contextmanager
+def running(cost: Callable[..., Any], inputs: dict[str, Any], observer: Observer) -> Iterator[dict[str, Any]]:
+    """Yields the inputs as Tensors, for a run of the cost that builds no graph."""
+
+    def lift(x: Any) -> Any:
+        is_numbers = isinstance(x, np.ndarray) and x.dtype.kind in "fiub"
+        return Tensor(x) if is_numbers or isinstance(x, float | np.floating) else x
+
+    with quietly(), standing_in(cost, observer, arrays=True), Mode(False, observer):
+        yield map_leaves(lift, inputs)
+
+
 class Trial(Observer):
     """One run of the cost, which notes how far it got, and the whole numbers among its variables."""
 
@@ -95,14 +107,9 @@ class Trial(Observer):
         self.ops, self.outside = 0, set(user_frames())
         self.frame: FrameType | None = None
         self.failure: tuple[int, ...] | None = None  # the later, the greater
-
-        def lift(_: Path, x: Any) -> Any:
-            is_numbers = isinstance(x, np.ndarray) and x.dtype.kind in "fiub"
-            return Tensor(x) if is_numbers or isinstance(x, float | np.floating) else x
-
         try:
-            with quietly(), standing_in(cost, self, arrays=True), Mode(False, self):
-                cost(**map_entries(lift, inputs))
+            with running(cost, inputs, self) as arguments:
+                cost(**arguments)
         except Exception as error:  # sizes that do not fit can fail in any way
             frames = traceback.walk_tb(error.__traceback__)
             self.failure = self.ops, *[line for frame, line in frames if is_users(frame.f_code.co_filename)]
@@ -144,8 +151,7 @@ def free_sizes(cost: Callable[..., Any], inputs: dict[str, Any], first: Collecti
         return any(axis in size.growth for size in sizes)
 
     def search(seed: Axis, growth: Growth) -> None:
-        value, may_be_several = length[seed], len(growth) > 1
-        trial = Trial(cost, grown(inputs, growth))
+        value, trial = length[seed], Trial(cost, grown(inputs, growth))
         while trial.failure is not None:
             tried = ((more, Trial(cost, grown(inputs, growth | more))) for more in additions(seed, growth))
             better = next((pair for pair in tried if pair[1].got_further_than(trial)), None)
@@ -153,8 +159,7 @@ def free_sizes(cost: Callable[..., Any], inputs: dict[str, Any], first: Collecti
                 return
             growth, trial = growth | better[0], better[1]
         names = (k for k, v in base.wholes.items() if v == value and trial.wholes.get(k) == value + 1)
-        tied = [axis for axis in growth if may_be_several and length[axis] == value]
-        sizes.append(Size(seed, value, growth, next(names, None), tied[1:]))
+        sizes.append(Size(seed, value, growth, next(names, None)))
 
     for seed in axes:
         if not is_placed(seed):

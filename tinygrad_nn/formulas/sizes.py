@@ -32,7 +32,7 @@ def map_numbers(function: Callable[[Any], Any], x: Any) -> Any:
 def take_apart(listing: Listing) -> tuple[Any, list[Any]]:
     """All of a listing but its numbers, and those."""
     numbers: list[Any] = []
-    return map_numbers(numbers.append, listing.entries), numbers
+    return map_numbers(numbers.append, (listing.entries, listing.conditions)), numbers
 
 
 def guesses(value: float, alone: list[float], symbols: dict[Atom, int]) -> Iterator[Expr]:
@@ -118,7 +118,8 @@ def generalise(
         if any(formula is None for formula in formulas.values()):
             return None
         remaining = (formulas[key] for key in keys)
-        return replace(base, entries=list(map_numbers(lambda _: next(remaining), base.entries))), symbols
+        entries, conditions = map_numbers(lambda _: next(remaining), (base.entries, base.conditions))
+        return replace(base, entries=list(entries), conditions=conditions), symbols
 
     alone = {size: found for size in sizes if (found := numbers_at(size.growth)) is not None}
     if alone and (whole := attempt(list(alone))):

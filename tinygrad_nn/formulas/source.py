@@ -34,13 +34,25 @@ class Module:
     def require(self, condition: str) -> str:
         return f"{self.code.word('require')}({condition}, {condition!r})"
 
-    def checks(self) -> list[str]:
-        """Whatever the derivation took as given: fixed sizes, and settings."""
-        free = {axis for size in self.sizes.values() for axis in size.growth}
-        fixed = [
-            f"{self.length(axis)} == {n}" for axis, n in lengths(self.inputs).items() if axis not in free
-        ]
-        fixed += [" == ".join(map(self.length, [s.axis, *s.tied])) for s in self.sizes.values() if s.tied]
+    def size_checks(self) -> list[str]:
+        """Reads the sizes, and makes sure of the shapes and the conditions that the formulas rest on."""
+        code, general = self.code, dict(lengths(self.inputs))
+        for symbol, size in self.sizes.items():
+            for axis, rate in size.growth.items():
+                general[axis] += rate * (symbol - size.value)
+        lines = [f"{code(symbol)} = {self.length(size.axis)}" for symbol, size in self.sizes.items()]
+        shapes = {
+            self.reach(path): code(tuple(general.get(Axis(path, i), n) for i, n in enumerate(atom.shape)))
+            for path, atom in self.derivation.inputs.items()
+        }
+        given, expected = ", ".join(shapes), ", ".join(shapes.values())
+        lines.append(f"{code.word('require_shapes')}([{given}], [{expected}])")
+        code.word("require")
+        wholes = [f"{self.length(axis)} == {code(n)}" for axis, n in general.items() if axis.number is None]
+        return lines + [self.require(text) for text in [*wholes, *map(code, self.derivation.conditions)]]
+
+    def setting_checks(self) -> list[str]:
+        fixed = []
         for path, x in entries(self.inputs):
             if x is None or isinstance(x, str | bool):
                 fixed.append(f"{self.reach(path)} {'is' if x is None else '=='} {self.literal(x)}")
@@ -81,7 +93,7 @@ class Module:
     def body(self, shown: Collection[int], lists: list[str]) -> list[list[str]]:
         derivation, code = self.derivation, self.code
         start = [f"{self.reach((name,))} = np.asarray({self.reach((name,))})" for name in lists]
-        start += self.checks() + self.unpacking()
+        start += self.setting_checks() + self.size_checks() + self.unpacking()
         decided = [x for x, _ in derivation.decisions]
         main = derivation.lines_for([*(derivation.gradients[index] for index in shown), *decided])
         done = {line.atom for line in main}
@@ -93,8 +105,6 @@ class Module:
         ]
         backward = self.assignments([line for line in main if line.atom not in derivation.forward])
         others = [f"    {line}" for line in self.assignments(rest)]
-        used = [symbol for symbol in self.sizes if symbol in code.used]
-        start += [f"{code(symbol)} = {self.length(self.sizes[symbol].axis)}" for symbol in used]
         scale = derivation.scale or 1
         meaning = f". Each delta is {code(scale)} times its gradient." if scale != 1 else ""
         found = {derivation.input_of(index): code(atom) for index, atom in derivation.gradients.items()}

@@ -4,18 +4,19 @@ from __future__ import annotations
 
 import contextlib
 import inspect
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..engine import Array, Node, Op, Tensor, observing
+from ..engine import REGISTRY, Array, Node, Op, Tensor, observing
 from ..engine.backward import backpropagate
 from ..engine.mode import Mode
 from ..engine.tensor import wrap
-from ..program import Program, Recorder, Value
+from ..program import Program, Recorder, Step, Value
 from ..program.names import Path, Recording, record
+from .conditions import Condition, unchanging
 from .idioms import with_idioms
 
 
@@ -56,6 +57,7 @@ class Listing:
     gradients: dict[int, int]
     decisions: dict[int, Array]  # what the cost's `if`s and `int()`s saw
     examples: dict[int, Array]  # the inputs' values
+    conditions: Sequence[Condition] = ()  # on the sizes
 
 
 def describe_constant(array: Array) -> tuple[str, tuple[Any, ...]]:
@@ -158,11 +160,26 @@ def depending_on(program: Program, sources: Collection[Value]) -> set[Value]:
     return reached
 
 
+def decisions_in(recording: Recording) -> list[Value]:
+    """What the cost branched on, if other inputs could change it, and the number that each mask picks."""
+    program, decisions = recording.program, list(recording.decisions)
+    for step in list(program.steps):
+        for mask in step.operands[1:] if step.op.name == "getitem" else ():
+            if mask.dtype.kind == "b":
+                count = Value(np.array(mask.example.sum()))
+                count.step = Step(REGISTRY["summed"], (mask, None, False), count)
+                program.steps.append(count.step)
+                decisions.append(count)
+    arrays = {v for step in program.steps for v in step.operands if v.step is None and v.example.size > 1}
+    growing = [v for v in arrays if describe_constant(v.example)[0] != "literal"] if decisions else []
+    varying = depending_on(program, [*recording.inputs.values(), *growing])
+    return [value for value in decisions if value in varying]
+
+
 def trace(cost: Callable[..., Any], inputs: dict[str, Any], untracked: Collection[Path] = ()) -> Listing:
     """Runs the cost, and then once more with the engine's rules recorded behind it."""
     recording = record_cost(cost, inputs)
-    varying = depending_on(recording.program, recording.inputs.values())
-    decisions = [value for value in recording.decisions if value in varying]
+    decisions = decisions_in(recording)
     with Mode(True, None), np.errstate(all="ignore"):
         program = with_idioms(recording.program, recording.result, decisions)
         leaves = {
@@ -202,6 +219,8 @@ def trace(cost: Callable[..., Any], inputs: dict[str, Any], untracked: Collectio
         add(forward[value], "input", ())
     add_steps(recorder.program.steps[:forward_steps])
     forward_length = len(entries)
+    # A mask that is all true, as np.triu(A, -100) makes of a small A, need not be so at other sizes.
+    blank_masks = [entry.shape for entry in entries if entry.op == "full" and entry.kind == "b"]
     add_steps(recorder.program.steps[forward_steps:])
     return Listing(
         entries,
@@ -212,6 +231,7 @@ def trace(cost: Callable[..., Any], inputs: dict[str, Any], untracked: Collectio
         {place(value): place(gradient) for value, gradient in gradients.items()},
         {place(forward[value]): value.example for value in decisions},
         {places[forward[value]]: value.example for value in leaves},
+        [unchanging(shape) for shape in blank_masks],
     )
 
 

@@ -1,0 +1,253 @@
+"""Finds what a cost decides by its sizes, as in `if len(X) > 1000`, which no recording shows.
+
+The cost is run once more, and each size that it reads is a `Watched`: it acts as the number, passes the
+watch on through arithmetic, and notes a condition wherever it is compared, rounded or cut off.
+"""
+
+from __future__ import annotations
+
+import builtins
+import contextlib
+import functools
+import math
+import operator
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from contextvars import ContextVar
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from ..engine import Observer, Op, Tensor
+from ..engine.trees import leaves, map_leaves
+from ..program import user_frames
+from ..program.standins import Module, is_own
+from .conditions import Condition, index_conditions, observed, op_conditions, unchanging
+from .resizing import is_whole, lengths, running
+
+# Python's names for NumPy's ufuncs.
+ARITHMETIC = {
+    "add": "add", "sub": "subtract", "mul": "multiply", "truediv": "divide", "pow": "power",
+    "floordiv": "floor_divide", "mod": "remainder", "and": "bitwise_and", "or": "bitwise_or",
+    "xor": "bitwise_xor", "lshift": "left_shift", "rshift": "right_shift", "matmul": "matmul",
+}  # fmt: skip
+OTHER_OPERATORS = {
+    "lt": "less", "le": "less_equal", "gt": "greater", "ge": "greater_equal", "eq": "equal",
+    "ne": "not_equal", "neg": "negative", "pos": "positive", "abs": "absolute",
+}  # fmt: skip
+# What a size may pass through with no condition: a formula that fits at a few sizes then fits at all.
+SMOOTH = {
+    "add", "subtract", "multiply", "divide", "power", "pow", "negative", "positive", "reciprocal", "square",
+    "sqrt", "exp", "log", "log2", "log10", "log1p", "sin", "cos", "matmul", "sum", "prod", "mean", "float",
+    "float32", "float64", "array", "asarray", "arange", "reshape", "expand_dims", "copy", "getitem", "outer",
+}  # fmt: skip
+MEASURES = {"len", "shape", "size"}
+FILLED = {
+    "zeros", "ones", "empty", "full", "eye", "identity", "tri", "tile", "repeat", "broadcast_to", "indices",
+    "diag_indices",
+}  # fmt: skip
+
+_watcher: ContextVar[Watcher | None] = ContextVar("watcher", default=None)
+_patching = threading.RLock()
+
+
+def note(*conditions: Condition) -> None:
+    if (watcher := _watcher.get()) is not None:
+        watcher.found += conditions
+        watcher.meet_caller()
+
+
+def is_number(x: Any) -> bool:
+    return is_whole(x) or isinstance(x, float | np.floating)
+
+
+def is_numbers(x: Any) -> bool:
+    return is_number(x) or (isinstance(x, np.ndarray) and x.dtype.kind in "iuf" and x.size > 0)
+
+
+def watched(tree: Any) -> Any:
+    is_on = _watcher.get() is not None
+    return map_leaves(lambda x: Watched(x) if is_numbers(x) else x, plain(tree)) if is_on else tree
+
+
+def plain(tree: Any) -> Any:
+    return map_leaves(lambda x: x.value if type(x) is Watched else x, tree)
+
+
+def follow(name: str, function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    """Calls the function on the plain values, and notes what its result takes for granted."""
+    given = [x.value for x in leaves((args, kwargs)) if type(x) is Watched]
+    if not given:
+        result = function(*args, **kwargs)
+        return watched(result) if name in MEASURES else result
+    args, kwargs = plain((args, kwargs))
+    result = function(*args, **kwargs)
+    if name in FILLED or any(isinstance(x, Tensor) for x in leaves((args, result))):
+        return result  # the recording sees the rest
+    is_exact = all(np.all(x % 1 == 0) for x in given)  # a formula for m / 3 may round the other way
+    if name in SMOOTH | MEASURES or (name in ("int", "astype") and is_exact):
+        return watched(result) if is_numbers(result) or name in MEASURES else result
+    if name == "range":
+        if len(args) > 1:
+            note(observed("less_equal", *args[:2]))
+        if abs(result.step) > 1:
+            note(observed("floor_divide", abs(result.stop - result.start) - 1, abs(result.step)))
+        return result
+    ufunc = vars(np).get(name)
+    if isinstance(ufunc, np.ufunc) and ufunc.nin == len(args) and all(map(is_numbers, args)) and is_exact:
+        for extreme in np.min, np.max:  # of an array such as np.arange(m), these cross a limit first
+            note(observed(name, *[extreme(x).item() for x in args]))
+    else:
+        note(*map(unchanging, given))
+    return watched(result) if is_numbers(result) else result
+
+
+class Watched:
+    """A size, or a number or plain array made from sizes."""
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+    __class__ = property(lambda self: type(self.value))  # type: ignore[assignment]  # for isinstance
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__"):
+            raise AttributeError(name)
+        member = getattr(self.value, name)
+        if callable(member):
+            return functools.partial(follow, name, getattr(type(self.value), name), self)
+        return watched(member)
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
+        return follow(ufunc.__name__, getattr(ufunc, method), *args, **kwargs)
+
+    def __getitem__(self, index: Any) -> Any:
+        note(*index_conditions(self.value.shape, index if isinstance(index, tuple) else (index,)))
+        return follow("getitem", operator.getitem, self, index)
+
+    def __bool__(self) -> bool:
+        return self != 0
+
+    def __index__(self) -> int:
+        note()
+        return operator.index(self.value)
+
+    def __format__(self, spec: str) -> str:
+        return format(self.value, spec)
+
+    def __repr__(self) -> str:
+        return str(self.value)
+
+
+def method(name: str, function: Callable[..., Any], reflected: bool = False) -> Callable[..., Any]:
+    return lambda *args: follow(name, function, *(args[::-1] if reflected else args))
+
+
+def way_out(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Past here the value cannot be followed, so it may not change."""
+
+    def leave(self: Watched, *args: Any, **kwargs: Any) -> Any:
+        note(unchanging(self.value))
+        return function(self.value, *args, **kwargs)
+
+    return leave
+
+
+for short, name in (ARITHMETIC | OTHER_OPERATORS).items():
+    setattr(Watched, f"__{short}__", method(name, getattr(operator, f"__{short}__")))
+for short, name in ARITHMETIC.items():
+    setattr(Watched, f"__r{short}__", method(name, getattr(operator, f"__{short}__"), reflected=True))
+for function in math.floor, math.ceil, math.trunc, round, divmod:
+    setattr(Watched, f"__{function.__name__}__", method(function.__name__, function))
+for function in int, float, hash, iter, len, np.array:
+    setattr(Watched, f"__{function.__name__}__", way_out(function))
+
+
+def stand_in(name: str, thing: Any) -> Any:
+    """What the cost is given in place of `thing`, if that would take a plain number from a Watched."""
+    if isinstance(thing, Module):
+        return Following(thing)
+    if isinstance(thing, type) and name in ("int", "float", "range", "float32", "float64"):
+
+        class Kind(type):  # it still serves as a dtype, and in isinstance
+            dtype = property(lambda _: np.dtype(thing))
+            __call__ = staticmethod(functools.partial(follow, name, thing))
+
+            def __instancecheck__(cls, x: Any) -> bool:
+                return isinstance(x, thing)
+
+        return Kind(name, (), {})
+    is_theirs = name == "len" or name in vars(math) or name in vars(np)
+    if is_theirs and callable(thing) and not isinstance(thing, type | np.ufunc) and not is_own(thing):
+        return functools.partial(follow, name, thing)
+    return thing
+
+
+class Following:
+    """NumPy or math, with stand-ins for its functions."""
+
+    def __init__(self, module: Module | ModuleType) -> None:
+        self._module = module
+
+    def __getattr__(self, name: str) -> Any:
+        return stand_in(name, getattr(self._module, name))
+
+
+def measuring(read: Callable[[Tensor], Any]) -> Callable[[Tensor], Any]:
+    """An attribute of Tensors that gives the cost a Watched, and all other code what it always did."""
+
+    def measure(tensor: Tensor) -> Any:
+        note()
+        is_for_the_cost = sys._getframe(1) is next(user_frames(), None)
+        return watched(read(tensor)) if is_for_the_cost else read(tensor)
+
+    return measure
+
+
+class Watcher(Observer):
+    def __init__(self, cost: Callable[..., Any]) -> None:
+        self.cost = cost
+        self.found: list[Condition] = []
+        self.scopes: dict[int, dict[str, Any]] = {}  # the globals of the code that has met a size
+
+    def meet_caller(self) -> None:
+        if (frame := next(user_frames(), None)) is not None:
+            self.scopes[id(frame.f_globals)] = frame.f_globals
+
+    def call(self, op: Op, args: tuple[Any, ...]) -> Any:
+        args = plain(args)
+        self.found += op_conditions(op, args)
+        return super().call(op, args)
+
+    @contextlib.contextmanager
+    def watching(self) -> Iterator[None]:
+        with _patching, contextlib.ExitStack() as undo:
+            for name in "shape", "size", "__len__":
+                member = vars(Tensor)[name]
+                undo.callback(setattr, Tensor, name, member)
+                is_property = isinstance(member, property)
+                setattr(Tensor, name, property(measuring(member.fget)) if is_property else measuring(member))
+            for scope in self.scopes.values():
+                usual = {name: getattr(builtins, name) for name in ("len", "int", "float", "range")}
+                for name, thing in (usual | scope).items():
+                    if (new := stand_in(name, thing)) is not thing:
+                        undo.callback(
+                            *(scope.__setitem__, name, thing) if name in scope else (scope.pop, name)
+                        )
+                        scope[name] = new
+            undo.callback(_watcher.reset, _watcher.set(self))
+            yield
+
+    def conditions(self, inputs: dict[str, Any]) -> list[Condition]:
+        """Runs the cost, and again if it reads sizes in a module that had no stand-ins yet."""
+        known = -1
+        while known < len(self.scopes):
+            known, self.found = len(self.scopes), []
+            try:
+                with running(self.cost, inputs, self) as arguments, self.watching():
+                    self.cost(**map_leaves(lambda x: Watched(x) if is_whole(x) else x, arguments))
+            except Exception:  # the cost needs true ints, so what it decides by them is not known
+                self.found = [unchanging(list(lengths(inputs).values()))]
+        return self.found
