@@ -77,6 +77,7 @@ def test_scipy_takes_hessian_jacobian_and_extra_arguments():
 
     result = scipy.optimize.minimize(cost, X, (2.0,), "trust-exact", tn.grad(cost), tn.hessian(cost))
     assert_allclose(result.x, 3, atol=1e-4)
+    assert_array(tn.hvp(cost, X, V, 2.0), rosen_hess(X - 2) @ V)  # as SciPy calls hessp
 
     def residuals(x):
         return layer(x) - layer(X)
@@ -242,6 +243,7 @@ def test_under_no_grad_they_give_arrays():
         (lambda: tn.grad(lambda x: (x.sum(), 1))(X), ValueError, "tuple"),
         (lambda: tn.grad(lambda x: None)(X), TypeError, "return"),
         (lambda: tn.grad(rosenbrock, 1)(X), TypeError, "argnums"),
+        (lambda: tn.grad(rosenbrock)(x=X), TypeError, "by position"),
         (lambda: tn.grad(rosenbrock, (0, 0))(X), ValueError, "twice"),
         (lambda: tn.grad(lambda x: float(x))(1.0), TypeError, "graph"),
         (lambda: tn.grad(np.abs)(1j), TypeError, "real"),

@@ -13,6 +13,7 @@ import tinygrad_nn as tn
 from tinygrad_nn import nn
 from tinygrad_nn.engine import REGISTRY, observing
 from tinygrad_nn.ops.samples import sample_arguments
+from tinygrad_nn.program import Recorder
 from tinygrad_nn.transforms import Trace, jacobians, many_rows
 
 tn.ops.load_all()
@@ -29,6 +30,7 @@ def assert_every_way_agrees(f, xs, rows_in_a_pass):
     expected = row_by_row(f, *xs)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(jacobians, "FEWEST_ROWS", 1)
+        patch.setattr(jacobians, "FEWEST_WITH_RECURRENCE", 1)
         patch.setattr(jacobians, "rows_that_fit", lambda trace: rows_in_a_pass)
         for way in jacobians.Jacobians.by_rows, jacobians.Jacobians.by_columns:
             trace = Trace(f, tuple(xs))
@@ -109,7 +111,7 @@ def test_slices_leave_the_rows_in_front(index):
 
 
 def test_the_ops_that_are_named_exist():
-    assert many_rows.SHAPE_ONLY <= REGISTRY.keys()
+    assert REGISTRY.keys() >= {*many_rows.SHAPE_ONLY, "recurrence"}
 
 
 @pytest.fixture
@@ -211,7 +213,35 @@ def test_memory_is_little_more_than_the_result():
     assert peak < 1.7 * hessian.nbytes
 
 
-def test_under_jit_it_is_the_same():
+def test_a_compiled_function_records_the_few_passes(passes):
     hessian = tn.jit(tn.hessian(lambda x: np.sum(x**3)))
     for x in X, X + 1, X + 2:
         assert_allclose(hessian(x), np.diag(6 * x))
+    assert len(passes) < len(X)
+
+
+def test_a_compiled_tall_jacobian_keeps_nan_in_its_column(passes):
+    t = np.linspace(1, 2, 300)
+    jacobian = tn.jit(tn.jacobian(lambda p: np.sqrt(p).sum() * t))
+    for p in [1.0, 4], [4.0, 16], [16.0, 1]:
+        assert_allclose(jacobian(np.array(p)), np.outer(t, 0.5 / np.sqrt(p)))
+    assert len(passes) < 10
+    with np.errstate(all="ignore"):
+        assert_allclose(jacobian(np.array([0.0, 4])), np.outer(t, [np.inf, 0.25]))
+
+
+def test_an_anomaly_is_still_found_in_a_row():
+    with tn.detect_anomaly(), pytest.raises(tn.AnomalyError, match="sqrt"):
+        tn.jacobian(np.sqrt)(X - X[0] * (X == X[0]))
+
+
+@pytest.mark.parametrize("name", sorted(name for name, op in REGISTRY.items() if not op.elementwise))
+def test_a_recording_of_many_rows_holds_at_other_points(name):
+    f, xs = as_function(REGISTRY[name], seed=1)
+    if not xs or not is_float(f(*xs)):
+        return
+    hessian = tn.hessian(lambda x: np.sum(np.sin(f(x, *xs[1:]))))
+    with observing(recorder := Recorder()):
+        result = recorder.value_of(hessian(x := tn.Tensor(xs[0], requires_grad=True)))
+    replayed = recorder.program.run({recorder.value_of(x): 1.01 * xs[0]})
+    assert_allclose(replayed.get(result, result.example), hessian(1.01 * xs[0]), rtol=1e-7, atol=1e-9)

@@ -20,7 +20,10 @@ Argnums = int | Sequence[int]
 def trace_in(f: Function, argnums: Argnums, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Trace:
     positions = [argnums] if isinstance(argnums, int) else list(argnums)
     if not all(-len(args) <= i < len(args) for i in positions):
-        raise TypeError(f"argnums={argnums}, but the call has {len(args)} positional arguments.")
+        raise TypeError(
+            f"argnums={argnums}, but the call has {len(args)} positional arguments. "
+            "Pass the arguments to be differentiated by position, and not by name."
+        )
     if len({i % len(args) for i in positions}) < len(positions):
         raise ValueError(f"argnums={argnums} names an argument twice.")
 
@@ -130,10 +133,10 @@ def jvp(f: Function, args: Sequence[Any], tangents: Sequence[Any]) -> tuple[Any,
     return value, pushforward(tangents)[0]
 
 
-def hvp(f: Function, x: Any, v: Any) -> Any:
-    """The Hessian of f at x times v, at the cost of two backward passes.
+def hvp(f: Function, x: Any, v: Any, *args: Any) -> Any:
+    """The Hessian of f at x times v, at the cost of two backward passes. Further arguments go to f.
 
     >>> tn.hvp(lambda x: np.sum(x**3), np.array([1.0, 2.0]), np.array([1.0, 1.0]))
     array([ 6., 12.])
     """
-    return vjp(grad(f), x)[1](v)[0]
+    return vjp(lambda x: grad(f)(x, *args), x)[1](v)[0]

@@ -7,12 +7,14 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ..engine import REGISTRY, Array, Node, Tensor, current_mode, observing
+from ..engine import REGISTRY, Array, Node, Observer, Tensor, current_mode, observing
 from ..engine.tensor import wrap
 from .many_rows import ManyRows, in_full, kept_apart, plain
 from .trace import Trace
 
-FEWEST_ROWS = 8  # fewer are quicker in plain passes of their own
+# A pass with many rows runs the rules on Tensors, and costs as much as this many passes on arrays.
+FEWEST_ROWS = 8
+FEWEST_WITH_RECURRENCE = 48  # on Tensors its rule goes through the whole sequence again
 IN_CACHE = 1 << 17  # entries of one gradient, for all the rows of a pass
 IN_MEMORY = 1 << 23  # entries of all the gradients of a pass
 
@@ -22,8 +24,11 @@ class Jacobians:
 
     def __init__(self, trace: Trace) -> None:
         self.trace, self.rows_in_a_pass, self.may_go_forward = trace, 1, False
-        if current_mode().observer is not None or max(y.size for y in trace.outputs) < FEWEST_ROWS:
+        self.fewest = 2 if trace.on_tensors else FEWEST_ROWS
+        if is_each_pass_watched() or max(y.size for y in trace.outputs) < self.fewest:
             return
+        if not trace.on_tensors and any(node.op and node.op.name == "recurrence" for node in trace.within):
+            self.fewest = FEWEST_WITH_RECURRENCE
         self.rows_in_a_pass = rows_that_fit(trace)
         users = [node for node in trace.within if node.op and REGISTRY.get(node.op.name) is not node.op]
         self.may_go_forward = not users  # a user's rule need not be linear in g, or differentiable
@@ -33,11 +38,11 @@ class Jacobians:
     def of(self, y: Tensor) -> list[Array]:
         """For each input x, the derivatives of the output y, in the shape y.shape + x.shape."""
         inputs = [x for _, x in self.trace.inputs]
-        is_tall = y.size > 2 * sum(x.size for x in inputs) + 128
+        is_tall = y.size > 2 * sum(x.size for x in inputs) + min(4 * self.rows_in_a_pass, 128)
         if is_tall and self.may_go_forward and all(x.dtype == y.dtype for x in inputs):
             blocks = self.by_columns(y)
             # An infinite slope spreads NaN along a row here, and down a column there. Keep to the latter.
-            if all(np.isfinite(plain(block)).all() for block in blocks):
+            if all(np.isfinite(block).all() for block in blocks):
                 return blocks
         return self.by_rows(y)
 
@@ -64,7 +69,7 @@ class Jacobians:
 
     def passes(self, y: Tensor) -> Iterator[tuple[slice, list[Array]]]:
         """What each pass finds: the places of its rows and, for each input, those rows along a first axis."""
-        step = self.rows_in_a_pass if y.size >= FEWEST_ROWS else 1
+        step = self.rows_in_a_pass if min(self.rows_in_a_pass, y.size) >= self.fewest else 1
         for start in range(0, y.size, step):
             count = min(step, y.size - start)
             units = np.zeros_like(y._array, shape=count * y.size)
@@ -78,12 +83,17 @@ class Jacobians:
             yield slice(start, start + count), runs
 
 
+def is_each_pass_watched() -> bool:
+    """Whether an observer looks at the gradients themselves. A recorder needs only the ops."""
+    observer = current_mode().observer
+    return observer is not None and not (observer.wants_tensors and type(observer).pulled is Observer.pulled)
+
+
 def rows_that_fit(trace: Trace) -> int:
     sizes = [x.size for x in (*trace.outputs, *trace.within)]
     # Each pass reads the constants again, such as a matrix of data. So a pass may take as much room as they.
     operands = [x.size for node in trace.within for x in node.inputs or () if isinstance(x, Node)]
-    rows = min(max([IN_CACHE, *operands]) // max(sizes), IN_MEMORY // sum(sizes))
-    return rows if rows >= FEWEST_ROWS else 1
+    return min(max([IN_CACHE, *operands]) // max(sizes), IN_MEMORY // sum(sizes))
 
 
 def keep_rules_apart(node: Node, on_tensors: bool) -> None:

@@ -14,8 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Array, Observer, Op, Shape, Tensor, current_mode
-from ..engine.mode import Mode
+from ..engine import Array, Observer, Op, Shape, Tensor, current_mode, observing
 from ..engine.tensor import wrap
 from ..engine.trees import map_leaves
 from ..ops.indexing import getitem, is_basic
@@ -44,7 +43,7 @@ class ManyRows(Observer):
     wants_tensors = True
 
     def __init__(self, count: int) -> None:
-        self.count = count
+        self.count, self.outer = count, current_mode().observer  # a recorder sees the ops on all the rows
         self.rows: dict[int, tuple[Rows, Any]] = {}  # by the first row's buffer, for as long as that lives
 
     def first_of(self, rows: Tensor) -> Tensor:
@@ -62,26 +61,31 @@ class ManyRows(Observer):
 
     def call(self, op: Op, args: tuple[Any, ...]) -> Any:
         operands = [self.rows_of(x) for x in args]
-        with Mode(current_mode().tracking, None):
-            if op.name in SHAPE_ONLY or Rows not in map(type, operands):
+        with observing(self.outer):
+            if Rows not in map(type, operands):
                 return op(*args)
+            if op.name in SHAPE_ONLY:
+                return op(*row(operands, 0))
             lift = elementwise if op.elementwise else LIFTS.get(op.name)
             result = lift and lift(op, self.count, *operands)
             return self.first_of(one_by_one(op, self.count, operands) if result is None else result)
 
-    def reveal(self, tensor: Tensor, route: str) -> None:
+    def reveal(self, tensor: Tensor, route: str) -> Any:
         assert self.rows_of(tensor) is tensor, f"A rule read its gradient's values, by {route}."
+        with observing(self.outer):
+            return tensor._reveal(route)
 
 
 def plain(x: Any) -> Any:
     return x._read() if isinstance(x, Tensor) else x
 
 
+def row(operands: list[Any], i: int) -> list[Any]:
+    return [getitem(x.all, i) if type(x) is Rows else x for x in operands]
+
+
 def one_by_one(function: Callable[..., Array], count: int, operands: list[Any]) -> Tensor:
-    results = [
-        function(*[getitem(x.all, i) if type(x) is Rows else x for x in operands]) for i in range(count)
-    ]
-    return stacked(*results, axis=0)
+    return stacked(*[function(*row(operands, i)) for i in range(count)], axis=0)
 
 
 def kept_apart(rule: Callable[..., Array], on_tensors: bool) -> Callable[..., Array]:
@@ -95,7 +99,7 @@ def kept_apart(rule: Callable[..., Array], on_tensors: bool) -> Callable[..., Ar
         observer = current_mode().observer
         if not isinstance(observer, ManyRows):
             return rule(g, *kept)
-        with Mode(current_mode().tracking, None):
+        with observing(observer.outer):
             if (rows := observer.rows_of(g)) is g:
                 return for_one_row(g, *kept)
             return observer.first_of(one_by_one(for_one_row, observer.count, [rows, *kept]))
