@@ -13,6 +13,7 @@ def test_each_row_comes_once_with_its_label(count, size, shuffle, drop_last):
     parts = list(data.batches(np.c_[y, -y], y, size=size, shuffle=shuffle, drop_last=drop_last))
     rest = [count % size] if count % size and not drop_last else []
     assert [len(labels) for _, labels in parts] == [size] * (count // size) + rest
+    assert len(data.batches(y, size=size, drop_last=drop_last)) == len(parts)
     assert all((X[:, 0] == labels).all() for X, labels in parts)
     seen = [label for _, labels in parts for label in labels]
     assert len(set(seen)) == len(seen) and (shuffle or seen == sorted(seen))
@@ -26,6 +27,33 @@ def test_each_pass_is_shuffled_afresh_and_the_seed_fixes_it():
     first, second = order(), order()
     tn.manual_seed(1)
     assert order() == first != second
+
+
+def test_one_loader_serves_every_epoch():
+    tn.manual_seed(1)
+    afresh = [np.concatenate(list(data.batches(range(50), size=8))).tolist() for _ in range(3)]
+    tn.manual_seed(1)
+    loader = data.batches(range(50), size=8)
+    assert [np.concatenate(list(loader)).tolist() for _ in range(3)] == afresh
+
+
+def test_a_loop_goes_on_from_next_and_begins_again_after_a_break():
+    loader = data.batches(range(4), size=1, shuffle=False)
+    assert [next(loader), next(loader), next(iter(loader)), next(loader)] == [0, 1, 2, 3]
+    assert next(loader, None) is None
+    assert [next(iter(loader)), next(iter(loader))] == [0, 0]
+
+
+def test_rows_go_by_position_and_not_by_label():
+    class Series:
+        """As pandas': [] goes by the labels, here in reverse, and .iloc by position."""
+
+        shape, iloc = (5,), np.arange(5)
+
+        def __getitem__(self, labels):
+            return self.iloc[4 - labels]
+
+    assert all((X == y).all() for X, y in data.batches(np.arange(5), Series(), size=2))
 
 
 def test_tensors_stay_differentiable():

@@ -36,6 +36,11 @@ def test_the_content_says_whether_it_is_gzipped(tmp_path, name, content):
     assert data.read_idx(tmp_path / name).tolist() == [[0, 1, 2], [3, 4, 5]]
 
 
+def test_a_gzip_file_may_have_several_parts(tmp_path):
+    (tmp_path / "f").write_bytes(gzip.compress(WHOLE[:14]) + gzip.compress(WHOLE[14:]))
+    assert data.read_idx(tmp_path / "f").tolist() == [[0, 1, 2], [3, 4, 5]]
+
+
 @pytest.mark.parametrize("content", [WHOLE, gzip.compress(WHOLE)], ids=["plain", "gzipped"])
 def test_a_file_cut_anywhere_is_refused(tmp_path, content):
     for length in range(len(content)):
@@ -53,6 +58,9 @@ def test_a_file_cut_anywhere_is_refused(tmp_path, content):
         (b"\0\0\x08\xff" + bytes(4 * 255), "not an IDX file"),
         (b"\0\0\x08\x04" + struct.pack(">4I", 0, *[2**32 - 1] * 3), "not an IDX file"),
         (WHOLE + b"\n", "too long"),
+        (gzip.compress(WHOLE) * 2, "too long"),
+        (gzip.compress(WHOLE[:-1])[:-4] + gzip.compress(WHOLE)[-4:], "damaged"),
+        (gzip.compress(WHOLE)[:-8] + bytes(4) + gzip.compress(WHOLE)[-4:], "damaged"),
         (gzip.compress(WHOLE)[:-8] + bytes(8), "damaged"),
     ],
 )

@@ -43,7 +43,12 @@ class ImageSet:
 
     @classmethod
     def read(cls, path: str | os.PathLike[str] | None = None) -> Self:
-        """The set in a folder or its subfolders; without a folder, MNIST, downloaded once."""
+        """The set in a folder or its subfolders; without a folder, MNIST, downloaded once.
+
+        >>> from tinygrad_nn.data.digits import BUNDLED
+        >>> data.ImageSet.read(BUNDLED).test_labels[:5]
+        array([7, 2, 1, 0, 4], dtype=uint8)
+        """
         folder = download_mnist() if path is None else Path(path).expanduser()
         found = find_idx_files(folder)
         missing = [name for name, paths in found.items() if not paths]
@@ -63,11 +68,21 @@ class ImageSet:
 
     @classmethod
     def bundled(cls) -> Self:
-        """The sample of MNIST that comes with the package."""
+        """The sample of MNIST that comes with the package.
+
+        >>> np.bincount(data.ImageSet.bundled().train_labels)
+        array([500, 500, 500, 500, 500, 500, 500, 500, 500, 500])
+        """
         return cls.read(BUNDLED)
 
     def sample(self) -> Self:
-        """The first 500 training images of each class, in order, and the first 5,000 test images."""
+        """The first 500 training images of each class, in order, and the first 5,000 test images.
+
+        >>> images, labels = np.zeros((6000, 8, 8), np.uint8), np.arange(6000, dtype=np.uint8) % 2
+        >>> small = data.ImageSet(images, labels, images, labels).sample()
+        >>> len(small.train_images), len(small.test_images)
+        (1000, 5000)
+        """
         labels = self.train_labels
         firsts = [np.flatnonzero(labels == label)[:SAMPLE_PER_CLASS] for label in np.unique(labels)]
         train, test = np.sort(np.concatenate(firsts)), slice(SAMPLE_TEST_IMAGES)
@@ -76,11 +91,21 @@ class ImageSet:
         )
 
     def rows(self) -> tuple[Split, Split]:
-        """`(X_train, y_train), (X_test, y_test)`, each image a float32 row in [0, 1]."""
+        """`(X_train, y_train), (X_test, y_test)`, each image a float32 row in [0, 1].
+
+        >>> (X, y), _ = data.ImageSet.bundled().rows()
+        >>> X.shape, float(X.max())
+        ((5000, 784), 1.0)
+        """
         return _as_rows(self.train_images, self.train_labels), _as_rows(self.test_images, self.test_labels)
 
     def checksum(self) -> int:
-        """A CRC of every pixel and label, which tells one set from another."""
+        """A CRC of every pixel and label, which tells one set from another.
+
+        >>> digits = data.ImageSet.bundled()
+        >>> digits.checksum() == digits.sample().checksum()  # it is its own sample
+        True
+        """
         crc = 0
         for array in (self.train_images, self.train_labels, self.test_images, self.test_labels):
             crc = zlib.crc32(array.data, crc)
@@ -113,21 +138,27 @@ def mnist_sample() -> tuple[Split, Split]:
     return ImageSet.bundled().rows()
 
 
-def find_files(folder: Path, pattern: str) -> list[Path]:
+def find_files(folder: Path, pattern: str, recursive: bool = True) -> list[Path]:
     """The files in a folder and its subfolders whose names match a regular expression, in any case."""
     if not folder.is_dir():
         fault = f"{folder} is a file" if folder.exists() else f"There is no folder {folder}"
         raise DataError(f"{fault}. Name the folder that holds the four IDX files.")
     # Unlike Path.rglob, glob follows linked folders and passes over hidden files, such as macOS's "._" ones.
-    paths = (folder / name for name in sorted(glob.glob("**", root_dir=folder, recursive=True)))
+    paths = (folder / name for name in sorted(glob.glob("**", root_dir=folder, recursive=recursive)))
     return [path for path in paths if re.fullmatch(pattern, path.name, re.IGNORECASE) and path.is_file()]
 
 
 def find_idx_files(folder: Path) -> dict[str, list[Path]]:
     """Every copy of each of the four files. A whole set in the folder itself goes before its subfolders."""
-    found = {name: find_files(folder, rf"(.*[-_])?{pattern}(\.gz)?") for name, pattern in NAMES.items()}
-    on_top = {name: [path for path in paths if path.parent == folder] for name, paths in found.items()}
-    return on_top if all(on_top.values()) else found
+    for recursive in False, True:
+        paths = find_files(folder, r".*ubyte(\.gz)?", recursive)
+        found = {
+            name: [path for path in paths if re.fullmatch(rf"(.*[-_])?{pattern}(\.gz)?", path.name.lower())]
+            for name, pattern in NAMES.items()
+        }
+        if all(found.values()):
+            break
+    return found
 
 
 def _read_copies(paths: list[Path]) -> np.ndarray:
