@@ -73,6 +73,14 @@ def test_permissions_and_links_are_as_for_any_file(path):
     assert (tn.load(path), path.stat().st_mode & 0o777) == ({"epoch": 2}, 0o640)
 
 
+@pytest.mark.skipif(os.name != "posix", reason="needs a named pipe")
+def test_a_pipe_is_not_replaced(path):
+    os.mkfifo(path)
+    with pytest.raises(OSError, match="a pipe or a device"):
+        tn.save({"epoch": 1}, path)
+    assert path.is_fifo()
+
+
 def test_a_file_cut_anywhere_is_called_that(path):
     tn.save(nn.Linear(2, 2).state_dict(), path)
     whole = path.read_bytes()
@@ -120,6 +128,8 @@ def test_metadata_that_cannot_be_followed(path, metadata, message):
         (lambda path: tn.save(path, {}), TypeError, "then a path"),
         (lambda path: tn.save({"run": {"model": nn.ReLU()}}, path), TypeError, "'run.model'.*state_dict"),
         (lambda path: tn.save({"names": np.array([None])}, path), TypeError, "'names'.*object"),
+        (lambda path: tn.save({"x": np.ma.masked_less([1, 2], 2)}, path), TypeError, "'x'.*mask"),
+        (lambda path: tn.save({"log": "." * 10**8}, path), ValueError, "into arrays"),
         (lambda path: tn.save({}, path / "model"), FileNotFoundError, "no folder"),
         (lambda path: tn.save({}, path.parent), IsADirectoryError, "folder"),
         (lambda path: tn.load(path), FileNotFoundError, "safetensors"),

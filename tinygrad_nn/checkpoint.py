@@ -22,6 +22,7 @@ from .ops.exits import on_host
 
 VERSION = 1
 VERSION_KEY, LAYOUT_KEY = "tinygrad_nn.format_version", "tinygrad_nn.layout"
+LONGEST_LAYOUT = 100_000_000  # bytes: safetensors' limit on a header
 PLAIN = (str, int, float, bool, type(None))
 
 
@@ -40,9 +41,15 @@ def save(state: Mapping[Any, Any], path: str | os.PathLike[str]) -> None:
         )
     arrays: dict[str, Array] = {}
     layout = json.dumps(pack(state, (), arrays))
+    if len(layout) > LONGEST_LAYOUT:
+        raise ValueError(
+            f"The numbers and text outside arrays take {len(layout):,} bytes, and a checkpoint has room for "
+            f"{LONGEST_LAYOUT:,}. Turn long lists into arrays, with np.array(values)."
+        )
     target = Path(path).expanduser().resolve()
-    if target.is_dir():
-        raise IsADirectoryError(f"{path} is a folder. Give the name of a file, such as model.safetensors.")
+    if target.exists() and not target.is_file():  # renaming would put a file in a pipe's or a device's place
+        error, kind = (IsADirectoryError, "a folder") if target.is_dir() else (OSError, "a pipe or a device")
+        raise error(f"{path} is {kind}. Give the name of a file, such as model.safetensors.")
     if not target.parent.is_dir():
         raise FileNotFoundError(f"Cannot save {path}: there is no folder {target.parent}. Make it first.")
     with tempfile.TemporaryDirectory(dir=target.parent, prefix=".saving-") as folder:
@@ -68,6 +75,8 @@ def pack(value: Any, keys: tuple[Any, ...], arrays: dict[str, Array]) -> Any:
     if isinstance(value, list | tuple):
         items = [pack(x, (*keys, i), arrays) for i, x in enumerate(value)]
         return items if isinstance(value, list) else {"tuple": items}
+    if hasattr(value, "mask") and isinstance(value, np.ma.MaskedArray):  # np.ma is slow to import
+        raise TypeError(f"{name!r} would lose its mask. Save its .filled() and its .mask as two arrays.")
     array = value.numpy() if isinstance(value, Tensor) else value
     if hasattr(array, "__array__") or is_array(array):
         array = np.asarray(on_host(array), order="C")  # safetensors writes the memory as it lies
