@@ -25,7 +25,8 @@ def assert_agree(results, tolerance=None):
             where = f"{name} and {first} disagree on result {position}"
             if (a.shape, a.dtype) != (b.shape, b.dtype):
                 raise AssertionError(f"{where}: {b.dtype}{b.shape} against {a.dtype}{a.shape}")
-            allowed = (tolerance or np.finfo(a.dtype).eps ** 0.5) * np.linalg.norm(a)
+            rounding = np.finfo(a.dtype).eps ** 0.5 if a.dtype.kind == "f" else 0
+            allowed = (tolerance or rounding) * np.linalg.norm(a)
             distance = np.linalg.norm(a - b)
             if not distance <= allowed:
                 raise AssertionError(f"{where}: they are {distance:.3g} apart, and may be {allowed:.3g}")

@@ -14,6 +14,12 @@ def test_contenders_that_disagree_are_refused(other):
         assert_agree({"ours": [np.array([1.0, 2.0])], "theirs": [other]})
 
 
+def test_whole_numbers_must_be_equal():
+    assert_agree({"ours": [np.array([10**9, 1])], "theirs": [np.array([10**9, 1])]})
+    with pytest.raises(AssertionError, match="disagree"):
+        assert_agree({"ours": [np.array([10**9, 1])], "theirs": [np.array([10**9, 2])]})
+
+
 def test_contenders_take_turns():
     turns = []
     race({name: lambda name=name: turns.append(name) for name in "ab"}, rounds=3, round_seconds=1e-5)
