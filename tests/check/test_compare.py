@@ -7,28 +7,11 @@ import numpy as np
 import pytest
 
 import tinygrad_nn as tn
+from tests.check.helpers import INPUTS, W, X, slope, squares, verdict
 from tinygrad_nn import check
 
 st = check.strategies
-rng = np.random.default_rng(0)
-W, X = rng.normal(size=(3, 2)), rng.normal(size=(5, 3))
-INPUTS = {"W": W, "X": X}
-
-
-def squares(W, X):
-    z = X @ W
-    return np.sum(z**2) / (2 * len(X))
-
-
-def slope(W, X):
-    return X.T @ X @ W / len(X)
-
-
-def verdict(cost, by_hand=None, inputs=INPUTS):
-    try:
-        return check.verify(cost, by_hand, inputs=inputs, max_examples=5)
-    except check.GradientError as error:
-        return error.report
+rng = np.random.default_rng(1)
 
 
 def relu_cost(W, b, v, X):

@@ -1,4 +1,4 @@
-"""One dict of inputs: the user's results on it, the recorded cost, and the engine's gradients."""
+"""One dict of inputs: the user's results on it, and the recordings of their code."""
 
 from __future__ import annotations
 
@@ -27,6 +27,8 @@ def could_be_weights(x: Array) -> bool:
 
 
 class Case:
+    """Runs the cost and the derivation, records the cost, and matches each gradient to a name."""
+
     def __init__(self, problem: Problem, inputs: Any) -> None:
         self.problem, self.order = problem, problem.arguments(inputs)
         self.wants_tensors = any(isinstance(x, Tensor) for _, x in entries(dict(inputs)))
@@ -49,23 +51,23 @@ class Case:
         self.run_cost()
         self.run_derivation()
         self.follow()
-        self.claims = self.find_claims()
-        if self.replay is not None and not self.is_faithful(self.replay):
+        if self.replay is not None and self.replay.recording.leaks and not self.is_faithful(self.replay):
             self.replay = None
-            self.claims = self.find_claims()
+        self.claims = self.find_claims()
 
     def copies(self, arguments: Inputs) -> Inputs:
         def copied(x: Any) -> Any:
             return Tensor(x) if self.wants_tensors and isinstance(x, np.ndarray) else fresh_copy(x)
 
-        return map_leaves(copied if self.wants_tensors else fresh_copy, arguments)
+        return map_leaves(copied, arguments)
 
     @property
     def cost_arguments(self) -> Inputs:
         return {name: self.inputs[name] for name in self.order}
 
-    def watched_call(self, function: Any, arguments: Inputs, copies: Inputs, is_hand: bool) -> Any:
-        """Calls it, and notes which inputs it changed."""
+    def watched_call(self, function: Any, arguments: Inputs, is_hand: bool) -> Any:
+        """Calls it on copies, and notes which inputs it changed."""
+        copies = self.copies(arguments)
         try:
             with self.problem.randomness:
                 result = function(**copies)
@@ -80,7 +82,7 @@ class Case:
 
     def run_cost(self) -> None:
         problem, arguments = self.problem, self.cost_arguments
-        result = self.watched_call(problem.cost, arguments, self.copies(arguments), is_hand=False)
+        result = self.watched_call(problem.cost, arguments, is_hand=False)
         self.value, self.returned = problem.value(result), split(result)[1]
         is_layer = problem.takes_upstream(
             self.inputs, self.order, self.value.size != 1, self.returned is not None
@@ -124,7 +126,7 @@ class Case:
         self.gradients, self.hand_arguments = self.returned, self.cost_arguments
         if problem.by_hand is not None:
             arguments = problem.hand_arguments(self.inputs, self.order, self.dout, self.returned)
-            result = self.watched_call(problem.by_hand, arguments, self.copies(arguments), is_hand=True)
+            result = self.watched_call(problem.by_hand, arguments, is_hand=True)
             self.gradients, self.hand_arguments = result, arguments
             if result is None:
                 raise CheckError(f"{problem.hand_name} returned nothing. Is a `return` missing?")
@@ -167,9 +169,11 @@ class Case:
                 return
 
     def is_faithful(self, replay: Replay) -> bool:
-        """If values left the graph, whether the recording still does what the function does elsewhere."""
-        if not replay.recording.leaks:
-            return True
+        """Values left the graph. Whether the recording still does what the function does elsewhere."""
+        try:
+            self.claims = self.find_claims()
+        except CheckError:  # a δ may be that of a variable that left
+            return False
         rng, moved, given = np.random.default_rng(0), self.cost_arguments, {}
         for path in self.parameters:
             x = at(moved, path)

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import re
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -18,6 +20,9 @@ from .problem import Problem
 from .report import Diagnosis, Report, Row, listed
 from .user_code import CheckError, Function, Randomness, line_of, place, quoted
 
+PER_EXAMPLE = "δ is that of one example's cost: m times ∂J/∂z."
+WHOLE_COST = "δ is that of the whole cost: ∂J/∂z itself."
+
 
 def compare(cost: Function, by_hand: Function | None = None, *, inputs: dict[str, Any]) -> Report:
     """Checks a derivation on one dict of inputs: by hand, by the engine and by finite differences.
@@ -32,10 +37,23 @@ def compare(cost: Function, by_hand: Function | None = None, *, inputs: dict[str
     >>> check.compare(cost, lambda w, x: {"w": x}, inputs=inputs).diagnosis.kind
     'missing-derivative'
     """
-    with Mode(True, None), np.errstate(all="ignore"), Randomness(cost, by_hand):
+    with checking(cost, by_hand):
         gradients = Gradients(Case(Problem(cost, by_hand), inputs))
         report = judged(gradients)
         return report if report.ok else diagnosed(gradients, report)
+
+
+def undiagnosed(cost: Function, by_hand: Function | None, inputs: dict[str, Any]) -> Report:
+    """As `compare`, for those who need only the verdict."""
+    with checking(cost, by_hand):
+        return judged(Gradients(Case(Problem(cost, by_hand), inputs)))
+
+
+@contextlib.contextmanager
+def checking(*functions: Function | None) -> Iterator[None]:
+    """Gradients are on and warnings off, and the random generators are put back afterwards."""
+    with Mode(True, None), np.errstate(all="ignore"), Randomness(*functions):
+        yield
 
 
 def diagnosed(gradients: Gradients, report: Report) -> Report:
@@ -70,10 +88,7 @@ def judged(gradients: Gradients) -> Report:
         row.ok &= claim.hand is None or claim.path not in case.changed
     report = Report(rows, case.inputs, delta_factor=gradients.factor)
     if any(claim.per_example for claim in gradients.claims):
-        whose = (
-            "one example's cost: m times ∂J/∂z" if gradients.factor > 1 else "the whole cost: ∂J/∂z itself"
-        )
-        report.notes.append(f"δ is that of {whose}.")
+        report.notes.append(PER_EXAMPLE if gradients.factor > 1 else WHOLE_COST)
     report.notes += gradients.notes + engine_notes(case, report)
     if case.replay is None and not any(claim.path for claim in case.claims):
         raise CheckError(f"{report.notes[-1]}\nReturn the gradient of an input too, which needs no engine.")
@@ -88,10 +103,10 @@ def judged(gradients: Gradients) -> Report:
 def first_leak(case: Case) -> tuple[str, Line | None]:
     """Why the engine cannot follow the cost, and where. Tracked Tensors raise as soon as one leaves."""
     reason, line = case.obstacle or ("", None)
-    weights = {case.recording.inputs.get(path) for path in case.parameters} if case.recording else set()
-    leaks = (
-        [at for value, at in case.recording.leaks if value in weights or value.step] if case.recording else []
-    )
+    leaks = []
+    if case.recording is not None:
+        weights = {case.recording.inputs.get(path) for path in case.parameters}
+        leaks = [at for value, at in case.recording.leaks if value in weights or value.step]
     if leaks:
         reason, line = "", leaks[0]
     elif "np.matrix" in reason:

@@ -38,7 +38,7 @@ def numeric_grad(f: Callable[[Any], Any], x: Any, eps: float | None = None, meth
     """The gradient of the scalar `f` at `x` by finite differences, in float64.
 
     `x` is a number, an array, or lists and dicts of arrays. `method` is "central", "forward" or "five-point".
-    Without `eps`, the step suits the method and grows with the size of the entry.
+    Without `eps`, the step suits the method and grows with the size of the entry. `f` may return `(J, grad)`.
 
     >>> check.numeric_grad(lambda x: x[0] ** 2 + 3 * x[0] * x[1], np.array([4.0, 10.0])).round(6)
     array([38., 12.])
@@ -57,7 +57,8 @@ def numeric_grad(f: Callable[[Any], Any], x: Any, eps: float | None = None, meth
         return Tensor(moved) if isinstance(leaf, Tensor) else moved
 
     def value() -> float:
-        result = plain(f(rebuild(x, map(like, leaves(x), arrays))))
+        result = f(rebuild(x, map(like, leaves(x), arrays)))
+        result = plain(result[0] if isinstance(result, tuple) else result)
         if result.size != 1:
             raise CheckError(f"{described(f)} must return a scalar, not shape {result.shape}. Sum it.")
         return result.item()

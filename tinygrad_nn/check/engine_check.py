@@ -25,11 +25,11 @@ from .user_code import CheckError, Function, Randomness, described, parameters_o
 Scalar = Callable[[list[Array]], Array]  # of the checked arrays
 
 
-def gradcheck(f: Function, *args: Any, order: int = 1) -> Report:
+def gradcheck(f: Function, *args: Any, order: int = 1, **settings: Any) -> Report:
     """Checks the engine's gradient of any function, module or custom op, in float64.
 
     Every float among the arguments is checked, and a module's parameters too. `order=2` also checks second
-    derivatives. Returns the Report, or raises `GradientError`.
+    derivatives. Other keywords go to `f`, unchecked. Returns the Report, or raises `GradientError`.
 
     >>> check.gradcheck(lambda x, w: np.tanh(x @ w), np.ones((2, 3)), np.eye(3), order=2).ok
     True
@@ -38,7 +38,7 @@ def gradcheck(f: Function, *args: Any, order: int = 1) -> Report:
     if not isinstance(order, int) or order < 1:
         raise ValueError(f"order must be 1, 2 or more, not {order!r}.")
     with Mode(True, None), np.errstate(all="ignore"):
-        subject = Subject(f, args)
+        subject = Subject(f, args, settings)
         scalar: Scalar = subject.weighted
         report = Report([], dict(zip(subject.names, subject.points, strict=True)))
         for level in range(1, order + 1):
@@ -70,8 +70,8 @@ def is_float(x: Any) -> bool:
 class Subject:
     """The function, as one number that depends on a flat list of float64 arrays."""
 
-    def __init__(self, f: Function, args: tuple[Any, ...]) -> None:
-        self.name = described(f)
+    def __init__(self, f: Function, args: tuple[Any, ...], settings: dict[str, Any]) -> None:
+        self.name, self.settings = described(f), settings
         is_module = hasattr(f, "named_parameters")
         names = parameters_of(getattr(f, "forward", f), or_none=True)[0]
         names += [f"argument {i + 1}" for i in range(len(names), len(args))]
@@ -106,7 +106,7 @@ class Subject:
             # The module is our own copy, so its parameter can stand for x, in x's place in the graph.
             parameter._array, parameter._node = (x._read(), x._node) if isinstance(x, Tensor) else (x, None)
             parameter._constant, parameter._settled = None, True
-        result = self.f(*(given if self.is_flat else rebuild(self.args, given)))
+        result = self.f(*(given if self.is_flat else rebuild(self.args, given)), **self.settings)
         if self.weights and type(result) in (np.ndarray, np.float64):  # as in most of the calls
             return np.vdot(result, self.weights[0])
         results = [to(y, "cpu") for y in leaves(result) if is_float(y)]
@@ -132,7 +132,9 @@ class Subject:
         except CheckError:
             raise
         except Exception as error:
-            raise CheckError(raised(self.name, error)) from error
+            is_packed = [type(arg) for arg in self.args] == [tuple]  # as PyTorch's gradcheck wants them
+            hint = "\nIf the tuple holds its arguments, pass them one by one." * is_packed
+            raise CheckError(raised(self.name, error) + hint) from error
         self.randomness.release_if_unused()
         return plain(total).item(), [np.asarray(found.get(x._node, np.zeros(x.shape))) for x in tracked]
 

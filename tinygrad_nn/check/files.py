@@ -19,8 +19,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..engine import manual_seed
+from ..ops.blocks import usable_cores
 from ..program import Line
+from ..program.names import label
 from .case import Case
+from .claims import numeric_paths
+from .comparison import checking
 from .problem import Problem
 from .report import GradientError, Report, listed
 from .user_code import CheckError, Function, place, raised
@@ -37,11 +41,9 @@ class Outcome(NamedTuple):
 def parse(target: str) -> tuple[Path, str | None]:
     """`FILE` or `FILE:NAME`."""
     file, _, name = target.rpartition(":")
-    return (
-        (Path(file), name)
-        if file and name.isidentifier() and not os.path.exists(target)
-        else (Path(target), None)
-    )
+    if file and name.isidentifier() and not os.path.exists(target):
+        return Path(file), name
+    return Path(target), None
 
 
 def load(path: Path) -> ModuleType:
@@ -84,7 +86,8 @@ def member(module: ModuleType, name: str) -> Any:
     file = os.path.basename(str(module.__file__))
     raise CheckError(
         f"{file} has no `{name}`. It defines {listed(functions or ['no function'])}. "
-        "A file needs cost, by_hand and inputs: `tinygrad-nn new FILE` writes one to start from."
+        "A file needs cost, inputs, and by_hand unless cost returns (J, grad). "
+        "`tinygrad-nn new FILE` writes one to start from."
     )
 
 
@@ -97,7 +100,7 @@ def verified(cost: Function, by_hand: Function | None, inputs: Any) -> Report:
 
 
 def case_of(cost: Function, by_hand: Function | None, inputs: Any) -> Case:
-    with np.errstate(all="ignore"), contextlib.redirect_stdout(io.StringIO()):
+    with checking(cost, by_hand), contextlib.redirect_stdout(io.StringIO()):
         return Case(Problem(cost, by_hand), inputs)
 
 
@@ -132,13 +135,30 @@ def check_against(target: str, reference: Path) -> Outcome:
         ours, theirs = (case_of(function, None, report.inputs).centre for function in (cost, by_hand))
         if not math.isclose(ours, theirs, rel_tol=1e-6):
             return Outcome(WRONG, f"The gradient is right, but the cost is {theirs:.6g} and not {ours:.6g}.")
-    given = [row.name for row in report.rows]
     required = vars(teacher).get("required") or claimed(cost, model_answer, report.inputs)
-    if missing := [
-        name for name in required if not any(g == name or g.startswith(f"{name}[") for g in given)
-    ]:
+    if missing := left_out(required, report):
         return Outcome(WRONG, f"No gradient is given for {listed(missing)}.")
     return Outcome(RIGHT, "")
+
+
+def left_out(required: list[str], report: Report) -> list[str]:
+    """The name of a list or a dict among the inputs stands for all its entries."""
+    given, paths = [row.name for row in report.rows], numeric_paths(report.inputs)
+    missing = []
+    for name in required:
+        if entries := [path for path in paths if path[0] == name]:
+            missing += [label(p) for p in entries if label(p) not in given and label(p, False) not in given]
+        elif not any(other == name or other.startswith(f"{name}[") for other in given):
+            missing.append(name)
+    return missing
+
+
+def outcome_for(target: str, reference: Path) -> Outcome:
+    try:
+        return check_against(target, reference)
+    except BaseException as error:
+        text = str(error) if isinstance(error, CheckError) else raised("It", error)
+        return Outcome(UNCHECKED, text.splitlines()[0])
 
 
 def in_own_process(target: str, reference: Path, pipe: Any) -> None:
@@ -148,13 +168,7 @@ def in_own_process(target: str, reference: Path, pipe: Any) -> None:
     silence = os.open(os.devnull, os.O_RDWR)
     for stream in (0, 1, 2):
         os.dup2(silence, stream)
-    try:
-        outcome = check_against(target, reference)
-    except CheckError as error:
-        outcome = Outcome(UNCHECKED, str(error).splitlines()[0])
-    except BaseException as error:
-        outcome = Outcome(UNCHECKED, raised("It", error).splitlines()[0])
-    pipe.send(outcome)
+    pipe.send(outcome_for(target, reference))
 
 
 def grade(targets: list[str], reference: Path, seconds: float) -> Iterator[Outcome]:
@@ -164,7 +178,7 @@ def grade(targets: list[str], reference: Path, seconds: float) -> Iterator[Outco
     if can_preload:
         context.set_forkserver_preload([__name__, "tinygrad_nn.check.strategies", "tinygrad_nn.formulas"])
 
-    def outcome_of(target: str) -> Outcome:
+    def supervised(target: str) -> Outcome:
         ours, theirs = context.Pipe(duplex=False)
         process = context.Process(target=in_own_process, args=(target, reference, theirs))
         process.start()
@@ -183,6 +197,5 @@ def grade(targets: list[str], reference: Path, seconds: float) -> Iterator[Outco
             process.join()
             ours.close()
 
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    with ThreadPoolExecutor(cores) as pool:
-        yield from pool.map(outcome_of, targets)
+    with ThreadPoolExecutor(usable_cores()) as pool:
+        yield from pool.map(supervised, targets)

@@ -49,6 +49,8 @@ def divisors(replay: Replay) -> set[int]:
 
 
 class Gradients:
+    """`factor` is what the user's δ are divided by, and `factors` what else it might be."""
+
     def __init__(self, case: Case) -> None:
         self.case, self.factor, self.factors = case, 1, [1]
         self.notes: list[str] = []
@@ -72,9 +74,9 @@ class Gradients:
             self.excuse_guards(case.replay)
 
     def line_up(self, replay: Replay) -> None:
-        factors = (
-            [1, *self.example_counts(replay)] if any(claim.path is None for claim in self.claims) else [1]
-        )
+        factors = [1]
+        if any(claim.path is None for claim in self.claims):
+            factors += self.example_counts(replay)
         for claim in self.claims:
             self.choose(claim, factors)
             if claim.path is None:
@@ -82,10 +84,8 @@ class Gradients:
                 sources = [value for value in replay.before(claim.values[0]) if value.step is None]
                 claim.per_example = len(sources) > 1 or sources[0] not in self.parameters(replay)
 
-        def nearness(claim: Claim) -> tuple[int, bool]:
-            return min(
-                (replay.distances.get(v, 1 << 30) for v in claim.values), default=0
-            ), claim.path is not None
+        def nearness(claim: Claim) -> tuple[float, bool]:
+            return replay.distance(claim.values), claim.path is not None
 
         self.claims = sorted(self.claims, key=nearness)
         deltas = [claim for claim in self.claims if claim.per_example]
@@ -101,9 +101,8 @@ class Gradients:
             self.factors = factors
 
     def parameters(self, replay: Replay) -> set[Value]:
-        return {
-            replay.recording.inputs[path] for path in self.case.parameters if path in replay.recording.inputs
-        }
+        inputs = replay.recording.inputs
+        return {inputs[path] for path in self.case.parameters if path in inputs}
 
     def example_counts(self, replay: Replay) -> list[int]:
         """What m may be: a size of the data by which the cost divides, and if possible no layer's width."""
@@ -128,10 +127,8 @@ class Gradients:
             claim.values, claim.columns = option
             hand, true = claim.arranged(claim.hand), claim.gather(self.found)
             is_wrong = all(distance(hand, true * factor) > 1e-4 for factor in factors)
-            is_turned = (
-                len(claim.values) > 1
-                and claim.hand.shape[:: -1 if claim.columns else 1][:1] != true.shape[:1]
-            )
+            turns = claim.hand.shape[-1:] if claim.columns else claim.hand.shape[:1]
+            is_turned = len(claim.values) > 1 and turns != true.shape[:1]
             return is_wrong, hand.shape != true.shape, is_turned
 
         if options:

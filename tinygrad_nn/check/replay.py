@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
@@ -24,6 +25,10 @@ def number(x: Any) -> float | None:
     x = x.example if isinstance(x, Value) else x
     is_number = isinstance(x, int | float | np.number) or (isinstance(x, np.ndarray) and x.size == 1)
     return float(np.asarray(x).item()) if is_number else None
+
+
+def fails_at_zero(step: Step, value: Value) -> bool:
+    return step.op.name == "log" or (step.op.name == "divide" and step.args[1] is value)
 
 
 class Replay:
@@ -97,14 +102,8 @@ class Replay:
         """Leaves out each tiny constant that only keeps a logarithm or a division away from zero."""
         changes = {}
         for step in self.steps:
-            if (
-                step.op.name == "add"
-                and self.users[step.out]
-                and all(
-                    user.op.name == "log" or (user.op.name == "divide" and user.args[1] is step.out)
-                    for user in self.users[step.out]
-                )
-            ):
+            users = self.users[step.out]
+            if step.op.name == "add" and users and all(fails_at_zero(user, step.out) for user in users):
                 for i, arg in enumerate(step.args):
                     if 0 < (number(arg) or 0) <= LARGEST_GUARD and getattr(arg, "step", None) is None:
                         changes[step] = functools.partial(lambda i, *args: args[1 - i], i)
@@ -119,6 +118,10 @@ class Replay:
             for operand in step.operands:
                 distances[operand] = max(distances.get(operand, 0), distances.get(step.out, 0) + length)
         return distances
+
+    def distance(self, values: Iterable[Value]) -> float:
+        """Of the nearest. One that the outputs do not depend on is infinitely far."""
+        return min((self.distances.get(value, math.inf) for value in values), default=0)
 
     def line(self, step: Step | None, outermost: bool = False) -> Line | None:
         """The user's line that made the step, or else the call that led there."""

@@ -40,9 +40,19 @@ class Row:
 
     @property
     def error(self) -> float:
+        """The derivation's relative error, or the engine's if no derivation was given.
+
+        >>> check.Row("w", (3,), hand_error=0.5, engine_error=1e-9).error
+        0.5
+        """
         return (self.engine_error if self.hand_error is None else self.hand_error) or 0.0
 
     def cells(self) -> tuple[str, ...]:
+        """Its line of the table.
+
+        >>> check.Row("W", (2, 3), ok=False, hand=3.0, engine=2.0, numeric=2.0, hand_error=0.5).cells()
+        ('W', '2×3', '3', '2', '2', '5e-01', 'WRONG')
+        """
         numbers = ["–" if x is None else f"{x:.6g}" for x in (self.hand, self.engine, self.numeric)]
         verdict = "WRONG" if not self.ok else "ok" if self.checked else "not checked"
         verdict += f", {self.skipped} skipped" * bool(self.skipped)
@@ -85,25 +95,49 @@ class Report:
 
     @property
     def ok(self) -> bool:
+        """Whether every gradient agrees.
+
+        >>> check.compare(lambda w: w**2, lambda w: 2 * w, inputs={"w": 3.0}).ok
+        True
+        """
         return not self.wrong
 
     @property
     def wrong(self) -> list[str]:
+        """The names whose gradients disagree, nearest the cost first.
+
+        >>> check.compare(lambda a, b: a * b, lambda a, b: (b, b), inputs={"a": 2.0, "b": 3.0}).wrong
+        ['b']
+        """
         return [row.name for row in self.rows if not row.ok]
 
     @property
     def skipped(self) -> int:
+        """How many entries were left out because they sit on a kink.
+
+        >>> check.gradcheck(np.abs, np.array([-1.0, 0.0, 2.0])).skipped
+        1
+        """
         return sum(row.skipped for row in self.rows)
 
     @property
     def error(self) -> float:
-        """The worst relative error."""
+        """The worst relative error of any row.
+
+        >>> check.compare(lambda w: w**2, lambda w: 3 * w, inputs={"w": 2.0}).error
+        0.5
+        """
         return max((row.error for row in self.rows), default=0.0)
 
     def __bool__(self) -> bool:
         return self.ok
 
     def verdict(self) -> str:
+        """The words above the table: the diagnosis, or what agreed.
+
+        >>> check.gradcheck(np.tanh, 0.5).verdict()
+        'Right: the engine and finite differences agree.'
+        """
         if not self.ok:
             text = self.diagnosis.text if self.diagnosis else f"Wrong: {listed(self.wrong)}."
             return text + (f"\nSmallest failing case: {self.sizes}" if self.sizes else "")

@@ -5,19 +5,17 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-import numpy as np
-
-from ..engine import Mode
 from .case import Case
-from .comparison import diagnosed, judged
+from .comparison import checking, diagnosed, judged
 from .gradients import Gradients
 from .problem import Problem
 from .redrawing import redrawn
 from .report import Diagnosis, GradientError, Report
 from .search import cases, shrink, sizes_of, total_size
-from .user_code import CheckError, Function, HandError, Randomness
+from .user_code import CheckError, Function, HandError
 
-LARGE = 10_000  # entries in an example dict, past which it is redrawn only twice
+# An example dict is redrawn only twice if it has more entries, or its cost takes more steps, than this.
+LARGE, LONG = 10_000, 2_000
 
 
 def verify(
@@ -36,7 +34,7 @@ def verify(
     __tracebackhide__ = True  # pytest then shows the report, and not this function
     if max_examples < 1:
         raise ValueError(f"max_examples must be at least 1, not {max_examples}.")
-    with Mode(True, None), np.errstate(all="ignore"), Randomness(cost, by_hand):
+    with checking(cost, by_hand):
         report = Verification(Problem(cost, by_hand), inputs, max_examples, seed).run()
     if not report.ok:
         raise GradientError(report)
@@ -59,7 +57,8 @@ class Verification:
             return
         first = Case(self.problem, self.inputs)
         yield first
-        count = self.count if total_size(self.inputs) <= LARGE else min(self.count, 3)
+        is_long = first.replay is not None and len(first.replay.steps) > LONG
+        count = min(self.count, 3) if is_long or total_size(self.inputs) > LARGE else self.count
         yield from (redrawn(first, self.seed * self.count + i) for i in range(1, count))
 
     def run(self) -> Report:
@@ -109,17 +108,15 @@ class Verification:
 
     def concluded(self, passed: list[Report]) -> Report:
         # A cost that is NaN on a few draws has a domain. One that fails on most has a fault.
-        if self.refusals and (
-            not passed or (self.is_drawn and len(self.refusals) > 3 * len(passed) and not self.crash())
-        ):
+        fails_on_most = self.is_drawn and len(self.refusals) > 3 * len(passed) and not self.crash()
+        if self.refusals and (not passed or fails_on_most):
             raise self.refusals[0][0]
         if not passed:
             raise CheckError(f"{self.problem.cost_name} is not smooth at any of these inputs. Give others.")
         report = passed[0]
         report.examples = len(passed)
-        worst = {
-            row.name: row for row in sorted((r for p in passed for r in p.rows), key=lambda row: row.error)
-        }
+        rows = [row for other in passed for row in other.rows]
+        worst = {row.name: row for row in sorted(rows, key=lambda row: row.error)}
         for row in report.rows:
             row.hand_error, row.engine_error = worst[row.name].hand_error, worst[row.name].engine_error
         others = [note for other in passed for note in other.notes if note.startswith("The ")]

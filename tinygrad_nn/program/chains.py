@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
@@ -58,18 +59,28 @@ class Chain:
         assert leaf._node is not None
         return found.get(leaf._node, np.zeros(leaf.shape))
 
-    def is_affine(self) -> bool:
-        slopes = np.diff(self.at(PROBES)) / np.diff(PROBES)
-        return bool(np.allclose(slopes, slopes[0]))
+    @functools.cached_property
+    def probed(self) -> tuple[float, ...]:
+        return tuple(self.at(PROBES).tolist())
 
     def recognise(self) -> None:
-        y = self.at(PROBES)
-        for name, function in ACTIVATIONS.items():
-            if np.abs(y - function(PROBES, y)).max() < (1e-3 if name == "GELU" else 1e-6):
-                self.name = name
-                return
-        if self.steps[-1].op.name == "divide" and np.allclose(y, sigmoid(-PROBES)):
-            self.name, self.sign = "sigmoid", -1
+        self.name, self.sign = activation_with(self.probed, self.steps[-1].op.name == "divide")
+
+
+@functools.lru_cache(maxsize=256)  # a loop makes the same chains at every turn
+def activation_with(probed: tuple[float, ...], is_a_quotient: bool) -> tuple[str | None, int]:
+    """The name and the sign of the activation that has these values at the probes."""
+    y = np.array(probed)
+    for name, function in ACTIVATIONS.items():
+        if np.abs(y - function(PROBES, y)).max() < (1e-3 if name == "GELU" else 1e-6):
+            return name, 1
+    return ("sigmoid", -1) if is_a_quotient and np.allclose(y, sigmoid(-PROBES)) else (None, 1)
+
+
+@functools.lru_cache(maxsize=256)
+def is_straight(probed: tuple[float, ...]) -> bool:
+    slopes = np.diff(probed) / np.diff(PROBES)
+    return bool(np.allclose(slopes, slopes[0]))
 
 
 def depending_on(program: Program, sources: Iterable[Value]) -> set[Value]:
@@ -135,7 +146,7 @@ def chains(program: Program, varying: set[Value]) -> list[Chain]:
             chain for chain in found if not any(s.out.name or s.out in known for s in chain.steps[:-1])
         ]
         best = ([chain for chain in found if chain.name] or whole)[-1]
-        if used.isdisjoint(best.steps) and best.input.dtype.kind == "f" and not best.is_affine():
+        if used.isdisjoint(best.steps) and best.input.dtype.kind == "f" and not is_straight(best.probed):
             chosen.append(best)
             used.update(best.steps)
     return chosen[::-1]

@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import functools
 import itertools
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import dataclass
-from types import CodeType, FrameType
+from types import FrameType
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..engine import Op, Tensor, observing
+from ..engine import Array, Op, Tensor, observing
 from ..engine.trees import map_leaves
 from .record import Recorder, user_frames
 from .standins import standing_in
@@ -38,10 +37,8 @@ def entries(tree: Any, path: Path = (), depth: int = 6) -> Iterator[tuple[Path, 
             yield from entries(part, (*path, key), depth - 1)
 
 
-@functools.lru_cache(maxsize=256)
-def positions(code: CodeType) -> list[Any]:
-    """Each instruction's place in the source. Its offset is no guide: that moves as Python specialises it."""
-    return list(code.co_positions())
+def line_at(frame: FrameType) -> Line:
+    return Line(frame.f_code.co_filename, frame.f_lineno)
 
 
 class Variable(NamedTuple):
@@ -71,7 +68,10 @@ class NamingRecorder(Recorder):
         super().__init__()
         self.outside = set(user_frames())
         self.depths: dict[FrameType, int] = {}
-        self.held: dict[tuple[int, CodeType, Path], dict[Value, None]] = {}
+        # Code goes by its id, which the held frames keep unique: hashing it reads all its instructions.
+        self.held: dict[tuple[int, int, Path], dict[Value, None]] = {}
+        self.positions: dict[int, list[Any]] = {}
+        self.noted: dict[tuple[FrameType, str], Array] = {}
         self.sites: dict[Step, Hashable] = {}
         self.stacks: dict[Step, tuple[Line, ...]] = {}
         self.leaks: list[tuple[Value, Line | None]] = []
@@ -82,7 +82,7 @@ class NamingRecorder(Recorder):
 
     def note(self, frame: FrameType, path: Path, x: Any) -> None:
         if isinstance(x, Tensor) and id(x._array) in self.values:
-            key = self.depths[frame], frame.f_code, path
+            key = self.depths[frame], id(frame.f_code), path
             self.held.setdefault(key, {})[self.values[id(x._array)][1]] = None
 
     def call(self, op: Op, args: tuple[Any, ...]) -> Any:
@@ -92,16 +92,21 @@ class NamingRecorder(Recorder):
         for depth, frame in enumerate(reversed(frames)):
             self.depths[frame] = depth
             for name, x in frame.f_locals.items():
-                if isinstance(x, Tensor):
+                if isinstance(x, Tensor) and self.noted.get((frame, name)) is not x._array:
                     self.note(frame, (name,), x)
+                    self.noted[frame, name] = x._array if id(x._array) in self.values else None
         result = super().call(op, args)
         step = self.program.steps[-1]
-        self.sites[step] = (
-            op,
-            *[(frame.f_code, positions(frame.f_code)[frame.f_lasti // 2]) for frame in frames],
-        )
-        self.stacks[step] = tuple(Line(frame.f_code.co_filename, frame.f_lineno) for frame in frames)
+        self.sites[step] = (op, *map(self.position, frames))
+        self.stacks[step] = tuple(map(line_at, frames))
         return result
+
+    def position(self, frame: FrameType) -> Hashable:
+        """The running instruction's place in the source. Its offset moves as Python specialises the code."""
+        code = id(frame.f_code)
+        if code not in self.positions:
+            self.positions[code] = list(frame.f_code.co_positions())
+        return code, self.positions[code][frame.f_lasti // 2]
 
     def reveal(self, tensor: Tensor, route: str) -> Any:
         if route == "item" and tensor.size == 1 and tensor.dtype.kind == "f":
@@ -109,7 +114,7 @@ class NamingRecorder(Recorder):
         if route in HARMLESS_ROUTES:
             self.decisions.append(self.value_of(tensor))
         elif frames := self.running():
-            self.leaks.append((self.value_of(tensor), Line(frames[0].f_code.co_filename, frames[0].f_lineno)))
+            self.leaks.append((self.value_of(tensor), line_at(frames[0])))
         return None
 
     def variables(self) -> list[Variable]:

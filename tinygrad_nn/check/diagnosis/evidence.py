@@ -61,10 +61,9 @@ class Mistake:
     line: Line | None = None  # in the cost
 
 
-def nearness(replay: Replay, block: Block) -> tuple[int, int]:
+def nearness(replay: Replay, block: Block) -> tuple[float, bool]:
     """Of two blocks equally near the cost, that with fewer uses tells more plainly what went wrong."""
-    distance = min(replay.distances.get(value, 1 << 30) for value in block.values)
-    return distance, len(replay.users.get(block.values[0], ())) > 2
+    return replay.distance(block.values), len(replay.users.get(block.values[0], ())) > 2
 
 
 def together(mistakes: list[Mistake]) -> Change:

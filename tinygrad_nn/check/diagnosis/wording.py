@@ -60,6 +60,8 @@ def at_line(line: Line | None) -> str:
 
 def right_formula(evidence: Evidence, name: str, line: Line | None) -> str:
     """The engine's own formula for the step that is wrong."""
+    if evidence.graph is None or len(evidence.graph.replay.steps) > LONGEST_PROGRAM:
+        return ""
     from ...formulas import formula_for  # it loads SymPy
 
     case, cost = evidence.case, evidence.case.problem.cost
@@ -70,8 +72,6 @@ def right_formula(evidence: Evidence, name: str, line: Line | None) -> str:
         value = split(cost(**inputs))[0]
         return value if dout is None else np.sum(value * dout)
 
-    if evidence.graph is None or len(evidence.graph.replay.steps) > LONGEST_PROGRAM:
-        return ""
     formula = None
     with case.problem.randomness, contextlib.suppress(Exception):  # the diagnosis stands without it
         formula = formula_for(scalar_cost, inputs | ({} if case.dout is None else {"dout": case.dout}), name)
