@@ -3,6 +3,7 @@
 import argparse
 import contextlib
 import math
+import os
 
 import dask.array as da
 import numpy as np
@@ -48,6 +49,7 @@ def main():
     parser.add_argument("--rounds", type=int, default=7)
     parser.add_argument("--dask-array", action="store_true", help="let the workers make their own rows")
     args = parser.parse_args()
+    os.environ["OMP_NUM_THREADS"] = "1"  # as on a worker: or this process's elementwise work has every core
     workload = WORKLOADS["mnist-ae"](rows=args.rows)
     params, (X,) = workload.params, workload.data
     if args.dask_array:
@@ -72,7 +74,7 @@ def main():
         traffic = {name: min(traffic_of(step) for _ in range(3)) for name, step in tiny.items()}
 
     alone = times.pop("one process")
-    print(f"In one process, with one BLAS thread: {format_seconds(alone)}\n")
+    print(f"In one process, with one thread: {format_seconds(alone)}\n")
     print_table(
         f"Value plus gradient on {args.rows:,} rows", {"step": times, "its messages alone": overheads}
     )

@@ -235,6 +235,12 @@ def test_a_workers_exception_comes_with_the_users_line(shards):
     with pytest.raises(ValueError, match=r"\(4,\)") as caught:
         shards.sum(broken, tn.Tensor(np.ones(4), requires_grad=True))
     assert "# the shapes do not fit" in "".join(traceback.format_exception(caught.value))
+    assert [note.split(",")[0] for note in caught.value.__notes__] == ["In matmul"]
+
+
+def test_rows_are_aligned_wherever_they_lay_in_a_message(client):
+    shards = tn.distributed.scatter(client, np.ones((20_000, 3)), np.ones(20_000, np.uint8), parts=4)
+    assert all(client.gather(client.map(lambda part: part.arrays[0].flags.aligned, shards.parts)))
 
 
 def test_what_would_give_a_wrong_result_is_refused(shards):

@@ -15,6 +15,19 @@ from .job import Form, Job, forms_of, join
 Layout = tuple[Any, list[Form]]  # how the function's results nest, and their shapes and dtypes
 
 
+class Rows:
+    """An array that is aligned as soon as it is unpickled, so that the message that brought it can go.
+
+    It may lie at any byte of that, and NumPy would then copy it for each matrix product.
+    """
+
+    def __init__(self, array: Array) -> None:
+        self.array = np.require(array, requirements=["ALIGNED", "ENSUREARRAY"])
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Rows, (self.array,)
+
+
 class Part:
     """Some rows of each array, and the graph of the latest sum over them.
 
@@ -22,7 +35,8 @@ class Part:
     """
 
     def __init__(self, number: int, *arrays: Array) -> None:
-        self.number, self.arrays = number, tuple(np.asarray(array) for array in arrays)
+        self.number = number
+        self.arrays = tuple(x.array if isinstance(x, Rows) else Rows(x).array for x in arrays)
         self.latest: dict[str, tuple[Array, Trace]] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -16,7 +16,7 @@ from ..engine.tensor import wrap
 from ..engine.trees import rebuild
 from .cluster import gather, require_running, wait_for, workers_of
 from .job import Job, join, pack, split
-from .part import Layout, Part
+from .part import Layout, Part, Rows
 
 # Dask warns of a large message, which here is the rows on their one trip, or the parameters.
 LARGE_MESSAGES = {"distributed.admin.large-graph-warning-threshold": "1 PB"}
@@ -46,7 +46,7 @@ def scatter(client: Client, *arrays: Array, parts: int | Sequence[int] | None = 
     bounds = itertools.pairwise(itertools.accumulate(sizes, initial=0))
     futures = []
     for number, (home, (start, stop)) in enumerate(zip(itertools.cycle(homes), bounds)):
-        pieces = [x[start:stop] if dask.is_dask_collection(x) else x[start:stop].copy() for x in arrays]
+        pieces = [x[start:stop] if dask.is_dask_collection(x) else Rows(x[start:stop].copy()) for x in arrays]
         part = dask.delayed(Part, pure=False)(number, *pieces)
         with dask.config.set(LARGE_MESSAGES):
             futures.append(client.compute(part, workers=[home], allow_other_workers=True))
@@ -82,7 +82,13 @@ def part_sizes(rows: int, parts: int | Sequence[int]) -> list[int]:
 
 
 class Shards:
-    """Rows that live on a cluster's workers, while this object or a graph needs them. `scatter` makes it."""
+    """Rows that live on a cluster's workers, while this object or a graph needs them. `scatter` makes it.
+
+    >>> with tn.distributed.local_cluster(workers=1) as client:
+    ...     shards = tn.distributed.scatter(client, np.ones((5, 2)), parts=[1, 4])
+    >>> shards.rows, shards.sizes
+    (5, [1, 4])
+    """
 
     def __init__(self, client: Client, parts: list[Future], sizes: list[int]) -> None:
         self.client, self.parts, self.sizes, self.rows = client, parts, sizes, sum(sizes)
@@ -109,7 +115,7 @@ class Shards:
             raise RunsPlain("it calls shards.sum, whose work is done on other machines")
         job, tracked = pack(f, params)
         request = Request(self, job)
-        total = sum_over_parts(join(tracked) if tracked else wrap(np.zeros(0)), request)
+        total = summed(join(tracked) if tracked else wrap(np.zeros(0)), request)
         nesting, forms = request.layouts[0]
         return rebuild(nesting, split(total, forms))
 
@@ -149,10 +155,20 @@ class Visit:
         return part.run(self.job, self.vector)
 
 
+def summed(x: Array, request: Request) -> Array:
+    """`sum_over_parts`, without the engine's note on an error: users never see that op or its vector."""
+    try:
+        return sum_over_parts(x, request)
+    except (ValueError, TypeError) as error:
+        notes = getattr(error, "__notes__", [])
+        notes[:] = [note for note in notes if sum_over_parts.__name__ not in note]
+        raise
+
+
 def pull_through_parts(g: Array, out: Array, x: Array, request: Request) -> Array:
     """The gradient of a sum is the sum of the parts' gradients: the same op again."""
     pullback = Request(request.shards, request.job.pulled_back(x.size))
-    both = sum_over_parts(join([x, g]), pullback)
+    both = summed(join([x, g]), pullback)
     before, again = (y._read() if isinstance(y, Tensor) else y for y in (out, both[x.size :]))
     if not np.allclose(before, again, rtol=1e-4, atol=1e-6 * np.abs(before).max(initial=0), equal_nan=True):
         raise RuntimeError(
