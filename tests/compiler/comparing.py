@@ -28,6 +28,12 @@ def assert_same(compiled, plain, slack=1):
             np.testing.assert_array_equal(ours, theirs)
 
 
+def places_of_arrays(op, args):
+    """Any array may change from call to call, except an index, since a mask decides the shape."""
+    indices = op.bind(tuple(range(len(args))))["index"] if op.variadic == "index" else ()
+    return [i for i, x in enumerate(args) if isinstance(x, np.ndarray | np.generic) and i not in indices]
+
+
 def seeded(function, args):
     with np.errstate(all="ignore"):
         tn.manual_seed(0)

@@ -170,3 +170,13 @@ def test_a_users_op_is_fused_if_it_runs_on_tensors_and_else_runs_through_numpy(n
     listing = str(compiled.program(x))
     assert "softplus(" not in listing and "log1p(" in listing
     assert listing.count("through NumPy") == 1
+
+
+def test_without_the_extra_a_rule_gets_what_the_forward_pass_kept(numpy_only):
+    def cost(z, y):
+        return F.cross_entropy(F.layer_norm(z, (3,)), y)
+
+    z, y = np.random.default_rng(0).normal(size=(4, 3)), np.array([0, 2, -100, 1])
+    listing = str(assert_compiles_right(tn.grad(cost), [z, y], [2 * z, y[::-1]]).program(z, y))
+    assert listing.count("by_product(") == 3 and "softmax(" not in listing
+    assert_compiles_right(tn.grad(lambda z, y: np.sum(tn.grad(cost)(z, y) ** 2)), [z, y], [2 * z, y[::-1]])

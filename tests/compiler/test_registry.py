@@ -8,7 +8,7 @@ from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 import tinygrad_nn as tn
-from tests.compiler.comparing import assert_compiles_right
+from tests.compiler.comparing import assert_compiles_right, places_of_arrays
 from tinygrad_nn.engine import REGISTRY
 from tinygrad_nn.ops.samples import sample_arguments
 
@@ -28,7 +28,7 @@ def test_value_and_gradient(op):
     def check(seed, dtype):
         args = [np.asarray(x, dtype) if is_float(x) else x for x in sample_arguments(op, seed)]
         places = {name: np.atleast_1d(at).tolist() for name, at in op.bind(tuple(range(len(args)))).items()}
-        given = [i for name in op.rules for i in places[name] if hasattr(args[i], "dtype")]
+        given = places_of_arrays(op, args)
         tracked = [i for name, rule in op.rules.items() for i in places[name] if rule and is_float(args[i])]
 
         def value_and_gradient(*arrays):

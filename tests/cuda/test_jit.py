@@ -9,7 +9,7 @@ import pytest
 import tinygrad_nn as tn
 from benchmarks.libraries import LIBRARIES
 from benchmarks.workloads import WORKLOADS
-from tests.compiler.comparing import assert_same
+from tests.compiler.comparing import assert_same, places_of_arrays
 from tests.compiler.conftest import never_plain  # noqa: F401 (a fixture)
 from tests.compiler.test_programs import LINKS
 from tests.cuda import emulator, stand_in
@@ -71,9 +71,7 @@ def test_ops_and_their_gradients(names, seed):
     dtype = (np.float64, np.float32)[seed % 2]
 
     def arguments(call):
-        places = call.op.bind(tuple(range(len(call.args))))
-        inputs = [i for name in call.op.rules for i in np.atleast_1d(places[name]).tolist()]
-        arrays = {i: call.args[i] for i in inputs if isinstance(call.args[i], np.ndarray)}
+        arrays = {i: np.asarray(call.args[i]) for i in places_of_arrays(call.op, call.args)}
         return {i: on_gpu(x.astype(dtype) if x.dtype.kind == "f" else x) for i, x in arrays.items()}
 
     def values_and_gradients(given):

@@ -21,6 +21,7 @@ def is_library(file: str) -> bool:
     return file.startswith((PACKAGE, "<op")) and not file.startswith(LESSONS)
 
 
+@functools.cache
 def is_users(file: str) -> bool:
     """Any code but ours, Python's and the array libraries': a user's own package may be installed too."""
     standard = file.startswith((STANDARD_LIBRARY, "<frozen")) and "-packages" not in file

@@ -191,12 +191,8 @@ def same_items(now: Any, then: list[Any]) -> bool:
 
 
 def bytes_of(array: Any) -> memoryview:
-    return (
-        np.ascontiguousarray(array if isinstance(array, np.ndarray) else array.get())
-        .reshape(-1)
-        .view("u1")
-        .data
-    )
+    on_host = array if isinstance(array, np.ndarray) else array.get()
+    return np.ascontiguousarray(on_host).reshape(-1).view("u1").data
 
 
 def same_array(now: Any, contents: bytearray, shape: Any, dtype: Any, kind: Any) -> bool:

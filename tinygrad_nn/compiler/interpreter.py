@@ -10,6 +10,7 @@ from ..engine import Array
 from ..engine.buffers import is_array, is_private
 from ..engine.guards import guard_forward
 from ..program import Step, Value
+from .by_products import BY_PRODUCT
 from .errors import Misfit, RunsPlain
 from .listing import Names
 from .plan import Executable, Plan, is_ours
@@ -32,17 +33,17 @@ class Interpreter:
 
     def __init__(self, plan: Plan) -> None:
         self.plan = plan
-        self.scope = Scope(fitted=fitted, owned=owned, spare=spare, RunsPlain=RunsPlain)
+        self.scope = Scope(fitted=fitted, owned=owned, spare=spare, RunsPlain=RunsPlain, ndarray=np.ndarray)
         self.variables = {value: f"v{i}" for i, value in enumerate(plan.inputs)}
         parameters = [*self.variables.values(), "*spares"]
-        lines = [
-            f"{x} = fitted({x}, {self.scope.name(value.example)})" for value, x in self.variables.items()
-        ]
-        last_use: dict[Value, Step | None] = {x: step for step in plan.program.steps for x in step.operands}
+        lines = [self.check(value) for value in plan.inputs]
+        steps = [step for step in plan.program.steps if step.op is not BY_PRODUCT]
+        self.by_products = {step.args: step.out for step in plan.program.steps if step.op is BY_PRODUCT}
+        last_use: dict[Value, Step | None] = {x: step for step in steps for x in step.operands}
         last_use |= dict.fromkeys([*plan.outputs, *plan.alarms])
-        for step in plan.program.steps:
+        for step in steps:
             spent = [x for x in dict.fromkeys(step.operands) if x.step and last_use[x] is step]
-            lines += self.lines_for(step, spent)
+            lines += self.lines_for(step, spent) + [f"del {self.variables[x]}" for x in spent]
         lines += [f"if {self.spell(alarm)}: raise RunsPlain" for alarm in plan.alarms]
         lines.append(f"results = [{', '.join(map(self.spell, plan.outputs))}]")
         lines += [f"del {self.variables[x]}" for x in dict.fromkeys(plan.outputs) if x.step]
@@ -50,30 +51,35 @@ class Interpreter:
         # Rules run on the branch that `where` did not take, too, and that is no cause for a warning.
         self.run = np.errstate(all="ignore")(run)
 
+    def check(self, input: Value) -> str:
+        x, name = self.variables[input], self.scope.name
+        line = f"{x} = fitted({x}, {name(input.example)})"
+        if type(input.example) is not np.ndarray:
+            return line
+        is_alike = f"type({x}) is ndarray and {x}.shape == {input.shape} and {x}.dtype is {name(input.dtype)}"
+        return f"if not ({is_alike}): {line}"
+
     def spell(self, arg: Any) -> str:
         if not isinstance(arg, Value):
             return self.scope.name(arg)
         return self.variables.get(arg) or self.scope.name(arg.example[()])
 
+    def variable_for(self, value: Value | None) -> str:
+        return "_" if value is None else self.variables.setdefault(value, f"v{len(self.variables)}")
+
     def lines_for(self, step: Step, spent: list[Value]) -> list[str]:
-        op, words = step.op, [self.spell(arg) for arg in step.args]
-        out = self.variables[step.out] = f"v{len(self.variables)}"
+        op, words, out = step.op, [self.spell(arg) for arg in step.args], self.variable_for(step.out)
+        if is_ours(op) and op.name in ARITHMETIC:
+            rooms = [x for x in spent if (x.shape, x.dtype) == (step.out.shape, step.out.dtype)]
+            if not rooms or step.out.example.nbytes < LARGE:
+                return [f"{out} = {words[0]} {ARITHMETIC[op.name]} {words[1]}"]
+            room, ufunc = self.variables[rooms[0]], self.scope.name(getattr(np, op.name))
+            return [f"room = spare([{room}])", f"{out} = {ufunc}({words[0]}, {words[1]}, room)", "del room"]
         cut = len(words) - len(op.keywords)
         words[cut:] = [f"{key}={word}" for key, word in zip(op.keywords, words[cut:], strict=True)]
-        lines = [
-            f"{out} = {self.scope.name(forward_of(step))}({', '.join(words)}){'[0]' * bool(op.residuals)}"
-        ]
-        if is_ours(op) and op.name in ARITHMETIC:
-            lines = [f"{out} = {words[0]} {ARITHMETIC[op.name]} {words[1]}"]
-            rooms = [x for x in spent if (x.shape, x.dtype) == (step.out.shape, step.out.dtype)]
-            if rooms and step.out.example.nbytes >= LARGE:
-                room, ufunc = self.variables[rooms[0]], self.scope.name(getattr(np, op.name))
-                lines = [
-                    f"room = spare([{room}])",
-                    f"{out} = {ufunc}({words[0]}, {words[1]}, room)",
-                    "del room",
-                ]
-        return lines + [f"del {self.variables[x]}" for x in spent]
+        kept = [self.variable_for(self.by_products.get((step.out, i + 1))) for i in range(len(op.residuals))]
+        call = f"{', '.join([out, *kept])} = {self.scope.name(forward_of(step))}({', '.join(words)})"
+        return [call, "del _"] if "_" in kept else [call]
 
     def __str__(self) -> str:
         names = Names(self.plan)

@@ -98,9 +98,8 @@ class LeanRecorder(Recorder, Blanks):
         step = self.program.steps[-1]
         if self.made_blank or (self.unreal and not self.unreal.isdisjoint(step.operands)):
             self.unreal.add(step.out)
-        for value in (*step.args, step.out):
-            if isinstance(value, Value):
-                let_go(value)
+        for value in (*step.operands, step.out):
+            let_go(value)
         return result
 
     def known_as(self, x: Array) -> Value:

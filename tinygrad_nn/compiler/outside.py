@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import pickle
 import sys
 from collections.abc import Callable
@@ -16,6 +17,7 @@ from .errors import JitError, at_users_line
 
 SOURCES = {"time", "posix", "nt", "io", "_io", "datetime"}  # modules and classes
 HARMLESS = {"sleep", "fspath", "write", "flush"}
+NOTABLE = {"submit", *(f.__code__.co_name for f in (to_text, to_format, manual_seed, Thread.start))}
 DIRECT_DRAW = "it seeds or draws from the library's generator, other than through an op"
 
 
@@ -63,27 +65,34 @@ class Outside:
         self.expected = generator().bit_generator.state
 
     def on_event(self, frame: FrameType, event: str, function: Any) -> None:
-        if event == "call":
-            if frame.f_code is to_text.__code__ or frame.f_code is to_format.__code__:
-                self.on_text(frame.f_locals["tensor"])
-            elif frame.f_code is manual_seed.__code__:
-                self.unseen = DIRECT_DRAW
-            elif frame.f_code is Thread.start.__code__ or frame.f_code.co_name == "submit":
-                self.unseen = "it hands work to another thread, where that is not recorded"
-        elif event == "c_call" and self.refusal is None:
-            name = function.__name__
-            home = function.__module__ or function.__qualname__.partition(".")[0]
-            is_source = name == "input" or (home in SOURCES and name not in HARMLESS)
-            if is_source and (is_users(frame.f_code.co_filename) or is_fresh_seed(name, frame)):
-                self.refusal = at_users_line(
-                    f"The function reads {name}(), which a compiled call would not do again. Call it "
-                    "outside, and pass in what is needed."
-                )
+        """Python calls this several times for each op, so it leaves early."""
+        if event == "call" and frame.f_code.co_name in NOTABLE:
+            self.on_call(frame)
+        elif event == "c_call" and (is_users(frame.f_code.co_filename) or is_fresh_seed(function, frame)):
+            self.on_builtin(function)
+
+    def on_call(self, frame: FrameType) -> None:
+        code = frame.f_code
+        if code is to_text.__code__ or code is to_format.__code__:
+            self.on_text(frame.f_locals["tensor"])
+        elif code is manual_seed.__code__:
+            self.unseen = DIRECT_DRAW
+        elif code is Thread.start.__code__ or code.co_name == "submit":
+            self.unseen = "it hands work to another thread, where that is not recorded"
+
+    def on_builtin(self, function: Any) -> None:
+        name = function.__name__
+        home = function.__module__ or function.__qualname__.partition(".")[0]
+        if self.refusal is None and (name == "input" or (home in SOURCES and name not in HARMLESS)):
+            self.refusal = at_users_line(
+                f"The function reads {name}(), which a compiled call would not do again. Call it "
+                "outside, and pass in what is needed."
+            )
 
 
-def is_fresh_seed(name: str, frame: FrameType | None) -> bool:
+def is_fresh_seed(function: Any, frame: FrameType | None) -> bool:
     """As for `np.random.default_rng()`, and not for a module that is being imported."""
-    while name == "urandom" and frame is not None and "importlib" not in frame.f_code.co_filename:
+    while function is os.urandom and frame is not None and "importlib" not in frame.f_code.co_filename:
         if is_users(frame.f_code.co_filename):
             return True
         frame = frame.f_back

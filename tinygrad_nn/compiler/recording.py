@@ -169,7 +169,8 @@ class Recording:
             if isinstance(result, Result) and result.grad_of is None and result.role is not Role.NUMBER:
                 outputs[result] = result.value
         self.positions = {key: position for position, key in enumerate(outputs)}
-        unsure = [step.out for step in tracer.program.steps if may_fail(step)]  # so they stay, even if unused
+        # These stay, even if unused.
+        unsure = [step.out for step in tracer.program.steps if may_fail(step) and step not in tracer.repeats]
         program, wanted = simplify(tracer.program, inputs, [*outputs.values(), *tracer.alarms, *unsure])
         alarms = dict.fromkeys(wanted[len(outputs) : len(outputs) + len(tracer.alarms)])
         by_columns = {x.value for x in self.inputs if is_by_columns(x.value.example) and not x.use.written}

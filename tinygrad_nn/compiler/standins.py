@@ -65,7 +65,9 @@ def is_number(x: Any) -> bool:
 
 
 def input_places(op: Op, args: tuple[Any, ...]) -> set[int]:
-    """Which of the arguments are arrays, and not settings."""
+    """Which of the arguments may be arrays, and are not just settings."""
+    if op.elementwise:
+        return set(range(len(args)))
     places = op.bind(tuple(range(len(args))))
     return {i for name in op.rules for i in np.atleast_1d(places[name])}
 

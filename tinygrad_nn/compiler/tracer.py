@@ -16,6 +16,7 @@ from ..engine.mode import tracking
 from ..engine.tensor import wrap
 from ..engine.trees import leaves
 from ..program import Step, Value
+from .by_products import recalling
 from .code import is_library
 from .errors import JitError, at_users_line
 from .lean import LeanRecorder
@@ -37,6 +38,7 @@ OTHER_REFUSAL = (
     "tn.Tensor(array)[i]), or do this outside the compiled function and pass in the result."
 )
 NUMBER_REFUSAL = "A number that changes from call to call cannot be given to {} here. Keep to + - * / **."
+LISTS = {list, tuple}
 GIVE_FLOATS = {"sqrt", "exp", "log", "sin", "cos", "tanh", "transfer"}  # of a Python int too
 SHAPE_REFUSAL = (
     "The shape of {}'s result depends on a tensor's values. Keep the shape and mask the entries, as in "
@@ -64,6 +66,7 @@ class Tracer(LeanRecorder):
         self.whole: set[Value] = set()  # numbers that may be Python ints
         self.live: set[Value] = set()  # those that may differ on the next call
         self.alarms: list[Value] = []
+        self.repeats: set[Step] = set()  # they work out again what a forward pass has kept
         self.refusal: JitError | None = None  # kept, in case the function catches it
         self.opening: list[Op] = []  # the ops whose forward passes are being traced
 
@@ -112,7 +115,7 @@ class Tracer(LeanRecorder):
         tensors = [arg for arg in args if isinstance(arg, Tensor)]
         if not tensors:
             return Observer.call(self, op, args)
-        if any(type(arg) in (list, tuple) for arg in args):
+        if not LISTS.isdisjoint(map(type, args)):
             args = self.with_arrays_for_lists(op, args)
         if len(op.rules) < len(op.parameters):
             self.check_settings(op, args)
@@ -136,7 +139,10 @@ class Tracer(LeanRecorder):
         elif Role.TENSOR not in roles:
             result._role = Role.ARRAY if result.ndim else Role.SCALAR
         self.note(result)
-        if self.primitives is not None and not (self.is_primitive(op) or op.random):
+        if self.primitives is None:
+            if op.residuals and result._node and is_ours(op) and step.out in self.live:
+                result._node.op = recalling(step)
+        elif not (self.is_primitive(op) or op.random):
             self.open_up(step, args)
         return result
 
@@ -145,22 +151,20 @@ class Tracer(LeanRecorder):
 
     def with_arrays_for_lists(self, op: Op, args: tuple[Any, ...]) -> tuple[Any, ...]:
         """The op would make the array itself, out of sight, and so build in any Tensor in the list."""
-        for leaf in leaves([arg for arg in args if type(arg) in (list, tuple)]):
+        for leaf in leaves([arg for arg in args if type(arg) in LISTS]):
             if isinstance(leaf, Tensor):
                 self.reveal(leaf, "A list of tensors (write np.stack)")
         inputs = input_places(op, args)
-        return tuple(
-            real_array(x) if i in inputs and type(x) in (list, tuple) else x for i, x in enumerate(args)
-        )
+        return tuple(real_array(x) if i in inputs and type(x) in LISTS else x for i, x in enumerate(args))
 
     def check_settings(self, op: Op, args: tuple[Any, ...]) -> None:
-        """A setting may change from call to call only if it is an array of indices."""
+        """A setting may change from call to call only if it is an array that cannot affect the shape."""
         for name, given in op.bind(args).items():
             for arg in () if name in op.rules else given if name == op.variadic else (given,):
                 if not isinstance(arg, Tensor) or self.known_as(arg) not in self.live:
                     continue
                 is_mask = arg.dtype.kind == "b" and not (op.name == "setitem" and np.ndim(args[1]) == 0)
-                if is_number(arg) or (is_ours(op) and (is_mask or name != "index")):
+                if is_number(arg) or (is_ours(op) and not op.elementwise and (is_mask or name != "index")):
                     raise self.refuse(SHAPE_REFUSAL.format(op.name))
 
     def with_numbers_cast(self, op: Op, args: tuple[Any, ...]) -> tuple[Any, ...]:
@@ -195,7 +199,7 @@ class Tracer(LeanRecorder):
         for inner in steps[start:]:
             inner.line = step.line
         # The step becomes a copy of the traced value, so that whoever knows its Value is still right.
-        step.op, step.args = REGISTRY["identity"], (value,)
+        step.become(REGISTRY["identity"], (value,))
         steps.append(steps.pop(start - 1))
 
     def trace_forward(self, op: Op, args: tuple[Any, ...]) -> Value | None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import sys
 from collections.abc import Iterator
@@ -20,12 +21,16 @@ NOT_THE_USERS = (PACKAGE, os.path.dirname(np.__file__) + os.sep, "<op")
 LESSONS = PACKAGE + "notes" + os.sep  # they are written as a user would write them
 
 
+@functools.cache
+def is_users_file(file: str) -> bool:
+    return not file.startswith(NOT_THE_USERS) or file.startswith(LESSONS)
+
+
 def user_frames() -> Iterator[FrameType]:
     """The running frames of code that is neither ours nor NumPy's, innermost first."""
     frame: FrameType | None = sys._getframe(1)
     while frame is not None:
-        file = frame.f_code.co_filename
-        if not file.startswith(NOT_THE_USERS) or file.startswith(LESSONS):
+        if is_users_file(frame.f_code.co_filename):
             yield frame
         frame = frame.f_back
 

@@ -42,10 +42,15 @@ class Step:
     out: Value
     tracking: bool = True  # False if it ran under no_grad
     line: Line | None = None  # in the user's code
+    operands: list[Value] = field(init=False, repr=False)  # the Values among the arguments
 
-    @property
-    def operands(self) -> list[Value]:
-        return [arg for arg in self.args if isinstance(arg, Value)]
+    def __post_init__(self) -> None:
+        self.become(self.op, self.args)
+
+    def become(self, op: Op, args: tuple[Any, ...]) -> None:
+        """Makes the same value in another way."""
+        self.op, self.args = op, args
+        self.operands = [arg for arg in args if isinstance(arg, Value)]
 
 
 @dataclass

@@ -22,21 +22,7 @@ OPERATORS = {
     "less": "<", "less_equal": "<=", "greater": ">", "greater_equal": ">=", "equal": "==", "not_equal": "!=",
     "bitwise_and": "&", "bitwise_or": "|", "bitwise_xor": "^",
 }  # fmt: skip
-SAME_NAME = (
-    "sqrt",
-    "exp",
-    "expm1",
-    "log",
-    "log1p",
-    "tanh",
-    "sin",
-    "cos",
-    "erf",
-    "floor",
-    "ceil",
-    "trunc",
-    "rint",
-)
+SAME_NAME = "sqrt exp expm1 log log1p tanh sin cos erf floor ceil trunc rint".split()  # noqa: SIM905
 FORMULAS = {
     **{name: f"{{0}} {symbol} {{1}}" for name, symbol in OPERATORS.items()},
     **{name: f"{name}({{0}})" for name in SAME_NAME},
@@ -128,10 +114,9 @@ class LoopWriter:
         value = self.variable(target.dtype, formula.format(*words))
         if statement.reduced:
             self.body.append(self.combined(statement, self.sums[statement], value))
-        elif target.buffer in self.loop.kernel.in_registers:
-            self.held[target] = value
-        else:
-            self.held[target] = value
+            return
+        self.held[target] = value
+        if target.buffer not in self.loop.kernel.in_registers:
             self.body.append(self.stored(statement, self.entry(target, shift), value))
 
     def combined(self, statement: Statement, total: str, term: str) -> str:

@@ -69,7 +69,9 @@ class Builder:
             # Loops follow the order in memory: of the target or, in a reduction, of what is read.
             lead = max(views, key=lambda view: view.entries) if how.get("combine") else target
             order = range(len(target.shape)) if function in ("product", "blas", "scatter") else lead.order
-            views = [view.axes([axis for axis in order if target.shape[axis] > 1]) for view in views]
+            axes = [axis for axis in order if target.shape[axis] > 1]
+            if axes != list(range(len(target.shape))):
+                views = [view.axes(axes) for view in views]
         statement = Statement(
             function, views[0], tuple(views[1:]), dtype or target.dtype, step=self.step, **how
         )
@@ -88,12 +90,13 @@ class Builder:
             return target
         views = [view.broadcast(shape) for view in operands]
         # Along an axis on which every operand is constant, so is the result.
-        compact = tuple(
-            [size if any(view.strides[i] for view in views) else 1 for i, size in enumerate(shape)]
-        )
+        varies = map(any, zip(*[view.strides for view in views], strict=True))
+        compact = tuple([size if is_needed else 1 for size, is_needed in zip(shape, varies, strict=True)])
         lead = max(views, key=lambda view: (view.entries, view.buffer.slot is not None))
         target = new_view(compact, result, lead.order)
-        self.add(function, target, [view._replace(shape=compact) for view in views], dtype)
+        if compact != shape:
+            views = [view._replace(shape=compact) for view in views]
+        self.add(function, target, views, dtype)
         return target.broadcast(shape)
 
     def reduce(self, combine: str, x: View, axes: Sequence[int], dtype: Any = None) -> View:

@@ -45,7 +45,7 @@ def may_join(
     statement: Statement, kernel: Kernel, home: dict[Statement, Kernel], writes: Counter[Buffer]
 ) -> bool:
     members, first = kernel.statements, kernel.statements[0]
-    if not (statement.is_loop and first.is_loop) or len(members) >= LONGEST:
+    if len(members) >= LONGEST or not (statement.is_loop and first.is_loop):
         return False
     if (statement.space, statement.axis) != (first.space, first.axis):
         return False

@@ -42,7 +42,7 @@ def lower(
     by_columns: Container[Value] = (),
 ) -> Builder:
     """The inputs lie row by row, but for those `by_columns`."""
-    b = Builder(plan, vector_bytes, by_columns)
+    b, alarms = Builder(plan, vector_bytes, by_columns), set(plan.alarms)
     for step in plan.program.steps:
         b.step, known = step, len(b.statements)
         try:
@@ -56,7 +56,7 @@ def lower(
         for operand in step.operands:
             b.uses_left[b.view(operand).buffer] -= 1
         b.define(step.out, view)
-        if step.out in plan.alarms:
+        if step.out in alarms:
             b.raise_alarm(view)
     b.step = None
     for slot, value in enumerate(plan.outputs, len(plan.inputs)):
@@ -111,9 +111,8 @@ def compare(b: Builder, out: Value, x: Any, y: Any) -> View:
     dtype = np.result_type(*kinds)
     if any(kind == np.uint64 for kind in kinds if isinstance(kind, np.dtype)):
         raise NoNativeForm
-    dtype = (
-        dtype if dtype.kind == "f" else INDEX
-    )  # NumPy compares whole numbers exactly, whatever their types
+    if dtype.kind != "f":  # NumPy compares whole numbers exactly, whatever their types
+        dtype = INDEX
     return b.map(name_of(b), b.view(x, dtype), b.view(y, dtype), dtype=dtype)
 
 

@@ -27,9 +27,7 @@ def matmul(b: Builder, out: Value, x: Any, y: Any) -> View:
         left = b.reshape(left, (1, *left.shape))
     user = b.only_user(out)
     if len(out.shape) == 2 == len(left.shape) == len(right.shape) and user and user.op.name == "transposed":
-        return multiply(b, right.axes((1, 0)), left.axes((1, 0)), out.dtype).axes(
-            (1, 0)
-        )  # a gradient for W.T
+        return swapped(multiply(b, swapped(right), swapped(left), out.dtype))  # a gradient for W.T
     return b.reshape(multiply(b, left, right, out.dtype), out.shape)
 
 

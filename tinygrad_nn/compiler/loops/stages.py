@@ -10,7 +10,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field, replace
 
 from .statements import Statement, link
-from .tiling import Tiling, keeps_to_rows, work_of
+from .tiling import Tiling, is_worth_tiling, keeps_to_rows, work_of
 
 SHORT_STAGE = 4000  # nanoseconds: rows whose stages are shorter on average are not worth tiling
 Place = tuple[int, int]  # a round, and a number of rows. In each round the untiled stage comes first.
@@ -24,6 +24,9 @@ class Stage:
 
 
 def make_stages(statements: list[Statement], cores: int) -> list[Stage]:
+    if not is_worth_tiling(sum(map(work_of, statements))):
+        link(statements)
+        return [Stage(statements=statements)]
     stages = group(Tiling(list(map(replace, statements)), cores))
     work: dict[int, list[float]] = defaultdict(list)
     for stage in stages:
@@ -53,9 +56,12 @@ def needs_all_of(statement: Statement, other: Statement) -> bool:
         return False
     if other.rows != statement.rows:
         return True
-    theirs, ours = ({view.buffer for view in each.views} for each in (other, statement))
-    contested = theirs & ours & {other.target.buffer, statement.target.buffer}
-    return not all(keeps_to_rows(each, buffer) for each in (other, statement) for buffer in contested)
+    for writer, user in ((other, statement), (statement, other)):
+        buffer = writer.target.buffer
+        is_contested = buffer in [view.buffer for view in user.views]
+        if is_contested and not (keeps_to_rows(writer, buffer) and keeps_to_rows(user, buffer)):
+            return True
+    return False
 
 
 def postpone(statement: Statement, place: dict[Statement, Place]) -> None:

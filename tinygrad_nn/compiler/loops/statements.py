@@ -6,6 +6,8 @@ target makes a sum, a maximum or, with two operands, a matrix product or a convo
 
 from __future__ import annotations
 
+import functools
+import itertools
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -17,6 +19,7 @@ from ...engine import Shape
 from ...program import Step
 
 DType = np.dtype[Any]
+remembered = functools.lru_cache(4096)  # a long program has few layouts, and asks about each again and again
 
 
 @dataclass(eq=False, slots=True)
@@ -47,14 +50,12 @@ class View(NamedTuple):
     @property
     def entries(self) -> int:
         """How many it has, without those that are broadcast."""
-        return math.prod([size for size, stride in zip(self.shape, self.strides, strict=True) if stride])
+        return math.prod(itertools.compress(self.shape, self.strides))
 
     @property
     def order(self) -> Shape:
         """Its axes, from the outermost in memory to the innermost. Broadcast axes keep their places."""
-        moving = [axis for axis, stride in enumerate(self.strides) if stride and self.shape[axis] > 1]
-        ranked = iter(sorted(moving, key=lambda axis: -abs(self.strides[axis])))
-        return tuple([next(ranked) if axis in moving else axis for axis in range(len(self.shape))])
+        return order_of(self.shape, self.strides)
 
     @property
     def overlaps(self) -> bool:
@@ -110,6 +111,13 @@ class View(NamedTuple):
             new.append(stride * (size > 1))
             left, stride = left // size, stride * size
         return View(self.buffer, shape, tuple(new[::-1]), self.offset)
+
+
+@remembered
+def order_of(shape: Shape, strides: Shape) -> Shape:
+    moving = [axis for axis, stride in enumerate(strides) if stride and shape[axis] > 1]
+    ranked = iter(sorted(moving, key=lambda axis: -abs(strides[axis])))
+    return tuple([next(ranked) if axis in moving else axis for axis in range(len(shape))])
 
 
 def dense_strides(shape: Shape, order: Sequence[int]) -> Shape:

@@ -11,7 +11,8 @@ from collections import defaultdict
 from collections.abc import Container
 from dataclasses import replace
 
-from .statements import Buffer, Statement, View, new_view
+from ...engine import Shape
+from .statements import Buffer, Statement, View, new_view, remembered
 
 # Rough times in nanoseconds, for each byte of a statement's space.
 PRODUCT_TIME, LOOP_TIME, SLOW_LOOP_TIME = 0.005, 0.02, 0.15
@@ -30,6 +31,10 @@ def work_of(statement: Statement) -> float:
     return math.prod(statement.space) * statement.dtype.itemsize * time
 
 
+def is_worth_tiling(work: float) -> bool:
+    return work >= 2 * CORE_TIME
+
+
 def keeps_to_rows(statement: Statement, buffer: Buffer) -> bool:
     """Whether row r of the statement touches only the r-th equal share of the buffer."""
     axis = statement.axis
@@ -38,13 +43,18 @@ def keeps_to_rows(statement: Statement, buffer: Buffer) -> bool:
     for i, view in enumerate(statement.views):
         if view.buffer is buffer:
             takes_offsets = i == (1 if statement.function == "gather" else 0)
-            spans = [(size - 1) * stride for size, stride in zip(view.shape, view.strides, strict=True)]
-            row, spans[axis] = view.strides[axis], statement.reach * takes_offsets
-            first = view.offset + sum([span for span in spans if span < 0])
-            last = view.offset + sum([span for span in spans if span > 0])
+            row, (back, on) = view.strides[axis], extent_of_row(view.shape, view.strides, axis)
+            first, last = view.offset + back, view.offset + on + statement.reach * takes_offsets
             if row * view.shape[axis] != buffer.size or first < 0 or last >= row:
                 return False
     return True
+
+
+@remembered
+def extent_of_row(shape: Shape, strides: Shape, axis: int) -> tuple[int, int]:
+    """How far back and how far on a row reaches from its first entry."""
+    spans = [(shape[i] - 1) * strides[i] for i in range(len(shape)) if i != axis]
+    return sum(span for span in spans if span < 0), sum(span for span in spans if span > 0)
 
 
 def choose_axis(statement: Statement, cores: int) -> int | None:
@@ -92,7 +102,7 @@ class Tiling:
 
     def add(self, statement: Statement) -> None:
         self.statements.append(statement)
-        if self.work[statement.rows] < 2 * CORE_TIME or self.do_ahead(statement):
+        if not is_worth_tiling(self.work[statement.rows]) or self.do_ahead(statement):
             statement.axis = None
         elif statement.axis in statement.reduced:
             self.split_sum(statement)

@@ -175,10 +175,8 @@ def tail_fit(far: float, degree: int) -> list[float]:
     low, high = 1 / (3 + far), 1 / 3
     t = (low + high + (high - low) * np.cos(np.linspace(0, math.pi, 16 * degree))) / 2
     a = (1 / t - 3).astype(np.float32).astype(np.float64)  # so that a² is exact
-    u, values = (
-        (2 / (3 + a) - low - high) / (high - low),
-        [math.erfc(x) * math.exp(x * x) * (3 + x) for x in a],
-    )
+    u = (2 / (3 + a) - low - high) / (high - low)
+    values = [math.erfc(x) * math.exp(x * x) * (3 + x) for x in a]
     coefficients = np.zeros(degree + 1)
     for _ in range(2):  # the second round fits what the first one's rounding left
         left = values - np.polynomial.polynomial.polyval(u, coefficients)

@@ -55,10 +55,8 @@ class Native:
         words = [word for value in plan.inputs for word in self.layout(value, 0)]
         words += [word for value in plan.outputs for word in self.layout(value, OWNS_DATA | WRITEABLE)]
         count, flag = first + len(plan.outputs), address_of(alarm.constant)
-        layouts, bases = (
-            table.keep(words),
-            table.keep([flag] + [0] * (1 + count)) + 8,
-        )  # as runtime.ll has them
+        layouts = table.keep(words)
+        bases = table.keep([flag] + [0] * (1 + count)) + 8  # runtime.ll finds the alarm just before them
         is_long = sum(map(work_of, statements)) > LONG_TIME
         self.segments = [
             runtime().function(np.array([layouts, count, stages, bases, 0, is_long, flag], np.int64))

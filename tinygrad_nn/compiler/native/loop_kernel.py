@@ -118,9 +118,9 @@ class LoopKernel:
         ]
 
     def start_sums(self, lanes: int) -> None:
-        terms = math.prod(self.space[axis] for axis in self.reduced) // (
-            lanes if self.axis in self.reduced else 1
-        )
+        terms = math.prod(self.space[axis] for axis in self.reduced)
+        if self.axis in self.reduced:
+            terms //= lanes
         for i in self.reducers:
             each = self.instructions[i]
             is_long = each.combine == "add" and each.result.kind == "f" and terms > LONG_SUM

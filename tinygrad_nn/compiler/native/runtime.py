@@ -32,7 +32,8 @@ def cores() -> int:
 
 def address_of(thing: Any) -> int:
     if isinstance(thing, np.ndarray):
-        return thing.__array_interface__["data"][0]
+        # The first field of a PyArrayObject. `.ctypes.data` takes ten times as long.
+        return ctypes.c_size_t.from_address(id(thing) + object.__basicsize__).value
     return ctypes.cast(thing, ctypes.c_void_p).value or 0
 
 
