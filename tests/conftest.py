@@ -4,6 +4,8 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tinygrad_nn.ops import kernels
+
 # TINYGRAD_NN_EFFORT=100 runs every property test at a hundred times its usual size.
 settings.register_profile(
     "seeded",
@@ -22,3 +24,9 @@ def data_dir():
     if "TINYGRAD_NN_DATA" not in os.environ:
         pytest.skip("set TINYGRAD_NN_DATA to a folder with mnist/ and coursera/")
     return Path(os.environ["TINYGRAD_NN_DATA"])
+
+
+@pytest.fixture
+def numpy_only(monkeypatch):
+    """Large arrays go as they do without the jit extra."""
+    monkeypatch.setattr(kernels, "find_compiler", lambda: None)

@@ -4,12 +4,15 @@
 array([2., 4.])
 """
 
+import functools
 import importlib
+import os
 from types import SimpleNamespace
 from typing import Any
 
 from . import ops
 from .engine import GraphError, Tensor, manual_seed, no_grad, op
+from .ops import kernels
 from .transforms import grad, hessian, hvp, jacobian, jvp, value_and_grad, vjp
 
 __version__ = "0.1.0"
@@ -43,6 +46,20 @@ _HOMES = {
 }
 
 
+@functools.cache
+def _find_compiler() -> Any:
+    if os.environ.get("TINYGRAD_NN_KERNELS") == "0":
+        return None
+    try:
+        importlib.import_module("llvmlite.binding")
+    except (ImportError, OSError):
+        return None
+    return importlib.import_module(f"{__name__}.compiler.eager")
+
+
+kernels.find_compiler = _find_compiler
+
+
 def __getattr__(name: str) -> Any:
     if name in _SUBMODULES:
         return importlib.import_module(f"{__name__}.{name}")
@@ -53,7 +70,9 @@ def __getattr__(name: str) -> Any:
         members = [key for key in ops.FUNCTIONS if key.startswith("linalg.")]
         found = SimpleNamespace(**{key.removeprefix("linalg."): ops.find(key) for key in members})
     elif name.startswith("_") or (found := ops.find(name)) is None:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        from .ops.habits import missing_function
+
+        raise missing_function(name)
     globals()[name] = found
     return found
 

@@ -62,10 +62,12 @@ def backpropagate(
             else:
                 if live:
                     live.pop(parent, None)
-                if parent.size > LARGE and reusing and pull_in_place(pending, node, parent, rule, kept):
-                    continue
-                # Python 3.11 calls in half the time when it can count the arguments.
                 pull, count = rule.function, len(kept)
+                if parent.size > LARGE and reusing:
+                    if pull_in_place(pending, node, parent, rule, kept):
+                        continue
+                    pull = rule.on_large or pull
+                # Python 3.11 calls in half the time when it can count the arguments.
                 grad = pull(g) if count == 0 else pull(g, kept[0]) if count == 1 else pull(g, *kept)
             if grad.shape != parent.shape:
                 grad = unbroadcast(grad, parent.shape, node)
@@ -114,8 +116,20 @@ _latest = threading.local()
 _grad_lock = threading.Lock()
 
 
-def backward(tensor: Tensor, grad: Array = None, retain_graph: bool = False) -> None:
-    """Adds this tensor's gradient to the `.grad` of each leaf and each named tensor behind it."""
+def backward(
+    tensor: Tensor, grad: Array = None, retain_graph: bool = False, create_graph: bool = False
+) -> None:
+    """Adds this tensor's gradient to the `.grad` of each leaf and each named tensor behind it.
+
+    >>> x = tn.Tensor([1.0, 2.0], requires_grad=True)
+    >>> (x * x).backward([1.0, 10.0])  # the upstream gradient, which a scalar does not need
+    >>> x.grad
+    array([ 2., 40.])
+    """
+    if create_graph:
+        raise TypeError(
+            ".grad is a plain array. For a gradient that can be differentiated, write tn.grad(f)(x)."
+        )
     tensor._read()
     root, observer = tensor._node, current_mode().observer
     if root is None:

@@ -125,6 +125,7 @@ def recover(error: Exception, op: Op, args: tuple[Any, ...]) -> tuple[Any, ...]:
             raise TypeError(f"{op.name} was given {TWO_DEVICES}") from error
         places = op.bind(tuple(range(len(args))))
         inputs = {i for name in op.rules for i in np.atleast_1d(places[name])}
+        inputs = set(range(len(args))) if op.elementwise else inputs
         plain = {i for i in inputs if isinstance(args[i], np.ndarray | list | tuple)}
         if plain and any(isinstance(x, Tensor) for x in args):  # or it is some other op's forward pass
             return tuple(np.asarray(x, like=on_gpu[0]) if i in plain else x for i, x in enumerate(args))

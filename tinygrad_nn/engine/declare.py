@@ -22,7 +22,8 @@ class Rule:
     function: Function
     needs: tuple[str, ...]
     selects: bool  # as its op does
-    # For large arrays, ways to do the same without a new buffer. Their arguments end with the needs.
+    # For large arrays, quicker ways to do the same. Their arguments end with the needs.
+    on_large: Function | None = None  # (g, ...) stands in for `function`
     add_to: Function | None = None  # (total, g, ...) adds the result to total
     overwrite: Function | None = None  # (g, ...) turns g into the result, or returns False
 
@@ -89,7 +90,7 @@ class Op:
         return Rule(input, function, needs, self.selects)
 
 
-def op(**declared: Any) -> Callable[[Function], Function]:
+def op(*unnamed: Any, **declared: Any) -> Callable[[Function], Function]:
     """Makes a NumPy function differentiable, given a rule for each input.
 
     A rule's parameters name what it needs, and only that is kept: `g` (the upstream gradient), `out`,
@@ -102,6 +103,8 @@ def op(**declared: Any) -> Callable[[Function], Function]:
     >>> tn.grad(softplus)(0.0)
     array(0.5)
     """
+    if unnamed:
+        raise TypeError("op takes each rule by its input's name. Write @tn.op(x=lambda g, x: ...).")
 
     def declare(forward: Function) -> Function:
         parameters = inspect.signature(forward).parameters

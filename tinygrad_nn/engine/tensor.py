@@ -39,6 +39,11 @@ class Tensor:
     def __init__(
         self, data: Any, requires_grad: bool = False, dtype: Any = None, name: str | None = None
     ) -> None:
+        if requires_grad not in (False, True, None):
+            raise TypeError(
+                f"A Tensor's second argument is requires_grad, and {requires_grad!r} is neither True nor "
+                "False. Write dtype=... for a dtype, or tn.zeros(shape) for a shape."
+            )
         if isinstance(data, Tensor):
             data = data._leave("Tensor()")
         array = data.astype(dtype or data.dtype) if isinstance(data, Tensor) else real_array(data, dtype)
@@ -76,12 +81,24 @@ class Tensor:
         self._point_at(self._node)
 
     def named(self, name: str) -> Self:
-        """Gives it a name, and keeps its gradient in `.grad`."""
+        """Gives it a name, and keeps its gradient in `.grad`.
+
+        >>> z = (tn.Tensor(1.0, requires_grad=True) + 2).named("z")
+        >>> (z**2).backward()
+        >>> z.grad
+        array(6.)
+        """
         self.name = name
         return self
 
     def retain_grad(self) -> Self:
-        """Keeps the gradient of a computed tensor in `.grad`."""
+        """Keeps the gradient of a computed tensor in `.grad`.
+
+        >>> z = (tn.Tensor(1.0, requires_grad=True) + 2).retain_grad()
+        >>> (z**2).backward()
+        >>> z.grad
+        array(6.)
+        """
         self._retains = True
         self._point_at(self._node)
         return self

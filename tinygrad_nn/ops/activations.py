@@ -7,6 +7,7 @@ import numpy as np
 from ..engine import Array
 from .blocks import in_blocks
 from .elementwise import elementwise, floating, sigmoid
+from .kernels import fused
 from .probability import softplus_tail
 
 # Φ(x) = 1 / (1 + exp(x · P(x²))) to within 3e-8. P is a minimax fit on |x| ≤ 6, and only falls beyond that.
@@ -53,17 +54,37 @@ def normal_cdf(x: Array) -> Array:
     return in_blocks(ndtr, x).astype(x.dtype, copy=False)
 
 
+def gated(x: Array) -> tuple[Array, Array]:
+    cdf = normal_cdf(x)
+    return x * cdf, cdf
+
+
+@elementwise(x=lambda g, x, cdf: g * cdf + density_rule(g * x, x), residuals={"cdf": lambda x: normal_cdf(x)})
+def gelu(x: Array) -> Array:
+    """x · Φ(x)."""
+    return fused(gated, floating(x))
+
+
 def leak(x: Array, slope: float, like: Array) -> Array:
     """1 where x is positive and `slope` elsewhere. `np.where` is slow on a random mask."""
     positive = (x > 0).astype(like.dtype)
     return positive + (1 - positive) * slope
 
 
+def leaked(x: Array, slope: float) -> Array:
+    return np.maximum(x, x * slope) if 0 < slope <= 1 else x * leak(x, slope, x)
+
+
 @elementwise(x=lambda g, x, slope: g * leak(x, slope, g), sample=lambda s: (s.broadcastable(), 0.1))
 def leaky_relu(x: Array, slope: float) -> Array:
     """x where it is positive, and slope · x elsewhere."""
-    x = floating(x)
-    return np.maximum(x, x * slope) if 0 < slope <= 1 else x * leak(x, slope, x)
+    return fused(leaked, floating(x), slope)
+
+
+def saturated(x: Array, alpha: float) -> Array:
+    # tanh gives eˣ − 1 as exactly as expm1, which NumPy does not vectorise.
+    half = np.tanh(np.clip(x, -math.inf, 0) * 0.5)
+    return np.clip(x, 0, math.inf) + (2 * alpha) * half / (1 - half)
 
 
 @elementwise(
@@ -72,11 +93,7 @@ def leaky_relu(x: Array, slope: float) -> Array:
 )
 def elu(x: Array, alpha: float) -> Array:
     """x where it is positive, and α(eˣ − 1) elsewhere."""
-    x = floating(x)
-    half = np.tanh(
-        np.clip(x, -math.inf, 0) * 0.5
-    )  # gives eˣ − 1 as exactly as expm1, which is not vectorised
-    return np.clip(x, 0, math.inf) + (2 * alpha) * half / (1 - half)
+    return fused(saturated, floating(x), alpha)
 
 
 @elementwise(
@@ -87,11 +104,14 @@ def hardtanh(x: Array, low: float, high: float) -> Array:
     return np.clip(floating(x), low, high)
 
 
+def ramp_up_to(x: Array, threshold: float) -> Array:
+    return np.clip(x, 0, math.inf) + softplus_tail(x) * (x <= threshold)
+
+
 @elementwise(
     x=lambda g, x, threshold: g * (sigmoid(x) * (x <= threshold) + (x > threshold)),
     sample=lambda s: (s.broadcastable(), 20.0),
 )
 def softplus_up_to(x: Array, threshold: float) -> Array:
     """log(1 + eˣ), and plain x past a threshold that is not negative."""
-    x = floating(x)
-    return np.clip(x, 0, math.inf) + softplus_tail(x) * (x <= threshold)
+    return fused(ramp_up_to, floating(x), threshold)

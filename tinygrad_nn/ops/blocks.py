@@ -1,4 +1,4 @@
-"""Runs elementwise work on a large array block by block, on every core.
+"""Runs work on a large array block by block, on every core, in machine code or else in NumPy.
 
 A block's temporaries stay in cache, and no fresh memory is asked for but the result's.
 """
@@ -15,9 +15,11 @@ import numpy as np
 from numpy import ndarray
 
 from ..engine import Array
+from .kernels import MANY, by_tiles, whole
 
 BLOCK = 1 << 19  # bytes
 WORTH_IT = 3 * BLOCK // 2
+SMALL_LAYER = 1 << 14  # weights
 ONE_THREAD = 1 << 18  # multiplications up to which OpenBLAS leaves its own threads asleep
 
 # glibc hands freed memory back to the system, and each step then pays a page fault per page to get it
@@ -79,7 +81,11 @@ def for_each_block(work: Callable[..., None], *arrays: Array) -> None:
 
 def in_blocks(function: Callable[..., Array], x: Array) -> Array:
     """`function(x)`, for an elementwise function that takes `out` second, as a ufunc does."""
-    if type(x) is not ndarray or x.nbytes < WORTH_IT or x.dtype.kind != "f" or not is_large(x):
+    if type(x) is not ndarray or x.nbytes < MANY:
+        return function(x)
+    if results := by_tiles(function, x):
+        return results[0]
+    if x.dtype.kind != "f" or not is_large(x):
         return function(x)
     out = np.empty_like(x)
     for_each_block(function, x, out)
@@ -88,9 +94,17 @@ def in_blocks(function: Callable[..., Array], x: Array) -> Array:
 
 def overwrite_with(rule: Callable[..., Array], g: Array, *kept: Any) -> bool:
     """Replaces a large g by what an elementwise rule makes of it, and says whether it did."""
+    if by_tiles(rule, g, *kept, in_place=1):
+        return True
     if is_large(g):
         for_each_block(lambda part, *args: np.copyto(part, rule(part, *args)), g, *kept)
     return is_large(g)
+
+
+def is_thin(m: int, k: int, n: int) -> bool:
+    """Whether a product of these sides is one of a large batch and a small layer, that would wake BLAS."""
+    batch = max(m, k)
+    return batch >= 1024 and ONE_THREAD < m * k * n <= batch * SMALL_LAYER
 
 
 def thin_product(x: Array, y: Array) -> Array:
@@ -100,22 +114,25 @@ def thin_product(x: Array, y: Array) -> Array:
     Beside a small layer that work is most of a step, so we share out products too small to wake them.
     """
     (m, k), n = x.shape, y.shape[1]
+    if x.dtype != y.dtype or x.dtype.char not in "fd" or k != len(y):
+        return None
+    if is_thin(m, k, n) and (results := whole(np.matmul, x, y)):
+        return results[0]
     summing = k > m  # the batch runs along the axis that is summed over: a weight's gradient
     batch, layer = (x.T, m * n) if summing else (x, k * n)
     rows = ONE_THREAD // max(layer, 1)
-    usable = x.dtype == y.dtype and x.dtype.char in "fd" and k == len(y) and batch.flags.c_contiguous
-    if not usable or rows < 64 or len(batch) < 16 * rows or not helpers()[1]:
+    if not batch.flags.c_contiguous or rows < 64 or len(batch) < 16 * rows or not helpers()[1]:
         return None
     count = len(batch) // rows
-    whole, run = count * rows, -(-count // (2 * helpers()[1] + 2))
-    lefts = batch[:whole].reshape(count, rows, -1)
+    even, run = count * rows, -(-count // (2 * helpers()[1] + 2))
+    lefts = batch[:even].reshape(count, rows, -1)
     if summing:
-        lefts, rights, parts = lefts.mT, y[:whole].reshape(count, rows, n), np.empty((count, m, n), x.dtype)
+        lefts, rights, parts = lefts.mT, y[:even].reshape(count, rows, n), np.empty((count, m, n), x.dtype)
     else:
         out = np.empty((m, n), x.dtype)
-        rights, parts = np.broadcast_to(y, (count, k, n)), out[:whole].reshape(count, rows, n)
+        rights, parts = np.broadcast_to(y, (count, k, n)), out[:even].reshape(count, rows, n)
     share_out(lambda i: np.matmul(*[a[i : i + run] for a in (lefts, rights, parts)]), range(0, count, run))
     if summing:
-        return parts.sum(0) + x[:, whole:] @ y[whole:]
-    out[whole:] = x[whole:] @ y
+        return parts.sum(0) + x[:, even:] @ y[even:]
+    out[even:] = x[even:] @ y
     return out

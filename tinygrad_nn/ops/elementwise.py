@@ -9,22 +9,41 @@ import numpy as np
 
 from ..engine import Array, op
 from .blocks import in_blocks, is_large, overwrite_with
+from .kernels import MANY, by_tiles, fused
 from .table import expose
 
 POSITIVE, UNIT = (0.3, 3.0), (-0.8, 0.8)
 
 
-def elementwise(**declared: Any) -> Callable[..., Any]:
-    """Declares an elementwise op. On large arrays its rules work within the upstream gradient's buffer."""
+def elementwise(built_in: str = "", **declared: Any) -> Callable[..., Any]:
+    """Declares an elementwise op. On large arrays its rules are fused, within g's buffer if that is free.
+
+    A number given for an input may differ on each call, so it is not built into the machine code, unless
+    `built_in` names that input.
+    """
 
     def declare(forward: Callable[..., Any]) -> Callable[..., Any]:
         function: Any = op(elementwise=True, **declared)(forward)
-        for rule in function.op.rules.values():
-            if rule and rule.needs and {"out", *function.op.rules}.issuperset(rule.needs):
-                rule.overwrite = functools.partial(overwrite_with, rule.function)
+        rules = function.op.rules
+        for rule in rules.values():
+            if (
+                rule
+                and rule.needs
+                and {"out", *function.op.parameters, *function.op.residuals}.issuperset(rule.needs)
+            ):
+                varying = [need in rules and need != built_in for need in rule.needs]
+                rule.on_large = functools.partial(apply_rule, fused, rule.function, varying)
+                rule.overwrite = functools.partial(apply_rule, overwrite_with, rule.function, varying)
         return function
 
     return declare
+
+
+def apply_rule(how: Callable[..., Any], rule: Any, varying: list[bool], g: Array, *kept: Any) -> Any:
+    pairs = zip(kept, varying, strict=True)
+    return how(
+        rule, g, *[g.dtype.type(x) if varies and type(x) in (int, float) else x for x, varies in pairs]
+    )
 
 
 def floating(x: Array) -> Array:
@@ -39,35 +58,55 @@ def zero(g: Array) -> Array:
 @expose()
 @elementwise(x=lambda g: g, y=lambda g: g, linear=True, symbol="+")
 def add(x: Array, y: Array) -> Array:
-    """x + y."""
+    """x + y.
+
+    >>> tn.grad(lambda b: np.sum(np.ones((3, 2)) + b))(np.zeros(2))  # summed over the broadcast rows
+    array([3., 3.])
+    """
     return x + y
 
 
 @expose()
 @elementwise(x=lambda g: g, y=lambda g: -g, symbol="−")
 def subtract(x: Array, y: Array) -> Array:
-    """x − y."""
+    """x − y.
+
+    >>> tn.grad(tn.subtract, (0, 1))(5.0, 2.0)
+    (array(1.), array(-1.))
+    """
     return x - y
 
 
 @expose()
 @elementwise(x=lambda g, y: g * y, y=lambda g, x: g * x, symbol="×")
 def multiply(x: Array, y: Array) -> Array:
-    """x times y, entry by entry."""
+    """x times y, entry by entry.
+
+    >>> tn.grad(tn.multiply, (0, 1))(5.0, 2.0)
+    (array(2.), array(5.))
+    """
     return x * y
 
 
 @expose("divide", "true_divide")
 @elementwise(x=lambda g, y: g / y, y=lambda g, y, out: -g * out / y, symbol="÷", domain=POSITIVE)
 def divide(x: Array, y: Array) -> Array:
-    """x / y."""
+    """x / y.
+
+    >>> tn.grad(tn.divide, (0, 1))(1.0, 2.0)
+    (array(0.5), array(-0.25))
+    """
     return x / y
 
 
 @expose()
 @elementwise(x=lambda g: -g, symbol="−")
 def negative(x: Array) -> Array:
-    """−x."""
+    """−x.
+
+    >>> tn.grad(tn.negative)(2.0)
+    array(-1.)
+    """
     return -x
 
 
@@ -82,9 +121,13 @@ def exponent_rule(g: Array, x: Array, out: Array) -> Array:
 
 
 @expose("power", "pow")
-@elementwise(x=power_rule, y=exponent_rule, symbol="^", domain=POSITIVE)
+@elementwise(x=power_rule, y=exponent_rule, built_in="y", symbol="^", domain=POSITIVE)
 def power(x: Array, y: Array) -> Array:
-    """x to the power y."""
+    """x to the power y.
+
+    >>> tn.grad(tn.power)(2.0, 3)
+    array(12.)
+    """
     if type(y) is int and y in (3, 4) and is_large(x):  # NumPy would call pow for each entry
         return x * x * x if y == 3 else np.square(x * x)
     return x**y
@@ -93,105 +136,165 @@ def power(x: Array, y: Array) -> Array:
 @expose()
 @elementwise(x=lambda g, x: g * 2 * x)
 def square(x: Array) -> Array:
-    """x²."""
+    """x².
+
+    >>> tn.grad(tn.square)(3.0)
+    array(6.)
+    """
     return x * x
 
 
 @expose()
 @elementwise(x=lambda g, out: g / (2 * out), symbol="√", domain=POSITIVE)
 def sqrt(x: Array) -> Array:
-    """The square root."""
+    """The square root.
+
+    >>> tn.grad(tn.sqrt)(4.0)
+    array(0.25)
+    """
     return np.sqrt(x)
 
 
 @expose()
 @elementwise(x=lambda g, out: -g * out * out, domain=POSITIVE)
 def reciprocal(x: Array) -> Array:
-    """1 / x."""
+    """1 / x.
+
+    >>> tn.grad(tn.reciprocal)(2.0)
+    array(-0.25)
+    """
     return np.reciprocal(x)
 
 
 @expose("absolute", "abs", "fabs")
 @elementwise(x=lambda g, x: g * np.sign(x))
 def absolute(x: Array) -> Array:
-    """|x|, with slope 0 at 0."""
+    """|x|, with slope 0 at 0.
+
+    >>> tn.grad(lambda x: abs(x).sum())(np.array([-2.0, 0.0, 3.0]))
+    array([-1.,  0.,  1.])
+    """
     return np.absolute(x)
 
 
 @expose()
 @elementwise(x=lambda g, out: g * out)
 def exp(x: Array) -> Array:
-    """eˣ."""
+    """eˣ.
+
+    >>> tn.grad(tn.exp)(0.0)
+    array(1.)
+    """
     return in_blocks(np.exp, x)
 
 
 @expose()
 @elementwise(x=lambda g, x: g * np.exp(x))
 def expm1(x: Array) -> Array:
-    """eˣ − 1, exact near 0."""
+    """eˣ − 1, exact near 0.
+
+    >>> tn.expm1(np.array([1e-20]))
+    array([1.e-20])
+    """
     return in_blocks(np.expm1, x)
 
 
 @expose()
 @elementwise(x=lambda g, x: g / x, domain=POSITIVE)
 def log(x: Array) -> Array:
-    """The natural logarithm."""
+    """The natural logarithm.
+
+    >>> tn.grad(tn.log)(4.0)
+    array(0.25)
+    """
     return in_blocks(np.log, x)
 
 
 @expose()
 @elementwise(x=lambda g, x: g / (1 + x), domain=UNIT)
 def log1p(x: Array) -> Array:
-    """log(1 + x), exact near 0."""
+    """log(1 + x), exact near 0.
+
+    >>> tn.log1p(np.array([1e-20]))
+    array([1.e-20])
+    """
     return in_blocks(np.log1p, x)
 
 
 @expose()
 @elementwise(x=lambda g, x: g / (x * math.log(2)), domain=POSITIVE)
 def log2(x: Array) -> Array:
-    """The logarithm to base 2."""
-    return np.log2(x)
+    """The logarithm to base 2.
+
+    >>> tn.grad(tn.log2)(1.0)  # 1 / ln 2
+    array(1.44269504)
+    """
+    return in_blocks(np.log2, x)
 
 
 @expose()
 @elementwise(x=lambda g, x: g / (x * math.log(10)), domain=POSITIVE)
 def log10(x: Array) -> Array:
-    """The logarithm to base 10."""
-    return np.log10(x)
+    """The logarithm to base 10.
+
+    >>> tn.grad(tn.log10)(1.0)  # 1 / ln 10
+    array(0.43429448)
+    """
+    return in_blocks(np.log10, x)
 
 
 @expose()
 @elementwise(x=lambda g, x, y: g * sigmoid(x - y), y=lambda g, x, y: g * sigmoid(y - x))
 def logaddexp(x: Array, y: Array) -> Array:
-    """log(eˣ + eʸ), without overflow."""
+    """log(eˣ + eʸ), without overflow.
+
+    >>> tn.grad(tn.logaddexp)(1000.0, 1000.0)
+    array(0.5)
+    """
     return np.logaddexp(x, y)
 
 
 @expose()
 @elementwise(x=lambda g, x: g * np.cos(x))
 def sin(x: Array) -> Array:
-    """The sine."""
+    """The sine.
+
+    >>> tn.grad(tn.sin)(0.0)
+    array(1.)
+    """
     return in_blocks(np.sin, x)
 
 
 @expose()
 @elementwise(x=lambda g, x: -g * np.sin(x))
 def cos(x: Array) -> Array:
-    """The cosine."""
+    """The cosine.
+
+    >>> tn.grad(tn.cos)(np.pi / 2)
+    array(-1.)
+    """
     return in_blocks(np.cos, x)
 
 
 @expose()
 @elementwise(x=lambda g, out: g * (1 + out * out), domain=UNIT)
 def tan(x: Array) -> Array:
-    """The tangent."""
-    return np.tan(x)
+    """The tangent.
+
+    >>> tn.grad(tn.tan)(np.pi / 4)
+    array(2.)
+    """
+    return in_blocks(np.tan, x)
 
 
 @expose()
 @elementwise(x=lambda g, out: g * (1 - out * out))
 def tanh(x: Array) -> Array:
-    """The hyperbolic tangent."""
+    """The hyperbolic tangent.
+
+    >>> tn.grad(tn.tanh)(0.0)
+    array(1.)
+    """
     return in_blocks(np.tanh, x)
 
 
@@ -203,16 +306,26 @@ def logistic(x: Array, out: Array = None) -> Array:
 @expose("sigmoid", "expit")
 @elementwise(x=lambda g, out: g * out * (1 - out), symbol="σ")
 def sigmoid(x: Array) -> Array:
-    """The logistic function, without overflow at either end."""
+    """The logistic function, without overflow at either end.
+
+    >>> tn.grad(tn.sigmoid)(0.0)
+    array(0.25)
+    """
     return in_blocks(logistic, floating(x))
 
 
 @expose()
 @elementwise(x=lambda g, out: g * (out > 0))
 def relu(x: Array) -> Array:
-    """max(x, 0), with slope 0 at 0."""
-    if type(x) is np.ndarray and x.size > 4096:  # NumPy vectorises only the maximum of two arrays
-        zeros = np.zeros_like(x)
+    """max(x, 0), with slope 0 at 0.
+
+    >>> tn.grad(lambda x: tn.relu(x).sum())(np.array([-2.0, 0.0, 3.0]))
+    array([0., 0., 1.])
+    """
+    if type(x) is np.ndarray and x.size > 4096:
+        if x.nbytes >= 4 * MANY and (results := by_tiles(np.maximum, x, 0)):  # one pass gains only cores
+            return results[0]
+        zeros = np.zeros_like(x)  # NumPy vectorises only the maximum of two arrays
         return np.maximum(x, zeros, out=zeros)
     return np.maximum(x, 0)
 
@@ -225,14 +338,22 @@ def share(g: Array, wins: Array, ties: Array) -> Array:
 @expose()
 @elementwise(x=lambda g, x, y: share(g, x > y, x == y), y=lambda g, x, y: share(g, y > x, x == y))
 def maximum(x: Array, y: Array) -> Array:
-    """The larger of each pair. Equal entries share the gradient."""
+    """The larger of each pair. Equal entries share the gradient.
+
+    >>> tn.grad(tn.maximum, (0, 1))(2.0, 2.0)
+    (array(0.5), array(0.5))
+    """
     return np.maximum(x, y)
 
 
 @expose()
 @elementwise(x=lambda g, x, y: share(g, x < y, x == y), y=lambda g, x, y: share(g, y < x, x == y))
 def minimum(x: Array, y: Array) -> Array:
-    """The smaller of each pair. Equal entries share the gradient."""
+    """The smaller of each pair. Equal entries share the gradient.
+
+    >>> tn.grad(tn.minimum, (0, 1))(1.0, 2.0)
+    (array(1.), array(0.))
+    """
     return np.minimum(x, y)
 
 
@@ -252,7 +373,11 @@ def clamp(x: Array, low: Array, high: Array) -> Array:
 def clip(
     x: Array, a_min: Array = None, a_max: Array = None, *, min: Array = None, max: Array = None
 ) -> Array:
-    """x held between two bounds, either of which may be None."""
+    """x held between two bounds, either of which may be None.
+
+    >>> tn.grad(lambda x: tn.clip(x, 0, 1).sum())(np.array([0.5, 1.0, 2.0]))
+    array([1., 1., 0.])
+    """
     low, high = min if a_min is None else a_min, max if a_max is None else a_max
     if (low is None or high is None) and np.result_type(getattr(x, "dtype", float)).kind != "f":
         x = x if low is None else maximum(x, low)  # ∞ would turn whole numbers into floats
@@ -275,7 +400,11 @@ def where(condition: Array, x: Array, y: Array) -> Array:
 
 @expose("where")
 def choose_or_find(condition: Array, *branches: Array) -> Array:
-    """x where the condition holds, else y; or, given only a condition, the places where it holds."""
+    """x where the condition holds, else y; or, given only a condition, the places where it holds.
+
+    >>> tn.grad(lambda x: np.where(x > 0, np.sqrt(x), 0))(0.0)  # √x has slope ∞ there
+    array(0.)
+    """
     return where(condition, *branches) if branches else np.nonzero(condition != 0)
 
 
@@ -289,13 +418,21 @@ def cast(x: Array, dtype: Any) -> Array:
 
 @expose()
 def astype(x: Array, dtype: Any, copy: bool = True) -> Array:
-    """The values in another dtype."""
+    """The values in another dtype.
+
+    >>> tn.Tensor([1.0], requires_grad=True).astype(np.float32).requires_grad
+    True
+    """
     return cast(x, dtype) if copy or x.dtype != dtype else x
 
 
 @expose("copy", "positive")
 def copy(x: Array, order: str = "K") -> Array:
-    """The same values, which later writes to x do not reach. It is differentiable."""
+    """The same values, which later writes to x do not reach. It is differentiable.
+
+    >>> tn.grad(tn.copy)(2.0)
+    array(1.)
+    """
     return cast(x, x.dtype) if hasattr(x, "dtype") else np.array(x)
 
 
@@ -308,5 +445,9 @@ def identity(x: Array) -> Array:
 @expose()
 @elementwise(x=None)
 def detach(x: Array) -> Array:
-    """The same values, outside the graph."""
+    """The same values, outside the graph.
+
+    >>> tn.grad(lambda x: x * tn.detach(x))(3.0)
+    array(3.)
+    """
     return x

@@ -9,6 +9,7 @@ from ..engine import Array, Shape, op
 from ..engine.sums import add_up
 from .blocks import for_each_block, is_large
 from .elementwise import sigmoid
+from .kernels import MANY, by_tiles, fused, whole
 from .probability import exp_shifted, peak, softmax, softplus_tail
 
 RUN = 4096  # BLAS adds in sequence, so it is given runs short enough to stay accurate in float32
@@ -31,13 +32,19 @@ def sum_of_squares(x: Array, scale: float) -> Array:
     return (np.add.reduce(np.vecdot(runs, runs)) + rest.dot(rest)) * scale
 
 
+def scaled_error(z: Array, y: Array, scale: Array) -> Array:
+    return (sigmoid(z) - y) * scale
+
+
 @op(
-    z=lambda g, z, y, scale: (sigmoid(z) - y) * (g * scale),
+    z=lambda g, z, y, scale: fused(scaled_error, z, y, g * scale),
     y=lambda g, z, scale: z * (g * -scale),
     sample=lambda s: (s.array("m n"), s.array("m n", (0, 1)), 0.5),
 )
 def logistic_loss(z: Array, y: Array, scale: float) -> Array:
     """−scale · Σ [y log σ(z) + (1 − y) log(1 − σ(z))], finite for any logit z."""
+    if results := by_tiles(logistic_losses, z, y):
+        return add_up(results[0], None) * scale
     if not is_large(z):
         return add_up(logistic_losses(z, y), None) * scale
     losses = np.empty_like(z, np.result_type(z, y))
@@ -98,7 +105,12 @@ def label_mask(labels: Array, classes: int) -> Array:
 
 
 def picked_rule(g: Array, labels: Array, ignore_index: int, x_shape: Shape) -> Array:
-    return label_mask(labels, x_shape[1]).astype(g.dtype) * (g * (labels != ignore_index))[:, None]
+    counts = labels != ignore_index
+    if type(g) is not np.ndarray or type(labels) is not np.ndarray:
+        return label_mask(labels, x_shape[1]).astype(g.dtype) * (g * counts)[:, None]
+    grad = np.zeros(x_shape, g.dtype)
+    grad[counts, labels[counts].astype(np.intp)] = g[counts]
+    return grad
 
 
 @op(
@@ -125,7 +137,7 @@ def cross_entropy_slope(z: Array, labels: Array, ignore_index: int, mean: bool) 
 
 
 @op(
-    z=lambda g, slope, z, labels, ignore_index, mean: g * slope,
+    z=lambda g, slope, z, labels, ignore_index, mean: fused(np.multiply, slope, g),
     labels=None,
     residuals={"slope": cross_entropy_slope},
     sample=lambda s: (s.array("m n"), s.labels("m", "n"), s.pick(-100, 0), s.pick(True, False)),
@@ -133,17 +145,24 @@ def cross_entropy_slope(z: Array, labels: Array, ignore_index: int, mean: bool) 
 def softmax_loss(z: Array, labels: Array, ignore_index: int, mean: bool) -> Array:
     """−log softmax(z) at each row's label, summed or averaged over the rows that are not ignored."""
     rows, classes = z.shape
+    is_many = type(z) is np.ndarray and z.nbytes >= MANY
+    if is_many and (results := whole(any_rows_count, z, labels, ignore_index, mean)):
+        return results[0][()], results[1]
     if type(z) is type(labels) is np.ndarray and z.size and not 0 <= ignore_index < classes:
         try:
             return every_row_counts(z, labels, 1 / rows if mean else 1.0)
         except ValueError:  # some label names no class
             pass
+    return any_rows_count(z, labels, ignore_index, mean)
+
+
+def any_rows_count(z: Array, labels: Array, ignore_index: int, mean: bool) -> tuple[Array, Array]:
     shifted = z - peak(z, 1)
     chosen = at_labels(shifted, labels, ignore_index, "cross_entropy")
     exponentials, totals = exp_shifted(shifted, 1)
     weights = counted_rows(labels, ignore_index, mean, z.dtype)
     losses = np.where(labels != ignore_index, np.log(totals[:, 0]) - chosen, 0)
-    slope = (exponentials / totals - label_mask(labels, classes)) * weights[:, None]
+    slope = (exponentials / totals - label_mask(labels, z.shape[1])) * weights[:, None]
     return add_up(losses * weights, None), slope
 
 

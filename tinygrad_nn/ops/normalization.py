@@ -1,11 +1,13 @@
-"""Layer normalisation as one op, and the two steps of batch normalisation that save passes over memory."""
+"""Layer normalisation as one op, and the steps of batch normalisation that save passes over memory."""
 
 from typing import Any
 
 import numpy as np
 
-from ..engine import Array, op
-from .elementwise import multiply, square, subtract
+from ..engine import Array, Shape, op
+from ..engine.sums import unbroadcast
+from .elementwise import subtract
+from .kernels import at_once, fused
 from .products import rows
 from .reductions import averaged, count
 
@@ -14,16 +16,43 @@ def sample_axes(s: Any) -> tuple[Array, Any]:
     return s.pick((s.array("m n"), 0), (s.array("m n"), 1), (s.array("b m n"), (0, 2)))
 
 
-@op(x=lambda g, axis: centred(g, axis), sample=sample_axes)
-def centred(x: Array, axis: Any) -> Array:
-    """x less its mean along the axes."""
+def less_mean(x: Array, axis: Any) -> Array:
     return subtract(x, averaged(x, axis, True))
 
 
-@op(x=lambda g, x, axis: multiply(x, g * (2 / (count(x.shape, axis) or 1))), sample=sample_axes)
+@op(x=lambda g, axis: centred(g, axis), sample=sample_axes)
+def centred(x: Array, axis: Any) -> Array:
+    """x less its mean along the axes."""
+    return at_once(less_mean, x, axis)
+
+
+def mean_product(x: Array, y: Array, axis: Any) -> Array:
+    return averaged(x * y, axis, True)
+
+
+@op(x=lambda g, x, axis: fused(np.multiply, x, g * (2 / (count(x.shape, axis) or 1))), sample=sample_axes)
 def mean_square(x: Array, axis: Any) -> Array:
     """The mean of x² along the axes, which are kept with size 1."""
-    return averaged(square(x), axis, True)
+    return at_once(mean_product, x, x, axis)
+
+
+def sum_of_products(g: Array, x: Array, shape: Shape) -> Array:
+    return unbroadcast(g * x, shape)
+
+
+def times_plus(x: Array, factor: Array, shift: Array) -> Array:
+    return x * factor if shift is None else x * factor + shift
+
+
+@op(
+    x=lambda g, factor: fused(np.multiply, g, factor),
+    factor=lambda g, x, factor_shape: at_once(sum_of_products, g, x, factor_shape),
+    shift=lambda g: g,
+    sample=lambda s: (s.array("b m n"), s.array("m 1"), s.pick(None, s.array("m 1"))),
+)
+def rescaled(x: Array, factor: Array, shift: Array) -> Array:
+    """x · factor + shift, where those two are small and broadcast."""
+    return fused(times_plus, x, factor, shift)
 
 
 def row_means(x: Array, y: Array = None) -> Array:
@@ -37,19 +66,29 @@ def row_means(x: Array, y: Array = None) -> Array:
 def standardised(x: Array, eps: float) -> tuple[Array, Array]:
     """x as a matrix whose rows have mean 0 and variance 1, and the column that scaled them."""
     deviations = rows(x) - row_means(rows(x))
-    scale = (row_means(deviations, deviations) + eps) ** -0.5
+    scale = 1 / np.sqrt(row_means(deviations, deviations) + eps)
     deviations *= scale
     return deviations, scale
 
 
-def layer_norm_rule(g: Array, x: Array, weight: Array, eps: float, standard: Array, scale: Array) -> Array:
-    pulled = rows(g) * scale
+def scaled_and_shifted(x: Array, weight: Array, bias: Array, eps: float) -> tuple[Array, Array, Array]:
+    standard, scale = standardised(x, eps)
+    out = standard if weight is None else standard * weight
+    return out if bias is None else out + bias, standard, scale
+
+
+def through_standardising(g: Array, weight: Array, standard: Array, scale: Array) -> Array:
+    pulled = g * scale
     if weight is not None:
         pulled *= weight
     # Stretching or shifting a row changes nothing, so those two directions come out of the gradient.
     pulled -= standard * row_means(pulled, standard)
     pulled -= row_means(pulled)
-    return pulled.reshape(x.shape)
+    return pulled
+
+
+def layer_norm_rule(g: Array, x: Array, weight: Array, eps: float, standard: Array, scale: Array) -> Array:
+    return fused(through_standardising, rows(g), weight, standard, scale, by_rows=True).reshape(x.shape)
 
 
 def sample_layer_norm(s: Any) -> tuple[Any, ...]:
@@ -58,7 +97,7 @@ def sample_layer_norm(s: Any) -> tuple[Any, ...]:
 
 @op(
     x=layer_norm_rule,
-    weight=lambda g, x, eps, standard: rows(g) * standard,
+    weight=lambda g, x, eps, standard: at_once(sum_of_products, rows(g), standard, x.shape[-1:]),
     bias=lambda g: rows(g),
     residuals={
         "standard": lambda x, eps: standardised(x, eps)[0],
@@ -68,6 +107,5 @@ def sample_layer_norm(s: Any) -> tuple[Any, ...]:
 )
 def normalised(x: Array, weight: Array, bias: Array, eps: float) -> Array:
     """Each vector along the last axis brought to mean 0 and variance 1, times weight, plus bias."""
-    standard, scale = standardised(x, eps)
-    out = standard if weight is None else standard * weight
-    return (out if bias is None else out + bias).reshape(x.shape), standard, scale
+    out, standard, scale = fused(scaled_and_shifted, rows(x), weight, bias, eps, by_rows=True)
+    return out.reshape(x.shape), standard, scale

@@ -1,5 +1,6 @@
 """Softmax and its kin, stable for large logits and for entries masked with −inf."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ from ..engine import Array, op
 from ..engine.sums import add_up
 from .blocks import in_blocks
 from .elementwise import elementwise, floating, sigmoid
+from .kernels import MANY, fused
 from .reductions import reduction, restore
 from .shapes import operand
 from .table import expose
@@ -35,34 +37,70 @@ def sample_logits(s: Any) -> tuple[Array, Any]:
     return s.array(s.pick("m n", "b m n")), s.pick(-1, 0, 1, None)
 
 
-@expose()
-@op(x=lambda g, out, axis: out * (g - add_up(g * out, axis, True)), sample=sample_logits)
-def softmax(x: Array, axis: Any = -1) -> Array:
-    """eˣ over its sum along an axis. A row that is all −inf gives zeros."""
-    x = floating(x)
+def along(axis: Any, function: Callable[..., Array], x: Array, *others: Array) -> Array:
+    """`function(x, *others, axis)`, which works on each line along the axis alone."""
+    if type(x) is np.ndarray and x.nbytes >= MANY and axis in (-1, x.ndim - 1):
+        return fused(function, x, *others, -1, by_rows=True)
+    return function(x, *others, axis)
+
+
+def shares(x: Array, axis: Any) -> Array:
     exponentials, total = exp_shifted(x - peak(x, axis), axis)
     exponentials /= total
     return exponentials
 
 
+def through_shares(g: Array, out: Array, axis: Any) -> Array:
+    return out * (g - add_up(g * out, axis, True))
+
+
 @expose()
-@op(x=lambda g, out, axis: g - np.exp(out) * add_up(g, axis, True), sample=sample_logits)
-def log_softmax(x: Array, axis: Any = -1) -> Array:
-    """The logarithm of softmax, finite even where softmax rounds to 0."""
-    x = floating(x)
+@op(x=lambda g, out, axis: along(axis, through_shares, g, out), sample=sample_logits)
+def softmax(x: Array, axis: Any = -1) -> Array:
+    """eˣ over its sum along an axis. A row that is all −inf gives zeros.
+
+    >>> tn.softmax(np.log([1.0, 3.0]))
+    array([0.25, 0.75])
+    """
+    return along(axis, shares, floating(x))
+
+
+def log_shares(x: Array, axis: Any) -> Array:
     shifted = x - peak(x, axis)
     shifted -= np.log(exp_shifted(shifted, axis)[1])
     return shifted
 
 
+def through_log_shares(g: Array, out: Array, axis: Any) -> Array:
+    return g - np.exp(out) * add_up(g, axis, True)
+
+
+@expose()
+@op(x=lambda g, out, axis: along(axis, through_log_shares, g, out), sample=sample_logits)
+def log_softmax(x: Array, axis: Any = -1) -> Array:
+    """The logarithm of softmax, finite even where softmax rounds to 0.
+
+    >>> tn.log_softmax(np.array([0.0, -1000.0]))
+    array([    0., -1000.])
+    """
+    return along(axis, log_shares, floating(x))
+
+
+@np.errstate(divide="ignore", over="ignore")
+def log_total(x: Array, axis: Any) -> Array:
+    top = np.minimum(peak(x, axis), np.finfo(x.dtype).max)
+    return np.log(add_up(in_blocks(np.exp, x - top), axis, True)) + top
+
+
 @expose()
 @reduction(x=lambda g, x, axis: restore(g, x.shape, axis) * softmax(x, axis))
 def logsumexp(x: Array, axis: Any = None, keepdims: bool = False) -> Array:
-    """log Σ eˣ, without overflow."""
-    x = floating(x)
-    top = np.minimum(peak(x, axis), np.finfo(x.dtype).max)
-    with np.errstate(divide="ignore", over="ignore"):
-        total = np.log(add_up(np.exp(x - top), axis, True)) + top
+    """log Σ eˣ, without overflow.
+
+    >>> tn.grad(tn.logsumexp)(np.array([1000.0, 1000.0]))  # softmax
+    array([0.5, 0.5])
+    """
+    total = along(axis, log_total, floating(x))
     return total if keepdims else total.squeeze(axis)
 
 
@@ -79,14 +117,26 @@ def softplus_tail(x: Array) -> Array:
     return small
 
 
+def smooth_ramp(x: Array) -> Array:
+    return np.maximum(x, 0) + softplus_tail(x)
+
+
 @expose()
 @elementwise(x=lambda g, x: g * sigmoid(x))
 def softplus(x: Array) -> Array:
-    """log(1 + eˣ), without overflow."""
-    return np.maximum(x, 0) + softplus_tail(floating(x))
+    """log(1 + eˣ), without overflow.
+
+    >>> tn.grad(tn.softplus)(0.0)  # σ(0)
+    array(0.5)
+    """
+    return fused(smooth_ramp, floating(x))
 
 
 @expose("log_sigmoid", "log_expit")
 def log_sigmoid(x: Array) -> Array:
-    """log σ(x), finite even where σ(x) rounds to 0."""
+    """log σ(x), finite even where σ(x) rounds to 0.
+
+    >>> tn.log_sigmoid(np.array([-1000.0]))
+    array([-1000.])
+    """
     return -softplus(-operand(x))

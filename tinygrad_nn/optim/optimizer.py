@@ -17,6 +17,7 @@ import numpy as np
 
 from ..engine import Array, Tensor, current_mode, no_grad
 from ..ops.blocks import for_each_block, is_large
+from ..ops.kernels import MANY, by_tiles
 from ..ops.views import editable
 
 Group = dict[str, Any]
@@ -89,19 +90,49 @@ class Optimizer:
             )
 
     def averages(self, group: Group) -> tuple[str, ...]:
-        """The names of the running averages that each parameter needs. They start at zero."""
+        """The names of the running averages that each parameter needs. They start at zero.
+
+        >>> opt = optim.Adam([nn.Parameter([1.0])])
+        >>> opt.averages(opt.param_groups[0])
+        ('exp_avg', 'exp_avg_sq')
+        """
         return ()
 
     def coefficients(self, group: Group, step: int) -> Coefficients:
-        """The numbers that `update` needs at this step, which counts from 1."""
+        """The numbers that `update` needs at this step, which counts from 1.
+
+        >>> class Annealed(optim.Optimizer):
+        ...     def coefficients(self, group, step):
+        ...         return (group["lr"] / step,)
+        >>> Annealed([nn.Parameter([1.0])], {"lr": 1.0}).coefficients({"lr": 1.0}, 4)
+        (0.25,)
+        """
         raise NotImplementedError
 
     def update(self, p: Array, g: Array, averages: Sequence[Array], coefficients: Any) -> None:
-        """Changes p and its averages in place, entry by entry, and leaves g alone."""
+        """Changes p and its averages in place, entry by entry, and leaves g alone.
+
+        >>> class SignDescent(optim.Optimizer):
+        ...     def coefficients(self, group, step):
+        ...         return (group["lr"],)
+        ...
+        ...     def update(self, p, g, averages, coefficients):
+        ...         p -= coefficients[0] * np.sign(g)
+        >>> opt = SignDescent([w := nn.Parameter([1.0])], {"lr": 0.25})
+        >>> (w**2).sum().backward()
+        >>> opt.step()
+        >>> w.data
+        array([0.75])
+        """
         raise NotImplementedError
 
     def check(self, group: Group) -> None:
-        """Refuses settings that make no sense."""
+        """Refuses settings that make no sense.
+
+        >>> optim.SGD([nn.Parameter([1.0])], lr=-1)
+        Traceback (most recent call last):
+        ValueError: SGD's lr must be a finite number, 0 or more, not -1.
+        """
         for name in sorted(LIMITS.keys() & self.defaults.keys()):
             values, limit = np.ravel(group[name]), LIMITS[name]
             if values.dtype.kind not in "fiub" or not all(0 <= x < limit for x in values):
@@ -109,7 +140,13 @@ class Optimizer:
                 raise ValueError(f"{type(self).__name__}'s {name} must be {allowed}, not {group[name]!r}.")
 
     def add_param_group(self, param_group: Group) -> None:
-        """Adds parameters, with any settings of their own."""
+        """Adds parameters, with any settings of their own.
+
+        >>> opt = optim.SGD([nn.Parameter([1.0])], lr=0.1)
+        >>> opt.add_param_group({"params": [nn.Parameter([2.0])], "lr": 0.5})
+        >>> len(opt.param_groups)
+        2
+        """
         name = type(self).__name__
         if not isinstance(param_group, dict) or "params" not in param_group:
             raise TypeError(f'A group for {name} is a dict such as {{"params": [...], "lr": 0.1}}.')
@@ -122,13 +159,27 @@ class Optimizer:
         self.param_groups.append(group)
 
     def zero_grad(self, set_to_none: bool = True) -> None:
-        """Clears the gradients, which otherwise add up from one `backward` to the next."""
+        """Clears the gradients, which otherwise add up from one `backward` to the next.
+
+        >>> opt = optim.SGD([w := nn.Parameter([1.0])])
+        >>> w.sum().backward()
+        >>> opt.zero_grad()
+        >>> print(w.grad)
+        None
+        """
         for group in self.param_groups:
             for p in group["params"]:
                 p.grad = None if set_to_none or p.grad is None else 0
 
     def step(self, closure: Any = None) -> Any:
-        """Updates each parameter that has a gradient. It first calls `closure`, and returns its result."""
+        """Updates each parameter that has a gradient. It first calls `closure`, and returns its result.
+
+        >>> opt = optim.SGD([w := nn.Parameter([1.0])], lr=0.25)
+        >>> w.sum().backward()
+        >>> opt.step()
+        >>> w.data
+        array([0.75])
+        """
         loss = None if closure is None else closure()
         watched = current_mode().observer is not None
         for group in self.param_groups:
@@ -149,10 +200,20 @@ class Optimizer:
                 self.update(p, g if isinstance(g, Tensor) else Tensor(g), averages, coefficients)
         elif p.ndim == 0:  # NumPy would make scalars of the temporaries, which cannot be written to
             self.update(p[None], g[None], [average[None] for average in averages], coefficients)
+        elif p.nbytes >= MANY and self._apply_compiled(coefficients, p, g, averages):
+            pass
         elif p.nbytes > IN_CACHE and is_large(p):
             for_each_block(lambda p, g, *rest: self.update(p, g, rest, coefficients), p, g, *averages)
         else:
             self.update(p, g, averages, coefficients)
+
+    def _apply_compiled(self, coefficients: Coefficients, p: Array, g: Array, averages: Any) -> bool:
+        update = type(self).update
+        if not update.__module__.startswith(f"{__package__}."):  # a user's may read state that changes
+            return False
+        numbers = [None if x is None else p.dtype.type(x) for x in coefficients]
+        changed = p, *averages
+        return bool(by_tiles(updated, *changed, g, *numbers, update, len(changed), in_place=len(changed)))
 
     def _prepare_to_record(self) -> None:
         """Makes now the state that `step` would make when it first needs it."""
@@ -175,13 +236,20 @@ class Optimizer:
         return state
 
     def to(self, device: str) -> Self:
-        """Moves the state to a device now. It would follow its parameters there at the next step."""
+        """Moves the state to a device now. It would follow its parameters there at the next step.
+
+        >>> opt = optim.Adam([nn.Parameter([1.0])]).to("cpu")
+        """
         for state in self.state.values():
             state.update({name: State(x.to(device)) for name, x in state.items() if isinstance(x, State)})
         return self
 
     def state_dict(self) -> dict[str, Any]:
-        """A copy of the settings and the state, laid out as PyTorch's is."""
+        """A copy of the settings and the state, laid out as PyTorch's is.
+
+        >>> list(optim.Adam([nn.Parameter([1.0])]).state_dict())
+        ['state', 'param_groups']
+        """
         numbers = {p: i for i, p in enumerate(p for group in self.param_groups for p in group["params"])}
         groups = [group | {"params": [numbers[p] for p in group["params"]]} for group in self.param_groups]
         state = {
@@ -195,7 +263,13 @@ class Optimizer:
         return {"state": state, "param_groups": copy.deepcopy(groups)}
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
-        """Goes on from a `state_dict`, ours or PyTorch's. If any of it does not fit, nothing changes."""
+        """Goes on from a `state_dict`, ours or PyTorch's. If any of it does not fit, nothing changes.
+
+        >>> opt = optim.SGD([w := nn.Parameter([1.0])])
+        >>> opt.load_state_dict(optim.SGD([w], lr=0.5).state_dict())
+        >>> opt.param_groups[0]["lr"]
+        0.5
+        """
         try:
             groups, state = self._read_state(state_dict)
         except ValueError as error:
@@ -241,6 +315,13 @@ class Optimizer:
             return f"{sum(p.size for p in group['params']):,} parameters, {settings}"
 
         return f"{type(self).__name__}({'; '.join(map(described, self.param_groups))})"
+
+
+def updated(*args: Any) -> tuple[Array, ...]:
+    """A parameter and its averages, after an update."""
+    *arrays, update, count = args
+    update(None, arrays[0], arrays[count], arrays[1:count], arrays[count + 1 :])
+    return tuple(arrays[:count])
 
 
 def placed_like(p: Tensor, values: Array) -> State:

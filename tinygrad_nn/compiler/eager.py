@@ -1,0 +1,166 @@
+"""Machine code for single ops on large arrays, outside `jit`. `ops/kernels.py` asks for it.
+
+A given call always takes the same route within a process, so results repeat to the last bit.
+"""
+
+from __future__ import annotations
+
+import math
+import threading
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Sequence
+from contextvars import ContextVar
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ..engine import Array, Mode
+from ..engine.tensor import wrap
+from ..program.simplify import simplify
+from .errors import RunsPlain
+from .layouts import Layout, as_tables, layout_of, memory_order, turned
+from .lean import hollow
+from .loops.lower import PRIMITIVES
+from .native.executable import Native
+from .native.repeated import Repeated
+from .outside import Outside
+from .plan import Plan
+from .tracer import Tracer
+
+Function = Callable[..., Any]
+TILE = 2048  # entries
+MOST_KERNELS = 32  # for one function. Past that, as when its shapes keep changing, NumPy does the work
+
+kernels: dict[Function, dict[Hashable, Any]] = defaultdict(dict)
+compile_lock = threading.Lock()
+is_compiling = ContextVar("is_compiling", default=False)
+
+
+def by_tiles(function: Function, args: Sequence[Any], by_rows: bool, in_place: int) -> list[Array] | None:
+    """Records the function on one small tile of rows, and runs that code down the whole array.
+
+    So one kernel serves any number of rows and, for an elementwise function, any shape.
+    """
+    shape, arrays = args[0].shape, arrays_in(args)
+    order = None if by_rows or arrays[0].flags.c_contiguous else memory_order(arrays, shape)
+    if order is not None:
+        arrays = [turned(x, shape, order) for x in arrays]
+        shape = arrays[0].shape
+    if not all(x.flags.carray and x.shape == shape for x in arrays[:in_place]):
+        return None
+    if (found := as_tables(arrays, shape, by_rows)) is None:
+        return None
+    tables, rows, columns = found
+    tile = 1 << max(0, (TILE // columns).bit_length() - 1)  # rows
+    moves = tuple([len(table) == rows for table in tables])
+    tiles = with_arrays(args, [table[:tile] for table in tables])
+    key = in_place, moves, *map(described, tiles)
+    kernel = kernel_for(function, key, partial(repeated, function, tiles, tile, moves, in_place))
+    if kernel is None or (results := kernel(tables, rows)) is None:
+        return None
+    if not by_rows:  # a result is narrow if all that went into it was
+        results = [x if x.shape[1] == columns else x.repeat(columns, 1) for x in results]
+    results = [x.reshape(shape if x.shape[1] == columns else (*shape[:-1], 1)) for x in results]
+    return results if order is None else [x.transpose(np.argsort(order)) for x in results]
+
+
+def whole(function: Function, args: Sequence[Any]) -> Sequence[Array] | None:
+    """Compiles the function for just these shapes, so it may also sum over rows, or multiply matrices."""
+    arrays = arrays_in(args)
+    layouts = tuple(map(layout_of, arrays))
+    dense = [layout.pack(x) for layout, x in zip(layouts, arrays, strict=True)]
+    key = layouts, *map(described, args)
+    kernel = kernel_for(function, key, partial(exact, function, with_arrays(args, dense), layouts))
+    return kernel and kernel(dense)
+
+
+def arrays_in(args: Sequence[Any]) -> list[Array]:
+    return [np.asarray(x) for x in args if isinstance(x, np.ndarray | np.generic)]
+
+
+def with_arrays(args: Sequence[Any], arrays: Sequence[Any]) -> list[Any]:
+    remaining = iter(arrays)
+    return [next(remaining) if isinstance(x, np.ndarray | np.generic) else x for x in args]
+
+
+def described(arg: Any) -> Hashable:
+    """By its text, since 1, 1.0 and True are equal, and so are 0.0 and −0.0."""
+    return (arg.shape, arg.dtype) if hasattr(arg, "dtype") else repr(arg)
+
+
+def kernel_for(function: Function, key: Hashable, build: Callable[[], Any]) -> Any:
+    known = kernels[function]
+    if is_compiling.get():  # recording runs the function, which may be the one that asked
+        return None
+    if key not in known and len(known) < MOST_KERNELS:
+        with compile_lock, Mode(False, None), np.errstate(all="ignore"):
+            token = is_compiling.set(True)
+            try:
+                known[key] = known[key] if key in known else build()
+            except Exception:  # it has no loops, or bad arguments, which NumPy will name
+                known[key] = None
+            finally:
+                is_compiling.reset(token)
+    return known.get(key)
+
+
+def repeated(function: Function, args: list[Any], tile: int, moves: Sequence[bool], in_place: int) -> Any:
+    def examples() -> list[Array]:
+        """Values between 0 and 1, which every function here accepts."""
+        spread = [(np.arange(i, i + x.size) * 0.618 % 0.8 + 0.1, x) for i, x in enumerate(arrays_in(args))]
+        return [values.astype(x.dtype).reshape(x.shape) for values, x in spread]
+
+    plan = record(function, with_arrays(args, examples()), warns=not in_place)
+    plan.replaces = {i: i for i in range(in_place)}
+    kernel = Repeated(plan, tile, moves)
+    confirm(kernel(examples(), tile), function(*with_arrays(args, examples())))
+    return kernel
+
+
+def exact(function: Function, args: list[Any], layouts: Sequence[Layout]) -> Any:
+    def unpacked(*given: Any) -> Any:
+        remaining = iter(layouts)
+        return function(*[next(remaining).unpack(x) if hasattr(x, "dtype") else x for x in given])
+
+    def kernel(arrays: list[Array]) -> Sequence[Array] | None:
+        with lock:  # it has one arena
+            try:
+                return run(*arrays, *spares)
+            except RunsPlain:  # one of the function's own checks failed
+                return None
+
+    native = Native(record(unpacked, args, warns=False))
+    if native.breaks:
+        raise RunsPlain
+    run, spares, lock = native.run, [None] * len(native.plan.outputs), threading.Lock()
+    confirm(kernel(arrays_in(args)), unpacked(*args))
+    return kernel
+
+
+def record(function: Function, args: list[Any], warns: bool) -> Plan:
+    """The plan's alarms are the function's own checks and, if it `warns`, a NaN or inf in a result."""
+    tracer = Tracer(PRIMITIVES, Outside({}))
+    buffers, inputs = zip(*[tracer.add_input(x, f"x{i}") for i, x in enumerate(arrays_in(args))], strict=True)
+    with Mode(False, tracer):
+        results = listed(function(*with_arrays(args, list(map(wrap, buffers)))))
+        alarms = [~np.isfinite(result.sum()) for result in results if warns]
+    wanted = [*map(tracer.known_as, results + alarms), *tracer.alarms]
+    program, wanted = simplify(tracer.program, inputs, wanted)
+    for value in inputs:
+        value.example = hollow(value.example)
+    return Plan(program, list(inputs), wanted[: len(results)], wanted[len(results) :], {})
+
+
+def confirm(ours: Sequence[Array] | None, numpys: Any) -> None:
+    """Nobody asked for this code, so it has to show that it works on this processor."""
+    if ours is None:
+        raise RunsPlain
+    for x, wanted in zip(ours, listed(numpys), strict=True):
+        size = np.max(abs(wanted), initial=0, where=np.isfinite(wanted))
+        if not np.allclose(x, wanted, 0, size * math.sqrt(np.finfo(x.dtype).eps), equal_nan=True):
+            raise RunsPlain
+
+
+def listed(results: Any) -> list[Any]:
+    return list(results) if isinstance(results, tuple) else [results]

@@ -1,0 +1,102 @@
+"""A plan for one tile of rows, as code that runs down any number of rows on every core."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from ...engine import Array
+from ..errors import RunsPlain
+from ..loops.fusion import fuse
+from ..loops.lower import lower
+from ..loops.memory import LINE, may_overwrite, rounded_up
+from ..loops.stages import Stage
+from ..loops.statements import View, link
+from ..loops.tiling import CORE_TIME, GAP, work_of
+from ..plan import Plan
+from .machine import cpu
+from .runtime import address_of, cores, runtime
+from .table import Address, Row, Table
+
+PARTS = 4  # for each core, so that one that starts late, or is shared with BLAS, holds nobody up
+HEAD = 19  # words that a call needs beside its arrays' addresses
+
+
+class Repeated(Table):
+    """Inputs are matrices. Those that `moves` marks have a row for each row of the outputs.
+
+    Outputs that replace inputs come first, as do those inputs.
+    """
+
+    def __init__(self, plan: Plan, tile: int, moves: Sequence[bool]) -> None:
+        self.plan, self.tile, self.moves = plan, tile, moves
+        # Each tile has alarms of its own, as outputs: the cores would race for a shared one.
+        builder = lower(replace(plan, outputs=plan.outputs + plan.alarms, alarms=[]), cpu().vector_bytes)
+        statements, alarm = list(builder.statements), builder.alarm.buffer
+        is_by_rows = all(len(value.shape) == 2 and value.shape[0] == tile for value in plan.outputs)
+        if not is_by_rows or not all(x.is_loop and x.target.buffer is not alarm for x in statements):
+            raise RunsPlain
+        before, after = [plan.inputs[i] for i in plan.replaces.values()], plan.outputs
+        if any((x.shape, x.dtype) != (y.shape, y.dtype) for x, y in zip(before, after, strict=False)):
+            raise RunsPlain
+        link(statements)
+        schedule = fuse([Stage(statements=statements)])
+        pairs = {len(plan.inputs) + output: input for output, input in plan.replaces.items()}
+        if may_overwrite(schedule, pairs, alarm) != pairs.keys() or (pairs and plan.alarms):
+            raise RunsPlain
+        self.slots = len(plan.inputs) + len(plan.outputs) + len(plan.alarms)
+        self.work, self.most_parts = sum(map(work_of, statements)), PARTS * cores()
+        super().__init__(schedule)
+        runtime().start_workers()
+        signature = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.py_object, ctypes.c_void_p, ctypes.c_int64)
+        self.enter = signature(int(runtime().method[1]))
+
+    @functools.cached_property
+    def room(self) -> int:
+        """The bytes that one part needs for its temporaries."""
+        return self.memory.size + GAP
+
+    def address(self, view: View, axis: int | None, stage: Stage, is_target: bool = False) -> Address:
+        address, buffer = super().address(view, axis, stage, is_target), view.buffer
+        if buffer.slot is not None:
+            moves = buffer.slot >= len(self.moves) or self.moves[buffer.slot]
+            return address._replace(per_row=buffer.size * buffer.dtype.itemsize * moves)
+        if buffer.constant is not None:
+            return address
+        return Address(1 + self.slots, address.offset - self.start, per_part=self.room)
+
+    def encode_segment(self, rows: list[Row]) -> int:
+        return self.encode_calls([call for row in rows for call in row.last])
+
+    def __call__(self, inputs: Sequence[Array], rows: int) -> list[Array] | None:
+        """The outputs, or None if an alarm went off."""
+        tile, count = self.tile, len(self.plan.replaces)
+        fresh = [np.empty((rows, value.shape[1]), value.dtype) for value in self.plan.outputs[count:]]
+        overwritten, ends = inputs[:count], []
+        alarms = np.zeros((len(self.plan.alarms), rows // tile + 1), bool)
+        if rows % tile:  # the last rows go in a tile that overlaps the one before
+            ends = [x[-tile:].copy() for x in overwritten]
+            rest = [x[-tile:] for x in (*inputs[count:], *ends, *fresh)]
+            self.run([*ends, *rest, *alarms[:, -1:]], 1)
+        self.run([*inputs, *overwritten, *fresh, *alarms], rows // tile)
+        for x, end in zip(overwritten, ends, strict=False):
+            x[-tile:] = end
+        return None if np.count_nonzero(alarms) else [*overwritten, *fresh]
+
+    def run(self, arrays: list[Array], tiles: int) -> None:
+        parts = max(1, min(tiles, self.most_parts, int(tiles * self.work // CORE_TIME)))
+        words = np.empty(HEAD + len(arrays) + parts * self.room // 8 + LINE, np.int64)
+        start, (calls,) = address_of(words), self.segments
+        # As runtime.ll has them: an Entry, one Stage, a zero that ends any list, an alarm, and the bases.
+        stage, zero, alarm, bases = start + 8 * 7, start + 8 * 14, start + 8 * 15, start + 8 * 17
+        arena = rounded_up(start + 8 * (HEAD + len(arrays)), LINE)
+        words[: HEAD + len(arrays)] = (
+            *(0, 0, stage, bases, 0, True, alarm),
+            *(parts, tiles, 1, parts > 1, zero, calls, calls),
+            *(0, 0, alarm, 0, *map(address_of, arrays), arena),
+        )
+        self.enter(words, None, 0)
