@@ -10,96 +10,25 @@
 from __future__ import annotations
 
 import bisect
-import copy
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from .optimizer import Optimizer
+from .schedule import LRScheduler, require
 
-
-def require(holds: bool, schedule: object, rule: str) -> None:
-    if not holds:
-        raise ValueError(f"{type(schedule).__name__} needs {rule}.")
-
-
-class LRScheduler:
-    """The base of the schedules. `get_lr` gives each group's rate at step `last_epoch`.
-
-    Most work from the present rate, so that two schedules on one optimiser multiply.
-
-    >>> class Halving(optim.lr_scheduler.LRScheduler):
-    ...     def get_lr(self):
-    ...         return [lr / 2**self.last_epoch for lr in self.base_lrs]
-    """
-
-    def __init__(self, optimizer: Optimizer, last_epoch: int = -1) -> None:
-        if not isinstance(optimizer, Optimizer):
-            raise TypeError(f"{type(self).__name__} takes an optimiser, not a {type(optimizer).__name__}.")
-        resumes = all("initial_lr" in group for group in optimizer.param_groups)
-        require(last_epoch == -1 or resumes, self, "the optimiser's saved state to go on from last_epoch")
-        self.optimizer, self.last_epoch = optimizer, last_epoch
-        self.base_lrs: list[Any] = [
-            group.setdefault("initial_lr", group["lr"]) for group in optimizer.param_groups
-        ]
-        self.step()
-
-    def get_lr(self) -> list[float]:
-        """The rates that the groups should have now."""
-        raise NotImplementedError(f"{type(self).__name__} needs a method get_lr(self).")
-
-    def get_last_lr(self) -> list[float]:
-        """The rates that the groups have."""
-        return [group["lr"] for group in self.optimizer.param_groups]
-
-    def _set(self, rates: Sequence[float]) -> None:
-        fits = len(rates) == len(self.optimizer.param_groups)
-        require(fits, self, "to be made after the optimiser's last add_param_group")
-        for group, lr in zip(self.optimizer.param_groups, rates, strict=True):
-            group["lr"] = lr
-
-    def _scaled(self, factor: float) -> list[float]:
-        return [lr * factor for lr in self.get_last_lr()]
-
-    def step(self) -> None:
-        """Moves on by one step, or epoch."""
-        self.last_epoch += 1
-        self._set(self.get_lr())
-
-    def _restart(self) -> None:
-        self._set(self.base_lrs)
-        self.last_epoch = -1
-        self.step()
-
-    def _saved(self) -> dict[str, Any]:
-        return {name: x for name, x in vars(self).items() if name not in ("optimizer", "lr_lambdas")}
-
-    def state_dict(self) -> dict[str, Any]:
-        """A copy of its settings, its place and the present rates. Functions are left out."""
-        state: dict[str, Any] = self._saved() | {"_last_lr": self.get_last_lr()}
-        if "_schedulers" in state:
-            state["_schedulers"] = [schedule.state_dict() for schedule in state["_schedulers"]]
-        return copy.deepcopy(state)
-
-    def _check(self, state: Mapping[str, Any]) -> None:
-        lacking = {*self._saved(), "_last_lr"} - state.keys()
-        require(not lacking, self, f"a state saved by its own kind, and this one lacks {sorted(lacking)}")
-        require(len(state["_last_lr"]) == len(self.base_lrs), self, "a state with as many parameter groups")
-        inner, theirs = vars(self).get("_schedulers", ()), state.get("_schedulers", ())
-        require(len(inner) == len(theirs), self, "a state with as many schedules inside")
-        for schedule, its_state in zip(inner, theirs, strict=True):
-            schedule._check(its_state)
-
-    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
-        """Goes on from a `state_dict`, and sets the optimiser's rates to match."""
-        self._check(state_dict)
-        for name, own in self._saved().items():
-            if name == "_schedulers":
-                for schedule, state in zip(own, state_dict[name], strict=True):
-                    schedule.load_state_dict(state)
-            else:
-                setattr(self, name, copy.deepcopy(state_dict[name]))
-        self._set(state_dict["_last_lr"])
+__all__ = [
+    "ConstantLR",
+    "CosineAnnealingLR",
+    "ExponentialLR",
+    "LRScheduler",
+    "LambdaLR",
+    "LinearLR",
+    "MultiStepLR",
+    "ReduceLROnPlateau",
+    "SequentialLR",
+    "StepLR",
+]
 
 
 class LambdaLR(LRScheduler):
@@ -256,6 +185,8 @@ class SequentialLR(LRScheduler):
         require(len(schedulers) == len(milestones) + 1, self, "one milestone fewer than it has schedules")
         require(list(milestones) == sorted(milestones), self, "its milestones in rising order")
         require(all(s.optimizer is optimizer for s in schedulers), self, "schedules of the same optimiser")
+        watches = any(isinstance(s, ReduceLROnPlateau) for s in schedulers)
+        require(not watches, self, "schedules that step without a metric. Step ReduceLROnPlateau beside it")
         self._schedulers, self._milestones = list(schedulers), list(milestones)
         super().__init__(optimizer)
 
@@ -266,3 +197,61 @@ class SequentialLR(LRScheduler):
             present._restart()
         else:
             present.step()
+
+
+class ReduceLROnPlateau(LRScheduler):
+    """Multiplies the rate by `factor` once `step(metric)` has seen no gain for more than `patience` steps.
+
+    A gain must exceed `threshold`, as a share of the best value's size ("rel") or as an amount ("abs").
+
+    >>> opt = optim.SGD(nn.Linear(2, 1).parameters(), lr=1.0)
+    >>> schedule = optim.lr_scheduler.ReduceLROnPlateau(opt, patience=1)
+    >>> for validation_loss in [3.0, 2.0, 2.1, 2.0]:
+    ...     schedule.step(validation_loss)
+    >>> schedule.get_last_lr()
+    [0.1]
+    """
+
+    def __init__(
+        self,
+        optimizer: Optimizer,
+        mode: str = "min",
+        factor: float = 0.1,
+        patience: int = 10,
+        threshold: float = 1e-4,
+        threshold_mode: str = "rel",
+        cooldown: int = 0,
+        min_lr: float | Sequence[float] = 0,
+        eps: float = 1e-8,
+    ) -> None:
+        require(mode in ("min", "max"), self, 'the mode "min" or "max"')
+        require(threshold_mode in ("rel", "abs"), self, 'the threshold_mode "rel" or "abs"')
+        require(0 <= factor < 1, self, "a factor of 0 or more, and below 1")
+        self.mode, self.factor, self.patience, self.cooldown, self.eps = mode, factor, patience, cooldown, eps
+        self.threshold, self.threshold_mode = threshold, threshold_mode
+        self.best = math.inf if mode == "min" else -math.inf
+        self.num_bad_epochs = self.cooldown_counter = 0
+        self._attach(optimizer, 0)
+        groups = len(self.base_lrs)
+        self.min_lrs = list(min_lr) if isinstance(min_lr, Sequence) else [min_lr] * groups
+        require(len(self.min_lrs) == groups, self, f"one min_lr, or one for each of {groups} groups")
+
+    def _is_gain(self, value: float) -> bool:
+        scale = abs(self.best) if self.threshold_mode == "rel" and math.isfinite(self.best) else 1
+        return (self.best - value if self.mode == "min" else value - self.best) > self.threshold * scale
+
+    def step(self, metrics: Any) -> None:  # type: ignore[override]
+        value = metrics.item() if hasattr(metrics, "item") else float(metrics)
+        self.last_epoch += 1
+        self.num_bad_epochs += 1
+        if self._is_gain(value):
+            self.best, self.num_bad_epochs = value, 0
+        if self.cooldown_counter:
+            self.cooldown_counter, self.num_bad_epochs = self.cooldown_counter - 1, 0
+        if self.num_bad_epochs > self.patience:
+            self.cooldown_counter, self.num_bad_epochs = self.cooldown, 0
+            rates = self.get_last_lr()
+            lowered = [max(lr * self.factor, least) for lr, least in zip(rates, self.min_lrs, strict=False)]
+            self._set(
+                [new if old - new > self.eps else old for old, new in zip(rates, lowered, strict=False)]
+            )

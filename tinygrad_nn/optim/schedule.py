@@ -1,0 +1,124 @@
+"""What all learning-rate schedules share: stepping, saving and loading."""
+
+import copy
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from .optimizer import Optimizer
+
+
+def require(holds: bool, schedule: object, rule: str) -> None:
+    if not holds:
+        raise ValueError(f"{type(schedule).__name__} needs {rule}.")
+
+
+class LRScheduler:
+    """The base of the schedules. `get_lr` gives each group's rate at step `last_epoch`.
+
+    Most work from the present rate, so that two schedules on one optimiser multiply.
+
+    >>> class Halving(optim.lr_scheduler.LRScheduler):
+    ...     def get_lr(self):
+    ...         return [lr / 2**self.last_epoch for lr in self.base_lrs]
+    """
+
+    def __init__(self, optimizer: Optimizer, last_epoch: int = -1) -> None:
+        resumes = all("initial_lr" in group for group in getattr(optimizer, "param_groups", ()))
+        require(last_epoch == -1 or resumes, self, "the optimiser's saved state to go on from last_epoch")
+        self._attach(optimizer, last_epoch)
+        self.step()
+
+    def _attach(self, optimizer: Optimizer, last_epoch: int) -> None:
+        if not isinstance(optimizer, Optimizer):
+            raise TypeError(f"{type(self).__name__} takes an optimiser, not a {type(optimizer).__name__}.")
+        self.optimizer, self.last_epoch = optimizer, last_epoch
+        self.base_lrs: list[Any] = [
+            group.setdefault("initial_lr", group["lr"]) for group in optimizer.param_groups
+        ]
+
+    def get_lr(self) -> list[float]:
+        """The rates that the groups should have now.
+
+        >>> opt = optim.SGD(nn.Linear(2, 1).parameters(), lr=1.0)
+        >>> optim.lr_scheduler.LambdaLR(opt, lambda step: 1 / (4 + step)).get_lr()
+        [0.25]
+        """
+        raise NotImplementedError(f"{type(self).__name__} needs a method get_lr(self).")
+
+    def get_last_lr(self) -> list[float]:
+        """The rates that the groups have.
+
+        >>> opt = optim.SGD(nn.Linear(2, 1).parameters(), lr=1.0)
+        >>> optim.lr_scheduler.ConstantLR(opt, 0.5).get_last_lr()
+        [0.5]
+        """
+        return [group["lr"] for group in self.optimizer.param_groups]
+
+    def _set(self, rates: Sequence[float]) -> None:
+        fits = len(rates) == len(self.optimizer.param_groups)
+        require(fits, self, "to be made after the optimiser's last add_param_group")
+        for group, lr in zip(self.optimizer.param_groups, rates, strict=True):
+            group["lr"] = lr
+
+    def _scaled(self, factor: float) -> list[float]:
+        return [lr * factor for lr in self.get_last_lr()]
+
+    def step(self) -> None:
+        """Moves on by one step, or epoch.
+
+        >>> opt = optim.SGD(nn.Linear(2, 1).parameters(), lr=1.0)
+        >>> optim.lr_scheduler.ExponentialLR(opt, 0.5).step()
+        >>> opt.param_groups[0]["lr"]
+        0.5
+        """
+        self.last_epoch += 1
+        self._set(self.get_lr())
+
+    def _restart(self) -> None:
+        self._set(self.base_lrs)
+        self.last_epoch = -1
+        self.step()
+
+    def _saved(self) -> dict[str, Any]:
+        return {name: x for name, x in vars(self).items() if name not in ("optimizer", "lr_lambdas")}
+
+    def state_dict(self) -> dict[str, Any]:
+        """A copy of its settings, its place and the present rates. Functions are left out.
+
+        >>> opt = optim.SGD(nn.Linear(2, 1).parameters(), lr=1.0)
+        >>> optim.lr_scheduler.StepLR(opt, 30).state_dict()["step_size"]
+        30
+        """
+        state: dict[str, Any] = self._saved() | {"_last_lr": self.get_last_lr()}
+        if "_schedulers" in state:
+            state["_schedulers"] = [schedule.state_dict() for schedule in state["_schedulers"]]
+        return copy.deepcopy(state)
+
+    def _check(self, state: Mapping[str, Any]) -> None:
+        lacking = {*self._saved(), "_last_lr"} - state.keys()
+        require(not lacking, self, f"a state saved by its own kind, and this one lacks {sorted(lacking)}")
+        require(len(state["_last_lr"]) == len(self.base_lrs), self, "a state with as many parameter groups")
+        inner, theirs = vars(self).get("_schedulers", ()), state.get("_schedulers", ())
+        require(len(inner) == len(theirs), self, "a state with as many schedules inside")
+        for schedule, its_state in zip(inner, theirs, strict=True):
+            schedule._check(its_state)
+
+    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+        """Goes on from a `state_dict`, and sets the optimiser's rates to match.
+
+        >>> opt = optim.SGD(nn.Linear(2, 1).parameters(), lr=1.0)
+        >>> schedule = optim.lr_scheduler.ExponentialLR(opt, 0.5)
+        >>> saved = schedule.state_dict()
+        >>> schedule.step()
+        >>> schedule.load_state_dict(saved)
+        >>> schedule.get_last_lr()
+        [1.0]
+        """
+        self._check(state_dict)
+        for name, own in self._saved().items():
+            if name == "_schedulers":
+                for schedule, state in zip(own, state_dict[name], strict=True):
+                    schedule.load_state_dict(state)
+            else:
+                setattr(self, name, copy.deepcopy(state_dict[name]))
+        self._set(state_dict["_last_lr"])
