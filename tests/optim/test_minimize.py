@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 import tinygrad_nn as tn
 from tinygrad_nn import compiler, nn, optim
 from tinygrad_nn.nn import functional as F
-from tinygrad_nn.optim.lbfgs import Memory
+from tinygrad_nn.optim.lbfgs import GENEROUS, FullMemory, Memory
 
 each_method = pytest.mark.parametrize("method", ["L-BFGS", "CG", "BFGS"])
 
@@ -50,6 +50,20 @@ def test_the_compact_form_equals_the_bfgs_updates(seed, size, steps):
     np.testing.assert_allclose(memory.direction(), -inverse @ memory.gradient, atol=1e-10)
 
 
+@given(st.integers(0, 999), st.integers(1, 9))
+def test_the_full_matrix_follows_the_bfgs_updates(seed, steps):
+    rng = np.random.default_rng(seed)
+    pairs = [(s, s * rng.uniform(0.5, 2, 5)) for s in rng.normal(size=(steps, 5))]
+    memory, (s, y) = FullMemory(rng.normal(size=5)), pairs[0]
+    inverse = np.eye(5) * GENEROUS * (s @ y) / (y @ y)
+    for s, y in pairs:
+        memory.add(s, memory.gradient - y)  # curves the wrong way, and so is not kept
+        memory.add(s, memory.gradient + y)
+        turn = np.eye(5) - np.outer(s, y) / (s @ y)
+        inverse = turn @ inverse @ turn.T + np.outer(s, s) / (s @ y)
+    np.testing.assert_allclose(memory.direction(), -inverse @ memory.gradient, atol=1e-9)
+
+
 def test_float32_runs_all_its_iterations_at_about_one_evaluation_each():
     tn.manual_seed(0)
     X = tn.Tensor(np.random.default_rng(0).uniform(0.1, 0.9, (200, 16)), dtype=np.float32)
@@ -61,9 +75,10 @@ def test_float32_runs_all_its_iterations_at_about_one_evaluation_each():
 
 @pytest.mark.parametrize("scale", [1e-6, 1.0, 1e12])
 @pytest.mark.parametrize("distance", [1e-3, 1e6])
-def test_any_scale(scale, distance):
+@pytest.mark.parametrize("method", ["L-BFGS", "BFGS"])
+def test_any_scale(scale, distance, method):
     x = nn.Parameter(np.zeros(3))
-    optim.minimize(lambda: scale * np.sum([1, 10, 100] * (x - distance) ** 2), [x], tol=0)
+    optim.minimize(lambda: scale * np.sum([1, 10, 100] * (x - distance) ** 2), [x], method, tol=0)
     np.testing.assert_allclose(x.numpy(), distance, rtol=1e-6)
 
 

@@ -17,7 +17,7 @@ from .optimizer import parameter_list
 if TYPE_CHECKING:
     from scipy.optimize import OptimizeResult
 
-BFGS_LIMIT = 5000  # parameters: it keeps a square matrix, and SciPy multiplies two of them an iteration
+BFGS_LIMIT = 5000  # parameters: it keeps a square matrix, which is then 200 MB
 PATIENCE = 10  # iterations in a row without a lower cost
 
 # The result's status and message.
@@ -79,16 +79,18 @@ class Run:
             self.clean_until = objective.failures
         return reason
 
-    def by_lbfgs(self, history_size: int) -> tuple[int, str]:
-        objective, size = self.objective, min(history_size, self.max_iter)
-        for _ in lbfgs.iterations(
-            objective, objective.start, objective.best_cost, objective.best_gradient, size
-        ):
+    def by(self, method: str, history_size: int) -> tuple[int, str]:
+        if method == "CG":
+            return self.by_conjugate_gradients()
+        objective, gradient = self.objective, self.objective.best_gradient
+        size = min(history_size, self.max_iter)
+        memory = lbfgs.FullMemory(gradient) if method == "BFGS" else lbfgs.Memory(size, gradient)
+        for _ in lbfgs.iterations(objective, objective.start, objective.best_cost, memory):
             if reason := self.iterated():
                 return reason
         return self.stuck()
 
-    def by_scipy(self, method: str) -> tuple[int, str]:
+    def by_conjugate_gradients(self) -> tuple[int, str]:
         import scipy.optimize
 
         objective, reason = self.objective, None
@@ -102,17 +104,13 @@ class Run:
             if reason := self.iterated():
                 raise StopIteration
 
-        options = {"maxiter": self.max_iter + 1, "gtol": 0}  # the reasons to stop are ours
-        settings: dict[str, Any] = {
-            "method": method,
-            "jac": True,
-            "callback": after_iteration,
-            "options": options,
-        }
+        options: Any = {"maxiter": self.max_iter + 1, "gtol": 0}  # the reasons to stop are ours
         while reason is None:  # when its line search gives up, it starts again from the best point
             before, start = objective.best_cost, on_host(objective.best_x).astype(float)
             iterations = len(self.history)
-            scipy.optimize.minimize(on_the_host, start, **settings)
+            scipy.optimize.minimize(
+                on_the_host, start, method="CG", jac=True, callback=after_iteration, options=options
+            )
             if reason is None and objective.best_cost == before:
                 reason = self.stuck()
             elif reason is None and len(self.history) == iterations:
@@ -168,9 +166,7 @@ def minimize(
                 objective.compile()
             run = Run(objective, max_iter, tol, callback)
             reason = run.reason_to_stop() if finite else BAD_START
-            status, message = reason or (
-                run.by_lbfgs(history_size) if name == "L-BFGS" else run.by_scipy(name)
-            )
+            status, message = reason or run.by(name, history_size)
     finally:
         objective.load(objective.best_x)
     run.history[-1] = objective.best_cost  # a search that failed may still have found a lower point

@@ -1,4 +1,4 @@
-"""L-BFGS. Its long vectors keep the parameters' dtype and device; only short ones come to the host."""
+"""L-BFGS and BFGS. Their long vectors keep the parameters' device; only short ones come to the host."""
 
 from __future__ import annotations
 
@@ -14,6 +14,12 @@ from ..ops.exits import on_host
 Evaluate = Callable[[Array], tuple[float, Array]]  # a point's cost and gradient; the cost is inf if unusable
 DECREASE, CURVATURE = 1e-4, 0.9  # the usual constants of the two Wolfe conditions
 MAX_TRIALS = 40
+GENEROUS = 100  # BFGS soon mends a first inverse Hessian that is too large, and a small one only slowly
+
+
+def curves_up(sy: float, yy: float) -> bool:
+    """Whether a step may be remembered. Any other would make a direction point uphill."""
+    return 0 < sy < math.inf and 0 < yy < math.inf
 
 
 class Memory:
@@ -30,6 +36,12 @@ class Memory:
         self.sy, self.yy = np.zeros((size, size)), np.zeros((size, size))
         self.products = np.zeros((2, size))  # every s, and every y, times the gradient
 
+    def is_empty(self) -> bool:
+        return not self.slots
+
+    def clear(self) -> None:
+        self.slots.clear()
+
     def rows(self) -> Array:
         return self.pairs[: len(self.slots)].reshape(2 * len(self.slots), self.gradient.size)
 
@@ -37,7 +49,7 @@ class Memory:
         """Takes in a step, and the gradient where it ended."""
         y, self.gradient = gradient - self.gradient, gradient
         sy, yy, slot = float(s @ y), float(y @ y), None
-        if 0 < sy < math.inf and 0 < yy < math.inf:  # any other pair would make a direction point uphill
+        if curves_up(sy, yy):
             slot = self.slots.pop(0) if len(self.slots) == len(self.pairs) else len(self.slots)
             self.slots.append(slot)
             self.pairs[slot, 0], self.pairs[slot, 1] = s, y
@@ -64,6 +76,38 @@ class Memory:
         direction = np.asarray(weights.ravel(), gradient.dtype, like=gradient) @ self.rows()
         direction -= scale * gradient
         return direction
+
+
+class FullMemory:
+    """The inverse Hessian of BFGS as a matrix, in double precision. An update is two outer products."""
+
+    def __init__(self, gradient: Array) -> None:
+        self.gradient = gradient
+        self.inverse: Array = None
+
+    def is_empty(self) -> bool:
+        return self.inverse is None
+
+    def clear(self) -> None:
+        self.inverse = None
+
+    def add(self, s: Array, gradient: Array) -> None:
+        """Takes in a step, and the gradient where it ended."""
+        s, y, self.gradient = s.astype(float), (gradient - self.gradient).astype(float), gradient
+        sy, yy = float(s @ y), float(y @ y)
+        if not curves_up(sy, yy):
+            return
+        if self.inverse is None:
+            self.inverse = np.eye(s.size, like=s) * (GENEROUS * sy / yy)
+        turned = self.inverse @ y
+        other = ((1 + float(y @ turned) / sy) / 2 * s - turned) / sy
+        self.inverse += np.stack([s, other], 1) @ np.stack([other, s])
+
+    def direction(self) -> Array:
+        """−H · gradient."""
+        if self.inverse is None:
+            return -self.gradient
+        return -(self.inverse @ self.gradient.astype(float)).astype(self.gradient.dtype)
 
 
 class Trial(NamedTuple):
@@ -120,20 +164,20 @@ def line_search(evaluate: Evaluate, start: Trial, direction: Array, length: floa
     return low if low.cost < start.cost else start
 
 
-def iterations(evaluate: Evaluate, x: Array, cost: float, gradient: Array, size: int) -> Iterator[None]:
+def iterations(evaluate: Evaluate, x: Array, cost: float, memory: Memory | FullMemory) -> Iterator[None]:
     """Yields after each iteration, until not even steepest descent lowers the cost."""
-    memory = Memory(size, gradient)
     while True:
-        direction = memory.direction()
+        direction, gradient = memory.direction(), memory.gradient
         start = found = Trial(0.0, cost, float(gradient @ direction), x, gradient)
         if -math.inf < start.slope < 0:
             # With no curvature known yet, try a step of length 1.
-            found = line_search(evaluate, start, direction, 1.0 if memory.slots else (-start.slope) ** -0.5)
+            length = (-start.slope) ** -0.5 if memory.is_empty() else 1.0
+            found = line_search(evaluate, start, direction, length)
         if found is not start:
             memory.add(found.x - x, found.gradient)
-            _, cost, _, x, gradient = found
+            cost, x = found.cost, found.x
             yield
-        elif memory.slots:
-            memory.slots.clear()
-        else:
+        elif memory.is_empty():
             return
+        else:
+            memory.clear()
