@@ -1,8 +1,7 @@
-"""`einsum` and the other products. Each comes down to transposes, reshapes and one product per pair."""
+"""`einsum` and `tensordot`. Each comes down to transposes, reshapes and one product per pair."""
 
 import functools
 import math
-import operator
 import string
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -11,11 +10,11 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from ..engine import Array, Shape
-from .diagonals import diagonal_view, identity_like
+from .diagonals import diagonal_view
 from .elementwise import cast, copy, multiply
-from .products import dot, matmul
+from .products import matmul, row_products
 from .reductions import summed
-from .shapes import moveaxis, operand, ravel, reshaped, stack, transpose, transposed
+from .shapes import operand, reshaped, transpose, transposed
 from .table import expose
 
 LETTERS = string.ascii_uppercase + string.ascii_lowercase  # in the order of NumPy's numbered axes
@@ -111,10 +110,14 @@ def contract(first: Term, second: Term, needed: str, sizes: dict[str, int]) -> T
     columns = "".join([label for label in y_labels if label not in x_labels])
     batch = "".join([label for label in x_labels if label in y_labels and label in needed])
     inner = "".join([label for label in x_labels if label in y_labels and label not in needed])
-    if not inner or (batch and not rows and not columns):
-        labels = x_labels + columns
-        product = multiply(arranged(x, x_labels, labels, sizes), arranged(y, y_labels, labels, sizes))
-        return summed_to(product, labels, needed)
+    if not inner and not (rows and columns):
+        labels = y_labels if columns else x_labels
+        return multiply(arranged(x, x_labels, labels, sizes), arranged(y, y_labels, labels, sizes)), labels
+    if batch and not rows and not columns:
+        if x_labels != batch + inner:  # turning both round would cost more than the product
+            return summed_to(multiply(x, arranged(y, y_labels, x_labels, sizes)), x_labels, needed)
+        groups = [*batch, inner]
+        return row_products(arranged(x, x_labels, groups, sizes), arranged(y, y_labels, groups, sizes)), batch
     x = arranged(x, x_labels, [*batch, rows, inner], sizes)
     y = arranged(y, y_labels, [*batch, inner, columns], sizes)
     labels = batch + rows + columns
@@ -124,7 +127,12 @@ def contract(first: Term, second: Term, needed: str, sizes: dict[str, int]) -> T
 
 @expose()
 def einsum(*args: Any, dtype: Any = None, optimize: Any = True) -> Array:
-    """Sums of products, in Einstein's notation. The order of the products is always optimised."""
+    """Sums of products, in Einstein's notation. The order of the products is always optimised.
+
+    >>> tn.grad(lambda A: np.einsum("ii", A))(np.ones((2, 2)))  # the trace
+    array([[1., 0.],
+           [0., 1.]])
+    """
     subscripts, xs = as_subscripts(args)
     xs = [operand(x) for x in xs]
     if dtype is not None or len({x.dtype for x in xs}) > 1:
@@ -147,7 +155,11 @@ def einsum(*args: Any, dtype: Any = None, optimize: Any = True) -> Array:
 
 @expose("tensordot", "linalg.tensordot")
 def tensordot(x: Array, y: Array, axes: Any = 2) -> Array:
-    """Sums over x's last `axes` axes and y's first, or over a pair of lists of axes."""
+    """Sums over x's last `axes` axes and y's first, or over a pair of lists of axes.
+
+    >>> tn.tensordot(tn.ones((2, 3, 4)), tn.ones((4, 5, 3)), ([1, 2], [2, 0])).shape
+    (2, 5)
+    """
     x, y = operand(x), operand(y)
     of_x, of_y = axes if np.iterable(axes) else (range(-axes, 0), range(axes))
     of_x, of_y = normalize_axis_tuple(of_x, x.ndim), normalize_axis_tuple(of_y, y.ndim)
@@ -159,91 +171,9 @@ def tensordot(x: Array, y: Array, axes: Any = 2) -> Array:
 
 @expose()
 def inner(x: Array, y: Array) -> Array:
-    """Sums over the last axis of both."""
+    """Sums over the last axis of both.
+
+    >>> tn.inner(tn.Tensor([[1.0, 2.0], [3.0, 4.0]]), [1.0, 10.0])
+    Tensor([21., 43.])
+    """
     return tensordot(x, y, (-1, -1) if np.ndim(x) and np.ndim(y) else 0)
-
-
-@expose("outer", "linalg.outer")
-def outer(x: Array, y: Array) -> Array:
-    """The matrix of each entry of x times each entry of y."""
-    return matmul(reshaped(operand(x), (-1, 1)), reshaped(operand(y), (1, -1)))
-
-
-@expose()
-def vdot(x: Array, y: Array) -> Array:
-    """The dot product of the two, read as vectors."""
-    return matmul(ravel(x), ravel(y))
-
-
-@expose("vecdot", "linalg.vecdot")
-def vecdot(x: Array, y: Array, *, axis: int = -1) -> Array:
-    """The dot products of vectors that lie along an axis."""
-    x, y = (operand(v) if axis == -1 else moveaxis(v, axis, -1) for v in (x, y))
-    if x.shape[-1] != y.shape[-1]:
-        raise ValueError(f"vecdot needs vectors of one length, not {x.shape[-1]} and {y.shape[-1]}.")
-    return einsum("...i,...i->...", x, y)
-
-
-@expose()
-def matvec(x: Array, y: Array) -> Array:
-    """Each matrix of x times the matching vector of y."""
-    return matmul(x, operand(y)[..., None])[..., 0]
-
-
-@expose()
-def vecmat(x: Array, y: Array) -> Array:
-    """Each vector of x times the matching matrix of y."""
-    return matmul(operand(x)[..., None, :], y)[..., 0, :]
-
-
-@expose()
-def kron(x: Array, y: Array) -> Array:
-    """The Kronecker product: a copy of y for each entry of x, scaled by it."""
-    x, y = operand(x), operand(y)
-    outers, inners = (1,) * (y.ndim - x.ndim) + x.shape, (1,) * (x.ndim - y.ndim) + y.shape
-    blocks = reshaped(x, tuple(n for size in outers for n in (size, 1)))
-    block = reshaped(y, tuple(n for size in inners for n in (1, size)))
-    return reshaped(blocks * block, tuple(map(operator.mul, outers, inners)))
-
-
-@expose("cross", "linalg.cross")
-def cross(
-    x: Array, y: Array, axisa: int = -1, axisb: int = -1, axisc: int = -1, axis: int | None = None
-) -> Array:
-    """The cross products of vectors of three entries. Two entries stand for a vector in the plane."""
-    if axis is not None:
-        axisa = axisb = axisc = axis
-    a, b = list(moveaxis(x, axisa, 0)), list(moveaxis(y, axisb, 0))
-    if not {len(a), len(b)} <= {2, 3}:
-        raise ValueError(f"cross needs vectors of 2 or 3 entries, not {len(a)} and {len(b)}.")
-    upward = a[0] * b[1] - a[1] * b[0]
-    if len(a) == len(b) == 2:
-        return upward
-    a, b = [*a, 0], [*b, 0]
-    return stack([a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], upward], axisc)
-
-
-@expose("linalg.multi_dot")
-def multi_dot(xs: Sequence[Array]) -> Array:
-    """The product of a chain of matrices, which may have a vector at either end."""
-    xs = [operand(x) for x in xs]
-    if len(xs) < 2:
-        raise ValueError(f"multi_dot needs at least two arrays, not {len(xs)}.")
-    while len(xs) > 2:  # the longest shared axis first, which leaves the smallest matrices
-        i = max(range(len(xs) - 1), key=lambda i: xs[i].shape[-1])
-        xs[i : i + 2] = [matmul(xs[i], xs[i + 1])]
-    return dot(*xs)
-
-
-@expose("linalg.matrix_power")
-def matrix_power(x: Array, n: int) -> Array:
-    """A square matrix multiplied by itself n times, or its inverse if n is negative."""
-    x, n = operand(x), operator.index(n)
-    if x.ndim < 2 or x.shape[-1] != x.shape[-2]:
-        raise np.linalg.LinAlgError(f"matrix_power needs square matrices, not shape {x.shape}.")
-    if n < 0:
-        return matrix_power(np.linalg.inv(x), -n)
-    if n < 2:
-        return x if n else np.where(np.zeros_like(x, bool), x, identity_like(x))
-    half = matrix_power(x, n // 2)
-    return half @ half @ x if n % 2 else half @ half

@@ -8,110 +8,12 @@ import numpy as np
 
 from ..engine import Array
 from .blocks import in_blocks
-from .elementwise import POSITIVE, UNIT, copy, elementwise, floating, share, sigmoid, where, zero
+from .elementwise import POSITIVE, copy, elementwise, floating, share, sigmoid, where, zero
+from .kernels import by_tiles
 from .shapes import operand
 from .table import expose
 
-LOG_2, DEGREE = math.log(2), math.pi / 180
-
-
-@expose("arcsin", "asin")
-@elementwise(x=lambda g, x: g / np.sqrt((1 - x) * (1 + x)), domain=UNIT)
-def arcsin(x: Array) -> Array:
-    """The inverse sine.
-
-    >>> tn.grad(tn.arcsin)(0.6)  # 1 / √(1 − x²)
-    array(1.25)
-    """
-    return in_blocks(np.arcsin, x)
-
-
-@expose("arccos", "acos")
-@elementwise(x=lambda g, x: -g / np.sqrt((1 - x) * (1 + x)), domain=UNIT)
-def arccos(x: Array) -> Array:
-    """The inverse cosine.
-
-    >>> tn.grad(tn.arccos)(0.6)  # −1 / √(1 − x²)
-    array(-1.25)
-    """
-    return in_blocks(np.arccos, x)
-
-
-@expose("arctan", "atan")
-@elementwise(x=lambda g, x: g / (1 + x * x))
-def arctan(x: Array) -> Array:
-    """The inverse tangent.
-
-    >>> tn.grad(tn.arctan)(2.0)  # 1 / (1 + x²)
-    array(0.2)
-    """
-    return in_blocks(np.arctan, x)
-
-
-@expose("arctan2", "atan2")
-@elementwise(y=lambda g, y, x: g * x / (x * x + y * y), x=lambda g, y, x: -g * y / (x * x + y * y))
-def arctan2(y: Array, x: Array) -> Array:
-    """The angle of the point (x, y).
-
-    >>> tn.grad(tn.arctan2, (0, 1))(3.0, 4.0)  # (x, −y) / (x² + y²)
-    (array(0.16), array(-0.12))
-    """
-    return np.arctan2(y, x)
-
-
-@expose()
-@elementwise(x=lambda g, x: g * np.cosh(x))
-def sinh(x: Array) -> Array:
-    """The hyperbolic sine.
-
-    >>> tn.grad(tn.sinh)(np.log(2))  # cosh x = (2 + ½) / 2
-    array(1.25)
-    """
-    return in_blocks(np.sinh, x)
-
-
-@expose()
-@elementwise(x=lambda g, x: g * np.sinh(x))
-def cosh(x: Array) -> Array:
-    """The hyperbolic cosine.
-
-    >>> tn.grad(tn.cosh)(np.log(2))  # sinh x = (2 − ½) / 2
-    array(0.75)
-    """
-    return in_blocks(np.cosh, x)
-
-
-@expose("arcsinh", "asinh")
-@elementwise(x=lambda g, out: g / np.cosh(out))
-def arcsinh(x: Array) -> Array:
-    """The inverse hyperbolic sine.
-
-    >>> tn.grad(tn.arcsinh)(0.75)  # 1 / √(x² + 1)
-    array(0.8)
-    """
-    return in_blocks(np.arcsinh, x)
-
-
-@expose("arccosh", "acosh")
-@elementwise(x=lambda g, out: g / np.sinh(out), domain=(1.2, 4))
-def arccosh(x: Array) -> Array:
-    """The inverse hyperbolic cosine.
-
-    >>> tn.grad(tn.arccosh)(2.6)  # 1 / √(x² − 1) = 5 / 12
-    array(0.41666667)
-    """
-    return in_blocks(np.arccosh, x)
-
-
-@expose("arctanh", "atanh")
-@elementwise(x=lambda g, x: g / ((1 - x) * (1 + x)), domain=UNIT)
-def arctanh(x: Array) -> Array:
-    """The inverse hyperbolic tangent.
-
-    >>> tn.grad(tn.arctanh)(0.6)  # 1 / (1 − x²)
-    array(1.5625)
-    """
-    return in_blocks(np.arctanh, x)
+LOG_2 = math.log(2)
 
 
 def or_one(x: Array) -> Array:
@@ -119,68 +21,15 @@ def or_one(x: Array) -> Array:
     return x + (x == 0)
 
 
-@expose()
-@elementwise(x=lambda g, x, out: g * (x / or_one(out)), y=lambda g, y, out: g * (y / or_one(out)))
-def hypot(x: Array, y: Array) -> Array:
-    """√(x² + y²), with slope 0 at the origin.
+def quickly(formula: Callable[..., Array], function: Callable[..., Array], x: Array, *others: Array) -> Array:
+    """A ufunc's result. On large arrays, machine code for an equal formula is several times as quick.
 
-    >>> tn.grad(tn.hypot, (0, 1))(3.0, 4.0)  # the unit vector towards the point
-    (array(0.6), array(0.8))
+    The formula may give NaN or inf wherever it fails, and then the ufunc takes over.
     """
-    return np.hypot(x, y)
-
-
-@expose("deg2rad", "radians")
-@elementwise(x=lambda g: g * DEGREE, linear=True)
-def deg2rad(x: Array) -> Array:
-    """Degrees as radians.
-
-    >>> tn.grad(lambda degrees: np.sin(np.deg2rad(degrees)))(0.0)  # π / 180, not 1
-    array(0.01745329)
-    """
-    return np.deg2rad(x)
-
-
-@expose("rad2deg", "degrees")
-@elementwise(x=lambda g: g / DEGREE, linear=True)
-def rad2deg(x: Array) -> Array:
-    """Radians as degrees.
-
-    >>> tn.rad2deg(tn.Tensor([np.pi / 2, np.pi]))
-    Tensor([ 90., 180.])
-    """
-    return np.rad2deg(x)
-
-
-def sinc_rule(g: Array, x: Array, order: int) -> Array:
-    return g * sinc_derivative(x, order + 1)
-
-
-@elementwise(x=sinc_rule, sample=lambda s: (s.broadcastable(), s.pick(0, 1, 2)))
-def sinc_derivative(x: Array, order: int) -> Array:
-    """A derivative of sinc. Near 0, where the quotient rule cancels, it comes from the series."""
-    value = np.sinc(x)
-    if order == 0:
-        return value
-    near = np.abs(x) < 0.3
-    small, large = math.pi * np.where(near, x, 0), math.pi * np.where(near, 1, x)
-    for n in range(1, order + 1):
-        value = (np.sin(large + n * math.pi / 2) - n * value) / large
-    series = 0
-    for power in range(order % 2, 20, 2):
-        sign = (-1) ** ((order + power) // 2)
-        series = series + sign / ((order + power + 1) * math.factorial(power)) * small**power
-    return math.pi**order * np.where(near, series, value)
-
-
-@expose()
-def sinc(x: Array) -> Array:
-    """sin(πx) / πx, smooth through 0.
-
-    >>> tn.grad(tn.grad(tn.sinc))(0.0)  # −π² / 3
-    array(-3.28986813)
-    """
-    return sinc_derivative(x, 0)
+    same_dtype = all(type(y) is type(x) is np.ndarray and y.dtype == x.dtype for y in others)
+    if same_dtype and (results := by_tiles(formula, x, *others)):
+        return results[0]
+    return function(x, *others) if others else in_blocks(function, x)
 
 
 @expose()
@@ -293,7 +142,8 @@ def modf(x: Array) -> tuple[Array, Array]:
     >>> tn.modf(tn.Tensor([2.5, -1.25]))
     (Tensor([ 0.5 , -0.25]), Tensor([ 2., -1.]))
     """
-    return fmod(x, 1.0), np.trunc(floating(x))
+    x = floating(x)
+    return fmod(np.where(np.isinf(x), 0, x), 1.0), np.trunc(x)
 
 
 @expose()
@@ -367,14 +217,3 @@ def conjugate(x: Array) -> Array:
     array(6.)
     """
     return copy(x)
-
-
-@expose()
-def angle(x: Array, deg: bool = False) -> Array:
-    """0 where x is positive and π where it is negative.
-
-    >>> tn.angle(tn.Tensor([2.0, -2.0]), deg=True)
-    Tensor([  0., 180.])
-    """
-    radians = arctan2(0, copysign(1, x))
-    return rad2deg(radians) if deg else radians

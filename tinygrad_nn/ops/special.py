@@ -13,6 +13,7 @@ import numpy as np
 
 from ..engine import Array
 from .blocks import in_blocks
+from .elementary import quickly
 from .elementwise import POSITIVE, UNIT, elementwise
 from .table import expose
 
@@ -113,6 +114,10 @@ def ndtri(x: Array) -> Array:
     return in_blocks(scipys("ndtri"), x)
 
 
+def logit_formula(x: Array) -> Array:
+    return np.sign(x - 0.5) * np.log1p(np.abs(2 * x - 1) / np.minimum(x, 1 - x))
+
+
 @expose()
 @elementwise(x=lambda g, x: g / (x * (1 - x)), domain=PROBABILITY)
 def logit(x: Array) -> Array:
@@ -121,12 +126,16 @@ def logit(x: Array) -> Array:
     >>> tn.grad(tn.logit)(0.5)  # 1 / (x (1 − x))
     array(4.)
     """
-    return in_blocks(scipys("logit"), x)
+    return quickly(logit_formula, scipys("logit"), x)
 
 
 def unless_both_zero(x: Array, y: Array) -> Array:
     """y, or 1 where a weight x of 0 meets log 0. The value is 0 there, and so are the slopes."""
     return y + ((x == 0) & (y == 0))
+
+
+def xlogy_formula(x: Array, y: Array) -> Array:
+    return x * np.log(unless_both_zero(x, y))
 
 
 @expose()
@@ -141,7 +150,7 @@ def xlogy(x: Array, y: Array) -> Array:
     >>> tn.grad(lambda y: tn.xlogy([1, 0], y).sum())(np.array([0.5, 0.0]))
     array([2., 0.])
     """
-    return scipys("xlogy")(x, y)
+    return quickly(xlogy_formula, scipys("xlogy"), x, y)
 
 
 @expose()
@@ -159,6 +168,10 @@ def xlog1py(x: Array, y: Array) -> Array:
     return scipys("xlog1py")(x, y)
 
 
+def entr_formula(x: Array) -> Array:
+    return -xlogy_formula(x, x)
+
+
 @expose()
 @elementwise(x=lambda g, x: -g * (np.log(x) + 1), domain=POSITIVE)
 def entr(x: Array) -> Array:
@@ -167,7 +180,7 @@ def entr(x: Array) -> Array:
     >>> tn.entr(tn.Tensor([0.5, 0.5, 0.0])).sum() / np.log(2)  # a fair coin, in bits
     Tensor(1.)
     """
-    return in_blocks(scipys("entr"), x)
+    return quickly(entr_formula, scipys("entr"), x)
 
 
 @expose()

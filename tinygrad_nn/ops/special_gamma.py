@@ -9,8 +9,21 @@ from ..engine import Array
 from .blocks import in_blocks
 from .devices import through_host
 from .elementwise import POSITIVE, elementwise, floating, zero
+from .kernels import fused
 from .special import PROBABILITY, scipys, xlog1py, xlogy
 from .table import expose
+
+BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6, -3617 / 510)  # B₂, B₄, and so on
+SHIFT = 10  # from here on, those terms leave less than the rounding error
+
+
+def polygamma_series(x: Array, n: int) -> Array:
+    """For x above 0: ±n! Σ (x + k)⁻ⁿ⁻¹, whose tail is summed by the formula of Euler and Maclaurin."""
+    head = sum((1 / (x + k)) ** (n + 1) for k in range(SHIFT))
+    z, tail = 1 / (x + SHIFT), 0
+    for j in range(len(BERNOULLI), 0, -1):
+        tail = (tail + BERNOULLI[j - 1] * math.comb(2 * j + n - 1, n) / (2 * j)) * z * z
+    return (-1) ** (n + 1) * math.factorial(n) * (head + z**n * (1 / n + z / 2 + tail))
 
 
 def sample_order(s: Any) -> tuple[int, Array]:
@@ -26,6 +39,9 @@ def polygamma(n: Array, x: Array) -> Array:
     Tensor(1.64493407)
     """
     x = floating(x)
+    is_long = type(x) is np.ndarray and x.size >= 512 and x.dtype.char in "fd"
+    if is_long and type(n) is int and 1 <= n <= 3 and x.min() > 1e-6:  # SciPy takes 250 ns an entry
+        return fused(polygamma_series, x, n)
     return through_host(lambda x, n: scipys("polygamma")(n, x), x, n).astype(x.dtype, copy=False)
 
 

@@ -1,0 +1,208 @@
+"""Angles and lengths, and the inverse and hyperbolic kin of the sine."""
+
+import math
+
+import numpy as np
+
+from ..engine import Array
+from .blocks import in_blocks
+from .elementary import copysign, or_one, quickly
+from .elementwise import UNIT, elementwise
+from .table import expose
+
+DEGREE = math.pi / 180
+
+
+@expose("arcsin", "asin")
+@elementwise(x=lambda g, x: g / np.sqrt((1 - x) * (1 + x)), domain=UNIT)
+def arcsin(x: Array) -> Array:
+    """The inverse sine.
+
+    >>> tn.grad(tn.arcsin)(0.6)  # 1 / √(1 − x²)
+    array(1.25)
+    """
+    return in_blocks(np.arcsin, x)
+
+
+@expose("arccos", "acos")
+@elementwise(x=lambda g, x: -g / np.sqrt((1 - x) * (1 + x)), domain=UNIT)
+def arccos(x: Array) -> Array:
+    """The inverse cosine.
+
+    >>> tn.grad(tn.arccos)(0.6)  # −1 / √(1 − x²)
+    array(-1.25)
+    """
+    return in_blocks(np.arccos, x)
+
+
+@expose("arctan", "atan")
+@elementwise(x=lambda g, x: g / (1 + x * x))
+def arctan(x: Array) -> Array:
+    """The inverse tangent.
+
+    >>> tn.grad(tn.arctan)(2.0)  # 1 / (1 + x²)
+    array(0.2)
+    """
+    return in_blocks(np.arctan, x)
+
+
+@expose("arctan2", "atan2")
+@elementwise(y=lambda g, y, x: g * x / (x * x + y * y), x=lambda g, y, x: -g * y / (x * x + y * y))
+def arctan2(y: Array, x: Array) -> Array:
+    """The angle of the point (x, y).
+
+    >>> tn.grad(tn.arctan2, (0, 1))(3.0, 4.0)  # (x, −y) / (x² + y²)
+    (array(0.16), array(-0.12))
+    """
+    return np.arctan2(y, x)
+
+
+def sinh_formula(x: Array) -> Array:
+    rise = np.expm1(np.abs(x))
+    return np.sign(x) * (rise + rise / (rise + 1)) / 2
+
+
+@expose()
+@elementwise(x=lambda g, x: g * cosh(x))
+def sinh(x: Array) -> Array:
+    """The hyperbolic sine.
+
+    >>> tn.grad(tn.sinh)(np.log(2))  # cosh x = (2 + ½) / 2
+    array(1.25)
+    """
+    return quickly(sinh_formula, np.sinh, x)
+
+
+def cosh_formula(x: Array) -> Array:
+    larger = np.exp(np.abs(x))
+    return (larger + 1 / larger) / 2
+
+
+@expose()
+@elementwise(x=lambda g, x: g * sinh(x))
+def cosh(x: Array) -> Array:
+    """The hyperbolic cosine.
+
+    >>> tn.grad(tn.cosh)(np.log(2))  # sinh x = (2 − ½) / 2
+    array(0.75)
+    """
+    return quickly(cosh_formula, np.cosh, x)
+
+
+@expose("arcsinh", "asinh")
+@elementwise(x=lambda g, out: g / cosh(out))
+def arcsinh(x: Array) -> Array:
+    """The inverse hyperbolic sine.
+
+    >>> tn.grad(tn.arcsinh)(0.75)  # 1 / √(x² + 1)
+    array(0.8)
+    """
+    return in_blocks(np.arcsinh, x)
+
+
+@expose("arccosh", "acosh")
+@elementwise(x=lambda g, out: g / sinh(out), domain=(1.2, 4))
+def arccosh(x: Array) -> Array:
+    """The inverse hyperbolic cosine.
+
+    >>> tn.grad(tn.arccosh)(2.6)  # 1 / √(x² − 1) = 5 / 12
+    array(0.41666667)
+    """
+    return in_blocks(np.arccosh, x)
+
+
+def arctanh_formula(x: Array) -> Array:
+    return np.sign(x) * np.log1p(2 * np.abs(x) / (1 - np.abs(x))) / 2
+
+
+@expose("arctanh", "atanh")
+@elementwise(x=lambda g, x: g / ((1 - x) * (1 + x)), domain=UNIT)
+def arctanh(x: Array) -> Array:
+    """The inverse hyperbolic tangent.
+
+    >>> tn.grad(tn.arctanh)(0.6)  # 1 / (1 − x²)
+    array(1.5625)
+    """
+    return quickly(arctanh_formula, np.arctanh, x)
+
+
+def hypot_formula(x: Array, y: Array) -> Array:
+    long, short = np.maximum(np.abs(x), np.abs(y)), np.minimum(np.abs(x), np.abs(y))
+    return long * np.sqrt(1 + (short / or_one(long)) ** 2)
+
+
+@expose()
+@elementwise(x=lambda g, x, out: g * (x / or_one(out)), y=lambda g, y, out: g * (y / or_one(out)))
+def hypot(x: Array, y: Array) -> Array:
+    """√(x² + y²), with slope 0 at the origin.
+
+    >>> tn.grad(tn.hypot, (0, 1))(3.0, 4.0)  # the unit vector towards the point
+    (array(0.6), array(0.8))
+    """
+    return quickly(hypot_formula, np.hypot, x, y)
+
+
+@expose("deg2rad", "radians")
+@elementwise(x=lambda g: g * DEGREE, linear=True)
+def deg2rad(x: Array) -> Array:
+    """Degrees as radians.
+
+    >>> tn.grad(lambda degrees: np.sin(np.deg2rad(degrees)))(0.0)  # π / 180, not 1
+    array(0.01745329)
+    """
+    return np.multiply(x, DEGREE)
+
+
+@expose("rad2deg", "degrees")
+@elementwise(x=lambda g: g / DEGREE, linear=True)
+def rad2deg(x: Array) -> Array:
+    """Radians as degrees.
+
+    >>> tn.rad2deg(tn.Tensor([np.pi / 2, np.pi]))
+    Tensor([ 90., 180.])
+    """
+    return np.multiply(x, 1 / DEGREE)
+
+
+def sinc_formula(x: Array, order: int) -> Array:
+    """Near 0, where the quotient rule cancels, the series takes over."""
+    near = np.abs(x) < 0.3
+    small, large = math.pi * np.where(near, x, 0), math.pi * np.where(near, 1, x)
+    value = np.sin(large) / large
+    for n in range(1, order + 1):
+        value = (np.sin(large + n * math.pi / 2) - n * value) / large
+    series, square = 0, small * small
+    for power in reversed(range(order % 2, 20, 2)):
+        sign = (-1) ** ((order + power) // 2)
+        series = series * square + sign / ((order + power + 1) * math.factorial(power))
+    return math.pi**order * np.where(near, series * small if order % 2 else series, value)
+
+
+@elementwise(
+    x=lambda g, x, order: g * sinc_derivative(x, order + 1),
+    sample=lambda s: (s.broadcastable(), s.pick(0, 1, 2)),
+)
+def sinc_derivative(x: Array, order: int) -> Array:
+    """A derivative of sinc."""
+    return sinc_formula(x, order) if order else np.sinc(x)
+
+
+@expose()
+def sinc(x: Array) -> Array:
+    """sin(πx) / πx, smooth through 0.
+
+    >>> tn.grad(tn.grad(tn.sinc))(0.0)  # −π² / 3
+    array(-3.28986813)
+    """
+    return sinc_derivative(x, 0)
+
+
+@expose()
+def angle(x: Array, deg: bool = False) -> Array:
+    """0 where x is positive and π where it is negative.
+
+    >>> tn.angle(tn.Tensor([2.0, -2.0]), deg=True)
+    Tensor([  0., 180.])
+    """
+    radians = arctan2(0, copysign(1, x))
+    return rad2deg(radians) if deg else radians
