@@ -18,16 +18,20 @@ from tinygrad_nn.nn import functional as F
 
 pytestmark = pytest.mark.usefixtures("native", "never_plain")
 FUNCTIONS = [
-    np.exp,
-    np.expm1,
-    np.log,
-    np.log1p,
-    np.tanh,
-    np.sin,
-    np.cos,
-    special.expit,
-    special.erf,
-    special.ndtr,
+    *(
+        np.exp,
+        np.exp2,
+        np.expm1,
+        np.log,
+        np.log2,
+        np.log10,
+        np.log1p,
+        special.expit,
+        special.erf,
+        special.ndtr,
+    ),
+    *(np.sin, np.cos, np.tan, np.arcsin, np.arccos, np.arctan),
+    *(np.sinh, np.cosh, np.tanh, np.arcsinh, np.arccosh, np.arctanh),
 ]
 SPECIAL = [0.0, -0.0, 1.0, -1.0, np.inf, -np.inf, np.nan, 800.0, -800.0]
 
@@ -59,7 +63,8 @@ def test_elementary_functions_over_their_whole_range(any_cpu, dtype):
     x = np.concatenate(
         [SPECIAL, sizes, -sizes, edges, -edges, rng.uniform(-6, 6, 8000), np.pi / 2 * np.arange(99)]
     )
-    x = x.astype(dtype)
+    near_one = 1 + np.exp2(rng.uniform(-53, 0, 1000)) * rng.choice([-1, 1], 1000)
+    x = np.concatenate([x, near_one, -near_one, edges / np.log(2), -edges / np.log(2)]).astype(dtype)
     compiled = tn.jit(lambda x: [function(x) for function in FUNCTIONS])
     with np.errstate(all="ignore"):
         assert is_all_native(compiled, x)
@@ -73,9 +78,24 @@ def test_elementary_functions_over_their_whole_range(any_cpu, dtype):
             assert np.all(np.abs(result - exact)[finite] <= allowed), function.__name__
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_whole_powers_have_whole_logarithms(any_cpu, dtype):
+    """Users count digits and bits by rounding these down."""
+    info = np.finfo(dtype)
+    bits = np.arange(info.minexp - info.nmant, info.maxexp).astype(dtype)
+    digits = np.arange(int(np.log10(info.tiny)), int(np.log10(info.max)) + 1)
+    twos, tens = np.ldexp(dtype(1), bits.astype(int)), np.array([f"1e{n}" for n in digits], dtype)
+    results = tn.jit(lambda bits, twos, tens: (np.exp2(bits), np.log2(twos), np.log10(tens)))(
+        bits, twos, tens
+    )
+    for result, expected in zip(results, (twos, bits, digits), strict=True):
+        np.testing.assert_array_equal(result, expected)
+
+
 def test_nan_and_inf_go_where_numpy_sends_them():
     def everything(x, y):
         pairs = [np.maximum(x, y), np.minimum(x, y), x / y, x * y, x**y, x < y, x != y, np.where(x, y, 2)]
+        pairs.append(np.logaddexp(x, y))
         singles = [tn.relu(x), np.sign(x), np.sqrt(x), x**0.5, np.isnan(x), np.isinf(x), np.isfinite(x)]
         z = x + y
         return pairs, singles, [z.max(0), z.min(1), z.argmax(0), z.argmin(1), z.any(1), tn.logsumexp(z, 0)]

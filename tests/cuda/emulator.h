@@ -13,6 +13,8 @@
     static double name(double x) { return __builtin_##name(x); }
 namespace cuda {
 MATH(sqrt) MATH(exp) MATH(expm1) MATH(log) MATH(log1p) MATH(tanh) MATH(sin) MATH(cos) MATH(erf)
+MATH(exp2) MATH(log2) MATH(log10) MATH(tan) MATH(sinh) MATH(cosh)
+MATH(asin) MATH(acos) MATH(atan) MATH(asinh) MATH(acosh) MATH(atanh)
 MATH(floor) MATH(ceil) MATH(trunc) MATH(rint)
 static float pow(float x, float y) { return __builtin_powf(x, y); }
 static double pow(double x, double y) { return __builtin_pow(x, y); }

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..loops.statements import DType, Statement, View, neutral
+from ..loops.statements import TRANSCENDENTAL, DType, Statement, View, neutral
 from .waves import THREADS, Loop
 
 TYPES = {
@@ -22,10 +22,10 @@ OPERATORS = {
     "less": "<", "less_equal": "<=", "greater": ">", "greater_equal": ">=", "equal": "==", "not_equal": "!=",
     "bitwise_and": "&", "bitwise_or": "|", "bitwise_xor": "^",
 }  # fmt: skip
-SAME_NAME = "sqrt exp expm1 log log1p tanh sin cos erf floor ceil trunc rint".split()  # noqa: SIM905
+IN_C = {*TRANSCENDENTAL, "sqrt", "floor", "ceil", "trunc", "rint"}
 FORMULAS = {
     **{name: f"{{0}} {symbol} {{1}}" for name, symbol in OPERATORS.items()},
-    **{name: f"{name}({{0}})" for name in SAME_NAME},
+    **{name: name.replace("arc", "a") + "({0})" for name in IN_C},
     **dict.fromkeys(("copy", "gather", "scatter"), "{0}"),
     "negative": "-{0}",
     "absolute": "{0} <= 0 ? 0 - {0} : {0}",

@@ -14,17 +14,14 @@ from ...program import Step, Value
 from ..plan import Plan, is_ours
 from . import images, indexing, products
 from .builder import BOOL, COMPARISONS, INDEX, Builder, NoNativeForm, constant
-from .statements import Statement, View, new_view
+from .statements import TRANSCENDENTAL, Statement, View, new_view
 
 Lowering = Callable[..., View]  # (builder, the step's result, *its arguments)
 ARITHMETIC = {
     "add", "subtract", "multiply", "negative", "absolute", "maximum", "minimum", "where", "sign",
     "bitwise_and", "bitwise_or", "bitwise_xor", "invert",
 }  # fmt: skip
-ON_FLOATS = {
-    "divide", "sqrt", "exp", "expm1", "log", "log1p", "tanh", "sigmoid", "sin", "cos", "erf", "ndtr",
-    "floor", "ceil", "trunc", "rint",
-}  # fmt: skip
+ON_FLOATS = {*TRANSCENDENTAL, "divide", "sqrt", "floor", "ceil", "trunc", "rint"}
 LOGIC = {
     "logical_and": "bitwise_and",
     "logical_or": "bitwise_or",
@@ -134,6 +131,17 @@ def cast(b: Builder, out: Value, x: Any, dtype: Any = None) -> View:
 @lowers("relu")
 def relu(b: Builder, out: Value, x: Value) -> View:
     return b.map("maximum", b.view(x), b.view(0, out.dtype))
+
+
+@lowers("logaddexp")
+def logaddexp(b: Builder, out: Value, x: Any, y: Any) -> View:
+    def call(function: str, *operands: View) -> View:
+        return b.map(function, *operands, dtype=out.dtype)
+
+    x, y = b.view(x, out.dtype), b.view(y, out.dtype)
+    high, low = call("maximum", x, y), call("minimum", x, y)
+    gap = call("where", call("equal", x, y), b.view(0, out.dtype), call("subtract", low, high))  # ∞ − ∞
+    return call("add", high, call("log1p", call("exp", gap)))
 
 
 @lowers("power", "square", "reciprocal")

@@ -19,6 +19,11 @@ from ...engine import Shape
 from ...program import Step
 
 DType = np.dtype[Any]
+TRANSCENDENTAL = {
+    "exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "sigmoid", "erf", "ndtr",
+    "sin", "cos", "tan", "arcsin", "arccos", "arctan",
+    "sinh", "cosh", "tanh", "arcsinh", "arccosh", "arctanh",
+}  # fmt: skip
 remembered = functools.lru_cache(4096)  # a long program has few layouts, and asks about each again and again
 
 

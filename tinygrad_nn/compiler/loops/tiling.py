@@ -12,14 +12,11 @@ from collections.abc import Container
 from dataclasses import replace
 
 from ...engine import Shape
-from .statements import Buffer, Statement, View, new_view, remembered
+from .statements import TRANSCENDENTAL, Buffer, Statement, View, new_view, remembered
 
 # Rough times in nanoseconds, for each byte of a statement's space.
 PRODUCT_TIME, LOOP_TIME, SLOW_LOOP_TIME = 0.005, 0.02, 0.15
-SLOW = {
-    "exp", "expm1", "log", "log1p", "tanh", "sigmoid", "sin", "cos", "erf", "ndtr", "power", "sqrt", "gather",
-    "scatter",
-}  # fmt: skip
+SLOW = {*TRANSCENDENTAL, "power", "sqrt", "gather", "scatter"}
 CORE_TIME = 20_000  # the least work that is worth another core
 FEWEST_ROWS = 4  # for a core
 GAP = 256  # bytes between what two cores write, so that neither fetches the other's lines

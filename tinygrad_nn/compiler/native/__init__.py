@@ -3,7 +3,7 @@
 | file | job |
 | --- | --- |
 | writer | LLVM's text, from Python arithmetic on vector registers |
-| functions, elementary | the elementwise functions; exp, log and their kin as polynomials |
+| functions, elementary, trigonometry | the elementwise functions; exp, log and their kin as polynomials |
 | form, loop_kernel, product_kernel | a kernel without its addresses, and its code |
 | machine | what the CPU has, and compiling for it |
 | runtime.ll, runtime | the fixed code that walks a table of calls, on every core |

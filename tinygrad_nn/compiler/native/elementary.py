@@ -16,8 +16,7 @@ import numpy as np
 from .writer import Vector
 
 LN2 = Fraction("0.693147180559945309417232121458176568")
-PI = Fraction("3.141592653589793238462643383279502884197169")
-DOUBLE = np.dtype(np.float64)
+LN10 = Fraction("2.302585092994045684017991454684364208")
 
 
 def by_precision(x: Vector, single: float, double: float) -> float:
@@ -81,11 +80,9 @@ def reduced(x: Vector, bias: int) -> tuple[Vector, Vector]:
     return n.fma(-low, n.fma(-high, x)), shifted.reinterpret("u")
 
 
-def split_exponent(x: Vector, bias: int) -> tuple[Vector, Vector]:
-    """For x = n ln 2 + r: eʳ − 1, and bits that end in n + bias."""
-    r, biased = reduced(x, bias)
-    series = economised([1 / math.factorial(k) for k in range(2, 16)], 0.35, int(by_precision(x, 5, 10)))
-    return (r * r).fma(polynomial(r, series), r), biased
+def small_expm1(r: Vector) -> Vector:
+    series = economised([1 / math.factorial(k) for k in range(2, 16)], 0.35, int(by_precision(r, 5, 10)))
+    return (r * r).fma(polynomial(r, series), r)
 
 
 def exp_as_ratio(x: Vector) -> tuple[Vector, Vector, Vector]:
@@ -98,17 +95,28 @@ def exp_as_ratio(x: Vector) -> tuple[Vector, Vector, Vector]:
 
 def exp(x: Vector) -> Vector:
     x = at_most(at_least(x, by_precision(x, -105, -746)), by_precision(x, 89, 710))
-    rest, twice_biased = split_exponent(x, 2 * (np.finfo(x.dtype).maxexp - 1))
-    half = twice_biased >> 1  # 2ⁿ goes in as two factors, so that it underflows and overflows as it should
+    return scaled_exp(*reduced(x, 2 * (np.finfo(x.dtype).maxexp - 1)))
+
+
+def exp2(x: Vector) -> Vector:
+    x = at_most(at_least(x, by_precision(x, -152, -1077)), by_precision(x, 129, 1025))
+    shift = rounder(x) + 2 * (np.finfo(x.dtype).maxexp - 1)
+    shifted = x + shift
+    return scaled_exp((x - (shifted - shift)) * math.log(2), shifted.reinterpret("u"))
+
+
+def scaled_exp(r: Vector, twice_biased: Vector) -> Vector:
+    """2ⁿ eʳ. The power goes in as two factors, so that it underflows and overflows as it should."""
+    half = twice_biased >> 1
     first = power_of_two(half)
-    return rest.fma(first, first) * power_of_two(twice_biased - half)
+    return small_expm1(r).fma(first, first) * power_of_two(twice_biased - half)
 
 
 def expm1(x: Vector) -> Vector:
     held = at_most(at_least(x, -40), by_precision(x, 89, 710))
-    rest, biased = split_exponent(held, np.finfo(x.dtype).maxexp - 2)
+    r, biased = reduced(held, np.finfo(x.dtype).maxexp - 2)
     half = power_of_two(biased)  # 2ⁿ itself may overflow where the result does not
-    return (abs(x) < 1e-30).choose(x, rest.fma(half, half - 0.5) * 2)
+    return (abs(x) < 1e-30).choose(x, small_expm1(r).fma(half, half - 0.5) * 2)
 
 
 def tanh(x: Vector) -> Vector:
@@ -124,7 +132,8 @@ def sigmoid(x: Vector) -> Vector:
     return below / scale.fma(even + odd, below)
 
 
-def log(x: Vector) -> Vector:
+def logarithm(x: Vector, join: Callable[[Vector, Vector], Vector]) -> Vector:
+    """For x = 2ⁿ m, it is `join(n, ln m)`."""
     info = np.finfo(x.dtype)
     is_tiny = x < float(info.tiny)
     bits = is_tiny.choose(x * 2.0**60, x).reinterpret("u")
@@ -139,34 +148,29 @@ def log(x: Vector) -> Vector:
     s = f / (m + 1)
     square = s * s
     tail = square * polynomial(square, [2 / (2 * k + 3) for k in range(int(by_precision(x, 4, 10)))])
-    result = n.fma(math.log(2), s.fma(tail - f, f))
+    result = join(n, s.fma(tail - f, f))
     odd = x.compare("eq", 0).choose(-math.inf, (x < 0).choose(math.nan, x))
     return ((x > 0) * (x < math.inf)).choose(result, odd)
+
+
+def log(x: Vector) -> Vector:
+    return logarithm(x, lambda n, rest: n.fma(math.log(2), rest))
+
+
+def log2(x: Vector) -> Vector:
+    return logarithm(x, lambda n, rest: rest.fma(1 / math.log(2), n))
+
+
+def log10(x: Vector) -> Vector:
+    """The small terms are added first, so that a power of ten gives a whole number."""
+    high, low = pieces(LN2 / LN10, int(by_precision(x, 12, 32)), 2)
+    return logarithm(x, lambda n, rest: n.fma(high, rest.fma(float(1 / LN10), n * low)))
 
 
 def log1p(x: Vector) -> Vector:
     total = x + 1
     lost = (x - (total - 1)) / total  # what rounding took from 1 + x, as it tells on the logarithm
     return log(total) + (abs(lost) < 1).choose(lost, 0)
-
-
-def sine(x: Vector, quarter_turns: int, name: str) -> Vector:
-    wide = x.cast(DOUBLE)
-    shifted = wide.fma(1 / math.pi, quarter_turns / 2) + rounder(wide)
-    turns, r = shifted - rounder(wide) - quarter_turns / 2, wide
-    for piece in pieces(PI, 32, 3):
-        r = turns.fma(-piece, r)
-    r = r.reinterpret("u").binary("xor", shifted.reinterpret("u") << 63).reinterpret("f")
-    series = [(-1) ** k / math.factorial(2 * k + 1) for k in range(1, int(by_precision(x, 7, 12)))]
-    square = r * r
-    result = at_most(at_least((r * square).fma(polynomial(square, series), r), -1), 1).cast(x.dtype)
-    is_far = abs(x) > 1e5  # there the C library, lane by lane, takes off the turns exactly
-    bits = x.writer.emit(f"bitcast {is_far} to i{x.lanes}")
-    return x.writer.unless(
-        x.writer.emit(f"icmp ne i{x.lanes} {bits}, 0"),
-        result,
-        lambda: is_far.choose(x.intrinsic(name), result),
-    )
 
 
 @functools.cache
@@ -201,10 +205,3 @@ def erf(x: Vector) -> Vector:
 def ndtr(x: Vector) -> Vector:
     tail = erfc_of_positive(abs(x) * math.sqrt(0.5)) * 0.5
     return (x < 0).choose(tail, 1 - tail)
-
-
-ELEMENTARY: dict[str, Callable[[Vector], Vector]] = {
-    **{function.__name__: function for function in (exp, expm1, tanh, sigmoid, log, log1p, erf, ndtr)},
-    "sin": lambda x: sine(x, 0, "sin"),
-    "cos": lambda x: sine(x, 1, "cos"),
-}

@@ -6,8 +6,8 @@ import functools
 import operator
 from collections.abc import Callable
 
-from ..loops.statements import DType
-from .elementary import ELEMENTARY
+from ..loops.statements import TRANSCENDENTAL, DType
+from . import elementary, trigonometry
 from .writer import Vector, Writer
 
 
@@ -27,6 +27,9 @@ def method(name: str, *settings: str) -> Callable[..., Vector]:
     return lambda x, *others: getattr(x, name)(*settings, *others)
 
 
+ELEMENTARY: dict[str, Callable[[Vector], Vector]] = {
+    name: getattr(elementary, name, None) or getattr(trigonometry, name) for name in TRANSCENDENTAL
+}
 RELATIONS = {
     "less": "lt",
     "less_equal": "le",

@@ -10,11 +10,10 @@ import math
 import numpy as np
 
 from ..loops.statements import neutral
-from .elementary import DOUBLE, ELEMENTARY
 from .form import Access, Form, Instruction, Operand
-from .functions import FUNCTIONS, across_lanes, apply
+from .functions import ELEMENTARY, FUNCTIONS, across_lanes, apply
 from .machine import cpu
-from .writer import BOOL, Variable, Vector, Writer
+from .writer import BOOL, DOUBLE, Variable, Vector, Writer
 
 LONG_SUM = 512  # a lane that adds up more float32 than this does so in float64
 WIDE = 128  # entries in a row

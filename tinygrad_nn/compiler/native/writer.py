@@ -12,7 +12,7 @@ import numpy as np
 
 from ..loops.statements import DType
 
-BOOL = np.dtype(bool)
+BOOL, DOUBLE = np.dtype(bool), np.dtype(np.float64)
 
 
 def stored_type(dtype: DType) -> str:
