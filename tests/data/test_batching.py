@@ -53,7 +53,7 @@ def test_rows_go_by_position_and_not_by_label():
         def __getitem__(self, labels):
             return self.iloc[4 - labels]
 
-    assert all((X == y).all() for X, y in data.batches(np.arange(5), Series(), size=2))
+    assert all((x == y).all() for x, y in data.batches(np.arange(5), Series(), size=2))
 
 
 def test_tensors_stay_differentiable():

@@ -121,6 +121,30 @@ def test_results_of_f_may_nest_too():
     assert_array(tn.jacobian(f)(X)["rest"][0], np.eye(4))
 
 
+def test_many_outputs_are_pulled_back_in_one_pass():
+    calls = []
+    shared = tn.op(x=lambda g: calls.append(1) or g)(lambda x: x)
+
+    def f(x):
+        y = shared(x)
+        return [y, y, 2 * y, y > 0, (y**2).sum().astype(np.float32)]
+
+    x, upstream = np.ones(3000), np.full(3000, 0.5)
+    (gradient,) = tn.vjp(f, x)[1]([upstream, upstream, upstream, upstream, 10])
+    assert_array_equal(gradient, np.full(3000, 22.0), strict=True)
+    assert len(calls) == 1 and (upstream == 0.5).all()
+
+
+def test_an_output_keeps_the_gradient_that_another_passes_over():
+    def f(x):
+        root = np.sqrt(x)
+        return np.where(x > 1, root, 0), root
+
+    x, ones = np.array([0.25, 4]), np.ones(2)
+    assert_array_equal(tn.vjp(f, x)[1]((ones, ones))[0], [1, 0.5])
+    assert_array_equal(tn.jacobian(lambda u: tn.vjp(f, x)[1]((ones, u))[0])(ones), np.diag([1, 0.25]))
+
+
 def test_argnums_and_keywords():
     def f(a, label, b, power=1):
         assert label == "text"

@@ -232,7 +232,7 @@ def test_a_compiled_tall_jacobian_keeps_nan_in_its_column(passes):
 
 def test_an_anomaly_is_still_found_in_a_row():
     with tn.detect_anomaly(), pytest.raises(tn.AnomalyError, match="sqrt"):
-        tn.jacobian(np.sqrt)(X - X[0] * (X == X[0]))
+        tn.jacobian(np.sqrt)(np.arange(12.0))
 
 
 @pytest.mark.parametrize("name", sorted(name for name, op in REGISTRY.items() if not op.elementwise))

@@ -111,9 +111,8 @@ def vjp(f: Function, *args: Any) -> tuple[Any, Callable[[Any], tuple[Any, ...]]]
 
     def pullback(upstream: Any) -> tuple[Any, ...]:
         seeds = leaves_like(trace.result, upstream)
-        parts = [trace.pull(y, seed_for(y, seed)) for y, seed in zip(trace.outputs, seeds, strict=True)]
-        totals = [sum(rest, first) for first, *rest in zip(*parts, strict=True)]
-        return rebuild(args, [trace.release(total, tracked_seed=True) for total in totals])
+        given = [(y, seed_for(y, seed)) for y, seed in zip(trace.outputs, seeds, strict=True)]
+        return rebuild(args, [trace.release(x, tracked_seed=True) for x in trace.pull_all(given)])
 
     return map_leaves(trace.release, trace.result), pullback
 

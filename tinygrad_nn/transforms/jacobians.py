@@ -9,8 +9,8 @@ import numpy as np
 
 from ..engine import REGISTRY, Array, Node, Observer, Tensor, current_mode, observing
 from ..engine.tensor import wrap
-from .many_rows import ManyRows, in_full, kept_apart, plain
-from .trace import Trace
+from .many_rows import ManyRows, in_full, kept_apart
+from .trace import Trace, plain
 
 # A pass with many rows runs the rules on Tensors, and costs as much as this many passes on arrays.
 FEWEST_ROWS = 8

@@ -20,6 +20,7 @@ from ..engine.trees import map_leaves
 from ..ops.indexing import getitem, is_basic
 from ..ops.reductions import axes_of
 from ..ops.shapes import reshaped, stacked, stretched, transposed
+from .trace import plain
 
 SHAPE_ONLY = {"filled", "last_writes"}  # they do not read their operand's values
 EVERY_ROW = slice(None)
@@ -74,10 +75,6 @@ class ManyRows(Observer):
         assert self.rows_of(tensor) is tensor, f"A rule read its gradient's values, by {route}."
         with observing(self.outer):
             return tensor._reveal(route)
-
-
-def plain(x: Any) -> Any:
-    return x._read() if isinstance(x, Tensor) else x
 
 
 def row(operands: list[Any], i: int) -> list[Any]:

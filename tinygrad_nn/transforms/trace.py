@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Array, Node, Tensor, current_mode
+from ..engine import Array, Node, Rule, Tensor, current_mode
 from ..engine.backward import backpropagate
 from ..engine.buffers import is_array
 from ..engine.declare import Function
@@ -27,7 +27,7 @@ class Trace:
         with tracking(True):
             inputs = map_leaves(self.stand_in, args)
             self.inputs = [(x._node, x._array) for x in leaves(inputs)]
-            self.result = map_leaves(lambda y: y if isinstance(y, Tensor) else Tensor(y), f(*inputs))
+            self.result = map_leaves(as_tensor, f(*inputs))
         for leaf in self.own_leaves:  # from now on they make no other call a nested one
             leaf._point_at(None)
         self.outputs = leaves(self.result)
@@ -76,17 +76,21 @@ class Trace:
 
     def pull(self, output: Tensor, seed: Array, retain_graph: bool = True) -> list[Array]:
         """The gradient of each input, given that of one output."""
+        return self.pull_all([(output, seed)], retain_graph)
+
+    def pull_all(self, given: list[tuple[Tensor, Array]], retain_graph: bool = True) -> list[Array]:
+        """The gradient of each input, in one pass, given pairs of an output and its gradient."""
         found: dict[Node, Array] = {}
-        seed_is_tracked = isinstance(seed, Tensor) and seed.requires_grad and current_mode().tracking
-        if output._node in self.within:
-            if self.nested or seed_is_tracked or wants_tensors():
-                seed = seed if isinstance(seed, Tensor) else Tensor(seed)
-            elif isinstance(seed, Tensor):
-                seed = seed._read()
+        starts: list[tuple[Any, Array]] = [(y._node, seed) for y, seed in given if y._node in self.within]
+        if starts:
+            is_tracked = self.nested or any(isinstance(g, Tensor) and g.requires_grad for _, g in starts)
+            is_tracked &= current_mode().tracking
+            convert = as_tensor if is_tracked or self.nested or wants_tensors() else plain
+            root, seed = joined([(node, convert(seed)) for node, seed in starts])
             for node, _ in self.inputs:
                 node.owner = node.owner or NOBODY
-            with tracking(current_mode().tracking and (self.nested or seed_is_tracked)):
-                found, _ = backpropagate(output._node, seed, retain_graph or self.nested, self.within)
+            with tracking(is_tracked):
+                found, _ = backpropagate(root, seed, retain_graph or self.nested, self.within)
         return [found[node] if node in found else np.zeros_like(x) for node, x in self.inputs]
 
     def release(self, x: Array, tracked_seed: bool = False) -> Array:
@@ -101,6 +105,24 @@ class Trace:
 
 
 NOBODY: Any = weakref.ref(wrap(None))  # an owner that is gone: the gradient is found, and fills no .grad
+
+HAND_OVER = Rule("x", lambda g, seed: seed, ("seed",), selects=False)
+
+
+def joined(starts: list[tuple[Node, Array]]) -> tuple[Node, Array]:
+    """One node to start a pass from, and its seed. For several, a new one whose rules hand each its own."""
+    if len(starts) == 1:
+        return starts[0]
+    edges = [(node, HAND_OVER, (seed,)) for node, seed in starts]
+    return Node(identity.op, np.zeros(()), (None,), edges), starts[0][1]
+
+
+def as_tensor(x: Array) -> Tensor:
+    return x if isinstance(x, Tensor) else Tensor(x)
+
+
+def plain(x: Any) -> Any:
+    return x._read() if isinstance(x, Tensor) else x
 
 
 def wants_tensors() -> bool:
