@@ -12,9 +12,10 @@ SIZES = np.geomspace(1e-30, 80, 100_000)
 BOTH_SIGNS = SIZES * np.resize([1, -1], SIZES.size)
 SHARES = np.concatenate([SIZES[SIZES < 0.9], 0.5 + BOTH_SIGNS / 200, 1 - np.geomspace(1e-6, 0.1, 1000)])
 LARGE = {
-    "sinh": [BOTH_SIGNS],
-    "cosh": [BOTH_SIGNS],
-    "arctanh": [BOTH_SIGNS / 81],
+    "arctan2": [
+        np.append(BOTH_SIGNS, [1, 1, 1, 1, 0]),
+        np.append(SIZES[::-1] * np.resize([1, 1, -1], SIZES.size), [0, -0.0, np.inf, -np.inf, 1]),
+    ],
     "hypot": [BOTH_SIGNS, BOTH_SIGNS[::-1] * 1e-5],
     "logit": [SHARES],
     "entr": [np.append(SIZES, 0)],

@@ -46,6 +46,11 @@ def arctan(x: Array) -> Array:
     return in_blocks(np.arctan, x)
 
 
+def arctan2_formula(y: Array, x: Array) -> Array:
+    half_turn = math.pi * (y / np.abs(y))
+    return np.arctan(y / x) + np.where((x > 0) | (1 / x > 0), 0, half_turn)  # only 1 / x tells 0 from −0
+
+
 @expose("arctan2", "atan2")
 @elementwise(y=lambda g, y, x: g * x / (x * x + y * y), x=lambda g, y, x: -g * y / (x * x + y * y))
 def arctan2(y: Array, x: Array) -> Array:
@@ -54,43 +59,33 @@ def arctan2(y: Array, x: Array) -> Array:
     >>> tn.grad(tn.arctan2, (0, 1))(3.0, 4.0)  # (x, −y) / (x² + y²)
     (array(0.16), array(-0.12))
     """
-    return np.arctan2(y, x)
-
-
-def sinh_formula(x: Array) -> Array:
-    rise = np.expm1(np.abs(x))
-    return np.sign(x) * (rise + rise / (rise + 1)) / 2
+    return quickly(arctan2_formula, np.arctan2, y, x)
 
 
 @expose()
-@elementwise(x=lambda g, x: g * cosh(x))
+@elementwise(x=lambda g, x: g * np.cosh(x))
 def sinh(x: Array) -> Array:
     """The hyperbolic sine.
 
     >>> tn.grad(tn.sinh)(np.log(2))  # cosh x = (2 + ½) / 2
     array(1.25)
     """
-    return quickly(sinh_formula, np.sinh, x)
-
-
-def cosh_formula(x: Array) -> Array:
-    larger = np.exp(np.abs(x))
-    return (larger + 1 / larger) / 2
+    return in_blocks(np.sinh, x)
 
 
 @expose()
-@elementwise(x=lambda g, x: g * sinh(x))
+@elementwise(x=lambda g, x: g * np.sinh(x))
 def cosh(x: Array) -> Array:
     """The hyperbolic cosine.
 
     >>> tn.grad(tn.cosh)(np.log(2))  # sinh x = (2 − ½) / 2
     array(0.75)
     """
-    return quickly(cosh_formula, np.cosh, x)
+    return in_blocks(np.cosh, x)
 
 
 @expose("arcsinh", "asinh")
-@elementwise(x=lambda g, out: g / cosh(out))
+@elementwise(x=lambda g, out: g / np.cosh(out))
 def arcsinh(x: Array) -> Array:
     """The inverse hyperbolic sine.
 
@@ -101,7 +96,7 @@ def arcsinh(x: Array) -> Array:
 
 
 @expose("arccosh", "acosh")
-@elementwise(x=lambda g, out: g / sinh(out), domain=(1.2, 4))
+@elementwise(x=lambda g, out: g / np.sinh(out), domain=(1.2, 4))
 def arccosh(x: Array) -> Array:
     """The inverse hyperbolic cosine.
 
@@ -109,10 +104,6 @@ def arccosh(x: Array) -> Array:
     array(0.41666667)
     """
     return in_blocks(np.arccosh, x)
-
-
-def arctanh_formula(x: Array) -> Array:
-    return np.sign(x) * np.log1p(2 * np.abs(x) / (1 - np.abs(x))) / 2
 
 
 @expose("arctanh", "atanh")
@@ -123,7 +114,7 @@ def arctanh(x: Array) -> Array:
     >>> tn.grad(tn.arctanh)(0.6)  # 1 / (1 − x²)
     array(1.5625)
     """
-    return quickly(arctanh_formula, np.arctanh, x)
+    return in_blocks(np.arctanh, x)
 
 
 def hypot_formula(x: Array, y: Array) -> Array:
