@@ -43,6 +43,8 @@ _HOMES = {
     "draw_network": "viz",
     "save": "checkpoint",
     "load": "checkpoint",
+    "get_rng_state": "checkpoint",
+    "set_rng_state": "checkpoint",
 }
 
 

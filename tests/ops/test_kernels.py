@@ -112,6 +112,7 @@ LAYERS = {
     ),
     "logistic_losses scaled_error": (F.binary_cross_entropy_with_logits, [SHAPE, SHAPE]),
     "matmul": (lambda x, w: x @ w.T, [(3001, 37), (11, 37)]),
+    "kept_where": (lambda x: np.where(x > 0, np.sqrt(abs(x) * (x > 0)), 0.25), [SHAPE]),
     "maximum": (tn.relu, [(1401, 301)]),
 }
 
@@ -159,6 +160,11 @@ def test_any_layout(made, data, shape):
     if results := kernels.by_tiles(along_rows, *args, by_rows=True):
         assert_close(results, along_rows(*args))
     assert_close(kernels.whole(over_everything, *args), over_everything(*args))
+
+
+def test_whole_numbers_come_out_exact():
+    x = np.random.default_rng(0).integers(2**62, size=SHAPE)
+    np.testing.assert_array_equal(kernels.whole(np.max, x, 1)[0], x.max(1), strict=True)
 
 
 def test_a_result_lies_as_its_operands_do():

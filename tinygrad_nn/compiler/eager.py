@@ -30,6 +30,7 @@ from .tracer import Tracer
 
 Function = Callable[..., Any]
 TILE = 2048  # entries
+SAMPLE = 10_000  # entries of a result that a new kernel is tried on
 MOST_KERNELS = 32  # for one function. Past that, as when its shapes keep changing, NumPy does the work
 
 kernels: dict[Function, dict[Hashable, Any]] = defaultdict(dict)
@@ -114,7 +115,7 @@ def repeated(function: Function, args: list[Any], tile: int, moves: Sequence[boo
     plan = record(function, with_arrays(args, examples()), warns=not in_place)
     plan.replaces = {i: i for i in range(in_place)}
     kernel = Repeated(plan, tile, moves)
-    confirm(kernel(examples(), tile), function(*with_arrays(args, examples())))
+    confirm(sampled(kernel(examples(), tile)), sampled(function(*with_arrays(args, examples()))))
     return kernel
 
 
@@ -134,7 +135,7 @@ def exact(function: Function, args: list[Any], layouts: Sequence[Layout]) -> Any
     if native.breaks:
         raise RunsPlain
     run, spares, lock = native.run, [None] * len(native.plan.outputs), threading.Lock()
-    confirm(kernel(arrays_in(args)), unpacked(*args))
+    confirm(sampled(kernel(arrays_in(args))), sampled(unpacked(*args)))
     return kernel
 
 
@@ -152,15 +153,18 @@ def record(function: Function, args: list[Any], warns: bool) -> Plan:
     return Plan(program, list(inputs), wanted[: len(results)], wanted[len(results) :], {})
 
 
-def confirm(ours: Sequence[Array] | None, numpys: Any) -> None:
+def sampled(results: Any) -> list[Array]:
+    return [] if results is None else [x.flat[:: x.size // SAMPLE | 1] for x in listed(results)]
+
+
+def confirm(ours: list[Array], numpys: list[Array]) -> None:
     """Nobody asked for this code, so it has to show that it works on this processor."""
-    if ours is None:
-        raise RunsPlain
-    for x, wanted in zip(ours, listed(numpys), strict=True):
+    for x, wanted in zip(ours, numpys, strict=True):
+        slack = math.sqrt(np.finfo(x.dtype).eps) if x.dtype.kind == "f" else 0
         size = np.max(abs(wanted), initial=0, where=np.isfinite(wanted))
-        if not np.allclose(x, wanted, 0, size * math.sqrt(np.finfo(x.dtype).eps), equal_nan=True):
+        if not np.allclose(x, wanted, 0, slack * size, equal_nan=True):
             raise RunsPlain
 
 
 def listed(results: Any) -> list[Any]:
-    return list(results) if isinstance(results, tuple) else [results]
+    return list(results) if isinstance(results, tuple | list) else [results]

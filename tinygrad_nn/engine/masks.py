@@ -11,6 +11,7 @@ import numpy as np
 
 from .declare import Rule
 from .graph import Array, Node
+from .reuse import LARGE
 from .sums import unbroadcast
 
 
@@ -26,14 +27,15 @@ def pull_live(
     """Applies a rule to the live entries of `node`, and notes which of the parent's are live."""
     op, mask = node.op, live.get(node)
     assert op is not None
+    pull = (parent.size > LARGE and rule.on_large) or rule.function
     with np.errstate(all="ignore"):
-        grad = rule.function(g, *kept)
+        grad = pull(g, *kept)
     if mask is not None and not op.linear:
         grad = np.where(mask, grad, 0)
     if parent.op is not None and (parent.op.elementwise or parent.op.linear) and (first or parent in live):
         if op.linear:  # it moves the mask as it moves a gradient
             ones = np.ones_like(g, dtype=np.float32) if mask is None else mask.astype(np.float32)
-            mask = rule.function(ones, *kept)
+            mask = pull(ones, *kept)
         assert mask is not None
         mask = unbroadcast(mask, parent.shape, node).astype(bool)
         live[parent] = mask if first else mask | live[parent]

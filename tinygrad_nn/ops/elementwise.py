@@ -15,12 +15,13 @@ from .table import expose
 POSITIVE, UNIT = (0.3, 3.0), (-0.8, 0.8)
 
 
-def elementwise(built_in: str = "", **declared: Any) -> Callable[..., Any]:
+def elementwise(**declared: Any) -> Callable[..., Any]:
     """Declares an elementwise op. On large arrays its rules are fused, within g's buffer if that is free.
 
     A number given for an input may differ on each call, so it is not built into the machine code, unless
     `built_in` names that input.
     """
+    built_in = declared.pop("built_in", None)
 
     def declare(forward: Callable[..., Any]) -> Callable[..., Any]:
         function: Any = op(elementwise=True, **declared)(forward)
@@ -395,6 +396,12 @@ def clip(
 )
 def where(condition: Array, x: Array, y: Array) -> Array:
     """x where the condition holds, else y. The branch not taken adds nothing to the gradient."""
+    if type(x) is not np.ndarray or x.nbytes < MANY or (type(y) is float and not math.isfinite(y)):
+        return np.where(condition, x, y)
+    return fused(kept_where, x, np.result_type(x, y).type(y) if type(y) is float else y, condition)
+
+
+def kept_where(x: Array, y: Array, condition: Array) -> Array:
     return np.where(condition, x, y)
 
 
