@@ -5,8 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from ..engine import Array, Shape, Tensor, op
-from ..engine.buffers import is_array
+from ..engine import Array, Shape, Tensor, buffers, op
 from .elementwise import where
 from .indexing import scatter, setitem
 from .shapes import moveaxis, operand, ravel
@@ -16,8 +15,7 @@ from .views import as_view
 
 def beside(x: Array, constant: Array) -> Array:
     """A constant array, on the device that holds x."""
-    array = x._array if isinstance(x, Tensor) else x
-    return np.asarray(constant, like=array) if is_array(array) else constant
+    return buffers.beside(constant, x._array if isinstance(x, Tensor) else x)
 
 
 def identity_like(x: Array) -> Array:
@@ -56,31 +54,53 @@ def diagonal_view(x: Array, offset: int, axes: Shape, writable: bool) -> Array:
 
 @expose()
 def diagonal(x: Array, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Array:
-    """A diagonal of two axes, as the last axis of a read-only view."""
+    """A diagonal of two axes, as the last axis of a read-only view.
+
+    >>> np.diagonal(tn.Tensor([[1, 2, 3], [4, 5, 6]]), 1)
+    Tensor([2, 6])
+    """
     return diagonal_view(x, offset, (axis1, axis2), writable=False)
 
 
 @expose("linalg.diagonal")
 def matrix_diagonal(x: Array, *, offset: int = 0) -> Array:
-    """A diagonal of the last two axes."""
+    """A diagonal of the last two axes.
+
+    >>> np.linalg.diagonal(tn.zeros((5, 3, 3))).shape
+    (5, 3)
+    """
     return diagonal(x, offset, -2, -1)
 
 
 @expose()
 def trace(x: Array, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: Any = None) -> Array:
-    """The sum along a diagonal."""
+    """The sum along a diagonal.
+
+    >>> tn.grad(np.trace)(np.ones((2, 2)))
+    array([[1., 0.],
+           [0., 1.]])
+    """
     return diagonal(x, offset, axis1, axis2).sum(-1, dtype)
 
 
 @expose("linalg.trace")
 def matrix_trace(x: Array, *, offset: int = 0, dtype: Any = None) -> Array:
-    """The sum along a diagonal of the last two axes."""
+    """The sum along a diagonal of the last two axes.
+
+    >>> np.linalg.trace(tn.ones((2, 3, 3)))
+    Tensor([3., 3.])
+    """
     return trace(x, offset, -2, -1, dtype)
 
 
 @expose()
 def diagflat(x: Array, k: int = 0) -> Array:
-    """A square matrix with all of x's entries on its kth diagonal."""
+    """A square matrix with all of x's entries on its kth diagonal.
+
+    >>> np.diagflat(tn.Tensor([[1], [2]]))
+    Tensor([[1, 0],
+            [0, 2]])
+    """
     x = ravel(x)
     shape = (x.size + abs(k),) * 2
     return scatter(x, shape, *diagonal_index(shape, k))
@@ -88,25 +108,41 @@ def diagflat(x: Array, k: int = 0) -> Array:
 
 @expose()
 def diag(x: Array, k: int = 0) -> Array:
-    """The kth diagonal of a matrix, or the matrix that has a vector there."""
+    """The kth diagonal of a matrix, or the matrix that has a vector there.
+
+    >>> np.diag(np.diag(tn.Tensor([[1, 2], [3, 4]])))
+    Tensor([[1, 0],
+            [0, 4]])
+    """
     if np.ndim(x) not in (1, 2):
         raise ValueError(f"diag takes a vector or a matrix, not shape {np.shape(x)}. See np.diagonal.")
     return diagflat(x, k) if np.ndim(x) == 1 else diagonal(x, k)
 
 
 def lower_mask(x: Array, k: int) -> Array:
-    return beside(x, np.tri(x.shape[-2:][0], x.shape[-1], k, dtype=bool))
+    rows = x.shape[-2] if x.ndim > 1 else len(x)  # NumPy stretches a vector into a square
+    return beside(x, np.tri(rows, x.shape[-1], k, dtype=bool))
 
 
 @expose()
 def tril(x: Array, k: int = 0) -> Array:
-    """x with zeros above its kth diagonal."""
+    """x with zeros above its kth diagonal.
+
+    >>> tn.grad(lambda x: np.tril(x).sum())(np.ones((2, 2)))
+    array([[1., 0.],
+           [1., 1.]])
+    """
     x = operand(x)
     return where(lower_mask(x, k), x, x.dtype.type(0))
 
 
 @expose()
 def triu(x: Array, k: int = 0) -> Array:
-    """x with zeros below its kth diagonal."""
+    """x with zeros below its kth diagonal.
+
+    >>> np.triu(tn.Tensor([[1, 2], [3, 4]]), 1)
+    Tensor([[0, 2],
+            [0, 0]])
+    """
     x = operand(x)
     return where(lower_mask(x, k - 1), x.dtype.type(0), x)

@@ -9,6 +9,9 @@ import numpy as np
 from ..engine import Array, Shape, Tensor, current_mode, op
 from ..engine.buffers import is_array, is_private
 from .devices import add_on_gpu, assign_on_gpu, require_in_range
+from .kernels import whole
+from .lookups import FEW, add_up_at, gather, is_positions
+from .slabs import add_into, copied, copy_into, has_short_rows, is_bulky
 from .views import as_view, check_writable, overwrite
 
 BASIC = frozenset({int, slice, type(None), type(...)})
@@ -38,27 +41,28 @@ def sample_part(s: Any) -> tuple[Any, ...]:
 )
 def getitem(x: Array, *index: Any) -> Array:
     """x[index]."""
-    if type(x) is not np.ndarray and not is_basic(index):
-        require_in_range(x.shape, index)
+    if type(x) is not np.ndarray:
+        if not is_basic(index):
+            require_in_range(x.shape, index)
+    elif index and type(index[-1]) is np.ndarray:
+        return gather(x, index)
     part = x[index]
-    if part.base is not None and 2 * part.size <= x.size:
-        return part.copy("K")  # a view would hold on to all of x, and the next write must copy it
-    return part
-
-
-def is_flat_worth_it(total: Array, part: Array) -> bool:
-    has_rows = type(total) is np.ndarray and total.ndim > 1 and total.flags.c_contiguous
-    return has_rows and part.size > max(2048, total.size // 8)
+    if part.base is None or 2 * part.size > x.size:
+        return part
+    is_fair_share = is_bulky(part) and 8 * part.size > x.size and not has_short_rows(part)
+    return part if is_fair_share else copied(part)  # a view holds on to all of x, and the next write copies x
 
 
 def add_at(total: Array, part: Array, index: tuple[Any, ...]) -> None:
-    if is_basic(index) or (len(index) == 1 and is_array(index[0]) and index[0].dtype == bool):
-        total[index] += part  # no place comes twice
-    elif is_flat_worth_it(total, part):
-        places = np.arange(total.size).reshape(total.shape)[index]  # add.at is quick only on a flat index
-        np.add.at(total.reshape(-1), places.ravel(), np.broadcast_to(part, places.shape).ravel())
+    if is_basic(index):  # no place comes twice
+        if part.size > FEW:
+            add_into(total[index], part)
+        else:
+            total[index] += part
     elif isinstance(total, np.ndarray):
-        np.add.at(total, index, part)
+        add_up_at(total, part, index)
+    elif len(index) == 1 and is_array(index[0]) and index[0].dtype == bool:
+        total[index] += part
     else:
         add_on_gpu(total, index, part)
 
@@ -77,11 +81,15 @@ def assign(x: Array, index: tuple[Any, ...], value: Array) -> None:
 )
 def scatter(part: Array, shape: Shape, *index: Any) -> Array:
     """Zeros, with `part` added at the index."""
+    if is_bulky(part) and all(map(is_positions, index)) and (made := whole(scatter, part, shape, *index)):
+        return made[0]
     total = np.zeros(shape, part.dtype) if isinstance(part, np.ndarray) else np.zeros_like(part, shape=shape)
-    if is_basic(index):
-        total[index] = part
-    else:
+    if not is_basic(index):
         add_at(total, part, index)
+    elif part.size > FEW:
+        copy_into(total[index], part)
+    else:
+        total[index] = part
     return total
 
 
@@ -115,7 +123,7 @@ def written_rule(g: Array, value_shape: Shape, index: tuple[Any, ...]) -> Array:
 def setitem(x: Array, value: Array, *index: Any, in_place: bool = False) -> Array:
     """x with x[index] = value."""
     if not in_place:
-        x = x.copy(order="K") if is_array(x) else np.array(x)
+        x = copied(x) if is_array(x) else np.array(x)
     assign(x, index, value)
     return x
 
@@ -161,15 +169,19 @@ def read(tensor: Tensor, index: Any) -> Tensor:
     return as_view(tensor, getitem.op, index, put_back)  # type: ignore[attr-defined]
 
 
+def refuse_rounding(x: Array, value: Any) -> None:
+    """Raises if a tracked value is about to be put among whole numbers."""
+    if x.dtype.kind != "f" and getattr(value, "requires_grad", False) and current_mode().tracking:
+        raise TypeError(
+            f"A tensor of {x.dtype} would round this tracked value and lose its gradient. "
+            "Make it a float tensor first, with .astype(float)."
+        )
+
+
 def write(tensor: Tensor, index: Any, value: Array) -> None:
     """tensor[index] = value."""
     check_writable(tensor)
-    if isinstance(value, Tensor):
-        if tensor.dtype.kind != "f" and value.requires_grad and current_mode().tracking:
-            raise TypeError(
-                f"A tensor of {tensor.dtype} would round this tracked value and lose its gradient. "
-                "Make it a float tensor first, with .astype(float)."
-            )
-        if index is ... and value.shape == tensor.shape:
-            return overwrite(tensor, value.astype(tensor.dtype))
+    refuse_rounding(tensor, value)
+    if index is ... and isinstance(value, Tensor) and value.shape == tensor.shape:
+        return overwrite(tensor, value.astype(tensor.dtype))
     return overwrite(tensor, put_back(tensor, value, *as_index(index)))

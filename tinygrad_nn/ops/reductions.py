@@ -5,12 +5,14 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_tuple
+from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from ..engine import Array, Shape, op
 from ..engine.sums import add_up
 from .elementwise import cast
+from .kernels import at_once, fused
 from .shapes import operand, stretched
+from .slabs import by_lines, has_short_rows, is_bulky
 from .table import FUNCTIONS, expose
 
 
@@ -21,18 +23,18 @@ def reduction(**declared: Any) -> Callable[..., Any]:
 
 def axes_of(axis: Any, ndim: int) -> Shape:
     if type(axis) is int and ndim:
-        return (axis % ndim,)
+        return (normalize_axis_index(axis, ndim),)
     return tuple(range(ndim)) if axis is None or not ndim else normalize_axis_tuple(axis, ndim)
 
 
-def restore(reduced: Array, x_shape: Shape, axis: Any) -> Array:
+def restore(result: Array, x_shape: Shape, axis: Any) -> Array:
     """A reduction's result with its lost axes put back, so that it broadcasts against x."""
-    if axis is None or reduced.ndim in (0, len(x_shape)):
-        return reduced
+    if axis is None or result.ndim in (0, len(x_shape)):
+        return result
     axes = axes_of(axis, len(x_shape))
     if axes == (0,):
-        return reduced
-    return reduced.reshape([1 if i in axes else size for i, size in enumerate(x_shape)])
+        return result
+    return result.reshape([1 if i in axes else size for i, size in enumerate(x_shape)])
 
 
 def count(x_shape: Shape, axis: Any) -> int:
@@ -58,23 +60,39 @@ def averaged(x: Array, axis: Any, keepdims: bool) -> Array:
     return np.mean(x, axis, keepdims=keepdims)
 
 
-def extreme_rule(g: Array, x: Array, out: Array, axis: Any) -> Array:
+def extreme(x: Array, which: str, axis: Any, keepdims: bool) -> Array:
+    return getattr(operand(x), which)(axis, keepdims=keepdims)
+
+
+def shared_by_winners(x: Array, g: Array, out: Array, axis: Any) -> Array:
     winners = (x == restore(out, x.shape, axis)).astype(g.dtype)
     return restore(g, x.shape, axis) / winners.sum(axis, keepdims=True) * winners
+
+
+def extreme_rule(g: Array, x: Array, out: Array, axis: Any) -> Array:
+    return at_once(shared_by_winners, x, g, out, axis)
 
 
 @expose("max", "amax")
 @reduction(x=extreme_rule)
 def max(x: Array, axis: Any = None, *, keepdims: bool = False) -> Array:
-    """The largest entry. Equal entries share the gradient."""
-    return operand(x).max(axis, keepdims=keepdims)
+    """The largest entry. Equal entries share the gradient.
+
+    >>> tn.grad(np.max)(np.array([1.0, 3.0, 3.0]))
+    array([0. , 0.5, 0.5])
+    """
+    return at_once(extreme, x, "max", axis, keepdims)
 
 
 @expose("min", "amin")
 @reduction(x=extreme_rule)
 def min(x: Array, axis: Any = None, *, keepdims: bool = False) -> Array:
-    """The smallest entry. Equal entries share the gradient."""
-    return operand(x).min(axis, keepdims=keepdims)
+    """The smallest entry. Equal entries share the gradient.
+
+    >>> tn.grad(np.min)(np.array([2.0, 1.0, 3.0]))
+    array([0., 1., 0.])
+    """
+    return at_once(extreme, x, "min", axis, keepdims)
 
 
 def products_before(x: Array) -> Array:
@@ -86,10 +104,25 @@ def products_before(x: Array) -> Array:
     return before
 
 
+def range_of_sizes(x: Array) -> tuple[Array, Array]:
+    sizes = abs(x)
+    return sizes.min(), sizes.max()
+
+
+def is_normal(x: Array) -> bool:
+    """Whether there are entries, each finite and far enough from 0 to have all its digits."""
+    least, most = at_once(range_of_sizes, x) if x.size else (0, 0)
+    return bool(np.finfo(x.dtype).tiny <= least and most < np.inf)
+
+
+def over_each(x: Array, product: Array, g: Array) -> Array:
+    return product / x * g
+
+
 def product_rule(g: Array, x: Array, out: Array, axis: Any) -> Array:
     """The product of the other entries. Dividing by x is quicker, but fails at zeros and on underflow."""
-    if type(x) is np.ndarray and np.all(np.isfinite(out) & (abs(out) >= np.finfo(out.dtype).tiny)):
-        return restore(out, x.shape, axis) / x * restore(g, x.shape, axis)
+    if type(x) is np.ndarray and is_normal(out):
+        return fused(over_each, x, restore(out, x.shape, axis), restore(g, x.shape, axis))
     axes = axes_of(axis, x.ndim)
     last = tuple(range(x.ndim - len(axes), x.ndim))
     moved = np.moveaxis(x, axes, last)
@@ -101,55 +134,91 @@ def product_rule(g: Array, x: Array, out: Array, axis: Any) -> Array:
 @reduction(x=product_rule, symbol="Π")
 def multiplied(x: Array, axis: Any, keepdims: bool) -> Array:
     """The product."""
+    if is_bulky(x) and has_short_rows(x) and axis in (-1, x.ndim - 1):
+        out = by_lines(lambda lines: lines.prod(-1, keepdims=True), x.ndim - 1, x)
+        return out if keepdims else out[..., 0]
     return np.prod(x, axis, keepdims=keepdims)
 
 
-def with_dtype(name: str, reduce: Callable[..., Any]) -> Callable[..., Any]:
-    def public(x: Array, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Array:
-        if dtype is None:
-            return reduce(x, axis, keepdims)
-        return cast(reduce(cast(x, dtype), axis, keepdims), dtype)
-
-    public.__name__, public.__doc__ = name, reduce.__doc__
-    return expose()(public)
-
-
-sum, mean, prod = with_dtype("sum", summed), with_dtype("mean", averaged), with_dtype("prod", multiplied)
+def in_dtype(reduce: Callable[..., Any], x: Array, axis: Any, dtype: Any, keepdims: bool) -> Array:
+    return cast(reduce(cast(x, dtype), axis, keepdims), dtype)
 
 
 @expose()
-def var(
-    x: Array,
-    axis: Any = None,
-    dtype: Any = None,
-    *,
-    ddof: float = 0,
-    keepdims: bool = False,
-    correction: Any = None,
-) -> Array:
-    """The variance: the sum of squared deviations over n − ddof."""
-    x = operand(x) if dtype is None else cast(x, dtype)
-    deviations = x - mean(x, axis, keepdims=True)
-    freedom = count(x.shape, axis) - (ddof if correction is None else correction)
-    return sum(deviations**2, axis, keepdims=keepdims) / (freedom if freedom > 0 else 0)
+def sum(x: Array, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Array:
+    """The sum.
+
+    >>> tn.grad(np.sum)(np.array([4.0, 5.0]))
+    array([1., 1.])
+    """
+    return summed(x, axis, keepdims) if dtype is None else in_dtype(summed, x, axis, dtype, keepdims)
 
 
 @expose()
-def std(x: Array, axis: Any = None, dtype: Any = None, **keywords: Any) -> Array:
-    """The standard deviation, with the keywords of `var`."""
-    return np.sqrt(var(x, axis, dtype, **keywords))
+def mean(x: Array, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Array:
+    """The mean.
+
+    >>> tn.grad(np.mean)(np.ones(4))
+    array([0.25, 0.25, 0.25, 0.25])
+    """
+    return averaged(x, axis, keepdims) if dtype is None else in_dtype(averaged, x, axis, dtype, keepdims)
 
 
-def without_gradient(name: str, axes: tuple[Any, ...]) -> None:
-    def forward(x: Array, axis: Any = None, *, keepdims: bool = False) -> Array:
-        return getattr(np, name)(x, axis=axis, keepdims=keepdims)
+@expose()
+def prod(x: Array, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Array:
+    """The product. Its gradient is right at zeros too.
 
-    forward.__name__, forward.__doc__ = name, f"As `np.{name}`. It has no gradient."
-    expose()(op(x=None, sample=lambda s: (s.array("m n"), s.pick(*axes), s.pick(False, True)))(forward))
+    >>> tn.grad(np.prod)(np.array([2.0, 0.0, 3.0]))  # the product of the others
+    array([0., 6., 0.])
+    """
+    return multiplied(x, axis, keepdims) if dtype is None else in_dtype(multiplied, x, axis, dtype, keepdims)
 
 
-for _name in ("argmax", "argmin", "any", "all"):
-    without_gradient(_name, (None, 0, -1))
+without_gradient = op(x=None, sample=lambda s: (s.array("m n"), s.pick(None, 0, -1), s.pick(False, True)))
+
+
+@expose()
+@without_gradient
+def argmax(x: Array, axis: Any = None, *, keepdims: bool = False) -> Array:
+    """The position of the first largest entry. It has no gradient.
+
+    >>> tn.Tensor([[0.1, 0.9], [0.8, 0.2]]).argmax(1)
+    Tensor([1, 0])
+    """
+    return np.argmax(x, axis=axis, keepdims=keepdims)
+
+
+@expose()
+@without_gradient
+def argmin(x: Array, axis: Any = None, *, keepdims: bool = False) -> Array:
+    """The position of the first smallest entry. It has no gradient.
+
+    >>> tn.Tensor([[0.1, 0.9], [0.8, 0.2]]).argmin(1)
+    Tensor([0, 1])
+    """
+    return np.argmin(x, axis=axis, keepdims=keepdims)
+
+
+@expose()
+@without_gradient
+def any(x: Array, axis: Any = None, *, keepdims: bool = False) -> Array:
+    """Whether some entry is not 0. It has no gradient.
+
+    >>> tn.Tensor([[0, 0], [0, 2]]).any(1)
+    Tensor([False, True])
+    """
+    return np.any(x, axis=axis, keepdims=keepdims)
+
+
+@expose()
+@without_gradient
+def all(x: Array, axis: Any = None, *, keepdims: bool = False) -> Array:
+    """Whether no entry is 0. It has no gradient.
+
+    >>> tn.Tensor([[1, 3], [0, 2]]).all(1)
+    Tensor([ True, False])
+    """
+    return np.all(x, axis=axis, keepdims=keepdims)
 
 
 def along_first_axis(reduce: Callable[..., Any]) -> Callable[..., Any]:

@@ -1,20 +1,22 @@
 """Running sums and products, differences, and the ufuncs' `accumulate` and `outer`."""
 
-import itertools
-import math
+import contextlib
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from ..engine import Array, op
-from .arranging import along, flip, part, with_axis
+from .accumulating import accumulate_into, accumulated
+from .arranging import flip
 from .devices import through_host
 from .elementwise import cast
+from .kernels import at_once
 from .probability import logsumexp
-from .reductions import along_first_axis
-from .selecting import take_along_axis
-from .shapes import concatenate, operand, reshaped, stretched
+from .reductions import along_first_axis, is_normal
+from .selecting import fitted_to, take_along_axis
+from .shapes import concatenate, operand, part, reshaped, stretched, with_axis
+from .slabs import resized
 from .sorting import sample_lines
 from .table import FUNCTIONS, expose
 
@@ -23,22 +25,12 @@ Function = Callable[..., Any]
 
 def line_of(x: Array, axis: int, value: Array) -> Array:
     """One position along an axis of x, filled with a value."""
-    return np.full_like(x, value, shape=(*x.shape[:axis], 1, *x.shape[axis + 1 :]))
+    return np.full_like(x, value, shape=resized(x.shape, axis, 1))
 
 
 def delayed(x: Array, axis: int, first: float) -> Array:
     """x moved one step on along an axis, with a number in the place that it leaves."""
     return concatenate([line_of(x, axis, first), part(x, axis, None, -1)], axis) if x.shape[axis] else x
-
-
-def accumulated(step: np.ufunc, x: Array, axis: int) -> Array:
-    """NumPy goes down one line at a time. Where many lie side by side, it is quicker to take all at once."""
-    if type(x) is not np.ndarray or x.dtype.kind != "f" or math.prod(x.shape[axis + 1 :]) < 256:
-        return x.cumsum(axis) if step is np.add else x.cumprod(axis)
-    out = x.copy(order="K")
-    for earlier, later in itertools.pairwise(out.swapaxes(0, axis)):
-        step(earlier, later, out=later)
-    return out
 
 
 @op(
@@ -48,8 +40,7 @@ def accumulated(step: np.ufunc, x: Array, axis: int) -> Array:
 )
 def running_sum(x: Array, axis: int, backwards: bool = False) -> Array:
     """At each place along an axis, the sum so far, from the start or from the end."""
-    order = along(axis, slice(None, None, -1 if backwards else 1))
-    return accumulated(np.add, x[order], axis)[order]
+    return accumulated(np.add, x, axis, backwards)
 
 
 def owed(g: Array, factors: Array, axis: int) -> Array:
@@ -75,9 +66,18 @@ def linear_scan(factors: Array, terms: Array, axis: int) -> Array:
     return solve(factors.swapaxes(0, axis), terms.swapaxes(0, axis)).swapaxes(0, axis)
 
 
-@op(x=lambda g, x, out, axis: owed(g, x, axis) * delayed(out, axis, 1), sample=sample_lines)
+def running_product_rule(g: Array, x: Array, out: Array, axis: int) -> Array:
+    """Dividing the later products by x is quicker, but fails at zeros, and near the ends of the range."""
+    if type(x) is np.ndarray and is_normal(out):
+        with contextlib.suppress(FloatingPointError), np.errstate(all="raise"):
+            later = running_sum(g * out, axis, True)
+            return np.divide(later, x, later)
+    return owed(g, x, axis) * delayed(out, axis, 1)
+
+
+@op(x=running_product_rule, sample=sample_lines)
 def running_product(x: Array, axis: int) -> Array:
-    """At each place along an axis, the product so far. Its rule never divides, so zeros are safe."""
+    """At each place along an axis, the product so far. Zeros are safe."""
     return accumulated(np.multiply, x, axis)
 
 
@@ -89,29 +89,53 @@ def scan(running: Function, x: Array, axis: int | None, dtype: Any) -> Array:
 
 @expose()
 def cumsum(x: Array, axis: int | None = None, dtype: Any = None) -> Array:
-    """The running sum."""
+    """The running sum.
+
+    >>> tn.grad(lambda x: np.cumsum(x).sum())(np.ones(3))  # an entry is in all later sums
+    array([3., 2., 1.])
+    """
     return scan(running_sum, x, axis, dtype)
 
 
 @expose()
 def cumprod(x: Array, axis: int | None = None, dtype: Any = None) -> Array:
-    """The running product."""
+    """The running product.
+
+    >>> tn.grad(lambda x: np.cumprod(x).sum())(np.array([2.0, 0.0, 3.0]))  # a + ab + abc
+    array([1., 8., 0.])
+    """
     return scan(running_product, x, axis, dtype)
 
 
-def cumulative(name: str, running: Function, initial: int) -> None:
-    def public(x: Array, *, axis: Any = None, dtype: Any = None, include_initial: bool = False) -> Array:
-        if axis is None and np.ndim(x) > 1:
-            raise ValueError(f"{name} needs an axis for an array of shape {np.shape(x)}.")
-        result, axis = with_axis(running(x, axis, dtype), axis)
-        return concatenate([line_of(result, axis, initial), result], axis) if include_initial else result
-
-    public.__name__, public.__doc__ = name, f"`{running.__name__}`, which can include its start, {initial}."
-    expose()(public)
+def from_initial(running: Function, x: Array, axis: Any, dtype: Any, initial: int | None) -> Array:
+    if axis is None and np.ndim(x) > 1:
+        raise ValueError(f"A running sum or product of shape {np.shape(x)} needs an axis.")
+    result, axis = with_axis(running(x, axis, dtype), axis)
+    return result if initial is None else concatenate([line_of(result, axis, initial), result], axis)
 
 
-cumulative("cumulative_sum", cumsum, 0)
-cumulative("cumulative_prod", cumprod, 1)
+@expose()
+def cumulative_sum(x: Array, *, axis: Any = None, dtype: Any = None, include_initial: bool = False) -> Array:
+    """`cumsum`, which can include its start, 0.
+
+    >>> np.cumulative_sum(tn.Tensor([1, 2, 3]), include_initial=True)
+    Tensor([0, 1, 3, 6])
+    """
+    return from_initial(cumsum, x, axis, dtype, 0 if include_initial else None)
+
+
+@expose()
+def cumulative_prod(x: Array, *, axis: Any = None, dtype: Any = None, include_initial: bool = False) -> Array:
+    """`cumprod`, which can include its start, 1.
+
+    >>> np.cumulative_prod(tn.Tensor([2, 3]), include_initial=True)
+    Tensor([1, 2, 6])
+    """
+    return from_initial(cumprod, x, axis, dtype, 1 if include_initial else None)
+
+
+def where_held(x: Array, records: Array, positions: Array) -> Array:
+    return ((x == records) | np.isnan(x)) * positions
 
 
 @op(x=None, sample=lambda s: (*sample_lines(s), s.pick("maximum", "minimum")))
@@ -120,8 +144,11 @@ def record_holders(x: Array, axis: int, extreme: str) -> Array:
     if not isinstance(x, np.ndarray):
         return through_host(record_holders, x, axis, extreme)
     positions = np.arange(x.shape[axis]).reshape(-1, *[1] * (x.ndim - axis - 1))
-    holds = (x == getattr(np, extreme).accumulate(x, axis)) | np.isnan(x)
-    return np.maximum.accumulate(holds * positions, axis)
+    records = np.empty_like(x)
+    accumulate_into(records, x, getattr(np, extreme), axis)
+    latest = at_once(where_held, x, records, positions)
+    accumulate_into(latest, latest, np.maximum, axis)
+    return latest
 
 
 def running_extreme(extreme: str) -> Function:
@@ -153,12 +180,16 @@ for _name in (
 
 @expose()
 def diff(x: Array, n: int = 1, axis: int = -1, prepend: Array = None, append: Array = None) -> Array:
-    """The differences between neighbours along an axis, taken n times."""
+    """The differences between neighbours along an axis, taken n times.
+
+    >>> tn.grad(lambda x: np.diff(x).sum())(np.ones(4))  # the sum telescopes
+    array([-1., 0., 0., 1.])
+    """
     if n < 0 or np.ndim(x) == 0:
         raise ValueError(f"diff needs an axis and n ≥ 0, but has shape {np.shape(x)} and n = {n}.")
     x, axis = with_axis(x, axis)
     if n and (prepend is not None or append is not None):
-        line = (*x.shape[:axis], 1, *x.shape[axis + 1 :])
+        line = resized(x.shape, axis, 1)
         pieces = [operand(piece) for piece in (prepend, x, append) if piece is not None]
         x = concatenate([piece if piece.ndim else stretched(piece, line) for piece in pieces], axis)
     for _ in range(n):
@@ -169,7 +200,11 @@ def diff(x: Array, n: int = 1, axis: int = -1, prepend: Array = None, append: Ar
 
 @expose()
 def ediff1d(x: Array, to_end: Array = None, to_begin: Array = None) -> Array:
-    """The differences between neighbours in x read as a vector, with values to put at either end."""
+    """The differences between neighbours in x read as a vector, with values to put at either end.
+
+    >>> np.ediff1d(tn.Tensor([1, 4, 9]), to_begin=0)
+    Tensor([0, 3, 5])
+    """
     x, _ = with_axis(x, None)
-    pieces = [piece for piece in (to_begin, diff(x), to_end) if piece is not None]
-    return cast(concatenate(pieces, None), x.dtype)
+    pieces = [fitted_to(x, piece) for piece in (to_begin, diff(x), to_end) if piece is not None]
+    return concatenate(pieces, None)

@@ -1,27 +1,34 @@
-"""Taking, inserting, deleting and writing entries by their positions or by conditions."""
+"""Taking, inserting and deleting entries by their positions or by conditions."""
 
-import functools
-import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from ..engine import Array, Shape, Tensor, op
-from .arranging import along, part, with_axis
+from ..engine import Array, Shape
 from .diagonals import beside
 from .elementwise import cast, where
-from .exits import outside_the_graph
-from .indexing import as_index, getitem, scatter
-from .shapes import concatenate, moveaxis, operand, ravel, reshaped, stack, stretched
+from .indexing import as_index, getitem, refuse_rounding, scatter
+from .shapes import concatenate, moveaxis, operand, part, ravel, reshaped, stack, stretched, with_axis
+from .slabs import along, resized
 from .table import expose
 
 Function = Callable[..., Any]
 
 
+def fitted_to(x: Array, values: Any) -> Array:
+    """Values that are to stand among x's entries, in its dtype."""
+    refuse_rounding(x, values)
+    values = values if hasattr(values, "shape") else beside(x, np.array(values))
+    return values if values.dtype == x.dtype else cast(values, x.dtype)
+
+
 def whole_numbers(indices: Any) -> Array:
-    (indices,) = as_index((indices,))
-    return cast(indices, np.intp) if getattr(indices, "dtype", None) == bool else indices  # noqa: E721
+    """Positions as NumPy's index type, in which arithmetic on them cannot overflow."""
+    indices = operand(*as_index((indices,)))
+    if indices.dtype.kind not in "iub":
+        raise TypeError(f"Positions must be integers, not {indices.dtype}. Write .astype(int).")
+    return indices if indices.dtype == np.intp else cast(indices, np.intp)
 
 
 def held_within(indices: Array, size: int, mode: str) -> Array:
@@ -34,40 +41,46 @@ def held_within(indices: Array, size: int, mode: str) -> Array:
 
 @expose()
 def take(x: Array, indices: Any, axis: int | None = None, *, mode: str = "raise") -> Array:
-    """The entries at the given positions along an axis."""
+    """The entries at the given positions along an axis.
+
+    >>> tn.grad(lambda x: np.take(x, [0, 0, 2]).sum())(np.ones(3))
+    array([2., 0., 1.])
+    """
     x, axis = with_axis(x, axis)
-    return getitem(x, *along(axis, np.intp(0) + held_within(whole_numbers(indices), x.shape[axis], mode)))
+    return getitem(x, *along(axis, held_within(whole_numbers(indices), x.shape[axis], mode)))
 
 
-@op(indices=None, sample=lambda s: (s.labels("m k", "n"), s.shape("m n"), 1))
-def flat_positions(indices: Array, shape: Shape, axis: int) -> Array:
-    """Positions along one axis, as positions in the whole array: NumPy is far quicker with those."""
+def index_along(shape: Shape, indices: Array, axis: int) -> tuple[Array, ...]:
+    """An index in which each line along an axis keeps to itself, at the positions that `indices` gives it."""
+    indices = operand(indices)
     if indices.dtype.kind not in "iu" or indices.ndim != len(shape):
         raise IndexError(
             f"Shape {shape} needs integer indices with as many axes, not {indices.dtype}{indices.shape}."
         )
-    size, stride = shape[axis], math.prod(shape[axis + 1 :])
-    lowest, highest = (int(indices.min()), int(indices.max())) if indices.size else (0, -1)
-    if lowest < -size or highest >= size:
-        raise IndexError(f"Indices from {lowest} to {highest} do not all fit an axis of size {size}.")
-    indices = indices.astype(np.intp, copy=False)
-    indices = indices % size if lowest < 0 else indices
-    starts = np.arange(math.prod(shape[:axis]))[:, None] * (size * stride) + np.arange(stride)
-    starts = beside(indices, starts.reshape(*shape[:axis], 1, *shape[axis + 1 :]))
-    return starts + (indices if stride == 1 else indices * stride)
+    ones = (1,) * len(shape)
+    index = [np.arange(size).reshape(resized(ones, i, size)) for i, size in enumerate(shape) if i != axis]
+    return *index[:axis], indices, *index[axis:]
 
 
 @expose()
 def take_along_axis(x: Array, indices: Array, axis: int | None = -1) -> Array:
-    """From each line along an axis, the entries that the matching line of `indices` names."""
+    """From each line along an axis, the entries that the matching line of `indices` names.
+
+    >>> np.take_along_axis(tn.Tensor([[0.1, 0.9], [0.8, 0.2]]), np.array([[1], [0]]), 1)
+    Tensor([[0.9],
+            [0.8]])
+    """
     x, axis = with_axis(x, axis)
-    positions = flat_positions(indices, x.shape, axis)
-    return reshaped(getitem(reshaped(x, (-1,)), reshaped(positions, (-1,))), positions.shape)
+    return getitem(x, *index_along(x.shape, indices, axis))
 
 
 @expose()
 def compress(condition: Array, x: Array, axis: int | None = None) -> Array:
-    """The positions along an axis at which a vector of conditions holds."""
+    """The positions along an axis at which a vector of conditions holds.
+
+    >>> np.compress([False, True], tn.Tensor([[1, 2], [3, 4]]), axis=0)
+    Tensor([[3, 4]])
+    """
     if np.ndim(condition) != 1:
         raise ValueError(f"compress needs a vector of conditions, not shape {np.shape(condition)}.")
     return take(x, np.flatnonzero(condition), axis)
@@ -75,13 +88,21 @@ def compress(condition: Array, x: Array, axis: int | None = None) -> Array:
 
 @expose()
 def extract(condition: Array, x: Array) -> Array:
-    """The entries at which a condition holds, as a vector."""
+    """The entries at which a condition holds, as a vector.
+
+    >>> tn.grad(lambda x: np.extract(x > 0, x).mean())(np.array([-1.0, 2.0, 3.0]))
+    array([0. , 0.5, 0.5])
+    """
     return compress(ravel(condition), x)
 
 
 @expose()
 def select(condlist: Sequence[Array], choicelist: Sequence[Array], default: Array = 0) -> Array:
-    """At each entry, the choice of the first condition that holds, or else the default."""
+    """At each entry, the choice of the first condition that holds, or else the default.
+
+    >>> tn.grad(lambda x: np.select([x < 0, x < 1], [-x, 2 * x], 2).sum())(np.array([-1.0, 0.5, 3.0]))
+    array([-1., 2., 0.])
+    """
     if len(condlist) != len(choicelist) or not len(condlist):
         raise ValueError(f"select needs a choice for each condition: {len(choicelist)} for {len(condlist)}.")
     for i in reversed(range(len(condlist))):
@@ -91,8 +112,12 @@ def select(condlist: Sequence[Array], choicelist: Sequence[Array], default: Arra
 
 @expose()
 def choose(indices: Array, choices: Sequence[Array], *, mode: str = "raise") -> Array:
-    """At each entry, that of the choice that `indices` names."""
-    indices = held_within(operand(indices), len(choices), mode)
+    """At each entry, that of the choice that `indices` names.
+
+    >>> np.choose([1, 0, 1], tn.Tensor([[1, 2, 3], [10, 20, 30]]))
+    Tensor([10, 2, 30])
+    """
+    indices = held_within(whole_numbers(indices), len(choices), mode)
     if np.any((indices < 0) | (indices >= len(choices))):
         raise ValueError(f"With {len(choices)} choices, each index must be from 0 to {len(choices) - 1}.")
     return select([indices == i for i in range(len(choices))], choices, choices[0])
@@ -100,7 +125,11 @@ def choose(indices: Array, choices: Sequence[Array], *, mode: str = "raise") -> 
 
 @expose()
 def delete(x: Array, obj: Any, axis: int | None = None) -> Array:
-    """x without the given positions along an axis."""
+    """x without the given positions along an axis.
+
+    >>> tn.grad(lambda x: np.delete(x, 0).sum())(np.ones(3))  # the bias is left out
+    array([0., 1., 1.])
+    """
     x, axis = with_axis(x, axis)
     if isinstance(obj, int | np.integer):
         place = range(x.shape[axis])[obj]
@@ -111,21 +140,25 @@ def delete(x: Array, obj: Any, axis: int | None = None) -> Array:
 
 @expose()
 def insert(x: Array, obj: Any, values: Array, axis: int | None = None) -> Array:
-    """x with values put in before the given positions along an axis."""
+    """x with values put in before the given positions along an axis.
+
+    >>> np.insert(tn.Tensor([[5, 6], [7, 8]]), 0, 1, axis=1)  # a column of ones
+    Tensor([[1, 5, 6],
+            [1, 7, 8]])
+    """
     x, axis = with_axis(x, axis)
-    size, values = x.shape[axis], values if hasattr(values, "shape") else beside(x, np.array(values))
-    if x.dtype.kind != "f" and getattr(values, "requires_grad", False):
-        raise TypeError(f"Inserting into {x.dtype} would round these tracked values. Write .astype(float).")
+    size, values = x.shape[axis], fitted_to(x, values)
     places = np.arange(size)[obj] if isinstance(obj, slice) else np.asarray(obj)
-    if places.dtype == bool:
-        places = np.flatnonzero(places)
+    places = np.flatnonzero(places) if places.dtype == bool else places
+    if places.size and places.dtype.kind == "f":
+        raise TypeError(f"Positions must be integers, not {obj}.")
     if places.size and not -size <= places.min() <= places.max() <= size:
         raise IndexError(f"Cannot insert at {obj} along an axis of size {size}.")
-    values = reshaped(cast(values, x.dtype), (1,) * (x.ndim - values.ndim) + values.shape)
+    values = reshaped(values, (1,) * (x.ndim - values.ndim) + values.shape)
     if places.ndim == 0:  # one number takes the values as whole lines, and so their first axis as new
         values = moveaxis(values, 0, axis)
     count = values.shape[axis] if places.size == 1 else places.size
-    values = stretched(values, (*x.shape[:axis], count, *x.shape[axis + 1 :]))
+    values = stretched(values, resized(x.shape, axis, count))
     if places.size == 1:
         place = places.item()
         return concatenate([part(x, axis, None, place), values, part(x, axis, place, None)], axis)
@@ -135,7 +168,11 @@ def insert(x: Array, obj: Any, values: Array, axis: int | None = None) -> Array:
 
 @expose()
 def bincount(x: Array, weights: Array = None, minlength: int = 0) -> Array:
-    """How often each whole number comes in x, or the sum of its weights."""
+    """How often each whole number comes in x, or the sum of its weights.
+
+    >>> np.bincount([0, 2, 2], tn.Tensor([0.5, 1.0, 2.0]))
+    Tensor([0.5, 0. , 3. ])
+    """
     counts = np.bincount(np.asarray(x), minlength=minlength)
     if weights is None:
         return counts
@@ -146,64 +183,14 @@ def bincount(x: Array, weights: Array = None, minlength: int = 0) -> Array:
 
 @expose()
 def apply_along_axis(func1d: Function, axis: int, arr: Array, *args: Any, **kwargs: Any) -> Array:
-    """A function's result on each line along an axis, in that axis's place."""
+    """A function's result on each line along an axis, in that axis's place.
+
+    >>> np.apply_along_axis(lambda row: row @ row, 1, tn.Tensor([[1, 2], [3, 4]]))
+    Tensor([ 5, 25])
+    """
     x, axis = with_axis(arr, axis)
     lines = moveaxis(x, axis, -1)
     results = stack([func1d(lines[(*at, ...)], *args, **kwargs) for at in np.ndindex(lines.shape[:-1])])
     added = results.ndim - 1
     results = reshaped(results, lines.shape[:-1] + results.shape[1:])
     return moveaxis(results, range(-added, 0), range(axis, axis + added))
-
-
-def writer(name: str) -> Callable[[Function], Function]:
-    """Offers a function that changes its first argument. A plain array is left to NumPy."""
-
-    def register(write: Function) -> Function:
-        @functools.wraps(write)
-        def public(x: Array, *args: Any, **kwargs: Any) -> None:
-            if isinstance(x, Tensor):
-                return write(x, *args, **kwargs)
-            numpys = functools.reduce(getattr, name.split("."), np)
-            return outside_the_graph(numpys, f"np.{name} on a plain array", (x, *args), kwargs)
-
-        return expose(name)(public)
-
-    return register
-
-
-@writer("add.at")
-def add_at(x: Tensor, indices: Any, values: Array) -> None:
-    """Adds values to x in place, once for each mention of a position."""
-    index = as_index(indices)
-    values = values if hasattr(values, "shape") else beside(x, np.array(values, x.dtype))
-    x[...] = x + scatter(stretched(values, getitem(x.detach(), *index).shape), x.shape, *index)
-
-
-@writer("subtract.at")
-def subtract_at(x: Tensor, indices: Any, values: Array) -> None:
-    """Takes values from x in place, once for each mention of a position."""
-    add_at(x, indices, np.negative(values))
-
-
-@writer("put_along_axis")
-def put_along_axis(x: Tensor, indices: Array, values: Array, axis: int | None) -> None:
-    """Writes values to the entries that `take_along_axis` would read."""
-    lines, axis = with_axis(x, axis)
-    entries = reshaped(x, (-1,))
-    entries[flat_positions(indices, lines.shape, axis)] = values
-    x[...] = reshaped(entries, x.shape)
-
-
-@writer("fill_diagonal")
-def fill_diagonal(x: Tensor, val: Array) -> None:
-    """Writes values along the main diagonal, repeating them as needed."""
-    if x.ndim < 2:
-        raise ValueError(f"fill_diagonal needs at least two axes, and this has shape {x.shape}.")
-    steps = np.arange(min(x.shape))
-    x[(steps,) * x.ndim] = np.resize(val, len(steps)) if np.ndim(val) else val
-
-
-@writer("copyto")
-def copyto(x: Tensor, src: Array, *, where: Array = True) -> None:
-    """Writes values to all of x, or where a condition holds."""
-    x[...] = src if where is True else np.where(where, src, x)

@@ -3,7 +3,7 @@
 import itertools
 import math
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,8 @@ from ..engine import Array, Shape, Tensor, op
 from ..engine.buffers import is_array
 from .elementwise import copy
 from .indexing import getitem
+from .kernels import whole
+from .slabs import along, is_bulky
 from .table import expose
 from .views import as_view, true_layout
 
@@ -20,6 +22,19 @@ from .views import as_view, true_layout
 def operand(x: Any) -> Array:
     """Anything with a shape, as it is; lists and numbers as arrays."""
     return x if hasattr(x, "shape") else np.asarray(x)
+
+
+def with_axis(x: Array, axis: int | None) -> tuple[Array, int]:
+    """x and an axis counted from the front. As in NumPy, None stands for x read as a vector."""
+    x = operand(x)
+    if axis is None or x.ndim == 0:
+        x = x if x.ndim == 1 else reshaped(x, (-1,))
+    return x, normalize_axis_index(axis or 0, x.ndim)
+
+
+def part(x: Array, axis: int, start: int | None, stop: int | None) -> Array:
+    """A range of x along an axis, which later writes to x do not reach."""
+    return getitem(x, *along(axis, slice(start, stop)))
 
 
 def as_shape(shape: Any) -> Shape:
@@ -69,12 +84,18 @@ def untranspose(parent: Tensor, new: Tensor, axes: Shape) -> Tensor:
 
 @expose()
 def reshape(x: Array, shape: Any, order: str = "C") -> Array:
-    """The same entries in another shape, read by rows ("C") or by columns ("F")."""
+    """The same entries in another shape, read by rows ("C") or by columns ("F").
+
+    >>> np.reshape(tn.Tensor([1, 2, 3, 4]), (2, 2), order="F")  # as Octave does
+    Tensor([[1, 3],
+            [2, 4]])
+    """
     x, shape = operand(x), as_shape(shape)
     if order == "F":
         return transpose(reshape(transpose(x), shape[::-1]))
     if order != "C":
-        raise ValueError(f'order must be "C" or "F", not {order!r}.')
+        hint = " For PyTorch's flatten(1), write t.reshape(len(t), -1)." if isinstance(order, int) else ""
+        raise ValueError(f'order must be "C" or "F", not {order!r}.{hint}')
     if isinstance(x, Tensor):
         layout = true_layout(x)
         if is_array(layout) and (
@@ -84,28 +105,42 @@ def reshape(x: Array, shape: Any, order: str = "C") -> Array:
     return reshaped(x, shape)
 
 
-@expose()
+@expose("transpose", "permute_dims")
 def transpose(x: Array, axes: Sequence[int] | None = None) -> Array:
-    """The axes reversed, or in the order given."""
+    """The axes reversed, or in the order given.
+
+    >>> tn.grad(lambda x: x.T[0, 1])(np.ones((2, 2)))
+    array([[0., 0.],
+           [1., 0.]])
+    """
     x = operand(x)
     if x.ndim == 0 and not axes:
         return x
     order = tuple(range(x.ndim - 1, -1, -1)) if axes is None else normalize_axis_tuple(axes, x.ndim)
+    if len(order) != x.ndim:
+        raise ValueError(
+            f"transpose takes all {x.ndim} axes, not {axes}. To exchange two, write t.swapaxes(i, j)."
+        )
     return as_view(x, transposed.op, (order,), untranspose)  # type: ignore[attr-defined]
-
-
-expose("permute_dims")(transpose)
 
 
 @expose()
 def broadcast_to(x: Array, shape: Any) -> Array:
-    """x repeated to fill a shape. The result is read-only."""
+    """x repeated to fill a shape. The result is read-only.
+
+    >>> tn.grad(lambda x: np.broadcast_to(x, (3, 2)).sum())(np.ones(2))  # the copies add up
+    array([3., 3.])
+    """
     return as_view(operand(x), stretched.op, (as_shape(shape),), None)  # type: ignore[attr-defined]
 
 
 @expose()
 def ravel(x: Array, order: str = "C") -> Array:
-    """The entries as a vector, which is a view where they lie in that order already."""
+    """The entries as a vector, which is a view where they lie in that order already.
+
+    >>> tn.Tensor([[1, 2], [3, 4]]).ravel()
+    Tensor([1, 2, 3, 4])
+    """
     x = operand(x)
     if isinstance(x, Tensor) and not getattr(true_layout(x).flags, f"{order.lower()}_contiguous", True):
         return flatten(x, order)
@@ -114,13 +149,21 @@ def ravel(x: Array, order: str = "C") -> Array:
 
 @expose()
 def flatten(x: Array, order: str = "C") -> Array:
-    """A copy of the entries as a vector."""
+    """A copy of the entries as a vector.
+
+    >>> tn.Tensor([[1, 2], [3, 4]]).flatten("F")
+    Tensor([1, 3, 2, 4])
+    """
     return copy(reshape(x, -1, order))
 
 
 @expose()
 def swapaxes(x: Array, axis1: int, axis2: int) -> Array:
-    """Two axes exchanged."""
+    """Two axes exchanged.
+
+    >>> tn.zeros((2, 3, 4)).swapaxes(0, 1).shape
+    (3, 2, 4)
+    """
     axes = list(range(np.ndim(x)))
     i, j = normalize_axis_index(axis1, len(axes)), normalize_axis_index(axis2, len(axes))
     axes[i], axes[j] = j, i
@@ -129,14 +172,24 @@ def swapaxes(x: Array, axis1: int, axis2: int) -> Array:
 
 @expose("matrix_transpose", "linalg.matrix_transpose")
 def matrix_transpose(x: Array) -> Array:
-    """The last two axes exchanged."""
+    """The last two axes exchanged.
+
+    >>> np.matrix_transpose(tn.zeros((2, 3, 4))).shape
+    (2, 4, 3)
+    """
     return swapaxes(x, -1, -2)
 
 
 @expose()
 def moveaxis(x: Array, source: Any, destination: Any) -> Array:
-    """Some axes moved to new places, the rest in their order."""
+    """Some axes moved to new places, the rest in their order.
+
+    >>> np.moveaxis(tn.zeros((8, 28, 28, 3)), -1, 1).shape  # channels first
+    (8, 3, 28, 28)
+    """
     sources, places = (normalize_axis_tuple(axes, np.ndim(x)) for axes in (source, destination))
+    if len(sources) != len(places):
+        raise ValueError(f"moveaxis needs a destination for each source, not {destination} for {source}.")
     axes = [axis for axis in range(np.ndim(x)) if axis not in sources]
     for place, axis in sorted(zip(places, sources, strict=True)):
         axes.insert(place, axis)
@@ -150,29 +203,68 @@ def blank(x: Array) -> Array:
 
 @expose()
 def squeeze(x: Array, axis: Any = None) -> Array:
-    """Axes of size 1 removed."""
+    """Axes of size 1 removed.
+
+    >>> tn.zeros((5, 1)).squeeze().shape
+    (5,)
+    """
     return reshape(x, blank(x).squeeze(axis).shape)
 
 
 @expose()
 def expand_dims(x: Array, axis: Any) -> Array:
-    """Axes of size 1 inserted."""
+    """Axes of size 1 inserted.
+
+    >>> np.expand_dims(tn.zeros(5), -1).shape
+    (5, 1)
+    """
     return reshape(x, np.expand_dims(blank(x), axis).shape)
 
 
-def at_least(ndim: int, name: str) -> Any:
-    def pad(*xs: Array) -> Array:
-        shapes = [getattr(np, name)(blank(x)).shape for x in xs]
-        padded = [
-            operand(x) if np.ndim(x) >= ndim else reshape(x, s) for x, s in zip(xs, shapes, strict=True)
-        ]
-        return padded[0] if len(xs) == 1 else tuple(padded)
-
-    pad.__name__, pad.__doc__ = name, f"Each argument with at least {ndim} axes."
-    return expose()(pad)
+def with_axes(ndim: int, numpys: Callable[..., Array], xs: Sequence[Array]) -> Array:
+    padded = [operand(x) if np.ndim(x) >= ndim else reshape(x, numpys(blank(x)).shape) for x in xs]
+    return padded[0] if len(xs) == 1 else tuple(padded)
 
 
-atleast_1d, atleast_2d, atleast_3d = (at_least(ndim, f"atleast_{ndim}d") for ndim in (1, 2, 3))
+@expose()
+def atleast_1d(*xs: Array) -> Array:
+    """Each argument with at least one axis.
+
+    >>> np.atleast_1d(tn.Tensor(2.0))
+    Tensor([2.])
+    """
+    return with_axes(1, np.atleast_1d, xs)
+
+
+@expose()
+def atleast_2d(*xs: Array) -> Array:
+    """Each argument with at least two axes. A vector becomes a row.
+
+    >>> np.atleast_2d(tn.zeros(3)).shape
+    (1, 3)
+    """
+    return with_axes(2, np.atleast_2d, xs)
+
+
+@expose()
+def atleast_3d(*xs: Array) -> Array:
+    """Each argument with at least three axes. A matrix gets a last one.
+
+    >>> np.atleast_3d(tn.zeros((2, 3))).shape
+    (2, 3, 1)
+    """
+    return with_axes(3, np.atleast_3d, xs)
+
+
+def call_join(name: str, axis: int, *xs: Array) -> Array:
+    return getattr(np, name)(xs, axis)
+
+
+def joined(name: str, xs: Sequence[Array], axis: int) -> Array:
+    """`np.concatenate` or `np.stack`. A few large, dense arrays are joined on every core."""
+    is_worth_it = is_bulky(xs[0]) and len(xs) <= 8 and all(is_bulky(x) and x.flags.c_contiguous for x in xs)
+    made = is_worth_it and whole(call_join, name, axis, *xs)
+    return made[0] if made else call_join(name, axis, *xs)
 
 
 def bounds_of(xs_shape: Sequence[Shape], axis: int) -> Shape:
@@ -180,7 +272,8 @@ def bounds_of(xs_shape: Sequence[Shape], axis: int) -> Shape:
 
 
 def part_rule(g: Array, position: int, bounds: Shape, xs_shape: Sequence[Shape], axis: int) -> Array:
-    return getitem(g, *[slice(None)] * (axis % g.ndim), slice(bounds[position], bounds[position + 1]))
+    """`xs_shape` is here for the definition of `bounds`, which needs it."""
+    return getitem(g, *along(axis % g.ndim, slice(bounds[position], bounds[position + 1])))
 
 
 @op(
@@ -191,51 +284,35 @@ def part_rule(g: Array, position: int, bounds: Shape, xs_shape: Sequence[Shape],
 )
 def concatenated(*xs: Array, axis: int) -> Array:
     """Arrays joined along an axis."""
-    return np.concatenate(xs, axis), bounds_of([x.shape for x in xs], axis)
+    return joined("concatenate", xs, axis), bounds_of([x.shape for x in xs], axis)
 
 
 @op(
-    xs=lambda g, position, axis: getitem(g, *[slice(None)] * (axis % g.ndim), position),
+    xs=lambda g, position, axis: getitem(g, *along(axis % g.ndim, position)),
     linear=True,
     sample=lambda s: (s.array("m n"), s.array("m n"), s.array("m n"), s.pick(0, 1, -1)),
 )
 def stacked(*xs: Array, axis: int) -> Array:
     """Arrays joined along a new axis."""
-    return np.stack(xs, axis)
+    return joined("stack", xs, axis)
 
 
 @expose("concatenate", "concat")
 def concatenate(xs: Sequence[Array], axis: int | None = 0) -> Array:
-    """Arrays joined along an axis, or end to end if it is None."""
+    """Arrays joined along an axis, or end to end if it is None.
+
+    >>> tn.grad(lambda x: np.concatenate([[1.0], x]) @ [5, 6, 7])(np.ones(2))  # its own part of g
+    array([6., 7.])
+    """
     return concatenated(*map(ravel, xs), axis=0) if axis is None else concatenated(*xs, axis=axis)
 
 
 @expose()
 def stack(xs: Sequence[Array], axis: int = 0) -> Array:
-    """Arrays joined along a new axis."""
+    """Arrays joined along a new axis.
+
+    >>> np.stack([tn.Tensor([1, 2]), tn.Tensor([3, 4])], axis=1)
+    Tensor([[1, 3],
+            [2, 4]])
+    """
     return stacked(*xs, axis=axis)
-
-
-@expose()
-def vstack(xs: Sequence[Array]) -> Array:
-    """Arrays joined as rows."""
-    return concatenate([atleast_2d(x) for x in xs], 0)
-
-
-@expose()
-def hstack(xs: Sequence[Array]) -> Array:
-    """Matrices side by side, or vectors end to end."""
-    xs = [atleast_1d(x) for x in xs]
-    return concatenate(xs, 0 if xs[0].ndim == 1 else 1)
-
-
-@expose()
-def column_stack(xs: Sequence[Array]) -> Array:
-    """Vectors and matrices joined as columns."""
-    return concatenate([x if np.ndim(x) > 1 else reshape(x, (-1, 1)) for x in xs], 1)
-
-
-@expose()
-def append(x: Array, values: Array, axis: int | None = None) -> Array:
-    """x with more values at its end."""
-    return concatenate([x, values], axis)

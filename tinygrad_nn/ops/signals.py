@@ -3,15 +3,18 @@
 from typing import Any
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_tuple
+from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from ..engine import Array, op
-from .arranging import along, flip, part, roll
+from .arranging import flip
 from .diagonals import beside
-from .elementwise import cast, floating, where
+from .elementwise import astype, cast, floating, where
 from .indexing import getitem
+from .kernels import whole
+from .lookups import FEW
 from .scans import diff
-from .shapes import as_shape, atleast_1d, concatenate, moveaxis, operand, reshaped, stack, swapaxes
+from .shapes import as_shape, atleast_1d, concatenate, moveaxis, operand, part, reshaped, stack
+from .slabs import SHORT, along, is_bulky, resized
 from .table import expose
 from .views import as_view
 
@@ -47,7 +50,11 @@ def vectors(x: Array, v: Array, mode: str) -> tuple[Array, Array]:
 
 @expose()
 def convolve(x: Array, v: Array, mode: str = "full") -> Array:
-    """The convolution of two vectors."""
+    """The convolution of two vectors.
+
+    >>> np.convolve(tn.Tensor([1, 1]), [1, 2, 1])  # (1 + z)(1 + z)²
+    Tensor([1, 3, 3, 1])
+    """
     short, long = sorted(vectors(x, v, mode), key=len)
     if mode == "valid":
         return inner_correlation(long, flip(short))
@@ -57,7 +64,11 @@ def convolve(x: Array, v: Array, mode: str = "full") -> Array:
 
 @expose()
 def correlate(x: Array, v: Array, mode: str = "valid") -> Array:
-    """The dot product of v with each stretch of x."""
+    """The dot product of v with each stretch of x.
+
+    >>> np.correlate(tn.Tensor([1, 4, 9]), [-1, 1])
+    Tensor([3, 5])
+    """
     x, v = vectors(x, v, mode)
     return convolve(x, flip(v), mode) if len(x) >= len(v) else flip(convolve(flip(x), v, mode))
 
@@ -70,13 +81,21 @@ def correlate(x: Array, v: Array, mode: str = "valid") -> Array:
     sample=lambda s: (np.sort(s.array("n")), s.broadcastable(), s.pick("left", "right"), None),
 )
 def searchsorted(known: Array, values: Array, side: Any = "left", sorter: Array = None) -> Array:
-    """Where values would go in a sorted vector. It has no gradient."""
+    """Where values would go in a sorted vector. It has no gradient.
+
+    >>> np.searchsorted(tn.Tensor([0.2, 0.7, 1.0]), [0.1, 0.8])
+    Tensor([0, 2])
+    """
     return np.searchsorted(known, values, side, sorter)
 
 
 @expose()
 def interp(x: Array, xp: Array, fp: Array, left: Array = None, right: Array = None) -> Array:
-    """The value at x of the straight lines through the points (xp, fp), where xp rises."""
+    """The value at x of the straight lines through the points (xp, fp), where xp rises.
+
+    >>> tn.grad(lambda x: np.interp(x, [0, 1, 3], [0, 1, 5]))(2.0)  # the slope of the second line
+    array(2.)
+    """
     x, xp, fp = (cast(array, np.float64) for array in (x, xp, fp))
     if xp.ndim != 1 or xp.shape != fp.shape or not xp.size:
         raise ValueError(
@@ -92,47 +111,73 @@ def interp(x: Array, xp: Array, fp: Array, left: Array = None, right: Array = No
     )
 
 
-def slopes_along_first_axis(f: Array, spacing: Array, edge_order: int) -> Array:
-    if edge_order not in (1, 2) or len(f) <= edge_order:
-        raise ValueError(f"gradient needs edge_order 1 or 2 and more points, not {edge_order} and {len(f)}.")
-    if np.shape(spacing) not in ((), (len(f),)):
-        raise ValueError(f"An axis of size {len(f)} cannot have coordinates of shape {np.shape(spacing)}.")
-    if np.ndim(spacing):
-        steps = reshaped(diff(floating(spacing)), (-1,) + (1,) * (f.ndim - 1))
-        before, after, first, last = steps[:-1], steps[1:], steps[:1], steps[-1:]
+def slopes_along(f: Array, axis: int, spacing: Array, edge_order: int) -> Array:
+    size = f.shape[axis]
+    if edge_order not in (1, 2) or size <= edge_order:
+        raise ValueError(f"gradient needs edge_order 1 or 2 and more points, not {edge_order} and {size}.")
+    if np.shape(spacing) not in ((), (size,)):
+        raise ValueError(f"An axis of size {size} cannot have coordinates of shape {np.shape(spacing)}.")
+    is_even = np.ndim(spacing) == 0
+    steps = spacing if is_even else reshaped(diff(floating(spacing)), resized((1,) * f.ndim, axis, size - 1))
+
+    def step(start: int, stop: int) -> Array:
+        return steps if is_even else part(steps, axis, start, stop)
+
+    def chord(start: int, stop: int) -> Array:
+        """The slopes from these points to their next ones."""
+        return (part(f, axis, start + 1, stop + 1) - part(f, axis, start, stop)) / step(start, stop)
+
+    def parabola(start: int, stop: int, point: int) -> Array:
+        """Of the parabolas through these points and their next two, the slopes at point 0, 1 or 2."""
+        before, after, first = step(start, stop), step(start + 1, stop + 1), chord(start, stop)
+        bend = (chord(start + 1, stop + 1) - first) / (before + after)
+        return first + bend * (-before, before, before + 2 * after)[point]
+
+    if is_even:
+        middle = (part(f, axis, 2, None) - part(f, axis, None, -2)) / (2 * spacing)
     else:
-        steps = before = after = first = last = spacing
-    chords = diff(f, axis=0) / steps
-    bends = diff(chords, axis=0) / (before + after)  # of the parabola through each three points
-    start, end = chords[:1], chords[-1:]
-    if edge_order == 2:
-        start, end = start - bends[:1] * first, end + bends[-1:] * last
-    return cast(concatenate([start, chords[:-1] + bends * before, end]), f.dtype)
+        middle = parabola(0, size - 2, 1)
+    if edge_order == 1:
+        start, end = chord(0, 1), chord(size - 2, size - 1)
+    else:
+        start, end = parabola(0, 1, 0), parabola(size - 3, size - 2, 2)
+    return astype(concatenate([start, middle, end], axis), f.dtype, copy=False)
 
 
 @expose()
 def gradient(f: Array, *spacings: Array, axis: Any = None, edge_order: int = 1) -> Array:
-    """NumPy's slopes of sampled values along each axis, by central differences."""
+    """NumPy's slopes of sampled values along each axis, by central differences.
+
+    >>> np.gradient(tn.Tensor([0.0, 1.0, 4.0, 9.0]), edge_order=2)  # x² gives 2x
+    Tensor([0., 2., 4., 6.])
+    """
     f = floating(f)
     axes = range(f.ndim) if axis is None else normalize_axis_tuple(axis, f.ndim)
     if not spacings or (len(spacings) == 1 and np.ndim(spacings[0]) == 0):
         spacings = (spacings or (1.0,)) * len(axes)
     if len(spacings) != len(axes):
         raise TypeError(f"gradient along {len(axes)} axes was given {len(spacings)} spacings.")
-    slopes = tuple(
-        swapaxes(slopes_along_first_axis(swapaxes(f, 0, i), spacing, edge_order), 0, i)
-        for i, spacing in zip(axes, spacings, strict=True)
-    )
+    slopes = tuple(slopes_along(f, i, spacing, edge_order) for i, spacing in zip(axes, spacings, strict=True))
     return slopes[0] if len(slopes) == 1 else slopes
 
 
 @expose()
 def trapezoid(y: Array, x: Array = None, dx: Array = 1.0, axis: int = -1) -> Array:
-    """The area under sampled values, by the trapezoid rule."""
-    y = moveaxis(y, axis, -1)
+    """The area under sampled values, by the trapezoid rule.
+
+    >>> tn.grad(np.trapezoid)(np.ones(4))  # the rule's weights
+    array([0.5, 1. , 1. , 0.5])
+    """
+    y, given = floating(y), axis
+    axis = normalize_axis_index(axis, y.ndim)
+    size = y.shape[axis]
+    if x is None and isinstance(dx, int | float) and size > 1 and y.size > FEW:  # in one pass
+        weights = np.full(size, dx, y.dtype)
+        weights[[0, -1]] /= 2
+        return moveaxis(y, axis, -1) @ beside(y, weights)
     if x is not None:
-        dx = diff(x) if np.ndim(x) == 1 else moveaxis(diff(x, axis=axis), axis, -1)
-    return np.sum(dx * (y[..., 1:] + y[..., :-1]) / 2.0, -1)
+        dx = reshaped(diff(x), resized((1,) * y.ndim, axis, -1)) if np.ndim(x) == 1 else diff(x, axis=given)
+    return np.sum(dx * (part(y, axis, 1, None) + part(y, axis, None, -1)) / 2.0, given)
 
 
 @expose()
@@ -145,7 +190,11 @@ def linspace(
     dtype: Any = None,
     axis: int = 0,
 ) -> Array:
-    """Evenly spaced values from start to stop."""
+    """Evenly spaced values from start to stop.
+
+    >>> tn.jacobian(lambda stop: np.linspace(0, stop, 3))(8.0)
+    array([0. , 0.5, 1. ])
+    """
     span, intervals = floating(np.subtract(stop, start)), num - bool(endpoint)
     fractions = np.linspace(0, 1, num, endpoint, dtype=span.dtype).reshape((num,) + (1,) * span.ndim)
     fractions = beside(span, fractions)
@@ -157,7 +206,11 @@ def linspace(
 
 @expose()
 def polyval(p: Array, x: Array) -> Array:
-    """A polynomial at x, given its coefficients from the highest power down."""
+    """A polynomial at x, given its coefficients from the highest power down.
+
+    >>> tn.grad(lambda x: np.polyval([1, 0, -2], x))(3.0)  # x² − 2
+    array(6.)
+    """
     x = operand(x)
     value = np.zeros_like(x)
     for coefficient in stack(p) if isinstance(p, list | tuple) and p else p:
@@ -167,29 +220,17 @@ def polyval(p: Array, x: Array) -> Array:
 
 @expose()
 def vander(x: Array, N: int | None = None, increasing: bool = False) -> Array:
-    """A matrix whose columns are the powers of a vector, N in all."""
+    """A matrix whose columns are the powers of a vector, N in all.
+
+    >>> np.vander(tn.Tensor([2, 3]), 3)
+    Tensor([[4, 2, 1],
+            [9, 3, 1]])
+    """
     x = operand(x)
     if x.ndim != 1:
         raise ValueError(f"vander needs a vector, not shape {x.shape}.")
     powers = np.arange(len(x) if N is None else N)
     return x[:, None] ** beside(x, powers if increasing else powers[::-1])
-
-
-def shift_by_half(x: Array, axes: Any, direction: int) -> Array:
-    axes = tuple(range(np.ndim(x))) if axes is None else normalize_axis_tuple(axes, np.ndim(x))
-    return roll(x, [direction * (np.shape(x)[axis] // 2) for axis in axes], axes)
-
-
-@expose("fft.fftshift")
-def fftshift(x: Array, axes: Any = None) -> Array:
-    """x rolled so that its first entry is in the middle."""
-    return shift_by_half(x, axes, 1)
-
-
-@expose("fft.ifftshift")
-def ifftshift(x: Array, axes: Any = None) -> Array:
-    """Undoes `fftshift`."""
-    return shift_by_half(x, axes, -1)
 
 
 def sample_windows(s: Any) -> tuple[Array, int, int]:
@@ -209,6 +250,12 @@ def sliding_windows(x: Array, size: int, axis: int) -> Array:
 )
 def overlap_added(x: Array, axis: int) -> Array:
     """Windows put back in their places, and added where they overlap."""
+    if is_bulky(x) and min(x.shape[-1], x.shape[axis]) <= SHORT and (made := whole(added_in_place, x, axis)):
+        return made[0]
+    return added_in_place(x, axis)
+
+
+def added_in_place(x: Array, axis: int) -> Array:
     if x.shape[-1] > x.shape[axis]:  # the two axes play the same part, so loop over the shorter
         x = x.swapaxes(axis, -1)
     count, size = x.shape[axis], x.shape[-1]
@@ -220,7 +267,12 @@ def overlap_added(x: Array, axis: int) -> Array:
 
 @expose("lib.stride_tricks.sliding_window_view")
 def sliding_window_view(x: Array, window_shape: Any, axis: Any = None) -> Array:
-    """A read-only view of every window of a given shape."""
+    """A read-only view of every window of a given shape.
+
+    >>> windows = np.lib.stride_tricks.sliding_window_view
+    >>> tn.grad(lambda x: windows(x, 2).sum())(np.ones(4))  # how many windows hold each entry
+    array([1., 2., 2., 1.])
+    """
     x, sizes = operand(x), as_shape(window_shape)
     axes = range(x.ndim) if axis is None else normalize_axis_tuple(axis, x.ndim, allow_duplicate=True)
     if len(sizes) != len(axes):

@@ -1,18 +1,20 @@
 """Sorting, and the statistics that rest on it. An entry's gradient follows it to its new place."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
 
 from ..engine import Array, Tensor, op
-from .arranging import part, with_axis
 from .diagonals import beside
 from .elementwise import where
 from .indexing import getitem
 from .reductions import axes_of, count
 from .selecting import take_along_axis
-from .shapes import moveaxis, operand, reshaped
+from .shapes import moveaxis, operand, part, reshaped, with_axis
+from .slabs import by_lines, is_bulky
 from .table import expose
 
 
@@ -20,16 +22,31 @@ def sample_lines(s: Any) -> tuple[Array, int]:
     return s.pick((s.array("n"), 0), (s.array("m n"), 0), (s.array("b m n"), 2))
 
 
+def on_all_cores(function: Callable[[Array], Array], x: Array, axis: int | None) -> Array:
+    if axis is None or not is_bulky(x):
+        return function(x)
+    return by_lines(function, normalize_axis_index(axis, x.ndim), x, is_slow=True)
+
+
 @expose()
 @op(x=None, sample=lambda s: (*sample_lines(s), s.pick(None, "stable"), None))
 def argsort(x: Array, axis: Any = -1, kind: str | None = None, *, stable: bool | None = None) -> Array:
-    """The positions that would sort x. It has no gradient."""
-    return np.argsort(x, axis, "stable" if stable else kind)  # type: ignore[arg-type]
+    """The positions that would sort x. It has no gradient.
+
+    >>> tn.Tensor([30, 10, 20]).argsort()
+    Tensor([1, 2, 0])
+    """
+    order: Any = "stable" if stable else kind
+    return on_all_cores(lambda lines: np.argsort(lines, axis, order), x, axis)
 
 
 @expose()
 def sort(x: Array, axis: int | None = -1, kind: str | None = None, *, stable: bool | None = None) -> Array:
-    """Each line along an axis in rising order, with NaN last."""
+    """Each line along an axis in rising order, with NaN last.
+
+    >>> tn.grad(lambda x: np.sort(x) @ [1, 2, 3])(np.array([30.0, 10.0, 20.0]))  # each one's rank
+    array([3., 1., 2.])
+    """
     x, axis = with_axis(x, axis)
     return take_along_axis(x, argsort(x, axis, kind, stable=stable), axis)
 
@@ -41,8 +58,12 @@ def sample_partition(s: Any) -> tuple[Array, int, int]:
 @expose()
 @op(x=None, sample=sample_partition)
 def argpartition(x: Array, kth: Any, axis: Any = -1) -> Array:
-    """Positions that would put the kth smallest entry in its sorted place. It has no gradient."""
-    return np.argpartition(x, kth, axis)
+    """Positions that would put the kth smallest entry in its sorted place. It has no gradient.
+
+    >>> np.argpartition(tn.Tensor([30, 10, 20]), 1)
+    Tensor([1, 2, 0])
+    """
+    return on_all_cores(lambda lines: np.argpartition(lines, kth, axis), x, axis)
 
 
 @op(x=None, sample=sample_partition)
@@ -54,7 +75,11 @@ def partition_order(x: Array, kth: Any, axis: int) -> Array:
 
 @expose()
 def partition(x: Array, kth: Any, axis: int | None = -1) -> Array:
-    """x with its kth smallest entry in its sorted place, and no larger entry before it."""
+    """x with its kth smallest entry in its sorted place, and no larger entry before it.
+
+    >>> tn.grad(lambda x: np.partition(x, 2)[2:].sum())(np.array([9.0, 1.0, 7.0, 2.0]))  # the top two
+    array([1., 0., 1., 0.])
+    """
     x, axis = with_axis(x, axis)
     return take_along_axis(x, partition_order(x, kth, axis), axis)
 
@@ -72,7 +97,9 @@ def as_lines(x: Array, axis: Any, keepdims: bool) -> tuple[Array, tuple[int, ...
 
 def ranked(lines: Array, ranks: Array) -> Array:
     """The entries that would stand at these places in each sorted row, or NaN if the row holds one."""
-    order = argpartition(lines, sorted({*ranks.tolist(), lines.shape[1] - 1}), 1)
+    length = lines.shape[1]
+    is_short = length <= 256  # NumPy vectorises a sort, and not a partition at several ranks
+    order = argsort(lines, 1) if is_short else argpartition(lines, sorted({*ranks.tolist(), length - 1}), 1)
     chosen = take_along_axis(lines, getitem(order, ..., np.append(ranks, -1)), 1)
     largest = part(chosen, 1, -1, None)
     return where(np.isnan(largest), largest, part(chosen, 1, None, -1))
@@ -80,7 +107,11 @@ def ranked(lines: Array, ranks: Array) -> Array:
 
 @expose()
 def median(x: Array, axis: Any = None, *, keepdims: bool = False) -> Array:
-    """The middle entry, or the mean of the middle two."""
+    """The middle entry, or the mean of the middle two.
+
+    >>> tn.grad(np.median)(np.array([5.0, 1.0, 4.0, 2.0]))
+    array([0. , 0. , 0.5, 0.5])
+    """
     lines, shape = as_lines(operand(x), axis, keepdims)
     length = lines.shape[1]
     return reshaped(ranked(lines, np.arange((length - 1) // 2, length // 2 + 1)).mean(1), shape)
@@ -88,7 +119,11 @@ def median(x: Array, axis: Any = None, *, keepdims: bool = False) -> Array:
 
 @expose()
 def nanmedian(x: Array, axis: Any = None, *, keepdims: bool = False) -> Array:
-    """The median of the entries that are not NaN."""
+    """The median of the entries that are not NaN.
+
+    >>> tn.grad(np.nanmedian)(np.array([5.0, np.nan, 4.0, 2.0]))
+    array([0., 0., 1., 0.])
+    """
     lines, shape = as_lines(operand(x), axis, keepdims)
     lengths = np.sum(~np.isnan(lines), 1)
     return reshaped(take_along_axis(sort(lines), np.stack([lengths - 1, lengths], 1) // 2).mean(1), shape)
@@ -96,19 +131,28 @@ def nanmedian(x: Array, axis: Any = None, *, keepdims: bool = False) -> Array:
 
 @expose()
 def quantile(x: Array, q: Any, axis: Any = None, *, method: Any = "linear", keepdims: bool = False) -> Array:
-    """The value below which a fraction q of the entries lie, by any of NumPy's methods."""
+    """The value below which a fraction q of the entries lie, by any of NumPy's methods.
+
+    >>> tn.value_and_grad(lambda x: np.quantile(x, 0.25))(np.array([0.0, 8.0]))
+    (array(2.), array([0.75, 0.25]))
+    """
     lines, shape = as_lines(operand(x), axis, keepdims)
     q = np.asarray(q) if isinstance(q, Tensor) else q
     lines = lines.astype(np.quantile(np.zeros(2, lines.dtype), q, method=method).dtype, copy=False)
     # The quantiles of 0, 1, 2... are the places between the sorted entries that each method takes.
     places = np.ravel(np.quantile(np.arange(float(lines.shape[1])), q, method=method))
     ends = ranked(lines, np.concatenate([np.floor(places), np.ceil(places)]).astype(np.intp))
-    low, high = ends[:, : len(places)], ends[:, len(places) :]
-    between = low + (high - low) * beside(lines, (places % 1).astype(lines.dtype))
-    return reshaped(between.T, np.shape(q) + shape)
+    values, fractions = ends[:, : len(places)], places % 1
+    if fractions.any():  # or else ∞ − ∞ would spoil an entry that is only picked
+        values = values + (ends[:, len(places) :] - values) * beside(lines, fractions.astype(lines.dtype))
+    return reshaped(values.T, np.shape(q) + shape)
 
 
 @expose()
 def percentile(x: Array, q: Any, axis: Any = None, **keywords: Any) -> Array:
-    """`quantile`, with q from 0 to 100."""
+    """`quantile`, with q from 0 to 100.
+
+    >>> np.percentile(tn.Tensor([0.0, 8.0]), [25, 50])
+    Tensor([2., 4.])
+    """
     return quantile(x, q / 100 if isinstance(q, int | float) else np.true_divide(q, 100), axis, **keywords)

@@ -1,6 +1,5 @@
-"""Weighted means, covariance, and the reductions that pass over NaN."""
+"""Variance, weighted means, covariance, and the reductions that pass over NaN."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -9,13 +8,64 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from ..engine import Array
 from .diagonals import diagonal
 from .elementwise import cast, floating, where
+from .norms import euclidean_length
+from .reductions import averaged, count, summed
 from .shapes import atleast_2d, concatenate, moveaxis, operand, reshaped, squeeze
 from .table import expose
 
 
+def deviations_of(x: Array, axis: Any, dtype: Any, ddof: float, correction: Any) -> tuple[Array, float]:
+    """x less its mean, and the degrees of freedom. `correction` is NumPy's other name for ddof."""
+    x = operand(x) if dtype is None else cast(x, dtype)
+    freedom = count(x.shape, axis) - (ddof if correction is None else correction)
+    return x - averaged(x, axis, True), max(freedom, 0)
+
+
+@expose()
+def var(
+    x: Array,
+    axis: Any = None,
+    dtype: Any = None,
+    *,
+    ddof: float = 0,
+    keepdims: bool = False,
+    correction: Any = None,
+) -> Array:
+    """The variance: the sum of squared deviations over n − ddof.
+
+    >>> tn.grad(np.var)(np.array([1.0, 3.0]))  # 2(x − mean) / n
+    array([-1., 1.])
+    """
+    deviations, freedom = deviations_of(x, axis, dtype, ddof, correction)
+    return summed(deviations**2, axis, keepdims) / freedom
+
+
+@expose()
+def std(
+    x: Array,
+    axis: Any = None,
+    dtype: Any = None,
+    *,
+    ddof: float = 0,
+    keepdims: bool = False,
+    correction: Any = None,
+) -> Array:
+    """The standard deviation, with slope 0 where all entries are equal.
+
+    >>> tn.grad(np.std)(np.array([1.0, 3.0]))  # of two entries, half their distance
+    array([-0.5, 0.5])
+    """
+    deviations, freedom = deviations_of(x, axis, dtype, ddof, correction)
+    return euclidean_length(deviations, axis, keepdims) / freedom**0.5
+
+
 @expose()
 def ptp(x: Array, axis: Any = None, *, keepdims: bool = False) -> Array:
-    """The largest entry less the smallest."""
+    """The largest entry less the smallest.
+
+    >>> tn.grad(np.ptp)(np.array([2.0, 9.0, 1.0]))
+    array([ 0., 1., -1.])
+    """
     return np.max(x, axis, keepdims=keepdims) - np.min(x, axis, keepdims=keepdims)
 
 
@@ -23,7 +73,11 @@ def ptp(x: Array, axis: Any = None, *, keepdims: bool = False) -> Array:
 def average(
     x: Array, axis: Any = None, weights: Array = None, returned: bool = False, *, keepdims: bool = False
 ) -> Array:
-    """The mean, with weights of x's shape or along the axis. `returned` adds the sum of the weights."""
+    """The mean, with weights of x's shape or along the axis. `returned` adds the sum of the weights.
+
+    >>> tn.grad(lambda x: np.average(x, weights=[1, 3]))(np.ones(2))
+    array([0.25, 0.75])
+    """
     x = operand(x)
     if weights is None:
         mean = np.mean(x, axis, keepdims=keepdims)
@@ -59,7 +113,12 @@ def cov(
     *,
     dtype: Any = None,
 ) -> Array:
-    """The covariance matrix of the rows, or with rowvar=False of the columns."""
+    """The covariance matrix of the rows, or with rowvar=False of the columns.
+
+    >>> np.cov(tn.Tensor([[0, 1, 2], [4, 2, 0]]))
+    Tensor([[ 1., -2.],
+            [-2., 4.]])
+    """
     rows = variables(x, rowvar)
     if y is not None:  # NumPy reads a single row as one variable here, whatever rowvar says
         rows = concatenate([rows, variables(y, rowvar or len(atleast_2d(y)) == 1)])
@@ -79,7 +138,12 @@ def cov(
 
 @expose()
 def corrcoef(x: Array, y: Array = None, rowvar: bool = True, *, dtype: Any = None) -> Array:
-    """The matrix of Pearson's correlations."""
+    """The matrix of Pearson's correlations.
+
+    >>> np.corrcoef(tn.Tensor([0, 1, 2]), [4, 2, 0])
+    Tensor([[ 1., -1.],
+            [-1., 1.]])
+    """
     covariance = cov(x, y, rowvar, dtype=dtype)
     if covariance.ndim == 0:
         return covariance / covariance
@@ -92,27 +156,63 @@ def replacing_nan(x: Array, number: float) -> Array:
     return where(np.isnan(x), number, x) if x.dtype.kind == "f" else x
 
 
-def passing_over_nan(name: str, neutral: float) -> Callable[..., Any]:
-    def public(x: Array, *args: Any, **keywords: Any) -> Array:
-        return getattr(np, name)(replacing_nan(x, neutral), *args, **keywords)
+@expose()
+def nansum(x: Array, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Array:
+    """`sum`, with 0 for each NaN.
 
-    public.__name__, public.__doc__ = f"nan{name}", f"`{name}`, with {neutral} for each NaN."
-    return expose()(public)
+    >>> tn.grad(np.nansum)(np.array([1.0, np.nan, 3.0]))
+    array([1., 0., 1.])
+    """
+    return np.sum(replacing_nan(x, 0), axis, dtype, keepdims=keepdims)
 
 
-nansum, nancumsum = passing_over_nan("sum", 0), passing_over_nan("cumsum", 0)
-nanprod, nancumprod = passing_over_nan("prod", 1), passing_over_nan("cumprod", 1)
+@expose()
+def nanprod(x: Array, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Array:
+    """`prod`, with 1 for each NaN.
+
+    >>> tn.grad(np.nanprod)(np.array([2.0, np.nan, 3.0]))
+    array([3., 0., 2.])
+    """
+    return np.prod(replacing_nan(x, 1), axis, dtype, keepdims=keepdims)
+
+
+@expose()
+def nancumsum(x: Array, axis: Any = None, dtype: Any = None) -> Array:
+    """`cumsum`, with 0 for each NaN.
+
+    >>> np.nancumsum(tn.Tensor([2.0, np.nan, 3.0]))
+    Tensor([2., 2., 5.])
+    """
+    return np.cumsum(replacing_nan(x, 0), axis, dtype)
+
+
+@expose()
+def nancumprod(x: Array, axis: Any = None, dtype: Any = None) -> Array:
+    """`cumprod`, with 1 for each NaN.
+
+    >>> np.nancumprod(tn.Tensor([2.0, np.nan, 3.0]))
+    Tensor([2., 2., 6.])
+    """
+    return np.cumprod(replacing_nan(x, 1), axis, dtype)
 
 
 @expose()
 def nanmax(x: Array, axis: Any = None, *, keepdims: bool = False) -> Array:
-    """The largest entry that is not NaN."""
+    """The largest entry that is not NaN.
+
+    >>> tn.grad(np.nanmax)(np.array([1.0, np.nan, 3.0]))
+    array([0., 0., 1.])
+    """
     return or_nan(np.max(replacing_nan(x, -np.inf), axis, keepdims=keepdims), x, axis, keepdims)
 
 
 @expose()
 def nanmin(x: Array, axis: Any = None, *, keepdims: bool = False) -> Array:
-    """The smallest entry that is not NaN."""
+    """The smallest entry that is not NaN.
+
+    >>> tn.grad(np.nanmin)(np.array([1.0, np.nan, 3.0]))
+    array([1., 0., 0.])
+    """
     return or_nan(np.min(replacing_nan(x, np.inf), axis, keepdims=keepdims), x, axis, keepdims)
 
 
@@ -122,28 +222,57 @@ def or_nan(result: Array, x: Array, axis: Any, keepdims: bool) -> Array:
     return where(np.all(np.isnan(x), axis, keepdims=keepdims), np.nan, result)
 
 
-def per_number(total: Array, x: Array, axis: Any, keepdims: bool, ddof: float = 0) -> Array:
-    """A sum over how many entries of x are numbers, less ddof; NaN where that leaves none."""
-    freedom = cast(np.sum(~np.isnan(x), axis, keepdims=keepdims) - ddof, total.dtype)
-    return where(freedom > 0, total / where(freedom > 0, freedom, 1), np.nan)
+def numbers_of(x: Array, axis: Any, dtype: Any) -> tuple[Array, Array, Array]:
+    """x with 0 for NaN, where its NaNs are, and how many numbers go into each result, with the axes kept."""
+    x = floating(x) if dtype is None else cast(x, dtype)
+    missing = np.isnan(x)
+    return where(missing, 0, x), missing, count(x.shape, axis) - np.sum(missing, axis, keepdims=True)
+
+
+def per(total: Array, number: Array) -> Array:
+    """total / number, and NaN with no warning and no gradient where that is not above 0."""
+    number = cast(reshaped(number, total.shape), total.dtype)
+    none = number <= 0
+    return where(none, np.nan, total / where(none, 1, number))
 
 
 @expose()
 def nanmean(x: Array, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Array:
-    """The mean of the entries that are not NaN."""
-    return per_number(nansum(floating(x), axis, dtype, keepdims=keepdims), x, axis, keepdims)
+    """The mean of the entries that are not NaN.
+
+    >>> tn.grad(np.nanmean)(np.array([1.0, np.nan, 3.0]))
+    array([0.5, 0. , 0.5])
+    """
+    numbers, _, how_many = numbers_of(x, axis, dtype)
+    return per(summed(numbers, axis, keepdims), how_many)
+
+
+def nan_deviations_of(x: Array, axis: Any, dtype: Any) -> tuple[Array, Array]:
+    numbers, missing, how_many = numbers_of(x, axis, dtype)
+    return where(missing, 0, numbers - per(summed(numbers, axis, True), how_many)), how_many
 
 
 @expose()
 def nanvar(
     x: Array, axis: Any = None, dtype: Any = None, *, ddof: float = 0, keepdims: bool = False
 ) -> Array:
-    """The variance of the entries that are not NaN."""
-    deviations = where(np.isnan(x), 0, x - nanmean(x, axis, dtype, keepdims=True))
-    return per_number(np.sum(deviations**2, axis, dtype, keepdims=keepdims), x, axis, keepdims, ddof)
+    """The variance of the entries that are not NaN.
+
+    >>> tn.grad(np.nanvar)(np.array([1.0, np.nan, 3.0]))
+    array([-1., 0., 1.])
+    """
+    deviations, how_many = nan_deviations_of(x, axis, dtype)
+    return per(summed(deviations**2, axis, keepdims), how_many - ddof)
 
 
 @expose()
-def nanstd(x: Array, axis: Any = None, dtype: Any = None, **keywords: Any) -> Array:
-    """The standard deviation of the entries that are not NaN, with the keywords of `nanvar`."""
-    return np.sqrt(nanvar(x, axis, dtype, **keywords))
+def nanstd(
+    x: Array, axis: Any = None, dtype: Any = None, *, ddof: float = 0, keepdims: bool = False
+) -> Array:
+    """The standard deviation of the entries that are not NaN, with slope 0 where they are all equal.
+
+    >>> tn.grad(np.nanstd)(np.array([1.0, np.nan, 3.0]))
+    array([-0.5, 0. , 0.5])
+    """
+    deviations, how_many = nan_deviations_of(x, axis, dtype)
+    return per(euclidean_length(deviations, axis, keepdims), np.sqrt(np.maximum(how_many - ddof, 0)))

@@ -1,0 +1,217 @@
+"""The routes that large arrays take give what NumPy does, with machine code and without."""
+
+import itertools
+
+import numpy as np
+import pytest
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.testing import assert_allclose, assert_array_equal
+
+import tinygrad_nn as tn
+from tinygrad_nn.ops import accumulating, indexing, kernels, lookups, signals, slabs
+
+SHAPES = [(23, 5), (3, 70), (40, 36), (4, 3, 35), (1, 90), (90,)]
+
+
+@pytest.fixture
+def small_is_large(monkeypatch):
+    """Lowers each threshold, so that an array of a hundred entries is cut into several slabs."""
+    lowered = {
+        slabs: {"WORTH_IT": 64, "BLOCK": 256, "PAGE": 16, "HUGE": 4096},
+        lookups: {"WORTH_IT": 64, "FEW": 4},
+        accumulating: {"FEW": 4, "MANY_LINES": 4, "UNLOCKED": 2, "LONG_LINE": 64},
+        indexing: {"FEW": 4},
+        signals: {"FEW": 4},
+        kernels: {"MANY": 64},
+    }
+    for module, values in lowered.items():
+        for name, value in values.items():
+            monkeypatch.setattr(module, name, value)
+
+
+@pytest.fixture
+def numpy_only(monkeypatch):
+    monkeypatch.setattr(kernels, "find_compiler", lambda: None)
+
+
+@pytest.fixture
+def machine_code():
+    pytest.importorskip("llvmlite")
+
+
+def positions(size, *shape, low=None):
+    return np.random.default_rng(size).integers(-size if low is None else low, size, shape)
+
+
+def assigned(x):
+    y = x * 1
+    y[..., 1:] = x[..., :-1]
+    return y
+
+
+def added_at(x):
+    y = x * 1
+    np.add.at(y, positions(len(x), 2, 9), x[-1])
+    return y
+
+
+LINEAR = {
+    "narrow slice": lambda x: x[..., 1:3],
+    "third": lambda x: x[..., : x.shape[-1] // 3] * 2,
+    "overlapping slices": lambda x: np.diff(x, 2),
+    "assignment": assigned,
+    "rows": lambda x: x[positions(len(x), 2, 9)],
+    "rows counted from the front": lambda x: x[positions(len(x), 30, low=0)],
+    "rows by small integers": lambda x: x[positions(len(x), 30).astype(np.int8)],
+    "rows of a transpose": lambda x: x.T[positions(x.shape[-1], 30)],
+    "rows twice": lambda x: x[positions(len(x), 30)] + x[positions(len(x), 30, low=0)],
+    "columns": lambda x: x[..., positions(x.shape[-1], 50)],
+    "points": lambda x: x[tuple(positions(size, 20) for size in x.shape)],
+    "two leading axes": lambda x: x[tuple(positions(size, 20) for size in x.shape[:2])],
+    "mask": lambda x: x[positions(2, *x.shape) < 0],
+    "mask of rows": lambda x: x[np.arange(len(x)) % 3 != 1],
+    "along the last axis": lambda x: np.take_along_axis(x, positions(x.shape[-1], *x.shape), -1),
+    "along the first axis": lambda x: np.take_along_axis(x, positions(len(x), *x.shape, low=0), 0),
+    "add.at": added_at,
+    "concatenate": lambda x: np.concatenate([x, 2 * x], -1),
+    "stack": lambda x: np.stack([x, x + x], -1),
+    "roll": lambda x: np.roll(x, -2, -1),
+    "pad": lambda x: np.pad(x, (1, 2)),
+    "reflect": lambda x: np.pad(x, (2, 1), "reflect"),
+    "cumsum": lambda x: np.cumsum(x, -1),
+    "cumsum down": lambda x: np.cumsum(x, 0),
+    "cumsum of a transpose": lambda x: np.cumsum(x.T, 0),
+    "trapezoid": lambda x: np.trapezoid(x, dx=3, axis=0) + np.trapezoid(x[:2], axis=0),
+    "windows": lambda x: sliding_window_view(x, 3, -1),
+}
+OTHERS = {
+    "max": lambda x: np.max(x, -1),
+    "min": lambda x: np.min(x, 0, keepdims=True),
+    "max of all": np.max,
+    "prod": lambda x: np.prod(x, -1),
+    "prod with its axis": lambda x: np.prod(x, x.ndim - 1, keepdims=True),
+    "prod down": lambda x: np.prod(x, 0),
+    "cumprod": lambda x: np.cumprod(x, -1),
+    "cumprod down": lambda x: np.cumprod(x, 0),
+    "running maximum": lambda x: np.maximum.accumulate(x, -1),
+    "running minimum": lambda x: np.minimum.accumulate(x, 0),
+    "sort": np.sort,
+    "sort down": lambda x: np.sort(x, 0),
+    "sort all": lambda x: np.sort(x, None),
+    "partition": lambda x: np.take_along_axis(x, np.argpartition(x, 2), -1)[..., 2],
+    "median": lambda x: np.median(x, -1),
+    "remainder": lambda x: (7.3 * x) % x[::-1] + x % 0.3,
+}
+CASES = LINEAR | OTHERS
+
+
+def assert_as_numpy(f, shape):
+    """The oracle for the gradient is NumPy's own function, a little to either side."""
+    rng = np.random.default_rng(0)
+    x, direction = rng.uniform(0.9, 1.1, shape), rng.normal(size=shape)
+    tensor = tn.Tensor(x, requires_grad=True)
+    result, expected = f(tensor), f(x)
+    assert_allclose(result.numpy(), expected, rtol=1e-13, strict=True)
+    upstream = rng.normal(size=expected.shape)
+    result.backward(upstream)
+    step = 1.0 if f in LINEAR.values() else 1e-9
+    change = (f(x + step * direction) - f(x - step * direction)) / (2 * step)
+    noise = 1e-14 / step * np.linalg.norm(expected * upstream)
+    assert_allclose(np.sum(tensor.grad * direction), np.sum(change * upstream), rtol=1e-9, atol=noise)
+    assert_array_equal(tensor.numpy(), x)
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_by_slabs(small_is_large, numpy_only, name):
+    for shape in SHAPES:
+        assert_as_numpy(CASES[name], shape)
+
+
+COMPILED = ["rows", "points", "along the last axis", "concatenate", "stack", "roll", "windows", "cumsum"]
+COMPILED += ["max", "min", "max of all", "prod", "cumprod", "running maximum"]
+
+
+@pytest.mark.parametrize("name", COMPILED)
+def test_as_machine_code(small_is_large, machine_code, name):
+    assert_as_numpy(CASES[name], (4, 3, 35))
+
+
+@pytest.mark.parametrize("shape", [(23, 5), (3, 16), (3, 17), (2, 32), (90,)])
+def test_running_sums_as_machine_code(small_is_large, machine_code, shape):
+    assert_as_numpy(CASES["cumsum"], shape)
+
+
+@pytest.mark.parametrize(
+    ("name", "shape"),
+    [
+        *itertools.product(["cumsum", "along the last axis", "narrow slice"], [(20000, 6), (6, 20000)]),
+        *itertools.product(["cumsum down", "cumprod", "max", "remainder"], [(600, 300)]),
+        ("median", (400, 300)),
+    ],
+)
+def test_at_full_size(name, shape):
+    assert_as_numpy(CASES[name], shape)
+
+
+def test_a_running_sum_of_positive_numbers_never_falls():
+    rng = np.random.default_rng(0)
+    x = (rng.random((3, 70000)) * (rng.random((3, 70000)) < 0.5)).astype(np.float32)
+    sums = tn.cumsum(x, 1)
+    assert sums.dtype == np.float32
+    assert np.all(np.diff(sums) >= 0) and not np.diff(sums)[x[:, 1:] == 0].any()
+
+
+@pytest.mark.parametrize("odd", [np.inf, np.nan])
+def test_what_is_not_finite_reaches_only_later_sums(small_is_large, odd):
+    x = np.ones((4, 3, 35))
+    x[1, 1, 20] = odd
+    assert_array_equal(tn.cumsum(x, -1), np.cumsum(x, -1))
+    assert_array_equal(tn.max(x, -1), np.max(x, -1))
+
+
+@pytest.mark.parametrize("dtype", [bool, np.int8, np.float16, np.float32])
+def test_other_dtypes(small_is_large, numpy_only, dtype):
+    x = (positions(2, 40, 5) < 0).astype(dtype)
+    for name in ("cumsum", "cumprod", "prod", "running maximum", "pad", "sort", "points"):
+        assert_array_equal(CASES[name](tn.Tensor(x)).numpy(), CASES[name](x), strict=True)
+
+
+@pytest.mark.parametrize("outside", [5, -6])
+@pytest.mark.parametrize("compiler", ["numpy_only", "machine_code"])
+def test_a_position_out_of_range_is_refused(small_is_large, request, compiler, outside):
+    request.getfixturevalue(compiler)
+    index = positions(5, 23, 5)
+    index[0, :2], index[7, 3] = (-5, 4), outside
+    words = f"index {outside} is out of bounds for axis 1 with size 5"
+    with pytest.raises(IndexError, match=words):
+        tn.take_along_axis(np.ones((23, 5)), index, 1)
+    with pytest.raises(IndexError, match=words):
+        np.add.at(tn.zeros((23, 5)), (np.arange(23)[:, None], index), np.ones((23, 5)))
+
+
+@pytest.mark.parametrize("index", [(np.ones(115, bool),), (np.arange(5),) * 3, (np.ones((23, 5), bool),) * 2])
+def test_an_index_of_the_wrong_shape_is_refused(small_is_large, index):
+    with pytest.raises(IndexError):
+        tn.zeros((23, 5))[index]
+
+
+def test_short_rows_are_converted_as_they_are_copied(small_is_large):
+    target, source = np.zeros((23, 5)), np.arange(115).reshape(23, 5)
+    slabs.copy_into(target, source)
+    assert_array_equal(target, source)
+    slabs.copy_into(target, source[0])
+    slabs.add_into(target, source[1])
+    assert_array_equal(target, np.tile(source[0] + source[1], (23, 1)))
+
+
+@pytest.mark.parametrize("index", [np.s_[:40], np.s_[:, :4], np.s_[7]])
+def test_a_small_or_narrow_slice_does_not_hold_on_to_the_whole(small_is_large, index):
+    x = np.ones((400, 9) if index == np.s_[:, :4] else (400, 40))
+    assert not np.shares_memory(indexing.getitem(x, *np.index_exp[index]), x)
+
+
+@pytest.mark.parametrize("dtype", [bool, np.int8, np.uint64])
+def test_whole_numbers_as_machine_code(small_is_large, machine_code, dtype):
+    x = positions(100, 40, 5).astype(dtype)
+    for name in ("max", "points", "stack"):
+        assert_array_equal(CASES[name](tn.Tensor(x)).numpy(), CASES[name](x), strict=True)
