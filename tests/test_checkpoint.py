@@ -11,7 +11,7 @@ from hypothesis.extra import numpy as arrays
 from safetensors.numpy import save_file
 
 import tinygrad_nn as tn
-from tinygrad_nn import checkpoint, nn
+from tinygrad_nn import checkpoint, data, nn, optim
 
 keys = st.sampled_from(["a", "b", "a.b", "0", 0, "", "array", "dict", "__metadata__", "权重"])
 dtypes = st.sampled_from(["f2", "f4", "f8", "i1", "u1", "i8", "?"])
@@ -46,6 +46,43 @@ def test_tensors_and_other_byte_orders_come_back_as_writable_arrays(path):
     loaded = tn.load(path)
     loaded["w"] += 1
     np.testing.assert_equal(loaded, {"w": np.array([[2], [3]]), "big": np.arange(3)})
+
+
+@pytest.mark.parametrize("wrap", [lambda step: step, tn.jit], ids=["plain", "compiled"])
+def test_a_run_with_dropout_and_shuffling_goes_on_as_without_the_break(path, wrap):
+    def start():
+        model = nn.Sequential(nn.Linear(3, 5), nn.Dropout(), nn.Linear(5, 1))
+        opt = optim.SGD(model.parameters(), lr=0.1, momentum=0.5)
+
+        @wrap
+        def step(X):
+            opt.zero_grad()
+            (loss := np.mean(model(X) ** 2)).backward()
+            opt.step()
+            return loss
+
+        return model, opt, lambda: [step(batch).item() for batch in data.batches(X, size=3)]
+
+    X = np.random.default_rng(0).random((9, 3), np.float32)
+    model, opt, epoch = start()
+    epoch()
+    tn.save({"model": model.state_dict(), "opt": opt.state_dict(), "rng": tn.get_rng_state()}, path)
+    unbroken = epoch()
+    (model, opt, epoch), saved = start(), tn.load(path)
+    model.load_state_dict(saved["model"])
+    opt.load_state_dict(saved["opt"])
+    tn.set_rng_state(saved["rng"])
+    np.testing.assert_allclose(epoch(), unbroken, rtol=1e-5)
+
+
+@pytest.mark.parametrize(
+    "state", [7, np.zeros(5056, np.uint8), {}, {"bit_generator": "PCG64", "state": {"state": 1, "inc": 1}}]
+)
+def test_a_foreign_rng_state_changes_nothing(state):
+    before = tn.get_rng_state()
+    with pytest.raises(ValueError, match="manual_seed"):
+        tn.set_rng_state(state)
+    assert tn.get_rng_state() == before
 
 
 def test_an_interrupted_save_leaves_the_old_file_and_nothing_else(path, monkeypatch):

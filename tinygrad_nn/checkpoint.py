@@ -16,7 +16,7 @@ import numpy as np
 from safetensors import SafetensorError, deserialize, safe_open
 from safetensors.numpy import save_file
 
-from .engine import Array, Tensor
+from .engine import Array, Tensor, generator
 from .engine.buffers import is_array
 from .ops.exits import on_host
 
@@ -159,3 +159,30 @@ def diagnosis(start: bytes) -> str:
             "PyTorch, write it with safetensors.torch.save_file(model.state_dict(), path)."
         )
     return "it is not a safetensors file. Give one that tn.save or the safetensors library wrote."
+
+
+def get_rng_state() -> dict[str, Any]:
+    """Where the library's randomness has got to, as a dict that `save` can hold.
+
+    >>> tn.save({"epoch": 3, "rng": tn.get_rng_state()}, "run.safetensors")
+    """
+    return dict(generator().bit_generator.state)
+
+
+def set_rng_state(state: Mapping[str, Any]) -> None:
+    """Makes initial weights, dropout and shuffling go on as they did after `get_rng_state`.
+
+    >>> state = tn.get_rng_state()
+    >>> first = next(data.batches(range(9)))
+    >>> tn.set_rng_state(state)
+    >>> np.array_equal(next(data.batches(range(9))), first)
+    True
+    """
+    checked = np.random.PCG64(0)  # NumPy may take a part of a bad state before it raises
+    try:
+        checked.state = state  # type: ignore[assignment]
+    except (KeyError, TypeError, ValueError, OverflowError):
+        raise ValueError(
+            "set_rng_state takes what tn.get_rng_state() returned. For a seed, write tn.manual_seed(n)."
+        ) from None
+    generator().bit_generator.state = checked.state
