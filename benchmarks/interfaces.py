@@ -3,6 +3,7 @@
 import argparse
 import contextlib
 import gzip
+import os
 import shutil
 import subprocess
 import sys
@@ -101,8 +102,6 @@ def transform(name, options):
 
 def checkpoints(options):
     """A model's state. `tn.save` alone waits until the disk has the file, so one peer does that too."""
-    import os
-
     import safetensors.torch
     import torch
 

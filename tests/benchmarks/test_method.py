@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from benchmarks import derivatives
 from benchmarks.harness import assert_agree, race
 from benchmarks.libraries import checked_calls
 from benchmarks.workloads import WORKLOADS
@@ -31,3 +32,10 @@ def test_each_workload_gives_pytorchs_gradient(name):
     pytest.importorskip("torch", reason="it needs PyTorch")
     small = WORKLOADS[name](**({"ops": 20} if name == "scalar" else {"rows": 3}))
     assert list(checked_calls(small, "gradient", ["tinygrad-nn", "pytorch"])) == ["tinygrad-nn", "pytorch"]
+
+
+@pytest.mark.parametrize("transform", derivatives.CASES)
+def test_each_transform_gives_pytorchs_result(transform):
+    pytest.importorskip("torch", reason="it needs PyTorch")
+    libraries, case = ["tinygrad-nn", "torch.autograd"], derivatives.CASES[transform][0]
+    assert_agree({name: derivatives.call_to_time(name, transform, *case)() for name in libraries})

@@ -205,7 +205,7 @@ def test_outputs_and_inputs_that_do_not_meet():
 
 
 def test_memory_is_little_more_than_the_result():
-    x = np.linspace(0, 1, 1500)
+    x = np.linspace(0, 1, 2200)
     tracemalloc.start()
     hessian = tn.hessian(lambda x: np.sum(np.sin(x[1:] * x[:-1])))(x)
     peak = tracemalloc.get_traced_memory()[1]

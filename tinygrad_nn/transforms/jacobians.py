@@ -15,7 +15,7 @@ from .trace import Trace, plain
 # A pass with many rows runs the rules on Tensors, and costs as much as this many passes on arrays.
 FEWEST_ROWS = 8
 FEWEST_WITH_RECURRENCE = 48  # on Tensors its rule goes through the whole sequence again
-IN_CACHE = 1 << 17  # entries of one gradient, for all the rows of a pass
+IN_CACHE = 1 << 18  # entries of one gradient, for all the rows of a pass
 IN_MEMORY = 1 << 23  # entries of all the gradients of a pass
 
 
