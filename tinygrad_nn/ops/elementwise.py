@@ -359,11 +359,9 @@ def minimum(x: Array, y: Array) -> Array:
 
 
 @elementwise(
-    x=lambda g, x, out: g * (out == x),
+    x=lambda g, x, low, high: g * ((x >= low) & (x <= high)),
     low=lambda g, x, low, high: g * ((x < low) & (low < high)),
-    high=lambda g, x, low, high: (
-        g * ((x > high) | ((x < low) & (low >= high)) | ((x != high) & (low > high)))
-    ),
+    high=lambda g, x, low, high: g * ((x > high) | (low > high) | ((x < low) & (low == high))),
 )
 def clamp(x: Array, low: Array, high: Array) -> Array:
     """x held between two bounds. On a bound, the gradient goes to x."""
