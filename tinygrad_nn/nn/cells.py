@@ -1,40 +1,17 @@
-"""One step of a recurrent network, in plain ops. A state is a tuple: (h,), or (h, c) in an LSTM."""
+"""One step of a recurrent network as a layer. The equations are in ops/cells.py."""
 
 from typing import Any, ClassVar
 
 import numpy as np
 
 from ..engine import Array, Shape
-from ..ops.elementwise import relu, sigmoid, tanh
+from ..ops.cells import KINDS, State
 from ..ops.products import linear
 from ..ops.shapes import operand
 from . import init
 from .module import Module, new_parameter
+from .printing import unusual_settings
 from .sizes import check_counts, wrong_shape
-
-State = tuple[Array, ...]
-GATES = {"tanh": 1, "relu": 1, "gru": 3, "lstm": 4}
-
-
-def gates(z: Array, count: int) -> list[Array]:
-    size = z.shape[-1] // count
-    return [z[..., i * size : (i + 1) * size] for i in range(count)]
-
-
-def step(kind: str, from_x: Array, from_h: Array, state: State) -> State:
-    """The next state, given the input's and the last state's terms for every gate."""
-    if kind == "lstm":
-        admit, forget, candidate, emit = gates(from_x + from_h, 4)
-        c = sigmoid(forget) * state[1] + sigmoid(admit) * tanh(candidate)
-        return sigmoid(emit) * tanh(c), c
-    if kind == "gru":
-        (x_reset, x_update, x_candidate), (h_reset, h_update, h_candidate) = (
-            gates(from_x, 3),
-            gates(from_h, 3),
-        )
-        candidate = tanh(x_candidate + sigmoid(x_reset + h_reset) * h_candidate)
-        return (candidate + sigmoid(x_update + h_update) * (state[0] - candidate),)
-    return (tanh(from_x + from_h) if kind == "tanh" else relu(from_x + from_h),)
 
 
 def plain_kind(layer: Module, nonlinearity: str) -> str:
@@ -52,43 +29,44 @@ class Recurrent(Module):
     bias: bool
     usual: ClassVar[dict[str, Any]] = {"bias": True, "nonlinearity": "tanh"}  # settings that are not printed
 
-    def add_weights(self, suffix: str, inputs: int, outputs: int, device: Any, dtype: Any) -> None:
-        rows = GATES[self.kind] * self.hidden_size
+    def _add_weights(self, suffix: str, inputs: int, outputs: int, device: Any, dtype: Any) -> None:
+        rows = len(KINDS[self.kind].x_gates) * self.hidden_size
         setattr(self, f"weight_ih{suffix}", new_parameter((rows, inputs), dtype, device))
         setattr(self, f"weight_hh{suffix}", new_parameter((rows, outputs), dtype, device))
         for name in "bias_ih", "bias_hh":
             setattr(self, name + suffix, new_parameter(rows, dtype, device) if self.bias else None)
 
-    def weights(self, suffix: str) -> list[Array]:
+    def _weights(self, suffix: str) -> list[Array]:
         return [getattr(self, name + suffix) for name in ("weight_ih", "weight_hh", "bias_ih", "bias_hh")]
 
     def reset_parameters(self) -> None:
-        """Draws the initial values again, uniform in ±1/√hidden_size."""
+        """Draws the initial values again, uniform in ±1/√hidden_size.
+
+        >>> nn.GRUCell(3, 4).reset_parameters()
+        """
         for parameter in self.parameters():
             init.epsilon_uniform_(parameter, self.hidden_size**-0.5)
 
-    def first_state(self, hx: Any, x: Array, shapes: list[Shape], weight: Array) -> State:
+    def _first_state(self, hx: Any, x: Array, shapes: list[Shape], weight: Array) -> State:
         """The caller's state, checked, or zeros."""
         if hx is None:
             return tuple(np.zeros(shape, weight.dtype, like=weight._array) for shape in shapes)
         if len(shapes) == 2 and not (isinstance(hx, tuple | list) and len(hx) == 2):
             raise TypeError(
-                f"{self.title()} takes its state as a pair (h, c), of shapes {shapes[0]} and {shapes[1]}."
+                f"{self._title()} takes its state as a pair (h, c), of shapes {shapes[0]} and {shapes[1]}."
             )
         state = tuple(map(operand, hx if len(shapes) == 2 else [hx]))
         for part, shape in zip(state, shapes, strict=True):
             if part.shape != shape:
-                raise wrong_shape(f"{self.title()}, on an input of shape {x.shape},", shape, part, "a state")
+                raise wrong_shape(f"{self._title()}, on an input of shape {x.shape},", shape, part, "a state")
         return state
 
-    def title(self) -> str:
+    def _title(self) -> str:
         return f"{type(self).__name__}({self.extra_repr()})"
 
     def extra_repr(self) -> str:
-        unusual = [name for name, value in self.usual.items() if getattr(self, name, value) != value]
-        return f"{self.input_size}, {self.hidden_size}" + "".join(
-            f", {n}={getattr(self, n)!r}" for n in unusual
-        )
+        sizes = f"{self.input_size}, {self.hidden_size}"
+        return ", ".join([sizes, *unusual_settings(self, self.usual)])
 
 
 class Cell(Recurrent):
@@ -97,16 +75,17 @@ class Cell(Recurrent):
     ) -> None:
         check_counts(self, input_size=input_size, hidden_size=hidden_size)
         self.input_size, self.hidden_size, self.bias = input_size, hidden_size, bias
-        self.add_weights("", input_size, hidden_size, device, dtype)
+        self._add_weights("", input_size, hidden_size, device, dtype)
         self.reset_parameters()
 
     def forward(self, input: Array, hx: Any = None) -> Any:
-        x, (weight_ih, weight_hh, bias_ih, bias_hh) = operand(input), self.weights("")
+        x, (weight_ih, weight_hh, bias_ih, bias_hh) = operand(input), self._weights("")
         if x.ndim not in (1, 2) or x.shape[-1] != self.input_size:
-            raise wrong_shape(self.title(), f"(batch, {self.input_size}) or ({self.input_size},)", x)
-        shapes = [(*x.shape[:-1], self.hidden_size)] * (2 if self.kind == "lstm" else 1)
-        state = self.first_state(hx, x, shapes, weight_hh)
-        state = step(self.kind, linear(x, weight_ih, bias_ih), linear(state[0], weight_hh, bias_hh), state)
+            raise wrong_shape(self._title(), f"(batch, {self.input_size}) or ({self.input_size},)", x)
+        shapes = [(*x.shape[:-1], self.hidden_size)] * KINDS[self.kind].states
+        state = self._first_state(hx, x, shapes, weight_hh)
+        from_x, from_h = linear(x, weight_ih, bias_ih), linear(state[0], weight_hh, bias_hh)
+        state = KINDS[self.kind].advance(from_x, from_h, state)
         return state if self.kind == "lstm" else state[0]
 
 

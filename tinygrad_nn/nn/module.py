@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from ..engine import Array, Tensor
+from ..engine import Array, Tensor, current_mode
 from ..engine.graph import countdown
 from .state import Mismatch, convert, load_into
 
@@ -46,6 +46,11 @@ class Module:
     _buffers: Mapping[str, bool] = {}  # whether each is saved; never changed in place
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
+        """What the module computes. Call the module itself, which also tells drawings of the call.
+
+        >>> nn.ReLU()(np.array([-1.0, 2.0]))
+        array([0., 2.])
+        """
         raise NotImplementedError(f"{type(self).__name__} needs a method forward(self, x).")
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
@@ -67,16 +72,28 @@ class Module:
         super().__setattr__(name, value)
 
     def register_buffer(self, name: str, tensor: Array, persistent: bool = True) -> None:
-        """Adds a tensor that moves with the module and is saved with it, but is not trained."""
+        """Adds a tensor that moves with the module and is saved with it, but is not trained.
+
+        >>> layer = nn.Module()
+        >>> layer.register_buffer("mean", np.zeros(2))
+        >>> layer.state_dict(), list(layer.parameters())
+        ({'mean': array([0., 0.])}, [])
+        """
         self._buffers = {**self._buffers, name: persistent}
         setattr(self, name, tensor)
 
     def register_parameter(self, name: str, param: Parameter | None) -> None:
-        """The same as assigning the attribute."""
+        """The same as assigning the attribute.
+
+        >>> nn.Module().register_parameter("gain", nn.Parameter(1.0))
+        """
         setattr(self, name, param)
 
     def add_module(self, name: str, module: Module | None) -> None:
-        """The same as assigning the attribute."""
+        """The same as assigning the attribute.
+
+        >>> nn.Sequential().add_module("head", nn.Linear(2, 3))
+        """
         setattr(self, name, module)
 
     def _attributes(self) -> Mapping[Any, Any]:
@@ -117,50 +134,94 @@ class Module:
                 yield joined(path, name), tensor
 
     def named_children(self) -> Iterator[tuple[str, Module]]:
-        """The modules directly inside this one, with their names."""
+        """The modules directly inside this one, with their names.
+
+        >>> dict(nn.Sequential(nn.Tanh(), nn.ReLU()).named_children())
+        {'0': Tanh(), '1': ReLU()}
+        """
         return once_each(self._members(Module))
 
     def children(self) -> Iterator[Module]:
-        """The modules directly inside this one."""
+        """The modules directly inside this one.
+
+        >>> list(nn.Sequential(nn.Tanh(), nn.ReLU()).children())
+        [Tanh(), ReLU()]
+        """
         return (child for _, child in self.named_children())
 
     def named_modules(self, *, prefix: str = "") -> Iterator[tuple[str, Module]]:
-        """This module and all inside it, with their dotted names."""
+        """This module and all inside it, with their dotted names.
+
+        >>> list(dict(nn.Sequential(nn.Sequential(nn.Tanh())).named_modules()))
+        ['', '0', '0.0']
+        """
         return once_each(self._walk(prefix))
 
     def modules(self) -> Iterator[Module]:
-        """This module and all inside it."""
+        """This module and all inside it.
+
+        >>> len(list(nn.Sequential(nn.Tanh(), nn.ReLU()).modules()))
+        3
+        """
         return (module for _, module in self.named_modules())
 
     def named_parameters(self, prefix: str = "", recurse: bool = True) -> Iterator[tuple[str, Parameter]]:
-        """Each parameter once, with its dotted name."""
+        """Each parameter once, with its dotted name.
+
+        >>> {name: p.shape for name, p in nn.Sequential(nn.Linear(2, 3)).named_parameters()}
+        {'0.weight': (3, 2), '0.bias': (3,)}
+        """
         return once_each(self._collect(lambda module: module._members(Parameter), prefix, recurse))
 
     def parameters(self, recurse: bool = True) -> Iterator[Parameter]:
-        """Each parameter once, frozen ones too."""
+        """Each parameter once, frozen ones too.
+
+        >>> sum(p.size for p in nn.Linear(2, 3).parameters())
+        9
+        """
         return (parameter for _, parameter in self.named_parameters(recurse=recurse))
 
     def named_buffers(self, prefix: str = "", recurse: bool = True) -> Iterator[tuple[str, Tensor]]:
-        """Each buffer once, with its dotted name."""
+        """Each buffer once, with its dotted name.
+
+        >>> list(dict(nn.BatchNorm1d(2).named_buffers()))
+        ['running_mean', 'running_var', 'num_batches_tracked']
+        """
         return once_each(self._collect(Module._own_buffers, prefix, recurse))
 
     def buffers(self, recurse: bool = True) -> Iterator[Tensor]:
-        """Each buffer once."""
+        """Each buffer once.
+
+        >>> [buffer.shape for buffer in nn.BatchNorm1d(2).buffers()]
+        [(2,), (2,), ()]
+        """
         return (buffer for _, buffer in self.named_buffers(recurse=recurse))
 
     def _saved(self) -> dict[str, Tensor]:
         return dict(self._collect(lambda module: module._members(Parameter) + module._own_buffers(True)))
 
     def state_dict(self) -> dict[str, Array]:
-        """Copies of the parameters and buffers, as NumPy arrays under PyTorch's keys."""
+        """Copies of the parameters and buffers, as NumPy arrays under PyTorch's keys.
+
+        >>> nn.LayerNorm(2, dtype=float).state_dict()
+        {'weight': array([1., 1.]), 'bias': array([0., 0.])}
+        """
         return {name: tensor.numpy() for name, tensor in self._saved().items()}
 
     def load_state_dict(self, state_dict: Mapping[str, Any], strict: bool = True) -> Mismatch:
-        """Copies values in, from arrays, Tensors or PyTorch's tensors. If any does not fit, none is."""
+        """Copies values in, from arrays, Tensors or PyTorch's tensors: all or, if any does not fit, none.
+
+        >>> nn.Linear(2, 1).load_state_dict({"weight": [[1.0, 2.0]]}, strict=False)
+        Mismatch(missing_keys=['bias'], unexpected_keys=[])
+        """
         return load_into(self._saved(), state_dict, strict, type(self).__name__)
 
     def train(self, mode: bool = True) -> Self:
-        """Switches dropout and batch statistics on, here and in every module inside."""
+        """Switches dropout and batch statistics on, here and in every module inside.
+
+        >>> nn.Dropout(1.0).train()(np.ones(2))
+        array([0., 0.])
+        """
         if self.training != mode:
             self.training = mode
         for child in self.children():
@@ -169,11 +230,19 @@ class Module:
         return self
 
     def eval(self) -> Self:
-        """The same as `train(False)`."""
+        """The same as `train(False)`.
+
+        >>> nn.Dropout(1.0).eval()(np.ones(2))
+        array([1., 1.])
+        """
         return self.train(False)
 
     def requires_grad_(self, requires_grad: bool = True) -> Self:
-        """Freezes or thaws every parameter. A frozen one loses its gradient, so no optimiser moves it."""
+        """Freezes or thaws every parameter. A frozen one loses its gradient, so no optimiser moves it.
+
+        >>> nn.Linear(2, 3).requires_grad_(False)(np.ones(2)).requires_grad
+        False
+        """
         for parameter in self.parameters():
             parameter.requires_grad = requires_grad
             if not requires_grad:
@@ -181,7 +250,14 @@ class Module:
         return self
 
     def zero_grad(self, set_to_none: bool = True) -> None:
-        """Clears every parameter's gradient."""
+        """Clears every parameter's gradient.
+
+        >>> layer = nn.Linear(2, 1)
+        >>> layer(np.ones(2)).backward()
+        >>> layer.zero_grad()
+        >>> print(layer.weight.grad)
+        None
+        """
         waiting: list[Any] = [self]  # this runs at every step, so it spends no time on names or order
         seen = set()
         while waiting:
@@ -194,13 +270,22 @@ class Module:
                         waiting.append(value)
 
     def apply(self, fn: Callable[[Module], Any]) -> Self:
-        """Calls `fn` on every module, the innermost first."""
+        """Calls `fn` on every module, the innermost first.
+
+        >>> net = nn.Sequential(nn.Tanh()).apply(lambda module: print(type(module).__name__))
+        Tanh
+        Sequential
+        """
         for _, module in once_each(self._walk("", inner_first=True)):
             fn(module)
         return self
 
     def to(self, device: Any = None, dtype: Any = None) -> Self:
-        """Moves the parameters and buffers in place: `to("cuda")`, `to(np.float64)`, or both."""
+        """Moves the parameters and buffers in place: `to("cuda")`, `to(np.float64)`, or both.
+
+        >>> nn.Linear(2, 3).to("cpu", np.float64).weight.dtype
+        dtype('float64')
+        """
         if device is not None and not str(device).startswith(("cpu", "cuda")):
             device, dtype = None, float_type(device)
         for tensor in (*self.parameters(), *self.buffers()):
@@ -208,15 +293,43 @@ class Module:
         return self
 
     def double(self) -> Self:
-        """The same as `to(np.float64)`."""
+        """The same as `to(np.float64)`.
+
+        >>> nn.Linear(2, 3).double().weight.dtype
+        dtype('float64')
+        """
         return self.to(np.float64)
 
     def float(self) -> Self:
-        """The same as `to(np.float32)`."""
+        """The same as `to(np.float32)`.
+
+        >>> nn.Linear(2, 3, dtype=float).float().weight.dtype
+        dtype('float32')
+        """
         return self.to(np.float32)
 
+    def cpu(self) -> Self:
+        """The same as `to("cpu")`.
+
+        >>> nn.Linear(2, 3).cpu().weight.device
+        'cpu'
+        """
+        return self.to("cpu")
+
+    def cuda(self) -> Self:
+        """The same as `to("cuda")`.
+
+        >>> nn.Tanh().cuda()  # with no tensor to move, it needs no GPU
+        Tanh()
+        """
+        return self.to("cuda")
+
     def extra_repr(self) -> str:
-        """The settings that are shown when it is printed."""
+        """The settings that are shown when it is printed.
+
+        >>> nn.Dropout(0.1).extra_repr()
+        'p=0.1'
+        """
         return ""
 
     def __repr__(self) -> str:
@@ -286,3 +399,9 @@ def new_parameter(shape: Any, dtype: Any = None, device: Any = None) -> Paramete
     """Zeros, for a layer's `dtype=` and `device=`."""
     zeros = np.zeros(shape, float_type(dtype))
     return Parameter(zeros if device is None else Tensor(zeros).to(device))
+
+
+def is_recording() -> bool:
+    """Whether `jit`, `explain` or the like is watching. They do better with plain ops than fused ones."""
+    observer = current_mode().observer
+    return observer is not None and observer.wants_tensors

@@ -1,7 +1,9 @@
 """A model as text: its layers, and how many parameters each has."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from typing import Any
 
+from ..engine import Tensor
 from .module import Module
 
 
@@ -28,3 +30,12 @@ def count(module: Module) -> str:
     if not total:
         return ""
     return f"{total:,} parameter{'s' * (total != 1)}" + (f", {frozen:,} frozen" if frozen else "")
+
+
+def unusual_settings(layer: Module, defaults: Mapping[str, Any]) -> list[str]:
+    """Each setting that is not at its default, as `name=value`. Tensors are left out."""
+    values = {name: getattr(layer, name, default) for name, default in defaults.items()}
+    shown = [
+        name for name in values if not isinstance(values[name], Tensor) and values[name] != defaults[name]
+    ]
+    return [f"{name}={values[name]!r}" for name in shown]

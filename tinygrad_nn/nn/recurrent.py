@@ -4,13 +4,15 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from ..engine import Array, current_mode
+from ..engine import Array
+from ..ops.cells import KINDS, State
+from ..ops.indexing import getitem
 from ..ops.products import linear
 from ..ops.recurrent import recurrence
 from ..ops.shapes import operand
-from .cells import Recurrent, State, plain_kind, step
+from .cells import Recurrent, plain_kind
 from .dropout import dropout
-from .module import new_parameter
+from .module import is_recording, new_parameter
 from .sizes import check_counts, wrong_shape
 
 FEW_STEPS = 3  # up to here, joining the weights costs more than the single op saves
@@ -46,29 +48,29 @@ class RecurrentLayers(Recurrent):
         self.bidirectional = bidirectional
         outputs = self.proj_size or hidden_size
         for layer in range(num_layers):
-            for suffix in self.suffixes(layer):
+            for suffix in self._suffixes(layer):
                 inputs = outputs * (1 + bidirectional) if layer else input_size
-                self.add_weights(suffix, inputs, outputs, device, dtype)
+                self._add_weights(suffix, inputs, outputs, device, dtype)
                 if self.proj_size:
                     setattr(self, f"weight_hr{suffix}", new_parameter((outputs, hidden_size), dtype, device))
         self.reset_parameters()
 
-    def suffixes(self, layer: int) -> list[str]:
+    def _suffixes(self, layer: int) -> list[str]:
         return [f"_l{layer}", f"_l{layer}_reverse"] if self.bidirectional else [f"_l{layer}"]
 
-    def run(self, suffix: str, x: Array, state: State) -> tuple[Array, State]:
+    def _run(self, suffix: str, x: Array, state: State) -> tuple[Array, State]:
         """One layer in one direction: h at every step, and the last state with a leading axis of 1."""
-        weight_ih, weight_hh, bias_ih, bias_hh = self.weights(suffix)
-        observer, steps = current_mode().observer, len(x)
-        recording = observer is not None and observer.wants_tensors  # jit and explain want every op
-        if steps > FEW_STEPS and not self.proj_size and not recording:
+        weight_ih, weight_hh, bias_ih, bias_hh = self._weights(suffix)
+        steps = len(x)
+        if steps > FEW_STEPS and not self.proj_size and not is_recording():
             if bias_ih is None:
                 bias_ih = bias_hh = np.zeros_like(weight_hh, shape=len(weight_hh))
             out = recurrence(x, weight_ih, weight_hh, bias_ih, bias_hh, *state, kind=self.kind)
-            return out[:steps], tuple(out[i : i + 1] for i in range(steps, len(out)))
+            last = [getitem(out, slice(i, i + 1)) for i in range(steps, steps + len(state))]
+            return getitem(out, slice(steps)), tuple(last)
         outputs = []
         for from_x in linear(x, weight_ih, bias_ih):
-            state = step(self.kind, from_x, linear(state[0], weight_hh, bias_hh), state)
+            state = KINDS[self.kind].advance(from_x, linear(state[0], weight_hh, bias_hh), state)
             if self.proj_size:
                 state = linear(state[0], getattr(self, f"weight_hr{suffix}")), state[1]
             outputs.append(state[0])
@@ -82,11 +84,11 @@ class RecurrentLayers(Recurrent):
             order = "batch, steps" if self.batch_first else "steps, batch"
             wanted = f"({order}, {self.input_size}) or (steps, {self.input_size})"
             raise wrong_shape(
-                self.title(), wanted, input, repair="" if x.size else "It needs a step or more."
+                self._title(), wanted, input, repair="" if x.size else "It needs a step or more."
             )
         sizes = [self.proj_size or self.hidden_size] + [self.hidden_size] * (self.kind == "lstm")
         shapes = [(self.num_layers * (1 + self.bidirectional), *x.shape[1:-1], size) for size in sizes]
-        first = self.first_state(hx, input, shapes, self.weights("_l0")[0])
+        first = self._first_state(hx, input, shapes, self._weights("_l0")[0])
         if not batched:
             x, first = x[:, None], tuple(part[:, None] for part in first)
 
@@ -95,9 +97,9 @@ class RecurrentLayers(Recurrent):
             if layer:
                 x = dropout(x, self.dropout, self.training)
             outputs = []
-            for reverse, suffix in enumerate(self.suffixes(layer)):
+            for reverse, suffix in enumerate(self._suffixes(layer)):
                 start = tuple(part[len(ends)] for part in first)
-                output, end = self.run(suffix, x[::-1] if reverse else x, start)
+                output, end = self._run(suffix, x[::-1] if reverse else x, start)
                 outputs.append(output[::-1] if reverse else output)
                 ends.append(end)
             x = np.concatenate(outputs, 2) if self.bidirectional else outputs[0]
@@ -110,7 +112,10 @@ class RecurrentLayers(Recurrent):
         return x, last if self.kind == "lstm" else last[0]
 
     def flatten_parameters(self) -> None:
-        """Does nothing. Code written for PyTorch calls it to lay the weights out for cuDNN."""
+        """Does nothing. Code written for PyTorch calls it to lay the weights out for cuDNN.
+
+        >>> nn.LSTM(3, 4).flatten_parameters()
+        """
 
 
 class RNN(RecurrentLayers):

@@ -4,8 +4,9 @@ import inspect
 from collections.abc import Callable
 from typing import Any, ClassVar
 
-from ..engine import Array, Tensor
+from ..engine import Array
 from .module import Module
+from .printing import unusual_settings
 
 
 class FunctionLayer(Module):
@@ -49,7 +50,5 @@ class FunctionLayer(Module):
         return self._function(*inputs, **named_inputs)
 
     def extra_repr(self) -> str:
-        values = [(name, getattr(self, name), p.default) for name, p in self._settings.parameters.items()]
-        return ", ".join(
-            f"{n}={v!r}" for n, v, default in values if not isinstance(v, Tensor) and v != default
-        )
+        defaults = {name: setting.default for name, setting in self._settings.parameters.items()}
+        return ", ".join(unusual_settings(self, defaults))
