@@ -15,6 +15,11 @@ from tinygrad_nn.ops import conv
 thorough = settings(max_examples=4 * settings().max_examples)
 
 
+@pytest.fixture(autouse=True)
+def without_compiling_each_drawn_shape(numpy_only):
+    """test_pooling.py has a network whose images are large enough for the compiled loops."""
+
+
 @pytest.mark.parametrize("axes", [1, 2])
 @thorough
 @given(data=st.data(), rng=seeds, groups=st.integers(1, 3), bias=st.booleans())

@@ -61,7 +61,7 @@ def test_a_window_of_more_places_than_a_byte_counts(size, name, options):
     assert_same(*twins(name, rng, 17, **options), rng, x)
 
 
-@pytest.mark.parametrize("batch", [0, 3, 9])
+@pytest.mark.parametrize("batch", [0, 3, 9, 70])
 def test_between_convolutions_whose_results_are_not_contiguous(batch):
     def build(nn):
         pools = nn.MaxPool2d(3, 2, 1), nn.AvgPool2d(2), nn.MaxPool2d(5)

@@ -8,14 +8,16 @@ import numpy as np
 from ..engine import Array, Shape
 from ..ops.conv import conv
 from ..ops.shapes import operand
-from ..ops.windows import Pair, output_size
+from ..ops.windows import NO_PADDING, Pair, output_size, reach_of
 from . import init
 from .module import Module, new_parameter
+from .printing import unusual_settings
+from .reshaping import pad
 from .sizes import check_counts, per_axis, wrong_shape
 
 Sizes = int | tuple[int, ...]
 AXES = {1: "length", 2: "height, width"}
-PADDING_MODES = {"zeros": "constant", "reflect": "reflect", "replicate": "edge", "circular": "wrap"}
+PADDING_MODES = ("zeros", "reflect", "replicate", "circular")
 
 
 def check_images(layer: str, x: Array, axes: int, channels: int | None = None) -> None:
@@ -25,12 +27,11 @@ def check_images(layer: str, x: Array, axes: int, channels: int | None = None) -
         raise wrong_shape(layer, f"(batch, {one}) or ({one})", x, repair=repair)
 
 
-def check_fit(layer: str, x: Array, result: Shape, kernel: Shape, dilation: Shape) -> None:
-    if min(result) < 1 or 0 in x.shape[-len(kernel) - 1 :]:
-        reach = tuple(gap * (k - 1) + 1 for k, gap in zip(kernel, dilation, strict=True))
+def check_fit(layer: str, shape: Shape, result: Shape, kernel: Shape, dilation: Shape) -> None:
+    if min(result) < 1 or 0 in shape[-len(kernel) - 1 :]:
         raise ValueError(
-            f"{layer} has a window of shape {reach}, which does not fit an input of shape {x.shape}. "
-            "Give it a larger input, a smaller kernel_size or more padding."
+            f"{layer} has a window of shape {reach_of(kernel, dilation)}, which does not fit an input of "
+            f"shape {shape}. Give it a larger input, a smaller kernel_size or more padding."
         )
 
 
@@ -65,8 +66,7 @@ def margins(
             f'{layer}\'s padding must be a number, "valid" or, with stride 1, "same". '
             f"It is {padding!r}, with stride {stride}."
         )
-    totals = [gap * (k - 1) for k, gap in zip(kernel, dilation, strict=True)]
-    return tuple((total // 2, total - total // 2) for total in totals)
+    return tuple(((reach - 1) // 2, reach // 2) for reach in reach_of(kernel, dilation))
 
 
 def convolve(
@@ -91,11 +91,10 @@ def convolve(
     kernel = weight.shape[2:]
     steps, gaps = per_axis(layer, "stride", stride, axes), per_axis(layer, "dilation", dilation, axes)
     around = margins(layer, padding, kernel, steps, gaps)
-    check_fit(layer, x, output_size(x.shape[-axes:], kernel, steps, around, gaps), kernel, gaps)
+    check_fit(layer, x.shape, output_size(x.shape[-axes:], kernel, steps, around, gaps), kernel, gaps)
     images, around = as_images(x, axes), in_two_axes(around, (0, 0))
     if padding_mode != "zeros":
-        images = np.pad(images, ((0, 0), (0, 0), *around), PADDING_MODES[padding_mode])  # type: ignore[call-overload]
-        around = ((0, 0), (0, 0))
+        images, around = pad(images, (*around[1], *around[0]), padding_mode), NO_PADDING
     geometry = in_two_axes(steps), around, in_two_axes(gaps), groups
     return like_input(conv(images, as_images(weight, axes), bias, geometry), x, axes)
 
@@ -173,7 +172,10 @@ class Convolution(Module):
         self.reset_parameters()
 
     def reset_parameters(self) -> None:
-        """Draws the initial values again, uniform in ±1/√(the entries in a kernel)."""
+        """Draws the initial values again, uniform in ±1/√(the entries in a kernel).
+
+        >>> nn.Conv2d(1, 6, 5).reset_parameters()
+        """
         for parameter in self.parameters():
             init.epsilon_uniform_(parameter, math.prod(self.weight.shape[1:]) ** -0.5)
 
@@ -184,9 +186,8 @@ class Convolution(Module):
     def extra_repr(self) -> str:
         ones, zeros = (1,) * self.axes, (0,) * self.axes
         usual = {"stride": ones, "padding": zeros, "dilation": ones, "groups": 1, "padding_mode": "zeros"}
-        shown = [f"{self.in_channels}, {self.out_channels}, kernel_size={self.kernel_size}"]
-        shown += [f"{name}={getattr(self, name)!r}" for name in usual if getattr(self, name) != usual[name]]
-        return ", ".join(shown + ["bias=False"] * (self.bias is None))
+        sizes = f"{self.in_channels}, {self.out_channels}, kernel_size={self.kernel_size}"
+        return ", ".join([sizes, *unusual_settings(self, usual)] + ["bias=False"] * (self.bias is None))
 
 
 class Conv1d(Convolution):

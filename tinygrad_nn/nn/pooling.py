@@ -1,5 +1,6 @@
 """Pooling: the largest or the mean entry of each window, channel by channel."""
 
+import functools
 import math
 from typing import Any
 
@@ -9,9 +10,9 @@ from ..engine import Array, Shape
 from ..ops.elementwise import floating
 from ..ops.pooling import Geometry, max_pool, pool_winners, sum_pool
 from ..ops.shapes import operand
-from ..ops.windows import output_size
+from ..ops.windows import NO_PADDING, output_size, reach_of
 from .conv import Sizes, as_images, check_fit, check_images, in_two_axes, like_input
-from .sizes import per_axis, wrong_shape
+from .sizes import per_axis, widened, wrong_shape
 from .wrappers import FunctionLayer
 
 
@@ -27,26 +28,34 @@ def lay_out(
 ) -> Geometry:
     """Checks the input and the settings, and gives them the form that the ops take."""
     check_images(layer, x, axes)
-    kernel, gaps = (
-        per_axis(layer, "kernel_size", kernel_size, axes),
+    kernel = per_axis(layer, "kernel_size", kernel_size, axes)
+    steps = kernel if stride is None else per_axis(layer, "stride", stride, axes)
+    pads, gaps = (
+        per_axis(layer, "padding", padding, axes, least=0),
         per_axis(layer, "dilation", dilation, axes),
     )
-    steps = kernel if stride is None else per_axis(layer, "stride", stride, axes)
-    pads, around = per_axis(layer, "padding", padding, axes, least=0), []
-    for n, k, step, pad, gap in zip(x.shape[-axes:], kernel, steps, pads, gaps, strict=True):
-        if 2 * pad > k:
-            raise ValueError(f"{layer}'s padding {pads} may be at most half of its kernel_size {kernel}.")
-        room = n + 2 * pad - gap * (k - 1) - 1
+    return fitted(layer, x.shape, kernel, steps, pads, gaps, bool(ceil))
+
+
+@functools.lru_cache(maxsize=64)
+def fitted(
+    layer: str, shape: Shape, kernel: Shape, steps: Shape, pads: Shape, gaps: Shape, ceil: bool
+) -> Geometry:
+    if any(2 * pad > k for pad, k in zip(pads, kernel, strict=True)):
+        raise ValueError(f"{layer}'s padding {pads} may be at most half of its kernel_size {kernel}.")
+    size, around = shape[-len(kernel) :], []
+    for n, reach, step, pad in zip(size, reach_of(kernel, gaps), steps, pads, strict=True):
+        room = n + 2 * pad - reach
         overhang = -room % step  # of one more window, which ceil_mode adds unless it starts past the image
         around.append((pad, pad + (overhang if ceil and room + overhang < n + pad else 0)))
-    check_fit(layer, x, output_size(x.shape[-axes:], kernel, steps, tuple(around), gaps), kernel, gaps)
+    check_fit(layer, shape, output_size(size, kernel, steps, tuple(around), gaps), kernel, gaps)
     return in_two_axes(kernel), in_two_axes(steps), in_two_axes(tuple(around), (0, 0)), in_two_axes(gaps)
 
 
 def is_one_window(images: Array, geometry: Geometry) -> bool:
     """Whether one large window is the whole image. A reduction then beats going through its places."""
     kernel, _, padding, _ = geometry
-    return kernel == images.shape[2:] and padding == ((0, 0), (0, 0)) and math.prod(kernel) > 16
+    return kernel == images.shape[2:] and padding == NO_PADDING and math.prod(kernel) > 16
 
 
 def peak_indices(images: Array, peaks: Array, geometry: Geometry) -> Array:
@@ -70,7 +79,7 @@ def largest(axes: int, x: Array, return_indices: bool, *settings: Any) -> Any:
 
 def window_sizes(images: Array, geometry: Geometry, count_padding: bool) -> Array:
     """How many entries each window holds. What ceil_mode adds beyond the padding never counts."""
-    if geometry[2] == ((0, 0), (0, 0)):
+    if geometry[2] == NO_PADDING:
         return math.prod(geometry[0])
     size, lengths = images.shape[2:], []
     for n, count, k, step, (pad, _) in zip(size, output_size(size, *geometry), *geometry[:3], strict=True):
@@ -91,13 +100,13 @@ def average(
     divisor: Any,
 ) -> Array:
     layer, x = f"AvgPool{axes}d", floating(x)
-    geometry, images = lay_out(layer, x, axes, kernel, stride, padding, 1, ceil), as_images(x, axes)
+    geometry, images = lay_out(layer, x, axes, kernel, stride, padding, 1, ceil), as_images(widened(x), axes)
     if divisor == 0:
         raise ValueError(f"{layer} cannot divide by divisor_override=0. Leave it None for the mean.")
     divisor = divisor or window_sizes(images, geometry, count_padding)
     whole = is_one_window(images, geometry)
     sums = images.sum(axis=(2, 3), keepdims=True) if whole else sum_pool(images, None, geometry)
-    return like_input(sums / divisor, x, axes)
+    return like_input((sums / divisor).astype(x.dtype, copy=False), x, axes)
 
 
 def adaptive_average(axes: int, x: Array, wanted: Any) -> Array:

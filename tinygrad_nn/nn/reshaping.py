@@ -1,13 +1,18 @@
-"""Layers that change no value."""
+"""Layers that change an array's shape, and none of its values."""
 
 import math
+import operator
 from collections.abc import Sequence
 from typing import Any
+
+import numpy as np
 
 from ..engine import Array
 from ..ops.shapes import operand
 from .module import Module
 from .wrappers import FunctionLayer
+
+NUMPY_MODES = {"constant": "constant", "reflect": "reflect", "replicate": "edge", "circular": "wrap"}
 
 
 class Identity(Module):
@@ -22,6 +27,32 @@ class Identity(Module):
 
     def forward(self, input: Array) -> Array:
         return input
+
+
+def pad(input: Array, pad: Sequence[int], mode: str = "constant", value: float | None = None) -> Array:
+    """Adds entries before and after the last axis, then the one before it, and so on. Negative counts cut.
+
+    >>> F.pad([[1, 2, 3]], (1, -1, 0, 1))
+    array([[0, 1, 2],
+           [0, 0, 0]])
+    """
+    x = operand(input)
+    if len(pad) % 2 or len(pad) > 2 * x.ndim:
+        raise ValueError(f"pad takes two counts for each of the last axes of shape {x.shape}, not {pad}.")
+    if mode not in NUMPY_MODES or (mode != "constant" and (value or min(pad, default=0) < 0)):
+        raise ValueError(
+            f'pad\'s mode is one of {[*NUMPY_MODES]}, and only "constant" takes a value or a negative count. '
+            f"It was given {mode!r}, value={value} and {pad}."
+        )
+    counts = np.zeros((x.ndim, 2), int)
+    counts[x.ndim - len(pad) // 2 :] = np.reshape([operator.index(n) for n in pad], (-1, 2))[::-1]
+    options = {"constant_values": value} if value else {}
+    padded = np.pad(x, np.maximum(counts, 0).tolist(), NUMPY_MODES[mode], **options)  # type: ignore[call-overload]
+    cuts = np.maximum(-counts, 0).tolist()
+    if any(before + after > n for (before, after), n in zip(cuts, padded.shape, strict=True)):
+        raise ValueError(f"pad cannot cut {pad} from shape {x.shape}: that is more than there is.")
+    kept = [slice(before, n - after) for (before, after), n in zip(cuts, padded.shape, strict=True)]
+    return padded[*kept] if counts.min(initial=0) < 0 else padded
 
 
 def flatten(input: Array, start_dim: int = 1, end_dim: int = -1) -> Array:

@@ -4,6 +4,8 @@ The usual way copies every window into a column of one matrix, which for a k × 
 the image. Here only the k shifts along a row are copied. With the rows outermost in memory, k
 adjacent rows of that copy already are the matrix for one row of the result. This is the idea of Cho
 and Brand's "MEC: Memory-efficient Convolution". It is done tile by tile, to stay in cache.
+
+With the `jit` extra, large images go through the compiler's loops, which copy no window at all.
 """
 
 import math
@@ -14,7 +16,17 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from ..engine import Array, Shape, op
-from .windows import FROM_BATCH_LAST, SHORT_RUN, Padding, Pair, batch_last, output_size, overlap
+from .windows import (
+    FROM_BATCH_LAST,
+    SHORT_RUN,
+    Padding,
+    Pair,
+    batch_last,
+    by_loops,
+    output_size,
+    overlap,
+    reach_of,
+)
 
 TILE_ENTRIES = 1 << 19
 GPU_TILE_ENTRIES = 1 << 26  # there each call costs more than a cache miss
@@ -92,7 +104,7 @@ class Plan:
     ) -> None:
         self.batch, self.channels, self.size = images[0], images[1] // groups, images[2:]
         self.kernel, self.stride, self.padding, self.dilation = kernel, stride, padding, dilation
-        self.groups, self.reach = groups, dilation[0] * (kernel[0] - 1) + 1
+        self.groups, self.reach = groups, reach_of(kernel, dilation)[0]
         self.result = output_size(self.size, kernel, stride, padding, dilation)
 
     def tiles(self, like: Array) -> Iterator[Tile]:
@@ -129,6 +141,9 @@ def sample_convolution(s: Any) -> tuple[Any, ...]:
 def conv(x: Array, weight: Array, bias: Array, geometry: tuple[Any, ...]) -> Array:
     """Each kernel's dot product with each window of x. `geometry` is (stride, padding, dilation, groups)."""
     plan = Plan(x.shape, weight.shape[2:], *geometry)
+    entries = x.size + len(x) * len(weight) * math.prod(plan.result)
+    if (result := by_loops(conv, entries, x, weight, bias, geometry)) is not None:
+        return result
     dtype = np.result_type(x, weight) if bias is None else np.result_type(x, weight, bias)
     images = batch_last(x)
     kernels = weight.transpose(0, 2, 3, 1).reshape(plan.groups, 1, len(weight) // plan.groups, -1)
@@ -153,6 +168,9 @@ def conv_input_gradient(delta: Array, weight: Array, size: Pair, geometry: tuple
     """The gradient for `conv`'s images, of `size` rows and columns, given `delta` for its result."""
     groups, dtype = geometry[-1], np.result_type(delta, weight)
     plan = Plan((len(delta), groups * weight.shape[1], *size), weight.shape[2:], *geometry)
+    entries = delta.size + len(delta) * groups * plan.channels * math.prod(size)
+    if (images := by_loops(conv_input_gradient, entries, delta, weight, size, geometry)) is not None:
+        return images
     deltas = batch_last(delta)
     # A row of the image gathers from the rows of delta that read it, which is a convolution again. With a
     # stride, only every `period`th row of the kernel reaches it, so there is one such for each phase.
@@ -185,6 +203,11 @@ def conv_input_gradient(delta: Array, weight: Array, size: Pair, geometry: tuple
 )
 def conv_weight_gradient(x: Array, delta: Array, kernel: Pair, geometry: tuple[Any, ...]) -> Array:
     """The gradient for `conv`'s weight, of `kernel` rows and columns, given `delta` for its result."""
+    arguments = x, delta, kernel, geometry
+    if (
+        total := by_loops(conv_weight_gradient, x.size + delta.size, *arguments, order=(0, 1, 2, 3))
+    ) is not None:
+        return total
     plan, dtype = Plan(x.shape, kernel, *geometry), np.result_type(x, delta)
     images, deltas = batch_last(x), batch_last(delta)
     outputs = delta.shape[1]

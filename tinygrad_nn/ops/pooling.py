@@ -9,12 +9,26 @@ import math
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from ..engine import Array, Shape, op
-from .windows import FROM_BATCH_LAST, SHORT_RUN, Padding, Pair, batch_last, output_size, overlap
+from .windows import (
+    FROM_BATCH_LAST,
+    NO_PADDING,
+    SHORT_RUN,
+    Padding,
+    Pair,
+    batch_last,
+    by_loops,
+    output_size,
+    overlap,
+    reach_of,
+)
 
 Geometry = tuple[Pair, Pair, Padding, Pair]
 Index = tuple[Any, slice, slice]
+FEW_WINDOWS = 2048  # for so few, the NumPy calls for each place would cost more than copying the windows
+FEW_ENTRIES = 1 << 16  # in all those windows together
 
 
 @functools.lru_cache(maxsize=32)
@@ -30,6 +44,25 @@ def places(size: Shape, geometry: Geometry) -> list[tuple[Index, Index]]:
         ((..., rows, columns), (..., image_rows, image_columns))
         for (rows, image_rows), (columns, image_columns) in itertools.product(*by_axis)
     ]
+
+
+@functools.lru_cache(maxsize=32)
+def window_table(shape: Shape, geometry: Geometry) -> Array:
+    """A row for each window, of its entries' flat indices. It is None for many windows, or with padding."""
+    kernel, (down, along), padding, (row_gap, column_gap) = geometry
+    count = math.prod(shape[:2] + output_size(shape[2:], *geometry))
+    if padding != NO_PADDING or count > FEW_WINDOWS or count * math.prod(kernel) > FEW_ENTRIES:
+        return None
+    numbers = np.arange(math.prod(shape)).reshape(shape)
+    windows = sliding_window_view(numbers, reach_of(kernel, geometry[3]), (2, 3))
+    return windows[:, :, ::down, ::along, ::row_gap, ::column_gap].reshape(-1, math.prod(kernel))
+
+
+def peak_entries(x: Array, geometry: Geometry) -> Array:
+    """The flat index of each window's first peak, or None if there is no quick way to find it."""
+    if type(x) is not np.ndarray or (table := window_table(x.shape, geometry)) is None:
+        return None
+    return table[np.arange(len(table)), x.take(table).argmax(1)]
 
 
 def arranged(x: Array) -> Array:
@@ -56,15 +89,27 @@ def sample_pooling(s: Any) -> tuple[Array, Array, Geometry]:
     return s.array("2 2 3 4"), s.pick(None, winners), geometry
 
 
-@op(
-    x=lambda g, x, out, geometry: unpool(g, pool_winners(x, out, geometry), x.shape[2:], geometry),
-    sample=lambda s: sample_pooling(s)[::2],
-)
+def max_pool_rule(g: Array, x: Array, out: Array, geometry: Geometry) -> Array:
+    if (images := by_loops(max_pool_rule, x.size, g, x, out, geometry)) is not None:
+        return images
+    if type(g) is np.ndarray and (peaks := peak_entries(x, geometry)) is not None:
+        total = np.zeros(x.size, g.dtype)
+        np.add.at(total, peaks, g.ravel())
+        return total.reshape(x.shape)
+    return unpool(g, pool_winners(x, out, geometry), x.shape[2:], geometry)
+
+
+@op(x=max_pool_rule, sample=lambda s: sample_pooling(s)[::2])
 def max_pool(x: Array, geometry: Geometry) -> Array:
     """The largest entry of each window. Among equals the first gets the gradient, as in PyTorch."""
+    if (result := by_loops(max_pool, x.size, x, geometry)) is not None:
+        return result
+    size = output_size(x.shape[2:], *geometry)
+    if (peaks := peak_entries(x, geometry)) is not None:
+        return x.take(peaks).reshape(x.shape[:2] + size)
     lowest = -math.inf if x.dtype.kind == "f" else False if x.dtype.kind == "b" else np.iinfo(x.dtype).min
     images = arranged(x)
-    result = full_images(x, output_size(x.shape[2:], *geometry), lowest, x.dtype)
+    result = full_images(x, size, lowest, x.dtype)
     for readers, read in places(x.shape[2:], geometry):
         np.maximum(result[readers], images[read], out=result[readers])
     return result
@@ -98,6 +143,8 @@ def pool_winners(x: Array, peaks: Array, geometry: Geometry) -> Array:
 )
 def sum_pool(x: Array, winners: Array, geometry: Geometry) -> Array:
     """The sum of each window or, given `winners`, its entry at that place."""
+    if (result := by_loops(sum_pool, x.size, x, winners, geometry)) is not None:
+        return result
     images, chosen = arranged(x), arranged(winners)
     result = full_images(x, output_size(x.shape[2:], *geometry), 0, x.dtype)
     for place, (readers, read) in enumerate(places(x.shape[2:], geometry)):
@@ -115,9 +162,13 @@ def sum_pool(x: Array, winners: Array, geometry: Geometry) -> Array:
 )
 def unpool(delta: Array, winners: Array, size: Pair, geometry: Geometry) -> Array:
     """Images of `size`, with each entry of `delta` added to its whole window, or to its winner alone."""
+    entries = math.prod((*delta.shape[:2], *size))
+    if (images := by_loops(unpool, entries, delta, winners, size, geometry)) is not None:
+        return images
     deltas, chosen = arranged(delta), arranged(winners)
     images = full_images(delta, size, 0, delta.dtype)
-    apart = all(step > gap * (k - 1) for k, step, _, gap in zip(*geometry, strict=True))
+    kernel, stride, _, dilation = geometry
+    apart = all(step >= reach for step, reach in zip(stride, reach_of(kernel, dilation), strict=True))
     for place, (readers, read) in enumerate(places(size, geometry)):
         share = deltas[readers] if chosen is None else deltas[readers] * (chosen[readers] == place)
         if apart:

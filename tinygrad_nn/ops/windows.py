@@ -1,25 +1,32 @@
-"""Where a sliding window falls, for convolution and pooling."""
+"""Where a sliding window falls, and how images lie in memory, for convolution and pooling."""
 
-from typing import TypeAlias
+import functools
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from ..engine import Array, Shape
+from .kernels import MANY, Function, whole
 
 Pair: TypeAlias = tuple[int, int]  # down the rows, then along the columns
 Padding: TypeAlias = tuple[Pair, Pair]  # (top, bottom), (left, right)
+NO_PADDING = ((0, 0), (0, 0))
 TO_BATCH_LAST, FROM_BATCH_LAST = (2, 1, 3, 0), (3, 1, 0, 2)
 SHORT_RUN = 8  # in a smaller batch, NumPy is quicker along a row, even with a stride, than across the batch
 
 
+def reach_of(kernel: Shape, dilation: Shape) -> Shape:
+    """How far a window stretches along each axis."""
+    return tuple(gap * (k - 1) + 1 for k, gap in zip(kernel, dilation, strict=True))
+
+
+@functools.lru_cache(maxsize=256)
 def output_size(
     size: Shape, kernel: Shape, stride: Shape, padding: tuple[Pair, ...], dilation: Shape
 ) -> Shape:
     """How many windows fit along each axis."""
-    return tuple(
-        (n + before + after - gap * (k - 1) - 1) // step + 1
-        for n, k, step, (before, after), gap in zip(size, kernel, stride, padding, dilation, strict=True)
-    )
+    axes = zip(size, reach_of(kernel, dilation), stride, padding, strict=True)
+    return tuple((n + sum(sides) - reach) // step + 1 for n, reach, step, sides in axes)
 
 
 def overlap(count: int, start: int, step: int, size: int) -> tuple[slice, slice]:
@@ -57,3 +64,21 @@ def batch_last(x: Array) -> Array:
         copies[...] = images
         dense[..., i : i + 64] = copies.transpose(TO_BATCH_LAST)
     return dense
+
+
+@functools.cache
+def in_order(function: Function, order: Shape) -> Function:
+    return lambda *args: function(*args).transpose(order)
+
+
+def by_loops(function: Function, entries: int, *args: Any, order: Shape = (0, 2, 3, 1)) -> Array:
+    """`function(*args)` by the loops that `jit` makes of it, or None, and then NumPy has to do it.
+
+    `entries` counts its images, before and after. The result has its axes in memory in this `order`.
+    Those loops are quickest with the channels innermost.
+    """
+    x = args[0]
+    if type(x) is not np.ndarray or entries * x.itemsize < MANY or x.dtype.kind != "f":
+        return None
+    results = whole(in_order(function, order), *args)
+    return results[0].transpose(np.argsort(order)) if results else None
