@@ -1,3 +1,6 @@
+import tracemalloc
+from unittest import mock
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -6,10 +9,12 @@ from hypothesis import strategies as st
 import tinygrad_nn as tn
 from tests.nn.twins import assert_same, seeds, sizes, torch, twins, with_same_weights
 from tinygrad_nn import nn
+from tinygrad_nn.nn import attention
 from tinygrad_nn.nn import functional as F
 
 thorough = settings(max_examples=4 * settings().max_examples)
 mask_kinds = st.sampled_from([None, bool, float])
+long_from = st.sampled_from([attention.LONG, 1])
 batches = st.sampled_from([(3,), (1,), ()])
 BOTH = F.scaled_dot_product_attention, torch.nn.functional.scaled_dot_product_attention
 
@@ -38,10 +43,13 @@ def test_scaled_dot_product_matches_pytorch(rng, batch, lengths, scale, data):
     mask_shape = data.draw(st.sampled_from([(queries, keys), (*batch, queries, keys), (*batch, 1, keys)]))
     masks = [rng.random(mask_shape) < 0.6, rng.normal(size=mask_shape), None]
     masking = data.draw(st.sampled_from([{"attn_mask": mask} for mask in masks] + [{"is_causal": True}]))
-    assert_same(*BOTH, rng, *arrays, scale=scale, **masking)
+    with mock.patch.object(attention, "LONG", data.draw(long_from)):
+        assert_same(*BOTH, rng, *arrays, scale=scale, **masking)
 
 
-def test_grouped_and_broadcast_heads_match_pytorch():
+@pytest.mark.parametrize("long", [attention.LONG, 1])
+def test_grouped_and_broadcast_heads_match_pytorch(long, monkeypatch):
+    monkeypatch.setattr(attention, "LONG", long)
     rng = np.random.default_rng(0)
     query = rng.normal(size=(2, 6, 3, 4))
     assert_same(*BOTH, rng, query, *rng.normal(size=(2, 2, 2, 5, 4)), enable_gqa=True)
@@ -59,8 +67,9 @@ def test_grouped_and_broadcast_heads_match_pytorch():
     batch=batches,
     kinds=st.tuples(mask_kinds, mask_kinds),
     mask_per_head=st.booleans(),
+    long=long_from,
 )
-def test_multihead_matches_pytorch(rng, lengths, options, call, inputs, batch, kinds, mask_per_head):
+def test_multihead_matches_pytorch(rng, lengths, options, call, inputs, batch, kinds, mask_per_head, long):
     heads, head_width, queries, keys = lengths
     width, first = heads * head_width, options["batch_first"]
     kdim, vdim = (5, 7) if inputs == "three widths" else (width, width)
@@ -72,7 +81,8 @@ def test_multihead_matches_pytorch(rng, lengths, options, call, inputs, batch, k
         key, value, keys = query, query, queries
     padding = draw_mask(rng, kinds[0], (*batch, keys))
     mask = draw_mask(rng, kinds[1], (heads * int(np.prod(batch)),) * mask_per_head + (queries, keys))
-    assert_same(*layers, rng, query, key, value, key_padding_mask=padding, attn_mask=mask, **call)
+    with mock.patch.object(attention, "LONG", long):
+        assert_same(*layers, rng, query, key, value, key_padding_mask=padding, attn_mask=mask, **call)
 
 
 @given(
@@ -92,6 +102,29 @@ def test_encoder_matches_pytorch(rng, heads, length, options, activation, batch,
     x = sequence(rng, batch, length, 3 * heads, options["batch_first"])
     masks = draw_mask(rng, kind, (length, length)), draw_mask(rng, kind, (*batch, length))
     assert_same(*with_same_weights(build(nn), build(torch.nn), rng), rng, x, *masks)
+
+
+def test_a_long_padded_causal_sequence_matches_pytorch():
+    rng, length = np.random.default_rng(0), attention.LONG + 70
+    ours, theirs = twins("TransformerEncoderLayer", rng, 4, 2, 8, dropout=0.0)
+    later, padding = ~torch.ones(length, length, dtype=bool).tril(), draw_mask(rng, bool, (2, length))
+    assert_same(
+        lambda x, padding: ours(x, None, padding, is_causal=True),
+        lambda x, padding: theirs(x, later, padding),
+        rng,
+        rng.normal(size=(length, 2, 4)),
+        padding,
+    )
+
+
+@pytest.mark.usefixtures("numpy_only")
+def test_a_long_sequence_never_holds_all_its_weights():
+    layer, x = nn.TransformerEncoderLayer(4, 1, 8, dropout=0), np.ones((3000, 1, 4), np.float32)
+    tracemalloc.start()
+    layer(x, is_causal=True).sum().backward()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 4 * 3000**2 / 2
 
 
 def test_is_causal_needs_no_mask():

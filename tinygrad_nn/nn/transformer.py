@@ -7,11 +7,11 @@ from typing import Any
 from ..engine import Array
 from ..ops.shapes import operand
 from .activations import gelu, relu
-from .attention import MultiheadAttention
 from .containers import ModuleList
 from .dropout import Dropout
 from .linear import Linear
 from .module import Module
+from .multihead import MultiheadAttention
 from .normalization import LayerNorm
 from .sizes import check_counts, wrong_shape
 
@@ -67,7 +67,7 @@ class TransformerEncoderLayer(Module):
 
         x, width = operand(src), self.linear1.in_features
         if x.ndim not in (2, 3) or x.shape[-1] != width:
-            raise wrong_shape(f"TransformerEncoderLayer(d_model={width})", self.self_attn.layouts(), x)
+            raise wrong_shape(f"TransformerEncoderLayer(d_model={width})", self.self_attn._layouts(), x)
         if self.norm_first:
             x = x + attend(self.norm1(x))
             return x + feed_forward(self.norm2(x))

@@ -1,25 +1,30 @@
-"""Self-attention as one op, from the packed projections to the merged heads.
+"""Attention as single ops: one saves calls on short sequences, and one saves memory on long ones."""
 
-In a small transformer, splitting, transposing and joining the heads as ops of their own would cost as
-much as the arithmetic.
-"""
-
+import math
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from ..engine import Array, op
-from .probability import softmax
-from .products import rows
+from ..engine import Array, Shape, op
+from .probability import along, softmax, through_shares
+
+BLOCK = 1 << 17  # weights that are held at one time
+LEAST_QUERIES = 128  # in a block, or BLAS spends its time packing the keys
 
 
 def attention_weights(query: Array, key: Array, penalty: Array, scale: float | None = None) -> Array:
     """softmax(query @ keyᵀ · scale + penalty). The penalty may be None, and scale is 1/√width if it is."""
-    scale = query.shape[-1] ** -0.5 if scale is None else scale
-    scores = (query * scale) @ key.swapaxes(-1, -2)
-    if penalty is not None:
-        scores = scores + penalty
-    return softmax(rows(scores), 1).reshape(scores.shape) if scores.size else scores
+    scores = scaled(query, scale) @ key.swapaxes(-1, -2)
+    return softmax(scores if penalty is None else scores + penalty, -1)
+
+
+def scaled(x: Array, scale: float | None = None) -> Array:
+    return x * (max(x.shape[-1], 1) ** -0.5 if scale is None else scale)
+
+
+def through_softmax(g: Array, weights: Array) -> Array:
+    return along(-1, through_shares, g, weights)
 
 
 def split_heads(x: Array, heads: int, parts: int) -> Array:
@@ -46,9 +51,7 @@ def packed_weights(packed: Array, penalty: Array, heads: int) -> Array:
 
 def self_attention_rule(g: Array, packed: Array, penalty: Array, heads: int, weights: Array) -> Array:
     (query, key, value), (g,) = split_heads(packed, heads, 3), split_heads(g, heads, 1)
-    through_softmax = softmax.op.rules["x"].function  # type: ignore[attr-defined]
-    for_weights = (g * query.shape[-1] ** -0.5) @ value.swapaxes(2, 3)
-    for_scores = through_softmax(rows(for_weights), rows(weights), 1).reshape(weights.shape)
+    for_scores = through_softmax(scaled(g) @ value.swapaxes(2, 3), weights)
     return merged_products(
         [(for_scores, key), (for_scores.swapaxes(2, 3), query), (weights.swapaxes(2, 3), g)]
     )
@@ -58,11 +61,84 @@ def sample_self_attention(s: Any) -> tuple[Any, ...]:
     return s.array("b n 12", (-1, 1)), s.pick(None, s.array("n n")), s.pick(1, 2)
 
 
-@op(packed=self_attention_rule, residuals={"weights": packed_weights}, sample=sample_self_attention)
+@op(
+    packed=self_attention_rule,
+    penalty=None,
+    residuals={"weights": packed_weights},
+    sample=sample_self_attention,
+)
 def self_attention(packed: Array, penalty: Array, heads: int) -> Array:
     """Attention among the places of `packed`: (batch, length, their queries, keys and values in a row).
 
-    `penalty`, a constant or None, is added to the scores.
+    `penalty`, a constant or None, is added to the scores. In a small transformer, splitting and joining
+    the heads as ops of their own would cost as much as the arithmetic.
     """
     weights = packed_weights(packed, penalty, heads)
     return merged_products([(weights, split_heads(packed, heads, 3)[2])]), weights
+
+
+def unpacked(packed: Array, shapes: tuple[Shape, ...]) -> list[Array]:
+    """The three matrices that lie one after another along the last axis, as views."""
+    parts = np.split(packed, np.cumsum([math.prod(shape) for shape in shapes[:2]]).tolist(), -1)
+    return [part.reshape(packed.shape[:-1] + shape) for part, shape in zip(parts, shapes, strict=True)]
+
+
+def weights_by_block(query: Array, key: Array, penalty: Array, is_causal: bool) -> Iterator[tuple[Any, ...]]:
+    """For each head and block of queries: their index, that of the keys they may see, and the weights."""
+    *batch, queries, _ = query.shape
+    keys = key.shape[-2]
+    if penalty is not None:
+        penalty = np.broadcast_to(penalty, (*batch, queries, keys))
+    stride = math.ceil(keys / 8)  # each length of row needs a softmax kernel of its own, so there are few
+    height = max(LEAST_QUERIES, BLOCK // keys)
+    for start in range(0, queries, height):
+        end = min(start + height, queries)
+        seen = min(math.ceil(end / stride) * stride, keys) if is_causal else keys
+        barred = later_keys(range(start, end), range(start, seen), query) if is_causal else None
+        for head in np.ndindex(*batch):
+            asking, asked = (*head, slice(start, end)), (*head, slice(seen))
+            scores = query[asking] @ key[asked].T
+            if penalty is not None:
+                scores += penalty[*asking, :seen]
+            if is_causal:
+                scores[:, start:] += barred
+            yield asking, asked, softmax(scores, -1)
+
+
+def later_keys(queries: range, keys: range, like: Array) -> Array:
+    """The causal penalty: −inf where the key comes after the query, and 0 elsewhere."""
+    is_later = np.arange(keys.start, keys.stop) > np.arange(queries.start, queries.stop)[:, None]
+    return np.asarray(np.where(is_later, -np.inf, 0).astype(like.dtype), like=like)
+
+
+def long_attention_rule(
+    g: Array, packed: Array, penalty: Array, shapes: tuple[Shape, ...], is_causal: bool
+) -> Array:
+    total = np.zeros_like(packed)
+    (query, key, value), (for_query, for_key, for_value) = unpacked(packed, shapes), unpacked(total, shapes)
+    for asking, asked, weights in weights_by_block(query, key, penalty, is_causal):
+        for_scores = through_softmax(g[asking] @ value[asked].T, weights)
+        for_query[asking] = for_scores @ key[asked]
+        for_key[asked] += for_scores.T @ query[asking]
+        for_value[asked] += weights.T @ g[asking]
+    return total
+
+
+def sample_long_attention(s: Any) -> tuple[Any, ...]:
+    shapes = s.shape("m 2"), s.shape("n 2"), s.shape("n 1")
+    packed = s.array(f"2 {sum(map(math.prod, shapes))}", (-1, 1))
+    return packed, s.pick(None, s.array("m n"), s.array("2 1 n")), shapes, s.pick(False, True)
+
+
+@op(packed=long_attention_rule, penalty=None, sample=sample_long_attention)
+def long_attention(packed: Array, penalty: Array, shapes: tuple[Shape, ...], is_causal: bool) -> Array:
+    """softmax(query @ keyᵀ + penalty) @ value, a block of queries at a time, so that memory stays linear.
+
+    Each head's query, key and value, of these `shapes`, lie flat in a row of `packed`. As one input they
+    share one pass back, which finds the weights again. `penalty` is a constant or None.
+    """
+    query, key, value = unpacked(packed, shapes)
+    out = np.empty_like(packed, shape=query.shape[:-1] + value.shape[-1:])
+    for asking, asked, weights in weights_by_block(query, key, penalty, is_causal):
+        out[asking] = weights @ value[asked]
+    return out

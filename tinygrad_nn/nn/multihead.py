@@ -1,0 +1,182 @@
+"""Attention as a layer, in several learnt projections at once."""
+
+from typing import Any
+
+import numpy as np
+
+from ..engine import Array
+from ..ops.attention import attention_weights, scaled, self_attention, split_heads
+from ..ops.products import linear
+from ..ops.shapes import operand
+from . import init
+from .attention import by_blocks, is_long, penalty, total_penalty
+from .dropout import dropout
+from .linear import Linear
+from .module import Module, new_parameter
+from .sizes import check_counts, wrong_shape
+
+
+class MultiheadAttention(Module):
+    """Attention in `num_heads` learnt projections at once. Returns the result and the weights.
+
+    Inputs are (length, batch, embed_dim) unless `batch_first`. Here a boolean mask is True where
+    attention is barred: `key_padding_mask` is (batch, keys), and `attn_mask` is (queries, keys) or
+    (batch × num_heads, queries, keys). `is_causal` bars later keys, and needs no mask.
+
+    >>> x = np.ones((10, 5, 8))
+    >>> output, weights = nn.MultiheadAttention(8, 2, batch_first=True)(x, x, x, is_causal=True)
+    >>> output.shape, weights[0, 1].numpy()
+    ((10, 5, 8), array([0.5, 0.5, 0. , 0. , 0. ]))
+    """
+
+    def __init__(
+        self,
+        embed_dim: int,
+        num_heads: int,
+        dropout: float = 0.0,
+        bias: bool = True,
+        add_bias_kv: bool = False,
+        add_zero_attn: bool = False,
+        kdim: int | None = None,
+        vdim: int | None = None,
+        batch_first: bool = False,
+        device: Any = None,
+        dtype: Any = None,
+    ) -> None:
+        def parameter(wanted: bool, *shape: int) -> Any:
+            return new_parameter(shape, dtype, device) if wanted else None
+
+        self.kdim, self.vdim = embed_dim if kdim is None else kdim, embed_dim if vdim is None else vdim
+        check_counts(self, embed_dim=embed_dim, num_heads=num_heads, kdim=self.kdim, vdim=self.vdim)
+        if embed_dim % num_heads:
+            raise ValueError(f"MultiheadAttention's num_heads={num_heads} must divide embed_dim={embed_dim}.")
+        self.embed_dim, self.num_heads, self.head_dim = embed_dim, num_heads, embed_dim // num_heads
+        self.dropout, self.add_zero_attn, self.batch_first = dropout, add_zero_attn, batch_first
+        packed = self.kdim == self.vdim == embed_dim
+        self.in_proj_weight = parameter(packed, 3 * embed_dim, embed_dim)
+        self.q_proj_weight = parameter(not packed, embed_dim, embed_dim)
+        self.k_proj_weight = parameter(not packed, embed_dim, self.kdim)
+        self.v_proj_weight = parameter(not packed, embed_dim, self.vdim)
+        self.in_proj_bias = parameter(bias, 3 * embed_dim)
+        self.bias_k, self.bias_v = (parameter(add_bias_kv, 1, 1, embed_dim) for _ in range(2))
+        self.out_proj = Linear(embed_dim, embed_dim, bias, device, dtype)
+        for name, weight in self.named_parameters():
+            if name.endswith("proj_weight"):
+                init.xavier_uniform_(weight)
+            elif name in ("bias_k", "bias_v"):
+                init.xavier_normal_(weight)
+            elif name == "out_proj.bias":
+                init.zeros_(weight)
+
+    def _layouts(self) -> str:
+        order = "batch, length" if self.batch_first else "length, batch"
+        return f"({order}, {self.embed_dim}) or (length, {self.embed_dim})"
+
+    def _check(self, query: Array, key: Array, value: Array) -> None:
+        layer = f"MultiheadAttention({self.embed_dim}, {self.num_heads})"
+        if query.ndim not in (2, 3) or query.shape[-1] != self.embed_dim:
+            raise wrong_shape(layer, self._layouts(), query, "a query")
+        leading = list(query.shape[:-1])
+        along = 1 if query.ndim == 3 and self.batch_first else 0
+        if key.ndim == query.ndim:
+            leading[along] = key.shape[along]
+        for what, x, width in ("a key", key, self.kdim), ("a value", value, self.vdim):
+            if x.shape != (*leading, width):
+                raise wrong_shape(
+                    f"{layer}, with a query of shape {query.shape},", (*leading, width), x, what
+                )
+
+    def _to_batch_first(self, x: Array) -> Array:
+        return x[None] if x.ndim == 2 else x if self.batch_first else x.swapaxes(0, 1)
+
+    def _project(self, query: Array, key: Array, value: Array) -> list[Array]:
+        """Queries, keys and values, batch first. If all come from one input, they are one array."""
+        if query is key is value:
+            return [self._to_batch_first(linear(query, self.in_proj_weight, self.in_proj_bias))]
+        apart = [self.q_proj_weight, self.k_proj_weight, self.v_proj_weight]
+        weights = apart if self.in_proj_weight is None else thirds(self.in_proj_weight)
+        biases = [None] * 3 if self.in_proj_bias is None else thirds(self.in_proj_bias)
+        inputs = zip((query, key, value), weights, biases, strict=True)
+        return [self._to_batch_first(linear(x, weight, bias)) for x, weight, bias in inputs]
+
+    def _penalties(self, projected: list[Array], batched: bool, padding: Array, mask: Array) -> list[Array]:
+        """The masks as numbers that broadcast to (batch, heads, queries, keys)."""
+        layer, like, found = "MultiheadAttention", projected[0], []
+        (batch, queries, _), keys = like.shape, projected[-1].shape[1]
+        if padding is not None:
+            padding = penalty(layer, padding, like, true_blocks=True)
+            wanted = (batch, keys) if batched else (keys,)
+            if padding.shape != wanted:
+                raise wrong_shape(layer, wanted, padding, "a key_padding_mask")
+            found.append(padding.reshape(batch, 1, 1, keys))
+        if mask is not None:
+            mask = penalty(layer, mask, like, true_blocks=True)
+            shared, by_head = (queries, keys), (batch * self.num_heads, queries, keys)
+            if mask.shape not in (shared, by_head):
+                raise wrong_shape(layer, f"{shared} or {by_head}", mask, "an attn_mask")
+            found.append(mask if mask.ndim == 2 else mask.reshape(batch, self.num_heads, queries, keys))
+        return found
+
+    def _attend(self, projected: list[Array], masks: list[Array], is_causal: bool, need_weights: bool) -> Any:
+        """The heads' results side by side, and their weights if those are needed."""
+        like, queries, keys = projected[0], projected[0].shape[1], projected[-1].shape[1]
+        has_extras = self.bias_k is not None or self.add_zero_attn
+        is_plain = not (need_weights or has_extras or (self.training and self.dropout))
+        heads = (part for x in projected for part in split_heads(x, self.num_heads, 3 // len(projected)))
+        if is_plain and is_long(queries, keys, like, masks):
+            q, k, v = heads
+            return merged(by_blocks(scaled(q), k, v, masks, is_causal)), None
+        mask = total_penalty(masks, is_causal, queries, keys, like)
+        if is_plain and len(projected) == 1 and not getattr(mask, "requires_grad", False):
+            return self_attention(like, mask, self.num_heads), None
+        q, k, v = heads
+        extras = [] if self.bias_k is None else [(self.bias_k, self.bias_v)]
+        if self.add_zero_attn:
+            extras.append((np.zeros_like(k, shape=self.embed_dim),) * 2)
+        for extra_key, extra_value in extras:  # one more place, which every query may see
+            k, v = with_one_more(k, extra_key), with_one_more(v, extra_value)
+            mask = None if mask is None else np.concatenate([mask, np.zeros_like(mask[..., :1])], -1)
+        weights = dropout(attention_weights(q, k, mask), self.dropout, self.training)
+        return merged(weights @ v), weights
+
+    def forward(
+        self,
+        query: Array,
+        key: Array,
+        value: Array,
+        key_padding_mask: Array = None,
+        need_weights: bool = True,
+        attn_mask: Array = None,
+        average_attn_weights: bool = True,
+        is_causal: bool = False,
+    ) -> tuple[Array, Array]:
+        query, key, value = operand(query), operand(key), operand(value)
+        self._check(query, key, value)
+        projected, batched = self._project(query, key, value), query.ndim == 3
+        masks = self._penalties(projected, batched, key_padding_mask, attn_mask)
+        heads, weights = self._attend(projected, masks, is_causal, need_weights)
+        output = self.out_proj(self._to_batch_first(heads) if batched else heads[0])  # a swap undoes itself
+        if not need_weights:
+            return output, None
+        if average_attn_weights:
+            weights = weights.mean(axis=1)
+        return output, weights if batched else weights[0]
+
+    def extra_repr(self) -> str:
+        return f"{self.embed_dim}, num_heads={self.num_heads}, batch_first={self.batch_first}"
+
+
+def merged(heads: Array) -> Array:
+    """From (batch, heads, length, width) to (batch, length, heads × width)."""
+    batch, count, length, width = heads.shape
+    return heads.swapaxes(1, 2).reshape(batch, length, count * width)
+
+
+def thirds(x: Array) -> list[Array]:
+    return list(x.reshape(3, len(x) // 3, *x.shape[1:]))
+
+
+def with_one_more(heads: Array, vector: Array) -> Array:
+    batch, count, _, width = heads.shape
+    for_each_example = np.broadcast_to(vector.reshape(count, 1, width), (batch, count, 1, width))
+    return np.concatenate([heads, for_each_example], 2)
