@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import tinygrad_nn as tn
 from tests.nn.twins import assert_close, assert_same, seeds, sizes, torch, twins
 from tinygrad_nn import nn
 from tinygrad_nn.nn import functional as F
@@ -205,3 +206,49 @@ def test_nested_containers_have_the_same_keys():
     assert list(ours.state_dict()) == list(theirs.state_dict())
     for walk in ("named_parameters", "named_buffers", "named_modules", "named_children"):
         assert list(dict(getattr(ours, walk)())) == list(dict(getattr(theirs, walk)()))
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        [(1, 2)],
+        [(1, 0, 0, 2), "constant", 7.0],
+        [(-1, 2, 1, -2, 0, 1)],
+        [(2, 1, 1, 0), "reflect"],
+        [(2, 1, 1, 0), "replicate"],
+        [(2, 1, 1, 0), "circular"],
+    ],
+)
+def test_pad(settings):
+    rng = np.random.default_rng(0)
+    assert_same(F.pad, torch.nn.functional.pad, rng, rng.normal(size=(2, 3, 4)), *settings)
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ([(1,)], "two counts"),
+        ([(1,) * 6], "two counts"),
+        ([(1, 1), "mirror"], "mirror"),
+        ([(1, 1), "reflect", 2.0], "value=2.0"),
+        ([(1, -1), "reflect"], "negative count"),
+        ([(-2, -2)], "more than there is"),
+    ],
+)
+def test_pad_names_a_mistake(settings, message):
+    with pytest.raises(ValueError, match=message):
+        F.pad(np.ones((2, 3)), *settings)
+
+
+def test_dropout2d_drops_whole_channels():
+    tn.manual_seed(0)
+    layer, x = nn.Dropout2d(0.75), tn.Tensor(np.ones((40, 50, 2, 3), np.float32), requires_grad=True)
+    out = layer(x)
+    out.sum().backward()
+    assert (out.numpy() == x.grad).all() and out.dtype == np.float32
+    assert (x.grad == x.grad[..., :1, :1]).all()
+    assert set(x.grad[0].ravel()) == set(x.grad[:, 0].ravel()) == {0, 4}
+    assert x.grad.mean() == pytest.approx(1, abs=0.15)
+    assert layer.eval()(x) is x
+    with pytest.raises(ValueError, match=r"Dropout2d.*\(3, 4\)"):
+        layer(np.ones((3, 4)))

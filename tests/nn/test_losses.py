@@ -163,3 +163,14 @@ def test_a_compiled_loss_still_checks_its_labels(options):
         np.testing.assert_allclose(compiled(z, labels), tn.grad(loss)(z, labels), atol=1e-12)
     with pytest.raises(ValueError, match="-1 is out of range"):
         compiled(z, np.array([0, -1]))
+
+
+def test_classes_on_the_last_axis_get_their_own_repair():
+    with pytest.raises(ValueError, match=r"input.reshape\(-1, 10\), target.ravel\(\)"):
+        F.cross_entropy(np.ones((2, 5, 10)), np.ones((2, 5), int))
+
+
+def test_a_float16_mean_does_not_overflow_on_its_way():
+    x, labels = np.full((70_000, 1), 2, np.float16), np.zeros(70_000, int)
+    for mean in F.l1_loss(x, 0 * x), F.nll_loss(-x, labels), F.avg_pool1d(x.T, 70_000)[0, 0]:
+        assert mean == 2 and mean.dtype == np.float16

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import tinygrad_nn as tn
-from tests.nn.twins import assert_same, seeds, sizes, twins
+from tests.nn.twins import assert_same, seeds, sizes, torch, twins
 from tinygrad_nn import nn
 from tinygrad_nn.nn import functional as F
 
@@ -69,3 +69,38 @@ def test_a_refused_batch_leaves_the_statistics_alone():
 def test_mistakes_are_named(layer, shape, message):
     with pytest.raises(ValueError, match=message):
         layer(np.ones(shape))
+
+
+@given(seeds, sizes, sizes, st.lists(st.integers(2, 4), max_size=2), st.booleans(), st.booleans())
+def test_group_norm_matches_pytorch(rng, groups, each, size, affine, bias):
+    layers = twins("GroupNorm", rng, groups, groups * each, 1e-3, affine, bias=bias)
+    assert_same(*layers, rng, rng.normal(3, size=(3, groups * each, *size)))
+
+
+def test_group_norm_names_channels_that_do_not_fit():
+    with pytest.raises(ValueError, match="num_groups=2 must divide num_channels=3"):
+        nn.GroupNorm(2, 3)
+    with pytest.raises(ValueError, match=r"GroupNorm.*multiple of 2.*\(5, 3\)"):
+        nn.GroupNorm(2, 4)(np.ones((5, 3)))
+    with pytest.raises(ValueError, match=r"GroupNorm.*\(5, 6\).*weight.*\(4,\)"):
+        nn.GroupNorm(2, 4)(np.ones((5, 6)))
+
+
+@given(seeds, st.sampled_from([1, 2, 3.0, np.inf]), st.integers(-1, 1), st.sampled_from([1e-12, 1.5]))
+def test_normalize_matches_pytorch(rng, p, dim, eps):
+    assert_same(F.normalize, torch.nn.functional.normalize, rng, rng.normal(size=(3, 4, 2)), p, dim, eps)
+
+
+@pytest.mark.parametrize(
+    ("shape", "dim"), [((3, 4), 1), ((4,), 1), ((3, 1), 1), ((2, 1, 4), -1), ((3, 4), 0)]
+)
+def test_cosine_similarity_matches_pytorch(shape, dim):
+    rng = np.random.default_rng(0)
+    inputs = rng.normal(size=(3, 4)), rng.normal(size=shape)
+    assert_same(F.cosine_similarity, torch.nn.functional.cosine_similarity, rng, *inputs, dim)
+
+
+def test_a_zero_vector_is_normalised_without_nan():
+    np.testing.assert_array_equal(
+        tn.grad(lambda x: F.normalize(x, eps=0.5).sum())(np.zeros((1, 2))), [[2, 2]]
+    )

@@ -20,12 +20,12 @@ from .activation_layers import (
     Softsign,
     Tanh,
 )
-from .attention import MultiheadAttention
 from .autoencoder import SparseAutoencoder
+from .batch_normalization import BatchNorm1d, BatchNorm2d
 from .cells import GRUCell, LSTMCell, RNNCell
 from .containers import ModuleDict, ModuleList, ParameterList, Sequential
 from .conv import Conv1d, Conv2d
-from .dropout import Dropout
+from .dropout import Dropout, Dropout2d
 from .embedding import Embedding
 from .linear import Linear
 from .loss_layers import (
@@ -40,7 +40,8 @@ from .loss_layers import (
     SmoothL1Loss,
 )
 from .module import Module, Parameter
-from .normalization import BatchNorm1d, BatchNorm2d, LayerNorm
+from .multihead import MultiheadAttention
+from .normalization import GroupNorm, LayerNorm
 from .pooling import AdaptiveAvgPool1d, AdaptiveAvgPool2d, AvgPool1d, AvgPool2d, MaxPool1d, MaxPool2d
 from .recurrent import GRU, LSTM, RNN
 from .reshaping import Flatten, Identity, Unflatten

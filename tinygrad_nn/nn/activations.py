@@ -9,7 +9,7 @@ import numpy as np
 
 from ..engine import Array
 from ..ops import activations, elementwise, probability
-from ..ops.probability import floating
+from ..ops.elementwise import floating
 
 
 def delivered(result: Array, input: Array, inplace: bool) -> Array:
@@ -101,7 +101,7 @@ def gelu(input: Array, approximate: str = "none") -> Array:
     """
     x = floating(input)
     if approximate == "none":
-        return x * activations.normal_cdf(x)
+        return activations.gelu(x)
     if approximate != "tanh":
         raise ValueError(f'GELU\'s approximate is "none" or "tanh", not {approximate!r}.')
     slope = 2 * math.sqrt(2 / math.pi)  # ½ + ½ tanh(u) is σ(2u)

@@ -46,29 +46,52 @@ class SparseAutoencoder(Module):
             init.zeros_(layer.bias)  # type: ignore[arg-type]
 
     def encode(self, X: Array) -> Array:
-        """The hidden activations: the features that it has learnt."""
+        """The hidden activations: the features that it has learnt.
+
+        >>> nn.SparseAutoencoder(4, 2).encode(np.zeros(4))  # the biases start at 0
+        Tensor([0.5, 0.5], requires_grad=True)
+        """
         return sigmoid(self.encoder(X))
 
     def decode(self, hidden: Array) -> Array:
-        """The input that these hidden activations stand for."""
+        """The input that these hidden activations stand for.
+
+        >>> nn.SparseAutoencoder(4, 2, decoder="linear").decode(np.zeros(2))
+        Tensor([0., 0., 0., 0.], requires_grad=True)
+        """
         return sigmoid(self.decoder(hidden)) if self.output == "sigmoid" else self.decoder(hidden)
 
     def forward(self, X: Array) -> Array:
         return self.decode(self.encode(X))
 
     def cost(self, X: Array) -> Array:
-        """(1/2m) Σ ‖x̂ − x‖² + (λ/2) ΣW² + β Σⱼ KL(ρ ‖ ρ̂ⱼ), over the m rows of X."""
+        """(1/2m) Σ ‖x̂ − x‖² + (λ/2) ΣW² + β Σⱼ KL(ρ ‖ ρ̂ⱼ), over the m rows of X.
+
+        >>> autoencoder = nn.SparseAutoencoder(4, 2, beta=0, weight_decay=0)
+        >>> W = nn.init.zeros_(autoencoder.decoder.weight)  # so every output is ½
+        >>> autoencoder.cost(np.zeros((3, 4))).item()
+        0.5
+        """
         if np.ndim(X) != 2:
             raise ValueError(f"SparseAutoencoder.cost takes an example in each row, not shape {np.shape(X)}.")
         return self.cost_from_sums(*self.sums(X), len(X))
 
     def sums(self, X: Array) -> tuple[Array, Array]:
-        """All that the cost needs of some rows: their squared error, and each unit's total activation."""
+        """All that the cost needs of some rows: their squared error, and each unit's total activation.
+
+        >>> nn.SparseAutoencoder(4, 2).sums(np.zeros((3, 4)))[1]
+        Tensor([1.5, 1.5], requires_grad=True)
+        """
         hidden = self.encode(X)
         return mse_loss(self.decode(hidden), X, reduction="sum"), hidden.sum(axis=0)
 
     def cost_from_sums(self, squared_error: Array, activation: Array, rows: int) -> Array:
-        """The cost, given `sums` added up over the parts of a data set."""
+        """The cost, given `sums` added up over the parts of a data set.
+
+        >>> autoencoder = nn.SparseAutoencoder(4, 2, rho=0.5, weight_decay=0)
+        >>> autoencoder.cost_from_sums(6.0, np.array([1.5, 1.5]), rows=3).item()
+        1.0
+        """
         cost = squared_error / (2 * rows)
         for layer in (self.encoder, self.decoder):
             cost = cost + sum_of_squares(layer.weight, float(self.weight_decay) / 2)

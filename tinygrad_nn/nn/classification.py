@@ -5,10 +5,12 @@ from typing import Any
 import numpy as np
 
 from ..engine import Array
+from ..ops.elementwise import floating
 from ..ops.losses import at_labels, softmax_loss
-from ..ops.probability import floating, log_softmax
+from ..ops.probability import log_softmax
 from ..ops.shapes import operand
 from .losses import reduced
+from .sizes import widened
 
 
 def check_labels(name: str, scores: Array, labels: Array) -> None:
@@ -17,6 +19,8 @@ def check_labels(name: str, scores: Array, labels: Array) -> None:
         repair = "Give one label for each row, and put the classes on axis 1."
         if labels.size == np.prod(wanted):
             repair = f"Write target.reshape({wanted})."
+        if scores.ndim > 2 and labels.shape == scores.shape[:-1]:
+            repair = f"The classes go on axis 1. Write input.reshape(-1, {scores.shape[-1]}), target.ravel()."
         raise ValueError(
             f"{name} was given scores of shape {scores.shape}, which need labels of shape {wanted}, not "
             f"{labels.shape}. {repair}"
@@ -58,8 +62,8 @@ def label_loss(
         losses = (1 - smoothing) * losses - smoothing * np.where(counts, spread, 0)
     if reduction != "mean":
         return reduced(losses, reduction)
-    total = weights.sum()
-    return losses.sum() / (total + (total == 0))
+    total = widened(weights).sum()
+    return (widened(losses).sum() / (total + (total == 0))).astype(losses.dtype, copy=False)
 
 
 def in_shape_of(labels: Array, losses: Array) -> Array:

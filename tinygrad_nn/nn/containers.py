@@ -137,14 +137,22 @@ class Sequential(NamedContainer):
         self._items = {str(i): module for i, module in enumerate(kept)}
 
     def append(self, module: Module) -> Self:
-        """Adds a module at the end."""
+        """Adds a module at the end.
+
+        >>> len(nn.Sequential(nn.Linear(2, 3)).append(nn.Tanh()))
+        2
+        """
         taken = [int(name) + 1 for name in self._items if name.isdigit()]  # a slice keeps its old numbers
         number = max([len(self), *taken])
         self._items[str(number)] = self._admit(module)
         return self
 
     def extend(self, modules: Iterable[Module]) -> Self:
-        """Adds modules at the end."""
+        """Adds modules at the end.
+
+        >>> len(nn.Sequential().extend([nn.Linear(2, 3), nn.Tanh()]))
+        2
+        """
         for module in list(modules):
             self.append(module)
         return self

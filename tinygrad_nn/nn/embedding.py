@@ -51,9 +51,10 @@ def embedding(input: Array, weight: Array, padding_idx: int | None = None) -> Ar
     rows = weight[indices]
     if padding_idx is None:
         return rows
+    padding = padding_row(padding_idx, len(weight))
     with no_grad():
-        fixed = weight[padding_row(padding_idx, len(weight))]
-    return np.where((indices == padding_idx % len(weight))[..., None], fixed, rows)
+        fixed = weight[padding]
+    return np.where((indices == padding)[..., None], fixed, rows)
 
 
 class Embedding(Module):
@@ -80,14 +81,21 @@ class Embedding(Module):
 
     @classmethod
     def from_pretrained(cls, embeddings: Array, freeze: bool = True, padding_idx: int | None = None) -> Self:
-        """A layer that holds a copy of these vectors."""
+        """A layer that holds a copy of these vectors.
+
+        >>> nn.Embedding.from_pretrained([[1.0, 2.0], [3.0, 4.0]])([1])
+        Tensor([[3., 4.]])
+        """
         rows, width = np.shape(embeddings)
-        layer = cls(rows, width, padding_idx)
-        layer.weight = Parameter(embeddings)
+        layer = cls(rows, 1, padding_idx)  # so that no large table is drawn, only to be replaced
+        layer.embedding_dim, layer.weight = width, Parameter(embeddings)
         return layer.requires_grad_(not freeze)
 
     def reset_parameters(self) -> None:
-        """Draws the initial values again."""
+        """Draws the initial values again.
+
+        >>> nn.Embedding(10, 4).reset_parameters()
+        """
         init.normal_(self.weight)
         if self.padding_idx is not None:
             self.weight.data[self.padding_idx] = 0

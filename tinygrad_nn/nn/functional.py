@@ -20,9 +20,10 @@ from .activations import (
     tanh,
 )
 from .attention import scaled_dot_product_attention
+from .batch_normalization import batch_norm
 from .classification import cross_entropy, nll_loss
 from .conv import conv1d, conv2d
-from .dropout import dropout
+from .dropout import dropout, dropout2d
 from .embedding import embedding, one_hot
 from .linear import linear
 from .losses import (
@@ -35,5 +36,6 @@ from .losses import (
     mse_loss,
     smooth_l1_loss,
 )
-from .normalization import batch_norm, layer_norm
+from .normalization import cosine_similarity, group_norm, layer_norm, normalize
 from .pooling import adaptive_avg_pool1d, adaptive_avg_pool2d, avg_pool1d, avg_pool2d, max_pool1d, max_pool2d
+from .reshaping import pad

@@ -10,13 +10,13 @@ GAINS = {"tanh": 5 / 3, "relu": math.sqrt(2), "selu": 3 / 4}
 GAINS |= dict.fromkeys(("linear", "conv1d", "conv2d", "conv3d", "sigmoid"), 1.0)
 
 
-def fill(tensor: Tensor, values: Array) -> Tensor:
+def _fill(tensor: Tensor, values: Array) -> Tensor:
     with no_grad():
         tensor[...] = np.asarray(values, tensor.dtype, like=getattr(tensor, "_array", tensor))
     return tensor
 
 
-def fans(tensor: Tensor) -> tuple[int, int]:
+def _fans(tensor: Tensor) -> tuple[int, int]:
     """How many inputs reach a unit, and how many units an input reaches."""
     if tensor.ndim < 2:
         raise ValueError(f"This initialiser is for weights (outputs, inputs, ...), not shape {tensor.shape}.")
@@ -43,7 +43,7 @@ def constant_(tensor: Tensor, val: float) -> Tensor:
     >>> nn.init.constant_(tn.zeros(2), 0.5)
     Tensor([0.5, 0.5])
     """
-    return fill(tensor, val)
+    return _fill(tensor, val)
 
 
 def zeros_(tensor: Tensor) -> Tensor:
@@ -52,7 +52,7 @@ def zeros_(tensor: Tensor) -> Tensor:
     >>> nn.init.zeros_(tn.ones(2))
     Tensor([0., 0.])
     """
-    return fill(tensor, 0)
+    return _fill(tensor, 0)
 
 
 def ones_(tensor: Tensor) -> Tensor:
@@ -61,7 +61,7 @@ def ones_(tensor: Tensor) -> Tensor:
     >>> nn.init.ones_(tn.zeros(2))
     Tensor([1., 1.])
     """
-    return fill(tensor, 1)
+    return _fill(tensor, 1)
 
 
 def eye_(tensor: Tensor) -> Tensor:
@@ -71,7 +71,7 @@ def eye_(tensor: Tensor) -> Tensor:
     Tensor([[1., 0.]])
     """
     rows, columns = tensor.shape
-    return fill(tensor, np.eye(rows, columns))
+    return _fill(tensor, np.eye(rows, columns))
 
 
 def uniform_(tensor: Tensor, a: float = 0.0, b: float = 1.0) -> Tensor:
@@ -79,7 +79,7 @@ def uniform_(tensor: Tensor, a: float = 0.0, b: float = 1.0) -> Tensor:
 
     >>> W = nn.init.uniform_(tn.zeros((3, 2)), -1, 1)
     """
-    return fill(tensor, generator().uniform(a, b, tensor.shape))
+    return _fill(tensor, generator().uniform(a, b, tensor.shape))
 
 
 def normal_(tensor: Tensor, mean: float = 0.0, std: float = 1.0) -> Tensor:
@@ -87,7 +87,7 @@ def normal_(tensor: Tensor, mean: float = 0.0, std: float = 1.0) -> Tensor:
 
     >>> W = nn.init.normal_(tn.zeros((3, 2)), std=0.02)
     """
-    return fill(tensor, generator().normal(mean, std, tensor.shape))
+    return _fill(tensor, generator().normal(mean, std, tensor.shape))
 
 
 def trunc_normal_(tensor: Tensor, mean: float = 0.0, std: float = 1.0, a: float = -2, b: float = 2) -> Tensor:
@@ -98,7 +98,7 @@ def trunc_normal_(tensor: Tensor, mean: float = 0.0, std: float = 1.0, a: float 
     from scipy.stats import truncnorm
 
     distribution = truncnorm((a - mean) / std, (b - mean) / std, mean, std)
-    return fill(tensor, distribution.rvs(tensor.shape, generator()))
+    return _fill(tensor, distribution.rvs(tensor.shape, generator()))
 
 
 def epsilon_uniform_(tensor: Tensor, epsilon: float = 0.12) -> Tensor:
@@ -114,11 +114,11 @@ def ufldl_uniform_(tensor: Tensor) -> Tensor:
 
     >>> W = nn.init.ufldl_uniform_(tn.zeros((25, 64)))
     """
-    return epsilon_uniform_(tensor, math.sqrt(6 / (sum(fans(tensor)) + 1)))
+    return epsilon_uniform_(tensor, math.sqrt(6 / (sum(_fans(tensor)) + 1)))
 
 
-def xavier_std(tensor: Tensor, gain: float) -> float:
-    return gain * math.sqrt(2 / max(sum(fans(tensor)), 1))
+def _xavier_std(tensor: Tensor, gain: float) -> float:
+    return gain * math.sqrt(2 / max(sum(_fans(tensor)), 1))
 
 
 def xavier_uniform_(tensor: Tensor, gain: float = 1.0) -> Tensor:
@@ -126,7 +126,7 @@ def xavier_uniform_(tensor: Tensor, gain: float = 1.0) -> Tensor:
 
     >>> W = nn.init.xavier_uniform_(tn.zeros((3, 2)))
     """
-    return epsilon_uniform_(tensor, math.sqrt(3) * xavier_std(tensor, gain))
+    return epsilon_uniform_(tensor, math.sqrt(3) * _xavier_std(tensor, gain))
 
 
 def xavier_normal_(tensor: Tensor, gain: float = 1.0) -> Tensor:
@@ -134,13 +134,13 @@ def xavier_normal_(tensor: Tensor, gain: float = 1.0) -> Tensor:
 
     >>> W = nn.init.xavier_normal_(tn.zeros((3, 2)))
     """
-    return normal_(tensor, std=xavier_std(tensor, gain))
+    return normal_(tensor, std=_xavier_std(tensor, gain))
 
 
-def kaiming_std(tensor: Tensor, a: float, mode: str, nonlinearity: str) -> float:
+def _kaiming_std(tensor: Tensor, a: float, mode: str, nonlinearity: str) -> float:
     if mode not in ("fan_in", "fan_out"):
         raise ValueError(f'mode is "fan_in" or "fan_out", not {mode!r}.')
-    return calculate_gain(nonlinearity, a) / math.sqrt(max(fans(tensor)[mode == "fan_out"], 1))
+    return calculate_gain(nonlinearity, a) / math.sqrt(max(_fans(tensor)[mode == "fan_out"], 1))
 
 
 def kaiming_uniform_(
@@ -150,7 +150,7 @@ def kaiming_uniform_(
 
     >>> W = nn.init.kaiming_uniform_(tn.zeros((3, 2)), nonlinearity="relu")
     """
-    return epsilon_uniform_(tensor, math.sqrt(3) * kaiming_std(tensor, a, mode, nonlinearity))
+    return epsilon_uniform_(tensor, math.sqrt(3) * _kaiming_std(tensor, a, mode, nonlinearity))
 
 
 def kaiming_normal_(
@@ -160,7 +160,7 @@ def kaiming_normal_(
 
     >>> W = nn.init.kaiming_normal_(tn.zeros((3, 2)), nonlinearity="relu")
     """
-    return normal_(tensor, std=kaiming_std(tensor, a, mode, nonlinearity))
+    return normal_(tensor, std=_kaiming_std(tensor, a, mode, nonlinearity))
 
 
 def orthogonal_(tensor: Tensor, gain: float = 1.0) -> Tensor:
@@ -170,6 +170,6 @@ def orthogonal_(tensor: Tensor, gain: float = 1.0) -> Tensor:
     >>> np.allclose(W @ W.T, np.eye(2))
     True
     """
-    drawn = generator().standard_normal((tensor.shape[0], fans(tensor)[0]))
+    drawn = generator().standard_normal((tensor.shape[0], _fans(tensor)[0]))
     left, _, right = np.linalg.svd(drawn, full_matrices=False)
-    return fill(tensor, (gain * left @ right).reshape(tensor.shape))
+    return _fill(tensor, (gain * left @ right).reshape(tensor.shape))

@@ -37,7 +37,10 @@ class Linear(Module):
         self.reset_parameters()
 
     def reset_parameters(self) -> None:
-        """Draws the initial values again."""
+        """Draws the initial values again.
+
+        >>> nn.Linear(3, 2).reset_parameters()
+        """
         for parameter in self.parameters():
             init.epsilon_uniform_(parameter, self.in_features**-0.5)
 

@@ -5,9 +5,11 @@ import math
 import numpy as np
 
 from ..engine import Array
+from ..ops.elementwise import floating
 from ..ops.losses import log_loss, logistic_loss, sum_of_squares
-from ..ops.probability import floating, softplus
+from ..ops.probability import softplus
 from ..ops.shapes import operand
+from .sizes import widened
 
 
 def paired(name: str, input: Array, target: Array) -> tuple[Array, Array]:
@@ -31,8 +33,11 @@ def scale_for(reduction: str, count: int) -> float:
     return 1.0 if reduction == "sum" else 1 / count if count else math.nan
 
 
-def reduced(losses: Array, reduction: str) -> Array:
-    return losses if reduction == "none" else losses.sum() * scale_for(reduction, losses.size)
+def reduced(losses: Array, reduction: str, count: int | None = None) -> Array:
+    if reduction == "none":
+        return losses
+    scale = scale_for(reduction, losses.size if count is None else count)
+    return (widened(losses).sum() * scale).astype(losses.dtype, copy=False)
 
 
 def weighted(name: str, losses: Array, weight: Array) -> Array:
@@ -136,7 +141,7 @@ def kl_div(input: Array, target: Array, *, reduction: str = "mean", log_target: 
     log_p = np.where(p == 0, 0, target) if log_target else np.log(p + (p == 0))
     losses = p * (log_p - np.where((p == 0) & (input == -np.inf), 0, input))  # 0 log 0 is 0
     if reduction == "batchmean":
-        return losses.sum() * scale_for("mean", len(losses) if losses.ndim else 1)
+        return reduced(losses, "mean", len(losses) if losses.ndim else 1)
     return reduced(losses, reduction)
 
 

@@ -1,23 +1,44 @@
-"""Layers that bring activations to mean 0 and variance 1, then scale and shift them."""
+"""Normalising each example alone: to length 1, or to mean 0 and variance 1."""
 
 import math
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
-from ..engine import Array, no_grad
+from ..engine import Array
 from ..ops.elementwise import floating
-from ..ops.normalization import centred, mean_square, normalised
+from ..ops.normalization import normalised
 from ..ops.shapes import as_shape, operand
 from . import init
 from .module import Module, new_parameter
-from .sizes import check_counts, wrong_shape
+from .sizes import check_counts, per_axis, wrong_shape
 
 
 def check_shapes(layer: str, x: Array, shape: tuple[int, ...], **arrays: Array) -> None:
     for name, array in arrays.items():
         if array is not None and operand(array).shape != shape:
             raise wrong_shape(f"{layer}, on an input of shape {x.shape},", shape, operand(array), f"a {name}")
+
+
+def normalize(input: Array, p: float = 2.0, dim: int = 1, eps: float = 1e-12) -> Array:
+    """Each vector along `dim` over its p-norm, or over `eps` if that is larger.
+
+    >>> F.normalize([[3.0, 4.0], [0.0, 0.0]])
+    array([[0.6, 0.8],
+           [0. , 0. ]])
+    """
+    x = floating(input)
+    return x / np.clip(np.linalg.vector_norm(x, axis=dim, keepdims=True, ord=p), eps, None)
+
+
+def cosine_similarity(x1: Array, x2: Array, dim: int = 1, eps: float = 1e-8) -> Array:
+    """The cosine of the angle between matching vectors along `dim`. The two inputs broadcast.
+
+    >>> F.cosine_similarity([[2.0, 0.0]], [[3.0, 4.0], [0.0, 1.0]])
+    array([0.6, 0. ])
+    """
+    x1, x2 = np.broadcast_arrays(floating(x1), floating(x2))
+    return (normalize(x1, 2, dim, eps) * normalize(x2, 2, dim, eps)).sum(axis=dim)
 
 
 def layer_norm(
@@ -39,51 +60,22 @@ def layer_norm(
     return normalised(x.reshape(-1, math.prod(shape)), weight, bias, eps).reshape(x.shape)
 
 
-def batch_norm(
-    input: Array,
-    running_mean: Array,
-    running_var: Array,
-    weight: Array = None,
-    bias: Array = None,
-    training: bool = False,
-    momentum: float = 0.1,
-    eps: float = 1e-5,
+def group_norm(
+    input: Array, num_groups: int, weight: Array = None, bias: Array = None, eps: float = 1e-5
 ) -> Array:
-    """Normalises each channel (axis 1) by the running statistics or, in training, by the batch's own.
+    """Normalises each example over each group of its channels (axis 1). Weight and bias are by channel.
 
-    In training, running statistics that are not None move towards the batch's, in place.
-
-    >>> F.batch_norm([[1.0], [3.0]], None, None, training=True, eps=0)
-    array([[-1.],
-           [ 1.]])
+    >>> F.group_norm([[1.0, 3.0, 10.0, 0.0]], 2, eps=0)
+    array([[-1.,  1.,  1., -1.]])
     """
-    x = floating(input)
-    if x.ndim < 2:
-        raise wrong_shape("BatchNorm", "(batch, channels, ...)", x)
-    statistics = {"running_mean": running_mean, "running_var": running_var}
-    check_shapes("BatchNorm", x, x.shape[1:2], weight=weight, bias=bias, **statistics)
-    axes, by_channel = (0, *range(2, x.ndim)), (-1,) + (1,) * (x.ndim - 2)
-    if training:
-        count = math.prod(x.shape[axis] for axis in axes)
-        if count < 2:
-            raise ValueError(
-                f"BatchNorm needs two or more values in each channel to find a variance, but got shape "
-                f"{x.shape}. To predict, call model.eval() first. To train, leave out a last batch of one."
-            )
-        deviations = centred(x, axes)
-        variance = mean_square(deviations, axes)
-        with no_grad():
-            if running_mean is not None:
-                running_mean[...] = (1 - momentum) * running_mean + momentum * x.mean(axis=axes)
-            if running_var is not None:
-                unbiased = variance.reshape(-1) * (count / (count - 1))
-                running_var[...] = (1 - momentum) * running_var + momentum * unbiased
-    elif running_mean is None or running_var is None:
-        raise ValueError("BatchNorm needs running_mean and running_var, unless training=True.")
-    else:
-        deviations, variance = x - np.reshape(running_mean, by_channel), np.reshape(running_var, by_channel)
-    scale = (variance + eps) ** -0.5
-    out = deviations * (scale if weight is None else scale * np.reshape(weight, by_channel))
+    x, (groups,) = floating(input), per_axis("GroupNorm", "num_groups", num_groups, 1)
+    if x.ndim < 2 or x.shape[1] % groups:
+        raise wrong_shape("GroupNorm", f"(batch, a multiple of {groups} channels, ...)", x)
+    check_shapes("GroupNorm", x, x.shape[1:2], weight=weight, bias=bias)
+    grouped = x.reshape(len(x) * groups, math.prod(x.shape[1:]) // groups)
+    out, by_channel = normalised(grouped, None, None, eps).reshape(x.shape), (-1,) + (1,) * (x.ndim - 2)
+    if weight is not None:
+        out = out * np.reshape(weight, by_channel)
     return out if bias is None else out + np.reshape(bias, by_channel)
 
 
@@ -91,8 +83,15 @@ class Normalization(Module):
     weight: Any
     bias: Any
 
+    def _add_weights(self, shape: Any, affine: bool, bias: bool, device: Any, dtype: Any) -> None:
+        self.weight = new_parameter(shape, dtype, device) if affine else None
+        self.bias = new_parameter(shape, dtype, device) if affine and bias else None
+
     def reset_parameters(self) -> None:
-        """Sets the scale to 1 and the shift to 0."""
+        """Sets the scale to 1 and the shift to 0.
+
+        >>> nn.LayerNorm(3).reset_parameters()
+        """
         if self.weight is not None:
             init.ones_(self.weight)
         if self.bias is not None:
@@ -117,8 +116,7 @@ class LayerNorm(Normalization):
     ) -> None:
         self.normalized_shape = shape = as_shape(normalized_shape)
         self.eps, self.elementwise_affine = eps, elementwise_affine
-        self.weight = new_parameter(shape, dtype, device) if elementwise_affine else None
-        self.bias = new_parameter(shape, dtype, device) if elementwise_affine and bias else None
+        self._add_weights(shape, elementwise_affine, bias, device, dtype)
         self.reset_parameters()
 
     def forward(self, input: Array) -> Array:
@@ -128,88 +126,33 @@ class LayerNorm(Normalization):
         return f"{self.normalized_shape}, eps={self.eps}"
 
 
-class BatchNorm(Normalization):
-    layouts: ClassVar[dict[int, str]]  # by number of axes
-    running_mean: Any
-    running_var: Any
-    num_batches_tracked: Any
+class GroupNorm(Normalization):
+    """`F.group_norm` as a layer. Unlike batch normalisation, it treats each example alone.
+
+    >>> nn.GroupNorm(2, 6)(np.ones((10, 6, 8, 8))).shape
+    (10, 6, 8, 8)
+    """
 
     def __init__(
         self,
-        num_features: int,
+        num_groups: int,
+        num_channels: int,
         eps: float = 1e-5,
-        momentum: float | None = 0.1,
         affine: bool = True,
-        track_running_stats: bool = True,
         device: Any = None,
         dtype: Any = None,
         *,
         bias: bool = True,
     ) -> None:
-        check_counts(self, num_features=num_features)
-        self.num_features, self.eps, self.momentum = num_features, eps, momentum
-        self.affine, self.track_running_stats = affine, track_running_stats
-        self.weight = new_parameter(num_features, dtype, device) if affine else None
-        self.bias = new_parameter(num_features, dtype, device) if affine and bias else None
-        zeros = new_parameter(num_features, dtype, device).detach()
-        count = np.zeros_like(zeros, np.int64, shape=())
-        for name, start in (
-            ("running_mean", zeros),
-            ("running_var", zeros + 1),
-            ("num_batches_tracked", count),
-        ):
-            self.register_buffer(name, start if track_running_stats else None)
+        check_counts(self, num_groups=num_groups, num_channels=num_channels)
+        if num_channels % num_groups:
+            raise ValueError(f"GroupNorm's num_groups={num_groups} must divide num_channels={num_channels}.")
+        self.num_groups, self.num_channels, self.eps, self.affine = num_groups, num_channels, eps, affine
+        self._add_weights(num_channels, affine, bias, device, dtype)
         self.reset_parameters()
 
-    def reset_running_stats(self) -> None:
-        """Forgets the batches seen so far."""
-        if self.running_mean is not None:
-            self.running_mean[...], self.running_var[...], self.num_batches_tracked[...] = 0, 1, 0
-
-    def reset_parameters(self) -> None:
-        """Sets the scale to 1 and the shift to 0, and forgets the batches seen so far."""
-        super().reset_parameters()
-        self.reset_running_stats()
-
     def forward(self, input: Array) -> Array:
-        x = operand(input)
-        if x.ndim not in self.layouts or x.shape[1] != self.num_features:
-            wanted = " or ".join(f"(batch, {self.num_features}{rest})" for rest in self.layouts.values())
-            raise wrong_shape(f"{type(self).__name__}({self.num_features})", wanted, x)
-        if not self.training and self.running_mean is not None:
-            return batch_norm(x, self.running_mean, self.running_var, self.weight, self.bias, eps=self.eps)
-        if not self.track_running_stats:
-            return batch_norm(x, None, None, self.weight, self.bias, True, eps=self.eps)
-        seen = self.num_batches_tracked + 1
-        momentum = 1 / seen if self.momentum is None else self.momentum
-        out = batch_norm(
-            x, self.running_mean, self.running_var, self.weight, self.bias, True, momentum, self.eps
-        )
-        self.num_batches_tracked[...] = seen
-        return out
+        return group_norm(input, self.num_groups, self.weight, self.bias, self.eps)
 
     def extra_repr(self) -> str:
-        return f"{self.num_features}, eps={self.eps}, momentum={self.momentum}"
-
-
-class BatchNorm1d(BatchNorm):
-    """Normalises each feature over the batch, or after `eval()` by running averages of past batches.
-
-    With `momentum=None`, all past batches count equally.
-
-    >>> layer = nn.BatchNorm1d(1, eps=0)
-    >>> layer([[1.0], [3.0]]).numpy().ravel(), layer.running_mean.numpy()
-    (array([-1.,  1.]), array([0.2], dtype=float32))
-    """
-
-    layouts: ClassVar = {2: "", 3: ", length"}
-
-
-class BatchNorm2d(BatchNorm):
-    """As `BatchNorm1d`, for each channel of images.
-
-    >>> nn.BatchNorm2d(3)(np.ones((10, 3, 8, 8))).shape
-    (10, 3, 8, 8)
-    """
-
-    layouts: ClassVar = {4: ", height, width"}
+        return f"{self.num_groups}, {self.num_channels}, eps={self.eps}"

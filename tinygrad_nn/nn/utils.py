@@ -10,6 +10,8 @@ from ..engine import Array, Tensor, no_grad
 from ..engine.tensor import wrap
 from ..ops.losses import sum_of_squares
 
+__all__ = ["clip_grad_norm_", "clip_grad_value_"]
+
 
 def with_gradients(parameters: Any) -> list[Tensor]:
     given = [parameters] if isinstance(parameters, Tensor) else list(parameters)
@@ -69,4 +71,4 @@ def clip_grad_value_(parameters: Any, clip_value: float) -> None:
     if not clip_value >= 0:
         raise ValueError(f"clip_value is 0 or more, not {clip_value}.")
     for p in with_gradients(parameters):
-        p.grad[...] = np.clip(p.grad, -clip_value, clip_value)
+        np.clip(p.grad, -clip_value, clip_value, out=p.grad)

@@ -1,0 +1,151 @@
+"""Batch normalisation, and the running statistics that stand in for the batch after `eval()`."""
+
+import math
+from typing import Any, ClassVar
+
+import numpy as np
+
+from ..engine import Array, no_grad
+from ..ops.elementwise import floating
+from ..ops.normalization import centred, mean_square, rescaled
+from ..ops.shapes import operand
+from .module import new_parameter
+from .normalization import Normalization, check_shapes
+from .sizes import check_counts, wrong_shape
+
+
+def batch_norm(
+    input: Array,
+    running_mean: Array,
+    running_var: Array,
+    weight: Array = None,
+    bias: Array = None,
+    training: bool = False,
+    momentum: float = 0.1,
+    eps: float = 1e-5,
+) -> Array:
+    """Normalises each channel (axis 1) by the running statistics or, in training, by the batch's own.
+
+    In training, running statistics that are not None move towards the batch's, in place.
+
+    >>> F.batch_norm([[1.0], [3.0]], None, None, training=True, eps=0)
+    array([[-1.],
+           [ 1.]])
+    """
+    x = floating(input)
+    if x.ndim < 2:
+        raise wrong_shape("BatchNorm", "(batch, channels, ...)", x)
+    statistics = {"running_mean": running_mean, "running_var": running_var}
+    check_shapes("BatchNorm", x, x.shape[1:2], weight=weight, bias=bias, **statistics)
+    axes, by_channel = (0, *range(2, x.ndim)), (-1,) + (1,) * (x.ndim - 2)
+    if training:
+        count = math.prod(x.shape[axis] for axis in axes)
+        if count < 2:
+            raise ValueError(
+                f"BatchNorm needs two or more values in each channel to find a variance, but got shape "
+                f"{x.shape}. To predict, call model.eval() first. To train, leave out a last batch of one."
+            )
+        deviations = centred(x, axes)
+        variance = mean_square(deviations, axes)
+        with no_grad():
+            if running_mean is not None:
+                running_mean[...] = (1 - momentum) * running_mean + momentum * x.mean(axis=axes)
+            if running_var is not None:
+                unbiased = variance.reshape(-1) * (count / (count - 1))
+                running_var[...] = (1 - momentum) * running_var + momentum * unbiased
+    elif running_mean is None or running_var is None:
+        raise ValueError("BatchNorm needs running_mean and running_var, unless training=True.")
+    else:
+        deviations, variance = x - np.reshape(running_mean, by_channel), np.reshape(running_var, by_channel)
+    scale = (variance + eps) ** -0.5
+    factor = scale if weight is None else scale * np.reshape(weight, by_channel)
+    return rescaled(deviations, factor, None if bias is None else np.reshape(bias, by_channel))
+
+
+class BatchNorm(Normalization):
+    layouts: ClassVar[dict[int, str]]  # by number of axes
+    running_mean: Any
+    running_var: Any
+    num_batches_tracked: Any
+
+    def __init__(
+        self,
+        num_features: int,
+        eps: float = 1e-5,
+        momentum: float | None = 0.1,
+        affine: bool = True,
+        track_running_stats: bool = True,
+        device: Any = None,
+        dtype: Any = None,
+        *,
+        bias: bool = True,
+    ) -> None:
+        check_counts(self, num_features=num_features)
+        self.num_features, self.eps, self.momentum = num_features, eps, momentum
+        self.affine, self.track_running_stats = affine, track_running_stats
+        self._add_weights(num_features, affine, bias, device, dtype)
+        zeros = new_parameter(num_features, dtype, device).detach()
+        count = np.zeros_like(zeros, np.int64, shape=())
+        for name, start in (
+            ("running_mean", zeros),
+            ("running_var", zeros + 1),
+            ("num_batches_tracked", count),
+        ):
+            self.register_buffer(name, start if track_running_stats else None)
+        self.reset_parameters()
+
+    def reset_running_stats(self) -> None:
+        """Forgets the batches seen so far.
+
+        >>> nn.BatchNorm1d(3).reset_running_stats()
+        """
+        if self.running_mean is not None:
+            self.running_mean[...], self.running_var[...], self.num_batches_tracked[...] = 0, 1, 0
+
+    def reset_parameters(self) -> None:
+        """Sets the scale to 1 and the shift to 0, and forgets the batches seen so far."""
+        super().reset_parameters()
+        self.reset_running_stats()
+
+    def forward(self, input: Array) -> Array:
+        x = operand(input)
+        if x.ndim not in self.layouts or x.shape[1] != self.num_features:
+            wanted = " or ".join(f"(batch, {self.num_features}{rest})" for rest in self.layouts.values())
+            raise wrong_shape(f"{type(self).__name__}({self.num_features})", wanted, x)
+        if not self.training and self.running_mean is not None:
+            return batch_norm(x, self.running_mean, self.running_var, self.weight, self.bias, eps=self.eps)
+        if not self.track_running_stats:
+            return batch_norm(x, None, None, self.weight, self.bias, True, eps=self.eps)
+        seen = self.num_batches_tracked + 1
+        momentum = 1 / seen if self.momentum is None else self.momentum
+        out = batch_norm(
+            x, self.running_mean, self.running_var, self.weight, self.bias, True, momentum, self.eps
+        )
+        self.num_batches_tracked[...] = seen
+        return out
+
+    def extra_repr(self) -> str:
+        return f"{self.num_features}, eps={self.eps}, momentum={self.momentum}"
+
+
+class BatchNorm1d(BatchNorm):
+    """Normalises each feature over the batch, or after `eval()` by running averages of past batches.
+
+    With `momentum=None`, all past batches count equally.
+
+    >>> layer = nn.BatchNorm1d(1, eps=0)
+    >>> layer([[1.0], [3.0]]).numpy().ravel(), layer.running_mean.numpy()
+    (array([-1.,  1.]), array([0.2], dtype=float32))
+    """
+
+    layouts: ClassVar = {2: "", 3: ", length"}
+
+
+class BatchNorm2d(BatchNorm):
+    """As `BatchNorm1d`, for each channel of images.
+
+    >>> nn.BatchNorm2d(3)(np.ones((10, 3, 8, 8))).shape
+    (10, 3, 8, 8)
+    """
+
+    layouts: ClassVar = {4: ", height, width"}
