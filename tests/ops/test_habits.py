@@ -69,9 +69,11 @@ def test_a_function_that_is_missing(name, ending):
     ("code", "repair"),
     [
         ("t.sum(dim=0, keepdim=True)", "sum has NumPy's keywords: write axis= for dim="),
-        ("t.std(unbiased=False)", "ddof"),
+        ("t.max(keepdim=True)", "write keepdims= for keepdim="),
+        ("tn.transpose(t, dims=(1, 0))", "write axes= for dims="),
+        ("t.std(unbiased=False)", "write ddof=1 or ddof=0 for"),
         ("t.flatten(start_dim=1)", r"reshape\(len\(t\), -1\)"),
-        ("t.argsort(descending=True)", "flip"),
+        ("t.argsort(descending=True)", r"write np\.flip of the result for"),
         ("tn.zeros(2, 3)", r"tuple, such as \(2, 3\)"),
         ("t.tolist()", r"^tolist\(\) would.*t\.numpy\(\)\.tolist\(\)"),
         ("np.c_[np.ones(2), t]", "^Conversion to an array.*column_stack"),

@@ -2,14 +2,23 @@
 
 import collections
 import copy
+import operator
 import pickle
+import subprocess
+import sys
 
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
 import tinygrad_nn as tn
+from tests.cuda import stand_in
 from tinygrad_nn import nn
+from tinygrad_nn.engine.mode import Observer, observing
+from tinygrad_nn.ops.creation import uniform_like
+from tinygrad_nn.ops.devices import device_of, require_in_range
+from tinygrad_nn.ops.indexing import as_index
+from tinygrad_nn.ops.views import editable
 
 
 def leaf(values):
@@ -25,6 +34,10 @@ def leaf(values):
         "r = t == 0.25, t != [0, 0.25, 1], t == range(3), t == deque([0, 0.25, 1]), t == np.float32(0)",
         "r = 0.25 in t, 9 in t, len(t), t.nbytes, t.itemsize, t.real, t.imag",
         "t.sort(); r = t",
+        "t[0].sort(); t[1].partition(0); r = t[0], t[1, 0]",
+        "r = t.reshape((3, 2)), t.reshape(np.int64(3), 2), np.round(t, out=None)",
+        "r = np.clip(t, a_max=0, a_min=-1), np.cumsum(t, dtype=np.float32), np.std(t, axis=0, ddof=1)",
+        "r = np.tile(t, 4)[:, :4]; r[:1].T[::2].ravel()[0] = 9; r[:, 1:3].reshape(-1)[1] = 8",
         "t.sort(0, kind='stable'); r = t",
         "t.partition(0); r = t[:, 0]",
         "t.partition(0, 0); r = t[0]",
@@ -79,11 +92,116 @@ def test_a_tensor_differs_from_what_holds_no_numbers():
     assert t == pytest.approx([1, 2])
 
 
-def test_stepwise_functions_take_tracked_tensors():
+STEPWISE = """
+    allclose(t, t); argwhere(t); array2string(t); array_equal(t, t); array_equiv(t, t); array_repr(t)
+    array_str(t); can_cast(t, int); count_nonzero(t); digitize(t, [-1]); flatnonzero(t); isclose(t, 0)
+    iscomplex(t); iscomplexobj(t); isin(t, [0]); isneginf(t); isposinf(t); isreal(t); isrealobj(t); lexsort(t)
+    linalg.matrix_rank(t); may_share_memory(t, t + 1); nanargmax(t); nanargmin(t); nonzero(t)
+    shares_memory(t, t + 1); signbit(t)
+"""
+
+
+@pytest.mark.parametrize("call", [call.strip() for call in STEPWISE.strip().replace("\n", ";").split(";")])
+def test_a_function_that_moves_in_steps_takes_a_tracked_tensor(call):
+    x = np.array([[0.0, -2.0], [1.0, 3.0]])
+    assert_array_equal(eval(f"np.{call}", {"np": np, "t": leaf(x)}), eval(f"np.{call}", {"np": np, "t": x}))
+
+
+def test_whole_numbers_and_truth_come_from_a_tracked_tensor():
     t = leaf([0.0, -2.0])
-    assert np.count_nonzero(t) == 1
-    assert_array_equal(np.signbit(t), [False, True])
     assert (int(t[1]), bool(t[1]), "ab"[t.argmin()]) == (-2, True, "b")
+
+
+def test_a_ufuncs_dtype_keeps_the_gradient():
+    assert tn.grad(lambda x: np.multiply(x, 3, dtype=np.float32))(1.0) == 3
+
+
+def test_a_ufunc_loads_its_family():
+    code = "import numpy as np, tinygrad_nn as tn; assert tn.grad(np.sinh)(0.0) == 1"
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@pytest.mark.parametrize(
+    ("leave", "route"),
+    [
+        (tn.Tensor.item, "item"),
+        (tn.Tensor.numpy, "numpy"),
+        (int, "int()"),
+        (bool, "a branch"),
+        (operator.index, "an index"),
+        (pickle.dumps, "pickle"),
+    ],
+)
+def test_an_observer_is_told_of_each_way_out(leave, route):
+    class Listener(Observer):
+        def reveal(self, tensor, route):
+            routes.append(route)
+
+    routes = []
+    with observing(Listener()):
+        leave(tn.Tensor(1))
+    assert routes == [route]
+
+
+def test_a_frozen_scalar_parameter_is_updated_in_place():
+    holders = [w := nn.Parameter(1.0, requires_grad=False)]
+    w += 1
+    assert holders[0].item() == 2
+
+
+@pytest.mark.parametrize("writes", [1, 2, 3])
+def test_a_slice_sees_writes_by_every_route_together(writes):
+    t = tn.zeros(4)
+    first = t[:1]
+    t.data[0] = 10
+    for _ in range(writes):
+        t += 1
+    assert first.item() == 10 + writes
+
+
+def test_an_optimiser_gets_the_buffer_unless_a_slice_or_an_observer_must_follow():
+    t = tn.zeros(4)
+    assert type(editable(t)) is np.ndarray
+    editable(t[:1])[...] = 5
+    assert t.tolist() == [5, 0, 0, 0]
+    with observing(Observer()):
+        assert editable(t) is t
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_uniform_numbers_have_the_tensors_precision(dtype):
+    assert uniform_like(tn.zeros(3, dtype)).dtype == dtype
+
+
+def test_what_has_no_device_is_on_the_host():
+    assert device_of(1.0) == "cpu"
+
+
+@pytest.mark.parametrize(
+    "index",
+    [
+        "[1], [2], [3], [4]",
+        "[1], [2], [4]",
+        ":, :, [0, -5]",
+        ":, :, [-4, 3]",
+        "..., [4]",
+        "..., [5]",
+        "0, ..., [4], 0",
+        "None, True, [2]",
+        "mask, [3]",
+        "mask, [4]",
+    ],
+)
+def test_the_range_check_for_a_gpu_says_what_numpy_says(index):
+    x = np.ones((2, 3, 4, 5))
+    parts = as_index(eval(f"np.s_[{index}]", {"np": np, "mask": np.ones((2, 3), bool)}))
+    try:
+        x[parts]
+    except IndexError as error:
+        with pytest.raises(IndexError, match=str(error)):
+            require_in_range(x.shape, parts)
+    else:
+        assert require_in_range(x.shape, parts) is None
 
 
 @pytest.mark.parametrize(
@@ -181,3 +299,17 @@ def test_printing(tensor, spec, text):
 )
 def test_new_tensors(code, text):
     assert repr(eval(code, {"np": np, "tn": tn, "w": leaf(3.0)})) == text
+
+
+@pytest.mark.parametrize(
+    ("index", "shape"),
+    [(0, (1, 1, 3)), (np.s_[:, 0], (1, 2)), ([1, 1], (1, 2, 3)), ([1, 1], (3,)), ([True, False], (1, 1, 3))],
+)
+def test_a_value_written_on_a_gpu_may_have_spare_axes(index, shape, monkeypatch):
+    monkeypatch.setitem(sys.modules, "cupy", stand_in)
+    monkeypatch.setitem(sys.modules, "cupyx", stand_in.cupyx)
+    x, value = np.zeros((2, 3)), np.arange(1.0, np.prod(shape) + 1).reshape(shape)
+    t = tn.Tensor(x).to("cuda")
+    t[index] = tn.Tensor(value).to("cuda")
+    x[index] = value
+    assert repr(t) == repr(tn.Tensor(x))[:-1] + ", device='cuda')"

@@ -50,8 +50,7 @@ def repair_for_caller() -> str | None:
         module = frame.f_globals.get("__name__", "")
         if not module.startswith(("numpy.", "scipy.", "matplotlib.")):
             break
-        if not (called and module.startswith("scipy._lib")):  # a decorator says less than its function
-            called = module
+        called = module
     return next((repair for home, repair in REPAIRS.items() if called.startswith(home)), None)
 
 
@@ -71,10 +70,12 @@ def item(tensor: Tensor, *position: Any) -> Any:
     >>> tn.Tensor([1.0, 2.0], requires_grad=True).sum().item()
     3.0
     """
-    if tensor.size != 1 and not position:
+    if tensor._array.size != 1 and not position:
         raise ValueError(f"item() needs one value, and this tensor has shape {tensor.shape}. Write .numpy().")
-    stand_in = tensor._reveal("item")
-    return on_host(tensor._read()).item(*position) if stand_in is None else stand_in
+    if (stand_in := tensor._reveal("item")) is not None:
+        return stand_in
+    values = tensor._array if tensor._settled else tensor._read()
+    return on_host(values).item(*position) if position else values.item()
 
 
 def tolist(tensor: Tensor) -> Any:
