@@ -10,6 +10,7 @@ from hypothesis.extra import numpy as arrays
 from numpy.testing import assert_allclose, assert_array_equal
 
 import tinygrad_nn as tn
+from tests.transforms.drawn import as_function, is_float
 from tinygrad_nn import nn
 from tinygrad_nn.engine import REGISTRY, observing
 from tinygrad_nn.ops.samples import sample_arguments
@@ -37,23 +38,6 @@ def assert_every_way_agrees(f, xs, rows_in_a_pass):
             for block, right in zip(way(jacobians.Jacobians(trace), trace.result), expected, strict=True):
                 assert (type(block), block.shape) == (np.ndarray, right.shape)
                 assert_allclose(block, right, rtol=1e-8, atol=1e-10 * (1 + np.linalg.norm(right)))
-
-
-def is_float(x):
-    return isinstance(x, np.ndarray | np.generic) and x.dtype.kind == "f"
-
-
-def as_function(op, seed):
-    """The op on drawn arguments, as a function of those that have a gradient, and their values."""
-    args, places = list(sample_arguments(op, seed)), []
-    for name, place in op.bind(tuple(range(len(args)))).items():
-        places += [i for i in np.atleast_1d(place).tolist() if op.rules.get(name) and is_float(args[i])]
-
-    def f(*xs):
-        given = dict(zip(places, xs, strict=True))
-        return op(*[given.get(i, arg) for i, arg in enumerate(args)])
-
-    return f, [np.asarray(args[i]) for i in places]
 
 
 @pytest.mark.parametrize("name", sorted(name for name, op in REGISTRY.items() if any(op.rules.values())))
@@ -108,6 +92,11 @@ def test_index_arrays_leave_the_rows_in_front(index):
 @given(arrays.basic_indices((3, 3, 3), allow_newaxis=True))
 def test_slices_leave_the_rows_in_front(index):
     assert_indexing_is_lifted(index if type(index) is tuple else (index,))
+
+
+def test_the_first_rows_values_cannot_be_taken_for_all():
+    with observing(many := many_rows.ManyRows(2)), pytest.raises(tn.GraphError, match="a branch"):
+        bool(2 * many.first_of(tn.Tensor([0.0, 1.0])))
 
 
 def test_the_ops_that_are_named_exist():
@@ -231,7 +220,7 @@ def test_a_compiled_tall_jacobian_keeps_nan_in_its_column(passes):
 
 
 def test_an_anomaly_is_still_found_in_a_row():
-    with tn.detect_anomaly(), pytest.raises(tn.AnomalyError, match="sqrt"):
+    with tn.detect_anomaly(), pytest.raises(tn.AnomalyError, match=r"^sqrt made .* backward pass"):
         tn.jacobian(np.sqrt)(np.arange(12.0))
 
 

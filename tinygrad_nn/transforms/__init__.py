@@ -11,7 +11,9 @@ import numpy as np
 from ..engine import Array, Tensor
 from ..engine.backward import seed_for
 from ..engine.declare import Function
+from ..engine.tensor import wrap
 from ..engine.trees import leaves_like, map_leaves, rebuild
+from .forward import push_forward
 from .trace import Trace
 
 Argnums = int | Sequence[int]
@@ -74,6 +76,8 @@ def grad(f: Function, argnums: Argnums = 0) -> Function:
 def jacobian(f: Function, argnums: Argnums = 0) -> Function:
     """A function that returns every derivative of f, with the result's axes first.
 
+    One backward pass finds many rows. If the result is far longer than the arguments, it finds columns.
+
     >>> tn.jacobian(lambda x: x * x[0])(np.array([2.0, 3.0]))
     array([[4., 0.],
            [3., 2.]])
@@ -108,27 +112,30 @@ def vjp(f: Function, *args: Any) -> tuple[Any, Callable[[Any], tuple[Any, ...]]]
     (array([ 2., 40.]),)
     """
     trace = Trace(f, args)
+    return map_leaves(trace.release, trace.result), functools.partial(pull_back, trace)
 
-    def pullback(upstream: Any) -> tuple[Any, ...]:
-        seeds = leaves_like(trace.result, upstream)
-        given = [(y, seed_for(y, seed)) for y, seed in zip(trace.outputs, seeds, strict=True)]
-        return rebuild(args, [trace.release(x, tracked_seed=True) for x in trace.pull_all(given)])
 
-    return map_leaves(trace.release, trace.result), pullback
+def pull_back(trace: Trace, upstream: Any) -> tuple[Any, ...]:
+    seeds = leaves_like(trace.result, upstream)
+    given = [(y, seed_for(y, seed)) for y, seed in zip(trace.outputs, seeds, strict=True)]
+    return rebuild(trace.args, [trace.release(x, tracked_seed=True) for x in trace.pull_all(given)])
 
 
 def jvp(f: Function, args: Sequence[Any], tangents: Sequence[Any]) -> tuple[Any, Any]:
     """f's value, and its derivative in the direction of `tangents`.
-
-    The pullback is linear in its argument, so pulling back through it gives forward mode.
 
     >>> tn.jvp(lambda x, y: x * y, (2.0, 3.0), (1.0, 0.0))
     (array(6.), array(3.))
     """
     if not isinstance(args, list | tuple) or not isinstance(tangents, list | tuple):
         raise TypeError("jvp takes a tuple of arguments and a tuple of tangents: jvp(f, (x,), (v,)).")
-    value, pullback = vjp(f, *args)
-    _, pushforward = vjp(pullback, map_leaves(np.ones_like, value))
+    trace = Trace(f, tuple(args))
+    value, given = map_leaves(trace.release, trace.result), leaves_like(trace.args, tangents)
+    seeds = [seed_for(wrap(x), tangent) for (_, x), tangent in zip(trace.inputs, given, strict=True)]
+    if (pushed := push_forward(trace, seeds)) is not None:
+        return value, rebuild(trace.result, map(trace.release, pushed))
+    # The pullback is linear in its argument, so pulling back through it gives forward mode for any op.
+    _, pushforward = vjp(functools.partial(pull_back, trace), map_leaves(np.ones_like, value))
     return value, pushforward(tangents)[0]
 
 

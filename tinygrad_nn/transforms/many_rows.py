@@ -14,7 +14,8 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Array, Observer, Op, Shape, Tensor, current_mode, observing
+from ..engine import Array, GraphError, Observer, Op, Shape, Tensor, current_mode, observing
+from ..engine.buffers import is_array
 from ..engine.tensor import wrap
 from ..engine.trees import map_leaves
 from ..ops.indexing import getitem, is_basic
@@ -72,7 +73,8 @@ class ManyRows(Observer):
             return self.first_of(one_by_one(op, self.count, operands) if result is None else result)
 
     def reveal(self, tensor: Tensor, route: str) -> Any:
-        assert self.rows_of(tensor) is tensor, f"A rule read its gradient's values, by {route}."
+        if self.rows_of(tensor) is not tensor:  # none of the library's rules may, and users' are kept apart
+            raise GraphError(f"A rule read its gradient's values by {route}, and saw only the first row's.")
         with observing(self.outer):
             return tensor._reveal(route)
 
@@ -117,7 +119,7 @@ def in_full(x: Any, count: int) -> Array:
 
 
 def elementwise(op: Op, count: int, *args: Any) -> Array:
-    ndim = max(len(x.shape) for x in args if isinstance(x, Rows | Tensor | np.ndarray))
+    ndim = max(len(x.shape) for x in args if isinstance(x, Rows | Tensor) or is_array(x))
     return op(*[padded(x, ndim) for x in args])
 
 
