@@ -77,6 +77,7 @@ def number(value: Any) -> Expr:
     return decimal(value)
 
 
+@functools.lru_cache(maxsize=1 << 14)
 def shape_of(x: Expr) -> Shape:
     """The shape that NumPy would give it. That may be less than the shape that it stands for."""
     backwards = itertools.zip_longest(*[atom.shape[::-1] for atom in x.free_symbols], fillvalue=1)

@@ -25,7 +25,7 @@ ACTIVATIONS = {"sigmoid", "tanh", "relu", "softmax", "softplus", "gelu", "maximu
 
 
 class Line(NamedTuple):
-    atom: Atom  # its op is "variable", "delta" or "gradient"; the last two have `operands = (of,)`
+    atom: Atom  # its op is "variable", "delta" or "gradient"
     expr: Expr
 
 
@@ -177,17 +177,24 @@ class Derivation:
             owner not in self.atoms or is_bare or weight(rest if term.shape else expr) < threshold
         ):
             return False
-        if self.scale is None and term.shape:  # the notes' δ is that of one example's cost
+        is_delta = bool(term.shape) and not self.is_cut_from_an_input(owner)
+        if self.scale is None and is_delta:  # the notes' δ is that of one example's cost
             self.scale = 1 / sympy.Mul(
                 *[f for f in sympy.Mul.make_args(scalar) if f.is_Pow and op_of(f.base) == "size"]
             )
-        scale = self.scale if term.shape else ONE
+        scale = self.scale if is_delta else ONE
         expr = self.algebra.solid(Term(expr * scale, term.shape))
-        delta = Atom("delta" if term.shape else "gradient", (), term.shape)
+        delta = Atom("delta" if is_delta else "gradient", (), term.shape)
         delta.of = self.atoms.get(owner, self.terms[owner].expr)
         self.lines.append(Line(delta, expr))
         self.terms[index] = term._replace(expr=delta / scale)
         return True
+
+    def is_cut_from_an_input(self, index: int) -> bool:
+        """As Θ1 is from an unrolled θ. It then has a gradient, as an input does, and no δ."""
+        while self.op_name(index) in ("getitem", "reshaped", "transposed", "identity"):
+            index = self.refs(index)[0]
+        return self.entries[index].op == "input"
 
     def add_gradient(self, index: int) -> Atom:
         """The last line for an input, or the δ line that a computed value has already."""

@@ -6,18 +6,19 @@ import ast
 import inspect
 import sys
 import textwrap
+import types
 from collections.abc import Callable
-from types import ModuleType
 from typing import Any
 
 import numpy as np
 
 from ..engine import Op, Tensor
 from ..program.standins import is_users
+from .pruning import STAND_INS, Pruner
 
 
 def is_ours(thing: Any) -> bool:
-    module = thing.__name__ if isinstance(thing, ModuleType) else getattr(thing, "__module__", None)
+    module = thing.__name__ if isinstance(thing, types.ModuleType) else getattr(thing, "__module__", None)
     return str(module).partition(".")[0] == "tinygrad_nn"
 
 
@@ -57,6 +58,49 @@ def scope_of(thing: Any) -> dict[str, Any]:
     return thing.__globals__ | dict(zip(thing.__code__.co_freevars, cells, strict=True))
 
 
+def drop_annotations(tree: ast.AST) -> None:
+    """They would bring the library's own types along."""
+    for node in ast.walk(tree):
+        if isinstance(node, ast.arg):
+            node.annotation = None
+        elif isinstance(node, ast.FunctionDef):
+            node.returns = None
+        elif isinstance(node, ast.AnnAssign):
+            node.annotation = ast.Name("object", ast.Load())
+
+
+def names_bound_in(tree: ast.AST) -> set[str]:
+    bound = set()
+    for node in ast.walk(tree):
+        if isinstance(node, ast.arg):
+            bound.add(node.arg)
+        elif isinstance(node, ast.FunctionDef) and node is not tree:
+            bound.add(node.name)
+        elif isinstance(node, ast.alias):
+            bound.add(node.asname or node.name)
+        elif isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Load):
+            bound.add(node.id)
+    return bound
+
+
+class Linker(ast.NodeTransformer):
+    """Puts code for each thing in place of the name by which a function reaches it."""
+
+    def __init__(self, scope: dict[str, Any], expression: Callable[[Any], str]) -> None:
+        self.scope, self.expression = scope, expression
+
+    def visit_Attribute(self, node: ast.Attribute) -> Any:
+        home = self.scope.get(node.value.id) if isinstance(node.value, ast.Name) else None
+        if isinstance(home, types.ModuleType) and is_ours(home):
+            return ast.Name(self.expression(getattr(home, node.attr)))
+        return self.generic_visit(node)
+
+    def visit_Name(self, node: ast.Name) -> Any:
+        if node.id not in self.scope:
+            return node
+        return ast.parse(self.expression(self.scope[node.id]), mode="eval").body
+
+
 class Embedder:
     def __init__(self, fresh: Callable[[str], str]) -> None:
         self.fresh = fresh
@@ -73,9 +117,8 @@ class Embedder:
         if thing is None or thing is ... or type(thing) in (bool, int, float, slice):
             return repr(thing)
         if isinstance(thing, np.ndarray | np.generic):
-            return f"np.array({self.expression(thing.tolist())}, {thing.dtype.name!r})" + "[()]" * (
-                not thing.ndim
-            )
+            array = f"np.array({self.expression(thing.tolist())}, {thing.dtype.name!r})"
+            return array if thing.ndim else f"{array}[()]"
         if isinstance(thing, np.dtype):
             return f"np.dtype({thing.name!r})"
         if type(thing) in (list, tuple, set, frozenset):
@@ -84,9 +127,9 @@ class Embedder:
         if isinstance(thing, tuple):  # a named one
             return f"{self.expression(type(thing))}({', '.join(map(self.expression, thing))})"
         if type(thing) is dict:
-            return (
-                "{" + ", ".join(f"{self.expression(k)}: {self.expression(v)}" for k, v in thing.items()) + "}"
-            )
+            pairs = [f"{self.expression(key)}: {self.expression(value)}" for key, value in thing.items()]
+            return "{" + ", ".join(pairs) + "}"
+        thing = STAND_INS.get(id(thing), thing)
         own_name = str(getattr(thing, "__name__", ""))
         if vars(np).get(own_name) is thing:
             return f"np.{own_name}"
@@ -103,7 +146,7 @@ class Embedder:
         is_special = str(getattr(thing, "__module__", None)).startswith("tinygrad_nn.ops.special")
         if thing is Tensor:
             self.definitions.append(f'class {name}:\n    """Nothing here is one."""')
-        elif isinstance(thing, ModuleType):
+        elif isinstance(thing, types.ModuleType):
             self.imports.append(f"import {thing.__name__} as {name}")
         elif is_special and hasattr(scipy.special, thing.__name__):
             self.imports.append(f"from scipy.special import {thing.__name__} as {name}")
@@ -118,7 +161,8 @@ class Embedder:
             self.copy(inspect.unwrap(thing), name)
         else:
             module = "scipy.special" if isinstance(thing, np.ufunc) else thing.__module__
-            self.imports.append(f"from {module} import {thing.__name__} as {name}")
+            homes = (("types", known) for known, kind in vars(types).items() if kind is thing)  # as NoneType
+            self.imports.append("from {} import {} as {}".format(*next(homes, (module, thing.__name__)), name))
 
     def copy(self, thing: Any, name: str) -> None:
         tree, scope = parse(thing), scope_of(thing)
@@ -129,33 +173,8 @@ class Embedder:
             return first.id not in scope or is_ours(scope[first.id])
 
         tree.decorator_list = [decorator for decorator in tree.decorator_list if not declares(decorator)]
-        bound = set()
-        for node in ast.walk(tree):  # annotations would bring the library's own types along
-            if isinstance(node, ast.arg):
-                node.annotation = None
-                bound.add(node.arg)
-            elif isinstance(node, ast.FunctionDef):
-                node.returns = None
-                bound |= {node.name} if node is not tree else set()
-            elif isinstance(node, ast.AnnAssign):
-                node.annotation = ast.Name("object")
-            elif isinstance(node, ast.alias):
-                bound.add(node.asname or node.name)
-            elif isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Load):
-                bound.add(node.id)
-        embedder = self
-
-        class Linker(ast.NodeTransformer):
-            def visit_Attribute(self, node: ast.Attribute) -> Any:
-                base = node.value
-                home = scope.get(base.id) if isinstance(base, ast.Name) and base.id not in bound else None
-                if isinstance(home, ModuleType) and is_ours(home):
-                    return ast.Name(embedder.expression(getattr(home, node.attr)))
-                return self.generic_visit(node)
-
-            def visit_Name(self, node: ast.Name) -> Any:
-                if node.id in bound or node.id not in scope:
-                    return node
-                return ast.parse(embedder.expression(scope[node.id]), mode="eval").body
-
-        self.definitions.append(ast.unparse(Linker().visit(tree)))
+        drop_annotations(tree)
+        bound = names_bound_in(tree)
+        outside = {key: value for key, value in scope.items() if key not in bound}
+        tree = Pruner(outside).visit(tree)
+        self.definitions.append(ast.unparse(Linker(outside, self.expression).visit(tree)))

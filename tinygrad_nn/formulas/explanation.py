@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import copy
 import functools
+import inspect
 import itertools
 import re
 from collections.abc import Callable, Collection
@@ -19,8 +20,8 @@ from .atoms import Atom, atoms_in
 from .derivation import Derivation, Line
 from .latex import Latex
 from .printing import SUM, Text
-from .resizing import Growth, Trial, free_sizes, grown, is_whole, lengths, map_entries
-from .sizes import generalise
+from .resizing import Trial, is_whole, lengths, map_entries
+from .shrinking import with_symbols
 from .source import Module
 from .tracing import Listing, trace
 from .watching import Watcher
@@ -68,11 +69,6 @@ class Explanation:
     """
 
     def __init__(self, cost: Callable[..., Any], inputs: dict[str, Any]) -> None:
-        if not callable(cost):
-            raise TypeError(
-                f"explain takes the function that computes the cost, not a {type(cost).__name__}, and then "
-                "its inputs by name: explain(cost, W=W, X=X)."
-            )
         marked = [path for path, x in entries(inputs) if isinstance(x, Tensor) and x.requires_grad]
         inputs = map_entries(lambda _, x: x.numpy() if isinstance(x, Tensor) else x, inputs)
         self._lists = [name for name, x in inputs.items() if is_list_of_floats(x)]
@@ -86,21 +82,20 @@ class Explanation:
         untracked = [path for path in wholes if path not in floats]
         watcher = Watcher(cost)
 
-        def listing_at(growth: Growth) -> Listing:
-            bigger = grown(self._inputs, growth)
-            conditions, listing = watcher.conditions(bigger), trace(cost, bigger, untracked)
+        def listing_of(example: dict[str, Any]) -> Listing:
+            conditions, listing = watcher.conditions(example), trace(cost, example, untracked)
             return replace(listing, conditions=[*listing.conditions, *conditions])
 
         try:
-            base = listing_at({})
+            base = listing_of(self._inputs)
         except TypeError:  # an op may have no rule for its targets
             untracked += [path for path in floats if path not in parameters]
-            base = listing_at({})
+            base = listing_of(self._inputs)
         given = {path for path, _ in entries(inputs)}
         if captured := [path for path in base.inputs if path not in given]:
             parameters = captured + marked
         data = [path for path in base.inputs if path not in parameters]
-        self._listing, self._sizes = generalise(base, free_sizes(cost, self._inputs, data), listing_at)
+        self._listing, self._sizes = with_symbols(cost, self._inputs, base, data, listing_of)
         self._shown = [base.inputs[path] for path in parameters]
         self._all = [i for p, i in base.inputs.items() if base.entries[i].kind == "f" and p not in untracked]
         self._name_sizes(parameters)
@@ -245,8 +240,20 @@ def with_reals(cost: Callable[..., Any], inputs: dict[str, Any]) -> tuple[dict[s
     return inputs, changed
 
 
-def explain(cost: Callable[..., Any], /, **inputs: Any) -> Explanation:
-    """Derives the backward pass of `cost(**inputs)` from the engine's rules, in the cost's own names.
+def by_name(cost: Callable[..., Any], args: tuple[Any, ...], inputs: dict[str, Any]) -> dict[str, Any]:
+    signature = inspect.signature(cost)
+    signature.bind(*args, **inputs)  # raises as the call would
+    names = [name for name, p in signature.parameters.items() if p.kind is p.POSITIONAL_OR_KEYWORD]
+    if len(names) < len(args):
+        raise TypeError(
+            "explain needs a name for each input, and this function gives them none. For a model, write "
+            "explain(lambda X, y: F.cross_entropy(model(X), y), X, y)."
+        )
+    return dict(zip(names, args, strict=False)) | inputs
+
+
+def explain(cost: Callable[..., Any], /, *args: Any, **inputs: Any) -> Explanation:
+    """Derives the backward pass of `cost(*args, **inputs)` from the engine's rules, in the cost's own names.
 
     `str()` of the result is text, `.latex` is LaTeX, and `.source` is a NumPy module. The inputs are
     examples: give them sizes above 1, and the formulas hold at any size.
@@ -259,7 +266,12 @@ def explain(cost: Callable[..., Any], /, **inputs: Any) -> Explanation:
     δz = a − y
     ∂J/∂w = Xᵀ @ δz / m
     """
-    return Explanation(cost, inputs)
+    if not callable(cost):
+        raise TypeError(
+            f"explain takes the function that computes the cost, not a {type(cost).__name__}, and then "
+            "its inputs: explain(cost, W=W, X=X)."
+        )
+    return Explanation(cost, by_name(cost, args, inputs) if args else inputs)
 
 
 def formula_for(cost: Callable[..., Any], inputs: dict[str, Any], name: str) -> str | None:

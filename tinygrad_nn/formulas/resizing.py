@@ -61,6 +61,15 @@ def lengths(inputs: dict[str, Any]) -> dict[Axis, int]:
     return found
 
 
+def general_lengths(inputs: dict[str, Any], sizes: dict[Any, Size]) -> dict[Axis, Any]:
+    """Each length, as a formula in the sizes' symbols."""
+    found: dict[Axis, Any] = dict(lengths(inputs))
+    for symbol, size in sizes.items():
+        for axis, rate in size.growth.items():
+            found[axis] += rate * (symbol - size.value)
+    return found
+
+
 def padded(x: Array, extra: list[int]) -> Array:
     """x with its first rows and columns repeated. A square matrix stays invertible, or positive definite."""
     bigger = np.pad(x, [(0, count) for count in extra], mode="wrap")

@@ -13,11 +13,12 @@ import numpy as np
 import sympy
 
 from .atoms import Atom, Expr, number
-from .resizing import Growth, Size, is_whole, quietly
+from .resizing import Growth, Size, grown, is_whole, quietly
 from .tracing import Listing
 
 POWERS = [sympy.Rational(halves, 2) for halves in (2, -2, 1, -1, 4, -4, 3, -3)]
 OFFSETS = (0, -1, 1, -2, 2)
+General = tuple[Listing, dict[Atom, Size]]  # a listing with formulas for its numbers, and the sizes in them
 
 
 def map_numbers(function: Callable[[Any], Any], x: Any) -> Any:
@@ -26,7 +27,7 @@ def map_numbers(function: Callable[[Any], Any], x: Any) -> Any:
     if isinstance(x, list | tuple):
         parts = [map_numbers(function, part) for part in x]
         return type(x)(*parts) if hasattr(x, "_fields") else tuple(parts)
-    return function(x) if is_whole(x) or isinstance(x, float | np.floating) else x
+    return function(x) if is_whole(x) or isinstance(x, float | np.floating | sympy.Basic) else x
 
 
 def take_apart(listing: Listing) -> tuple[Any, list[Any]]:
@@ -86,9 +87,9 @@ def fit(row: tuple[Any, ...], before: dict[Atom, int], after: dict[Atom, int]) -
 
 
 def generalise(
-    base: Listing, sizes: list[Size], trace_grown: Callable[[Growth], Listing]
-) -> tuple[Listing, dict[Atom, Size]]:
-    """The listing with formulas for its numbers, and the sizes in them.
+    base: Listing, inputs: dict[str, Any], sizes: list[Size], listing_of: Callable[[Any], Listing]
+) -> General:
+    """Fits formulas to the numbers in `base`, which is `listing_of(inputs)`.
 
     A size stays fixed if the steps change with it, as in a loop over it, or if some number follows it
     by no formula that also holds when all the sizes grow at once, and by much.
@@ -98,12 +99,12 @@ def generalise(
     def numbers_at(growth: Growth) -> list[Any] | None:
         try:
             with quietly():
-                other_skeleton, others = take_apart(trace_grown(growth))
+                other_skeleton, others = take_apart(listing_of(grown(inputs, growth)))
         except Exception:  # the cost is the user's, and need not work at other sizes
             return None
         return others if other_skeleton == skeleton else None
 
-    def attempt(chosen: list[Size]) -> tuple[Listing, dict[Atom, Size]] | None:
+    def attempt(chosen: list[Size]) -> General | None:
         symbols = {Atom("size", kind="i"): size for size in chosen}
         before = {symbol: size.value for symbol, size in symbols.items()}
         after = {symbol: n + min(n, 16) + 3 + 2 * i for i, (symbol, n) in enumerate(before.items())}
@@ -124,7 +125,7 @@ def generalise(
     alone = {size: found for size in sizes if (found := numbers_at(size.growth)) is not None}
     if alone and (whole := attempt(list(alone))):
         return whole
-    best: tuple[Listing, dict[Atom, Size]] = base, {}
+    best: General = base, {}
     for size in alone:
         best = attempt([*best[1].values(), size]) or best
     return best

@@ -10,7 +10,7 @@ from .atoms import Atom
 from .derivation import Derivation, Line
 from .numpy_code import HELPERS, Numpy, is_usable
 from .printing import SUM
-from .resizing import Axis, Size, lengths
+from .resizing import Axis, Size, general_lengths
 
 
 class Module:
@@ -36,10 +36,7 @@ class Module:
 
     def size_checks(self) -> list[str]:
         """Reads the sizes, and makes sure of the shapes and the conditions that the formulas rest on."""
-        code, general = self.code, dict(lengths(self.inputs))
-        for symbol, size in self.sizes.items():
-            for axis, rate in size.growth.items():
-                general[axis] += rate * (symbol - size.value)
+        code, general = self.code, general_lengths(self.inputs, self.sizes)
         lines = [f"{code(symbol)} = {self.length(size.axis)}" for symbol, size in self.sizes.items()]
         shapes = {
             self.reach(path): code(tuple(general.get(Axis(path, i), n) for i, n in enumerate(atom.shape)))

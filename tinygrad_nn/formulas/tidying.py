@@ -24,15 +24,34 @@ def regrouped(x: Expr) -> Expr:
     return factor * tidy(sympy.Add(*[term / factor for term in sharing])) + tidy(rest)
 
 
+@functools.cache
+def blank(place: int, is_positive: bool | None) -> Expr:
+    """Stands for an atom, so that what is worked out for one layer serves for the next."""
+    return sympy.Dummy(f"t{place:09}", positive=is_positive)
+
+
+@functools.lru_cache(maxsize=4096)
+def opened_and_factored(x: Expr) -> list[Expr]:
+    if sympy.count_ops(x) > MOST_OPS:
+        return []
+    exponents, found = [power.exp for power in x.atoms(sympy.Pow)], []
+    if any(exponent.is_negative for exponent in exponents):  # something may cancel
+        found.append(sympy.expand_mul(x, deep=False))
+    if all(exponent.is_Integer and abs(exponent) <= 4 for exponent in exponents):
+        found.append(sympy.factor(x))
+    return found
+
+
 def rewritings(x: Expr) -> Iterator[Expr]:
     yield x
     if x.is_Add:
         yield regrouped(x)
-    if sympy.count_ops(x) <= MOST_OPS and x.has(sympy.Add):
-        if any(power.exp.is_negative for power in x.atoms(sympy.Pow)):  # something may cancel
-            yield sympy.expand_mul(x, deep=False)
-        if all(power.exp.is_Integer and abs(power.exp) <= 4 for power in x.atoms(sympy.Pow)):
-            yield sympy.factor(x)
+    mentions = [part for part in sympy.preorder_traversal(x) if part.is_Symbol]
+    if x.has(sympy.Add) and len(set(mentions)) < len(mentions) <= MOST_OPS:  # else nothing can cancel
+        atoms = sorted(set(mentions), key=lambda atom: atom.serial)
+        blanks = {atom: blank(i, atom.is_positive) for i, atom in enumerate(atoms)}
+        for other in opened_and_factored(x.xreplace(blanks)):
+            yield other.xreplace(dict(zip(blanks.values(), blanks, strict=True)))
 
 
 def spelt_out(x: Expr) -> Expr:
