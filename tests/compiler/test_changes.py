@@ -48,6 +48,25 @@ def test_a_number_that_keeps_changing_becomes_an_input():
     assert f.compilations == 2
 
 
+def test_a_changing_whole_number_stays_exact_beyond_float64():
+    def hashed(x, seed):
+        seed *= 1103515245
+        return x * ((seed + 12345) % 7)
+
+    f = tn.jit(hashed)
+    for seed in (1, 2, 3, 2**30 + 1, 2**31 - 1, 4):
+        agree(f, X, seed)
+    assert f.compilations == 2
+
+
+def test_a_changing_number_raises_or_turns_complex_as_in_python():
+    f = tn.jit(lambda x, a: x * (1 / a) ** 0.5)
+    for a in (1.0, 2.0, 3.0, -4.0):
+        agree(f, X, a)
+    with pytest.raises(ZeroDivisionError):
+        f(X, 0.0)
+
+
 def test_a_number_that_is_branched_on_stays_built_in():
     f = tn.jit(lambda x, n: sum([x**i for i in range(n)], x) if n > 1 else -x)
     for n in (1, 2, 3, 1, 2, 3):

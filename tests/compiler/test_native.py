@@ -92,6 +92,22 @@ def test_whole_powers_have_whole_logarithms(any_cpu, dtype):
         np.testing.assert_array_equal(result, expected)
 
 
+def test_an_infinite_gradient_reaches_only_the_winner_of_its_window():
+    slope = tn.grad(lambda x, upstream: np.sum(F.max_pool2d(x, 2) * upstream))
+    x, upstream = np.arange(8.0).reshape(1, 1, 2, 4), np.array([np.inf, np.nan])
+    np.testing.assert_array_equal(tn.jit(slope)(x, upstream)[0, 0], [[0, 0, 0, 0], [0, np.inf, 0, np.nan]])
+
+
+def test_a_long_chain_of_views_is_listed_in_order():
+    def flipped(x):
+        for _ in range(sys.getrecursionlimit()):
+            x = x[::-1]
+        return x * 2
+
+    lines = [line.split()[0] for line in str(tn.jit(flipped).program(np.ones(3))).splitlines()[5:-1]]
+    assert lines == [f"v{i + 1}" for i in range(sys.getrecursionlimit() + 1)]
+
+
 def test_nan_and_inf_go_where_numpy_sends_them():
     def everything(x, y):
         pairs = [np.maximum(x, y), np.minimum(x, y), x / y, x * y, x**y, x < y, x != y, np.where(x, y, 2)]

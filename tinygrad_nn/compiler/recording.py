@@ -73,6 +73,7 @@ class Recording:
             gc.collect()
         if any_alive(tracer):
             raise JitError(ESCAPES)
+        self.arithmetic = tracer.arithmetic
         self.make_plan(tracer)
 
     @contextlib.contextmanager

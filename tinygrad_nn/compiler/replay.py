@@ -44,6 +44,10 @@ def unless(test: str) -> str:
     return f"if not ({test}): return MISS"
 
 
+def is_exact(whole: str) -> str:
+    return f"{-(2**53)} < {whole} < {2**53}"
+
+
 class Writer:
     def __init__(self, recording: Recording) -> None:
         self.recording, self.scope = recording, recording.watch.scope
@@ -66,6 +70,7 @@ class Writer:
         for input in recording.inputs:
             checks += self.fetch(input)
         self.lines = self.guarded(checks + self.distinctness())
+        self.check_numbers()
         numbers = {x: self.spell(x.new_number) for x in recording.inputs if x.new_number is not None}
         for part in leaves(recording.result):
             if isinstance(part, Result) and part.role is Role.NUMBER:
@@ -99,7 +104,7 @@ class Writer:
         else:
             tests = [f"type({x}) is {self.scope.name(type(first.value))}"]
         if type(first.value) is int:
-            tests.append(f"{-(2**53)} < {x} < {2**53}")
+            tests.append(is_exact(x))
         tests += [f"{site.expression} is {x}" for site in others]
         lines.append(unless(" and ".join(tests)))
         if not input.is_tensor:
@@ -125,6 +130,21 @@ class Writer:
         if len(loose) < len(tensors):
             lines += [unless(f"{each} not in {pinned}") for each in ids]
         return lines
+
+    def check_numbers(self) -> None:
+        """A program's numbers are float64. Python's may instead raise, turn complex, or grow past 2⁵³.
+
+        Formulas in an optimiser's numbers alone are taken on trust: they would add a fifth to a small step.
+        """
+        start = len(self.lines)
+        users = {input.value for input in self.recording.inputs if not input.sites[0].varies}
+        for step in self.recording.arithmetic:
+            if not users.isdisjoint(step.operands):
+                users.add(step.out)
+                n = self.number(step.out)
+                self.lines.append(f"if not (type({n}) is float or {is_exact(n)}): return PLAIN")
+        if checks := [f"    {line}" for line in self.lines[start:]]:
+            self.lines[start:] = ["try:", *checks, "except (ArithmeticError, TypeError):", "    return PLAIN"]
 
     def run(self, executable: Executable) -> None:
         recording, variables = self.recording, self.variables

@@ -64,6 +64,7 @@ class Tracer(LeanRecorder):
         self.strangers: dict[int, weakref.ref[Tensor]] = {}  # all others, which must not outlive the call
         self.read_only: dict[int, str] = {}  # stand-ins for arrays, with their labels
         self.whole: set[Value] = set()  # numbers that may be Python ints
+        self.arithmetic: list[Step] = []  # on Python numbers alone
         self.live: set[Value] = set()  # those that may differ on the next call
         self.alarms: list[Value] = []
         self.repeats: set[Step] = set()  # they work out again what a forward pass has kept
@@ -132,6 +133,7 @@ class Tracer(LeanRecorder):
         is_whole = on_numbers and all(x in self.whole or type(x) is int for x in step.args)
         if on_numbers and is_ours(op) and op.name in OPERATORS:
             result._role = Role.NUMBER
+            self.arithmetic.append(step)
             if (is_whole and op.name != "divide") or result.dtype.kind == "b":
                 self.whole.add(step.out)
         elif is_whole and op.name not in GIVE_FLOATS:

@@ -170,7 +170,7 @@ def unpool(b: Builder, out: Value, delta: Any, winners: Any, size: Any, geometry
     if winners is None:
         b.add("copy", target, [share], **how)
     else:
-        b.add("multiply", target, [share, winning(b, winners, kernel)], **how)
+        b.add("where", target, [winning(b, winners, kernel), share, b.view(0, out.dtype)], **how)
     return inside(images, out.shape, padding)
 
 

@@ -15,15 +15,18 @@ def listing(plan: Plan, schedule: Schedule, memory: Memory) -> str:
     names = Names(plan)
     kernels = [kernel for stage in schedule.values() for kernel in stage]
     last_kernel = {statement.step: kernel for kernel in kernels for statement in kernel.statements}
+    turns = {step: turn for turn, step in enumerate(plan.program.steps)}
     shown: set[Step] = set()
 
     def lines_of(step: Step) -> list[str]:
         """The step, after those behind it that needed no loop, such as slices."""
-        behind = [
-            x.step for x in step.operands if x.step and x.step not in last_kernel and x.step not in shown
-        ]
-        shown.update(behind)
-        return [line for other in dict.fromkeys(behind) for line in lines_of(other)] + [names.statement(step)]
+        behind, waiting = [], [step]
+        while waiting:
+            behind.append(waiting.pop())
+            makers = [x.step for x in behind[-1].operands if x.step and x.step not in last_kernel]
+            waiting += set(makers) - shown
+            shown.update(makers)
+        return [names.statement(each) for each in sorted(behind, key=turns.__getitem__)]
 
     def described(kernel: Kernel) -> list[str]:
         first = kernel.statements[0]
