@@ -145,6 +145,8 @@ REFUSALS = [
     ("bincount([0, 1], v)", ValueError, r"\(5,\) for \(2,\)"),
     ("fill_diagonal(v * 1, 0)", ValueError, r"\(5,\)"),
     ("fill_diagonal(T * 1, 0)", ValueError, "one size"),
+    ("add.at(whole_tensor, [0], s)", TypeError, "round this tracked"),
+    ("add.at(v, [0], 1)", tn.GraphError, "parameter in place"),
     ("copyto(whole_tensor, 0.5)", TypeError, "round these float64"),
     ("copyto(zeros(5), v)", TypeError, "np.copyto on a plain array"),
     ("diagonal(v)", ValueError, "two axes"),

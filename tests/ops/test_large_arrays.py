@@ -68,6 +68,7 @@ LINEAR = {
     "columns": lambda x: x[..., positions(x.shape[-1], 50)],
     "points": lambda x: x[tuple(positions(size, 20) for size in x.shape)],
     "two leading axes": lambda x: x[tuple(positions(size, 20) for size in x.shape[:2])],
+    "one from each row": lambda x: x[(np.arange(len(x)), *[positions(size, len(x)) for size in x.shape[1:]])],
     "mask": lambda x: x[positions(2, *x.shape) < 0],
     "mask of rows": lambda x: x[np.arange(len(x)) % 3 != 1],
     "along the last axis": lambda x: np.take_along_axis(x, positions(x.shape[-1], *x.shape), -1),
@@ -162,9 +163,10 @@ def test_a_running_sum_of_positive_numbers_never_falls():
 
 
 @pytest.mark.parametrize("odd", [np.inf, np.nan])
-def test_what_is_not_finite_reaches_only_later_sums(small_is_large, odd):
-    x = np.ones((4, 3, 35))
-    x[1, 1, 20] = odd
+@pytest.mark.parametrize("shape", [(4, 3, 35), (23, 5)])
+def test_what_is_not_finite_reaches_only_later_sums(small_is_large, odd, shape):
+    x = np.ones(shape)
+    x[1, ..., -2] = odd
     assert_array_equal(tn.cumsum(x, -1), np.cumsum(x, -1))
     assert_array_equal(tn.max(x, -1), np.max(x, -1))
 

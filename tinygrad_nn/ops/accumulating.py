@@ -12,7 +12,7 @@ from .slabs import SHORT, along, for_each_slab, is_bulky
 
 MANY_LINES = 256  # from which it is quicker to take one step on all lines at once
 UNLOCKED = 512  # lines: `accumulate` frees the GIL only for over 500 of them, or for a single one
-RUN = 16  # entries
+RUN = 8  # entries
 LONG_LINE = 1 << 14  # entries, from which a line is worth a turn of its own
 
 
@@ -39,18 +39,27 @@ def accumulate_into(out: Array, x: Array, step: np.ufunc, axis: int) -> None:
         for_each_slab(one_by_one, axis, x, out, is_slow=True, lines=UNLOCKED)
 
 
-def sums_within_runs(x: Array, backwards: bool) -> tuple[Array, Array]:
-    """Cuts each row into runs, and gives their running sums, by a triangle of ones, and their totals."""
-    length = min(RUN, x.shape[-1])
+def sums_within_runs(x: Array, length: int, backwards: bool) -> Array:
+    """Cuts each row into runs of some length, and gives their running sums, by a triangle of ones."""
     if spare := -x.shape[-1] % length:
         x = np.concatenate([x, np.zeros((*x.shape[:-1], spare), x.dtype)], -1)
     ones = np.tri(length, dtype=x.dtype)
-    runs = (x.reshape(-1, length) @ (ones if backwards else ones.T)).reshape(*x.shape[:-1], -1, length)
-    return runs, runs[..., 0 if backwards else -1]
+    return (x.reshape(-1, length) @ (ones if backwards else ones.T)).reshape(*x.shape[:-1], -1, length)
 
 
-def carried_over(runs: Array, carries: Array, length: int) -> Array:
-    return (runs + carries[..., None]).reshape(*runs.shape[:-2], -1)[..., :length]
+def totals_of_runs(x: Array, length: int, backwards: bool) -> Array:
+    return sums_within_runs(x, length, backwards)[..., 0 if backwards else -1]
+
+
+def carried_over(x: Array, carries: Array, length: int, backwards: bool) -> Array:
+    """Working out the runs again is quicker than keeping them."""
+    sums = sums_within_runs(x, length, backwards) + carries[..., None]
+    return sums.reshape(*x.shape[:-1], -1)[..., : x.shape[-1]]
+
+
+def is_finite(sums: Array) -> bool:
+    """An ∞ times the triangle's zeros spreads NaN to all of its run, so one sum from each run tells."""
+    return bool(np.isfinite(sums).all())
 
 
 def sums_by_runs(x: Array, backwards: bool) -> Array:
@@ -58,23 +67,24 @@ def sums_by_runs(x: Array, backwards: bool) -> Array:
 
     Each run carries on from just where the last ended, so that sums of positive numbers never fall.
     """
-    if not is_bulky(x) or not (made := whole(sums_within_runs, x, backwards)):
+    if x.shape[-1] <= 2 * RUN:  # one run will do
+        made = whole(sums_within_runs, x, x.shape[-1], backwards)
+        return made[0].reshape(x.shape) if made and is_finite(made[0][..., 0]) else None
+    made = whole(totals_of_runs, x, RUN, backwards)
+    if not (made and is_finite(made[0])):
         return None
-    runs, totals = made
-    if not np.isfinite(totals).all():  # 0 × ∞ has spread NaN to earlier entries
-        return None
-    if x.shape[-1] <= RUN:
-        return runs.reshape(x.shape)
-    order, carries = slice(None, None, -1 if backwards else 1), np.zeros_like(totals)
+    totals, order = made[0], slice(None, None, -1 if backwards else 1)
+    carries = np.zeros_like(totals)
     np.cumsum(totals[..., order][..., :-1], -1, out=carries[..., order][..., 1:])
-    return at_once(carried_over, runs, carries, x.shape[-1])
+    return at_once(carried_over, x, carries, RUN, backwards)
 
 
 def accumulated(step: np.ufunc, x: Array, axis: int, backwards: bool = False) -> Array:
     order = along(axis, slice(None, None, -1 if backwards else 1))
     if type(x) is not np.ndarray or x.dtype.kind != "f" or x.size < FEW:
         return (x[order].cumsum(axis) if step is np.add else x[order].cumprod(axis))[order]
-    if step is np.add and axis == x.ndim - 1 and (out := sums_by_runs(x, backwards)) is not None:
+    is_row_sum = step is np.add and axis == x.ndim - 1
+    if is_row_sum and is_bulky(x) and (out := sums_by_runs(x, backwards)) is not None:
         return out
     out = np.empty_like(x)
     accumulate_into(out[order], x[order], step, axis)

@@ -9,8 +9,7 @@ import numpy as np
 from ..engine import Array, Shape, Tensor, current_mode, op
 from ..engine.buffers import is_array, is_private
 from .devices import add_on_gpu, assign_on_gpu, require_in_range
-from .kernels import whole
-from .lookups import FEW, add_up_at, gather, is_positions
+from .lookups import FEW, add_up_at, compiled, gather, is_positions
 from .slabs import add_into, copied, copy_into, has_short_rows, is_bulky
 from .views import as_view, check_writable, overwrite
 
@@ -81,8 +80,9 @@ def assign(x: Array, index: tuple[Any, ...], value: Array) -> None:
 )
 def scatter(part: Array, shape: Shape, *index: Any) -> Array:
     """Zeros, with `part` added at the index."""
-    if is_bulky(part) and all(map(is_positions, index)) and (made := whole(scatter, part, shape, *index)):
-        return made[0]
+    is_worth_it = is_bulky(part) and all(map(is_positions, index))
+    if is_worth_it and (total := compiled(scatter, (part, shape), index)) is not None:
+        return total
     total = np.zeros(shape, part.dtype) if isinstance(part, np.ndarray) else np.zeros_like(part, shape=shape)
     if not is_basic(index):
         add_at(total, part, index)

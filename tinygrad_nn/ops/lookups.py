@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -54,6 +55,27 @@ def flat_places(shape: Shape, index: tuple[Array, ...]) -> Array:
     return places
 
 
+def counts_up(positions: Array) -> bool:
+    if positions.size != max(positions.shape):
+        return False
+    return np.array_equal(positions.ravel(), np.arange(positions.size))
+
+
+def with_counts(lookup: Callable[..., Array], count: int, *args: Any) -> Array:
+    """Calls a lookup whose index follows `count` other arguments, and has a shape for each `np.arange`."""
+    index = [np.arange(max(i)).reshape(i) if type(i) is tuple else i for i in args[count:]]
+    return lookup(*args[:count], *index)
+
+
+def compiled(lookup: Callable[..., Array], args: tuple[Any, ...], index: tuple[Array, ...]) -> Array:
+    """`lookup(*args, *index)` from machine code, or None.
+
+    A range is built in, as in z[np.arange(m), y]. That shows that rows never meet, so the cores share them.
+    """
+    made = whole(with_counts, lookup, len(args), *args, *[i.shape if counts_up(i) else i for i in index])
+    return made[0] if made else None
+
+
 def picked(x: Array, *index: Array) -> Array:
     return x[index]
 
@@ -71,8 +93,9 @@ def gather(x: Array, index: tuple[Any, ...]) -> Array:
     most = max(positions.size for positions in index)
     if len(index) < x.ndim or most <= FEW:
         return x[index]
-    made = most * x.itemsize >= WORTH_IT and whole(picked, x, *index)
-    return made[0] if made else x.take(flat_places(x.shape, index))
+    if most * x.itemsize >= WORTH_IT and (part := compiled(picked, (x,), index)) is not None:
+        return part
+    return x.take(flat_places(x.shape, index))
 
 
 def add_up_at(total: Array, part: Array, index: tuple[Any, ...]) -> None:

@@ -9,10 +9,11 @@ import numpy as np
 from ..engine import Array, Tensor
 from .diagonals import beside
 from .exits import outside_the_graph
-from .indexing import as_index, scatter
+from .indexing import as_index, refuse_rounding, scatter
 from .selecting import index_along
 from .shapes import operand, reshaped, with_axis
 from .table import expose
+from .views import check_writable, overwrite
 
 Function = Callable[..., Any]
 
@@ -43,7 +44,9 @@ def add_at(x: Tensor, indices: Any, values: Array) -> None:
     Tensor([2., 0., 1.])
     """
     values = values if hasattr(values, "shape") else beside(x, np.array(values, x.dtype))
-    x[...] = x + scatter(values, x.shape, *as_index(indices))
+    check_writable(x)
+    refuse_rounding(x, values)
+    overwrite(x, (x + scatter(values, x.shape, *as_index(indices))).astype(x.dtype, copy=False))
 
 
 @writer("subtract.at")
