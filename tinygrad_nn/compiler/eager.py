@@ -71,9 +71,13 @@ def whole(function: Function, args: Sequence[Any]) -> Sequence[Array] | None:
     arrays = arrays_in(args)
     layouts = tuple(map(layout_of, arrays))
     dense = [layout.pack(x) for layout, x in zip(layouts, arrays, strict=True)]
-    key = layouts, *map(described, args)
-    kernel = kernel_for(function, key, partial(exact, function, with_arrays(args, dense), layouts))
+    kernel = prepared(function, with_arrays(args, dense), layouts)
     return kernel and kernel(dense)
+
+
+def prepared(function: Function, args: list[Any], layouts: tuple[Layout, ...] = ()) -> Any:
+    layouts = layouts or tuple([Layout(x.shape, tuple(range(x.ndim))) for x in arrays_in(args)])
+    return kernel_for(function, (layouts, *map(described, args)), partial(exact, function, args, layouts))
 
 
 def arrays_in(args: Sequence[Any]) -> list[Array]:

@@ -74,6 +74,15 @@ def whole(function: Function, *args: Any) -> Any:
     return compiler and compiler.whole(function, args)
 
 
+def prepared(function: Function, *args: Any) -> Any:
+    """For a loop that cannot afford to look it up each time: the kernel that `whole` would run, or None.
+
+    It takes a list of arrays like those among `args`.
+    """
+    compiler = compiler_for(args)
+    return compiler and compiler.prepared(function, list(args))
+
+
 def at_once(function: Function, x: Array, *others: Any) -> Any:
     """`function(x, *others)`, compiled whole if x is large. See `whole`."""
     if type(x) is ndarray and x.nbytes >= MANY and (results := whole(function, x, *others)):
