@@ -292,3 +292,8 @@ def test_products_with_odd_columns_and_long_sums(any_cpu, dtype):
     rng = np.random.default_rng(0)
     weights = [rng.normal(size=shape).astype(dtype) for shape in [(17, 67), (34, 2003), (9, 32)]]
     assert_compiles_right(products, [rng.normal(size=(53, 2003)).astype(dtype), weights])
+
+
+def test_a_few_rows_times_a_wide_matrix(any_cpu):
+    x, W = (np.random.default_rng(0).normal(size=shape) for shape in [(3, 9), (9, 131)])
+    assert_compiles_right(lambda x, W: [x[:rows] @ W for rows in (1, 2, 3)], [x, W])

@@ -95,8 +95,11 @@ class ProductKernel:
     def strips(self) -> list[tuple[int, int]]:
         """Strips of columns, as (how many, how wide). Only the last may end in part of a vector."""
         size = self.space[self.columns]
-        vectors, widest = math.ceil(size / self.lanes), 3 if cpu().registers <= 16 else 4
-        strips = [width * self.lanes for count, width in split(vectors, widest, 2) for _ in range(count)]
+        vectors, registers = math.ceil(size / self.lanes), cpu().registers
+        # With few rows, only a wider strip has enough sums.
+        widest = max(3 if registers <= 16 else 4, (registers - 1) // (self.height + 1))
+        blocks = split(vectors, widest, max(2, widest - 2))
+        strips = [width * self.lanes for count, width in blocks for _ in range(count)]
         strips[-1] -= vectors * self.lanes - size
         return [(strips.count(width), width) for width in dict.fromkeys(strips)]
 
