@@ -17,6 +17,18 @@ def matrix(shape):
     return x / (4 * max(m, n)) + np.eye(m, n) * np.arange(1, n + 1)
 
 
+def calls_to(routine, monkeypatch):
+    """A list that grows with each call of this function of np.linalg."""
+    calls, original = [], getattr(np.linalg, routine)
+
+    def counted(*args, **kwargs):
+        calls.append(routine)
+        return original(*args, **kwargs)
+
+    monkeypatch.setattr(np.linalg, routine, counted)
+    return calls
+
+
 def assert_like_numpy(name, xs, order=1, **options):
     def ours(*xs):
         return getattr(tn.linalg, name)(*xs, **options)
@@ -32,7 +44,7 @@ def assert_like_numpy(name, xs, order=1, **options):
 
 
 @pytest.mark.parametrize("keepdims", [False, True])
-@pytest.mark.parametrize("axis", [None, 0, 1, -1, 2, (0, 2)])
+@pytest.mark.parametrize("axis", [None, 0, 1, -1, -2, 2, (0, 2)])
 @pytest.mark.parametrize("ord", [2, 0, 1, -1, 3, 0.5, np.inf, -np.inf])
 def test_vector_norm(ord, axis, keepdims):
     assert_like_numpy("vector_norm", draw("2x3x4"), ord=ord, axis=axis, keepdims=keepdims)
@@ -68,6 +80,15 @@ def test_a_squared_norm_has_its_hessian_in_rows_that_are_zero_and_rows_that_are_
     np.testing.assert_allclose(hessian.reshape(8, 8), np.diag(2 * weights.repeat(2)), atol=1e-12)
 
 
+def test_the_hessian_of_a_norms_error_where_that_is_zero_and_where_the_norm_is():
+    def error(x):
+        return np.sum((np.linalg.norm(x, axis=1) - [5, 0]) ** 2)
+
+    hessian = tn.hessian(error)(np.array([[3.0, 4.0], [0.0, 0.0]]))
+    np.testing.assert_allclose(hessian[0, :, 0], 2 * np.outer([0.6, 0.8], [0.6, 0.8]))
+    np.testing.assert_allclose(hessian[1, :, 1], 2 * np.eye(2))
+
+
 @pytest.mark.parametrize("p", [None, 2, -2, 1, -np.inf, "fro"])
 def test_cond(p):
     assert_like_numpy("cond", [matrix("2x3x3")], p=p)
@@ -81,6 +102,9 @@ def test_cond(p):
         ("4x1x3x3", "5x3x2"),
         ("4x3x3", "3x2"),
         ("4x3x3", "3"),
+        ("4x3x3", "5x1x3x2"),
+        ("17x17x17", "17x2"),
+        ("70x70", "70x70x1"),
         ("70x70", "70"),
         ("70x70", "2x70x3"),
         ("500x3x3", "500x3x2"),
@@ -168,7 +192,8 @@ def test_lstsq(rank, rows, b, rcond):
 
 
 @pytest.mark.parametrize(
-    "rcond, small, rank", [(None, 1e-15, 1), (None, 3e-15, 2), (-1, 3e-16, 2), (-1, 1e-16, 1), (0, 1e-30, 2)]
+    "rcond, small, rank",
+    [(None, 1e-15, 1), (None, 3e-15, 2), (-1, 3e-16, 2), (-1, 1e-16, 1), (0, 1e-30, 2), (0, 0, 1)],
 )
 def test_the_rank_of_lstsq_goes_by_rounding_unless_told(rcond, small, rank):
     a = 8 * np.eye(10, 2) * [1, small]
@@ -194,6 +219,12 @@ def test_pinv_has_a_gradient_among_matrices_of_one_rank(rcond):
 def test_pinv_has_a_gradient_where_singular_values_are_equal(rcond):
     gradient = tn.grad(lambda a: np.linalg.pinv(a, rcond)[0, 1])(2 * np.eye(2))
     np.testing.assert_allclose(gradient, [[0, -0.25], [0, 0]], atol=1e-15)
+
+
+@pytest.mark.parametrize("rcond", [0.5, 0.6])
+def test_a_singular_value_that_is_cut_off_still_turns_the_vector_that_is_kept(rcond):
+    gradient = tn.grad(lambda a: np.linalg.pinv(a, rcond)[0, 1])(np.diag([2.0, 1.0]))
+    np.testing.assert_allclose(gradient, [[0, 1 / 6], [1 / 3, 0]], atol=1e-15)
 
 
 @pytest.mark.parametrize("name", ["eigh", "eig", "svd"])
@@ -236,10 +267,7 @@ def test_spare_singular_vectors_have_a_gradient_only_as_a_space(scale):
     ],
 )
 def test_a_matrix_is_factorised_once_for_value_and_gradient(name, routine, monkeypatch):
-    calls, original = [], getattr(np.linalg, routine)
-    monkeypatch.setattr(
-        np.linalg, routine, lambda *args, **kwargs: calls.append(1) or original(*args, **kwargs)
-    )
+    calls = calls_to(routine, monkeypatch)
     x = tn.Tensor(matrix("3x3"), requires_grad=True)
     sum(part.sum() for part in parts(getattr(tn.linalg, name)(x))).backward()
     assert len(calls) == 1
@@ -253,7 +281,7 @@ def test_a_matrix_is_factorised_once_for_value_and_gradient(name, routine, monke
         (lambda x: np.linalg.norm(x, 1), "2x2x2", ValueError, "one axis or two, not 3"),
         (np.linalg.solve, "4x3x3 4x3", ValueError, r"\(4, 3, 3\) and \(4, 3\).*None"),
         (np.linalg.solve, "3x3 2", ValueError, r"\(3, 3\) and \(2,\)"),
-        (np.linalg.solve, "3 3", LinAlgError, "two-dimensional"),
+        (np.linalg.solve, "3 4", LinAlgError, "two-dimensional"),
         (np.linalg.solve, "80x70 80", ValueError, r"\(80, 70\)"),
         (np.linalg.solve, "80x70 70", LinAlgError, "square"),
         (lambda x: np.linalg.qr(x, "complete"), "3x2", ValueError, "'complete'"),
@@ -271,3 +299,16 @@ def test_a_matrix_is_factorised_once_for_value_and_gradient(name, routine, monke
 def test_bad_input(call, shapes, error, message):
     with pytest.raises(error, match=message):
         call(*[tn.Tensor(x, requires_grad=True) for x in draw(shapes)])
+
+
+@pytest.mark.parametrize("name, routine, count", [("solve", "solve", 2), ("lstsq", "svd", 1)])
+def test_the_two_sides_of_a_system_share_their_factorisations(name, routine, count, monkeypatch):
+    calls = calls_to(routine, monkeypatch)
+    a, b = (tn.Tensor(x, requires_grad=True) for x in (matrix("70x70"), np.ones(70)))
+    getattr(tn.linalg, name)(a, b)[0].sum().backward()
+    assert len(calls) == count
+
+
+def test_a_power_of_a_norm_with_no_hessian_at_zero_still_has_its_gradient_there():
+    gradient = tn.grad(lambda x: np.linalg.norm(x) ** 1.5)(tn.Tensor([0.0, 0.0], requires_grad=True))
+    assert gradient.tolist() == [0, 0]

@@ -26,10 +26,11 @@ def assert_like_numpy(ours, theirs, xs, order=1):
 SMALL = ["2x3 4x3x5", "4x2x3 1x3x5", "1x2x3 4x3x5", "2x3 1x3x5", "1x1x2x3 4x3x5", "4x2x3 1x1x3x5", "3 4x3x5"]
 SMALL += ["4x1x2x3 6x3x5", "6x2x3 4x1x3x5", "4x6x2x3 6x3x5", "2x3 4x6x3x1", "4x2x1 4x1x5", "4x2x3 3", "3 3"]
 SMALL += ["2x1 1x3", "1x2x3 1x3x5", "4x1x6x2x3 4x5x1x3x2", "1x1 1x1", "4x6x2x3 3x5", "1x3 3x1"]
+SMALL += ["3 2x4x3x5", "2x4x5x3 3"]
 EMPTY = ["2x0 0x3", "4x2x0 0x3", "0x2x3 3x5", "2x3 0x3x5", "4x2x3 3x0", "2x0 4x0x3", "4x2x0 0", "4x0x3 4x3x2"]
 LARGE = ["300x1 1x200", "300x200 200", "300 300x200", "20x30x100 100", "30 20x30x100", "20x30 200x30x2"]
 LARGE += ["1x20x30 200x30x1", "1x1x20x30 200x30x1", "20x30 9x30x20", "100x30x1 100x1x20", "3x70x1 1x1x300"]
-LARGE += ["50x20x3 50x3x20", "2x20x30 100x2x30x2", "2000x20 20x10"]
+LARGE += ["50x20x3 50x3x20", "2x20x30 100x2x30x2", "2000x20 20x10", "9000x2 2x2", "2x9000 9000x1"]
 
 
 @pytest.mark.parametrize("shapes", SMALL + EMPTY + LARGE)
@@ -40,7 +41,9 @@ def test_matmul(shapes):
     assert single.dtype == np.float32 and single.flags.c_contiguous
 
 
-@pytest.mark.parametrize("shapes", ["2x3 2x3", "2x1 2x3", "4x2x3 2x3", "4x2x3 5x3x2", "3 4", "900x1 2x900"])
+@pytest.mark.parametrize(
+    "shapes", ["2x3 2x3", "2x1 2x3", "2x3 1x3", "4x2x3 2x3", "4x2x3 5x3x2", "3 4", "90x30x1 90x30x20"]
+)
 def test_a_mismatch_names_both_shapes(shapes):
     x, y = draw(shapes)
     with pytest.raises(ValueError, match=r"\.T missing") as caught:
@@ -68,6 +71,7 @@ def test_a_scalar_is_no_factor(scalar):
         (np.linalg.solve, "100x100 300x100x1"),
         (lambda *xs: np.einsum("bi,ij,bj->b", *xs), "300x100 100x100 300x100"),
         (lambda *xs: np.einsum("i,j,i,j", *xs), "2000 2000 2000 2000"),
+        (lambda *xs: np.einsum("i,j,j->i", *xs), "2000 2000 2000"),
         (lambda *xs: np.einsum("i,j->", *xs), "2000 2000"),
         (lambda *xs: np.linalg.multi_dot(xs), "2000x1 1x2000 2000"),
         (lambda *xs: np.linalg.multi_dot(xs), "2000 2000x1 1x2000"),
@@ -96,7 +100,16 @@ def test_the_gradient_of_a_transposed_weight_is_laid_out_as_the_weight():
 
 
 @pytest.mark.parametrize(
-    "shapes", ["3 2x3 2", "4x5x3 2x3 2", "4x0 2x0 2", "4x5x0 2x0 2", "4000x20 10x20 10", "40x100x20 10x20 10"]
+    "shapes",
+    [
+        "3 2x3 2",
+        "4x5x3 2x3 2",
+        "4x0 2x0 2",
+        "4x5x0 2x0 2",
+        "4000x20 10x20 10",
+        "40x100x20 10x20 10",
+        "60000 2x60000 2",
+    ],
 )
 def test_linear(shapes):
     assert_like_numpy(F.linear, lambda x, w, b: x @ w.T + b, draw(shapes))
@@ -112,7 +125,7 @@ def test_linear_promotes_to_its_widest_input(rows, wide):
 
 @pytest.mark.parametrize("shapes", ["4x3 2x4 2", "4x3 3 2", "4x3 1x2x3 2", "4x3 2x3 1", "4x3 2x3 1x2"])
 def test_linear_refuses_shapes_that_do_not_fit(shapes):
-    with pytest.raises(ValueError, match=r"needs a (weight|bias)"):
+    with pytest.raises(ValueError, match=r"needs a (weight of shape|bias of shape \(2,\))"):
         F.linear(*draw(shapes))
 
 
@@ -138,11 +151,11 @@ def test_a_scalar_on_either_side_multiplies(name):
 
 
 def test_cross_reads_two_entries_as_a_vector_in_the_plane():
-    x, y = draw("4x3 4x3")
+    x, y = draw("5x4x3 4x3")
     flat_x, flat_y = x * [1, 1, 0], y * [1, 1, 0]
-    np.testing.assert_allclose(tn.cross(tn.Tensor(x[:, :2]), y).numpy(), np.cross(flat_x, y))
+    np.testing.assert_allclose(tn.cross(tn.Tensor(x[..., :2]), y).numpy(), np.cross(flat_x, y))
     np.testing.assert_allclose(tn.cross(x, tn.Tensor(y[:, :2])).numpy(), np.cross(x, flat_y))
-    np.testing.assert_allclose(tn.cross(x[:, :2], y[:, :2]), np.cross(x, y)[:, 2])
+    np.testing.assert_allclose(tn.cross(x[..., :2], y[:, :2]), np.cross(x, y)[..., 2])
 
 
 @pytest.mark.parametrize("axes", [{}, {"axisa": 1}, {"axisb": 0}, {"axisc": 1}, {"axis": 1}])
@@ -172,6 +185,11 @@ def test_cross_along_other_axes(axes):
         ("iijj->ij", "2x2x3x3"),
         ("...i,...i", "4x1x3 2x3"),
         ("...A,B...", "2x3 5x4x2"),
+        ("...i,...i", "2x3x4x5x6 2x3x4x5x6"),
+        ("abXc,abXd->Xba", "2x3x4x5 2x3x4x6"),
+        ("abijX,abij->abX", "2x3x4x5x6 2x3x4x5"),
+        ("ab,bc,cX,Xd->ad", "2x3 3x4 4x5 5x2"),
+        ("bi,bij->bj", "2x3 2x3x4"),
         ("b a, a B", "2x3 3x4"),
         ("ab,bc,cd,de->ea", "2x3 3x4 4x5 5x2"),
         ("a,b,c->cab", "2 3 4"),
@@ -186,7 +204,7 @@ def test_einsum(subscripts, shapes):
 
 
 @pytest.mark.parametrize("subscripts", ["ij,ij->i", "ij,ij->j", "ij,kj", "ij,kl->k", "ij,kl->ijkl"])
-@pytest.mark.parametrize("dtypes", ["??", "bb", "bf", "fd"])
+@pytest.mark.parametrize("dtypes", ["??", "bb", "bf", "?f", "fd"])
 def test_einsum_has_numpys_dtypes(subscripts, dtypes):
     x, y = (np.arange(6).reshape(2, 3).astype(dtype) for dtype in dtypes)
     np.testing.assert_array_equal(tn.einsum(subscripts, x, y), np.einsum(subscripts, x, y), strict=True)
@@ -216,6 +234,22 @@ def test_a_chain_is_multiplied_in_the_cheapest_order(sides, order):
     assert_like_numpy(lambda *xs: tn.linalg.multi_dot(xs), lambda *xs: np.linalg.multi_dot(xs), xs)
 
 
+@pytest.mark.parametrize(
+    "shapes, from_the_left",
+    [("9 9x9 9x2", True), ("2x9 9x9 9", False), ("2x9 9x9 9x5", True), ("5x9 9x9 9x2", False)],
+)
+def test_a_chain_starts_from_its_narrower_end(shapes, from_the_left):
+    a, b, c = draw(shapes)
+    expected = tn.matmul(tn.matmul(a, b), c) if from_the_left else tn.matmul(a, tn.matmul(b, c))
+    np.testing.assert_array_equal(tn.linalg.multi_dot([a, b, c]), expected)  # to the last bit
+
+
+@pytest.mark.parametrize("name", ["vecdot", "cross"])
+def test_products_of_rows_are_the_same_when_compiled(name):
+    xs = draw("2x4x3 2x4x3")
+    np.testing.assert_allclose(tn.jit(getattr(tn, name))(*xs), getattr(np, name)(*xs))
+
+
 def test_a_chain_of_two_is_dot():
     x, y = draw("2x3x4 5x4x2")
     np.testing.assert_allclose(tn.linalg.multi_dot([x, y]), np.dot(x, y))
@@ -237,7 +271,7 @@ def test_matrix_power(n):
         (lambda *xs: tn.einsum("ij->k", *xs), "2x3", ValueError, r"cannot take the shapes \[\(2, 3\)\]"),
         (lambda *xs: tn.einsum("i", *xs), "2x3", ValueError, "cannot take the shapes"),
         (lambda *xs: tn.tensordot(*xs, 1), "2x1 3x4", ValueError, "do not match"),
-        (tn.vecdot, "2x3 2x1", ValueError, "not 3 and 1"),
+        (tn.vecdot, "2x2x3 2x2x1", ValueError, "not 3 and 1"),
         (lambda x: tn.vecdot(x[0], x), "1", np.exceptions.AxisError, "out of bounds"),
         (tn.cross, "2x4 2x3", ValueError, "not 4 and 3"),
         (lambda *xs: tn.linalg.multi_dot(xs), "2x2", ValueError, "at least two"),

@@ -7,13 +7,14 @@ import pytest
 import scipy.special
 
 import tinygrad_nn as tn
+from tinygrad_nn.ops import special, trigonometry
 
 SIZES = np.geomspace(1e-30, 80, 100_000)
 BOTH_SIGNS = SIZES * np.resize([1, -1], SIZES.size)
 SHARES = np.concatenate([SIZES[SIZES < 0.9], 0.5 + BOTH_SIGNS / 200, 1 - np.geomspace(1e-6, 0.1, 1000)])
 LARGE = {
     "arctan2": [
-        np.append(BOTH_SIGNS, [1, 1, 1, 1, 0]),
+        np.append(BOTH_SIGNS, [1, 1, 1, 1, 1]),
         np.append(SIZES[::-1] * np.resize([1, 1, -1], SIZES.size), [0, -0.0, np.inf, -np.inf, 1]),
     ],
     "hypot": [BOTH_SIGNS, BOTH_SIGNS[::-1] * 1e-5],
@@ -40,6 +41,13 @@ def test_a_large_array_has_the_librarys_values_to_rounding(name, dtype, edge):
     assert np.isclose(result, expected, equal_nan=True, **tolerance).all()
 
 
+@pytest.mark.parametrize("name", LARGE)
+def test_a_formula_needs_no_help_from_the_library_on_ordinary_values(name):
+    formula = (vars(special) | vars(trigonometry))[f"{name}_formula"]
+    with np.errstate(divide="ignore"):
+        np.testing.assert_allclose(formula(*LARGE[name]), theirs(name)(*LARGE[name]), rtol=2e-15)
+
+
 def test_operands_of_two_dtypes_are_promoted_before_any_arithmetic():
     narrow = SIZES.astype(np.float32)
     np.testing.assert_allclose(tn.xlogy(SIZES, narrow), scipy.special.xlogy(SIZES, narrow), rtol=1e-14)
@@ -54,6 +62,12 @@ def test_polygamma_on_a_long_array(n, dtype, least):
         expected = scipy.special.polygamma(n, x.astype(float)).astype(dtype)
         result = tn.polygamma(n, x)
     np.testing.assert_allclose(result, expected, rtol=8 * np.finfo(dtype).eps, atol=0, strict=True)
+
+
+def test_polygamma_on_no_entries_and_in_half_precision():
+    assert tn.polygamma(1, np.zeros(0)).shape == (0,)
+    x = np.linspace(0.1, 9, 600, dtype=np.float16)
+    np.testing.assert_array_equal(tn.polygamma(1, x), scipy.special.polygamma(1, x).astype(x.dtype))
 
 
 @pytest.mark.parametrize("n", range(5))
@@ -95,6 +109,7 @@ def test_the_derivatives_of_sinc_on_both_sides_of_its_series(order):
         ("fmax", (np.nan, np.nan), (1, 0)),
         ("fmin", (np.nan, 1), (0, 1)),
         ("fmax", (1, np.nan), (1, 0)),
+        ("copysign", (0, -1), (0, 0)),
         ("heaviside", (0, 3), (0, 1)),
         ("heaviside", (1, 3), (0, 0)),
         ("huber", (1, -3), (2, -1)),
