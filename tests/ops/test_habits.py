@@ -62,7 +62,9 @@ def test_no_repair_is_offered_for_a_function_that_exists():
     ],
 )
 def test_a_function_that_is_missing(name, ending):
-    assert str(habits.missing_function(name)) == f"module 'tinygrad_nn' has no attribute {name!r}{ending}"
+    with pytest.raises(AttributeError) as raised:
+        getattr(tn, name)
+    assert str(raised.value) == f"module 'tinygrad_nn' has no attribute {name!r}{ending}"
 
 
 @pytest.mark.parametrize(

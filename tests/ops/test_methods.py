@@ -34,6 +34,8 @@ def leaf(values):
         "r = t == 0.25, t != [0, 0.25, 1], t == range(3), t == deque([0, 0.25, 1]), t == np.float32(0)",
         "r = 0.25 in t, 9 in t, len(t), t.nbytes, t.itemsize, t.real, t.imag",
         "t.sort(); r = t",
+        "r = np.tile(t, 4); r[:, :2].T.T.reshape(-1)[1] = 8",
+        "r = t[0].copy(); np.sum(t, axis=0, dtype=None, out=r)",
         "t[0].sort(); t[1].partition(0); r = t[0], t[1, 0]",
         "r = t.reshape((3, 2)), t.reshape(np.int64(3), 2), np.round(t, out=None)",
         "r = np.clip(t, a_max=0, a_min=-1), np.cumsum(t, dtype=np.float32), np.std(t, axis=0, ddof=1)",
@@ -173,6 +175,21 @@ def test_uniform_numbers_have_the_tensors_precision(dtype):
     assert uniform_like(tn.zeros(3, dtype)).dtype == dtype
 
 
+def test_uniform_numbers_are_drawn_afresh_in_a_compiled_function():
+    differences = tn.jit(lambda x: uniform_like(x) - uniform_like(x))
+    assert differences(tn.zeros(3)).all()
+    assert differences.compilations == 1
+
+
+def test_a_function_keeps_its_name_and_docstring():
+    assert tn.zeros.__name__ == "zeros"
+    assert "zeros" in tn.zeros.__doc__
+
+
+def test_the_range_check_leaves_too_many_indices_to_the_array():
+    assert require_in_range((2,), as_index(([0], [9]))) is None
+
+
 def test_what_has_no_device_is_on_the_host():
     assert device_of(1.0) == "cpu"
 
@@ -284,6 +301,7 @@ def test_printing(tensor, spec, text):
     [
         ("tn.zeros(2)", "Tensor([0., 0.])"),
         ("tn.zeros(1, np.float32, True)", "Tensor([0.], dtype=float32, requires_grad=True)"),
+        ("np.empty_like(w), np.ones_like(w), np.size(w)", "(Tensor(0.), Tensor(1.), 1)"),
         ("tn.ones(2, int)", "Tensor([1, 1])"),
         ("tn.ones(1, requires_grad=True)", "Tensor([1.], requires_grad=True)"),
         ("tn.full(2, 7)", "Tensor([7, 7])"),
@@ -312,4 +330,5 @@ def test_a_value_written_on_a_gpu_may_have_spare_axes(index, shape, monkeypatch)
     t = tn.Tensor(x).to("cuda")
     t[index] = tn.Tensor(value).to("cuda")
     x[index] = value
+    assert type(np.eye(2, like=t)) is type(t.data)
     assert repr(t) == repr(tn.Tensor(x))[:-1] + ", device='cuda')"
