@@ -45,6 +45,13 @@ def test_a_gradient_penalty_matches_pytorch(name):
         assert_close(mine.grad, other.grad)
 
 
+@pytest.mark.parametrize("name", ["RNN", "GRU", "LSTM"])
+def test_a_sequence_long_enough_to_be_compiled_matches_pytorch(name):
+    rng = np.random.default_rng(0)
+    layers = twins(name, rng, 3, 4, batch_first=True, bidirectional=True)
+    assert_same(*layers, rng, rng.normal(size=(45, 12, 3)))
+
+
 def test_a_retained_graph_follows_each_new_upstream_gradient():
     layer, upstream = nn.LSTM(2, 3, dtype=float), np.ones((6, 2, 3))
     output, _ = layer(np.ones((6, 2, 2)))

@@ -1,8 +1,7 @@
 """The recurrent cells: each one's step, and its backpropagation through time.
 
 A step runs on Tensors, for cells and recordings, and on arrays, inside the op `recurrence`. There it is
-also told where its results go. In a pass back, the batch is the last axis, g has its last step first,
-and the last state's gradient may be overwritten.
+also told where its results go. In a pass back, the batch is the last axis and g has its last step first.
 """
 
 from collections.abc import Callable
@@ -64,7 +63,7 @@ def gru_back(gates: Array, h: Array, candidate: Array, g: Array, to_h: Array, dh
     slopes = np.stack([to_reset, to_update, to_from_h, to_from_x], 1)
     deltas, matrix = [], (to_h.shape[1], dh.shape[1])
     for g_h, slope, kept in zip(g, slopes[::-1], update[::-1], strict=True):
-        dh += g_h
+        dh = dh + g_h
         deltas.append((dh * slope).reshape(matrix))
         dh = dh * kept + to_h.dot(deltas[-1])
     return deltas, (dh,)
@@ -114,7 +113,7 @@ def lstm_back(
         deltas.append(delta.reshape(matrix))
         dh = to_h.dot(deltas[-1])
         dc *= kept
-    return deltas, (dh, dc)
+    return deltas, (dh, dc.copy())
 
 
 class Kind(NamedTuple):
@@ -132,6 +131,22 @@ class Kind(NamedTuple):
     def gates(self) -> int:
         return max(self.x_gates) + 1
 
+    def join(self, weight_ih: Array, weight_hh: Array, bias_ih: Array, bias_hh: Array) -> Array:
+        """One matrix, whose product with [h; x; 1] gives each gate's sum in turn."""
+        hidden = weight_hh.shape[1]
+        if self.x_gates == self.h_gates:
+            joined = np.concatenate([weight_hh, weight_ih, (bias_ih + bias_hh)[:, None]], 1)
+            return blocks(joined, hidden, [self.x_gates.index(gate) for gate in range(self.gates)])
+        for_h = np.concatenate([weight_hh, np.zeros_like(weight_ih), bias_hh[:, None]], 1)
+        for_x = np.concatenate([np.zeros_like(weight_hh), weight_ih, bias_ih[:, None]], 1)
+        cut = self.logistic * hidden  # the gates up to here have both terms
+        return np.concatenate([for_h[:cut] + for_x[:cut], for_h[cut:], for_x[cut:]])
+
+    def activated(self, z: Array) -> Array:
+        """The gates, from their sums of shape (..., gates, hidden, batch)."""
+        cut = self.logistic
+        return np.concatenate([sigmoid(z[..., :cut, :, :]), z[..., cut:, :, :]], -3) if cut else z
+
     def advance(self, from_x: Array, from_h: Array, state: State) -> State:
         """The next state, given the input's and the last state's terms in the order of the weights' rows."""
         if self.x_gates == self.h_gates:
@@ -142,6 +157,13 @@ class Kind(NamedTuple):
                 terms[gate] = terms[gate] + term if gate in terms else term
         gates = [sigmoid(terms[gate]) if gate < self.logistic else terms[gate] for gate in range(self.gates)]
         return self.step(*gates, *state)[: self.states]
+
+
+def blocks(matrix: Array, height: int, order: list[int]) -> Array:
+    """These blocks of the matrix's rows."""
+    if len(matrix) == height:
+        return matrix
+    return matrix.reshape(-1, height, matrix.shape[1]).take(order, 0).reshape(-1, matrix.shape[1])
 
 
 def by_gate(z: Array, gates: list[int]) -> dict[int, Any]:

@@ -2,7 +2,8 @@
 
 A step's arithmetic is so small that the number of NumPy calls is its cost. So each step has one
 matrix product, `weight @ [h; x; 1]`; the batch is the last axis, which makes each gate one dense
-block; and whatever does not wait for the step before is done for all steps at once.
+block; and whatever does not wait for the step before is done for all steps at once. With the `jit`
+extra, each step of a long sequence is one call of machine code, made from the same cell.
 """
 
 import weakref
@@ -11,8 +12,10 @@ from typing import Any
 import numpy as np
 
 from ..engine import Array, Tensor, op
-from .cells import KINDS
-from .elementwise import sigmoid
+from .cells import KINDS, Pulled, State, blocks
+from .kernels import prepared
+
+MANY_STEPS, MANY_OUTPUTS = 8, 2048  # with fewer of either, a step is not worth compiling
 
 
 class Tape:
@@ -28,22 +31,17 @@ class Tape:
     by_products: list[Array]  # (steps, hidden, batch)
 
     def __init__(self, inputs: tuple[Array, ...], kind: str) -> None:
-        x, weight_ih, weight_hh, bias_ih, bias_hh, *first = inputs
+        self.kind = kind
         self.cell = cell = KINDS[kind]
-        self.steps, self.batch, size = x.shape
-        self.hidden = hidden = weight_hh.shape[1]
-        self.first = [part.T for part in first]
-        joined = np.zeros_like(
-            weight_hh, np.result_type(*inputs), shape=(cell.gates, hidden, hidden + size + 1)
-        )
-        joined[cell.h_gates, :, :hidden] = weight_hh.reshape(len(cell.h_gates), hidden, hidden)
-        joined[cell.x_gates, :, hidden:-1] = weight_ih.reshape(len(cell.x_gates), hidden, size)
-        joined[cell.h_gates, :, -1] = bias_hh.reshape(-1, hidden)
-        joined[cell.x_gates, :, -1] += bias_ih.reshape(-1, hidden)
-        self.weight = joined.reshape(cell.gates * hidden, -1)
+        self.steps, self.batch, _ = inputs[0].shape
+        self.hidden = inputs[2].shape[1]
+        self.first = [part.T for part in inputs[5:]]
+        self.weight = cell.join(*inputs[1:5]).astype(np.result_type(*inputs), copy=False)
         self.pulled: dict[int, Any] = {}  # by the id of g, for as long as g lives
 
-    def run(self, x: Array) -> None:
+    def run(self, x: Array) -> tuple[Array, State]:
+        """Returns h after each step, and the last state."""
+
         def room(*shape: int) -> Array:
             return np.empty_like(self.weight, shape=(*shape, self.batch))
 
@@ -71,33 +69,86 @@ class Tape:
                 logistic += ones
                 np.divide(ones, logistic, logistic)
             cell.step(*given)
+        return self.states[0][1:], tuple([state[-1] for state in states])
 
     def restore(self, x: Array, out: Array) -> None:
         cell, steps = self.cell, self.steps
         h = np.concatenate([self.first[0][None], out[: steps - 1].swapaxes(1, 2)])
         self.reads = np.concatenate([h, x.swapaxes(1, 2), np.ones_like(h[:, :1])], 1)
         z = (self.weight @ self.reads).reshape(steps, cell.gates, self.hidden, self.batch)
-        self.gates = np.concatenate([sigmoid(z[:, : cell.logistic]), z[:, cell.logistic :]], 1)
-        results = [self.first]
+        self.gates = cell.activated(z)
+        results = [tuple(self.first)]
         for gates in zip(*self.gates.swapaxes(0, 1), strict=True):
             results.append(cell.step(*gates, *results[-1][: cell.states]))
         self.states = [np.stack([result[i] for result in results]) for i in range(cell.states)]
         self.by_products = [np.stack(each) for each in list(zip(*results[1:], strict=True))[cell.states :]]
 
+    def through_time(self, g: Array, to_h: Array, last: Array) -> Pulled:
+        return self.cell.back(self.gates, *self.states, *self.by_products, g[::-1], to_h, *last)
+
     def back(self, g: Array) -> tuple[Array, Array, list[Array]]:
         """The two factors of x's gradient, which may not be wanted, and the other inputs' gradients."""
         cell, steps, hidden = self.cell, self.steps, self.hidden
         upstream, to_h = g.swapaxes(1, 2).copy(), self.weight[:, :hidden].T.copy()
-        kept = self.gates, *self.states, *self.by_products
-        deltas, first = cell.back(*kept, upstream[steps - 1 :: -1], to_h, *upstream[steps:])
+        deltas, first = self.through_time(upstream[:steps], to_h, upstream[steps:])
         delta = np.concatenate(deltas[::-1], 1)
         reads = self.reads.swapaxes(0, 1).reshape(self.weight.shape[1], steps * self.batch)
-        joined = (delta @ reads.T).reshape(cell.gates, hidden, len(reads))
-        for_x, for_h = (
-            joined.take(gates, 0).reshape(-1, len(reads)) for gates in (cell.x_gates, cell.h_gates)
-        )
+        joined = delta @ reads.T
+        for_x, for_h = blocks(joined, hidden, cell.x_gates), blocks(joined, hidden, cell.h_gates)
         weights = for_x[:, hidden:-1], for_h[:, :hidden], for_x[:, -1], for_h[:, -1]
         return delta.T, self.weight[:, hidden:-1], [*weights, *[part.T for part in first]]
+
+
+def one_step(kind: str, weight: Array, x: Array, *state: Array) -> State:
+    """The step's results, then its gates. x ends in a row of ones."""
+    cell = KINDS[kind]
+    z = (weight @ np.concatenate([state[0], x])).reshape(cell.gates, *state[0].shape)
+    gates = cell.activated(z)
+    return *cell.step(*gates, *state), gates
+
+
+def one_step_back(kind: str, to_h: Array, g: Array, *rest: Array) -> State:
+    """The gradient of the state before a step, then δ.
+
+    `rest` is the gradient of the state after it, the state before it, and the results of `one_step`.
+    """
+    cell, count = KINDS[kind], KINDS[kind].states
+    upstream, before, (*results, gates) = rest[:count], rest[count : 2 * count], rest[2 * count :]
+    states = [np.stack(pair) for pair in zip(before, results[:count], strict=True)]
+    by_products = [each[None] for each in results[count:]]
+    deltas, earlier = cell.back(gates[None], *states, *by_products, g[None], to_h, *upstream)
+    return *earlier, *deltas
+
+
+class CompiledTape(Tape):
+    """Keeps each step's results as its kernel gave them. If there is no kernel, it is a plain tape."""
+
+    def run(self, x: Array) -> tuple[Array, State]:
+        count, weight = self.cell.states, np.ascontiguousarray(self.weight)
+        inputs = np.ones((self.steps, x.shape[2] + 1, self.batch), weight.dtype)
+        inputs[:, :-1] = x.swapaxes(1, 2)
+        state = [np.array(part, weight.dtype, order="C") for part in self.first]
+        self.results: list[Any] = []
+        if not (kernel := prepared(one_step, self.kind, weight, inputs[0], *state)):
+            return super().run(x)
+        self.results.append(state)
+        for each in inputs:
+            self.results.append(kernel([weight, each, *self.results[-1][:count]]))
+        h = np.array([results[0] for results in self.results])
+        self.reads = np.concatenate([h[:-1], inputs], 1)
+        return h[1:], self.results[-1][:count]
+
+    def through_time(self, g: Array, to_h: Array, last: Array) -> Pulled:
+        count, results = self.cell.states, self.results
+        if not results:
+            return super().through_time(g, to_h, last)
+        kernel = prepared(one_step_back, self.kind, to_h, g[-1], *last, *results[-2][:count], *results[-1])
+        kernel = kernel or (lambda arrays: one_step_back(self.kind, *arrays))
+        deltas, upstream = [], list(last)
+        for i in reversed(range(self.steps)):
+            *upstream, delta = kernel([to_h, g[i], *upstream, *results[i][:count], *results[i + 1]])
+            deltas.append(delta)
+        return deltas, tuple(upstream)
 
 
 def recurrence_rule(
@@ -129,11 +180,13 @@ def recurrence(*inputs: Array, kind: str) -> Array:
     The inputs are x, of shape (steps, batch, size); weight_ih, weight_hh, bias_ih and bias_hh; and the
     first h and, in an LSTM, c. The result has shape (steps + 1 or 2, batch, hidden).
     """
-    tape = Tape(inputs, kind)
+    x = inputs[0]
+    is_long = len(x) >= MANY_STEPS and len(x) * inputs[5].size >= MANY_OUTPUTS
+    tape = (CompiledTape if is_long and type(x) is np.ndarray else Tape)(inputs, kind)
     with np.errstate(over="ignore"):  # e⁻ᶻ = ∞ gives the right value, 0
-        tape.run(inputs[0])
-    out = np.empty_like(tape.weight, shape=(tape.steps + len(tape.states), tape.batch, tape.hidden))
-    out[: tape.steps] = tape.states[0][1:].swapaxes(1, 2)
-    for i, state in enumerate(tape.states, tape.steps):
-        out[i] = state[-1].T
+        h, last = tape.run(x)
+    out = np.empty_like(tape.weight, shape=(len(x) + len(last), tape.batch, tape.hidden))
+    out[: len(x)] = h.swapaxes(1, 2)
+    for i, part in enumerate(last, len(x)):
+        out[i] = part.T
     return out, tape
