@@ -16,6 +16,7 @@ class Case:
     build: Any  # given either library's `nn`, the layer
     shape: tuple[int, ...]  # of its input
     repeatable: bool = True
+    symbols: int = 0  # if given, the input holds whole numbers below it
 
 
 def recurrent(name, steps, batch, inputs, hidden, **options):
@@ -57,6 +58,13 @@ GROUPS = {
         "the same with GELU, no dropout": transformer(16, 32, 64, 4, activation="gelu"),
         "width 128, length 64, batch 16": transformer(16, 64, 128, 4),
     },
+    "sequences": {
+        "width 64, length 1,500": transformer(1, 1500, 64, 2),
+        "Embedding of 50,000 × 128, 3,200 tokens": Case(
+            lambda nn: nn.Embedding(50_000, 128), (32, 100), symbols=50_000
+        ),
+        "Dropout on (1000, 1000)": Case(lambda nn: nn.Dropout(0.3), (1000, 1000), repeatable=False),
+    },
     "convolution": {
         "1→6, 5×5 on 28×28, batch 64": convolution(64, 1, 6, 28, 5, padding=2),
         "32→64, 3×3 on 16×16, batch 32": convolution(32, 32, 64, 16, 3, padding=1),
@@ -88,17 +96,21 @@ MEMORY = {
 }
 
 
-def forward_and_backward(library, layer, shape):
+def forward_and_backward(library, layer, shape, symbols=0, inference=False):
     """A function that returns the layer's result, and the gradients of its input and parameters."""
     rng = np.random.default_rng(0)
     make = getattr(library, "tensor", library.Tensor)
-    x = make(rng.standard_normal(shape, np.float32), requires_grad=True)
-    leaves = [x, *layer.parameters()]
+    values = rng.integers(symbols, size=shape) if symbols else rng.standard_normal(shape, np.float32)
+    x = make(values, requires_grad=not symbols)
+    leaves = [leaf for leaf in (x, *layer.parameters()) if leaf.requires_grad]
 
     def forward():
         out = layer(x)
         return out[0] if isinstance(out, tuple) else out
 
+    if inference:
+        layer.eval()
+        return library.no_grad()(lambda: [forward()])
     upstream = make(rng.standard_normal(forward().shape, np.float32))
 
     def call():
@@ -111,7 +123,7 @@ def forward_and_backward(library, layer, shape):
     return call
 
 
-def time_case(case, rounds):
+def time_case(case, rounds, inference):
     import torch
 
     import tinygrad_nn as tn
@@ -120,8 +132,8 @@ def time_case(case, rounds):
     ours, theirs = case.build(tn.nn), case.build(torch.nn)
     ours.load_state_dict(theirs.state_dict())
     calls = {
-        "tinygrad-nn": forward_and_backward(tn, ours, case.shape),
-        "pytorch": forward_and_backward(torch, theirs, case.shape),
+        "tinygrad-nn": forward_and_backward(tn, ours, case.shape, case.symbols, inference),
+        "pytorch": forward_and_backward(torch, theirs, case.shape, case.symbols, inference),
     }
     if case.repeatable:
         assert_agree({name: call() for name, call in calls.items()}, tolerance=1e-2)
@@ -149,6 +161,9 @@ def main():
     parser = argparse.ArgumentParser("python -m benchmarks.layers", description=__doc__)
     parser.add_argument("--only", nargs="+", choices=everything, default=everything)
     parser.add_argument("--rounds", type=int, default=9, help="turns that each library gets (default 9)")
+    parser.add_argument(
+        "--inference", action="store_true", help="time the layers' forward pass, under no_grad"
+    )
     args = parser.parse_args()
     for group in args.only:
         if group == "memory":
@@ -158,9 +173,10 @@ def main():
                 "LeNet-5", {"batch 64": times("lenet", "gradient", ["tinygrad-nn", "pytorch"], args.rounds)}
             )
         else:
-            print_table(
-                group.title(), {name: time_case(case, args.rounds) for name, case in GROUPS[group].items()}
-            )
+            rows = {
+                name: time_case(case, args.rounds, args.inference) for name, case in GROUPS[group].items()
+            }
+            print_table(group.title(), rows)
 
 
 if __name__ == "__main__":
