@@ -49,15 +49,15 @@ def test_self_attention_splits_scales_and_joins_the_heads(heads, masked, dtype):
 )
 def test_blocks_of_queries_join_up(queries, keys, penalty_shape, is_causal, dtype, monkeypatch):
     def whole(packed):
-        parts = np.split(packed, [3 * queries, 3 * (queries + keys)], 1)
+        parts = np.split(packed, [3 * queries, 3 * (queries + keys)], 2)
         mask = np.triu(np.full((queries, keys), -np.inf if is_causal else 0, dtype), 1)
-        matrices = [part.reshape(2, *shape) for part, shape in zip(parts, shapes, strict=True)]
+        matrices = [part.reshape(1, 2, *shape) for part, shape in zip(parts, shapes, strict=True)]
         return plain(*matrices, mask if penalty is None else mask + penalty)
 
     monkeypatch.setattr(attention, "BLOCK", 1)
     monkeypatch.setattr(attention, "LEAST_QUERIES", 3)
     rng, shapes = np.random.default_rng(0), ((queries, 3), (keys, 3), (keys, 2))
-    packed = rng.normal(size=(2, 3 * queries + 5 * keys)).astype(dtype)
+    packed = rng.normal(size=(1, 2, 3 * queries + 5 * keys)).astype(dtype)
     penalty = penalty_shape and rng.normal(size=penalty_shape).astype(dtype)
     assert_same_to_second_order(
         lambda packed: long_attention(packed, penalty, shapes, is_causal), whole, packed

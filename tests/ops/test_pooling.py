@@ -9,6 +9,7 @@ from tinygrad_nn.ops import pooling
 from tinygrad_nn.ops.pooling import max_pool, pool_winners, sum_pool, unpool
 
 NONE = ((0, 0), (0, 0))
+ONE_SIDE = np.eye(4, dtype=int).reshape(4, 2, 2).tolist()
 # The images' shape, then kernel, stride, padding and dilation.
 CASES = [
     ((2, 3, 5, 6), (2, 2), (2, 2), NONE, (1, 1)),
@@ -16,6 +17,7 @@ CASES = [
     ((8, 1, 7, 8), (2, 3), (1, 2), NONE, (3, 2)),
     ((1, 2, 6, 7), (2, 2), (2, 3), NONE, (2, 1)),
     ((1, 1, 7, 7), (3, 2), (2, 2), NONE, (1, 1)),
+    *[((1, 1, 3, 3), (2, 2), (1, 1), tuple(map(tuple, sides)), (1, 1)) for sides in ONE_SIDE],
     ((1, 1, 16, 17), (16, 16), (1, 1), NONE, (1, 1)),
 ]
 
@@ -98,3 +100,23 @@ def test_the_first_nan_wins():
 def test_the_lowest_value_of_any_dtype_can_be_a_peak(lowest):
     out = max_pool(np.full((1, 1, 2, 2), lowest), CASES[0][1:])
     np.testing.assert_array_equal(out, np.full((1, 1, 1, 1), lowest), strict=True)
+
+
+def test_a_branch_not_taken_stays_out_through_sums_of_windows():
+    geometry, x = ((1, 2), (1, 2), NONE, (1, 1)), np.array([[[[0.0, 0.0, 4.0, 4.0]]]])
+
+    def pooled(x):
+        return np.where([False, True], sum_pool(np.sqrt(x), None, geometry), 0).sum()
+
+    def spread(x):
+        return np.where(np.arange(8) > 3, unpool(np.sqrt(x), None, (1, 8), geometry), 0).sum()
+
+    np.testing.assert_array_equal(tn.grad(pooled)(x).ravel(), [0, 0, 0.25, 0.25])
+    np.testing.assert_array_equal(tn.grad(spread)(x).ravel(), [0, 0, 0.5, 0.5])
+
+
+def test_loops_are_compiled_once_for_a_shape(compiled_calls):  # noqa: F811
+    for _ in range(2):
+        max_pool(np.ones(CASES[0][0]), CASES[0][1:])
+    first, second = (function for function, *_ in compiled_calls)
+    assert first is second

@@ -97,12 +97,13 @@ def scaled_dot_product_attention(
             f"{name} takes a query, key and value of shapes (..., queries, width), (..., keys, width) and "
             f"(..., keys, any), but got {shapes[0]}, {shapes[1]} and {shapes[2]}."
         )
-    scores = (*batch, query.shape[-2], key.shape[-2])
+    queries, keys = query.shape[-2], key.shape[-2]
+    scores = (*batch, queries, keys)
     masks = [] if attn_mask is None else [penalty(name, attn_mask, query, true_blocks=False)]
     if masks and broadcast(scores, masks[0].shape) != scores:
         raise wrong_shape(name, f"{scores}, or one that broadcasts to it", masks[0], "an attn_mask")
     scale = scale and float(scale)
-    if not dropout_p and is_long(*scores[-2:], query, masks):
+    if not dropout_p and is_long(queries, keys, query, masks):
         return by_blocks(scaled(query, scale), key, value, masks, is_causal)
-    mask = total_penalty(masks, is_causal, *scores[-2:], query)
+    mask = total_penalty(masks, is_causal, queries, keys, query)
     return dropout(attention_weights(query, key, mask, scale), dropout_p) @ value

@@ -10,7 +10,7 @@ from ..ops.elementwise import floating
 from ..ops.normalization import centred, mean_square, rescaled
 from ..ops.shapes import operand
 from .module import new_parameter
-from .normalization import Normalization, check_shapes
+from .normalization import Normalization, by_channel, check_shapes
 from .sizes import check_counts, wrong_shape
 
 
@@ -37,7 +37,7 @@ def batch_norm(
         raise wrong_shape("BatchNorm", "(batch, channels, ...)", x)
     statistics = {"running_mean": running_mean, "running_var": running_var}
     check_shapes("BatchNorm", x, x.shape[1:2], weight=weight, bias=bias, **statistics)
-    axes, by_channel = (0, *range(2, x.ndim)), (-1,) + (1,) * (x.ndim - 2)
+    axes = (0, *range(2, x.ndim))
     if training:
         count = math.prod(x.shape[axis] for axis in axes)
         if count < 2:
@@ -56,10 +56,10 @@ def batch_norm(
     elif running_mean is None or running_var is None:
         raise ValueError("BatchNorm needs running_mean and running_var, unless training=True.")
     else:
-        deviations, variance = x - np.reshape(running_mean, by_channel), np.reshape(running_var, by_channel)
+        deviations, variance = x - by_channel(running_mean, x), by_channel(operand(running_var), x)
     scale = (variance + eps) ** -0.5
-    factor = scale if weight is None else scale * np.reshape(weight, by_channel)
-    return rescaled(deviations, factor, None if bias is None else np.reshape(bias, by_channel))
+    factor = scale if weight is None else scale * by_channel(weight, x)
+    return rescaled(deviations, factor, by_channel(bias, x))
 
 
 class BatchNorm(Normalization):

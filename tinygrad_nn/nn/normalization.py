@@ -7,7 +7,7 @@ import numpy as np
 
 from ..engine import Array
 from ..ops.elementwise import floating
-from ..ops.normalization import normalised
+from ..ops.normalization import normalised, rescaled
 from ..ops.shapes import as_shape, operand
 from . import init
 from .module import Module, new_parameter
@@ -18,6 +18,11 @@ def check_shapes(layer: str, x: Array, shape: tuple[int, ...], **arrays: Array) 
     for name, array in arrays.items():
         if array is not None and operand(array).shape != shape:
             raise wrong_shape(f"{layer}, on an input of shape {x.shape},", shape, operand(array), f"a {name}")
+
+
+def by_channel(values: Array, x: Array) -> Array:
+    """A value for each channel, or None, in a shape that broadcasts along axis 1 of x."""
+    return values if values is None or x.ndim == 2 else np.reshape(values, (-1,) + (1,) * (x.ndim - 2))
 
 
 def normalize(input: Array, p: float = 2.0, dim: int = 1, eps: float = 1e-12) -> Array:
@@ -73,10 +78,10 @@ def group_norm(
         raise wrong_shape("GroupNorm", f"(batch, a multiple of {groups} channels, ...)", x)
     check_shapes("GroupNorm", x, x.shape[1:2], weight=weight, bias=bias)
     grouped = x.reshape(len(x) * groups, math.prod(x.shape[1:]) // groups)
-    out, by_channel = normalised(grouped, None, None, eps).reshape(x.shape), (-1,) + (1,) * (x.ndim - 2)
-    if weight is not None:
-        out = out * np.reshape(weight, by_channel)
-    return out if bias is None else out + np.reshape(bias, by_channel)
+    out = normalised(grouped, None, None, eps).reshape(x.shape)
+    if weight is None and bias is None:
+        return out
+    return rescaled(out, 1 if weight is None else by_channel(weight, x), by_channel(bias, x))
 
 
 class Normalization(Module):

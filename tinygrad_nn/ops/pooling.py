@@ -1,5 +1,6 @@
 """Pooling, one place in the window at a time, for all windows at once.
 
+Max pooling copies out a few small windows whole, and large images go through the compiler's loops.
 `geometry` is (kernel, stride, padding, dilation). Padding is passed over: it neither wins nor adds.
 """
 
@@ -28,7 +29,7 @@ from .windows import (
 Geometry = tuple[Pair, Pair, Padding, Pair]
 Index = tuple[Any, slice, slice]
 FEW_WINDOWS = 2048  # for so few, the NumPy calls for each place would cost more than copying the windows
-FEW_ENTRIES = 1 << 16  # in all those windows together
+FEW_ENTRIES = 1 << 16  # in all those windows together, and in the images
 
 
 @functools.lru_cache(maxsize=32)
@@ -51,7 +52,8 @@ def window_table(shape: Shape, geometry: Geometry) -> Array:
     """A row for each window, of its entries' flat indices. It is None for many windows, or with padding."""
     kernel, (down, along), padding, (row_gap, column_gap) = geometry
     count = math.prod(shape[:2] + output_size(shape[2:], *geometry))
-    if padding != NO_PADDING or count > FEW_WINDOWS or count * math.prod(kernel) > FEW_ENTRIES:
+    entries = max(count * math.prod(kernel), math.prod(shape))
+    if padding != NO_PADDING or count > FEW_WINDOWS or entries > FEW_ENTRIES:
         return None
     numbers = np.arange(math.prod(shape)).reshape(shape)
     windows = sliding_window_view(numbers, reach_of(kernel, geometry[3]), (2, 3))
@@ -83,7 +85,7 @@ def full_images(like: Array, size: Shape, value: Any, dtype: Any) -> Array:
 def sample_pooling(s: Any) -> tuple[Array, Array, Geometry]:
     """Images, the winners in other images or None, and a geometry."""
     kernel, stride = (s.pick(2, 3), 2), (s.pick(1, 2), s.pick(1, 2))
-    geometry = kernel, stride, s.pick(((0, 0), (0, 0)), ((1, 1), (0, 1))), (1, s.pick(1, 2))
+    geometry = kernel, stride, s.pick(NO_PADDING, ((1, 1), (0, 1))), (1, s.pick(1, 2))
     other = s.array("2 2 3 4")
     winners = pool_winners(other, max_pool(other, geometry), geometry)
     return s.array("2 2 3 4"), s.pick(None, winners), geometry
