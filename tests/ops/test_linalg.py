@@ -311,4 +311,4 @@ def test_the_two_sides_of_a_system_share_their_factorisations(name, routine, cou
 
 def test_a_power_of_a_norm_with_no_hessian_at_zero_still_has_its_gradient_there():
     gradient = tn.grad(lambda x: np.linalg.norm(x) ** 1.5)(tn.Tensor([0.0, 0.0], requires_grad=True))
-    assert gradient.tolist() == [0, 0]
+    assert gradient.numpy().tolist() == [0, 0]
