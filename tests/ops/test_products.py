@@ -30,7 +30,15 @@ SMALL += ["3 2x4x3x5", "2x4x5x3 3"]
 EMPTY = ["2x0 0x3", "4x2x0 0x3", "0x2x3 3x5", "2x3 0x3x5", "4x2x3 3x0", "2x0 4x0x3", "4x2x0 0", "4x0x3 4x3x2"]
 LARGE = ["300x1 1x200", "300x200 200", "300 300x200", "20x30x100 100", "30 20x30x100", "20x30 200x30x2"]
 LARGE += ["1x20x30 200x30x1", "1x1x20x30 200x30x1", "20x30 9x30x20", "100x30x1 100x1x20", "3x70x1 1x1x300"]
-LARGE += ["50x20x3 50x3x20", "2x20x30 100x2x30x2", "2000x20 20x10", "9000x2 2x2", "2x9000 9000x1"]
+LARGE += [
+    "50x20x3 50x3x20",
+    "2x20x30 100x2x30x2",
+    "2000x20 20x10",
+    "9000x2 2x2",
+    "4000x2x3 4000x3x4",
+    "70x1x3x3 70x70x3x2",
+    "2x9000 9000x1",
+]
 
 
 @pytest.mark.parametrize("shapes", SMALL + EMPTY + LARGE)
@@ -42,7 +50,17 @@ def test_matmul(shapes):
 
 
 @pytest.mark.parametrize(
-    "shapes", ["2x3 2x3", "2x1 2x3", "2x3 1x3", "4x2x3 2x3", "4x2x3 5x3x2", "3 4", "90x30x1 90x30x20"]
+    "shapes",
+    [
+        "2x3 2x3",
+        "2x1 2x3",
+        "2x3 1x3",
+        "4x2x3 2x3",
+        "4x2x3 5x3x2",
+        "3 4",
+        "90x30x1 90x30x20",
+        "4000x3x3 4001x3x3",
+    ],
 )
 def test_a_mismatch_names_both_shapes(shapes):
     x, y = draw(shapes)
@@ -286,3 +304,9 @@ def test_matrix_power(n):
 def test_bad_input(call, shapes, error, message):
     with pytest.raises(error, match=message):
         call(*map(tn.Tensor, draw(shapes)))
+
+
+@pytest.mark.parametrize("dtypes", ["ll", "??", "fd", "ee"])
+def test_a_long_stack_of_small_matrices_has_numpys_dtype(dtypes):
+    x, y = (np.rint(x).astype(dtype) for x, dtype in zip(draw("25000x3x3 25000x3x3"), dtypes, strict=True))
+    assert np.array_equal(tn.matmul(x, y), x @ y) and tn.matmul(x, y).dtype == (x @ y).dtype

@@ -139,3 +139,13 @@ def test_infinite_and_whole_numbers(name, x):
     result, expected = getattr(tn, name)(x), getattr(np, name)(x)
     np.testing.assert_allclose(result, expected, rtol=1e-6)
     assert np.asarray(result).dtype == np.asarray(expected).dtype or name == "fix"
+
+
+@pytest.mark.parametrize("order", [1, 2, 3])
+def test_the_derivatives_of_i1_near_zero_and_away_from_it(order):
+    x, f = np.array([0, 1e-9, -0.049, 0.051, -1, 7]), tn.i1
+    for _ in range(order):
+        f = tn.grad(lambda x, f=f: f(x).sum())
+    np.testing.assert_allclose(f(x), scipy.special.ivp(1, x, order), rtol=1e-10)
+    expected = scipy.special.ivp(1, x) * np.exp(-abs(x)) - np.sign(x) * scipy.special.i1e(x)
+    np.testing.assert_allclose(tn.grad(lambda x: tn.i1e(x).sum())(x), expected, rtol=1e-12)

@@ -53,6 +53,14 @@ def stacked_product(x: Array, y: Array) -> Array:
             return np.ascontiguousarray(stacked_product(y.mT, x.mT).mT)
         if x.shape[-1] == 1:
             return table_of(x, y)
+        are_tiny = max(*x.shape[-2:], y.shape[-1]) < SHORT and x.nbytes + y.nbytes >= MANY
+        if (
+            are_tiny
+            and x.dtype == y.dtype
+            and x.dtype.kind == "f"
+            and (results := whole(operator.matmul, x, y))
+        ):
+            return results[0]
     return x @ y
 
 

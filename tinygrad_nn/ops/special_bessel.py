@@ -3,6 +3,8 @@
 The slope of each is half the sum or difference of its neighbours in order.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 
 from ..engine import Array
@@ -11,6 +13,13 @@ from .elementwise import POSITIVE, elementwise
 from .special import scipys
 from .special_gamma import sample_order
 from .table import expose
+
+
+def slope_of_i1(x: Array, zeroth: Array, first: Array, of_order: Callable[..., Array]) -> Array:
+    """I₀ − I₁ / x. Near 0 it is (I₀ + I₂) / 2, which SciPy is slow to give elsewhere."""
+    near = np.abs(x) < 0.05
+    limit = (zeroth + of_order(2, np.where(near, x, 0))) / 2
+    return np.where(near, limit, zeroth - first / np.where(near, 1, x))
 
 
 @expose("jv", "jn")
@@ -126,7 +135,7 @@ def i0(x: Array) -> Array:
 
 
 @expose()
-@elementwise(x=lambda g, x: g * (i0(x) + iv(2, x)) / 2)
+@elementwise(x=lambda g, x, out: g * slope_of_i1(x, i0(x), out, iv))
 def i1(x: Array) -> Array:
     """iv(1, x).
 
@@ -170,7 +179,7 @@ def i0e(x: Array) -> Array:
 
 
 @expose()
-@elementwise(x=lambda g, x, out: g * ((i0e(x) + ive(2, x)) / 2 - np.sign(x) * out))
+@elementwise(x=lambda g, x, out: g * (slope_of_i1(x, i0e(x), out, ive) - np.sign(x) * out))
 def i1e(x: Array) -> Array:
     """ive(1, x).
 
