@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 import tinygrad_nn as tn
 from tinygrad_nn import compiler, nn, optim
 from tinygrad_nn.nn import functional as F
-from tinygrad_nn.optim.lbfgs import GENEROUS, FullMemory, Memory
+from tinygrad_nn.optim.lbfgs import FullMemory, Memory
 
 each_method = pytest.mark.parametrize("method", ["L-BFGS", "CG", "BFGS"])
 
@@ -55,7 +55,7 @@ def test_the_full_matrix_follows_the_bfgs_updates(seed, steps):
     rng = np.random.default_rng(seed)
     pairs = [(s, s * rng.uniform(0.5, 2, 5)) for s in rng.normal(size=(steps, 5))]
     memory, (s, y) = FullMemory(rng.normal(size=5)), pairs[0]
-    inverse = np.eye(5) * GENEROUS * (s @ y) / (y @ y)
+    inverse = np.eye(5) * max((s @ y) / (y @ y), 1)
     for s, y in pairs:
         memory.add(s, memory.gradient - y)  # curves the wrong way, and so is not kept
         memory.add(s, memory.gradient + y)
@@ -64,11 +64,12 @@ def test_the_full_matrix_follows_the_bfgs_updates(seed, steps):
     np.testing.assert_allclose(memory.direction(), -inverse @ memory.gradient, atol=1e-9)
 
 
-def test_float32_runs_all_its_iterations_at_about_one_evaluation_each():
+@pytest.mark.parametrize("method", ["L-BFGS", "BFGS"])
+def test_float32_runs_all_its_iterations_at_about_one_evaluation_each(method):
     tn.manual_seed(0)
     X = tn.Tensor(np.random.default_rng(0).uniform(0.1, 0.9, (200, 16)), dtype=np.float32)
     model = nn.SparseAutoencoder(16, 8, rho=0.05, weight_decay=1e-4)
-    result = optim.minimize(lambda: model.cost(X), model.parameters(), max_iter=150)
+    result = optim.minimize(lambda: model.cost(X), model.parameters(), method, max_iter=150)
     assert (result.nit, result.status) == (150, 1)
     assert result.nfev < 1.25 * result.nit
 

@@ -14,7 +14,6 @@ from ..ops.exits import on_host
 Evaluate = Callable[[Array], tuple[float, Array]]  # a point's cost and gradient; the cost is inf if unusable
 DECREASE, CURVATURE = 1e-4, 0.9  # the usual constants of the two Wolfe conditions
 MAX_TRIALS = 40
-GENEROUS = 100  # BFGS soon mends a first inverse Hessian that is too large, and a small one only slowly
 
 
 def curves_up(sy: float, yy: float) -> bool:
@@ -41,6 +40,9 @@ class Memory:
 
     def clear(self) -> None:
         self.slots.clear()
+
+    def first_length(self, fall: float, slope: float) -> float:
+        return 1.0
 
     def rows(self) -> Array:
         return self.pairs[: len(self.slots)].reshape(2 * len(self.slots), self.gradient.size)
@@ -91,14 +93,18 @@ class FullMemory:
     def clear(self) -> None:
         self.inverse = None
 
+    def first_length(self, fall: float, slope: float) -> float:
+        """The step that would lower a parabola by the latest `fall`, until that is a full one."""
+        return min(1.0, 2.02 * fall / -slope) if fall > 0 else 1.0
+
     def add(self, s: Array, gradient: Array) -> None:
         """Takes in a step, and the gradient where it ended."""
         s, y, self.gradient = s.astype(float), (gradient - self.gradient).astype(float), gradient
         sy, yy = float(s @ y), float(y @ y)
         if not curves_up(sy, yy):
             return
-        if self.inverse is None:
-            self.inverse = np.eye(s.size, like=s) * (GENEROUS * sy / yy)
+        if self.inverse is None:  # the identity, if the curvature allows: a guess too large is soon mended
+            self.inverse = np.eye(s.size, like=s) * min(max(sy / yy, 1), 1e6 * sy / yy)
         turned = self.inverse @ y
         other = ((1 + float(y @ turned) / sy) / 2 * s - turned) / sy
         self.inverse += np.stack([s, other], 1) @ np.stack([other, s])
@@ -166,16 +172,17 @@ def line_search(evaluate: Evaluate, start: Trial, direction: Array, length: floa
 
 def iterations(evaluate: Evaluate, x: Array, cost: float, memory: Memory | FullMemory) -> Iterator[None]:
     """Yields after each iteration, until not even steepest descent lowers the cost."""
+    fall = math.inf
     while True:
         direction, gradient = memory.direction(), memory.gradient
         start = found = Trial(0.0, cost, float(gradient @ direction), x, gradient)
         if -math.inf < start.slope < 0:
             # With no curvature known yet, try a step of length 1.
-            length = (-start.slope) ** -0.5 if memory.is_empty() else 1.0
+            length = (-start.slope) ** -0.5 if memory.is_empty() else memory.first_length(fall, start.slope)
             found = line_search(evaluate, start, direction, length)
         if found is not start:
             memory.add(found.x - x, found.gradient)
-            cost, x = found.cost, found.x
+            fall, cost, x = cost - found.cost, found.cost, found.x
             yield
         elif memory.is_empty():
             return
