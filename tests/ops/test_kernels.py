@@ -162,6 +162,16 @@ def test_any_layout(made, data, shape):
     assert_close(kernels.whole(over_everything, *args), over_everything(*args))
 
 
+def test_a_result_that_is_a_slice_of_what_was_written_to_is_not_built_in():
+    def written(x, y):
+        first, second = np.stack([x, y])
+        second += 2 * first
+        return second
+
+    a, b, c, d = normal(2, 2, 2, 2)
+    assert_close(kernels.prepared(written, a, b)([c, d]), [2 * c + d])
+
+
 def test_whole_numbers_come_out_exact():
     x = np.random.default_rng(0).integers(2**62, size=SHAPE)
     np.testing.assert_array_equal(kernels.whole(np.max, x, 1)[0], x.max(1), strict=True)

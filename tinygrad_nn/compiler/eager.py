@@ -150,7 +150,7 @@ def record(function: Function, args: list[Any], warns: bool) -> Plan:
     with Mode(False, tracer):
         results = listed(function(*with_arrays(args, list(map(wrap, buffers)))))
         alarms = [~np.isfinite(result.sum()) for result in results if warns]
-    wanted = [*map(tracer.known_as, results + alarms), *tracer.alarms]
+        wanted = [*map(tracer.known_as, results + alarms), *tracer.alarms]  # reading a slice may record
     program, wanted = simplify(tracer.program, inputs, wanted)
     for value in inputs:
         value.example = hollow(value.example)
