@@ -29,6 +29,7 @@ def test_source_agrees_with_the_engine(name):
     explanation = tn.explain(cost, **inputs)
     for formula in explanation.forward + explanation.backward:
         convert(formula.latex)
+    assert "Thread" not in explanation.source
     ours = gradients_of(explanation)(**inputs)
     for key, expected in tn.grad(lambda inputs: cost(**inputs))(inputs).items():
         assert np.shape(ours[key]) == expected.shape

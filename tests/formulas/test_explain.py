@@ -243,3 +243,54 @@ def test_length_grows_only_linearly_with_the_steps():
         return len(str(explanation) + explanation.source)
 
     assert length(12) < 3 * length(6)
+
+
+def test_inputs_may_be_given_in_order():
+    def cost(W, X, lam=1.0):
+        return lam * np.sum(np.tanh(X @ W))
+
+    assert str(tn.explain(cost, W, X=X)) == str(tn.explain(cost, W=W, X=X))
+    with pytest.raises(TypeError, match="multiple values"):
+        tn.explain(cost, W, W=W, X=X)
+    with pytest.raises(TypeError, match="needs a name for each input"):
+        tn.explain(nn.Linear(3, 2), X)
+
+
+def test_a_matrix_cut_from_a_parameter_has_a_gradient_and_no_delta():
+    cost, shapes = COSTS["unrolled"]
+    step = formula_for(cost, draw_inputs(shapes, 0), "Theta1").partition(", where")[0]
+    assert step.startswith("∂J/∂Theta1 = ") and step.endswith(" / m")
+
+
+def test_the_rows_of_the_data_are_m_though_a_parameter_has_as_many():
+    explanation = tn.explain(lambda z, Y: np.sum((z - Y) ** 2) / (2 * len(z)), z=X, Y=X + 1)
+    assert explanation.backward[-1].text == "∂J/∂z = (z − Y) / m"
+
+
+@pytest.mark.parametrize("name", ["bias_columns", "softmax_units", "relu_with_labels", "unrolled"])
+def test_a_large_example_gives_the_same_formulas_in_a_few_large_runs(name):
+    (cost, shapes), rows = COSTS[name], []
+
+    def counted(**inputs):
+        rows.append(len(inputs["X"]))
+        return cost(**inputs)
+
+    large = tn.explain(counted, **draw_inputs(shapes, 0, m=6000, n=40, h=30, k=3))
+    assert sum(count >= 6000 for count in rows) <= 6
+    assert str(large) == str(tn.explain(counted, **draw_inputs(shapes, 0, m=6, n=5, h=4, k=3)))
+    assert_right(gradients_of(large), cost, draw_inputs(shapes, 1))
+
+
+@pytest.mark.parametrize(
+    "cost",
+    [
+        lambda w, X: np.mean((X @ w) ** 2) * (2 if len(X) > 1000 else 1),
+        lambda w, X: np.mean((X @ w)[:1000] ** 2),
+        lambda w, X: np.mean((X.reshape(-1, 5, 10) @ w.reshape(10, 5)) ** 2),
+    ],
+)
+def test_a_large_example_keeps_what_a_small_copy_would_lose(cost):
+    inputs = {"w": rng.normal(size=50), "X": rng.normal(size=(2000, 50))}
+    gradients = gradients_of(tn.explain(cost, **inputs))
+    for rows in 2000, 1500:
+        assert_right(gradients, cost, inputs | {"X": inputs["X"][:rows]})

@@ -1,7 +1,8 @@
 """A cost's backward pass as formulas.
 
-`tracing` records the engine's rules at work, `resizing` and `sizes` put symbols for the sizes, `algebra`
-makes formulas of the ops, `derivation` cuts them into lines, and three printers write those.
+`tracing` records the engine's rules at work, `resizing` and `sizes` put symbols for the sizes, `watching`
+finds the conditions on them, `algebra` makes formulas of the ops, `derivation` cuts them into lines, and
+three printers write those.
 """
 
 import importlib

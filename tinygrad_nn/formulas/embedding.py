@@ -162,7 +162,9 @@ class Embedder:
         else:
             module = "scipy.special" if isinstance(thing, np.ufunc) else thing.__module__
             homes = (("types", known) for known, kind in vars(types).items() if kind is thing)  # as NoneType
-            self.imports.append("from {} import {} as {}".format(*next(homes, (module, thing.__name__)), name))
+            self.imports.append(
+                "from {} import {} as {}".format(*next(homes, (module, thing.__name__)), name)
+            )
 
     def copy(self, thing: Any, name: str) -> None:
         tree, scope = parse(thing), scope_of(thing)

@@ -5,9 +5,7 @@ from __future__ import annotations
 import contextlib
 import copy
 import functools
-import inspect
 import itertools
-import re
 from collections.abc import Callable, Collection
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -18,19 +16,14 @@ from ..engine import Tensor
 from ..program.names import Path, entries, label
 from .atoms import Atom, atoms_in
 from .derivation import Derivation, Line
+from .inputs import by_name, is_list_of_floats, likely_parameters, with_reals
 from .latex import Latex
 from .printing import SUM, Text
-from .resizing import Trial, is_whole, lengths, map_entries
+from .resizing import Axis, lengths, map_entries
 from .shrinking import with_symbols
 from .source import Module
 from .tracing import Listing, trace
 from .watching import Watcher
-
-DATA = re.compile(
-    r"(x|y|t|xs|ys|ts|inputs?|targets?|labels?|data|images?|masks?|eps|noise)(_\w+|\[\d+\]|\d*)",
-    re.IGNORECASE,
-)
-WEIGHTS = re.compile(r"([wb]|theta|weight|bias)(_\w+|\[\d+\]|\d*)", re.IGNORECASE)
 
 
 class Formula(NamedTuple):
@@ -39,23 +32,6 @@ class Formula(NamedTuple):
     name: str
     text: str
     latex: str
-
-
-def is_list_of_floats(x: Any) -> bool:
-    """A list that stands for an array. One of whole numbers may be the layers' sizes, and is left alone."""
-    kinds = {type(leaf) for _, leaf in entries(x)}
-    return isinstance(x, list) and float in kinds and kinds <= {float, int}
-
-
-def likely_parameters(floats: dict[Path, Any]) -> list[Path]:
-    """All but the data, known by their usual names, and scalars such as λ. Failing that, more."""
-    data = [path for path in floats if DATA.fullmatch(label(path))]
-    if data == [("x",)] and not any(WEIGHTS.fullmatch(name := label(p)) and name != "b" for p in floats):
-        data = []  # f(x), with no network around it
-    others = [path for path in floats if path not in data]
-    arrays = [path for path in floats if np.ndim(floats[path])]
-    chosen = [path for path in others if path in arrays or WEIGHTS.fullmatch(label(path))]
-    return chosen or arrays or list(floats)
 
 
 class Explanation:
@@ -102,15 +78,17 @@ class Explanation:
 
     def _name_sizes(self, parameters: Collection[Path]) -> None:
         """The user's own names, or else m for the number of examples, and n, k and so on."""
-        has_data = len(parameters) < len(self._listing.inputs)
-        taken = {*self._listing.names.values(), *(size.name for size in self._sizes.values())}
-        for symbol, size in sorted(
-            self._sizes.items(), key=lambda item: self._listing.inputs.get(item[1].axis.path, 0)
-        ):
-            is_parameter = [axis.path in parameters for axis in size.growth]
-            usual = "mtb" if not any(is_parameter) else "hdq" if all(is_parameter) and has_data else "nk"
+        listing, sizes = self._listing, self._sizes
+        data = listing.inputs.keys() - parameters
+        rows = {Axis(path, 0) for path in data if len(listing.entries[listing.inputs[path]].shape) > 1}
+        of_data = [s for s in sizes.values() if not any(axis.path in parameters for axis in s.growth)]
+        of_data = of_data or [size for size in sizes.values() if size.axis in rows]
+        taken = {*listing.names.values(), *(size.name for size in sizes.values())}
+        for symbol, size in sorted(sizes.items(), key=lambda item: listing.inputs.get(item[1].axis.path, 0)):
+            is_hidden = data and all(axis.path in parameters for axis in size.growth)
+            usual = "mtb" if size in of_data else "hdq" if is_hidden else "nk"
             letters = itertools.chain(usual, "nkdqrs", (f"n{i}" for i in itertools.count(1)))
-            is_own = size.name is not None and size.name not in self._listing.names.values()
+            is_own = size.name is not None and size.name not in listing.names.values()
             symbol.label = size.name if is_own else next(name for name in letters if name not in taken)
             taken.add(symbol.label)
 
@@ -227,29 +205,6 @@ def in_reading_order(lines: list[Line]) -> list[Line]:
     return [line for line in lines if line.atom not in latest_used] + sorted(
         last, key=lambda x: latest_used[x.atom]
     )
-
-
-def with_reals(cost: Callable[..., Any], inputs: dict[str, Any]) -> tuple[dict[str, Any], list[Path]]:
-    """A whole number such as lam=1 is made a float, and so a symbol, unless the cost counts with it."""
-    changed = []
-    for path in [path for path, x in entries(inputs) if is_whole(x)]:
-        attempt = map_entries(lambda at, x, path=path: float(x) if at == path else x, inputs)  # type: ignore[misc]
-        if Trial(cost, attempt).failure is None:
-            inputs = attempt
-            changed.append(path)
-    return inputs, changed
-
-
-def by_name(cost: Callable[..., Any], args: tuple[Any, ...], inputs: dict[str, Any]) -> dict[str, Any]:
-    signature = inspect.signature(cost)
-    signature.bind(*args, **inputs)  # raises as the call would
-    names = [name for name, p in signature.parameters.items() if p.kind is p.POSITIONAL_OR_KEYWORD]
-    if len(names) < len(args):
-        raise TypeError(
-            "explain needs a name for each input, and this function gives them none. For a model, write "
-            "explain(lambda X, y: F.cross_entropy(model(X), y), X, y)."
-        )
-    return dict(zip(names, args, strict=False)) | inputs
 
 
 def explain(cost: Callable[..., Any], /, *args: Any, **inputs: Any) -> Explanation:

@@ -12,6 +12,7 @@ from ..engine import REGISTRY, Array
 from ..program import Program, Step, Value
 
 LONGEST = 12  # steps
+FEW = 16  # values, on which steps that go entry by entry are tried
 # Only these are looked through. A clip, say, could hide beyond the values that are tried.
 SMOOTH = {
     "add", "subtract", "multiply", "divide", "negative", "reciprocal", "power", "exp", "log", "log1p",
@@ -20,13 +21,19 @@ SMOOTH = {
 ENDINGS = {"divide", "reciprocal", "power", "multiply", "subtract", "add", "log", "log1p", "exp", "logaddexp"}
 
 
-def candidates(x: Value, out: Value) -> Iterator[tuple[str, tuple[Any, ...]]]:
-    axes = [*range(len(x.shape)), None] if len(x.shape) > 1 else [None] * len(x.shape)
+def candidates(x: Value, between: Program) -> list[tuple[str, tuple[Any, ...]]]:
+    """The ops that the steps from x might amount to, with their settings."""
+    rank, out = len(x.shape), between.steps[-1].out
+    found: list[tuple[str, tuple[Any, ...]]] = []
     if x.shape == out.shape:
-        yield from [(name, ()) for name in ("sigmoid", "tanh", "softplus")]
-        yield from [(name, (axis,)) for name in ("softmax", "log_softmax") for axis in axes]
-    else:
-        yield from [("logsumexp", (axis, len(x.shape) == len(out.shape))) for axis in axes]
+        found += [(name, ()) for name in ("sigmoid", "tanh", "softplus")]
+    if any(step.op.name in ("summed", "logsumexp") for step in between.steps):
+        axes = [*range(rank), None] if rank > 1 else [None] * rank
+        if x.shape == out.shape:
+            found += [(name, (axis,)) for name in ("softmax", "log_softmax") for axis in axes]
+        else:
+            found += [("logsumexp", (axis, rank == len(out.shape))) for axis in axes]
+    return found
 
 
 def sources_of(step: Step, made: dict[Value, tuple[int, Step]]) -> Iterator[tuple[Value, Program]]:
@@ -43,7 +50,19 @@ def sources_of(step: Step, made: dict[Value, tuple[int, Step]]) -> Iterator[tupl
 
 
 def agree(ours: Array, theirs: Array) -> bool:
-    return np.shape(ours) == np.shape(theirs) and np.allclose(ours, theirs, rtol=1e-11, atol=1e-300)
+    return np.shape(ours) == np.shape(theirs) and bool((abs(ours - theirs) <= 1e-11 * abs(ours)).all())
+
+
+def known_as(x: Value, between: Program) -> tuple[str, tuple[Any, ...]] | None:
+    """Tries the steps on values near 0, and then on values well below it."""
+    left, rng = candidates(x, between), np.random.default_rng(0)
+    shape = (FEW,) if all(step.op.elementwise for step in between.steps) else x.shape
+    for low, high in (-2, 2), (-8, -2):
+        if left:
+            probe = rng.uniform(low, high, shape)
+            result = between.run({x: probe})[between.steps[-1].out]
+            left = [known for known in left if agree(REGISTRY[known[0]](probe, *known[1]), result)]
+    return next(iter(left), None)
 
 
 def recognise(step: Step, made: dict[Value, tuple[int, Step]]) -> Step:
@@ -55,15 +74,8 @@ def recognise(step: Step, made: dict[Value, tuple[int, Step]]) -> Step:
     for x, between in reversed(list(sources_of(step, made))):
         if x.dtype.kind != "f" or not all(s.tracking or s.op.name == "max" for s in between.steps):
             continue
-        noise = np.random.default_rng(0).uniform(-1, 1, (2, *x.shape))
-        probes = [2 * noise[0], 3 * noise[1] - 5]
-        results = [between.run({x: probe})[step.out] for probe in probes]
-        for name, settings in candidates(x, step.out):
-            op = REGISTRY[name]
-            if all(
-                agree(op(probe, *settings), result) for probe, result in zip(probes, results, strict=True)
-            ):
-                return dataclasses.replace(step, op=op, args=(x, *settings))
+        if (known := known_as(x, between)) is not None:
+            return dataclasses.replace(step, op=REGISTRY[known[0]], args=(x, *known[1]))
     return step
 
 

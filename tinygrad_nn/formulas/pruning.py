@@ -18,7 +18,10 @@ def one_by_one(work: Callable[[int], Any], turns: range) -> None:
         work(turn)
 
 
-FASTER_WAYS = (kernels.by_tiles, kernels.whole, blocks.thin_product, blocks.is_large, slabs.is_bulky)
+FASTER_WAYS = (
+    kernels.compiler_for, kernels.by_tiles, kernels.whole, kernels.prepared,
+    blocks.thin_product, blocks.is_large, slabs.is_bulky,
+)  # fmt: skip
 STAND_INS: dict[int, Any] = dict.fromkeys(map(id, FASTER_WAYS), never) | {id(blocks.share_out): one_by_one}
 
 

@@ -47,7 +47,7 @@ def with_symbols(
     data: Collection[Path],
     listing_of: Callable[[Any], Listing],
 ) -> General:
-    """`base` with symbols for its sizes. A small copy's formulas serve, if they give the example's numbers."""
+    """`base` with symbols for its sizes. A small copy's formulas serve if they give its numbers too."""
     skeleton, numbers = take_apart(base)
     given = lengths(inputs)
     for small in small_copies(inputs):

@@ -124,7 +124,7 @@ def record_cost(cost: Callable[..., Any], inputs: dict[str, Any]) -> Recording:
         got = f"shape {result.shape}" if isinstance(result, Value) else f"a {type(result).__name__}"
         raise ValueError(
             f"explain needs a cost that returns one number computed from its inputs, and this gave {got}. "
-            "Return J alone, after np.sum or np.mean, and pass the arrays by keyword: explain(cost, W=W)."
+            "Return J alone, after np.sum or np.mean, and pass it the arrays: explain(cost, W=W)."
         )
     outside = outside_names(cost)
     constants = {v for step in recording.program.steps for v in step.operands if v.step is None}

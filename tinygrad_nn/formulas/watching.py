@@ -110,7 +110,7 @@ class Watched:
     def __init__(self, value: Any) -> None:
         self.value = value
 
-    __class__ = property(lambda self: type(self.value))  # type: ignore[assignment]  # for isinstance
+    __class__ = property(lambda self: type(self.value))  # for isinstance
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__"):
@@ -161,8 +161,8 @@ for short, name in ARITHMETIC.items():
     setattr(Watched, f"__r{short}__", method(name, getattr(operator, f"__{short}__"), reflected=True))
 for function in math.floor, math.ceil, math.trunc, round, divmod:
     setattr(Watched, f"__{function.__name__}__", method(function.__name__, function))
-for function in int, float, hash, iter, len, np.array:
-    setattr(Watched, f"__{function.__name__}__", way_out(function))
+for conversion in int, float, hash, iter, len, np.array:
+    setattr(Watched, f"__{conversion.__name__}__", way_out(conversion))
 
 
 def stand_in(name: str, thing: Any) -> Any:

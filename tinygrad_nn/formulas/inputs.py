@@ -1,0 +1,59 @@
+"""Makes sense of the example inputs: their names, which are numbers, and which are the parameters."""
+
+from __future__ import annotations
+
+import inspect
+import re
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ..program.names import Path, entries, label
+from .resizing import Trial, is_whole, map_entries
+
+DATA = re.compile(
+    r"(x|y|t|xs|ys|ts|inputs?|targets?|labels?|data|images?|masks?|eps|noise)(_\w+|\[\d+\]|\d*)",
+    re.IGNORECASE,
+)
+WEIGHTS = re.compile(r"([wb]|theta|weight|bias)(_\w+|\[\d+\]|\d*)", re.IGNORECASE)
+
+
+def by_name(cost: Callable[..., Any], args: tuple[Any, ...], inputs: dict[str, Any]) -> dict[str, Any]:
+    signature = inspect.signature(cost)
+    signature.bind(*args, **inputs)  # raises as the call would
+    names = [name for name, p in signature.parameters.items() if p.kind is p.POSITIONAL_OR_KEYWORD]
+    if len(names) < len(args):
+        raise TypeError(
+            "explain needs a name for each input, and this function gives them none. For a model, write "
+            "explain(lambda X, y: F.cross_entropy(model(X), y), X, y)."
+        )
+    return dict(zip(names, args, strict=False)) | inputs
+
+
+def is_list_of_floats(x: Any) -> bool:
+    """A list that stands for an array. One of whole numbers may be the layers' sizes, and is left alone."""
+    kinds = {type(leaf) for _, leaf in entries(x)}
+    return isinstance(x, list) and float in kinds and kinds <= {float, int}
+
+
+def likely_parameters(floats: dict[Path, Any]) -> list[Path]:
+    """All but the data, known by their usual names, and scalars such as λ. Failing that, more."""
+    data = [path for path in floats if DATA.fullmatch(label(path))]
+    if data == [("x",)] and not any(WEIGHTS.fullmatch(name := label(p)) and name != "b" for p in floats):
+        data = []  # f(x), with no network around it
+    others = [path for path in floats if path not in data]
+    arrays = [path for path in floats if np.ndim(floats[path])]
+    chosen = [path for path in others if path in arrays or WEIGHTS.fullmatch(label(path))]
+    return chosen or arrays or list(floats)
+
+
+def with_reals(cost: Callable[..., Any], inputs: dict[str, Any]) -> tuple[dict[str, Any], list[Path]]:
+    """A whole number such as lam=1 is made a float, and so a symbol, unless the cost counts with it."""
+    changed = []
+    for path in [path for path, x in entries(inputs) if is_whole(x)]:
+        attempt = map_entries(lambda at, x, path=path: float(x) if at == path else x, inputs)  # type: ignore[misc]
+        if Trial(cost, attempt).failure is None:
+            inputs = attempt
+            changed.append(path)
+    return inputs, changed
