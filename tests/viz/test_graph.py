@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from xml.etree import ElementTree
 
 import graphviz
 import numpy as np
@@ -159,7 +160,14 @@ def test_bad_input(tmp_path):
         tn.draw(old)
 
 
-def test_drawing_loads_neither_matplotlib_nor_sympy():
-    code = "import sys, tinygrad_nn as tn; tn.draw(tn.Tensor(1.0, True) * 2); print(*sys.modules)"
-    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
-    assert not {"matplotlib", "sympy"} & set(loaded.split())
+def test_in_a_notebook_it_shrinks_to_the_cell():
+    svg = tn.draw(tracked(1.0) * 2)._repr_mimebundle_()["image/svg+xml"]
+    assert "max-width: 100%" in ElementTree.fromstring(svg).get("style")
+
+
+def test_drawing_prints_nothing_and_loads_neither_matplotlib_nor_sympy():
+    code = "import sys, tinygrad_nn as tn; tn.draw(tn.Tensor(1.0, True) * 2).svg(); print(*sys.modules)"
+    code += "; print('still open', file=sys.stderr)"
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
+    assert done.stderr == "still open\n"
+    assert not {"matplotlib", "sympy"} & set(done.stdout.split())

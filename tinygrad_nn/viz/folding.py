@@ -187,7 +187,7 @@ def longest_repeat(codes: np.ndarray) -> tuple[int, int, int]:
     """Where the run that would fold the most away starts, how long its step is, and how many it has."""
     best, most_folded = (0, 1, 0), 0
     for period in range(1, min(LONGEST_STEP, len(codes) // FEWEST_REPEATS) + 1):
-        breaks = np.flatnonzero(np.r_[True, codes[period:] != codes[:-period], True])
+        breaks = np.flatnonzero(np.concatenate([[True], codes[period:] != codes[:-period], [True]]))
         longest = np.argmax(np.diff(breaks))
         steps = int(breaks[longest + 1] - breaks[longest] - 1) // period + 1
         if steps >= FEWEST_REPEATS and (steps - 1) * period > most_folded:

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
+import functools
 import html
 import os
 import re
+import tempfile
 import threading
 from pathlib import Path
 from typing import Any, Self
@@ -21,12 +24,30 @@ BLUE, GREEN, ORANGE, RED, VIOLET = "#2563a8", "#2f8461", "#c2570c", "#c81e1e", "
 _graphviz_lock = threading.Lock()  # the C library keeps its state in globals
 
 
+@functools.cache
+def _load_fonts() -> None:
+    """Has the Fontconfig in pygraphviz's wheels start up, and drops what it says of newer systems' settings.
+
+    It writes from C, so only the file descriptor can catch that. Any other output is passed on.
+    """
+    import pygraphviz
+
+    with contextlib.suppress(OSError), tempfile.TemporaryFile() as caught, open(os.dup(2), "wb") as stderr:
+        os.dup2(caught.fileno(), 2)
+        try:
+            pygraphviz.AGraph(string="graph {a}").draw(format="svg", prog="dot")
+        finally:
+            os.dup2(stderr.fileno(), 2)
+            caught.seek(0)
+            stderr.writelines(line for line in caught if not line.startswith(b"Fontconfig warning"))
+
+
 class Picture(graphviz.Digraph):
     """A `graphviz.Digraph` that is laid out by the Graphviz library inside pygraphviz.
 
     >>> picture = tn.draw(tn.Tensor(2.0, requires_grad=True) ** 2)
-    >>> picture.svg()[:4], picture.pipe("pdf")[:4]
-    ('<svg', b'%PDF')
+    >>> picture.pipe("pdf")[:4]
+    b'%PDF'
     """
 
     png_dpi = 144
@@ -36,6 +57,7 @@ class Picture(graphviz.Digraph):
         import pygraphviz
 
         with _graphviz_lock:
+            _load_fonts()
             graph = pygraphviz.AGraph(string=self.source)
             if (format or self.format) == "png":
                 graph.graph_attr["dpi"] = self.graph_attr.get("dpi", self.png_dpi)
@@ -60,12 +82,24 @@ class Picture(graphviz.Digraph):
         return str(path)
 
     def svg(self) -> str:
-        """An `<svg>` element, to put in a web page."""
+        """An `<svg>` element, to put in a web page.
+
+        >>> tn.draw(tn.Tensor(2.0, requires_grad=True) ** 2).svg()[:4]
+        '<svg'
+        """
         document = self.pipe("svg", encoding="utf-8")
         return document[document.index("<svg") :]
 
+    def _repr_image_svg_xml(self) -> str:
+        """For a notebook: it shrinks to fit the cell, though to no less than half, so that it can be read."""
+        size = r'<svg width="\1pt" style="max-width: 100%; min-width: calc(\1pt / 2); height: auto"'
+        return re.sub(r'^<svg width="([\d.]+)pt"', size, self.svg())
+
     def write(self, path: Destination) -> Self:
-        """Writes it in the format that the suffix names."""
+        """Writes it in the format that the suffix names, and returns it.
+
+        >>> picture = tn.draw(tn.Tensor(2.0, requires_grad=True) ** 2).write("square.pdf")
+        """
         if path is not None:
             suffix = Path(path).suffix.lower()
             if suffix not in SUFFIXES:
