@@ -9,7 +9,7 @@ import pytest
 from typer.testing import CliRunner
 
 from tests.data.sets import random_arrays, write_set
-from tinygrad_nn import nn
+from tinygrad_nn import __version__, nn
 from tinygrad_nn.cli import app
 from tinygrad_nn.notes.claims import at_most
 from tinygrad_nn.notes.lesson import LESSONS
@@ -79,6 +79,23 @@ def test_a_lesson_that_raises_fails_and_the_others_still_run(notes, stub, tmp_pa
     ]
     page = (tmp_path / "notes-report/index.html").read_text(encoding="utf-8")
     assert "&lt;script&gt;" in page and "<script" not in page and "<b>first" not in page
+
+
+def test_the_summary_of_a_run_with_an_error_gives_no_whole_total(notes, stub, tmp_path):
+    stub(gates, lambda lab: 1 / 0)
+    summary = "The run is incomplete: gates stopped with an error. Of the claims that were reached, 1 hold"
+    printed = notes("gates", "backprop").stdout
+    for text in printed, (tmp_path / "notes-report/index.html").read_text(encoding="utf-8"):
+        assert summary in text and "1 of 1 claims hold" not in text
+
+
+def test_list_and_version_load_no_lesson():
+    def printed(option):
+        code = "import sys; from tinygrad_nn.cli import app; app(standalone_mode=False); print(*sys.modules)"
+        return subprocess.check_output([sys.executable, "-c", code, *option], encoding="utf-8").split()
+
+    assert not {"matplotlib", "hypothesis", "scipy"} & set(printed(["notes", "--list"]))
+    assert printed(["--version"])[:2] == ["tinygrad-nn", __version__]
 
 
 def test_after_ctrl_c_it_goes_on_from_the_last_finished_stage(notes, stub):

@@ -45,3 +45,9 @@ def test_training_from_a_random_start_reaches_95_percent(sample, trainer):
         "ex4", net, ex4.cost, train.X, ex4.one_hot(train.y, 10), max_iter=50, method="CG", decay=1 / 5000
     )
     assert accuracy(net, train) >= 95
+
+
+def test_the_documented_images_give_the_courses_cost(data_dir):
+    X, y = ex4.images()
+    weights = Dataset.load(data_dir / "coursera", full=False).ex4_weights
+    assert round(digits.cost(*weights, X, np.eye(10)[y - 1], 0), 6) == 0.287629

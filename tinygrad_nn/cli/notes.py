@@ -27,15 +27,19 @@ def notes(
 
     Exit status: 0 if every claim holds, 1 if one fails, 2 if the run could not start.
     """
-    # Imported here, so that --help and the other commands start quickly.
+    # Imported here, so that --help, --list and the other commands start quickly.
+    from tinygrad_nn.notes.lesson import LESSONS
+
+    if list_lessons:
+        for name, lesson in LESSONS.items():
+            typer.echo(f"{name:<21}{lesson.title}")
+        return
+
     from tinygrad_nn.data import DataError
     from tinygrad_nn.notes import runner
     from tinygrad_nn.notes.errors import NotesError
 
     try:
-        if list_lessons:
-            runner.list_lessons()
-            return
         outcomes = runner.run(
             lessons or [], out=out, full=full, data=data, seed=seed, device=device, scheduler=scheduler
         )

@@ -9,6 +9,7 @@ from hypothesis.strategies import SearchStrategy
 
 import tinygrad_nn as tn
 from tinygrad_nn import check
+from tinygrad_nn.check.comparison import undiagnosed
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +40,7 @@ def prove(derivation: Derivation, seed: int) -> Proof:
     except check.GradientError as error:
         report = error.report
     example = check.strategies.example(derivation.inputs)
-    control = check.compare(derivation.cost, derivation.mistake[1], inputs=example)
+    control = undiagnosed(derivation.cost, derivation.mistake[1], example)
     return Proof(derivation, report, control, tn.explain(derivation.cost, **example))
 
 

@@ -8,6 +8,7 @@ import tinygrad_nn as tn
 from tinygrad_nn import nn
 from tinygrad_nn.engine import Array
 from tinygrad_nn.nn import functional as F
+from tinygrad_nn.notes.dataset import Dataset
 
 
 class Network(nn.Module):
@@ -41,6 +42,18 @@ def cost(net: Network, X: Array, Y: Array, decay: float = 0.0) -> tn.Tensor:
     """The cost of K logistic units. `decay` is the course's λ divided by the number of examples."""
     fit = F.binary_cross_entropy_with_logits(net(X), Y, reduction="sum") / len(X)
     return fit + decay / 2 * sum(np.sum(layer.weight**2) for layer in net.layers)
+
+
+def images() -> tuple[np.ndarray, np.ndarray]:
+    """Exercise 4's 5,000 images of 20×20 pixels, flattened column by column, and their labels: 10 for a 0.
+
+    >>> from tinygrad_nn.notes import ex4
+    >>> X, y = ex4.images()
+    >>> X.shape, y[::500]
+    ((5000, 400), array([10,  1,  2,  3,  4,  5,  6,  7,  8,  9]))
+    """
+    X, classes = Dataset.load(None, full=False).ex4.train
+    return X, classes + 1
 
 
 def one_hot(y: np.ndarray, classes: int) -> np.ndarray:

@@ -28,7 +28,7 @@ class Exhibit:
     caption: str
     svg: bytes = b""
     text: str = ""
-    wide: bool = False
+    classes: str = ""  # for the style sheet
 
 
 @dataclass
@@ -110,7 +110,8 @@ class Lab:
         self._outcome.exhibits.append(Exhibit(caption, svg.getvalue()))
 
     def drawing(self, caption: str, picture: Picture, wide: bool = False) -> None:
-        self._outcome.exhibits.append(Exhibit(caption, picture.svg().encode(), wide=wide))
+        classes = "drawing wide" if wide else "drawing"
+        self._outcome.exhibits.append(Exhibit(caption, picture.svg().encode(), classes=classes))
 
     def message(self, caption: str, text: str) -> None:
         self._outcome.exhibits.append(Exhibit(caption, text=text))

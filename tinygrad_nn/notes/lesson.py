@@ -1,9 +1,10 @@
 """Finding a lesson by its name."""
 
+import ast
 import difflib
 import importlib
-import inspect
 from dataclasses import dataclass
+from importlib import resources
 from types import ModuleType
 
 from tinygrad_nn.notes import lessons
@@ -17,7 +18,11 @@ class Lesson:
 
     @property
     def module(self) -> ModuleType:
-        return importlib.import_module(f"{lessons.__name__}.{self.name.replace('-', '_')}")
+        return importlib.import_module(f"{lessons.__name__}.{self._stem}")
+
+    @property
+    def _stem(self) -> str:
+        return self.name.replace("-", "_")
 
     @property
     def title(self) -> str:
@@ -29,7 +34,9 @@ class Lesson:
 
     @property
     def _paragraphs(self) -> list[str]:
-        return (inspect.getdoc(self.module) or self.name).split("\n\n")
+        """Read from the file, since importing a lesson loads Matplotlib and Hypothesis."""
+        source = resources.files(lessons).joinpath(f"{self._stem}.py").read_bytes()
+        return (ast.get_docstring(ast.parse(source)) or self.name).split("\n\n")
 
 
 LESSONS = {name: Lesson(name, course) for course, names in lessons.COURSES.items() for name in names}

@@ -9,15 +9,9 @@ from tinygrad_nn.notes import output, report
 from tinygrad_nn.notes.backends import open_backend
 from tinygrad_nn.notes.dataset import Dataset
 from tinygrad_nn.notes.lab import Lab, Outcome
-from tinygrad_nn.notes.lesson import LESSONS, Lesson, choose
+from tinygrad_nn.notes.lesson import Lesson, choose
 from tinygrad_nn.notes.terminal import Terminal
 from tinygrad_nn.notes.training import Trainer
-
-
-def list_lessons() -> None:
-    terminal = Terminal()
-    for name, lesson in LESSONS.items():
-        terminal.say(f"{name:<21}{lesson.title}")
 
 
 def run(
@@ -68,10 +62,18 @@ def run_lesson(lesson: Lesson, dataset: Dataset, trainer: Trainer, seed: int) ->
 
 
 def summarise(outcomes: list[Outcome]) -> str:
+    """Bad news comes first. A lesson that raised has claims that were never made, so no total is whole."""
     counts = Counter(claim.verdict for outcome in outcomes for claim in outcome.claims)
-    summary = f"{counts['holds']} of {counts['holds'] + counts['fails']} claims hold."
+    judged, sentences = counts["holds"] + counts["fails"], []
+    if stopped := [outcome.lesson.name for outcome in outcomes if outcome.error]:
+        sentences.append(f"The run is incomplete: {', '.join(stopped)} stopped with an error.")
+        sentences.append(
+            f"Of the claims that were reached, {counts['holds']} hold and {counts['fails']} fail."
+        )
+    else:
+        sentences.append(f"{counts['holds']} of {judged} claims hold.")
     if counts["measured"]:
-        summary += f" {counts['measured']} more are about MNIST, and so were measured but not judged."
+        sentences.append(f"{counts['measured']} more are about MNIST, and so were measured but not judged.")
     if failed := [outcome.lesson.name for outcome in outcomes if not outcome.ok]:
-        summary += f" Failed: {', '.join(failed)}."
-    return summary
+        sentences.append(f"Failed: {', '.join(failed)}.")
+    return " ".join(sentences)

@@ -90,15 +90,18 @@ def run(lab: Lab) -> None:
     supervised_layers(lab)
 
     W1, W2, theta = (layer.weight.numpy() for layer in net[::2])
-    for caption, weights in {
-        "Layer 1 responds to curves and strokes, which narrow as it trains on: 64 of its units.": W1[:64],
-        "Layer 2 responds to larger shapes: 64 units, each the sum of layer 1’s images by its weights.": W2[
-            :64
-        ]
-        @ W1,
-        "The softmax units respond to whole classes: the same sum, one layer up.": theta @ W2 @ W1,
-    }.items():
-        lab.figure(caption, plot_images(weights, lab.data.shape))
+    lab.figure(
+        "Layer 1 responds to curves and strokes, which narrow as it trains on: 64 of its units.",
+        plot_images(W1[:64], lab.data.shape),
+    )
+    lab.figure(
+        "Layer 2 responds to larger shapes: 64 units, each the sum of layer 1’s images by its weights.",
+        plot_images(W2[:64] @ W1, lab.data.shape),
+    )
+    lab.figure(
+        "The softmax units respond to whole classes: the same sum, one layer up.",
+        plot_images(theta @ W2 @ W1, lab.data.shape),
+    )
     lab.figure(
         f"Fine-tuning takes test accuracy from {before:.1f}% to {after:.1f}%.",
         plot_curves({"fine-tuning": costs}, yscale="log", xlabel="iteration of L-BFGS", ylabel="cost"),
