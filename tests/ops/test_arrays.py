@@ -7,13 +7,19 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import tinygrad_nn as tn
 from tests.ops.derivatives import assert_derivatives, parts
+from tinygrad_nn.engine import REGISTRY
 from tinygrad_nn.ops import find
+from tinygrad_nn.ops.indexing import setitem
+from tinygrad_nn.ops.signals import overlap_added
 
 RNG = np.random.default_rng(0)
 SHAPES = {"s": (), "v": 5, "A": (3, 4), "M": (3, 3), "T": (2, 3, 4), "E": (0, 3)}
 ARRAYS = {letter: np.asarray(RNG.uniform(0.5, 2, shape)) for letter, shape in SHAPES.items()}
 ARRAYS["N"] = np.where([[0, 1, 0, 0], [0, 0, 0, 0], [1, 0, 0, 1]], np.nan, ARRAYS["A"])
 NAMES = vars(np) | {"fft": np.fft, "windows": sliding_window_view, "whole": np.arange(12).reshape(3, 4)}
+
+OUTER = ["add", "subtract", "multiply", "divide", "power", "maximum", "minimum", "hypot", "logaddexp"]
+OUTER += ["less", "less_equal", "greater", "greater_equal", "equal", "not_equal"]
 
 AS_NUMPY = """
 roll(v, uint8(1)); roll(A, uint8([1, 2]), (0, 1)); roll(A, 9, 1); roll(A, 0, 0); roll(A, 4, -1)
@@ -61,6 +67,12 @@ correlate(v[:4], A[1], "same"); convolve(v, v[:3], "valid"); correlate(v[:2], v,
 interp([0.5, 1.5, 9], [0, 1, 1, 2], A[0]); interp(v, [0, 3], v[:2]); linspace(s, 3, 2, retstep=True)
 linspace(s, v, 3, axis=-1); linspace(s, 9, 1, endpoint=False, retstep=True); polyval([s, 2], v)
 polyval([], v); vander(v, 2); vander(v, increasing=True); windows(A, (2, 3)); windows(T, (2, 2), (-1, -1))
+tril(T[0, :, :2]); hstack([v]); reshape(A, (2, 6), order="F"); take_along_axis(T, argsort(T))
+choose([0, 0, 0, 0], A[:1]); permute_dims(A); concat([v, v]); add.reduce(A); multiply.reduce(A)
+maximum.reduce(A, 1); minimum.reduce(A); logaddexp.reduce(A); multiply.accumulate(A)
+median(N[:2].T.repeat(2, 1)[::2], 1); cov(A.T, A[:2].T.repeat(2, 1), rowvar=False)
+cov(M[:2], A[:2, :3], rowvar=False); split(v, 1); windows(T, 3, 1); windows(T, 4, 2); windows(T, 2, 1)
+take(v, 0, 0); pad(M, 3, "reflect")
 """
 WITH_DTYPES = """
 sum(A, dtype=float32); sum(A, 1, int, keepdims=True); mean(A, 0, float32, keepdims=True)
@@ -76,7 +88,9 @@ ediff1d(v.astype(float32), s); quantile(A > 1, 0.5, method="lower")
 quantile(v * [1, inf, 1, 1, 1], 1, method="higher"); nanmax(A > 1); round(9 * A)
 mean(full(70000, 2, float16) * (s > 0)); argsort(tile(v > 1, 9), stable=True)
 argsort(tile(v > 1, 9) * 1.0, kind="stable"); interp([-1, 0, 1, 2], [0, 1], v[:2], left=7, right=8)
-interp([0, 1, 2], [0, 1, 1], v[:3]); interp([-inf, inf], [0, 1], v[:2])
+interp([0, 1, 2], [0, 1, 1], v[:3]); interp([-inf, inf], [0, 1], v[:2]); isnan(quantile(N, [0.1, 0.5], 1))
+isnan(linspace(s, 1, 1, retstep=True)[1] + s); linspace(s * 0 + 0.7, 0.1, 3)[-1] == 0.1
+bincount(whole[0, :0] + (s < 0)).size; interp([-inf, inf], [0, 1], s * [1, 1])
 """
 
 
@@ -121,6 +135,11 @@ REFUSALS = [
     ("meshgrid(v, indexing='yx')", ValueError, "'yx'"),
     ("array_split(v, 0)", ValueError, "one part or more"),
     ("split(A, 3, 1)", ValueError, "size 4 does not split into 3"),
+    ("split(v[:4], 3)", ValueError, "3 equal parts"),
+    ("split(v, 3)", ValueError, "3 equal parts"),
+    ("ravel(A, 'K')", ValueError, "not 'K'"),
+    ("broadcast_to(A[None], (3, 4))", ValueError, "dimensions"),
+    ("fill_diagonal(T[:, :2] * 1, 0)", ValueError, "one size"),
     ("block([[v], v])", ValueError, "same depth"),
     ("block([[v], []])", ValueError, "not empty"),
     ("pad(A, 1, 'edge', constant_values=1)", ValueError, "constant_values goes with"),
@@ -171,7 +190,7 @@ REFUSALS = [
     ("windows(A, 2)", ValueError, "2 axes"),
     ("average(M, weights=M[0])", ValueError, "Weights"),
     ("average(A, 0, A[0])", ValueError, "Weights"),
-    ("cov(T)", ValueError, r"\(2, 3, 4\)"),
+    ("cov(T)", ValueError, r"vectors or matrices.*\(2, 3, 4\)"),
     ("cov(M, aweights=[1, -0.5, 1])", ValueError, "negative"),
 ]
 
@@ -187,6 +206,8 @@ add.at(A, (0, [1, 1]), 2); add.at(A, [2, 2], A[0]); add.at(A, A > 1, 0.5)
 add.at(A, (slice(None), [0, 0]), M[:, :1]); put_along_axis(A, array([0, 11]), v[:2], None)
 put_along_axis(A, array([[2, 0, 1, -1]]), 7, 0); put_along_axis(v, array([1]), s, None); fill_diagonal(A, 7)
 fill_diagonal(M, v); fill_diagonal(T[:, :2, :2], s); copyto(A, 3); copyto(A, A[0]); copyto(A, [1, 2, 3, 4])
+add.at(v, [0, 0, 0], array([True, True, False])); subtract.at(v, [1, 1], uint8([1, 2]))
+copyto(A, 0, where=False); add.at(v, [0, 0], int8([100, 100]))
 """
 
 
@@ -265,3 +286,89 @@ def test_gradient_at_an_edge(f, x, expected):
     leaf = tracked(x)
     f(leaf).backward()
     assert_allclose(leaf.grad, expected, rtol=1e-12)
+
+
+def written_over(x):
+    y = x.copy()
+    y[0] = x[None, 1]
+    return y
+
+
+@pytest.mark.parametrize(
+    "move",
+    [
+        *(np.diagonal, np.diagflat, written_over),
+        lambda x: np.pad(x, 1),
+        lambda x: np.sum(x, 1),
+        lambda x: np.cumsum(x, 1),
+        lambda x: np.broadcast_to(x, (2, 2, 2)),
+        lambda x: sliding_window_view(x, 2, 1),
+        lambda x: overlap_added(x[None], 0),
+    ],
+)
+def test_the_branch_not_taken_adds_nothing(move):
+    def f(x):
+        with np.errstate(invalid="ignore"):
+            moved = move(np.sqrt(x))
+        return np.sum(np.where(np.isnan(moved), 0, moved))
+
+    gradient = tn.grad(f)(np.array([[-1.0, -1.0], [4.0, 9.0]]))
+    assert not gradient[0].any() and np.isfinite(gradient[1]).all()
+
+
+@pytest.mark.parametrize("f", [lambda x: np.cumprod(x, 1), lambda x: sliding_window_view(x, 2, 2) ** 3])
+def test_third_derivatives(f):
+    x = ARRAYS["T"] * (ARRAYS["T"] > 0.8)
+    assert_derivatives(f, [x], np.random.default_rng(0), order=3)
+
+
+@pytest.mark.parametrize("axes", [(1, 1, 3), (1, 3)])
+def test_a_written_value_may_have_spare_axes(axes):
+    x, value = tn.zeros((2, 3)), tracked(np.ones(axes))
+    x[1] = value
+    np.sum(x * [1, 2, 3]).backward()
+    assert_array_equal(value.grad, np.reshape([1.0, 2.0, 3.0], axes), strict=True)
+
+
+def test_one_entry_is_a_copy_and_any_basic_slice_a_view():
+    x = tn.zeros((2, 2, 2))
+    entry, view = x[0, 0][0], x[0, None, ..., :1]
+    x += 1
+    assert entry == 0 and np.all(view == 1)
+
+
+def test_writing_by_the_op_leaves_its_input_alone():
+    x = np.zeros(2)
+    assert_array_equal(setitem(x, 1.0, 0), [1, 0])
+    assert not x.any()
+
+
+def test_a_correlation_never_rounds_to_beyond_one():
+    x = np.random.default_rng(0).normal(size=(200, 1)) * [1, 2, 4]
+    assert np.abs(tn.corrcoef(x)).max() == 1
+
+
+def test_the_mean_of_nothing_is_nan_as_in_numpy():
+    with pytest.warns(RuntimeWarning):
+        assert np.isnan(tn.mean(np.ones(0)))
+    assert tn.mean(np.full(3, 2**62)) == 2.0**62
+
+
+@pytest.mark.parametrize("name", OUTER)
+def test_all_pairs(name):
+    outer, x = getattr(np, name).outer, np.array([1.0, 2.0])
+    result = outer(tracked(x), x)
+    assert isinstance(result, tn.Tensor)
+    assert_allclose(result.numpy(), outer(x, x), strict=True)
+
+
+@pytest.mark.parametrize("name", ["any", "all", "copyto"])
+def test_a_name_keeps_its_example(name):
+    assert ">>>" in getattr(tn, name).__doc__
+
+
+def test_symbols():
+    symbols = {"less": "<", "less_equal": "≤", "greater": ">", "greater_equal": "≥", "equal": "="}
+    symbols |= {"not_equal": "≠", "floor_divide": "//", "remainder": "%"}
+    symbols |= {"summed": "Σ", "multiplied": "Π", "transposed": "ᵀ"}
+    assert {name: REGISTRY[name].symbol for name in symbols} == symbols

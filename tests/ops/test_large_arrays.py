@@ -1,6 +1,7 @@
 """The routes that large arrays take give what NumPy does, with machine code and without."""
 
 import itertools
+from collections import defaultdict
 
 import numpy as np
 import pytest
@@ -10,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import tinygrad_nn as tn
 from tinygrad_nn.ops import accumulating, indexing, kernels, lookups, signals, slabs
 
-SHAPES = [(23, 5), (3, 70), (40, 36), (4, 3, 35), (1, 90), (90,)]
+SHAPES = [(23, 5), (3, 70), (40, 36), (4, 3, 35), (1, 90), (2, 45), (5, 6, 2, 3), (90,)]
 
 
 @pytest.fixture
@@ -30,13 +31,17 @@ def small_is_large(monkeypatch):
 
 
 @pytest.fixture
-def numpy_only(monkeypatch):
-    monkeypatch.setattr(kernels, "find_compiler", lambda: None)
-
-
-@pytest.fixture
-def machine_code():
+def machine_code(monkeypatch):
+    """The kernels asked for, by function and shapes. One that could not be made is None."""
     pytest.importorskip("llvmlite")
+    made = defaultdict(dict)
+    monkeypatch.setattr(kernels.find_compiler(), "kernels", made)
+    return made
+
+
+def assert_all_compiled(made):
+    outcomes = [kernel is not None for by_shapes in made.values() for kernel in by_shapes.values()]
+    assert outcomes and all(outcomes)
 
 
 def positions(size, *shape, low=None):
@@ -47,6 +52,12 @@ def assigned(x):
     y = x * 1
     y[..., 1:] = x[..., :-1]
     return y
+
+
+def assigned_over(x):
+    y = x * 1
+    y[..., ::2] = 0
+    return y * 2
 
 
 def added_at(x):
@@ -60,11 +71,14 @@ LINEAR = {
     "third": lambda x: x[..., : x.shape[-1] // 3] * 2,
     "overlapping slices": lambda x: np.diff(x, 2),
     "assignment": assigned,
+    "assignment of zeros": assigned_over,
     "rows": lambda x: x[positions(len(x), 2, 9)],
     "rows counted from the front": lambda x: x[positions(len(x), 30, low=0)],
     "rows by small integers": lambda x: x[positions(len(x), 30).astype(np.int8)],
     "rows of a transpose": lambda x: x.T[positions(x.shape[-1], 30)],
     "rows twice": lambda x: x[positions(len(x), 30)] + x[positions(len(x), 30, low=0)],
+    "columns twice": lambda x: x.T[positions(x.shape[-1], 30)] + x.T[positions(x.shape[-1], 30, low=0)],
+    "pairs": lambda x: np.stack([x, -x], -1).reshape(-1, 2)[positions(9, 20), positions(2, 20)],
     "columns": lambda x: x[..., positions(x.shape[-1], 50)],
     "points": lambda x: x[tuple(positions(size, 20) for size in x.shape)],
     "two leading axes": lambda x: x[tuple(positions(size, 20) for size in x.shape[:2])],
@@ -83,6 +97,9 @@ LINEAR = {
     "cumsum down": lambda x: np.cumsum(x, 0),
     "cumsum of a transpose": lambda x: np.cumsum(x.T, 0),
     "trapezoid": lambda x: np.trapezoid(x, dx=3, axis=0) + np.trapezoid(x[:2], axis=0),
+    "trapezoid at given points": lambda x: np.trapezoid(x, np.arange(x.shape[-1]) ** 2),
+    "reflect further than it is long": lambda x: np.pad(x, len(x), "reflect"),
+    "long windows": lambda x: sliding_window_view(x, x.shape[-1] - 1, -1),
     "windows": lambda x: sliding_window_view(x, 3, -1),
 }
 OTHERS = {
@@ -91,6 +108,7 @@ OTHERS = {
     "max of all": np.max,
     "prod": lambda x: np.prod(x, -1),
     "prod with its axis": lambda x: np.prod(x, x.ndim - 1, keepdims=True),
+    "prod along the second axis": lambda x: np.prod(x, 1 % x.ndim) + np.prod(x, -2 % x.ndim).sum(),
     "prod down": lambda x: np.prod(x, 0),
     "cumprod": lambda x: np.cumprod(x, -1),
     "cumprod down": lambda x: np.cumprod(x, 0),
@@ -98,6 +116,7 @@ OTHERS = {
     "running minimum": lambda x: np.minimum.accumulate(x, 0),
     "sort": np.sort,
     "sort down": lambda x: np.sort(x, 0),
+    "positions that sort all": lambda x: x.ravel()[np.argsort(x, None)],
     "sort all": lambda x: np.sort(x, None),
     "partition": lambda x: np.take_along_axis(x, np.argpartition(x, 2), -1)[..., 2],
     "median": lambda x: np.median(x, -1),
@@ -134,12 +153,14 @@ COMPILED += ["max", "min", "max of all", "prod", "cumprod", "running maximum"]
 
 @pytest.mark.parametrize("name", COMPILED)
 def test_as_machine_code(small_is_large, machine_code, name):
-    assert_as_numpy(CASES[name], (4, 3, 35))
+    assert_as_numpy(CASES[name], (24, 3, 35))
+    assert_all_compiled(machine_code)
 
 
 @pytest.mark.parametrize("shape", [(23, 5), (3, 16), (3, 17), (2, 32), (90,)])
 def test_running_sums_as_machine_code(small_is_large, machine_code, shape):
     assert_as_numpy(CASES["cumsum"], shape)
+    assert_all_compiled(machine_code)
 
 
 @pytest.mark.parametrize(
@@ -184,6 +205,7 @@ def test_a_position_out_of_range_is_refused(small_is_large, request, compiler, o
     request.getfixturevalue(compiler)
     index = positions(5, 23, 5)
     index[0, :2], index[7, 3] = (-5, 4), outside
+    index = index if outside < 0 else np.maximum(index, 0)
     words = f"index {outside} is out of bounds for axis 1 with size 5"
     with pytest.raises(IndexError, match=words):
         tn.take_along_axis(np.ones((23, 5)), index, 1)
@@ -217,3 +239,23 @@ def test_whole_numbers_as_machine_code(small_is_large, machine_code, dtype):
     x = positions(100, 40, 5).astype(dtype)
     for name in ("max", "points", "stack"):
         assert_array_equal(CASES[name](tn.Tensor(x)).numpy(), CASES[name](x), strict=True)
+
+
+def test_adding_at_a_transposed_gradient(small_is_large):
+    total, rows = np.zeros((5, 23)).T, positions(23, 30)
+    lookups.add_up_at(total, np.ones((30, 5)), (rows,))
+    assert_array_equal(total[:, 0], np.bincount(rows % 23, minlength=23))
+
+
+def test_a_long_line_with_a_nan_has_no_median():
+    x = np.random.default_rng(0).normal(size=(40, 1001))
+    x[np.arange(39), np.arange(39) * 25] = np.nan
+    assert_array_equal(tn.median(x, 1), np.median(x, 1))
+
+
+def test_a_loop_of_writes_stays_in_one_buffer():
+    x = tn.Tensor(np.ones((50, 50)), requires_grad=True) * 1
+    address = x._array.ctypes.data
+    for i in range(3):
+        x[i] = 2.0
+        assert x._array.ctypes.data == address

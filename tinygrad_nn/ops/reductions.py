@@ -135,7 +135,7 @@ def product_rule(g: Array, x: Array, out: Array, axis: Any) -> Array:
 def multiplied(x: Array, axis: Any, keepdims: bool) -> Array:
     """The product."""
     if is_bulky(x) and has_short_rows(x) and axis in (-1, x.ndim - 1):
-        out = by_lines(lambda lines: lines.prod(-1, keepdims=True), x.ndim - 1, x)
+        out = by_lines(lambda rows: np.asfortranarray(rows).prod(-1, keepdims=True), x, -1)  # in long loops
         return out if keepdims else out[..., 0]
     return np.prod(x, axis, keepdims=keepdims)
 

@@ -1,7 +1,6 @@
 """Copies and reduces large NumPy arrays slab by slab, so that temporaries stay in cache.
 
 Each function gives just what the plain NumPy in its docstring would, and is that for any other array.
-NumPy's loops pay for each row, so short rows are copied as single items, or turned into columns.
 """
 
 import math
@@ -10,6 +9,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
 
 from ..engine import Array, Shape
 from .blocks import BLOCK, WORTH_IT, share_out
@@ -43,7 +43,7 @@ def for_each_slab(
 ) -> None:
     """`work(*arrays)`, on slabs that each hold at least so many whole lines along the axis `kept`.
 
-    The arrays have as many axes as the first, and broadcast to it on the rest. Slow work is shared out.
+    The arrays match on all other axes. Slow work is shared among the cores, as is any on a huge array.
     """
     lead = arrays[0]
     if not is_bulky(lead) or (cut := axis_to_cut(lead, kept)) is None:
@@ -55,7 +55,7 @@ def for_each_slab(
 
     def on_slab(start: int) -> None:
         slab = along(cut, slice(start, start + step))
-        work(*[x[slab] if x.shape[cut] > 1 else x for x in arrays])
+        work(*[x[slab] for x in arrays])
 
     starts = range(0, lead.shape[cut], step)
     if is_slow or lead.nbytes >= HUGE:
@@ -65,23 +65,16 @@ def for_each_slab(
             on_slab(start)
 
 
-def by_lines(function: Callable[..., Array], axis: int, *arrays: Array, is_slow: bool = False) -> Array:
-    """`function(*arrays)`, which keeps every axis and treats each line along `axis` alone.
-
-    Unless it is slow on each line, as a sort is, short rows are laid out as columns for it.
-    """
-    lead = arrays[0]
-    if not is_bulky(lead) or (cut := axis_to_cut(lead, axis)) is None:
-        return function(*arrays)
-    empty = function(*[x[along(cut, slice(0))] for x in arrays])  # for the result's shape and dtype
-    out = np.empty(resized(empty.shape, cut, lead.shape[cut]), empty.dtype)
-    turn = not is_slow and axis == lead.ndim - 1 and has_short_rows(lead)
-
-    def on_slab(*slabs: Array) -> None:
-        *given, result = slabs
-        result[...] = function(*(map(np.asfortranarray, given) if turn else given))
-
-    for_each_slab(on_slab, axis, *arrays, out, is_slow=is_slow)
+def by_lines(function: Callable[[Array], Array], x: Array, axis: int | None, is_slow: bool = False) -> Array:
+    """`function(x)`, which keeps every axis and treats each line along `axis` alone. None is all of x."""
+    if axis is None or not is_bulky(x):
+        return function(x)
+    axis = normalize_axis_index(axis, x.ndim)
+    if (cut := axis_to_cut(x, axis)) is None:
+        return function(x)
+    empty = function(x[along(cut, slice(0))])  # for the result's shape and dtype
+    out = np.empty(resized(empty.shape, cut, x.shape[cut]), empty.dtype)
+    for_each_slab(lambda slab, result: np.copyto(result, function(slab)), axis, x, out, is_slow=is_slow)
     return out
 
 
@@ -93,7 +86,7 @@ def copy_into(target: Array, source: Array) -> None:
     """`target[...] = source`, where the two share no memory."""
     if is_bulky(target) and type(source) is np.ndarray and source.shape == target.shape:
         if source.dtype == target.dtype and has_short_rows(source) and has_short_rows(target):
-            row = np.dtype((np.void, target.shape[-1] * target.itemsize))
+            row = np.dtype((np.void, target.shape[-1] * target.itemsize))  # a whole row as one item
             target, source = target.view(row), source.view(row)
         for_each_slab(lambda slab, values: operator.setitem(slab, ..., values), None, target, source)
     else:

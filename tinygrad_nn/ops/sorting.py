@@ -1,11 +1,9 @@
 """Sorting, and the statistics that rest on it. An entry's gradient follows it to its new place."""
 
 import math
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_index
 
 from ..engine import Array, Tensor, op
 from .diagonals import beside
@@ -14,18 +12,12 @@ from .indexing import getitem
 from .reductions import axes_of, count
 from .selecting import take_along_axis
 from .shapes import moveaxis, operand, part, reshaped, with_axis
-from .slabs import by_lines, is_bulky
+from .slabs import by_lines
 from .table import expose
 
 
 def sample_lines(s: Any) -> tuple[Array, int]:
     return s.pick((s.array("n"), 0), (s.array("m n"), 0), (s.array("b m n"), 2))
-
-
-def on_all_cores(function: Callable[[Array], Array], x: Array, axis: int | None) -> Array:
-    if axis is None or not is_bulky(x):
-        return function(x)
-    return by_lines(function, normalize_axis_index(axis, x.ndim), x, is_slow=True)
 
 
 @expose()
@@ -37,7 +29,7 @@ def argsort(x: Array, axis: Any = -1, kind: str | None = None, *, stable: bool |
     Tensor([1, 2, 0])
     """
     order: Any = "stable" if stable else kind
-    return on_all_cores(lambda lines: np.argsort(lines, axis, order), x, axis)
+    return by_lines(lambda lines: np.argsort(lines, axis, order), x, axis, is_slow=True)
 
 
 @expose()
@@ -63,7 +55,7 @@ def argpartition(x: Array, kth: Any, axis: Any = -1) -> Array:
     >>> np.argpartition(tn.Tensor([30, 10, 20]), 1)
     Tensor([1, 2, 0])
     """
-    return on_all_cores(lambda lines: np.argpartition(lines, kth, axis), x, axis)
+    return by_lines(lambda lines: np.argpartition(lines, kth, axis), x, axis, is_slow=True)
 
 
 @op(x=None, sample=sample_partition)

@@ -223,10 +223,10 @@ def or_nan(result: Array, x: Array, axis: Any, keepdims: bool) -> Array:
 
 
 def numbers_of(x: Array, axis: Any, dtype: Any) -> tuple[Array, Array, Array]:
-    """x with 0 for NaN, where its NaNs are, and how many numbers go into each result, with the axes kept."""
+    """x with 0 for NaN, where its NaNs are, and how many numbers go into each result."""
     x = floating(x) if dtype is None else cast(x, dtype)
     missing = np.isnan(x)
-    return where(missing, 0, x), missing, count(x.shape, axis) - np.sum(missing, axis, keepdims=True)
+    return where(missing, 0, x), missing, count(x.shape, axis) - np.sum(missing, axis)
 
 
 def per(total: Array, number: Array) -> Array:

@@ -7,10 +7,9 @@ from typing import Any
 import numpy as np
 
 from ..engine import Array, Tensor
-from .diagonals import beside
 from .exits import outside_the_graph
-from .indexing import as_index, refuse_rounding, scatter
-from .selecting import index_along
+from .indexing import as_index, scatter
+from .selecting import fitted_to, index_along
 from .shapes import operand, reshaped, with_axis
 from .table import expose
 from .views import check_writable, overwrite
@@ -43,10 +42,8 @@ def add_at(x: Tensor, indices: Any, values: Array) -> None:
     >>> x
     Tensor([2., 0., 1.])
     """
-    values = values if hasattr(values, "shape") else beside(x, np.array(values, x.dtype))
     check_writable(x)
-    refuse_rounding(x, values)
-    overwrite(x, (x + scatter(values, x.shape, *as_index(indices))).astype(x.dtype, copy=False))
+    overwrite(x, x + scatter(fitted_to(x, values), x.shape, *as_index(indices)))
 
 
 @writer("subtract.at")
@@ -58,7 +55,7 @@ def subtract_at(x: Tensor, indices: Any, values: Array) -> None:
     >>> x
     Tensor([-1., 1., 0.])
     """
-    add_at(x, indices, np.negative(values))
+    add_at(x, indices, -fitted_to(x, values))
 
 
 @writer("put_along_axis")
