@@ -55,6 +55,7 @@ UP_TO_100 = {
     "len": scaled_by(lambda X: 2 if len(X) > 100 else 1),
     "shape": scaled_by(lambda X: 1 if X.shape[0] <= 100 else 2),
     "size": scaled_by(lambda X: 1 + (X.size > 300)),
+    "nbytes": scaled_by(lambda X: 1 + (X.nbytes > 2400)),
     "np.shape": scaled_by(lambda X: 1 + (np.shape(X)[0] > 100)),
     "np.prod": scaled_by(lambda X: 1 + (np.prod(X.shape) > 300)),
     "a result's": scaled_by(lambda X: 1 + ((2 * X).T.shape[1] > 100)),

@@ -224,7 +224,7 @@ class Watcher(Observer):
     @contextlib.contextmanager
     def watching(self) -> Iterator[None]:
         with _patching, contextlib.ExitStack() as undo:
-            for name in "shape", "size", "__len__":
+            for name in "shape", "size", "nbytes", "__len__":
                 member = vars(Tensor)[name]
                 undo.callback(setattr, Tensor, name, member)
                 is_property = isinstance(member, property)
