@@ -440,3 +440,74 @@ def test_data_in_globals_is_followed_through_its_own_methods():
     report = table(cost, lambda W: {"z": np.ones((5, 2))}, W=W)
     assert (report.ok, report.rows[0].engine) == (True, 1)
     assert unplaced(report.notes) == "['δ is that of the whole cost: ∂J/∂z itself.']"
+
+
+def test_one_hot_rows_with_smoothing_are_labels():
+    assert not could_be_weights(np.array([[0.9, 0.1]] * 3))
+
+
+def test_a_parameter_with_a_default_may_be_an_input_of_the_derivation_alone():
+    assert given_to("a, c=0", lambda a: a, a=2.0, c=4) == {"a": 2, "c": 4}
+
+
+def test_a_key_that_begins_with_d_is_first_taken_as_it_is():
+    inputs = {"p": {"dW": w, "W": w}, "q": {"W": w}}
+    (claim,) = claims({"p": {"dW": w}}, lambda p, q: p["dW"] @ p["W"], inputs)
+    assert claim.path == ("p", "dW")
+    assert "which p and q both hold" in refusal(
+        claims, {"W": w}, lambda p, q, r: 0.0, inputs | {"r": {"W": w}}
+    )
+
+
+def test_a_flat_list_of_the_wrong_length_is_still_for_the_first_argument():
+    message = refusal(claims, [w, w], lambda a, b: a[0] @ b, {"a": [w, w, w], "b": w})
+    assert "returned 2 gradients for a, which has 3 entries" in message
+
+
+def test_the_derivation_may_return_the_cost_first():
+    (claim,) = case(squares, lambda W, X: (squares(W, X), slope(W, X)), **INPUTS).claims
+    assert np.array_equal(claim.hand, slope(W, X))
+
+
+def test_the_cost_is_recorded_once_unless_that_fails_or_leaks():
+    kinds = []
+
+    def cost(w, n):
+        kinds.append((type(w), type(n)))
+        return np.sum(w * n)
+
+    case(cost, w=w, n=np.arange(3))
+    assert [n for w, n in kinds if w is tn.Tensor] == [np.ndarray]
+
+    def needs_tensors(w, n):
+        return np.sum(w * n) if type(w) is type(n) else {}[0]
+
+    assert case(needs_tensors, w=w, n=np.arange(3)).replay is not None
+
+
+def test_of_two_recordings_the_one_that_follows_more_is_kept():
+    def cost(W):
+        z = X.dot(W)
+        return np.sum(z) + np.sum(W)
+
+    def by_hand(W):
+        return X.T.dot(X.dot(W)) + W
+
+    made = case(cost, by_hand, W=W)
+    assert (made.replay.recording.leaks, made.hand_replay[0].recording.leaks) == ([], [])
+
+
+def test_a_derivation_that_needs_plain_integers_is_recorded_with_them():
+    def by_hand(w, n):
+        return w * n if type(n) is np.ndarray else {}[0]
+
+    assert len(case(lambda w, n: w @ w, by_hand, w=w, n=np.arange(3)).hand_replay[0].steps) == 1
+
+
+def test_what_is_unpacked_from_a_cache_goes_by_its_own_name():
+    def backward(dout, cache):
+        weights, _ = cache
+        return dout * weights
+
+    derivation, _ = case(lambda w: (w * w, (w, w)), backward, w=w).hand_replay
+    assert [value.name for value in derivation.steps[0].operands] == ["dout", "weights"]

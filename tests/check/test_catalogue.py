@@ -1,6 +1,7 @@
 """Each right derivation passes, and each planted mistake is caught, located and named.
 
-TINYGRAD_NN_EFFORT=200 tries 1,000 cases of each right one. Any effort above 1 tries all further mistakes.
+TINYGRAD_NN_EFFORT=200 tries 1,000 cases of each right one. Any effort above 1 tries every mistake.
+test_diagnoses.py tries most of them at any effort, on fixed inputs.
 """
 
 import os
@@ -9,6 +10,7 @@ import pytest
 
 from tests.check.catalogue import load, verdict
 from tests.check.catalogue.further import FURTHER
+from tests.check.catalogue.later import LATER
 from tests.check.catalogue.mistakes import MISTAKES
 from tinygrad_nn import check
 from tinygrad_nn.check import diagnosis, verification
@@ -36,7 +38,7 @@ def diagnosis_alone(monkeypatch):
         monkeypatch.setattr(diagnosis, "right_formula", lambda *args: "")
 
 
-@pytest.mark.parametrize("name", [*MISTAKES, *FURTHER])
+@pytest.mark.parametrize("name", [*MISTAKES, *FURTHER, *LATER])
 def test_a_right_derivation_passes(name):
     report = verdict(load(name), max_examples=5 * EFFORT)
     assert report.ok, report
@@ -50,7 +52,7 @@ def test_every_kind_is_planted(name):
 
 
 @pytest.mark.usefixtures("diagnosis_alone")
-@pytest.mark.parametrize(("name", "row"), planted(MISTAKES))
+@pytest.mark.parametrize(("name", "row"), planted(MISTAKES)[:: 1 if EFFORT > 1 else 5])
 def test_a_mistake_is_located_and_named(name, row):
     kind, where, *edits = row
     found = verdict(load(name, edits)).diagnosis
@@ -60,7 +62,7 @@ def test_a_mistake_is_located_and_named(name, row):
 
 
 @pytest.mark.usefixtures("diagnosis_alone")
-@pytest.mark.parametrize(("name", "row"), planted(FURTHER)[:: 1 if EFFORT > 1 else 9])
+@pytest.mark.parametrize(("name", "row"), planted(FURTHER | LATER)[:: 1 if EFFORT > 1 else 19])
 def test_a_further_mistake_is_named(name, row):
     kinds, *edits = row
     found = verdict(load(name, edits)).diagnosis

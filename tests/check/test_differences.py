@@ -254,3 +254,19 @@ def test_kinks_in_a_large_array_excuse_no_smooth_entry(kinks):
     row, _ = judge(lambda x: np.abs(x).sum(), x, hand, engine)
     assert (row.ok, row.hand) == (False, 1.001)
     assert not judge(lambda x: np.abs(x).sum(), x, hand)[0].ok
+
+
+def test_a_steep_ramp_is_no_jump():
+    assert section(lambda x: np.tanh(2e8 * x), 0).careful() is not KINK
+
+
+def test_an_entry_just_beside_a_kink_is_looked_at_closely():
+    row, _ = judge(lambda x: np.abs(x).sum(), [5e-6], hand=[0.5])
+    assert (row.ok, row.numeric) == (False, pytest.approx(1))
+
+
+def test_a_large_array_with_a_kink_is_tried_entry_by_entry_and_a_smooth_one_is_not():
+    x = np.r_[0, np.ones(99)]
+    row, _ = judge(lambda x: np.abs(x).sum(), x, hand=np.sign(x))
+    assert (row.checked, row.skipped, row.error) == (True, 1, pytest.approx(0, abs=1e-6))
+    assert judge(half_square, x, hand=x, rounding=1e-14)[1] < 64

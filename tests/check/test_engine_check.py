@@ -250,3 +250,21 @@ def test_what_is_said_of_other_faults():
         "unknown",
         f"{slips}: look for .data, .numpy(), .item() or no_grad.",
     )
+
+
+def test_arguments_with_defaults_are_named_and_a_builtin_needs_no_signature():
+    assert [row.name for row in check.gradcheck(lambda a, b=1.0: a * b, 1.0, 2.0).rows] == ["a", "b"]
+    assert check.gradcheck(max, 1.0, 2.0).rows[1].name == "argument 2"
+
+
+def test_a_graph_that_the_function_holds_survives_the_check():
+    leaf = tn.Tensor(x, requires_grad=True)
+    held = leaf.exp()
+    check.gradcheck(lambda a: a * held, x)
+    held.sum().backward()
+    np.testing.assert_allclose(leaf.grad, np.exp(x))
+
+
+def test_a_float32_result_is_allowed_its_rounding():
+    report = check.gradcheck(lambda a: (a * a).astype(np.float32), np.array([3.0]))
+    assert report.rows[0].checked

@@ -3,6 +3,7 @@
 import multiprocessing
 import os
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -201,6 +202,26 @@ def test_a_submissions_process_is_its_own_group_and_is_silent(monkeypatch):
 )
 def test_a_submission_that_dies_or_hangs_is_stopped(monkeypatch, source, seconds, outcome):
     context = multiprocessing.get_context("fork")
-    monkeypatch.setattr(multiprocessing, "get_context", lambda method: context)
+    monkeypatch.setattr(files, "process_context", lambda: context)
     assert list(files.grade([str(saved(source, "a.py"))], saved(INPUTS + COST), seconds)) == [outcome]
     assert multiprocessing.active_children() == []
+
+
+def test_the_line_names_the_variable_at_which_the_mistake_enters():
+    teacher = "import numpy as np\ninputs = {'w': 0.5}\ndef cost(w):\n    z = w * 3\n    return np.tanh(z)\n"
+    found = files.outcome_for(str(saved("def by_hand(w): return 3.0", "a.py")), saved(teacher))
+    assert found.text.startswith("missing-derivative at z. ")
+
+
+@pytest.mark.parametrize("methods", [["spawn"], multiprocessing.get_all_start_methods()])
+def test_processes_come_from_a_server_that_has_imported_the_checker_where_there_is_one(monkeypatch, methods):
+    forkserver, calls = pytest.importorskip("multiprocessing.forkserver"), []
+    monkeypatch.setattr(multiprocessing, "get_all_start_methods", lambda: methods)
+    monkeypatch.setattr(
+        forkserver, "set_forkserver_preload", lambda names: calls.extend(map(find_spec, names))
+    )
+    monkeypatch.setattr(forkserver, "ensure_running", lambda: calls.append("started"))
+    has_server = "forkserver" in methods
+    assert files.process_context().get_start_method() == ("forkserver" if has_server else "spawn")
+    assert all(calls)
+    assert calls[3:] == ["started"] * has_server

@@ -214,3 +214,13 @@ def test_an_example_is_fixed_by_its_seed():
     numbers = hs.integers(1, 10**6).map(lambda n: np.arange(3.0) + n / n**2).filter(lambda x: x[0] < 1)
     assert st.example(numbers)[0] == st.example(numbers, seed=0)[0] == cases(numbers, 10, 0)[0][0]
     assert st.example(numbers, seed=1)[0] == cases(numbers, 10, 1)[0][0]
+
+
+def test_a_short_vector_has_entries_of_either_sign_up_to_1_1():
+    draws = np.array([st.array("2").make((2,), np.random.default_rng(seed), None) for seed in range(200)])
+    assert (draws.min(), draws.max()) == pytest.approx((-1.1, 1.1), abs=0.02)
+
+
+def test_one_hot_sequences():
+    Y = made(st.one_hot("a b c"), 2, 3, 4)
+    assert (Y.shape, Y.sum(axis=2).tolist()) == ((2, 3, 4), [[1] * 3] * 2)

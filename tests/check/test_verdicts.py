@@ -401,3 +401,92 @@ def test_numpys_warnings_are_silenced():
     assert check.compare(cost, inputs={"w": w}).ok
     assert check.verify(cost, inputs={"w": w}, max_examples=1).ok
     assert check.gradcheck(cost, w).ok
+
+
+def test_an_input_that_is_a_matrix():
+    def cost(W, X):
+        z = X * np.asarray(W)
+        return z.sum()
+
+    report = table(cost, lambda W, X: np.asarray(X.T * np.ones((5, 2))), W=W, X=np.asmatrix(X))
+    assert report.ok
+    assert "np.matrix hides its products" in report.notes[0]
+
+
+def test_a_leak_at_the_edge_of_the_domain_is_taken_for_a_real_one():
+    assert case(lambda w: np.sum(w) + math.sqrt(2.25 - max(w.tolist())), w=w).replay is None
+
+
+def test_a_local_named_as_the_gradient_does_not_hide_the_input_where_the_engine_cannot_follow():
+    def cost(w):
+        dw = 2 * w
+        return math.fsum((w * w).tolist()), {"dw": dw}
+
+    assert [(row.name, row.checked) for row in table(cost, w=w).rows] == [("w", True)]
+
+
+def test_two_examples_are_enough_for_the_convention():
+    report = table(squares, lambda W, X: {"z": X @ W}, W=W[:, :1], X=X[:2])
+    assert (report.ok, report.notes) == (True, [comparison.PER_EXAMPLE])
+
+
+def test_a_slice_of_the_parameters_has_no_delta_but_a_function_of_the_data_has():
+    def cost(theta, X):
+        part, scaled = theta[:3], X * 2
+        return np.sum(scaled @ part) / len(X)
+
+    found = gradients(cost, lambda X: {"part": w, "scaled": X, "theta": w}, theta=w, X=X)
+    assert {claim.name for claim in found.claims if claim.per_example} == {"scaled"}
+
+
+def test_the_convention_is_the_one_in_which_the_first_deltas_are_right():
+    def cost(W, X):
+        z = X @ W
+        u = z * 2
+        return np.sum(u) / len(X)
+
+    ones = np.ones((5, 2))
+    assert gradients(cost, lambda W: {"u": 0.9 * ones, "z": 0.4 * ones}, **INPUTS).factor == 1
+    assert gradients(cost, lambda W: {"W": W}, **INPUTS).factor == 1
+
+
+def test_of_two_values_the_one_that_fits_in_either_convention_is_meant():
+    def cost(W, X):
+        z = X @ W
+        z = z * 3
+        return np.sum(z) / len(X)
+
+    assert table(cost, lambda W: {"z": np.full((5, 2), 3.0)}, **INPUTS).ok
+
+
+def test_the_deltas_of_a_loop_of_two_turns_may_be_matrices_along_the_last_axis():
+    def cost(W, X):
+        total = 0
+        for k in (1, 2):
+            z = X @ W * k
+            total += np.sum(z**2) / 2
+        return total
+
+    assert table(cost, lambda W, X: {"z": np.stack([X @ W, 2 * X @ W], axis=-1)}, **INPUTS).ok
+
+
+def test_the_scale_of_a_check_is_the_engines_largest_entry_or_else_the_derivations():
+    assert gradients(lambda w: w @ w, lambda w: 9 * w, w=w).overall == 4.5
+    assert gradients(as_list, lambda w: 4 * w, w=w).overall == 9
+    assert gradients(as_list, w=w).overall == 0
+
+
+def test_every_divisor_counts_whatever_follows_it():
+    assert divisors(case(lambda X: np.mean(X / 7) * (1 / 11), X=X).replay) == {7, 5, 3, 15, 11}
+
+
+def test_a_gross_error_is_excused_by_no_rounding_and_a_cancelled_one_is():
+    found = gradients(lambda w: np.sum((w - w) * 1e18), lambda w: 0 * w + 1, w=w)
+    assert found.differs(found.claims[0])
+    found = gradients(lambda w: np.sum((w - w) * 1e9) + 1e3, lambda w: 0 * w + 1e-6, w=w)
+    assert not found.differs(found.claims[0])
+
+
+def test_the_table_shows_a_guarded_gradient_with_the_sign_of_its_own_error():
+    (row,) = table(lambda p: np.log(p + 1e-5), lambda p: (1 + 5e-8) / p, p=1e-3).rows
+    assert row.hand - row.engine == pytest.approx(5e-5, rel=1e-3)

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from hypothesis import configuration, settings
 from hypothesis import strategies as hs
 
 import tinygrad_nn as tn
@@ -247,3 +248,38 @@ def test_shrinking_finds_the_smallest_and_gives_up_in_time(monkeypatch, capsys):
     search.shrink(arrays, lambda case: tries.append(search.SHRINKING.get()) or len(case["x"]) > 1, known, 0)
     assert tries == [True] * 3
     assert search.shrink(arrays, lambda case: False, known, 0) is known
+
+
+def test_any_spread_of_entries_counts_as_variety():
+    assert [search.variety({"a": x})[0] for x in (np.ones(3), w / 100, np.ones(1))] == [1, 2, 2]
+
+
+def test_hypothesis_has_no_deadline_and_writes_no_folder(tmp_path):
+    seen, home = [], configuration.storage_directory(intent_to_write=False)
+    configuration.set_hypothesis_home_dir(tmp_path / "home")
+    try:
+        search.explore(hs.just(0), lambda _: seen.append((settings.default, str(where()))), 1, 0, False)
+    finally:
+        configuration.set_hypothesis_home_dir(getattr(home, "path", home))
+    assert (seen[0][0].deadline, seen[0][0].database) == (None, None)
+    assert str(tmp_path) not in seen[0][1]
+    assert not list(tmp_path.iterdir())
+
+
+def where():
+    storage = configuration.storage_directory(intent_to_write=False)
+    return getattr(storage, "path", storage)
+
+
+@pytest.mark.parametrize(
+    "run", [lambda: check.verify(squares, lambda W: W, inputs=INPUTS), lambda: check.gradcheck(tn.detach, w)]
+)
+def test_pytest_shows_the_report_and_not_our_function(run):
+    with pytest.raises(check.GradientError) as caught:
+        run()
+    assert caught.traceback[-1].ishidden(caught)
+
+
+def test_a_nearer_redraw_goes_a_share_of_the_way():
+    made = case(squares, slope, **INPUTS)
+    np.testing.assert_allclose(redrawn(made, 0, 0.75)["W"] - W, (redrawn(made, 0)["W"] - W) / 4)

@@ -253,6 +253,10 @@ class Case:
                 outputs = {claim: at(result, claim.source) for claim in self.claims}
             except Exception:
                 continue
+            for variable in recording.variables:  # `x, w = cache`
+                value, *others = variable.values
+                if not (variable.depth or others or variable.path[1:]) and "[" in str(value.name):
+                    value.name = variable.path[0]
             outputs = {claim: value for claim, value in outputs.items() if isinstance(value, Value)}
             replay = Replay(recording, outputs.values())
             best = max(best, (len(replay.steps), (replay, outputs)), key=lambda pair: pair[0])

@@ -171,12 +171,20 @@ def in_own_process(target: str, reference: Path, pipe: Any) -> None:
     pipe.send(outcome_for(target, reference))
 
 
+def process_context() -> Any:
+    """Where it can, it starts a server that imports all that a check needs, once and in the background."""
+    if "forkserver" not in multiprocessing.get_all_start_methods():
+        return multiprocessing.get_context("spawn")
+    from multiprocessing import forkserver
+
+    forkserver.set_forkserver_preload([__name__, "tinygrad_nn.check.strategies", "tinygrad_nn.formulas"])
+    forkserver.ensure_running()
+    return multiprocessing.get_context("forkserver")
+
+
 def grade(targets: list[str], reference: Path, seconds: float) -> Iterator[Outcome]:
     """In order, each from a process of its own, so that one that hangs or crashes stops no other."""
-    can_preload = "forkserver" in multiprocessing.get_all_start_methods()
-    context: Any = multiprocessing.get_context("forkserver" if can_preload else "spawn")
-    if can_preload:
-        context.set_forkserver_preload([__name__, "tinygrad_nn.check.strategies", "tinygrad_nn.formulas"])
+    context = process_context()
 
     def supervised(target: str) -> Outcome:
         ours, theirs = context.Pipe(duplex=False)

@@ -100,9 +100,9 @@ class Gradients:
             self.factor = min(factors, key=misfit)
             self.factors = factors
 
-    def parameters(self, replay: Replay) -> set[Value]:
+    def parameters(self, replay: Replay) -> list[Value]:
         inputs = replay.recording.inputs
-        return {inputs[path] for path in self.case.parameters if path in inputs}
+        return [inputs[path] for path in self.case.parameters if path in inputs]
 
     def example_counts(self, replay: Replay) -> list[int]:
         """What m may be: a size of the data by which the cost divides, and if possible no layer's width."""

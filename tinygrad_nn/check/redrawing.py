@@ -15,7 +15,8 @@ PARTIAL = ("log", "log1p", "log2", "log10", "sqrt", "reciprocal", "xlogy", "arcs
 ARITHMETIC = ("subtract", "multiply", "divide", "negative", "clamp", "maximum", "minimum")
 
 
-def redrawn(case: Case, seed: int) -> Inputs:
+def redrawn(case: Case, seed: int, nearness: float = 0) -> Inputs:
+    """`nearness` takes them that share of the way back to the example."""
     rng, inputs = np.random.default_rng(seed), case.inputs
     for path in case.parameters:
         x = plain(at(inputs, path))
@@ -26,6 +27,7 @@ def redrawn(case: Case, seed: int) -> Inputs:
             # Tiny weights hide mistakes, and wide layers saturate unless their weights are small.
             least = min(0.5, max((1, *x.shape)) ** -0.5)
             new = x + np.clip(largest(x) / 2, least, 1) * rng.uniform(-1, 1, x.shape)
+        new = new + nearness * (x - new)
         inputs = replaced(inputs, path, same_kind(at(inputs, path), new))
     return case.copies(inputs)
 

@@ -55,6 +55,7 @@ def check_one(target: str, titled: bool) -> int:
 def check_submissions(targets: list[str], reference: Path, seconds: float) -> list[int]:
     from tinygrad_nn.check import CheckError, files
 
+    files.process_context()  # its imports run while the reference is checked
     try:
         report = files.check_alone(files.load(reference), None, needs_gradients=False)
         if not report.ok:
@@ -65,9 +66,7 @@ def check_submissions(targets: list[str], reference: Path, seconds: float) -> li
     statuses, width = [], max(map(len, targets))
     for target, (status, text) in zip(targets, files.grade(targets, reference, seconds), strict=True):
         word, colour = WORDS[status]
-        shown = "".join(
-            c if c.isprintable() else " " for c in text[:400]
-        )  # a learner's text stays on its line
+        shown = "".join(c if c.isprintable() else " " for c in text[:400])  # it must stay on its line
         typer.echo(f"{target:{width}}  {typer.style(word, fg=colour)}{': ' * bool(shown)}{shown}")
         statuses.append(status)
     tally = sorted(Counter(statuses).items())

@@ -18,14 +18,15 @@ from ..gradients import Gradients
 from ..report import Diagnosis, Report, listed
 from ..user_code import quoted
 from .derivatives import Activations
+from .edits import Edits
 from .evidence import Block, Evidence, Mistake
 from .jacobians import jacobians
 from .lines import hand_line
 from .own_slopes import own_slopes
 from .paths import Paths
 from .relations import misshapen, penalties, relations
-from .repairs import Repair, Repairs
-from .structure import operands, structure
+from .repairs import Repair, Workbench
+from .structure import operands, powers, structure
 from .terms import Terms, overwrites
 from .wording import at_line, entry_point, mutation, right_formula, what_is_right
 
@@ -42,16 +43,18 @@ def guesses(evidence: Evidence, block: Block, known: list[Mistake]) -> Iterator[
     activations = Activations(evidence, evidence.graph, set(block.values))
     paths = Paths(evidence, evidence.graph, block, known)
     yield from activations.guesses(of_activations=True)
-    yield from activations.extra()
+    yield from activations.extra(of_activations=True)
     yield from jacobians(evidence.graph, set(block.values))
     yield from overwrites(paths)
     yield from Terms(paths, activations.interior).guesses()
     yield from penalties(evidence, block, known)
     yield from structure(paths, activations.interior)
     yield from activations.guesses(of_activations=False)
+    yield from activations.extra(of_activations=False)
     yield from operands(paths)
     yield from activations.at_other_values()
     yield from own_slopes(evidence, activations, known)
+    yield from powers(paths)
 
 
 def best(
@@ -116,10 +119,15 @@ class Inquiry:
         self.mistakes, self.explained = search(evidence)
         recorded = evidence.case.hand_replay
         if self.merit != (0, -1) and recorded and self.wrong[0].claim in recorded[1]:
-            repairs = Repairs(evidence, *recorded, self.wrong[0])
-            repair, mended = best(repairs.guesses(), repairs.mended, len(self.wrong))
+            edits = Edits(recorded[0], recorded[1][self.wrong[0].claim], evidence.replay)
+            bench = Workbench(evidence, *recorded, self.wrong[0])
+            repair, mended = best(edits.guesses(), bench.mended, len(self.wrong))
             if len(mended) > len(self.explained):
                 self.repair, self.mistakes, self.explained = repair, [], mended
+        if not self.explained:  # each gradient may have a formula of its own, and the slip be in only one
+            score = partial(evidence.explained, self.wrong[0], everywhere=False)
+            mistake, self.explained = best([miss[0] for miss in evidence.near_misses], score, len(self.wrong))
+            self.mistakes = [mistake] if mistake else []
 
     @property
     def merit(self) -> tuple[int, int]:
@@ -133,16 +141,14 @@ class Inquiry:
             return Diagnosis("unknown", f"The mistake enters at {where}.\n{UNKNOWN}.", where)
         if self.mistakes:
             return self.of_mistakes()
-        if self.repair is not None:
-            line = self.repair.line(evidence)
+        if self.repair is not None and (recorded := evidence.case.hand_replay):
+            line = recorded[0].line(next(iter(self.repair.edits)))
             text = f"Yours becomes right if {self.repair.story}{at_line(line)}.{quoted(line)}"
             return self.told(self.repair.kind, entry_point(evidence, None), text)
         if self.ill_shaped:
             block = self.ill_shaped[0]
             (kind, repair), line = misshapen(evidence, block), hand_line(evidence, block)
-            given, true = (
-                numbers[block].shape for numbers in (evidence.scenes[-1].hand, evidence.scenes[-1].true)
-            )
+            given, true = evidence.scenes[-1].hand[block].shape, evidence.scenes[-1].true[block].shape
             fault = f"{block.name} has shape {true}, but this gives its gradient shape {given}"
             return self.told(kind, block.name, f"{fault}{at_line(line)}.{quoted(line)}\n{repair}")
         line = hand_line(evidence, self.wrong[0])

@@ -14,8 +14,9 @@ from ...program import Program, Value
 from ...program.chains import PROBES, Chain, chains
 from .evidence import Evidence, Mistake
 from .factors import is_multiple
-from .graph import Change, Edge, Graph, Pass, nothing
+from .graph import Change, Edge, Graph, Pass, edges_of, nothing
 from .operands import alternatives
+from .paths import SPELLINGS, written
 from .slopes import MISREMEMBERED, RIGHT, SLOPES, Slope
 
 Send = Callable[[Pass, Chain], Array]
@@ -30,8 +31,7 @@ def rerouted(group: list[Chain], send: Send) -> Change:
 
     change = Change()
     for chain in group:
-        edges = [Edge(step, i) for step in chain.steps for i, x in enumerate(step.args) if x is chain.input]
-        edges = [edge for edge in edges if edge.rule()[0]]
+        edges = [edge for step in chain.steps for edge in edges_of(step) if edge.operand is chain.input]
         change.edges |= dict.fromkeys(edges[:1], partial(for_the_chain, chain))
         change.edges |= dict.fromkeys(edges[1:], nothing)
     return change
@@ -103,7 +103,10 @@ def is_activation(chain: Chain) -> bool:
 class Activations:
     def __init__(self, evidence: Evidence, graph: Graph, goal: set[Value]) -> None:
         self.graph, self.goal, self.values = graph, goal, evidence.scenes[0].values
-        self.chains = chains(Program(graph.replay.steps), set(graph.sources))
+        sources = set(graph.sources)
+        if all(value.example.size > 1 for value in goal):  # to an array, a learnt slope is a constant
+            sources = {value for value in sources if value.example.size > 1}
+        self.chains = chains(Program(graph.replay.steps), sources)
         self.interior = {step for chain in self.chains if is_activation(chain) for step in chain.steps}
 
     def guesses(self, of_activations: bool) -> Iterator[Mistake]:
@@ -120,16 +123,21 @@ class Activations:
             ends = {"x": "z", "y": "a"}
         elif chain.input.name and not chain.output.name and chain.name in ("sigmoid", "tanh"):
             ends["y"] = f"{chain.name}({ends['x']})"
+        elif not chain.name:
+            ends = {"x": written(chain.input, is_operand=True), "y": written(chain.output, is_operand=True)}
         sites = [self.graph.site(other.steps[-1]) for other in self.chains]
         if sites.count(self.graph.site(chain.steps[-1])) > 1:  # in a loop, one turn's index would mislead
             ends = {end: re.sub(r"\[\d+]", "[i]", name) for end, name in ends.items()}
         if chain.name:
             what = f"the {chain.name}'s derivative"
         elif len(chain.steps) == 1:
-            what = f"the derivative of {chain.steps[0].op.name}"
+            what = f"the derivative of {SPELLINGS.get(name := chain.steps[0].op.name, name)}"
         else:
             what = f"the derivative of the function that makes {chain.output.name or 'this value'}"
-        return what, RIGHT.get(chain.name or "", "its derivative at {x}").format(**ends), ends
+        right = RIGHT.get(chain.name or "", "its derivative at {x}")
+        if ends["y"] == "a" != chain.output.name and "{y}" in right:
+            right += f" (a is the {chain.name}'s result)"
+        return what, right.format(**ends), ends
 
     def missing(self, group: list[Chain]) -> Iterator[Mistake]:
         graph, kind, (what, right, ends) = self.graph, "missing-derivative", self.words(group[0])
@@ -165,12 +173,14 @@ class Activations:
             story = f"{what} is taken at the gradient in place of {ends['x']}"
             yield guess(self.graph, group, times_slope_at_gradient, "wrong-derivative", story, repair)
 
-    def extra(self) -> Iterator[Mistake]:
-        graph, fed = self.graph, {chain.input: chain for chain in self.chains}
+    def extra(self, of_activations: bool) -> Iterator[Mistake]:
+        graph = self.graph
+        fed = {chain.input: chain for chain in self.chains if is_activation(chain) == of_activations}
         steps = [
             step
             for step in reversed(graph.replay.steps)
-            if step.out in graph.reach and (step.out in fed or step.out.name or step.op.name in LAYERS)
+            if step.out in graph.reach
+            if step.out in fed or (of_activations and (step.out.name or step.op.name in LAYERS))
         ]
         steps.sort(key=lambda step: (step.out not in fed or not fed[step.out].name, not step.out.name))
         for group in graph.groups(steps, lambda step: step, lambda step: None):
@@ -183,7 +193,7 @@ class Activations:
                     yield Mistake(
                         "extra-derivative",
                         f"{what} is applied once too often",
-                        f"Remove the factor {text}: it has cancelled already, or was never due.",
+                        f"Do not multiply by {text}: it has cancelled already, or was never due.",
                         Change(values=dict.fromkeys(values, partial(once_more, slope))),
                         value=values[0],
                         line=graph.replay.line(group[0], outermost=True),
@@ -194,7 +204,7 @@ class Activations:
             return  # on a leaky ReLU, a second factor is only another slope on the left
         if chain is not None:
             yield *self.words(chain)[:2], lambda x: chain.sign * chain.slope(x)
-        for text, of, slope in SLOPES[:5]:
+        for text, of, slope in SLOPES:
             yield f"the {of}'s derivative", text.format(value.name or "z"), slope
         for axis in range(len(value.shape)):
             yield "the softmax's derivative", "p * (1 - p)", partial(softmax_slope, axis)
@@ -205,8 +215,7 @@ class Activations:
         for group in grouped(self.graph, [chain for chain in self.chains if chain.name], self.goal):
             what, right, _ = self.words(group[0])
             story = f"{what} is taken at another layer's or another step's values"
-            for others in filter(
-                inputs.issuperset, alternatives(self.graph.replay, [c.input for c in group])
-            ):
+            options = alternatives(self.graph.replay, [chain.input for chain in group])
+            for others in filter(inputs.issuperset, options):
                 send = partial(times_slope_elsewhere, dict(zip(group, others, strict=True)))
                 yield guess(self.graph, group, send, "wrong-operand", story, f"Multiply by {right}.")

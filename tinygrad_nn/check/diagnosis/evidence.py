@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -25,6 +24,7 @@ from ..user_code import CheckError
 from .graph import Change, Graph, Pass
 
 MISFITS = (ValueError, IndexError, TypeError, AttributeError, ArithmeticError)
+SUMS = ("add", "subtract")
 MOST_NUMERIC = 2000  # entries for which finite differences stand in for the engine
 
 
@@ -66,6 +66,14 @@ def nearness(replay: Replay, block: Block) -> tuple[float, bool]:
     return replay.distance(block.values), len(replay.users.get(block.values[0], ())) > 2
 
 
+def shifts(replay: Replay, gradients: Gradients) -> set[Value]:
+    """The maxima that only keep a softmax from overflowing. Nobody differentiates those."""
+    maxima = [step.out for step in replay.steps if step.op.name == "max" and step.out.dtype.kind == "f"]
+    found = replay.gradients(maxima, gradients.case.upstream) if maxima else {}
+    is_shift = {value: all(user.op.name in SUMS for user in replay.users[value]) for value in found}
+    return {value for value, g in found.items() if is_shift[value] and largest(g) < 1e-12 * gradients.overall}
+
+
 def together(mistakes: list[Mistake]) -> Change:
     return functools.reduce(Change.__or__, [mistake.change for mistake in mistakes], Change())
 
@@ -87,16 +95,14 @@ class Scene:
         theirs = {claim.name: claim for claim in gradients.claims}
         self.whole_hand: dict[Claim, Array] = {}
         for claim in evidence.gradients.claims:
-            same = theirs[claim.name]
-            self.whole_hand[claim] = evidence.gradients.as_ours(claim, same.hand)
+            self.whole_hand[claim] = evidence.gradients.as_ours(claim, theirs[claim.name].hand)
         self.right: Pass | None = None
         self.values: dict[Value, Array] = {}
         if (graph := evidence.graph) is not None:
             self.values = values = values_on(graph.replay, self.case.inputs, evidence.unguarded)
             self.right = Pass(graph, values, self.case.upstream, Change())
-            if not evidence.unguarded and not np.isclose(
-                self.case.weigh(values[graph.output]), self.case.centre
-            ):
+            replayed = self.case.weigh(values[graph.output])
+            if not evidence.unguarded and not np.isclose(replayed, self.case.centre):
                 raise CheckError("The cost takes another branch on these inputs.")
             self.true = self.numbers(self.right)
         else:
@@ -107,9 +113,7 @@ class Scene:
         # Beside a gross mistake, a slight difference is a guard such as 1e-8, and no second mistake.
         slight = max(min(EXACT, max(gaps.values()) / 10), 1e-4 * min(max(gaps.values()), 1))
         self.wrong = [b for b in self.blocks if gaps[b] > slight and gaps[b] * self.scale(b) > self.floor]
-        self.fails = bool(self.wrong) and (
-            evidence.graph is None or any(map(gradients.differs, gradients.claims))
-        )
+        self.fails = bool(self.wrong) and (graph is None or any(map(gradients.differs, gradients.claims)))
         self.tolerances = {
             block: self.floor
             + self.scale(block) * (min(1e-5, gaps[block] / 100) if block in self.wrong else 2 * slight)
@@ -174,12 +178,11 @@ class Evidence:
             self.unguarded = {} if is_followed else self.replay.without_guards()
             self.blocks.sort(key=functools.partial(nearness, self.replay))
             values = [value for block in self.blocks for value in (*block.values, *block.claim.values)]
-            weights = [
-                v for v in map(self.replay.recording.inputs.get, self.case.parameters) if v is not None
-            ]
+            weights = gradients.parameters(self.replay)
             parameters = [value for block in self.blocks if block.claim.path for value in block.values]
-            self.graph = Graph(self.replay, values + weights, parameters)
+            self.graph = Graph(self.replay, [*values, *weights], parameters, shifts(self.replay, gradients))
         self.penalties: Numbers = {}  # the share of each gradient that comes from a penalty on the weights
+        self.near_misses: list[tuple[Mistake, ...]] = []  # they give a wrong block, but spoil a right one
         self.scenes = self.gather(report) if self.blocks else []
 
     def is_small_input(self, claim: Claim) -> bool:
@@ -187,11 +190,13 @@ class Evidence:
 
     def gather(self, report: Report) -> list[Scene]:
         """Fresh inputs come first, since the user's own may be too plain to tell mistakes apart."""
-        original, fresh = Scene(self, self.gradients), []
+        original, fresh, nearness = Scene(self, self.gradients), [], 0.0
         for seed in range(1000, 1008):
-            with contextlib.suppress(CheckError, KeyError):
-                scene = Scene(self, Gradients(Case(self.case.problem, redrawn(self.case, seed))))
+            try:
+                scene = Scene(self, Gradients(Case(self.case.problem, redrawn(self.case, seed, nearness))))
                 fresh += [scene] * scene.fails
+            except (CheckError, KeyError):  # they left the cost's domain, or took another of its branches
+                nearness = (2 + nearness) / 3
             if len(fresh) == 2:
                 break
         self.is_confirmable = bool(fresh)
@@ -217,8 +222,11 @@ class Evidence:
                 blocks.append(Block(str(value.name), claim, (value,), places[value]))
         return whole if free.any() else blocks
 
-    def explained(self, first: Block, *mistakes: Mistake) -> set[Block]:
-        """The wrong blocks that they reproduce on every scene: none, if they miss `first` or a right one."""
+    def explained(self, first: Block, *mistakes: Mistake, everywhere: bool = True) -> set[Block]:
+        """The wrong blocks that they reproduce on every scene: none, if they miss `first`.
+
+        A mistake that is made `everywhere` must also leave the right blocks right.
+        """
         explained = set(self.scenes[0].wrong)
         for scene in self.scenes:
             try:
@@ -228,7 +236,8 @@ class Evidence:
             if not scene.agrees(first, numbers[first]):
                 return set()
             differing = {block for block in self.blocks if not scene.agrees(block, numbers[block])}
-            if not differing <= {*self.scenes[0].wrong, *scene.wrong}:
+            if everywhere and not differing <= {*self.scenes[0].wrong, *scene.wrong}:
+                self.near_misses.append(mistakes)
                 return set()
             explained -= differing
         return explained

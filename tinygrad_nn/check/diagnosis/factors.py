@@ -12,6 +12,7 @@ from ...engine import Array
 from ...program.names import entries, label
 from ..gradients import Gradients
 from ..problem import at
+from ..replay import Replay
 
 PENALTY_NAMES = re.compile("lam|lmb|λ|reg|decay", re.IGNORECASE)
 
@@ -29,23 +30,28 @@ def is_multiple(target: Array, basis: Array) -> bool:
     return bool(factor) and bool(np.abs(target - factor * basis).max() <= 1e-6 * np.abs(target).max())
 
 
+def constants_in(replay: Replay | None) -> list[float]:
+    """Such as dropout's 0.8, which must not be taken for a ratio of two sizes."""
+    steps = [step for step in replay.steps if step.op.name in ("multiply", "divide")] if replay else []
+    found = [abs(arg) for step in steps for arg in step.args if isinstance(arg, float) and arg]
+    return [x for x in found if abs(max(x, 1 / x) - np.round(max(x, 1 / x))) > 1e-9]
+
+
 def symbols_of(gradients: Gradients) -> dict[str, float]:
     """The numbers that a slip may involve, the likeliest first."""
     case = gradients.case
     letters = getattr(case.given, "sizes", {})
     widths = {size for path in case.parameters for size in np.shape(at(case.inputs, path))}
     others = [size for _, x in entries(case.inputs) for size in getattr(x, "shape", ()) if size not in widths]
-    counts = (gradients.example_counts(case.replay) if case.replay else []) or sorted(
-        others, key=others.count
-    )[-1:]
+    counts = gradients.example_counts(case.replay) if case.replay else []
     symbols: dict[str, float] = {}
-    for count in counts[:1]:
+    for count in counts[:1] or sorted(others, key=others.count)[-1:]:
         symbols[next((letter for letter, size in letters.items() if size == count), "m")] = count
     symbols["2"] = 2
     numbers = {label(path): x for path, x in entries(case.inputs) if isinstance(x, int | float)}
     # A whole λ may equal a layer's width, which may be an input too.
     symbols |= {name: x for name, x in numbers.items() if isinstance(x, float) or PENALTY_NAMES.search(name)}
-    symbols |= numbers
+    symbols |= numbers | {f"{x:.4g}": x for x in constants_in(case.replay)}
     return {name: float(x) for name, x in (symbols | letters).items() if x > 0 and x != 1}
 
 
@@ -59,9 +65,8 @@ def in_words(factor: float, symbols: dict[str, float]) -> str:
         for chosen in itertools.combinations_with_replacement(powers, count):
             if count > 1 and len({name for name, _ in chosen} - {"2"}) > 2:
                 continue
-            if math.isclose(
-                math.prod(symbols[name] ** power for name, power in chosen), factor, rel_tol=1e-5
-            ):
+            product = math.prod(symbols[name] ** power for name, power in chosen)
+            if math.isclose(product, factor, rel_tol=1e-5):
                 above, below = (sorted(name for name, power in chosen if power == sign) for sign in (1, -1))
                 divisor = f"/({'*'.join(below)})" if len(below) > 1 else "".join(f"/{name}" for name in below)
                 return ("*".join(above) or "1") + divisor
@@ -70,6 +75,10 @@ def in_words(factor: float, symbols: dict[str, float]) -> str:
 
 def undoing(factor: float, symbols: dict[str, float]) -> str:
     """The repair, as a sentence."""
-    if 0 < abs(factor) < 1:
-        return f"Multiply it by {in_words(1 / factor, symbols)}."
-    return f"Divide it by {in_words(factor, symbols)}."
+    verb, amount = ("Multiply", 1 / factor) if 0 < abs(factor) < 1 else ("Divide", factor)
+    if in_words(amount, symbols).startswith("1/"):
+        verb, amount = "Divide" if verb == "Multiply" else "Multiply", 1 / amount
+    words = in_words(amount, symbols)
+    # A letter other than the count of examples may match by chance, so its value is given too.
+    is_sure = set(re.findall(r"\b[^\W\d]\w*", words)) <= set(list(symbols)[:1])
+    return f"{verb} it by {words}." if is_sure else f"{verb} it by {words} (here {amount:.4g})."

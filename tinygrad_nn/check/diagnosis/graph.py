@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from ...engine import Array
+from ...engine import Array, Op
 from ...engine.sums import unbroadcast
 from ...program import Step, Value
 from ...program.chains import depending_on
@@ -29,10 +30,22 @@ class Edge(NamedTuple):
 
     def rule(self) -> tuple[Any, int]:
         """Its rule, if it has one, and its place among a `*xs`."""
-        for name, places in self.step.op.bind(tuple(range(len(self.step.args)))).items():
-            if self.position in (places := places if isinstance(places, tuple) else (places,)):
-                return self.step.op.rules.get(name), places.index(self.position)
-        raise AssertionError("every argument has a parameter")
+        return rules_by_position(self.step.op, len(self.step.args))[self.position]
+
+
+@functools.lru_cache(maxsize=256)
+def rules_by_position(op: Op, count: int) -> dict[int, tuple[Any, int]]:
+    found = {}
+    for name, positions in op.bind(tuple(range(count))).items():
+        for place, position in enumerate(positions if name == op.variadic else [positions]):
+            found[position] = op.rules.get(name), place
+    return found
+
+
+def edges_of(step: Step) -> list[Edge]:
+    """To the floats among its arguments that have a rule."""
+    floats = [i for i, arg in enumerate(step.args) if isinstance(arg, Value) and arg.dtype.kind == "f"]
+    return [Edge(step, i) for i in floats if Edge(step, i).rule()[0]]
 
 
 @dataclass
@@ -47,27 +60,22 @@ class Change:
 
 
 class Graph:
-    """The steps between the `sources` and the cost."""
+    """The steps between the `sources` and the cost. No gradient is sent to the `idle` values."""
 
-    def __init__(self, replay: Replay, sources: Iterable[Value], parameters: Iterable[Value]) -> None:
+    def __init__(
+        self, replay: Replay, sources: Iterable[Value], parameters: Iterable[Value], idle: set[Value]
+    ) -> None:
         self.replay, self.sources, self.parameters = replay, list(sources), list(parameters)
         self.varying = depending_on(replay.after([], replay.steps), self.sources)
-        self.output = replay.outputs[0]
+        self.output, self.idle = replay.outputs[0], idle
         self.outgoing: dict[Value, list[Edge]] = {}
         self.incoming: dict[Value, list[Edge]] = {self.output: []}
         for step in reversed(replay.steps):
             if step.out in self.incoming:
-                self.outgoing[step.out] = []
-                for position, arg in enumerate(step.args):
-                    edge = Edge(step, position)
-                    if (
-                        isinstance(arg, Value)
-                        and arg in self.varying
-                        and arg.dtype.kind == "f"
-                        and edge.rule()[0]
-                    ):
-                        self.outgoing[step.out].append(edge)
-                        self.incoming.setdefault(arg, []).append(edge)
+                edges = [edge for edge in edges_of(step) if edge.operand in self.varying]
+                self.outgoing[step.out] = [edge for edge in edges if edge.operand not in idle]
+                for edge in self.outgoing[step.out]:
+                    self.incoming.setdefault(edge.operand, []).append(edge)
         self.order = [*self.outgoing, *(value for value in self.incoming if value not in self.outgoing)]
         self.edges = [edge for edges in self.outgoing.values() for edge in edges]
         # The sources that a gradient at each value goes on to.

@@ -7,7 +7,8 @@ import itertools
 import numpy as np
 
 from ...engine import Array
-from ...program import Line, Step
+from ...program import Line, Step, Value
+from ..claims import Claim
 from ..replay import Replay
 from .evidence import Block, Evidence, Mistake
 from .factors import fitted, is_multiple
@@ -17,8 +18,18 @@ MOST_VARIABLES = 40  # nearest the cost, whose δ is looked for in the derivatio
 
 
 class Finder:
-    def __init__(self, evidence: Evidence, derivation: Replay, block: Block) -> None:
+    def __init__(
+        self, evidence: Evidence, derivation: Replay, outputs: dict[Claim, Value], block: Block
+    ) -> None:
         self.evidence, self.derivation, self.scene = evidence, derivation, evidence.scenes[0]
+        # Not the forward pass, which the same function may hold, nor what a right gradient uses.
+        cost, stacks = evidence.replay, derivation.recording.stacks
+        forward = {cost.recording.stacks[step] for step in cost.steps} if cost else set()
+        wrong = {block.claim for scene in evidence.scenes for block in scene.wrong}
+        sound = set().union(
+            *(derivation.before(value) for claim, value in outputs.items() if claim not in wrong)
+        )
+        self.suspects = [s for s in derivation.steps if stacks[s] not in forward and s.out not in sound]
         self.hand = self.but_penalty = self.scene.hand[block]
         if block in evidence.penalties and self.hand.shape == evidence.penalties[block].shape:
             self.but_penalty = self.hand - evidence.penalties[block]
@@ -26,7 +37,7 @@ class Finder:
     def holders(self, numbers: Array) -> dict[Step, float]:
         """The steps whose results are a multiple of these numbers, with the factors."""
         found = {}
-        for step in self.derivation.steps:
+        for step in self.suspects:
             if step.out.example.size == numbers.size > 1:
                 held = np.asarray(self.scene.hand_values[step.out], float)
                 for flat in (held.T.ravel(), held.ravel()):
@@ -44,20 +55,23 @@ class Finder:
             for step, factor in self.holders(right.gradients[value]).items()
             if step.out.name and not np.isclose(factor, usual).any()
         }
-        return [step for step in self.derivation.steps if step in odd] or [*self.holders(self.but_penalty)][
-            ::-1
-        ]
+        return [step for step in self.suspects if step in odd] or [*reversed(self.holders(self.but_penalty))]
 
     def with_wrong_delta(self, right: Pass, mistake: Mistake) -> list[Step]:
+        """Of the δ that the mistake spoils, the first that the derivation computes."""
         if mistake.value not in right.gradients:
             return []
         assert mistake.value is not None
-        wrong = right.changed(mistake.change).gradients[mistake.value]
-        if is_multiple(wrong, right.gradients[mistake.value]):
-            return []
-        # The derivation may go example by example where the cost does not.
-        parts = [wrong, np.atleast_2d(wrong)[0], np.atleast_2d(wrong.T)[0], self.but_penalty]
-        return [step for part in parts for step in self.holders(part)]
+        wrong = right.changed(mistake.change).gradients
+        spoilt = (v for v in right.graph.order if v.name and not is_multiple(wrong[v], right.gradients[v]))
+        for value in [mistake.value, *itertools.islice(spoilt, MOST_VARIABLES)]:
+            if is_multiple(delta := wrong[value], right.gradients[value]):
+                return []
+            # The derivation may go example by example where the cost does not.
+            parts = [delta, np.atleast_2d(delta)[0], np.atleast_2d(delta.T)[0]]
+            if found := [step for part in parts for step in self.holders(part)]:
+                return found
+        return list(self.holders(self.but_penalty))
 
     def steps(self, mistake: Mistake | None) -> list[Step]:
         found, right = list[Step](), self.scene.right
@@ -75,7 +89,7 @@ def hand_line(evidence: Evidence, block: Block, mistake: Mistake | None = None) 
     if evidence.case.hand_replay is None:
         return None
     derivation, outputs = evidence.case.hand_replay
-    for step in Finder(evidence, derivation, block).steps(mistake):
+    for step in Finder(evidence, derivation, outputs, block).steps(mistake):
         in_a_small_helper = len(derivation.recording.stacks[step]) <= 2 and not step.out.name
         return derivation.line(step, outermost=in_a_small_helper)
     return derivation.line(outputs[block.claim].step) if block.claim in outputs else None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -14,6 +15,17 @@ from .graph import Change, Edge, Graph, Pass, nothing
 
 Send = Callable[[Pass, Edge], Array]
 PRODUCTS = ("matmul", "linear")
+SYMBOLS = {
+    "add": " + ", "subtract": " - ", "multiply": " * ", "divide": " / ", "matmul": " @ ", "power": "**",
+    "greater": " > ", "greater_equal": " >= ", "less": " < ", "less_equal": " <= ",
+}  # fmt: skip
+SPELLINGS = {
+    "summed": "sum",
+    "averaged": "mean",
+    "absolute": "abs",
+    "euclidean_length": "norm",
+    "concatenated": "join",
+}
 
 
 def root_of(value: Value) -> Value:
@@ -21,6 +33,22 @@ def root_of(value: Value) -> Value:
     while value.step is not None and value.step.op.name in VIEWS and not value.name:
         value = value.step.args[0]
     return value
+
+
+def written(x: Any, depth: int = 2, is_operand: bool = False) -> str:
+    """A value's name, or else a short formula for it."""
+    if not isinstance(x, Value):
+        return f"{x:.4g}" if isinstance(x, float) else str(x)
+    if (root := root_of(x)).name or root.step is None or not depth:
+        return root.name or ("(unnamed)" if depth == 2 else "…")
+    name, args = root.step.op.name, root.step.args
+    if name in SYMBOLS:
+        formula = SYMBOLS[name].join(written(arg, depth - 1, is_operand=True) for arg in args)
+        return f"({formula})" if is_operand else formula
+    if name == "negative":
+        return f"-{written(args[0], depth - 1, is_operand=True)}"
+    others = ", …" * (len(root.step.operands) > 1)
+    return f"{SPELLINGS.get(name, name)}({written(args[0], depth - 1)}{others})"
 
 
 def mixing_steps(graph: Graph) -> set[Step]:
@@ -66,4 +94,4 @@ class Paths:
         return Mistake(kind, story, repair, change, value=group[0].operand, line=line)
 
     def name(self, value: Value) -> str:
-        return self.evidence.name(root_of(value)) or "the other factor"
+        return self.evidence.name(root_of(value)) or written(value)

@@ -16,7 +16,7 @@ from ..report import Diagnosis, Report, listed
 from ..user_code import described, place, quoted
 from .evidence import MOST_NUMERIC
 from .factors import fitted, in_words, is_multiple
-from .graph import Edge
+from .graph import edges_of
 
 
 def diagnose_rules(
@@ -34,16 +34,10 @@ def diagnose_rules(
         function([Tensor(point, requires_grad=True) for point in points])
     steps = recorder.program.steps[::-1]
     for step in sorted(steps, key=lambda step: step.op.forward.__module__.startswith("tinygrad_nn.")):
-        for position, arg in enumerate(step.args):
-            rule = isinstance(arg, Value) and arg.dtype.kind == "f" and Edge(step, position).rule()[0]
-            if (
-                rule
-                and step.op.name != "transfer"
-                and arg.example.size <= MOST_NUMERIC
-                and (fault := fault_in(step, position))
-            ):
-                text = f"The rule for {rule.input} of {described(step.op.forward)} is wrong: {fault[1]}"
-                return Diagnosis(fault[0], opening + text, where)
+        for edge in edges_of(step) if step.op.name != "transfer" else ():
+            if edge.operand.example.size <= MOST_NUMERIC and (fault := fault_in(step, edge.position)):
+                rule = f"The rule for {edge.rule()[0].input} of {described(step.op.forward)}"
+                return Diagnosis(fault[0], f"{opening}{rule} is wrong: {fault[1]}", where)
     cut = next((step.line for step in steps if step.op.name == "detach" or not step.tracking), None)
     cause = f", at {place(cut)}:{quoted(cut)}" if cut else ": look for .data, .numpy(), .item() or no_grad."
     return Diagnosis(
@@ -74,7 +68,5 @@ def fault_in(step: Step, position: int) -> tuple[str, str] | None:
         return "transpose", "it gives the right gradient, transposed."
     if given.shape == upstream.shape and np.allclose(given * upstream, true):
         return "unknown", "it gives the derivative without multiplying it by g."
-    return (
-        "wrong-derivative" if step.op.elementwise or given.shape == upstream.shape else "unknown",
-        "it is not the op's derivative.",
-    )
+    kind = "wrong-derivative" if step.op.elementwise or given.shape == upstream.shape else "unknown"
+    return kind, "it is not the op's derivative."

@@ -15,9 +15,9 @@ SLOPES: list[tuple[str, str, Slope]] = [
     ("sigmoid({0}) * (1 - sigmoid({0}))", "sigmoid", lambda z: sigmoid(z) * (1 - sigmoid(z))),
     ("1 - np.tanh({0})**2", "tanh", lambda z: 1 - np.tanh(z) ** 2),
     ("({0} > 0)", "ReLU", lambda z: 1.0 * (z > 0)),
-    ("sigmoid({0})", "softplus", sigmoid),
 ]
 MISREMEMBERED: list[tuple[str, str, Slope]] = [
+    ("sigmoid({0})", "", sigmoid),
     ("{0}", "", lambda x: x),
     ("1 - {0}", "", lambda x: 1 - x),
     ("(1 - {0})**2", "", lambda x: (1 - x) ** 2),

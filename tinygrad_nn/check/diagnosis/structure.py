@@ -10,12 +10,15 @@ import numpy as np
 from ...engine import Array
 from ...ops.reductions import count, spread
 from ...program import Step, Value
-from .evidence import Mistake
+from .evidence import SUMS, Mistake
 from .graph import Edge, Pass
 from .operands import alternatives
 from .paths import PRODUCTS, Paths, Send, root_of
 
 Guess = tuple[Send, str, str, str]  # with its kind, its story and its repair
+MISSING = "missing-derivative"
+ROOTS = {"sqrt": "the square root", "euclidean_length": "the norm"}
+CHOICES = ("where", "maximum", "minimum", "clamp")
 
 
 def unchanged(backward: Pass, edge: Edge) -> Array:
@@ -71,6 +74,9 @@ def of_one_op(paths: Paths, edge: Edge, inside_activations: set[Step]) -> Iterat
     step, name = edge.step, edge.step.op.name
     if name in PRODUCTS:
         yield from transposes(paths, edge)
+        if step.out.shape == edge.operand.shape:
+            other = paths.name(step.args[other_position(edge)])
+            yield unchanged, MISSING, f"the product with {other} is left out", "Multiply by its transpose."
     elif name == "concatenated":
         story = "the wrong end is dropped in taking the gradient apart"
         yield from_the_other_end, "layout", story, "Drop the end at which the cost put the ones, or the rest."
@@ -80,17 +86,18 @@ def of_one_op(paths: Paths, edge: Edge, inside_activations: set[Step]) -> Iterat
             yield partial(reordered, read, written), "layout", *words
     elif name in ("max", "min"):
         repair = f"Send it only to the entry that is the {name}."
-        yield partial(to_every_entry, False), "missing-derivative", f"every entry of a {name} gets δ", repair
+        yield partial(to_every_entry, False), MISSING, f"every entry of a {name} gets δ", repair
         yield partial(to_every_entry, True), "wrong-derivative", f"a {name} is treated as a mean", repair
     elif name in ("multiply", "divide"):
         other = step.args[other_position(edge)]
         if isinstance(other, Value) and (other.example.size > 1 or other in paths.graph.varying):
-            repair = f"{name.capitalize()} the gradient by {paths.name(other)} too."
-            yield unchanged, "missing-derivative", f"the factor {paths.name(other)} is left out", repair
-    elif (
-        step.op.elementwise and len(step.args) == 1 and name != "negative" and step not in inside_activations
-    ):
-        yield unchanged, "missing-derivative", f"the derivative of {name} is left out", "Multiply by it."
+            repair = f"{name.capitalize()} the gradient by it too."
+            yield unchanged, MISSING, f"the factor {paths.name(other)} is left out", repair
+    elif name in CHOICES:
+        repair = f"Send δ only to the entries that {name} takes from {paths.name(edge.operand)}."
+        yield unchanged, MISSING, f"the mask of {name} is left out", repair
+    elif step.op.elementwise and name not in (*SUMS, "negative") and step not in inside_activations:
+        yield unchanged, MISSING, f"the derivative of {name} is left out", "Multiply by it."
     if is_square(step.out) and step.out.shape[0] == edge.operand.example.size:
         story = "the gradient is summed over the wrong axis"
         yield (lambda b, edge: b.raw(edge).T), "shape", story, "Sum over the examples' axis."
@@ -120,12 +127,34 @@ def operands(paths: Paths) -> Iterator[Mistake]:
         for others in alternatives(paths.graph.replay, used):
             right, wrong = next(pair for pair in zip(used, others, strict=True) if pair[0] is not pair[1])
             if root_of(wrong).name:
-                right_name, wrong_name = paths.name(right), paths.name(wrong)
-                wrong_name = f"another step's {wrong_name}" if wrong_name == right_name else wrong_name
-                yield paths.guess(
-                    group,
-                    partial(with_other, dict(zip(group, others, strict=True))),
-                    "wrong-operand",
-                    f"{wrong_name} is used in place of {right_name}",
-                    f"Use {right_name}, as the forward pass does.",
-                )
+                send = partial(with_other, dict(zip(group, others, strict=True)))
+                yield paths.guess(group, send, *exchanged(paths, right, wrong))
+
+
+def exchanged(paths: Paths, right: Value, wrong: Value) -> tuple[str, str, str]:
+    if right.step is not None and right.step.op.name == "multiply" and not right.name:
+        factors = [paths.name(factor) for factor in right.step.operands if factor is not wrong]
+        if len(factors) == 1 < len(right.step.operands):  # Y for weight * Y
+            return (
+                MISSING,
+                f"the factor {factors[0]} is left out",
+                "Multiply the gradient by it too.",
+            )
+    right_name, wrong_name = paths.name(right), paths.name(wrong)
+    wrong_name = f"another step's {wrong_name}" if wrong_name == right_name else wrong_name
+    story = f"{wrong_name} is used in place of {right_name}"
+    return "wrong-operand", story, f"Use {right_name}, as the forward pass does."
+
+
+def times_result(exponent: int, backward: Pass, edge: Edge) -> Array:
+    return backward.pull(edge, backward.upstream(edge) * backward.values[edge.step.out] ** exponent)
+
+
+def powers(paths: Paths) -> Iterator[Mistake]:
+    """A norm or a root whose derivative has one power of it too many or too few."""
+    for group in paths.groups:
+        if (name := group[0].step.op.name) in ROOTS:
+            for exponent, verb, undo in [(1, "multiplied", "Divide"), (-1, "divided", "Multiply")]:
+                result = paths.name(group[0].step.out)
+                words = f"the derivative of {ROOTS[name]} is {verb} by {result}", f"{undo} it by that."
+                yield paths.guess(group, partial(times_result, exponent), "wrong-derivative", *words)

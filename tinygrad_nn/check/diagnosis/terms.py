@@ -11,10 +11,11 @@ import numpy as np
 
 from ...engine import Array
 from ...program import Step, Value
+from ..replay import number
 from .evidence import Mistake
 from .factors import fitted, in_words, is_multiple, symbols_of, undoing
 from .graph import Change, Edge, Pass, nothing
-from .paths import PRODUCTS, Paths, root_of
+from .paths import PRODUCTS, Paths, root_of, written
 
 PENALTY = "the penalty's term"
 
@@ -66,11 +67,14 @@ class Terms:
             return [0.0 if abs(1 + excess) < 1e-4 else 1 + excess]
         # Round a recurrence the factor compounds, so only the usual ones can be tried.
         count = next(iter(self.symbols.values()))
-        return [-1, 2, 0.5, count, 1 / count] if len(group) > 1 else []
+        left_out = [1 / factor for factor in map(number, group[0].step.args) if factor]
+        return [-1, 2, 0.5, count, 1 / count, *left_out] if len(group) > 1 else []
 
     def is_main(self, share: Array) -> bool:
         """Whether it is all of the gradient, but for the penalty."""
         start = self.paths.start
+        if start.size == 1:  # any one number is a multiple of any other
+            return bool(np.allclose(share, start, atol=0))
         return is_multiple(share, start) or is_multiple(share, start - self.paths.penalty)
 
     def entry(self, change: Change) -> Value | None:
@@ -117,8 +121,9 @@ class Terms:
             )
         while not target.name and graph.incoming[target]:
             target = graph.incoming[target][-1].step.out
-        source = f" from {name}" if (name := root_of(value).name) else ""
-        return f"the path{source} into {target.name or 'the cost'}"
+        source, end = written(value), target.name or ("the result" if target.shape else "the cost")
+        way = "from" if root_of(value).name else "through"
+        return f"the path {way} {source} into {'the next ' * (source == end)}{end}"
 
     def adding(self, what: str, share: Array) -> str:
         block = self.paths.block
@@ -167,9 +172,9 @@ def last_write_wins(order: list[Edge], backward: Pass, edge: Edge) -> Array:
     def index(edge: Edge) -> Any:
         return tuple(backward.arguments(edge.step)[1:])
 
-    written = np.zeros(edge.operand.shape)
-    written[index(edge)] = backward.upstream(edge)
+    sent = np.zeros(edge.operand.shape)
+    sent[index(edge)] = backward.upstream(edge)
     for later in order[order.index(edge) + 1 :]:
         if later.operand is edge.operand:
-            written[index(later)] = 0
-    return written
+            sent[index(later)] = 0
+    return sent

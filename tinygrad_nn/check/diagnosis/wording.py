@@ -34,7 +34,9 @@ def what_is_right(evidence: Evidence) -> str:
 
 def entry_point(evidence: Evidence, value: Value | None) -> str:
     """The guess's own variable, or else the last one that all the wrong blocks hang on."""
-    graph, wrong = evidence.graph, evidence.scenes[0].wrong
+    graph, wrong, culprit = evidence.graph, evidence.scenes[0].wrong, value
+    if graph is not None and value is not None and value.step and graph.idle & set(value.step.operands):
+        value = value.step.operands[0]  # z, for z - max(z)
     while value is not None and graph is not None and not evidence.name(value):
         onward = [edge.operand for edge in graph.outgoing.get(value, ())]
         value = onward[0] if len(onward) == 1 else None
@@ -43,14 +45,10 @@ def entry_point(evidence: Evidence, value: Value | None) -> str:
     if graph is None or len(wrong) == 1 or wrong[0].claim.path is None:
         return wrong[0].name
     right = {v for block in evidence.blocks if block not in wrong for v in block.values}
-    above = [
-        v
-        for v, reach in graph.reach.items()
-        if v.name
-        and v.shape
-        and reach.isdisjoint(right)
-        and all(reach & set(block.values) for block in wrong)
-    ]
+    above = [v for v, reach in graph.reach.items() if v.name and v.shape and reach.isdisjoint(right)]
+    above = [v for v in above if all(graph.reach[v] & set(block.values) for block in wrong)]
+    if culprit is not None:  # and not its twin on another branch
+        above = [v for v in above if culprit in graph.replay.before(v)]
     return str(max(above, key=graph.replay.distances.__getitem__).name) if above else wrong[0].name
 
 

@@ -1,0 +1,135 @@
+"""Mistakes that were labelled before any check was run on them, in the form of further.py.
+
+The first kind is that label, which has not been changed since. A second is what the diagnosis says instead.
+"""
+
+LATER = {
+    "skip_gram": [
+        ("overwrite", "grad_outside[k] +=", "grad_outside[k] ="),
+        ("sign", "u_o + np.dot(1 - neg", "u_o - np.dot(1 - neg"),
+        ("missing-term", " + np.dot(1 - neg, u_k)", ""),
+        ("wrong-derivative", "(1 - neg[i]) * center", "neg[i] * center"),
+        ("wrong-operand", "(pos - 1) * center", "(pos - 1) * u_o"),
+    ],
+    "two_layer": [
+        ("scale", "dhidden * mask / keep", "dhidden * mask"),
+        ("missing-derivative", "dhidden[pre <= 0] = 0", "pass"),
+        ("wrong-derivative", "dhidden[pre <= 0] = 0", "dhidden[dhidden <= 0] = 0"),
+        ("wrong-operand", "dscores = np.exp(log_probs)", "dscores = log_probs.copy()"),
+        ("missing-term", "dscores[np.arange(N), y] -= 1", "pass"),
+        ("scaled-term", "reg * W2\n", "2 * reg * W2\n", "+ reg * W1", "+ 2 * reg * W1"),
+    ],
+    "siamese": [
+        ("missing-term", "A.T @ da + B.T @ db", "A.T @ da"),
+        ("missing-term", " - cos * u / nu**2", "", " - cos * v / nv**2", ""),
+        ("wrong-operand", "dv * (1 - v**2)", "dv * (1 - u**2)"),
+        ("scale", "dcos = 2 * (cos", "dcos = (cos"),
+        ("wrong-derivative", "u / nu**2", "u / nu", "v / nv**2", "v / nv"),
+    ],
+    "graph_net": [
+        ("transpose", "S.T @ dZ2", "S @ dZ2"),
+        ("missing-derivative", "dH = S.T @ dZ2", "dH = dZ2"),
+        ("wrong-operand", "(S @ H).T", "H.T"),
+        ("missing-derivative", "weight * (P - Y)", "(P - Y)"),
+        ("scale", "(P - Y) / weight.sum()", "(P - Y) / len(X)"),
+        ("wrong-derivative", "np.exp(-Z1))", "np.exp(Z1))"),
+    ],
+    "radial": [
+        ("sign", "[:, :, None] * diff", "[:, :, None] * -diff"),
+        ("wrong-derivative", "/ sigma**3", "/ sigma**2"),
+        ("missing-derivative", "dphi * phi / sigma**2", "dphi / sigma**2"),
+        ("scale", "phi / sigma**2)[", "phi / (2 * sigma**2))["),
+        ("scale", "err.sum()", "err.mean()"),
+    ],
+    "gaussian": [
+        ("missing-term", " + np.outer(ds, v)", ""),
+        ("missing-term", "0.5 * (1 - (y - mu) ** 2 * np.exp(-s))", "0.5 * (-((y - mu) ** 2) * np.exp(-s))"),
+        ("missing-derivative", "(mu - y) * np.exp(-s)", "(mu - y)"),
+        ("wrong-operand", "dh * z * (z <= 0)", "dh * h * (z <= 0)"),
+        ("wrong-derivative", "dh * np.where(z > 0, 1, alpha)", "dh * np.where(z > 0, z, alpha * z)"),
+        ("missing-derivative", " * (z <= 0))", ")"),
+    ],
+    "distillation": [
+        ("scaled-term", "softmax(teacher / temp)) / temp", "softmax(teacher / temp))"),
+        ("wrong-operand", "d_soft = (softmax(logits / temp)", "d_soft = (softmax(logits)"),
+        ("wrong-operand unknown", "d_hid = W.T @ d\n", "d_hid = W.T @ d_hard / m\n"),
+        ("shape", "d.sum(axis=1, keepdims=True)", "d.sum(axis=0, keepdims=True)"),
+        ("wrong-derivative", "(1 - hid**2)", "(1 - np.tanh(hid) ** 2)"),
+    ],
+    "bishop": [
+        ("overwrite", "back += ", "back = "),
+        ("transpose", "g1[j, i] =", "g1[i, j] ="),
+        ("wrong-operand", "delta[k] * z[j]", "delta[k] * a[j]"),
+        ("wrong-derivative", "(1 - z[j] ** 2)", "(1 - a[j] ** 2)"),
+        ("extra-derivative", "[y[k] - t[k] for", "[(y[k] - t[k]) * (1 - y[k] ** 2) for"),
+        (
+            "extra-term",
+            "    for j in range(3):\n        back = 0\n",
+            "    back = 0\n    for j in range(3):\n",
+        ),
+    ],
+    "trask": [
+        ("missing-derivative wrong-operand", "l2_error = l3_delta.dot", "l2_error = l3_error.dot"),
+        ("wrong-derivative", "nonlin(l1, deriv=True)", "nonlin(l1)"),
+        ("wrong-derivative", "nonlin(l2, deriv=True)", "nonlin(np.dot(l1, syn1), deriv=True)"),
+        ("sign", "2 * (l3 - y)", "2 * (y - l3)"),
+        ("missing-derivative wrong-operand", "l1.T.dot(l2_delta)", "l1.T.dot(l2_error)"),
+    ],
+    "highway": [
+        ("missing-term", "dout * (1 - T) + dH", "dH"),
+        ("missing-term", "(H - X)", "H"),
+        ("missing-derivative", "dout * T * (1 - H * H)", "dout * (1 - H * H)"),
+        ("transpose", "dT @ Wt.T", "dT @ Wt"),
+        ("wrong-operand", "out.T @ r", "H.T @ r"),
+        ("missing-derivative", "dX = dout * (1 - T)", "dX = dout"),
+    ],
+    "mixture": [
+        ("missing-derivative", "resp * u / sd", "resp * u"),
+        ("missing-derivative", "resp * (1 - u**2)", "resp * (1 - u**2) / sd"),
+        ("missing-term", "(1 - u**2)", "(-(u**2))"),
+        ("wrong-derivative", "np.sum(pi - resp, axis=0)", "-np.sum(resp * (1 - pi), axis=0)"),
+        ("shape", "resp = joint / joint.sum(axis=1,", "resp = joint / joint.sum(axis=0,"),
+    ],
+    "triplet": [
+        ("sign", "p) - 2 * np.outer", "p) + 2 * np.outer"),
+        ("missing-derivative", "if near @ near - far @ far + margin > 0", "if True"),
+        (
+            "scale",
+            "2 * np.outer(near, a - p) - 2 * np.outer(far, a - q)",
+            "np.outer(near, a - p) - np.outer(far, a - q)",
+        ),
+        ("wrong-operand", "np.outer(far, a - q)", "np.outer(far, a - p)"),
+    ],
+    "rms_norm": [
+        ("missing-term", "(dn - n * np.mean(dn * n, axis=-1, keepdims=True))", "dn"),
+        ("scaled-term", "np.mean(dn * n", "np.sum(dn * n"),
+        ("missing-derivative", ")) / rms", "))"),
+        ("wrong-operand", "np.sum(dh * n, axis=0)", "np.sum(dh * x, axis=0)"),
+        ("wrong-derivative missing-derivative", "(s + a * s * (1 - s))", "(s + s * (1 - s))"),
+    ],
+    "cbow": [
+        ("scale", "dh[i] / 3", "dh[i]"),
+        ("wrong-operand", "(p - target)", "(p - Y)"),
+        (
+            "overwrite",
+            "for word in context[i]:\n            dE[word] += dh[i] / 3",
+            "dE[context[i]] += dh[i] / 3",
+        ),
+        ("missing-term", "scores = h @ U + c", "scores = h @ U"),
+        ("wrong-operand", "(p - target)", "(e - target)"),
+    ],
+    "leaky_state": [
+        ("missing-term", "(1 - leak) * dh + A.T", "A.T"),
+        ("scaled-term", "dh = (1 - leak) * dh", "dh = dh"),
+        ("wrong-operand", "cands[t] ** 2", "hs[t + 1] ** 2"),
+        ("wrong-operand", "np.outer(dpre, hs[t])", "np.outer(dpre, hs[t - 1])"),
+        ("missing-term unknown", "len(xs) - 1, -1, -1", "len(xs) - 1, 0, -1"),
+    ],
+    "poisson": [
+        ("missing-derivative extra-derivative", "(rate - counts)", "(1 - counts / rate)"),
+        ("wrong-derivative", "/ (1 + np.abs(Z)) ** 2", "/ (1 + np.abs(Z))"),
+        ("scaled-term", "2 * l2 * beta", "l2 * beta"),
+        ("wrong-derivative", "np.sign(beta)", "np.abs(beta)"),
+        ("wrong-derivative", "(1 + np.abs(Z)) ** 2", "(1 + Z) ** 2"),
+    ],
+}

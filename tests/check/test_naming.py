@@ -1,0 +1,308 @@
+"""The parts of a diagnosis that the catalogue does not reach, on the smallest problems that do."""
+
+import numpy as np
+import pytest
+
+import tinygrad_nn as tn
+from tests.check.helpers import INPUTS, W, X, gradients, slope, squares, unplaced, w
+from tinygrad_nn import check
+from tinygrad_nn.check import diagnosis
+from tinygrad_nn.check.diagnosis import edits, factors, paths, slopes, wording
+from tinygrad_nn.check.search import Example
+from tinygrad_nn.program.names import record
+
+pytestmark = pytest.mark.filterwarnings("ignore::PendingDeprecationWarning")
+
+
+def told(cost, by_hand, formula=False, **inputs):
+    """The kind and the lines of the text, but for quoted code."""
+    with pytest.MonkeyPatch.context() as patch:
+        if not formula:
+            patch.setattr(diagnosis, "right_formula", lambda *_: "")
+        found = check.compare(cost, by_hand, inputs=inputs).diagnosis
+    lines = unplaced(found.text).replace(" (HERE)", "").split("\n")
+    return " ".join([f"{found.kind} at {found.where}:", *(line for line in lines if line[0] != " ")])
+
+
+def test_a_factor_is_fitted_by_least_squares():
+    assert factors.fitted(np.array([2.0, 1]), np.array([0.5, 0])) == 4
+    assert [factors.fitted(w, basis) for basis in (w[:2], 0 * w)] == [None, None]
+    assert factors.fitted(w * np.inf, w) is None
+    assert factors.is_multiple(w * [1, 1, 1 + 1e-6], 1e-9 * w)
+    assert not factors.is_multiple(w * [1, 1, 1 + 4e-6], w)
+    assert not factors.is_multiple(0 * w, w)
+
+
+SYMBOLS = {"m": 5.0, "2": 2.0, "lam": 0.7, "k": 11.0}
+
+
+@pytest.mark.parametrize(
+    ("factor", "words", "repair"),
+    [
+        (5, "m", "Divide it by m."),
+        (1 / 5, "1/m", "Multiply it by m."),
+        (-2, "-2", "Divide it by -2."),
+        (-0.5, "-1/2", "Multiply it by -2."),
+        (1.00009, "1", "Divide it by 1."),
+        (25, "m*m", "Divide it by m*m."),
+        (0.07, "lam/(2*m)", "Multiply it by 2*m/lam (here 14.29)."),
+        (1 / 0.7, "1/lam", "Multiply it by lam (here 0.7)."),
+        (0.7, "lam", "Divide it by lam (here 0.7)."),
+        (38.5, "38.5", "Divide it by 38.5."),  # three letters would match too much
+        (5.0001, "5", "Divide it by 5."),
+        (16, "16", "Divide it by 16."),
+    ],
+)
+def test_a_factor_in_the_users_terms(factor, words, repair):
+    assert (factors.in_words(factor, SYMBOLS), factors.undoing(factor, SYMBOLS)) == (words, repair)
+
+
+def test_only_the_eight_likeliest_symbols_are_tried():
+    symbols = dict(zip("abcdefghi", [3.0, 5, 7, 11, 13, 17, 19, 23, 29], strict=True))
+    assert [factors.in_words(x, symbols) for x in (23, 29)] == ["h", "29"]
+
+
+def test_the_symbols_come_likeliest_first():
+    def cost(W, X, size, one, reg, rate, below):
+        return np.sum(X @ W) / len(X) * 0.8 / 4.0 * -0.3 * 0.0
+
+    inputs = INPUTS | {"size": 7, "one": 1, "reg": 3, "rate": 0.5, "below": -2.0}
+    found = gradients(cost, lambda W: W, **inputs)
+    expected = [("2", 2), ("reg", 3), ("rate", 0.5), ("size", 7), ("0.8", 0.8), ("0.3", 0.3)]
+    assert list(factors.symbols_of(found).items()) == [("m", 5), *expected]
+    found.case.given = Example(inputs, {"k": 2, "N": 5})
+    assert list(factors.symbols_of(found).items()) == [("N", 5), *expected, ("k", 2)]
+    found = gradients(lambda w, a, b: np.sum(w), lambda w: w, w=w, a=np.ones((6, 4)), b=np.ones((6, 3, 9)))
+    assert factors.symbols_of(found) == {"m": 6, "2": 2}
+
+
+@pytest.mark.parametrize(("text", "of", "function"), slopes.SLOPES + slopes.MISREMEMBERED)
+def test_each_slope_is_what_its_text_says(text, of, function):
+    x = np.array([-1.5, 0, 0.5, 2])
+    scope = {"np": np, "x": x, "sigmoid": lambda x: 1 / (1 + np.exp(-x))}
+    np.testing.assert_allclose(function(x), 1.0 * eval(text.format("x"), scope))
+    assert of in ("", *slopes.RIGHT)
+
+
+@pytest.mark.parametrize(
+    ("f", "text"),
+    [
+        (lambda a, b: a.T[::-1], "a"),
+        (lambda a, b: (a + 0.123456) * (b - 1), "(a + 0.1235) * (b - 1)"),
+        (lambda a, b: np.exp(a / b) @ -(a**2), "exp(…) @ -…"),
+        (lambda a, b: -(a > b).astype(float), "-(a > b)"),
+        (lambda a, b: (a >= b) * (a < b), "(a >= b) * (a < b)"),
+        (lambda a, b: (a <= b) / b**2, "(a <= b) / (b**2)"),
+        (lambda a, b: np.maximum(a - b, b), "maximum(a - b, …)"),
+        (lambda a, b: a.sum() + np.abs(b).mean(), "sum(a) + mean(…)"),
+        (lambda a, b: a * w, "a * …"),
+    ],
+)
+def test_a_value_with_no_name_is_written_out(f, text):
+    assert paths.written(record(f, {"a": w, "b": w}).result) == text
+
+
+@pytest.mark.parametrize(
+    ("part", "by", "moved"),
+    [
+        (slice(None, -1), 1, slice(1, 4)),
+        (slice(1, None, 1), -1, slice(0, 3)),
+        (slice(1, None), 1, slice(1, None)),
+        (slice(0, 2), -1, slice(0, 2)),
+        (slice(0, 2, 2), 1, slice(0, 2, 2)),
+        (2, 1, 2),
+    ],
+)
+def test_a_slice_moves_only_where_there_is_room(part, by, moved):
+    assert edits.shifted(part, 4, by) == moved
+
+
+def unfollowed(W, b, X, lam):
+    z = np.asmatrix(X) * np.asmatrix(W)
+    return np.sum(np.square(z + b)) / 2 + lam / 2 * np.sum(W[1:] ** 2)
+
+
+@pytest.mark.parametrize(
+    ("penalty", "text"),
+    [
+        (
+            lambda W: 0 * W,
+            "missing-term at W: {}the penalty's term lam * W is left out. "
+            "Add it wherever the cost has the penalty.",
+        ),
+        (
+            lambda W: W,
+            "extra-term at W: {}the bias is penalised too, by lam * W. "
+            "The cost has no penalty on those entries, so leave it out.",
+        ),
+    ],
+)
+def test_penalties_are_named_where_the_engine_cannot_follow(penalty, text):
+    def by_hand(W, b, X, lam):
+        return X.T @ (X @ W + b) + lam * penalty(W), (X @ W + b).sum(0)
+
+    opening = "The gradient of b is right. The mistake enters at W. Yours is what comes out if "
+    assert told(unfollowed, by_hand, W=W, b=w[:2], X=X, lam=0.7) == text.format(opening)
+
+
+def cubes(w):
+    return np.sum(w**3)
+
+
+@pytest.mark.parametrize(
+    ("by_hand", "kind", "text"),
+    [
+        (
+            lambda w: 0 * w,
+            "missing-term",
+            "nothing is added to the gradient, which is all zeros. Fill it in.",
+        ),
+        (lambda w: -3.0003 * w**2, "scale", "the right gradient is multiplied by -1. Divide it by -1."),
+        (lambda w: 3 * w**3, "wrong-derivative", "the exponent is 2 in place of 3."),
+        (lambda w: 3 * w**-2, "wrong-derivative", "the exponent is 2 in place of -2."),
+        (lambda w: 3 * w**2 * np.cos(w), "unknown", "the factor cos(w) is left out."),
+        (lambda w: 3 * w**2 + np.cos(w), "extra-term", "the term cos(w) is left out."),
+        (lambda w: np.cos(w) + 3 * w**2, "extra-term", "the term cos(w) is left out."),
+        (lambda w: 3 * w**2 + np.cos(w) + np.cos(w), "sign", "- is written for +."),
+        (lambda w: 3 * w**2 - np.cos(w) - np.cos(w), "sign", "+ is written for -."),
+    ],
+)
+def test_slips_in_a_small_formula(by_hand, kind, text):
+    found = told(cubes, by_hand, w=w)
+    assert found.startswith(f"{kind} at w: The mistake enters at w. Yours ")
+    assert found.partition(" if ")[2].startswith(text)
+
+
+def test_the_engines_own_fault_is_not_given_a_name():
+    found = told(lambda w: np.sum(w * tn.detach(w)), None, w=w)
+    assert found == "unknown at w: The engine's gradient of w is not the function's slope."
+
+
+def test_a_large_gradient_that_the_engine_cannot_follow_is_only_located():
+    found = told(lambda w: sum(w.tolist()), lambda w: 2 + 0 * w, w=np.ones(2001))
+    assert found == "unknown at w: The mistake enters at w. No known mistake gives your numbers."
+
+
+def test_a_mistake_that_fresh_inputs_do_not_show_is_not_named():
+    found = told(lambda s: s * s, lambda s: 2 * s * (2 if s == 3 else 1), s=3.0)
+    assert found == "unknown at s: The mistake enters at s. No known mistake gives your numbers."
+
+
+def test_two_kinds_of_mistake_are_told_one_at_a_time():
+    def cost(a, b, c):
+        return np.sum(np.exp(np.exp(c) + b) * a)
+
+    def by_hand(a, b, c):
+        e = np.exp(np.exp(c) + b)
+        return 2 * e, -e * a, e * a * np.exp(c) / 2
+
+    assert told(cost, by_hand, a=w, b=w / 3, c=w / 4) == (
+        "scale at a: The mistake enters at a. Yours is what comes out if the right gradient is multiplied "
+        "by 2. Divide it by 2. That does not account for b and c. Mend it, and check again."
+    )
+
+
+def test_the_diagnosis_settles_which_convention_delta_follows():
+    def cost(W, X):
+        z = X @ W
+        return np.sum(np.tanh(z + 2)) / len(X)
+
+    def by_hand(W, X):
+        return {"z": np.ones((5, 2)) / len(X)}
+
+    inputs = {"W": W / 9, "X": X / 2}
+    report = check.compare(cost, lambda W, X: {"z": (1 - np.tanh(X @ W + 2) ** 2) ** 2}, inputs=inputs)
+    assert (report.diagnosis.kind, report.delta_factor) == ("extra-derivative", 5)
+    assert check.compare(cost, by_hand, inputs=inputs).delta_factor == 1
+
+
+def test_the_search_stops_at_its_time_limit(monkeypatch):
+    monkeypatch.setattr(diagnosis, "SECONDS", 0)
+    assert told(squares, lambda W, X: 2 * slope(W, X), **INPUTS).startswith("unknown at W")
+
+
+def test_the_best_guess_accounts_for_most_and_is_the_first_of_its_equals():
+    guesses = iter(["a", "bc", "de", "fgh", "ijkl"])
+    assert diagnosis.best(guesses, set, 3) == ("fgh", set("fgh"))
+    assert diagnosis.best(["a", "bc", "de"], set, 3)[0] == "bc"
+
+
+def test_the_right_formula_is_given_if_it_is_short(monkeypatch):
+    def layer(W, X):
+        z = X @ W
+        return np.tanh(z)
+
+    def text():
+        found = check.compare(layer, lambda dout: {"z": dout}, inputs=INPUTS).diagnosis.text
+        return found.partition("\nThe right step")[2]
+
+    line = layer.__code__.co_firstlineno + 2
+    assert text().startswith(f" back through line {line}:\n    ")
+    assert "dout" in text()
+    assert (
+        "\nThe right step:\n    ∂J/∂W = "
+        in check.compare(squares, lambda W, X: -slope(W, X), inputs=INPUTS).verdict()
+    )
+    for limit in ("LONGEST_FORMULA", "LONGEST_PROGRAM"):
+        with monkeypatch.context() as patch:
+            patch.setattr(wording, limit, 1)
+            assert text() == ""
+
+
+def test_a_bias_units_entry_that_was_not_dropped():
+    found = told(squares, lambda W, X: np.vstack([W[:1], slope(W, X)]), **INPUTS)
+    assert found.endswith("shape (4, 2). It still has the bias unit's entry. Drop the first along axis 0.")
+
+
+def test_an_activation_with_no_names_around_it():
+    found = told(lambda W, X: np.sum(np.tanh(X @ W) ** 2), lambda W, X: X.T @ (2 * np.tanh(X @ W)), **INPUTS)
+    assert found.endswith("the tanh's derivative is left out. Multiply by 1 - a**2 (a is the tanh's result).")
+
+
+def test_a_sigmoid_whose_minus_sign_is_inside_the_product():
+    def cost(W, X):
+        a = 1 / (1 + np.exp(-X @ W))
+        return np.sum(a**2) / 2
+
+    def by_hand(slope):
+        return lambda W, X: X.T @ ((a := 1 / (1 + np.exp(-X @ W))) * slope(a))
+
+    def sigmoid_slope(z):
+        return np.exp(-z) / (1 + np.exp(-z)) ** 2
+
+    assert "the sigmoid's derivative is left out" in told(cost, by_hand(lambda a: 1), **INPUTS)
+    assert "is taken at a in place of z" in told(cost, by_hand(sigmoid_slope), **INPUTS)
+    assert "applied once too often" in told(cost, by_hand(lambda a: (a * (1 - a)) ** 2), **INPUTS)
+
+
+@pytest.mark.parametrize("order", ["FF", "FC", "CF"])
+def test_a_reshape_inside_the_cost_that_is_undone_in_another_order(order):
+    def cost(W, X, v):
+        return np.sum(np.tanh((X @ W).reshape(2, 5) * v))
+
+    def by_hand(W, X, v):
+        delta = v / np.cosh((X @ W).reshape(2, 5) * v) ** 2
+        return X.T @ delta.ravel(order[0]).reshape((5, 2), order=order[1])
+
+    assert told(cost, by_hand, **INPUTS, v=X[:, 0]).endswith(
+        "the gradient is reshaped in the other order. Undo the reshape in its own order."
+    )
+
+
+def test_a_sum_over_the_wrong_axis_of_a_square():
+    def cost(b, X):
+        return np.sum((X + b) ** 2 * X) / 2
+
+    found = told(cost, lambda b, X: ((X + b) * X).sum(axis=1), b=w, X=X[:3])
+    assert found.endswith("the gradient is summed over the wrong axis. Sum over the examples' axis.")
+
+
+@pytest.mark.parametrize(("rows", "which"), [(slice(1, None), "first"), (slice(-1), "last")])
+def test_an_example_that_is_left_out(rows, which):
+    found = told(squares, lambda W, X: X[rows].T @ X[rows] @ W / 5, **INPUTS)
+    assert found.endswith(f"the {which} example is left out. Mind the loop's range.")
+
+
+def test_a_penalty_that_the_cost_does_not_have():
+    found = told(squares, lambda W, X: slope(W, X) + np.sign(W) / 2, **INPUTS)
+    assert "if a penalty's term 1/2 * np.sign(W) is added." in found
