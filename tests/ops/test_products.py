@@ -35,6 +35,7 @@ LARGE += [
     "2x20x30 100x2x30x2",
     "2000x20 20x10",
     "9000x2 2x2",
+    "30 2x40x30x5",
     "4000x2x3 4000x3x4",
     "70x1x3x3 70x70x3x2",
     "2x9000 9000x1",
@@ -310,3 +311,8 @@ def test_bad_input(call, shapes, error, message):
 def test_a_long_stack_of_small_matrices_has_numpys_dtype(dtypes):
     x, y = (np.rint(x).astype(dtype) for x, dtype in zip(draw("25000x3x3 25000x3x3"), dtypes, strict=True))
     assert np.array_equal(tn.matmul(x, y), x @ y) and tn.matmul(x, y).dtype == (x @ y).dtype
+
+
+def test_a_drawing_writes_the_product_with_its_operator():
+    x = tn.Tensor([1.0], requires_grad=True, name="x")
+    assert ">x @ x<" in tn.draw(x @ x).source

@@ -169,10 +169,11 @@ def sinc_formula(x: Array, order: int) -> Array:
     return math.pi**order * np.where(near, series * small if order % 2 else series, value)
 
 
-@elementwise(
-    x=lambda g, x, order: g * sinc_derivative(x, order + 1),
-    sample=lambda s: (s.broadcastable(), s.pick(0, 1, 2)),
-)
+def sinc_rule(g: Array, x: Array, order: int) -> Array:
+    return g * sinc_derivative(x, order + 1)
+
+
+@elementwise(x=sinc_rule, sample=lambda s: (s.broadcastable(), s.pick(0, 1, 2)))
 def sinc_derivative(x: Array, order: int) -> Array:
     """A derivative of sinc."""
     return sinc_formula(x, order) if order else np.sinc(x)

@@ -105,12 +105,11 @@ class Run:
                 raise StopIteration
 
         options: Any = {"maxiter": self.max_iter + 1, "gtol": 0}  # the reasons to stop are ours
+        settings: dict[str, Any] = {"method": "CG", "jac": True, "callback": after_iteration}
         while reason is None:  # when its line search gives up, it starts again from the best point
             before, start = objective.best_cost, on_host(objective.best_x).astype(float)
             iterations = len(self.history)
-            scipy.optimize.minimize(
-                on_the_host, start, method="CG", jac=True, callback=after_iteration, options=options
-            )
+            scipy.optimize.minimize(on_the_host, start, **settings, options=options)
             if reason is None and objective.best_cost == before:
                 reason = self.stuck()
             elif reason is None and len(self.history) == iterations:
