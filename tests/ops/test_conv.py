@@ -57,7 +57,7 @@ def assert_right(case, layout=LAYOUTS[0]):
 
 @pytest.mark.usefixtures("numpy_only")
 @pytest.mark.parametrize("case", CASES)
-@pytest.mark.parametrize("tile_entries", [1, 200, module.TILE_ENTRIES])
+@pytest.mark.parametrize("tile_entries", [1, 200, 4200, 12_500, module.TILE_ENTRIES])
 def test_tiles_of_any_size_give_the_definition(case, tile_entries, monkeypatch):
     monkeypatch.setattr(module, "TILE_ENTRIES", tile_entries)
     assert_right(case)

@@ -141,3 +141,10 @@ def test_a_small_or_short_sequence_waits_for_no_compiler(steps, batch, monkeypat
     monkeypatch.setattr("tinygrad_nn.ops.kernels.find_compiler", pytest.fail)
     weights = draw_inputs("tanh")[1:5]
     assert recurrence(np.ones((steps, batch, 5)), *weights, np.ones((batch, 3)), kind="tanh").any()
+
+
+def test_a_step_takes_one_example_with_no_batch_axis():
+    from_x, from_h, h, c = np.random.default_rng(0).normal(size=(4, 1, 12))
+    wanted = equations("lstm", from_x, from_h, (h[:, :3], c[:, :3]))
+    found = KINDS["lstm"].advance(from_x[0], from_h[0], (h[0, :3], c[0, :3]))
+    np.testing.assert_allclose(found, np.concatenate(wanted))

@@ -35,7 +35,7 @@ def penalty(layer: str, mask: Array, like: Array, true_blocks: bool) -> Array:
 def total_penalty(penalties: list[Array], is_causal: bool, queries: int, keys: int, like: Array) -> Array:
     """The sum of the masks, or None if there is none."""
     if is_causal:
-        penalties = [*penalties, later_keys(range(queries), range(keys), like)]
+        penalties = [*penalties, later_keys(range(queries), keys, like)]
     return sum(penalties[1:], penalties[0]) if penalties else None
 
 

@@ -1,16 +1,17 @@
 """Attention as single ops: one saves calls on short sequences, and one saves memory on long ones."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
 from ..engine import Array, Shape, op
+from .kernels import MANY, at_once, whole
 from .probability import along, softmax, through_shares
 
-BLOCK = 1 << 17  # weights that are held at one time
-LEAST_QUERIES = 128  # in a block, or BLAS spends its time packing the keys
+BLOCK = 1 << 18  # weights that are held at one time
+LEAST_QUERIES = 256  # in a block, so that its products are worth sharing among the cores
 
 
 def attention_weights(query: Array, key: Array, penalty: Array, scale: float | None = None) -> Array:
@@ -49,7 +50,12 @@ def packed_weights(packed: Array, penalty: Array, heads: int) -> Array:
     return attention_weights(query, key, penalty)
 
 
-def self_attention_rule(g: Array, packed: Array, penalty: Array, heads: int, weights: Array) -> Array:
+def attended(packed: Array, penalty: Array, heads: int) -> tuple[Array, Array]:
+    weights = packed_weights(packed, penalty, heads)
+    return merged_products([(weights, split_heads(packed, heads, 3)[2])]), weights
+
+
+def through_heads(packed: Array, g: Array, weights: Array, heads: int) -> Array:
     (query, key, value), (g,) = split_heads(packed, heads, 3), split_heads(g, heads, 1)
     for_scores = through_softmax(scaled(g) @ value.swapaxes(2, 3), weights)
     return merged_products(
@@ -62,7 +68,7 @@ def sample_self_attention(s: Any) -> tuple[Any, ...]:
 
 
 @op(
-    packed=self_attention_rule,
+    packed=lambda g, packed, penalty, heads, weights: at_once(through_heads, packed, g, weights, heads),
     penalty=None,
     residuals={"weights": packed_weights},
     sample=sample_self_attention,
@@ -73,8 +79,7 @@ def self_attention(packed: Array, penalty: Array, heads: int) -> Array:
     `penalty`, a constant or None, is added to the scores. In a small transformer, splitting and joining
     the heads as ops of their own would cost as much as the arithmetic.
     """
-    weights = packed_weights(packed, penalty, heads)
-    return merged_products([(weights, split_heads(packed, heads, 3)[2])]), weights
+    return at_once(attended, packed, penalty, heads)
 
 
 def unpacked(packed: Array, shapes: tuple[Shape, ...]) -> list[Array]:
@@ -83,32 +88,47 @@ def unpacked(packed: Array, shapes: tuple[Shape, ...]) -> list[Array]:
     return [part.reshape(packed.shape[:-1] + shape) for part, shape in zip(parts, shapes, strict=True)]
 
 
-def weights_by_block(query: Array, key: Array, penalty: Array, is_causal: bool) -> Iterator[tuple[Any, ...]]:
-    """For each head and block of queries: their index, that of the keys they may see, and the weights."""
+def blocks_of(query: Array, key: Array, penalty: Array, is_causal: bool) -> Iterator[tuple[Any, ...]]:
+    """For each head and block of queries: their index, that of the keys they may see, and their penalties."""
     *batch, queries, _ = query.shape
     keys = key.shape[-2]
     if penalty is not None:
         penalty = np.broadcast_to(penalty, (*batch, queries, keys))
-    stride = math.ceil(keys / 8)  # each length of row needs a softmax kernel of its own, so there are few
+    stride = math.ceil(keys / 8)  # each shape of block is compiled, so there are few
     height = max(LEAST_QUERIES, BLOCK // keys)
     for start in range(0, queries, height):
         end = min(start + height, queries)
         seen = min(math.ceil(end / stride) * stride, keys) if is_causal else keys
-        barred = later_keys(range(start, end), range(start, seen), query) if is_causal else None
+        barred = [later_keys(range(start, end), seen, query)] if is_causal else []
         for head in np.ndindex(*batch):
             asking, asked = (*head, slice(start, end)), (*head, slice(seen))
-            scores = query[asking] @ key[asked].T
-            if penalty is not None:
-                scores += penalty[*asking, :seen]
-            if is_causal:
-                scores[:, start:] += barred
-            yield asking, asked, softmax(scores, -1)
+            yield asking, asked, barred if penalty is None else [*barred, penalty[*asking, :seen]]
 
 
-def later_keys(queries: range, keys: range, like: Array) -> Array:
+def block_weights(query: Array, key: Array, penalties: tuple[Array, ...]) -> Array:
+    return softmax(sum(penalties, query @ key.T), -1)
+
+
+def block_forward(query: Array, key: Array, value: Array, *penalties: Array) -> tuple[Array]:
+    return (block_weights(query, key, penalties) @ value,)
+
+
+def block_back(query: Array, key: Array, value: Array, g: Array, *penalties: Array) -> tuple[Array, ...]:
+    weights = block_weights(query, key, penalties)
+    for_scores = through_softmax(g @ value.T, weights)
+    return for_scores @ key, for_scores.T @ query, weights.T @ g
+
+
+def on_block(function: Callable[..., Any], query: Array, key: Array, *others: Array) -> Any:
+    """The function's results, from machine code if the block is large and there is a compiler."""
+    is_large = len(query) * len(key) * query.dtype.itemsize >= MANY
+    return (is_large and whole(function, query, key, *others)) or function(query, key, *others)
+
+
+def later_keys(queries: range, keys: int, like: Array) -> Array:
     """The causal penalty: −inf where the key comes after the query, and 0 elsewhere."""
-    is_later = np.arange(keys.start, keys.stop) > np.arange(queries.start, queries.stop)[:, None]
-    return np.asarray(np.where(is_later, -np.inf, 0).astype(like.dtype), like=like)
+    is_later = np.arange(keys) > np.arange(queries.start, queries.stop)[:, None]
+    return np.asarray(np.where(is_later, like.dtype.type(-np.inf), 0), like=like)
 
 
 def long_attention_rule(
@@ -116,11 +136,11 @@ def long_attention_rule(
 ) -> Array:
     total = np.zeros_like(packed)
     (query, key, value), (for_query, for_key, for_value) = unpacked(packed, shapes), unpacked(total, shapes)
-    for asking, asked, weights in weights_by_block(query, key, penalty, is_causal):
-        for_scores = through_softmax(g[asking] @ value[asked].T, weights)
-        for_query[asking] = for_scores @ key[asked]
-        for_key[asked] += for_scores.T @ query[asking]
-        for_value[asked] += weights.T @ g[asking]
+    for asking, asked, penalties in blocks_of(query, key, penalty, is_causal):
+        parts = on_block(block_back, query[asking], key[asked], value[asked], g[asking], *penalties)
+        for_query[asking] = parts[0]
+        for_key[asked] += parts[1]
+        for_value[asked] += parts[2]
     return total
 
 
@@ -139,6 +159,6 @@ def long_attention(packed: Array, penalty: Array, shapes: tuple[Shape, ...], is_
     """
     query, key, value = unpacked(packed, shapes)
     out = np.empty_like(packed, shape=query.shape[:-1] + value.shape[-1:])
-    for asking, asked, weights in weights_by_block(query, key, penalty, is_causal):
-        out[asking] = weights @ value[asked]
+    for asking, asked, penalties in blocks_of(query, key, penalty, is_causal):
+        (out[asking],) = on_block(block_forward, query[asking], key[asked], value[asked], *penalties)
     return out

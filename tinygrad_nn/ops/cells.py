@@ -113,7 +113,7 @@ def lstm_back(
         deltas.append(delta.reshape(matrix))
         dh = to_h.dot(deltas[-1])
         dc *= kept
-    return deltas, (dh, dc.copy())
+    return deltas, (dh, dc)
 
 
 class Kind(NamedTuple):
