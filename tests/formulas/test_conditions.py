@@ -177,3 +177,12 @@ def test_nothing_stays_watched_and_other_threads_never_are():
     tn.explain(cost, W=W)
     assert all(kinds == {int} for kinds in seen) and type(cost.rows) is int
     assert globals().keys() == names.keys() and all(globals()[name] is names[name] for name in names)
+
+
+def test_an_axis_that_squeeze_would_drop_may_not_shrink_to_one():
+    def cost(W, X):
+        return np.sum(np.squeeze(np.sin(X @ W))[0])
+
+    assert outcomes(cost) == list(ROWS)
+    with pytest.raises(ValueError, match="hold only where"):
+        gradients_of(tn.explain(cost, W=W, X=X))(W=W, X=X[:1])

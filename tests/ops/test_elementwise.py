@@ -13,7 +13,7 @@ GRID = np.array([-1.0, 0.0, 1.0, 2.0])
 
 def slopes(function, *args):
     places = tuple(range(len(args)))
-    return [x.tolist() for x in tn.grad(lambda *args: np.sum(function(*args)), places)(*args)]
+    return [(x / 4).tolist() for x in tn.grad(lambda *args: np.sum(4 * function(*args)), places)(*args)]
 
 
 def test_ties_share_the_gradient():
@@ -60,6 +60,7 @@ def test_kinks_have_slope_zero(size, numpy_only):
     np.testing.assert_array_equal(tn.relu(x), np.maximum(x, 0))
     for function, expected in [
         (tn.relu, [0, 0, 1, 1]),
+        (abs, [-1, 0, 1, 1]),
         (lambda x: activations.leaky_relu(x, 0.25), [0.25, 0.25, 1, 1]),
         (lambda x: activations.hardtanh(x, -0.5, 0.5), [0, 1, 0, 0]),
     ]:
@@ -80,8 +81,9 @@ def test_softplus_turns_to_x_only_past_its_threshold():
     np.testing.assert_allclose(slope, [*scipy.special.expit(x[:2]), 1])
 
 
-def test_the_single_precision_normal_cdf_is_as_close_as_float32_allows():
-    x = np.append(np.linspace(-8, 8, 2001), [-1e30, 1e30]).astype(np.float32)
+@pytest.mark.parametrize("size", [2001, 200_001])
+def test_the_single_precision_normal_cdf_is_as_close_as_float32_allows(size, numpy_only):
+    x = np.append(np.linspace(-8, 8, size), [-1e30, 1e30]).astype(np.float32)
     np.testing.assert_allclose(activations.normal_cdf(x), scipy.special.ndtr(x.astype(float)), 0, 2e-7)
     assert activations.normal_cdf(x.astype(float))[0] == scipy.special.ndtr(-8.0)
     assert activations.normal_cdf(np.ones(1, np.float16)).dtype == np.float16
@@ -124,3 +126,24 @@ def test_a_dead_branch_stays_dead_through_sums_casts_and_copies():
         return np.sum(np.where(x > 0, root, 0))
 
     assert tn.grad(cost)(np.array([0.0, 4.0])).tolist() == [0, 0.25]
+
+
+def test_relu_and_where_on_large_arrays_are_exact():
+    x = np.random.default_rng(0).normal(size=400_003).astype(np.float32)
+    np.testing.assert_array_equal(tn.relu(x), np.maximum(x, 0), strict=True)
+    for other in 0.1, 2, -np.inf, np.float64(0.1), x[::-1], x.astype(np.float64) / 3:
+        np.testing.assert_array_equal(tn.where(x > 0, x, other), np.where(x > 0, x, other), strict=True)
+    whole = np.arange(len(x))
+    np.testing.assert_array_equal(tn.where(x > 0, whole, 0.5), np.where(x > 0, whole, 0.5), strict=True)
+
+
+def test_softmax_of_no_classes_and_of_stacks_with_many_rows():
+    assert tn.softmax(np.zeros((40, 0))).shape == (40, 0)
+    x = np.random.default_rng(0).normal(size=(40, 3, 5)) * 300
+    for axis in range(-3, 3):
+        np.testing.assert_allclose(tn.softmax(x, axis), scipy.special.softmax(x, axis), atol=1e-12)
+
+
+def test_softplus_of_many_entries_keeps_its_digits(numpy_only):
+    x = np.linspace(-40, 40, 5001)
+    np.testing.assert_allclose(tn.softplus(x), np.logaddexp(0, x), rtol=1e-15)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import traceback
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
@@ -9,6 +10,7 @@ import numpy as np
 import sympy
 
 from ..engine import Op
+from ..ops.shapes import squeeze
 from .atoms import Atom, Expr, number
 
 RELATIONS = {
@@ -73,6 +75,14 @@ def op_conditions(op: Op, args: tuple[Any, ...]) -> Iterator[Condition]:
     elif op.name in ("conv", "max_pool", "sum_pool"):
         strides = op.bind(args)["geometry"][0 if op.name == "conv" else 1]
         yield unchanging([n for n, stride in zip(args[0].shape[2:], strides, strict=True) if stride > 1])
+    elif op.name == "reshaped" and is_squeezing_every_axis():
+        yield from (observed("greater", n, 1) for n in args[0].shape if n > 1)
+
+
+def is_squeezing_every_axis() -> bool:
+    """`squeeze` is a reshape to the recording, and with no axis it would drop others at other sizes."""
+    frames = (frame for frame, _ in traceback.walk_stack(None))
+    return any(frame.f_code is squeeze.__code__ and frame.f_locals["axis"] is None for frame in frames)
 
 
 def always_holds(name: str, left: Expr, right: Expr) -> bool:

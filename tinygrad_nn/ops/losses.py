@@ -24,7 +24,7 @@ def widened(x: Array) -> Array:
     return x.astype(np.float32)
 
 
-@op(x=lambda g, x, scale: x * (g * (2 * scale)), sample=lambda s: (s.broadcastable(), 0.5))
+@op(x=lambda g, x, scale: x * (g * (2 * scale)), sample=lambda s: (s.broadcastable(), 0.3))
 def sum_of_squares(x: Array, scale: float) -> Array:
     """scale · Σ x²."""
     if x.dtype.char == "e":
