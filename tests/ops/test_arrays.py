@@ -73,6 +73,7 @@ maximum.reduce(A, 1); minimum.reduce(A); logaddexp.reduce(A); multiply.accumulat
 median(N[:2].T.repeat(2, 1)[::2], 1); cov(A.T, A[:2].T.repeat(2, 1), rowvar=False)
 cov(M[:2], A[:2, :3], rowvar=False); split(v, 1); windows(T, 3, 1); windows(T, 4, 2); windows(T, 2, 1)
 take(v, 0, 0); pad(M, 3, "reflect")
+cumsum(s, 0); windows(v[:0], 0)
 """
 WITH_DTYPES = """
 sum(A, dtype=float32); sum(A, 1, int, keepdims=True); mean(A, 0, float32, keepdims=True)
@@ -137,6 +138,8 @@ REFUSALS = [
     ("split(A, 3, 1)", ValueError, "size 4 does not split into 3"),
     ("split(v[:4], 3)", ValueError, "3 equal parts"),
     ("split(v, 3)", ValueError, "3 equal parts"),
+    ("transpose(s, (0,))", np.exceptions.AxisError, "axis 0"),
+    ("add.at(zeros(5), [0], s)", TypeError, "np.add.at on a plain array"),
     ("ravel(A, 'K')", ValueError, "not 'K'"),
     ("broadcast_to(A[None], (3, 4))", ValueError, "dimensions"),
     ("fill_diagonal(T[:, :2] * 1, 0)", ValueError, "one size"),
@@ -372,3 +375,9 @@ def test_symbols():
     symbols |= {"not_equal": "≠", "floor_divide": "//", "remainder": "%"}
     symbols |= {"summed": "Σ", "multiplied": "Π", "transposed": "ᵀ"}
     assert {name: REGISTRY[name].symbol for name in symbols} == symbols
+
+
+def test_a_strided_slice_is_reshaped_as_a_view_where_numpy_can():
+    x = tn.zeros(8)
+    x[::2].reshape(2, 2)[0] = 1
+    assert_array_equal(x.numpy(), [1, 0, 1, 0, 0, 0, 0, 0])

@@ -68,6 +68,7 @@ def added_at(x):
 
 LINEAR = {
     "narrow slice": lambda x: x[..., 1:3],
+    "slice across memory": lambda x: np.stack([x, x, -x]).reshape(3, 1, len(x), -1).swapaxes(-1, -2)[0],
     "third": lambda x: x[..., : x.shape[-1] // 3] * 2,
     "overlapping slices": lambda x: np.diff(x, 2),
     "assignment": assigned,
@@ -108,7 +109,7 @@ OTHERS = {
     "max of all": np.max,
     "prod": lambda x: np.prod(x, -1),
     "prod with its axis": lambda x: np.prod(x, x.ndim - 1, keepdims=True),
-    "prod along the second axis": lambda x: np.prod(x, 1 % x.ndim) + np.prod(x, -2 % x.ndim).sum(),
+    "prod along the second axis": lambda x: np.prod(x, 1 % x.ndim) + np.prod(x, -min(2, x.ndim)).sum(),
     "prod down": lambda x: np.prod(x, 0),
     "cumprod": lambda x: np.cumprod(x, -1),
     "cumprod down": lambda x: np.cumprod(x, 0),
@@ -120,6 +121,8 @@ OTHERS = {
     "sort all": lambda x: np.sort(x, None),
     "partition": lambda x: np.take_along_axis(x, np.argpartition(x, 2), -1)[..., 2],
     "median": lambda x: np.median(x, -1),
+    "sort a broadcast": lambda x: np.sort(np.broadcast_to(x[0], (400, *x.shape[1:])), -1),
+    "remainder by more": lambda x: x % np.full((2, *x.shape), 0.3),
     "remainder": lambda x: (7.3 * x) % x[::-1] + x % 0.3,
 }
 CASES = LINEAR | OTHERS
@@ -153,11 +156,11 @@ COMPILED += ["max", "min", "max of all", "prod", "cumprod", "running maximum"]
 
 @pytest.mark.parametrize("name", COMPILED)
 def test_as_machine_code(small_is_large, machine_code, name):
-    assert_as_numpy(CASES[name], (24, 3, 35))
+    assert_as_numpy(CASES[name], (24, 4, 35))
     assert_all_compiled(machine_code)
 
 
-@pytest.mark.parametrize("shape", [(23, 5), (3, 16), (3, 17), (2, 32), (90,)])
+@pytest.mark.parametrize("shape", [(23, 5), (3, 16), (3, 17), (2, 32), (90,), (90, 1), (5, 4, 3)])
 def test_running_sums_as_machine_code(small_is_large, machine_code, shape):
     assert_as_numpy(CASES["cumsum"], shape)
     assert_all_compiled(machine_code)
@@ -168,6 +171,9 @@ def test_running_sums_as_machine_code(small_is_large, machine_code, shape):
     [
         *itertools.product(["cumsum", "along the last axis", "narrow slice"], [(20000, 6), (6, 20000)]),
         *itertools.product(["cumsum down", "cumprod", "max", "remainder"], [(600, 300)]),
+        ("cumsum down", (20000, 6)),
+        ("remainder by more", (600, 300)),
+        ("sort a broadcast", (400, 300)),
         ("median", (400, 300)),
     ],
 )
@@ -259,3 +265,18 @@ def test_a_loop_of_writes_stays_in_one_buffer():
     for i in range(3):
         x[i] = 2.0
         assert x._array.ctypes.data == address
+
+
+def test_rows_read_and_written_in_a_loop():
+    x = tn.Tensor(np.ones((50, 50)), requires_grad=True)
+    y = x * 1
+    y[0] = 5.0
+    (np.sum(y[1]) + np.sum(y[1]) + np.sum(y * 3)).backward()
+    assert_array_equal(x.grad[:3, 0], [0, 5, 3])
+    x.grad, y = None, x * 1
+    (np.sum(y[0]) + np.sum(y[0]) + np.sum(y[0])).backward()
+    assert_array_equal(x.grad[:2, 0], [3, 0])
+
+
+def test_only_numpys_own_arrays_go_by_slabs():
+    assert not slabs.is_bulky(tn.zeros(1 << 20)) and not slabs.is_bulky(2.0)

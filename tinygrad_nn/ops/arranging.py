@@ -124,7 +124,7 @@ def ifftshift(x: Array, axes: Any = None) -> Array:
 
 
 def sum_of_copies(copies: Array, axis: int) -> Array:
-    if 2 <= copies.shape[axis] <= 4:  # NumPy is slow to reduce so short an axis
+    if type(copies) is np.ndarray and 2 <= copies.shape[axis] <= 4:  # NumPy is slow on so short an axis
         return functools.reduce(operator.add, [copies[along(axis, i)] for i in range(copies.shape[axis])])
     return summed(copies, axis, False)
 

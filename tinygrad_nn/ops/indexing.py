@@ -60,8 +60,6 @@ def add_at(total: Array, part: Array, index: tuple[Any, ...]) -> None:
             total[index] += part
     elif isinstance(total, np.ndarray):
         add_up_at(total, part, index)
-    elif len(index) == 1 and is_array(index[0]) and index[0].dtype == bool:
-        total[index] += part
     else:
         add_on_gpu(total, index, part)
 
