@@ -365,9 +365,9 @@ def test_all_pairs(name):
     assert_allclose(result.numpy(), outer(x, x), strict=True)
 
 
-@pytest.mark.parametrize("name", ["any", "all", "copyto"])
-def test_a_name_keeps_its_example(name):
-    assert ">>>" in getattr(tn, name).__doc__
+@pytest.mark.parametrize("name", ["any", "all", "copyto", "concat", "permute_dims", "subtract.at"])
+def test_a_name_is_ours_and_keeps_its_example(name):
+    assert ">>>" in find(name).__doc__
 
 
 def test_symbols():
