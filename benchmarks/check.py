@@ -63,10 +63,27 @@ def large_inputs(rows=100):
     return inputs
 
 
-def seconds_for(name, inputs):
+def looped(function):
+    """As the courses first have it written: one example at a time."""
+
+    def over_examples(W1, b1, W2, b2, W3, b3, X, Y, lam):
+        parts = [function(W1, b1, W2, b2, W3, b3, X[i : i + 1], Y[i : i + 1], lam) for i in range(len(X))]
+        if function is cost:
+            return sum(parts)
+        return {name: sum(part[name] for part in parts) for name in parts[0] if not name.startswith("z")}
+
+    return over_examples
+
+
+def long_inputs(rows=100):
+    example = check.strategies.example(small_inputs())
+    return example | {name: rng.random((rows, example[name].shape[1])) for name in "XY"}
+
+
+def seconds_for(name, inputs, style=lambda function: function):
     start = time.perf_counter()
     try:
-        outcome = check.verify(cost, DERIVATIONS[name], inputs=inputs).ok and "right"
+        outcome = check.verify(style(cost), style(DERIVATIONS[name]), inputs=inputs).ok and "right"
     except check.GradientError as error:
         outcome = "unknown mistake" if error.report.diagnosis.kind == "unknown" else "named mistake"
     assert outcome == name
@@ -113,6 +130,8 @@ def main():
     verdicts = {"three layers, named mistake, first call": first}
     for title, inputs in [("three layers", small_inputs()), ("784-200-200-10, 100 rows", large_inputs())]:
         verdicts |= {f"{title}, {name}": seconds_for(name, inputs) for name in DERIVATIONS}
+    for name in ("right", "named mistake"):
+        verdicts[f"a loop over 100 examples, {name}"] = seconds_for(name, long_inputs(), looped)
     verdicts["tinygrad-nn check, named mistake"] = command_seconds()
     print_table("verify, with diagnosis", {case: {"time": seconds} for case, seconds in verdicts.items()})
     print_table("gradcheck", {name: gradcheck_race(*case) for name, case in FUNCTIONS.items()})
