@@ -20,7 +20,7 @@ def small_is_large(monkeypatch):
     lowered = {
         slabs: {"WORTH_IT": 64, "BLOCK": 256, "PAGE": 16, "HUGE": 4096},
         lookups: {"WORTH_IT": 64, "FEW": 4},
-        accumulating: {"FEW": 4, "MANY_LINES": 4, "UNLOCKED": 2, "LONG_LINE": 64},
+        accumulating: {"FEW": 4, "MANY_LINES": 4, "UNLOCKED": 100, "LONG_LINE": 64},
         indexing: {"FEW": 4},
         signals: {"FEW": 4},
         kernels: {"MANY": 64},
@@ -171,6 +171,7 @@ def test_running_sums_as_machine_code(small_is_large, machine_code, shape):
     [
         *itertools.product(["cumsum", "along the last axis", "narrow slice"], [(20000, 6), (6, 20000)]),
         *itertools.product(["cumsum down", "cumprod", "max", "remainder"], [(600, 300)]),
+        ("cumsum", (600, 301)),
         ("cumsum down", (20000, 6)),
         ("remainder by more", (600, 300)),
         ("sort a broadcast", (400, 300)),

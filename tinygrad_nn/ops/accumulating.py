@@ -1,12 +1,13 @@
 """Quick ways to `np.cumsum` and its kin, whose own loops wait for each step before they begin the next."""
 
 import itertools
+import math
 
 import numpy as np
 
 from ..engine import Array
 from .blocks import share_out
-from .kernels import at_once, whole
+from .kernels import at_once, compiler_for, whole
 from .lookups import FEW
 from .slabs import SHORT, along, for_each_slab, is_bulky
 
@@ -39,22 +40,19 @@ def accumulate_into(out: Array, x: Array, step: np.ufunc, axis: int) -> None:
         for_each_slab(one_by_one, axis, x, out, is_slow=True, lines=UNLOCKED)
 
 
-def sums_within_runs(x: Array, length: int, backwards: bool) -> Array:
-    """Cuts each row into runs of some length, and gives their running sums, by a triangle of ones."""
-    if spare := -x.shape[-1] % length:
-        x = np.concatenate([x, np.zeros((*x.shape[:-1], spare), x.dtype)], -1)
-    ones = np.tri(length, dtype=x.dtype)
-    return (x.reshape(-1, length) @ (ones if backwards else ones.T)).reshape(*x.shape[:-1], -1, length)
+def sums_within(runs: Array, backwards: bool) -> Array:
+    """The running sums along each short row of a matrix, as a product with a triangle of ones."""
+    ones = np.tri(runs.shape[1], dtype=runs.dtype)
+    return runs @ (ones if backwards else ones.T)
 
 
-def totals_of_runs(x: Array, length: int, backwards: bool) -> Array:
-    return sums_within_runs(x, length, backwards)[..., 0 if backwards else -1]
+def totals_of(runs: Array, backwards: bool) -> Array:
+    return sums_within(runs, backwards)[:, 0 if backwards else -1]
 
 
-def carried_over(x: Array, carries: Array, length: int, backwards: bool) -> Array:
-    """Working out the runs again is quicker than keeping them."""
-    sums = sums_within_runs(x, length, backwards) + carries[..., None]
-    return sums.reshape(*x.shape[:-1], -1)[..., : x.shape[-1]]
+def carried_over(runs: Array, carries: Array, backwards: bool) -> Array:
+    """Working out the sums again is quicker than keeping them."""
+    return sums_within(runs, backwards) + carries
 
 
 def is_finite(sums: Array) -> bool:
@@ -63,20 +61,26 @@ def is_finite(sums: Array) -> bool:
 
 
 def sums_by_runs(x: Array, backwards: bool) -> Array:
-    """Running sums along large rows, as machine code that need not wait for each step; or None.
+    """Running sums along rows, cut into short runs that machine code works on side by side; or None.
 
     Each run carries on from just where the last ended, so that sums of positive numbers never fall.
     """
-    if x.shape[-1] <= 2 * RUN:  # one run will do
-        made = whole(sums_within_runs, x, x.shape[-1], backwards)
-        return made[0].reshape(x.shape) if made and is_finite(made[0][..., 0]) else None
-    made = whole(totals_of_runs, x, RUN, backwards)
+    *lead, length = x.shape
+    if length <= 2 * RUN:  # one run will do
+        made = whole(sums_within, x.reshape(-1, length), backwards)
+        return made[0].reshape(x.shape) if made and is_finite(made[0][:, 0]) else None
+    if spare := -length % RUN:
+        if math.prod(lead) > UNLOCKED:  # sharing out the lines is quicker than padding them
+            return None
+        x = np.concatenate([x, np.zeros((*lead, spare), x.dtype)], -1)
+    runs = x.reshape(-1, RUN)
+    made = whole(totals_of, runs, backwards)
     if not (made and is_finite(made[0])):
         return None
-    totals, order = made[0], slice(None, None, -1 if backwards else 1)
+    totals, order = made[0].reshape(*lead, -1), slice(None, None, -1 if backwards else 1)
     carries = np.zeros_like(totals)
     np.cumsum(totals[..., order][..., :-1], -1, out=carries[..., order][..., 1:])
-    return at_once(carried_over, x, carries, RUN, backwards)
+    return at_once(carried_over, runs, carries.reshape(-1, 1), backwards).reshape(x.shape)[..., :length]
 
 
 def accumulated(step: np.ufunc, x: Array, axis: int, backwards: bool = False) -> Array:
@@ -84,7 +88,7 @@ def accumulated(step: np.ufunc, x: Array, axis: int, backwards: bool = False) ->
     if type(x) is not np.ndarray or x.dtype.kind != "f" or x.size < FEW:
         return (x[order].cumsum(axis) if step is np.add else x[order].cumprod(axis))[order]
     is_row_sum = step is np.add and axis == x.ndim - 1
-    if is_row_sum and is_bulky(x) and (out := sums_by_runs(x, backwards)) is not None:
+    if is_row_sum and is_bulky(x) and compiler_for((x,)) and (out := sums_by_runs(x, backwards)) is not None:
         return out
     out = np.empty_like(x)
     accumulate_into(out[order], x[order], step, axis)

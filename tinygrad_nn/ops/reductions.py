@@ -64,13 +64,18 @@ def extreme(x: Array, which: str, axis: Any, keepdims: bool) -> Array:
     return getattr(operand(x), which)(axis, keepdims=keepdims)
 
 
-def shared_by_winners(x: Array, g: Array, out: Array, axis: Any) -> Array:
-    winners = (x == restore(out, x.shape, axis)).astype(g.dtype)
-    return restore(g, x.shape, axis) / winners.sum(axis, keepdims=True) * winners
+def count_winners(x: Array, best: Array, axis: Any) -> Array:
+    return (x == best).astype(x.dtype).sum(axis, keepdims=True)
+
+
+def to_winners(x: Array, best: Array, share: Array) -> Array:
+    return share * (x == best)
 
 
 def extreme_rule(g: Array, x: Array, out: Array, axis: Any) -> Array:
-    return at_once(shared_by_winners, x, g, out, axis)
+    best = restore(out, x.shape, axis)
+    share = restore(g, x.shape, axis) / at_once(count_winners, x, best, axis)
+    return at_once(to_winners, x, best, share)
 
 
 @expose("max", "amax")
