@@ -22,7 +22,7 @@ OUTER = ["add", "subtract", "multiply", "divide", "power", "maximum", "minimum",
 OUTER += ["less", "less_equal", "greater", "greater_equal", "equal", "not_equal"]
 
 AS_NUMPY = """
-roll(v, uint8(1)); roll(A, uint8([1, 2]), (0, 1)); roll(A, 9, 1); roll(A, 0, 0); roll(A, 4, -1)
+roll(A, 9, 1); roll(A, 0, 0); roll(A, 4, -1)
 roll(A, 1, (0, 1)); rot90(T, 3); rot90(T, 6, (1, 2)); rollaxis(T, 1, 1); rollaxis(T, 1, 2)
 rollaxis(T, -1, -3); fft.ifftshift(T, -2); tile(A, (5, 2)); tile(T, 4); tile(s, ()); repeat(A, 0, 1)
 repeat(A, 5, 1); resize(E, (2, 2)); resize(v[:1], 3); meshgrid(v, A[0], M[0])
@@ -67,7 +67,7 @@ correlate(v[:4], A[1], "same"); convolve(v, v[:3], "valid"); correlate(v[:2], v,
 interp([0.5, 1.5, 9], [0, 1, 1, 2], A[0]); interp(v, [0, 3], v[:2]); linspace(s, 3, 2, retstep=True)
 linspace(s, v, 3, axis=-1); linspace(s, 9, 1, endpoint=False, retstep=True); polyval([s, 2], v)
 polyval([], v); vander(v, 2); vander(v, increasing=True); windows(A, (2, 3)); windows(T, (2, 2), (-1, -1))
-tril(T[0, :, :2]); hstack([v]); reshape(A, (2, 6), order="F"); take_along_axis(T, argsort(T))
+tril(T[0, :, :2]); hstack([v]); reshape(A, (2, 6), order="F"); median(T, 2)
 choose([0, 0, 0, 0], A[:1]); permute_dims(A); concat([v, v]); add.reduce(A); multiply.reduce(A)
 maximum.reduce(A, 1); minimum.reduce(A); logaddexp.reduce(A); multiply.accumulate(A)
 median(N[:2].T.repeat(2, 1)[::2], 1); cov(A.T, A[:2].T.repeat(2, 1), rowvar=False)
@@ -381,3 +381,12 @@ def test_a_strided_slice_is_reshaped_as_a_view_where_numpy_can():
     x = tn.zeros(8)
     x[::2].reshape(2, 2)[0] = 1
     assert_array_equal(x.numpy(), [1, 0, 1, 0, 0, 0, 0, 0])
+
+
+def test_a_shift_may_be_unsigned():
+    assert_array_equal(tn.grad(lambda x: tn.roll(x, np.uint8(1))[0])(np.ones(7)), np.eye(7)[-1])
+    assert_array_equal(tn.roll(ARRAYS["A"], np.uint8([1, 2]), (0, 1)), np.roll(ARRAYS["A"], (1, 2), (0, 1)))
+
+
+def test_take_along_axis_goes_along_the_last_by_default():
+    assert_array_equal(tn.take_along_axis(ARRAYS["T"], np.argsort(ARRAYS["T"])), np.sort(ARRAYS["T"]))

@@ -13,7 +13,7 @@ from .slabs import SHORT, along, for_each_slab, is_bulky
 
 MANY_LINES = 256  # from which it is quicker to take one step on all lines at once
 UNLOCKED = 512  # lines: `accumulate` frees the GIL only for over 500 of them, or for a single one
-RUN = 8  # entries
+RUN = 8  # entries that machine code sums in one product
 LONG_LINE = 1 << 14  # entries, from which a line is worth a turn of its own
 
 

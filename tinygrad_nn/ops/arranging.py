@@ -88,6 +88,7 @@ def roll(x: Array, shift: Any, axis: Any = None) -> Array:
     >>> tn.grad(lambda x: np.roll(x, 1)[0])(np.ones(3))  # the last entry comes first
     array([0., 0., 1.])
     """
+    shift = shift.tolist() if hasattr(shift, "tolist") else shift  # an unsigned one cannot be negated
     if type(shift) is type(axis) is int and np.size(x):
         return at_once(rolled_along, x, shift, normalize_axis_index(axis, np.ndim(x)))
     return np.roll(x, shift, axis)

@@ -1,4 +1,4 @@
-"""Copies and reduces large NumPy arrays slab by slab, so that temporaries stay in cache.
+"""Works through large NumPy arrays slab by slab, so that temporaries stay in cache.
 
 Each function gives just what the plain NumPy in its docstring would, and is that for any other array.
 """
@@ -15,7 +15,7 @@ from ..engine import Array, Shape
 from .blocks import BLOCK, WORTH_IT, share_out
 
 SHORT = 32  # entries in a row, up to which NumPy spends more on starting the row than on running it
-PAGE = 4096  # bytes
+PAGE = 4096  # bytes in the narrowest slab, so that memory is read in long stretches
 HUGE = 16 << 20  # bytes, from which even a copy repays waking other cores
 
 
