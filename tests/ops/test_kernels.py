@@ -172,6 +172,15 @@ def test_a_result_that_is_a_slice_of_what_was_written_to_is_not_built_in():
     assert_close(kernels.prepared(written, a, b)([c, d]), [2 * c + d])
 
 
+def test_a_kernel_that_would_keep_a_large_temporary_is_not_used():
+    def needs_all_rows_twice(x):
+        y = np.tanh(x)
+        return y / y.sum() + y.T
+
+    assert kernels.whole(needs_all_rows_twice, np.ones((300, 300)))
+    assert kernels.whole(needs_all_rows_twice, np.ones((1100, 1100))) is None
+
+
 def test_whole_numbers_come_out_exact():
     x = np.random.default_rng(0).integers(2**62, size=SHAPE)
     np.testing.assert_array_equal(kernels.whole(np.max, x, 1)[0], x.max(1), strict=True)

@@ -31,6 +31,7 @@ from .tracer import Tracer
 Function = Callable[..., Any]
 TILE = 2048  # entries
 SAMPLE = 10_000  # entries of a result that a new kernel is tried on
+MOST_SCRATCH = 8 << 20  # bytes. A kernel keeps its temporaries for good, so one that needs more is not used
 MOST_KERNELS = 32  # for one function. Past that, as when its shapes keep changing, NumPy does the work
 
 kernels: dict[Function, dict[Hashable, Any]] = defaultdict(dict)
@@ -136,7 +137,7 @@ def exact(function: Function, args: list[Any], layouts: Sequence[Layout]) -> Any
                 return None
 
     native = Native(record(unpacked, args, warns=False))
-    if native.breaks:
+    if native.breaks or native.table.memory.size > MOST_SCRATCH:
         raise RunsPlain
     run, spares, lock = native.run, [None] * len(native.plan.outputs), threading.Lock()
     confirm(sampled(kernel(arrays_in(args))), sampled(unpacked(*args)))
