@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from tinygrad_nn import check
+from tinygrad_nn.check import diagnosis
 from tinygrad_nn.check.case import Case
 from tinygrad_nn.check.comparison import undiagnosed
 from tinygrad_nn.check.gradients import Gradients
@@ -57,3 +58,12 @@ def refusal(function, *args, **keywords):
     with pytest.raises(check.CheckError) as caught:
         function(*args, **keywords)
     return unplaced(caught.value)
+
+
+def told(cost, by_hand, **inputs):
+    """The diagnosis on one line, without its places, its quoted code or the right formula."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(diagnosis, "right_formula", lambda *_: "")
+        found = check.compare(cost, by_hand, inputs=inputs).diagnosis
+    lines = unplaced(found.text).replace(" (HERE)", "").split("\n")
+    return " ".join([f"{found.kind} at {found.where}:", *(line for line in lines if line[0] != " ")])

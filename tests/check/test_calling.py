@@ -511,3 +511,8 @@ def test_what_is_unpacked_from_a_cache_goes_by_its_own_name():
 
     derivation, _ = case(lambda w: (w * w, (w, w)), backward, w=w).hand_replay
     assert [value.name for value in derivation.steps[0].operands] == ["dout", "weights"]
+
+
+def test_the_users_own_line_comes_before_one_in_an_installed_package():
+    assert "lambda w: random" in refusal(case, lambda w: random.choice([]), w=w)
+    assert "raise IndexError" in refusal(case, random.choice, seq=[])

@@ -257,7 +257,7 @@ def test_kinks_in_a_large_array_excuse_no_smooth_entry(kinks):
 
 
 def test_a_steep_ramp_is_no_jump():
-    assert section(lambda x: np.tanh(2e8 * x), 0).careful() is not KINK
+    assert section(lambda x: np.tanh(7e8 * x), 0).careful() is not KINK
 
 
 def test_an_entry_just_beside_a_kink_is_looked_at_closely():

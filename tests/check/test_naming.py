@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import tinygrad_nn as tn
-from tests.check.helpers import INPUTS, W, X, gradients, slope, squares, unplaced, w
+from tests.check.helpers import INPUTS, W, X, gradients, slope, squares, told, w
 from tinygrad_nn import check
 from tinygrad_nn.check import diagnosis
 from tinygrad_nn.check.diagnosis import edits, factors, paths, slopes, wording
@@ -12,16 +12,6 @@ from tinygrad_nn.check.search import Example
 from tinygrad_nn.program.names import record
 
 pytestmark = pytest.mark.filterwarnings("ignore::PendingDeprecationWarning")
-
-
-def told(cost, by_hand, formula=False, **inputs):
-    """The kind and the lines of the text, but for quoted code."""
-    with pytest.MonkeyPatch.context() as patch:
-        if not formula:
-            patch.setattr(diagnosis, "right_formula", lambda *_: "")
-        found = check.compare(cost, by_hand, inputs=inputs).diagnosis
-    lines = unplaced(found.text).replace(" (HERE)", "").split("\n")
-    return " ".join([f"{found.kind} at {found.where}:", *(line for line in lines if line[0] != " ")])
 
 
 def test_a_factor_is_fitted_by_least_squares():

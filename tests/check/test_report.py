@@ -99,3 +99,8 @@ def test_the_package_offers_what_it_lists_and_no_more():
     assert check.__getattr__("strategies").__name__ == "tinygrad_nn.check.strategies"
     with pytest.raises(AttributeError, match="has no attribute 'strategy'"):
         _ = check.strategy
+
+
+def test_a_new_row_is_right_and_has_no_numbers():
+    row = Row("w", ())
+    assert (row.engine_ok, row.engine_error, row.hand_error, row.directions) == (True, None, None, 0)

@@ -413,6 +413,14 @@ def test_an_input_that_is_a_matrix():
     assert "np.matrix hides its products" in report.notes[0]
 
 
+def test_a_matrix_made_inside_the_cost_is_pointed_at():
+    def cost(w):
+        z = w * np.asmatrix([2.0, 2, 2]).T
+        return z.sum()
+
+    assert "z = w * np.asmatrix" in table(cost, lambda w: 2 + 0 * w, w=w).notes[0]
+
+
 def test_a_leak_at_the_edge_of_the_domain_is_taken_for_a_real_one():
     assert case(lambda w: np.sum(w) + math.sqrt(2.25 - max(w.tolist())), w=w).replay is None
 
@@ -490,3 +498,50 @@ def test_a_gross_error_is_excused_by_no_rounding_and_a_cancelled_one_is():
 def test_the_table_shows_a_guarded_gradient_with_the_sign_of_its_own_error():
     (row,) = table(lambda p: np.log(p + 1e-5), lambda p: (1 + 5e-8) / p, p=1e-3).rows
     assert row.hand - row.engine == pytest.approx(5e-5, rel=1e-3)
+
+
+def test_tensors_among_the_inputs_are_passed_as_tensors():
+    inputs = {"x": tn.Tensor(w)}
+    made = case(lambda x: x.exp().sum(), lambda x: x.exp(), **inputs)
+    assert (made.given, made.centre) == (inputs, pytest.approx(np.exp(w).sum()))
+
+
+def test_a_recording_that_gives_another_value_is_not_used():
+    assert case(lambda w: np.sum(w) * (2 if type(w) is tn.Tensor else 1), w=w).replay is None
+
+
+def test_a_recording_that_leaks_only_data_is_kept_if_the_other_way_gives_none():
+    def cost(w, x, n):
+        return np.sum(w) * x.tolist()[0] * (1 if type(n) is np.ndarray else 2)
+
+    assert case(cost, lambda w: w, w=w, x=w, n=np.arange(2)).replay is not None
+
+
+@pytest.mark.parametrize(
+    "view", [lambda b: b[::-1], lambda b: b.reshape(1, 3), lambda b: b.astype(np.float32)]
+)
+def test_a_view_takes_a_value_no_further_from_the_cost(view):
+    report = table(lambda a, b: np.sum(a * view(b)), lambda a: {"b": w, "a": w}, a=w, b=w)
+    assert [row.name for row in report.rows] == ["b", "a"]
+
+
+def test_a_delta_is_never_held_to_a_penaltys_tolerance():
+    assert table(squares, lambda W, X: {"z": X @ W / 5 * (1 + 5e-8)}, **INPUTS).ok
+
+
+def test_the_note_quotes_the_innermost_line():
+    assert "v = tn.detach(w)" in table(lambda w: detached(w) * 1, lambda w: 2 * w, w=w).notes[0]
+
+
+def test_the_cache_may_come_before_an_upstream_gradient_of_any_name_or_alone():
+    assert case(lambda w: (w * w, w), lambda cache, g: g * cache, w=w).dout is not None
+    assert "must be a scalar" in refusal(case, lambda w: (w * w, w), lambda cache: cache, w=w)
+
+
+def test_a_small_cost_has_a_small_rounding_error():
+    assert case(lambda w: np.sum(w / 1024), w=w).rounding == EPSILON * 1.25 / 1024
+
+
+def test_a_loop_of_two_turns_may_give_its_deltas_as_columns_even_if_they_are_wrong():
+    found = gradients(looped, lambda W, X: {"z": -(X @ W).T}, W=X[:3], X=X[:2])
+    np.testing.assert_allclose(found.hand(found.claims[0]), -X[:2] @ X[:3])

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ...engine import REGISTRY, Array
-from ...program import Program, Step, Value
+from ...program import Step, Value
 from ...program.chains import depending_on, sigmoid
 from ..replay import Replay
 from .operands import alternatives
@@ -60,7 +60,7 @@ class Edits:
         self.position = {step.out: i for i, step in enumerate(replay.recording.program.steps)}
         self.feeding, inputs = replay.before(output), list(replay.recording.inputs.values())
         self.named = [value for value in [*inputs, *self.position] if value.name]
-        self.varying = depending_on(Program(replay.steps), [x for x in inputs if x.example.size > 1])
+        self.varying = depending_on(replay.recording.program, [x for x in inputs if x.example.size > 1])
         loops: dict[Any, list[Step]] = {}
         for step in replay.steps:
             # One call of np.dot or np.c_ may be several steps, so the shapes tell them apart too.
