@@ -113,3 +113,15 @@ def test_a_rule_of_the_wrong_shape_is_named(returned):
 
     with pytest.raises(ValueError, match=r"^total's rule returned shape .* for an input of shape \(2, 1\)"):
         tn.grad(total)(np.ones((2, 1)))
+
+
+@pytest.mark.parametrize("dtype", [bool, np.int8])
+def test_narrow_whole_numbers_add_up_wide(dtype):
+    for axis in 0, 1:
+        assert add_up(np.ones((200, 128), dtype), axis)[0] == (200, 128)[axis]
+
+
+def test_a_large_tensor_that_is_used_twice_gets_both_gradients():
+    x = tn.Tensor(np.ones(3000), requires_grad=True)
+    (np.square(x).sum() + (x * 3).sum()).backward()
+    assert (x.grad == 5).all()

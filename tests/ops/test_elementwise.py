@@ -147,3 +147,12 @@ def test_softmax_of_no_classes_and_of_stacks_with_many_rows():
 def test_softplus_of_many_entries_keeps_its_digits(numpy_only):
     x = np.linspace(-40, 40, 5001)
     np.testing.assert_allclose(tn.softplus(x), np.logaddexp(0, x), rtol=1e-15)
+
+
+def test_the_symbols_that_drawings_show():
+    names = "add", "subtract", "negative", "multiply", "divide", "power", "sqrt", "sigmoid", "normal_cdf"
+    assert [REGISTRY[name].symbol for name in names] == list("+−−×÷^√σΦ")
+
+
+def test_numpys_and_scipys_other_names_are_the_same_ops():
+    assert (tn.pow, tn.abs, tn.fabs, tn.expit) == (tn.power, tn.absolute, tn.absolute, tn.sigmoid)
