@@ -13,7 +13,7 @@ from ..engine import Tensor, current_mode
 from ..engine.buffers import is_array
 from .errors import JitError, NeedsValues, RunsPlain
 from .facts import Site, same
-from .plan import LARGE, Executable
+from .plan import LARGE, Executable, is_compiling
 from .recording import Recording
 from .replay import MISS, PLAIN, Replay, write_plain, write_replay
 
@@ -100,7 +100,7 @@ class Cache:
         return self.credit > 0
 
     def compile(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Entry:
-        with recording_lock, collector_paused():
+        with recording_lock, undisturbed():
             try:
                 recording = Recording(self.function, args, kwargs)
             except Exception as reason:
@@ -159,13 +159,14 @@ class Cache:
 
 
 @contextlib.contextmanager
-def collector_paused() -> Iterator[None]:
-    """It would run strangers' code in the middle of a recording, and slow down the making of long lists."""
-    was_enabled = gc.isenabled()
+def undisturbed() -> Iterator[None]:
+    """The collector would run strangers' code in a recording, and an op's kernel would be used only once."""
+    was_enabled, token = gc.isenabled(), is_compiling.set(True)
     gc.disable()
     try:
         yield
     finally:
+        is_compiling.reset(token)
         if was_enabled:
             gc.enable()
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib.util
 from collections.abc import Callable, Collection, Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
@@ -13,6 +14,7 @@ from ..engine import REGISTRY, Array, Op
 from ..program import Program, Value
 
 LARGE = 1 << 16  # bytes: copying or comparing more on each call would cost as much as a small step
+is_compiling = ContextVar("is_compiling", default=False)  # meanwhile single ops get no kernels of their own
 
 
 @dataclass
