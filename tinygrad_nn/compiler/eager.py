@@ -9,7 +9,6 @@ import math
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
-from contextvars import ContextVar
 from functools import partial
 from typing import Any
 
@@ -25,7 +24,7 @@ from .loops.lower import PRIMITIVES
 from .native.executable import Native
 from .native.repeated import Repeated
 from .outside import Outside
-from .plan import Plan
+from .plan import Plan, is_compiling
 from .tracer import Tracer
 
 Function = Callable[..., Any]
@@ -36,7 +35,6 @@ MOST_KERNELS = 32  # for one function. Past that, as when its shapes keep changi
 
 kernels: dict[Function, dict[Hashable, Any]] = defaultdict(dict)
 compile_lock = threading.Lock()
-is_compiling = ContextVar("is_compiling", default=False)
 
 
 def by_tiles(function: Function, args: Sequence[Any], by_rows: bool, in_place: int) -> list[Array] | None:
