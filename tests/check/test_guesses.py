@@ -225,6 +225,75 @@ def norm_squared(w):
     return w / (w @ w) + np.eye(3)[0]
 
 
+def tied(U, V):
+    h = np.sin(X @ U)
+    return np.sum(np.sin(h @ V))
+
+
+@slip(tied, "wrong-operand at h", "U, transposed, is used in place of V. Use V.", U=W, V=X[:2])
+def tied_by_mistake(U, V):
+    delta = np.cos(np.sin(X @ U) @ V)
+    return X.T @ (delta @ U * np.cos(X @ U))
+
+
+@slip(lambda w: np.sin(w).min(), "missing-derivative at w", "every entry of a min gets δ.")
+def all_of_a_minimum(w):
+    return np.cos(w)
+
+
+def recurrence(w):
+    h = w
+    for x in X[:3]:
+        h = h * 0.7 + np.sin(h * x)
+    return h.sum()
+
+
+def with_the_direct_path_times(factor):
+    def by_hand(w):
+        h, g = w, 1
+        for x in X[:3]:
+            g = g * (0.7 * factor + np.cos(h * x) * x)
+            h = h * 0.7 + np.sin(h * x)
+        return g
+
+    return by_hand
+
+
+for factor, kind, words in [
+    (-1, "sign", "the path through h * 0.7 into h has the wrong sign."),
+    (2, "scaled-term", "the path through h * 0.7 into h is multiplied by 2."),
+    (1 / 2, "scaled-term", "the path through h * 0.7 into h is multiplied by 1/2."),
+    (1 / 0.7, "scaled-term", "the path from h into the next h is multiplied by 1/0.7."),
+]:
+    slip(recurrence, f"{kind} at w", words)(with_the_direct_path_times(factor))
+
+
+def running(w):
+    total = 0
+    for x in X[:3]:
+        total = total + np.sin(w @ x)
+    return total
+
+
+@slip(running, "missing-term at w", "one term of the cost is left out.")
+def first_turn_left_out(w):
+    return np.cos(X[1:3] @ w) @ X[1:3]
+
+
+@slip(running, "overwrite at w", "= is written for +=, so that only one turn of the loop counts.")
+def last_turn_alone(w):
+    return np.cos(X[2] @ w) * X[2]
+
+
+@slip(
+    lambda w: np.sin(w[[0, 0, 1]]) @ X[0],
+    "overwrite at w",
+    "= is written for +=, so that only one use of an entry",
+)
+def last_use_alone(w):
+    return np.cos(w) * np.r_[X[0, 1:], 0]
+
+
 # In the rest, the formula is one that no rule of the cost's has, so only an edit of it can name the slip.
 
 

@@ -296,3 +296,24 @@ def test_an_example_that_is_left_out(rows, which):
 def test_a_penalty_that_the_cost_does_not_have():
     found = told(squares, lambda W, X: slope(W, X) + np.sign(W) / 2, **INPUTS)
     assert "if a penalty's term 1/2 * np.sign(W) is added." in found
+
+
+def test_what_is_right_is_said_first():
+    def cost(W, b, X):
+        z = X @ W + b
+        return np.sum(z**2) / 2
+
+    found = told(
+        cost, lambda W, b, X: {"z": X @ W + b, "b": (X @ W + b).sum(0), "W": 0 * W}, **INPUTS, b=w[:2]
+    )
+    assert found.startswith(
+        "missing-term at W: δ for z and the gradient of b are right. The mistake enters at W."
+    )
+
+
+def test_the_cost_is_blamed_for_its_own_write():
+    def cost(w):
+        w *= 2
+        return np.sum(w)
+
+    assert "cost changes its input w." in told(cost, lambda w: 2 + 0 * w, w=w)

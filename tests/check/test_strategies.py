@@ -224,3 +224,12 @@ def test_a_short_vector_has_entries_of_either_sign_up_to_1_1():
 def test_one_hot_sequences():
     Y = made(st.one_hot("a b c"), 2, 3, 4)
     assert (Y.shape, Y.sum(axis=2).tolist()) == ((2, 3, 4), [[1] * 3] * 2)
+
+
+def test_lambda_is_between_a_half_and_two():
+    x = made(st.positive("a"), 900)
+    assert (x.min(), x.max()) == pytest.approx((0.5, 2), abs=0.02)
+
+
+def test_a_network_with_bias_columns():
+    assert list(drawn(st.networks(1, bias_column=True))) == ["Theta", "X", "Y", "lam"]
