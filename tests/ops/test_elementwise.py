@@ -138,7 +138,7 @@ def test_relu_and_where_on_large_arrays_are_exact():
 
 
 def test_softmax_of_no_classes_and_of_stacks_with_many_rows():
-    assert tn.softmax(np.zeros((40, 0))).shape == (40, 0)
+    assert tn.softmax(np.zeros((40, 3, 0))).shape == (40, 3, 0)
     x = np.random.default_rng(0).normal(size=(40, 3, 5)) * 300
     for axis in range(-3, 3):
         np.testing.assert_allclose(tn.softmax(x, axis), scipy.special.softmax(x, axis), atol=1e-12)
@@ -156,3 +156,7 @@ def test_the_symbols_that_drawings_show():
 
 def test_numpys_and_scipys_other_names_are_the_same_ops():
     assert (tn.pow, tn.abs, tn.fabs, tn.expit) == (tn.power, tn.absolute, tn.absolute, tn.sigmoid)
+
+
+def test_on_its_only_bound_a_clip_passes_the_whole_gradient():
+    assert slopes(lambda x: tn.clip(x, min=1), GRID) == [[0, 0, 1, 1]]
