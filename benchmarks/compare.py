@@ -6,6 +6,8 @@ import subprocess
 import sys
 from functools import partial
 
+import numpy as np
+
 from .harness import format_bytes, peak_memory, print_table, race
 from .libraries import LIBRARIES, checked_calls
 from .workloads import WORKLOADS
@@ -29,6 +31,8 @@ def memory_in_this_process(workload, task, library):
     # A small run first, so that the library's code and its thread pools are not counted.
     small = {"ops": 10} if workload == "scalar" else {"rows": 2}
     LIBRARIES[library](WORKLOADS[workload](**small), task).call()
+    if library == "tinygrad-nn":
+        sys.modules["tinygrad_nn"].exp(np.zeros(100_000))  # its kernels' code is LLVM
     return peak_memory(LIBRARIES[library](WORKLOADS[workload](), task).call)
 
 
