@@ -143,6 +143,7 @@ def time_case(case, rounds, inference):
 def memory_in_this_process(name, module):
     library, case = __import__(module), MEMORY[name]
     forward_and_backward(library, case.build(library.nn), (2, *case.shape[1:]))()  # loads code and threads
+    library.exp(library.ones(100_000))
     return peak_memory(forward_and_backward(library, case.build(library.nn), case.shape), calls=1)
 
 
