@@ -181,6 +181,12 @@ def test_a_kernel_that_would_keep_a_large_temporary_is_not_used():
     assert kernels.whole(needs_all_rows_twice, np.ones((1100, 1100))) is None
 
 
+def test_a_long_row_adds_up_as_exactly_as_in_numpy():
+    x = np.full((3, 50_021), 0.1)
+    x[1, 7], x[2, 7] = np.inf, np.nan
+    np.testing.assert_allclose(kernels.whole(np.sum, x, 1)[0], [5002.1, np.inf, np.nan], rtol=1e-15)
+
+
 def test_whole_numbers_come_out_exact():
     x = np.random.default_rng(0).integers(2**62, size=SHAPE)
     np.testing.assert_array_equal(kernels.whole(np.max, x, 1)[0], x.max(1), strict=True)

@@ -6,7 +6,7 @@ import sys
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 import tinygrad_nn as tn
@@ -50,6 +50,15 @@ class Call:
         upstream = np.random.default_rng(self.seed).normal(size=out.shape).astype(out.dtype)
         out.backward(upstream)
         return out, upstream, tensors
+
+
+class KeptSigns(Call):
+    """An eigenvector's sign is arbitrary, and NumPy's may flip between two points however near."""
+
+    def __call__(self, *xs):
+        out = super().__call__(*xs)
+        first = self.op(*sample_arguments(self.op, self.seed)).astype(out.dtype)
+        return out * np.sign(np.sum(tn.detach(out) * first, -2, keepdims=True))
 
 
 def check_values(call):
@@ -119,8 +128,9 @@ def check_linear(call):
 
 @pytest.mark.parametrize("name", sorted(REGISTRY))
 @given(seed=st.integers(0, 2**32))
+@example(seed=198)  # flips two eigenvectors
 def test_op(name, seed):
-    call = Call(REGISTRY[name], seed)
+    call = (KeptSigns if name == "eigenvectors" else Call)(REGISTRY[name], seed)
     args, before = call.args, copy.deepcopy(call.args)
     check_values(call)
     if call.xs and is_float(call(*call.xs)):

@@ -15,7 +15,7 @@ from .functions import ELEMENTARY, FUNCTIONS, across_lanes, apply
 from .machine import cpu
 from .writer import BOOL, DOUBLE, Variable, Vector, Writer
 
-LONG_SUM = 512  # a lane that adds up more float32 than this does so in float64
+LONG_SUM = 512  # a lane that adds up more terms does so in float64, or keeps what float64 rounds away
 WIDE = 128  # entries in a row
 BUSY = 1024  # entries: from here on two registers go side by side, so that neither waits on its own results
 
@@ -31,6 +31,7 @@ class LoopKernel:
         self.space, self.accesses, self.instructions, _ = form
         self.writer = Writer()
         self.sums: dict[int, Variable] = {}
+        self.lost: dict[int, Variable] = {}
         self.reducers = [i for i, each in enumerate(self.instructions) if self.reduced_by(each)]
         self.reduced = self.reduced_by(self.instructions[self.reducers[0]]) if self.reducers else []
         if self.adds_up_wide_rows():
@@ -125,10 +126,22 @@ class LoopKernel:
             is_long = each.combine == "add" and each.result.kind == "f" and terms > LONG_SUM
             dtype = DOUBLE if is_long else each.result
             self.sums[i] = Variable(self.writer.constant(neutral(str(each.combine), dtype), dtype, lanes))
+            if is_long and each.result == DOUBLE:
+                self.lost[i] = Variable(self.writer.constant(0, DOUBLE, lanes))
+
+    def add_term(self, i: int, combine: str, term: Vector) -> None:
+        before = self.sums[i].get()
+        term = term.cast(before.dtype)
+        self.sums[i].set(after := FUNCTIONS[combine](before, term))
+        if i in self.lost:  # Knuth's two-sum gives the rounding error exactly
+            taken = after - before
+            self.lost[i].set(self.lost[i].get() + ((before - (after - taken)) + (term - taken)))
 
     def finish_sums(self, pointers: list[str], count: int) -> None:
         for i, variable in self.sums.items():
             each, total = self.instructions[i], variable.get()
+            if i in self.lost:  # it is NaN once the sum is infinite
+                total = (abs(total) < math.inf).choose(total + self.lost[i].get(), total)
             if self.axis in self.reduced:
                 total, count = across_lanes(str(each.combine), total), 1
             self.store(each, total.cast(each.result), pointers[each.target or 0], count)
@@ -166,10 +179,10 @@ class LoopKernel:
                 value = apply(each.function, *operands).cast(each.result)
             results.append(value)
             if i in self.sums:
-                combine, total = str(each.combine), self.sums[i].get()
+                combine = str(each.combine)
                 if self.axis in self.reduced:
                     value = value.first(count, lanes, neutral(combine, value.dtype))
-                self.sums[i].set(FUNCTIONS[combine](total, value.cast(total.dtype)))
+                self.add_term(i, combine, value)
             elif each.target is not None and each.function != "scatter":
                 if self.accesses[each.target].is_output:
                     outputs.append((each, value, pointers[each.target], count))
