@@ -294,6 +294,16 @@ def last_use_alone(w):
     return np.cos(w) * np.r_[X[0, 1:], 0]
 
 
+for choose in (np.maximum, np.minimum):
+    words = f"the mask of {choose.__name__} is left out."
+    slip(lambda w, f=choose: f(w, [0, 1, 0.5]) @ X[0], "missing-derivative at w", words)(lambda w: X[0])
+
+
+@slip(lambda w: np.sum(np.log(w**2 + 1e-5)), "sign at w", "the sign is reversed.")
+def beside_a_guard(w):
+    return -2 / w
+
+
 # In the rest, the formula is one that no rule of the cost's has, so only an edit of it can name the slip.
 
 
@@ -441,6 +451,24 @@ def one_turn_too_many(w):
 def no_divisor(w):
     size = np.cosh(w)  # noqa: F841
     return np.abs(w) * np.hypot(w, w * np.sinh(w))
+
+
+for f in (sigmoid, np.tanh):
+    words = f"{f.__name__}(x) is used in place of x."
+    add = slip(lambda w, x, f=f: w @ np.square(f(x)), "wrong-operand at w", words, w=v, x=X[0])
+    add(lambda w, x: np.square(x))
+
+
+def with_a_term_to_undo(undone):
+    def by_hand(w):
+        c = np.cosh(w)  # noqa: F841
+        return np.array([w * w, np.hypot(1, np.sinh(w))]).T @ np.array([1, undone])
+
+    return by_hand
+
+
+slip(cubes, "missing-term at w", "c is added.")(with_a_term_to_undo(-1))
+slip(cubes, "missing-term at w", "c is subtracted.")(with_a_term_to_undo(1))
 
 
 @pytest.mark.parametrize(("cost", "by_hand", "inputs", "kind", "words"), CASES)

@@ -224,7 +224,7 @@ def test_the_right_formula_is_given_if_it_is_short(monkeypatch):
 
     def text():
         found = check.compare(layer, lambda dout: {"z": dout}, inputs=INPUTS).diagnosis.text
-        return found.partition("\nThe right step")[2]
+        return found.rpartition("\nThe right step")[2]
 
     line = layer.__code__.co_firstlineno + 2
     assert text().startswith(f" back through line {line}:\n    ")
@@ -236,11 +236,12 @@ def test_the_right_formula_is_given_if_it_is_short(monkeypatch):
     for limit in ("LONGEST_FORMULA", "LONGEST_PROGRAM"):
         with monkeypatch.context() as patch:
             patch.setattr(wording, limit, 1)
-            assert text() == ""
+            assert text().endswith("Multiply by 1 - tanh(z)**2.")
 
 
 def test_a_bias_units_entry_that_was_not_dropped():
     found = told(squares, lambda W, X: np.vstack([W[:1], slope(W, X)]), **INPUTS)
+    assert found.startswith("shape at W")
     assert found.endswith("shape (4, 2). It still has the bias unit's entry. Drop the first along axis 0.")
 
 
@@ -284,12 +285,14 @@ def test_a_sum_over_the_wrong_axis_of_a_square():
         return np.sum((X + b) ** 2 * X) / 2
 
     found = told(cost, lambda b, X: ((X + b) * X).sum(axis=1), b=w, X=X[:3])
+    assert found.startswith("shape at")
     assert found.endswith("the gradient is summed over the wrong axis. Sum over the examples' axis.")
 
 
 @pytest.mark.parametrize(("rows", "which"), [(slice(1, None), "first"), (slice(-1), "last")])
 def test_an_example_that_is_left_out(rows, which):
     found = told(squares, lambda W, X: X[rows].T @ X[rows] @ W / 5, **INPUTS)
+    assert found.startswith("missing-term at")
     assert found.endswith(f"the {which} example is left out. Mind the loop's range.")
 
 

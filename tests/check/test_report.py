@@ -103,4 +103,4 @@ def test_the_package_offers_what_it_lists_and_no_more():
 
 def test_a_new_row_is_right_and_has_no_numbers():
     row = Row("w", ())
-    assert (row.engine_ok, row.engine_error, row.hand_error, row.directions) == (True, None, None, 0)
+    assert (row.engine_ok, row.engine_error, row.error, row.directions) == (True, None, 0, 0)

@@ -530,7 +530,8 @@ def test_a_delta_is_never_held_to_a_penaltys_tolerance():
 
 
 def test_the_note_quotes_the_innermost_line():
-    assert "v = tn.detach(w)" in table(lambda w: detached(w) * 1, lambda w: 2 * w, w=w).notes[0]
+    (note,) = table(lambda w: detached(w) * 1, lambda w: 2 * w, w=w).notes
+    assert note.endswith("v = tn.detach(w)")
 
 
 def test_the_cache_may_come_before_an_upstream_gradient_of_any_name_or_alone():

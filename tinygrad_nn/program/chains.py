@@ -131,6 +131,8 @@ def chains(program: Program, varying: set[Value]) -> list[Chain]:
 
     def allowed(step: Step) -> bool:
         constants = [operand.example for operand in step.operands if operand not in varying]
+        if any(isinstance(arg, list | tuple) for arg in step.args):  # it would not broadcast with the probes
+            return False
         return step.op.elementwise and all(x.size and (x == x.flat[0]).all() for x in constants)
 
     options = [found for found in runs(program, varying, allowed) if found[0].output.dtype.kind == "f"]
