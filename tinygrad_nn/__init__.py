@@ -11,8 +11,9 @@ from types import SimpleNamespace
 from typing import Any
 
 from . import ops
-from .engine import GraphError, Tensor, manual_seed, no_grad, op
+from .engine import GraphError, Tensor, no_grad, op
 from .ops import kernels
+from .randomness import manual_seed
 from .transforms import grad, hessian, hvp, jacobian, jvp, value_and_grad, vjp
 
 __version__ = "0.1.0"

@@ -16,9 +16,10 @@ import numpy as np
 from safetensors import SafetensorError, deserialize, safe_open
 from safetensors.numpy import save_file
 
-from .engine import Array, Tensor, generator
+from .engine import Array, Tensor
 from .engine.buffers import is_array
 from .ops.exits import on_host
+from .randomness import generator
 
 VERSION = 1
 VERSION_KEY, LAYOUT_KEY = "tinygrad_nn.format_version", "tinygrad_nn.layout"

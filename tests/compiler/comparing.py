@@ -1,7 +1,7 @@
 import numpy as np
 
 import tinygrad_nn as tn
-from tinygrad_nn.engine.trees import leaves
+from tinygrad_nn.trees import leaves
 
 NEIGHBOURS = 200  # inputs on which the plain call's own error may be measured
 

@@ -14,7 +14,7 @@ from types import SimpleNamespace
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from tinygrad_nn.engine.trees import leaves
+from tinygrad_nn.trees import leaves
 
 from . import emulator, surface
 

@@ -18,8 +18,8 @@ from tinygrad_nn import nn, optim
 from tinygrad_nn.compiler.cuda import BACKEND, executable, kernels, products, waves
 from tinygrad_nn.compiler.loops import lower
 from tinygrad_nn.engine import REGISTRY
-from tinygrad_nn.engine.trees import map_leaves
 from tinygrad_nn.nn import functional as F
+from tinygrad_nn.trees import map_leaves
 
 EFFORT = int(os.environ.get("TINYGRAD_NN_EFFORT", "1"))
 rng = np.random.default_rng(0)

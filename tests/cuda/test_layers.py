@@ -5,7 +5,7 @@ import pytest
 
 import tinygrad_nn as tn
 from tinygrad_nn import nn
-from tinygrad_nn.engine.trees import leaves
+from tinygrad_nn.trees import leaves
 
 rng = np.random.default_rng(0)
 ROWS, SEQUENCE, IMAGES = (rng.normal(size=shape) for shape in [(5, 4), (3, 4, 4), (2, 4, 7, 6)])

@@ -7,8 +7,9 @@ import numpy as np
 import pytest
 
 import tinygrad_nn as tn
-from tinygrad_nn.engine import REGISTRY, Observer, generator, latest_pass, observing
+from tinygrad_nn.engine import REGISTRY, Observer, latest_pass, observing
 from tinygrad_nn.program import Recorder
+from tinygrad_nn.randomness import generator
 
 
 @pytest.mark.parametrize(

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from ..engine import Array, Tensor
-from ..engine.trees import map_leaves
 from ..program import Line, Value
 from ..program.names import Path, Recording, entries, label
+from ..trees import map_leaves
 from .claims import Claim, Matcher, Table, numeric_paths, variables_of
 from .differences import EPSILON, plain, uneven_weights
 from .judging import Surface

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..engine import Array, Shape, Tensor
-from ..engine.trees import leaves, rebuild
 from ..ops.devices import device_of, to
 from ..ops.exits import on_host
+from ..trees import leaves, rebuild
 from .user_code import CheckError, described
 
 EPSILON = float(np.finfo(np.float64).eps)

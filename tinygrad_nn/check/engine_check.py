@@ -12,10 +12,10 @@ import numpy as np
 from ..engine import Array, Mode, Tensor
 from ..engine.backward import backpropagate
 from ..engine.buffers import is_array
-from ..engine.trees import leaves, rebuild
 from ..ops.devices import device_of, to
 from ..program.names import entries, label
 from ..transforms import grad
+from ..trees import leaves, rebuild
 from .diagnosis.rules import diagnose_rules
 from .differences import EPSILON, plain, uneven_weights
 from .judging import Judge, Surface, largest

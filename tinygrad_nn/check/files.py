@@ -18,10 +18,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..engine import manual_seed
 from ..ops.blocks import usable_cores
 from ..program import Line
 from ..program.names import label
+from ..randomness import manual_seed
 from .case import Case
 from .claims import numeric_paths
 from .comparison import checking

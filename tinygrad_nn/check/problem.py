@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from ..engine import Array, Tensor
-from ..engine.trees import map_leaves
 from ..ops.exits import on_host
 from ..program.names import Recording, record
+from ..trees import map_leaves
 from .differences import plain
 from .user_code import CheckError, Function, Randomness, described, parameters_of
 

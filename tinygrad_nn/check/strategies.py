@@ -19,7 +19,7 @@ import numpy as np
 from hypothesis import strategies as hs
 from hypothesis.extra import numpy as hnp
 
-from ..engine.trees import leaves, map_leaves
+from ..trees import leaves, map_leaves
 from .search import SHRINKING, Example, cases
 
 __all__ = ["array", "example", "inputs", "labels", "networks", "one_hot", "positive", "size"]

@@ -12,10 +12,10 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import generator
 from ..program import Line
 from ..program.record import NOT_THE_USERS
 from ..program.standins import is_users, reachable
+from ..randomness import generator
 
 Function = Callable[..., Any]
 GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)

@@ -10,8 +10,9 @@ from threading import Thread
 from types import FrameType
 from typing import Any
 
-from ..engine import Tensor, generator, manual_seed
+from ..engine import Tensor
 from ..ops.exits import to_format, to_text
+from ..randomness import generator, manual_seed
 from .code import is_users
 from .errors import JitError, at_users_line
 

@@ -9,9 +9,9 @@ from typing import Any
 
 from ..engine import Tensor, observing
 from ..engine.buffers import is_array
-from ..engine.trees import leaves
 from ..program import Step, Value
 from ..program.simplify import simplify
+from ..trees import leaves
 from .arguments import watch_arguments
 from .effects import Input, Result, describe
 from .errors import JitError, RunsPlain

@@ -9,10 +9,11 @@ from collections.abc import Callable
 from sys import getrefcount
 from typing import Any
 
-from ..engine import Array, Tensor, current_mode, generator
+from ..engine import Array, Tensor, current_mode
 from ..engine.tensor import wrap
-from ..engine.trees import leaves
 from ..program import Value
+from ..randomness import generator
+from ..trees import leaves
 from .effects import Input, Result
 from .errors import Misfit, RunsPlain
 from .facts import GONE

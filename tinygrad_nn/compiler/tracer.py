@@ -14,8 +14,8 @@ from ..engine import REGISTRY, Array, Observer, Op, Tensor, current_mode
 from ..engine.buffers import is_array, real_array
 from ..engine.mode import tracking
 from ..engine.tensor import wrap
-from ..engine.trees import leaves
 from ..program import Step, Value
+from ..trees import leaves
 from .by_products import recalling
 from .code import is_library
 from .errors import JitError, at_users_line

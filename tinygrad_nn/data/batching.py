@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tinygrad_nn.engine import generator
+from tinygrad_nn.randomness import generator
 
 
 def batches(*arrays: Any, size: int = 32, shuffle: bool = True, drop_last: bool = False) -> "Batches":

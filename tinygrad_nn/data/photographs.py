@@ -6,7 +6,7 @@ import numpy as np
 
 from tinygrad_nn.data.digits import BUNDLED
 from tinygrad_nn.data.idx import read_idx
-from tinygrad_nn.engine import generator
+from tinygrad_nn.randomness import generator
 
 CUTOFF = 0.4  # cycles a pixel; above it the whitening filter falls away, so that it does not amplify noise
 

@@ -18,10 +18,11 @@ from typing import Any, NamedTuple
 import cloudpickle
 import numpy as np
 
-from ..engine import REGISTRY, Array, Op, Shape, Tensor, current_mode, generator
+from ..engine import REGISTRY, Array, Op, Shape, Tensor, current_mode
 from ..engine.calls import specialise
 from ..engine.guards import guard_forward
 from ..ops import load_all
+from ..randomness import generator
 
 
 class Form(NamedTuple):

@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Array, Mode, Observer, Op, Tensor, generator, observing
+from ..engine import Array, Mode, Observer, Op, Tensor, observing
 from ..engine.buffers import read_only
 from ..engine.tensor import wrap
-from ..engine.trees import leaves, map_leaves
+from ..randomness import generator
 from ..transforms import Trace, vjp
+from ..trees import leaves, map_leaves
 from .job import Form, Job, forms_of, join
 
 Layout = tuple[Any, list[Form]]  # how the function's results nest, and their shapes and dtypes

@@ -13,7 +13,7 @@ from ..compiler.errors import RunsPlain
 from ..compiler.tracer import Tracer
 from ..engine import Array, Tensor, current_mode, op
 from ..engine.tensor import wrap
-from ..engine.trees import rebuild
+from ..trees import rebuild
 from .cluster import gather, require_running, wait_for, workers_of
 from .job import Job, join, pack, split
 from .part import Layout, Part, Rows

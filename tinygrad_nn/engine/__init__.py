@@ -4,7 +4,6 @@ from .backward import latest_pass
 from .declare import REGISTRY, Op, Rule, op
 from .graph import Array, GraphError, Node, Shape
 from .mode import Mode, Observer, current_mode, no_grad, observing
-from .randomness import generator, manual_seed
 from .tensor import Tensor
 
 __all__ = [
@@ -19,9 +18,7 @@ __all__ = [
     "Shape",
     "Tensor",
     "current_mode",
-    "generator",
     "latest_pass",
-    "manual_seed",
     "no_grad",
     "observing",
     "op",

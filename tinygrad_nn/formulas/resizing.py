@@ -14,10 +14,10 @@ import numpy as np
 
 from ..engine import Array, Observer, Op, Tensor
 from ..engine.mode import Mode
-from ..engine.trees import map_leaves
 from ..program import user_frames
 from ..program.names import Path, entries
 from ..program.standins import is_users, standing_in
+from ..trees import map_leaves
 
 
 class Axis(NamedTuple):

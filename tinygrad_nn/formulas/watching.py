@@ -21,9 +21,9 @@ from typing import Any
 import numpy as np
 
 from ..engine import Observer, Op, Tensor
-from ..engine.trees import leaves, map_leaves
 from ..program import user_frames
 from ..program.standins import Module, is_own
+from ..trees import leaves, map_leaves
 from .conditions import Condition, index_conditions, observed, op_conditions, unchanging
 from .resizing import is_whole, lengths, running
 

@@ -4,7 +4,8 @@ import math
 
 import numpy as np
 
-from ..engine import Array, Tensor, generator, no_grad
+from ..engine import Array, Tensor, no_grad
+from ..randomness import generator
 
 GAINS = {"tanh": 5 / 3, "relu": math.sqrt(2), "selu": 3 / 4}
 GAINS |= dict.fromkeys(("linear", "conv1d", "conv2d", "conv3d", "sigmoid"), 1.0)

@@ -10,12 +10,12 @@ import matplotlib
 from matplotlib.figure import Figure
 
 import tinygrad_nn as tn
-from tinygrad_nn.engine import generator
 from tinygrad_nn.notes.claims import Claim, Expected, at_most
 from tinygrad_nn.notes.dataset import Dataset
 from tinygrad_nn.notes.derivation import Derivation, Proof, prove
 from tinygrad_nn.notes.lesson import Lesson
 from tinygrad_nn.notes.training import Trainer
+from tinygrad_nn.randomness import generator
 from tinygrad_nn.viz import Picture
 
 Control = tuple[str, SupportsFloat]  # a case where the claim should not be true, and what it measures

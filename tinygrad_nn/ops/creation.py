@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from ..engine import Array, Tensor, generator, op
+from ..engine import Array, Tensor, op
 from ..engine.buffers import is_array
+from ..randomness import generator
 from .table import expose
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..engine import Array, Tensor, current_mode
 from ..engine.buffers import is_on_gpu, read_only
-from ..engine.trees import map_leaves
+from ..trees import map_leaves
 
 # By the module whose function asked for a plain array. The first that fits is used.
 REPAIRS = {

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..engine import Array, Op, Tensor, observing
-from ..engine.trees import map_leaves
+from ..trees import map_leaves
 from .record import Recorder, user_frames
 from .standins import standing_in
 from .steps import Line, Program, Step, Value

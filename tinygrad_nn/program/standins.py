@@ -17,8 +17,8 @@ from typing import Any
 import numpy as np
 
 from ..engine import Observer, Tensor, current_mode
-from ..engine.trees import leaves
 from ..ops import find
+from ..trees import leaves
 from .record import LESSONS, NOT_THE_USERS
 
 INSTALLED = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})

@@ -12,7 +12,7 @@ from ..engine import Array, Tensor
 from ..engine.backward import seed_for
 from ..engine.declare import Function
 from ..engine.tensor import wrap
-from ..engine.trees import leaves_like, map_leaves, rebuild
+from ..trees import leaves_like, map_leaves, rebuild
 from .forward import push_forward
 from .trace import Trace
 

@@ -17,10 +17,10 @@ import numpy as np
 from ..engine import Array, GraphError, Observer, Op, Shape, Tensor, current_mode, observing
 from ..engine.buffers import is_array
 from ..engine.tensor import wrap
-from ..engine.trees import map_leaves
 from ..ops.indexing import getitem, is_basic
 from ..ops.reductions import axes_of
 from ..ops.shapes import reshaped, stacked, stretched, transposed
+from ..trees import map_leaves
 from .trace import plain
 
 SHAPE_ONLY = {"filled", "last_writes"}  # they do not read their operand's values

@@ -13,8 +13,8 @@ from ..engine.buffers import is_array
 from ..engine.declare import Function
 from ..engine.mode import tracking
 from ..engine.tensor import wrap
-from ..engine.trees import leaves, map_leaves
 from ..ops.elementwise import identity
+from ..trees import leaves, map_leaves
 
 
 class Trace:

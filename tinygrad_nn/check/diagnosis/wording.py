@@ -9,9 +9,9 @@ import numpy as np
 
 from ...engine import Array
 from ...engine.buffers import read_only
-from ...engine.trees import map_leaves
 from ...program import Line, Value
 from ...program.names import label
+from ...trees import map_leaves
 from ..case import Case
 from ..problem import at, replaced, split
 from ..report import Diagnosis, listed
