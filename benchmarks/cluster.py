@@ -28,7 +28,7 @@ def stepper(params, rows, summed):
     """Value plus gradient, where `summed(sums, params)` adds up over all the rows."""
     lib = pytorch_style(tn, F)
     step = tn.value_and_grad(lambda params: autoencoder_cost(lib, params, rows, *summed(sums, params)))
-    return lambda: tn.engine.trees.leaves(step(params))
+    return lambda: tn.trees.leaves(step(params))
 
 
 def memory_of_workers(client):

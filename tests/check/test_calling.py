@@ -223,7 +223,7 @@ first_own, second_own, third_own = OWN
     [
         lambda: np.random.rand(),
         lambda: random.random(),
-        lambda: tn.engine.generator().random(),
+        lambda: tn.randomness.generator().random(),
         lambda: first_own.random(),
         lambda: second_own.rand(),
         lambda: third_own.random(),
@@ -246,7 +246,7 @@ def test_seeds_repeat_and_a_function_that_draws_nothing_is_left_alone():
     def draws(seed):
         randomness.seed(seed)
         with randomness:
-            return np.array([np.random.rand(), random.random(), tn.engine.generator().random()])
+            return np.array([np.random.rand(), random.random(), tn.randomness.generator().random()])
 
     with user_code.Randomness():
         randomness = user_code.Randomness(lambda: first_own)

@@ -50,7 +50,7 @@ def test_a_file_is_loaded_seeded_and_can_import_its_neighbours():
     saved("VALUE = 7", "neighbour_of_net.py")
     path = saved(
         "import random, numpy, tinygrad_nn as tn\nfrom neighbour_of_net import VALUE\nx: int = 0\n"
-        "draws = random.random(), numpy.random.rand(), tn.engine.generator().random()"
+        "draws = random.random(), numpy.random.rand(), tn.randomness.generator().random()"
     )
     module = files.load(path)
     del sys.modules["neighbour_of_net"]

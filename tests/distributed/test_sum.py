@@ -42,7 +42,7 @@ def sparse_cost(params, rows):
 
 
 def assert_same(function, shards, rtol=1e-11):
-    ours, expected = (tn.engine.trees.leaves(function(rows)) for rows in (shards, OneProcess()))
+    ours, expected = (tn.trees.leaves(function(rows)) for rows in (shards, OneProcess()))
     for a, b in zip(ours, expected, strict=True):
         np.testing.assert_allclose(a, b, rtol=rtol, atol=rtol / 10, strict=True)
 
