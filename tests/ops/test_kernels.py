@@ -42,10 +42,11 @@ def in_numpy(function, *args):
         return function(*args)
 
 
-def assert_close(ours, numpys):
-    for x, wanted in zip(ours, numpys, strict=True):
+def assert_close(ours, numpys, uncancelled=None):
+    """A sum's rounding goes by the size of its terms, which `uncancelled` gives where they may cancel."""
+    for x, wanted, terms in zip(ours, numpys, uncancelled or numpys, strict=True):
         tolerance = 100 * np.finfo(wanted.dtype).eps
-        size = np.max(abs(wanted), initial=0, where=np.isfinite(wanted))
+        size = np.max(abs(terms), initial=0, where=np.isfinite(terms))
         np.testing.assert_allclose(x, wanted, tolerance, tolerance * size, strict=True)
 
 
@@ -158,8 +159,9 @@ def test_any_layout(made, data, shape):
     if results := kernels.by_tiles(mixed, *args):
         assert_close(results, np.broadcast_arrays(*mixed(*args)))
     if results := kernels.by_tiles(along_rows, *args, by_rows=True):
-        assert_close(results, along_rows(*args))
-    assert_close(kernels.whole(over_everything, *args), over_everything(*args))
+        assert_close(results, along_rows(*args), along_rows(*map(abs, args)))
+    results = kernels.whole(over_everything, *args)
+    assert_close(results, over_everything(*args), over_everything(*map(abs, args)))
 
 
 def test_a_result_that_is_a_slice_of_what_was_written_to_is_not_built_in():
