@@ -159,12 +159,14 @@ class Matcher:
                 if len(loop) == len(hand) and not np.isscalar(hand[0]):  # one for each time round
                     for i, part in enumerate(hand):
                         if part is not None:
-                            name = label((*path, i))
-                            yield Claim(name, self.numbers(name, part), None, [loop[i : i + 1]], (*source, i))
+                            yield self.claim((*path, i), part, [loop[i : i + 1]], (*source, i))
                     return
+        yield self.claim(path, hand, choices, source)
+
+    def claim(self, path: Path, hand: Any, choices: list[Choice], source: Path) -> Claim:
         name = label(path)
         epsilon = float(np.finfo(np.float32).eps) if getattr(hand, "dtype", None) == np.float32 else 0.0
-        yield Claim(
+        return Claim(
             name, self.numbers(name, hand), path if path in self.inputs else None, choices, source, epsilon
         )
 

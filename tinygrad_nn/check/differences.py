@@ -113,7 +113,7 @@ class Section(NamedTuple):
         # Over the smallest steps the cost is straight, so what is left is its real rounding error.
         noise = max(self.rounding, *np.abs(bends[-2:]))
         if rises[-1] == 0 and rises.any():
-            noise = max(noise, np.abs(rises[rises != 0]).min())
+            noise = max(noise, self.grain(steps[rises != 0][-1]))
         central = rises / (2 * steps)
         extrapolated = central[1:] + np.diff(central) / 99
         errors = np.abs(np.diff(extrapolated)) + 4 * noise / steps[1:-1]
@@ -121,6 +121,17 @@ class Section(NamedTuple):
         apart = np.abs(extrapolated[:-1, None] - extrapolated[:-1]) > 4 * (errors[:, None] + errors)
         best = int(np.argmin(np.where(np.triu(apart).any(axis=1), np.inf, errors)))
         return Slope(float(extrapolated[best]), 4 * float(errors[best]))
+
+    def grain(self, step: float) -> float:
+        """The least by which the cost moves, given the smallest step that moved it.
+
+        A cost that is flat over small steps is either coarsely rounded, or beside a corner as a dead ReLU is.
+        Only past a corner does a slightly longer step move it further.
+        """
+        rise = self.at(step) - self.at(-step)
+        longer = step * (1 + 1e-6 + min(1, 10 * self.rounding / abs(rise)))  # by enough to show past rounding
+        further = self.at(longer) - self.at(-longer) - rise
+        return min(abs(rise), abs(further or rise))
 
     def has_corner(self, steps: Array, bends: Array) -> bool:
         """On a smooth curve the two sides' slopes meet as the step shrinks. At a corner they stay apart."""

@@ -110,7 +110,8 @@ class Gradients:
         shapes = {path: getattr(x, "shape", ()) for path, x in entries(inputs)}
         widths = {size for path, shape in shapes.items() if path in checked for size in shape}
         sizes = {size for path, shape in shapes.items() if path not in checked for size in shape}
-        sizes |= {len(x) for name, x in inputs.items() if isinstance(x, list) and (name, 0) not in checked}
+        weights = {path[0] for path in checked if path}
+        sizes |= {len(x) for name, x in inputs.items() if isinstance(x, list) and name not in weights}
         divided = divisors(replay)
         counts = sizes & divided or widths & divided
         deltas = [np.shape(c.hand) for c in self.claims if c.path is None and np.ndim(c.hand) > 1]
