@@ -189,6 +189,11 @@ def test_a_long_row_adds_up_as_exactly_as_in_numpy():
     np.testing.assert_allclose(kernels.whole(np.sum, x, 1)[0], [5002.1, np.inf, np.nan], rtol=1e-15)
 
 
+def test_a_column_that_is_broadcast_over_some_rows_stays_a_column():
+    args = normal((3, 17, 2, 499), (3, 1, 2, 1), 499)
+    assert_close(kernels.by_tiles(along_rows, *args, by_rows=True), along_rows(*args))
+
+
 def test_whole_numbers_come_out_exact():
     x = np.random.default_rng(0).integers(2**62, size=SHAPE)
     np.testing.assert_array_equal(kernels.whole(np.max, x, 1)[0], x.max(1), strict=True)
