@@ -14,7 +14,7 @@ import numpy as np
 
 from ..engine import Array, Observer, Op, Tensor
 from ..engine.mode import Mode
-from ..program import user_frames
+from ..program import locals_of, user_frames
 from ..program.names import Path, entries
 from ..program.standins import is_users, standing_in
 from ..trees import map_leaves
@@ -123,7 +123,7 @@ class Trial(Observer):
             frames = traceback.walk_tb(error.__traceback__)
             self.failure = self.ops, *[line for frame, line in frames if is_users(frame.f_code.co_filename)]
         self.wholes: dict[str, int] = (
-            {k: v for k, v in self.frame.f_locals.items() if is_whole(v)} if self.frame else {}
+            {k: v for k, v in locals_of(self.frame).items() if is_whole(v)} if self.frame else {}
         )
 
     def call(self, op: Op, args: tuple[Any, ...]) -> Any:

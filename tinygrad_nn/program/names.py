@@ -12,7 +12,7 @@ import numpy as np
 
 from ..engine import Array, Op, Tensor, observing
 from ..trees import map_leaves
-from .record import Recorder, user_frames
+from .record import Recorder, locals_of, user_frames
 from .standins import standing_in
 from .steps import Line, Program, Step, Value
 
@@ -91,7 +91,7 @@ class NamingRecorder(Recorder):
         frames = self.running()
         for depth, frame in enumerate(reversed(frames)):
             self.depths[frame] = depth
-            for name, x in frame.f_locals.items():
+            for name, x in locals_of(frame).items():
                 if isinstance(x, Tensor) and self.noted.get((frame, name)) is not x._array:
                     self.note(frame, (name,), x)
                     self.noted[frame, name] = x._array if id(x._array) in self.values else None
@@ -120,7 +120,7 @@ class NamingRecorder(Recorder):
     def variables(self) -> list[Variable]:
         """Names that stand for one value come first, and then those nearest the recorded function."""
         for frame in self.depths:
-            local = dict(frame.f_locals)
+            local = locals_of(frame)
             if "self" in local:
                 local["self"] = getattr(local["self"], "__dict__", None)
             for path, x in entries(local):

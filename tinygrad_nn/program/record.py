@@ -35,6 +35,16 @@ def user_frames() -> Iterator[FrameType]:
         frame = frame.f_back
 
 
+def locals_of(frame: FrameType) -> dict[str, Any]:
+    """Early releases of Python 3.13 crash on a name that one comprehension captures and another reuses."""
+    local, code = frame.f_locals, frame.f_code
+    if sys.version_info[:2] != (3, 13) or isinstance(local, dict):
+        return dict(local)
+    risky = set(code.co_cellvars).intersection(code.co_varnames[code.co_argcount + code.co_kwonlyargcount :])
+    names = (*code.co_varnames, *code.co_cellvars, *code.co_freevars)
+    return {name: local[name] for name in names if name not in risky and name in local}
+
+
 class Recorder(Observer):
     """Builds `program` inside `with observing(recorder)`. Backward passes are recorded as ops too.
 

@@ -13,7 +13,7 @@ import numpy as np
 from ..engine import Array, GraphError, Node, Observer, Tensor, latest_pass, observing
 from ..engine.backward import backpropagate, seed_for
 from ..ops.exits import on_host
-from ..program import user_frames
+from ..program import locals_of, user_frames
 
 
 def plain(x: Array) -> Array:
@@ -105,7 +105,7 @@ class Survey:
             id(array): n for n in self.nodes if self.is_constant(n) and (array := held(n)) is not None
         }
         frame = next(user_frames(), None)
-        for name, value in list(frame.f_locals.items()) if frame else ():
+        for name, value in locals_of(frame).items() if frame else ():
             node = value._node if isinstance(value, Tensor) else None
             node = node or by_array.get(id(value._array if isinstance(value, Tensor) else value))
             if node in self.users and not name.startswith("_"):
