@@ -7,6 +7,7 @@ import functools
 from pathlib import Path
 from unittest import mock
 
+import numpy as np
 import pytest
 
 from tests.check.catalogue import load
@@ -39,6 +40,7 @@ def fixed_inputs(name, style):
 
 def diagnosis_of(key):
     name = key.rpartition("-")[0]
+    np.random.seed(0)  # one derivation draws its dropout mask
     for style in ("different", "square"):  # a missing transpose raises unless the sizes are equal
         try:
             with mock.patch.object(diagnosis, "right_formula", lambda *_: ""):
