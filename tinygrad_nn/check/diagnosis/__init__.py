@@ -47,8 +47,8 @@ def guesses(evidence: Evidence, block: Block, known: list[Mistake]) -> Iterator[
     yield from jacobians(evidence.graph, set(block.values))
     yield from overwrites(paths)
     yield from Terms(paths, activations.interior).guesses()
-    yield from penalties(evidence, block, known)
     yield from structure(paths, activations.interior)
+    yield from penalties(evidence, block, known)  # late, as one stray entry passes for a penalised bias
     yield from activations.guesses(of_activations=False)
     yield from activations.extra(of_activations=False)
     yield from operands(paths)

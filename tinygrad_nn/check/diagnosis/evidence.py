@@ -84,6 +84,7 @@ def values_on(replay: Replay, inputs: Inputs, changes: Changes | None = None) ->
     given = {value: np.asarray(at(inputs, path)) for path, value in recording.inputs.items()}
     steps = [step for step in recording.program.steps if not step.op.random]
     known = {value: value.example for step in recording.program.steps for value in [step.out, *step.operands]}
+    known |= {value: value.example for value in replay.outputs}  # a constant may be returned as it is
     return known | Program(steps).run(given, changes)
 
 

@@ -47,7 +47,7 @@ def written(x: Any, depth: int = 2, is_operand: bool = False) -> str:
         return f"({formula})" if is_operand else formula
     if name == "negative":
         return f"-{written(args[0], depth - 1, is_operand=True)}"
-    others = ", …" * (len(root.step.operands) > 1)
+    others = ", …" * (len(args if root.step.op.elementwise else root.step.operands) > 1)
     return f"{SPELLINGS.get(name, name)}({written(args[0], depth - 1)}{others})"
 
 

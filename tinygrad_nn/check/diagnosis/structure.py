@@ -26,8 +26,7 @@ def unchanged(backward: Pass, edge: Edge) -> Array:
 
 
 def from_the_other_end(backward: Pass, edge: Edge) -> Array:
-    axis = edge.step.args[-1]
-    return np.flip(backward.pull(edge, np.flip(backward.upstream(edge), axis)), axis)
+    return np.flip(backward.pull(edge, np.flip(backward.upstream(edge))))  # other axes flip and flip back
 
 
 def reordered(read: str, written: str, backward: Pass, edge: Edge) -> Array:

@@ -1,0 +1,40 @@
+"""Ways to read one part of a diagnosis."""
+
+import numpy as np
+import pytest
+
+from tests.check.helpers import X, gradients, told, w
+from tinygrad_nn import check
+from tinygrad_nn.check import diagnosis
+from tinygrad_nn.check.comparison import judged
+from tinygrad_nn.check.user_code import quoted
+
+v, c, d = w / 3, X[0], X[1]
+
+
+def sigmoid(z):
+    return 1 / (1 + np.exp(-z))
+
+
+def cubes(w):
+    return np.sum(w**3) / 3
+
+
+def named(cost, by_hand, **inputs):
+    """`kind at where: the story. The repair.`"""
+    heading, _, text = told(cost, by_hand, **inputs or {"w": v}).partition(":")
+    return f"{heading}: {text.partition(' if ')[2] or text.strip()}"
+
+
+def lines(cost, by_hand, **inputs):
+    """The line that is quoted, and the line of the cost that is blamed."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(diagnosis, "right_formula", lambda evidence, name, line: quoted(line))
+        text = check.compare(cost, by_hand, inputs=inputs or {"w": v}).diagnosis.text
+    return [line.strip() for line in text.split("\n") if line.startswith(" ")]
+
+
+def evidence(cost, by_hand, **inputs):
+    found = gradients(cost, by_hand, **inputs)
+    with np.errstate(all="ignore"):
+        return diagnosis.Evidence(found, judged(found))

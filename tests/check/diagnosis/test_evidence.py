@@ -1,0 +1,209 @@
+"""Which gradients count as wrong, how they are cut into blocks, and what a guess must match."""
+
+import numpy as np
+import pytest
+
+from tests.check.diagnosis.helpers import c, cubes, d, evidence, named, v
+from tests.check.helpers import W, X, case, gradients
+from tinygrad_nn.check.diagnosis import Inquiry
+from tinygrad_nn.check.diagnosis.evidence import shifts
+from tinygrad_nn.check.diagnosis.operands import alternatives
+from tinygrad_nn.check.diagnosis.paths import mixing_steps
+from tinygrad_nn.check.redrawing import redrawn
+
+
+def names(blocks):
+    return [block.name for block in blocks]
+
+
+@pytest.mark.parametrize("size", [1e-9, 1e9])
+@pytest.mark.parametrize(
+    ("errors", "wrong"),
+    [((1, 1e-6), ["a"]), ((1, 1e-3), ["a", "b"]), ((1e-5, 1e-6), ["a", "b"]), ((1e-5, 1e-9), ["a"])],
+)
+def test_a_slight_error_counts_unless_a_gross_one_is_beside_it(errors, wrong, size):
+    def by_hand(a, b):
+        return size * c * (1 + errors[0]), size * d * (1 + errors[1])
+
+    found = evidence(lambda a, b: size * (a @ c + b @ d), by_hand, a=v, b=v)
+    assert names(found.scenes[0].wrong) == wrong
+
+
+@pytest.mark.parametrize(("factor", "noise"), [(2, 1e-4), (1, 1e-6)])
+def test_a_guess_must_match_far_more_closely_than_the_right_gradient_does(factor, noise):
+    given = factor * c + noise * d
+    assert named(lambda w: w @ c, lambda w: given).endswith("No known mistake gives your numbers.")
+
+
+def test_a_guard_that_the_derivation_follows_is_kept():
+    found = named(
+        lambda w: np.sum(np.log(w**2 + 1e-5)), lambda w: -2 * w / (w**2 + 1e-5), w=np.array([0.01, 1, -1])
+    )
+    assert found.startswith("sign at w: the sign is reversed.")
+
+
+def test_a_guess_must_hold_on_the_users_own_inputs_too():
+    assert named(lambda s: s * s, lambda s: np.exp(s) if s == 3 else 4 * s, s=3.0).startswith("unknown at s")
+
+
+def test_the_users_inputs_are_set_aside_if_they_lie_on_a_kink():
+    found = named(lambda w: np.abs(w) @ c, lambda w: np.where(w < 0, c, -c), w=np.array([0.0, 1, -1]))
+    assert found.startswith("sign at w: the sign is reversed.")
+
+
+def test_fresh_inputs_close_in_on_a_narrow_branch():
+    def cost(w):
+        return cubes(w) if np.abs(w - v).max() < 0.02 else w.sum()
+
+    assert named(cost, lambda w: -w * w if np.abs(w - v).max() < 0.02 else 1 + 0 * w).startswith("sign at w")
+
+
+def unrolled(theta):
+    whole = theta.reshape(-1, 1)
+    head = theta[:5]
+    U = theta[:4].reshape(2, 2)
+    rest = theta[4:]
+    last = theta[5:]
+    return whole.sum() + head.sum() + U.sum() + rest.sum() + last.sum()
+
+
+def test_an_unrolled_vector_is_cut_into_its_matrices_first_and_then_its_longest_parts():
+    found = evidence(unrolled, lambda theta: theta, theta=W.ravel())
+    assert sorted(names(found.blocks)) == ["U", "rest"]
+
+
+def test_an_unrolled_gradient_of_another_length_is_not_cut():
+    assert names(evidence(unrolled, lambda theta: theta[1:], theta=W.ravel()).blocks) == ["theta"]
+
+
+def test_an_unrolled_gradient_that_is_not_a_number_is_still_cut():
+    found = evidence(unrolled, lambda theta: theta * np.nan, theta=W.ravel())
+    assert sorted(names(found.blocks)) == ["U", "rest"]
+
+
+@pytest.mark.parametrize(("uses", "order"), [(2, ["a", "b"]), (3, ["b", "a"])])
+def test_of_two_blocks_equally_near_the_cost_the_much_used_one_comes_last(uses, order):
+    def cost(a, b):
+        return np.stack([*(a * x for x in X[:uses]), b * c]).sum()
+
+    assert names(evidence(cost, lambda a, b: (a, b), a=v, b=v).blocks) == order
+
+
+def softmax(z):
+    return (e := np.exp(z)) / e.sum()
+
+
+@pytest.mark.parametrize(
+    ("cost", "count"),
+    [
+        (lambda w: softmax(w - w.max()) @ c, 1),
+        (lambda w: softmax(w + (-w).max()) @ c, 1),
+        (lambda w: softmax(w - w.mean()) @ c, 0),
+        (lambda w: (w - w.max()) @ c, 0),
+        (lambda w: 1e-9 * ((w - w.max()) @ c), 0),
+        (lambda w: w @ c + 0 * w.max(), 0),
+    ],
+)
+def test_only_a_maximum_that_cancels_is_a_shift(cost, count):
+    found = gradients(cost, lambda w: cost(w) * w, w=v)
+    assert len(shifts(found.case.replay, found)) == count
+
+
+@pytest.mark.parametrize(
+    ("by_hand", "merit"),
+    [
+        (lambda a, b: (c / np.cosh(a) ** 2, -d * np.cos(b)), (0, -1)),
+        (lambda a, b: (c, d), (0, -2)),
+        (lambda a, b: (c, d + c), (-1, -1)),
+    ],
+)
+def test_an_inquiry_is_judged_by_what_is_left_over_and_then_by_its_count_of_mistakes(by_hand, merit):
+    found = evidence(lambda a, b: np.tanh(a) @ c + np.sin(b) @ d, by_hand, a=v, b=v / 2)
+    assert Inquiry(found, None).merit == merit
+
+
+@pytest.mark.parametrize(
+    ("term", "ops"),
+    [
+        (lambda w, u, x: w * x, ["multiply"]),
+        (lambda w, u, x: w * np.sin(u), ["multiply"]),
+        (lambda w, u, x: w * np.array([0.0, 1]), []),
+        (lambda w, u, x: w @ X[:2], ["matmul"]),
+        (lambda w, u, x: np.concatenate([w, u]), []),
+    ],
+)
+def test_a_mask_or_a_join_of_weights_may_be_part_of_a_penalty(term, ops):
+    found = evidence(
+        lambda w, u, x: term(w, u, x).sum(), lambda w, u: {"w": w, "u": u}, w=v[:2], u=c[:2], x=d[:2]
+    )
+    assert [step.op.name for step in mixing_steps(found.graph)] == ops
+
+
+def test_a_slip_may_be_in_one_layer_in_all_or_in_the_hidden_ones():
+    def cost(Ws, x):
+        for weights in Ws:
+            x = np.tanh(weights @ x)
+        return x.sum()
+
+    graph = evidence(cost, lambda Ws: {"Ws": Ws}, Ws=[X[:3], X[1:4], X[2:]], x=v).graph
+    steps = [step for step in graph.replay.steps[::-1] if step.op.name == "tanh"]
+    groups = graph.groups([0, 1, 2], steps.__getitem__, lambda _: None)
+    assert groups == [[0], [1], [2], [0, 1, 2], [1, 2]]
+
+
+def entries_for(used):
+    """Of the five values that a loop makes, those that are offered in place of those that were used."""
+    replay = gradients(lambda w: np.stack([w * k for k in range(2, 7)]).sum(), lambda w: w, w=v).case.replay
+    xs = [step.out for step in replay.steps if step.op.name == "multiply"]
+    offered = filter(set(xs).issuperset, alternatives(replay, [xs[i] for i in used]))
+    return {tuple(map(xs.index, others)) for others in offered}
+
+
+def test_any_turn_of_a_loop_may_be_used_for_one():
+    assert entries_for([1]) == {(0,), (2,), (3,), (4,)}
+
+
+def test_a_loop_may_be_off_by_one_run_backwards_or_stick_at_an_end():
+    assert {(1, 2), (3, 4), (1, 0), (0, 0), (4, 4)} <= entries_for([2, 3])
+    assert (4, 0, 1) in entries_for([0, 1, 2])  # xs[t - 1] wraps round
+
+
+def test_lists_inside_a_dict_are_kept_apart():
+    def cost(p):
+        return np.stack([*p["a"], *p["b"]]).sum()
+
+    replay = gradients(cost, lambda p: {"p": p}, p={"a": list(X[:2]), "b": list(X[2:4])}).case.replay
+    a0, a1, b0, b1 = replay.recording.inputs.values()
+    offered = list(alternatives(replay, [a0, a1]))
+    assert [a1, a0] in offered
+    assert [b0, b1] in offered
+
+
+def test_the_matrices_of_an_unrolled_vector_are_layers_of_their_own():
+    def cost(theta):
+        U, V = theta[:4].reshape(2, 2), theta[4:].reshape(2, 2)
+        return np.tanh(V @ np.tanh(U @ c[:2])).sum()
+
+    graph = evidence(cost, lambda theta: theta, theta=X.ravel()[:8]).graph
+    steps = [step for step in graph.replay.steps[::-1] if step.op.name == "tanh"]
+    assert graph.groups([0, 1], steps.__getitem__, lambda _: None) == [[0], [1]]
+
+
+def test_slices_with_no_names_are_not_blocks():
+    found = evidence(lambda theta: theta[:1].sum() + cubes(theta[1:]), lambda theta: theta, theta=v)
+    assert names(found.blocks) == ["theta"]
+
+
+def test_a_guard_that_the_derivation_ignores_is_left_out():
+    found = named(lambda w: np.sum(np.log(w**2 + 1e-5)), lambda w: -2 / w, w=np.array([0.01, 1, -1]))
+    assert found.startswith("sign at w: the sign is reversed.")
+
+
+def test_a_gradient_that_is_wrong_on_only_some_inputs_is_mentioned():
+    def cost(a, b):
+        return a @ c + b @ d
+
+    rare = redrawn(case(cost, lambda a, b: (a, b), a=v, b=v), 1001)["a"]
+    found = named(cost, lambda a, b: (-c, -d if a[0] == rare[0] else d), a=v, b=v)
+    assert found.startswith("sign at a: the sign is reversed.")
+    assert found.endswith("That does not account for b. Mend it, and check again.")
