@@ -185,7 +185,8 @@ def divides(w):
 
 
 def test_an_error_names_the_function_and_quotes_the_innermost_line():
-    text = "raised ZeroDivisionError at HERE: integer division or modulo by zero\n    return 1 // 0"
+    pythons_words = pytest.raises(ZeroDivisionError, divides, w).value
+    text = f"raised ZeroDivisionError at HERE: {pythons_words}\n    return 1 // 0"
     assert refusal(case, lambda w: divides(w), w=w) == f"<lambda> {text}"
     assert refusal(case, functools.partial(divides), w=w) == f"The function {text}"
     for functions, kind in [

@@ -175,7 +175,7 @@ def saved(tmp_path, monkeypatch):
 
 def test_a_syntax_error_whose_line_cannot_be_quoted_still_has_its_place(saved):
     message = refusal(files.load, saved("net.py", "# coding: latin-1\nreturn 'é'\n"))
-    assert message.rstrip() == "Syntax error at HERE: 'return' outside function"
+    assert message.splitlines()[0] == "Syntax error at HERE: 'return' outside function"
 
 
 SQUARE = 'inputs = {"s": 3.0}\ndef cost(s):\n    return s * s\n'

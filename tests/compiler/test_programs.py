@@ -180,3 +180,13 @@ def test_without_the_extra_a_rule_gets_what_the_forward_pass_kept(numpy_only):
     listing = str(assert_compiles_right(tn.grad(cost), [z, y], [2 * z, y[::-1]]).program(z, y))
     assert listing.count("by_product(") == 3 and "softmax(" not in listing
     assert_compiles_right(tn.grad(lambda z, y: np.sum(tn.grad(cost)(z, y) ** 2)), [z, y], [2 * z, y[::-1]])
+
+
+@pytest.mark.parametrize("index", [np.s_[1:], np.s_[:, 2:1], np.s_[0, :0], np.s_[5:, ::-1]])
+def test_a_write_to_an_empty_slice_writes_nothing(backend, index):
+    def cost(x):
+        x = x * 2
+        x[index] = 7.0
+        return np.sum(x * x)
+
+    assert_compiles_right(tn.value_and_grad(cost), [np.array([[1.0, 2.0, 3.0]])])

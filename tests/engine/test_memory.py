@@ -144,6 +144,7 @@ def test_importing_loads_nothing_heavy():
     )
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
     assert {name.partition(".")[0] for name in loaded.split()} - sys.stdlib_module_names <= {
+        "_missing_stdlib_info",  # Python 3.15's own
         "tinygrad_nn",
         "numpy",
     }

@@ -30,14 +30,16 @@ def assert_derivatives(f, xs, rng, order=2):
         for i, gradient in enumerate(f(*xs)):
             assert (gradient.shape, gradient.dtype) == (xs[i].shape, xs[i].dtype)
             direction = rng.normal(size=xs[i].shape)
+            # Many functions have a kink at 0, so no step crosses it.
+            size = np.clip(np.min(abs(xs[i]), initial=1, where=xs[i] != 0) / 10, STEP / 100, STEP)
             ahead, behind = (
-                scalar(*xs[:i], np.asarray(xs[i] + step * direction), *xs[i + 1 :]) for step in (STEP, -STEP)
+                scalar(*xs[:i], np.asarray(xs[i] + step * direction), *xs[i + 1 :]) for step in (size, -size)
             )
             np.testing.assert_allclose(
                 np.sum(gradient * direction),
-                (ahead - behind) / (2 * STEP),
+                (ahead - behind) / (2 * size),
                 rtol=1e-5,
-                atol=noise + 1e-7 * np.linalg.norm(gradient),
+                atol=noise * STEP / size + 1e-7 * np.linalg.norm(gradient),
                 equal_nan=False,
                 err_msg=f"derivative of order {reached} in argument {i}",
             )

@@ -158,6 +158,7 @@ CALLS = {
 }
 
 
+@pytest.mark.filterwarnings("ignore:numpy.dot received arrays:DeprecationWarning")
 @pytest.mark.parametrize("name, shapes", [(name, shapes) for name in CALLS for shapes in CALLS[name]])
 def test_numpys_other_products(name, shapes):
     assert_like_numpy(getattr(tn, name), getattr(np, name), draw(shapes))
@@ -269,6 +270,7 @@ def test_products_of_rows_are_the_same_when_compiled(name):
     np.testing.assert_allclose(tn.jit(getattr(tn, name))(*xs), getattr(np, name)(*xs))
 
 
+@pytest.mark.filterwarnings("ignore:numpy.dot received arrays:DeprecationWarning")
 def test_a_chain_of_two_is_dot():
     x, y = draw("2x3x4 5x4x2")
     np.testing.assert_allclose(tn.linalg.multi_dot([x, y]), np.dot(x, y))

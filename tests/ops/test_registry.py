@@ -129,6 +129,7 @@ def check_linear(call):
 @pytest.mark.parametrize("name", sorted(REGISTRY))
 @given(seed=st.integers(0, 2**32))
 @example(seed=198)  # flips two eigenvectors
+@example(seed=24454)  # draws 6e-7
 def test_op(name, seed):
     call = (KeptSigns if name == "eigenvectors" else Call)(REGISTRY[name], seed)
     args, before = call.args, copy.deepcopy(call.args)

@@ -25,6 +25,8 @@ LARGE = {
 
 
 def theirs(name):
+    if name == "logit" and np.lib.NumpyVersion(scipy.__version__) < "1.15.0":
+        pytest.skip("this SciPy's own logit loses digits near 0.5")
     return getattr(np, name, None) or getattr(scipy.special, name)
 
 
@@ -133,6 +135,7 @@ def test_nan_to_num(x, options):
     assert (result is given) == ("copy" in options)
 
 
+@pytest.mark.filterwarnings("ignore:numpy.fix is deprecated:DeprecationWarning")
 @pytest.mark.parametrize("name", ["modf", "imag", "real", "angle", "conj", "fix", "deg2rad", "rad2deg"])
 @pytest.mark.parametrize("x", [ODD_VALUES[1:], np.arange(-1, 2)])
 def test_infinite_and_whole_numbers(name, x):

@@ -59,7 +59,7 @@ def load(path: Path) -> ModuleType:
     except (SyntaxError, ValueError) as error:
         number, text = getattr(error, "lineno", None), (getattr(error, "text", None) or "").strip()
         problem = getattr(error, "msg", str(error))
-        if not number or "unicode error" in problem or "null bytes" in problem:
+        if not number or any(sign in problem for sign in ("unicode error", "null bytes", "Non-UTF-8")):
             raise CheckError(f"{path} is not Python source in UTF-8 ({problem}). Save it as that.") from None
         raise CheckError(f"Syntax error at {place(Line(str(path), number))}: {problem}\n    {text}") from None
     module = ModuleType(f"checked file {path.resolve()}")

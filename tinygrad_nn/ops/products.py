@@ -130,13 +130,13 @@ def matmul(x: Array, y: Array) -> Array:
 
 
 @expose()
-def dot(x: Array, y: Array) -> Array:
-    """NumPy's `dot`: sums over x's last axis and y's last but one.
+def dot(a: Array, b: Array) -> Array:
+    """NumPy's `dot`: sums over a's last axis and b's last but one.
 
     >>> tn.grad(lambda x: np.dot(x, x))(np.array([1.0, 2.0]))
     array([2., 4.])
     """
-    x, y = operand(x), operand(y)
+    x, y = operand(a), operand(b)
     if x.ndim == 0 or y.ndim == 0:
         return x * y
     if x.ndim == 1 or y.ndim <= 2:

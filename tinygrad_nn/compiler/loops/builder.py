@@ -75,7 +75,8 @@ class Builder:
         statement = Statement(
             function, views[0], tuple(views[1:]), dtype or target.dtype, step=self.step, **how
         )
-        self.statements[statement] = None
+        if 0 not in target.shape:  # as for a write to an empty slice
+            self.statements[statement] = None
         self.copies.pop(target.buffer, None)
         return statement
 
