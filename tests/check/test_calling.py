@@ -185,8 +185,9 @@ def divides(w):
 
 
 def test_an_error_names_the_function_and_quotes_the_innermost_line():
-    pythons_words = pytest.raises(ZeroDivisionError, divides, w).value
-    text = f"raised ZeroDivisionError at HERE: {pythons_words}\n    return 1 // 0"
+    with pytest.raises(ZeroDivisionError) as pythons:
+        divides(w)
+    text = f"raised ZeroDivisionError at HERE: {pythons.value}\n    return 1 // 0"
     assert refusal(case, lambda w: divides(w), w=w) == f"<lambda> {text}"
     assert refusal(case, functools.partial(divides), w=w) == f"The function {text}"
     for functions, kind in [
