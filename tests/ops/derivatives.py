@@ -31,7 +31,7 @@ def assert_derivatives(f, xs, rng, order=2):
             assert (gradient.shape, gradient.dtype) == (xs[i].shape, xs[i].dtype)
             direction = rng.normal(size=xs[i].shape)
             # Many functions have a kink at 0, so no step crosses it.
-            size = np.clip(np.min(abs(xs[i]), initial=1, where=xs[i] != 0) / 10, STEP / 100, STEP)
+            size = np.clip(np.min(abs(xs[i]), initial=1, where=abs(xs[i]) > 0) / 10, STEP / 100, STEP)
             ahead, behind = (
                 scalar(*xs[:i], np.asarray(xs[i] + step * direction), *xs[i + 1 :]) for step in (size, -size)
             )
