@@ -1,5 +1,6 @@
 """Large arrays go through machine code, which must give what NumPy gives."""
 
+import operator
 import subprocess
 import sys
 from collections import defaultdict
@@ -192,6 +193,12 @@ def test_a_long_row_adds_up_as_exactly_as_in_numpy():
 def test_a_column_that_is_broadcast_over_some_rows_stays_a_column():
     args = normal((3, 17, 2, 499), (3, 1, 2, 1), 499)
     assert_close(kernels.by_tiles(along_rows, *args, by_rows=True), along_rows(*args))
+
+
+def test_an_array_inside_a_setting_is_never_built_in():
+    (x,) = normal(SHAPE)
+    assert kernels.whole(operator.getitem, x, (np.arange(2000) % 7,)) is None
+    np.testing.assert_array_equal(kernels.whole(operator.getitem, x, (..., slice(3)))[0], x[:, :3])
 
 
 def test_whole_numbers_come_out_exact():

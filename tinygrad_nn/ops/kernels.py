@@ -15,10 +15,15 @@ from ..engine import Array
 
 Function = Callable[..., Any]
 MANY = 3 << 17  # bytes, from which a kernel saves more than the 50 µs that calling it costs
-SETTINGS = (float, int, str, tuple, type(None), FunctionType)
+SETTINGS = (float, int, str, slice, type(None), type(...), FunctionType)
 
 # The package replaces this with a way to `compiler.eager`, which is a layer above.
 find_compiler: Callable[[], Any] = type(None)
+
+
+def is_setting(arg: Any) -> bool:
+    """Whether its text says all about it, as that of a tuple with an array inside would not."""
+    return all(map(is_setting, arg)) if isinstance(arg, tuple) else isinstance(arg, SETTINGS)
 
 
 def compiler_for(args: tuple[Any, ...]) -> Any:
@@ -26,7 +31,7 @@ def compiler_for(args: tuple[Any, ...]) -> Any:
         if type(arg) is ndarray or isinstance(arg, np.generic):
             if arg.dtype.char in "eg" or not arg.dtype.isnative or not arg.size:
                 return None
-        elif not isinstance(arg, SETTINGS):
+        elif not is_setting(arg):
             return None
     return find_compiler()
 
