@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import itertools
 import weakref
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 if TYPE_CHECKING:
@@ -54,3 +54,14 @@ class Node:
         self.calls: tuple[
             tuple[Any, int], ...
         ] = ()  # modules that returned it, and `countdown` as each began
+
+    def depends_on(self, sources: Container[Node]) -> bool:
+        """Whether a gradient can flow from this node to any of the sources."""
+        seen, stack = {self}, [self]
+        while stack:
+            if (node := stack.pop()) in sources:
+                return True
+            parents = {parent for parent, _, _ in node.edges or ()} - seen
+            seen |= parents
+            stack += parents
+        return False

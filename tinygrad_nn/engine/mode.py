@@ -53,6 +53,8 @@ class Mode:
 
 _mode = ContextVar("mode", default=Mode(True, None))  # noqa: B039 (never changed)
 current_mode = _mode.get
+# The arguments of the calls of `grad` and related functions that are running now.
+differentiated: ContextVar[frozenset[Node]] = ContextVar("differentiated", default=frozenset())
 
 
 def tracking(on: bool) -> Mode:

@@ -10,8 +10,12 @@ import numpy as np
 
 from .buffers import beside, is_array, is_private, read_only, real_array, snapshot
 from .graph import Array, GraphError, Node, Shape
-from .mode import current_mode, tracking
+from .mode import current_mode, differentiated, tracking
 
+WEIGHTS_REPAIR = (
+    "For the gradient of a module's weights, call loss.backward() and read each parameter's .grad, or "
+    "compute with the argument itself, as in F.linear(x, W)."
+)
 _later: Any = None  # tells type checkers of the operators that `ops` adds
 
 
@@ -33,6 +37,7 @@ class Tensor:
     _grad: Array = None
     _name: str | None = None
     _retains = False
+    _is_parameter = False  # it is an nn.Parameter
     _constant: Node | None = None  # stands for it in graphs while it is not tracked
     _trail: Any = None  # what the backward pass from here saw, if it was the latest
 
@@ -160,6 +165,7 @@ class Tensor:
                 "This tensor was computed from tracked ones, so its gradient would miss a change to "
                 ".data. Write t[...] = value, which is differentiable, or change t.detach()."
             )
+        require_constant(value, "Setting .data")
         with tracking(False):
             self[...] = self._fitted(value, ".data", keep_tensor=True)
 
@@ -235,6 +241,17 @@ class Tensor:
         __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __truediv__ = __rtruediv__ = _later
         __pow__ = __rpow__ = __matmul__ = __rmatmul__ = __neg__ = __abs__ = __lt__ = __le__ = __gt__ = _later
         __ge__ = __getitem__ = __setitem__ = __len__ = __iter__ = __float__ = __array__ = _later
+
+
+def require_constant(value: object, route: str) -> None:
+    """Refuses to copy the bare values of a tensor whose gradient a running transform needs."""
+    sources = differentiated.get()
+    if sources and isinstance(value, Tensor) and value.requires_grad and value._node.depends_on(sources):  # type: ignore[union-attr]
+        raise GraphError(
+            f"{route} copies only the values of this tensor, which depends on an argument that is being "
+            f"differentiated, so that gradient would be lost. {WEIGHTS_REPAIR} If the values should count as "
+            "constants, pass t.detach()."
+        )
 
 
 def wrap(array: Array, node: Node | None = None) -> Tensor:

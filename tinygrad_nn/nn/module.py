@@ -9,6 +9,7 @@ import numpy as np
 
 from ..engine import Array, Tensor, current_mode
 from ..engine.graph import countdown
+from ..engine.tensor import WEIGHTS_REPAIR, require_constant
 from .state import Mismatch, convert, load_into
 
 PLAIN_CONTAINERS = (list, tuple, dict)
@@ -21,9 +22,12 @@ class Parameter(Tensor):
     Tensor([1., 2.], requires_grad=True)
     """
 
+    _is_parameter = True
+
     def __init__(
         self, data: Any, requires_grad: bool = True, dtype: Any = None, name: str | None = None
     ) -> None:
+        require_constant(data, "nn.Parameter")
         super().__init__(data.detach() if isinstance(data, Tensor) else data, requires_grad, dtype, name)
 
 
@@ -65,7 +69,8 @@ class Module:
         if isinstance(vars(self).get(name), Parameter) and not isinstance(value, Parameter | None):
             raise TypeError(
                 f"{type(self).__name__}.{name} is a parameter, and would no longer be trained or saved. "
-                f"To set its values write .{name}.data = values, or assign an nn.Parameter."
+                f"To set its values write .{name}.data = values, or assign an nn.Parameter. Neither "
+                f"passes a gradient back to the values. {WEIGHTS_REPAIR}"
             )
         if name in self._buffers and not isinstance(value, Tensor | None):
             value = Tensor(value)

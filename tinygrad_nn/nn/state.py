@@ -7,6 +7,7 @@ import numpy as np
 
 from ..engine import Array, Node, Tensor, no_grad
 from ..engine.buffers import is_array
+from ..engine.tensor import require_constant
 
 
 class Mismatch(NamedTuple):
@@ -24,6 +25,7 @@ def as_array(value: Any) -> Array:
     """Our tensors and PyTorch's both leave the graph by `detach`."""
     if is_array(value):
         return value
+    require_constant(value, "load_state_dict")
     return np.asarray(value.detach().numpy() if hasattr(value, "detach") else value)
 
 
@@ -64,6 +66,7 @@ def convert(tensor: Tensor, device: Any, dtype: Any) -> None:
 
     if dtype == tensor.dtype and device in (None, tensor.device):
         return
+    require_constant(tensor, "Module.to")
     tensor._array, tensor._settled, tensor._view = converted(tensor._read()), True, None
     tensor._version += 1
     tensor._point_at(None if tensor._node is None else Node(None, tensor._array, (), []))

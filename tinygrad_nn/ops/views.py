@@ -14,6 +14,7 @@ import numpy as np
 
 from ..engine import Array, GraphError, Op, Tensor, current_mode
 from ..engine.mode import tracking
+from ..engine.tensor import require_constant
 
 NUMPY_VIEWS = {"getitem": lambda x, *index: x[index]}  # the op itself copies small slices
 
@@ -82,9 +83,11 @@ def true_layout(x: Tensor) -> Array:
     return view.of_array(view.root._array) if view is not None and view.compacted else x._array
 
 
-def check_writable(tensor: Tensor) -> None:
+def check_writable(tensor: Tensor, value: object = None) -> None:
     view, grad_is_on = tensor._view, current_mode().tracking
     node = (tensor if view is None else view.root)._node
+    if not grad_is_on:
+        require_constant(value, "A write under no_grad")
     if node is None:
         return
     if node.op is None and grad_is_on:

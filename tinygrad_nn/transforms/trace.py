@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Array, Node, Rule, Tensor, current_mode
+from ..engine import Array, GraphError, Node, Rule, Tensor, current_mode
 from ..engine.backward import backpropagate
 from ..engine.buffers import is_array
 from ..engine.declare import Function
-from ..engine.mode import tracking
-from ..engine.tensor import wrap
+from ..engine.mode import differentiated, tracking
+from ..engine.tensor import WEIGHTS_REPAIR, wrap
 from ..ops.elementwise import identity
 from ..trees import leaves, map_leaves
 
@@ -27,10 +27,15 @@ class Trace:
         with tracking(True):
             inputs = map_leaves(self.stand_in, args)
             self.inputs = [(x._node, x._array) for x in leaves(inputs)]
-            self.result = map_leaves(as_tensor, f(*inputs))
-        for leaf in self.own_leaves:  # from now on they make no other call a nested one
-            leaf._point_at(None)
-        self.outputs = leaves(self.result)
+            token = differentiated.set(differentiated.get().union(dict(self.inputs)))
+            try:
+                self.result = map_leaves(as_tensor, f(*inputs))
+                self.outputs = leaves(self.result)
+                self.require_use_through_arguments()
+            finally:
+                differentiated.reset(token)
+                for leaf in self.own_leaves:  # from now on they make no other call a nested one
+                    leaf._point_at(None)
         if not self.outputs:
             raise TypeError("The function returned nothing to differentiate. Is a `return` missing?")
         self.within = self.survey()
@@ -42,7 +47,12 @@ class Trace:
             self.nested = True
             return identity(x)
         if isinstance(x, Tensor):
-            leaf = wrap((x if x.dtype.kind == "f" else x.astype(np.float64))._read())
+            # A frozen parameter is tracked during the call, so that a use through its module can be seen.
+            leaf = (
+                x
+                if x._is_parameter and x.dtype.kind == "f"
+                else wrap((x if x.dtype.kind == "f" else x.astype(np.float64))._read())
+            )
             leaf._point_at(Node(None, leaf._array, (), []))
         else:
             leaf = Tensor(x, requires_grad=True)
@@ -73,6 +83,27 @@ class Trace:
             if any(parent in within for parent, _, _ in node.edges or ()):
                 within.add(node)
         return within
+
+    def require_use_through_arguments(self) -> None:
+        """Refuses a function that reads one of its arguments from a module or a closure instead."""
+        if not (self.nested or any(leaf._is_parameter for leaf in self.own_leaves)):
+            return
+        start = min((node.order for node, _ in self.inputs), default=0)  # the newest argument's
+        used, stack = set(), [y._node for y in self.outputs if y.requires_grad]
+        while stack:
+            if (node := stack.pop()) not in used:
+                used.add(node)
+                stack += [parent for parent, _, _ in node.edges or () if node.order < start]
+        for argument, _ in self.inputs:
+            leaf = argument
+            while leaf.op is identity.op and leaf.edges:  # out through the calls that enclose this one
+                leaf = leaf.edges[0][0]
+            if leaf.op is None and leaf in used and (argument not in used or is_parameter(leaf)):
+                raise GraphError(
+                    "The function reads one of its arguments directly, from a module or a closure, and the "
+                    f"gradient would miss that use. {WEIGHTS_REPAIR} If that use should count as a "
+                    "constant, pass a copy of the values: p.numpy()."
+                )
 
     def pull(self, output: Tensor, seed: Array, retain_graph: bool = True) -> list[Array]:
         """The gradient of each input, given that of one output."""
@@ -115,6 +146,11 @@ def joined(starts: list[tuple[Node, Array]]) -> tuple[Node, Array]:
         return starts[0]
     edges = [(node, HAND_OVER, (seed,)) for node, seed in starts]
     return Node(identity.op, np.zeros(()), (None,), edges), starts[0][1]
+
+
+def is_parameter(leaf: Node) -> bool:
+    owner = (leaf.owner or NOBODY)()
+    return owner is not None and owner._is_parameter
 
 
 def as_tensor(x: Array) -> Tensor:
