@@ -210,3 +210,17 @@ def test_refusal(f, error, words):
 def test_loading_every_op_leaves_scipy_unloaded():
     script = "import sys, tinygrad_nn; tinygrad_nn.ops.load_all(); sys.exit('scipy' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0
+
+
+@pytest.mark.parametrize("order", [-2, -1, -0.5, 0.5])
+def test_a_norm_below_order_one_has_slope_zero_at_a_zero_entry(order):
+    norm = tn.value_and_grad(lambda x: np.linalg.norm(x, order))
+    assert [part.tolist() for part in norm(np.zeros(3))] == [0, [0, 0, 0]]
+    wanted = [0, [0, 0]] if order < 0 else [4, [0, -1]]
+    assert [part.tolist() for part in norm(np.array([0.0, -4.0]))] == wanted
+
+
+@pytest.mark.parametrize("size", [np.float32(1e25), np.float32(1e-25), np.float16(500)])
+def test_the_slope_of_arctan2_where_the_squares_leave_the_range(size):
+    slopes = tn.grad(np.arctan2, (0, 1))(size, size)
+    assert [float(slope) * float(size) for slope in slopes] == pytest.approx([0.5, -0.5], 1e-3)

@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from ..engine import Array, Shape
-from ..ops.reductions import axes_of
+from ..engine.sums import axes_of
 from ..program import Value
 from ..program.names import entries
 from .case import Case

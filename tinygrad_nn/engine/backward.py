@@ -165,7 +165,11 @@ def deposit(owner: Tensor, node: Node, found: dict[Node, Array]) -> None:
         raise TypeError(f"The graph joins {TWO_DEVICES}")  # CuPy lets a scalar from the host pass
     elif owner._grad is not None:
         owner._grad += found[node]
-    elif node.size > LARGE and is_private(getrefcount(found[node]), found[node]):
+    elif (
+        node.size > LARGE
+        and is_private(getrefcount(found[node]), found[node])
+        and found[node].flags.c_contiguous
+    ):
         owner._grad = found[node]
     else:
         owner._grad = found[node].copy() if node.shape or is_gpu_type(kind) else np.array(found[node])

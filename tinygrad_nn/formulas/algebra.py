@@ -15,7 +15,7 @@ import numpy as np
 import sympy
 
 from ..engine import Op
-from ..ops.reductions import axes_of
+from ..engine.sums import axes_of
 from .atoms import ONE, ZERO, Atom, Expr, Shape, number, op_of, resolved, shape_of
 from .tidying import factors, split, tidy
 

@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from ..engine import Array, no_grad
+from ..engine.sums import in_float32
 from ..ops.elementwise import floating
 from ..ops.normalization import centred, mean_square, rescaled
 from ..ops.shapes import operand
@@ -14,6 +15,7 @@ from .normalization import Normalization, by_channel, check_shapes
 from .sizes import check_counts, wrong_shape
 
 
+@in_float32
 def batch_norm(
     input: Array,
     running_mean: Array,

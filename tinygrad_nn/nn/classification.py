@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 
 from ..engine import Array
+from ..engine.sums import in_float32
 from ..ops.elementwise import floating
 from ..ops.losses import at_labels, softmax_loss
 from ..ops.probability import log_softmax
 from ..ops.shapes import operand
 from .losses import reduced
-from .sizes import widened
 
 
 def check_labels(name: str, scores: Array, labels: Array) -> None:
@@ -47,8 +47,9 @@ def class_weights(weight: Array, scores: Array) -> Array:
     return operand(weight).astype(scores.dtype)
 
 
+@in_float32
 def label_loss(
-    name: str, log_p: Array, labels: Array, weight: Any, ignore_index: int, reduction: str, smoothing: float
+    log_p: Array, labels: Array, name: str, weight: Any, ignore_index: int, reduction: str, smoothing: float
 ) -> Array:
     """The loss with every option, given rows of log-probabilities."""
     losses, counts = -at_labels(log_p, labels, ignore_index, name), labels != ignore_index
@@ -62,8 +63,8 @@ def label_loss(
         losses = (1 - smoothing) * losses - smoothing * np.where(counts, spread, 0)
     if reduction != "mean":
         return reduced(losses, reduction)
-    total = widened(weights).sum()
-    return (widened(losses).sum() / (total + (total == 0))).astype(losses.dtype, copy=False)
+    total = weights.sum()
+    return losses.sum() / (total + (total == 0))
 
 
 def in_shape_of(labels: Array, losses: Array) -> Array:
@@ -104,7 +105,7 @@ def cross_entropy(
     if is_plain:
         return softmax_loss(rows, labels, ignore_index, reduction == "mean")
     options = weight, ignore_index, reduction, float(label_smoothing)
-    return in_shape_of(target, label_loss("cross_entropy", log_softmax(rows), labels, *options))
+    return in_shape_of(target, label_loss(log_softmax(rows), labels, "cross_entropy", *options))
 
 
 def soft_cross_entropy(
@@ -138,5 +139,5 @@ def nll_loss(
     """
     input, target = floating(input), operand(target)
     check_labels("nll_loss", input, target)
-    losses = label_loss("nll_loss", *as_rows(input, target), weight, ignore_index, reduction, 0)
+    losses = label_loss(*as_rows(input, target), "nll_loss", weight, ignore_index, reduction, 0)
     return in_shape_of(target, losses)

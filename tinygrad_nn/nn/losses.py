@@ -5,11 +5,11 @@ import math
 import numpy as np
 
 from ..engine import Array
+from ..engine.sums import in_float32
 from ..ops.elementwise import floating
 from ..ops.losses import log_loss, logistic_loss, sum_of_squares
 from ..ops.probability import softplus
 from ..ops.shapes import operand
-from .sizes import widened
 
 
 def paired(name: str, input: Array, target: Array) -> tuple[Array, Array]:
@@ -33,11 +33,12 @@ def scale_for(reduction: str, count: int) -> float:
     return 1.0 if reduction == "sum" else 1 / count if count else math.nan
 
 
+@in_float32
 def reduced(losses: Array, reduction: str, count: int | None = None) -> Array:
     if reduction == "none":
         return losses
     scale = scale_for(reduction, losses.size if count is None else count)
-    return (widened(losses).sum() * scale).astype(losses.dtype, copy=False)
+    return losses.sum() * scale
 
 
 def weighted(name: str, losses: Array, weight: Array) -> Array:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..engine import Array
+from ..engine.sums import in_float32
 from ..ops.elementwise import floating
 from ..ops.normalization import normalised, rescaled
 from ..ops.shapes import as_shape, operand
@@ -25,6 +26,7 @@ def by_channel(values: Array, x: Array) -> Array:
     return values if values is None or x.ndim == 2 else np.reshape(values, (-1,) + (1,) * (x.ndim - 2))
 
 
+@in_float32
 def normalize(input: Array, p: float = 2.0, dim: int = 1, eps: float = 1e-12) -> Array:
     """Each vector along `dim` over its p-norm, or over `eps` if that is larger.
 

@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 
 from ..engine import Array, Shape
+from ..engine.sums import in_float32
 from ..ops.elementwise import floating
 from ..ops.pooling import Geometry, max_pool, pool_winners, sum_pool
 from ..ops.shapes import operand
 from ..ops.windows import NO_PADDING, output_size, reach_of
 from .conv import Sizes, as_images, check_fit, check_images, in_two_axes, like_input
-from .sizes import per_axis, widened, wrong_shape
+from .sizes import per_axis, wrong_shape
 from .wrappers import FunctionLayer
 
 
@@ -89,9 +90,10 @@ def window_sizes(images: Array, geometry: Geometry, count_padding: bool) -> Arra
     return int(sizes.max()) if sizes.min() == sizes.max() else np.asarray(sizes, images.dtype, like=images)
 
 
+@in_float32
 def average(
-    axes: int,
     x: Array,
+    axes: int,
     kernel: Sizes,
     stride: Any,
     padding: Sizes,
@@ -100,7 +102,7 @@ def average(
     divisor: Any,
 ) -> Array:
     layer, x = f"AvgPool{axes}d", floating(x)
-    geometry, images = lay_out(layer, x, axes, kernel, stride, padding, 1, ceil), as_images(widened(x), axes)
+    geometry, images = lay_out(layer, x, axes, kernel, stride, padding, 1, ceil), as_images(x, axes)
     if divisor == 0:
         raise ValueError(f"{layer} cannot divide by divisor_override=0. Leave it None for the mean.")
     divisor = divisor or window_sizes(images, geometry, count_padding)
@@ -122,7 +124,7 @@ def adaptive_average(axes: int, x: Array, wanted: Any) -> Array:
         return x.mean(axis=tuple(range(-axes, 0)), keepdims=True)
     if not any(n % count for n, count in zip(size, counts, strict=True)):
         kernel = tuple(n // count for n, count in zip(size, counts, strict=True))
-        return average(axes, x, kernel, None, 0, False, True, None)
+        return average(x, axes, kernel, None, 0, False, True, None)
     for axis, n, count in zip(range(-axes, 0), size, counts, strict=True):
         spans = [slice(i * n // count, math.ceil((i + 1) * n / count)) for i in range(count)]
         later_axes = [slice(None)] * (-1 - axis)
@@ -177,7 +179,7 @@ def avg_pool1d(
     >>> F.avg_pool1d([[1.0, 3.0, 2.0, 0.0]], 2)
     array([[2., 1.]])
     """
-    return average(1, input, kernel_size, stride, padding, ceil_mode, count_include_pad, None)
+    return average(input, 1, kernel_size, stride, padding, ceil_mode, count_include_pad, None)
 
 
 def avg_pool2d(
@@ -194,7 +196,7 @@ def avg_pool2d(
     >>> F.avg_pool2d([[[1.0, 3.0], [2.0, 0.0]]], 2)
     array([[[1.5]]])
     """
-    return average(2, input, kernel_size, stride, padding, ceil_mode, count_include_pad, divisor_override)
+    return average(input, 2, kernel_size, stride, padding, ceil_mode, count_include_pad, divisor_override)
 
 
 def adaptive_avg_pool1d(input: Array, output_size: Any) -> Array:

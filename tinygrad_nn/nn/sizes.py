@@ -37,8 +37,3 @@ def wrong_shape(
     return ValueError(
         f"{layer} takes {what} of shape {wanted}, but got shape {given.shape}. {repair}".strip()
     )
-
-
-def widened(x: Array) -> Array:
-    """x in float32 if it is float16, whose sums overflow at 65,504."""
-    return x.astype(np.float32) if x.dtype.char == "e" else x

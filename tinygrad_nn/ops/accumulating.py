@@ -14,6 +14,7 @@ from .slabs import SHORT, along, for_each_slab, is_bulky
 MANY_LINES = 256  # from which it is quicker to take one step on all lines at once
 UNLOCKED = 512  # lines: `accumulate` frees the GIL only for over 500 of them, or for a single one
 RUN = 8  # entries that machine code sums in one product
+LONGEST_SUM = {"e": 2, "f": 4096}  # terms that float16 and float32 add up in their own type
 LONG_LINE = 1 << 14  # entries, from which a line is worth a turn of its own
 
 
@@ -84,10 +85,12 @@ def sums_by_runs(x: Array, backwards: bool) -> Array:
 
 
 def accumulated(step: np.ufunc, x: Array, axis: int, backwards: bool = False) -> Array:
+    if step is np.add and x.shape[axis] > LONGEST_SUM.get(x.dtype.char, math.inf):
+        return accumulated(step, x.astype(np.float64), axis, backwards).astype(x.dtype)
     order = along(axis, slice(None, None, -1 if backwards else 1))
     if type(x) is not np.ndarray or x.dtype.kind != "f" or x.size < FEW:
         return (x[order].cumsum(axis) if step is np.add else x[order].cumprod(axis))[order]
-    is_row_sum = step is np.add and axis == x.ndim - 1
+    is_row_sum = step is np.add and axis == x.ndim - 1 and x.flags.c_contiguous
     if is_row_sum and is_bulky(x) and compiler_for((x,)) and (out := sums_by_runs(x, backwards)) is not None:
         return out
     out = np.empty_like(x)

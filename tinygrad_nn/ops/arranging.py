@@ -11,6 +11,7 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from ..engine import Array, Shape, op
 from .indexing import getitem
 from .kernels import at_once
+from .memory_order import layout_of, results_in_order
 from .reductions import summed
 from .shapes import as_shape, broadcast_to, moveaxis, operand, ravel, reshape, swapaxes, with_axis
 from .slabs import along
@@ -89,7 +90,7 @@ def roll(x: Array, shift: Any, axis: Any = None) -> Array:
     array([0., 0., 1.])
     """
     shift = shift.tolist() if hasattr(shift, "tolist") else shift  # an unsigned one cannot be negated
-    if type(shift) is type(axis) is int and np.size(x):
+    if type(shift) is type(axis) is int and np.size(x) and layout_of(operand(x)).flags.c_contiguous:
         return at_once(rolled_along, x, shift, normalize_axis_index(axis, np.ndim(x)))
     return np.roll(x, shift, axis)
 
@@ -160,6 +161,7 @@ def repeated(x: Array, count: int, axis: int) -> Array:
 
 
 @expose()
+@results_in_order("C")
 def repeat(x: Array, repeats: Any, axis: int | None = None) -> Array:
     """Each entry repeated along an axis, all equally often or each as often as given.
 

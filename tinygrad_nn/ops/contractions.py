@@ -11,7 +11,8 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from ..engine import Array, Shape
 from .diagonals import diagonal_view
-from .elementwise import cast, copy, multiply
+from .elementwise import cast, multiply
+from .memory_order import copy
 from .products import matmul, row_products
 from .reductions import summed
 from .shapes import operand, reshaped, transpose, transposed

@@ -16,6 +16,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from ..engine import Array, Shape, op
+from ..engine.sums import add_up
 from .windows import (
     FROM_BATCH_LAST,
     SHORT_RUN,
@@ -135,7 +136,7 @@ def sample_convolution(s: Any) -> tuple[Any, ...]:
 @op(
     x=lambda g, weight, x_shape, geometry: conv_input_gradient(g, weight, x_shape[2:], geometry),
     weight=lambda g, x, weight_shape, geometry: conv_weight_gradient(x, g, weight_shape[2:], geometry),
-    bias=lambda g: g.sum(axis=(0, 2, 3)),
+    bias=lambda g: add_up(g, (0, 2, 3)),
     sample=lambda s: (*(drawn := sample_convolution(s))[:2], s.pick(None, s.array("2")), drawn[3]),
 )
 def conv(x: Array, weight: Array, bias: Array, geometry: tuple[Any, ...]) -> Array:

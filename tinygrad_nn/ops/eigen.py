@@ -14,6 +14,7 @@ from .diagonals import beside
 from .elementwise import where
 from .factors import matrices, sample_symmetric, to_triangle
 from .linalg import solved
+from .memory_order import results_in_order
 from .table import expose
 
 
@@ -115,6 +116,7 @@ def wants_vectors(a: Array) -> bool:
 
 
 @expose("linalg.eigh")
+@results_in_order("C")
 def eigh(a: Array, UPLO: str = "L") -> EigResult:
     """The rising eigenvalues and the eigenvectors of a symmetric matrix, read from one triangle.
 
@@ -139,6 +141,7 @@ def eigvalsh(a: Array, UPLO: str = "L") -> Array:
 
 
 @expose("linalg.eig")
+@results_in_order("C")
 def eig(a: Array) -> EigResult:
     """The eigenvalues and eigenvectors of a square matrix, if they are real. Their dtype is real too.
 

@@ -8,8 +8,9 @@ import numpy as np
 
 from ..engine import Array
 from .blocks import in_blocks
-from .elementwise import POSITIVE, copy, elementwise, floating, share, sigmoid, where, zero
+from .elementwise import POSITIVE, elementwise, floating, share, sigmoid, where, zero
 from .kernels import by_tiles
+from .memory_order import copy
 from .shapes import operand
 from .table import expose
 

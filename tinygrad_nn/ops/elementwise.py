@@ -431,16 +431,6 @@ def astype(x: Array, dtype: Any, copy: bool = True) -> Array:
     return cast(x, dtype) if copy or x.dtype != dtype else x
 
 
-@expose("copy", "positive")
-def copy(x: Array, order: str = "K") -> Array:
-    """The same values, which later writes to x do not reach. It is differentiable.
-
-    >>> tn.grad(tn.copy)(2.0)
-    array(1.)
-    """
-    return cast(x, x.dtype) if hasattr(x, "dtype") else np.array(x)
-
-
 @elementwise(x=lambda g: g, linear=True)
 def identity(x: Array) -> Array:
     """The same values, as a node of their own."""

@@ -8,6 +8,7 @@ from ..engine import Array, Shape, op
 from .diagonals import beside, tril
 from .elementwise import floating
 from .linalg import inv
+from .memory_order import results_in_order
 from .shapes import concatenate
 from .table import expose
 
@@ -71,6 +72,7 @@ def lower_root(a: Array) -> Array:
 
 
 @expose("linalg.cholesky")
+@results_in_order("C")
 def cholesky(a: Array, *, upper: bool = False) -> Array:
     """The triangular root of a positive definite matrix, of which only that triangle is read.
 
@@ -95,6 +97,7 @@ def q_above_r(a: Array) -> Array:
 
 
 @expose("linalg.qr")
+@results_in_order("C")
 def qr(a: Array, mode: str = "reduced") -> Array:
     """Orthonormal Q and upper triangular R with Q @ R = a; with mode="r", only R.
 

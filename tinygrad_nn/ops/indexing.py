@@ -8,6 +8,7 @@ import numpy as np
 
 from ..engine import Array, Shape, Tensor, current_mode, op
 from ..engine.buffers import is_array, is_private
+from ..engine.sums import HALF
 from .devices import add_on_gpu, assign_on_gpu, require_in_range
 from .lookups import FEW, add_up_at, compiled, gather, is_positions
 from .slabs import add_into, copied, copy_into, has_short_rows, is_bulky
@@ -58,6 +59,10 @@ def add_at(total: Array, part: Array, index: tuple[Any, ...]) -> None:
             add_into(total[index], part)
         else:
             total[index] += part
+    elif total.dtype == HALF:  # its sums would stop at 2048
+        wide = total.astype(np.float64)
+        add_at(wide, part.astype(np.float64), index)
+        total[...] = wide
     elif isinstance(total, np.ndarray):
         add_up_at(total, part, index)
     else:
@@ -178,7 +183,7 @@ def refuse_rounding(x: Array, value: Any) -> None:
 
 def write(tensor: Tensor, index: Any, value: Array) -> None:
     """tensor[index] = value."""
-    check_writable(tensor)
+    check_writable(tensor, value)
     refuse_rounding(tensor, value)
     if index is ... and isinstance(value, Tensor) and value.shape == tensor.shape:
         return overwrite(tensor, value.astype(tensor.dtype))

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..engine import Array
-from .elementwise import copy
+from .memory_order import copy
 from .shapes import (
     atleast_1d,
     atleast_2d,

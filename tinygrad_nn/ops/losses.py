@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..engine import Array, Shape, op
-from ..engine.sums import add_up
+from ..engine.sums import add_up, in_float32
 from .blocks import for_each_block, is_large
 from .elementwise import sigmoid
 from .kernels import MANY, by_tiles, fused, whole
@@ -19,16 +19,10 @@ class LabelError(ValueError, IndexError):
     """A label names no class. PyTorch raises IndexError for that, so this is one too."""
 
 
-def widened(x: Array) -> Array:
-    """A sum in float16 overflows at 65,504, long before its mean would."""
-    return x.astype(np.float32)
-
-
+@in_float32
 @op(x=lambda g, x, scale: x * (g * (2 * scale)), sample=lambda s: (s.broadcastable(), 0.3))
 def sum_of_squares(x: Array, scale: float) -> Array:
     """scale · Σ x²."""
-    if x.dtype.char == "e":
-        return sum_of_squares(widened(x), scale).astype(x.dtype)
     if type(x) is not np.ndarray:
         return np.sum(x * x) * scale
     flat = x.ravel("K")
@@ -43,6 +37,7 @@ def scaled_error(z: Array, y: Array, scale: Array) -> Array:
     return (sigmoid(z) - y) * scale
 
 
+@in_float32
 @op(
     z=lambda g, z, y, scale: fused(scaled_error, z, y, g * scale),
     y=lambda g, z, scale: z * (g * -scale),
@@ -50,8 +45,6 @@ def scaled_error(z: Array, y: Array, scale: Array) -> Array:
 )
 def logistic_loss(z: Array, y: Array, scale: float) -> Array:
     """−scale · Σ [y log σ(z) + (1 − y) log(1 − σ(z))], finite for any logit z."""
-    if z.dtype.char == "e":
-        return logistic_loss(widened(z), y, scale).astype(np.result_type(z, y))
     if results := by_tiles(logistic_losses, z, y):
         return add_up(results[0], None) * scale
     if not is_large(z):
@@ -145,6 +138,7 @@ def cross_entropy_slope(z: Array, labels: Array, ignore_index: int, mean: bool) 
     return error * counted_rows(labels, ignore_index, mean, z.dtype)[:, None]
 
 
+@in_float32
 @op(
     z=lambda g, slope, z, labels, ignore_index, mean: fused(np.multiply, slope, g),
     labels=None,
@@ -154,8 +148,6 @@ def cross_entropy_slope(z: Array, labels: Array, ignore_index: int, mean: bool) 
 def softmax_loss(z: Array, labels: Array, ignore_index: int, mean: bool) -> Array:
     """−log softmax(z) at each row's label, summed or averaged over the rows that are not ignored."""
     rows, classes = z.shape
-    if z.dtype.char == "e":
-        return tuple([x.astype(z.dtype) for x in any_rows_count(widened(z), labels, ignore_index, mean)])
     is_many = type(z) is np.ndarray and z.nbytes >= MANY
     if is_many and (results := whole(any_rows_count, z, labels, ignore_index, mean)):
         return results[0][()], results[1]

@@ -1,5 +1,6 @@
 """Gives Tensor its operators and methods."""
 
+import functools
 from collections.abc import Iterator, Sequence
 from numbers import Number
 from typing import Any
@@ -14,6 +15,7 @@ from .dispatch import array_function, array_ufunc
 from .exits import EXITS
 from .habits import MISSING
 from .indexing import read, write
+from .memory_order import copy
 from .shapes import matrix_transpose, reshape, transpose
 from .table import FUNCTIONS, Function, find
 from .views import check_writable, store
@@ -29,7 +31,7 @@ OTHER = {
 }  # fmt: skip
 METHODS = [
     "abs", "all", "any", "argmax", "argmin", "argpartition", "argsort", "astype", "choose", "clip", "conj",
-    "conjugate", "copy", "cos", "cumprod", "cumsum", "detach", "diagonal", "dot", "exp", "flatten", "log",
+    "conjugate", "cos", "cumprod", "cumsum", "detach", "diagonal", "dot", "exp", "flatten", "log",
     "log_softmax", "logsumexp", "max", "mean", "min", "prod", "ravel", "relu", "repeat", "round",
     "searchsorted", "sigmoid", "sin", "softmax", "sqrt", "squeeze", "std", "sum", "swapaxes", "take", "tanh",
     "to", "trace", "var",
@@ -40,7 +42,7 @@ def in_place(function: Function) -> Function:
     def update(tensor: Tensor, other: Array) -> Tensor:
         if tensor._array.ndim == 0 and not is_parameter_update(tensor):
             return function(tensor, other)  # as on a NumPy scalar, the name is rebound
-        check_writable(tensor)
+        check_writable(tensor, other)
         return store(tensor, function(tensor, other))
 
     return update
@@ -121,6 +123,15 @@ def packed(sizes: tuple[Any, ...]) -> Any:
     return sizes[0] if len(sizes) == 1 and not isinstance(sizes[0], int) else sizes
 
 
+def transpose_method(tensor: Tensor, *axes: Any) -> Tensor:
+    if tensor.ndim == len(axes) == 2 and axes in ((0, 1), (0, -1), (-2, 1), (-2, -1)):
+        raise ValueError(
+            f"transpose{axes} would leave this matrix as it is, because NumPy's transpose takes the new "
+            f"order of the axes. To exchange them, as PyTorch does, write t.T or t.swapaxes{axes}."
+        )
+    return transpose(tensor, packed(axes) if axes else None)
+
+
 def attach() -> None:
     members: dict[str, Any] = {f"__{short}__": FUNCTIONS[name] for short, name in (BINARY | OTHER).items()}
     members |= {f"__r{short}__": reflected(FUNCTIONS[name]) for short, name in BINARY.items()}
@@ -152,7 +163,8 @@ def attach() -> None:
             "mT": property(matrix_transpose),
             "device": property(lambda tensor: "cuda" if is_on_gpu(tensor._array) else "cpu"),
             "reshape": lambda tensor, *shape, order="C": reshape(tensor, packed(shape), order),
-            "transpose": lambda tensor, *axes: transpose(tensor, packed(axes) if axes else None),
+            "transpose": transpose_method,
+            "copy": functools.wraps(copy)(lambda tensor, order="C": copy(tensor, order)),
             "fill": fill,
             "nonzero": nonzero,
             "partition": partition,

@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 
 from ..engine import Array, Shape, op
-from ..engine.sums import unbroadcast
+from ..engine.sums import count, in_float32, unbroadcast
 from .elementwise import subtract
 from .kernels import at_once, fused
 from .products import rows
-from .reductions import averaged, count
+from .reductions import averaged
 
 
 def sample_axes(s: Any) -> tuple[Array, Any]:
@@ -95,6 +95,7 @@ def sample_layer_norm(s: Any) -> tuple[Any, ...]:
     return s.array(s.pick("m 3", "b m 3")), s.pick(None, s.array("3")), s.pick(None, s.array("3")), 0.1
 
 
+@in_float32
 @op(
     x=layer_norm_rule,
     weight=lambda g, x, eps, standard: at_once(sum_of_products, rows(g), standard, x.shape[-1:]),

@@ -9,7 +9,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from ..engine import Array, Node, Tensor
 from ..engine.backward import backpropagate
-from ..engine.sums import add_up
+from ..engine.sums import add_up, in_float32
 from .elementary import or_one
 from .elementwise import floating, where
 from .kernels import fused
@@ -61,6 +61,7 @@ def euclidean_length(x: Array, axis: Any, keepdims: bool) -> Array:
 
 
 @expose("linalg.vector_norm")
+@in_float32
 def vector_norm(x: Array, *, axis: Any = None, keepdims: bool = False, ord: Any = 2) -> Array:
     """The p-norm of the entries along some axes, with slope 0 at the zero vector.
 
@@ -78,11 +79,15 @@ def vector_norm(x: Array, *, axis: Any = None, keepdims: bool = False, ord: Any 
         return (np.max if ord > 0 else np.min)(np.abs(x), axis, keepdims=keepdims)
     if ord == 1:
         return np.sum(np.abs(x), axis, keepdims=keepdims)
-    total = np.sum(np.abs(x) ** float(ord), axis, keepdims=keepdims)
-    return where(total == 0, 0, or_one(total) ** (1 / float(ord)))
+    sizes, p = np.abs(x), float(ord)
+    # Below order 1, a power's slope at 0 is infinite. Below order 0, one zero makes the whole norm 0.
+    total = np.sum(sizes**p if p > 1 else where(x == 0, 0, or_one(sizes) ** p), axis, keepdims=keepdims)
+    is_zero = total == 0 if p > 0 else np.any(x == 0, axis, keepdims=keepdims)
+    return where(is_zero, 0, or_one(total) ** (1 / p))
 
 
 @expose("linalg.matrix_norm")
+@in_float32
 def matrix_norm(x: Array, *, keepdims: bool = False, ord: Any = "fro") -> Array:
     """A norm of the last two axes: "fro", "nuc", ±1, ±2 or ±inf.
 

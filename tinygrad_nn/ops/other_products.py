@@ -12,6 +12,7 @@ from .contractions import einsum
 from .diagonals import identity_like
 from .kernels import fused
 from .linalg import inv
+from .memory_order import results_in_order
 from .products import dot, matmul, row_products
 from .shapes import concatenate, moveaxis, operand, ravel, reshaped, transposed
 from .table import expose
@@ -110,6 +111,7 @@ def crossed(x: Array, y: Array) -> Array:
 
 
 @expose("cross", "linalg.cross")
+@results_in_order("C")
 def cross(
     x: Array, y: Array, axisa: int = -1, axisb: int = -1, axisc: int = -1, axis: int | None = None
 ) -> Array:

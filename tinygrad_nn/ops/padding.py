@@ -8,8 +8,9 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from ..engine import Array
 from .arranging import repeated
-from .elementwise import cast, copy
+from .elementwise import cast
 from .indexing import getitem, scatter, setitem
+from .memory_order import copy, results_in_order
 from .selecting import fitted_to
 from .shapes import broadcast_to, concatenate, operand, stretched
 from .slabs import along, resized
@@ -25,6 +26,7 @@ STATISTICS: dict[str, Callable[..., Any]] = {
 
 
 @expose()
+@results_in_order("A")
 def pad(x: Array, pad_width: Any, mode: str = "constant", *, constant_values: Any = None) -> Array:
     """x with a border: of constants, of its own entries ("edge", "reflect"...) or of their "mean"...
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..engine import Array, op
-from ..engine.sums import add_up
+from ..engine.sums import add_up, in_float32
 from .blocks import in_blocks
 from .elementwise import elementwise, floating, sigmoid
 from .kernels import MANY, fused
@@ -55,6 +55,7 @@ def through_shares(g: Array, out: Array, axis: Any) -> Array:
 
 
 @expose()
+@in_float32
 @op(x=lambda g, out, axis: along(axis, through_shares, g, out), sample=sample_logits)
 def softmax(x: Array, axis: Any = -1) -> Array:
     """eˣ over its sum along an axis. A row that is all −inf gives zeros.
@@ -76,6 +77,7 @@ def through_log_shares(g: Array, out: Array, axis: Any) -> Array:
 
 
 @expose()
+@in_float32
 @op(x=lambda g, out, axis: along(axis, through_log_shares, g, out), sample=sample_logits)
 def log_softmax(x: Array, axis: Any = -1) -> Array:
     """The logarithm of softmax, finite even where softmax rounds to 0.
@@ -93,6 +95,7 @@ def log_total(x: Array, axis: Any) -> Array:
 
 
 @expose()
+@in_float32
 @reduction(x=lambda g, x, axis: restore(g, x.shape, axis) * softmax(x, axis))
 def logsumexp(x: Array, axis: Any = None, keepdims: bool = False) -> Array:
     """log Σ eˣ, without overflow.

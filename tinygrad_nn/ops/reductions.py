@@ -1,14 +1,12 @@
 """Sums, means, products and extremes."""
 
-import math
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from ..engine import Array, Shape, op
-from ..engine.sums import add_up
+from ..engine.sums import add_up, axes_of, count, in_float32
 from .elementwise import cast
 from .kernels import at_once, fused
 from .shapes import operand, stretched
@@ -21,12 +19,6 @@ def reduction(**declared: Any) -> Callable[..., Any]:
     return op(sample=lambda s: s.reduction(), **declared)
 
 
-def axes_of(axis: Any, ndim: int) -> Shape:
-    if type(axis) is int and ndim:
-        return (normalize_axis_index(axis, ndim),)
-    return tuple(range(ndim)) if axis is None or not ndim else normalize_axis_tuple(axis, ndim)
-
-
 def restore(result: Array, x_shape: Shape, axis: Any) -> Array:
     """A reduction's result with its lost axes put back, so that it broadcasts against x."""
     if axis is None or result.ndim in (0, len(x_shape)):
@@ -35,11 +27,6 @@ def restore(result: Array, x_shape: Shape, axis: Any) -> Array:
     if axes == (0,):
         return result
     return result.reshape([1 if i in axes else size for i, size in enumerate(x_shape)])
-
-
-def count(x_shape: Shape, axis: Any) -> int:
-    """How many entries go into each result."""
-    return math.prod(x_shape if axis is None else [x_shape[i] for i in axes_of(axis, len(x_shape))])
 
 
 def spread(g: Array, x_shape: Shape, axis: Any) -> Array:
@@ -65,7 +52,7 @@ def extreme(x: Array, which: str, axis: Any, keepdims: bool) -> Array:
 
 
 def count_winners(x: Array, best: Array, axis: Any) -> Array:
-    return (x == best).astype(x.dtype).sum(axis, keepdims=True)
+    return add_up((x == best).astype(x.dtype), axis, True)
 
 
 def to_winners(x: Array, best: Array, share: Array) -> Array:
@@ -160,6 +147,7 @@ def sum(x: Array, axis: Any = None, dtype: Any = None, *, keepdims: bool = False
 
 
 @expose()
+@in_float32
 def mean(x: Array, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Array:
     """The mean.
 

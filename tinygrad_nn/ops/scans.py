@@ -12,6 +12,7 @@ from .arranging import flip
 from .devices import through_host
 from .elementwise import cast
 from .kernels import at_once
+from .memory_order import results_in_order
 from .probability import logsumexp
 from .reductions import along_first_axis, is_normal
 from .selecting import fitted_to, take_along_axis
@@ -152,6 +153,7 @@ def record_holders(x: Array, axis: int, extreme: str) -> Array:
 
 
 def running_extreme(extreme: str) -> Function:
+    @results_in_order("K")
     def accumulate(x: Array, axis: int) -> Array:
         x, axis = with_axis(x, axis)
         return take_along_axis(x, record_holders(x, axis, extreme), axis)

@@ -9,6 +9,7 @@ from ..engine import Array, Shape
 from .diagonals import beside
 from .elementwise import cast, where
 from .indexing import as_index, getitem, refuse_rounding, scatter
+from .memory_order import in_order, results_in_order
 from .shapes import concatenate, moveaxis, operand, part, ravel, reshaped, stack, stretched, with_axis
 from .slabs import along, resized
 from .table import expose
@@ -40,6 +41,7 @@ def held_within(indices: Array, size: int, mode: str) -> Array:
 
 
 @expose()
+@results_in_order("C")
 def take(x: Array, indices: Any, axis: int | None = None, *, mode: str = "raise") -> Array:
     """The entries at the given positions along an axis.
 
@@ -97,6 +99,7 @@ def extract(condition: Array, x: Array) -> Array:
 
 
 @expose()
+@results_in_order("C")
 def select(condlist: Sequence[Array], choicelist: Sequence[Array], default: Array = 0) -> Array:
     """At each entry, the choice of the first condition that holds, or else the default.
 
@@ -133,12 +136,16 @@ def delete(x: Array, obj: Any, axis: int | None = None) -> Array:
     x, axis = with_axis(x, axis)
     if isinstance(obj, int | np.integer):
         place = range(x.shape[axis])[obj]
-        return concatenate([part(x, axis, None, place), part(x, axis, place + 1, None)], axis)
+        return in_order(
+            concatenate([part(x, axis, None, place), part(x, axis, place + 1, None)], axis), "A", x
+        )
     gone = obj if isinstance(obj, slice) or not np.size(obj) else np.asarray(obj)
-    return getitem(x, *along(axis, np.delete(np.arange(x.shape[axis]), gone)))
+    rest = getitem(x, *along(axis, np.delete(np.arange(x.shape[axis]), gone)))
+    return in_order(rest, "A", x) if isinstance(obj, slice) or np.size(obj) == 1 else rest
 
 
 @expose()
+@results_in_order("A")
 def insert(x: Array, obj: Any, values: Array, axis: int | None = None) -> Array:
     """x with values put in before the given positions along an axis.
 

@@ -11,7 +11,7 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from ..engine import Array, Shape, Tensor, op
 from ..engine.buffers import is_array
-from .elementwise import copy
+from .elementwise import cast
 from .indexing import getitem
 from .kernels import whole
 from .slabs import along, is_bulky
@@ -154,7 +154,8 @@ def flatten(x: Array, order: str = "C") -> Array:
     >>> tn.Tensor([[1, 2], [3, 4]]).flatten("F")
     Tensor([1, 3, 2, 4])
     """
-    return copy(reshape(x, -1, order))
+    vector = reshape(x, -1, order)
+    return cast(vector, vector.dtype)
 
 
 @expose()

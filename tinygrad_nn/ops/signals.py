@@ -12,6 +12,7 @@ from .elementwise import astype, cast, floating, where
 from .indexing import getitem
 from .kernels import whole
 from .lookups import FEW
+from .memory_order import results_in_order
 from .scans import diff
 from .shapes import as_shape, atleast_1d, concatenate, moveaxis, operand, part, reshaped, stack
 from .slabs import SHORT, along, is_bulky, resized
@@ -145,6 +146,7 @@ def slopes_along(f: Array, axis: int, spacing: Array, edge_order: int) -> Array:
 
 
 @expose()
+@results_in_order("K")
 def gradient(f: Array, *spacings: Array, axis: Any = None, edge_order: int = 1) -> Array:
     """NumPy's slopes of sampled values along each axis, by central differences.
 

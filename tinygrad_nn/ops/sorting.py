@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 
 from ..engine import Array, Tensor, op
+from ..engine.sums import axes_of, count
 from .diagonals import beside
 from .elementwise import where
 from .indexing import getitem
-from .reductions import axes_of, count
+from .memory_order import results_in_order
 from .selecting import take_along_axis
 from .shapes import moveaxis, operand, part, reshaped, with_axis
 from .slabs import by_lines
@@ -33,6 +34,7 @@ def argsort(x: Array, axis: Any = -1, kind: str | None = None, *, stable: bool |
 
 
 @expose()
+@results_in_order("K")
 def sort(x: Array, axis: int | None = -1, kind: str | None = None, *, stable: bool | None = None) -> Array:
     """Each line along an axis in rising order, with NaN last.
 
@@ -66,6 +68,7 @@ def partition_order(x: Array, kth: Any, axis: int) -> Array:
 
 
 @expose()
+@results_in_order("K")
 def partition(x: Array, kth: Any, axis: int | None = -1) -> Array:
     """x with its kth smallest entry in its sorted place, and no larger entry before it.
 

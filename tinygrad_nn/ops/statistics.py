@@ -6,10 +6,11 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from ..engine import Array
+from ..engine.sums import count, in_float32
 from .diagonals import diagonal
 from .elementwise import cast, floating, where
 from .norms import euclidean_length
-from .reductions import averaged, count, summed
+from .reductions import averaged, summed
 from .shapes import atleast_2d, concatenate, moveaxis, operand, reshaped, squeeze
 from .table import expose
 
@@ -22,6 +23,7 @@ def deviations_of(x: Array, axis: Any, dtype: Any, ddof: float, correction: Any)
 
 
 @expose()
+@in_float32
 def var(
     x: Array,
     axis: Any = None,
@@ -41,6 +43,7 @@ def var(
 
 
 @expose()
+@in_float32
 def std(
     x: Array,
     axis: Any = None,
@@ -237,6 +240,7 @@ def per(total: Array, number: Array) -> Array:
 
 
 @expose()
+@in_float32
 def nanmean(x: Array, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Array:
     """The mean of the entries that are not NaN.
 
@@ -253,6 +257,7 @@ def nan_deviations_of(x: Array, axis: Any, dtype: Any) -> tuple[Array, Array]:
 
 
 @expose()
+@in_float32
 def nanvar(
     x: Array, axis: Any = None, dtype: Any = None, *, ddof: float = 0, keepdims: bool = False
 ) -> Array:
@@ -266,6 +271,7 @@ def nanvar(
 
 
 @expose()
+@in_float32
 def nanstd(
     x: Array, axis: Any = None, dtype: Any = None, *, ddof: float = 0, keepdims: bool = False
 ) -> Array:

@@ -9,6 +9,7 @@ from .eigen import factor, factorised, over_gaps, wants_vectors
 from .elementary import or_one
 from .elementwise import floating, where
 from .factors import matrices, sample_matrix
+from .memory_order import results_in_order
 from .table import expose
 
 
@@ -72,6 +73,7 @@ def decomposition(a: Array, kind: str, known: Array) -> SVDResult:
 
 
 @expose("linalg.svd")
+@results_in_order("C")
 def svd(a: Array, full_matrices: bool = True, compute_uv: bool = True) -> Array:
     """U, S and Vh, with a = U @ diag(S) @ Vh; with compute_uv=False, only S.
 

@@ -51,8 +51,17 @@ def arctan2_formula(y: Array, x: Array) -> Array:
     return np.arctan(y / x) + np.where((x > 0) | (1 / x > 0), 0, half_turn)  # only 1 / x tells 0 from −0
 
 
+def over_squared_length(x: Array, y: Array) -> Array:
+    """x / (x² + y²), with no overflow or underflow in the squares."""
+    scale = np.maximum(np.abs(x), np.abs(y))
+    x, y = x / scale, y / scale
+    return x / (x * x + y * y) / scale
+
+
 @expose("arctan2", "atan2")
-@elementwise(y=lambda g, y, x: g * x / (x * x + y * y), x=lambda g, y, x: -g * y / (x * x + y * y))
+@elementwise(
+    y=lambda g, y, x: g * over_squared_length(x, y), x=lambda g, y, x: -g * over_squared_length(y, x)
+)
 def arctan2(y: Array, x: Array) -> Array:
     """The angle of the point (x, y).
 

@@ -52,7 +52,7 @@ class Jacobians:
         blocks = []
         for gradient in back.trace.outputs:
             (block,) = back.by_rows(gradient)
-            blocks.append(block.transpose(*range(gradient.ndim, block.ndim), *range(gradient.ndim)).copy())
+            blocks.append(block.transpose((*range(gradient.ndim, block.ndim), *range(gradient.ndim))).copy())
         return blocks
 
     def by_rows(self, y: Tensor) -> list[Array]:

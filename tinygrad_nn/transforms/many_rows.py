@@ -16,9 +16,9 @@ import numpy as np
 
 from ..engine import Array, GraphError, Observer, Op, Shape, Tensor, current_mode, observing
 from ..engine.buffers import is_array
+from ..engine.sums import axes_of
 from ..engine.tensor import wrap
 from ..ops.indexing import getitem, is_basic
-from ..ops.reductions import axes_of
 from ..ops.shapes import reshaped, stacked, stretched, transposed
 from ..trees import map_leaves
 from .trace import plain

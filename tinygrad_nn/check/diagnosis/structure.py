@@ -8,7 +8,8 @@ from functools import partial
 import numpy as np
 
 from ...engine import Array
-from ...ops.reductions import count, spread
+from ...engine.sums import count
+from ...ops.reductions import spread
 from ...program import Step, Value
 from .evidence import SUMS, Mistake
 from .graph import Edge, Pass

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ...engine import REGISTRY
-from ...ops.reductions import axes_of
+from ...engine.sums import axes_of
 from ...program import Step, Value
 from ..plan import Plan, is_ours
 from . import images, indexing, products

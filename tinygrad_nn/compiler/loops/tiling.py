@@ -11,6 +11,8 @@ from collections import defaultdict
 from collections.abc import Container
 from dataclasses import replace
 
+import numpy as np
+
 from ...engine import Shape
 from .statements import TRANSCENDENTAL, Buffer, Statement, View, new_view, remembered
 
@@ -20,6 +22,8 @@ SLOW = {*TRANSCENDENTAL, "power", "sqrt", "gather", "scatter"}
 CORE_TIME = 20_000  # the least work that is worth another core
 FEWEST_ROWS = 4  # for a core
 GAP = 256  # bytes between what two cores write, so that neither fetches the other's lines
+WIDE = 128  # entries in a row, from which a loop adds each row to the total in memory
+LONG_SUM = 4096  # such rows, from which the total is kept in float64
 PREPARATION = 0.05  # the share of the work that may be done ahead and whole, as counting the labels is
 
 
@@ -123,7 +127,10 @@ class Tiling:
         whole, parts, combine = statement.target, self.parts(statement.rows), str(statement.combine)
         kept = [axis for axis in whole.order if whole.strides[axis]]
         shape = tuple(size if axis in kept else 1 for axis, size in enumerate(whole.shape))
-        partial = new_view(shape, whole.dtype, whole.order)
+        is_long = statement.is_loop and whole.entries >= WIDE and statement.rows > LONG_SUM
+        partial = new_view(
+            shape, np.float64 if is_long and whole.dtype == np.float32 else whole.dtype, whole.order
+        )
         apart = whole.entries + GAP // whole.dtype.itemsize * (parts > 1)
         partial.buffer.size, partial.buffer.parts = apart * parts, parts
         terms = [partial._replace(offset=part * apart).axes(kept) for part in range(parts)]

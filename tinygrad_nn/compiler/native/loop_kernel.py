@@ -10,13 +10,13 @@ import math
 import numpy as np
 
 from ..loops.statements import neutral
+from ..loops.tiling import WIDE
 from .form import Access, Form, Instruction, Operand
 from .functions import ELEMENTARY, FUNCTIONS, across_lanes, apply
 from .machine import cpu
 from .writer import BOOL, DOUBLE, Variable, Vector, Writer
 
 LONG_SUM = 512  # a lane that adds up more terms does so in float64, or keeps what float64 rounds away
-WIDE = 128  # entries in a row
 BUSY = 1024  # entries: from here on two registers go side by side, so that neither waits on its own results
 
 

@@ -1,0 +1,66 @@
+"""The order of a result's entries in memory, which is NumPy's.
+
+It decides whether `ravel` and `reshape` give a view or a copy, and so whether a write through them arrives.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import cast
+
+import numpy as np
+
+from ..engine import Array, Tensor
+from ..engine.sums import F
+from ..trees import map_leaves
+from .elementwise import astype
+from .shapes import reshaped, transposed, undo
+from .table import expose
+from .views import true_layout
+
+
+def layout_of(x: Array) -> Array:
+    return true_layout(x) if isinstance(x, Tensor) else x
+
+
+def in_order(result: Array, order: str, model: Array) -> Array:
+    """The result, copied if it does not lie in memory as `np.copy(model, order)` would."""
+    if np.ndim(result) < 2:
+        return result
+    axes, model = tuple(range(result.ndim)), layout_of(model)
+    if getattr(model, "ndim", None) == result.ndim and not model.flags.c_contiguous:
+        if order == "K":
+            axes = tuple(sorted(axes, key=lambda axis: -abs(model.strides[axis])))
+        elif order == "A" and model.flags.f_contiguous:
+            order = "F"
+    axes = axes[::-1] if order == "F" else axes
+    if layout_of(result).transpose(axes).flags.c_contiguous:
+        return result
+    moved = transposed(result, axes)
+    return transposed(reshaped(reshaped(moved, (-1,)), moved.shape), undo(axes))
+
+
+def results_in_order(order: str) -> Callable[[F], F]:
+    """Gives a function's results one of NumPy's orders. "K" and "A" follow its first argument."""
+
+    def decorate(function: F) -> F:
+        @functools.wraps(function)
+        def ordered(*args: Array, **kwargs: Array) -> Array:
+            model = args[0] if args else None
+            return map_leaves(lambda result: in_order(result, order, model), function(*args, **kwargs))
+
+        return cast(F, ordered)
+
+    return decorate
+
+
+@expose("copy", "positive")
+def copy(x: Array, order: str = "K") -> Array:
+    """The same values, which later writes to x do not reach. It is differentiable.
+
+    >>> tn.grad(tn.copy)(2.0)
+    array(1.)
+    """
+    if order not in tuple("CFAK"):
+        raise ValueError(f'order must be "C", "F", "A" or "K", not {order!r}.')
+    result = astype(x, x.dtype) if hasattr(x, "dtype") else np.array(x)
+    return result if order == "K" else in_order(result, order, x)
