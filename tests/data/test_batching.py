@@ -37,11 +37,29 @@ def test_one_loader_serves_every_epoch():
     assert [np.concatenate(list(loader)).tolist() for _ in range(3)] == afresh
 
 
-def test_a_loop_goes_on_from_next_and_begins_again_after_a_break():
+def test_next_and_the_loops_take_nothing_from_each_other():
     loader = data.batches(range(4), size=1, shuffle=False)
-    assert [next(loader), next(loader), next(iter(loader)), next(loader)] == [0, 1, 2, 3]
-    assert next(loader, None) is None
+    assert next(loader) == 0
+    assert list(loader) == [0, 1, 2, 3]
+    assert [(batch, next(loader, None)) for batch in loader] == [(0, 1), (1, 2), (2, 3), (3, None)]
     assert [next(iter(loader)), next(iter(loader))] == [0, 0]
+
+
+def test_loops_at_the_same_time_each_make_a_whole_pass():
+    loader = data.batches(range(2), size=1, shuffle=False)
+    next(loader)
+    assert [(a, b) for a in loader for b in loader] == [(0, 0), (0, 1), (1, 0), (1, 1)]
+    assert list(zip(loader, loader, strict=True)) == [(0, 0), (1, 1)]
+
+
+@pytest.mark.parametrize("take", [next, list])
+def test_a_loader_follows_a_state_that_is_set_after_it_was_made(take):
+    first = data.batches(range(50), size=10)
+    list(first)
+    state, unbroken = tn.get_rng_state(), take(first)
+    second = data.batches(range(50), size=10)
+    tn.set_rng_state(state)
+    np.testing.assert_array_equal(take(second), unbroken)
 
 
 def test_rows_go_by_position_and_not_by_label():

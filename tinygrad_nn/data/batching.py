@@ -1,7 +1,7 @@
 """Minibatches."""
 
 import operator
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ def batches(*arrays: Any, size: int = 32, shuffle: bool = True, drop_last: bool 
 
     Yields a tuple with a batch of each array, or just the batch if there is one array. The last batch holds
     what is left, unless `drop_last`. `len` counts the batches of a pass. `tn.manual_seed` fixes the order.
+    `next` goes through one pass of its own, and takes nothing from the loops.
 
     >>> for X, y in data.batches(np.eye(5), np.arange(5), size=3, shuffle=False):
     ...     print(X.shape, y)
@@ -31,32 +32,28 @@ def batches(*arrays: Any, size: int = 32, shuffle: bool = True, drop_last: bool 
 
     count = lengths[0]
     by_position = [getattr(column, "iloc", column) for column in columns]  # pandas' own [] goes by labels
-    return Batches(by_position, count, range(0, count - size + 1 if drop_last else count, size), shuffle)
+    starts = range(0, count - size + 1 if drop_last else count, size)
+
+    def one_pass() -> Iterator[Any]:
+        order = generator().permutation(count) if shuffle else np.arange(count)
+        for start in starts:
+            batch = [column[order[start : start + size]] for column in by_position]
+            yield tuple(batch) if len(batch) > 1 else batch[0]
+
+    return Batches(one_pass, len(starts))
 
 
 class Batches:
-    """What `batches` returns. `next` takes from the latest pass, and each loop but the first begins one."""
+    """What `batches` returns. A pass is shuffled when its first batch is taken."""
 
-    def __init__(self, columns: list[Any], count: int, starts: range, shuffle: bool) -> None:
-        self._columns, self._count, self._starts, self._shuffle = columns, count, starts, shuffle
-        self._latest, self._has_looped = self._new_pass(), False
+    def __init__(self, one_pass: Callable[[], Iterator[Any]], length: int) -> None:
+        self._one_pass, self._length, self._pass_for_next = one_pass, length, one_pass()
 
     def __len__(self) -> int:
-        return len(self._starts)
+        return self._length
 
     def __iter__(self) -> Iterator[Any]:
-        if self._has_looped:
-            self._latest = self._new_pass()
-        self._has_looped = True
-        return self._latest
+        return self._one_pass()
 
     def __next__(self) -> Any:
-        return next(self._latest)
-
-    def _new_pass(self) -> Iterator[Any]:
-        columns, size = self._columns, self._starts.step
-        order = generator().permutation(self._count) if self._shuffle else np.arange(self._count)
-        chosen = (order[start : start + size] for start in self._starts)
-        if len(columns) == 1:
-            return (columns[0][rows] for rows in chosen)
-        return (tuple([column[rows] for column in columns]) for rows in chosen)
+        return next(self._pass_for_next)
