@@ -6,6 +6,7 @@ as it is. The metadata holds the format's version, and as JSON the nesting and a
 
 import json
 import os
+import re
 import shutil
 import tempfile
 from collections.abc import Mapping
@@ -23,14 +24,15 @@ from .randomness import generator
 
 VERSION = 1
 VERSION_KEY, LAYOUT_KEY = "tinygrad_nn.format_version", "tinygrad_nn.layout"
-LONGEST_LAYOUT = 100_000_000  # bytes: safetensors' limit on a header
+DEEPEST = 100  # levels of nesting: load stays well within Python's limit on recursion
 PLAIN = (str, int, float, bool, type(None))
 
 
 def save(state: Mapping[Any, Any], path: str | os.PathLike[str]) -> None:
     """Writes a dict of arrays, Tensors, numbers and text, in which dicts, lists and tuples may nest.
 
-    The file appears whole or not at all, so an interrupted save leaves the old one as it was.
+    The file appears whole or not at all, so an interrupted save leaves the old one as it was. What `load`
+    could not read back is refused.
 
     >>> model = nn.Linear(2, 1)
     >>> tn.save({"model": model.state_dict(), "epoch": 3}, "run.safetensors")
@@ -42,36 +44,51 @@ def save(state: Mapping[Any, Any], path: str | os.PathLike[str]) -> None:
         )
     arrays: dict[str, Array] = {}
     layout = json.dumps(pack(state, (), arrays))
-    if len(layout) > LONGEST_LAYOUT:
-        raise ValueError(
-            f"The numbers and text outside arrays take {len(layout):,} bytes, and a checkpoint has room for "
-            f"{LONGEST_LAYOUT:,}. Turn long lists into arrays, with np.array(values)."
-        )
     target = Path(path).expanduser().resolve()
     if target.exists() and not target.is_file():  # renaming would put a file in a pipe's or a device's place
         error, kind = (IsADirectoryError, "a folder") if target.is_dir() else (OSError, "a pipe or a device")
         raise error(f"{path} is {kind}. Give the name of a file, such as model.safetensors.")
     if not target.parent.is_dir():
         raise FileNotFoundError(f"Cannot save {path}: there is no folder {target.parent}. Make it first.")
-    with tempfile.TemporaryDirectory(dir=target.parent, prefix=".saving-") as folder:
-        draft, ordinary = Path(folder, "draft"), Path(folder, "ordinary")
-        # Hugging Face's loaders want "format" to say whose layouts the weights have.
-        save_file(arrays, draft, {"format": "pt", VERSION_KEY: str(VERSION), LAYOUT_KEY: layout})
-        with draft.open("rb+") as file:
-            os.fsync(file.fileno())
-        ordinary.touch()  # safetensors makes files that only their owner can read
-        shutil.copymode(target if target.exists() else ordinary, draft)
-        draft.replace(target)
+    try:
+        with tempfile.TemporaryDirectory(dir=target.parent, prefix=".saving-") as folder:
+            draft, ordinary = Path(folder, "draft"), Path(folder, "ordinary")
+            # Hugging Face's loaders want "format" to say whose layouts the weights have.
+            save_file(arrays, draft, {"format": "pt", VERSION_KEY: str(VERSION), LAYOUT_KEY: layout})
+            # A draft that safetensors cannot open must not replace the old file.
+            with safe_open(draft, "numpy"), draft.open("rb+") as file:
+                os.fsync(file.fileno())
+            ordinary.touch()  # safetensors makes files that only their owner can read
+            shutil.copymode(target if target.exists() else ordinary, draft)
+            draft.replace(target)
+    except OSError as error:  # it names the draft, or no file at all
+        raise OSError(error.errno, error.strerror or str(error), str(path)) from None
+    except SafetensorError as error:
+        if code := re.search(r"(?:os error|code:) (\d+)", str(error)):
+            raise OSError(int(code[1]), str(error), str(path)) from None
+        raise ValueError(
+            f"Cannot save {path} ({error}). A checkpoint has room for 100 MB of keys, numbers and text "
+            "outside arrays. Turn long lists into arrays, with np.array(values)."
+        ) from None
 
 
 def pack(value: Any, keys: tuple[Any, ...], arrays: dict[str, Array]) -> Any:
     """The value as JSON can hold it. Its arrays go into `arrays`, and their names stand in for them."""
     name = ".".join(map(str, keys))
-    if isinstance(value, np.generic) and value.dtype.kind in "fiubU":
+    if len(keys) > DEEPEST:
+        raise ValueError(f"{keys[0]!r} contains itself, or nests over {DEEPEST} levels deep. Flatten it.")
+    if isinstance(value, np.generic) and value.dtype.kind in "fiub":
         value = value.item()
+    if isinstance(value, str) and re.search(r"[\ud800-\udbff][\udc00-\udfff]", value):
+        raise ValueError(f"{name!r} holds two surrogates that would load as one character. Encode it first.")
     if isinstance(value, PLAIN):
         return value
     if isinstance(value, Mapping):
+        if not keys_load(value):
+            raise TypeError(
+                f"The keys of {name or 'the state'!r} must be distinct numbers, text, None or tuples of "
+                "those. For a Tensor, use its name in model.named_parameters(), or save opt.state_dict()."
+            )
         return {"dict": [[pack(key, keys, {}), pack(x, (*keys, key), arrays)] for key, x in value.items()]}
     if isinstance(value, list | tuple):
         items = [pack(x, (*keys, i), arrays) for i, x in enumerate(value)]
@@ -85,10 +102,19 @@ def pack(value: Any, keys: tuple[Any, ...], arrays: dict[str, Array]) -> Any:
         repair = "Save its .state_dict()." if hasattr(value, "state_dict") else "Convert it, or leave it out."
         kind = f"an array of {array.dtype}" if is_array(array) else f"a {type(value).__name__}"
         raise TypeError(f"A checkpoint holds real arrays, numbers and text, but {name!r} is {kind}. {repair}")
+    name = name.encode(errors="backslashreplace").decode()  # UTF-8 cannot hold a lone surrogate
     while name in arrays or name == "__metadata__":  # {"a.b": x} and {"a": {"b": y}} may meet in one dict
         name += "'"
     arrays[name] = array
     return {"array": name}
+
+
+def keys_load(mapping: Mapping[object, object]) -> bool:
+    """Whether the keys come back as keys, and no two of them as the same one."""
+    try:
+        return len(set(unpack(json.loads(json.dumps(pack([*mapping], ("a key",), {}))), {}))) == len(mapping)
+    except (KeyError, TypeError):
+        return False
 
 
 def unpack(packed: Any, arrays: dict[str, Array]) -> Any:
@@ -130,20 +156,18 @@ def load(path: str | os.PathLike[str]) -> dict[Any, Any]:
 
 def read_arrays(stored: Any, file: Path) -> dict[str, Array]:
     types = {name: stored.get_slice(name).get_dtype() for name in stored.keys()}  # noqa: SIM118 (not a dict)
-    if small := [name for name, kind in types.items() if kind.startswith(("F8_", "F6_", "F4"))]:
-        raise ValueError(
-            f"{file} holds {small[0]!r} as {types[small[0]]}, which NumPy lacks. Save it as float32."
-        )
     raw = dict(deserialize(file.read_bytes())) if "BF16" in types.values() else {}
+    arrays = {}
+    for name, kind in types.items():
+        if kind.startswith(("F8_", "F6_", "F4")):
+            raise ValueError(f"{file} holds {name!r} as {kind}, which NumPy lacks. Save it as float32.")
+        arrays[name] = widened(raw[name]) if kind == "BF16" else stored.get_tensor(name)
+    return arrays
 
-    def widened(entry: dict[str, Any]) -> Array:
-        """NumPy has no bfloat16, but it is the upper half of a float32."""
-        return (np.frombuffer(entry["data"], "<u2").astype("u4") << 16).view("f4").reshape(entry["shape"])
 
-    return {
-        name: widened(raw[name]) if kind == "BF16" else stored.get_tensor(name)
-        for name, kind in types.items()
-    }
+def widened(entry: dict[str, Any]) -> Array:
+    """NumPy has no bfloat16, but it is the upper half of a float32."""
+    return (np.frombuffer(entry["data"], "<u2").astype("u4") << 16).view("f4").reshape(entry["shape"])
 
 
 def diagnosis(start: bytes) -> str:
