@@ -62,3 +62,9 @@ def test_it_cannot_be_a_stage_of_a_sequence():
     opt = two_groups()
     with pytest.raises(ValueError, match="beside it"):
         SequentialLR(opt, [ReduceLROnPlateau(opt)], [])
+
+
+def test_a_later_schedule_starts_from_the_lowered_rate():
+    opt = two_groups()
+    rates(ReduceLROnPlateau(opt, factor=0.5, patience=0), [1.0, 1.0])
+    assert optim.lr_scheduler.LambdaLR(opt, lambda step: 1).get_last_lr() == [0.05, 0.5]

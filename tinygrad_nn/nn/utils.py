@@ -24,7 +24,7 @@ def total_norm(gradients: list[Array], order: float) -> Array:
     """Summed in float64, because clipping is for gradients so large that float32 cannot square them."""
     if order == math.inf:
         return functools.reduce(np.maximum, [np.abs(g).max().astype(np.float64) for g in gradients])
-    if order == 2 and all(type(g) is np.ndarray for g in gradients):
+    if order == 2 and all(type(g) is np.ndarray and g.dtype != np.float16 for g in gradients):
         with np.errstate(over="ignore"):
             squares = sum(np.float64(sum_of_squares(g, 1.0)) for g in gradients)
         if 1e-20 < squares < math.inf:
@@ -54,7 +54,7 @@ def clip_grad_norm_(
     factor = np.minimum(max_norm / (norm + 1e-6), 1.0)
     if not (isinstance(factor, float) and factor == 1):  # on a GPU or in a recording, never look at it
         for p in clipped:
-            p.grad *= factor.astype(p.dtype)
+            p.grad *= factor.astype(np.promote_types(p.dtype, np.float32))  # float16 could round it to 0
     return norm if isinstance(norm, Tensor) else wrap(norm)
 
 

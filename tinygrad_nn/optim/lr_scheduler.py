@@ -11,8 +11,9 @@ from __future__ import annotations
 
 import bisect
 import math
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, TypeVar
 
 from .optimizer import Optimizer
 from .schedule import LRScheduler, require
@@ -29,6 +30,15 @@ __all__ = [
     "SequentialLR",
     "StepLR",
 ]
+T = TypeVar("T")
+
+
+def for_each_group(schedule: LRScheduler, optimizer: Optimizer, name: str, given: T | Iterable[T]) -> list[T]:
+    """A setting that was given once, or once for each group of parameters."""
+    groups = len(optimizer.param_groups)
+    values = list(given) if isinstance(given, Iterable) else [given] * groups
+    require(len(values) == groups, schedule, f"one {name}, or one for each of {groups} groups")
+    return values
 
 
 class LambdaLR(LRScheduler):
@@ -40,11 +50,9 @@ class LambdaLR(LRScheduler):
     """
 
     def __init__(self, optimizer: Optimizer, lr_lambda: Any, last_epoch: int = -1) -> None:
-        groups = len(optimizer.param_groups)
-        self.lr_lambdas: list[Callable[[int], float]] = (
-            [lr_lambda] * groups if callable(lr_lambda) else list(lr_lambda)
+        self.lr_lambdas: list[Callable[[int], float]] = for_each_group(
+            self, optimizer, "lr_lambda", lr_lambda
         )
-        require(len(self.lr_lambdas) == groups, self, f"one function, or one for each of {groups} groups")
         super().__init__(optimizer, last_epoch)
 
     def get_lr(self) -> list[float]:
@@ -81,6 +89,9 @@ class ExponentialLR(StepLR):
     def __init__(self, optimizer: Optimizer, gamma: float, last_epoch: int = -1) -> None:
         super().__init__(optimizer, 1, gamma, last_epoch)
 
+    def _checked(self, state: Mapping[str, object]) -> Mapping[str, object]:
+        return super()._checked({"step_size": 1, **state})
+
 
 class MultiStepLR(LRScheduler):
     """Multiplies the rate by `gamma` at each of the milestones.
@@ -97,7 +108,8 @@ class MultiStepLR(LRScheduler):
         super().__init__(optimizer, last_epoch)
 
     def get_lr(self) -> list[float]:
-        return self._scaled(self.gamma ** self.milestones.count(self.last_epoch))
+        # Our state holds a list of the milestones, and PyTorch's holds their counts.
+        return self._scaled(self.gamma ** Counter(self.milestones)[self.last_epoch])
 
 
 class LinearLR(LRScheduler):
@@ -146,6 +158,11 @@ class ConstantLR(LinearLR):
     def _factor(self, step: int) -> float:
         return self.start_factor if step < max(self.total_iters, 1) else 1.0
 
+    def _checked(self, state: Mapping[str, object]) -> Mapping[str, object]:
+        if "factor" in state:
+            state = {**state, "start_factor": state["factor"], "end_factor": 1.0}
+        return super()._checked(state)
+
 
 class CosineAnnealingLR(LRScheduler):
     """Follows half a cosine down to `eta_min` in `T_max` steps. Beyond that it rises again.
@@ -179,6 +196,8 @@ class SequentialLR(LRScheduler):
     [0.1]
     """
 
+    _not_saved = ("optimizer", "base_lrs", "_schedulers")  # the schedules inside save their own
+
     def __init__(
         self, optimizer: Optimizer, schedulers: Sequence[LRScheduler], milestones: Sequence[int]
     ) -> None:
@@ -193,10 +212,25 @@ class SequentialLR(LRScheduler):
     def step(self) -> None:
         self.last_epoch += 1
         present = self._schedulers[bisect.bisect_right(self._milestones, self.last_epoch)]
-        if self.last_epoch in (0, *self._milestones):
-            present._restart()
-        else:
-            present.step()
+        if self.last_epoch in (0, *self._milestones):  # it starts afresh
+            present._set(present.base_lrs)
+            present.last_epoch = -1
+        present.step()
+
+    def state_dict(self) -> dict[str, object]:
+        return super().state_dict() | {"_schedulers": [stage.state_dict() for stage in self._schedulers]}
+
+    def _checked(self, state: Mapping[str, Any]) -> Mapping[str, Any]:
+        inner = state.get("_schedulers", ())
+        require(len(inner) == len(self._schedulers), self, "a state with as many schedules inside")
+        for stage, its_state in zip(self._schedulers, inner, strict=True):
+            stage._checked(its_state)
+        return super()._checked(state)
+
+    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+        for stage, its_state in zip(self._schedulers, self._checked(state_dict)["_schedulers"], strict=True):
+            stage.load_state_dict(its_state)
+        super().load_state_dict(state_dict)
 
 
 class ReduceLROnPlateau(LRScheduler):
@@ -232,9 +266,7 @@ class ReduceLROnPlateau(LRScheduler):
         self.best = math.inf if mode == "min" else -math.inf
         self.num_bad_epochs = self.cooldown_counter = 0
         self._attach(optimizer, 0)
-        groups = len(self.base_lrs)
-        self.min_lrs = list(min_lr) if isinstance(min_lr, Sequence) else [min_lr] * groups
-        require(len(self.min_lrs) == groups, self, f"one min_lr, or one for each of {groups} groups")
+        self.min_lrs: list[float] = for_each_group(self, optimizer, "min_lr", min_lr)
 
     def _is_gain(self, value: float) -> bool:
         scale = abs(self.best) if self.threshold_mode == "rel" and math.isfinite(self.best) else 1
@@ -250,8 +282,8 @@ class ReduceLROnPlateau(LRScheduler):
             self.cooldown_counter, self.num_bad_epochs = self.cooldown_counter - 1, 0
         if self.num_bad_epochs > self.patience:
             self.cooldown_counter, self.num_bad_epochs = self.cooldown, 0
-            rates = self.get_last_lr()
-            lowered = [max(lr * self.factor, least) for lr, least in zip(rates, self.min_lrs, strict=False)]
-            self._set(
-                [new if old - new > self.eps else old for old, new in zip(rates, lowered, strict=False)]
-            )
+            self._set(list(map(self._lowered, self.get_last_lr(), self.min_lrs)))
+
+    def _lowered(self, lr: float, least: float) -> float:
+        lowered = max(lr * self.factor, least)
+        return lowered if lr - lowered > self.eps else lr

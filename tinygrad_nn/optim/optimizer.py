@@ -33,6 +33,11 @@ class State(Tensor):
     """A running average. Unlike on a plain Tensor, `+=` changes it in place even if it is 0-d."""
 
 
+def working_dtype(p: Tensor) -> np.dtype:
+    """The dtype of p's state and updates. In float16, eps and the squares of small gradients would be 0."""
+    return np.promote_types(p.dtype, np.float32)
+
+
 def parameter_list(params: Any, what: str) -> list[Tensor]:
     """The distinct tensors in `params`, which must all be leaves."""
     if hasattr(params, "parameters"):
@@ -83,11 +88,14 @@ class Optimizer:
         grouped = isinstance(params, list) and any(isinstance(entry, dict) for entry in params)
         for group in params if grouped else [{"params": params}]:
             self.add_param_group(group)
-        held = [p for group in self.param_groups for p in group["params"]]
-        if all(type(p) is Tensor and not p.requires_grad for p in held):  # a frozen Parameter may thaw
+        # A frozen Parameter may be unfrozen later.
+        if all(type(p) is Tensor and not p.requires_grad for p in self._parameters()):
             raise ValueError(
                 f"{type(self).__name__} can move none of these tensors. Make them with requires_grad=True."
             )
+
+    def _parameters(self) -> list[Tensor]:
+        return [p for group in self.param_groups for p in group["params"]]
 
     def averages(self, group: Group) -> tuple[str, ...]:
         """The names of the running averages that each parameter needs. They start at zero.
@@ -153,7 +161,7 @@ class Optimizer:
         if unknown := param_group.keys() - {"params", "name", "initial_lr", *self.defaults}:
             raise TypeError(f"{name} has no setting {min(unknown)!r}. Choose from {list(self.defaults)}.")
         group = self.defaults | param_group | {"params": parameter_list(param_group["params"], name)}
-        if not {p for other in self.param_groups for p in other["params"]}.isdisjoint(group["params"]):
+        if not set(self._parameters()).isdisjoint(group["params"]):
             raise ValueError("A parameter is in two groups, so its settings are unclear. Keep it in one.")
         self.check(group)
         self.param_groups.append(group)
@@ -167,9 +175,8 @@ class Optimizer:
         >>> print(w.grad)
         None
         """
-        for group in self.param_groups:
-            for p in group["params"]:
-                p.grad = None if set_to_none or p.grad is None else 0
+        for p in self._parameters():
+            p.grad = None if set_to_none or p.grad is None else 0
 
     def step(self, closure: Any = None) -> Any:
         """Updates each parameter that has a gradient. It first calls `closure`, and returns its result.
@@ -195,7 +202,12 @@ class Optimizer:
         return loss
 
     def _apply(self, coefficients: Coefficients, p: Array, g: Array, *averages: Array) -> None:
-        if isinstance(p, Tensor):
+        if p.dtype.char == "e":  # float16 is updated in float32, and rounded once
+            with no_grad():
+                wide = State(p, dtype=np.float32) if isinstance(p, Tensor) else p.astype(np.float32)
+                self._apply(coefficients, wide, g.astype(np.float32), *averages)
+                p[...] = wide
+        elif isinstance(p, Tensor):
             with no_grad():
                 self.update(p, g if isinstance(g, Tensor) else Tensor(g), averages, coefficients)
         elif p.ndim == 0:  # NumPy would make scalars of the temporaries, which cannot be written to
@@ -224,12 +236,12 @@ class Optimizer:
 
     def _state_of(self, p: Tensor, names: tuple[str, ...]) -> dict[str, Any]:
         """A parameter's state, which follows it to another dtype or device."""
-        state, values = self.state[p], p._array
+        state, values, dtype = self.state[p], p._array, working_dtype(p)
         state.setdefault("step", 0)
         for name in names:
             if name not in state:
-                state[name] = State(np.zeros_like(values))
-            elif (held := state[name]._array).dtype != values.dtype or (
+                state[name] = State(np.zeros_like(values, dtype))
+            elif (held := state[name]._array).dtype != dtype or (
                 type(held) is not type(values) and state[name].device != p.device
             ):
                 state[name] = placed_like(p, state[name].numpy())
@@ -241,7 +253,7 @@ class Optimizer:
         >>> opt = optim.Adam([nn.Parameter([1.0])]).to("cpu")
         """
         for state in self.state.values():
-            state.update({name: State(x.to(device)) for name, x in state.items() if isinstance(x, State)})
+            state |= {name: State(x.to(device)) for name, x in state.items() if isinstance(x, State)}
         return self
 
     def state_dict(self) -> dict[str, Any]:
@@ -250,7 +262,7 @@ class Optimizer:
         >>> list(optim.Adam([nn.Parameter([1.0])]).state_dict())
         ['state', 'param_groups']
         """
-        numbers = {p: i for i, p in enumerate(p for group in self.param_groups for p in group["params"])}
+        numbers = {p: i for i, p in enumerate(self._parameters())}
         groups = [group | {"params": [numbers[p] for p in group["params"]]} for group in self.param_groups]
         state = {
             i: {
@@ -278,6 +290,7 @@ class Optimizer:
                 "Build the model and the optimiser as they were when it was saved."
             ) from None
         for group, settings in zip(self.param_groups, groups, strict=True):
+            group.pop("initial_lr", None)  # it belongs to the rate that is being replaced
             group.update(settings)
         self.state = state
 
@@ -325,4 +338,4 @@ def updated(*args: Any) -> tuple[Array, ...]:
 
 
 def placed_like(p: Tensor, values: Array) -> State:
-    return State(values if p.device == "cpu" else Tensor(values).to(p.device), dtype=p.dtype)
+    return State(Tensor(values).to(p.device), dtype=working_dtype(p))

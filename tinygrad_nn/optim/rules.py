@@ -1,6 +1,6 @@
 """The update rules, with PyTorch's arguments and arithmetic."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,18 +9,23 @@ from ..engine import Array, Tensor
 from .optimizer import Coefficients, Group, Optimizer
 
 
-def learning_rate(group: Group) -> Any:
-    """A Python number if it can be: NumPy's float64 would make float32 arithmetic slow."""
-    return group["lr"] if isinstance(group["lr"], Tensor) else float(group["lr"])
-
-
-def descent_direction(group: Group) -> Coefficients:
-    return -1.0 if group["maximize"] else None, float(group["weight_decay"]) or None
+def descent(group: Group) -> Coefficients:
+    """The gradient's sign, the weight decay and the learning rate, which every rule has."""
+    # A Python number if it can be: NumPy's float64 would make float32 arithmetic slow.
+    lr = group["lr"] if isinstance(group["lr"], Tensor) else float(group["lr"])
+    return -1.0 if group["maximize"] else None, float(group["weight_decay"]) or None, lr
 
 
 def with_decay(p: Array, g: Array, sign: Any, decay: Any) -> Array:
     g = g if sign is None else g * sign
     return g if decay is None else g + decay * p
+
+
+def accumulate(average: Array, keep: float | Tensor, term: Array) -> Array:
+    """average ← keep · average + term, in place."""
+    average *= keep
+    average += term
+    return average
 
 
 class SGD(Optimizer):
@@ -45,8 +50,17 @@ class SGD(Optimizer):
         *,
         maximize: bool = False,
     ) -> None:
-        settings = {"lr": lr, "momentum": momentum, "dampening": dampening, "weight_decay": weight_decay}
-        super().__init__(params, settings | {"nesterov": nesterov, "maximize": maximize})
+        super().__init__(
+            params,
+            {
+                "lr": lr,
+                "momentum": momentum,
+                "dampening": dampening,
+                "weight_decay": weight_decay,
+                "nesterov": nesterov,
+                "maximize": maximize,
+            },
+        )
 
     def check(self, group: Group) -> None:
         super().check(group)
@@ -60,14 +74,13 @@ class SGD(Optimizer):
         momentum, dampening = float(group["momentum"]), float(group["dampening"])
         share = 1 - dampening * (1 - 0.0 ** (step - 1)) if dampening else None  # 1 at the first step
         look_ahead = momentum if group["nesterov"] else None
-        return *descent_direction(group), learning_rate(group), momentum, share, look_ahead
+        return *descent(group), momentum, share, look_ahead
 
     def update(self, p: Array, g: Array, averages: Sequence[Array], coefficients: Any) -> None:
         sign, decay, lr, momentum, share, look_ahead = coefficients
         g = with_decay(p, g, sign, decay)
         for velocity in averages:
-            velocity *= momentum
-            velocity += g if share is None else share * g
+            accumulate(velocity, momentum, g if share is None else share * g)
             g = velocity if look_ahead is None else g + look_ahead * velocity
         p -= lr * g
 
@@ -95,9 +108,17 @@ class Adam(Optimizer):
         maximize: bool = False,
         decoupled_weight_decay: bool = False,
     ) -> None:
-        settings = {"lr": lr, "betas": betas, "eps": eps, "weight_decay": weight_decay, "amsgrad": amsgrad}
         super().__init__(
-            params, settings | {"maximize": maximize, "decoupled_weight_decay": decoupled_weight_decay}
+            params,
+            {
+                "lr": lr,
+                "betas": betas,
+                "eps": eps,
+                "weight_decay": weight_decay,
+                "amsgrad": amsgrad,
+                "maximize": maximize,
+                "decoupled_weight_decay": decoupled_weight_decay,
+            },
         )
 
     def check(self, group: Group) -> None:
@@ -109,8 +130,9 @@ class Adam(Optimizer):
         return ("exp_avg", "exp_avg_sq", "max_exp_avg_sq") if group["amsgrad"] else ("exp_avg", "exp_avg_sq")
 
     def coefficients(self, group: Group, step: int) -> Coefficients:
-        lr, (beta1, beta2) = learning_rate(group), map(float, group["betas"])
-        (sign, decay), shrink = descent_direction(group), None
+        sign, decay, lr = descent(group)
+        beta1, beta2 = map(float, group["betas"])
+        shrink = None
         if decay and group["decoupled_weight_decay"]:
             decay, shrink = None, 1 - lr * decay
         # Both averages start at 0. The corrections for that are folded into the rate and eps.
@@ -125,9 +147,10 @@ class Adam(Optimizer):
             p *= shrink
         mean, square, *peaks = averages
         work = share1 * g  # the one temporary
-        mean *= beta1
-        mean += work
-        follow_square(square, np.square(g, out=work), beta2, share2)
+        accumulate(mean, beta1, work)
+        np.square(g, out=work)
+        work *= share2
+        accumulate(square, beta2, work)
         for peak in peaks:
             square = np.maximum(peak, square, out=peak)
         np.sqrt(square, out=work)
@@ -135,12 +158,6 @@ class Adam(Optimizer):
         np.divide(mean, work, out=work)
         work *= rate
         p -= work
-
-
-def follow_square(average: Array, square: Array, keep: Any, share: Any) -> None:
-    square *= share
-    average *= keep
-    average += square
 
 
 class AdamW(Adam):
@@ -165,6 +182,11 @@ class AdamW(Adam):
             params, lr, betas, eps, weight_decay, amsgrad, maximize=maximize, decoupled_weight_decay=True
         )
 
+    def load_state_dict(self, state_dict: Mapping[str, object]) -> None:
+        super().load_state_dict(state_dict)
+        for group in self.param_groups:  # Adam's state must not turn this into Adam
+            group["decoupled_weight_decay"] = True
+
 
 class RMSprop(Optimizer):
     """Steps by the gradient over its running root mean square.
@@ -185,8 +207,18 @@ class RMSprop(Optimizer):
         *,
         maximize: bool = False,
     ) -> None:
-        settings = {"lr": lr, "alpha": alpha, "eps": eps, "weight_decay": weight_decay, "momentum": momentum}
-        super().__init__(params, settings | {"centered": centered, "maximize": maximize})
+        super().__init__(
+            params,
+            {
+                "lr": lr,
+                "alpha": alpha,
+                "eps": eps,
+                "weight_decay": weight_decay,
+                "momentum": momentum,
+                "centered": centered,
+                "maximize": maximize,
+            },
+        )
 
     def averages(self, group: Group) -> tuple[str, ...]:
         return (
@@ -198,29 +230,16 @@ class RMSprop(Optimizer):
     def coefficients(self, group: Group, step: int) -> Coefficients:
         alpha, eps, momentum = (float(group[name]) for name in ("alpha", "eps", "momentum"))
         mean_share = 1 - alpha if group["centered"] else None
-        return (
-            *descent_direction(group),
-            learning_rate(group),
-            alpha,
-            1 - alpha,
-            mean_share,
-            eps,
-            momentum or None,
-        )
+        return *descent(group), alpha, 1 - alpha, mean_share, eps, momentum or None
 
     def update(self, p: Array, g: Array, averages: Sequence[Array], coefficients: Any) -> None:
         sign, decay, lr, alpha, share, mean_share, eps, momentum = coefficients
-        g, square = with_decay(p, g, sign, decay), averages[0]
-        follow_square(square, np.square(g), alpha, share)
+        g = with_decay(p, g, sign, decay)
+        square = accumulate(averages[0], alpha, share * np.square(g))
         if mean_share is not None:
-            mean = averages[1]
-            mean *= alpha
-            mean += mean_share * g
+            mean = accumulate(averages[1], alpha, mean_share * g)
             square = np.maximum(square - mean * mean, 0)  # rounding can take a variance below 0
         change = g / (np.sqrt(square) + eps)
         if momentum is not None:
-            velocity = averages[-1]
-            velocity *= momentum
-            velocity += change
-            change = velocity
+            change = accumulate(averages[-1], momentum, change)
         p -= lr * change

@@ -15,26 +15,32 @@ def require(holds: bool, schedule: object, rule: str) -> None:
 class LRScheduler:
     """The base of the schedules. `get_lr` gives each group's rate at step `last_epoch`.
 
-    Most work from the present rate, so that two schedules on one optimiser multiply.
+    Most work from the present rate, so that two schedules on one optimiser multiply. To resume without a
+    `state_dict`, load the optimiser's state as it was after n calls of `step`, and pass `last_epoch=n - 1`.
 
     >>> class Halving(optim.lr_scheduler.LRScheduler):
     ...     def get_lr(self):
     ...         return [lr / 2**self.last_epoch for lr in self.base_lrs]
     """
 
+    _not_saved: tuple[str, ...] = ("optimizer", "lr_lambdas")
+
     def __init__(self, optimizer: Optimizer, last_epoch: int = -1) -> None:
-        resumes = all("initial_lr" in group for group in getattr(optimizer, "param_groups", ()))
-        require(last_epoch == -1 or resumes, self, "the optimiser's saved state to go on from last_epoch")
         self._attach(optimizer, last_epoch)
+        if last_epoch != -1:
+            was_scheduled = all("initial_lr" in group for group in optimizer.param_groups)
+            require(was_scheduled, self, "the optimiser's saved state to go on from last_epoch")
+        self.base_lrs: list[Any] = [g.setdefault("initial_lr", g["lr"]) for g in optimizer.param_groups]
+        rates = self.get_last_lr()
         self.step()
+        # If asking again gives other rates, get_lr works from the present ones, which already had this step.
+        if last_epoch != -1 and list(self.get_lr()) != self.get_last_lr():
+            self._set(rates)
 
     def _attach(self, optimizer: Optimizer, last_epoch: int) -> None:
         if not isinstance(optimizer, Optimizer):
             raise TypeError(f"{type(self).__name__} takes an optimiser, not a {type(optimizer).__name__}.")
         self.optimizer, self.last_epoch = optimizer, last_epoch
-        self.base_lrs: list[Any] = [
-            group.setdefault("initial_lr", group["lr"]) for group in optimizer.param_groups
-        ]
 
     def get_lr(self) -> list[float]:
         """The rates that the groups should have now.
@@ -74,13 +80,8 @@ class LRScheduler:
         self.last_epoch += 1
         self._set(self.get_lr())
 
-    def _restart(self) -> None:
-        self._set(self.base_lrs)
-        self.last_epoch = -1
-        self.step()
-
     def _saved(self) -> dict[str, Any]:
-        return {name: x for name, x in vars(self).items() if name not in ("optimizer", "lr_lambdas")}
+        return {name: x for name, x in vars(self).items() if name not in self._not_saved}
 
     def state_dict(self) -> dict[str, Any]:
         """A copy of its settings, its place and the present rates. Functions are left out.
@@ -89,22 +90,18 @@ class LRScheduler:
         >>> optim.lr_scheduler.StepLR(opt, 30).state_dict()["step_size"]
         30
         """
-        state: dict[str, Any] = self._saved() | {"_last_lr": self.get_last_lr()}
-        if "_schedulers" in state:
-            state["_schedulers"] = [schedule.state_dict() for schedule in state["_schedulers"]]
-        return copy.deepcopy(state)
+        return copy.deepcopy(self._saved() | {"_last_lr": self.get_last_lr()})
 
-    def _check(self, state: Mapping[str, Any]) -> None:
+    def _checked(self, state: Mapping[str, Any]) -> Mapping[str, Any]:
+        """The state, if it fits. A subclass first fills in what PyTorch saves under other names."""
         lacking = {*self._saved(), "_last_lr"} - state.keys()
         require(not lacking, self, f"a state saved by its own kind, and this one lacks {sorted(lacking)}")
-        require(len(state["_last_lr"]) == len(self.base_lrs), self, "a state with as many parameter groups")
-        inner, theirs = vars(self).get("_schedulers", ()), state.get("_schedulers", ())
-        require(len(inner) == len(theirs), self, "a state with as many schedules inside")
-        for schedule, its_state in zip(inner, theirs, strict=True):
-            schedule._check(its_state)
+        fits = len(state["_last_lr"]) == len(self.optimizer.param_groups)
+        require(fits, self, "a state with as many parameter groups")
+        return state
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
-        """Goes on from a `state_dict`, and sets the optimiser's rates to match.
+        """Goes on from a `state_dict`, ours or PyTorch's, and sets the optimiser's rates to match.
 
         >>> opt = optim.SGD(nn.Linear(2, 1).parameters(), lr=1.0)
         >>> schedule = optim.lr_scheduler.ExponentialLR(opt, 0.5)
@@ -114,11 +111,7 @@ class LRScheduler:
         >>> schedule.get_last_lr()
         [1.0]
         """
-        self._check(state_dict)
-        for name, own in self._saved().items():
-            if name == "_schedulers":
-                for schedule, state in zip(own, state_dict[name], strict=True):
-                    schedule.load_state_dict(state)
-            else:
-                setattr(self, name, copy.deepcopy(state_dict[name]))
-        self._set(state_dict["_last_lr"])
+        state = self._checked(state_dict)
+        for name in self._saved():
+            setattr(self, name, copy.deepcopy(state[name]))
+        self._set(state["_last_lr"])
