@@ -38,7 +38,9 @@ def time_an_iteration(images, iterations, history, rounds):
 
     def ours():
         model.load_state_dict(start)
-        result = optim.minimize(lambda: model.cost(X), model, max_iter=iterations, history_size=history)
+        result = optim.minimize(
+            lambda: model.cost(X), model, max_iter=iterations, history_size=history, jit=True
+        )
         runs["tinygrad-nn"] = result.nit, result.nfev, result.fun
 
     def pytorch():

@@ -12,6 +12,7 @@ True
 """
 
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -24,9 +25,15 @@ Fit = Callable[..., list[float]]
 
 
 def lbfgs(
-    stage: str, model: nn.Module, cost: Callable, *arrays: Any, max_iter: int, **settings: Any
+    stage: str,
+    model: nn.Module,
+    cost: Callable,
+    *arrays: Any,
+    max_iter: int,
+    jit: bool = False,
+    **settings: Any,
 ) -> list[float]:
-    """Minimises `cost(model, *arrays, **settings)`, and returns its history.
+    """Minimises `cost(model, *arrays, **settings)`, and returns its history. `jit` is as in `optim.minimize`.
 
     Every stage below trains through this, or through one like it that you pass as `fit`, which might
     show progress under the name `stage`, save the result, or use another optimiser.
@@ -36,8 +43,12 @@ def lbfgs(
     4
     """
     tensors = [_as_tensor(array) for array in arrays]
-    result = optim.minimize(lambda: cost(model, *tensors, **settings), model.parameters(), max_iter=max_iter)
-    return result.history
+    return optim.minimize(
+        lambda: cost(model, *tensors, **settings), model, max_iter=max_iter, jit=jit
+    ).history
+
+
+compiled_lbfgs = partial(lbfgs, jit=True)  # for the long stages whose model and cost are both our own
 
 
 def layerwise(
@@ -69,7 +80,7 @@ def random_layer(features: Tensor, width: int) -> nn.Linear:
 
 
 def with_autoencoders(
-    X: Any, widths: Iterable[int], *, max_iter: int = 400, fit: Fit = lbfgs, **settings: Any
+    X: Any, widths: Iterable[int], *, max_iter: int = 400, fit: Fit = compiled_lbfgs, **settings: Any
 ) -> nn.Sequential:
     """A stack whose layers are each the encoder of an `nn.SparseAutoencoder(…, **settings)` of its inputs.
 
@@ -96,7 +107,7 @@ def with_labels(
     *,
     weight_decay: float = 1e-4,
     max_iter: int = 400,
-    fit: Fit = lbfgs,
+    fit: Fit = compiled_lbfgs,
 ) -> nn.Sequential:
     """A stack whose layers each learnt to classify their inputs, under a softmax layer that was then dropped.
 

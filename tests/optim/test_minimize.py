@@ -210,6 +210,24 @@ def test_a_cost_that_cannot_be_compiled_runs_as_it_is():
     np.testing.assert_allclose(x.numpy(), 1, atol=1e-6)
 
 
+@pytest.mark.parametrize("settings", [{}, {"jit": None}, {"jit": False}])
+def test_nothing_is_compiled_unless_asked(settings, monkeypatch):
+    monkeypatch.setattr(compiler, "jit", lambda f: pytest.fail("The cost was compiled."))
+    x = nn.Parameter(np.ones(10**5))
+    assert optim.minimize(lambda: np.sum((x - 2) ** 2), [x], max_iter=10**6, **settings).success
+
+
+@each_method
+@pytest.mark.parametrize("jit", [False, True])
+@pytest.mark.parametrize("scale", [1e-3, 100])
+def test_float16_parameters_whose_gradient_float16_cannot_square(method, jit, scale):
+    target, weights = np.float16([0.5, -1, 2, 3]), scale * np.float32([1, 2, 3, 4])
+    x = nn.Parameter(np.zeros(4, np.float16))
+    result = optim.minimize(lambda: np.sum(weights * (x - target) ** 2), [x], method, jit=jit)
+    assert result.success
+    np.testing.assert_allclose(x.numpy(), target, rtol=1e-3, strict=True)
+
+
 def test_a_cost_that_prints_does_so_each_time(capsys):
     x = nn.Parameter(np.ones(10**5))
 

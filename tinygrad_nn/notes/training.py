@@ -12,7 +12,7 @@ import numpy as np
 
 import tinygrad_nn as tn
 from tinygrad_nn import nn, optim
-from tinygrad_nn.notes.backends import Backend, Objective
+from tinygrad_nn.notes.backends import Backend, Device, Objective
 from tinygrad_nn.notes.terminal import Terminal
 
 FORMAT = 1  # of a saved stage: the model's state_dict, and the cost's history under HISTORY
@@ -54,6 +54,7 @@ class Trainer:
                     method=method,
                     max_iter=max_iter,
                     callback=lambda _: advance(),
+                    jit=isinstance(self.backend, Device),  # a cluster's cost runs in other processes
                 )
         tn.save({**model.state_dict(), HISTORY: np.array(result.history)}, path)
         return list(result.history)

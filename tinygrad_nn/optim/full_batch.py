@@ -51,10 +51,8 @@ class Run:
         objective, best = self.objective, self.objective.best_cost
         if best < -1e30 < self.history[0]:
             return UNBOUNDED
+        again, _ = objective(objective.best_x)  # if this is not finite, it counts as a failure too
         if objective.failures > self.clean_until:
-            return NOT_FINITE
-        again, _ = objective(objective.best_x)
-        if again == math.inf:
             return NOT_FINITE
         rounding = 1e-5 * (abs(best) + abs(self.history[0]))
         return AT_ROUNDING if abs(again - best) <= rounding else NOT_REPEATABLE
@@ -62,9 +60,7 @@ class Run:
     def progress(self, **more: Any) -> OptimizeResult:
         import scipy.optimize
 
-        result: Any = scipy.optimize.OptimizeResult()
-        result.update(more, fun=self.objective.best_cost, nit=len(self.history) - 1)
-        return result
+        return scipy.optimize.OptimizeResult(fun=self.objective.best_cost, nit=len(self.history) - 1, **more)
 
     def iterated(self) -> tuple[int, str] | None:
         objective = self.objective
@@ -80,17 +76,19 @@ class Run:
         return reason
 
     def by(self, method: str, history_size: int) -> tuple[int, str]:
-        if method == "CG":
-            return self.by_conjugate_gradients()
+        # SciPy's steps can be too short to change a rounded parameter, so L-BFGS goes on where CG is stuck.
+        if method == "CG" and (reason := self.by_conjugate_gradients()):
+            return reason
         objective, gradient = self.objective, self.objective.best_gradient
         size = min(history_size, self.max_iter)
         memory = lbfgs.FullMemory(gradient) if method == "BFGS" else lbfgs.Memory(size, gradient)
-        for _ in lbfgs.iterations(objective, objective.start, objective.best_cost, memory):
+        for _ in lbfgs.iterations(objective, objective.best_x, objective.best_cost, memory):
             if reason := self.iterated():
                 return reason
         return self.stuck()
 
-    def by_conjugate_gradients(self) -> tuple[int, str]:
+    def by_conjugate_gradients(self) -> tuple[int, str] | None:
+        """Returns the reason to stop, or None if SciPy finds no lower cost."""
         import scipy.optimize
 
         objective, reason = self.objective, None
@@ -105,14 +103,15 @@ class Run:
                 raise StopIteration
 
         options: Any = {"maxiter": self.max_iter + 1, "gtol": 0}  # the reasons to stop are ours
-        settings: dict[str, Any] = {"method": "CG", "jac": True, "callback": after_iteration}
         while reason is None:  # when its line search gives up, it starts again from the best point
             before, start = objective.best_cost, on_host(objective.best_x).astype(float)
             iterations = len(self.history)
-            scipy.optimize.minimize(on_the_host, start, **settings, options=options)
-            if reason is None and objective.best_cost == before:
-                reason = self.stuck()
-            elif reason is None and len(self.history) == iterations:
+            scipy.optimize.minimize(
+                on_the_host, start, method="CG", jac=True, callback=after_iteration, options=options
+            )
+            if reason or objective.best_cost == before:
+                break
+            if len(self.history) == iterations:
                 reason = self.iterated()
         return reason
 
@@ -126,14 +125,14 @@ def minimize(
     tol: float = 1e-9,
     history_size: int = 20,
     callback: Callable[[OptimizeResult], Any] | None = None,
-    jit: bool | None = None,
+    jit: bool | None = False,
 ) -> OptimizeResult:
     """Minimises `cost()` by "L-BFGS", "CG" or "BFGS", and leaves the best point in `params`.
 
     That holds after an error or Ctrl-C too. Frozen parameters stay, and no `.grad` is touched. It stops
     early if no entry of the gradient exceeds `tol`, or no step lowers the cost. After each iteration
     `callback` gets `.nit` and `.fun`, and may raise StopIteration. The result's `history` is the cost at
-    the start and after each iteration. A long run goes through `tn.jit` where it can; `jit=` overrules that.
+    the start and after each iteration. `cost` runs through `tn.jit` only if you pass `jit=True`.
 
     >>> w = nn.Parameter([0.0, 0.0])
     >>> result = optim.minimize(lambda: np.sum((w - [1, 2]) ** 2), [w])
@@ -161,7 +160,7 @@ def minimize(
         # A trial step may overflow: the search backs off from it.
         with np.errstate(all="ignore"), objective.between_evaluations:
             finite = objective(objective.start)[0] < math.inf
-            if objective.compiling_pays(max_iter) if jit is None else jit:
+            if jit:
                 objective.compile()
             run = Run(objective, max_iter, tol, callback)
             reason = run.reason_to_stop() if finite else BAD_START
