@@ -38,9 +38,9 @@ def save(state: Mapping[Any, Any], path: str | os.PathLike[str]) -> None:
     >>> tn.save({"model": model.state_dict(), "epoch": 3}, "run.safetensors")
     """
     if not isinstance(state, Mapping):
-        given = type(state).__name__
         raise TypeError(
-            f"save takes a dict and then a path, not a {given}: tn.save(model.state_dict(), path)."
+            f"save takes a dict and then a path, not a {type(state).__name__}: "
+            "tn.save(model.state_dict(), path)."
         )
     arrays: dict[str, Array] = {}
     layout = json.dumps(pack(state, (), arrays))

@@ -283,7 +283,7 @@ class Optimizer:
         0.5
         """
         try:
-            groups, state = self._read_state(state_dict)
+            groups, self.state = self._read_state(state_dict)
         except ValueError as error:
             raise ValueError(
                 f"This state does not fit the {type(self).__name__}, which is left as it was: {error} "
@@ -292,7 +292,6 @@ class Optimizer:
         for group, settings in zip(self.param_groups, groups, strict=True):
             group.pop("initial_lr", None)  # it belongs to the rate that is being replaced
             group.update(settings)
-        self.state = state
 
     def _read_state(self, saved: Mapping[str, Any]) -> tuple[list[Group], dict[Tensor, dict[str, Any]]]:
         if not isinstance(saved, Mapping) or not {"state", "param_groups"} <= saved.keys():
