@@ -140,7 +140,9 @@ def test_each_order_has_its_rows_and_kinks_are_noted():
     assert 0.5 <= second / first <= 1.5
     assert 0.5 <= third / second <= 1.5
     assert str(check.gradcheck(lambda a: a**4, 2.0, order=3)) == str(report)
-    assert check.gradcheck(np.abs, 0.0).notes == ["Skipped entries: 1. The function is not smooth there."]
+    assert check.gradcheck(np.abs, np.arange(2.0)).notes == [
+        "Skipped entries: 1. The function is not smooth there."
+    ]
 
 
 def test_results_may_be_constant_nested_or_float32_and_the_function_may_write_to_its_input():

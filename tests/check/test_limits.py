@@ -106,7 +106,7 @@ def test_an_error_in_a_zero_gradient_is_relative_to_the_largest_in_the_check():
 
 
 def test_entries_on_kinks_add_nothing_to_the_error():
-    assert check.gradcheck(np.abs, 0.0).error == 0
+    assert check.gradcheck(lambda a, b: abs(a) + b, 0.0, 1.0).rows[0].error == 0
 
 
 def test_gradcheck_takes_no_rounding_of_float32_for_a_kink():

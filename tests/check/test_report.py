@@ -54,7 +54,7 @@ def test_a_report_prints_its_verdict_its_table_and_its_notes():
 
 def test_an_empty_report():
     report = Report([])
-    assert (bool(report), report.error, report.delta_factor, report.examples) == (True, 0, 1, 1)
+    assert (bool(report), report.error, report.delta_factor, report.examples) == (False, 0, 1, 1)
     assert (report.diagnosis, report.smallest, report.sizes, report.inputs) == (None, None, None, {})
     assert str(report).count("\n") == 2
 
@@ -66,7 +66,7 @@ def test_an_empty_report():
         ([Row("w", (1,), engine=1.0)], 2, "Right: the engine and finite differences agree on 2 cases."),
         ([Row("w", (), hand=1.0)], 1, "Right: your derivation and finite differences agree."),
         ([RIGHT, Row("w", (), engine=1.0, engine_ok=False)], 1, "Right: your derivation and finite"),
-        ([Row("w", (0, 2)), Row("v", (), checked=False)], 1, "Nothing could be compared at this point."),
+        ([Row("v", (), checked=False)], 1, "Nothing could be compared at this point."),
         ([RIGHT, WRONG], 1, "Wrong: W<1>."),
     ],
 )

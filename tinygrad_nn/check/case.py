@@ -17,7 +17,7 @@ from .differences import EPSILON, plain, uneven_weights
 from .judging import Surface
 from .problem import Inputs, Problem, at, fresh_copy, in_float64, replaced, same_kind, split
 from .replay import Replay, number
-from .user_code import CheckError, HandError, line_of, place, quoted, raised
+from .user_code import CheckError, HandError, NoGradientsError, line_of, place, quoted, raised
 
 
 def could_be_weights(x: Array) -> bool:
@@ -48,6 +48,7 @@ class Case:
         self.replay: Replay | None = None
         self.obstacle: tuple[str, Line | None] | None = None  # why the engine cannot follow the cost
         self.changed: dict[Path, bool] = {}  # inputs that were written to, and whether by the derivation
+        self.left_out: list[str] = []
         self.run_cost()
         self.run_derivation()
         self.follow()
@@ -84,6 +85,7 @@ class Case:
         problem, arguments = self.problem, self.cost_arguments
         result = self.watched_call(problem.cost, arguments, is_hand=False)
         self.value, self.returned = problem.value(result), split(result)[1]
+        self.has_derivation = problem.by_hand is not None or split(result)[0] is not result
         is_layer = problem.takes_upstream(
             self.inputs, self.order, self.value.size != 1, self.returned is not None
         )
@@ -129,7 +131,7 @@ class Case:
             result = self.watched_call(problem.by_hand, arguments, is_hand=True)
             self.gradients, self.hand_arguments = result, arguments
             if result is None:
-                raise CheckError(f"{problem.hand_name} returned nothing. Is a `return` missing?")
+                raise NoGradientsError(f"{problem.hand_name} returned nothing. Is a `return` missing?")
         self.has_cost_first = problem.by_hand is None or self.begins_with_the_cost(self.gradients)
         if problem.by_hand is not None and self.has_cost_first:
             self.gradients = self.gradients[1]
@@ -200,9 +202,9 @@ class Case:
         recorded = self.replay.recording.inputs if self.replay else {}
         paths = numeric_paths(self.cost_arguments)
         inputs: Table = {path: [(recorded[path],)] if path in recorded else [] for path in paths}
-        if self.gradients is None:
-            floats = [path for path in paths if not self.is_whole(path)] or paths
-            return [Claim(label(path), None, path, inputs[path]) for path in floats]
+        floats = [path for path in paths if not self.is_whole(path)]
+        if not self.has_derivation:
+            return [Claim(label(path), None, path, inputs[path]) for path in floats or paths]
         names = {variable.path[-1] for variable in self.recording.variables} if self.recording else set()
         if self.replay is not None:
             variables = variables_of(self.replay)
@@ -211,7 +213,11 @@ class Case:
             names |= {*code.co_varnames, *code.co_cellvars} if code else set()
             gradient_names = {f"d{path[-1]}" for path in paths}
             variables = {(name,): [] for name in sorted(names - gradient_names, key=str)}
-        return Matcher(self.problem.hand_name, inputs, variables, names).claims(self.gradients, self.order)
+        matcher = Matcher(self.problem.hand_name, inputs, variables, names)
+        claims = matcher.claims(self.gradients, self.order)
+        given = {claim.path for claim in claims}
+        self.left_out = matcher.left_out + [matcher.names[path] for path in floats if path not in given]
+        return claims
 
     @functools.cached_property
     def rounding(self) -> float:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,7 +14,7 @@ from ..program import Value
 from ..program.names import Path, entries, label
 from .differences import plain
 from .replay import Replay
-from .user_code import CheckError
+from .user_code import CheckError, NoGradientsError
 
 Choice = tuple[Value, ...]  # one value, or those that a variable held as a loop went round
 Table = dict[Path, list[Choice]]
@@ -53,6 +54,8 @@ class Matcher:
 
     def __init__(self, who: str, inputs: Table, variables: Table, unused: set[Any]) -> None:
         self.who, self.inputs, self.unused = who, inputs, unused
+        self.names = input_names(inputs)
+        self.left_out: list[str] = []  # each δ that is None
         self.table = inputs | {path: choices for path, choices in variables.items() if path not in inputs}
         self.known = list(dict.fromkeys(path[:n] for path in self.table for n in range(1, len(path) + 1)))
 
@@ -71,12 +74,8 @@ class Matcher:
         else:
             found = [self.match(first, gradients, ())]
         claims = [claim for part in found for claim in part]
-        names = [claim.name for claim in claims]
-        for claim in claims:
-            if claim.path and names.count(claim.name) > 1:
-                claim.name = label(claim.path, short=False)
         if not claims:
-            raise CheckError(
+            raise NoGradientsError(
                 f"{self.who} returned no gradients, so there is nothing to check. "
                 f'Return a dict such as {{"{arguments[0]}": ...}}.'
             )
@@ -122,6 +121,8 @@ class Matcher:
 
     def match(self, path: Path, hand: Any, source: Path) -> Iterator[Claim]:
         if hand is None:
+            if any(choice[0].step for choice in self.table.get(path, [])):  # X, in a list, has no δ
+                self.left_out.append(label(path))
             return
         if path in self.table:
             yield from self.match_leaf(path, hand, source)
@@ -158,13 +159,15 @@ class Matcher:
             for loop in [*choices, tuple(choice[0] for choice in reversed(singles))]:
                 if len(loop) == len(hand) and not np.isscalar(hand[0]):  # one for each time round
                     for i, part in enumerate(hand):
-                        if part is not None:
+                        if part is None:
+                            self.left_out.append(label((*path, i)))
+                        else:
                             yield self.claim((*path, i), part, [loop[i : i + 1]], (*source, i))
                     return
         yield self.claim(path, hand, choices, source)
 
     def claim(self, path: Path, hand: Any, choices: list[Choice], source: Path) -> Claim:
-        name = label(path)
+        name = self.names.get(path) or label(path)
         epsilon = float(np.finfo(np.float32).eps) if getattr(hand, "dtype", None) == np.float32 else 0.0
         return Claim(
             name, self.numbers(name, hand), path if path in self.inputs else None, choices, source, epsilon
@@ -195,6 +198,12 @@ def variables_of(replay: Replay) -> Table:
         together = [tuple(loop) for site, loop in reversed(loops.items()) if site and len(loop) > 1]
         table.setdefault(variable.path, []).extend(together + [(value,) for value in reversed(values)])
     return table
+
+
+def input_names(paths: Collection[Path]) -> dict[Path, str]:
+    """`W` for `params["W"]`, unless another input would have that name too."""
+    counts = Counter(map(label, paths))
+    return {path: label(path, short=counts[label(path)] == 1) for path in paths}
 
 
 def numeric_paths(inputs: dict[str, Any]) -> list[Path]:

@@ -27,7 +27,8 @@ WHOLE_COST = "δ is that of the whole cost: ∂J/∂z itself."
 def compare(cost: Function, by_hand: Function | None = None, *, inputs: dict[str, Any]) -> Report:
     """Checks a derivation on one dict of inputs: by hand, by the engine and by finite differences.
 
-    A wrong gradient is reported, and not raised. `CheckError` means that no check could be made.
+    A wrong gradient is reported, and not raised. `CheckError` means that no check could be made. If every
+    entry was skipped, the report is not `ok` and nothing is `wrong`.
 
     >>> def cost(w, x):
     ...     return np.tanh(w @ x)
@@ -40,7 +41,7 @@ def compare(cost: Function, by_hand: Function | None = None, *, inputs: dict[str
     with checking(cost, by_hand):
         gradients = Gradients(Case(Problem(cost, by_hand), inputs))
         report = judged(gradients)
-        return report if report.ok else diagnosed(gradients, report)
+        return diagnosed(gradients, report) if report.wrong else report
 
 
 def undiagnosed(cost: Function, by_hand: Function | None, inputs: dict[str, Any]) -> Report:
@@ -78,7 +79,7 @@ def judged(gradients: Gradients) -> Report:
             row.checked = False
         elif hand is not None and hand.shape != row.shape:
             row.ok, row.hand_error = False, np.inf
-        elif np.prod(row.shape):
+        else:
             judge = Judge(row, case.surface(claim), gradients.overall)
             judge.judge(hand, engine, gradients.allowed(claim))
             if claim.per_example:
@@ -86,7 +87,7 @@ def judged(gradients: Gradients) -> Report:
                     x and x * gradients.factor for x in (row.engine, row.numeric, row.hand)
                 )
         row.ok &= claim.hand is None or claim.path not in case.changed
-    report = Report(rows, case.inputs, delta_factor=gradients.factor)
+    report = Report(rows, case.inputs, delta_factor=gradients.factor, left_out=case.left_out)
     if any(claim.per_example for claim in gradients.claims):
         report.notes.append(PER_EXAMPLE if gradients.factor > 1 else WHOLE_COST)
     report.notes += gradients.notes + engine_notes(case, report)

@@ -30,6 +30,7 @@ def gradcheck(f: Function, *args: Any, order: int = 1, **settings: Any) -> Repor
 
     Every float among the arguments is checked, and a module's parameters too. `order=2` also checks second
     derivatives. Other keywords go to `f`, unchecked. Returns the Report, or raises `GradientError`.
+    It raises `CheckError` if no entry could be compared.
 
     >>> check.gradcheck(lambda x, w: np.tanh(x @ w), np.ones((2, 3)), np.eye(3), order=2).ok
     True
@@ -44,11 +45,16 @@ def gradcheck(f: Function, *args: Any, order: int = 1, **settings: Any) -> Repor
         for level in range(1, order + 1):
             report.rows += subject.rows(scalar, level)
             subject.randomness.rewind()
-            if not report.ok:
+            if report.wrong:
                 with subject.randomness:
                     report.diagnosis = diagnose_rules(subject.weighted, subject.points, report, level)
                 raise GradientError(report)
             scalar = along_a_direction(scalar, subject.points, level)
+    if not report.ok:
+        raise CheckError(
+            f"Nothing was compared: {subject.name} is not smooth at these inputs, or they are empty. "
+            "Give other inputs."
+        )
     if report.skipped:
         report.notes.append(f"Skipped entries: {report.skipped}. The function is not smooth there.")
     return report
@@ -160,6 +166,5 @@ class Subject:
                 return cost([*self.points[:i], x, *self.points[i + 1 :]])
 
             rows.append(Row(name if level == 1 else f"{name} (order {level})", point.shape))
-            if point.size:
-                Judge(rows[-1], Surface(moved, point, centre, rounding), overall).judge(None, gradients[i])
+            Judge(rows[-1], Surface(moved, point, centre, rounding), overall).judge(None, gradients[i])
         return rows

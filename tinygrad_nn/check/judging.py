@@ -65,9 +65,12 @@ class Judge:
         self.refined: set[int] = set()
         self.excused: set[int] = set()  # entries on which the derivation differs, at a kink
         is_bent = [not abs(slope.bend) <= 1e-7 * overall for slope in self.slopes]
-        if not self.by_entry and any(is_bent) and self.refine(is_bent.index(True)) is KINK:
-            # Every direction crosses an entry that sits on a kink, so a spread of entries is tried as well.
-            for entry in np.linspace(0, surface.point.size - 1, MOST_ENTRIES).astype(int).tolist():
+        self.on_kink = not self.by_entry and any(is_bent) and self.refine(is_bent.index(True)) is KINK
+
+    def add_entries(self, count: int) -> None:
+        """Every direction crosses an entry that is on a kink, so single entries are then tried as well."""
+        if self.on_kink:
+            for entry in np.linspace(0, self.surface.point.size - 1, count).round().astype(int).tolist():
                 self.probe_for(entry)
 
     @property
@@ -125,12 +128,7 @@ class Judge:
         if scale <= allowed:  # the gradient is zero, to rounding
             scale = max(self.overall, allowed / EXACT)
         suspects = np.flatnonzero(gaps > allowed)
-        suspects = suspects[np.argsort(-gaps[suspects])]
-        if len(suspects) > MOST_ENTRIES:  # a spread of them, from the worst to the mildest
-            picks = np.linspace(0, len(suspects) - 1, MOST_ENTRIES).astype(int)
-        else:
-            picks = np.arange(len(suspects))
-        for entry in suspects[picks].tolist():
+        for entry in suspects[np.argsort(-gaps[suspects])].tolist():
             probe = self.probe_for(entry)
             if self.refine(probe) is not KINK:
                 return False, float(gaps[entry] / (scale or 1)), probe
@@ -141,20 +139,25 @@ class Judge:
 
     def judge(self, hand: Array | None, engine: Array | None, allowed: float = 0) -> None:
         """Fills in the row. The two exact gradients may be `allowed` apart."""
-        row, worst = self.row, 0
+        row, worst, size = self.row, 0, self.surface.point.size
+        if not size:
+            row.checked = False
+            return
         if engine is not None:
+            self.add_entries(size if hand is None else MOST_ENTRIES)  # a derivation confirms the others
             row.engine_ok, row.engine_error, worst = self.against_differences(engine, BLUNT)
             row.ok = row.engine_ok
         is_sharp = engine is not None and row.engine_ok and np.isfinite(engine).all()
         if hand is not None and is_sharp:
             row.ok, row.hand_error, worst = self.against_engine(hand, engine, allowed)
         elif hand is not None:
+            self.add_entries(size)
             row.ok, row.hand_error, worst = self.against_differences(hand, EXACT)
         # Where the differences decide alone, a slope that is known only roughly decides nothing.
         blurred = math.inf if is_sharp or not self.overall else self.overall / 100
         lost = [p for p, slope in zip(self.probes, self.slopes, strict=True) if slope.error >= blurred]
         row.skipped += len({probe for probe in lost if isinstance(probe, int)} | self.excused)
-        row.checked = not row.ok or len(lost) < len(self.probes)
+        row.checked = not row.ok or (len(lost) < len(self.probes) and row.skipped < size)
         if row.checked:
             row.hand, row.engine = (
                 None if g is None else self.along_probes(g)[worst] for g in (hand, engine)

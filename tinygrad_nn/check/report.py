@@ -92,15 +92,40 @@ class Report:
     examples: int = 1  # how many cases were checked
     smallest: dict[str, Any] | None = None  # the inputs of the smallest failing case
     sizes: str | None = None  # and its sizes
+    left_out: list[str] = field(
+        default_factory=list
+    )  # float inputs with no gradient, and each δ that is None
 
     @property
     def ok(self) -> bool:
-        """Whether every gradient agrees.
+        """Whether something was compared, and every gradient agrees.
 
         >>> check.compare(lambda w: w**2, lambda w: 2 * w, inputs={"w": 3.0}).ok
         True
         """
-        return not self.wrong
+        return bool(self.compared) and not self.wrong
+
+    @property
+    def compared(self) -> list[str]:
+        """The names of the gradients of which at least one entry was compared.
+
+        >>> check.compare(lambda a, b: a * b, lambda a, b: (b, None), inputs={"a": 2.0, "b": 3.0}).compared
+        ['a']
+        """
+        return [row.name for row in self.rows if row.checked]
+
+    def coverage(self) -> str:
+        """What was compared and what was not, or an empty string if everything was.
+
+        >>> check.compare(lambda a, b: a * b, lambda a, b: (b, None), inputs={"a": 2.0, "b": 3.0}).coverage()
+        'Compared: a. Not compared: b.'
+        """
+        others = [row.name for row in self.rows if not row.checked] + self.left_out
+        return (
+            f"Compared: {listed(self.compared or ['nothing'])}. Not compared: {listed(others)}."
+            if others
+            else ""
+        )
 
     @property
     def wrong(self) -> list[str]:
@@ -138,16 +163,16 @@ class Report:
         >>> check.gradcheck(np.tanh, 0.5).verdict()
         'Right: the engine and finite differences agree.'
         """
-        if not self.ok:
+        if self.wrong:
             text = self.diagnosis.text if self.diagnosis else f"Wrong: {listed(self.wrong)}."
             return text + (f"\nSmallest failing case: {self.sizes}" if self.sizes else "")
-        checked = [row for row in self.rows if row.checked and 0 not in row.shape]
+        checked = [row for row in self.rows if row.checked]
         if not checked:
             return "Nothing could be compared at this point."
         ways = ["your derivation"] * any(row.hand is not None for row in checked)
         ways += ["the engine"] * all(row.engine is not None and row.engine_ok for row in checked)
         cases = f" on {self.examples} cases" * (self.examples > 1)
-        return f"Right: {listed([*ways, 'finite differences'])} agree{cases}."
+        return f"Right: {listed([*ways, 'finite differences'])} agree{cases}. {self.coverage()}".rstrip()
 
     def __str__(self) -> str:
         table = [COLUMNS, *(row.cells() for row in self.rows)]
@@ -166,7 +191,8 @@ class Report:
         def paragraph(text: str, style: str) -> str:
             return f'<p style="white-space:pre-wrap;{style}">{html.escape(text)}</p>'
 
-        bar = f"border-left:4px solid {'#2a9d55' if self.ok else '#d1383d'};padding-left:10px"
+        colour = "#2a9d55" if self.ok else "#d1383d" if self.wrong else "#d9a400"
+        bar = f"border-left:4px solid {colour};padding-left:10px"
         rows = [line(row.cells(), "td", "" if row.ok else "background:#d1383d26") for row in self.rows]
         table = (
             f'<table style="border-collapse:collapse;text-align:right">{line(COLUMNS, "th")}{"".join(rows)}'

@@ -24,14 +24,18 @@ GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
 class CheckError(ValueError):
     """The check could not be made, so there is no verdict.
 
-    >>> check.compare(lambda w: np.sum(w), lambda w: {}, inputs={"w": np.ones(2)})
+    >>> check.compare(lambda w: w, lambda w: w, inputs={"w": np.ones(2)})
     Traceback (most recent call last):
-    tinygrad_nn.check.user_code.CheckError: ... returned no gradients, ...
+    tinygrad_nn.check.user_code.CheckError: ... has shape (2,), and a cost must be a scalar. ...
     """
 
 
 class HandError(CheckError):
     """The derivation raised, on inputs that the cost accepted."""
+
+
+class NoGradientsError(CheckError):
+    """Every gradient is missing or None. In grading, that is a wrong answer."""
 
 
 def place(line: Line) -> str:

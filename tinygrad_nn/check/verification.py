@@ -71,9 +71,9 @@ class Verification:
             except CheckError as error:
                 self.refusals.append((error, inputs))
                 continue
-            if not report.ok:
+            if report.wrong:
                 return self.explained(gradients, report, len(passed) + 1)
-            if any(row.checked for row in report.rows):
+            if report.ok:
                 passed.append(report)
             self.problem.randomness.seed(self.seed + len(passed))  # each case has its own dropout masks
         return self.concluded(passed)
@@ -95,7 +95,7 @@ class Verification:
         try:
             gradients = Gradients(Case(self.problem, inputs))
             if gradients.case.replay is None or not all(row.engine_ok for row in original.rows):
-                return not judged(gradients).ok
+                return bool(judged(gradients).wrong)
         except CheckError:
             return False
         claims = [claim for claim in gradients.claims if claim.name in original.wrong] or gradients.claims
@@ -113,7 +113,8 @@ class Verification:
             raise self.refusals[0][0]
         if not passed:
             raise CheckError(f"{self.problem.cost_name} is not smooth at any of these inputs. Give others.")
-        report = passed[0]
+        # A gradient may be None only in a deep network, or be skipped only at one point.
+        report = max(passed, key=lambda report: (len(report.left_out), len(report.compared)))
         report.examples = len(passed)
         rows = [row for other in passed for row in other.rows]
         worst = {row.name: row for row in sorted(rows, key=lambda row: row.error)}
