@@ -1,6 +1,8 @@
 """Small fixed problems, and ways to look at one stage of a check."""
 
+import os
 import re
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -47,6 +49,11 @@ def verdict(cost, by_hand=None, inputs=INPUTS, **keywords):
         return check.verify(cost, by_hand, inputs=inputs, **{"max_examples": 5} | keywords)
     except check.GradientError as error:
         return error.report
+
+
+def environment():
+    """For a process that must import this copy of the package from any working directory."""
+    return os.environ | {"PYTHONPATH": str(Path(check.__file__).parents[2])}
 
 
 def unplaced(text):

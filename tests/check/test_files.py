@@ -11,18 +11,19 @@ import pytest
 from tests.check.helpers import refusal
 from tinygrad_nn.check import Report, Row, diagnosis, files
 from tinygrad_nn.check.files import RIGHT, UNCHECKED, WRONG
+from tinygrad_nn.check.imports import Imports
 
 INPUTS = 'inputs = {"W": [2.0, 3.0], "b": 1.0}\n'
 COST = "def cost(W, b):\n    print('noise')\n    return W[0] * W[1] + b\n"
 BY_HAND = 'def by_hand(W, b):\n    return {"W": [W[1], W[0]], "b": 1.0}\n'
 JOINT = "def cost(W, b):\n    return W[0] * W[1] + b, (W[::-1], 1.0)\n"
+ONLY_B = "Compared: b. Not compared: W[0] and W[1]."
 STARTER = "`tinygrad-nn new FILE` writes"
 
 
 @pytest.fixture(autouse=True)
 def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(sys, "path", list(sys.path))
     monkeypatch.setattr(diagnosis, "right_formula", lambda *_: "")
     verify = files.verify
     monkeypatch.setattr(files, "verify", lambda *args, inputs: verify(*args, inputs=inputs, max_examples=1))
@@ -52,10 +53,10 @@ def test_a_file_is_loaded_seeded_and_can_import_its_neighbours():
         "import random, numpy, tinygrad_nn as tn\nfrom neighbour_of_net import VALUE\nx: int = 0\n"
         "draws = random.random(), numpy.random.rand(), tn.randomness.generator().random()"
     )
-    module = files.load(path)
-    del sys.modules["neighbour_of_net"]
-    assert (module.VALUE, module.draws) == (7, files.load(path).draws)
-    assert (sys.path[0], module.__file__) == (str(Path.cwd()), str(path.resolve()))
+    with Imports(path).active():
+        module = files.load(path)
+        assert (module.VALUE, module.draws) == (7, files.load(path).draws)
+        assert (sys.path[0], module.__file__) == (str(Path.cwd()), str(path.resolve()))
     assert module.__annotations__ == {"x": int}
     assert sys.modules[module.__name__].VALUE == 7
 
@@ -91,9 +92,9 @@ def test_a_missing_file_or_name():
         ("from os.path import join\nclass A: pass", "no function"),
         (BY_HAND, "by_hand (line 1)"),
     ]:
-        message = refusal(files.check_alone, files.load(saved(source)), None)
+        message = refusal(files.check_alone, saved(source), None)
         assert message == f"net.py has no `cost`. It defines {defined}. {advice}"
-    assert "no `by_hand`" in refusal(files.check_alone, files.load(saved(INPUTS + COST)), None)
+    assert "no `by_hand`" in refusal(files.check_alone, saved(INPUTS + COST), None)
 
 
 @pytest.mark.parametrize(
@@ -107,13 +108,13 @@ def test_a_missing_file_or_name():
     ],
 )
 def test_the_forms_of_a_file_that_is_checked_alone(source, name, capsys):
-    report = files.check_alone(files.load(saved(INPUTS + source)), name)
+    report = files.check_alone(saved(INPUTS + source), name)
     assert sorted(row.hand for row in report.rows) == [1, 2, 3]
     assert capsys.readouterr().out == ""
 
 
 def test_a_reference_needs_no_gradients():
-    assert files.check_alone(files.load(saved(INPUTS + COST)), None, needs_gradients=False).ok
+    assert files.check_alone(saved(INPUTS + COST), None, needs_gradients=False).ok
 
 
 def returning(gradients):
@@ -125,9 +126,9 @@ def returning(gradients):
     [
         (COST + BY_HAND, BY_HAND, RIGHT, ""),
         (COST + BY_HAND, BY_HAND + "cost = 1", RIGHT, ""),
-        (COST, returning("{'b': 1.0}"), RIGHT, ""),
+        (COST, returning("{'b': 1.0}"), RIGHT, ONLY_B),
         (COST + BY_HAND, returning("{'b': 1.0}"), WRONG, "No gradient is given for W[0] and W[1]."),
-        (COST + BY_HAND + "required = ['b']", returning("{'b': 1.0}"), RIGHT, ""),
+        (COST + BY_HAND + "required = ['b']", returning("{'b': 1.0}"), RIGHT, ONLY_B),
         (COST + "required = ['W']", BY_HAND, RIGHT, ""),
         (
             COST + "required = ['W', 'b']",
@@ -172,9 +173,70 @@ def test_a_submission_may_name_its_function():
 
 
 def test_a_required_delta_or_entry_of_a_dict_is_found_under_any_of_its_names():
-    rows = [Row(name, ()) for name in ("z[0]", "p.W", "b")]
+    rows = [Row(name, ()) for name in ("z[0]", "W", "b")]
     report = Report(rows, {"p": {"W": 1.0, "b": 1.0, "c": 1.0}})
-    assert files.left_out(["z", "z[0]", "a", "p"], report) == ["a", "c"]
+    assert files.left_out(["z", "z[0]", "a", "p", "p.W", "W"], report) == ["a", "c"]
+
+
+@pytest.mark.parametrize(
+    ("teacher", "learner", "text"),
+    [
+        (COST + BY_HAND, returning("{'W': None, 'b': 1.0}"), "No gradient is given for W[0] and W[1]."),
+        (COST + BY_HAND, returning("[W[1], None], 1.0"), "No gradient is given for W[1]."),
+        (COST + BY_HAND, returning("{'W': None, 'b': None}"), "returned no gradients"),
+        (COST + BY_HAND, returning("[None, None], None"), "returned no gradients"),
+        (COST + BY_HAND, returning("W[0] * W[1] + b, None"), "returned no gradients"),
+        (COST + BY_HAND, returning("None"), "returned nothing"),
+        (JOINT, JOINT.replace("(W[::-1], 1.0)", "None"), "returned no gradients"),
+    ],
+)
+def test_a_required_gradient_that_is_none_is_wrong(teacher, learner, text):
+    found = files.outcome_for(str(saved(learner, "a.py")), saved(INPUTS + teacher))
+    assert found.status == WRONG
+    assert text in found.text
+
+
+def test_none_is_no_derivation():
+    found = files.outcome_for(str(saved("by_hand = None", "a.py")), saved(INPUTS + COST + BY_HAND))
+    assert found == (UNCHECKED, "Expected a function of named arguments, but got None.")
+
+
+def test_an_entry_of_one_dict_does_not_stand_for_that_of_another():
+    teacher = saved(
+        "inputs = {'p': {'W': 2.0}, 'q': {'W': 3.0}}\nrequired = ['p', 'q']\n"
+        "def cost(p, q): return p['W'] * q['W']"
+    )
+    saved("def by_hand(p, q): return {'p': {'W': q['W']}, 'q': {'W': None}}", "a.py")
+    assert files.outcome_for("a.py", teacher) == (WRONG, "No gradient is given for q.W.")
+
+
+LOOP = """import numpy as np
+inputs = {"w": np.array([0.5, 2.0])}
+def cost(w):
+    total, zs = 0, [w]
+    for k in (2, 3):
+        z = k * w
+        zs.append(z)
+        total += z @ z / 2
+    return total + zs[1][0] * 0
+"""
+
+
+@pytest.mark.parametrize(
+    ("rule", "gradients", "status"),
+    [
+        ("required = ['z']", "{'z': [2 * w, 3 * w]}", RIGHT),
+        ("required = ['z']", "{'z': [2 * w, None]}", WRONG),
+        ("required = ['zs']", "{'zs': [None, 2 * w, 3 * w]}", RIGHT),
+        ("required = ['zs']", "{'zs': [None, None, 3 * w]}", WRONG),
+        ("def by_hand(w): return {'z': np.array([2 * w, 3 * w])}", "{'z': [None, 3 * w]}", WRONG),
+        ("def by_hand(w): return {'z': [2 * w, 3 * w]}", "{'z': np.array([2 * w, 3 * w])}", RIGHT),
+    ],
+)
+def test_a_required_list_of_deltas_needs_every_entry(rule, gradients, status):
+    saved(f"import numpy as np\ndef by_hand(w): return {gradients}", "a.py")
+    found = files.outcome_for("a.py", saved(LOOP + rule))
+    assert (found.status, found.text.startswith("No gradient")) == (status, status == WRONG)
 
 
 def test_a_submissions_process_is_its_own_group_and_is_silent(monkeypatch):
@@ -184,10 +246,12 @@ def test_a_submissions_process_is_its_own_group_and_is_silent(monkeypatch):
         patch.setenv("MPLBACKEND", "tkagg")
         patch.setattr(os, "setsid", lambda: calls.append("setsid"), raising=False)
         patch.setattr(os, "dup2", lambda source, stream: calls.append((os.read(source, 1), stream)))
-        files.in_own_process("net.py", reference, theirs)
+        ours.send("net.py")
+        ours.send("Go on.")
+        files.in_own_process(reference, theirs)
         assert os.environ["MPLBACKEND"] == "Agg"
     assert calls == ["setsid", (b"", 0), (b"", 1), (b"", 2)]
-    assert ours.recv() == (RIGHT, "")
+    assert [ours.recv(), ours.recv()] == [None, (RIGHT, "")]
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="a forked process starts at once")

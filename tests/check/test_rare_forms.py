@@ -182,7 +182,7 @@ SQUARE = 'inputs = {"s": 3.0}\ndef cost(s):\n    return s * s\n'
 
 
 def test_naming_the_cost_does_not_make_it_its_own_derivation(saved):
-    assert "has no `by_hand`" in refusal(files.check_alone, files.load(saved("net.py", SQUARE)), "cost")
+    assert "has no `by_hand`" in refusal(files.check_alone, saved("net.py", SQUARE), "cost")
 
 
 @pytest.mark.parametrize(("error", "status"), [(0.5e-6, files.RIGHT), (1.5e-6, files.WRONG)])

@@ -1,9 +1,12 @@
 import codecs
+import subprocess
+import sys
 
 import pytest
 from typer.testing import CliRunner
 
 from tests.check.catalogue import source_of
+from tests.check.helpers import environment
 from tinygrad_nn.cli import app
 
 SLIP = ("delta3 @ W2 * a2 * (1 - a2)", "delta3 @ W2")
@@ -17,7 +20,6 @@ def run(*args):
 @pytest.fixture
 def starter(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.syspath_prepend(tmp_path)  # which also undoes what loading a file adds
     assert run("new", "net.py")[0] == 0
     return tmp_path / "net.py"
 
@@ -84,7 +86,7 @@ def test_a_class_is_checked_against_a_reference(starter):
         "asks.py": ("input()", "not checked: Loading asks.py raised"),
         "nothing.py": (
             "def by_hand(**inputs): pass",
-            "not checked: by_hand (nothing.py, line 1) returned nothing",
+            "wrong: by_hand (nothing.py, line 1) returned nothing",
         ),
     }
     for name, (text, _) in submissions.items():
@@ -102,4 +104,37 @@ def test_submissions_that_return_cost_and_gradient(starter):
     starter.with_name("cost.py").write_text(source.replace("J = -np.sum", "J = np.sum"))
     status, output = run("check", "net.py", "cost.py", "--against", "net.py")
     assert status == 1
-    assert output.startswith("net.py   right\ncost.py  wrong: The gradient is right, but the cost is")
+    right, wrong, _ = output.splitlines()
+    assert right.startswith("net.py   right: Compared: ")
+    assert wrong.startswith("cost.py  wrong: The gradient is right, but the cost is")
+
+
+def test_the_first_line_says_which_gradient_is_still_none(starter):
+    starter.write_text(starter.read_text().replace("delta2.mean(axis=0)", "None"))
+    status, output = run("check", "net.py")
+    assert status == 0
+    assert output.splitlines()[0].endswith("Not compared: b1, X, Y and lam.")
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "inputs = {'w': 2.0}\ndef cost(w): return w * w, None",
+        "import numpy as np\ninputs = {'w': np.ones(0)}\ndef cost(w): return w.sum(), w",
+    ],
+)
+def test_a_file_in_which_nothing_is_compared_is_not_right(starter, source):
+    starter.write_text(source)
+    assert run("check", "net.py")[0] == 2
+
+
+def test_a_submission_with_the_name_of_a_library_affects_no_other(starter):
+    class_folder = starter.parent / "class"
+    class_folder.mkdir()
+    names = ["numpy.py", "random.py", "hypothesis.py", "a.py"]
+    for name in names:
+        (class_folder / name).write_text(starter.read_text())
+    script = "from tinygrad_nn.cli import main; main()"
+    command = [sys.executable, "-P", "-c", script, "check", *names, "--against", str(starter)]
+    done = subprocess.run(command, cwd=class_folder, capture_output=True, text=True, env=environment())
+    assert (done.returncode, done.stderr) == (0, "4 right\n")

@@ -40,8 +40,7 @@ def check_one(target: str, titled: bool) -> int:
     if titled:
         typer.secho(f"\n{target}", bold=True)
     try:
-        path, name = files.parse(target)
-        report = files.check_alone(files.load(path), name)
+        report = files.check_alone(*files.parse(target))
     except CheckError as error:
         typer.secho(str(error), fg="yellow", err=True)
         return files.UNCHECKED
@@ -57,7 +56,7 @@ def check_submissions(targets: list[str], reference: Path, seconds: float) -> li
 
     files.process_context()  # its imports run while the reference is checked
     try:
-        report = files.check_alone(files.load(reference), None, needs_gradients=False)
+        report = files.check_alone(reference, needs_gradients=False)
         if not report.ok:
             raise CheckError(str(report))
     except CheckError as error:
