@@ -23,7 +23,7 @@ FORMS = {
     "through another helper": ("helpers.py", "from tools.relay import helpers"),
     "by name": ("helpers.py", "import importlib; helpers = importlib.import_module('helpers')"),
     "added folder": ("lib/helpers.py", ADD_LIB + "import helpers"),
-    "name of a library": ("colorsys.py", "import colorsys as helpers"),
+    "name of a library": ("wave.py", "import wave as helpers"),
 }
 
 
@@ -80,7 +80,7 @@ def test_files_that_are_checked_alone_each_use_their_own(form, is_lazy):
 @pytest.mark.parametrize("is_lazy", [False, True])
 def test_a_helper_does_not_replace_a_library_for_the_reference(is_lazy):
     reference = homework("teacher", None, "name of a library", is_lazy)
-    reference.write_text(re.sub(r"helpers\.\w+", "round(1 / helpers.ONE_THIRD)", reference.read_text()))
+    reference.write_text(re.sub(r"helpers\.\w+", "(3 * helpers.WAVE_FORMAT_PCM)", reference.read_text()))
     assert status(homework("good", GOOD, "name of a library"), reference) == RIGHT
 
 

@@ -107,8 +107,8 @@ def test_numbers_are_pythons_own_and_an_array_may_be_empty():
 
 def test_labels_are_never_all_the_same():
     for seed in range(20):
-        assert sorted(st.mixed_classes((2,), 2, np.random.default_rng(seed))) == [0, 1]
-        assert st.mixed_classes((1,), 5, np.random.default_rng(seed)) == np.random.default_rng(seed).integers(
+        assert sorted(st.mixed_classes((2, 2), np.random.default_rng(seed))) == [0, 1]
+        assert st.mixed_classes((1, 5), np.random.default_rng(seed)) == np.random.default_rng(seed).integers(
             5
         )
 

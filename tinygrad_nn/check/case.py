@@ -15,9 +15,9 @@ from ..trees import map_leaves
 from .claims import Claim, Matcher, Table, numeric_paths, variables_of
 from .differences import EPSILON, plain, uneven_weights
 from .judging import Surface
-from .problem import Inputs, Problem, at, fresh_copy, in_float64, replaced, same_kind, split
+from .problem import Inputs, Problem, at, fresh_copy, in_float64, replaced, split, with_input
 from .replay import Replay, number
-from .user_code import CheckError, HandError, NoGradientsError, line_of, place, quoted, raised
+from .user_code import CheckError, HandError, NoGradientsError, line_of, located, raised
 
 
 def could_be_weights(x: Array) -> bool:
@@ -41,8 +41,11 @@ class Case:
                 self.inputs = replaced(self.inputs, path, at(self.inputs, path) * 1.0)
             self.run()
 
+    def array_at(self, path: Path) -> Array:
+        return np.asarray(at(self.inputs, path))
+
     def is_whole(self, path: Path) -> bool:
-        return np.asarray(at(self.inputs, path)).dtype.kind != "f"
+        return self.array_at(path).dtype.kind != "f"
 
     def run(self) -> None:
         self.replay: Replay | None = None
@@ -120,7 +123,7 @@ class Case:
         if self.replay is not None and self.replay.steps:
             broken = [step for step in self.replay.steps if not np.isfinite(step.out.example).all()]
             line = self.replay.line(broken[0] if broken else self.replay.steps[-1])
-        where = f" It arises at {place(line)}:{quoted(line)}\n" if line else " "
+        where = f" It arises{located(line)}\n" if line else " "
         return CheckError(f"The result of {self.problem.cost_name} {fault}.{where}{repair}")
 
     def run_derivation(self) -> None:
@@ -176,14 +179,14 @@ class Case:
             self.claims = self.find_claims()
         except CheckError:  # a δ may be that of a variable that left
             return False
-        rng, moved, given = np.random.default_rng(0), self.cost_arguments, {}
+        rng, moved, offsets = np.random.default_rng(0), self.cost_arguments, {}
         for path in self.parameters:
             x = at(moved, path)
-            new = x + 1e-3 * (np.abs(x) + (np.asarray(x) == 0)) * rng.random(np.shape(x))
-            moved = replaced(moved, path, new)
+            offset = 1e-3 * (np.abs(x) + (np.asarray(x) == 0)) * rng.random(np.shape(x))
+            moved = replaced(moved, path, x + offset)
             if path in replay.recording.inputs:
-                given[replay.recording.inputs[path]] = np.asarray(new)
-        out = replay.after(given).run(given).get(replay.outputs[0], replay.outputs[0].example)
+                offsets[replay.recording.inputs[path]] = np.asarray(offset)
+        out = replay.moving(list(offsets))(offsets.values())
         try:
             return abs(self.weigh(out) - self.scalar_cost(moved)) <= 1e3 * self.rounding
         except Exception:  # the move left its domain
@@ -194,9 +197,13 @@ class Case:
         """The inputs whose gradients are checked. If only δ is, the arrays that look like weights."""
         paths = [claim.path for claim in self.claims if claim.path is not None]
         if not paths:
-            arrays = {path: np.asarray(at(self.inputs, path)) for path in numeric_paths(self.cost_arguments)}
-            paths = [path for path, x in arrays.items() if could_be_weights(x)]
+            paths = [
+                path for path in numeric_paths(self.cost_arguments) if could_be_weights(self.array_at(path))
+            ]
         return list(dict.fromkeys(paths))
+
+    def parameters_in(self, recording: Recording) -> list[Value]:
+        return [recording.inputs[path] for path in self.parameters if path in recording.inputs]
 
     def find_claims(self) -> list[Claim]:
         recorded = self.replay.recording.inputs if self.replay else {}
@@ -232,12 +239,11 @@ class Case:
         """Inputs are moved in the user's own function, and intermediates in its recording."""
         if claim.path is not None:
             path, arguments = claim.path, self.cost_arguments
-            original = at(arguments, path)
 
             def cost(x: Array) -> float:
-                return self.scalar_cost(replaced(arguments, path, same_kind(original, x)))
+                return self.scalar_cost(with_input(arguments, path, x))
 
-            return Surface(cost, plain(original), self.centre, self.rounding)
+            return Surface(cost, plain(at(arguments, path)), self.centre, self.rounding)
         assert self.replay is not None
         run = self.replay.moving(list(claim.values))
         point = plain(claim.gather({value: value.example for value in claim.values}))
@@ -250,11 +256,10 @@ class Case:
     @functools.cached_property
     def hand_replay(self) -> tuple[Replay, dict[Claim, Value]] | None:
         """The recorded derivation, and its Value for each claim, if the recorder can follow it."""
-        function = self.problem.by_hand or self.problem.cost
         best: tuple[int, Any] = (-1, None)
         for eager in (True, False):
             try:
-                recording = self.problem.record(function, self.hand_arguments, eager)
+                recording = self.problem.record(self.problem.derivation, self.hand_arguments, eager)
                 result = split(recording.result)[1] if self.has_cost_first else recording.result
                 outputs = {claim: at(result, claim.source) for claim in self.claims}
             except Exception:

@@ -13,7 +13,7 @@ from ..engine import Array
 from ..program import Value
 from ..program.names import Path, entries, label
 from .differences import plain
-from .replay import Replay
+from .replay import Replay, groups_by
 from .user_code import CheckError, NoGradientsError
 
 Choice = tuple[Value, ...]  # one value, or those that a variable held as a loop went round
@@ -192,10 +192,8 @@ def variables_of(replay: Replay) -> Table:
         values = [value for value in variable.values if value in replay.users and value.dtype.kind == "f"]
         if not values or depths.setdefault(variable.path[0], variable.depth) < variable.depth:
             continue  # the cost's own z hides that of sigmoid(z)
-        loops: dict[Any, list[Value]] = {}
-        for value in values:
-            loops.setdefault(value.step and replay.recording.sites[value.step], []).append(value)
-        together = [tuple(loop) for site, loop in reversed(loops.items()) if site and len(loop) > 1]
+        loops = groups_by(values, lambda value: replay.recording.sites[value.step] if value.step else value)
+        together = [tuple(loop) for loop in reversed(loops) if len(loop) > 1]
         table.setdefault(variable.path, []).extend(together + [(value,) for value in reversed(values)])
     return table
 
@@ -207,7 +205,8 @@ def input_names(paths: Collection[Path]) -> dict[Path, str]:
 
 
 def numeric_paths(inputs: dict[str, Any]) -> list[Path]:
-    numbers = [
-        (path, x) for path, x in entries(inputs) if isinstance(x, int | float | np.ndarray | np.number)
+    return [
+        path
+        for path, x in entries(inputs)
+        if isinstance(x, int | float | np.ndarray | np.number) and np.asarray(x).dtype.kind in "fiu"
     ]
-    return [path for path, x in numbers if np.asarray(x).dtype.kind in "fiu"]

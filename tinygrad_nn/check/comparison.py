@@ -17,8 +17,9 @@ from .diagnosis import diagnose
 from .gradients import Gradients
 from .judging import Judge
 from .problem import Problem
-from .report import Diagnosis, Report, Row, listed
-from .user_code import CheckError, Function, Randomness, line_of, place, quoted
+from .replay import is_built_in, is_cut
+from .report import Report, Row, engine_agrees, entering, listed
+from .user_code import CheckError, Function, Randomness, line_of, located, quoted
 
 PER_EXAMPLE = "δ is that of one example's cost: m times ∂J/∂z."
 WHOLE_COST = "δ is that of the whole cost: ∂J/∂z itself."
@@ -61,8 +62,7 @@ def diagnosed(gradients: Gradients, report: Report) -> Report:
     try:
         diagnosis = diagnose(gradients, report)
     except Exception as error:  # it replays the user's code in odd ways, and the verdict stands without it
-        text = f"The mistake enters at {report.wrong[0]}.\nThe search for its name failed: {error!r}"
-        diagnosis = Diagnosis("unknown", text, report.wrong[0])
+        diagnosis = entering("unknown", report.wrong[0], f"The search for its name failed: {error!r}")
     report = report if gradients.factor == report.delta_factor else judged(gradients)
     report.diagnosis = diagnosis
     return report
@@ -106,7 +106,7 @@ def first_leak(case: Case) -> tuple[str, Line | None]:
     reason, line = case.obstacle or ("", None)
     leaks = []
     if case.recording is not None:
-        weights = {case.recording.inputs.get(path) for path in case.parameters}
+        weights = case.parameters_in(case.recording)
         leaks = [at for value, at in case.recording.leaks if value in weights or value.step]
     if leaks:
         reason, line = "", leaks[0]
@@ -124,15 +124,15 @@ def engine_notes(case: Case, report: Report) -> list[str]:
     """Says why the engine's column is missing or off, so that the derivation is not blamed for it."""
     if case.replay is None:
         reason, line = first_leak(case)
-        where = f" at {place(line)}:{quoted(line)}\n" if line else ". "
+        where = f"{located(line)}\n" if line else ". "
         deltas = [row.name for row in report.rows if row.is_delta]
         verdict = "Finite differences gave the verdict alone"
         verdict += f", so δ for {listed(deltas)} is not checked." if deltas else "."
         return [f"The engine cannot follow the cost{where}{reason} {verdict}"]
-    if all(row.engine_ok for row in report.rows):
+    if engine_agrees(report):
         return []
-    cuts = [step for step in case.replay.steps if step.op.name == "detach" or not step.tracking]
-    own = [step for step in case.replay.steps if not step.op.forward.__module__.startswith("tinygrad_nn.")]
+    cuts = list(filter(is_cut, case.replay.steps))
+    own = [step for step in case.replay.steps if not is_built_in(step)]
     if cuts:
         cause = "a value is cut out of the graph"
     elif own:
@@ -140,5 +140,5 @@ def engine_notes(case: Case, report: Report) -> list[str]:
     else:
         cause = "a step inside the cost is not smooth at this point"
     line = case.replay.line(next(iter(cuts + own), None))
-    where = f", at {place(line)}:{quoted(line)}" if line else "."
+    where = f",{located(line)}" if line else "."
     return [f"The engine disagrees with the finite differences, which gave the verdict: {cause}{where}"]

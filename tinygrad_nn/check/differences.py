@@ -23,9 +23,13 @@ STENCILS = {
 }
 
 
+def on_cpu(x: object) -> object:
+    return x.numpy() if isinstance(x, Tensor) else on_host(x)
+
+
 def plain(x: Any) -> Array:
     """A float64 array of our own."""
-    return np.array(x.numpy() if isinstance(x, Tensor) else on_host(x), dtype=np.float64, order="C")
+    return np.array(on_cpu(x), dtype=np.float64, order="C")
 
 
 def uneven_weights(shape: Shape) -> Array:

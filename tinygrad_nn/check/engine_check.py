@@ -19,6 +19,7 @@ from ..trees import leaves, rebuild
 from .diagnosis.rules import diagnose_rules
 from .differences import EPSILON, plain, uneven_weights
 from .judging import Judge, Surface, largest
+from .problem import replaced
 from .report import GradientError, Report, Row
 from .user_code import CheckError, Function, Randomness, described, parameters_of, raised
 
@@ -163,7 +164,7 @@ class Subject:
         for i, (name, point) in enumerate(zip(self.names, self.points, strict=True)):
 
             def moved(x: Array, i: int = i) -> float:
-                return cost([*self.points[:i], x, *self.points[i + 1 :]])
+                return cost(replaced(self.points, (i,), x))
 
             rows.append(Row(name if level == 1 else f"{name} (order {level})", point.shape))
             Judge(rows[-1], Surface(moved, point, centre, rounding), overall).judge(None, gradients[i])

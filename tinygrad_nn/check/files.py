@@ -112,10 +112,8 @@ def check_alone(path: Path, name: str | None = None, needs_gradients: bool = Tru
         if name is not None and (name == "cost" or "cost" not in vars(module)):
             cost, by_hand = member(module, name), None
         else:
-            cost, by_hand = (
-                member(module, "cost"),
-                member(module, name) if name else vars(module).get("by_hand"),
-            )
+            cost = member(module, "cost")
+            by_hand = member(module, name) if name else vars(module).get("by_hand")
         with contextlib.redirect_stdout(io.StringIO()):  # a cost that prints would do so thousands of times
             report = verified(cost, by_hand, member(module, "inputs"))
     if needs_gradients and by_hand is None and all(row.hand_error is None for row in report.rows):
@@ -131,22 +129,21 @@ def check_against(target: str, reference: Path) -> Outcome:
         teacher = load(reference)
     with theirs.active():
         learner = load(path)
-    is_joint = (
-        vars(teacher).get("by_hand") is None and "by_hand" not in vars(learner) and "cost" in vars(learner)
-    )
+    model_answer = vars(teacher).get("by_hand")
+    is_joint = model_answer is None and "by_hand" not in vars(learner) and "cost" in vars(learner)
     by_hand = member(learner, name or ("cost" if is_joint else "by_hand"))
     parameters_of(by_hand)  # refuses what is no function, before it is wrapped in one
     with ours.active():
-        return marked(teacher, theirs.active()(by_hand), is_joint)
+        return marked(teacher, model_answer, theirs.active()(by_hand), is_joint)
 
 
-def marked(teacher: ModuleType, by_hand: Function, is_joint: bool) -> Outcome:
+def marked(teacher: ModuleType, model_answer: Function | None, by_hand: Function, is_joint: bool) -> Outcome:
     report = verified(teacher.cost, by_hand, teacher.inputs)
     if report.diagnosis is not None:
         sentences = report.diagnosis.text.partition("The mistake enters")[2].splitlines()[1:2]
         summary = f"{report.diagnosis.kind} at {report.diagnosis.where or report.wrong[0]}"
         return Outcome(WRONG, ". ".join([summary, *sentences]))
-    model = case_of(teacher.cost, vars(teacher).get("by_hand"), report.inputs)
+    model = case_of(teacher.cost, model_answer, report.inputs)
     if is_joint:
         ours, theirs = model.centre, case_of(by_hand, None, report.inputs).centre
         if not math.isclose(ours, theirs, rel_tol=1e-6):

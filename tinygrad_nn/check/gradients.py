@@ -15,9 +15,8 @@ from ..program.names import entries
 from .case import Case
 from .claims import Claim
 from .differences import EPSILON
-from .judging import EXACT, largest
-from .problem import at
-from .replay import Replay, number
+from .judging import EXACT, largest, largest_gap
+from .replay import Replay, is_array, number
 from .user_code import line_of
 
 FINEST = 1e-12
@@ -26,10 +25,7 @@ GUARDS = "The tiny constants that guard log and division against zero were left 
 
 def distance(hand: Array, true: Array) -> float:
     """Relative to the true gradient's largest entry."""
-    if hand.shape != true.shape:
-        return math.inf
-    gap = float(np.nan_to_num(np.abs(hand - true), nan=np.inf).max(initial=0))
-    return gap / (largest(true) or 1e-300)
+    return largest_gap(hand, true) / (largest(true) or 1e-300)
 
 
 def divisors(replay: Replay) -> set[int]:
@@ -55,8 +51,9 @@ class Gradients:
         self.case, self.factor, self.factors = case, 1, [1]
         self.notes: list[str] = []
         self.found: dict[Value, Array] = {}
-        choices = [choice for claim in case.claims for choice in claim.choices]
-        self.values = list(dict.fromkeys(value for choice in choices for value in choice))
+        self.values = list(
+            dict.fromkeys(v for claim in case.claims for choice in claim.choices for v in choice)
+        )
         if case.replay is not None:
             try:
                 self.found = case.replay.gradients(self.values, case.upstream)
@@ -82,7 +79,8 @@ class Gradients:
             if claim.path is None:
                 # A slice of an unrolled vector is a parameter under another name, and has no δ.
                 sources = [value for value in replay.before(claim.values[0]) if value.step is None]
-                claim.per_example = len(sources) > 1 or sources[0] not in self.parameters(replay)
+                parameters = self.case.parameters_in(replay.recording)
+                claim.per_example = len(sources) > 1 or sources[0] not in parameters
 
         def nearness(claim: Claim) -> tuple[float, bool]:
             return replay.distance(claim.values), claim.path is not None
@@ -99,10 +97,6 @@ class Gradients:
         if deltas:
             self.factor = min(factors, key=misfit)
             self.factors = factors
-
-    def parameters(self, replay: Replay) -> list[Value]:
-        inputs = replay.recording.inputs
-        return [inputs[path] for path in self.case.parameters if path in inputs]
 
     def example_counts(self, replay: Replay) -> list[int]:
         """What m may be: a size of the data by which the cost divides, and if possible no layer's width."""
@@ -137,7 +131,7 @@ class Gradients:
 
     def shape(self, claim: Claim) -> Shape:
         if claim.path is not None:
-            return np.shape(at(self.case.inputs, claim.path))
+            return self.case.array_at(claim.path).shape
         return claim.gather({}).shape if claim.values else np.shape(claim.hand)
 
     def as_ours(self, claim: Claim, hand: Array) -> Array:
@@ -187,17 +181,16 @@ class Gradients:
         """The largest gradient anywhere in the graph, from which a zero one may have cancelled."""
         replay = self.case.replay
         assert replay is not None
-        arrays = [
-            step.out for step in replay.steps if step.out.dtype.kind == "f" and step.out.example.size > 1
-        ]
+        arrays = [step.out for step in replay.inexact if is_array(step.out)]
         return max([self.overall, *map(largest, replay.gradients(arrays, self.case.upstream).values())])
 
     @functools.cached_property
     def shaken(self) -> list[dict[Value, Array]]:
-        replay, upstream = self.case.replay, self.case.upstream
+        replay = self.case.replay
         assert replay is not None
         return [
-            replay.gradients(self.values, upstream, replay.rounded_differently(seed)) for seed in range(3)
+            replay.gradients(self.values, self.case.upstream, replay.rounded_differently(seed))
+            for seed in range(3)
         ]
 
     def slack(self, claim: Claim) -> float:
@@ -226,5 +219,4 @@ class Gradients:
             if largest(gap := self.as_ours(claim, hand[claim]) - engine) <= EXACT * largest(engine):
                 claim.columns = False
                 self.hands[claim] = (self.engine(claim) + gap) * (self.factor if claim.per_example else 1)
-                if GUARDS not in self.notes:
-                    self.notes.append(GUARDS)
+                self.notes = [GUARDS]

@@ -26,6 +26,12 @@ def largest(x: Array) -> float:
     return float(np.abs(x[np.isfinite(x)]).max(initial=0.0))
 
 
+def largest_gap(x: Array, y: Array) -> float:
+    """Infinite if the shapes differ or an entry is NaN."""
+    gap = float(np.abs(x - y).max(initial=0)) if np.shape(x) == y.shape else math.inf
+    return math.inf if math.isnan(gap) else gap
+
+
 @dataclass
 class Surface:
     """The cost as a function of one array."""
@@ -58,6 +64,7 @@ class Judge:
 
     def __init__(self, row: Row, surface: Surface, overall: float) -> None:
         self.row, self.surface, self.overall = row, surface, overall
+        self.by_entry = surface.point.size <= MOST_ENTRIES
         self.probes: list[int | Array] = (
             list(range(surface.point.size)) if self.by_entry else self.directions()
         )
@@ -73,10 +80,6 @@ class Judge:
             for entry in np.linspace(0, self.surface.point.size - 1, count).round().astype(int).tolist():
                 self.probe_for(entry)
 
-    @property
-    def by_entry(self) -> bool:
-        return self.surface.point.size <= MOST_ENTRIES
-
     def directions(self) -> list[int | Array]:
         self.row.directions = DIRECTIONS
         drawn = np.random.default_rng(0).uniform(-1, 1, (DIRECTIONS, *self.surface.point.shape))
@@ -84,8 +87,6 @@ class Judge:
 
     def along_probes(self, gradient: Array) -> list[float]:
         flat = gradient.ravel()
-        if self.by_entry:
-            return flat.tolist()
         return [float(flat[p] if isinstance(p, int) else flat @ p.ravel()) for p in self.probes]
 
     def refine(self, i: int) -> Slope:
@@ -126,16 +127,16 @@ class Judge:
         gaps = np.nan_to_num(np.abs(hand - engine), nan=np.inf).ravel()
         scale = largest(engine)
         if scale <= allowed:  # the gradient is zero, to rounding
-            scale = max(self.overall, allowed / EXACT)
+            scale = max(self.overall, allowed / EXACT) or 1
         suspects = np.flatnonzero(gaps > allowed)
         for entry in suspects[np.argsort(-gaps[suspects])].tolist():
             probe = self.probe_for(entry)
             if self.refine(probe) is not KINK:
-                return False, float(gaps[entry] / (scale or 1)), probe
+                return False, float(gaps[entry] / scale), probe
         self.excused = set(suspects.tolist())
         gaps[suspects] = 0
         worst = int(np.argmax(gaps))
-        return True, float(gaps[worst] / (scale or 1)), self.probe_for(worst)
+        return True, float(gaps[worst] / scale), self.probe_for(worst)
 
     def judge(self, hand: Array | None, engine: Array | None, allowed: float = 0) -> None:
         """Fills in the row. The two exact gradients may be `allowed` apart."""

@@ -3,23 +3,22 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
 
-from ..engine import Array, Tensor
-from ..ops.exits import on_host
+from ..engine import Array
 from ..program.names import Recording, record
 from ..trees import map_leaves
-from .differences import plain
+from .differences import on_cpu, plain
 from .user_code import CheckError, Function, Randomness, described, parameters_of
 
 Inputs = dict[str, Any]
 
 
 def in_float64(x: Any) -> Any:
-    x = x.numpy() if isinstance(x, Tensor) else on_host(x)
+    x = on_cpu(x)
     if isinstance(x, np.ndarray | np.floating) and x.dtype.kind == "f":
         return x.astype(np.float64)
     return x
@@ -31,9 +30,10 @@ def fresh_copy(x: Any) -> Any:
     return copy.deepcopy(x) if isinstance(x, np.random.Generator | np.random.RandomState) else x
 
 
-def same_kind(original: Any, x: Array) -> Any:
+def with_input(inputs: Inputs, path: tuple[Any, ...], x: Array) -> Inputs:
     """The user's function is given a float or an np.matrix where it was given one."""
-    return type(original)(x) if isinstance(original, float | np.matrix) else x
+    original = at(inputs, path)
+    return replaced(inputs, path, type(original)(x) if isinstance(original, float | np.matrix) else x)
 
 
 def replaced(tree: Any, path: tuple[Any, ...], new: Any) -> Any:
@@ -59,12 +59,17 @@ def split(result: Any) -> tuple[Any, Any]:
     return result, None
 
 
+def lacking(who: str, missing: list[str], inputs: Iterable[str]) -> CheckError:
+    return CheckError(f"{who} needs {', '.join(missing)}, but inputs has {', '.join(inputs)}.")
+
+
 class Problem:
     def __init__(self, cost: Function, by_hand: Function | None) -> None:
         self.cost, self.by_hand = cost, by_hand
-        self.cost_name, self.hand_name = described(cost), described(by_hand or cost)
+        self.derivation = by_hand or cost
+        self.cost_name, self.hand_name = described(cost), described(self.derivation)
         self.parameters = parameters_of(cost)
-        self.hand_parameters = parameters_of(by_hand or cost)
+        self.hand_parameters = parameters_of(self.derivation)
         self.randomness = Randomness(cost, by_hand)
         self.eager = False  # how the last recording that worked was made
 
@@ -74,9 +79,7 @@ class Problem:
         if not isinstance(inputs, Mapping) or not inputs:
             raise CheckError(f"inputs must be a dict with an entry for each of {', '.join(names)}.")
         if missing := [name for name in required if name not in inputs]:
-            raise CheckError(
-                f"{self.cost_name} needs {', '.join(missing)}, but inputs has {', '.join(inputs)}."
-            )
+            raise lacking(self.cost_name, missing, inputs)
         others = [name for name in inputs if name not in names]
         spare = [name for name in others if name not in self.hand_parameters[0]]
         if spare and not takes_any and not self.hand_parameters[2]:
@@ -104,9 +107,7 @@ class Problem:
         if len(missing) < len(left):  # such as `def backward(dA, saved)`
             left = [x for name, x in extras.items() if name not in given]
         if len(missing) > len(left):
-            raise CheckError(
-                f"{self.hand_name} needs {', '.join(missing)}, but inputs has {', '.join(inputs)}."
-            )
+            raise lacking(self.hand_name, missing, inputs)
         return given | dict(zip(missing, left, strict=False))
 
     def takes_upstream(self, inputs: Inputs, order: list[str], is_array: bool, has_cache: bool) -> bool:

@@ -7,9 +7,8 @@ import numpy as np
 from ..program import Step, Value
 from ..program.names import Path
 from .case import Case
-from .differences import plain
 from .judging import largest
-from .problem import Inputs, at, replaced, same_kind
+from .problem import Inputs, with_input
 
 PARTIAL = ("log", "log1p", "log2", "log10", "sqrt", "reciprocal", "xlogy", "arcsin", "arccos", "arctanh")
 ARITHMETIC = ("subtract", "multiply", "divide", "negative", "clamp", "maximum", "minimum")
@@ -19,7 +18,7 @@ def redrawn(case: Case, seed: int, nearness: float = 0) -> Inputs:
     """`nearness` takes them that share of the way back to the example."""
     rng, inputs = np.random.default_rng(seed), case.inputs
     for path in case.parameters:
-        x = plain(at(inputs, path))
+        x = case.array_at(path)
         if x.size and is_confined(case, path):
             shares = rng.uniform(0.5, 1, x.shape)  # towards the middle, so that no bound is crossed
             new = shares * x + (1 - shares) * rng.uniform(0.5, 1, x.shape) * x.mean()
@@ -28,7 +27,7 @@ def redrawn(case: Case, seed: int, nearness: float = 0) -> Inputs:
             least = min(0.5, max((1, *x.shape)) ** -0.5)
             new = x + np.clip(largest(x) / 2, least, 1) * rng.uniform(-1, 1, x.shape)
         new = new + nearness * (x - new)
-        inputs = replaced(inputs, path, same_kind(at(inputs, path), new))
+        inputs = with_input(inputs, path, new)
     return case.copies(inputs)
 
 
@@ -40,7 +39,7 @@ def has_a_domain(step: Step, reached: set[Value]) -> bool:
 
 def is_confined(case: Case, path: Path) -> bool:
     """Whether it is positive and may have to stay so, as a probability or a variance must."""
-    if not (np.asarray(at(case.inputs, path)) > 0).all():
+    if not (case.array_at(path) > 0).all():
         return False
     if case.replay is None or path not in case.replay.recording.inputs:
         return True

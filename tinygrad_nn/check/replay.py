@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from typing import Any, TypeGuard, TypeVar
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from ..program.names import Recording
 from ..transforms import vjp
 from .differences import EPSILON
 
+Item = TypeVar("Item")
 Changes = Mapping[Step, Callable[..., Array]]
 VIEWS = ("getitem", "reshaped", "transposed", "cast")  # they only rearrange one array
 LARGEST_GUARD = 1e-5
@@ -27,6 +28,26 @@ def number(x: Any) -> float | None:
     return float(np.asarray(x).item()) if is_number else None
 
 
+def is_array(x: object) -> TypeGuard[Value]:
+    """A Value with more than one entry."""
+    return isinstance(x, Value) and x.example.size > 1
+
+
+def is_cut(step: Step) -> bool:
+    return step.op.name == "detach" or not step.tracking
+
+
+def is_built_in(step: Step) -> bool:
+    return step.op.forward.__module__.startswith("tinygrad_nn.")
+
+
+def groups_by(items: Iterable[Item], key: Callable[[Item], Hashable]) -> list[list[Item]]:
+    groups: dict[Hashable, list[Item]] = {}
+    for item in items:
+        groups.setdefault(key(item), []).append(item)
+    return list(groups.values())
+
+
 def fails_at_zero(step: Step, value: Value) -> bool:
     return step.op.name == "log" or (step.op.name == "divide" and step.args[1] is value)
 
@@ -37,6 +58,8 @@ class Replay:
     def __init__(self, recording: Recording, outputs: Iterable[Value]) -> None:
         self.recording, self.outputs = recording, list(outputs)
         self.steps = [step for step in recording.program.needed_for(self.outputs).steps if not step.op.random]
+        self.program = Program(self.steps)
+        self.inexact = [step for step in self.steps if step.out.dtype.kind == "f"]
         self.users: dict[Value, list[Step]] = {value: [] for value in self.outputs}
         for step in self.steps:
             for operand in dict.fromkeys(step.operands):
@@ -53,7 +76,7 @@ class Replay:
 
     def before(self, value: Value) -> set[Value]:
         """The value, and all that it is made from."""
-        steps = Program(self.steps).needed_for([value]).steps
+        steps = self.program.needed_for([value]).steps
         return {value, *(operand for step in steps for operand in step.operands)}
 
     def moving(self, values: list[Value], changes: Changes | None = None) -> Callable[[Any], Array]:
@@ -85,7 +108,7 @@ class Replay:
     @functools.cached_property
     def epsilon(self) -> float:
         """Of the coarsest floats in it."""
-        dtypes = {step.out.dtype for step in self.steps if step.out.dtype.kind == "f"}
+        dtypes = {step.out.dtype for step in self.inexact}
         return max((float(np.finfo(dtype).eps) for dtype in dtypes), default=EPSILON)
 
     def rounded_differently(self, seed: int) -> Changes:
@@ -95,8 +118,7 @@ class Replay:
         def shaken(step: Step, *args: Any) -> Array:
             return step.op(*args) * (1 + 2 * self.epsilon * rng.uniform(-1, 1, step.out.shape))
 
-        inexact = [step for step in self.steps if step.out.dtype.kind == "f"]
-        return {step: functools.partial(shaken, step) for step in inexact}
+        return {step: functools.partial(shaken, step) for step in self.inexact}
 
     def without_guards(self) -> Changes:
         """Leaves out each tiny constant that only keeps a logarithm or a division away from zero."""

@@ -75,6 +75,10 @@ class Diagnosis:
     where: str | None = None  # the variable at which the mistake enters
 
 
+def entering(kind: str, where: str, text: str) -> Diagnosis:
+    return Diagnosis(kind, f"The mistake enters at {where}.\n{text}", where)
+
+
 @dataclass(repr=False)
 class Report:
     """The three-way comparison. It is true if all agree, and it prints as a table.
@@ -199,6 +203,10 @@ class Report:
         )
         notes = "".join(paragraph(note, "opacity:.75") for note in self.notes)
         return f"<div>{paragraph(self.verdict(), bar)}{table}</table>{notes}</div>"
+
+
+def engine_agrees(report: Report) -> bool:
+    return all(row.engine_ok for row in report.rows)
 
 
 class GradientError(AssertionError):

@@ -9,7 +9,6 @@ from __future__ import annotations
 
 import ast
 import itertools
-import operator
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -25,12 +24,6 @@ from .search import SHRINKING, Example, cases
 __all__ = ["array", "example", "inputs", "labels", "networks", "one_hot", "positive", "size"]
 
 EXAMPLE_LETTERS = {"m", "N", "B", "batch", "T"}  # these count examples or steps, so they are at least 3
-OPERATORS = {
-    ast.Add: operator.add,
-    ast.Sub: operator.sub,
-    ast.Mult: operator.mul,
-    ast.FloorDiv: operator.floordiv,
-}
 
 
 def axes_of(shape: str) -> list[ast.expr]:
@@ -40,7 +33,7 @@ def axes_of(shape: str) -> list[ast.expr]:
         axes = [ast.parse(word, mode="eval").body for word in joined.split()]
     except SyntaxError:
         axes = [ast.Pass()]  # type: ignore[list-item]
-    allowed = (ast.Name, ast.Load, ast.BinOp, *OPERATORS)
+    allowed = (ast.Name, ast.Load, ast.BinOp, ast.Add, ast.Sub, ast.Mult, ast.FloorDiv)
     for node in (node for axis in axes for node in ast.walk(axis)):
         if not isinstance(node, allowed) and type(getattr(node, "value", None)) is not int:
             raise ValueError(
@@ -49,10 +42,8 @@ def axes_of(shape: str) -> list[ast.expr]:
     return axes
 
 
-def length(axis: Any, sizes: dict[str, int]) -> int:
-    if isinstance(axis, ast.BinOp):
-        return OPERATORS[type(axis.op)](length(axis.left, sizes), length(axis.right, sizes))
-    return sizes[axis.id] if isinstance(axis, ast.Name) else axis.value
+def length(axis: ast.expr, sizes: dict[str, int]) -> int:
+    return eval(ast.unparse(axis), {}, sizes)  # axes_of has allowed only letters, integers and arithmetic
 
 
 @dataclass(repr=False)
@@ -109,7 +100,8 @@ def positive(shape: str = "") -> Spec:
     return array(shape, 0.5, 2)
 
 
-def mixed_classes(shape: tuple[int, ...], classes: int, rng: np.random.Generator) -> Any:
+def mixed_classes(sizes: tuple[int, ...], rng: np.random.Generator) -> Any:
+    *shape, classes = sizes
     drawn = rng.integers(classes, size=shape)
     if drawn.size > 1 and drawn.min() == drawn.max():
         drawn.flat[0] = (drawn.flat[0] + 1) % classes
@@ -125,7 +117,7 @@ def labels(shape: str, classes: str | int) -> Spec:
     """
 
     def make(sizes: tuple[int, ...], rng: np.random.Generator, draw: Any) -> Any:
-        drawn = mixed_classes(sizes[:-1], sizes[-1], rng)
+        drawn = mixed_classes(sizes, rng)
         return drawn if drawn.ndim else int(drawn)
 
     return Spec(f"{shape} {classes}", make, has_classes=True)
@@ -146,7 +138,7 @@ def one_hot(shape: str, axis: int = -1) -> Spec:
     words.append(words.pop(axis))
 
     def make(sizes: tuple[int, ...], rng: np.random.Generator, draw: Any) -> Any:
-        return np.moveaxis(np.eye(sizes[-1])[mixed_classes(sizes[:-1], sizes[-1], rng)], -1, axis).copy()
+        return np.moveaxis(np.eye(sizes[-1])[mixed_classes(sizes, rng)], -1, axis).copy()
 
     return Spec(" ".join(words), make, has_classes=True)
 

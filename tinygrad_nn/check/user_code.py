@@ -48,6 +48,10 @@ def quoted(line: Line | None) -> str:
     return f"\n    {text}" if text else ""
 
 
+def located(line: Line) -> str:
+    return f" at {place(line)}:{quoted(line)}"
+
+
 def described(function: Function) -> str:
     """Such as `cost (my_net.py, line 3)`."""
     code = getattr(inspect.unwrap(getattr(function, "func", function)), "__code__", None)

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from .case import Case
 from .comparison import checking, diagnosed, judged
 from .gradients import Gradients
-from .problem import Problem
+from .problem import Inputs, Problem
 from .redrawing import redrawn
-from .report import Diagnosis, GradientError, Report
+from .report import Diagnosis, GradientError, Report, engine_agrees
 from .search import cases, shrink, sizes_of, total_size
 from .user_code import CheckError, Function, HandError
 
@@ -41,6 +41,14 @@ def verify(
     return report
 
 
+class Crash(NamedTuple):
+    """The derivation raised, as one with a missing transpose does unless the sizes are equal."""
+
+    text: str
+    cause: BaseException | None
+    inputs: Inputs
+
+
 class Verification:
     def __init__(self, problem: Problem, inputs: Any, count: int, seed: int) -> None:
         self.problem, self.inputs, self.count, self.seed = problem, inputs, count, seed
@@ -49,7 +57,8 @@ class Verification:
             raise CheckError(
                 f"inputs must be a dict, or a strategy such as st.inputs(W='k n'), not {type(inputs)}."
             )
-        self.refusals: list[tuple[CheckError, Any]] = []
+        self.refusals: list[CheckError] = []
+        self.crash: Crash | None = None  # the first
 
     def candidates(self) -> Iterator[Any]:
         if self.is_drawn:
@@ -69,7 +78,10 @@ class Verification:
                 gradients = Gradients(inputs if isinstance(inputs, Case) else Case(self.problem, inputs))
                 report = judged(gradients)
             except CheckError as error:
-                self.refusals.append((error, inputs))
+                self.refusals.append(error)
+                if isinstance(error, HandError) and not self.crash:
+                    text = f"With {sizes_of(inputs) or 'other inputs'}, {error}"
+                    self.crash = Crash(text, error.__cause__, inputs)
                 continue
             if report.wrong:
                 return self.explained(gradients, report, len(passed) + 1)
@@ -82,8 +94,8 @@ class Verification:
         """The diagnosis comes first, since a tiny case hides the cause."""
         report = diagnosed(gradients, report)
         report.examples = examples
-        if crash := self.crash():
-            report.notes.append(crash)
+        if self.crash:
+            report.notes.append(self.crash.text)
         report.smallest = gradients.case.given
         if self.is_drawn:
             report.smallest = shrink(self.inputs, lambda x: self.fails(x, report), report.smallest, self.seed)
@@ -94,23 +106,18 @@ class Verification:
         """In the same way. The engine has been checked by now, so no finite differences are needed."""
         try:
             gradients = Gradients(Case(self.problem, inputs))
-            if gradients.case.replay is None or not all(row.engine_ok for row in original.rows):
+            if gradients.case.replay is None or not engine_agrees(original):
                 return bool(judged(gradients).wrong)
         except CheckError:
             return False
         claims = [claim for claim in gradients.claims if claim.name in original.wrong] or gradients.claims
         return any(claim.path in gradients.case.changed or gradients.differs(claim) for claim in claims)
 
-    def crash(self) -> str | None:
-        """A missing transpose raises unless the sizes are equal."""
-        crashes = [(error, inputs) for error, inputs in self.refusals if isinstance(error, HandError)]
-        return f"With {sizes_of(crashes[0][1]) or 'other inputs'}, {crashes[0][0]}" if crashes else None
-
     def concluded(self, passed: list[Report]) -> Report:
         # A cost that is NaN on a few draws has a domain. One that fails on most has a fault.
-        fails_on_most = self.is_drawn and len(self.refusals) > 3 * len(passed) and not self.crash()
+        fails_on_most = self.is_drawn and len(self.refusals) > 3 * len(passed) and not self.crash
         if self.refusals and (not passed or fails_on_most):
-            raise self.refusals[0][0]
+            raise self.refusals[0]
         if not passed:
             raise CheckError(f"{self.problem.cost_name} is not smooth at any of these inputs. Give others.")
         # A gradient may be None only in a deep network, or be skipped only at one point.
@@ -122,14 +129,14 @@ class Verification:
             row.hand_error, row.engine_error = worst[row.name].hand_error, worst[row.name].engine_error
         others = [note for other in passed for note in other.notes if note.startswith("The ")]
         report.notes = list(dict.fromkeys(report.notes + others))
-        if crash := self.crash():
-            error, inputs = next(refusal for refusal in self.refusals if isinstance(refusal[0], HandError))
-            if not self.is_drawn or not isinstance(error.__cause__, ValueError | IndexError):
-                raise CheckError(crash) from error.__cause__
+        if self.crash:
+            crash, cause, inputs = self.crash
+            if not self.is_drawn or not isinstance(cause, ValueError | IndexError):
+                raise CheckError(crash) from cause
             for row in report.rows:
                 row.ok = False
             text = f"Your derivation is right only where some sizes happen to be equal. {crash}"
             report.diagnosis, report.smallest = Diagnosis("shape", text), inputs
         elif self.refusals:
-            report.notes.append(f"Cases left out: {len(self.refusals)}. {self.refusals[0][0]}")
+            report.notes.append(f"Cases left out: {len(self.refusals)}. {self.refusals[0]}")
         return report

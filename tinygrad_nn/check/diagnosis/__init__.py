@@ -11,12 +11,11 @@ import itertools
 import time
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from typing import TypeVar
 
 from ...program import Line
 from ..gradients import Gradients
-from ..report import Diagnosis, Report, listed
-from ..user_code import quoted
+from ..replay import Item
+from ..report import Diagnosis, Report, entering, listed
 from .derivatives import Activations
 from .edits import Edits
 from .evidence import Block, Evidence, Mistake
@@ -32,7 +31,6 @@ from .wording import at_line, entry_point, mutation, right_formula, what_is_righ
 
 SECONDS = 10  # of processor time for one search, which only very large or long programs use up
 UNKNOWN = "No known mistake gives your numbers"
-Guess = TypeVar("Guess")
 
 
 def guesses(evidence: Evidence, block: Block, known: list[Mistake]) -> Iterator[Mistake]:
@@ -43,14 +41,12 @@ def guesses(evidence: Evidence, block: Block, known: list[Mistake]) -> Iterator[
     activations = Activations(evidence, evidence.graph, set(block.values))
     paths = Paths(evidence, evidence.graph, block, known)
     yield from activations.guesses(of_activations=True)
-    yield from activations.extra(of_activations=True)
     yield from jacobians(evidence.graph, set(block.values))
     yield from overwrites(paths)
     yield from Terms(paths, activations.interior).guesses()
     yield from structure(paths, activations.interior)
     yield from penalties(evidence, block, known)  # late, as one stray entry passes for a penalised bias
     yield from activations.guesses(of_activations=False)
-    yield from activations.extra(of_activations=False)
     yield from operands(paths)
     yield from activations.at_other_values()
     yield from own_slopes(evidence, activations, known)
@@ -58,8 +54,8 @@ def guesses(evidence: Evidence, block: Block, known: list[Mistake]) -> Iterator[
 
 
 def best(
-    options: Iterable[Guess], score: Callable[[Guess], set[Block]], enough: int
-) -> tuple[Guess | None, set[Block]]:
+    options: Iterable[Item], score: Callable[[Item], set[Block]], enough: int
+) -> tuple[Item | None, set[Block]]:
     deadline = time.process_time() + SECONDS
     winner, most = None, set[Block]()
     for guess in itertools.takewhile(lambda _: time.process_time() < deadline, options):
@@ -72,7 +68,7 @@ def best(
 
 def search(evidence: Evidence) -> tuple[list[Mistake], set[Block]]:
     """The mistake nearest the cost, and the same mistake wherever else it is made."""
-    wrong, known, explained = evidence.scenes[0].wrong, list[Mistake](), set[Block]()
+    wrong, known, explained = evidence.scene.wrong, list[Mistake](), set[Block]()
     while left := [block for block in wrong if block not in explained]:
         options = (g for g in guesses(evidence, left[0], known) if not known or g.kind == known[0].kind)
         enough = len(explained) + 1 if known else len(wrong)
@@ -108,9 +104,8 @@ class Inquiry:
 
     def __init__(self, evidence: Evidence, report: Report) -> None:
         self.evidence, self.report, self.factor = evidence, report, evidence.gradients.factor
-        scene = evidence.scenes[0] if evidence.scenes else None
-        self.wrong = scene.wrong if scene else []
-        self.ill_shaped = [b for b in self.wrong if scene and scene.hand[b].shape != scene.true[b].shape]
+        self.wrong = evidence.scene.wrong if evidence.scenes else []
+        self.ill_shaped = [block for block in self.wrong if evidence.scene.is_ill_shaped(block)]
         self.mistakes: list[Mistake] = []
         self.explained: set[Block] = set()
         self.repair: Repair | None = None
@@ -137,28 +132,27 @@ class Inquiry:
     def diagnosis(self) -> Diagnosis:
         evidence = self.evidence
         if not self.wrong:
-            where = self.report.wrong[0]
-            return Diagnosis("unknown", f"The mistake enters at {where}.\n{UNKNOWN}.", where)
+            return entering("unknown", self.report.wrong[0], f"{UNKNOWN}.")
         if self.mistakes:
             return self.of_mistakes()
         if self.repair is not None and (recorded := evidence.case.hand_replay):
             line = recorded[0].line(next(iter(self.repair.edits)))
-            text = f"Yours becomes right if {self.repair.story}{at_line(line)}.{quoted(line)}"
+            text = f"Yours becomes right if {self.repair.story}{at_line(line)}"
             return self.told(self.repair.kind, entry_point(evidence, None), text)
         if self.ill_shaped:
             block = self.ill_shaped[0]
             (kind, repair), line = misshapen(evidence, block), hand_line(evidence, block)
             given, true = evidence.scenes[-1].hand[block].shape, evidence.scenes[-1].true[block].shape
             fault = f"{block.name} has shape {true}, but this gives its gradient shape {given}"
-            return self.told(kind, block.name, f"{fault}{at_line(line)}.{quoted(line)}\n{repair}")
+            return self.told(kind, block.name, f"{fault}{at_line(line)}\n{repair}")
         line = hand_line(evidence, self.wrong[0])
-        return self.told("unknown", entry_point(evidence, None), f"{UNKNOWN}{at_line(line)}.{quoted(line)}")
+        return self.told("unknown", entry_point(evidence, None), f"{UNKNOWN}{at_line(line)}")
 
     def of_mistakes(self) -> Diagnosis:
         evidence, (mistake, *others) = self.evidence, self.mistakes
         line = hand_line(evidence, self.wrong[0], mistake) or mistake.line
         where = entry_point(evidence, mistake.value)
-        text = f"Yours is what comes out if {mistake.story}{at_line(line)}.{quoted(line)}\n{mistake.repair}"
+        text = f"Yours is what comes out if {mistake.story}{at_line(line)}\n{mistake.repair}"
         if others:
             first_alone = evidence.explained(self.wrong[0], mistake)
             again = [block.name for block in self.wrong if block in self.explained - first_alone]

@@ -10,8 +10,9 @@ import numpy as np
 
 from ...engine import Array
 from ...ops.probability import softmax
-from ...program import Program, Value
+from ...program import Value
 from ...program.chains import PROBES, Chain, chains
+from ..replay import is_array
 from .evidence import Evidence, Mistake
 from .factors import is_multiple
 from .graph import Change, Edge, Graph, Pass, edges_of, nothing
@@ -85,13 +86,12 @@ def grouped(graph: Graph, found: list[Chain], goal: set[Value]) -> list[list[Cha
     return [group for group in groups if any(goal & graph.reach[chain.input] for chain in group)]
 
 
-def guess(graph: Graph, group: list[Chain], send: Send, *words: str) -> Mistake:
-    kind, story, repair = words
+def guess(graph: Graph, group: list[Chain], send: Send, kind: str, story: str, repair: str) -> Mistake:
     stacks, chain = graph.replay.recording.stacks, group[0]
     # The line that calls sigmoid(z), in the function that made z, and not the line inside sigmoid.
     depth = len(stacks[chain.input.step]) if chain.input.step else 1
     line = next(iter(stacks[chain.steps[-1]][-depth:]), None)
-    return Mistake(kind, story, repair, rerouted(group, send), value=group[0].input, line=line)
+    return Mistake(kind, story, repair, rerouted(group, send), value=chain.input, line=line)
 
 
 def is_activation(chain: Chain) -> bool:
@@ -102,11 +102,11 @@ def is_activation(chain: Chain) -> bool:
 
 class Activations:
     def __init__(self, evidence: Evidence, graph: Graph, goal: set[Value]) -> None:
-        self.graph, self.goal, self.values = graph, goal, evidence.scenes[0].values
-        sources = set(graph.sources)
-        if all(value.example.size > 1 for value in goal):  # to an array, a learnt slope is a constant
-            sources = {value for value in sources if value.example.size > 1}
-        self.chains = chains(Program(graph.replay.steps), sources)
+        self.graph, self.goal, self.values = graph, goal, evidence.scene.values
+        sources = graph.sources
+        if all(map(is_array, goal)):  # to an array, a learnt slope is a constant
+            sources = set(filter(is_array, sources))
+        self.chains = chains(graph.replay.program, sources)
         self.interior = {step for chain in self.chains if is_activation(chain) for step in chain.steps}
 
     def guesses(self, of_activations: bool) -> Iterator[Mistake]:
@@ -115,6 +115,7 @@ class Activations:
         for propose in (self.missing, self.mistaken):
             for group in groups:
                 yield from propose(group)
+        yield from self.extra(chosen, of_activations)
 
     def words(self, chain: Chain) -> tuple[str, str, dict[str, str]]:
         """What to call its derivative, how to write it, and the names of its two ends."""
@@ -173,9 +174,9 @@ class Activations:
             story = f"{what} is taken at the gradient in place of {ends['x']}"
             yield guess(self.graph, group, times_slope_at_gradient, "wrong-derivative", story, repair)
 
-    def extra(self, of_activations: bool) -> Iterator[Mistake]:
+    def extra(self, chosen: list[Chain], of_activations: bool) -> Iterator[Mistake]:
         graph = self.graph
-        fed = {chain.input: chain for chain in self.chains if is_activation(chain) == of_activations}
+        fed = {chain.input: chain for chain in chosen}
         steps = [
             step
             for step in reversed(graph.replay.steps)

@@ -12,11 +12,14 @@ import numpy as np
 from ...engine import REGISTRY, Array
 from ...program import Step, Value
 from ...program.chains import depending_on, sigmoid
-from ..replay import Replay
+from ..problem import replaced
+from ..replay import Replay, is_array
+from .graph import Edit
 from .operands import alternatives
-from .paths import written
-from .repairs import Edit, Repair
+from .paths import TOTALS, written
+from .repairs import Repair
 from .slopes import SLOPES
+from .structure import is_square
 
 OPPOSITES = {"add": ("subtract", "-", "+"), "subtract": ("add", "+", "-")}
 ARITHMETIC = ("add", "subtract", "multiply", "divide")
@@ -38,7 +41,7 @@ Group = tuple[Step, ...]  # one step, or those that an expression makes as a loo
 
 
 def with_arg(step: Step, position: int, new: Any) -> Step:
-    return dataclasses.replace(step, args=(*step.args[:position], new, *step.args[position + 1 :]))
+    return dataclasses.replace(step, args=replaced(step.args, (position,), new))
 
 
 def applied_to(value: Value, function: Callable[[Array], Array], step: Step) -> Callable[..., Array]:
@@ -60,7 +63,7 @@ class Edits:
         self.position = {step.out: i for i, step in enumerate(replay.recording.program.steps)}
         self.feeding, inputs = replay.before(output), list(replay.recording.inputs.values())
         self.named = [value for value in [*inputs, *self.position] if value.name]
-        self.varying = depending_on(replay.recording.program, [x for x in inputs if x.example.size > 1])
+        self.varying = depending_on(replay.recording.program, filter(is_array, inputs))
         loops: dict[Any, list[Step]] = {}
         for step in replay.steps:
             # One call of np.dot or np.c_ may be several steps, so the shapes tell them apart too.
@@ -92,7 +95,7 @@ class Edits:
 
     def aliases(self) -> Iterator[Repair]:
         """`dscores = scores` for `dscores = probs` is no step, and shows in each later use."""
-        named = [value for value in self.position if value.name and value.example.size > 1]
+        named = [value for value in self.position if value.name and is_array(value)]
         for wrong, right in itertools.combinations(named, 2):
             users = self.replay.users.get(wrong, []) if wrong.shape == right.shape else []
             later = [step for step in users if self.precedes(right, step)]
@@ -103,7 +106,7 @@ class Edits:
     def settings(self, group: Group) -> Iterator[Repair]:
         step, name = group[0], group[0].op.name
         edits: dict[Step, Any]
-        if name in ("summed", "averaged"):
+        if name in TOTALS:
             for axis in {0, 1, None} - {step.args[1]}:
                 yield Repair(
                     "shape", f"the sum runs over axis={axis}", {s: with_arg(s, 1, axis) for s in group}
@@ -177,7 +180,7 @@ class Edits:
             dropped, edits = step.args[i], dict.fromkeys(group, lambda *args, i=i: args[1 - i])  # type: ignore[arg-type]
             if name in OPPOSITES:
                 yield Repair("extra-term", f"the term {written(dropped)} is left out", edits)
-            elif isinstance(dropped, Value) and (dropped.example.size > 1 or dropped in self.varying):
+            elif isinstance(dropped, Value) and (is_array(dropped) or dropped in self.varying):
                 kind = "extra-derivative" if self.is_a_slope(dropped) else "unknown"
                 yield Repair(kind, f"the factor {written(dropped)} is left out", edits)
             else:
@@ -190,8 +193,8 @@ class Edits:
     def transposes(self, group: Group) -> Iterator[Repair]:
         step = group[0]
         for i, arg in enumerate(step.args):
-            if isinstance(arg, Value) and len(arg.shape) == 2 and arg.shape[0] == arg.shape[1] > 1:
-                edits = {s: lambda *args, s=s, i=i: s.op(*args[:i], args[i].T, *args[i + 1 :]) for s in group}
+            if is_square(arg):
+                edits = {s: lambda *args, s=s, i=i: s.op(*replaced(args, (i,), args[i].T)) for s in group}
                 yield Repair("transpose", f"{written(arg)} is transposed", edits)
         if step.op.name == "matmul":
             yield Repair(

@@ -10,16 +10,15 @@ import numpy as np
 
 from ...engine import Array
 from ...program import Line, Program, Value
-from ...program.names import Path
 from ..case import Case
 from ..claims import Claim
-from ..differences import numeric_grad, plain
+from ..differences import numeric_grad
 from ..gradients import Gradients
-from ..judging import EXACT, largest
-from ..problem import Inputs, at, replaced, same_kind
+from ..judging import EXACT, largest, largest_gap
+from ..problem import Inputs, at
 from ..redrawing import redrawn
 from ..replay import VIEWS, Changes, Replay
-from ..report import Report
+from ..report import Report, engine_agrees
 from ..user_code import CheckError
 from .graph import Change, Graph, Pass
 
@@ -68,7 +67,7 @@ def nearness(replay: Replay, block: Block) -> tuple[float, bool]:
 
 def shifts(replay: Replay, gradients: Gradients) -> set[Value]:
     """The maxima that only keep a softmax from overflowing. Nobody differentiates those."""
-    maxima = [step.out for step in replay.steps if step.op.name == "max" and step.out.dtype.kind == "f"]
+    maxima = [step.out for step in replay.inexact if step.op.name == "max"]
     found = replay.gradients(maxima, gradients.case.upstream) if maxima else {}
     is_shift = {value: all(user.op.name in SUMS for user in replay.users[value]) for value in found}
     return {value for value, g in found.items() if is_shift[value] and largest(g) < 1e-12 * gradients.overall}
@@ -94,9 +93,8 @@ class Scene:
     def __init__(self, evidence: Evidence, gradients: Gradients) -> None:
         self.case, self.first_case, self.blocks = gradients.case, evidence.case, evidence.blocks
         theirs = {claim.name: claim for claim in gradients.claims}
-        self.whole_hand: dict[Claim, Array] = {}
-        for claim in evidence.gradients.claims:
-            self.whole_hand[claim] = evidence.gradients.as_ours(claim, theirs[claim.name].hand)
+        ours = evidence.gradients
+        self.whole_hand = {claim: ours.as_ours(claim, theirs[claim.name].hand) for claim in ours.claims}
         self.right: Pass | None = None
         self.values: dict[Value, Array] = {}
         if (graph := evidence.graph) is not None:
@@ -107,7 +105,7 @@ class Scene:
                 raise CheckError("The cost takes another branch on these inputs.")
             self.true = self.numbers(self.right)
         else:
-            self.true = {block: self.numeric(block.claim.path) for block in self.blocks}
+            self.true = {block: self.numeric(block.claim) for block in self.blocks}
         self.hand = {block: block.of(self.whole_hand[block.claim]) for block in self.blocks}
         self.floor = 1e-13 * max(map(largest, self.true.values()))
         gaps = {block: self.gap(block, self.true[block]) / (self.scale(block) or 1) for block in self.blocks}
@@ -127,25 +125,21 @@ class Scene:
         assert self.first_case.hand_replay is not None
         return values_on(self.first_case.hand_replay[0], self.case.hand_arguments)
 
-    def numeric(self, path: Path | None) -> Array:
-        assert path is not None
-        inputs, original = self.case.cost_arguments, at(self.case.inputs, path)
-        return numeric_grad(
-            lambda x: self.case.scalar_cost(replaced(inputs, path, same_kind(original, x))), plain(original)
-        )
+    def numeric(self, claim: Claim) -> Array:
+        surface = self.case.surface(claim)
+        return numeric_grad(surface.cost, surface.point)
 
     def numbers(self, backward: Pass) -> Numbers:
         return {block: block.of(block.claim.gather(backward.gradients)) for block in self.blocks}
+
+    def is_ill_shaped(self, block: Block) -> bool:
+        return self.hand[block].shape != self.true[block].shape
 
     def scale(self, block: Block) -> float:
         return max(largest(self.true[block]), largest(self.hand[block]))
 
     def gap(self, block: Block, numbers: Array, target: Array = None) -> float:
-        target = self.hand[block] if target is None else target
-        if np.shape(numbers) != target.shape:
-            return np.inf
-        gap = float(np.abs(numbers - target).max(initial=0))
-        return np.inf if np.isnan(gap) else gap
+        return largest_gap(numbers, self.hand[block] if target is None else target)
 
     def agrees(self, block: Block, numbers: Array, target: Array = None) -> bool:
         """With the user's numbers, unless another target is given."""
@@ -161,15 +155,15 @@ class Scene:
 
     def point(self, block: Block) -> Array:
         """The parameter's own values."""
-        return block.of(plain(at(self.case.inputs, block.claim.path or ())))
+        return block.of(self.case.array_at(block.claim.path or ()))
 
 
 class Evidence:
-    """`scenes` begins with the one to search on. A guess must hold on all of them."""
+    """A guess must hold on all the `scenes`."""
 
     def __init__(self, gradients: Gradients, report: Report) -> None:
         self.gradients, self.case = gradients, gradients.case
-        self.replay = self.case.replay if all(row.engine_ok for row in report.rows) else None
+        self.replay = self.case.replay if engine_agrees(report) else None
         claims = [claim for claim in gradients.claims if self.replay or self.is_small_input(claim)]
         self.blocks = [block for claim in claims for block in self.split(claim)]
         self.graph: Graph | None = None
@@ -179,12 +173,17 @@ class Evidence:
             self.unguarded = {} if is_followed else self.replay.without_guards()
             self.blocks.sort(key=functools.partial(nearness, self.replay))
             values = [value for block in self.blocks for value in (*block.values, *block.claim.values)]
-            weights = gradients.parameters(self.replay)
+            weights = self.case.parameters_in(self.replay.recording)
             parameters = [value for block in self.blocks if block.claim.path for value in block.values]
             self.graph = Graph(self.replay, [*values, *weights], parameters, shifts(self.replay, gradients))
         self.penalties: Numbers = {}  # the share of each gradient that comes from a penalty on the weights
         self.near_misses: list[tuple[Mistake, ...]] = []  # they give a wrong block, but spoil a right one
         self.scenes = self.gather(report) if self.blocks else []
+
+    @property
+    def scene(self) -> Scene:
+        """The one to search on."""
+        return self.scenes[0]
 
     def is_small_input(self, claim: Claim) -> bool:
         return claim.path is not None and np.size(claim.hand) <= MOST_NUMERIC
@@ -228,7 +227,7 @@ class Evidence:
 
         A mistake that is made `everywhere` must also leave the right blocks right.
         """
-        explained = set(self.scenes[0].wrong)
+        explained = set(self.scene.wrong)
         for scene in self.scenes:
             try:
                 numbers = scene.predict(list(mistakes))
@@ -237,7 +236,7 @@ class Evidence:
             if not scene.agrees(first, numbers[first]):
                 return set()
             differing = {block for block in self.blocks if not scene.agrees(block, numbers[block])}
-            if everywhere and not differing <= {*self.scenes[0].wrong, *scene.wrong}:
+            if everywhere and not differing <= {*self.scene.wrong, *scene.wrong}:
                 self.near_misses.append(mistakes)
                 return set()
             explained -= differing

@@ -11,7 +11,7 @@ import numpy as np
 from ...engine import Array
 from ...program.names import entries, label
 from ..gradients import Gradients
-from ..problem import at
+from ..judging import largest, largest_gap
 from ..replay import Replay
 
 PENALTY_NAMES = re.compile("lam|lmb|λ|reg|decay", re.IGNORECASE)
@@ -25,9 +25,14 @@ def fitted(target: Array, basis: Array) -> float | None:
     return factor if math.isfinite(factor) else None
 
 
-def is_multiple(target: Array, basis: Array) -> bool:
+def exact_factor(target: Array, basis: Array) -> float:
+    """The c for which the target is c × basis, or 0 if there is none."""
     factor = fitted(target, basis)
-    return bool(factor) and bool(np.abs(target - factor * basis).max() <= 1e-6 * np.abs(target).max())
+    return factor if factor and largest_gap(target, factor * basis) <= 1e-6 * largest(target) else 0.0
+
+
+def is_multiple(target: Array, basis: Array) -> bool:
+    return bool(exact_factor(target, basis))
 
 
 def constants_in(replay: Replay | None) -> list[float]:
@@ -41,7 +46,7 @@ def symbols_of(gradients: Gradients) -> dict[str, float]:
     """The numbers that a slip may involve, the likeliest first."""
     case = gradients.case
     letters = getattr(case.given, "sizes", {})
-    widths = {size for path in case.parameters for size in np.shape(at(case.inputs, path))}
+    widths = {size for path in case.parameters for size in case.array_at(path).shape}
     others = [size for _, x in entries(case.inputs) for size in getattr(x, "shape", ()) if size not in widths]
     counts = gradients.example_counts(case.replay) if case.replay else []
     symbols: dict[str, float] = {}

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,9 +13,14 @@ from ...engine import Array, Op
 from ...engine.sums import unbroadcast
 from ...program import Step, Value
 from ...program.chains import depending_on
-from ..replay import Replay
+from ..replay import Item, Replay, groups_by
 
-Item = TypeVar("Item")
+
+class Edit(NamedTuple):
+    """What runs in a step's place. A Step serves as well."""
+
+    op: Callable[..., Array]
+    args: tuple[Any, ...]
 
 
 class Edge(NamedTuple):
@@ -27,6 +32,11 @@ class Edge(NamedTuple):
     @property
     def operand(self) -> Value:
         return self.step.args[self.position]
+
+    @property
+    def other(self) -> Any:
+        """The other argument of a product or a quotient."""
+        return self.step.args[not self.position]
 
     def rule(self) -> tuple[Any, int]:
         """Its rule, if it has one, and its place among a `*xs`."""
@@ -44,8 +54,12 @@ def rules_by_position(op: Op, count: int) -> dict[int, tuple[Any, int]]:
 
 def edges_of(step: Step) -> list[Edge]:
     """To the floats among its arguments that have a rule."""
-    floats = [i for i, arg in enumerate(step.args) if isinstance(arg, Value) and arg.dtype.kind == "f"]
-    return [Edge(step, i) for i in floats if Edge(step, i).rule()[0]]
+    floats = [Edge(step, i) for i, x in enumerate(step.args) if isinstance(x, Value) and x.dtype.kind == "f"]
+    return [edge for edge in floats if edge.rule()[0]]
+
+
+def arguments(step: Step | Edit, values: dict[Value, Array]) -> list[Any]:
+    return [values[arg] if isinstance(arg, Value) else arg for arg in step.args]
 
 
 @dataclass
@@ -63,10 +77,10 @@ class Graph:
     """The steps between the `sources` and the cost. No gradient is sent to the `idle` values."""
 
     def __init__(
-        self, replay: Replay, sources: Iterable[Value], parameters: Iterable[Value], idle: set[Value]
+        self, replay: Replay, sources: Iterable[Value], parameters: list[Value], idle: set[Value]
     ) -> None:
-        self.replay, self.sources, self.parameters = replay, list(sources), list(parameters)
-        self.varying = depending_on(replay.after([], replay.steps), self.sources)
+        self.replay, self.sources, self.parameters = replay, set(sources), parameters
+        self.varying = depending_on(replay.program, self.sources)
         self.output, self.idle = replay.outputs[0], idle
         self.outgoing: dict[Value, list[Edge]] = {}
         self.incoming: dict[Value, list[Edge]] = {self.output: []}
@@ -80,10 +94,9 @@ class Graph:
         self.edges = [edge for edges in self.outgoing.values() for edge in edges]
         # The sources that a gradient at each value goes on to.
         self.reach: dict[Value, frozenset[Value]] = {}
-        sources = set(self.sources)
         for value in reversed(self.order):
             below = [self.reach[edge.operand] for edge in self.outgoing.get(value, ())]
-            self.reach[value] = frozenset({value} & sources).union(*below)
+            self.reach[value] = frozenset({value} & self.sources).union(*below)
 
     def site(self, step: Step) -> Hashable:
         return self.replay.recording.sites[step]
@@ -99,16 +112,11 @@ class Graph:
             )
 
         keys: list[Callable[[Item], Hashable]] = [
-            lambda item: (self.site(step_of(item)), layer(item)),
-            lambda item: self.site(step_of(item)),
-            lambda item: (step_of(item).op, layer(item)),
+            lambda item: (role(item), self.site(step_of(item)), layer(item)),
+            lambda item: (role(item), self.site(step_of(item))),
+            lambda item: (role(item), step_of(item).op, layer(item)),
         ]
-        found: dict[tuple[Item, ...], None] = {}
-        for key in keys:
-            grouped: dict[Hashable, list[Item]] = {}
-            for item in items:
-                grouped.setdefault((key(item), role(item)), []).append(item)
-            found |= dict.fromkeys(map(tuple, grouped.values()))
+        found = dict.fromkeys(tuple(group) for key in keys for group in groups_by(items, key))
         for group in list(found):  # a loop over the layers, with the output layer written apart
             if hidden := tuple(item for item in group if layer(item) != layer(group[0])):
                 found[hidden] = None
@@ -152,12 +160,11 @@ class Pass:
     def upstream(self, edge: Edge) -> Array:
         return self.gradients[edge.step.out]
 
-    def arguments(self, step: Step) -> list[Any]:
-        return [self.values[arg] if isinstance(arg, Value) else arg for arg in step.args]
-
-    def needs_of(self, edge: Edge, swaps: dict[int, Any]) -> tuple[Any, dict[str, Any]]:
+    def needs_of(self, edge: Edge, other: Array = None) -> tuple[Any, dict[str, Any]]:
         (rule, place), op = edge.rule(), edge.step.op
-        args = [swaps.get(i, arg) for i, arg in enumerate(self.arguments(edge.step))]
+        args = arguments(edge.step, self.values)
+        if other is not None:
+            args[not edge.position] = other
         known = {"out": self.values[edge.step.out], "position": place}
         for name, arg in op.bind(tuple(args)).items():
             known[name] = arg
@@ -167,18 +174,18 @@ class Pass:
             known |= zip(op.residuals, op.invoke(op.forward, tuple(args))[1:], strict=True)
         return rule.function, {need: known[need] for need in rule.needs}
 
-    def raw(self, edge: Edge, g: Array = None, swaps: dict[int, Any] | None = None) -> Array:
-        """The edge's rule, before broadcasting is undone. `swaps` replaces arguments of the step."""
+    def raw(self, edge: Edge, g: Array = None, other: Array = None) -> Array:
+        """The edge's rule, before broadcasting is undone. `other` is a value for `edge.other`."""
         if edge not in self.needs:
-            self.needs[edge] = self.needs_of(edge, {})
-        function, needs = self.needs_of(edge, swaps) if swaps else self.needs[edge]
+            self.needs[edge] = self.needs_of(edge)
+        function, needs = self.needs[edge] if other is None else self.needs_of(edge, other)
         g = self.upstream(edge) if g is None else g
         result = np.asarray(function(g, *needs.values()))
         is_dead_nan = edge.step.op.elementwise and not edge.step.op.linear and not np.isfinite(result).all()
         return np.where(g == 0, 0, result) if is_dead_nan else result
 
-    def pull(self, edge: Edge, g: Array = None, swaps: dict[int, Any] | None = None) -> Array:
-        return self.fitted(self.raw(edge, g, swaps), edge)
+    def pull(self, edge: Edge, g: Array = None, other: Array = None) -> Array:
+        return self.fitted(self.raw(edge, g, other), edge)
 
 
 def nothing(backward: Pass, edge: Edge) -> Array:

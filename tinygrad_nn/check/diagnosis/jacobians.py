@@ -14,6 +14,7 @@ from ...transforms import jacobian
 from .derivatives import grouped, guess, passed_on
 from .evidence import Mistake
 from .graph import Change, Edge, Graph, Pass, nothing
+from .paths import PRODUCTS, TOTALS
 
 LARGEST = 400  # entries of the input
 
@@ -32,10 +33,10 @@ def times_diagonal(backward: Pass, chain: Chain) -> Array:
 
 
 def jacobians(graph: Graph, goal: set[Value]) -> Iterator[Mistake]:
-    found = runs(Program(graph.replay.steps), graph.varying, lambda s: s.op.name not in ("matmul", "linear"))
+    found = runs(graph.replay.program, graph.varying, lambda s: s.op.name not in PRODUCTS)
     for group in grouped(graph, [chain for options in found for chain in options if mixes(chain)], goal):
         x, y, name = group[0].input.example, group[0].output.example, group[0].output.name or "this step"
-        means = [step for chain in group for step in chain.steps if step.op.name in ("summed", "averaged")]
+        means = [step for chain in group for step in chain.steps if step.op.name in TOTALS]
         repair = "Each output depends on every input of its row."
         if any(np.allclose(softmax(x, axis), y) for axis in range(x.ndim)):
             name, repair = "the softmax", f"{repair} The gradient is p * (g - sum(g * p)), row by row."

@@ -11,7 +11,7 @@ from ...program import Line, Step, Value
 from ..claims import Claim
 from ..replay import Replay
 from .evidence import Block, Evidence, Mistake
-from .factors import fitted, is_multiple
+from .factors import exact_factor, is_multiple
 from .graph import Pass
 
 MOST_VARIABLES = 40  # nearest the cost, whose δ is looked for in the derivation
@@ -21,7 +21,7 @@ class Finder:
     def __init__(
         self, evidence: Evidence, derivation: Replay, outputs: dict[Claim, Value], block: Block
     ) -> None:
-        self.evidence, self.derivation, self.scene = evidence, derivation, evidence.scenes[0]
+        self.evidence, self.scene = evidence, evidence.scene
         # Not the forward pass, which the same function may hold, nor what a right gradient uses.
         cost, stacks = evidence.replay, derivation.recording.stacks
         forward = {cost.recording.stacks[step] for step in cost.steps} if cost else set()
@@ -41,8 +41,8 @@ class Finder:
             if step.out.example.size == numbers.size > 1:
                 held = np.asarray(self.scene.hand_values[step.out], float)
                 for flat in (held.T.ravel(), held.ravel()):
-                    if is_multiple(flat, numbers.ravel()):
-                        found[step] = fitted(flat, numbers.ravel()) or 0
+                    if factor := exact_factor(flat, numbers.ravel()):
+                        found[step] = factor
         return found
 
     def with_factor(self, right: Pass) -> list[Step]:

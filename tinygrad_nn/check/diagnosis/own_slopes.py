@@ -9,16 +9,17 @@ from __future__ import annotations
 import itertools
 from collections.abc import Iterator
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from ...engine import Array
-from ...program import Step, Value
+from ...program import Value
 from ...program.chains import Chain
-from ..replay import Replay
+from ..replay import Replay, groups_by
 from .derivatives import Activations, grouped, guess, is_activation
 from .evidence import Evidence, Mistake, together
-from .factors import fitted, is_multiple
+from .factors import exact_factor
 from .graph import Pass
 
 
@@ -37,11 +38,13 @@ def products_of(replay: Replay, parts: list[Value]) -> Iterator[list[Value]]:
         yield parts
 
 
-class Reading:
+class Reading(NamedTuple):
     """The user's values, to be sent to the chains' inputs in place of ours."""
 
-    def __init__(self, evidence: Evidence, group: list[Chain], as_columns: bool, factor: float) -> None:
-        self.evidence, self.group, self.as_columns, self.factor = evidence, group, as_columns, factor
+    evidence: Evidence
+    group: list[Chain]
+    as_columns: bool
+    factor: float
 
     def send(self, parts: list[Value], backward: Pass, chain: Chain) -> Array:
         scene = next(scene for scene in self.evidence.scenes if scene.values is backward.values)
@@ -50,15 +53,14 @@ class Reading:
 
 
 def own_slopes(evidence: Evidence, activations: Activations, known: list[Mistake]) -> Iterator[Mistake]:
-    scene, graph, recorded = evidence.scenes[0], activations.graph, evidence.case.hand_replay
+    scene, graph, recorded = evidence.scene, activations.graph, evidence.case.hand_replay
     if recorded is None or scene.right is None:
         return
     gradients = scene.right.changed(together(known)).gradients
-    loops: dict[object, list[Step]] = {}
-    for step in recorded[0].steps:
-        loops.setdefault((recorded[0].recording.sites[step], step.out.shape), []).append(step)
-    candidates = [[step.out for step in steps] for steps in loops.values() if len(steps) > 1]
-    candidates += [parts[::-1] for parts in candidates] + [[step.out] for step in recorded[0].steps]
+    derivation = recorded[0]
+    loops = groups_by(derivation.steps, lambda step: (derivation.recording.sites[step], step.out.shape))
+    candidates = [[step.out for step in steps] for steps in loops if len(steps) > 1]
+    candidates += [parts[::-1] for parts in candidates] + [[step.out] for step in derivation.steps]
     for group in grouped(graph, list(filter(is_activation, activations.chains)), activations.goal):
         if len({chain.output.shape for chain in group}) > 1:
             continue
@@ -68,7 +70,7 @@ def own_slopes(evidence: Evidence, activations: Activations, known: list[Mistake
         for parts, as_columns in itertools.product(candidates, (False, True)):
             if len(parts) * parts[0].example.size != arriving.size or arriving.size == 1:
                 continue
-            if is_multiple(held := joined(scene.hand_values, parts, as_columns), arriving):
-                reading = Reading(evidence, group, as_columns, fitted(held, arriving) or 1)
-                for product in products_of(recorded[0], parts):
+            if factor := exact_factor(joined(scene.hand_values, parts, as_columns), arriving):
+                reading = Reading(evidence, group, as_columns, factor)
+                for product in products_of(derivation, parts):
                     yield guess(graph, group, partial(reading.send, product), *words)

@@ -9,12 +9,13 @@ import numpy as np
 
 from ...engine import Array
 from ...program import Step, Value
-from ..replay import VIEWS
+from ..replay import VIEWS, is_array
 from .evidence import Block, Evidence, Mistake
 from .graph import Change, Edge, Graph, Pass, nothing
 
 Send = Callable[[Pass, Edge], Array]
 PRODUCTS = ("matmul", "linear")
+TOTALS = ("summed", "averaged")
 SYMBOLS = {
     "add": " + ", "subtract": " - ", "multiply": " * ", "divide": " / ", "matmul": " @ ", "power": "**",
     "greater": " > ", "greater_equal": " >= ", "less": " < ", "less_equal": " <= ",
@@ -57,7 +58,7 @@ def mixing_steps(graph: Graph) -> set[Step]:
     origins: dict[Value, set[Value]] = {}
     found = set()
     for step in graph.replay.steps:
-        arrays = [operand for operand in step.operands if operand.example.size > 1]
+        arrays = list(filter(is_array, step.operands))
         if step.op.name not in PRODUCTS:  # a constant mask may pick out the entries to penalise
             arrays = [value for value in arrays if value in graph.varying or value in inputs]
         parts = [{value} if value in graph.parameters else origins.get(value, {value}) for value in arrays]
@@ -72,7 +73,7 @@ class Paths:
 
     def __init__(self, evidence: Evidence, graph: Graph, block: Block, known: list[Mistake]) -> None:
         self.evidence, self.graph, self.block, self.known = evidence, graph, block, known
-        self.scene = evidence.scenes[0]
+        self.scene = evidence.scene
         self.start = self.scene.predict(known)[block]
         groups = graph.groups(graph.edges, lambda edge: edge.step, lambda edge: edge.position)
         self.groups = [group for group in groups if any(self.leads_on(edge.operand) for edge in group)]

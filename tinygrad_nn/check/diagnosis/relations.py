@@ -40,7 +40,7 @@ def anothers(block: Block, scene: Scene, numbers: Array) -> Array:
 
 def relations(evidence: Evidence, block: Block, known: list[Mistake]) -> Iterator[Mistake]:
     """Guesses at how the user's block comes from the right one."""
-    scene = evidence.scenes[0]
+    scene = evidence.scene
     hand, numbers = scene.hand[block], scene.predict(known)
 
     def guess(alter: Alteration, kind: str, story: str, repair: str) -> Mistake:
@@ -77,8 +77,8 @@ def with_decay(block: Block, form: np.ufunc, rates: Array, scene: Scene, numbers
 
 def penalties(evidence: Evidence, block: Block, known: list[Mistake]) -> Iterator[Mistake]:
     """A weight decay on other entries than the cost's."""
-    scene = evidence.scenes[0]
-    if block.claim.path is None or scene.hand[block].shape != scene.true[block].shape:
+    scene = evidence.scene
+    if block.claim.path is None or scene.is_ill_shaped(block):
         return
     difference, weights = scene.hand[block] - scene.predict(known)[block], scene.point(block)
     is_off = np.abs(difference) > scene.tolerances[block]

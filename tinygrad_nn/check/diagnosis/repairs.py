@@ -5,7 +5,6 @@ It finds slips in formulas that were simplified by hand, such as `z3 - Y`, which
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,13 +14,7 @@ from ...program import Step, Value
 from ..claims import Claim
 from ..replay import Replay
 from .evidence import MISFITS, Block, Evidence
-
-
-class Edit(NamedTuple):
-    """What runs in a step's place. A Step serves as well."""
-
-    op: Callable[..., Array]
-    args: tuple[Any, ...]
+from .graph import Edit, arguments
 
 
 class Repair(NamedTuple):
@@ -30,25 +23,24 @@ class Repair(NamedTuple):
     edits: dict[Step, Any]  # a new Step, an Edit, or a function of the old one's arguments
 
 
-class Workbench:
+class Workbench(NamedTuple):
     """Runs the recorded derivation with edits, to see which of its wrong blocks come right."""
 
-    def __init__(self, evidence: Evidence, replay: Replay, outputs: dict[Claim, Value], block: Block) -> None:
-        self.evidence, self.replay, self.outputs, self.block = evidence, replay, outputs, block
+    evidence: Evidence
+    replay: Replay
+    outputs: dict[Claim, Value]
+    block: Block
 
     def run(self, edits: dict[Step, Any], values: dict[Value, Array]) -> dict[Value, Array]:
-        moved = set[Value]()
-        for step in self.replay.steps:
-            if step in edits or not moved.isdisjoint(step.operands):
-                edit = edits.get(step, step)
-                function, source = (edit.op, edit) if isinstance(edit, Step | Edit) else (edit, step)
-                values[step.out] = function(*[values[x] if isinstance(x, Value) else x for x in source.args])
-                moved.add(step.out)
+        for step in self.replay.after([], edits).steps:
+            edit = edits.get(step, step)
+            function, source = (edit.op, edit) if isinstance(edit, Step | Edit) else (edit, step)
+            values[step.out] = function(*arguments(source, values))
         return values
 
     def mended(self, repair: Repair) -> set[Block]:
         """The wrong blocks that it makes right on every scene, if it breaks none."""
-        evidence, mended = self.evidence, set(self.evidence.scenes[0].wrong)
+        evidence, mended = self.evidence, set(self.evidence.scene.wrong)
         for scene in evidence.scenes:
             try:
                 values = self.run(repair.edits, scene.values | scene.hand_values)
@@ -58,7 +50,7 @@ class Workbench:
                         result = np.asarray(values[self.outputs[block.claim]])
                         hand = evidence.gradients.as_ours(block.claim, result)
                     if not scene.agrees(block, block.of(hand), scene.true[block]):
-                        if block is self.block or block not in {*scene.wrong, *evidence.scenes[0].wrong}:
+                        if block is self.block or block not in {*scene.wrong, *evidence.scene.wrong}:
                             return set()
                         mended.discard(block)
             except MISFITS:  # the edit does not fit the shapes

@@ -12,10 +12,13 @@ from ...ops.exits import on_host
 from ...program import Recorder, Step, Value
 from ...transforms import vjp
 from ..differences import numeric_grad
+from ..judging import largest_gap
+from ..problem import replaced
+from ..replay import is_built_in, is_cut
 from ..report import Diagnosis, Report, listed
-from ..user_code import described, place, quoted
+from ..user_code import described, located
 from .evidence import MOST_NUMERIC
-from .factors import fitted, in_words, is_multiple
+from .factors import exact_factor, in_words
 from .graph import edges_of
 
 
@@ -33,13 +36,13 @@ def diagnose_rules(
     with observing(recorder):
         function([Tensor(point, requires_grad=True) for point in points])
     steps = recorder.program.steps[::-1]
-    for step in sorted(steps, key=lambda step: step.op.forward.__module__.startswith("tinygrad_nn.")):
+    for step in sorted(steps, key=is_built_in):
         for edge in edges_of(step) if step.op.name != "transfer" else ():
             if edge.operand.example.size <= MOST_NUMERIC and (fault := fault_in(step, edge.position)):
                 rule = f"The rule for {edge.rule()[0].input} of {described(step.op.forward)}"
                 return Diagnosis(fault[0], f"{opening}{rule} is wrong: {fault[1]}", where)
-    cut = next((step.line for step in steps if step.op.name == "detach" or not step.tracking), None)
-    cause = f", at {place(cut)}:{quoted(cut)}" if cut else ": look for .data, .numpy(), .item() or no_grad."
+    cut = next((step.line for step in steps if is_cut(step)), None)
+    cause = f",{located(cut)}" if cut else ": look for .data, .numpy(), .item() or no_grad."
     return Diagnosis(
         "unknown", f"{opening}Each rule is right, so a value slips out of the graph{cause}", where
     )
@@ -49,24 +52,24 @@ def fault_in(step: Step, position: int) -> tuple[str, str] | None:
     args = [on_host(arg.example) if isinstance(arg, Value) else arg for arg in step.args]
 
     def alone(x: Array) -> Array:
-        return step.op(*args[:position], x, *args[position + 1 :])
+        return step.op(*replaced(args, (position,), x))
 
     upstream = np.random.default_rng(0).uniform(0.5, 1.5, step.out.shape)
     point = np.asarray(args[position], float)
     given = vjp(alone, point)[1](upstream)[0]
     true = numeric_grad(lambda x: np.sum(alone(x) * upstream), point)
-    if np.abs(given - true).max(initial=0) <= 1e-6 * np.abs(true).max(initial=0) + 1e-9:
+    if largest_gap(given, true) <= 1e-6 * np.abs(true).max(initial=0) + 1e-9:
         return None
-    if point.size > 1 and is_multiple(given, true):
-        factor = fitted(given, true) or 0
+    if point.size > 1 and (factor := exact_factor(given, true)):
         if math.isclose(factor, -1, rel_tol=1e-5):
             return "sign", "its sign is reversed."
         return "scale", f"it gives {in_words(factor, {'2': 2})} times the right gradient."
-    if given.shape == upstream.shape and np.allclose(given, upstream):
+    is_like_g = given.shape == upstream.shape
+    if is_like_g and np.allclose(given, upstream):
         return "missing-derivative", "it passes g on without multiplying it by the derivative."
     if given.ndim == 2 and given.T.shape == true.shape and np.allclose(given.T, true):
         return "transpose", "it gives the right gradient, transposed."
-    if given.shape == upstream.shape and np.allclose(given * upstream, true):
+    if is_like_g and np.allclose(given * upstream, true):
         return "unknown", "it gives the derivative without multiplying it by g."
-    kind = "wrong-derivative" if step.op.elementwise or given.shape == upstream.shape else "unknown"
+    kind = "wrong-derivative" if step.op.elementwise or is_like_g else "unknown"
     return kind, "it is not the op's derivative."

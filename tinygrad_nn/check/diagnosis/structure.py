@@ -10,6 +10,7 @@ import numpy as np
 from ...engine import Array
 from ...ops.reductions import count, spread
 from ...program import Step, Value
+from ..replay import is_array
 from .evidence import SUMS, Mistake
 from .graph import Edge, Pass
 from .operands import alternatives
@@ -38,21 +39,16 @@ def to_every_entry(is_shared: bool, backward: Pass, edge: Edge) -> Array:
     return spread(backward.upstream(edge), shape, axis) / (count(shape, axis) if is_shared else 1)
 
 
-def other_position(edge: Edge) -> int:
-    return int(not edge.position)
-
-
 def with_other(others: dict[Edge, Value], backward: Pass, edge: Edge) -> Array:
-    return backward.pull(edge, swaps={other_position(edge): backward.values[others[edge]]})
+    return backward.pull(edge, other=backward.values[others[edge]])
 
 
 def with_transpose_of(value: Value, backward: Pass, edge: Edge) -> Array:
-    return backward.pull(edge, swaps={other_position(edge): backward.values[value].T})
+    return backward.pull(edge, other=backward.values[value].T)
 
 
 def with_other_transposed(backward: Pass, edge: Edge) -> Array:
-    position = other_position(edge)
-    return backward.pull(edge, swaps={position: backward.arguments(edge.step)[position].T})
+    return with_transpose_of(edge.other, backward, edge)
 
 
 def is_square(x: object) -> bool:
@@ -60,7 +56,7 @@ def is_square(x: object) -> bool:
 
 
 def transposes(paths: Paths, edge: Edge) -> Iterator[Guess]:
-    other, repair = edge.step.args[other_position(edge)], "Add or remove a .T."
+    other, repair = edge.other, "Add or remove a .T."
     if is_square(other):
         yield with_other_transposed, "transpose", f"{paths.name(other)} is transposed in the product", repair
     if is_square(edge.operand):
@@ -74,7 +70,7 @@ def of_one_op(paths: Paths, edge: Edge, inside_activations: set[Step]) -> Iterat
     if name in PRODUCTS:
         yield from transposes(paths, edge)
         if step.out.shape == edge.operand.shape:
-            other = paths.name(step.args[other_position(edge)])
+            other = paths.name(edge.other)
             yield unchanged, MISSING, f"the product with {other} is left out", "Multiply by its transpose."
     elif name == "concatenated":
         story = "the wrong end is dropped in taking the gradient apart"
@@ -88,8 +84,8 @@ def of_one_op(paths: Paths, edge: Edge, inside_activations: set[Step]) -> Iterat
         yield partial(to_every_entry, False), MISSING, f"every entry of a {name} gets δ", repair
         yield partial(to_every_entry, True), "wrong-derivative", f"a {name} is treated as a mean", repair
     elif name in ("multiply", "divide"):
-        other = step.args[other_position(edge)]
-        if isinstance(other, Value) and (other.example.size > 1 or other in paths.graph.varying):
+        other = edge.other
+        if isinstance(other, Value) and (is_array(other) or other in paths.graph.varying):
             repair = f"{name.capitalize()} the gradient by it too."
             yield unchanged, MISSING, f"the factor {paths.name(other)} is left out", repair
     elif name in CHOICES:
@@ -113,8 +109,8 @@ def operands(paths: Paths) -> Iterator[Mistake]:
     for group in paths.groups:
         if group[0].step.op.name not in (*PRODUCTS, "multiply"):
             continue
-        used = [edge.step.args[other_position(edge)] for edge in group]
-        if not all(isinstance(value, Value) and value.example.size > 1 for value in used):
+        used = [edge.other for edge in group]
+        if not all(map(is_array, used)):
             continue
         for value in paths.graph.parameters if len(set(used)) == 1 else ():
             if value.shape == used[0].shape[::-1] and value is not root_of(used[0]):  # as W1 fits for W2.T

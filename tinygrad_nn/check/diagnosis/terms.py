@@ -11,11 +11,11 @@ import numpy as np
 
 from ...engine import Array
 from ...program import Step, Value
-from ..replay import number
-from .evidence import Mistake
-from .factors import fitted, in_words, is_multiple, symbols_of, undoing
-from .graph import Change, Edge, Pass, nothing
-from .paths import PRODUCTS, Paths, root_of, written
+from ..replay import groups_by, is_array, number
+from .evidence import SUMS, Mistake
+from .factors import exact_factor, fitted, in_words, is_multiple, symbols_of, undoing
+from .graph import Change, Edge, Pass, arguments, nothing
+from .paths import PRODUCTS, TOTALS, Paths, root_of, written
 
 PENALTY = "the penalty's term"
 
@@ -44,7 +44,7 @@ class Terms:
         graph, edge = self.graph, group[0]
         is_join = any(len(graph.incoming[end.operand]) > 1 for end in (edge, group[-1]))
         is_split = len(graph.outgoing[edge.step.out]) > 1
-        are_sums = len(group) > 1 and edge.step.op.name in ("summed", "averaged")
+        are_sums = len(group) > 1 and edge.step.op.name in TOTALS
         return is_join or is_split or are_sums or edge.operand in graph.sources
 
     def guesses(self) -> Iterator[Mistake]:
@@ -103,7 +103,7 @@ class Terms:
 
     def is_running_total(self, edge: Edge) -> bool:
         before = edge.operand.step
-        if before is None or edge.step.op.name not in ("add", "subtract") or edge.operand.example.size > 1:
+        if before is None or edge.step.op.name not in SUMS or is_array(edge.operand):
             return False
         return self.graph.site(before) == self.graph.site(edge.step)
 
@@ -130,10 +130,10 @@ class Terms:
         if what != PENALTY or block.claim.path is None:
             return "Add it, with += and not =: a value that is used twice gets the sum of both gradients."
         weights = np.where(share != 0, self.paths.scene.point(block), 0)
-        if not is_multiple(share, weights):
+        if not (rate := exact_factor(share, weights)):
             return "Add its gradient."
         but = "" if np.all(share) else ", but for the bias"
-        return f"Add {in_words(fitted(share, weights) or 0, self.symbols)} * {block.name}{but}."
+        return f"Add {in_words(rate, self.symbols)} * {block.name}{but}."
 
 
 def overwrites(paths: Paths) -> Iterator[Mistake]:
@@ -142,17 +142,15 @@ def overwrites(paths: Paths) -> Iterator[Mistake]:
         if group[0].step.op.name == "getitem":
             for order in (group, group[::-1]):
                 yield paths.guess(group, partial(last_write_wins, order), *overwritten("use of an entry"))
-        uses: dict[Value, list[Edge]] = {}
-        for edge in group:
-            uses.setdefault(root_of(edge.operand), []).append(edge)
+        uses = groups_by(group, lambda edge: root_of(edge.operand))
         if len(uses) < len(group) and len({paths.graph.site(edge.step) for edge in group}) == 1:
             for end in (0, -1):
-                lost = [edge for edges in uses.values() for edge in edges if edge is not edges[end]]
+                lost = [edge for edges in uses for edge in edges if edge is not edges[end]]
                 yield paths.guess(lost, nothing, *overwritten("turn of the loop"))
     for group in paths.groups:
         step = group[0].step
         is_broadcast = step.op.elementwise and group[0].operand.shape != step.out.shape
-        if step.op.name in (*PRODUCTS, "summed", "averaged") or is_broadcast:
+        if step.op.name in PRODUCTS + TOTALS or is_broadcast:
             for axis in np.flatnonzero(np.array(step.out.shape) > 1).tolist():
                 for end, which in [(-1, "last"), (0, "first")]:
                     yield paths.guess(group, partial(some_examples, axis, end, True), *overwritten("example"))
@@ -170,7 +168,7 @@ def some_examples(axis: int, end: int, only: bool, backward: Pass, edge: Edge) -
 
 def last_write_wins(order: list[Edge], backward: Pass, edge: Edge) -> Array:
     def index(edge: Edge) -> Any:
-        return tuple(backward.arguments(edge.step)[1:])
+        return tuple(arguments(edge.step, backward.values)[1:])
 
     sent = np.zeros(edge.operand.shape)
     sent[index(edge)] = backward.upstream(edge)

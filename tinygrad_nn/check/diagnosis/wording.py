@@ -14,7 +14,7 @@ from ...program.names import label
 from ...trees import map_leaves
 from ..case import Case
 from ..problem import at, replaced, split
-from ..report import Diagnosis, listed
+from ..report import Diagnosis, entering, listed
 from ..user_code import line_of, place, quoted
 from .evidence import Evidence
 
@@ -34,7 +34,7 @@ def what_is_right(evidence: Evidence) -> str:
 
 def entry_point(evidence: Evidence, value: Value | None) -> str:
     """The guess's own variable, or else the last one that all the wrong blocks hang on."""
-    graph, wrong, culprit = evidence.graph, evidence.scenes[0].wrong, value
+    graph, wrong, culprit = evidence.graph, evidence.scene.wrong, value
     if graph is not None and value is not None and value.step and graph.idle & set(value.step.operands):
         value = value.step.operands[0]  # z, for z - max(z)
     while value is not None and graph is not None and not evidence.name(value):
@@ -53,7 +53,8 @@ def entry_point(evidence: Evidence, value: Value | None) -> str:
 
 
 def at_line(line: Line | None) -> str:
-    return f" ({place(line)})" if line else ""
+    """Ends a sentence with the line's place, and quotes the line."""
+    return f" ({place(line)}).{quoted(line)}" if line else "."
 
 
 def right_formula(evidence: Evidence, name: str, line: Line | None) -> str:
@@ -86,8 +87,8 @@ def mutation(case: Case) -> Diagnosis | None:
         return None
     problem, line, name = case.problem, None, label(path)
     function, arguments = problem.cost, case.cost_arguments
-    if case.changed[path] and problem.by_hand is not None:
-        function, arguments = problem.by_hand, case.hand_arguments
+    if case.changed[path]:
+        function, arguments = problem.derivation, case.hand_arguments
     try:
         with problem.randomness:
             copies = case.copies(arguments)
@@ -95,9 +96,9 @@ def mutation(case: Case) -> Diagnosis | None:
     except Exception as error:
         line = line_of(error)
     who = getattr(function, "__name__", "Your function")
-    return Diagnosis(
+    return entering(
         "mutation",
-        f"The mistake enters at {name}.\n{who} changes its input {name}{at_line(line)}.{quoted(line)}\n"
-        f"Work on a .copy(): a slice or a reshape shares its memory, so training would see the change.",
         name,
+        f"{who} changes its input {name}{at_line(line)}\n"
+        "Work on a .copy(): a slice or a reshape shares its memory, so training would see the change.",
     )
