@@ -134,7 +134,8 @@ def test_a_submission_with_the_name_of_a_library_affects_no_other(starter):
     names = ["numpy.py", "random.py", "hypothesis.py", "a.py"]
     for name in names:
         (class_folder / name).write_text(starter.read_text())
-    script = "from tinygrad_nn.cli import main; main()"
-    command = [sys.executable, "-P", "-c", script, "check", *names, "--against", str(starter)]
+    # As with the installed command, the working directory is not on the search path.
+    script = "import sys; del sys.path[0]; from tinygrad_nn.cli import main; main()"
+    command = [sys.executable, "-c", script, "check", *names, "--against", str(starter)]
     done = subprocess.run(command, cwd=class_folder, capture_output=True, text=True, env=environment())
     assert (done.returncode, done.stderr) == (0, "4 right\n")
