@@ -15,9 +15,9 @@ from ..trees import map_leaves
 from .claims import Claim, Matcher, Table, numeric_paths, variables_of
 from .differences import EPSILON, plain, uneven_weights
 from .judging import Surface
-from .problem import Inputs, Problem, at, fresh_copy, in_float64, replaced, same_kind, split
+from .problem import Inputs, Problem, at, fresh_copy, in_float64, replaced, split, with_input
 from .replay import Replay, number
-from .user_code import CheckError, HandError, line_of, place, quoted, raised
+from .user_code import CheckError, HandError, NoGradientsError, line_of, located, raised
 
 
 def could_be_weights(x: Array) -> bool:
@@ -41,13 +41,17 @@ class Case:
                 self.inputs = replaced(self.inputs, path, at(self.inputs, path) * 1.0)
             self.run()
 
+    def array_at(self, path: Path) -> Array:
+        return np.asarray(at(self.inputs, path))
+
     def is_whole(self, path: Path) -> bool:
-        return np.asarray(at(self.inputs, path)).dtype.kind != "f"
+        return self.array_at(path).dtype.kind != "f"
 
     def run(self) -> None:
         self.replay: Replay | None = None
         self.obstacle: tuple[str, Line | None] | None = None  # why the engine cannot follow the cost
         self.changed: dict[Path, bool] = {}  # inputs that were written to, and whether by the derivation
+        self.left_out: list[str] = []
         self.run_cost()
         self.run_derivation()
         self.follow()
@@ -84,6 +88,7 @@ class Case:
         problem, arguments = self.problem, self.cost_arguments
         result = self.watched_call(problem.cost, arguments, is_hand=False)
         self.value, self.returned = problem.value(result), split(result)[1]
+        self.has_derivation = problem.by_hand is not None or split(result)[0] is not result
         is_layer = problem.takes_upstream(
             self.inputs, self.order, self.value.size != 1, self.returned is not None
         )
@@ -118,7 +123,7 @@ class Case:
         if self.replay is not None and self.replay.steps:
             broken = [step for step in self.replay.steps if not np.isfinite(step.out.example).all()]
             line = self.replay.line(broken[0] if broken else self.replay.steps[-1])
-        where = f" It arises at {place(line)}:{quoted(line)}\n" if line else " "
+        where = f" It arises{located(line)}\n" if line else " "
         return CheckError(f"The result of {self.problem.cost_name} {fault}.{where}{repair}")
 
     def run_derivation(self) -> None:
@@ -129,7 +134,7 @@ class Case:
             result = self.watched_call(problem.by_hand, arguments, is_hand=True)
             self.gradients, self.hand_arguments = result, arguments
             if result is None:
-                raise CheckError(f"{problem.hand_name} returned nothing. Is a `return` missing?")
+                raise NoGradientsError(f"{problem.hand_name} returned nothing. Is a `return` missing?")
         self.has_cost_first = problem.by_hand is None or self.begins_with_the_cost(self.gradients)
         if problem.by_hand is not None and self.has_cost_first:
             self.gradients = self.gradients[1]
@@ -174,14 +179,14 @@ class Case:
             self.claims = self.find_claims()
         except CheckError:  # a δ may be that of a variable that left
             return False
-        rng, moved, given = np.random.default_rng(0), self.cost_arguments, {}
+        rng, moved, offsets = np.random.default_rng(0), self.cost_arguments, {}
         for path in self.parameters:
             x = at(moved, path)
-            new = x + 1e-3 * (np.abs(x) + (np.asarray(x) == 0)) * rng.random(np.shape(x))
-            moved = replaced(moved, path, new)
+            offset = 1e-3 * (np.abs(x) + (np.asarray(x) == 0)) * rng.random(np.shape(x))
+            moved = replaced(moved, path, x + offset)
             if path in replay.recording.inputs:
-                given[replay.recording.inputs[path]] = np.asarray(new)
-        out = replay.after(given).run(given).get(replay.outputs[0], replay.outputs[0].example)
+                offsets[replay.recording.inputs[path]] = np.asarray(offset)
+        out = replay.moving(list(offsets))(offsets.values())
         try:
             return abs(self.weigh(out) - self.scalar_cost(moved)) <= 1e3 * self.rounding
         except Exception:  # the move left its domain
@@ -192,17 +197,21 @@ class Case:
         """The inputs whose gradients are checked. If only δ is, the arrays that look like weights."""
         paths = [claim.path for claim in self.claims if claim.path is not None]
         if not paths:
-            arrays = {path: np.asarray(at(self.inputs, path)) for path in numeric_paths(self.cost_arguments)}
-            paths = [path for path, x in arrays.items() if could_be_weights(x)]
+            paths = [
+                path for path in numeric_paths(self.cost_arguments) if could_be_weights(self.array_at(path))
+            ]
         return list(dict.fromkeys(paths))
+
+    def parameters_in(self, recording: Recording) -> list[Value]:
+        return [recording.inputs[path] for path in self.parameters if path in recording.inputs]
 
     def find_claims(self) -> list[Claim]:
         recorded = self.replay.recording.inputs if self.replay else {}
         paths = numeric_paths(self.cost_arguments)
         inputs: Table = {path: [(recorded[path],)] if path in recorded else [] for path in paths}
-        if self.gradients is None:
-            floats = [path for path in paths if not self.is_whole(path)] or paths
-            return [Claim(label(path), None, path, inputs[path]) for path in floats]
+        floats = [path for path in paths if not self.is_whole(path)]
+        if not self.has_derivation:
+            return [Claim(label(path), None, path, inputs[path]) for path in floats or paths]
         names = {variable.path[-1] for variable in self.recording.variables} if self.recording else set()
         if self.replay is not None:
             variables = variables_of(self.replay)
@@ -211,7 +220,11 @@ class Case:
             names |= {*code.co_varnames, *code.co_cellvars} if code else set()
             gradient_names = {f"d{path[-1]}" for path in paths}
             variables = {(name,): [] for name in sorted(names - gradient_names, key=str)}
-        return Matcher(self.problem.hand_name, inputs, variables, names).claims(self.gradients, self.order)
+        matcher = Matcher(self.problem.hand_name, inputs, variables, names)
+        claims = matcher.claims(self.gradients, self.order)
+        given = {claim.path for claim in claims}
+        self.left_out = matcher.left_out + [matcher.names[path] for path in floats if path not in given]
+        return claims
 
     @functools.cached_property
     def rounding(self) -> float:
@@ -226,12 +239,11 @@ class Case:
         """Inputs are moved in the user's own function, and intermediates in its recording."""
         if claim.path is not None:
             path, arguments = claim.path, self.cost_arguments
-            original = at(arguments, path)
 
             def cost(x: Array) -> float:
-                return self.scalar_cost(replaced(arguments, path, same_kind(original, x)))
+                return self.scalar_cost(with_input(arguments, path, x))
 
-            return Surface(cost, plain(original), self.centre, self.rounding)
+            return Surface(cost, plain(at(arguments, path)), self.centre, self.rounding)
         assert self.replay is not None
         run = self.replay.moving(list(claim.values))
         point = plain(claim.gather({value: value.example for value in claim.values}))
@@ -244,11 +256,10 @@ class Case:
     @functools.cached_property
     def hand_replay(self) -> tuple[Replay, dict[Claim, Value]] | None:
         """The recorded derivation, and its Value for each claim, if the recorder can follow it."""
-        function = self.problem.by_hand or self.problem.cost
         best: tuple[int, Any] = (-1, None)
         for eager in (True, False):
             try:
-                recording = self.problem.record(function, self.hand_arguments, eager)
+                recording = self.problem.record(self.problem.derivation, self.hand_arguments, eager)
                 result = split(recording.result)[1] if self.has_cost_first else recording.result
                 outputs = {claim: at(result, claim.source) for claim in self.claims}
             except Exception:

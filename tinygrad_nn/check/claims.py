@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,8 +13,8 @@ from ..engine import Array
 from ..program import Value
 from ..program.names import Path, entries, label
 from .differences import plain
-from .replay import Replay
-from .user_code import CheckError
+from .replay import Replay, groups_by
+from .user_code import CheckError, NoGradientsError
 
 Choice = tuple[Value, ...]  # one value, or those that a variable held as a loop went round
 Table = dict[Path, list[Choice]]
@@ -53,6 +54,8 @@ class Matcher:
 
     def __init__(self, who: str, inputs: Table, variables: Table, unused: set[Any]) -> None:
         self.who, self.inputs, self.unused = who, inputs, unused
+        self.names = input_names(inputs)
+        self.left_out: list[str] = []  # each δ that is None
         self.table = inputs | {path: choices for path, choices in variables.items() if path not in inputs}
         self.known = list(dict.fromkeys(path[:n] for path in self.table for n in range(1, len(path) + 1)))
 
@@ -71,12 +74,8 @@ class Matcher:
         else:
             found = [self.match(first, gradients, ())]
         claims = [claim for part in found for claim in part]
-        names = [claim.name for claim in claims]
-        for claim in claims:
-            if claim.path and names.count(claim.name) > 1:
-                claim.name = label(claim.path, short=False)
         if not claims:
-            raise CheckError(
+            raise NoGradientsError(
                 f"{self.who} returned no gradients, so there is nothing to check. "
                 f'Return a dict such as {{"{arguments[0]}": ...}}.'
             )
@@ -122,6 +121,8 @@ class Matcher:
 
     def match(self, path: Path, hand: Any, source: Path) -> Iterator[Claim]:
         if hand is None:
+            if any(choice[0].step for choice in self.table.get(path, [])):  # X, in a list, has no δ
+                self.left_out.append(label(path))
             return
         if path in self.table:
             yield from self.match_leaf(path, hand, source)
@@ -158,13 +159,15 @@ class Matcher:
             for loop in [*choices, tuple(choice[0] for choice in reversed(singles))]:
                 if len(loop) == len(hand) and not np.isscalar(hand[0]):  # one for each time round
                     for i, part in enumerate(hand):
-                        if part is not None:
+                        if part is None:
+                            self.left_out.append(label((*path, i)))
+                        else:
                             yield self.claim((*path, i), part, [loop[i : i + 1]], (*source, i))
                     return
         yield self.claim(path, hand, choices, source)
 
     def claim(self, path: Path, hand: Any, choices: list[Choice], source: Path) -> Claim:
-        name = label(path)
+        name = self.names.get(path) or label(path)
         epsilon = float(np.finfo(np.float32).eps) if getattr(hand, "dtype", None) == np.float32 else 0.0
         return Claim(
             name, self.numbers(name, hand), path if path in self.inputs else None, choices, source, epsilon
@@ -189,16 +192,21 @@ def variables_of(replay: Replay) -> Table:
         values = [value for value in variable.values if value in replay.users and value.dtype.kind == "f"]
         if not values or depths.setdefault(variable.path[0], variable.depth) < variable.depth:
             continue  # the cost's own z hides that of sigmoid(z)
-        loops: dict[Any, list[Value]] = {}
-        for value in values:
-            loops.setdefault(value.step and replay.recording.sites[value.step], []).append(value)
-        together = [tuple(loop) for site, loop in reversed(loops.items()) if site and len(loop) > 1]
+        loops = groups_by(values, lambda value: replay.recording.sites[value.step] if value.step else value)
+        together = [tuple(loop) for loop in reversed(loops) if len(loop) > 1]
         table.setdefault(variable.path, []).extend(together + [(value,) for value in reversed(values)])
     return table
 
 
+def input_names(paths: Collection[Path]) -> dict[Path, str]:
+    """`W` for `params["W"]`, unless another input would have that name too."""
+    counts = Counter(map(label, paths))
+    return {path: label(path, short=counts[label(path)] == 1) for path in paths}
+
+
 def numeric_paths(inputs: dict[str, Any]) -> list[Path]:
-    numbers = [
-        (path, x) for path, x in entries(inputs) if isinstance(x, int | float | np.ndarray | np.number)
+    return [
+        path
+        for path, x in entries(inputs)
+        if isinstance(x, int | float | np.ndarray | np.number) and np.asarray(x).dtype.kind in "fiu"
     ]
-    return [path for path, x in numbers if np.asarray(x).dtype.kind in "fiu"]

@@ -17,8 +17,9 @@ from .diagnosis import diagnose
 from .gradients import Gradients
 from .judging import Judge
 from .problem import Problem
-from .report import Diagnosis, Report, Row, listed
-from .user_code import CheckError, Function, Randomness, line_of, place, quoted
+from .replay import is_built_in, is_cut
+from .report import Report, Row, engine_agrees, entering, listed
+from .user_code import CheckError, Function, Randomness, line_of, located, quoted
 
 PER_EXAMPLE = "δ is that of one example's cost: m times ∂J/∂z."
 WHOLE_COST = "δ is that of the whole cost: ∂J/∂z itself."
@@ -27,7 +28,8 @@ WHOLE_COST = "δ is that of the whole cost: ∂J/∂z itself."
 def compare(cost: Function, by_hand: Function | None = None, *, inputs: dict[str, Any]) -> Report:
     """Checks a derivation on one dict of inputs: by hand, by the engine and by finite differences.
 
-    A wrong gradient is reported, and not raised. `CheckError` means that no check could be made.
+    A wrong gradient is reported, and not raised. `CheckError` means that no check could be made. If every
+    entry was skipped, the report is not `ok` and nothing is `wrong`.
 
     >>> def cost(w, x):
     ...     return np.tanh(w @ x)
@@ -40,7 +42,7 @@ def compare(cost: Function, by_hand: Function | None = None, *, inputs: dict[str
     with checking(cost, by_hand):
         gradients = Gradients(Case(Problem(cost, by_hand), inputs))
         report = judged(gradients)
-        return report if report.ok else diagnosed(gradients, report)
+        return diagnosed(gradients, report) if report.wrong else report
 
 
 def undiagnosed(cost: Function, by_hand: Function | None, inputs: dict[str, Any]) -> Report:
@@ -60,8 +62,7 @@ def diagnosed(gradients: Gradients, report: Report) -> Report:
     try:
         diagnosis = diagnose(gradients, report)
     except Exception as error:  # it replays the user's code in odd ways, and the verdict stands without it
-        text = f"The mistake enters at {report.wrong[0]}.\nThe search for its name failed: {error!r}"
-        diagnosis = Diagnosis("unknown", text, report.wrong[0])
+        diagnosis = entering("unknown", report.wrong[0], f"The search for its name failed: {error!r}")
     report = report if gradients.factor == report.delta_factor else judged(gradients)
     report.diagnosis = diagnosis
     return report
@@ -78,7 +79,7 @@ def judged(gradients: Gradients) -> Report:
             row.checked = False
         elif hand is not None and hand.shape != row.shape:
             row.ok, row.hand_error = False, np.inf
-        elif np.prod(row.shape):
+        else:
             judge = Judge(row, case.surface(claim), gradients.overall)
             judge.judge(hand, engine, gradients.allowed(claim))
             if claim.per_example:
@@ -86,7 +87,7 @@ def judged(gradients: Gradients) -> Report:
                     x and x * gradients.factor for x in (row.engine, row.numeric, row.hand)
                 )
         row.ok &= claim.hand is None or claim.path not in case.changed
-    report = Report(rows, case.inputs, delta_factor=gradients.factor)
+    report = Report(rows, case.inputs, delta_factor=gradients.factor, left_out=case.left_out)
     if any(claim.per_example for claim in gradients.claims):
         report.notes.append(PER_EXAMPLE if gradients.factor > 1 else WHOLE_COST)
     report.notes += gradients.notes + engine_notes(case, report)
@@ -105,7 +106,7 @@ def first_leak(case: Case) -> tuple[str, Line | None]:
     reason, line = case.obstacle or ("", None)
     leaks = []
     if case.recording is not None:
-        weights = {case.recording.inputs.get(path) for path in case.parameters}
+        weights = case.parameters_in(case.recording)
         leaks = [at for value, at in case.recording.leaks if value in weights or value.step]
     if leaks:
         reason, line = "", leaks[0]
@@ -123,15 +124,15 @@ def engine_notes(case: Case, report: Report) -> list[str]:
     """Says why the engine's column is missing or off, so that the derivation is not blamed for it."""
     if case.replay is None:
         reason, line = first_leak(case)
-        where = f" at {place(line)}:{quoted(line)}\n" if line else ". "
+        where = f"{located(line)}\n" if line else ". "
         deltas = [row.name for row in report.rows if row.is_delta]
         verdict = "Finite differences gave the verdict alone"
         verdict += f", so δ for {listed(deltas)} is not checked." if deltas else "."
         return [f"The engine cannot follow the cost{where}{reason} {verdict}"]
-    if all(row.engine_ok for row in report.rows):
+    if engine_agrees(report):
         return []
-    cuts = [step for step in case.replay.steps if step.op.name == "detach" or not step.tracking]
-    own = [step for step in case.replay.steps if not step.op.forward.__module__.startswith("tinygrad_nn.")]
+    cuts = list(filter(is_cut, case.replay.steps))
+    own = [step for step in case.replay.steps if not is_built_in(step)]
     if cuts:
         cause = "a value is cut out of the graph"
     elif own:
@@ -139,5 +140,5 @@ def engine_notes(case: Case, report: Report) -> list[str]:
     else:
         cause = "a step inside the cost is not smooth at this point"
     line = case.replay.line(next(iter(cuts + own), None))
-    where = f", at {place(line)}:{quoted(line)}" if line else "."
+    where = f",{located(line)}" if line else "."
     return [f"The engine disagrees with the finite differences, which gave the verdict: {cause}{where}"]
