@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import dask
-from dask.distributed import Client, Future, LocalCluster
+from dask.distributed import Client, Future, LocalCluster, Scheduler
 
 PATIENCE = 30  # seconds for which a cluster may have no worker, as while its only one restarts
 WORKERS_ENVIRONMENT = "distributed.nanny.pre-spawn-environ"
@@ -71,17 +71,29 @@ def require_running(client: Client) -> None:
         )
 
 
+def resume_tasks(dask_scheduler: Scheduler) -> dict[str, int]:
+    """Runs on the scheduler. Starts the tasks that it has overlooked, and lists the workers that can work.
+
+    A part prefers one worker's address. If it is lost while no worker runs, Dask sets it aside, and offers
+    it only to a new worker at that address, in spite of `allow_other_workers`. No new worker has it.
+    """
+    overlooked = {task.key: "processing" for task in dask_scheduler.unrunnable if task.loose_restrictions}
+    dask_scheduler.transitions(overlooked, "resume-tasks")
+    workers = dask_scheduler.workers.values()
+    return {w.address: w.nthreads for w in workers if w in dask_scheduler.running or w.executing}
+
+
 def workers_of(client: Client) -> dict[str, int]:
     """The number of threads at each worker's address, as soon as there is a worker."""
     deadline = time.monotonic() + PATIENCE
     while True:
         require_running(client)
-        if threads := client.nthreads():
+        if threads := client.run_on_scheduler(resume_tasks):
             return threads
         if time.monotonic() > deadline:
-            address = client.scheduler.address
             raise ConnectionError(
-                f"The cluster has had no worker for {PATIENCE} s. Start one with: dask worker {address}"
+                f"The cluster has had no worker for {PATIENCE} s, or only workers that are paused for lack "
+                f"of memory. Start one with: dask worker {client.scheduler.address}"
             )
         time.sleep(0.1)
 
