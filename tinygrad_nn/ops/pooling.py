@@ -78,8 +78,9 @@ def full_images(like: Array, size: Shape, value: Any, dtype: Any) -> Array:
     """Images of `size` rows and columns, in the order of `arranged`."""
     batch, channels = like.shape[:2]
     if batch < SHORT_RUN:
-        return np.full((batch, channels, *size), value, dtype, like=like)
-    return np.full((size[0], channels, size[1], batch), value, dtype, like=like).transpose(FROM_BATCH_LAST)
+        return np.full_like(like, value, dtype, "C", shape=(batch, channels, *size))
+    images = np.full_like(like, value, dtype, "C", shape=(size[0], channels, size[1], batch))
+    return images.transpose(FROM_BATCH_LAST)
 
 
 def sample_pooling(s: Any) -> tuple[Array, Array, Geometry]:

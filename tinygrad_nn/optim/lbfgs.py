@@ -104,7 +104,7 @@ class FullMemory:
         if not curves_up(sy, yy):
             return
         if self.inverse is None:  # the identity, if the curvature allows: a guess too large is soon mended
-            self.inverse = np.eye(s.size, like=s) * min(max(sy / yy, 1), 1e6 * sy / yy)
+            self.inverse = np.identity(s.size, like=s) * min(max(sy / yy, 1), 1e6 * sy / yy)
         turned = self.inverse @ y
         other = ((1 + float(y @ turned) / sy) / 2 * s - turned) / sy
         self.inverse += np.stack([s, other], 1) @ np.stack([other, s])
