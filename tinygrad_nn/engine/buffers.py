@@ -11,6 +11,7 @@ import numpy as np
 from .graph import Array
 
 IMMUTABLE = frozenset({float, int, bool, str, type(None), type(...), np.float64, np.float32})
+BORROWED_MEMORY = ("UnownedMemory", "DLPackMemory")  # CuPy's names for memory that has another owner
 TWO_DEVICES = (
     'tensors on different devices, cpu and cuda. Move them all to one: t.to("cuda"), model.to("cuda").'
 )
@@ -46,10 +47,26 @@ def is_private(references: int, array: Array, holders: int = 1) -> bool:
     """
     if references != holders + 1 or not is_array(array):
         return False
+    if type(array) is not np.ndarray:
+        return owns_gpu_memory(array)
     if array.base is None:
-        return bool(getattr(array.flags, "writeable", True))
-    whole = array.flags.forc and getattr(array.flags, "writeable", True) and is_array(array.base)
-    return bool(whole and array.base.base is None and getrefcount(array.base) == 2)
+        return array.flags.writeable
+    whole = array.flags.forc and array.flags.writeable and is_array(array.base)
+    return whole and array.base.base is None and getrefcount(array.base) == 2
+
+
+def owns_gpu_memory(array: Array) -> bool:
+    """Whether no other CuPy array uses this one's memory, and no two of its entries overlap.
+
+    `.base` does not tell: CuPy's `as_strided` and sliding windows neither set it nor hold their source.
+    But every array holds a pointer, `.data`, and every pointer holds its allocation, `.mem`.
+    """
+    span = sum((size - 1) * stride for size, stride in zip(array.shape, array.strides, strict=True))
+    return (
+        getrefcount(array.data) == getrefcount(array.data.mem) == 2
+        and type(array.data.mem).__name__ not in BORROWED_MEMORY
+        and span + array.itemsize == array.nbytes
+    )
 
 
 def snapshot(value: Any) -> Any:

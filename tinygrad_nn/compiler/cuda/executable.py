@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 
 from ...engine import Array
+from ...engine.buffers import is_on_gpu, owns_gpu_memory
 from ...ops.devices import device_of, load_cupy
 from ...ops.exits import on_host
 from ...program import Value
@@ -255,7 +256,7 @@ class Graphs:
         return array if array.flags.c_contiguous else array.copy()
 
     def fits(self, spare: Any, value: Value) -> bool:
-        is_own = type(spare) is self.card.cupy.ndarray and spare.base is None and spare.flags.c_contiguous
+        is_own = is_on_gpu(spare) and owns_gpu_memory(spare) and spare.flags.c_contiguous
         return is_own and spare.shape == value.shape and spare.dtype == value.dtype
 
     def __str__(self) -> str:
