@@ -1,13 +1,12 @@
 """Moving tensors between the host and a GPU. There, the same ops and rules run on CuPy's arrays."""
 
-import importlib
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from ..engine import Array, Shape, Tensor, op
-from ..engine.buffers import is_array
+from ..engine.buffers import beside, is_array, is_on_gpu
 from .exits import on_host
 from .table import expose
 
@@ -45,12 +44,7 @@ def transfer(x: Array, source: str, target: str) -> Array:
     """A copy on another device. Its gradient makes the trip back."""
     if source == target:
         return x.copy()
-    if target == "cpu":
-        return on_host(x)
-    cupy = load_cupy()
-    # Or else a singular matrix would give numbers, where NumPy raises.
-    importlib.import_module("cupyx").seterr(linalg="raise")
-    return cupy.asarray(x)
+    return on_host(x) if target == "cpu" else load_cupy().asarray(x)
 
 
 @expose()
@@ -75,10 +69,19 @@ def to(x: Array, device: Any = None, dtype: Any = None) -> Array:
     return x if device in (None, source) else transfer(x, source, device)
 
 
-def through_host(function: Callable[..., Array], x: Array, *others: Any) -> Array:
-    """`function(x, *others)` on x's device, for the few functions that CuPy lacks."""
-    result = function(on_host(x), *map(on_host, others))
-    return np.asarray(result, like=x) if is_array(x) else result
+def through_host(function: Callable[..., Array], *args: Array) -> Array:
+    """`function(*args)`, computed on the host and returned on the arguments' device."""
+    return beside(function(*map(on_host, args)), next(filter(is_on_gpu, args), None))
+
+
+def with_linalg_errors(function: Callable[..., Array], a: Array, *others: Array) -> Array:
+    """`function(a, *others)`. By default CuPy returns numbers for a singular matrix, where NumPy raises."""
+    if not is_on_gpu(a):
+        return function(a, *others)
+    import cupyx
+
+    with cupyx.errstate(linalg="raise"):
+        return function(a, *others)
 
 
 # Indexing by arrays, where CuPy silently differs from NumPy.
@@ -104,7 +107,12 @@ def require_in_range(shape: Shape, index: tuple[Any, ...]) -> None:
 
 def add_on_gpu(total: Array, index: tuple[Any, ...], part: Array) -> None:
     """`np.add.at`, which does not hand a tuple on to CuPy."""
-    load_cupy().add.at(total, index, part)
+    if total.dtype.kind == "f" or total.itemsize >= 4:
+        load_cupy().add.at(total, index, part)
+    else:  # CuPy has no atomic addition for Booleans and short integers
+        wide = total.astype(np.int32)
+        add_on_gpu(wide, index, part)
+        total[...] = wide
 
 
 def assign_on_gpu(x: Array, index: tuple[Any, ...], value: Array) -> None:

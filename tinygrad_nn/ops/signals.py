@@ -7,6 +7,7 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from ..engine import Array, op
 from .arranging import flip
+from .devices import through_host
 from .diagonals import beside
 from .elementwise import astype, cast, floating, where
 from .indexing import getitem
@@ -26,7 +27,8 @@ from .views import as_view
 )
 def full_convolution(x: Array, kernel: Array) -> Array:
     """The convolution of two vectors, wherever they overlap at all."""
-    return np.convolve(x, kernel)
+    # CuPy would use an FFT, which spreads a NaN, or the rounding error of a large entry, over all results.
+    return through_host(np.convolve, x, kernel)
 
 
 @op(
@@ -36,7 +38,7 @@ def full_convolution(x: Array, kernel: Array) -> Array:
 )
 def inner_correlation(x: Array, kernel: Array) -> Array:
     """The dot product of a kernel with each stretch of a longer vector."""
-    return np.correlate(x, kernel)
+    return through_host(np.correlate, x, kernel)
 
 
 def vectors(x: Array, v: Array, mode: str) -> tuple[Array, Array]:
@@ -86,7 +88,7 @@ def searchsorted(known: Array, values: Array, side: Any = "left", sorter: Array 
     >>> np.searchsorted(tn.Tensor([0.2, 0.7, 1.0]), [0.1, 0.8])
     Tensor([0, 2])
     """
-    return np.searchsorted(known, values, side, sorter)
+    return np.searchsorted(beside(values, known), beside(known, values), side, sorter)
 
 
 @expose()

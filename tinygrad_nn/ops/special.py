@@ -13,17 +13,26 @@ import numpy as np
 
 from ..engine import Array
 from .blocks import in_blocks
+from .devices import through_host
 from .elementary import quickly
 from .elementwise import POSITIVE, UNIT, elementwise
 from .table import expose
 
 PROBABILITY = (0.1, 0.9)
+NOT_IN_CUPY = {"jv", "yv", "iv", "kv", "ive", "polygamma"}  # as ufuncs, which is how a call would reach it
 ERF_SLOPE, LOG_NORMAL_PEAK = 2 / math.sqrt(math.pi), -math.log(2 * math.pi) / 2  # both at 0
 
 
 @functools.cache
 def scipys(name: str) -> Callable[..., Any]:
     return getattr(importlib.import_module("scipy.special"), name)
+
+
+def evaluate(name: str, x: Array, *others: Array) -> Array:
+    """SciPy's function of this name, on either device."""
+    if name in NOT_IN_CUPY:
+        return through_host(scipys(name), x, *others)
+    return scipys(name)(x, *others) if others else in_blocks(scipys(name), x)
 
 
 @expose()
@@ -34,7 +43,7 @@ def erf(x: Array) -> Array:
     >>> tn.grad(tn.erf)(0.0)  # 2 / √π
     array(1.12837917)
     """
-    return in_blocks(scipys("erf"), x)
+    return evaluate("erf", x)
 
 
 @expose()
@@ -45,7 +54,7 @@ def erfc(x: Array) -> Array:
     >>> print(f"{tn.erfc(10.0):.2e}", 1 - tn.erf(10.0))
     2.09e-45 0.0
     """
-    return in_blocks(scipys("erfc"), x)
+    return evaluate("erfc", x)
 
 
 @expose()
@@ -56,7 +65,7 @@ def erfcx(x: Array) -> Array:
     >>> tn.erfcx(tn.Tensor([0.0, 1000.0]))  # it tends to 1 / (x √π)
     Tensor([1.00000000e+00, 5.64189301e-04])
     """
-    return in_blocks(scipys("erfcx"), x)
+    return evaluate("erfcx", x)
 
 
 @expose()
@@ -67,7 +76,7 @@ def erfinv(x: Array) -> Array:
     >>> tn.grad(tn.erfinv)(0.0)  # √π / 2
     array(0.88622693)
     """
-    return in_blocks(scipys("erfinv"), x)
+    return evaluate("erfinv", x)
 
 
 @expose()
@@ -78,7 +87,7 @@ def erfcinv(x: Array) -> Array:
     >>> tn.grad(lambda x: tn.erfcinv(tn.erfc(x)))(3.0)
     array(1.)
     """
-    return in_blocks(scipys("erfcinv"), x)
+    return evaluate("erfcinv", x)
 
 
 @expose()
@@ -89,7 +98,7 @@ def ndtr(x: Array) -> Array:
     >>> tn.grad(tn.ndtr)(0.0)  # the density's peak, 1 / √(2π)
     array(0.39894228)
     """
-    return in_blocks(scipys("ndtr"), x)
+    return evaluate("ndtr", x)
 
 
 @expose()
@@ -100,7 +109,7 @@ def log_ndtr(x: Array) -> Array:
     >>> tn.grad(tn.log_ndtr)(-1000.0)  # it tends to −x − 1 / x
     array(1000.001)
     """
-    return in_blocks(scipys("log_ndtr"), x)
+    return evaluate("log_ndtr", x)
 
 
 @expose()
@@ -111,7 +120,7 @@ def ndtri(x: Array) -> Array:
     >>> tn.ndtri(tn.Tensor([0.5, 0.975]))
     Tensor([0.        , 1.95996398])
     """
-    return in_blocks(scipys("ndtri"), x)
+    return evaluate("ndtri", x)
 
 
 def logit_formula(x: Array) -> Array:
@@ -165,7 +174,7 @@ def xlog1py(x: Array, y: Array) -> Array:
     >>> tn.grad(tn.xlog1py, 1)(6.0, 2.0)  # x / (1 + y)
     array(2.)
     """
-    return scipys("xlog1py")(x, y)
+    return evaluate("xlog1py", x, y)
 
 
 def entr_formula(x: Array) -> Array:
@@ -195,7 +204,7 @@ def rel_entr(x: Array, y: Array) -> Array:
     >>> tn.grad(tn.rel_entr, 1)(0.5, 0.25)  # −x / y
     array(-2.)
     """
-    return scipys("rel_entr")(x, y)
+    return evaluate("rel_entr", x, y)
 
 
 @expose()
@@ -210,7 +219,7 @@ def kl_div(x: Array, y: Array) -> Array:
     >>> tn.grad(tn.kl_div, (0, 1))(0.3, 0.3)  # it is least where the two agree
     (array(0.), array(0.))
     """
-    return scipys("kl_div")(x, y)
+    return evaluate("kl_div", x, y)
 
 
 def sample_width(s: Any) -> tuple[Array, Array]:
@@ -229,7 +238,7 @@ def huber(delta: Array, x: Array) -> Array:
     >>> tn.grad(lambda x: tn.huber(1.0, x).sum())(np.array([0.5, 100.0]))
     array([0.5, 1. ])
     """
-    return scipys("huber")(delta, x)
+    return evaluate("huber", delta, x)
 
 
 @expose()
@@ -244,4 +253,4 @@ def pseudo_huber(delta: Array, x: Array) -> Array:
     >>> tn.grad(tn.pseudo_huber, 1)(1.0, 0.75)  # x / √(1 + x²)
     array(0.6)
     """
-    return scipys("pseudo_huber")(delta, x)
+    return evaluate("pseudo_huber", delta, x)

@@ -8,9 +8,8 @@ from collections.abc import Callable
 import numpy as np
 
 from ..engine import Array
-from .blocks import in_blocks
 from .elementwise import POSITIVE, elementwise
-from .special import scipys
+from .special import evaluate
 from .special_gamma import sample_order
 from .table import expose
 
@@ -30,7 +29,7 @@ def jv(v: Array, x: Array) -> Array:
     >>> tn.grad(tn.grad(lambda x: tn.jv(2, x)))(0.0)  # near 0 it is x² / 8
     array(0.25)
     """
-    return scipys("jv")(v, x)
+    return evaluate("jv", v, x)
 
 
 @expose("yv", "yn")
@@ -41,7 +40,7 @@ def yv(v: Array, x: Array) -> Array:
     >>> np.pi * tn.yv(0.5, tn.Tensor(np.pi))  # yv(½, x) = −√(2 / πx) cos x
     Tensor(1.41421356)
     """
-    return scipys("yv")(v, x)
+    return evaluate("yv", v, x)
 
 
 @expose()
@@ -52,7 +51,7 @@ def iv(v: Array, x: Array) -> Array:
     >>> tn.grad(tn.grad(lambda x: tn.iv(2, x)))(0.0)  # near 0 it is x² / 8
     array(0.25)
     """
-    return scipys("iv")(v, x)
+    return evaluate("iv", v, x)
 
 
 @expose("kv", "kn")
@@ -63,7 +62,7 @@ def kv(v: Array, x: Array) -> Array:
     >>> tn.grad(lambda x: np.log(tn.kv(0.5, x)))(1.0)  # kv(½, x) = √(π / 2x) e⁻ˣ
     array(-1.5)
     """
-    return scipys("kv")(v, x)
+    return evaluate("kv", v, x)
 
 
 @expose()
@@ -76,7 +75,7 @@ def ive(v: Array, x: Array) -> Array:
     >>> tn.grad(lambda x: np.log(tn.ive(0.5, x)))(1000.0)  # it falls as 1 / √x
     array(-0.0005)
     """
-    return scipys("ive")(v, x)
+    return evaluate("ive", v, x)
 
 
 @expose()
@@ -87,7 +86,7 @@ def j0(x: Array) -> Array:
     >>> tn.grad(tn.grad(tn.j0))(0.0)  # near 0 it is 1 − x² / 4
     array(-0.5)
     """
-    return in_blocks(scipys("j0"), x)
+    return evaluate("j0", x)
 
 
 @expose()
@@ -98,7 +97,7 @@ def j1(x: Array) -> Array:
     >>> tn.grad(tn.j1)(0.0)  # near 0 it is x / 2
     array(0.5)
     """
-    return in_blocks(scipys("j1"), x)
+    return evaluate("j1", x)
 
 
 @expose()
@@ -109,7 +108,7 @@ def y0(x: Array) -> Array:
     >>> tn.grad(tn.y0)(1.0) / tn.y1(tn.Tensor(1.0))
     Tensor(-1.)
     """
-    return in_blocks(scipys("y0"), x)
+    return evaluate("y0", x)
 
 
 @expose()
@@ -120,7 +119,7 @@ def y1(x: Array) -> Array:
     >>> tn.grad(lambda x: x * tn.y1(x) / tn.y0(2.0))(2.0)  # (x y1)′ = x y0
     array(2.)
     """
-    return in_blocks(scipys("y1"), x)
+    return evaluate("y1", x)
 
 
 @expose()
@@ -131,7 +130,7 @@ def i0(x: Array) -> Array:
     >>> tn.grad(tn.grad(tn.i0))(0.0)  # near 0 it is 1 + x² / 4
     array(0.5)
     """
-    return in_blocks(scipys("i0"), x)
+    return evaluate("i0", x)
 
 
 @expose()
@@ -142,7 +141,7 @@ def i1(x: Array) -> Array:
     >>> tn.grad(tn.i1)(0.0)  # near 0 it is x / 2
     array(0.5)
     """
-    return in_blocks(scipys("i1"), x)
+    return evaluate("i1", x)
 
 
 @expose()
@@ -153,7 +152,7 @@ def k0(x: Array) -> Array:
     >>> tn.grad(tn.k0)(1.0) / tn.k1(tn.Tensor(1.0))
     Tensor(-1.)
     """
-    return in_blocks(scipys("k0"), x)
+    return evaluate("k0", x)
 
 
 @expose()
@@ -164,7 +163,7 @@ def k1(x: Array) -> Array:
     >>> tn.grad(lambda x: x * tn.k1(x) / tn.k0(2.0))(2.0)  # (x k1)′ = −x k0
     array(-2.)
     """
-    return in_blocks(scipys("k1"), x)
+    return evaluate("k1", x)
 
 
 @expose()
@@ -175,7 +174,7 @@ def i0e(x: Array) -> Array:
     >>> tn.grad(lambda x: x + np.log(tn.i0e(x)))(10000.0)  # log i0(x), where i0 overflows: 1 − 1 / 2x
     array(0.99995)
     """
-    return in_blocks(scipys("i0e"), x)
+    return evaluate("i0e", x)
 
 
 @expose()
@@ -186,4 +185,4 @@ def i1e(x: Array) -> Array:
     >>> tn.grad(tn.i1e)(0.0)
     array(0.5)
     """
-    return in_blocks(scipys("i1e"), x)
+    return evaluate("i1e", x)

@@ -1,4 +1,4 @@
-"""From `scipy.special`: the gamma function and its kin."""
+"""From `scipy.special`: the gamma function and related functions."""
 
 import math
 from typing import Any
@@ -6,11 +6,9 @@ from typing import Any
 import numpy as np
 
 from ..engine import Array
-from .blocks import in_blocks
-from .devices import through_host
 from .elementwise import POSITIVE, elementwise, floating, zero
 from .kernels import fused
-from .special import PROBABILITY, scipys, xlog1py, xlogy
+from .special import PROBABILITY, evaluate, xlog1py, xlogy
 from .table import expose
 
 BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6, -3617 / 510)  # B₂, B₄, and so on
@@ -42,7 +40,7 @@ def polygamma(n: Array, x: Array) -> Array:
     is_long = type(x) is np.ndarray and x.size >= 512 and x.dtype.char in "fd"
     if is_long and type(n) is int and 1 <= n <= 3 and x.min() > 1e-6:  # SciPy takes 250 ns an entry
         return fused(polygamma_series, x, n)
-    return through_host(lambda x, n: scipys("polygamma")(n, x), x, n).astype(x.dtype, copy=False)
+    return evaluate("polygamma", n, x).astype(x.dtype, copy=False)
 
 
 @expose("psi", "digamma")
@@ -53,7 +51,7 @@ def psi(x: Array) -> Array:
     >>> tn.digamma(tn.Tensor(1.0))  # minus Euler's constant
     Tensor(-0.57721566)
     """
-    return in_blocks(scipys("psi"), x)
+    return evaluate("psi", x)
 
 
 @expose()
@@ -64,7 +62,7 @@ def gamma(x: Array) -> Array:
     >>> tn.gamma(tn.Tensor([3.0, 4.0, 5.0]))  # (x − 1)!
     Tensor([ 2.,  6., 24.])
     """
-    return in_blocks(scipys("gamma"), x)
+    return evaluate("gamma", x)
 
 
 def rgamma_rule(g: Array, x: Array, out: Array) -> Array:
@@ -83,7 +81,7 @@ def rgamma(x: Array) -> Array:
     >>> tn.grad(tn.rgamma)(0.0)  # it is smooth at Γ's poles
     array(1.)
     """
-    return in_blocks(scipys("rgamma"), x)
+    return evaluate("rgamma", x)
 
 
 @expose()
@@ -94,7 +92,7 @@ def gammaln(x: Array) -> Array:
     >>> tn.grad(lambda x: tn.gammaln(x + 1) - tn.gammaln(x))(1000.0)  # this is log x
     array(0.001)
     """
-    return in_blocks(scipys("gammaln"), x)
+    return evaluate("gammaln", x)
 
 
 @expose()
@@ -105,7 +103,7 @@ def loggamma(x: Array) -> Array:
     >>> np.exp(tn.loggamma(tn.Tensor(5.0)))  # 4!
     Tensor(24.)
     """
-    return in_blocks(scipys("loggamma"), x)
+    return evaluate("loggamma", x)
 
 
 @expose()
@@ -116,7 +114,7 @@ def gammasgn(x: Array) -> Array:
     >>> tn.gammasgn(tn.Tensor([0.5, -0.5, -1.5]))
     Tensor([ 1., -1.,  1.])
     """
-    return in_blocks(scipys("gammasgn"), x)
+    return evaluate("gammasgn", x)
 
 
 @expose()
@@ -131,7 +129,7 @@ def beta(a: Array, b: Array) -> Array:
     >>> tn.grad(tn.beta)(2.0, 1.0)  # beta(a, 1) = 1 / a
     array(-0.25)
     """
-    return scipys("beta")(a, b)
+    return evaluate("beta", a, b)
 
 
 @expose()
@@ -146,7 +144,7 @@ def betaln(a: Array, b: Array) -> Array:
     >>> tn.grad(tn.betaln)(2.0, 1.0)  # betaln(a, 1) = −log a
     array(-0.5)
     """
-    return scipys("betaln")(a, b)
+    return evaluate("betaln", a, b)
 
 
 def gamma_density(a: Array, x: Array) -> Array:
@@ -161,7 +159,7 @@ def gammainc(a: Array, x: Array) -> Array:
     >>> tn.grad(tn.gammainc, 1)(1.0, np.log(2))  # gammainc(1, x) = 1 − e⁻ˣ
     array(0.5)
     """
-    return scipys("gammainc")(a, x)
+    return evaluate("gammainc", a, x)
 
 
 @expose()
@@ -172,7 +170,7 @@ def gammaincc(a: Array, x: Array) -> Array:
     >>> tn.grad(tn.gammaincc, 1)(1.0, np.log(2))  # gammaincc(1, x) = e⁻ˣ
     array(-0.5)
     """
-    return scipys("gammaincc")(a, x)
+    return evaluate("gammaincc", a, x)
 
 
 @expose()
@@ -185,7 +183,7 @@ def betainc(a: Array, b: Array, x: Array) -> Array:
     >>> tn.grad(tn.betainc, 2)(2.0, 2.0, 0.5)  # the density, 6x (1 − x)
     array(1.5)
     """
-    return scipys("betainc")(a, b, x)
+    return evaluate("betainc", a, b, x)
 
 
 @expose()
