@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..engine import Array, current_mode, op
+from .devices import with_linalg_errors
 from .diagonals import beside
 from .elementwise import where
 from .factors import matrices, sample_symmetric, to_triangle
@@ -34,7 +35,7 @@ FACTORISE = {
 @op(a=None, sample=lambda s: (sample_symmetric(s), s.pick(*FACTORISE)))
 def factorised(a: Array, kind: str) -> Array:
     """All the factors of each matrix, end to end."""
-    factors, stack = FACTORISE[kind](a), a.shape[:-2]
+    factors, stack = with_linalg_errors(FACTORISE[kind], a), a.shape[:-2]
     if factors[0].dtype.kind == "c" and np.imag(factors[0]).any():  # newer NumPy's eig is always complex
         raise TypeError(
             "This matrix has complex eigenvalues, and a Tensor holds real numbers. If it is symmetric, "

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..engine import Array, Shape, op
+from .devices import with_linalg_errors
 from .diagonals import beside, tril
 from .elementwise import floating
 from .linalg import inv
@@ -67,7 +68,7 @@ def cholesky_rule(g: Array, out: Array) -> Array:
 @op(a=cholesky_rule, sample=lambda s: (sample_symmetric(s),))
 def lower_root(a: Array) -> Array:
     """The lower triangular L for which L @ L.T = a."""
-    return np.linalg.cholesky(a)
+    return with_linalg_errors(np.linalg.cholesky, a)
 
 
 @expose("linalg.cholesky")

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..engine import Array, op
+from .devices import with_linalg_errors
 from .diagonals import identity_like, matrix_trace
 from .products import rows, summed_product
 from .reductions import products_before
@@ -29,7 +30,7 @@ def inv(a: Array) -> Array:
     >>> tn.grad(lambda A: np.linalg.inv(A)[0, 0])(np.array([[2.0]]))  # −1 / a²
     array([[-0.25]])
     """
-    return np.linalg.inv(a)
+    return with_linalg_errors(np.linalg.inv, a)
 
 
 @op(
@@ -40,8 +41,11 @@ def inv(a: Array) -> Array:
 def solved(a: Array, b: Array) -> Array:
     """The matrix x for which a @ x = b."""
     if a.ndim == 2 < b.ndim:  # NumPy would factorise it anew for each of b's matrices
-        return np.linalg.solve(a, rows(b.mT).T).T.reshape(b.mT.shape).mT.copy()
-    return np.linalg.solve(a, b)
+        return solved(a, rows(b.mT).T).T.reshape(b.mT.shape).mT.copy()
+    if a.shape[:-2] != b.shape[:-2]:  # CuPy does not broadcast them
+        stack = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
+        a, b = (np.broadcast_to(x, stack + x.shape[-2:]) for x in (a, b))
+    return with_linalg_errors(np.linalg.solve, a, b)
 
 
 def system_rule(g: Array, system: Array, out: Array) -> Array:
@@ -57,7 +61,7 @@ def sample_system(s: Any) -> tuple[Array]:
 @op(system=system_rule, sample=sample_system)
 def solved_system(system: Array) -> Array:
     """`solved`, with a and b side by side, so that their gradients share one factorisation."""
-    return np.linalg.solve(system[..., : system.shape[-2]], system[..., system.shape[-2] :])
+    return solved(system[..., : system.shape[-2]], system[..., system.shape[-2] :])
 
 
 @expose("linalg.solve")
