@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..engine import Array, Tensor
+from .devices import load_cupy
 from .elementwise import astype, where
 from .exits import leave, outside_the_graph
 from .table import FUNCTIONS, Function, find
@@ -35,7 +36,8 @@ def required(function: Function) -> list[str]:
 def array_function(tensor: Tensor, function: Function, types: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     name = f"{function.__module__}.{function.__name__}".removeprefix("numpy.")
     if name in TAKE_LIKE:  # a plain array, where the tensor lives
-        return function(*args, **kwargs, like=tensor._array if tensor.device != "cpu" else None)
+        kwargs.pop("device", None)  # NumPy adds it to some calls, and CuPy takes no such keyword
+        return getattr(np if tensor.device == "cpu" else load_cupy(), name)(*args, **kwargs)
     ours = find(name)
     if ours is None:
         return outside_the_graph(function, f"np.{name}", args, kwargs, name not in WITHOUT_GRADIENT)
