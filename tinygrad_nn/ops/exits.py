@@ -151,18 +151,20 @@ def duplicate(tensor: Tensor, memo: Any = None) -> Tensor:
 
 
 def outside_the_graph(function: Any, name: str, args: Any, kwargs: Any, has_gradient: bool = True) -> Any:
-    """Runs a NumPy function that has no rule on the plain values."""
+    """Runs a NumPy function that has no rule on the plain values, on the host."""
 
     def plain(x: Any) -> Any:
-        if not isinstance(x, Tensor):
+        if isinstance(x, Tensor):
+            try:
+                x = x._leave(name) if has_gradient else revealed(x, name)
+            except TypeError:
+                raise TypeError(
+                    f"{name} has no gradient rule, so it would take a tracked tensor out of the graph. Write "
+                    "it with other ops, declare it with @tn.op, or pass t.detach() if it needs no gradient."
+                ) from None
+        elif not is_on_gpu(x):
             return x
-        try:
-            return read_only(x._leave(name) if has_gradient else revealed(x, name))
-        except TypeError:
-            raise TypeError(
-                f"{name} has no gradient rule, so it would take a tracked tensor out of the graph. Write it "
-                "with other ops, declare it with @tn.op, or pass t.detach() if it needs no gradient."
-            ) from None
+        return x if name.endswith("_memory") else read_only(on_host(x))  # a copy would share no memory
 
     try:
         return function(*map_leaves(plain, args), **map_leaves(plain, kwargs))
