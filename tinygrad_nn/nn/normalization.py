@@ -8,6 +8,7 @@ import numpy as np
 from ..engine import Array
 from ..ops.elementwise import floating
 from ..ops.normalization import normalised, rescaled
+from ..ops.norms import vector_norm
 from ..ops.shapes import as_shape, operand
 from . import init
 from .module import Module, new_parameter
@@ -33,7 +34,7 @@ def normalize(input: Array, p: float = 2.0, dim: int = 1, eps: float = 1e-12) ->
            [0. , 0. ]])
     """
     x = floating(input)
-    return x / np.clip(np.linalg.vector_norm(x, axis=dim, keepdims=True, ord=p), eps, None)
+    return x / np.clip(vector_norm(x, axis=dim, keepdims=True, ord=p), eps, None)
 
 
 def cosine_similarity(x1: Array, x2: Array, dim: int = 1, eps: float = 1e-8) -> Array:
