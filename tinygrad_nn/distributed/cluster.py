@@ -5,7 +5,6 @@ import contextlib
 import os
 import time
 from collections.abc import Iterator
-from typing import Any
 
 import dask
 from dask.distributed import Client, Future, LocalCluster, Scheduler
@@ -120,8 +119,3 @@ def has_finished(future: Future) -> bool:
     except concurrent.futures.CancelledError:
         pass
     return True
-
-
-def gather(client: Client, futures: list[Future]) -> list[Any]:
-    wait_for(client, futures)
-    return client.gather(futures)

@@ -65,17 +65,13 @@ class Job:
     seed: int
     cuts: tuple[int, ...] = ()
 
-    def pulled_back(self, cut: int) -> "Job":
-        return dataclasses.replace(self, cuts=(*self.cuts, cut))
-
     def unpack(self, vector: Tensor) -> tuple[Callable[..., Any], tuple[Any, ...], list[Tensor]]:
         """The function, its arguments, and the tensors inside them."""
-        tensors = split(vector, self.forms) + [Tensor(values) for values in self.constants]
-        for tensor, kind in zip(tensors, self.kinds, strict=True):
+        tracked, others = split(vector, self.forms), list(map(Tensor, self.constants))
+        for tensor, kind in zip(tracked + others, self.kinds, strict=True):
             tensor.__class__ = kind  # so that a module still finds its parameters
-        tracked, others = tensors[: len(self.forms)], tensors[len(self.forms) :]
         f, params = Unpickler(self.pickled, tracked, others).load()
-        return f, params, tensors
+        return f, params, tracked + others
 
 
 def pack(f: Callable[..., Any], params: tuple[Any, ...]) -> tuple[Job, list[Tensor]]:

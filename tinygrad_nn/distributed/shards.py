@@ -1,6 +1,8 @@
 """Spreading rows over the workers, and the sum over them as one differentiable op."""
 
+import dataclasses
 import itertools
+import operator
 import uuid
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -14,7 +16,7 @@ from ..compiler.tracer import Tracer
 from ..engine import Array, Tensor, current_mode, op
 from ..engine.tensor import wrap
 from ..trees import rebuild
-from .cluster import gather, require_running, wait_for, workers_of
+from .cluster import require_running, wait_for, workers_of
 from .job import Job, join, pack, split
 from .part import Layout, Part, Rows
 
@@ -125,34 +127,25 @@ class Request:
 
     def __init__(self, shards: Shards, job: Job) -> None:
         self.shards, self.job = shards, job
-        self.layouts: list[Layout] = []
+        self.layouts: Sequence[Layout] = ()
 
     def __call__(self, vector: Array) -> Array:
         client, parts = self.shards.client, self.shards.parts
         require_running(client)
         # Dask may queue a large group of like-named tasks without regard to where their rows are.
         keys = [(f"sum-{uuid.uuid4().hex}", number) for number in range(len(parts))]
+        # As arguments, the job and the vector would be searched for Dask's own kinds of object.
         with dask.config.set(LARGE_MESSAGES):
-            futures = client.map(Visit(self.job, vector), parts, key=keys)
-        shares, layouts = zip(*gather(client, futures), strict=True)
-        if any(layout != layouts[0] for layout in layouts):
-            shapes = dict.fromkeys(str([form.shape for form in forms]) for _, forms in layouts)
+            futures = client.map(operator.methodcaller("run", self.job, vector), parts, key=keys)
+        wait_for(client, futures)
+        shares, self.layouts = zip(*client.gather(futures), strict=True)
+        if any(layout != self.layouts[0] for layout in self.layouts):
+            shapes = dict.fromkeys(str([form.shape for form in forms]) for _, forms in self.layouts)
             raise ValueError(
                 f"The function given to shards.sum must return the same shapes for every part, but gave "
                 f"{' and '.join(shapes)}. Sum over the part's rows inside it."
             )
-        self.layouts = list(layouts)
         return sum(shares[1:], shares[0])  # always in this order, so that runs agree to the last bit
-
-
-class Visit:
-    """Hides a job from Dask, which would search the arguments for its own kinds of object."""
-
-    def __init__(self, job: Job, vector: Array) -> None:
-        self.job, self.vector = job, vector
-
-    def __call__(self, part: Part) -> tuple[Array, Layout | None]:
-        return part.run(self.job, self.vector)
 
 
 def summed(x: Array, request: Request) -> Array:
@@ -167,8 +160,8 @@ def summed(x: Array, request: Request) -> Array:
 
 def pull_through_parts(g: Array, out: Array, x: Array, request: Request) -> Array:
     """The gradient of a sum is the sum of the parts' gradients: the same op again."""
-    pullback = Request(request.shards, request.job.pulled_back(x.size))
-    both = summed(join([x, g]), pullback)
+    pullback = dataclasses.replace(request.job, cuts=(*request.job.cuts, x.size))
+    both = summed(join([x, g]), Request(request.shards, pullback))
     before, again = (y._read() if isinstance(y, Tensor) else y for y in (out, both[x.size :]))
     if not np.allclose(before, again, rtol=1e-4, atol=1e-6 * np.abs(before).max(initial=0), equal_nan=True):
         raise RuntimeError(

@@ -144,7 +144,7 @@ def conv(x: Array, weight: Array, bias: Array, geometry: tuple[Any, ...]) -> Arr
     entries = x.size + len(x) * len(weight) * math.prod(plan.result)
     if (result := by_loops(conv, entries, x, weight, bias, geometry)) is not None:
         return result
-    dtype = np.result_type(x, weight) if bias is None else np.result_type(x, weight, bias)
+    dtype = np.result_type(x, weight, weight if bias is None else bias)
     images = batch_last(x)
     kernels = weight.transpose(0, 2, 3, 1).reshape(plan.groups, 1, len(weight) // plan.groups, -1)
     kernels = kernels.astype(dtype, copy=False)

@@ -89,7 +89,7 @@ def with_linalg_errors(function: Callable[..., Array], a: Array, *others: Array)
 
 def require_in_range(shape: Shape, index: tuple[Any, ...]) -> None:
     """CuPy wraps an integer array's entries into range, where NumPy raises."""
-    is_mask = [np.result_type(i).kind == "b" if is_array(i) else isinstance(i, bool) for i in index]
+    is_mask = [i.dtype.kind == "b" if is_array(i) else isinstance(i, bool) for i in index]
     widths = [
         np.ndim(i) if mask else int(i is not None and i is not ...)
         for i, mask in zip(index, is_mask, strict=True)
@@ -119,12 +119,11 @@ def assign_on_gpu(x: Array, index: tuple[Any, ...], value: Array) -> None:
     """`x[index] = value`. Of several writes to one entry CuPy keeps any, and NumPy the last."""
     cupy = load_cupy()
     require_in_range(x.shape, index)
+    if np.ndim(value):  # NumPy lets it have more axes than its place, if their size is 1
+        value = value.reshape(value.shape[max(value.ndim - x[index].ndim, 0) :])
     if np.ndim(value) and any(is_array(i) and i.dtype.kind != "b" for i in index):
         places = cupy.arange(x.size).reshape(x.shape)[index]
         last = cupy.zeros(x.size, np.int64)
         cupy.maximum.at(last, places.ravel(), cupy.arange(places.size))
-        spare = max(value.ndim - places.ndim, 0)  # NumPy lets the value have more axes, of size 1
-        value = cupy.broadcast_to(value.reshape(value.shape[spare:]), places.shape).ravel()[last[places]]
-    elif is_array(value) and value.ndim > (ndim := x[index].ndim):
-        value = value.reshape(value.shape[value.ndim - ndim :])
+        value = cupy.broadcast_to(value, places.shape).ravel()[last[places]]
     x[index] = value

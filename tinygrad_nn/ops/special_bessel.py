@@ -14,6 +14,14 @@ from .special_gamma import sample_order
 from .table import expose
 
 
+def half_sum(f: Callable[..., Array], v: Array, x: Array) -> Array:
+    return (f(v - 1, x) + f(v + 1, x)) / 2
+
+
+def half_difference(f: Callable[..., Array], v: Array, x: Array) -> Array:
+    return (f(v - 1, x) - f(v + 1, x)) / 2
+
+
 def slope_of_i1(x: Array, zeroth: Array, first: Array, of_order: Callable[..., Array]) -> Array:
     """I₀ − I₁ / x. Near 0 it is (I₀ + I₂) / 2, which SciPy is slow to give elsewhere."""
     near = np.abs(x) < 0.05
@@ -22,7 +30,7 @@ def slope_of_i1(x: Array, zeroth: Array, first: Array, of_order: Callable[..., A
 
 
 @expose("jv", "jn")
-@elementwise(x=lambda g, v, x: g * (jv(v - 1, x) - jv(v + 1, x)) / 2, sample=sample_order)
+@elementwise(x=lambda g, v, x: g * half_difference(jv, v, x), sample=sample_order)
 def jv(v: Array, x: Array) -> Array:
     """The Bessel function J of order v.
 
@@ -33,7 +41,7 @@ def jv(v: Array, x: Array) -> Array:
 
 
 @expose("yv", "yn")
-@elementwise(x=lambda g, v, x: g * (yv(v - 1, x) - yv(v + 1, x)) / 2, sample=sample_order, domain=POSITIVE)
+@elementwise(x=lambda g, v, x: g * half_difference(yv, v, x), sample=sample_order, domain=POSITIVE)
 def yv(v: Array, x: Array) -> Array:
     """The Bessel function Y of order v.
 
@@ -44,7 +52,7 @@ def yv(v: Array, x: Array) -> Array:
 
 
 @expose()
-@elementwise(x=lambda g, v, x: g * (iv(v - 1, x) + iv(v + 1, x)) / 2, sample=sample_order)
+@elementwise(x=lambda g, v, x: g * half_sum(iv, v, x), sample=sample_order)
 def iv(v: Array, x: Array) -> Array:
     """The Bessel function I of order v.
 
@@ -55,7 +63,7 @@ def iv(v: Array, x: Array) -> Array:
 
 
 @expose("kv", "kn")
-@elementwise(x=lambda g, v, x: g * (kv(v - 1, x) + kv(v + 1, x)) / -2, sample=sample_order, domain=POSITIVE)
+@elementwise(x=lambda g, v, x: -g * half_sum(kv, v, x), sample=sample_order, domain=POSITIVE)
 def kv(v: Array, x: Array) -> Array:
     """The Bessel function K of order v.
 
@@ -66,9 +74,7 @@ def kv(v: Array, x: Array) -> Array:
 
 
 @expose()
-@elementwise(
-    x=lambda g, v, x, out: g * ((ive(v - 1, x) + ive(v + 1, x)) / 2 - np.sign(x) * out), sample=sample_order
-)
+@elementwise(x=lambda g, v, x, out: g * (half_sum(ive, v, x) - np.sign(x) * out), sample=sample_order)
 def ive(v: Array, x: Array) -> Array:
     """iv(v, x) exp(−|x|).
 

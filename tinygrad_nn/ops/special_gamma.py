@@ -117,10 +117,15 @@ def gammasgn(x: Array) -> Array:
     return evaluate("gammasgn", x)
 
 
+def betaln_slope(a: Array, b: Array) -> Array:
+    """The derivative in a. The function is symmetric, so this gives the one in b too."""
+    return psi(a) - psi(a + b)
+
+
 @expose()
 @elementwise(
-    a=lambda g, a, b, out: g * out * (psi(a) - psi(a + b)),
-    b=lambda g, a, b, out: g * out * (psi(b) - psi(a + b)),
+    a=lambda g, a, b, out: g * out * betaln_slope(a, b),
+    b=lambda g, a, b, out: g * out * betaln_slope(b, a),
     domain=POSITIVE,
 )
 def beta(a: Array, b: Array) -> Array:
@@ -134,8 +139,8 @@ def beta(a: Array, b: Array) -> Array:
 
 @expose()
 @elementwise(
-    a=lambda g, a, b: g * (psi(a) - psi(a + b)),
-    b=lambda g, a, b: g * (psi(b) - psi(a + b)),
+    a=lambda g, a, b: g * betaln_slope(a, b),
+    b=lambda g, a, b: g * betaln_slope(b, a),
     domain=POSITIVE,
 )
 def betaln(a: Array, b: Array) -> Array:

@@ -63,10 +63,8 @@ class Memory:
             self.yy[slot] = self.yy[:, slot]
 
     def direction(self) -> Array:
-        """−H · gradient."""
+        """−H · gradient, once the memory holds a step."""
         gradient = self.gradient
-        if not self.slots:
-            return -gradient
         by_age = np.ix_(self.slots, self.slots)
         sy, yy = np.triu(self.sy[by_age]), self.yy[by_age]
         sg, yg = self.products[:, self.slots]
@@ -110,9 +108,7 @@ class FullMemory:
         self.inverse += np.stack([s, other], 1) @ np.stack([other, s])
 
     def direction(self) -> Array:
-        """−H · gradient."""
-        if self.inverse is None:
-            return -self.gradient
+        """−H · gradient, once the memory holds a step."""
         return -(self.inverse @ self.gradient.astype(float)).astype(self.gradient.dtype)
 
 
@@ -174,7 +170,8 @@ def iterations(evaluate: Evaluate, x: Array, cost: float, memory: Memory | FullM
     """Yields after each iteration, until not even steepest descent lowers the cost."""
     fall = math.inf
     while True:
-        direction, gradient = memory.direction(), memory.gradient
+        gradient = memory.gradient
+        direction = -gradient if memory.is_empty() else memory.direction()
         start = found = Trial(0.0, cost, float(gradient @ direction), x, gradient)
         if -math.inf < start.slope < 0:
             # With no curvature known yet, try a step of length 1.

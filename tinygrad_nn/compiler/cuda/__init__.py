@@ -12,4 +12,5 @@ from ..loops.lower import PRIMITIVES
 from ..plan import Backend
 from .executable import build
 
-BACKEND = Backend(build, PRIMITIVES | {"transfer"})
+# `linear` is decomposed into a product and a sum, which is then fused like any other.
+BACKEND = Backend(build, PRIMITIVES - {"linear"} | {"transfer"})

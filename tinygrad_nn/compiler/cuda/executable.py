@@ -23,7 +23,7 @@ from ...program import Value
 from ..errors import RunsPlain
 from ..interpreter import Interpreter, fitted, forward_of
 from ..loops.listing import listing
-from ..loops.memory import Life, pack
+from ..loops.memory import Life, pack, rounded_up
 from ..loops.statements import Buffer, Statement, View
 from ..plan import Executable, Plan
 from .kernels import ATOMIC, MOST_ARGUMENTS, TYPES, LoopWriter, Source
@@ -85,7 +85,8 @@ card = functools.cache(Card)
 
 class Graphs:
     def __init__(self, plan: Plan) -> None:
-        self.plan, self.card = plan, card(load_cupy())
+        self.plan, self.cupy = plan, load_cupy()
+        self.card = card(self.cupy)
         self.hosted = {value for value in plan.values if device_of(value.example) == "cpu"}
         for constant in plan.values.difference(plan.inputs):
             if constant.step is None:
@@ -106,7 +107,7 @@ class Graphs:
         self.small = [i for i in range(len(plan.inputs)) if i not in self.large]
         self.copy_in = self.copier([(i, plan.inputs[i]) for i in self.small], inward=True)
         self.copy_out = self.copier(list(enumerate(plan.outputs, len(plan.inputs))), inward=False)
-        module = self.card.cupy.RawModule(code=str(self.source))
+        module = self.cupy.RawModule(code=str(self.source))
         self.function = functools.cache(module.get_function)
         module.compile()
 
@@ -117,9 +118,7 @@ class Graphs:
 
         def keep(key: Hashable, first: int, last: int, size: int) -> None:
             known = lives.get(key, Life(first, last, 0))
-            lives[key] = Life(
-                min(first, known.first), max(last, known.last), -(-size // ALIGNMENT) * ALIGNMENT
-            )
+            lives[key] = Life(min(first, known.first), max(last, known.last), rounded_up(size, ALIGNMENT))
 
         end = len(waves)
         keep(self.alarm, -1, end, 1)
@@ -133,7 +132,7 @@ class Graphs:
                 if buffer.slot not in self.large:
                     keep(key_of(buffer), first, last, buffer.size * buffer.dtype.itemsize)
         self.offsets, size = pack(lives)
-        self.arena = self.card.cupy.zeros(size, np.uint8)
+        self.arena = self.cupy.zeros(size, np.uint8)
         for key in lives:
             if isinstance(key, Buffer) and key.constant is not None:
                 self.entries(key).set(key.constant)
@@ -151,7 +150,7 @@ class Graphs:
     def array(self, view: View) -> Array:
         strides = [stride * view.dtype.itemsize for stride in view.strides]
         start = self.entries(view.buffer)[view.offset :]
-        return self.card.cupy.lib.stride_tricks.as_strided(start, view.shape, strides)
+        return self.cupy.lib.stride_tricks.as_strided(start, view.shape, strides)
 
     def add_waves(self, waves: list[Wave]) -> None:
         for wave in waves:
@@ -215,13 +214,13 @@ class Graphs:
         args = tuple(placed(arg) if isinstance(arg, Value) else arg for arg in step.args)
         with np.errstate(all="ignore"):
             result = step.op.invoke(forward_of(step), args)
-        self.array(statement.target)[...] = self.card.cupy.asarray(result[0] if step.op.residuals else result)
+        self.array(statement.target)[...] = self.cupy.asarray(result[0] if step.op.residuals else result)
 
     def run(self, *arrays: Any) -> Sequence[Array]:
-        plan, cupy = self.plan, self.card.cupy
+        plan = self.plan
         inputs = [self.on_card(array, value) for array, value in zip(arrays, plan.inputs, strict=False)]
         outputs = [
-            spare if self.fits(spare, value) else cupy.empty(value.shape, value.dtype)
+            spare if self.fits(spare, value) else self.cupy.empty(value.shape, value.dtype)
             for spare, value in zip(arrays[len(inputs) :], plan.outputs, strict=True)
         ]
         with self.card.lock:
@@ -251,9 +250,7 @@ class Graphs:
     def on_card(self, array: Any, value: Value) -> Array:
         """The input as a dense array on the GPU, or as a number to pass by value."""
         array = fitted(array, value.example)
-        if value in self.hosted:
-            return self.card.cupy.asarray(array, order="C") if value.shape else array[()]
-        return array if array.flags.c_contiguous else array.copy()
+        return array[()] if self.is_number(value) else self.cupy.asarray(array, order="C")
 
     def fits(self, spare: Any, value: Value) -> bool:
         is_own = is_on_gpu(spare) and owns_gpu_memory(spare) and spare.flags.c_contiguous

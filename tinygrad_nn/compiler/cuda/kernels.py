@@ -56,11 +56,6 @@ def literal(value: Any, dtype: DType) -> str:
     return f"({TYPES[dtype.name]}){number.astype(np.uint64)}ULL"
 
 
-def is_atomic(statement: Statement) -> bool:
-    """Whether several threads may add to one entry."""
-    return statement.adds_on and (statement.function == "scatter" or statement.target.overlaps)
-
-
 def indented(lines: Sequence[str]) -> list[str]:
     return [f"    {line}" for line in lines]
 
@@ -123,9 +118,11 @@ class LoopWriter:
         return f"{total} = {FORMULAS[statement.combine or ''].format(total, term)};"
 
     def stored(self, statement: Statement, place: str, value: str) -> str:
-        if is_atomic(statement):
+        if not statement.adds_on:
+            return f"{place} = {value};"
+        if statement.function == "scatter" or statement.target.overlaps:  # several threads may add to it
             return f"add_atomically(&{place}, {value});"
-        return self.combined(statement, place, value) if statement.adds_on else f"{place} = {value};"
+        return self.combined(statement, place, value)
 
     def coordinates(self, number: str, axes: Sequence[int]) -> list[str]:
         lines, inner = [], 1
@@ -138,14 +135,14 @@ class LoopWriter:
     def pointwise(self) -> list[str]:
         return [
             f"const {self.index} point = ({self.index})block * {THREADS} + thread;",
-            f"if (point >= {math.prod(self.space)}) return;",
+            f"if (point >= {self.loop.rows}) return;",
             *self.coordinates("point", self.loop.kept),
             *self.body,
         ]
 
     def reduction(self) -> list[str]:
         loop, index, team = self.loop, self.index, self.loop.team
-        rows, terms, side_by_side = loop.extent(loop.kept), loop.extent(loop.reduced), THREADS // team
+        rows, terms, side_by_side = loop.rows, loop.terms, THREADS // team
         if loop.runs_along_rows:
             member, own_row, gap = f"thread % {team}", f"thread / {team}", 1
         else:
@@ -186,7 +183,7 @@ class LoopWriter:
         lines = []
         if statement.function == "product" and len(statement.operands) > 2:
             lines.append(f"if (piece == 0) {total} += {self.entry(statement.operands[2])};")
-        shift = f"piece * {self.loop.extent(self.loop.kept)}" if self.loop.pieces > 1 else ""
+        shift = f"piece * {self.loop.rows}" if self.loop.pieces > 1 else ""
         return [*lines, self.stored(statement, self.entry(statement.target, shift), total)]
 
 

@@ -17,17 +17,8 @@ BLAS_VOLUME = 1 << 20  # multiplications
 WORKSPACE = 32 << 20  # bytes, as cuBLAS asks for on an H100
 
 
-def matmul(b: Builder, out: Value, x: Any, y: Any) -> View:
-    return product(b, out, b.view(x), b.view(y))
-
-
-def linear(b: Builder, out: Value, x: Any, weight: Any, bias: Any) -> View:
-    total = product(b, out, b.view(x), b.view(weight).axes((1, 0)))
-    return total if bias is None else b.map("add", total, b.view(bias), dtype=out.dtype)
-
-
-def product(b: Builder, out: Value, x: View, y: View) -> View:
-    dtype = np.result_type(x.dtype, y.dtype)
+def matmul(b: Builder, out: Value, left: Value, right: Value) -> View:
+    x, y, dtype = b.view(left), b.view(right), out.dtype
     if dtype.kind != "f":
         raise NoNativeForm
     if len(y.shape) == 1:

@@ -34,11 +34,10 @@ class Loop:
     kernel: Kernel
     kept: tuple[int, ...]
     reduced: tuple[int, ...]
+    rows: int
+    terms: int  # in each row's sum
     team: int = 1
     pieces: int = 1
-
-    def extent(self, axes: tuple[int, ...]) -> int:
-        return math.prod(self.kernel.statements[0].space[axis] for axis in axes)
 
     @property
     def runs_along_rows(self) -> bool:
@@ -47,7 +46,7 @@ class Loop:
 
     @property
     def blocks(self) -> int:
-        return -(-self.extent(self.kept) * self.team // THREADS) * self.pieces
+        return -(-self.rows * self.team // THREADS) * self.pieces
 
 
 Wave = list[Loop | Statement]  # none needs another's result. A Statement is for cuBLAS or CuPy.
@@ -56,8 +55,9 @@ Wave = list[Loop | Statement]  # none needs another's result. A Statement is for
 def loops_for(kernel: Kernel) -> list[Loop]:
     space = kernel.statements[0].space
     reduced = max(statement.reduced for statement in kernel.statements)
-    loop = Loop(kernel, tuple(axis for axis in range(len(space)) if axis not in reduced), reduced)
-    rows, terms = loop.extent(loop.kept), loop.extent(reduced)
+    kept = tuple(axis for axis in range(len(space)) if axis not in reduced)
+    rows, terms = (math.prod(space[axis] for axis in axes) for axes in (kept, reduced))
+    loop = Loop(kernel, kept, reduced, rows, terms)
 
     def wants_more(threads: int) -> bool:
         run = terms / threads
@@ -89,12 +89,12 @@ def in_pieces(statement: Statement, loop: Loop) -> Statement:
     return joined
 
 
-def statements_of(item: Loop | Statement) -> list[Statement]:
-    return item.kernel.statements if isinstance(item, Loop) else [item]
+def kernel_of(item: Loop | Statement) -> Kernel:
+    return item.kernel if isinstance(item, Loop) else Kernel([item])
 
 
 def buffers_of(item: Loop | Statement) -> list[Buffer]:
-    return list(stored(item.kernel if isinstance(item, Loop) else Kernel([item])))
+    return list(stored(kernel_of(item)))
 
 
 def in_waves(kernels: list[Kernel]) -> list[Wave]:
@@ -106,7 +106,7 @@ def in_waves(kernels: list[Kernel]) -> list[Wave]:
         first = kernel.statements[0]
         for item in [first] if first.function in ("blas", "numpy") else loops_for(kernel):
             reads: list[Any] = buffers_of(item)
-            writes: list[Any] = [statement.target.buffer for statement in statements_of(item)]
+            writes: list[Any] = [statement.target.buffer for statement in kernel_of(item).statements]
             writes += ["the generator"] * (first.function == "numpy")
             turn = 1 + max([written.get(x, -1) for x in reads] + [used.get(x, -1) for x in writes])
             written |= dict.fromkeys(writes, turn)
@@ -142,6 +142,5 @@ ON_GPU: dict[str, Lowering] = {
     **LOWERINGS,
     **{name: unless_large(LOWERINGS[name]) for name in images.LOWERINGS if name.startswith("conv")},
     "matmul": products.matmul,
-    "linear": products.linear,
     "transfer": lambda b, out, x, source, target: b.view(x),  # all of a program runs on the GPU
 }
