@@ -89,7 +89,9 @@ def sample_eigen(s: Any) -> tuple[Array, str, None]:
 @op(a=eigenvalue_rule, known=None, sample=sample_eigen)
 def eigenvalues(a: Array, kind: Any, known: Array = None) -> Array:
     """The eigenvalues."""
-    return np.linalg.eigvalsh(a, kind) if known is None and kind != "eig" else factor(a, kind, known, 0)
+    if known is None and kind != "eig":
+        return with_linalg_errors(np.linalg.eigvalsh, a, kind)
+    return factor(a, kind, known, 0)
 
 
 @op(a=eigenvector_rule, known=None, sample=sample_eigen)

@@ -395,7 +395,7 @@ def clip(
 def where(condition: Array, x: Array, y: Array) -> Array:
     """x where the condition holds, else y. The branch not taken adds nothing to the gradient."""
     if type(x) is not np.ndarray or x.nbytes < MANY or (type(y) is float and not math.isfinite(y)):
-        return np.where(np.bool_(condition) if type(condition) is bool else condition, x, y)  # for CuPy
+        return np.where(np.bool_(condition) if isinstance(condition, int) else condition, x, y)  # for CuPy
     return fused(kept_where, x, np.result_type(x, y).type(y) if type(y) is float else y, condition)
 
 

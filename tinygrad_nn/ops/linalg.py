@@ -96,7 +96,7 @@ def products_of_others(x: Array) -> Array:
 
 def signed_svd(a: Array) -> tuple[Array, ...]:
     """a = u @ diag(s) @ vh, with the sign of the determinant of u @ vh."""
-    u, s, vh = np.linalg.svd(a)
+    u, s, vh = with_linalg_errors(np.linalg.svd, a)
     return u, s, vh, np.linalg.det(u @ vh)
 
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..engine import Array, op
+from .devices import with_linalg_errors
 from .eigen import factor, factorised, over_gaps, wants_vectors
 from .elementary import or_one
 from .elementwise import floating, where
@@ -43,7 +44,9 @@ def singular_vector_rule(g: Array, a: Array, kind: str, known: Array, left: bool
 @op(a=singular_value_rule, known=None, sample=lambda s: (sample_matrix(s), s.pick("thin", "full"), None))
 def singular_values(a: Array, kind: str, known: Array = None) -> Array:
     """The singular values, largest first."""
-    return np.linalg.svd(a, compute_uv=False) if known is None else factor(a, kind, known, 1)
+    if known is None:
+        return with_linalg_errors(lambda a: np.linalg.svd(a, compute_uv=False), a)
+    return factor(a, kind, known, 1)
 
 
 @op(
