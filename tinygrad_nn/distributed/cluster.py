@@ -76,8 +76,9 @@ def resume_tasks(dask_scheduler: Scheduler) -> dict[str, int]:
     A part prefers one worker's address. If it is lost while no worker runs, Dask sets it aside, and offers
     it only to a new worker at that address, in spite of `allow_other_workers`. No new worker has it.
     """
-    overlooked = {task.key: "processing" for task in dask_scheduler.unrunnable if task.loose_restrictions}
-    dask_scheduler.transitions(overlooked, "resume-tasks")
+    dask_scheduler.transitions(
+        {task.key: "processing" for task in dask_scheduler.unrunnable if task.loose_restrictions}, "resume"
+    )
     workers = dask_scheduler.workers.values()
     return {w.address: w.nthreads for w in workers if w in dask_scheduler.running or w.executing}
 

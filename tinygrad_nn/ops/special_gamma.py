@@ -1,4 +1,4 @@
-"""From `scipy.special`: the gamma function and related functions."""
+"""From `scipy.special`: the gamma function and its kin."""
 
 import math
 from typing import Any
