@@ -3,11 +3,14 @@
 Its arrays compute with NumPy, but refuse what CuPy's refuse: conversion to NumPy, mixing with NumPy's
 arrays, and the functions and keywords that CuPy lacks. They also share CuPy's silent differences: an
 index out of range wraps, repeated indices are written in no set order, a singular matrix gives NaN
-unless `cupyx.seterr` says otherwise, and nothing warns of overflow.
+unless `cupyx.errstate` says otherwise in that thread, sliding windows have no `.base`, one NaN spoils a
+whole `convolve`, and nothing warns of overflow.
 
 It says nothing about speed, or about rounding on a card.
 """
 
+import contextlib
+import threading
 from functools import partial
 from types import SimpleNamespace
 
@@ -43,14 +46,25 @@ class Device:
         traffic.waits += 1
 
 
+class MemoryPointer:
+    """An array's `.data`. All pointers into one allocation hold the same `.mem`."""
+
+    __slots__ = ("_values", "mem")
+    ptr = property(lambda self: self._values.ctypes.data)
+
+    def __init__(self, values, mem):
+        self._values, self.mem = values, mem
+
+
 class ndarray(NDArrayOperatorsMixin):
-    __slots__ = ("__weakref__", "_values", "base")
+    __slots__ = ("__weakref__", "_values", "base", "data")
     __hash__ = None
     __array_priority__ = 100
     device = Device()
 
     def __init__(self, values, base=None):
         self._values, self.base = np.asarray(values), base
+        self.data = MemoryPointer(self._values, object() if base is None else base.data.mem)
         if self._values.dtype.kind not in "biufc":
             raise ValueError(f"Unsupported dtype {self._values.dtype}")
 
@@ -61,7 +75,6 @@ class ndarray(NDArrayOperatorsMixin):
     T = property(lambda self: self.transpose())
     mT = property(lambda self: self.swapaxes(-1, -2))
     real = property(lambda self: self)
-    data = property(lambda self: SimpleNamespace(ptr=self._values.ctypes.data))
 
     @property
     def flags(self):
@@ -140,8 +153,12 @@ class ndarray(NDArrayOperatorsMixin):
     def __array_ufunc__(self, ufunc, method, *inputs, **kwargs):
         known = (ndarray, np.ndarray, np.generic, int, float, complex)  # so no tuple, even as an index
         operands = inputs + kwargs.get("out", ())
-        if ufunc.__name__ in surface.MISSING or not all(isinstance(x, known) for x in operands):
+        if ufunc.__name__ in surface.MISSING + surface.MISSING_SPECIAL or not all(
+            isinstance(x, known) for x in operands
+        ):
             return NotImplemented
+        if ufunc.__name__ in surface.COMPARISONS:  # NumPy's scalars arrive here as arrays
+            inputs = [x.item() if isinstance(x, np.ndarray) and not x.ndim else x for x in inputs]
         return apply(ufunc, method, *inputs, **kwargs)
 
     def __array_function__(self, function, types, args, kwargs):
@@ -149,6 +166,9 @@ class ndarray(NDArrayOperatorsMixin):
         if name in surface.MISSING or not all(issubclass(t, ndarray | np.ndarray) for t in types):
             return NotImplemented
         return call(name, function, args, kwargs)
+
+
+SEARCHABLE = (ndarray, int, float)
 
 
 class Flags:
@@ -184,6 +204,8 @@ def apply(ufunc, method, *inputs, **kwargs):
         raise TypeError(f"Wrong arguments {unknown}")
     if method in ("at", "reduceat"):
         first, index, *rest = inputs
+        if method == "at" and first.dtype.kind != "f" and first.itemsize < 4:
+            raise TypeError(f"cupy.{ufunc.__name__}.at does not support {first.dtype}")
         index = wrapped(index, first.shape) if method == "at" else to_host(index, allow_host=True)
         return from_host(getattr(ufunc, method)(first._values, index, *to_host(rest), **to_host(kwargs)), ())
     return compute(getattr(ufunc, method), inputs, kwargs)
@@ -204,13 +226,26 @@ def call(name, function, args, kwargs):
     elif name in ("concatenate", "stack"):
         if not all(isinstance(x, ndarray) for x in args[0]):
             raise TypeError("Only cupy arrays can be concatenated")
+    elif name == "lib.stride_tricks.sliding_window_view":
+        windows = function(*to_host(args), **kwargs)
+        return as_strided(args[0], windows.shape, windows.strides)
+    elif name == "linalg.solve" and args[1].ndim > 1 and args[0].shape[:-1] != args[1].shape[:-1]:
+        raise ValueError("a must have (..., M, M) shape and b must have (..., M, K)")
+    elif name == "linalg.eig":
+        return tuple(x.astype(np.result_type(x.dtype, "F")) for x in compute(function, args, kwargs))
+    elif name == "searchsorted" and not (isinstance(args[0], ndarray) and isinstance(args[1], SEARCHABLE)):
+        raise NotImplementedError("Only python scalars or ndarrays are supported")
+    elif name in ("convolve", "correlate") and not all(np.isfinite(x._values).all() for x in args[:2]):
+        return np.full_like(compute(function, args, kwargs), np.nan)  # as its FFT gives
+    elif name == "where":
+        args = (args[0].astype(bool, copy=False), *args[1:])
     elif name not in SCALAR_FIRST and args and np.isscalar(args[0]):
         raise TypeError(f"{name}() was given {type(args[0])}, not a cupy.ndarray")
     try:
         return compute(function, args, kwargs)
     except np.linalg.LinAlgError as error:
         is_singular = "ingular" in str(error) or "positive definite" in str(error)
-        if cupyx.errors["linalg"] == "raise" or not is_singular:
+        if cupyx.geterr()["linalg"] == "raise" or not is_singular:
             raise
         return np.full_like(args[-1], np.nan)
 
@@ -267,7 +302,10 @@ def asarray(a, dtype=None, order=None):
 
 
 def as_strided(x, shape, strides):
-    return ndarray(np.lib.stride_tricks.as_strided(x._values, shape, strides), x)
+    """The result shares x's pointer. It has no base, does not hold x, and can be written to."""
+    view = ndarray(np.lib.stride_tricks.as_strided(x._values, shape, strides))
+    view.data = x.data
+    return view
 
 
 def asnumpy(a):
@@ -288,12 +326,29 @@ def __getattr__(name):
     return lambda *args, **kwargs: call(name, function, args, kwargs)
 
 
+class Errors(threading.local):
+    """What `cupyx.errstate` sets, for one thread."""
+
+    def __init__(self):
+        self.linalg = "ignore"
+
+
+@contextlib.contextmanager
+def errstate(*, linalg):
+    before, errors.linalg = errors.linalg, linalg
+    try:
+        yield
+    finally:
+        errors.linalg = before
+
+
+errors = Errors()
 cuda = SimpleNamespace(
     Device=Device,
     Stream=emulator.Stream,
     get_current_stream=emulator.current_stream,
     runtime=SimpleNamespace(getDeviceCount=lambda: 1, CUDARuntimeError=type("Error", (RuntimeError,), {})),
 )
-cupyx = SimpleNamespace(errors={"linalg": "ignore"}, seterr=lambda **new: cupyx.errors.update(new))
+cupyx = SimpleNamespace(geterr=lambda: dict(vars(errors)), errstate=errstate)
 lib = SimpleNamespace(stride_tricks=SimpleNamespace(as_strided=as_strided))
 RawModule = emulator.RawModule

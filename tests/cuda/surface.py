@@ -9,7 +9,12 @@ MISSING = """
     linalg.outer linalg.svdvals linalg.trace linalg.vecdot linalg.vector_norm
 """.split()
 
+# Of the ufuncs in `scipy.special` that have an op.
+MISSING_SPECIAL = "iv ive jv kn kv yv".split()
+
 MISSING_KEYWORDS = {
+    **dict.fromkeys("arange array asarray empty eye full linspace ones zeros".split(), ("device",)),
+    **dict.fromkeys("full_like ones_like zeros_like".split(), ("device",)),
     **dict.fromkeys("sum prod max min amax amin nansum nanprod nanmax nanmin".split(), ("initial", "where")),
     **dict.fromkeys("all any mean nanmean".split(), ("where",)),
     **dict.fromkeys("var std nanvar nanstd".split(), ("where", "mean", "correction")),
@@ -28,6 +33,8 @@ MISSING_KEYWORDS = {
     "linalg.pinv": ("hermitian", "rtol"),
     "linalg.svd": ("hermitian",),
 }
+
+COMPARISONS = "greater greater_equal less less_equal equal not_equal".split()
 
 UFUNC_KEYWORDS = {
     "__call__": {"out", "dtype", "casting"},

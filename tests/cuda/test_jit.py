@@ -218,6 +218,21 @@ def test_a_bad_label_is_an_error_and_changes_nothing():
 
 
 @compiled_only
+def test_a_compiled_update_leaves_saved_windows_as_they_were():
+    x, k = on_gpu(np.arange(4.0)), tn.Tensor(tn.to(np.ones(2), "cuda"), requires_grad=True)
+
+    @tn.jit
+    def double():
+        x[...] = 2 * x
+
+    double(), double()
+    J = np.sum(np.lib.stride_tricks.sliding_window_view(x, 2) * k)
+    double()
+    J.backward()
+    assert k.grad.tolist() == [12, 24]
+
+
+@compiled_only
 def test_large_inputs_are_read_in_place_at_any_address(monkeypatch):
     for module, name, value in [(executable, "LARGE_INPUT", 64), (executable, "MOST_GRAPHS", 2)]:
         monkeypatch.setattr(module, name, value)
@@ -277,6 +292,10 @@ def test_every_function_of_the_loops_has_a_formula():
 def test_nvrtc_compiles_what_the_stand_in_ran(cupy):
     """It needs no GPU: only the packages that come with CuPy."""
     nvrtc = pytest.importorskip("cuda.bindings.nvrtc", reason="NVRTC comes with the extra `cuda`")
+    try:
+        nvrtc.nvrtcVersion()
+    except RuntimeError as error:
+        pytest.skip(f"NVRTC comes with the extra `cuda`: {error}")
     assert_compiles_right(np.tanh, [on_gpu(np.ones(3))])
     while emulator.sources:
         _, program = nvrtc.nvrtcCreateProgram(emulator.sources.pop().encode(), b"kernels.cu", 0, [], [])

@@ -36,6 +36,7 @@ CASES = [
     ("Conv2d(4, 4, 3, padding='same', groups=4)", IMAGES),
     ("MaxPool1d(2)", SEQUENCE),
     ("MaxPool2d(2)", IMAGES),
+    ("MaxPool2d(2)", np.tile(IMAGES, (5, 1, 1, 1))),  # a large batch has another order in memory
     ("MaxPool2d(3, stride=2, padding=1, ceil_mode=True)", IMAGES),
     ("AvgPool1d(2)", SEQUENCE),
     ("AvgPool2d(3, stride=2, padding=1, count_include_pad=False)", IMAGES),
@@ -96,6 +97,10 @@ def test_layer(cupy, case):
     assert_alike(layer, inputs, as_tensors=True)
     if any(True for _ in eval(f"nn.{layer}").parameters()):  # such a layer takes plain arrays to its device
         assert_alike(layer, inputs, as_tensors=False)
+
+
+def test_normalize_takes_an_array(cupy):
+    np.testing.assert_allclose(nn.functional.normalize(cupy.asarray([[3.0, 4.0]])).get(), [[0.6, 0.8]])
 
 
 def test_every_layer_has_a_case():

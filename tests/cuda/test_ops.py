@@ -1,5 +1,7 @@
 """Every op gives on "cuda" what it gives on the host, where the registry's own tests prove it right."""
 
+import sys
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -39,10 +41,13 @@ def test_op(cupy, name, seed):
         np.testing.assert_allclose(actual, expected, rtol=1e-7, atol=1e-9, strict=True)
 
 
+@pytest.mark.parametrize("large", [False, True], ids=["small", "large"])
 @pytest.mark.parametrize("call", CALLS)
-def test_numpy_call(cupy, call):
+def test_numpy_call(cupy, monkeypatch, call, large):
     """These reach the functions that are composed of ops, with their keywords."""
     f, xs = prepared(call)
+    if large:  # the backward pass then reuses its buffers
+        monkeypatch.setattr(sys.modules["tinygrad_nn.engine.backward"], "LARGE", 1)
 
     def values_and_gradients(device):
         tensors = [tn.Tensor(tn.to(x, device), requires_grad=True) for x in xs]

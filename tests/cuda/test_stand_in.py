@@ -5,8 +5,10 @@ import inspect
 
 import numpy as np
 import pytest
+import scipy.special
 
 from tests.cuda import stand_in, surface
+from tinygrad_nn.ops import find
 
 
 @pytest.fixture(scope="module")
@@ -33,6 +35,16 @@ def test_the_stand_in_offers_nothing_that_cupy_lacks(real):
     assert {name for name in dispatched if not member(real, name)} <= set(surface.MISSING)
 
 
+def test_the_special_functions_that_cupy_lacks_are_listed(real):
+    from cupyx.scipy import special
+
+    ufuncs = {
+        f.__name__ for f in vars(scipy.special).values() if isinstance(f, np.ufunc) and find(f.__name__)
+    }
+    reached = {name for name in ufuncs if isinstance(member(real, name) or member(special, name), real.ufunc)}
+    assert ufuncs - reached - {"round"} == set(surface.MISSING_SPECIAL)
+
+
 def test_the_stand_in_refuses_what_cupy_does():
     x = stand_in.ones((2, 2))
     for refused in (
@@ -45,6 +57,9 @@ def test_the_stand_in_refuses_what_cupy_does():
         lambda: np.exp(x, where=x > 0),
         lambda: x.max(initial=0),
         lambda: np.insert(x, 0, 1),
+        lambda: np.full(2, 1.0, like=x),
+        lambda: np.eye(2, like=x),
+        lambda: scipy.special.jv(1, x),
     ):
         with pytest.raises((TypeError, NotImplementedError)):
             refused()
