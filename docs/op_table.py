@@ -21,7 +21,7 @@ def kept(op):
     """The arrays that a call holds on to until the backward pass."""
     if not any(op.rules.values()):
         return "no gradient"
-    needs = {need for rule in op.rules.values() if rule for need in rule.needs}
+    needs = {need for rule in op.rules.values() if rule for need in rule.saves}
     return ", ".join(name for name in (*op.rules, "out", *op.residuals) if name in needs) or "nothing"
 
 

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-from tinygrad_nn.ops import kernels
+from tinygrad_nn.fast import kernels
 
 # TINYGRAD_NN_EFFORT=100 runs every property test at a hundred times its usual size.
 settings.register_profile(

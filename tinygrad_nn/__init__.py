@@ -4,82 +4,81 @@
 array([2., 4.])
 """
 
-import functools
 import importlib
 import os
+from importlib.util import find_spec
 from types import SimpleNamespace
-from typing import Any
+from typing import TYPE_CHECKING
 
 from . import ops
 from .engine import GraphError, Tensor, no_grad, op
-from .ops import kernels
+from .engine.pytorch_hints import missing_function
 from .randomness import manual_seed
 from .transforms import grad, hessian, hvp, jacobian, jvp, value_and_grad, vjp
 
+if os.environ.get("TINYGRAD_NN_FAST") != "0" and find_spec(f"{__name__}.fast"):
+    importlib.import_module(f"{__name__}.fast")
+
 __version__ = "0.1.0"
 __all__ = [
-    "GraphError",
-    "Tensor",
-    "grad",
-    "hessian",
-    "hvp",
-    "jacobian",
-    "jvp",
-    "manual_seed",
-    "no_grad",
-    "op",
-    "value_and_grad",
-    "vjp",
-]
+    "GraphError", "Tensor", "grad", "hessian", "hvp", "jacobian", "jvp", "manual_seed", "no_grad", "op",
+    "value_and_grad", "vjp",
+]  # fmt: skip
 
-# The upper layers load on first use, so that importing the package costs little more than NumPy.
-_SUBMODULES = ("check", "data", "distributed", "nn", "optim", "pretrain", "viz")
-_HOMES = {
-    "jit": "compiler",
-    "JitError": "compiler",
-    "explain": "formulas",
-    "detect_anomaly": "anomaly",
-    "AnomalyError": "anomaly",
-    "draw": "viz",
-    "draw_network": "viz",
-    "save": "checkpoint",
-    "load": "checkpoint",
-    "get_rng_state": "checkpoint",
-    "set_rng_state": "checkpoint",
-}
+# The upper layers and the less common ops load on first use, so that importing the package costs little more
+# than importing NumPy. Editors and type checkers read the imports, and Python runs the other branch.
+if TYPE_CHECKING:
+    from . import check as check
+    from . import data as data
+    from . import distributed as distributed
+    from . import nn as nn
+    from . import optim as optim
+    from . import pretrain as pretrain
+    from . import viz as viz
+    from .anomaly import AnomalyError as AnomalyError
+    from .anomaly import detect_anomaly as detect_anomaly
+    from .checkpoint import get_rng_state as get_rng_state
+    from .checkpoint import load as load
+    from .checkpoint import save as save
+    from .checkpoint import set_rng_state as set_rng_state
+    from .compiler import JitError as JitError
+    from .compiler import jit as jit
+    from .formulas import explain as explain
+    from .ops import *  # noqa: F403
+    from .ops import linalg as linalg
+    from .viz import draw as draw
+    from .viz import draw_network as draw_network
+else:
+    _SUBMODULES = ("check", "data", "distributed", "nn", "optim", "pretrain", "viz")
+    _HOMES = {
+        "jit": "compiler",
+        "JitError": "compiler",
+        "explain": "formulas",
+        "detect_anomaly": "anomaly",
+        "AnomalyError": "anomaly",
+        "draw": "viz",
+        "draw_network": "viz",
+        "save": "checkpoint",
+        "load": "checkpoint",
+        "get_rng_state": "checkpoint",
+        "set_rng_state": "checkpoint",
+    }
 
+    def __getattr__(name: str) -> object:
+        if name in _SUBMODULES:
+            return importlib.import_module(f"{__name__}.{name}")
+        if name in _HOMES:
+            found = getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+        elif name == "linalg":
+            members = importlib.import_module(f"{__name__}.ops.linalg").__all__
+            found = SimpleNamespace(**{member: ops.find(f"linalg.{member}") for member in members})
+        elif name.startswith("_") or (found := ops.find(name)) is None:
+            raise missing_function(name)
+        globals()[name] = found
+        return found
 
-@functools.cache
-def _find_compiler() -> Any:
-    if os.environ.get("TINYGRAD_NN_KERNELS") == "0":
-        return None
-    try:
-        importlib.import_module("llvmlite.binding")
-    except (ImportError, OSError):
-        return None
-    return importlib.import_module(f"{__name__}.compiler.eager")
-
-
-kernels.find_compiler = _find_compiler
-
-
-def __getattr__(name: str) -> Any:
-    if name in _SUBMODULES:
-        return importlib.import_module(f"{__name__}.{name}")
-    if name in _HOMES:
-        found = getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
-    elif name == "linalg":
+    def __dir__() -> list[str]:
         ops.load_all()
-        members = [key for key in ops.FUNCTIONS if key.startswith("linalg.")]
-        found = SimpleNamespace(**{key.removeprefix("linalg."): ops.find(key) for key in members})
-    elif name.startswith("_") or (found := ops.find(name)) is None:
-        from .ops.habits import missing_function
-
-        raise missing_function(name)
-    globals()[name] = found
-    return found
-
-
-def __dir__() -> list[str]:
-    ops.load_all()
-    return sorted({*__all__, *_SUBMODULES, *_HOMES, "linalg", *(n for n in ops.FUNCTIONS if "." not in n)})
+        return sorted(
+            {*__all__, *_SUBMODULES, *_HOMES, "linalg", *(n for n in ops.FUNCTIONS if "." not in n)}
+        )

@@ -9,10 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from .engine import Array, Node, Observer, Op, Tensor, current_mode, observing
+from .capture import user_frames
+from .engine import Array, Interpreter, Node, Op, Tensor, interpreting
 from .engine.buffers import is_array
-from .ops.exits import on_host
-from .program import Line, user_frames
+from .ir import Line
+from .ops.conversions import on_host
 
 REPAIRS = {
     "log": "Keep its input above 0. For log(softmax(z)) write tn.log_softmax(z), and for log(σ(z)) "
@@ -56,14 +57,11 @@ def describe(values: Array, bad: Array) -> tuple[str, tuple[int, ...]]:
     return what + (f" at {list(place)} ({bad.sum()} of {bad.size} entries)" if bad.size > 1 else ""), place
 
 
-class Detector(Observer):
-    """Checks each result and each gradient, and passes everything on to the observer outside it."""
-
-    def __init__(self, outer: Observer) -> None:
-        self.outer, self.wants_tensors = outer, outer.wants_tensors
+class Detector(Interpreter):
+    """Checks each result and each gradient, and passes everything on to the interpreter outside it."""
 
     def call(self, op: Op, args: tuple[Any, ...]) -> Any:
-        result = self.outer.call(op, args)
+        result = super().call(op, args)
         if isinstance(result, Tensor):
             frame = next(user_frames(), None)
             line = frame and Line(frame.f_code.co_filename, frame.f_lineno)
@@ -95,8 +93,8 @@ class Detector(Observer):
             source = ", from " + " and ".join(f"{np.broadcast_to(x, out.shape)[place]:g}" for x in given)
         raise AnomalyError(f"{op.name} made {what} in the forward pass{source}.", op.name, line)
 
-    def pulled(self, node: Node, parent: Node, gradient: Array) -> None:
-        self.outer.pulled(node, parent, gradient)
+    def on_gradient(self, node: Node, parent: Node, gradient: Array) -> None:
+        super().on_gradient(node, parent, gradient)
         values = values_of(gradient)
         if node.op is None or np.isfinite(values).all():
             return
@@ -110,15 +108,6 @@ class Detector(Observer):
             line,
         )
 
-    def reveal(self, tensor: Tensor, route: str) -> Any:
-        return self.outer.reveal(tensor, route)
-
-    def write(self, tensor: Tensor) -> None:
-        self.outer.write(tensor)
-
-    def use_grad(self, tensor: Tensor, replacing: bool) -> None:
-        self.outer.use_grad(tensor, replacing)
-
 
 @contextlib.contextmanager
 def detect_anomaly() -> Iterator[None]:
@@ -130,5 +119,5 @@ def detect_anomaly() -> Iterator[None]:
     Traceback (most recent call last):
     tinygrad_nn.anomaly.AnomalyError: sqrt made inf at [1] (1 of 2 entries) in the backward pass, ...
     """
-    with observing(Detector(current_mode().observer or Observer())), np.errstate(all="ignore"):
+    with interpreting(Detector()), np.errstate(all="ignore"):
         yield

@@ -19,7 +19,7 @@ from safetensors.numpy import save_file
 
 from .engine import Array, Tensor
 from .engine.buffers import is_array
-from .ops.exits import on_host
+from .ops.conversions import on_host
 from .randomness import generator
 
 VERSION = 1

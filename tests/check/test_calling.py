@@ -13,7 +13,7 @@ from tinygrad_nn import check
 from tinygrad_nn.check import problem, user_code
 from tinygrad_nn.check.case import could_be_weights
 from tinygrad_nn.check.differences import EPSILON, uneven_weights
-from tinygrad_nn.program import Line
+from tinygrad_nn.ir import Line
 
 Pair = collections.namedtuple("Pair", "first second")
 

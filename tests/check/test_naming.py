@@ -6,10 +6,10 @@ import pytest
 import tinygrad_nn as tn
 from tests.check.helpers import INPUTS, W, X, gradients, slope, squares, told, w
 from tinygrad_nn import check
+from tinygrad_nn.capture.names import record
 from tinygrad_nn.check import diagnosis
 from tinygrad_nn.check.diagnosis import edits, factors, paths, slopes, wording
 from tinygrad_nn.check.search import Example
-from tinygrad_nn.program.names import record
 
 pytestmark = pytest.mark.filterwarnings("ignore::PendingDeprecationWarning")
 

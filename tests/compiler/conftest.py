@@ -1,6 +1,7 @@
 import pytest
 
-from tinygrad_nn.compiler import function, interpreter, plan, recording
+from tinygrad_nn.compiler import function, plan, recording
+from tinygrad_nn.compiler import numpy_backend as interpreter
 
 
 @pytest.fixture
@@ -11,7 +12,7 @@ def native():
 @pytest.fixture
 def numpy_only(monkeypatch):
     """As if the `jit` extra were not installed."""
-    monkeypatch.setattr(recording, "choose_backend", lambda _: plan.Backend(interpreter.Interpreter, None))
+    monkeypatch.setattr(recording, "choose_backend", lambda _: plan.Backend(interpreter.NumPyBackend, None))
 
 
 @pytest.fixture(params=["native", "numpy_only"])

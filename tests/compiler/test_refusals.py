@@ -9,7 +9,8 @@ import numpy as np
 import pytest
 
 import tinygrad_nn as tn
-from tinygrad_nn.compiler import interpreter, plan, recording
+from tinygrad_nn.compiler import numpy_backend as interpreter
+from tinygrad_nn.compiler import plan, recording
 from tinygrad_nn.nn import functional as F
 
 pytestmark = pytest.mark.usefixtures("backend")

@@ -60,7 +60,7 @@ def listing(compiled, *args):
 OPS = sorted(
     REGISTRY.keys() - {"transfer"} if EFFORT > 1 else REGISTRY.keys() & BACKEND.primitives - {"transfer"}
 )
-OPS += ["softmax", "uniform_like", "running_sum"]
+OPS += ["softmax", "uniform_like", "cumsum"]
 
 
 @compiled_only

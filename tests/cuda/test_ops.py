@@ -1,6 +1,6 @@
 """Every op gives on "cuda" what it gives on the host, where the registry's own tests prove it right."""
 
-import sys
+import math
 
 import numpy as np
 import pytest
@@ -12,6 +12,7 @@ from tests.ops.derivatives import parts
 from tests.ops.test_numpy_names import CALLS, TN, prepared
 from tests.ops.test_registry import Call
 from tinygrad_nn.engine import REGISTRY
+from tinygrad_nn.engine.traversal import Traversal
 
 
 def value_and_two_derivatives(op, seed, device):
@@ -32,6 +33,20 @@ def value_and_two_derivatives(op, seed, device):
     return [tn.to(x, "cpu") for x in found]
 
 
+@pytest.fixture
+def every_buffer_is_reused(monkeypatch):
+    registry = pytest.importorskip("tinygrad_nn.fast.registry")
+    edges_of = Traversal.edges_of
+
+    def as_if_large(traversal, node):
+        if node.op is not None and 1 < node.op.large < math.inf:
+            monkeypatch.setattr(node.op, "large", 1)
+        return edges_of(traversal, node)
+
+    monkeypatch.setattr(registry, "REUSE", 1)
+    monkeypatch.setattr(Traversal, "edges_of", as_if_large)
+
+
 @pytest.mark.parametrize("name", sorted(REGISTRY.keys() - {"transfer"}))
 @settings(max_examples=settings().max_examples // 3)
 @given(seed=st.integers(0, 2**32))
@@ -43,11 +58,11 @@ def test_op(cupy, name, seed):
 
 @pytest.mark.parametrize("large", [False, True], ids=["small", "large"])
 @pytest.mark.parametrize("call", CALLS)
-def test_numpy_call(cupy, monkeypatch, call, large):
+def test_numpy_call(cupy, request, call, large):
     """These reach the functions that are composed of ops, with their keywords."""
     f, xs = prepared(call)
     if large:  # the backward pass then reuses its buffers
-        monkeypatch.setattr(sys.modules["tinygrad_nn.engine.backward"], "LARGE", 1)
+        request.getfixturevalue("every_buffer_is_reused")
 
     def values_and_gradients(device):
         tensors = [tn.Tensor(tn.to(x, device), requires_grad=True) for x in xs]

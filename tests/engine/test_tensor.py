@@ -1,4 +1,4 @@
-"""Making a Tensor, its attributes, and what observers and drawings are told of it."""
+"""Making a Tensor, its attributes, and what interpreters and drawings are told of it."""
 
 import gc
 import weakref
@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import tinygrad_nn as tn
-from tinygrad_nn.engine import REGISTRY, Observer, latest_pass, observing
-from tinygrad_nn.program import Recorder
+from tinygrad_nn.capture import Recorder
+from tinygrad_nn.engine import REGISTRY, Interpreter, Mode, interpreting, latest_pass
 from tinygrad_nn.randomness import generator
 
 
@@ -52,8 +52,11 @@ def test_a_value_of_the_wrong_shape_names_the_attribute(attribute):
     def assign(t):
         setattr(t, attribute, np.ones(3))
 
-    for observer in None, Recorder():
-        with observing(observer), pytest.raises(ValueError, match=rf"^\.{attribute} must have the tensor's"):
+    for interpreter in None, Recorder():
+        with (
+            Mode(True, interpreter),
+            pytest.raises(ValueError, match=rf"^\.{attribute} must have the tensor's"),
+        ):
             assign(tn.Tensor([1.0, 2.0], requires_grad=True))
 
 
@@ -153,7 +156,7 @@ def test_there_is_one_generator():
 
 def test_recorded_gradients_add_up_and_are_not_tracked():
     x = tn.Tensor([1.0, 2.0], requires_grad=True)
-    with observing(Recorder()):
+    with interpreting(Recorder()):
         x.grad = tn.Tensor([10.0, 20.0])
         (x * x).sum().backward()
         assert (x.grad.tolist(), x.grad.requires_grad) == ([12, 24], False)
@@ -173,12 +176,12 @@ def test_a_compiled_call_takes_each_new_value_for_grad_and_data():
 
 
 def test_an_observer_is_told_which_way_grad_is_used():
-    class Listener(Observer):
+    class Listener(Interpreter):
         def use_grad(self, tensor, replacing):
             heard.append(replacing)
 
     heard, x = [], tn.Tensor(1.0, requires_grad=True)
-    with observing(Listener()):
+    with interpreting(Listener()):
         x.grad = x.grad
     assert heard == [False, True]
 
@@ -216,6 +219,6 @@ def test_a_slice_follows_its_base_in_and_out_of_tracking():
 
 
 def test_a_recorded_op_is_placed_at_the_users_line():
-    with observing(recorder := Recorder()):
+    with interpreting(recorder := Recorder()):
         tn.Tensor(1.0) * 2
     assert recorder.program.steps[0].line.file == __file__

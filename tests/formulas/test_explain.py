@@ -9,10 +9,10 @@ from latex2mathml.converter import convert
 import tinygrad_nn as tn
 from tests.formulas.costs import COSTS, draw_inputs, gradients_of
 from tinygrad_nn import check, nn
+from tinygrad_nn.capture.names import entries
 from tinygrad_nn.formulas import formula_for
 from tinygrad_nn.formulas.resizing import map_entries
 from tinygrad_nn.nn import functional as F
-from tinygrad_nn.program.names import entries
 
 rng = np.random.default_rng(0)
 W, X = rng.normal(size=(3, 2)), rng.normal(size=(4, 3))

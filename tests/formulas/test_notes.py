@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 import tinygrad_nn as tn
 from tests.formulas.costs import COSTS, draw_inputs, gradients_of, sigmoid
 from tinygrad_nn import check
-from tinygrad_nn.program.names import entries
+from tinygrad_nn.capture.names import entries
 
 LAYERS = "z2 = X @ W1.T + b1; a2 = {}(z2); z3 = a2 @ W2.T + b2; "
 SIGMOID_LAYERS = LAYERS.format("σ") + "a3 = σ(z3); "

@@ -10,7 +10,7 @@ import tinygrad_nn as tn
 from tests.nn.twins import assert_same, seeds, sizes, torch, twins
 from tinygrad_nn import nn
 from tinygrad_nn.nn import functional as F
-from tinygrad_nn.ops import conv
+from tinygrad_nn.ops.networks import conv
 
 thorough = settings(max_examples=4 * settings().max_examples)
 

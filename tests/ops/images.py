@@ -5,7 +5,7 @@ import collections
 import numpy as np
 import pytest
 
-from tinygrad_nn.ops import windows
+from tinygrad_nn.ops.networks import windows
 
 
 def in_memory_as(order):

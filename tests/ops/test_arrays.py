@@ -10,7 +10,7 @@ from tests.ops.derivatives import assert_derivatives, parts
 from tinygrad_nn.engine import REGISTRY
 from tinygrad_nn.ops import find
 from tinygrad_nn.ops.indexing import setitem
-from tinygrad_nn.ops.signals import overlap_added
+from tinygrad_nn.ops.statistics.signals import overlap_added
 
 RNG = np.random.default_rng(0)
 SHAPES = {"s": (), "v": 5, "A": (3, 4), "M": (3, 3), "T": (2, 3, 4), "E": (0, 3)}
@@ -373,7 +373,7 @@ def test_a_name_is_ours_and_keeps_its_example(name):
 def test_symbols():
     symbols = {"less": "<", "less_equal": "≤", "greater": ">", "greater_equal": "≥", "equal": "="}
     symbols |= {"not_equal": "≠", "floor_divide": "//", "remainder": "%"}
-    symbols |= {"summed": "Σ", "multiplied": "Π", "transposed": "ᵀ"}
+    symbols |= {"sum": "Σ", "prod": "Π", "transpose": "ᵀ"}
     assert {name: REGISTRY[name].symbol for name in symbols} == symbols
 
 

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import tinygrad_nn as tn
-from tinygrad_nn.ops import attention
-from tinygrad_nn.ops.attention import attention_weights, long_attention, self_attention
+from tinygrad_nn.ops.networks import attention
+from tinygrad_nn.ops.networks.attention import attention_weights, long_attention, self_attention
 
 
 def plain(query, key, value, penalty):
@@ -85,7 +85,7 @@ def test_compiled_attention_is_numpys_on_inputs_that_it_was_not_compiled_for(is_
         ours = results()
     names = {function.__name__ for function, kernels in compiled.items() if any(kernels.values())}
     assert names >= ({"block_forward", "block_back"} if is_long else {"attended", "through_heads"})
-    monkeypatch.setattr("tinygrad_nn.ops.kernels.find_compiler", lambda: None)
+    monkeypatch.setattr("tinygrad_nn.fast.kernels.find_compiler", lambda: None)
     for found, wanted in zip(ours, results(), strict=True):
         np.testing.assert_allclose(found, wanted, atol=1e-10)
 

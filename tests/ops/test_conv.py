@@ -5,8 +5,8 @@ import pytest
 
 import tinygrad_nn as tn
 from tests.ops.images import LAYOUTS, compiled_calls  # noqa: F401
-from tinygrad_nn.ops import conv as module
-from tinygrad_nn.ops.conv import conv, conv_input_gradient, conv_weight_gradient
+from tinygrad_nn.ops.networks import conv as module
+from tinygrad_nn.ops.networks.conv import conv, conv_input_gradient, conv_weight_gradient
 
 # The images' shape, outputs, kernel, then stride, padding, dilation and groups.
 CASES = [
@@ -77,7 +77,7 @@ def test_compiled_loops_give_the_definition(case, layout, compiled_calls):  # no
 
 
 def test_small_images_wait_for_no_compiler(monkeypatch):
-    monkeypatch.setattr("tinygrad_nn.ops.kernels.find_compiler", pytest.fail)
+    monkeypatch.setattr("tinygrad_nn.fast.kernels.find_compiler", pytest.fail)
     assert_right(CASES[1])
 
 

@@ -6,7 +6,7 @@ import scipy.special
 
 import tinygrad_nn as tn
 from tinygrad_nn.engine import REGISTRY
-from tinygrad_nn.ops import activations
+from tinygrad_nn.ops.networks import activations
 
 GRID = np.array([-1.0, 0.0, 1.0, 2.0])
 

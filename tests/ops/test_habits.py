@@ -10,7 +10,8 @@ import scipy.stats
 from matplotlib.figure import Figure
 
 import tinygrad_nn as tn
-from tinygrad_nn.ops import find, habits
+from tinygrad_nn.engine import pytorch_hints as habits
+from tinygrad_nn.ops import find
 
 
 def run(code):
@@ -35,7 +36,7 @@ def test_a_method_of_pytorchs(code, repair):
     assert raised.value.name is None  # or Python would add "Did you mean: 'numpy'?"
 
 
-@pytest.mark.parametrize("name", habits.MISSING)
+@pytest.mark.parametrize("name", habits.by_single_name(habits.ATTRIBUTES))
 def test_a_missing_method_is_absent_until_a_user_sets_it(name):
     t = tn.ones(2)
     assert not hasattr(t, name)

@@ -9,7 +9,9 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.testing import assert_allclose, assert_array_equal
 
 import tinygrad_nn as tn
-from tinygrad_nn.ops import accumulating, indexing, kernels, lookups, signals, slabs
+from tinygrad_nn.fast import kernels
+from tinygrad_nn.ops import accumulating, indexing, lookups, slabs
+from tinygrad_nn.ops.statistics import signals
 
 SHAPES = [(23, 5), (3, 70), (40, 36), (4, 3, 35), (1, 90), (2, 45), (5, 6, 2, 3), (90,)]
 

@@ -13,7 +13,7 @@ SUMS = {
     "wide bias": (lambda x, b: np.sum((x + b) / 100, 0), lambda n: [(n // 16, 130), (130,)]),
     "bias of a sequence": (lambda x, b: np.sum((x + b) / 100), lambda n: [(n // 4, 4, 3), (3,)]),
     "bias of a channel": (lambda x, b: np.sum((x + b) / 100), lambda n: [(n // 4, 3, 2, 2), (3, 1, 1)]),
-    "transposed": (lambda x: x.T.sum(1), lambda n: [(n, 3)]),
+    "transpose": (lambda x: x.T.sum(1), lambda n: [(n, 3)]),
     "middle axis": (lambda x: x.sum(1), lambda n: [(2, n, 2)]),
     "mean": (lambda x: np.mean(x, 0) * 1000, lambda n: [(n, 3)]),
     "nanmean": (lambda x: np.nanmean(x, 0) * 1000, lambda n: [(n, 3)]),

@@ -6,7 +6,7 @@ import scipy.special
 
 import tinygrad_nn as tn
 from tinygrad_nn.nn import functional as F
-from tinygrad_nn.ops import losses, normalization
+from tinygrad_nn.ops.networks import losses, normalization
 
 
 @pytest.mark.parametrize(
@@ -34,7 +34,7 @@ def test_cross_entropy_by_every_route(shape, ignored, numpy_only):
     total = -np.sum(scipy.special.log_softmax(z, 1) * is_label * counts[:, None])
     slope = (scipy.special.softmax(z, 1) - is_label) * counts[:, None]
     for mean, share in (False, 1), (True, 1 / max(1, counts.sum())):
-        found = tn.value_and_grad(losses.softmax_loss)(z, labels, ignored, mean)
+        found = tn.value_and_grad(losses.cross_entropy_op)(z, labels, ignored, mean)
         assert found[0] == pytest.approx(total * share)
         np.testing.assert_allclose(found[1], slope * share, atol=1e-12)
 

@@ -14,7 +14,7 @@ from numpy.testing import assert_array_equal
 import tinygrad_nn as tn
 from tests.cuda import stand_in
 from tinygrad_nn import nn
-from tinygrad_nn.engine.mode import Observer, observing
+from tinygrad_nn.engine.interpreters import Interpreter, interpreting
 from tinygrad_nn.ops.creation import uniform_like
 from tinygrad_nn.ops.devices import device_of, require_in_range
 from tinygrad_nn.ops.indexing import as_index
@@ -135,12 +135,12 @@ def test_a_ufunc_loads_its_family():
     ],
 )
 def test_an_observer_is_told_of_each_way_out(leave, route):
-    class Listener(Observer):
+    class Listener(Interpreter):
         def reveal(self, tensor, route):
             routes.append(route)
 
     routes = []
-    with observing(Listener()):
+    with interpreting(Listener()):
         leave(tn.Tensor(1))
     assert routes == [route]
 
@@ -166,7 +166,7 @@ def test_an_optimiser_gets_the_buffer_unless_a_slice_or_an_observer_must_follow(
     assert type(editable(t)) is np.ndarray
     editable(t[:1])[...] = 5
     assert t.tolist() == [5, 0, 0, 0]
-    with observing(Observer()):
+    with interpreting(Interpreter()):
         assert editable(t) is t
 
 

@@ -5,8 +5,8 @@ import pytest
 
 import tinygrad_nn as tn
 from tests.ops.images import LAYOUTS, compiled_calls  # noqa: F401
-from tinygrad_nn.ops import pooling
-from tinygrad_nn.ops.pooling import max_pool, pool_winners, sum_pool, unpool
+from tinygrad_nn.ops.networks import pooling
+from tinygrad_nn.ops.networks.pooling import max_pool, pool_winners, sum_pool, unpool
 
 NONE = ((0, 0), (0, 0))
 ONE_SIDE = np.eye(4, dtype=int).reshape(4, 2, 2).tolist()
@@ -82,7 +82,7 @@ def test_compiled_loops_give_the_definition(case, layout, compiled_calls):  # no
 
 
 def test_small_images_wait_for_no_compiler(monkeypatch):
-    monkeypatch.setattr("tinygrad_nn.ops.kernels.find_compiler", pytest.fail)
+    monkeypatch.setattr("tinygrad_nn.fast.kernels.find_compiler", pytest.fail)
     assert_right(CASES[1], LAYOUTS[0])
 
 

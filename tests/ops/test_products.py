@@ -8,7 +8,7 @@ import pytest
 import tinygrad_nn as tn
 from tests.ops.derivatives import assert_derivatives
 from tinygrad_nn.nn import functional as F
-from tinygrad_nn.ops.other_products import cheapest_order
+from tinygrad_nn.ops.linalg.chains import cheapest_order
 
 
 def draw(shapes, dtype=float):

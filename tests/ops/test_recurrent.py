@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 
 import tinygrad_nn as tn
-from tinygrad_nn.ops import recurrent
-from tinygrad_nn.ops.cells import KINDS
-from tinygrad_nn.ops.recurrent import recurrence
+from tinygrad_nn.ops.networks import recurrent
+from tinygrad_nn.ops.networks.cells import KINDS
+from tinygrad_nn.ops.networks.recurrent import recurrence
 
 ROWS = {"tanh": 3, "relu": 3, "gru": 9, "lstm": 12}  # for a hidden size of 3
 
@@ -138,7 +138,7 @@ def test_a_relu_unit_at_zero_has_no_slope():
 
 @pytest.mark.parametrize(("steps", "batch"), [(20, 1), (5, 200)])
 def test_a_small_or_short_sequence_waits_for_no_compiler(steps, batch, monkeypatch):
-    monkeypatch.setattr("tinygrad_nn.ops.kernels.find_compiler", pytest.fail)
+    monkeypatch.setattr("tinygrad_nn.fast.kernels.find_compiler", pytest.fail)
     weights = draw_inputs("tanh")[1:5]
     assert recurrence(np.ones((steps, batch, 5)), *weights, np.ones((batch, 3)), kind="tanh").any()
 

@@ -7,7 +7,7 @@ import pytest
 import scipy.special
 
 import tinygrad_nn as tn
-from tinygrad_nn.ops import special, trigonometry
+from tinygrad_nn.ops.functions import special, trigonometry
 
 SIZES = np.geomspace(1e-30, 80, 100_000)
 BOTH_SIGNS = SIZES * np.resize([1, -1], SIZES.size)

@@ -12,9 +12,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 import tinygrad_nn as tn
 from tests.transforms.drawn import as_function, is_float
 from tinygrad_nn import nn
-from tinygrad_nn.engine import REGISTRY, observing
+from tinygrad_nn.capture import Recorder
+from tinygrad_nn.engine import REGISTRY, interpreting
 from tinygrad_nn.ops.samples import sample_arguments
-from tinygrad_nn.program import Recorder
 from tinygrad_nn.transforms import Trace, jacobians, many_rows
 
 tn.ops.load_all()
@@ -54,7 +54,7 @@ def assert_lifted(op, args, batched):
     """The op, given three rows for each argument that is `batched`, gives each row's own result."""
     rows = {i: np.random.default_rng(i).normal(size=(3, *np.shape(args[i]))) for i in batched}
     expected = [op(*[rows[i][k] if i in rows else x for i, x in enumerate(args)]) for k in range(3)]
-    with observing(many := many_rows.ManyRows(3)):
+    with interpreting(many := many_rows.ManyRows(3)):
         result = op(*[many.first_of(tn.Tensor(rows[i])) if i in rows else x for i, x in enumerate(args)])
     assert_allclose(many.rows_of(result).all.numpy(), np.stack(expected), rtol=1e-7, atol=1e-12, strict=True)
 
@@ -95,7 +95,7 @@ def test_slices_leave_the_rows_in_front(index):
 
 
 def test_the_first_rows_values_cannot_be_taken_for_all():
-    with observing(many := many_rows.ManyRows(2)), pytest.raises(tn.GraphError, match="a branch"):
+    with interpreting(many := many_rows.ManyRows(2)), pytest.raises(tn.GraphError, match="a branch"):
         bool(2 * many.first_of(tn.Tensor([0.0, 1.0])))
 
 
@@ -230,7 +230,7 @@ def test_a_recording_of_many_rows_holds_at_other_points(name):
     if not xs or not is_float(f(*xs)):
         return
     hessian = tn.hessian(lambda x: np.sum(np.sin(f(x, *xs[1:]))))
-    with observing(recorder := Recorder()):
+    with interpreting(recorder := Recorder()):
         result = recorder.value_of(hessian(x := tn.Tensor(xs[0], requires_grad=True)))
     replayed = recorder.program.run({recorder.value_of(x): 1.01 * xs[0]})
     assert_allclose(replayed.get(result, result.example), hessian(1.01 * xs[0]), rtol=1e-7, atol=1e-9)

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from ..capture.names import Path, Recording, entries, label
 from ..engine import Array, Tensor
-from ..program import Line, Value
-from ..program.names import Path, Recording, entries, label
+from ..ir import Line, Value
 from ..trees import map_leaves
 from .claims import Claim, Matcher, Table, numeric_paths, variables_of
 from .differences import EPSILON, plain, uneven_weights

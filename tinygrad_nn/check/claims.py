@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from ..capture.names import Path, entries, label
 from ..engine import Array
-from ..program import Value
-from ..program.names import Path, entries, label
+from ..ir import Value
 from .differences import plain
 from .replay import Replay, groups_by
 from .user_code import CheckError, NoGradientsError

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from ..capture.names import record
 from ..engine import Mode
-from ..program import Line
-from ..program.names import record
+from ..ir import Line
 from .case import Case
 from .diagnosis import diagnose
 from .gradients import Gradients

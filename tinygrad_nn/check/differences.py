@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..engine import Array, Shape, Tensor
+from ..ops.conversions import on_host
 from ..ops.devices import device_of, to
-from ..ops.exits import on_host
 from ..trees import leaves, rebuild
 from .user_code import CheckError, described
 

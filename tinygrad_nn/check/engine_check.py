@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
+from ..capture.names import entries, label
 from ..engine import Array, Mode, Tensor
 from ..engine.backward import backpropagate
 from ..engine.buffers import is_array
 from ..ops.devices import device_of, to
-from ..program.names import entries, label
 from ..transforms import grad
 from ..trees import leaves, rebuild
 from .diagnosis.rules import diagnose_rules
@@ -135,7 +135,7 @@ class Subject:
         try:
             total = scalar(tracked)
             is_tracked = isinstance(total, Tensor) and total.requires_grad
-            found: dict[Any, Array] = backpropagate(total._node, np.float64(1), True)[0] if is_tracked else {}
+            found: dict[Any, Array] = backpropagate(total._node, np.float64(1), True) if is_tracked else {}
         except CheckError:
             raise
         except Exception as error:

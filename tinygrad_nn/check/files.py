@@ -19,9 +19,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..capture.names import label
+from ..ir import Line
 from ..ops.blocks import usable_cores
-from ..program import Line
-from ..program.names import label
 from ..randomness import manual_seed
 from .case import Case
 from .claims import input_names, numeric_paths

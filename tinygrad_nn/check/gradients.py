@@ -8,10 +8,10 @@ import math
 
 import numpy as np
 
+from ..capture.names import entries
 from ..engine import Array, Shape
 from ..engine.sums import axes_of
-from ..program import Value
-from ..program.names import entries
+from ..ir import Value
 from .case import Case
 from .claims import Claim
 from .differences import EPSILON
@@ -32,7 +32,7 @@ def divisors(replay: Replay) -> set[int]:
     """The whole numbers by which the cost divides."""
     found: set[float] = set()
     for step in replay.steps:
-        if step.op.name == "averaged":
+        if step.op.name == "mean":
             shape = step.args[0].shape
             lengths = [shape[axis] for axis in axes_of(step.args[1], len(shape))]
             found |= {*lengths, math.prod(lengths)}

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from ..capture.names import Recording, record
 from ..engine import Array
-from ..program.names import Recording, record
 from ..trees import map_leaves
 from .differences import on_cpu, plain
 from .user_code import CheckError, Function, Randomness, described, parameters_of

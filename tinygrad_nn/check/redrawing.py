@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..program import Step, Value
-from ..program.names import Path
+from ..capture.names import Path
+from ..ir import Step, Value
 from .case import Case
 from .judging import largest
 from .problem import Inputs, with_input
 
 PARTIAL = ("log", "log1p", "log2", "log10", "sqrt", "reciprocal", "xlogy", "arcsin", "arccos", "arctanh")
-ARITHMETIC = ("subtract", "multiply", "divide", "negative", "clamp", "maximum", "minimum")
+ARITHMETIC = ("subtract", "multiply", "divide", "negative", "clip", "maximum", "minimum")
 
 
 def redrawn(case: Case, seed: int, nearness: float = 0) -> Inputs:

@@ -9,15 +9,15 @@ from typing import Any, TypeGuard, TypeVar
 
 import numpy as np
 
+from ..capture.names import Recording
 from ..engine import Array
-from ..program import Line, Program, Step, Value
-from ..program.names import Recording
+from ..ir import Line, Program, Step, Value
 from ..transforms import vjp
 from .differences import EPSILON
 
 Item = TypeVar("Item")
 Changes = Mapping[Step, Callable[..., Array]]
-VIEWS = ("getitem", "reshaped", "transposed", "cast")  # they only rearrange one array
+VIEWS = ("getitem", "reshape", "transpose", "cast")  # they only rearrange one array
 LARGEST_GUARD = 1e-5
 
 

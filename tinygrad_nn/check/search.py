@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ..program.names import entries, label
+from ..capture.names import entries, label
 
 SHRINKING = ContextVar("shrinking", default=False)  # only then may a size be 1, which breaks much right code
 MOST_SHRINKS = 150

@@ -12,9 +12,9 @@ from typing import Any
 
 import numpy as np
 
-from ..program import Line
-from ..program.record import NOT_THE_USERS
-from ..program.standins import is_users, reachable
+from ..capture.recorder import NOT_THE_USERS
+from ..capture.standins import is_users, reachable
+from ..ir import Line
 from ..randomness import generator
 
 Function = Callable[..., Any]

@@ -12,7 +12,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ..engine import Array, Op, Tensor, current_mode
-from ..program import Step, Value
+from ..ir import Step, Value
 
 
 def by_product(out: Array, position: int) -> Array:
@@ -36,7 +36,7 @@ def recalling(step: Step) -> Op:
 def recorded_as(place: tuple[Value, int], definition: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(definition)
     def recall(*args: Any) -> Any:
-        tracer: Any = current_mode().observer
+        tracer: Any = current_mode().interpreter
         steps = tracer.program.steps
         start, result = len(steps), definition(*args)
         if isinstance(result, Tensor) and (last := tracer.known_as(result).step) in steps[start:]:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..program.record import LESSONS, PACKAGE
+from ..capture.recorder import LESSONS, PACKAGE
 
 STANDARD_LIBRARY = sysconfig.get_path("stdlib") + os.sep
 INSTALLED = os.path.dirname(os.path.dirname(np.__file__)) + os.sep

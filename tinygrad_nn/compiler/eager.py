@@ -16,7 +16,7 @@ import numpy as np
 
 from ..engine import Array, Mode
 from ..engine.tensor import wrap
-from ..program.simplify import simplify
+from ..ir.simplify import simplify
 from .errors import RunsPlain
 from .layouts import Layout, as_tables, layout_of, memory_order, turned
 from .lean import hollow

@@ -10,7 +10,7 @@ import numpy as np
 from ..engine import Node, Tensor
 from ..engine.buffers import is_array
 from ..engine.graph import SMALL
-from ..program import Value
+from ..ir import Value
 from .arguments import rebuilt
 from .errors import RunsPlain
 from .facts import Site

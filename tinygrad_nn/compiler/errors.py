@@ -2,7 +2,7 @@
 
 import linecache
 
-from ..program import user_frames
+from ..capture import user_frames
 from .code import is_users
 
 

@@ -72,7 +72,7 @@ class Cache:
 
     def search(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """Makes a call that the latest program does not suit."""
-        if current_mode().observer is not None:  # an outer `jit` or a checker wants to see the ops
+        if current_mode().interpreter is not None:  # an outer `jit` or a checker wants to see the ops
             return PLAIN
         for entry in self.entries[1:]:
             if (result := entry.replay(args, kwargs)) is not MISS:

@@ -12,8 +12,9 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Array, Observer, Op, Tensor
-from ..program import Recorder, Value
+from ..capture import Recorder
+from ..engine import Array, Interpreter, Op, Tensor
+from ..ir import Value
 from .errors import NeedsValues
 from .plan import is_ours
 
@@ -42,7 +43,7 @@ class Identities(dict[int, tuple[Array, Value]]):
             self[key] = entry
 
 
-class Blanks(Observer):
+class Blanks(Interpreter):
     """Runs each op for the recorder."""
 
     may_blank = False

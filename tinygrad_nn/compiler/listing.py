@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..program import Step, Value
+from ..ir import Step, Value
 from .plan import Plan
 
 
@@ -32,7 +32,7 @@ class Names:
         op, words = step.op, [self.of(arg) for arg in step.args]
         if op.name == "getitem":
             formula = f"{words[0]}[{', '.join(words[1:])}]"
-        elif op.name == "transposed" and step.args[1] == (1, 0):
+        elif op.name == "transpose" and step.args[1] == (1, 0):
             formula = f"{words[0]}.T"
         elif op.symbol and len(words) == len(op.rules) == 2:
             formula = f"{words[0]} {'==' if op.symbol == '=' else op.symbol} {words[1]}"

@@ -11,7 +11,7 @@ from types import FrameType
 from typing import Any
 
 from ..engine import Tensor
-from ..ops.exits import to_format, to_text
+from ..ops.conversions import to_format, to_text
 from ..randomness import generator, manual_seed
 from .code import is_users
 from .errors import JitError, at_users_line

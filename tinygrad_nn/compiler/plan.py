@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from ..engine import REGISTRY, Array, Op
-from ..program import Program, Value
+from ..ir import Program, Value
 
 LARGE = 1 << 16  # bytes: copying or comparing more on each call would cost as much as a small step
 is_compiling = ContextVar("is_compiling", default=False)  # meanwhile single ops get no kernels of their own
@@ -70,7 +70,7 @@ def is_ours(op: Op) -> bool:
 
 def choose_backend(arrays: Sequence[Any]) -> Backend:
     """The back end for a function that can reach these arrays."""
-    from . import interpreter
+    from . import numpy_backend as interpreter
 
     if not all(isinstance(array, np.ndarray | np.generic) for array in arrays):
         return importlib.import_module(".cuda", __package__).BACKEND

@@ -7,10 +7,10 @@ import gc
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from ..engine import Tensor, observing
+from ..engine import Tensor, interpreting
 from ..engine.buffers import is_array
-from ..program import Step, Value
-from ..program.simplify import simplify
+from ..ir import Step, Value
+from ..ir.simplify import simplify
 from ..trees import leaves
 from .arguments import watch_arguments
 from .effects import Input, Result, describe
@@ -121,7 +121,7 @@ class Recording:
         tracked = [input.given._node is not None for input in self.inputs]
         args, kwargs = self.arguments()
         try:
-            with plain_isinstance(self.watch.ask_types), tracer.outside, observing(tracer):
+            with plain_isinstance(self.watch.ask_types), tracer.outside, interpreting(tracer):
                 self.result = describe(self.function(*args, **kwargs), self.inputs, tracer, self.watch)
                 for input in self.inputs:
                     tensor, use = input.given, input.use

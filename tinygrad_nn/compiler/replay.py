@@ -11,7 +11,7 @@ from typing import Any
 
 from ..engine import Array, Tensor, current_mode
 from ..engine.tensor import wrap
-from ..program import Value
+from ..ir import Value
 from ..randomness import generator
 from ..trees import leaves
 from .effects import Input, Result
@@ -62,7 +62,7 @@ class Writer:
 
     def guarded(self, lines: Any) -> list[str]:
         mode = f"if {'not ' * current_mode().tracking}mode.tracking: return MISS"
-        start = ["mode = current_mode()", "if mode.observer is not None: return PLAIN", mode]
+        start = ["mode = current_mode()", "if mode.interpreter is not None: return PLAIN", mode]
         return [*start, "try:", *(f"    {line}" for line in lines), "except GONE:", "    return MISS"]
 
     def replay(self, executable: Executable) -> Replay:

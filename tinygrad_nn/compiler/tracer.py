@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import REGISTRY, Array, Observer, Op, Tensor, current_mode
+from ..engine import REGISTRY, Array, Interpreter, Op, Tensor, current_mode
 from ..engine.buffers import is_array, real_array
-from ..engine.mode import tracking
+from ..engine.interpreters import tracking
 from ..engine.tensor import wrap
-from ..program import Step, Value
+from ..ir import Step, Value
 from ..trees import leaves
 from .by_products import recalling
 from .code import is_library
@@ -115,7 +115,7 @@ class Tracer(LeanRecorder):
     def record(self, op: Op, args: tuple[Any, ...]) -> Any:
         tensors = [arg for arg in args if isinstance(arg, Tensor)]
         if not tensors:
-            return Observer.call(self, op, args)
+            return Interpreter.call(self, op, args)
         if not LISTS.isdisjoint(map(type, args)):
             args = self.with_arrays_for_lists(op, args)
         if len(op.rules) < len(op.parameters):
@@ -128,7 +128,11 @@ class Tracer(LeanRecorder):
             args = uploaded(op, args)
         result = super().call(op, args)
         step = self.program.steps[-1]
-        if op.random or not is_ours(op) or (op.name != "filled" and not self.live.isdisjoint(step.operands)):
+        if (
+            op.random
+            or not is_ours(op)
+            or (op.name != "full_like" and not self.live.isdisjoint(step.operands))
+        ):
             self.live.add(step.out)
         is_whole = on_numbers and all(x in self.whole or type(x) is int for x in step.args)
         if on_numbers and is_ours(op) and op.name in OPERATORS:
@@ -273,7 +277,9 @@ class Tracer(LeanRecorder):
 def is_librarys_branch() -> bool:
     frame = sys._getframe(2)
     while frame.f_back and is_library(file := frame.f_code.co_filename):
-        if not file.endswith(("tensor.py", "exits.py", "methods.py")):  # they are only the way here
+        if not file.endswith(
+            ("tensor.py", "storage.py", "conversions.py", "interpreters.py")
+        ):  # they are only the way here
             return True
         frame = frame.f_back
     return False

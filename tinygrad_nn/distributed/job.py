@@ -19,8 +19,6 @@ import cloudpickle
 import numpy as np
 
 from ..engine import REGISTRY, Array, Op, Shape, Tensor, current_mode
-from ..engine.calls import specialise
-from ..engine.guards import guard_forward
 from ..ops import load_all
 from ..randomness import generator
 
@@ -67,7 +65,8 @@ class Job:
 
     def unpack(self, vector: Tensor) -> tuple[Callable[..., Any], tuple[Any, ...], list[Tensor]]:
         """The function, its arguments, and the tensors inside them."""
-        tracked, others = split(vector, self.forms), list(map(Tensor, self.constants))
+        tracked = split(vector, self.forms)
+        others: list[Tensor] = list(map(Tensor, self.constants))
         for tensor, kind in zip(tracked + others, self.kinds, strict=True):
             tensor.__class__ = kind  # so that a module still finds its parameters
         f, params = Unpickler(self.pickled, tracked, others).load()
@@ -164,9 +163,7 @@ def library_op(name: str) -> Callable[..., Any]:
 
 
 def users_op(forward: Callable[..., Any]) -> Callable[..., Any]:
-    op = Op(forward)
-    op.function = specialise(op, guard_forward(forward))
-    return op.function
+    return Op(forward).function
 
 
 def set_traits(function: Any, traits: dict[str, Any]) -> None:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Array, Mode, Observer, Op, Tensor, observing
+from ..engine import Array, Interpreter, Mode, Op, Tensor, interpreting
 from ..engine.buffers import read_only
 from ..engine.tensor import wrap
 from ..randomness import generator
@@ -64,7 +64,7 @@ class Part:
         f, params, tensors = job.unpack(vector)
         # A graph copies a plain array that it keeps, and a Tensor's buffer it does not.
         rows = [wrap(array) if array.dtype.kind == "f" else read_only(array) for array in self.arrays]
-        with observing(Repeatable(tensors, seed=(job.seed, self.number))):
+        with interpreting(Repeatable(tensors, seed=(job.seed, self.number))):
             result = f(*params, *rows)
         sums = [y if isinstance(y, Tensor) else Tensor(y) for y in leaves(result)]
         if not sums:
@@ -108,7 +108,7 @@ class Part:
         return both if isinstance(both, Tensor) else wrap(both)
 
 
-class Repeatable(Observer):
+class Repeatable(Interpreter):
     """Makes a part's share the same wherever and however often it is computed."""
 
     lock = threading.Lock()  # a worker's threads share the library's generator

@@ -113,7 +113,7 @@ class Shards:
         """
         if not callable(f):
             raise TypeError(f"shards.sum takes a function first, not a {type(f).__name__}: sum(f, *params).")
-        if isinstance(current_mode().observer, Tracer):
+        if isinstance(current_mode().interpreter, Tracer):
             raise RunsPlain("it calls shards.sum, whose work is done on other machines")
         job, tracked = pack(f, params)
         request = Request(self, job)

@@ -2,7 +2,8 @@
 
 import copy
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from numbers import Number
 from sys import getrefcount
 from typing import Any
 
@@ -32,6 +33,10 @@ def is_on_gpu(value: Any) -> bool:
 def is_array(value: Any) -> bool:
     """True of NumPy's and CuPy's arrays, and not of Tensors or NumPy's scalars."""
     return type(value) is np.ndarray or is_gpu_type(type(value))
+
+
+def holds_numbers(x: object) -> bool:
+    return hasattr(x, "__array__") or (isinstance(x, Number | Sequence) and not isinstance(x, str | bytes))
 
 
 def beside(value: Any, array: Array) -> Array:

@@ -1,79 +1,86 @@
-"""Declaring an op: its value in plain NumPy, and one rule per input for the backward pass."""
+"""Declaring an op: its value in plain NumPy, and one rule for each input for the backward pass."""
 
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, ParamSpec, TypeVar
 
 from .calls import specialise
-from .guards import guard_forward, guard_rule
+from .graph import Array, Edge, Node, Rule
+from .sums import in_float32
+from .tensor import Tensor
+from .user_ops import guard_forward, guard_rule
 
-Function = Callable[..., Any]
+P = ParamSpec("P")
+T = TypeVar("T")
+Function = Callable[..., Array]
 REGISTRY: dict[str, Op] = {}  # the library's own ops, which the tests and the reference walk
-
-
-@dataclass(slots=True, eq=False)
-class Rule:
-    """`function(g, *needs)` turns the gradient of an op's result into that of one input."""
-
-    input: str
-    function: Function
-    needs: tuple[str, ...]
-    selects: bool  # as its op does
-    # For large arrays, quicker ways to do the same. Their arguments end with the needs.
-    on_large: Function | None = None  # (g, ...) stands in for `function`
-    add_to: Function | None = None  # (total, g, ...) adds the result to total
-    overwrite: Function | None = None  # (g, ...) turns g into the result, or returns False
 
 
 @dataclass(slots=True, eq=False)
 class Op:
     """All that is known of an op. Everywhere, its arguments are one flat tuple in declared order."""
 
-    forward: Function
+    forward: Function  # the reference definition
     elementwise: bool = False  # each entry of the result depends on the matching entries alone
     linear: bool = False  # it only moves, adds up or averages entries
-    selects: bool = False  # the entries that it passes over are dead: see masks.py
+    selects: bool = False  # the entries that it passes over get no gradient at all: see masks.py
     random: bool = False  # each call gives another value
+    reads_only_shape: bool = False  # the values of its first argument do not matter
+    accumulates: bool = False  # it has a sum inside, so float16 is computed in float32
     symbol: str | None = None  # how it prints
     domain: tuple[float, float] = (-2, 2)  # the range of its test inputs
     sample: Function | None = None  # draws its test arguments: see ops/samples.py
-    # By-products that `forward` returns after its value, for the rules. Each has a differentiable
+    # Values that `forward` returns after its result, for the rules. Each has a differentiable
     # definition, whose parameters the rule must name too.
     residuals: dict[str, Function] = field(default_factory=dict)
     rules: dict[str, Rule | None] = field(default_factory=dict)  # None: an array with no gradient
-    function: Function = field(init=False)  # what users call
+
     name: str = field(init=False)
+    is_builtin: bool = field(init=False)
     parameters: tuple[str, ...] = field(init=False)
     variadic: str | None = field(init=False)
     keywords: tuple[str, ...] = field(init=False)
+    function: Function = field(init=False)  # what users call
+    # `fast/` may set these three.
+    compute: Function = field(init=False)  # what runs on arrays: `forward`, or a faster form
+    large: float = field(
+        init=False, default=math.inf
+    )  # entries of a result, above which `large_edges` is used
+    large_edges: Callable[[Node, Iterable[Edge], dict[Node, Array]], Iterable[Edge]] = field(init=False)
 
     def __post_init__(self) -> None:
-        self.name = self.forward.__name__
+        self.is_builtin = str(self.forward.__module__).startswith("tinygrad_nn.ops.")
+        # An op is called `sum_op` where the function `sum` adds NumPy's defaults and keywords to it.
+        self.name = self.forward.__name__.removesuffix("_op" * self.is_builtin)
         declared = inspect.signature(self.forward).parameters.values()
         if any(p.kind is p.VAR_KEYWORD for p in declared):
             raise TypeError(f"The op {self.name} takes **keywords. Give each parameter a name.")
         self.parameters = tuple(p.name for p in declared)
         self.variadic = next((p.name for p in declared if p.kind is p.VAR_POSITIONAL), None)
         self.keywords = tuple(p.name for p in declared if p.kind is p.KEYWORD_ONLY)
+        self.compute = self.forward if self.is_builtin else guard_forward(self.forward)
+        self.function = in_float32(specialise(self)) if self.accumulates else specialise(self)
 
-    def __call__(self, *args: Any) -> Any:
+    def __call__(self, *args: Array) -> Array:
         return self.invoke(self.function, args)
 
-    def invoke(self, function: Function, args: tuple[Any, ...]) -> Any:
+    def invoke(self, function: Function, args: tuple[Array, ...]) -> Array:
         cut = len(args) - len(self.keywords)
         return function(*args[:cut], **dict(zip(self.keywords, args[cut:], strict=True)))
 
-    def bind(self, args: tuple[Any, ...]) -> dict[str, Any]:
+    def bind(self, args: tuple[Array, ...]) -> dict[str, Array]:
         """The arguments by name, with a tuple for a `*xs` parameter."""
         if self.variadic is not None:
             start, end = self.parameters.index(self.variadic), len(args) - len(self.keywords)
             args = (*args[:start], args[start:end], *args[end:])
         return dict(zip(self.parameters, args, strict=True))
 
-    def read_rule(self, input: str, function: Function, trusted: bool) -> Rule:
+    def read_rule(self, input: str, function: Function) -> Rule:
+        """Learns from the names of a rule's parameters which values the forward pass must save."""
         if input not in self.parameters:
             raise TypeError(f"{self.name}{self.parameters} has no parameter {input!r} to give a rule to.")
         known = ["g", "out", *self.parameters, *(f"{p}_shape" for p in self.parameters), *self.residuals]
@@ -84,16 +91,16 @@ class Op:
             raise TypeError(
                 f"{self.name}'s rule for {input} asks for {unknown.pop()!r}. Choose from {known}."
             )
-        needs = tuple(name for name in names if name != "g")
-        if not trusted:
-            function = guard_rule(f"{self.name}'s rule for {input}", function, needs)
-        return Rule(input, function, needs, self.selects)
+        saves = tuple(name for name in names if name != "g")
+        if not self.is_builtin:
+            function = guard_rule(f"{self.name}'s rule for {input}", function, saves)
+        return Rule(input, function, saves)
 
 
-def op(*unnamed: Any, **declared: Any) -> Callable[[Function], Function]:
+def op(*unnamed: object, **declared: Any) -> Callable[[Callable[P, Array]], Callable[P, Tensor]]:
     """Makes a NumPy function differentiable, given a rule for each input.
 
-    A rule's parameters name what it needs, and only that is kept: `g` (the upstream gradient), `out`,
+    A rule's parameters name what it needs, and only that is saved: `g` (the upstream gradient), `out`,
     one of the op's parameters, or its shape (`x_shape`). The rule for `*xs` may ask for `position`.
     The engine undoes broadcasting. Other keywords set the fields of `Op`, such as `elementwise=True`.
 
@@ -110,13 +117,25 @@ def op(*unnamed: Any, **declared: Any) -> Callable[[Function], Function]:
         parameters = inspect.signature(forward).parameters
         traits = {k: v for k, v in declared.items() if k in Op.__slots__ and k not in parameters}
         new = Op(forward, **traits)
-        trusted = str(forward.__module__).startswith("tinygrad_nn.ops.")
         for input, rule in declared.items():
             if input not in traits:
-                new.rules[input] = rule and new.read_rule(input, rule, trusted)
-        new.function = specialise(new, forward if trusted else guard_forward(forward))
-        if trusted:
+                new.rules[input] = rule and new.read_rule(input, rule)
+        if new.is_builtin:
             REGISTRY[new.name] = new
         return new.function
 
     return declare
+
+
+def op_of(function: Function) -> Op:
+    """The Op behind a function that `@op` made."""
+    return function.op  # type: ignore[attr-defined]
+
+
+def ops_of(*functions: Function) -> frozenset[Op]:
+    return frozenset(map(op_of, functions))
+
+
+def by_op(table: Mapping[Function, T]) -> dict[Op, T]:
+    """The same table, keyed by the Op behind each function."""
+    return {op_of(function): value for function, value in table.items()}

@@ -8,16 +8,18 @@ from __future__ import annotations
 
 import itertools
 import weakref
-from collections.abc import Container, Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 if TYPE_CHECKING:
-    from .declare import Op, Rule
+    from .declare import Op
     from .tensor import Tensor
 
 Array: TypeAlias = Any  # a NumPy or CuPy array, a number, or a Tensor: rules work on them all
 Shape: TypeAlias = tuple[int, ...]
-Edge: TypeAlias = tuple["Node", "Rule", tuple[Any, ...]]  # an input, its rule, and what the rule needs
+Axis: TypeAlias = int | tuple[int, ...] | None
+Edge: TypeAlias = tuple["Node", "Rule", tuple[Any, ...]]  # an input, its rule, and the saved values
 
 SMALL = 64  # values and gradients of up to this many entries are remembered, for drawing
 countdown = itertools.count(0, -1)  # so that a heap hands out the newest node first
@@ -30,6 +32,19 @@ class GraphError(RuntimeError):
     Traceback (most recent call last):
     tinygrad_nn.engine.graph.GraphError: backward() needs a tracked tensor, ...
     """
+
+
+@dataclass(slots=True, eq=False)
+class Rule:
+    """A vector-Jacobian product: `function(g, *saved)` turns a result's gradient into one input's."""
+
+    input: str
+    function: Callable[..., Array]
+    saves: tuple[str, ...] = ()  # the names of the values that the forward pass saves for it
+    vjp: Callable[..., Array] = field(init=False)  # what runs on arrays: `function`, or a faster form
+
+    def __post_init__(self) -> None:
+        self.vjp = self.function
 
 
 class Node:
@@ -51,17 +66,5 @@ class Node:
         self.owner: weakref.ref[Tensor] | None = None  # the Tensor whose .grad this node fills
         self.name: str | None = None
         self.finished = False  # backward() was called on it
-        self.calls: tuple[
-            tuple[Any, int], ...
-        ] = ()  # modules that returned it, and `countdown` as each began
-
-    def depends_on(self, sources: Container[Node]) -> bool:
-        """Whether a gradient can flow from this node to any of the sources."""
-        seen, stack = {self}, [self]
-        while stack:
-            if (node := stack.pop()) in sources:
-                return True
-            parents = {parent for parent, _, _ in node.edges or ()} - seen
-            seen |= parents
-            stack += parents
-        return False
+        # For drawings: each module that returned it, and `countdown` as that call began.
+        self.calls: tuple[tuple[Any, int], ...] = ()

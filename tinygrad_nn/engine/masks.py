@@ -5,38 +5,39 @@ wrong: zeroing wherever g == 0 makes the second derivative of (eˣ − 1)² vani
 hides real ones. The mask is applied with `where` itself, so it holds at every order.
 """
 
-from typing import Any
+from collections.abc import Container, Iterable, Iterator
 
 import numpy as np
 
-from .declare import Rule
-from .graph import Array, Node
-from .reuse import LARGE
+from .graph import Array, Edge, Node, Rule
 from .sums import unbroadcast
 
 
-def pull_live(
-    node: Node,
-    parent: Node,
-    rule: Rule,
-    g: Array,
-    kept: tuple[Any, ...],
-    live: dict[Node, Array],
-    first: bool,
-) -> Array:
-    """Applies a rule to the live entries of `node`, and notes which of the parent's are live."""
-    op, mask = node.op, live.get(node)
+def masked_edges(
+    node: Node, edges: Iterable[Edge], masks: dict[Node, Array], reached: Container[Node]
+) -> Iterator[Edge]:
+    """Restricts each rule to the live entries of `node`, and notes each parent's in `masks`."""
+    op, mask = node.op, masks.pop(node, None)
     assert op is not None
-    pull = (parent.size > LARGE and rule.on_large) or rule.function
-    with np.errstate(all="ignore"):
-        grad = pull(g, *kept)
-    if mask is not None and not op.linear:
-        grad = np.where(mask, grad, 0)
-    if parent.op is not None and (parent.op.elementwise or parent.op.linear) and (first or parent in live):
-        if op.linear:  # it moves the mask as it moves a gradient
-            ones = np.ones_like(g, dtype=np.float32) if mask is None else mask.astype(np.float32)
-            mask = pull(ones, *kept)
-        assert mask is not None
-        mask = unbroadcast(mask, parent.shape, node).astype(bool)
-        live[parent] = mask if first else mask | live[parent]
-    return grad
+
+    def vjp(g: Array, parent: Node, rule: Rule, saved: tuple[object, ...]) -> Array:
+        with np.errstate(all="ignore"):
+            gradient = rule.vjp(g, *saved)
+        if mask is not None and not op.linear:
+            gradient = np.where(mask, gradient, 0)
+        if carries_mask(parent) and (parent not in reached or parent in masks):
+            live = moved(mask, g, rule, saved) if op.linear else mask
+            live = unbroadcast(live, parent.shape, node).astype(bool)
+            masks[parent] = live | masks[parent] if parent in masks else live
+        return gradient
+
+    return ((edge[0], Rule(edge[1].input, vjp), edge) for edge in edges)
+
+
+def carries_mask(node: Node) -> bool:
+    return node.op is not None and (node.op.elementwise or node.op.linear)
+
+
+def moved(mask: Array, g: Array, rule: Rule, saved: tuple[object, ...]) -> Array:
+    """A linear op moves a mask as it moves a gradient."""
+    return rule.vjp(np.ones_like(g, dtype=np.float32) if mask is None else mask.astype(np.float32), *saved)

@@ -102,9 +102,9 @@ class Algebra:
         if same(shape_of(expr), x.shape):
             return expr
         if shape_of(expr) and same(padded(shape_of(expr), len(x.shape)), x.shape):
-            return self.call("reshaped", expr, x.shape, shape=x.shape, kind=x.kind)
+            return self.call("reshape", expr, x.shape, shape=x.shape, kind=x.kind)
         if x.kind != "f":
-            return self.call("stretched", expr, x.shape, x.kind, shape=x.shape, kind=x.kind)
+            return self.call("broadcast_to", expr, x.shape, x.kind, shape=x.shape, kind=x.kind)
         return self.call("zeros" if expr == 0 else "ones", x.shape, shape=x.shape, kind="f") * (expr or 1)
 
     def scaled(self, x: Term) -> tuple[Expr, Expr]:
@@ -128,7 +128,7 @@ class Algebra:
         """u[:, None] * v is an outer product."""
         scalar, rest = split(x) if self.shortening and x.is_Mul and len(self.out.shape) == 2 else (ONE, ONE)
         for column, row in itertools.permutations(rest.args) if rest.is_Mul and len(rest.args) == 2 else ():
-            is_a_column = op_of(column) == "reshaped" and column.shape == (*shape_of(column.operands[0]), 1)
+            is_a_column = op_of(column) == "reshape" and column.shape == (*shape_of(column.operands[0]), 1)
             if is_a_column and len(column.shape) == 2 and len(shape_of(row)) == 1:
                 return scalar * self.call("outer", column.operands[0], row, shape=shape_of(rest))
         return x
@@ -138,13 +138,13 @@ class Algebra:
     def on_full(self, value: Any) -> Expr:
         return number(value)
 
-    def on_filled(self, x: Term, value: Any, *_: Any) -> Expr:
+    def on_full_like(self, x: Term, value: Any, *_: Any) -> Expr:
         return number(value)
 
     def on_arange(self, start: Any) -> Expr:
         length = sympy.Mul(*self.out.shape)
         counted = self.call("arange", start, start + length, shape=(length,), kind="i")
-        return self.on_reshaped(Term(counted, (length,), "i"))
+        return self.on_reshape(Term(counted, (length,), "i"))
 
     def on_eye(self) -> Expr:
         return self.call("eye", self.out.shape)
@@ -159,7 +159,7 @@ class Algebra:
 
     on_detach = on_identity
 
-    def on_stretched(self, x: Term, _: Any) -> Expr:
+    def on_broadcast_to(self, x: Term, _: Any) -> Expr:
         return x.expr
 
     def on_cast(self, x: Term, dtype: Any) -> Expr | None:
@@ -218,23 +218,23 @@ class Algebra:
 
     # Shapes, sums and products
 
-    def on_reshaped(self, x: Term, _: Any = None) -> Expr:
+    def on_reshape(self, x: Term, _: Any = None) -> Expr:
         shape = self.out.shape
         is_a_column = len(x.shape) == 1 and shape == (1, 1)  # as u[:, None], which an outer product needs
         if not shape_of(x.expr) or (same(padded(x.shape, len(shape)), shape) and not is_a_column):
             return x.expr
         scalar, rest = self.scaled(x)
-        if op_of(rest) == "reshaped":
+        if op_of(rest) == "reshape":
             inner = rest.operands[0]
-            return scalar * self.on_reshaped(Term(inner, shape_of(inner), x.kind))
-        if op_of(rest) in ("summed", "averaged"):
+            return scalar * self.on_reshape(Term(inner, shape_of(inner), x.kind))
+        if op_of(rest) in ("sum", "mean"):
             inner, axes, _ = rest.operands
             kept = tuple(1 if i in axes else n for i, n in enumerate(shape_of(inner)))
             if same(kept, shape) or same(tuple(n for i, n in enumerate(kept) if i not in axes), shape):
                 return scalar * self.call(rest.op, inner, axes, len(kept) == len(shape))
-        return scalar * self.call("reshaped", rest, shape)
+        return scalar * self.call("reshape", rest, shape)
 
-    def on_transposed(self, x: Term, axes: Shape) -> Expr:
+    def on_transpose(self, x: Term, axes: Shape) -> Expr:
         if not shape_of(x.expr) or axes == tuple(range(len(axes))):
             return x.expr
         scalar, rest = self.scaled(x)
@@ -242,13 +242,13 @@ class Algebra:
 
     def transpose(self, x: Expr, axes: Shape = (1, 0)) -> Expr:
         shape = tuple(shape_of(x)[axis] for axis in axes)
-        if op_of(x) == "transposed":
+        if op_of(x) == "transpose":
             inner, first = x.operands
             both = tuple(first[axis] for axis in axes)
             return inner if both == tuple(range(len(both))) else self.transpose(inner, both)
         if self.shortening and op_of(x) == "matmul" and all(len(shape_of(f)) == 2 for f in x.operands):
             return self.call("matmul", *map(self.transpose, x.operands[::-1]), shape=shape)
-        return self.call("transposed", x, axes, shape=shape, kind=getattr(x, "dtype_kind", "f"))
+        return self.call("transpose", x, axes, shape=shape, kind=getattr(x, "dtype_kind", "f"))
 
     def on_matmul(self, x: Term, y: Term) -> Expr:
         adds_nothing_up = len(x.shape) == len(y.shape) == 2 and x.shape[1] == 1
@@ -260,13 +260,13 @@ class Algebra:
         return a * b * self.call("matmul", left, right)
 
     def on_linear(self, x: Term, weight: Term, bias: Term | None) -> Expr:
-        turned = Term(self.on_transposed(weight, (1, 0)), weight.shape[::-1], weight.kind)
+        turned = Term(self.on_transpose(weight, (1, 0)), weight.shape[::-1], weight.kind)
         return self.on_matmul(x, turned) + (0 if bias is None else bias.expr)
 
-    def on_averaged(self, x: Term, axis: Any, keepdims: bool) -> Expr:
-        return self.on_summed(x, axis, keepdims, "averaged")
+    def on_mean(self, x: Term, axis: Any, keepdims: bool) -> Expr:
+        return self.on_sum(x, axis, keepdims, "mean")
 
-    def on_summed(self, x: Term, axis: Any, keepdims: bool, op: str = "summed") -> Expr:
+    def on_sum(self, x: Term, axis: Any, keepdims: bool, op: str = "sum") -> Expr:
         rank, axes = len(x.shape), tuple(sorted(axes_of(axis, len(x.shape))))
         stays_aligned = keepdims or axes == tuple(range(len(axes)))
 
@@ -279,13 +279,13 @@ class Algebra:
         outside = sympy.Mul(*[f for f in parts if not varies(f)])
         inside = sympy.Mul(*[f for f in parts if varies(f)])
         if inside == 1:
-            return outside * (sympy.Mul(*[x.shape[i] for i in axes]) if op == "summed" else 1)
-        if op == "summed" and self.sums_to_one(inside, axes):
+            return outside * (sympy.Mul(*[x.shape[i] for i in axes]) if op == "sum" else 1)
+        if op == "sum" and self.sums_to_one(inside, axes):
             return outside
         return outside * self.call(op, self.solid(Term(inside, x.shape)), axes, bool(keepdims))
 
     def on_sum_of_squares(self, x: Term, scale: Any) -> Expr:
-        return number(scale) * self.on_summed(Term(self.numeric(x) ** 2, x.shape), None, False)
+        return number(scale) * self.on_sum(Term(self.numeric(x) ** 2, x.shape), None, False)
 
     def sums_to_one(self, x: Expr, axes: Shape) -> bool:
         inner = resolved(x)

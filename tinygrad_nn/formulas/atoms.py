@@ -14,7 +14,7 @@ Expr: TypeAlias = Any
 Shape: TypeAlias = tuple[Any, ...]  # whole numbers, or formulas in the sizes
 ONE, ZERO = sympy.S.One, sympy.S.Zero
 FILLS = {"ones": ONE, "zeros": ZERO}
-FREE = {"transposed", "indicator"}  # they add next to nothing to a formula's length
+FREE = {"transpose", "indicator"}  # they add next to nothing to a formula's length
 _serials = itertools.count()
 
 

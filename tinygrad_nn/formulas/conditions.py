@@ -75,7 +75,7 @@ def op_conditions(op: Op, args: tuple[Any, ...]) -> Iterator[Condition]:
     elif op.name in ("conv", "max_pool", "sum_pool"):
         strides = op.bind(args)["geometry"][0 if op.name == "conv" else 1]
         yield unchanging([n for n, stride in zip(args[0].shape[2:], strides, strict=True) if stride > 1])
-    elif op.name == "reshaped" and is_squeezing_every_axis():
+    elif op.name == "reshape" and is_squeezing_every_axis():
         yield from (observed("greater", n, 1) for n in args[0].shape if n > 1)
 
 

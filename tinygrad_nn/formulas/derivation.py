@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import sympy
 
-from ..program.names import Path, label
+from ..capture.names import Path, label
 from .algebra import Term, same
 from .atoms import ONE, Atom, Expr, atoms_in, is_size, op_of, shape_of, weight
 from .conditions import as_formulas
@@ -20,7 +20,7 @@ from .tracing import Listing, Ref
 from .wording import layer_of
 
 LONG, TOO_LONG = 14, 40  # the weight at which a formula is named if it is used twice, and in any case
-CHEAP = {"transposed", "getitem", "reshaped", "number", "indicator", "arange", "onehot", "ones", "zeros"}
+CHEAP = {"transpose", "getitem", "reshape", "number", "indicator", "arange", "onehot", "ones", "zeros"}
 ACTIVATIONS = {"sigmoid", "tanh", "relu", "softmax", "softplus", "gelu", "maximum"}
 
 
@@ -192,7 +192,7 @@ class Derivation:
 
     def is_cut_from_an_input(self, index: int) -> bool:
         """As Θ1 is from an unrolled θ. It then has a gradient, as an input does, and no δ."""
-        while self.op_name(index) in ("getitem", "reshaped", "transposed", "identity"):
+        while self.op_name(index) in ("getitem", "reshape", "transpose", "identity"):
             index = self.refs(index)[0]
         return self.entries[index].op == "input"
 

@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
+from ..capture.standins import is_users
 from ..engine import Op, Tensor
-from ..program.standins import is_users
 from .pruning import STAND_INS, Pruner
 
 
@@ -143,7 +143,7 @@ class Embedder:
     def define(self, thing: Any, name: str) -> None:
         import scipy.special
 
-        is_special = str(getattr(thing, "__module__", None)).startswith("tinygrad_nn.ops.special")
+        is_special = str(getattr(thing, "__module__", None)).startswith("tinygrad_nn.ops.functions.special")
         if thing is Tensor:
             self.definitions.append(f'class {name}:\n    """Nothing here is one."""')
         elif isinstance(thing, types.ModuleType):

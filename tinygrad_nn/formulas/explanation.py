@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..capture.names import Path, entries, label
 from ..engine import Tensor
-from ..program.names import Path, entries, label
 from .atoms import Atom, atoms_in
 from .derivation import Derivation, Line
 from .inputs import by_name, is_list_of_floats, likely_parameters, with_reals

@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 
 from ..engine import REGISTRY, Array
-from ..program import Program, Step, Value
+from ..ir import Program, Step, Value
 
 LONGEST = 12  # steps
 FEW = 16  # values, on which steps that go entry by entry are tried
 # Only these are looked through. A clip, say, could hide beyond the values that are tried.
 SMOOTH = {
     "add", "subtract", "multiply", "divide", "negative", "reciprocal", "power", "exp", "log", "log1p",
-    "logaddexp", "logsumexp", "summed", "max", "reshaped", "transposed", "getitem", "stretched", "cast",
+    "logaddexp", "logsumexp", "sum", "max", "reshape", "transpose", "getitem", "broadcast_to", "cast",
 }  # fmt: skip
 ENDINGS = {"divide", "reciprocal", "power", "multiply", "subtract", "add", "log", "log1p", "exp", "logaddexp"}
 
@@ -27,7 +27,7 @@ def candidates(x: Value, between: Program) -> list[tuple[str, tuple[Any, ...]]]:
     found: list[tuple[str, tuple[Any, ...]]] = []
     if x.shape == out.shape:
         found += [(name, ()) for name in ("sigmoid", "tanh", "softplus")]
-    if any(step.op.name in ("summed", "logsumexp") for step in between.steps):
+    if any(step.op.name in ("sum", "logsumexp") for step in between.steps):
         axes = [*range(rank), None] if rank > 1 else [None] * rank
         if x.shape == out.shape:
             found += [(name, (axis,)) for name in ("softmax", "log_softmax") for axis in axes]
@@ -66,7 +66,7 @@ def known_as(x: Value, between: Program) -> tuple[str, tuple[Any, ...]] | None:
 
 
 def recognise(step: Step, made: dict[Value, tuple[int, Step]]) -> Step:
-    if step.op.name == "concatenated":  # np.insert at either end leaves an empty piece
+    if step.op.name == "concatenate":  # np.insert at either end leaves an empty piece
         kept = tuple(x for x in step.args if not isinstance(x, Value) or x.example.size)
         return dataclasses.replace(step, args=kept) if step.out.example.size else step
     if step.op.name not in ENDINGS or not step.tracking:
@@ -82,7 +82,7 @@ def recognise(step: Step, made: dict[Value, tuple[int, Step]]) -> Step:
 def only_steadies(step: Step, program: Program, result: Value) -> bool:
     """Whether a maximum is subtracted only against overflow, so that its gradient is 0 however long."""
     users = [s.op.name for s in program.steps if step.out in s.operands]
-    if step.op.name != "max" or not {"subtract", "reshaped", "getitem"} & set(users):
+    if step.op.name != "max" or not {"subtract", "reshape", "getitem"} & set(users):
         return False
     later = program.steps[program.steps.index(step) :]
     if not any(s.op.name in ("exp", "logsumexp") for s in later):

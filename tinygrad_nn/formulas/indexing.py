@@ -66,7 +66,7 @@ class IndexAlgebra(Algebra):
         if not index or is_whole or not shape_of(x.expr):
             return x.expr
         if all(part is None or (isinstance(part, slice) and part == ALL) for part in index):
-            return self.on_reshaped(x)
+            return self.on_reshape(x)
         if (axis := sliced_axis(index)) is not None and index[-1].stop == x.shape[axis]:
             index = (*index[:-1], slice(index[-1].start, None))
         scalar, rest = self.scaled(x)
@@ -78,7 +78,7 @@ class IndexAlgebra(Algebra):
         op, shape, axis = op_of(x), shape_of(x), sliced_axis(index)
         if op == "scatter" and x.operands[2:] == index and not any(map(is_array, index)):
             return x.operands[0]
-        if op == "concatenated" and isinstance(first, int) and {shape_of(p) for p in x.operands[0]} == {(1,)}:
+        if op == "concatenate" and isinstance(first, int) and {shape_of(p) for p in x.operands[0]} == {(1,)}:
             scale, entry = split(x.operands[0][first])
             return scale * FILLS[entry.op] if op_of(entry) in FILLS and len(index) == 1 else None
         is_labels = len(index) == 1 and isinstance(first, Term) and first.kind in "iu"
@@ -93,7 +93,7 @@ class IndexAlgebra(Algebra):
         return None
 
     def slice_of(self, x: Expr, axis: int, part: slice, shape: tuple[Any, ...]) -> Expr:
-        if op_of(x) == "transposed":
+        if op_of(x) == "transpose":
             return self.transpose(self.slice_of(x.operands[0], 1 - axis, part, shape[::-1]))
         return self.call("getitem", x, *[ALL] * axis, part, shape=shape)
 
@@ -105,7 +105,7 @@ class IndexAlgebra(Algebra):
         if all(p is None or p == ALL or p == 0 for p in index) and sympy.Mul(*shape) == sympy.Mul(
             *part.shape
         ):
-            return self.on_reshaped(part)
+            return self.on_reshape(part)
         if (labels := self.labels_in(index, shape)) is not None:
             return self.onehot(labels) * self.unpicked(part, index)
         if len(shape) == 1 and not part.shape and isinstance(index[0], int):  # one entry of a vector
@@ -129,7 +129,7 @@ class IndexAlgebra(Algebra):
                 outside.append(pick.operands[0] ** power)
             else:
                 inside.append(factor)
-        column = self.apply("reshaped", (Term(sympy.Mul(*inside), part.shape),), (*part.shape, 1), "f")
+        column = self.apply("reshape", (Term(sympy.Mul(*inside), part.shape),), (*part.shape, 1), "f")
         return sympy.Mul(*outside) * column.expr
 
     def on_setitem(self, x: Term, value: Any, *rest: Any) -> Expr:
@@ -142,13 +142,13 @@ class IndexAlgebra(Algebra):
         scalar, old = self.scaled(x) if new == 0 else (1, self.solid(x))
         return scalar * self.call("setitem", old, new, *index)
 
-    def on_concatenated(self, *args: Any) -> Expr:
+    def on_concatenate(self, *args: Any) -> Expr:
         *parts, axis = args
-        return self.call("concatenated", tuple(map(self.solid, parts)), axis % len(self.out.shape))
+        return self.call("concatenate", tuple(map(self.solid, parts)), axis % len(self.out.shape))
 
-    def on_stacked(self, *args: Any) -> Expr:
+    def on_stack(self, *args: Any) -> Expr:
         *parts, axis = args
-        return self.call("stacked", tuple(map(self.solid, parts)), axis)
+        return self.call("stack", tuple(map(self.solid, parts)), axis)
 
     def joined(self, pieces: list[Piece], axis: int) -> Expr | None:
         """The pieces in their places, with zeros between them; None if they overlap."""
@@ -162,12 +162,12 @@ class IndexAlgebra(Algebra):
                 parts.append(self.solid(Term(ZERO, (*shape[:axis], gap, *shape[axis + 1 :]))))
             parts.append(self.solid(piece))
             end = start + piece.shape[axis]
-        return parts[0] if len(parts) == 2 else self.call("concatenated", tuple(parts[:-1]), axis)
+        return parts[0] if len(parts) == 2 else self.call("concatenate", tuple(parts[:-1]), axis)
 
     def merged(self, x: Expr) -> Expr:
         """Gradients for different stretches of one array are joined, and not added."""
         halves = [split(term) for term in x.args] if x.is_Add and self.shortening else []
-        if not halves or any(op_of(join) != "concatenated" for _, join in halves):
+        if not halves or any(op_of(join) != "concatenate" for _, join in halves):
             return super().merged(x)
         axes = {join.operands[1] for _, join in halves}
         sums: dict[Any, Expr] = defaultdict(int)

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ..program.names import Path, entries, label
+from ..capture.names import Path, entries, label
 from .resizing import Trial, is_whole, map_entries
 
 DATA = re.compile(

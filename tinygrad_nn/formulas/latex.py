@@ -42,7 +42,7 @@ def literal(text: str) -> str:
 
 
 def is_coefficient(x: Expr) -> bool:
-    is_long = op_of(x) in ("summed", "averaged") or (x.is_Add and len(x.free_symbols) > 1)
+    is_long = op_of(x) in ("sum", "mean") or (x.is_Add and len(x.free_symbols) > 1)
     return not shape_of(x) and not is_long
 
 
@@ -112,8 +112,8 @@ class Latex(Text):
     def on_outer(self, left: Expr, right: Expr) -> Printed:
         return self(left, POWER) + self.dot + self.turned(right, 1)[0], PRODUCT
 
-    def on_summed(self, x: Expr, axes: tuple[int, ...], keepdims: bool, name: str = "sum") -> Printed:
+    def on_sum(self, x: Expr, axes: tuple[int, ...], keepdims: bool, name: str = "sum") -> Printed:
         if name != "sum":
-            return super().on_summed(x, axes, keepdims, name)
+            return super().on_sum(x, axes, keepdims, name)
         over = "" if len(axes) == len(shape_of(x)) else rf"_{{\mathrm{{axis}}\,{','.join(map(str, axes))}}}"
         return rf"\sum{over} {self(x, POWER)}", PRODUCT

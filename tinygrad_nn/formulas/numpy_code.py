@@ -132,9 +132,9 @@ class Numpy(Text):
         if x.op in COMPARISONS:
             return f" {COMPARISONS[x.op]} ".join(self(y, COMPARISON + 1) for y in x.operands), COMPARISON
         is_ufunc = isinstance(getattr(np, x.op, None), np.ufunc) and getattr(np, x.op).nin == len(x.operands)
-        if x.op in (*HELPERS, "where", "clamp") or is_ufunc:
-            return self.call("clip" if x.op == "clamp" else x.op, *x.operands)
-        if x.op in ("max", "min", "multiplied", "argmax", "argmin", "any", "all"):
+        if x.op in (*HELPERS, "where", "clip") or is_ufunc:
+            return self.call("clip" if x.op == "clip" else x.op, *x.operands)
+        if x.op in ("max", "min", "prod", "argmax", "argmin", "any", "all"):
             return self.reduce(OP_NAMES.get(x.op, x.op), *x.operands)
         op = x.declared
         listed = [self(operand) for operand in x.operands]
@@ -149,7 +149,7 @@ class Numpy(Text):
         settings = {"axis": axis} if axis is not None else {}
         return self.call(name, x, **settings, **({"keepdims": True} if keepdims else {}))
 
-    def on_summed(self, x: Expr, axes: tuple[int, ...], keepdims: bool, name: str = "sum") -> Printed:
+    def on_sum(self, x: Expr, axes: tuple[int, ...], keepdims: bool, name: str = "sum") -> Printed:
         axis = None if len(axes) == len(shape_of(x)) else axes[0] if len(axes) == 1 else axes
         return self.reduce(name, x, axis, keepdims)
 
@@ -162,8 +162,8 @@ class Numpy(Text):
     def on_outer(self, left: Expr, right: Expr) -> Printed:
         return self.call("outer", left, right)
 
-    def on_reshaped(self, x: Expr, shape: tuple[Any, ...]) -> Printed:
-        return super().on_reshaped(x, shape) if shape else self.call("squeeze", x)
+    def on_reshape(self, x: Expr, shape: tuple[Any, ...]) -> Printed:
+        return super().on_reshape(x, shape) if shape else self.call("squeeze", x)
 
     def on_euclidean_length(self, x: Expr, axis: Any, keepdims: bool) -> Printed:
         return f"np.sqrt({self.reduce('sum', x**2, axis, keepdims)[0]})", ATOM
@@ -183,7 +183,7 @@ class Numpy(Text):
     def on_cast(self, x: Expr, dtype: str) -> Printed:
         return self.call("asarray", x, dtype=dtype)
 
-    def on_stretched(self, x: Expr, shape: tuple[Any, ...], kind: str) -> Printed:
+    def on_broadcast_to(self, x: Expr, shape: tuple[Any, ...], kind: str) -> Printed:
         return self.call("full", shape, x, dtype="bool" if kind == "b" else "int")
 
     def on_uniform_like(self, x: Expr) -> Printed:
@@ -195,10 +195,10 @@ class Numpy(Text):
     def on_setitem(self, x: Expr, value: Expr, *index: Any) -> Printed:
         return f"{self.word('replaced')}({self(x)}, np.s_{self.index(index)}, {self(value)})", ATOM
 
-    def on_concatenated(self, parts: tuple[Expr, ...], axis: int) -> Printed:
+    def on_concatenate(self, parts: tuple[Expr, ...], axis: int) -> Printed:
         return self.call("concatenate", parts, axis=axis)
 
-    def on_stacked(self, parts: tuple[Expr, ...], axis: int) -> Printed:
+    def on_stack(self, parts: tuple[Expr, ...], axis: int) -> Printed:
         return self.call("stack", parts, axis=axis)
 
     def on_ones(self, shape: tuple[Any, ...]) -> Printed:

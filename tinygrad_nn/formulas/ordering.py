@@ -19,7 +19,7 @@ def newest(x: Expr) -> int:
 
 def is_given(x: Expr) -> bool:
     """Whether it is made of inputs and numbers alone, as a bias or a penalty's gradient is."""
-    return all(a.definition is None and a.op not in ("delta", "matmul", "summed") for a in atoms_in(x))
+    return all(a.definition is None and a.op not in ("delta", "matmul", "sum") for a in atoms_in(x))
 
 
 def has_scalars(term: Expr) -> bool:

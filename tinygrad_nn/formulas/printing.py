@@ -208,21 +208,21 @@ class Text:
     def on_outer(self, left: Expr, right: Expr) -> Printed:
         return f"{self(left, POWER)} ⊗ {self(right, POWER)}", PRODUCT
 
-    def on_transposed(self, x: Expr, axes: tuple[int, ...]) -> Printed:
+    def on_transpose(self, x: Expr, axes: tuple[int, ...]) -> Printed:
         swaps_the_last_two = axes == (*range(len(axes) - 2), len(axes) - 1, len(axes) - 2)
         return self.turned(x, len(axes)) if swaps_the_last_two else self.call("transpose", x, axes)
 
     def turned(self, x: Expr, rank: int) -> Printed:
         return f"{self(x, ATOM)}ᵀ", POWER
 
-    def on_summed(self, x: Expr, axes: tuple[int, ...], keepdims: bool, name: str = "sum") -> Printed:
+    def on_sum(self, x: Expr, axes: tuple[int, ...], keepdims: bool, name: str = "sum") -> Printed:
         is_whole = len(axes) == len(shape_of(x))
         return (
             self.call(name, x) if is_whole else self.call(name, x, axis=axes[0] if len(axes) == 1 else axes)
         )
 
-    def on_averaged(self, x: Expr, axes: tuple[int, ...], keepdims: bool) -> Printed:
-        return self.on_summed(x, axes, keepdims, "mean")
+    def on_mean(self, x: Expr, axes: tuple[int, ...], keepdims: bool) -> Printed:
+        return self.on_sum(x, axes, keepdims, "mean")
 
     def on_softmax(self, x: Expr, axis: Any, name: str = "softmax") -> Printed:
         rank = len(shape_of(x))
@@ -244,7 +244,7 @@ class Text:
     def on_getitem(self, x: Expr, *index: Any) -> Printed:
         return self(x, ATOM) + self.index(index), ATOM
 
-    def on_reshaped(self, x: Expr, shape: tuple[Any, ...]) -> Printed:
+    def on_reshape(self, x: Expr, shape: tuple[Any, ...]) -> Printed:
         if tuple(n for n in shape if n != 1) == shape_of(x) and len(shape) <= 3:
             return self.on_getitem(x, *[None if n == 1 else slice(None) for n in shape])
         if not shape:
@@ -257,7 +257,7 @@ class Text:
     def on_setitem(self, x: Expr, value: Expr, *index: Any) -> Printed:
         return self.word("set") + self.brackets(f"{self(x)}, {self.index(index)} = {self(value)}"), ATOM
 
-    def on_concatenated(self, parts: tuple[Expr, ...], axis: int) -> Printed:
+    def on_concatenate(self, parts: tuple[Expr, ...], axis: int) -> Printed:
         rank = len(shape_of(parts[0]))
         parts = tuple(part for part in parts if self.has_entries(part))
         if axis not in (rank - 1, rank - 2):
@@ -272,7 +272,7 @@ class Text:
         """x[2:] is empty where x has two entries, though the source must allow for more."""
         return all(sympy.sympify(n).xreplace(self.sizes) != 0 for n in shape_of(x))
 
-    def on_stacked(self, parts: tuple[Expr, ...], axis: int) -> Printed:
+    def on_stack(self, parts: tuple[Expr, ...], axis: int) -> Printed:
         return self.call("stack", *parts, **({"axis": axis} if axis else {}))
 
     def on_ones(self, shape: tuple[Any, ...]) -> Printed:
@@ -290,5 +290,5 @@ class Text:
     def on_onehot(self, labels: Expr, classes: Any) -> Printed:
         return self.call("onehot", labels)
 
-    def on_stretched(self, x: Expr, shape: tuple[Any, ...], kind: str) -> Printed:
+    def on_broadcast_to(self, x: Expr, shape: tuple[Any, ...], kind: str) -> Printed:
         return self.call("broadcast_to", x, shape)

@@ -6,7 +6,8 @@ import ast
 from collections.abc import Callable
 from typing import Any
 
-from ..ops import blocks, kernels, slabs
+from ..fast import kernels
+from ..ops import blocks, slabs
 
 
 def never(*args: Any, **kwargs: Any) -> None:

@@ -12,11 +12,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..engine import Array, Observer, Op, Tensor
-from ..engine.mode import Mode
-from ..program import locals_of, user_frames
-from ..program.names import Path, entries
-from ..program.standins import is_users, standing_in
+from ..capture import locals_of, user_frames
+from ..capture.names import Path, entries
+from ..capture.standins import is_users, standing_in
+from ..engine import Array, Interpreter, Op, Tensor
+from ..engine.interpreters import Mode
 from ..trees import map_leaves
 
 
@@ -98,18 +98,20 @@ def quietly() -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def running(cost: Callable[..., Any], inputs: dict[str, Any], observer: Observer) -> Iterator[dict[str, Any]]:
+def running(
+    cost: Callable[..., Any], inputs: dict[str, Any], interpreter: Interpreter
+) -> Iterator[dict[str, Any]]:
     """Yields the inputs as Tensors, for a run of the cost that builds no graph."""
 
     def lift(x: Any) -> Any:
         is_numbers = isinstance(x, np.ndarray) and x.dtype.kind in "fiub"
         return Tensor(x) if is_numbers or isinstance(x, float | np.floating) else x
 
-    with quietly(), standing_in(cost, observer, arrays=True), Mode(False, observer):
+    with quietly(), standing_in(cost, interpreter, arrays=True), Mode(False, interpreter):
         yield map_leaves(lift, inputs)
 
 
-class Trial(Observer):
+class Trial(Interpreter):
     """One run of the cost, which notes how far it got, and the whole numbers among its variables."""
 
     def __init__(self, cost: Callable[..., Any], inputs: dict[str, Any]) -> None:

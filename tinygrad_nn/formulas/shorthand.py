@@ -53,9 +53,9 @@ class Shorthand(IndexAlgebra):
     def on_checked_labels(self, labels: Term, *_: Any) -> Expr:
         return labels.expr
 
-    def on_softmax_loss(self, z: Term, labels: Term, _: Any, mean: bool) -> Expr:
+    def on_cross_entropy(self, z: Term, labels: Term, _: Any, mean: bool) -> Expr:
         return self.call("cross_entropy", self.solid(z), self.solid(labels)) * (1 if mean else z.shape[0])
 
     def on_logistic_loss(self, z: Term, y: Term, scale: Any) -> Expr:
         losses = self.call("softplus", z.expr, shape=z.shape) - y.expr * z.expr
-        return self.numeric(scale) * self.on_summed(Term(losses, z.shape), None, False)
+        return self.numeric(scale) * self.on_sum(Term(losses, z.shape), None, False)

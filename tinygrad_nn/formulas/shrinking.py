@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import sympy
 
-from ..program.names import Path, entries
+from ..capture.names import Path, entries
 from .resizing import free_sizes, general_lengths, is_whole, lengths, map_entries, quietly
 from .sizes import General, evaluate, generalise, take_apart
 from .tracing import Listing

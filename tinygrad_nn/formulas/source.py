@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection
 from typing import Any
 
-from ..program.names import Path, entries
+from ..capture.names import Path, entries
 from .atoms import Atom
 from .derivation import Derivation, Line
 from .numpy_code import HELPERS, Numpy, is_usable

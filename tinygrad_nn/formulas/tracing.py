@@ -10,12 +10,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..engine import REGISTRY, Array, Node, Op, Tensor, observing
+from ..capture import Recorder
+from ..capture.names import Path, Recording, record
+from ..engine import REGISTRY, Array, Node, Op, Tensor, interpreting
 from ..engine.backward import backpropagate
-from ..engine.mode import Mode
+from ..engine.interpreters import Mode
 from ..engine.tensor import wrap
-from ..program import Program, Recorder, Step, Value
-from ..program.names import Path, Recording, record
+from ..ir import Program, Step, Value
 from .conditions import Condition, unchanging
 from .idioms import with_idioms
 
@@ -167,7 +168,7 @@ def decisions_in(recording: Recording) -> list[Value]:
         for mask in step.operands[1:] if step.op.name == "getitem" else ():
             if mask.dtype.kind == "b":
                 count = Value(np.array(mask.example.sum()))
-                count.step = Step(REGISTRY["summed"], (mask, None, False), count)
+                count.step = Step(REGISTRY["sum"], (mask, None, False), count)
                 program.steps.append(count.step)
                 decisions.append(count)
     arrays = {v for step in program.steps for v in step.operands if v.step is None and v.example.size > 1}
@@ -187,7 +188,7 @@ def trace(cost: Callable[..., Any], inputs: dict[str, Any], untracked: Collectio
             for path, value in recording.inputs.items()
         }
         recorder = Recorder()
-        with observing(recorder):
+        with interpreting(recorder):
             tensors = program.run(leaves)
             forward = {value: recorder.value_of(tensor) for value, tensor in tensors.items()}
             forward_steps = len(recorder.program.steps)
@@ -243,4 +244,4 @@ def pull_back(result: Tensor, tensors: Collection[Tensor], recorder: Recorder) -
     for tensor in tensors:
         tensor.retain_grad()
     with Mode(False, recorder):
-        return backpropagate(result._node, wrap(np.ones(result.shape, result.dtype)), True)[0]
+        return backpropagate(result._node, wrap(np.ones(result.shape, result.dtype)), True)

@@ -20,9 +20,9 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Observer, Op, Tensor
-from ..program import user_frames
-from ..program.standins import Module, is_own
+from ..capture import user_frames
+from ..capture.standins import Module, is_own
+from ..engine import Interpreter, Op, Tensor
 from ..trees import leaves, map_leaves
 from .conditions import Condition, index_conditions, observed, op_conditions, unchanging
 from .resizing import is_whole, lengths, running
@@ -206,7 +206,7 @@ def measuring(read: Callable[[Tensor], Any]) -> Callable[[Tensor], Any]:
     return measure
 
 
-class Watcher(Observer):
+class Watcher(Interpreter):
     def __init__(self, cost: Callable[..., Any]) -> None:
         self.cost = cost
         self.found: list[Condition] = []

@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 OP_NAMES = {
-    "summed": "sum", "averaged": "mean", "multiplied": "prod", "reshaped": "reshape", "absolute": "abs",
-    "transposed": "transpose", "stretched": "broadcast_to", "concatenated": "concatenate",
-    "stacked": "stack", "clamp": "clip", "solved": "solve", "running_sum": "cumsum",
-    "running_product": "cumprod", "euclidean_length": "norm", "sign_and_log": "slogdet",
-    "lower_root": "cholesky", "diagonal_of": "diagonal", "repeated": "repeat",
-    "softmax_loss": "cross_entropy",
+    "sum": "sum", "mean": "mean", "prod": "prod", "reshape": "reshape", "absolute": "abs",
+    "transpose": "transpose", "broadcast_to": "broadcast_to", "concatenate": "concatenate",
+    "stack": "stack", "clip": "clip", "solve": "solve", "cumsum": "cumsum",
+    "cumprod": "cumprod", "norm": "norm", "sign_and_log": "slogdet",
+    "cholesky": "cholesky", "diagonal": "diagonal", "repeat": "repeat",
+    "cross_entropy": "cross_entropy",
 }  # fmt: skip
 
 

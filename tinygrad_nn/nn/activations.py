@@ -8,8 +8,9 @@ import math
 import numpy as np
 
 from ..engine import Array
-from ..ops import activations, elementwise, probability
+from ..ops import elementwise, probability
 from ..ops.elementwise import floating
+from ..ops.networks import activations
 
 
 def delivered(result: Array, input: Array, inplace: bool) -> Array:

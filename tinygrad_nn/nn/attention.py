@@ -6,11 +6,11 @@ import numpy as np
 
 from ..engine import Array, Shape, Tensor
 from ..engine.buffers import is_on_gpu
-from ..ops.attention import attention_weights, later_keys, long_attention, scaled
+from ..engine.interpreters import is_recording
 from ..ops.elementwise import floating
+from ..ops.networks.attention import attention_weights, later_keys, long_attention, scaled
 from ..ops.shapes import operand
 from .dropout import dropout
-from .module import is_recording
 from .sizes import wrong_shape
 
 LONG = 512  # queries and keys, from which the weights are not kept for the backward pass

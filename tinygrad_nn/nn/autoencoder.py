@@ -6,7 +6,7 @@ import numpy as np
 
 from ..engine import Array
 from ..ops.elementwise import sigmoid
-from ..ops.losses import sum_of_squares
+from ..ops.networks.losses import sum_of_squares
 from . import init
 from .linear import Linear
 from .losses import kl_sparsity, mse_loss

@@ -8,7 +8,7 @@ import numpy as np
 from ..engine import Array, no_grad
 from ..engine.sums import in_float32
 from ..ops.elementwise import floating
-from ..ops.normalization import centred, mean_square, rescaled
+from ..ops.networks.normalization import centred, mean_square, rescaled
 from ..ops.shapes import operand
 from .module import new_parameter
 from .normalization import Normalization, by_channel, check_shapes

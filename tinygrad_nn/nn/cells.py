@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from ..engine import Array, Shape
-from ..ops.cells import KINDS, State
+from ..ops.networks.cells import KINDS, State
 from ..ops.products import linear
 from ..ops.shapes import operand
 from . import init

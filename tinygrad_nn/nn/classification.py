@@ -6,8 +6,8 @@ import numpy as np
 
 from ..engine import Array
 from ..engine.sums import in_float32
-from ..ops.elementwise import floating
-from ..ops.losses import at_labels, softmax_loss
+from ..ops.elementwise import floating, where
+from ..ops.networks.losses import at_labels, cross_entropy_op
 from ..ops.probability import log_softmax
 from ..ops.shapes import operand
 from .losses import reduced
@@ -95,7 +95,7 @@ def cross_entropy(
         and target.shape == shape[:1]
         and target.dtype.kind in "iu"
     ):
-        return softmax_loss(input, target, ignore_index, reduction == "mean")
+        return cross_entropy_op(input, target, ignore_index, reduction == "mean")
     if not 0 <= label_smoothing <= 1:
         raise ValueError(f"label_smoothing is between 0 and 1, not {label_smoothing}.")
     if input.shape == target.shape and input.ndim:
@@ -103,7 +103,7 @@ def cross_entropy(
     check_labels("cross_entropy", input, target)
     rows, labels = as_rows(input, target)
     if is_plain:
-        return softmax_loss(rows, labels, ignore_index, reduction == "mean")
+        return cross_entropy_op(rows, labels, ignore_index, reduction == "mean")
     options = weight, ignore_index, reduction, float(label_smoothing)
     return in_shape_of(target, label_loss(log_softmax(rows), labels, "cross_entropy", *options))
 
@@ -125,7 +125,7 @@ def soft_cross_entropy(
     if weight is not None:
         target = target * class_weights(weight, log_p)
     # A class that is masked with −inf, and has probability 0, adds 0 and not NaN.
-    log_p = np.where((target == 0) & (log_p == -np.inf), 0, log_p)
+    log_p = where((target == 0) & (log_p == -np.inf), 0, log_p)
     return reduced(-(target * log_p).sum(axis=-1), reduction)
 
 

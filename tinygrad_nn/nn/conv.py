@@ -6,9 +6,9 @@ from typing import Any, ClassVar
 import numpy as np
 
 from ..engine import Array, Shape
-from ..ops.conv import conv
+from ..ops.networks.conv import conv
+from ..ops.networks.windows import NO_PADDING, Pair, output_size, reach_of
 from ..ops.shapes import operand
-from ..ops.windows import NO_PADDING, Pair, output_size, reach_of
 from . import init
 from .module import Module, new_parameter
 from .printing import unusual_settings

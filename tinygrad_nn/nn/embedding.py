@@ -5,7 +5,7 @@ from typing import Any, Self
 import numpy as np
 
 from ..engine import Array, no_grad
-from ..ops.losses import checked_labels, label_mask
+from ..ops.networks.losses import checked_labels, label_mask
 from ..ops.shapes import operand
 from . import init
 from .module import Module, Parameter, new_parameter

@@ -7,7 +7,7 @@ import numpy as np
 from ..engine import Array
 from ..engine.sums import in_float32
 from ..ops.elementwise import floating
-from ..ops.losses import log_loss, logistic_loss, sum_of_squares
+from ..ops.networks.losses import log_loss, logistic_loss, sum_of_squares
 from ..ops.probability import softplus
 from ..ops.shapes import operand
 

@@ -7,9 +7,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from ..engine import Array, Tensor, current_mode
+from ..engine import Array, Tensor
 from ..engine.graph import countdown
-from ..engine.tensor import WEIGHTS_REPAIR, require_constant
+from ..engine.storage import WEIGHTS_REPAIR, require_constant
 from .state import Mismatch, convert, load_into
 
 PLAIN_CONTAINERS = (list, tuple, dict)
@@ -404,9 +404,3 @@ def new_parameter(shape: Any, dtype: Any = None, device: Any = None) -> Paramete
     """Zeros, for a layer's `dtype=` and `device=`."""
     zeros = np.zeros(shape, float_type(dtype))
     return Parameter(zeros if device is None else Tensor(zeros).to(device))
-
-
-def is_recording() -> bool:
-    """Whether `jit`, `explain` or the like is watching. They do better with plain ops than fused ones."""
-    observer = current_mode().observer
-    return observer is not None and observer.wants_tensors

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from ..engine import Array
-from ..ops.attention import attention_weights, scaled, self_attention, split_heads
+from ..ops.networks.attention import attention_weights, scaled, self_attention, split_heads
 from ..ops.products import linear
 from ..ops.shapes import operand
 from . import init

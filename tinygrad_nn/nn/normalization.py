@@ -8,8 +8,8 @@ import numpy as np
 from ..engine import Array
 from ..engine.sums import in_float32
 from ..ops.elementwise import floating
-from ..ops.normalization import normalised, rescaled
-from ..ops.norms import vector_norm
+from ..ops.linalg.norms import vector_norm
+from ..ops.networks.normalization import layer_norm_op, rescaled
 from ..ops.shapes import as_shape, operand
 from . import init
 from .module import Module, new_parameter
@@ -63,9 +63,9 @@ def layer_norm(
         raise wrong_shape(f"LayerNorm({shape})", f"(..., {', '.join(map(str, shape))})", x)
     check_shapes("LayerNorm", x, shape, weight=weight, bias=bias)
     if len(shape) == 1:
-        return normalised(x, weight, bias, eps)
+        return layer_norm_op(x, weight, bias, eps)
     weight, bias = (None if array is None else np.reshape(array, -1) for array in (weight, bias))
-    return normalised(x.reshape(-1, math.prod(shape)), weight, bias, eps).reshape(x.shape)
+    return layer_norm_op(x.reshape(-1, math.prod(shape)), weight, bias, eps).reshape(x.shape)
 
 
 def group_norm(
@@ -81,7 +81,7 @@ def group_norm(
         raise wrong_shape("GroupNorm", f"(batch, a multiple of {groups} channels, ...)", x)
     check_shapes("GroupNorm", x, x.shape[1:2], weight=weight, bias=bias)
     grouped = x.reshape(len(x) * groups, math.prod(x.shape[1:]) // groups)
-    out = normalised(grouped, None, None, eps).reshape(x.shape)
+    out = layer_norm_op(grouped, None, None, eps).reshape(x.shape)
     if weight is None and bias is None:
         return out
     return rescaled(out, 1 if weight is None else by_channel(weight, x), by_channel(bias, x))

@@ -9,9 +9,9 @@ import numpy as np
 from ..engine import Array, Shape
 from ..engine.sums import in_float32
 from ..ops.elementwise import floating
-from ..ops.pooling import Geometry, max_pool, pool_winners, sum_pool
+from ..ops.networks.pooling import Geometry, max_pool, pool_winners, sum_pool
+from ..ops.networks.windows import NO_PADDING, output_size, reach_of
 from ..ops.shapes import operand
-from ..ops.windows import NO_PADDING, output_size, reach_of
 from .conv import Sizes, as_images, check_fit, check_images, in_two_axes, like_input
 from .sizes import per_axis, wrong_shape
 from .wrappers import FunctionLayer
@@ -70,7 +70,7 @@ def largest(axes: int, x: Array, return_indices: bool, *settings: Any) -> Any:
     if is_one_window(images, geometry):
         entries = images.reshape(*images.shape[:2], 1, math.prod(images.shape[2:]))
         indices = entries.argmax(axis=3, keepdims=True)
-        peaks = np.take_along_axis(entries, indices, 3)
+        peaks: Array = np.take_along_axis(entries, indices, 3)
     else:
         peaks = max_pool(images, geometry)
         indices = peak_indices(images, peaks, geometry) if return_indices else None

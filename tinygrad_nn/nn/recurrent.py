@@ -5,14 +5,15 @@ from typing import Any, ClassVar
 import numpy as np
 
 from ..engine import Array
-from ..ops.cells import KINDS, State
+from ..engine.interpreters import is_recording
 from ..ops.indexing import getitem
+from ..ops.networks.cells import KINDS, State
+from ..ops.networks.recurrent import recurrence
 from ..ops.products import linear
-from ..ops.recurrent import recurrence
 from ..ops.shapes import operand
 from .cells import Recurrent, plain_kind
 from .dropout import dropout
-from .module import is_recording, new_parameter
+from .module import new_parameter
 from .sizes import check_counts, wrong_shape
 
 FEW_STEPS = 3  # up to here, joining the weights costs more than the single op saves

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..engine import Array, Node, Tensor, no_grad
 from ..engine.buffers import is_array
-from ..engine.tensor import require_constant
+from ..engine.storage import require_constant
 
 
 class Mismatch(NamedTuple):

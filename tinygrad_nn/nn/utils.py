@@ -8,7 +8,7 @@ import numpy as np
 
 from ..engine import Array, Tensor, no_grad
 from ..engine.tensor import wrap
-from ..ops.losses import sum_of_squares
+from ..ops.networks.losses import sum_of_squares
 
 __all__ = ["clip_grad_norm_", "clip_grad_value_"]
 

@@ -6,8 +6,8 @@ import math
 import numpy as np
 
 from ..engine import Array
+from ..fast.kernels import at_once, compiler_for, whole
 from .blocks import share_out
-from .kernels import at_once, compiler_for, whole
 from .lookups import FEW
 from .slabs import SHORT, along, for_each_slab, is_bulky
 

@@ -15,7 +15,7 @@ import numpy as np
 from numpy import ndarray
 
 from ..engine import Array
-from .kernels import MANY, by_tiles, whole
+from ..fast.kernels import MANY, by_tiles, whole
 
 BLOCK = 1 << 19  # bytes
 WORTH_IT = 3 * BLOCK // 2

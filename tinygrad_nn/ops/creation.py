@@ -9,10 +9,13 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from ..engine import Array, Tensor, op
 from ..engine.buffers import is_array
 from ..randomness import generator
-from .table import expose
+
+__all__ = [
+    "empty_like", "full", "full_like", "ndim", "ones", "ones_like", "result_type", "shape", "size", "zeros",
+    "zeros_like",
+]  # fmt: skip
 
 
-@expose()
 def full(shape: Any, fill_value: Any, dtype: Any = None, requires_grad: bool = False) -> Tensor:
     """A Tensor filled with one value.
 
@@ -26,7 +29,6 @@ def full(shape: Any, fill_value: Any, dtype: Any = None, requires_grad: bool = F
     return Tensor(np.full(shape, fill_value, dtype), requires_grad)
 
 
-@expose()
 def zeros(shape: Any, dtype: Any = float, requires_grad: bool = False) -> Tensor:
     """A Tensor of zeros, into which tracked values can be written.
 
@@ -38,7 +40,6 @@ def zeros(shape: Any, dtype: Any = float, requires_grad: bool = False) -> Tensor
     return full(shape, 0, dtype, requires_grad)
 
 
-@expose()
 def ones(shape: Any, dtype: Any = float, requires_grad: bool = False) -> Tensor:
     """A Tensor of ones.
 
@@ -48,45 +49,45 @@ def ones(shape: Any, dtype: Any = float, requires_grad: bool = False) -> Tensor:
     return full(shape, 1, dtype, requires_grad)
 
 
-@op(x=None, sample=lambda s: (s.broadcastable(), 1.5, None, s.pick(None, (2, 3))))
-def filled(x: Array, number: float, dtype: Any, shape: Any) -> Array:
+@op(x=None, reads_only_shape=True, sample=lambda s: (s.broadcastable(), 1.5, None, s.pick(None, (2, 3))))
+def full_like_op(x: Array, number: float, dtype: Any, shape: Any) -> Array:
     """One number, in an array that is otherwise like x."""
     return np.full_like(x, number, dtype, shape=shape)
 
 
-@expose()
-def full_like(x: Array, fill_value: Array, dtype: Any = None, *, shape: Any = None) -> Array:
+def full_like(x: Array, fill_value: Array, dtype: Any = None, *, shape: Any = None) -> Tensor:
     """Like x, filled with one value.
 
     >>> tn.grad(lambda c: np.sum(tn.full_like(np.ones(3), c)))(5.0)  # c is used three times
     array(3.)
     """
     if not isinstance(fill_value, Tensor):
-        return filled(x, fill_value, dtype, shape)
-    blank = filled(x, 0, dtype, shape)
+        return full_like_op(x, fill_value, dtype, shape)
+    blank = full_like_op(x, 0, dtype, shape)
     if np.broadcast_shapes(fill_value.shape, blank.shape) != blank.shape:
         raise ValueError(f"A value of shape {fill_value.shape} cannot fill the shape {blank.shape}.")
     return (blank + fill_value).astype(blank.dtype)
 
 
-@expose("zeros_like", "empty_like")
-def zeros_like(x: Array, dtype: Any = None, *, shape: Any = None) -> Array:
+def zeros_like(x: Array, dtype: Any = None, *, shape: Any = None) -> Tensor:
     """Like x, filled with zeros.
 
     >>> np.zeros_like(tn.Tensor([1.0, 2.0], requires_grad=True))  # it does not depend on x's values
     Tensor([0., 0.])
     """
-    return filled(x, 0, dtype, shape)
+    return full_like_op(x, 0, dtype, shape)
 
 
-@expose()
-def ones_like(x: Array, dtype: Any = None, *, shape: Any = None) -> Array:
+empty_like = zeros_like
+
+
+def ones_like(x: Array, dtype: Any = None, *, shape: Any = None) -> Tensor:
     """Like x, filled with ones.
 
     >>> np.ones_like(tn.Tensor([7, 8]), shape=3)
     Tensor([1, 1, 1])
     """
-    return filled(x, 1, dtype, shape)
+    return full_like_op(x, 1, dtype, shape)
 
 
 @op(x=None, random=True, sample=lambda s: (s.broadcastable(),))
@@ -96,7 +97,6 @@ def uniform_like(x: Array) -> Array:
     return np.asarray(drawn, like=x) if is_array(x) else drawn
 
 
-@expose()
 def shape(x: Array) -> tuple[int, ...]:
     """The size of each axis.
 
@@ -106,7 +106,6 @@ def shape(x: Array) -> tuple[int, ...]:
     return x.shape if isinstance(x, Tensor) else np.shape(x)
 
 
-@expose()
 def ndim(x: Array) -> int:
     """The number of axes.
 
@@ -116,7 +115,6 @@ def ndim(x: Array) -> int:
     return len(shape(x))
 
 
-@expose()
 def size(x: Array, axis: Any = None) -> int:
     """The number of entries, in all or along some axes.
 
@@ -127,7 +125,6 @@ def size(x: Array, axis: Any = None) -> int:
     return math.prod(sizes if axis is None else [sizes[i] for i in normalize_axis_tuple(axis, len(sizes))])
 
 
-@expose()
 def result_type(*xs: Any) -> np.dtype[Any]:
     """The dtype that NumPy's promotion gives.
 

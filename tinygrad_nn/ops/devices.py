@@ -7,8 +7,9 @@ import numpy as np
 
 from ..engine import Array, Shape, Tensor, op
 from ..engine.buffers import beside, is_array, is_on_gpu
-from .exits import on_host
-from .table import expose
+from .conversions import on_host
+
+__all__ = ["to"]
 
 
 def load_cupy() -> Any:
@@ -47,8 +48,7 @@ def transfer(x: Array, source: str, target: str) -> Array:
     return on_host(x) if target == "cpu" else load_cupy().asarray(x)
 
 
-@expose()
-def to(x: Array, device: Any = None, dtype: Any = None) -> Array:
+def to(x: Array, device: Any = None, dtype: Any = None) -> Tensor:
     """x on the device "cpu" or "cuda", in another dtype, or both. If nothing changes it is x itself.
 
     >>> tn.Tensor([1.0, 2.0]).to("cpu", np.float32)

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from ..engine import Array, Tensor
+from .conversions import leave, outside_the_graph
 from .devices import load_cupy
-from .elementwise import astype, where
-from .exits import leave, outside_the_graph
+from .elementwise import astype, where_op
 from .table import FUNCTIONS, Function, find
 from .views import check_writable, store
 
@@ -33,7 +33,7 @@ def required(function: Function) -> list[str]:
     return [p.name for p in parameters if p.default is p.empty and p.kind <= p.POSITIONAL_OR_KEYWORD]
 
 
-def array_function(tensor: Tensor, function: Function, types: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+def array_function(tensor: Tensor, function: Function, args: Any, kwargs: dict[str, Any]) -> Any:
     name = f"{function.__module__}.{function.__name__}".removeprefix("numpy.")
     if name in TAKE_LIKE:  # a plain array, where the tensor lives
         kwargs.pop("device", None)  # NumPy adds it to some calls, and CuPy takes no such keyword
@@ -48,7 +48,7 @@ def array_function(tensor: Tensor, function: Function, types: Any, args: Any, kw
     return ours(*args, **kwargs)
 
 
-def array_ufunc(_: Tensor, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
+def array_ufunc(ufunc: np.ufunc, method: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     name = ufunc.__name__ if method == "__call__" else f"{ufunc.__name__}.{method}"
     ours = FUNCTIONS.get(name) or find(name)
     if ours is None:
@@ -71,10 +71,10 @@ def call_ufunc(ufunc: np.ufunc, ours: Function, args: Any, outs: Any, **keywords
         if any(out is None for out in outs):
             raise TypeError(f"{ufunc.__name__} with where= needs out=, for the other entries.")
         # Ones stand in for the entries left out, so that those raise no warning in either pass.
-        args = [where(mask, x, True) if np.ndim(x) else x for x in args]
+        args = [where_op(mask, x, True) if np.ndim(x) else x for x in args]
     results = ours(*args, **keywords) if ufunc.nout > 1 else [ours(*args, **keywords)]
     if mask is not True:
-        results = [where(mask, result, out) for result, out in zip(results, outs, strict=True)]
+        results = [where_op(mask, result, out) for result, out in zip(results, outs, strict=True)]
     return [deliver(out, result) for out, result in zip(outs, results, strict=True)]
 
 

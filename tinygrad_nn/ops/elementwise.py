@@ -1,50 +1,59 @@
 """Arithmetic, and the functions that act on each entry."""
 
-import functools
 import math
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from ..engine import Array, op
-from .blocks import in_blocks, is_large, overwrite_with
-from .kernels import MANY, by_tiles, fused
-from .table import expose
+from ..engine import Array, Tensor, op
+from ..engine.declare import P
+from ..fast.kernels import MANY, by_tiles, fused
+from .blocks import in_blocks, is_large
+
+__all__ = [
+    "abs",
+    "absolute",
+    "add",
+    "astype",
+    "clip",
+    "cos",
+    "detach",
+    "divide",
+    "exp",
+    "expit",
+    "expm1",
+    "fabs",
+    "log",
+    "log1p",
+    "log2",
+    "log10",
+    "logaddexp",
+    "maximum",
+    "minimum",
+    "multiply",
+    "negative",
+    "pow",
+    "power",
+    "reciprocal",
+    "relu",
+    "sigmoid",
+    "sin",
+    "sqrt",
+    "square",
+    "subtract",
+    "tan",
+    "tanh",
+    "true_divide",
+    "where",
+]  # fmt: skip
 
 POSITIVE, UNIT = (0.3, 3.0), (-0.8, 0.8)
 
 
-def elementwise(**declared: Any) -> Callable[..., Any]:
-    """Declares an elementwise op. On large arrays its rules are fused, within g's buffer if that is free.
-
-    A number given for an input may differ on each call, so it is not built into the machine code, unless
-    `built_in` names that input.
-    """
-    built_in = declared.pop("built_in", None)
-
-    def declare(forward: Callable[..., Any]) -> Callable[..., Any]:
-        function: Any = op(elementwise=True, **declared)(forward)
-        rules = function.op.rules
-        for rule in rules.values():
-            if (
-                rule
-                and rule.needs
-                and {"out", *function.op.parameters, *function.op.residuals}.issuperset(rule.needs)
-            ):
-                varying = [need in rules and need != built_in for need in rule.needs]
-                rule.on_large = functools.partial(apply_rule, fused, rule.function, varying)
-                rule.overwrite = functools.partial(apply_rule, overwrite_with, rule.function, varying)
-        return function
-
-    return declare
-
-
-def apply_rule(how: Callable[..., Any], rule: Any, varying: list[bool], g: Array, *kept: Any) -> Any:
-    pairs = zip(kept, varying, strict=True)
-    return how(
-        rule, g, *[g.dtype.type(x) if varies and type(x) in (int, float) else x for x, varies in pairs]
-    )
+def elementwise(**declared: Any) -> Callable[[Callable[P, Array]], Callable[P, Tensor]]:
+    """Declares an op in which each entry of the result depends on the matching entries alone."""
+    return op(elementwise=True, **declared)
 
 
 def floating(x: Array) -> Array:
@@ -56,7 +65,6 @@ def zero(g: Array) -> Array:
     return np.zeros_like(g)
 
 
-@expose()
 @elementwise(x=lambda g: g, y=lambda g: g, linear=True, symbol="+")
 def add(x: Array, y: Array) -> Array:
     """x + y.
@@ -67,7 +75,6 @@ def add(x: Array, y: Array) -> Array:
     return x + y
 
 
-@expose()
 @elementwise(x=lambda g: g, y=lambda g: -g, symbol="−")
 def subtract(x: Array, y: Array) -> Array:
     """x − y.
@@ -78,7 +85,6 @@ def subtract(x: Array, y: Array) -> Array:
     return x - y
 
 
-@expose()
 @elementwise(x=lambda g, y: g * y, y=lambda g, x: g * x, symbol="×")
 def multiply(x: Array, y: Array) -> Array:
     """x times y, entry by entry.
@@ -89,7 +95,6 @@ def multiply(x: Array, y: Array) -> Array:
     return x * y
 
 
-@expose("divide", "true_divide")
 @elementwise(x=lambda g, y: g / y, y=lambda g, y, out: -g * out / y, symbol="÷", domain=POSITIVE)
 def divide(x: Array, y: Array) -> Array:
     """x / y.
@@ -100,7 +105,9 @@ def divide(x: Array, y: Array) -> Array:
     return x / y
 
 
-@expose()
+true_divide = divide
+
+
 @elementwise(x=lambda g: -g, symbol="−")
 def negative(x: Array) -> Array:
     """−x.
@@ -121,8 +128,7 @@ def exponent_rule(g: Array, x: Array, out: Array) -> Array:
     return g * out * np.log(x + (x == 0))  # 0ʸ is flat in y, not 0 × −∞
 
 
-@expose("power", "pow")
-@elementwise(x=power_rule, y=exponent_rule, built_in="y", symbol="^", domain=POSITIVE)
+@elementwise(x=power_rule, y=exponent_rule, symbol="^", domain=POSITIVE)
 def power(x: Array, y: Array) -> Array:
     """x to the power y.
 
@@ -134,7 +140,9 @@ def power(x: Array, y: Array) -> Array:
     return x**y
 
 
-@expose()
+pow = power
+
+
 @elementwise(x=lambda g, x: g * 2 * x)
 def square(x: Array) -> Array:
     """x².
@@ -145,7 +153,6 @@ def square(x: Array) -> Array:
     return x * x
 
 
-@expose()
 @elementwise(x=lambda g, out: g / (2 * out), symbol="√", domain=POSITIVE)
 def sqrt(x: Array) -> Array:
     """The square root.
@@ -156,7 +163,6 @@ def sqrt(x: Array) -> Array:
     return np.sqrt(x)
 
 
-@expose()
 @elementwise(x=lambda g, out: -g * out * out, domain=POSITIVE)
 def reciprocal(x: Array) -> Array:
     """1 / x.
@@ -167,7 +173,6 @@ def reciprocal(x: Array) -> Array:
     return np.reciprocal(x)
 
 
-@expose("absolute", "abs", "fabs")
 @elementwise(x=lambda g, x: g * np.sign(x))
 def absolute(x: Array) -> Array:
     """|x|, with slope 0 at 0.
@@ -178,7 +183,9 @@ def absolute(x: Array) -> Array:
     return np.absolute(x)
 
 
-@expose()
+abs = fabs = absolute
+
+
 @elementwise(x=lambda g, out: g * out)
 def exp(x: Array) -> Array:
     """eˣ.
@@ -189,7 +196,6 @@ def exp(x: Array) -> Array:
     return in_blocks(np.exp, x)
 
 
-@expose()
 @elementwise(x=lambda g, x: g * np.exp(x))
 def expm1(x: Array) -> Array:
     """eˣ − 1, exact near 0.
@@ -200,7 +206,6 @@ def expm1(x: Array) -> Array:
     return in_blocks(np.expm1, x)
 
 
-@expose()
 @elementwise(x=lambda g, x: g / x, domain=POSITIVE)
 def log(x: Array) -> Array:
     """The natural logarithm.
@@ -211,7 +216,6 @@ def log(x: Array) -> Array:
     return in_blocks(np.log, x)
 
 
-@expose()
 @elementwise(x=lambda g, x: g / (1 + x), domain=UNIT)
 def log1p(x: Array) -> Array:
     """log(1 + x), exact near 0.
@@ -222,7 +226,6 @@ def log1p(x: Array) -> Array:
     return in_blocks(np.log1p, x)
 
 
-@expose()
 @elementwise(x=lambda g, x: g / (x * math.log(2)), domain=POSITIVE)
 def log2(x: Array) -> Array:
     """The logarithm to base 2.
@@ -233,7 +236,6 @@ def log2(x: Array) -> Array:
     return in_blocks(np.log2, x)
 
 
-@expose()
 @elementwise(x=lambda g, x: g / (x * math.log(10)), domain=POSITIVE)
 def log10(x: Array) -> Array:
     """The logarithm to base 10.
@@ -244,7 +246,6 @@ def log10(x: Array) -> Array:
     return in_blocks(np.log10, x)
 
 
-@expose()
 @elementwise(x=lambda g, x, y: g * sigmoid(x - y), y=lambda g, x, y: g * sigmoid(y - x))
 def logaddexp(x: Array, y: Array) -> Array:
     """log(eˣ + eʸ), without overflow.
@@ -255,7 +256,6 @@ def logaddexp(x: Array, y: Array) -> Array:
     return np.logaddexp(x, y)
 
 
-@expose()
 @elementwise(x=lambda g, x: g * np.cos(x))
 def sin(x: Array) -> Array:
     """The sine.
@@ -266,7 +266,6 @@ def sin(x: Array) -> Array:
     return in_blocks(np.sin, x)
 
 
-@expose()
 @elementwise(x=lambda g, x: -g * np.sin(x))
 def cos(x: Array) -> Array:
     """The cosine.
@@ -277,7 +276,6 @@ def cos(x: Array) -> Array:
     return in_blocks(np.cos, x)
 
 
-@expose()
 @elementwise(x=lambda g, out: g * (1 + out * out), domain=UNIT)
 def tan(x: Array) -> Array:
     """The tangent.
@@ -288,7 +286,6 @@ def tan(x: Array) -> Array:
     return in_blocks(np.tan, x)
 
 
-@expose()
 @elementwise(x=lambda g, out: g * (1 - out * out))
 def tanh(x: Array) -> Array:
     """The hyperbolic tangent.
@@ -304,7 +301,6 @@ def logistic(x: Array, out: Array = None) -> Array:
     return np.reciprocal(np.add(np.exp(np.negative(x, out), out), 1.0, out), out)
 
 
-@expose("sigmoid", "expit")
 @elementwise(x=lambda g, out: g * out * (1 - out), symbol="σ")
 def sigmoid(x: Array) -> Array:
     """The logistic function, without overflow at either end.
@@ -315,7 +311,9 @@ def sigmoid(x: Array) -> Array:
     return in_blocks(logistic, floating(x))
 
 
-@expose()
+expit = sigmoid
+
+
 @elementwise(x=lambda g, out: g * (out > 0))
 def relu(x: Array) -> Array:
     """max(x, 0), with slope 0 at 0.
@@ -336,7 +334,6 @@ def share(g: Array, wins: Array, ties: Array) -> Array:
     return g * wins + 0.5 * g * ties
 
 
-@expose()
 @elementwise(x=lambda g, x, y: share(g, x > y, x == y), y=lambda g, x, y: share(g, y > x, x == y))
 def maximum(x: Array, y: Array) -> Array:
     """The larger of each pair. Equal entries share the gradient.
@@ -347,7 +344,6 @@ def maximum(x: Array, y: Array) -> Array:
     return np.maximum(x, y)
 
 
-@expose()
 @elementwise(x=lambda g, x, y: share(g, x < y, x == y), y=lambda g, x, y: share(g, y < x, x == y))
 def minimum(x: Array, y: Array) -> Array:
     """The smaller of each pair. Equal entries share the gradient.
@@ -363,15 +359,14 @@ def minimum(x: Array, y: Array) -> Array:
     low=lambda g, x, low, high: g * ((x < low) & (low < high)),
     high=lambda g, x, low, high: g * ((x > high) | (low > high) | ((x < low) & (low == high))),
 )
-def clamp(x: Array, low: Array, high: Array) -> Array:
+def clip_op(x: Array, low: Array, high: Array) -> Array:
     """x held between two bounds. On a bound, the gradient goes to x."""
     return np.minimum(np.maximum(x, low), high)
 
 
-@expose()
 def clip(
     x: Array, a_min: Array = None, a_max: Array = None, *, min: Array = None, max: Array = None
-) -> Array:
+) -> Tensor:
     """x held between two bounds, either of which may be None.
 
     >>> tn.grad(lambda x: tn.clip(x, 0, 1).sum())(np.array([0.5, 1.0, 2.0]))
@@ -381,7 +376,7 @@ def clip(
     if (low is None or high is None) and np.result_type(getattr(x, "dtype", float)).kind != "f":
         x = x if low is None else maximum(x, low)  # ∞ would turn whole numbers into floats
         return x if high is None else minimum(x, high)
-    return clamp(x, -math.inf if low is None else low, math.inf if high is None else high)
+    return clip_op(x, -math.inf if low is None else low, math.inf if high is None else high)
 
 
 @elementwise(
@@ -392,7 +387,7 @@ def clip(
     selects=True,
     sample=lambda s: (s.broadcastable() > 0, s.broadcastable(), s.broadcastable()),
 )
-def where(condition: Array, x: Array, y: Array) -> Array:
+def where_op(condition: Array, x: Array, y: Array) -> Array:
     """x where the condition holds, else y. The branch not taken adds nothing to the gradient."""
     if type(x) is not np.ndarray or x.nbytes < MANY or (type(y) is float and not math.isfinite(y)):
         return np.where(np.bool_(condition) if isinstance(condition, int) else condition, x, y)  # for CuPy
@@ -403,14 +398,13 @@ def kept_where(x: Array, y: Array, condition: Array) -> Array:
     return np.where(condition, x, y)
 
 
-@expose("where")
-def choose_or_find(condition: Array, *branches: Array) -> Array:
+def where(condition: Array, *branches: Array) -> Array:
     """x where the condition holds, else y; or, given only a condition, the places where it holds.
 
     >>> tn.grad(lambda x: np.where(x > 0, np.sqrt(x), 0))(0.0)  # √x has slope ∞ there
     array(0.)
     """
-    return where(condition, *branches) if branches else np.nonzero(condition != 0)
+    return where_op(condition, *branches) if branches else np.nonzero(condition != 0)
 
 
 @elementwise(x=lambda g: g, linear=True, sample=lambda s: (s.broadcastable(), np.float64))
@@ -421,8 +415,7 @@ def cast(x: Array, dtype: Any) -> Array:
     return x.astype(dtype) if hasattr(x, "astype") else np.asarray(x, dtype)
 
 
-@expose()
-def astype(x: Array, dtype: Any, copy: bool = True) -> Array:
+def astype(x: Array, dtype: Any, copy: bool = True) -> Tensor:
     """The values in another dtype.
 
     >>> tn.Tensor([1.0], requires_grad=True).astype(np.float32).requires_grad
@@ -437,7 +430,6 @@ def identity(x: Array) -> Array:
     return x
 
 
-@expose()
 @elementwise(x=None)
 def detach(x: Array) -> Array:
     """The same values, outside the graph.

@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Array, Shape, Tensor, current_mode, op
+from ..engine import Array, Shape, Tensor, current_mode, op, op_of
 from ..engine.buffers import is_array, is_private
 from ..engine.sums import HALF
 from .devices import add_on_gpu, assign_on_gpu, require_in_range
+from .elementwise import where_op
 from .lookups import FEW, add_up_at, compiled, gather, is_positions
 from .slabs import add_into, copied, copy_into, has_short_rows, is_bulky
 from .views import as_view, check_writable, overwrite
@@ -98,6 +99,7 @@ def scatter(part: Array, shape: Shape, *index: Any) -> Array:
 
 @op(
     g=None,
+    reads_only_shape=True,
     sample=lambda s: (s.array("m n"), *sample_index(s)),
 )
 def last_writes(g: Array, *index: Any) -> Array:
@@ -112,7 +114,7 @@ def last_writes(g: Array, *index: Any) -> Array:
 def written_rule(g: Array, value_shape: Shape, index: tuple[Any, ...]) -> Array:
     part = getitem(g, *index)
     if not is_basic(index):
-        part = np.where(last_writes(g, *index), part, 0)
+        part = where_op(last_writes(g, *index), part, 0)
     spare = len(value_shape) - part.ndim  # NumPy lets the value have more axes, of size 1
     return part.reshape((1,) * spare + part.shape) if spare > 0 else part
 
@@ -129,10 +131,6 @@ def setitem(x: Array, value: Array, *index: Any, in_place: bool = False) -> Arra
         x = copied(x) if is_array(x) else np.array(x)
     assign(x, index, value)
     return x
-
-
-getitem.op.rules["x"].add_to = lambda total, g, x_shape, index: add_at(total, g, index)  # type: ignore[attr-defined]
-setitem.op.rules["x"].overwrite = lambda g, index: operator.setitem(g, index, 0)  # type: ignore[attr-defined]
 
 
 def as_index(index: Any) -> tuple[Any, ...]:
@@ -157,7 +155,7 @@ def index_part(part: Any) -> Any:
 def put_back(parent: Tensor, new: Array, *index: Any) -> Tensor:
     """The parent after a write, in its own buffer if nothing else can see that."""
     mine = parent._settled and is_private(getrefcount(parent._array), parent._array)
-    return setitem(parent, new, *index, in_place=mine and current_mode().observer is None)
+    return setitem(parent, new, *index, in_place=mine and current_mode().interpreter is None)
 
 
 def read(tensor: Tensor, index: Any) -> Tensor:
@@ -169,7 +167,13 @@ def read(tensor: Tensor, index: Any) -> Tensor:
         is_view = kinds <= BASIC and not (kinds <= {int} and len(index) == tensor._array.ndim)
     if not is_view:
         return getitem(tensor, *index)
-    return as_view(tensor, getitem.op, index, put_back)  # type: ignore[attr-defined]
+    return as_view(tensor, op_of(getitem), index, put_back)
+
+
+def length(tensor: Tensor) -> int:
+    if tensor.ndim == 0:
+        raise TypeError("A 0-d tensor has no length, and nothing to loop over. Write .item() for its value.")
+    return tensor.shape[0]
 
 
 def refuse_rounding(x: Array, value: Any) -> None:

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from ..engine import Array, Shape
+from ..fast.kernels import whole
 from .blocks import WORTH_IT
-from .kernels import whole
 
 FEW = 2048  # entries, up to which plain indexing is as quick
 

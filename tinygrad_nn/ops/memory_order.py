@@ -10,12 +10,13 @@ from typing import cast
 import numpy as np
 
 from ..engine import Array, Tensor
-from ..engine.sums import F
+from ..engine.implementations import F
 from ..trees import map_leaves
 from .elementwise import astype
-from .shapes import reshaped, transposed, undo
-from .table import expose
+from .shapes import reshape_op, transpose_op, undo
 from .views import true_layout
+
+__all__ = ["copy", "positive"]
 
 
 def layout_of(x: Array) -> Array:
@@ -35,8 +36,8 @@ def in_order(result: Array, order: str, model: Array) -> Array:
     axes = axes[::-1] if order == "F" else axes
     if layout_of(result).transpose(axes).flags.c_contiguous:
         return result
-    moved = transposed(result, axes)
-    return transposed(reshaped(reshaped(moved, (-1,)), moved.shape), undo(axes))
+    moved = transpose_op(result, axes)
+    return transpose_op(reshape_op(reshape_op(moved, (-1,)), moved.shape), undo(axes))
 
 
 def results_in_order(order: str) -> Callable[[F], F]:
@@ -53,8 +54,7 @@ def results_in_order(order: str) -> Callable[[F], F]:
     return decorate
 
 
-@expose("copy", "positive")
-def copy(x: Array, order: str = "K") -> Array:
+def copy(x: Array, order: str = "K") -> Tensor:
     """The same values, which later writes to x do not reach. It is differentiable.
 
     >>> tn.grad(tn.copy)(2.0)
@@ -62,5 +62,8 @@ def copy(x: Array, order: str = "K") -> Array:
     """
     if order not in tuple("CFAK"):
         raise ValueError(f'order must be "C", "F", "A" or "K", not {order!r}.')
-    result = astype(x, x.dtype) if hasattr(x, "dtype") else np.array(x)
+    result: Array = astype(x, x.dtype) if hasattr(x, "dtype") else np.array(x)
     return result if order == "K" else in_order(result, order, x)
+
+
+positive = copy

@@ -5,14 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Array, op
-from ..engine.sums import add_up, in_float32
+from ..engine import Array, Tensor, op
+from ..engine.sums import add_up
+from ..fast.kernels import MANY, fused
 from .blocks import in_blocks
 from .elementwise import elementwise, floating, sigmoid
-from .kernels import MANY, fused
 from .reductions import reduction, restore
 from .shapes import operand
-from .table import expose
+
+__all__ = ["log_expit", "log_sigmoid", "log_softmax", "logsumexp", "softmax", "softplus"]
 
 
 def peak(x: Array, axis: Any) -> Array:
@@ -54,9 +55,7 @@ def through_shares(g: Array, out: Array, axis: Any) -> Array:
     return out * (g - add_up(g * out, axis, True))
 
 
-@expose()
-@in_float32
-@op(x=lambda g, out, axis: along(axis, through_shares, g, out), sample=sample_logits)
+@op(accumulates=True, x=lambda g, out, axis: along(axis, through_shares, g, out), sample=sample_logits)
 def softmax(x: Array, axis: Any = -1) -> Array:
     """eˣ over its sum along an axis. A row that is all −inf gives zeros.
 
@@ -76,9 +75,7 @@ def through_log_shares(g: Array, out: Array, axis: Any) -> Array:
     return g - np.exp(out) * add_up(g, axis, True)
 
 
-@expose()
-@in_float32
-@op(x=lambda g, out, axis: along(axis, through_log_shares, g, out), sample=sample_logits)
+@op(accumulates=True, x=lambda g, out, axis: along(axis, through_log_shares, g, out), sample=sample_logits)
 def log_softmax(x: Array, axis: Any = -1) -> Array:
     """The logarithm of softmax, finite even where softmax rounds to 0.
 
@@ -94,9 +91,7 @@ def log_total(x: Array, axis: Any) -> Array:
     return np.log(add_up(in_blocks(np.exp, x - top), axis, True)) + top
 
 
-@expose()
-@in_float32
-@reduction(x=lambda g, x, axis: restore(g, x.shape, axis) * softmax(x, axis))
+@reduction(accumulates=True, x=lambda g, x, axis: restore(g, x.shape, axis) * softmax(x, axis))
 def logsumexp(x: Array, axis: Any = None, keepdims: bool = False) -> Array:
     """log Σ eˣ, without overflow.
 
@@ -124,7 +119,6 @@ def smooth_ramp(x: Array) -> Array:
     return np.maximum(x, 0) + softplus_tail(x)
 
 
-@expose()
 @elementwise(x=lambda g, x: g * sigmoid(x))
 def softplus(x: Array) -> Array:
     """log(1 + eˣ), without overflow.
@@ -135,11 +129,13 @@ def softplus(x: Array) -> Array:
     return fused(smooth_ramp, floating(x))
 
 
-@expose("log_sigmoid", "log_expit")
-def log_sigmoid(x: Array) -> Array:
+def log_sigmoid(x: Array) -> Tensor:
     """log σ(x), finite even where σ(x) rounds to 0.
 
     >>> tn.log_sigmoid(np.array([-1000.0]))
     array([-1000.])
     """
     return -softplus(-operand(x))
+
+
+log_expit = log_sigmoid

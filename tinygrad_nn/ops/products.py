@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 from numpy import ndarray  # np.ndarray is a slow look-up, since NumPy has a __getattr__
 
-from ..engine import Array, Shape, op
+from ..engine import Array, Shape, Tensor, op
+from ..fast.kernels import MANY, by_tiles, fused, whole
 from .blocks import is_thin, thin_product
-from .kernels import MANY, by_tiles, fused, whole
 from .shapes import moveaxis, operand
-from .table import expose
+
+__all__ = ["dot", "matmul"]
 
 SHORT = 16  # entries: for a row or a few columns as short as this, a call to BLAS costs more than the work
 
@@ -110,7 +111,6 @@ def sample_factors(s: Any) -> tuple[Array, Array]:
     return s.array(left), s.array(right)
 
 
-@expose("matmul", "linalg.matmul")
 @op(x=left_rule, y=right_rule, symbol="@", sample=sample_factors)
 def matmul(x: Array, y: Array) -> Array:
     """x @ y.
@@ -129,8 +129,7 @@ def matmul(x: Array, y: Array) -> Array:
         ) from None
 
 
-@expose()
-def dot(a: Array, b: Array) -> Array:
+def dot(a: Array, b: Array) -> Tensor:
     """NumPy's `dot`: sums over a's last axis and b's last but one.
 
     >>> tn.grad(lambda x: np.dot(x, x))(np.array([1.0, 2.0]))
@@ -154,7 +153,7 @@ def sums_of_products(x: Array, y: Array) -> Array:
     y=lambda g, x: fused(operator.mul, x, g[..., None]),
     sample=lambda s: (s.array(s.pick("n", "m n", "b m n")), s.array(s.pick("n", "m n", "b 1 n"))),
 )
-def row_products(x: Array, y: Array) -> Array:
+def vecdot_op(x: Array, y: Array) -> Array:
     """The dot product of each row of x with the matching row of y."""
     if type(x) is type(y) is ndarray:
         results = x.shape[-1] < SHORT and by_tiles(sums_of_products, x, y, by_rows=True)

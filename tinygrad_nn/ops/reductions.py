@@ -5,16 +5,19 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Array, Shape, op
+from ..engine import Array, Shape, Tensor, op
+from ..engine.declare import P
 from ..engine.sums import add_up, axes_of, count, in_float32
+from ..fast.kernels import at_once, fused
 from .elementwise import cast
-from .kernels import at_once, fused
-from .shapes import operand, stretched
+from .shapes import broadcast_to_op, operand
 from .slabs import by_lines, has_short_rows, is_bulky
-from .table import FUNCTIONS, expose
+from .table import FUNCTIONS
+
+__all__ = ["all", "amax", "amin", "any", "argmax", "argmin", "max", "mean", "min", "prod", "sum"]
 
 
-def reduction(**declared: Any) -> Callable[..., Any]:
+def reduction(**declared: Any) -> Callable[[Callable[P, Array]], Callable[P, Tensor]]:
     """Declares an op of the form f(x, axis, keepdims)."""
     return op(sample=lambda s: s.reduction(), **declared)
 
@@ -30,17 +33,17 @@ def restore(result: Array, x_shape: Shape, axis: Any) -> Array:
 
 
 def spread(g: Array, x_shape: Shape, axis: Any) -> Array:
-    return stretched(restore(g, x_shape, axis), x_shape)
+    return broadcast_to_op(restore(g, x_shape, axis), x_shape)
 
 
 @reduction(x=spread, linear=True, symbol="Σ")
-def summed(x: Array, axis: Any, keepdims: bool) -> Array:
+def sum_op(x: Array, axis: Any, keepdims: bool) -> Array:
     """The sum."""
     return add_up(x, axis, keepdims)
 
 
 @reduction(x=lambda g, x_shape, axis: spread(g / (count(x_shape, axis) or 1), x_shape, axis), linear=True)
-def averaged(x: Array, axis: Any, keepdims: bool) -> Array:
+def mean_op(x: Array, axis: Any, keepdims: bool) -> Array:
     """The mean."""
     if getattr(x, "size", 0) and x.dtype.char in "fd":
         return add_up(x, axis, keepdims) / count(x.shape, axis)
@@ -65,7 +68,6 @@ def extreme_rule(g: Array, x: Array, out: Array, axis: Any) -> Array:
     return at_once(to_winners, x, best, share)
 
 
-@expose("max", "amax")
 @reduction(x=extreme_rule)
 def max(x: Array, axis: Any = None, *, keepdims: bool = False) -> Array:
     """The largest entry. Equal entries share the gradient.
@@ -76,7 +78,9 @@ def max(x: Array, axis: Any = None, *, keepdims: bool = False) -> Array:
     return at_once(extreme, x, "max", axis, keepdims)
 
 
-@expose("min", "amin")
+amax = max
+
+
 @reduction(x=extreme_rule)
 def min(x: Array, axis: Any = None, *, keepdims: bool = False) -> Array:
     """The smallest entry. Equal entries share the gradient.
@@ -85,6 +89,9 @@ def min(x: Array, axis: Any = None, *, keepdims: bool = False) -> Array:
     array([0., 1., 0.])
     """
     return at_once(extreme, x, "min", axis, keepdims)
+
+
+amin = min
 
 
 def products_before(x: Array) -> Array:
@@ -124,7 +131,7 @@ def product_rule(g: Array, x: Array, out: Array, axis: Any) -> Array:
 
 
 @reduction(x=product_rule, symbol="Π")
-def multiplied(x: Array, axis: Any, keepdims: bool) -> Array:
+def prod_op(x: Array, axis: Any, keepdims: bool) -> Array:
     """The product."""
     if is_bulky(x) and has_short_rows(x) and axis in (-1, x.ndim - 1):
         out = by_lines(lambda rows: np.asfortranarray(rows).prod(-1, keepdims=True), x, -1)  # in long loops
@@ -136,41 +143,37 @@ def in_dtype(reduce: Callable[..., Any], x: Array, axis: Any, dtype: Any, keepdi
     return cast(reduce(cast(x, dtype), axis, keepdims), dtype)
 
 
-@expose()
-def sum(x: Array, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Array:
+def sum(x: Array, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Tensor:
     """The sum.
 
     >>> tn.grad(np.sum)(np.array([4.0, 5.0]))
     array([1., 1.])
     """
-    return summed(x, axis, keepdims) if dtype is None else in_dtype(summed, x, axis, dtype, keepdims)
+    return sum_op(x, axis, keepdims) if dtype is None else in_dtype(sum_op, x, axis, dtype, keepdims)
 
 
-@expose()
 @in_float32
-def mean(x: Array, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Array:
+def mean(x: Array, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Tensor:
     """The mean.
 
     >>> tn.grad(np.mean)(np.ones(4))
     array([0.25, 0.25, 0.25, 0.25])
     """
-    return averaged(x, axis, keepdims) if dtype is None else in_dtype(averaged, x, axis, dtype, keepdims)
+    return mean_op(x, axis, keepdims) if dtype is None else in_dtype(mean_op, x, axis, dtype, keepdims)
 
 
-@expose()
-def prod(x: Array, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Array:
+def prod(x: Array, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Tensor:
     """The product. Its gradient is right at zeros too.
 
     >>> tn.grad(np.prod)(np.array([2.0, 0.0, 3.0]))  # the product of the others
     array([0., 6., 0.])
     """
-    return multiplied(x, axis, keepdims) if dtype is None else in_dtype(multiplied, x, axis, dtype, keepdims)
+    return prod_op(x, axis, keepdims) if dtype is None else in_dtype(prod_op, x, axis, dtype, keepdims)
 
 
 without_gradient = op(x=None, sample=lambda s: (s.array("m n"), s.pick(None, 0, -1), s.pick(False, True)))
 
 
-@expose()
 @without_gradient
 def argmax(x: Array, axis: Any = None, *, keepdims: bool = False) -> Array:
     """The position of the first largest entry. It has no gradient.
@@ -181,7 +184,6 @@ def argmax(x: Array, axis: Any = None, *, keepdims: bool = False) -> Array:
     return np.argmax(x, axis=axis, keepdims=keepdims)
 
 
-@expose()
 @without_gradient
 def argmin(x: Array, axis: Any = None, *, keepdims: bool = False) -> Array:
     """The position of the first smallest entry. It has no gradient.
@@ -192,7 +194,6 @@ def argmin(x: Array, axis: Any = None, *, keepdims: bool = False) -> Array:
     return np.argmin(x, axis=axis, keepdims=keepdims)
 
 
-@expose()
 @without_gradient
 def any(x: Array, axis: Any = None, *, keepdims: bool = False) -> Array:
     """Whether some entry is not 0. It has no gradient.
@@ -203,7 +204,6 @@ def any(x: Array, axis: Any = None, *, keepdims: bool = False) -> Array:
     return np.any(x, axis=axis, keepdims=keepdims)
 
 
-@expose()
 @without_gradient
 def all(x: Array, axis: Any = None, *, keepdims: bool = False) -> Array:
     """Whether no entry is 0. It has no gradient.

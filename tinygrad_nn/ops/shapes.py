@@ -9,14 +9,19 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from ..engine import Array, Shape, Tensor, op
+from ..engine import Array, Shape, Tensor, op, op_of
 from ..engine.buffers import is_array
+from ..fast.kernels import whole
 from .elementwise import cast
 from .indexing import getitem
-from .kernels import whole
 from .slabs import along, is_bulky
-from .table import expose
 from .views import as_view, true_layout
+
+__all__ = [
+    "atleast_1d", "atleast_2d", "atleast_3d", "broadcast_to", "concat", "concatenate", "expand_dims",
+    "flatten", "matrix_transpose", "moveaxis", "permute_dims", "ravel", "reshape", "squeeze", "stack",
+    "swapaxes", "transpose",
+]  # fmt: skip
 
 
 def operand(x: Any) -> Array:
@@ -28,7 +33,7 @@ def with_axis(x: Array, axis: int | None) -> tuple[Array, int]:
     """x and an axis counted from the front. As in NumPy, None stands for x read as a vector."""
     x = operand(x)
     if axis is None or x.ndim == 0:
-        x = x if x.ndim == 1 else reshaped(x, (-1,))
+        x = x if x.ndim == 1 else reshape_op(x, (-1,))
     return x, normalize_axis_index(axis or 0, x.ndim)
 
 
@@ -44,7 +49,7 @@ def as_shape(shape: Any) -> Shape:
 @op(
     x=lambda g, x_shape: g.reshape(x_shape), linear=True, sample=lambda s: (s.array("m n"), (-1, s.size("m")))
 )
-def reshaped(x: Array, shape: Shape) -> Array:
+def reshape_op(x: Array, shape: Shape) -> Array:
     """The same entries in another shape."""
     return x.reshape(shape)
 
@@ -59,13 +64,13 @@ def undo(axes: Shape) -> Shape:
     symbol="ᵀ",
     sample=lambda s: s.pick((s.array("m n"), (1, 0)), (s.array("b m n"), (2, 0, 1))),
 )
-def transposed(x: Array, axes: Shape) -> Array:
+def transpose_op(x: Array, axes: Shape) -> Array:
     """The axes in another order."""
     return x.transpose(axes)
 
 
 @op(x=lambda g: g, linear=True, sample=lambda s: (s.broadcastable(), s.shape("b m n")))
-def stretched(x: Array, shape: Shape) -> Array:
+def broadcast_to_op(x: Array, shape: Shape) -> Array:
     """x repeated to fill a shape, by the rules of broadcasting."""
     if isinstance(x, np.ndarray | np.generic) and x.ndim <= len(shape) and math.prod(shape) <= 4096:
         filled = np.empty(shape, x.dtype)  # quicker to make than NumPy's view, and to use
@@ -74,16 +79,30 @@ def stretched(x: Array, shape: Shape) -> Array:
     return np.broadcast_to(x, shape)
 
 
+def packed(sizes: tuple[Any, ...]) -> Any:
+    """NumPy's methods take (2, 3) or 2, 3."""
+    return sizes[0] if len(sizes) == 1 and not isinstance(sizes[0], int) else sizes
+
+
+def new_order(tensor: Tensor, axes: tuple[Any, ...]) -> Any:
+    """The axes that were given to the method `transpose`."""
+    if tensor.ndim == len(axes) == 2 and axes in ((0, 1), (0, -1), (-2, 1), (-2, -1)):
+        raise ValueError(
+            f"transpose{axes} would leave this matrix as it is, because NumPy's transpose takes the new "
+            f"order of the axes. To exchange them, as PyTorch does, write t.T or t.swapaxes{axes}."
+        )
+    return packed(axes) if axes else None
+
+
 def unreshape(parent: Tensor, new: Tensor, shape: Shape) -> Tensor:
-    return reshaped(new, parent.shape)
+    return reshape_op(new, parent.shape)
 
 
 def untranspose(parent: Tensor, new: Tensor, axes: Shape) -> Tensor:
-    return transposed(new, undo(axes))
+    return transpose_op(new, undo(axes))
 
 
-@expose()
-def reshape(x: Array, shape: Any, order: str = "C") -> Array:
+def reshape(x: Array, shape: Any, order: str = "C") -> Tensor:
     """The same entries in another shape, read by rows ("C") or by columns ("F").
 
     >>> np.reshape(tn.Tensor([1, 2, 3, 4]), (2, 2), order="F")  # as Octave does
@@ -101,12 +120,11 @@ def reshape(x: Array, shape: Any, order: str = "C") -> Array:
         if is_array(layout) and (
             layout.flags.c_contiguous or np.may_share_memory(layout, layout.reshape(shape))
         ):
-            return as_view(x, reshaped.op, (shape,), unreshape)  # type: ignore[attr-defined]
-    return reshaped(x, shape)
+            return as_view(x, op_of(reshape_op), (shape,), unreshape)
+    return reshape_op(x, shape)
 
 
-@expose("transpose", "permute_dims")
-def transpose(x: Array, axes: Sequence[int] | None = None) -> Array:
+def transpose(x: Array, axes: Sequence[int] | None = None) -> Tensor:
     """The axes reversed, or in the order given.
 
     >>> tn.grad(lambda x: x.T[0, 1])(np.ones((2, 2)))
@@ -121,21 +139,22 @@ def transpose(x: Array, axes: Sequence[int] | None = None) -> Array:
         raise ValueError(
             f"transpose takes all {x.ndim} axes, not {axes}. To exchange two, write t.swapaxes(i, j)."
         )
-    return as_view(x, transposed.op, (order,), untranspose)  # type: ignore[attr-defined]
+    return as_view(x, op_of(transpose_op), (order,), untranspose)
 
 
-@expose()
-def broadcast_to(x: Array, shape: Any) -> Array:
+permute_dims = transpose
+
+
+def broadcast_to(x: Array, shape: Any) -> Tensor:
     """x repeated to fill a shape. The result is read-only.
 
     >>> tn.grad(lambda x: np.broadcast_to(x, (3, 2)).sum())(np.ones(2))  # the copies add up
     array([3., 3.])
     """
-    return as_view(operand(x), stretched.op, (as_shape(shape),), None)  # type: ignore[attr-defined]
+    return as_view(operand(x), op_of(broadcast_to_op), (as_shape(shape),), None)
 
 
-@expose()
-def ravel(x: Array, order: str = "C") -> Array:
+def ravel(x: Array, order: str = "C") -> Tensor:
     """The entries as a vector, which is a view where they lie in that order already.
 
     >>> tn.Tensor([[1, 2], [3, 4]]).ravel()
@@ -147,8 +166,7 @@ def ravel(x: Array, order: str = "C") -> Array:
     return reshape(x, -1, order)
 
 
-@expose()
-def flatten(x: Array, order: str = "C") -> Array:
+def flatten(x: Array, order: str = "C") -> Tensor:
     """A copy of the entries as a vector.
 
     >>> tn.Tensor([[1, 2], [3, 4]]).flatten("F")
@@ -158,8 +176,7 @@ def flatten(x: Array, order: str = "C") -> Array:
     return cast(vector, vector.dtype)
 
 
-@expose()
-def swapaxes(x: Array, axis1: int, axis2: int) -> Array:
+def swapaxes(x: Array, axis1: int, axis2: int) -> Tensor:
     """Two axes exchanged.
 
     >>> tn.zeros((2, 3, 4)).swapaxes(0, 1).shape
@@ -171,8 +188,7 @@ def swapaxes(x: Array, axis1: int, axis2: int) -> Array:
     return transpose(x, axes)
 
 
-@expose("matrix_transpose", "linalg.matrix_transpose")
-def matrix_transpose(x: Array) -> Array:
+def matrix_transpose(x: Array) -> Tensor:
     """The last two axes exchanged.
 
     >>> np.matrix_transpose(tn.zeros((2, 3, 4))).shape
@@ -181,8 +197,7 @@ def matrix_transpose(x: Array) -> Array:
     return swapaxes(x, -1, -2)
 
 
-@expose()
-def moveaxis(x: Array, source: Any, destination: Any) -> Array:
+def moveaxis(x: Array, source: Any, destination: Any) -> Tensor:
     """Some axes moved to new places, the rest in their order.
 
     >>> np.moveaxis(tn.zeros((8, 28, 28, 3)), -1, 1).shape  # channels first
@@ -202,8 +217,7 @@ def blank(x: Array) -> Array:
     return np.empty(np.shape(x), dtype=[])
 
 
-@expose()
-def squeeze(x: Array, axis: Any = None) -> Array:
+def squeeze(x: Array, axis: Any = None) -> Tensor:
     """Axes of size 1 removed.
 
     >>> tn.zeros((5, 1)).squeeze().shape
@@ -212,8 +226,7 @@ def squeeze(x: Array, axis: Any = None) -> Array:
     return reshape(x, blank(x).squeeze(axis).shape)
 
 
-@expose()
-def expand_dims(x: Array, axis: Any) -> Array:
+def expand_dims(x: Array, axis: Any) -> Tensor:
     """Axes of size 1 inserted.
 
     >>> np.expand_dims(tn.zeros(5), -1).shape
@@ -227,7 +240,6 @@ def with_axes(ndim: int, numpys: Callable[..., Array], xs: Sequence[Array]) -> A
     return padded[0] if len(xs) == 1 else tuple(padded)
 
 
-@expose()
 def atleast_1d(*xs: Array) -> Array:
     """Each argument with at least one axis.
 
@@ -237,7 +249,6 @@ def atleast_1d(*xs: Array) -> Array:
     return with_axes(1, np.atleast_1d, xs)
 
 
-@expose()
 def atleast_2d(*xs: Array) -> Array:
     """Each argument with at least two axes. A vector becomes a row.
 
@@ -247,7 +258,6 @@ def atleast_2d(*xs: Array) -> Array:
     return with_axes(2, np.atleast_2d, xs)
 
 
-@expose()
 def atleast_3d(*xs: Array) -> Array:
     """Each argument with at least three axes. A matrix gets a last one.
 
@@ -283,7 +293,7 @@ def part_rule(g: Array, position: int, bounds: Shape, xs_shape: Sequence[Shape],
     linear=True,
     sample=lambda s: s.pick((s.array("m n"), s.array("k n"), 0), (s.array("m n"), s.array("m k"), -1)),
 )
-def concatenated(*xs: Array, axis: int) -> Array:
+def concatenate_op(*xs: Array, axis: int) -> Array:
     """Arrays joined along an axis."""
     return joined("concatenate", xs, axis), bounds_of([x.shape for x in xs], axis)
 
@@ -293,27 +303,28 @@ def concatenated(*xs: Array, axis: int) -> Array:
     linear=True,
     sample=lambda s: (s.array("m n"), s.array("m n"), s.array("m n"), s.pick(0, 1, -1)),
 )
-def stacked(*xs: Array, axis: int) -> Array:
+def stack_op(*xs: Array, axis: int) -> Array:
     """Arrays joined along a new axis."""
     return joined("stack", xs, axis)
 
 
-@expose("concatenate", "concat")
-def concatenate(xs: Sequence[Array], axis: int | None = 0) -> Array:
+def concatenate(xs: Sequence[Array], axis: int | None = 0) -> Tensor:
     """Arrays joined along an axis, or end to end if it is None.
 
     >>> tn.grad(lambda x: np.concatenate([[1.0], x]) @ [5, 6, 7])(np.ones(2))  # its own part of g
     array([6., 7.])
     """
-    return concatenated(*map(ravel, xs), axis=0) if axis is None else concatenated(*xs, axis=axis)
+    return concatenate_op(*map(ravel, xs), axis=0) if axis is None else concatenate_op(*xs, axis=axis)
 
 
-@expose()
-def stack(xs: Sequence[Array], axis: int = 0) -> Array:
+concat = concatenate
+
+
+def stack(xs: Sequence[Array], axis: int = 0) -> Tensor:
     """Arrays joined along a new axis.
 
     >>> np.stack([tn.Tensor([1, 2]), tn.Tensor([3, 4])], axis=1)
     Tensor([[1, 3],
             [2, 4]])
     """
-    return stacked(*xs, axis=axis)
+    return stack_op(*xs, axis=axis)

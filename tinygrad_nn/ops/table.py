@@ -1,34 +1,45 @@
-"""One table of names behind `tn.exp`, `np.exp(t)` and `t.exp()`."""
+"""One table of names behind `tn.exp` and `np.exp(t)`."""
 
 import functools
 import importlib
+import sys
 from collections.abc import Callable
-from typing import Any
 
-from .habits import KEYWORDS
+from ..engine import Array
+from ..engine.implementations import F
+from ..engine.pytorch_hints import with_keyword_hints
 
-Function = Callable[..., Any]
+Function = Callable[..., Array]
 FUNCTIONS: dict[str, Function] = {}  # by NumPy's or SciPy's name: "exp", "linalg.norm", "add.reduce"
+FOLDERS = ("arrays", "functions", "linalg", "networks", "statistics")
 
 
-def expose(*names: str) -> Callable[[Function], Function]:
-    """Offers a function under the given names, or else its own."""
+def expose(name: str) -> Callable[[F], F]:
+    """Offers a function under a dotted name of NumPy's, such as "fft.fftshift"."""
 
-    def register(function: Function) -> Function:
-        for name in names or [function.__name__]:
-            FUNCTIONS[name] = function
+    def register(function: F) -> F:
+        FUNCTIONS[name] = function
         return function
 
     return register
 
 
+def collect() -> None:
+    """Enters what each file of ops that has been imported lists in its `__all__`."""
+    for name, module in list(sys.modules.items()):
+        if name.startswith(f"{__package__}."):
+            prefix = "linalg." if name == f"{__package__}.linalg" else ""
+            FUNCTIONS.update({prefix + x: getattr(module, x) for x in getattr(module, "__all__", ())})
+
+
 @functools.cache
 def load_all() -> None:
-    """Imports every family of ops, and so fills the table."""
+    """Imports every file of ops, and so fills the table."""
     import pkgutil
 
-    for module in pkgutil.iter_modules(importlib.import_module(__package__).__path__):
-        importlib.import_module(f"{__package__}.{module.name}")
+    for module in pkgutil.walk_packages(sys.modules[__package__].__path__, f"{__package__}."):
+        importlib.import_module(module.name)
+    collect()
 
 
 @functools.cache
@@ -39,12 +50,4 @@ def find(name: str) -> Function | None:
     function = FUNCTIONS.get(name)
     if function is None or (hasattr(function, "op") and function.op.elementwise):
         return function
-
-    @functools.wraps(function)
-    def public(*args: Any, **kwargs: Any) -> Any:
-        if kwargs and not kwargs.keys().isdisjoint(KEYWORDS):
-            wrong = min(kwargs.keys() & KEYWORDS)
-            raise TypeError(f"{name} has NumPy's keywords: write {KEYWORDS[wrong]} for {wrong}=.")
-        return function(*args, **kwargs)
-
-    return public
+    return with_keyword_hints(function, name)

@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 
 from ..engine import Array, GraphError, Op, Tensor, current_mode
-from ..engine.mode import tracking
-from ..engine.tensor import require_constant
+from ..engine.interpreters import tracking
+from ..engine.storage import require_constant
 
 NUMPY_VIEWS = {"getitem": lambda x, *index: x[index]}  # the op itself copies small slices
 
@@ -116,8 +116,8 @@ def overwrite(tensor: Tensor, new: Tensor) -> None:
         for step in reversed(steps):
             new = step.put_back(parents.pop(), new, *step.settings)
         tensor = view.root
-    if (observer := current_mode().observer) is not None:
-        observer.write(tensor)
+    if (interpreter := current_mode().interpreter) is not None:
+        interpreter.write(tensor)
     if new._node is None and tensor._on_loan():
         tensor._array[...] = new._array  # whoever holds its .data sees the change
     else:
@@ -142,8 +142,24 @@ def store(tensor: Tensor, result: Tensor) -> Tensor:
     return tensor
 
 
+def in_place(function: Callable[[Tensor, Array], Tensor], tensor: Tensor, other: Array) -> Array:
+    """`tensor += other`, and the other operators of that kind."""
+    if tensor._array.ndim == 0 and not is_parameter_update(tensor):
+        return function(tensor, other)  # as on a NumPy scalar, the name is rebound
+    check_writable(tensor, other)
+    return store(tensor, function(tensor, other))
+
+
+def is_parameter_update(scalar: Tensor) -> bool:
+    """Tells `w -= lr * w.grad` from `total += term`, where `total` began as another name for a leaf."""
+    if scalar._node is None:  # frozen, or never tracked
+        return type(scalar) is not Tensor
+    is_in_training = type(scalar) is not Tensor or scalar._grad is not None
+    return scalar._node.op is None and (is_in_training or not current_mode().tracking)
+
+
 def editable(tensor: Tensor) -> Array:
     """What an optimiser changes in place, under no_grad: the buffer, or the Tensor while it is watched."""
-    if tensor._view is None and current_mode().observer is None:
+    if tensor._view is None and current_mode().interpreter is None:
         return tensor._writable()
     return tensor

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..engine import Array, Tensor
-from ..ops.exits import on_host
+from ..ops.conversions import on_host
 from . import lbfgs
 from .objective import Objective
 from .optimizer import parameter_list

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..engine import Array
-from ..ops.exits import on_host
+from ..ops.conversions import on_host
 
 Evaluate = Callable[[Array], tuple[float, Array]]  # a point's cost and gradient; the cost is inf if unusable
 DECREASE, CURVATURE = 1e-4, 0.9  # the usual constants of the two Wolfe conditions

@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 
 from ..engine import Array, Tensor, current_mode, no_grad
-from ..engine.backward import backpropagate, seed_for
-from ..engine.mode import tracking
+from ..engine.accumulation import seed_for
+from ..engine.backward import backpropagate
+from ..engine.interpreters import tracking
 from ..ops.views import editable
 from .optimizer import working_dtype
 
@@ -28,10 +29,10 @@ def differentiate(cost: Callable[[], Tensor], params: list[Tensor]) -> tuple[Ten
         raise ValueError(f"cost() must return a scalar, not shape {J.shape}. Sum or average it.")
     if J._node.finished:
         raise TypeError("cost() must only return the loss. Leave out backward(): minimize does that.")
-    seed, observer = seed_for(J, None), current_mode().observer
+    seed, interpreter = seed_for(J, None), current_mode().interpreter
     with no_grad():
-        found, _ = backpropagate(
-            J._node, Tensor(seed) if observer and observer.wants_tensors else seed, False
+        found = backpropagate(
+            J._node, Tensor(seed) if interpreter and interpreter.wants_tensors else seed, False
         )
     gradients = [found.get(p._node) for p in params]  # type: ignore[arg-type]
     if all(gradient is None for gradient in gradients):

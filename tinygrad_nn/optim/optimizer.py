@@ -16,8 +16,8 @@ from typing import Any, Self
 import numpy as np
 
 from ..engine import Array, Tensor, current_mode, no_grad
+from ..fast.kernels import MANY, by_tiles
 from ..ops.blocks import for_each_block, is_large
-from ..ops.kernels import MANY, by_tiles
 from ..ops.views import editable
 
 Group = dict[str, Any]
@@ -188,7 +188,7 @@ class Optimizer:
         array([0.75])
         """
         loss = None if closure is None else closure()
-        watched = current_mode().observer is not None
+        watched = current_mode().interpreter is not None
         for group in self.param_groups:
             names, known_step = self.averages(group), None
             for p in group["params"]:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..engine import Array, Tensor
-from ..engine.backward import seed_for
+from ..engine.accumulation import seed_for
 from ..engine.declare import Function
 from ..engine.tensor import wrap
 from ..trees import leaves_like, map_leaves, rebuild

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from ..engine import REGISTRY, Array, Node, Op, Tensor, current_mode
-from ..ops.shapes import stretched
+from ..ops.shapes import broadcast_to_op
 from .trace import Trace, plain
 
 FACTORS = {"matmul": ("x", "y"), "linear": ("x", "weight")}
@@ -20,7 +20,7 @@ FACTORS = {"matmul": ("x", "y"), "linear": ("x", "weight")}
 def push_forward(trace: Trace, seeds: list[Array]) -> list[Array] | None:
     """Each output's tangent, given each input's. None if an op is of another kind, or it needs Tensors."""
     is_tracked = trace.nested or any(isinstance(x, Tensor) and x.requires_grad for x in seeds)
-    if is_tracked or current_mode().observer is not None:
+    if is_tracked or current_mode().interpreter is not None:
         return None
     tangents = {node: plain(seed) for (node, _), seed in zip(trace.inputs, seeds, strict=True)}
     nodes = sorted(trace.within - tangents.keys(), key=lambda node: -node.order)
@@ -48,7 +48,7 @@ def terms(node: Node, tangents: dict[Node, Array]) -> list[Array]:
     if op.elementwise:
         return [rule.function(fitted(tangents[parent], node), *kept) for parent, rule, kept in edges]
     # A graph holds on to no arrays but those that the rules keep. They are all that a derivative depends on.
-    seen = {need: x for _, rule, kept in edges for need, x in zip(rule.needs, kept, strict=True)}
+    seen = {need: x for _, rule, kept in edges for need, x in zip(rule.saves, kept, strict=True)}
     if op.linear:
         return [op(*linear_arguments(op, node, seen, tangents))]
     return [
@@ -72,7 +72,8 @@ def linear_arguments(op: Op, node: Node, seen: dict[str, Any], tangents: dict[No
     args: list[Any] = []
     for name, given in op.bind(node.inputs).items():
         convert, value = (tangent_of, given) if op.rules.get(name) else (setting, settings.get(name, given))
-        args += map(convert, value if name == op.variadic else [value])
+        values: Any = value if name == op.variadic else [value]
+        args += map(convert, values)
     return args
 
 
@@ -83,7 +84,7 @@ def setting(x: Any) -> Any:
 
 def fitted(tangent: Array, node: Node) -> Array:
     tangent = tangent if tangent.dtype == node.dtype else tangent.astype(node.dtype)
-    return tangent if tangent.shape == node.shape else stretched(tangent, node.shape)
+    return tangent if tangent.shape == node.shape else broadcast_to_op(tangent, node.shape)
 
 
 def zero_tangent(value: Array) -> Array:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ..engine import REGISTRY, Array, Node, Observer, Tensor, current_mode, observing
+from ..engine import REGISTRY, Array, Interpreter, Node, Tensor, current_mode, interpreting
 from ..engine.tensor import wrap
 from .many_rows import ManyRows, in_full, kept_apart
 from .trace import Trace, plain
@@ -77,16 +77,18 @@ class Jacobians:
             if count == 1:
                 runs = [part[None] for part in self.trace.pull(y, units.reshape(y.shape))]
             else:
-                with observing(many := ManyRows(count)):
+                with interpreting(many := ManyRows(count)):
                     parts = self.trace.pull(y, many.first_of(wrap(units.reshape(count, *y.shape))))
                 runs = [in_full(many.rows_of(part), count) for part in parts]
             yield slice(start, start + count), runs
 
 
 def is_each_pass_watched() -> bool:
-    """Whether an observer looks at the gradients themselves. A recorder needs only the ops."""
-    observer = current_mode().observer
-    return observer is not None and not (observer.wants_tensors and type(observer).pulled is Observer.pulled)
+    """Whether an interpreter looks at the gradients themselves. A recorder needs only the ops."""
+    interpreter = current_mode().interpreter
+    return interpreter is not None and not (
+        interpreter.wants_tensors and type(interpreter).on_gradient is Interpreter.on_gradient
+    )
 
 
 def rows_that_fit(trace: Trace) -> int:

@@ -1,6 +1,6 @@
 """One backward pass for many upstream gradients.
 
-The rules are given a Tensor that holds the first gradient, and know nothing of the others. An observer
+The rules are given a Tensor that holds the first gradient, and know nothing of the others. An interpreter
 repeats each op that they call on all the rows, which lie along a new first axis. So no derivative is
 written twice: what is written here is how an op's *value* takes one more axis. An op that is not listed
 is looped over.
@@ -14,16 +14,16 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Array, GraphError, Observer, Op, Shape, Tensor, current_mode, observing
+from ..engine import Array, GraphError, Interpreter, Op, Shape, Tensor, current_mode
 from ..engine.buffers import is_array
 from ..engine.sums import axes_of
 from ..engine.tensor import wrap
 from ..ops.indexing import getitem, is_basic
-from ..ops.shapes import reshaped, stacked, stretched, transposed
+from ..ops.shapes import broadcast_to_op, moveaxis, reshape_op, stack_op, transpose_op
 from ..trees import map_leaves
 from .trace import plain
 
-SHAPE_ONLY = {"filled", "last_writes"}  # they do not read their operand's values
+SHAPE_ONLY = {"full_like", "last_writes"}  # they do not read their operand's values
 EVERY_ROW = slice(None)
 
 
@@ -36,16 +36,16 @@ class Rows:
         self.all, self.shape = rows, rows.shape[1:]
 
     def shaped(self, shape: Shape) -> Tensor:
-        return self.all if shape == self.shape else reshaped(self.all, (self.all.shape[0], *shape))
+        return self.all if shape == self.shape else reshape_op(self.all, (self.all.shape[0], *shape))
 
 
-class ManyRows(Observer):
+class ManyRows(Interpreter):
     """Carries `count` rows through all that is done to a Tensor from `first_of`."""
 
     wants_tensors = True
 
     def __init__(self, count: int) -> None:
-        self.count, self.outer = count, current_mode().observer  # a recorder sees the ops on all the rows
+        self.count = count
         self.rows: dict[int, tuple[Rows, Any]] = {}  # by the first row's buffer, for as long as that lives
 
     def first_of(self, rows: Tensor) -> Tensor:
@@ -63,7 +63,7 @@ class ManyRows(Observer):
 
     def call(self, op: Op, args: tuple[Any, ...]) -> Any:
         operands = [self.rows_of(x) for x in args]
-        with observing(self.outer):
+        with self.below():
             if Rows not in map(type, operands):
                 return op(*args)
             if op.name in SHAPE_ONLY:
@@ -75,8 +75,7 @@ class ManyRows(Observer):
     def reveal(self, tensor: Tensor, route: str) -> Any:
         if self.rows_of(tensor) is not tensor:  # none of the library's rules may, and users' are kept apart
             raise GraphError(f"A rule read its gradient's values by {route}, and saw only the first row's.")
-        with observing(self.outer):
-            return tensor._reveal(route)
+        return super().reveal(tensor, route)
 
 
 def row(operands: list[Any], i: int) -> list[Any]:
@@ -84,7 +83,7 @@ def row(operands: list[Any], i: int) -> list[Any]:
 
 
 def one_by_one(function: Callable[..., Array], count: int, operands: list[Any]) -> Tensor:
-    return stacked(*[function(*row(operands, i)) for i in range(count)], axis=0)
+    return stack_op(*[function(*row(operands, i)) for i in range(count)], axis=0)
 
 
 def kept_apart(rule: Callable[..., Array], on_tensors: bool) -> Callable[..., Array]:
@@ -95,13 +94,13 @@ def kept_apart(rule: Callable[..., Array], on_tensors: bool) -> Callable[..., Ar
         return result if isinstance(result, Tensor) else wrap(result)
 
     def for_each_row(g: Array, *kept: Any) -> Array:
-        observer = current_mode().observer
-        if not isinstance(observer, ManyRows):
+        interpreter = current_mode().interpreter
+        if not isinstance(interpreter, ManyRows):
             return rule(g, *kept)
-        with observing(observer.outer):
-            if (rows := observer.rows_of(g)) is g:
+        with interpreter.below():
+            if (rows := interpreter.rows_of(g)) is g:
                 return for_one_row(g, *kept)
-            return observer.first_of(one_by_one(for_one_row, observer.count, [rows, *kept]))
+            return interpreter.first_of(one_by_one(for_one_row, interpreter.count, [rows, *kept]))
 
     return for_each_row
 
@@ -115,7 +114,7 @@ def padded(x: Any, ndim: int) -> Any:
 
 
 def in_full(x: Any, count: int) -> Array:
-    return x.all if type(x) is Rows else stretched(x, (count, *np.shape(x)))
+    return x.all if type(x) is Rows else broadcast_to_op(x, (count, *np.shape(x)))
 
 
 def elementwise(op: Op, count: int, *args: Any) -> Array:
@@ -193,20 +192,20 @@ def solving(op: Op, count: int, a: Any, b: Rows) -> Array:
     if type(a) is Rows:
         return None
     *leading, columns = b.shape
-    as_columns = transposed(b.all, (*range(1, len(b.shape) + 1), 0))
-    solution = op(a, reshaped(as_columns, (*leading, columns * count)))
-    return np.moveaxis(reshaped(solution, (*solution.shape[:-1], columns, count)), -1, 0)
+    as_columns = transpose_op(b.all, (*range(1, len(b.shape) + 1), 0))
+    solution = op(a, reshape_op(as_columns, (*leading, columns * count)))
+    return moveaxis(reshape_op(solution, (*solution.shape[:-1], columns, count)), -1, 0)
 
 
 LIFTS: dict[str, Callable[..., Array]] = {
-    "reshaped": lambda op, count, x, shape: op(x.all, (count, *shape)),
-    "transposed": lambda op, count, x, axes: op(x.all, (0, *[axis % len(axes) + 1 for axis in axes])),
-    "stretched": lambda op, count, x, shape: op(padded(x, len(shape)), (count, *shape)),
+    "reshape": lambda op, count, x, shape: op(x.all, (count, *shape)),
+    "transpose": lambda op, count, x, axes: op(x.all, (0, *[axis % len(axes) + 1 for axis in axes])),
+    "broadcast_to": lambda op, count, x, shape: op(padded(x, len(shape)), (count, *shape)),
     "getitem": reading,
     "scatter": scattering,
     "setitem": writing,
     "matmul": multiplying,
-    "solved": solving,
-    **dict.fromkeys(["concatenated", "stacked"], joining),
-    **dict.fromkeys(["summed", "averaged", "centred", "running_sum", "repeated"], along_axes),
+    "solve": solving,
+    **dict.fromkeys(["concatenate", "stack"], joining),
+    **dict.fromkeys(["sum", "mean", "centred", "cumsum", "repeat"], along_axes),
 }

@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Array, GraphError, Node, Rule, Tensor, current_mode
+from ..engine import Array, GraphError, Node, Rule, Tensor, current_mode, op_of
 from ..engine.backward import backpropagate
 from ..engine.buffers import is_array
 from ..engine.declare import Function
-from ..engine.mode import differentiated, tracking
-from ..engine.tensor import WEIGHTS_REPAIR, wrap
+from ..engine.interpreters import differentiated, is_recording, tracking
+from ..engine.storage import WEIGHTS_REPAIR
+from ..engine.tensor import wrap
 from ..ops.elementwise import identity
 from ..trees import leaves, map_leaves
 
@@ -40,7 +41,7 @@ class Trace:
             raise TypeError("The function returned nothing to differentiate. Is a `return` missing?")
         self.within = self.survey()
         self.nested &= outer.tracking
-        self.on_tensors = self.nested or wants_tensors()
+        self.on_tensors = self.nested or is_recording()
 
     def stand_in(self, x: Any) -> Tensor:
         if isinstance(x, Tensor) and x.requires_grad:
@@ -77,7 +78,8 @@ class Trace:
                     if parent not in reached and parent not in within:
                         reached.add(parent)
                         stack.append(parent)
-        if only_ours and not self.nested:
+        self.has_others = self.nested or not only_ours  # the graph has parts that a pass must not enter
+        if not self.has_others:
             return within | reached
         for node in sorted(reached, key=lambda node: -node.order):
             if any(parent in within for parent, _, _ in node.edges or ()):
@@ -96,7 +98,7 @@ class Trace:
                 stack += [parent for parent, _, _ in node.edges or () if node.order < start]
         for argument, _ in self.inputs:
             leaf = argument
-            while leaf.op is identity.op and leaf.edges:  # out through the calls that enclose this one
+            while leaf.op is op_of(identity) and leaf.edges:  # out through the calls that enclose this one
                 leaf = leaf.edges[0][0]
             if leaf.op is None and leaf in used and (argument not in used or is_parameter(leaf)):
                 raise GraphError(
@@ -116,12 +118,14 @@ class Trace:
         if starts:
             is_tracked = self.nested or any(isinstance(g, Tensor) and g.requires_grad for _, g in starts)
             is_tracked &= current_mode().tracking
-            convert = as_tensor if is_tracked or self.nested or wants_tensors() else plain
+            convert = as_tensor if is_tracked or self.nested or is_recording() else plain
             root, seed = joined([(node, convert(seed)) for node, seed in starts])
             for node, _ in self.inputs:
                 node.owner = node.owner or NOBODY
             with tracking(is_tracked):
-                found, _ = backpropagate(root, seed, retain_graph or self.nested, self.within)
+                found = backpropagate(
+                    root, seed, retain_graph or self.nested, self.within if self.has_others else None
+                )
         return [found[node] if node in found else np.zeros_like(x) for node, x in self.inputs]
 
     def release(self, x: Array, tracked_seed: bool = False) -> Array:
@@ -137,7 +141,7 @@ class Trace:
 
 NOBODY: Any = weakref.ref(wrap(None))  # an owner that is gone: the gradient is found, and fills no .grad
 
-HAND_OVER = Rule("x", lambda g, seed: seed, ("seed",), selects=False)
+HAND_OVER = Rule("x", lambda g, seed: seed, ("seed",))
 
 
 def joined(starts: list[tuple[Node, Array]]) -> tuple[Node, Array]:
@@ -145,7 +149,7 @@ def joined(starts: list[tuple[Node, Array]]) -> tuple[Node, Array]:
     if len(starts) == 1:
         return starts[0]
     edges = [(node, HAND_OVER, (seed,)) for node, seed in starts]
-    return Node(identity.op, np.zeros(()), (None,), edges), starts[0][1]
+    return Node(op_of(identity), np.zeros(()), (None,), edges), starts[0][1]
 
 
 def is_parameter(leaf: Node) -> bool:
@@ -159,8 +163,3 @@ def as_tensor(x: Array) -> Tensor:
 
 def plain(x: Any) -> Any:
     return x._read() if isinstance(x, Tensor) else x
-
-
-def wants_tensors() -> bool:
-    observer = current_mode().observer
-    return observer is not None and observer.wants_tensors

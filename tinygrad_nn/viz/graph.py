@@ -75,7 +75,7 @@ class Drawing:
 
     def is_written_inline(self, node: Node) -> bool:
         """Wᵀ is written where it is used, and gets no card."""
-        is_transpose = node.op is not None and node.op.name == "transposed" and len(node.shape) == 2
+        is_transpose = node.op is not None and node.op.name == "transpose" and len(node.shape) == 2
         if not is_transpose or node in self.survey.names or node is self.survey.root:
             return False
         return self.survey.arguments[node][1:] == ((1, 0),) and self.survey.parents(node)[0].op is None

@@ -9,18 +9,20 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Array, Tensor, observing
-from ..engine.backward import backpropagate, seed_for
-from ..engine.mode import Mode
+from ..capture import Recorder
+from ..engine import Array, Tensor, interpreting
+from ..engine.accumulation import seed_for
+from ..engine.backward import backpropagate
+from ..engine.interpreters import Mode
 from ..formulas.idioms import with_idioms
+from ..ir import Program, Step, Value
 from ..nn import Module
 from ..ops.elementwise import sigmoid
 from ..ops.probability import log_softmax, softplus
 from ..ops.products import linear
-from ..program import Program, Recorder, Step, Value
 from .survey import plain
 
-UNSEEN = {"reshaped", "transposed", "cast", "identity", "getitem"}
+UNSEEN = {"reshape", "transpose", "cast", "identity", "getitem"}
 NOT_DENSE = "draw_network draws a chain of dense layers, and {}. For any model, write tn.draw(model(x))."
 
 
@@ -67,7 +69,9 @@ def evaluating(model: Any) -> Iterator[None]:
 
 
 def record_example(model: Any, x: Any) -> tuple[Program, Value]:
-    matrices = [p for p in model.parameters() if p.ndim == 2] if isinstance(model, Module) else []
+    matrices: list[Tensor] = (
+        [p for p in model.parameters() if p.ndim == 2] if isinstance(model, Module) else []
+    )
     if isinstance(model, list | tuple) and model:
         matrices = [numbers(theta) for theta in model]
         model, matrices = from_thetas(matrices), [matrices[0][:, 1:]]
@@ -87,7 +91,7 @@ def record_example(model: Any, x: Any) -> tuple[Program, Value]:
     if matrices and isinstance(matrices[0], Tensor):
         given = given.astype(matrices[0].dtype).to(matrices[0].device)
     recorder = Recorder()
-    with evaluating(model), Mode(True, None), observing(recorder):
+    with evaluating(model), Mode(True, None), interpreting(recorder):
         start, out = recorder.value_of(given), model(given)
         if not isinstance(out, Tensor):
             raise TypeError(NOT_DENSE.format(f"this model returns a {type(out).__name__}"))
@@ -169,7 +173,7 @@ def survey_network(model: Any, x: Any, y: Any) -> tuple[list[Layer], Array, str 
         cost, meaning = usual_cost(last, tensors[last.z].ravel(), tensors[last.a].ravel(), y)
         for layer in layers:
             tensors[layer.z].retain_grad()
-        found, _ = backpropagate(cost._node, seed_for(cost, None), False)  # type: ignore[arg-type]
+        found = backpropagate(cost._node, seed_for(cost, None), False)  # type: ignore[arg-type]
     for layer in layers:
         layer.activations = plain(layer.a.example).ravel()
         layer.deltas = plain(found[tensors[layer.z]._node]).ravel()

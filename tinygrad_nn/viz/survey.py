@@ -10,10 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Array, GraphError, Node, Observer, Tensor, latest_pass, observing
-from ..engine.backward import backpropagate, seed_for
-from ..ops.exits import on_host
-from ..program import locals_of, user_frames
+from ..capture import locals_of, user_frames
+from ..engine import Array, GraphError, Interpreter, Node, Tensor, interpreting, latest_pass
+from ..engine.accumulation import seed_for
+from ..engine.backward import backpropagate
+from ..ops.conversions import on_host
 
 
 def plain(x: Array) -> Array:
@@ -28,14 +29,14 @@ def owner_of(node: Node) -> Tensor | None:
     return None if node.owner is None else node.owner()
 
 
-class Collector(Observer):
+class Collector(Interpreter):
     """Adds up the gradients of some nodes as a backward pass goes by."""
 
     def __init__(self, wanted: Container[Node]) -> None:
         self.wanted = wanted
         self.totals: dict[Node, Array] = {}
 
-    def pulled(self, node: Node, parent: Node, gradient: Array) -> None:
+    def on_gradient(self, node: Node, parent: Node, gradient: Array) -> None:
         if parent in self.wanted:
             self.totals[parent] = self.totals.get(parent, 0) + gradient
 
@@ -133,7 +134,7 @@ class Survey:
         if self.root.inputs is not None and self.root.size == 1 and not self.after_backward:
             collector = Collector(wanted)
             seed = collector.totals[self.root] = seed_for(self.tensor, None)
-            with observing(collector), np.errstate(all="ignore"), contextlib.suppress(GraphError):
+            with interpreting(collector), np.errstate(all="ignore"), contextlib.suppress(GraphError):
                 backpropagate(self.root, seed, retain_graph=True)
                 return {node: plain(g) for node, g in collector.totals.items()}
         found = {}

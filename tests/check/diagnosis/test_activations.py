@@ -6,8 +6,8 @@ import pytest
 from tests.check.diagnosis.helpers import c, d, lines, named, sigmoid, v
 from tests.check.helpers import W, X
 from tinygrad_nn.check.diagnosis import slopes
+from tinygrad_nn.ir.chains import ACTIVATIONS, PROBES
 from tinygrad_nn.nn import functional as F
-from tinygrad_nn.program.chains import ACTIVATIONS, PROBES
 
 A = X[:3]
 

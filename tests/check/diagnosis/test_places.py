@@ -9,8 +9,8 @@ import tinygrad_nn as tn
 from tests.check.diagnosis.helpers import c, cubes, d, evidence, lines, named, v
 from tests.check.helpers import W, X, told, unplaced
 from tinygrad_nn import check, formulas
+from tinygrad_nn.capture.names import record
 from tinygrad_nn.check.diagnosis import paths, wording
-from tinygrad_nn.program.names import record
 
 
 def test_a_name_that_two_layers_share_is_told_apart_by_the_weights():

@@ -16,7 +16,7 @@ pair, square = v[:2], X[:2, :2]
         (lambda w: np.where(c > d, w, d), "where"),
         (lambda w: np.maximum(w, [-9, 9, -9]), "maximum"),
         (lambda w: np.minimum(w, [9, -9, 9]), "minimum"),
-        (lambda w: np.clip(w, np.array([-9, 8, -9]), 9), "clamp"),
+        (lambda w: np.clip(w, np.array([-9, 8, -9]), 9), "clip"),
     ],
 )
 def test_a_mask_that_is_left_out(choose, name):

@@ -12,7 +12,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 
-from ...program import Line
+from ...ir import Line
 from ..gradients import Gradients
 from ..replay import Item
 from ..report import Diagnosis, Report, entering, listed

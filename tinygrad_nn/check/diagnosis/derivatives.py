@@ -9,9 +9,9 @@ from functools import partial
 import numpy as np
 
 from ...engine import Array
+from ...ir import Value
+from ...ir.chains import PROBES, Chain, chains
 from ...ops.probability import softmax
-from ...program import Value
-from ...program.chains import PROBES, Chain, chains
 from ..replay import is_array
 from .evidence import Evidence, Mistake
 from .factors import is_multiple

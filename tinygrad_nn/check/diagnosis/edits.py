@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from ...engine import REGISTRY, Array
-from ...program import Step, Value
-from ...program.chains import depending_on, sigmoid
+from ...ir import Step, Value
+from ...ir.chains import depending_on, sigmoid
 from ..problem import replaced
 from ..replay import Replay, is_array
 from .graph import Edit
@@ -113,8 +113,8 @@ class Edits:
                 )
             if not step.args[2]:
                 yield Repair("shape", "the sum has keepdims=True", {s: with_arg(s, 2, True) for s in group})
-            other = REGISTRY["summed" if name == "averaged" else "averaged"]
-            story = "the mean is a sum" if name == "averaged" else "the sum is a mean"
+            other = REGISTRY["sum" if name == "mean" else "mean"]
+            story = "the mean is a sum" if name == "mean" else "the sum is a mean"
             yield Repair("scale", story, {s: dataclasses.replace(s, op=other) for s in group})
         if name in ("getitem", "setitem"):
             changes: dict[str, Callable[[Any, int], Any]] = {
@@ -126,7 +126,7 @@ class Edits:
                 edits = {s: with_index(s, change) for s in group}
                 if any(new is not old for new, old in zip(edits[step].args, step.args, strict=True)):
                     yield Repair("layout", story, edits)
-        if name in ("concatenated", "stacked") and len({len(s.args) for s in group}) == 1:
+        if name in ("concatenate", "stack") and len({len(s.args) for s in group}) == 1:
             for i, j in itertools.combinations(range(min(len(step.args) - 1, 6)), 2):
                 edits = {s: with_arg(with_arg(s, i, s.args[j]), j, s.args[i]) for s in group}
                 yield Repair(

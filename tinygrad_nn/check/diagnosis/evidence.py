@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ...engine import Array
-from ...program import Line, Program, Value
+from ...ir import Line, Program, Value
 from ..case import Case
 from ..claims import Claim
 from ..differences import numeric_grad

@@ -8,8 +8,8 @@ import re
 
 import numpy as np
 
+from ...capture.names import entries, label
 from ...engine import Array
-from ...program.names import entries, label
 from ..gradients import Gradients
 from ..judging import largest, largest_gap
 from ..replay import Replay

@@ -11,8 +11,8 @@ import numpy as np
 
 from ...engine import Array, Op
 from ...engine.sums import unbroadcast
-from ...program import Step, Value
-from ...program.chains import depending_on
+from ...ir import Step, Value
+from ...ir.chains import depending_on
 from ..replay import Item, Replay, groups_by
 
 
@@ -168,11 +168,11 @@ class Pass:
         known = {"out": self.values[edge.step.out], "position": place}
         for name, arg in op.bind(tuple(args)).items():
             known[name] = arg
-            if f"{name}_shape" in rule.needs:
+            if f"{name}_shape" in rule.saves:
                 known[f"{name}_shape"] = tuple(map(np.shape, arg)) if name == op.variadic else np.shape(arg)
         if op.residuals:
             known |= zip(op.residuals, op.invoke(op.forward, tuple(args))[1:], strict=True)
-        return rule.function, {need: known[need] for need in rule.needs}
+        return rule.function, {need: known[need] for need in rule.saves}
 
     def raw(self, edge: Edge, g: Array = None, other: Array = None) -> Array:
         """The edge's rule, before broadcasting is undone. `other` is a value for `edge.other`."""

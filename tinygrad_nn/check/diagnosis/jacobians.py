@@ -7,9 +7,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from ...engine import Array
+from ...ir import Program, Value
+from ...ir.chains import Chain, runs
 from ...ops.probability import softmax
-from ...program import Program, Value
-from ...program.chains import Chain, runs
 from ...transforms import jacobian
 from .derivatives import grouped, guess, passed_on
 from .evidence import Mistake
@@ -20,7 +20,7 @@ LARGEST = 400  # entries of the input
 
 
 def mixes(chain: Chain) -> bool:
-    is_plain = all(step.op.elementwise or step.op.name in ("reshaped", "transposed") for step in chain.steps)
+    is_plain = all(step.op.elementwise or step.op.name in ("reshape", "transpose") for step in chain.steps)
     return not is_plain and 1 < chain.input.example.size <= LARGEST
 
 

@@ -7,7 +7,7 @@ import itertools
 import numpy as np
 
 from ...engine import Array
-from ...program import Line, Step, Value
+from ...ir import Line, Step, Value
 from ..claims import Claim
 from ..replay import Replay
 from .evidence import Block, Evidence, Mistake

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Iterator
 
-from ...program import Value
+from ...ir import Value
 from ..replay import Replay
 
 

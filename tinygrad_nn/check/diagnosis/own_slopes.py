@@ -14,8 +14,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ...engine import Array
-from ...program import Value
-from ...program.chains import Chain
+from ...ir import Value
+from ...ir.chains import Chain
 from ..replay import Replay, groups_by
 from .derivatives import Activations, grouped, guess, is_activation
 from .evidence import Evidence, Mistake, together

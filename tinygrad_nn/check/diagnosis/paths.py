@@ -8,24 +8,24 @@ from typing import Any
 import numpy as np
 
 from ...engine import Array
-from ...program import Step, Value
+from ...ir import Step, Value
 from ..replay import VIEWS, is_array
 from .evidence import Block, Evidence, Mistake
 from .graph import Change, Edge, Graph, Pass, nothing
 
 Send = Callable[[Pass, Edge], Array]
 PRODUCTS = ("matmul", "linear")
-TOTALS = ("summed", "averaged")
+TOTALS = ("sum", "mean")
 SYMBOLS = {
     "add": " + ", "subtract": " - ", "multiply": " * ", "divide": " / ", "matmul": " @ ", "power": "**",
     "greater": " > ", "greater_equal": " >= ", "less": " < ", "less_equal": " <= ",
 }  # fmt: skip
 SPELLINGS = {
-    "summed": "sum",
-    "averaged": "mean",
+    "sum": "sum",
+    "mean": "mean",
     "absolute": "abs",
-    "euclidean_length": "norm",
-    "concatenated": "join",
+    "norm": "norm",
+    "concatenate": "join",
 }
 
 
@@ -63,7 +63,7 @@ def mixing_steps(graph: Graph) -> set[Step]:
             arrays = [value for value in arrays if value in graph.varying or value in inputs]
         parts = [{value} if value in graph.parameters else origins.get(value, {value}) for value in arrays]
         origins[step.out] = set().union(*parts)
-        if step.op.name != "concatenated" and any(part != parts[0] for part in parts):
+        if step.op.name != "concatenate" and any(part != parts[0] for part in parts):
             found.add(step)
     return found
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...engine import Array
-from ...program import Step, Value
+from ...ir import Step, Value
 from ..claims import Claim
 from ..replay import Replay
 from .evidence import MISFITS, Block, Evidence

@@ -7,9 +7,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ...engine import Array, Tensor, observing
-from ...ops.exits import on_host
-from ...program import Recorder, Step, Value
+from ...capture import Recorder
+from ...engine import Array, Tensor, interpreting
+from ...ir import Step, Value
+from ...ops.conversions import on_host
 from ...transforms import vjp
 from ..differences import numeric_grad
 from ..judging import largest_gap
@@ -33,7 +34,7 @@ def diagnose_rules(
         )
         return Diagnosis("unknown", f"{opening}The lower derivatives are right. {repair}", where)
     recorder = Recorder()
-    with observing(recorder):
+    with interpreting(recorder):
         function([Tensor(point, requires_grad=True) for point in points])
     steps = recorder.program.steps[::-1]
     for step in sorted(steps, key=is_built_in):

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from ...engine import Array
-from ...program.chains import sigmoid
+from ...ir.chains import sigmoid
 
 Slope = Callable[[Array], Array]
 # How each is written, what it is, and its value. "{0}" stands for the array that it is given.

@@ -9,8 +9,8 @@ import numpy as np
 
 from ...engine import Array
 from ...engine.sums import count
+from ...ir import Step, Value
 from ...ops.reductions import spread
-from ...program import Step, Value
 from ..replay import is_array
 from .evidence import SUMS, Mistake
 from .graph import Edge, Pass
@@ -19,8 +19,8 @@ from .paths import PRODUCTS, Paths, Send, root_of
 
 Guess = tuple[Send, str, str, str]  # with its kind, its story and its repair
 MISSING = "missing-derivative"
-ROOTS = {"sqrt": "the square root", "euclidean_length": "the norm"}
-CHOICES = ("where", "maximum", "minimum", "clamp")
+ROOTS = {"sqrt": "the square root", "norm": "the norm"}
+CHOICES = ("where", "maximum", "minimum", "clip")
 
 
 def unchanged(backward: Pass, edge: Edge) -> Array:
@@ -73,10 +73,10 @@ def of_one_op(paths: Paths, edge: Edge, inside_activations: set[Step]) -> Iterat
         if step.out.shape == edge.operand.shape:
             other = paths.name(edge.other)
             yield unchanged, MISSING, f"the product with {other} is left out", "Multiply by its transpose."
-    elif name == "concatenated":
+    elif name == "concatenate":
         story = "the wrong end is dropped in taking the gradient apart"
         yield from_the_other_end, "layout", story, "Drop the end at which the cost put the ones, or the rest."
-    elif name == "reshaped":
+    elif name == "reshape":
         words = "the gradient is reshaped in the other order", "Undo the reshape in its own order."
         for read, written in [("F", "F"), ("F", "C"), ("C", "F")]:
             yield partial(reordered, read, written), "layout", *words

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ...engine import Array
-from ...program import Step, Value
+from ...ir import Step, Value
 from ..replay import groups_by, is_array, number
 from .evidence import SUMS, Mistake
 from .factors import exact_factor, fitted, in_words, is_multiple, symbols_of, undoing

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from ...capture.names import label
 from ...engine import Array
 from ...engine.buffers import read_only
-from ...program import Line, Value
-from ...program.names import label
+from ...ir import Line, Value
 from ...trees import map_leaves
 from ..case import Case
 from ..problem import at, replaced, split

@@ -17,14 +17,14 @@ import numpy as np
 
 from ...engine import Array
 from ...engine.buffers import is_on_gpu, owns_gpu_memory
+from ...ir import Value
+from ...ops.conversions import on_host
 from ...ops.devices import device_of, load_cupy
-from ...ops.exits import on_host
-from ...program import Value
 from ..errors import RunsPlain
-from ..interpreter import Interpreter, fitted, forward_of
 from ..loops.listing import listing
 from ..loops.memory import Life, pack, rounded_up
 from ..loops.statements import Buffer, Statement, View
+from ..numpy_backend import NumPyBackend, fitted, forward_of
 from ..plan import Executable, Plan
 from .kernels import ATOMIC, MOST_ARGUMENTS, TYPES, LoopWriter, Source
 from .products import Blas
@@ -38,9 +38,9 @@ Action = Callable[[], None]
 
 def build(plan: Plan) -> Executable:
     if not all(value.example.size and value.dtype.name in TYPES for value in plan.values):
-        return Interpreter(plan)  # there is no code for empty arrays or float16
+        return NumPyBackend(plan)  # there is no code for empty arrays or float16
     if any(step.op.name == "scatter" and step.out.dtype.name not in ATOMIC for step in plan.program.steps):
-        return Interpreter(plan)
+        return NumPyBackend(plan)
     return Graphs(plan)
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ...program import Value
+from ...ir import Value
 from ..loops.builder import Builder, NoNativeForm
 from ..loops.products import contract
 from ..loops.statements import Statement, View

@@ -6,7 +6,7 @@ import math
 from dataclasses import dataclass, replace
 from typing import Any
 
-from ...program import Value
+from ...ir import Value
 from ..loops import images
 from ..loops.builder import Builder, NoNativeForm
 from ..loops.fusion import Kernel, fuse

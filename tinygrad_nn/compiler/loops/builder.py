@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ...engine import Shape
-from ...program import Step, Value
+from ...ir import Step, Value
 from ..plan import Plan
 from .statements import Buffer, Statement, View, dense_strides, new_view
 

@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 
 from ...engine import Shape
-from ...ops.windows import output_size
-from ...program import Value
+from ...ir import Value
+from ...ops.networks.windows import output_size
 from .builder import Builder, NoNativeForm, constant
 from .statements import View, new_view
 

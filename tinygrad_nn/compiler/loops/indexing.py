@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...engine import REGISTRY
+from ...ir import Value
 from ...ops.indexing import BASIC
-from ...program import Value
 from .builder import INDEX, Builder, NoNativeForm
 from .statements import View, new_view
 
@@ -180,6 +180,6 @@ LOWERINGS: dict[str, Any] = {
     "getitem": getitem,
     "scatter": scatter,
     "setitem": setitem,
-    "concatenated": join,
-    "stacked": stacked,
+    "concatenate": join,
+    "stack": stacked,
 }

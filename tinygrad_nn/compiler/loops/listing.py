@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ...program import Step
+from ...ir import Step
 from ..listing import Names
 from ..plan import Plan
 from .fusion import Kernel

@@ -10,7 +10,7 @@ import numpy as np
 
 from ...engine import REGISTRY
 from ...engine.sums import axes_of
-from ...program import Step, Value
+from ...ir import Step, Value
 from ..plan import Plan, is_ours
 from . import images, indexing, products
 from .builder import BOOL, COMPARISONS, INDEX, Builder, NoNativeForm, constant
@@ -28,7 +28,7 @@ LOGIC = {
     "logical_xor": "bitwise_xor",
     "logical_not": "invert",
 }
-REDUCTIONS = {"summed": "add", "max": "maximum", "min": "minimum", "any": "maximum", "all": "minimum"}
+REDUCTIONS = {"sum": "add", "max": "maximum", "min": "minimum", "any": "maximum", "all": "minimum"}
 LOWERINGS: dict[str, Lowering] = indexing.LOWERINGS | products.LOWERINGS | images.LOWERINGS
 
 
@@ -161,11 +161,11 @@ def power(b: Builder, out: Value, x: Any, y: Any = None) -> View:
     return square if number == 2 else b.map("multiply", base if number == 3 else square, square)
 
 
-@lowers(*REDUCTIONS, "averaged")
+@lowers(*REDUCTIONS, "mean")
 def reduction(b: Builder, out: Value, x: Value, axis: Any, keepdims: bool) -> View:
     axes = axes_of(axis, len(x.shape))
     total = b.reshape(b.reduce(REDUCTIONS.get(name_of(b), "add"), b.view(x), axes, out.dtype), out.shape)
-    if name_of(b) == "averaged":
+    if name_of(b) == "mean":
         return b.map("divide", total, b.view(math.prod(x.shape[i] for i in axes), out.dtype))
     return total
 
@@ -179,19 +179,19 @@ def place_of_extreme(b: Builder, out: Value, x: Value, axis: Any, keepdims: bool
     return b.reshape(b.first_place(view, peaks, places, axes), out.shape)
 
 
-@lowers("reshaped")
+@lowers("reshape")
 def reshaped(b: Builder, out: Value, x: Value, shape: Any) -> View:
     return b.reshape(b.view(x), out.shape)
 
 
-@lowers("transposed")
+@lowers("transpose")
 def transposed(b: Builder, out: Value, x: Value, axes: Any) -> View:
     return b.view(x).axes(axes)
 
 
-@lowers("stretched")
+@lowers("broadcast_to")
 def stretched(b: Builder, out: Value, x: Value, shape: Any) -> View:
     return b.view(x).broadcast(out.shape)
 
 
-PRIMITIVES = frozenset({*LOWERINGS, "filled"})  # `simplify` turns that one into "stretched"
+PRIMITIVES = frozenset({*LOWERINGS, "full_like"})  # `simplify` turns that one into "broadcast_to"

@@ -6,7 +6,7 @@ import math
 from string import ascii_uppercase
 from typing import Any
 
-from ...program import Value
+from ...ir import Value
 from .builder import Builder, NoNativeForm
 from .statements import View, new_view
 
@@ -26,7 +26,7 @@ def matmul(b: Builder, out: Value, x: Any, y: Any) -> View:
     if len(left.shape) == 1:
         left = b.reshape(left, (1, *left.shape))
     user = b.only_user(out)
-    if len(out.shape) == 2 == len(left.shape) == len(right.shape) and user and user.op.name == "transposed":
+    if len(out.shape) == 2 == len(left.shape) == len(right.shape) and user and user.op.name == "transpose":
         return swapped(multiply(b, swapped(right), swapped(left), out.dtype))  # a gradient for W.T
     return b.reshape(multiply(b, left, right, out.dtype), out.shape)
 

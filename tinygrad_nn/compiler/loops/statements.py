@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...engine import Shape
-from ...program import Step
+from ...ir import Step
 
 DType = np.dtype[Any]
 TRANSCENDENTAL = {

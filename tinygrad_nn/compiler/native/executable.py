@@ -9,9 +9,8 @@ from typing import Any
 import numpy as np
 
 from ...engine import Array
-from ...program import Value
+from ...ir import Value
 from ..errors import Misfit, RunsPlain
-from ..interpreter import Interpreter, fitted, forward_of
 from ..loops.fusion import fuse
 from ..loops.listing import listing
 from ..loops.lower import lower
@@ -19,6 +18,7 @@ from ..loops.memory import may_overwrite
 from ..loops.stages import make_stages
 from ..loops.statements import Statement, View
 from ..loops.tiling import work_of
+from ..numpy_backend import NumPyBackend, fitted, forward_of
 from ..plan import Executable, Plan
 from ..source import Scope
 from .machine import cpu
@@ -33,7 +33,7 @@ LONG_TIME = 20_000  # nanoseconds: a longer program lets other Python threads ru
 def build(plan: Plan) -> Executable:
     if all(x.example.size and x.dtype.isnative and x.dtype.char not in "eg" for x in plan.values):
         return Native(plan)
-    return Interpreter(plan)  # there is no code for empty arrays, float16 or long double
+    return NumPyBackend(plan)  # there is no code for empty arrays, float16 or long double
 
 
 class Native:

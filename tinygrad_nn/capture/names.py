@@ -1,0 +1,183 @@
+"""Records a call of the user's function, and names the values after the user's own variables."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from dataclasses import dataclass
+from types import FrameType
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..engine import Array, Op, Tensor, interpreting
+from ..ir.program import Line, Program, Step, Value
+from ..trees import map_leaves
+from .recorder import Recorder, locals_of, user_frames
+from .standins import standing_in
+
+Path = tuple[Any, ...]  # a variable, then keys and positions within it: ("params", "W1"), ("zs", 0)
+HARMLESS_ROUTES = {"a branch", "an index", "int()"}  # their results change only in steps
+
+
+def label(path: Path, short: bool = True) -> str:
+    """How a person would refer to it: `zs[0]`, `layers[1].W`, and if `short`, `W1` for `params["W1"]`."""
+    parts = [f".{key}" if isinstance(key, str) and key.isidentifier() else f"[{key!r}]" for key in path[1:]]
+    if short and parts and parts[0][0] == "." and not any(part[0] == "." for part in parts[1:]):
+        return "".join(parts)[1:]
+    return str(path[0]) + "".join(parts)
+
+
+def entries(tree: Any, path: Path = (), depth: int = 6) -> Iterator[tuple[Path, Any]]:
+    """What lies at the ends of nested lists, tuples and dicts."""
+    if not isinstance(tree, dict | list | tuple):
+        yield path, tree
+    elif depth:
+        for key, part in tree.items() if isinstance(tree, dict) else enumerate(tree):
+            yield from entries(part, (*path, key), depth - 1)
+
+
+def line_at(frame: FrameType) -> Line:
+    return Line(frame.f_code.co_filename, frame.f_lineno)
+
+
+class Variable(NamedTuple):
+    """A local of one of the user's functions, or an entry of one, with each value that it has held."""
+
+    path: Path
+    depth: int  # 0 in the recorded function, 1 in those that it calls, and so on
+    values: list[Value]
+
+
+@dataclass
+class Recording:
+    program: Program
+    result: Any  # what the function returned, with a Value for each Tensor
+    inputs: dict[Path, Value]
+    variables: list[Variable]  # the best names first
+    sites: dict[Step, Hashable]  # equal for the steps that one expression makes as a loop goes round
+    stacks: dict[Step, tuple[Line, ...]]  # the user's running lines, innermost first
+    leaks: list[tuple[Value, Line | None]]  # values that left the graph, as by np.matrix(W)
+    decisions: list[Value]  # values that the code branched on, or used as an index
+
+
+class NamingRecorder(Recorder):
+    """Looks at the user's locals at each op. It holds their frames, so the last values outlive a return."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.outside = set(user_frames())
+        self.depths: dict[FrameType, int] = {}
+        # Code goes by its id, which the held frames keep unique: hashing it reads all its instructions.
+        self.held: dict[tuple[int, int, Path], dict[Value, None]] = {}
+        self.positions: dict[int, list[Any]] = {}
+        self.noted: dict[tuple[FrameType, str], Array] = {}
+        self.sites: dict[Step, Hashable] = {}
+        self.stacks: dict[Step, tuple[Line, ...]] = {}
+        self.leaks: list[tuple[Value, Line | None]] = []
+        self.decisions: list[Value] = []
+
+    def running(self) -> list[FrameType]:
+        return list(itertools.takewhile(lambda frame: frame not in self.outside, user_frames()))
+
+    def note(self, frame: FrameType, path: Path, x: Any) -> None:
+        if isinstance(x, Tensor) and id(x._array) in self.values:
+            key = self.depths[frame], id(frame.f_code), path
+            self.held.setdefault(key, {})[self.values[id(x._array)][1]] = None
+
+    def call(self, op: Op, args: tuple[Any, ...]) -> Any:
+        if not any(isinstance(arg, Tensor) for arg in args):
+            return super().call(op, args)
+        frames = self.running()
+        for depth, frame in enumerate(reversed(frames)):
+            self.depths[frame] = depth
+            for name, x in locals_of(frame).items():
+                if isinstance(x, Tensor) and self.noted.get((frame, name)) is not x._array:
+                    self.note(frame, (name,), x)
+                    self.noted[frame, name] = x._array if id(x._array) in self.values else None
+        result = super().call(op, args)
+        step = self.program.steps[-1]
+        self.sites[step] = (op, *map(self.position, frames))
+        self.stacks[step] = tuple(map(line_at, frames))
+        return result
+
+    def position(self, frame: FrameType) -> Hashable:
+        """The running instruction's place in the source. Its offset moves as Python specialises the code."""
+        code = id(frame.f_code)
+        if code not in self.positions:
+            self.positions[code] = list(frame.f_code.co_positions())
+        return code, self.positions[code][frame.f_lasti // 2]
+
+    def reveal(self, tensor: Tensor, route: str) -> Any:
+        if route == "item" and tensor.size == 1 and tensor.dtype.kind == "f":
+            return tensor.reshape(())  # `return J.item()` is how many costs end
+        if route in HARMLESS_ROUTES:
+            self.decisions.append(self.value_of(tensor))
+        elif frames := self.running():
+            self.leaks.append((self.value_of(tensor), line_at(frames[0])))
+        return None
+
+    def variables(self) -> list[Variable]:
+        """Names that stand for one value come first, and then those nearest the recorded function."""
+        for frame in self.depths:
+            local = locals_of(frame)
+            if "self" in local:
+                local["self"] = getattr(local["self"], "__dict__", None)
+            for path, x in entries(local):
+                self.note(frame, path, x)
+        found = [Variable(path, depth, list(values)) for (depth, _, path), values in self.held.items()]
+        found = [variable for variable in found if variable.path[0].strip("_").isidentifier()]
+        return sorted(found, key=lambda v: (self.rank(v), v.depth, len(v.path)))
+
+    def rank(self, variable: Variable) -> int:
+        sites = {self.sites.get(value.step, value) for value in variable.values}  # type: ignore[arg-type]
+        in_a_loop = len(sites) < len(variable.values) or (variable.depth > 0 and len(sites) > 1)
+        positions = sum(isinstance(key, int) for key in variable.path)
+        if positions > 1:  # such as caches[2][5]
+            return 3
+        return 2 if in_a_loop else int(positions > 0 or len(sites) > 1)
+
+
+def record(
+    function: Callable[..., Any], inputs: Mapping[str, Any], *, tracked: bool = False, eager: bool = False
+) -> Recording:
+    """Records `function(**inputs)`, with Tensors for the floats and float arrays among the inputs.
+
+    `eager` also makes Tensors of integer arrays, and of the arrays that the function finds in its globals
+    and closures, which `X.dot(W)` needs.
+
+    >>> from tinygrad_nn.capture.names import record
+    >>> def cost(w):
+    ...     squares = w * w
+    ...     return squares.sum()
+    >>> [step.out.name for step in record(cost, {"w": np.ones(2)}).program.steps]
+    ['squares', None]
+    """
+
+    def lift(x: Any) -> Any:
+        x = x.numpy() if isinstance(x, Tensor) else x
+        if isinstance(x, float | np.floating) or (isinstance(x, np.ndarray) and x.dtype.kind == "f"):
+            return Tensor(x, requires_grad=tracked)
+        return Tensor(x) if eager and isinstance(x, np.ndarray) and x.dtype.kind in "iub" else x
+
+    recorder, arguments = NamingRecorder(), map_leaves(lift, dict(inputs))
+    given = {path: recorder.value_of(x) for path, x in entries(arguments) if isinstance(x, Tensor)}
+    with standing_in(function, recorder, arrays=eager), interpreting(recorder):
+        result = function(**arguments)
+        result = map_leaves(lambda y: recorder.value_of(y) if isinstance(y, Tensor) else y, result)
+    variables = recorder.variables()
+    for path, value in given.items():
+        value.name = label(path)
+    for variable in variables:
+        for value in variable.values:
+            value.name = value.name or label(variable.path)
+    return Recording(
+        recorder.program,
+        result,
+        given,
+        variables,
+        recorder.sites,
+        recorder.stacks,
+        recorder.leaks,
+        recorder.decisions,
+    )

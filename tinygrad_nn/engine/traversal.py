@@ -1,0 +1,108 @@
+"""Chooses the edges that a backward pass follows from each node, and frees the graph behind it.
+
+Usually these are just the node's own edges. Each other need of a pass is one step that filters or wraps
+them, so that the loop in backward.py holds nothing but the chain rule.
+"""
+
+import inspect
+from collections.abc import Container, Iterable, Iterator
+
+from .graph import SMALL, Array, Edge, GraphError, Node, Rule
+from .interpreters import Interpreter, current_mode
+from .masks import masked_edges
+from .storage import Storage
+from .sums import fit_gradient
+
+Trail = list[tuple[Node, tuple[object, ...], Array]]  # each node, its inputs, and its gradient if it is small
+
+
+class Traversal:
+    """One backward pass. It enters only the nodes `within`, and notes what a drawing needs in `trail`."""
+
+    def __init__(
+        self,
+        gradients: dict[Node, Array],
+        retain_graph: bool,
+        within: Container[Node] | None,
+        trail: Trail | None,
+    ) -> None:
+        self.gradients, self.retain_graph, self.within, self.trail = gradients, retain_graph, within, trail
+        (seed,) = gradients.values()
+        self.tensor = seed if isinstance(seed, Storage) else None
+        self.interpreter = current_mode().interpreter
+        self.is_plain = self.tensor is None and self.interpreter is None
+        self.masks: dict[Node, Array] = {}
+
+    def edges_of(self, node: Node) -> Iterable[Edge]:
+        """The edges to follow from a node whose gradient is complete."""
+        op, edges = node.op, node.edges
+        if edges is None:
+            raise GraphError(
+                "backward() already ran through this graph and freed it. To go through it twice, call "
+                "the first one as backward(retain_graph=True). To carry a value on to the next step, "
+                "such as a hidden state, write h = h.detach()."
+            )
+        if self.trail is not None:
+            self.trail.append((node, node.inputs, self.gradients[node] if node.size <= SMALL else None))
+        if op is None:  # a leaf
+            return edges
+        chosen = edges if self.within is None else self.edges_within(edges, self.within)
+        if not self.is_plain or self.masks or op.selects:
+            chosen = self.wrapped(node, chosen)
+        elif node.size > op.large:
+            chosen = op.large_edges(node, chosen, self.gradients)
+        if not self.retain_graph:
+            node.edges = node.inputs = None
+        return chosen
+
+    @staticmethod
+    def edges_within(edges: Iterable[Edge], within: Container[Node]) -> Iterable[Edge]:
+        return [edge for edge in edges if edge[0] in within]
+
+    def wrapped(self, node: Node, edges: Iterable[Edge]) -> Iterable[Edge]:
+        """The edges of a pass that runs on Tensors, carries masks or is watched by an interpreter."""
+        assert node.op is not None
+        if self.tensor is not None:
+            edges = list(edges_on_tensors(node, edges, self.tensor))
+        if node in self.masks or node.op.selects:
+            edges = masked_edges(node, edges, self.masks, self.gradients)
+        else:
+            for parent, _, _ in edges:  # all of its entries now have a gradient
+                self.masks.pop(parent, None)
+            if self.is_plain and node.size > node.op.large:
+                return node.op.large_edges(node, edges, self.gradients)
+        return edges if self.interpreter is None else reported_edges(node, edges, self.interpreter)
+
+
+def edges_on_tensors(node: Node, edges: Iterable[Edge], tensor: Storage) -> Iterator[Edge]:
+    """Puts each saved array back in its place in the graph, so that the rules build a graph of their own."""
+    assert node.op is not None
+    sources = {"out": node, **node.op.bind(node.inputs)}
+
+    def restore(value: Array, source: object) -> Array:
+        if not isinstance(source, Node):
+            return value
+        return tensor._wrap(value, None if source.op is None and source.edges is None else source)
+
+    for parent, rule, values in edges:
+        saved = dict(zip(rule.saves, values, strict=True))
+        for name, value in saved.items():
+            is_many = name == node.op.variadic
+            saved[name] = (
+                tuple(map(restore, value, sources[name])) if is_many else restore(value, sources.get(name))
+            )
+        for name in saved.keys() & node.op.residuals:
+            definition = node.op.residuals[name]
+            saved[name] = definition(*[saved[p] for p in inspect.signature(definition).parameters])
+        yield parent, Rule(rule.input, rule.function), tuple(saved.values())
+
+
+def reported_edges(node: Node, edges: Iterable[Edge], interpreter: Interpreter) -> Iterator[Edge]:
+    """Shows an interpreter each gradient that the rules make."""
+
+    def vjp(g: Array, parent: Node, rule: Rule, saved: tuple[object, ...]) -> Array:
+        gradient = fit_gradient(rule.vjp(g, *saved), parent, node)
+        interpreter.on_gradient(node, parent, gradient)
+        return gradient
+
+    return ((edge[0], Rule(edge[1].input, vjp), edge) for edge in edges)

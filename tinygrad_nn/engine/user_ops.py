@@ -1,0 +1,44 @@
+"""Checks on the ops that users declare. The library's own ops obey the same conditions without checks."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+from .buffers import read_only, real_array
+from .graph import Array
+from .tensor import Tensor
+
+
+def guard_forward(forward: Callable[..., Any]) -> Callable[..., Any]:
+    """A user's function may neither change its arguments nor keep a way to change its result."""
+
+    def guarded(*args: Any, **kwargs: Any) -> Array:
+        out = forward(*read_only(args), **{name: read_only(value) for name, value in kwargs.items()})
+        return real_array(out)
+
+    return guarded
+
+
+def guard_rule(title: str, rule: Callable[..., Any], saves: tuple[str, ...]) -> Callable[..., Any]:
+    names, takes_g = ("g", *saves), "g" in inspect.signature(rule).parameters
+
+    def guarded(*args: Any) -> Array:
+        versions = [x._version for x in args if isinstance(x, Tensor)]
+        try:
+            result = rule(**dict([*zip(names, read_only(args), strict=True)][not takes_g :]))
+            wrote = versions != [x._version for x in args if isinstance(x, Tensor)]
+        except ValueError as error:
+            if not (wrote := "read-only" in str(error)):
+                raise
+        if wrote:
+            raise ValueError(
+                f"{title} writes to one of its arguments, which are read-only "
+                "because other rules need them. Write g = g * ... for g *= ..., or copy first."
+            )
+        if result is None:
+            raise TypeError(f"{title} returned None. Return the gradient.")
+        return result if isinstance(result, Tensor) else real_array(result)
+
+    return guarded

@@ -1,0 +1,106 @@
+"""Runs a function of large arrays as machine code, if the `jit` extra is installed.
+
+The function is the one that NumPy would run, so nothing is written twice. It must be a lasting one, not a
+fresh lambda, and run on Tensors too. Its Python numbers and other settings are built into the code.
+"""
+
+import functools
+import importlib
+import os
+from collections.abc import Callable
+from types import FunctionType
+from typing import Any
+
+import numpy as np
+from numpy import ndarray
+
+from ..engine import Array
+
+Function = Callable[..., Any]
+MANY = 3 << 17  # bytes, from which a kernel saves more than the 50 µs that calling it costs
+SETTINGS = (float, int, str, slice, type(None), type(...), FunctionType)
+
+
+@functools.cache
+def find_compiler() -> Any:
+    if os.environ.get("TINYGRAD_NN_KERNELS") == "0":
+        return None
+    try:
+        importlib.import_module("llvmlite.binding")
+        return importlib.import_module("tinygrad_nn.compiler.eager")
+    except (ImportError, OSError):
+        return None
+
+
+def is_setting(arg: Any) -> bool:
+    """Whether its text says all about it, as that of a tuple with an array inside would not."""
+    return all(map(is_setting, arg)) if isinstance(arg, tuple) else isinstance(arg, SETTINGS)
+
+
+def compiler_for(args: tuple[Any, ...]) -> Any:
+    for arg in args:
+        if type(arg) is ndarray or isinstance(arg, np.generic):
+            if arg.dtype.char in "eg" or not arg.dtype.isnative or not arg.size:
+                return None
+        elif not is_setting(arg):
+            return None
+    return find_compiler()
+
+
+def by_tiles(function: Function, *args: Any, by_rows: bool = False, in_place: int = 0) -> Any:
+    """A list of the results of `function(*args)`, or None, and then NumPy has to do it.
+
+    The function is elementwise or, `by_rows`, treats each row of a matrix alone. The other arrays must
+    broadcast to the first. The first `in_place` arguments are overwritten by as many results. Otherwise
+    a NaN or inf in a result gives None, so that NumPy has its say, and gives its warning.
+    """
+    x = args[0]
+    if (
+        type(x) is not ndarray
+        or x.nbytes < MANY
+        or x.dtype.kind != "f"
+        or not (compiler := compiler_for(args))
+    ):
+        return None
+    shapes = [arg.shape for arg in args if type(arg) is ndarray and arg.shape != x.shape]
+    if shapes and np.broadcast_shapes(x.shape, *shapes) != x.shape:
+        return None
+    if in_place and "raise" in np.geterr().values():
+        return None
+    return compiler.by_tiles(function, args, by_rows, in_place)
+
+
+def fused(function: Function, x: Array, *others: Any, by_rows: bool = False) -> Any:
+    """`function(x, *others)`, in one pass over memory if it can be. See `by_tiles`."""
+    if (
+        type(x) is ndarray
+        and x.nbytes >= MANY
+        and (results := by_tiles(function, x, *others, by_rows=by_rows))
+    ):
+        return results[0] if len(results) == 1 else tuple(results)
+    return function(x, *others)
+
+
+def whole(function: Function, *args: Any) -> Any:
+    """The results of any function that `jit` has loops for, in C's order, or None.
+
+    Each new set of shapes takes some 20 ms to compile, so the caller decides what is large enough.
+    """
+    compiler = compiler_for(args)
+    return compiler and compiler.whole(function, args)
+
+
+def prepared(function: Function, *args: Any) -> Any:
+    """For a loop that cannot afford to look it up each time: the kernel that `whole` would run, or None.
+
+    It takes a list of arrays like those among `args`.
+    """
+    compiler = compiler_for(args)
+    return compiler and compiler.prepared(function, list(args))
+
+
+def at_once(function: Function, x: Array, *others: Any) -> Any:
+    """`function(x, *others)`, compiled whole if x is large. See `whole`."""
+    if type(x) is ndarray and x.nbytes >= MANY and (results := whole(function, x, *others)):
+        return results[0] if len(results) == 1 else tuple(results)
+    return function(x, *others)

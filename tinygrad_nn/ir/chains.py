@@ -1,0 +1,154 @@
+"""Finds runs of ops that act as one function, as `1 / (1 + np.exp(-z))` acts as the sigmoid."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..engine import Array, Mode, Tensor
+from ..engine.backward import backpropagate
+from .program import Program, Step, Value
+
+PROBES = np.array([-2.7, -1.3, -0.4, 0.3, 0.8, 1.9, 3.1])
+LONGEST = 24  # steps
+
+
+def sigmoid(x: Array) -> Array:
+    return 1 / (1 + np.exp(-x))
+
+
+# Each is given the probes and the chain's values there, from which it may read a parameter.
+ACTIVATIONS: dict[str, Callable[[Array, Array], Array]] = {
+    "sigmoid": lambda x, y: sigmoid(x),
+    "tanh": lambda x, y: np.tanh(x),
+    "ReLU": lambda x, y: np.maximum(x, 0),
+    "leaky ReLU": lambda x, y: np.where(x > 0, x, np.clip(y[0] / x[0], 0, 0.9) * x),
+    "ELU": lambda x, y: np.where(x > 0, x, y[0] / np.expm1(x[0]) * np.expm1(x)),
+    "softplus": lambda x, y: np.logaddexp(0, x),
+    "softsign": lambda x, y: x / (1 + np.abs(x)),
+    "swish": lambda x, y: x * sigmoid(x),
+    "GELU": lambda x, y: x / 2 * (1 + np.tanh(np.sqrt(2 / np.pi) * (x + 0.044715 * x**3))),
+}
+
+
+@dataclass(eq=False)
+class Chain:
+    """Steps that make `output` from `input` and constants alone, with no other way in or out."""
+
+    input: Value
+    output: Value
+    steps: list[Step]
+    name: str | None = None  # of a well-known activation
+    sign: int = 1  # -1 if that is applied to -input, as `np.exp(-X @ W)` has it
+
+    def at(self, x: Array) -> Array:
+        """An elementwise chain on other values, of any shape."""
+        made = {self.input, *(step.out for step in self.steps)}
+        constants = {v: v.example.flat[0] for step in self.steps for v in step.operands if v not in made}
+        with np.errstate(all="ignore"):
+            return Program(self.steps).run({**constants, self.input: x})[self.output]
+
+    def slope(self, x: Array) -> Array:
+        with Mode(True, None), np.errstate(all="ignore"):
+            leaf = Tensor(x, requires_grad=True)
+            y = self.at(leaf)
+            found = backpropagate(y._node, np.ones(y.shape), False) if y.requires_grad else {}
+        assert leaf._node is not None
+        return found.get(leaf._node, np.zeros(leaf.shape))
+
+    @functools.cached_property
+    def probed(self) -> tuple[float, ...]:
+        return tuple(self.at(PROBES).tolist())
+
+    def recognise(self) -> None:
+        self.name, self.sign = activation_with(self.probed, self.steps[-1].op.name == "divide")
+
+
+@functools.lru_cache(maxsize=256)  # a loop makes the same chains at every turn
+def activation_with(probed: tuple[float, ...], is_a_quotient: bool) -> tuple[str | None, int]:
+    """The name and the sign of the activation that has these values at the probes."""
+    y = np.array(probed)
+    for name, function in ACTIVATIONS.items():
+        if np.abs(y - function(PROBES, y)).max() < (1e-3 if name == "GELU" else 1e-6):
+            return name, 1
+    return ("sigmoid", -1) if is_a_quotient and np.allclose(y, sigmoid(-PROBES)) else (None, 1)
+
+
+@functools.lru_cache(maxsize=256)
+def is_straight(probed: tuple[float, ...]) -> bool:
+    slopes = np.diff(probed) / np.diff(PROBES)
+    return bool(np.allclose(slopes, slopes[0]))
+
+
+def depending_on(program: Program, sources: Iterable[Value]) -> set[Value]:
+    """The sources, and all that is computed from their values."""
+    varying = set(sources)
+    for step in program.steps:
+        if step.op.name != "full_like" and not varying.isdisjoint(step.operands):
+            varying.add(step.out)
+    return varying
+
+
+def runs(program: Program, varying: set[Value], allowed: Callable[[Step], bool]) -> Iterator[list[Chain]]:
+    """For each value, newest first, the chains of allowed steps that end in it, shortest first."""
+    position = {step.out: i for i, step in enumerate(program.steps)}
+    users: dict[Value, set[Step]] = {}
+    for step in program.steps:
+        for operand in step.operands:
+            users.setdefault(operand, set()).add(step)
+    for last in reversed(program.steps):
+        found: list[Chain] = []
+        taken: list[Step] = []
+        frontier = {last.out} & varying
+        while frontier and len(taken) < LONGEST:
+            newest = max(frontier, key=lambda value: position.get(value, -1))
+            if newest.step is None or not allowed(newest.step) or (taken and not users[newest] <= set(taken)):
+                break
+            taken.insert(0, newest.step)
+            frontier = (frontier - {newest}) | (varying & set(newest.step.operands))
+            if len(frontier) == 1 and (source := next(iter(frontier))).shape == last.out.shape:
+                found.append(Chain(source, last.out, list(taken)))
+        if found:
+            yield found
+
+
+def chains(program: Program, varying: set[Value]) -> list[Chain]:
+    """The nonlinear elementwise functions in a program, in order. No two share a step.
+
+    `varying` holds the inputs of interest. Other values count as constants if their entries are equal.
+
+    >>> from tinygrad_nn.ir.chains import chains
+    >>> from tinygrad_nn.capture.names import record
+    >>> recording = record(lambda z: np.sum(1 / (1 + np.exp(-z))), {"z": np.ones(3)})
+    >>> found = chains(recording.program, set(recording.inputs.values()))
+    >>> [(chain.name, len(chain.steps)) for chain in found]
+    [('sigmoid', 4)]
+    """
+    varying = depending_on(program, varying)
+
+    def allowed(step: Step) -> bool:
+        constants = [operand.example for operand in step.operands if operand not in varying]
+        if any(isinstance(arg, list | tuple) for arg in step.args):  # it would not broadcast with the probes
+            return False
+        return step.op.elementwise and all(x.size and (x == x.flat[0]).all() for x in constants)
+
+    options = [found for found in runs(program, varying, allowed) if found[0].output.dtype.kind == "f"]
+    for chain in (chain for found in options for chain in found):
+        if chain.input.dtype.kind == "f":
+            chain.recognise()
+    known = {chain.output for found in options for chain in found if chain.name}
+    chosen: list[Chain] = []
+    used: set[Step] = set()
+    for found in options:
+        # An unknown function ends where the user named a value, or where a known one does.
+        whole = [found[0]] + [
+            chain for chain in found if not any(s.out.name or s.out in known for s in chain.steps[:-1])
+        ]
+        best = ([chain for chain in found if chain.name] or whole)[-1]
+        if used.isdisjoint(best.steps) and best.input.dtype.kind == "f" and not is_straight(best.probed):
+            chosen.append(best)
+            used.update(best.steps)
+    return chosen[::-1]

@@ -1,0 +1,1 @@
+"""Rearranging, joining, selecting, writing and multiplying arrays: NumPy's less common functions."""

@@ -1,0 +1,209 @@
+"""Flipping, rolling and repeating."""
+
+import functools
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
+
+from ...engine import Array, Shape, Tensor, op
+from ...fast.kernels import at_once
+from ..creation import full_like
+from ..indexing import getitem
+from ..memory_order import layout_of, results_in_order
+from ..reductions import sum_op
+from ..shapes import as_shape, broadcast_to, moveaxis, operand, ravel, reshape, swapaxes, with_axis
+from ..slabs import along
+from ..table import expose
+
+__all__ = [
+    "broadcast_arrays", "flip", "fliplr", "flipud", "meshgrid", "repeat", "resize", "roll", "rollaxis",
+    "rot90", "tile",
+]  # fmt: skip
+
+
+def flip(x: Array, axis: Any = None) -> Tensor:
+    """A view with the given axes reversed, or all of them.
+
+    >>> np.flip(tn.Tensor([1, 2, 3]))
+    Tensor([3, 2, 1])
+    """
+    x = operand(x)
+    axes = range(x.ndim) if axis is None else normalize_axis_tuple(axis, x.ndim)
+    return x[tuple(slice(None, None, -1 if i in axes else 1) for i in range(x.ndim))]
+
+
+def flipud(x: Array) -> Tensor:
+    """A view with the rows in reverse order.
+
+    >>> np.flipud(tn.Tensor([[1, 2], [3, 4]]))
+    Tensor([[3, 4],
+            [1, 2]])
+    """
+    return flip(x, 0)
+
+
+def fliplr(x: Array) -> Tensor:
+    """A view with the columns in reverse order.
+
+    >>> np.fliplr(tn.Tensor([[1, 2], [3, 4]]))
+    Tensor([[2, 1],
+            [4, 3]])
+    """
+    return flip(x, 1)
+
+
+def rot90(x: Array, k: int = 1, axes: Sequence[int] = (0, 1)) -> Tensor:
+    """A view turned k quarters, from the first of two axes towards the second.
+
+    >>> np.rot90(tn.Tensor([[1, 2], [3, 4]]))
+    Tensor([[2, 4],
+            [1, 3]])
+    """
+    first, second = normalize_axis_tuple(axes, np.ndim(x))
+    flipped = flip(x, [(), second, (first, second), first][k % 4])
+    return swapaxes(flipped, first, second) if k % 2 else flipped
+
+
+def rollaxis(x: Array, axis: int, start: int = 0) -> Tensor:
+    """A view with one axis moved to just before `start`.
+
+    >>> np.rollaxis(tn.zeros((2, 3, 4)), 2).shape
+    (4, 2, 3)
+    """
+    axis = normalize_axis_index(axis, np.ndim(x))
+    start = start if start >= 0 else normalize_axis_index(start, np.ndim(x))
+    return moveaxis(x, axis, start - (axis < start))
+
+
+@op(
+    x=lambda g, shift, axis: roll(g, np.negative(shift, dtype=np.intp, casting="unsafe").tolist(), axis),
+    linear=True,
+    sample=lambda s: (s.array("m n"), *s.pick((1, None), (-2, 1), ((1, 2), (0, 1)))),
+)
+def roll(x: Array, shift: Any, axis: Any = None) -> Array:
+    """The entries shifted along axes. Those that leave at one end come back at the other.
+
+    >>> tn.grad(lambda x: np.roll(x, 1)[0])(np.ones(3))  # the last entry comes first
+    array([0., 0., 1.])
+    """
+    shift = shift.tolist() if hasattr(shift, "tolist") else shift  # an unsigned one cannot be negated
+    if type(shift) is type(axis) is int and np.size(x) and layout_of(operand(x)).flags.c_contiguous:
+        return at_once(rolled_along, x, shift, normalize_axis_index(axis, np.ndim(x)))
+    return np.roll(x, shift, axis)
+
+
+def rolled_along(x: Array, shift: int, axis: int) -> Array:
+    cut = -shift % x.shape[axis]
+    return np.concatenate([x[along(axis, slice(cut, None))], x[along(axis, slice(cut))]], axis)
+
+
+def shift_by_half(x: Array, axes: Any, direction: int) -> Array:
+    axes = tuple(range(np.ndim(x))) if axes is None else normalize_axis_tuple(axes, np.ndim(x))
+    return roll(x, [direction * (np.shape(x)[axis] // 2) for axis in axes], axes)
+
+
+@expose("fft.fftshift")
+def fftshift(x: Array, axes: Any = None) -> Tensor:
+    """x rolled so that its first entry is in the middle.
+
+    >>> np.fft.fftshift(tn.Tensor([0, 1, 2, -2, -1]))
+    Tensor([-2, -1, 0, 1, 2])
+    """
+    return shift_by_half(x, axes, 1)
+
+
+@expose("fft.ifftshift")
+def ifftshift(x: Array, axes: Any = None) -> Tensor:
+    """Undoes `fftshift`.
+
+    >>> np.fft.ifftshift(tn.Tensor([-2, -1, 0, 1, 2]))
+    Tensor([ 0, 1, 2, -2, -1])
+    """
+    return shift_by_half(x, axes, -1)
+
+
+def sum_of_copies(copies: Array, axis: int) -> Array:
+    if type(copies) is np.ndarray and 2 <= copies.shape[axis] <= 4:  # NumPy is slow on so short an axis
+        return functools.reduce(operator.add, [copies[along(axis, i)] for i in range(copies.shape[axis])])
+    return sum_op(copies, axis, False)
+
+
+def tile_rule(g: Array, x_shape: Shape, reps: Any) -> Array:
+    counts, sizes = ((1,) * (g.ndim - len(shape)) + shape for shape in (as_shape(reps), x_shape))
+    for axis, (count, size) in enumerate(zip(counts, sizes, strict=True)):
+        if count != 1:
+            g = sum_of_copies(g.reshape((*g.shape[:axis], count, size, *g.shape[axis + 1 :])), axis)
+    return g.reshape(x_shape)
+
+
+@op(x=tile_rule, linear=True, sample=lambda s: (s.broadcastable(), s.pick((), 0, 1, 2, (2, 1), (1, 2, 3))))
+def tile(x: Array, reps: Any) -> Array:
+    """Whole copies of x, so many along each axis.
+
+    >>> tn.grad(lambda x: np.tile(x, 2) @ [1, 2, 10, 20])(np.ones(2))  # the copies add up
+    array([11., 22.])
+    """
+    return np.tile(x, reps)
+
+
+def repeat_rule(g: Array, x_shape: Shape, count: int, axis: int) -> Array:
+    return sum_of_copies(g.reshape((*x_shape[: axis + 1], count, *x_shape[axis + 1 :])), axis + 1)
+
+
+@op(x=repeat_rule, linear=True, sample=lambda s: (s.array("m n"), s.pick(0, 1, 3, 5), s.pick(0, 1)))
+def repeat_op(x: Array, count: int, axis: int) -> Array:
+    """Each entry so many times along an axis."""
+    return x.repeat(count, axis)
+
+
+@results_in_order("C")
+def repeat(x: Array, repeats: Any, axis: int | None = None) -> Tensor:
+    """Each entry repeated along an axis, all equally often or each as often as given.
+
+    >>> tn.grad(lambda x: np.repeat(x, [3, 0, 1]).sum())(np.ones(3))
+    array([3., 0., 1.])
+    """
+    x, axis = with_axis(x, axis)
+    if np.ndim(repeats) == 0:
+        return repeat_op(x, operator.index(repeats), axis)
+    return getitem(x, *along(axis, np.arange(x.shape[axis]).repeat(np.asarray(repeats))))
+
+
+def resize(x: Array, new_shape: Any) -> Tensor:
+    """The entries of x, over and over, until they fill a shape.
+
+    >>> np.resize(tn.Tensor([1, 2]), 5)
+    Tensor([1, 2, 1, 2, 1])
+    """
+    x, shape = ravel(x), as_shape(new_shape)
+    if x.size == 0:
+        return full_like(x, 0, shape=shape)
+    return getitem(x, np.resize(np.arange(x.size), shape))
+
+
+def broadcast_arrays(*xs: Array) -> tuple[Tensor, ...]:
+    """Each argument as a view of the shape that they all broadcast to.
+
+    >>> [x.shape for x in np.broadcast_arrays(tn.zeros((2, 1)), tn.zeros(3))]
+    [(2, 3), (2, 3)]
+    """
+    shape = np.broadcast_shapes(*map(np.shape, xs))
+    return tuple(operand(x) if np.shape(x) == shape else broadcast_to(x, shape) for x in xs)
+
+
+def meshgrid(*xs: Array, copy: bool = True, sparse: bool = False, indexing: str = "xy") -> tuple[Tensor, ...]:
+    """The coordinates of each point of a grid, from those along each of its axes.
+
+    >>> x, y = np.meshgrid(tn.Tensor([1, 2, 3]), tn.Tensor([10, 20]))
+    >>> x + y
+    Tensor([[11, 12, 13],
+            [21, 22, 23]])
+    """
+    if indexing not in ("xy", "ij"):
+        raise ValueError(f'indexing must be "xy" or "ij", not {indexing!r}.')
+    axes = [1, 0, *range(2, len(xs))] if indexing == "xy" and len(xs) > 1 else range(len(xs))
+    lines = [reshape(x, [-1 if i == a else 1 for i in range(len(xs))]) for x, a in zip(xs, axes, strict=True)]
+    return tuple(x.copy() if copy else x for x in (lines if sparse else broadcast_arrays(*lines)))

@@ -1,0 +1,178 @@
+"""`einsum` and `tensordot`. Each comes down to transposes, reshapes and one product per pair."""
+
+import functools
+import math
+import string
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
+
+from ...engine import Array, Shape, Tensor
+from ..elementwise import cast, multiply
+from ..memory_order import copy
+from ..products import matmul, vecdot_op
+from ..reductions import sum_op
+from ..shapes import operand, reshape_op, transpose, transpose_op
+from .diagonals import diagonal_view
+
+__all__ = ["einsum", "inner", "tensordot"]
+
+LETTERS = string.ascii_uppercase + string.ascii_lowercase  # in the order of NumPy's numbered axes
+Term = tuple[Array, str]  # an operand, and a label for each of its axes
+
+
+class Plan(NamedTuple):
+    inputs: list[str]
+    output: str
+    sizes: dict[str, int]
+    path: list[Shape]  # which of the terms that are left to multiply next
+
+
+def as_subscripts(args: Sequence[Any]) -> tuple[str, Sequence[Array]]:
+    """Reads the form einsum(x, [0, 1], y, [1, 2], [0, 2]) too."""
+    if isinstance(args[0], str):
+        return args[0], args[1:]
+
+    def spell(axes: Sequence[Any]) -> str:
+        return "".join("..." if axis is ... else LETTERS[axis] for axis in axes)
+
+    output = "->" + spell(args[-1]) if len(args) % 2 else ""
+    return ",".join(map(spell, args[1::2])) + output, args[:-1:2]
+
+
+@functools.lru_cache(maxsize=512)
+def plan(subscripts: str, shapes: tuple[Shape, ...]) -> Plan:
+    try:  # NumPy judges the subscripts, on arrays of one entry
+        np.einsum(subscripts, *[np.empty((1,) * len(shape)) for shape in shapes])
+    except ValueError as error:
+        raise ValueError(f"einsum({subscripts!r}) cannot take the shapes {list(shapes)}: {error}") from None
+    left, arrow, output = subscripts.replace(" ", "").partition("->")
+    spare = "".join(letter for letter in LETTERS if letter not in subscripts)
+    inputs, widest = [], 0
+    for labels, shape in zip(left.split(","), shapes, strict=True):
+        width = len(shape) - len(labels.replace("...", ""))
+        inputs.append(labels.replace("...", spare[:width][::-1]))
+        widest = max(widest, width)
+    if not arrow:
+        output = "..." + "".join(letter for letter in LETTERS if left.count(letter) == 1)
+    output = output.replace("...", spare[:widest][::-1])
+    sizes: dict[str, int] = {}
+    for labels, shape in zip(inputs, shapes, strict=True):
+        for label, size in zip(labels, shape, strict=True):
+            known = sizes.get(label, 1)
+            if size != shape[labels.index(label)] or (size != known and 1 not in (size, known)):
+                raise ValueError(
+                    f"einsum({subscripts!r}) cannot take the shapes {list(shapes)}: the axis "
+                    f"{'...' if label in spare else label} has both size {known} and size {size}."
+                )
+            sizes[label] = size if known == 1 else known
+    path = [tuple(range(len(shapes)))]
+    if len(shapes) > 2:
+        blanks = [np.broadcast_to(0.0, shape) for shape in shapes]
+        path = np.einsum_path(f"{','.join(inputs)}->{output}", *blanks, optimize=("greedy", 2**62))[0][1:]
+    return Plan(inputs, output, sizes, path)
+
+
+def simplified(x: Array, labels: str, sizes: dict[str, int]) -> Term:
+    """The term without repeated labels, and without the axes along which it is only broadcast."""
+    while len(set(labels)) < len(labels):
+        label = max(labels, key=labels.count)
+        first, last = labels.index(label), labels.rindex(label)
+        x = diagonal_view(x, 0, (first, last), writable=True)
+        labels = labels[:first] + labels[first + 1 : last] + labels[last + 1 :] + label
+    full = "".join([label for label, size in zip(labels, x.shape, strict=True) if size == sizes[label]])
+    return (x if full == labels else reshape_op(x, tuple([sizes[label] for label in full]))), full
+
+
+def summed_to(x: Array, labels: str, needed: str) -> Term:
+    axes = tuple([axis for axis, label in enumerate(labels) if label not in needed])
+    if not axes:
+        return x, labels
+    total = sum_op(x, axes, False)
+    kept = "".join([label for label in labels if label in needed])
+    return (total if total.dtype == x.dtype else cast(total, x.dtype)), kept
+
+
+def arranged(x: Array, labels: str, groups: Sequence[str], sizes: dict[str, int]) -> Array:
+    """x with one axis for each group of labels. A label that x lacks counts as size 1."""
+    order = tuple([labels.index(label) for label in "".join(groups) if label in labels])
+    if order != tuple(range(len(order))):
+        x = transpose_op(x, order)
+    shape = tuple([math.prod([sizes[label] for label in group if label in labels]) for group in groups])
+    return x if x.shape == shape else reshape_op(x, shape)
+
+
+def contract(first: Term, second: Term, needed: str, sizes: dict[str, int]) -> Term:
+    """The product of two terms, summed over the labels that are not needed later."""
+    x, x_labels = summed_to(*first, needed + second[1])
+    y, y_labels = summed_to(*second, needed + first[1])
+    rows = "".join([label for label in x_labels if label not in y_labels])
+    columns = "".join([label for label in y_labels if label not in x_labels])
+    batch = "".join([label for label in x_labels if label in y_labels and label in needed])
+    inner = "".join([label for label in x_labels if label in y_labels and label not in needed])
+    if not inner and not (rows and columns):
+        labels = y_labels if columns else x_labels
+        return multiply(arranged(x, x_labels, labels, sizes), arranged(y, y_labels, labels, sizes)), labels
+    if batch and not rows and not columns:
+        if x_labels != batch + inner:  # turning both round would cost more than the product
+            return summed_to(multiply(x, arranged(y, y_labels, x_labels, sizes)), x_labels, needed)
+        groups = [*batch, inner]
+        return vecdot_op(arranged(x, x_labels, groups, sizes), arranged(y, y_labels, groups, sizes)), batch
+    x = arranged(x, x_labels, [*batch, rows, inner], sizes)
+    y = arranged(y, y_labels, [*batch, inner, columns], sizes)
+    labels = batch + rows + columns
+    product, shape = matmul(x, y), tuple([sizes[label] for label in labels])
+    return (product if product.shape == shape else reshape_op(product, shape)), labels
+
+
+def einsum(*args: Any, dtype: Any = None, optimize: Any = True) -> Tensor:
+    """Sums of products, in Einstein's notation. The order of the products is always optimised.
+
+    >>> tn.grad(lambda A: np.einsum("ii", A))(np.ones((2, 2)))  # the trace
+    array([[1., 0.],
+           [0., 1.]])
+    """
+    subscripts, xs = as_subscripts(args)
+    xs = [operand(x) for x in xs]
+    if dtype is not None or len({x.dtype for x in xs}) > 1:
+        dtype = dtype or np.result_type(*[x.dtype for x in xs])
+        xs = [x if x.dtype == dtype else cast(x, dtype) for x in xs]
+    inputs, output, sizes, path = plan(subscripts, tuple([x.shape for x in xs]))
+    terms = [simplified(x, labels, sizes) for x, labels in zip(xs, inputs, strict=True)]
+    for positions in path:
+        term, *others = [terms.pop(position) for position in sorted(positions, reverse=True)][::-1]
+        while others:
+            other = others.pop(0)
+            needed = output + "".join([labels for _, labels in terms + others])
+            term = contract(term, other, needed, sizes)
+        terms.append(term)
+    result, labels = summed_to(*terms[0], output)
+    if result is xs[0] and not output:
+        return copy(result)
+    return result if labels == output else transpose(result, [labels.index(label) for label in output])
+
+
+def tensordot(x: Array, y: Array, axes: Any = 2) -> Tensor:
+    """Sums over x's last `axes` axes and y's first, or over a pair of lists of axes.
+
+    >>> tn.tensordot(tn.ones((2, 3, 4)), tn.ones((4, 5, 3)), ([1, 2], [2, 0])).shape
+    (2, 5)
+    """
+    x, y = operand(x), operand(y)
+    of_x, of_y = axes if np.iterable(axes) else (range(-axes, 0), range(axes))
+    of_x, of_y = normalize_axis_tuple(of_x, x.ndim), normalize_axis_tuple(of_y, y.ndim)
+    if [x.shape[axis] for axis in of_x] != [y.shape[axis] for axis in of_y]:
+        raise ValueError(f"The axes {of_x} of shape {x.shape} do not match the axes {of_y} of {y.shape}.")
+    y_labels = [of_x[of_y.index(axis)] if axis in of_y else x.ndim + axis for axis in range(y.ndim)]
+    return einsum(x, range(x.ndim), y, y_labels)
+
+
+def inner(x: Array, y: Array) -> Tensor:
+    """Sums over the last axis of both.
+
+    >>> tn.inner(tn.Tensor([[1.0, 2.0], [3.0, 4.0]]), [1.0, 10.0])
+    Tensor([21., 43.])
+    """
+    return tensordot(x, y, (-1, -1) if np.ndim(x) and np.ndim(y) else 0)

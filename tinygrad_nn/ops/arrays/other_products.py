@@ -1,0 +1,121 @@
+"""NumPy's other products: of vectors and of blocks."""
+
+import operator
+
+import numpy as np
+
+from ...engine import Array, Tensor, op
+from ...fast.kernels import fused
+from ..memory_order import results_in_order
+from ..products import matmul, vecdot_op
+from ..shapes import concatenate, moveaxis, operand, ravel, reshape_op, transpose_op
+from .contractions import einsum
+
+__all__ = ["cross", "kron", "matvec", "outer", "vdot", "vecdot", "vecmat"]
+
+
+def outer(x: Array, y: Array) -> Tensor:
+    """The matrix of each entry of x times each entry of y.
+
+    >>> tn.outer(tn.Tensor([1.0, 2.0]), [1.0, 10.0])
+    Tensor([[ 1., 10.],
+            [ 2., 20.]])
+    """
+    return matmul(reshape_op(operand(x), (-1, 1)), reshape_op(operand(y), (1, -1)))
+
+
+def vdot(x: Array, y: Array) -> Tensor:
+    """The dot product of the two, read as vectors.
+
+    >>> tn.grad(lambda A: np.vdot(A, A))(np.eye(2))  # the sum of the squares
+    array([[2., 0.],
+           [0., 2.]])
+    """
+    return matmul(ravel(x), ravel(y))
+
+
+def last(x: Array, axis: int) -> Array:
+    """x with this axis at the end."""
+    x = operand(x)
+    return x if axis == -1 and x.ndim else moveaxis(x, axis, -1)
+
+
+def vecdot(x: Array, y: Array, *, axis: int = -1) -> Tensor:
+    """The dot products of vectors that lie along an axis.
+
+    >>> tn.vecdot(tn.Tensor([[1.0, 2.0], [3.0, 4.0]]), [[1.0, 1.0], [1.0, -1.0]])
+    Tensor([ 3., -1.])
+    """
+    x, y = last(x, axis), last(y, axis)
+    if x.shape[-1] != y.shape[-1]:
+        raise ValueError(f"vecdot needs vectors of one length, not {x.shape[-1]} and {y.shape[-1]}.")
+    if x.shape == y.shape:
+        return vecdot_op(x, y)
+    return einsum("...i,...i->...", x, y)  # which turns broadcasting into a matrix product
+
+
+def matvec(x: Array, y: Array) -> Tensor:
+    """Each matrix of x times the matching vector of y.
+
+    >>> tn.matvec(tn.ones((10, 2, 3)), tn.ones((10, 3))).shape
+    (10, 2)
+    """
+    return matmul(x, operand(y)[..., None])[..., 0]
+
+
+def vecmat(x: Array, y: Array) -> Tensor:
+    """Each vector of x times the matching matrix of y.
+
+    >>> tn.vecmat(tn.ones((10, 2)), tn.ones((10, 2, 3))).shape
+    (10, 3)
+    """
+    return matmul(operand(x)[..., None, :], y)[..., 0, :]
+
+
+def kron(x: Array, y: Array) -> Tensor:
+    """The Kronecker product: a copy of y for each entry of x, scaled by it.
+
+    >>> tn.kron(tn.Tensor([1.0, 10.0]), [1.0, 2.0, 3.0])
+    Tensor([ 1.,  2.,  3., 10., 20., 30.])
+    """
+    x, y = operand(x), operand(y)
+    outers, inners = (1,) * (y.ndim - x.ndim) + x.shape, (1,) * (x.ndim - y.ndim) + y.shape
+    pairs = reshape_op(outer(x, y), outers + inners)
+    in_turns = tuple(axis + offset for axis in range(len(outers)) for offset in (0, len(outers)))
+    return reshape_op(transpose_op(pairs, in_turns), tuple(map(operator.mul, outers, inners)))
+
+
+def cross_by_columns(x: Array, y: Array) -> Array:
+    a, b = ([v[..., i : i + 1] for i in range(3)] for v in (x, y))
+    return np.concatenate([a[i - 2] * b[i - 1] - a[i - 1] * b[i - 2] for i in range(3)], -1)
+
+
+@op(
+    x=lambda g, y: cross_op(y, g),
+    y=lambda g, x: cross_op(g, x),
+    sample=lambda s: (s.array(s.pick("3", "m 3")), s.array(s.pick("3", "m 3", "b 1 3"))),
+)
+def cross_op(x: Array, y: Array) -> Array:
+    """The cross products of vectors along the last axis."""
+    return fused(cross_by_columns, x, y, by_rows=True)
+
+
+@results_in_order("C")
+def cross(
+    x: Array, y: Array, axisa: int = -1, axisb: int = -1, axisc: int = -1, axis: int | None = None
+) -> Tensor:
+    """The cross products of vectors of three entries. Two entries stand for a vector in the plane.
+
+    >>> tn.grad(lambda x: np.cross(x, [0, 1, 0]) @ [0, 0, 1])(np.ones(3))  # of (x × y) · z, it is y × z
+    array([1., 0., 0.])
+    """
+    if axis is not None:
+        axisa = axisb = axisc = axis
+    x, y = last(x, axisa), last(y, axisb)
+    lengths = x.shape[-1], y.shape[-1]
+    if not set(lengths) <= {2, 3}:
+        raise ValueError(f"cross needs vectors of 2 or 3 entries, not {lengths[0]} and {lengths[1]}.")
+    if lengths == (2, 2):
+        return x[..., 0] * y[..., 1] - x[..., 1] * y[..., 0]
+    x, y = (v if v.shape[-1] == 3 else concatenate([v, np.zeros_like(v[..., :1])], -1) for v in (x, y))
+    return cross_op(x, y) if axisc == -1 else moveaxis(cross_op(x, y), -1, axisc)

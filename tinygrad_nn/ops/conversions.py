@@ -1,0 +1,163 @@
+"""The ways by which values leave a Tensor. A tracked one leaves only when the user plainly says so."""
+
+import operator
+import sys
+import traceback
+from typing import Any
+
+import numpy as np
+
+from ..engine import Array, Tensor
+from ..engine.buffers import is_on_gpu, read_only
+from ..engine.interpreters import is_recording
+from ..trees import map_leaves
+
+# By the module whose function asked for a plain array. The first that fits is used.
+REPAIRS = {
+    "numpy.lib._index_tricks": "Write np.concatenate([t, u]) for np.r_[t, u], and np.column_stack for np.c_.",
+    "numpy._core.fromnumeric": "Make a list of tensors one tensor first. Write np.sum(np.stack([t, u])).",
+    "numpy.testing": "Write t.numpy() to compare its values.",
+    "matplotlib": "Write t.numpy() to plot its values, and keep a loss as loss.item().",
+    "scipy.special": "Write tn.logsumexp, tn.softmax and so on: only SciPy's ufuncs take Tensors.",
+    "scipy.stats": "Write the formula out with the functions of NumPy and scipy.special.",
+    "scipy.sparse": "Write S.toarray() @ t, or declare S @ t with @tn.op(t=lambda g, S: S.T @ g).",
+    "scipy": "Write it with NumPy's functions (np.linalg for scipy.linalg), or declare it with @tn.op.",
+}
+
+
+def on_host(array: Array) -> Array:
+    return array.get() if is_on_gpu(array) else array
+
+
+def revealed(tensor: Tensor, route: str) -> Array:
+    stand_in = tensor._reveal(route)
+    return tensor._read() if stand_in is None else stand_in
+
+
+def leave(tensor: Tensor, route: str, repair: str) -> Array:
+    """`tensor._leave`, for a route whose own repair is known."""
+    try:
+        return tensor._leave(route)
+    except TypeError:
+        raise TypeError(
+            f"{route} would take a tracked tensor out of the graph, and its gradient would be lost. {repair}"
+        ) from None
+
+
+def repair_for_caller() -> str | None:
+    """What to write for the library's function that the user called, if it is one of those in REPAIRS."""
+    called = ""
+    for frame, _ in traceback.walk_stack(sys._getframe(3)):
+        module = frame.f_globals.get("__name__", "")
+        if not module.startswith(("numpy.", "scipy.", "matplotlib.")):
+            break
+        called = module
+    return next((repair for home, repair in REPAIRS.items() if called.startswith(home)), None)
+
+
+def numpy(tensor: Tensor) -> Array:
+    stand_in = tensor._reveal("numpy")
+    return np.array(on_host(tensor._read())) if stand_in is None else stand_in
+
+
+def item(tensor: Tensor, *position: Any) -> Any:
+    if tensor._array.size != 1 and not position:
+        raise ValueError(f"item() needs one value, and this tensor has shape {tensor.shape}. Write .numpy().")
+    if (stand_in := tensor._reveal("item")) is not None:
+        return stand_in
+    values = tensor._array if tensor._settled else tensor._read()
+    return on_host(values).item(*position) if position else values.item()
+
+
+def tolist(tensor: Tensor) -> Any:
+    return leave(tensor, "tolist()", "Write t.numpy().tolist() to leave on purpose.").tolist()
+
+
+def to_array(tensor: Tensor, dtype: Any = None, copy: bool | None = None) -> Array:
+    if copy is False:
+        raise ValueError("A Tensor gives NumPy only copies. To share its memory, write t.data.")
+    route = "Conversion to an array"
+    repair = repair_for_caller() if tensor.requires_grad else None
+    return np.array(on_host(leave(tensor, route, repair) if repair else tensor._leave(route)), dtype)
+
+
+def to_float(tensor: Tensor) -> float:
+    if tensor.size != 1:
+        raise TypeError(f"float() needs one value, and this tensor has shape {tensor.shape}.")
+    return float(tensor._leave("Conversion to a float").item())
+
+
+def to_index(tensor: Tensor) -> int:
+    return operator.index(on_host(revealed(tensor, "an index")))
+
+
+def to_text(tensor: Tensor) -> str:
+    text = np.array2string(np.asarray(on_host(tensor._read())), separator=", ", prefix="Tensor(")
+    if tensor.dtype.name not in ("float64", "int64", "bool"):
+        text += f", dtype={tensor.dtype}"
+    if tensor.device != "cpu":
+        text += f", device={tensor.device!r}"
+    if tensor.requires_grad:
+        text += ", requires_grad=True"
+    if tensor.name is not None:
+        text += f", name={tensor.name!r}"
+    return f"Tensor({text})"
+
+
+def to_format(tensor: Tensor, spec: str) -> str:
+    if not spec:
+        return to_text(tensor)
+    values = np.asarray(on_host(tensor._read()))
+    if values.size == 1:
+        return format(values.item(), spec)
+    return np.array2string(values, separator=", ", formatter={"all": lambda value: format(value, spec)})
+
+
+def restore(kind: type[Tensor], values: Array, requires_grad: bool, name: str | None, grad: Array) -> Tensor:
+    tensor = object.__new__(kind)
+    Tensor.__init__(tensor, values, requires_grad, name=name)
+    tensor.grad = grad
+    return tensor
+
+
+def to_pickle(tensor: Tensor) -> tuple[Any, ...]:
+    computed = tensor._is_computed()
+    values = tensor._leave("Pickling") if computed else revealed(tensor, "pickle")
+    return restore, (type(tensor), values, tensor.requires_grad and not computed, tensor.name, tensor.grad)
+
+
+def duplicate(tensor: Tensor) -> Tensor:
+    """A leaf is copied to a new leaf of its class, so that models can be copied, frozen ones too.
+
+    A computed tensor's copy stays in the graph, and an untracked one's in a recording.
+    """
+    is_recorded = is_recording() and not tensor.requires_grad
+    if not (tensor._is_computed() or is_recorded):
+        return restore(*to_pickle(tensor)[1])
+    twin = tensor.copy()
+    twin.name = tensor.name
+    return twin
+
+
+def outside_the_graph(function: Any, name: str, args: Any, kwargs: Any, has_gradient: bool = True) -> Any:
+    """Runs a NumPy function that has no rule on the plain values, on the host."""
+
+    def plain(x: Any) -> Any:
+        if isinstance(x, Tensor):
+            try:
+                x = x._leave(name) if has_gradient else revealed(x, name)
+            except TypeError:
+                raise TypeError(
+                    f"{name} has no gradient rule, so it would take a tracked tensor out of the graph. Write "
+                    "it with other ops, declare it with @tn.op, or pass t.detach() if it needs no gradient."
+                ) from None
+        elif not is_on_gpu(x):
+            return x
+        return x if name.endswith("_memory") else read_only(on_host(x))  # a copy would share no memory
+
+    try:
+        return function(*map_leaves(plain, args), **map_leaves(plain, kwargs))
+    except ValueError as error:
+        if "read-only" in str(error):
+            error.add_note(f"{name} cannot write to a Tensor. Write t[index] = values.")
+        raise

@@ -1,0 +1,1 @@
+"""More functions of each entry: elementary, trigonometric, and SciPy's special functions."""

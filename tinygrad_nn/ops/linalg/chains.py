@@ -1,0 +1,72 @@
+"""Products of chains of matrices."""
+
+import functools
+import math
+import operator
+from collections.abc import Sequence
+
+import numpy as np
+
+from ...engine import Array, Shape, Tensor
+from ..arrays.diagonals import identity_like
+from ..elementwise import where_op
+from ..products import dot, matmul
+from ..shapes import operand
+from .systems import inv
+
+
+@functools.lru_cache(maxsize=64)
+def cheapest_order(sides: Shape) -> list[int]:
+    """For a chain of matrices, which of the sides between them to sum over first, which next, and so on."""
+    best: dict[Shape, tuple[int, list[int]]] = {(i, i + 1): (0, []) for i in range(len(sides) - 1)}
+    for length in range(2, len(sides)):
+        for start in range(len(sides) - length):
+            end = start + length
+            cost, cut = min(
+                (best[start, cut][0] + best[cut, end][0] + sides[start] * sides[cut] * sides[end], cut)
+                for cut in range(start + 1, end)
+            )
+            best[start, end] = cost, [*best[start, cut][1], *best[cut, end][1], cut]
+    return best[0, len(sides) - 1][1]
+
+
+def multi_dot(xs: Sequence[Array]) -> Tensor:
+    """The product of a chain of matrices, in the cheapest order. It may have a vector at either end.
+
+    >>> A = tn.Tensor([[1.0, 1.0], [1.0, 0.0]])
+    >>> tn.linalg.multi_dot([A, A, A, [1.0, 1.0]])  # from the right, so no two matrices meet
+    Tensor([5., 3.])
+    """
+    xs = [operand(x) for x in xs]
+    if len(xs) < 2:
+        raise ValueError(f"multi_dot needs at least two arrays, not {len(xs)}.")
+    if len(xs) == 2:
+        return dot(*xs)
+    if any(x.ndim != 2 for x in xs[1:-1]) or not {xs[0].ndim, xs[-1].ndim} <= {1, 2}:
+        shapes = ", ".join(str(x.shape) for x in xs)
+        raise np.linalg.LinAlgError(f"multi_dot needs matrices, or a vector at either end, not {shapes}.")
+    sides = (math.prod(xs[0].shape[:-1]), *[len(x) for x in xs[1:]], math.prod(xs[-1].shape[1:]))
+    between = list(range(1, len(xs)))
+    for side in cheapest_order(sides):
+        i = between.index(side)
+        xs[i : i + 2] = [matmul(xs[i], xs[i + 1])]
+        del between[i]
+    return xs[0]
+
+
+def matrix_power(x: Array, n: int) -> Tensor:
+    """A square matrix multiplied by itself n times, or its inverse if n is negative.
+
+    >>> tn.linalg.matrix_power(tn.Tensor([[1.0, 1.0], [1.0, 0.0]]), 10)  # Fibonacci's numbers
+    Tensor([[89., 55.],
+            [55., 34.]])
+    """
+    x, n = operand(x), operator.index(n)
+    if x.ndim < 2 or x.shape[-1] != x.shape[-2]:
+        raise np.linalg.LinAlgError(f"matrix_power needs square matrices, not shape {x.shape}.")
+    if n < 0:
+        return matrix_power(inv(x), -n)
+    if n < 2:
+        return x if n else where_op(np.zeros_like(x, bool), x, identity_like(x))
+    half = matrix_power(x, n // 2)
+    return half @ half @ x if n % 2 else half @ half

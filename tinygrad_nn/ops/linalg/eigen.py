@@ -1,0 +1,161 @@
+"""Eigenvalues and eigenvectors, and what the singular value decomposition shares with them.
+
+Values and vectors are separate ops, so that a cost that uses only the values never divides by the
+gaps between them. To factorise only once, each is handed `known`: all the factors, in one array.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...engine import Array, Tensor, current_mode, op
+from ..arrays.diagonals import beside
+from ..devices import with_linalg_errors
+from ..elementwise import where_op
+from ..memory_order import results_in_order
+from .factors import matrices, sample_symmetric, to_triangle
+from .systems import solve_op
+
+
+class EigResult(NamedTuple):
+    eigenvalues: Array
+    eigenvectors: Array
+
+
+FACTORISE = {
+    "L": lambda a: np.linalg.eigh(a, "L"),
+    "U": lambda a: np.linalg.eigh(a, "U"),
+    "eig": lambda a: np.linalg.eig(a),
+    "thin": lambda a: np.linalg.svd(a, full_matrices=False),
+    "full": lambda a: np.linalg.svd(a, full_matrices=True),
+}
+
+
+@op(a=None, sample=lambda s: (sample_symmetric(s), s.pick(*FACTORISE)))
+def factorised(a: Array, kind: str) -> Array:
+    """All the factors of each matrix, end to end."""
+    factors, stack = with_linalg_errors(FACTORISE[kind], a), a.shape[:-2]
+    if factors[0].dtype.kind == "c" and np.imag(factors[0]).any():  # newer NumPy's eig is always complex
+        raise TypeError(
+            "This matrix has complex eigenvalues, and a Tensor holds real numbers. If it is symmetric, "
+            "write np.linalg.eigh. If no gradient is needed, pass t.numpy()."
+        )
+    return np.concatenate([np.real(x).reshape(*stack, math.prod(x.shape[len(stack) :])) for x in factors], -1)
+
+
+def factor(a: Array, kind: str, known: Array, position: int) -> Array:
+    known = factorised(a, kind) if known is None else known
+    m, n = a.shape[-2:]
+    k = min(m, n)
+    shapes = {"thin": [(m, k), (k,), (k, n)], "full": [(m, m), (k,), (n, n)]}.get(kind, [(n,), (n, n)])
+    start, shape = sum(map(math.prod, shapes[:position])), shapes[position]
+    return known[..., start : start + math.prod(shape)].reshape(a.shape[:-2] + shape)
+
+
+def over_gaps(top: Array, of_rows: Array, of_columns: Array) -> Array:
+    """top[i, j] / (of_columns[j] − of_rows[i]) off the diagonal.
+
+    Vectors whose values are equal to rounding are arbitrary. If the cost uses them, the result is NaN.
+    """
+    gaps = of_columns[..., None, :] - of_rows[..., :, None]
+    itself = beside(top, np.eye(*gaps.shape[-2:], dtype=bool))
+    rounding = 16 * np.finfo(top.dtype).eps * np.linalg.norm(of_columns, axis=-1)[..., None, None]
+    arbitrary = (gaps == 0) | ((np.abs(gaps) <= rounding) & (top != 0))
+    return top / where_op(itself, np.inf, where_op(arbitrary, np.nan, gaps))
+
+
+def from_eigenbasis(rows: Array, vectors: Array, kind: str) -> Array:
+    """V⁻ᵀ @ rows, where V holds the eigenvectors."""
+    return solve_op(vectors.mT, rows) if kind == "eig" else to_triangle(vectors @ rows, kind)
+
+
+def eigenvalue_rule(g: Array, a: Array, kind: str, known: Array) -> Array:
+    vectors = eigenvectors(a, kind, known)
+    return from_eigenbasis(g[..., None] * vectors.mT, vectors, kind)
+
+
+def eigenvector_rule(g: Array, a: Array, kind: str, known: Array, out: Array) -> Array:
+    values, turned = eigenvalues(a, kind, known), out.mT @ g
+    if kind == "eig":  # each vector keeps its length, though they are not at right angles
+        turned = turned - out.mT @ out * np.diagonal(turned, 0, -2, -1)[..., None, :]
+    return from_eigenbasis(over_gaps(turned, values, values) @ out.mT, out, kind)
+
+
+def sample_eigen(s: Any) -> tuple[Array, str, None]:
+    return sample_symmetric(s), s.pick("L", "U", "eig"), None
+
+
+@op(a=eigenvalue_rule, known=None, sample=sample_eigen)
+def eigenvalues(a: Array, kind: Any, known: Array = None) -> Array:
+    """The eigenvalues."""
+    if known is None and kind != "eig":
+        return with_linalg_errors(np.linalg.eigvalsh, a, kind)
+    return factor(a, kind, known, 0)
+
+
+@op(a=eigenvector_rule, known=None, sample=sample_eigen)
+def eigenvectors(a: Array, kind: str, known: Array = None) -> Array:
+    """The eigenvectors, as columns of length 1."""
+    return factor(a, kind, known, 1)
+
+
+def eigensystem(a: Array, kind: str) -> EigResult:
+    a = matrices(a)
+    known = factorised(a, kind)
+    return EigResult(eigenvalues(a, kind, known), eigenvectors(a, kind, known))
+
+
+def triangle(name: str) -> str:
+    if name.upper() not in ("L", "U"):
+        raise ValueError(f'UPLO must be "L" or "U", not {name!r}.')
+    return name.upper()
+
+
+def wants_vectors(a: Array) -> bool:
+    """Whether a rule will need them. If so, factorising once in full is cheaper than twice."""
+    return getattr(a, "requires_grad", False) and current_mode().tracking
+
+
+@results_in_order("C")
+def eigh(a: Array, UPLO: str = "L") -> EigResult:
+    """The rising eigenvalues and the eigenvectors of a symmetric matrix, read from one triangle.
+
+    >>> values, vectors = tn.linalg.eigh(tn.Tensor([[2.0, 1.0], [1.0, 2.0]]))
+    >>> values, vectors[:, 1] ** 2
+    (Tensor([1., 3.]), Tensor([0.5, 0.5]))
+    """
+    return eigensystem(a, triangle(UPLO))
+
+
+def eigvalsh(a: Array, UPLO: str = "L") -> Tensor:
+    """The rising eigenvalues of a symmetric matrix, read from one triangle.
+
+    >>> largest = lambda A: np.linalg.eigvalsh((A + A.T) / 2)[-1]
+    >>> tn.grad(largest)(np.array([[2.0, 1.0], [1.0, 2.0]]))  # v vᵀ, for its eigenvector v
+    array([[0.5, 0.5],
+           [0.5, 0.5]])
+    """
+    kind = triangle(UPLO)
+    return eigenvalues(a, kind, factorised(a, kind) if wants_vectors(a) else None)
+
+
+@results_in_order("C")
+def eig(a: Array) -> EigResult:
+    """The eigenvalues and eigenvectors of a square matrix, if they are real. Their dtype is real too.
+
+    >>> values, vectors = tn.linalg.eig(tn.Tensor([[1.0, 3.0], [0.0, 5.0]]))
+    >>> values, abs(vectors[:, 1])
+    (Tensor([1., 5.]), Tensor([0.6, 0.8]))
+    """
+    return eigensystem(a, "eig")
+
+
+def eigvals(a: Array) -> Tensor:
+    """The eigenvalues of a square matrix, if they are real.
+
+    >>> tn.grad(lambda A: np.linalg.eigvals(A).prod())(np.array([[4.0, 1.0], [2.0, 3.0]]))  # the determinant
+    array([[ 3., -2.],
+           [-1.,  4.]])
+    """
+    return eig(a).eigenvalues

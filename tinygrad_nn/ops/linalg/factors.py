@@ -1,0 +1,114 @@
+"""Factorisations with a triangular factor: Cholesky and QR."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...engine import Array, Shape, Tensor, op
+from ..arrays.diagonals import beside, tril
+from ..devices import with_linalg_errors
+from ..elementwise import floating
+from ..memory_order import results_in_order
+from ..shapes import concatenate
+from .systems import inv
+
+
+class QRResult(NamedTuple):
+    Q: Array
+    R: Array
+
+
+def sample_symmetric(s: Any) -> Array:
+    """Nearly symmetric and positive definite matrices, with their eigenvalues well apart."""
+    return s.array(s.pick("n n", "b n n"), (-0.2, 0.2)) + np.diag(2.0 * np.arange(1, s.size("n") + 1))
+
+
+def sample_matrix(s: Any, letters: str = "m n") -> Array:
+    """Matrices of full rank, with their singular values well apart."""
+    m, n = s.shape(letters)
+    return s.array(s.pick("", "b ") + letters, (-0.2, 0.2)) + 2.0 * np.eye(m, n) * np.arange(n, 0, -1)
+
+
+def matrices(a: Array) -> Array:
+    if np.ndim(a) < 2:
+        raise np.linalg.LinAlgError(f"This needs a matrix, or a stack of them, not shape {np.shape(a)}.")
+    return floating(a)
+
+
+def lower_half(x: Array) -> Array:
+    """The lower triangle, with half of the diagonal."""
+    lower = np.tri(x.shape[-1], dtype=x.dtype)
+    np.fill_diagonal(lower, 0.5)
+    return x * beside(x, lower)
+
+
+def to_triangle(g: Array, triangle: str) -> Array:
+    """The gradient of a symmetric matrix, moved to the one triangle that NumPy reads."""
+    lower = lower_half(g + g.mT)
+    return lower if triangle == "L" else lower.mT
+
+
+def lower_inverse(x: Array) -> Array:
+    """The inverse of a lower triangle. By halves, that is a quarter of the work of `inv`."""
+    half = x.shape[-1] // 2
+    if type(x) is not np.ndarray or half < 32:
+        return inv(x)
+    inverse = np.zeros(x.shape, x.dtype)
+    top = inverse[..., :half, :half] = lower_inverse(x[..., :half, :half])
+    bottom = inverse[..., half:, half:] = lower_inverse(x[..., half:, half:])
+    inverse[..., half:, :half] = -(bottom @ x[..., half:, :half] @ top)
+    return inverse
+
+
+def cholesky_rule(g: Array, out: Array) -> Array:
+    inverse = lower_inverse(out)
+    return to_triangle(inverse.mT @ lower_half(out.mT @ tril(g)) @ inverse, "L")
+
+
+@op(a=cholesky_rule, sample=lambda s: (sample_symmetric(s),))
+def cholesky_op(a: Array) -> Array:
+    """The lower triangular L for which L @ L.T = a."""
+    return with_linalg_errors(np.linalg.cholesky, a)
+
+
+@results_in_order("C")
+def cholesky(a: Array, *, upper: bool = False) -> Tensor:
+    """The triangular root of a positive definite matrix, of which only that triangle is read.
+
+    >>> tn.linalg.cholesky(tn.Tensor([[4.0, 2.0], [2.0, 10.0]]))
+    Tensor([[2., 0.],
+            [1., 3.]])
+    """
+    return cholesky_op(matrices(a).mT).mT if upper else cholesky_op(a)
+
+
+def qr_rule(g: Array, out: Array, a_shape: Shape) -> Array:
+    rows = a_shape[-2]
+    q, r, of_q, of_r = out[..., :rows, :], out[..., rows:, :], g[..., :rows, :], g[..., rows:, :]
+    lower = lower_half(r @ tril(of_r.mT) - of_q.mT @ q)
+    return (of_q + q @ (lower + lower.mT)) @ lower_inverse(r.mT)
+
+
+@op(a=qr_rule, sample=lambda s: (sample_matrix(s, s.pick("4 n", "n n")),))
+def qr_op(a: Array) -> Array:
+    """The two factors of a matrix that is square or tall, one above the other."""
+    return np.concatenate(np.linalg.qr(a), -2)
+
+
+@results_in_order("C")
+def qr(a: Array, mode: str = "reduced") -> Array:
+    """Orthonormal Q and upper triangular R with Q @ R = a; with mode="r", only R.
+
+    >>> tn.grad(lambda A: abs(np.linalg.qr(A).R[0, 0]))(np.array([[3.0], [4.0]]))  # the first column's length
+    array([[0.6],
+           [0.8]])
+    """
+    a = matrices(a)
+    rows, columns = a.shape[-2:]
+    if mode not in ("reduced", "r") and (mode != "complete" or rows > columns):
+        raise ValueError(f'qr has a gradient in the modes "reduced" and "r", not {mode!r}.')
+    both = qr_op(a[..., :rows] if columns > rows else a)
+    q, r = both[..., :rows, :], both[..., rows:, :]
+    if columns > rows:
+        r = concatenate([r, q.mT @ a[..., rows:]], -1)
+    return r if mode == "r" else QRResult(q, r)

@@ -1,0 +1,130 @@
+"""Norms of vectors and matrices, and the condition number."""
+
+import operator
+import weakref
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
+
+from ...engine import Array, Node, Tensor
+from ...engine.backward import backpropagate
+from ...engine.sums import add_up, in_float32
+from ...fast.kernels import fused
+from ..elementwise import floating, where_op
+from ..functions.elementary import or_one
+from ..products import vecdot_op
+from ..reductions import reduction, restore
+from ..shapes import expand_dims, moveaxis, reshape_op
+from .singular_values import svdvals
+from .systems import inv
+
+
+def length_rule(g: Array, x: Array, out: Array, axis: Any) -> Array:
+    ratio = g / or_one(out)
+    if isinstance(g, Tensor) and g.requires_grad and np.any(both_zero := (g == 0) & (out == 0)):
+        # As in norm(x)**2 at 0. The gradient is 0 whatever 0 / 0 is, but the Hessian needs its limit.
+        limit = slope_of(g, out, both_zero)
+        ratio = where_op(both_zero & np.isfinite(limit), limit, ratio)
+    return fused(operator.mul, x, restore(ratio, x.shape, axis))
+
+
+class Since(NamedTuple):
+    """A node, and all that were made after it."""
+
+    first: Node
+
+    def __contains__(self, node: Any) -> bool:
+        return node.order <= self.first.order
+
+
+@np.errstate(all="ignore")
+def slope_of(g: Tensor, out: Tensor, entries: Tensor) -> Array:
+    """The derivative of g in `out` at some entries, which by l'Hôpital's rule is the limit of g / out."""
+    root, node = g._node, out._node
+    assert root is not None and node is not None
+    node.owner = node.owner or weakref.ref(Tensor(0))  # any owner will do, for its gradient to be found
+    found = backpropagate(root, entries.astype(g.dtype), retain_graph=True, within=Since(node))
+    return found.get(node, np.zeros_like(g))
+
+
+@reduction(x=length_rule)
+def norm_op(x: Array, axis: Any, keepdims: bool) -> Array:
+    """√Σx², with slope 0 at the zero vector."""
+    if axis is None and not keepdims and x.ndim:
+        return np.linalg.norm(x)  # one BLAS call
+    if type(x) is np.ndarray and x.ndim and axis in (-1, x.ndim - 1):
+        lengths = np.sqrt(vecdot_op(x, x))
+        return lengths[..., None] if keepdims else lengths
+    return np.sqrt(add_up(x * x, axis, keepdims))
+
+
+@in_float32
+def vector_norm(x: Array, *, axis: Any = None, keepdims: bool = False, ord: Any = 2) -> Tensor:
+    """The p-norm of the entries along some axes, with slope 0 at the zero vector.
+
+    >>> tn.grad(lambda x: tn.linalg.vector_norm(x, ord=1))(np.array([3.0, -4.0, 0.0]))
+    array([ 1., -1.,  0.])
+    """
+    x = floating(x)
+    if ord is None or ord == 2:
+        return norm_op(x, axis, keepdims)
+    if isinstance(ord, str):
+        raise ValueError(f"ord={ord!r} is a norm of matrices. For vectors, give a number.")
+    if ord == 0:
+        return np.sum(np.sign(np.abs(x)), axis, keepdims=keepdims)
+    if abs(ord) == np.inf:
+        return (np.max if ord > 0 else np.min)(np.abs(x), axis, keepdims=keepdims)
+    if ord == 1:
+        return np.sum(np.abs(x), axis, keepdims=keepdims)
+    sizes, p = np.abs(x), float(ord)
+    # Below order 1, a power's slope at 0 is infinite. Below order 0, one zero makes the whole norm 0.
+    total = np.sum(sizes**p if p > 1 else where_op(x == 0, 0, or_one(sizes) ** p), axis, keepdims=keepdims)
+    is_zero = total == 0 if p > 0 else np.any(x == 0, axis, keepdims=keepdims)
+    return where_op(is_zero, 0, or_one(total) ** (1 / p))
+
+
+@in_float32
+def matrix_norm(x: Array, *, keepdims: bool = False, ord: Any = "fro") -> Tensor:
+    """A norm of the last two axes: "fro", "nuc", ±1, ±2 or ±inf.
+
+    >>> tn.linalg.matrix_norm(tn.Tensor([[3.0, 0.0], [0.0, -4.0]]), ord="nuc")  # the singular values' sum
+    Tensor(7.)
+    """
+    x = floating(x)
+    if ord in (None, "fro", "f"):
+        return norm_op(x, (-2, -1), keepdims)
+    if ord not in ("nuc", 1, -1, 2, -2, np.inf, -np.inf):
+        raise ValueError(f'The norms of a matrix are "fro", "nuc", ±1, ±2 and ±inf, not {ord!r}.')
+    by_sums = ord not in ("nuc", 2, -2)
+    sizes = np.sum(np.abs(x), -2 if abs(ord) == 1 else -1) if by_sums else svdvals(x)
+    result = sizes.sum(-1) if ord == "nuc" else sizes.max(-1) if ord > 0 else sizes.min(-1)
+    return reshape_op(result, (*result.shape, 1, 1)) if keepdims else result
+
+
+def norm(x: Array, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Tensor:
+    """The norm of a vector or a matrix, or of each one along one axis or two.
+
+    >>> tn.grad(np.linalg.norm)(np.array([3.0, 4.0]))  # x / ‖x‖
+    array([0.6, 0.8])
+    """
+    x = floating(x)
+    axes = tuple(range(x.ndim)) if axis is None else normalize_axis_tuple(axis, x.ndim)
+    if len(axes) == 1 or (ord is None and axis is None):
+        return vector_norm(x, axis=axis, keepdims=keepdims, ord=ord)
+    if len(axes) != 2:
+        raise ValueError(f"A norm is over one axis or two, not {len(axes)}. See np.linalg.vector_norm.")
+    result = matrix_norm(moveaxis(x, axes, (-2, -1)), ord=ord)
+    return expand_dims(result, axes) if keepdims else result
+
+
+def cond(x: Array, p: Any = None) -> Tensor:
+    """The condition number, in the matrix norm p.
+
+    >>> tn.linalg.cond(tn.Tensor([[8.0, 0.0], [0.0, 0.5]]))
+    Tensor(16.)
+    """
+    if p not in (None, 2, -2):
+        return matrix_norm(x, ord=p) * matrix_norm(inv(x), ord=p)
+    s = svdvals(x)
+    return s[..., -1] / s[..., 0] if p == -2 else s[..., 0] / s[..., -1]

@@ -1,0 +1,1 @@
+"""Moments, order statistics, running sums, and functions of sampled signals."""

@@ -1,0 +1,210 @@
+"""Running sums and products, differences, and the ufuncs' `accumulate` and `outer`."""
+
+import contextlib
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ...engine import Array, Tensor, op
+from ...fast.kernels import at_once
+from ..accumulating import accumulate_into, accumulated
+from ..arrays.arranging import flip
+from ..arrays.selecting import fitted_to, take_along_axis
+from ..devices import through_host
+from ..elementwise import cast
+from ..memory_order import results_in_order
+from ..probability import logsumexp
+from ..reductions import along_first_axis, is_normal
+from ..shapes import broadcast_to_op, concatenate, operand, part, reshape_op, with_axis
+from ..slabs import resized
+from ..table import FUNCTIONS
+from .sorting import sample_lines
+
+__all__ = ["cumprod", "cumsum", "cumulative_prod", "cumulative_sum", "diff", "ediff1d"]
+
+Function = Callable[..., Any]
+
+
+def line_of(x: Array, axis: int, value: Array) -> Array:
+    """One position along an axis of x, filled with a value."""
+    return np.full_like(x, value, shape=resized(x.shape, axis, 1))
+
+
+def delayed(x: Array, axis: int, first: float) -> Array:
+    """x moved one step on along an axis, with a number in the place that it leaves."""
+    return concatenate([line_of(x, axis, first), part(x, axis, None, -1)], axis) if x.shape[axis] else x
+
+
+@op(
+    x=lambda g, axis, backwards: cumsum_op(g, axis, not backwards),
+    linear=True,
+    sample=lambda s: (*sample_lines(s), s.pick(False, True)),
+)
+def cumsum_op(x: Array, axis: int, backwards: bool = False) -> Array:
+    """At each place along an axis, the sum so far, from the start or from the end."""
+    return accumulated(np.add, x, axis, backwards)
+
+
+def owed(g: Array, factors: Array, axis: int) -> Array:
+    """Each step's gradient in a recurrence: its own, plus the next step's times the next factor."""
+    return flip(linear_scan(delayed(flip(factors, axis), axis, 0), flip(g, axis), axis), axis)
+
+
+@op(
+    factors=lambda g, factors, out, axis: owed(g, factors, axis) * delayed(out, axis, 0),
+    terms=owed,
+    sample=lambda s: (s.array("m 7"), s.array("m 7"), s.pick(0, 1)),
+)
+def linear_scan(factors: Array, terms: Array, axis: int) -> Array:
+    """out[i] = factors[i] × out[i − 1] + terms[i] along an axis, by solving for every second i first."""
+
+    def solve(a: Array, b: Array) -> Array:
+        out = b.astype(np.result_type(a, b))
+        if len(b) > 1:
+            out[1::2] = solve(a[1::2] * a[:-1:2], a[1::2] * b[:-1:2] + b[1::2])
+            out[2::2] += a[2::2] * out[1:-1:2]
+        return out
+
+    return solve(factors.swapaxes(0, axis), terms.swapaxes(0, axis)).swapaxes(0, axis)
+
+
+def running_product_rule(g: Array, x: Array, out: Array, axis: int) -> Array:
+    """Dividing the later products by x is quicker, but fails at zeros, and near the ends of the range."""
+    if type(x) is np.ndarray and is_normal(out):
+        with contextlib.suppress(FloatingPointError), np.errstate(all="raise"):
+            later: Array = cumsum_op(g * out, axis, True)
+            return np.divide(later, x, later)
+    return owed(g, x, axis) * delayed(out, axis, 1)
+
+
+@op(x=running_product_rule, sample=sample_lines)
+def cumprod_op(x: Array, axis: int) -> Array:
+    """At each place along an axis, the product so far. Zeros are safe."""
+    return accumulated(np.multiply, x, axis)
+
+
+def scan(running: Function, x: Array, axis: int | None, dtype: Any) -> Array:
+    if dtype is None:
+        return running(*with_axis(x, axis))
+    return cast(running(*with_axis(cast(x, dtype), axis)), dtype)
+
+
+def cumsum(x: Array, axis: int | None = None, dtype: Any = None) -> Tensor:
+    """The running sum.
+
+    >>> tn.grad(lambda x: np.cumsum(x).sum())(np.ones(3))  # an entry is in all later sums
+    array([3., 2., 1.])
+    """
+    return scan(cumsum_op, x, axis, dtype)
+
+
+def cumprod(x: Array, axis: int | None = None, dtype: Any = None) -> Tensor:
+    """The running product.
+
+    >>> tn.grad(lambda x: np.cumprod(x).sum())(np.array([2.0, 0.0, 3.0]))  # a + ab + abc
+    array([1., 8., 0.])
+    """
+    return scan(cumprod_op, x, axis, dtype)
+
+
+def from_initial(running: Function, x: Array, axis: Any, dtype: Any, initial: int | None) -> Array:
+    if axis is None and np.ndim(x) > 1:
+        raise ValueError(f"A running sum or product of shape {np.shape(x)} needs an axis.")
+    result, axis = with_axis(running(x, axis, dtype), axis)
+    return result if initial is None else concatenate([line_of(result, axis, initial), result], axis)
+
+
+def cumulative_sum(x: Array, *, axis: Any = None, dtype: Any = None, include_initial: bool = False) -> Tensor:
+    """`cumsum`, which can include its start, 0.
+
+    >>> np.cumulative_sum(tn.Tensor([1, 2, 3]), include_initial=True)
+    Tensor([0, 1, 3, 6])
+    """
+    return from_initial(cumsum, x, axis, dtype, 0 if include_initial else None)
+
+
+def cumulative_prod(
+    x: Array, *, axis: Any = None, dtype: Any = None, include_initial: bool = False
+) -> Tensor:
+    """`cumprod`, which can include its start, 1.
+
+    >>> np.cumulative_prod(tn.Tensor([2, 3]), include_initial=True)
+    Tensor([1, 2, 6])
+    """
+    return from_initial(cumprod, x, axis, dtype, 1 if include_initial else None)
+
+
+def where_held(x: Array, records: Array, positions: Array) -> Array:
+    return ((x == records) | np.isnan(x)) * positions
+
+
+@op(x=None, sample=lambda s: (*sample_lines(s), s.pick("maximum", "minimum")))
+def record_holders(x: Array, axis: int, extreme: str) -> Array:
+    """At each place along an axis, the latest position that holds the extreme so far."""
+    if not isinstance(x, np.ndarray):
+        return through_host(record_holders, x, axis, extreme)
+    positions = np.arange(x.shape[axis]).reshape(-1, *[1] * (x.ndim - axis - 1))
+    records = np.empty_like(x)
+    accumulate_into(records, x, getattr(np, extreme), axis)
+    latest = at_once(where_held, x, records, positions)
+    accumulate_into(latest, latest, np.maximum, axis)
+    return latest
+
+
+def running_extreme(extreme: str) -> Function:
+    @results_in_order("K")
+    def accumulate(x: Array, axis: int) -> Array:
+        x, axis = with_axis(x, axis)
+        return take_along_axis(x, record_holders(x, axis, extreme), axis)
+
+    return accumulate
+
+
+def all_pairs(name: str) -> Function:
+    def outer(x: Array, y: Array) -> Array:
+        return getattr(np, name)(reshape_op(operand(x), np.shape(x) + (1,) * np.ndim(y)), operand(y))
+
+    return outer
+
+
+FUNCTIONS["add.accumulate"] = along_first_axis(cumsum)
+FUNCTIONS["multiply.accumulate"] = along_first_axis(cumprod)
+FUNCTIONS["maximum.accumulate"] = along_first_axis(running_extreme("maximum"))
+FUNCTIONS["minimum.accumulate"] = along_first_axis(running_extreme("minimum"))
+FUNCTIONS["logaddexp.reduce"] = along_first_axis(logsumexp)
+for _name in (
+    *("add", "subtract", "multiply", "divide", "power", "maximum", "minimum", "hypot", "logaddexp"),
+    *("less", "less_equal", "greater", "greater_equal", "equal", "not_equal"),
+):
+    FUNCTIONS[f"{_name}.outer"] = all_pairs(_name)
+
+
+def diff(x: Array, n: int = 1, axis: int = -1, prepend: Array = None, append: Array = None) -> Tensor:
+    """The differences between neighbours along an axis, taken n times.
+
+    >>> tn.grad(lambda x: np.diff(x).sum())(np.ones(4))  # the sum telescopes
+    array([-1., 0., 0., 1.])
+    """
+    if n < 0 or np.ndim(x) == 0:
+        raise ValueError(f"diff needs an axis and n ≥ 0, but has shape {np.shape(x)} and n = {n}.")
+    x, axis = with_axis(x, axis)
+    if n and (prepend is not None or append is not None):
+        line = resized(x.shape, axis, 1)
+        pieces = [operand(piece) for piece in (prepend, x, append) if piece is not None]
+        x = concatenate([piece if piece.ndim else broadcast_to_op(piece, line) for piece in pieces], axis)
+    for _ in range(n):
+        later, earlier = part(x, axis, 1, None), part(x, axis, None, -1)
+        x = later != earlier if x.dtype == bool else later - earlier
+    return x
+
+
+def ediff1d(x: Array, to_end: Array = None, to_begin: Array = None) -> Tensor:
+    """The differences between neighbours in x read as a vector, with values to put at either end.
+
+    >>> np.ediff1d(tn.Tensor([1, 4, 9]), to_begin=0)
+    Tensor([0, 3, 5])
+    """
+    x, _ = with_axis(x, None)
+    pieces = [fitted_to(x, piece) for piece in (to_begin, diff(x), to_end) if piece is not None]
+    return concatenate(pieces, None)

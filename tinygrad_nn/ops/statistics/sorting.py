@@ -1,0 +1,148 @@
+"""Sorting, and the statistics that rest on it. An entry's gradient follows it to its new place."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from ...engine import Array, Tensor, op
+from ...engine.sums import axes_of, count
+from ..arrays.diagonals import beside
+from ..arrays.selecting import take_along_axis
+from ..elementwise import where_op
+from ..indexing import getitem
+from ..memory_order import results_in_order
+from ..shapes import moveaxis, operand, part, reshape_op, with_axis
+from ..slabs import by_lines
+
+__all__ = [
+    "argpartition", "argsort", "median", "nanmedian", "partition", "percentile", "quantile", "sort",
+]  # fmt: skip
+
+
+def sample_lines(s: Any) -> tuple[Array, int]:
+    return s.pick((s.array("n"), 0), (s.array("m n"), 0), (s.array("b m n"), 2))
+
+
+@op(x=None, sample=lambda s: (*sample_lines(s), s.pick(None, "stable"), None))
+def argsort(x: Array, axis: Any = -1, kind: str | None = None, *, stable: bool | None = None) -> Array:
+    """The positions that would sort x. It has no gradient.
+
+    >>> tn.Tensor([30, 10, 20]).argsort()
+    Tensor([1, 2, 0])
+    """
+    order: Any = "stable" if stable else kind
+    return by_lines(lambda lines: np.argsort(lines, axis, order), x, axis, is_slow=True)
+
+
+@results_in_order("K")
+def sort(x: Array, axis: int | None = -1, kind: str | None = None, *, stable: bool | None = None) -> Tensor:
+    """Each line along an axis in rising order, with NaN last.
+
+    >>> tn.grad(lambda x: np.sort(x) @ [1, 2, 3])(np.array([30.0, 10.0, 20.0]))  # each one's rank
+    array([3., 1., 2.])
+    """
+    x, axis = with_axis(x, axis)
+    return take_along_axis(x, argsort(x, axis, kind, stable=stable), axis)
+
+
+def sample_partition(s: Any) -> tuple[Array, int, int]:
+    return s.array("m n"), s.pick(0, -1), s.pick(0, 1)
+
+
+@op(x=None, sample=sample_partition)
+def argpartition(x: Array, kth: Any, axis: Any = -1) -> Array:
+    """Positions that would put the kth smallest entry in its sorted place. It has no gradient.
+
+    >>> np.argpartition(tn.Tensor([30, 10, 20]), 1)
+    Tensor([1, 2, 0])
+    """
+    return by_lines(lambda lines: np.argpartition(lines, kth, axis), x, axis, is_slow=True)
+
+
+@op(x=None, sample=sample_partition)
+def partition_order(x: Array, kth: Any, axis: int) -> Array:
+    """Where each entry of NumPy's `partition` comes from, which its `argpartition` need not say."""
+    ranks = np.argsort(np.argsort(np.partition(x, kth, axis), axis), axis)
+    return np.take_along_axis(np.argsort(x, axis), ranks, axis)
+
+
+@results_in_order("K")
+def partition(x: Array, kth: Any, axis: int | None = -1) -> Tensor:
+    """x with its kth smallest entry in its sorted place, and no larger entry before it.
+
+    >>> tn.grad(lambda x: np.partition(x, 2)[2:].sum())(np.array([9.0, 1.0, 7.0, 2.0]))  # the top two
+    array([1., 0., 1., 0.])
+    """
+    x, axis = with_axis(x, axis)
+    return take_along_axis(x, partition_order(x, kth, axis), axis)
+
+
+def as_lines(x: Array, axis: Any, keepdims: bool) -> tuple[Array, tuple[int, ...]]:
+    """A matrix with a row for each result of a reduction, and the shape of those results."""
+    axes = axes_of(axis, x.ndim)
+    shape = tuple(1 if i in axes else size for i, size in enumerate(x.shape) if keepdims or i not in axes)
+    if not (length := count(x.shape, axis)):
+        raise ValueError(f"There is no middle of no entries, and this has shape {x.shape}.")
+    if sorted(axes) != list(last := range(x.ndim - len(axes), x.ndim)):
+        x = moveaxis(x, axes, last)
+    return reshape_op(x, (math.prod(shape), length)), shape
+
+
+def ranked(lines: Array, ranks: Array) -> Array:
+    """The entries that would stand at these places in each sorted row, or NaN if the row holds one."""
+    length = lines.shape[1]
+    is_short = length <= 256  # NumPy vectorises a sort, and not a partition at several ranks
+    order = argsort(lines, 1) if is_short else argpartition(lines, sorted({*ranks.tolist(), length - 1}), 1)
+    chosen = take_along_axis(lines, getitem(order, ..., np.append(ranks, -1)), 1)
+    largest = part(chosen, 1, -1, None)
+    return where_op(np.isnan(largest), largest, part(chosen, 1, None, -1))
+
+
+def median(x: Array, axis: Any = None, *, keepdims: bool = False) -> Tensor:
+    """The middle entry, or the mean of the middle two.
+
+    >>> tn.grad(np.median)(np.array([5.0, 1.0, 4.0, 2.0]))
+    array([0. , 0. , 0.5, 0.5])
+    """
+    lines, shape = as_lines(operand(x), axis, keepdims)
+    length = lines.shape[1]
+    return reshape_op(ranked(lines, np.arange((length - 1) // 2, length // 2 + 1)).mean(1), shape)
+
+
+def nanmedian(x: Array, axis: Any = None, *, keepdims: bool = False) -> Tensor:
+    """The median of the entries that are not NaN.
+
+    >>> tn.grad(np.nanmedian)(np.array([5.0, np.nan, 4.0, 2.0]))
+    array([0., 0., 1., 0.])
+    """
+    lines, shape = as_lines(operand(x), axis, keepdims)
+    lengths = np.sum(~np.isnan(lines), 1)
+    return reshape_op(take_along_axis(sort(lines), np.stack([lengths - 1, lengths], 1) // 2).mean(1), shape)
+
+
+def quantile(x: Array, q: Any, axis: Any = None, *, method: Any = "linear", keepdims: bool = False) -> Tensor:
+    """The value below which a fraction q of the entries lie, by any of NumPy's methods.
+
+    >>> tn.value_and_grad(lambda x: np.quantile(x, 0.25))(np.array([0.0, 8.0]))
+    (array(2.), array([0.75, 0.25]))
+    """
+    lines, shape = as_lines(operand(x), axis, keepdims)
+    q = np.asarray(q) if isinstance(q, Tensor) else q
+    lines = lines.astype(np.quantile(np.zeros(2, lines.dtype), q, method=method).dtype, copy=False)
+    # The quantiles of 0, 1, 2... are the places between the sorted entries that each method takes.
+    places = np.ravel(np.quantile(np.arange(float(lines.shape[1])), q, method=method))
+    ends = ranked(lines, np.concatenate([np.floor(places), np.ceil(places)]).astype(np.intp))
+    values, fractions = ends[:, : len(places)], places % 1
+    if fractions.any():  # or else ∞ − ∞ would spoil an entry that is only picked
+        values = values + (ends[:, len(places) :] - values) * beside(lines, fractions.astype(lines.dtype))
+    return reshape_op(values.T, np.shape(q) + shape)
+
+
+def percentile(x: Array, q: Any, axis: Any = None, **keywords: Any) -> Tensor:
+    """`quantile`, with q from 0 to 100.
+
+    >>> np.percentile(tn.Tensor([0.0, 8.0]), [25, 50])
+    Tensor([2., 4.])
+    """
+    return quantile(x, q / 100 if isinstance(q, int | float) else np.true_divide(q, 100), axis, **keywords)
