@@ -29,7 +29,13 @@ def add(model, W):
     model.weight += W
 
 
+@tn.no_grad
+def unflatten(model, W):
+    model.weight[...] = W.ravel()[:3].reshape(1, 3)
+
+
 ROUTES = {
+    "unflatten": unflatten,
     "data": lambda model, W: setattr(model.weight, "data", W),
     "data, computed": lambda model, W: setattr(model.weight, "data", 2 * W.ravel()[None]),
     "Parameter": lambda model, W: setattr(model, "weight", nn.Parameter(W)),

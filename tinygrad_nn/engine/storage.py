@@ -154,8 +154,10 @@ def depends_on(node: Node, sources: Container[Node]) -> bool:
 
 def require_constant(value: object, route: str) -> None:
     """Refuses to copy the bare values of a tensor whose gradient a running transform needs."""
-    sources = differentiated.get()
-    if sources and isinstance(value, Storage) and value._is_tracked() and depends_on(value._node, sources):  # type: ignore[arg-type]
+    if not (isinstance(value, Storage) and (sources := differentiated.get())):
+        return
+    node = (value if value._view is None else value._view.root)._node  # a slice under no_grad has none
+    if node is not None and depends_on(node, sources):
         raise GraphError(
             f"{route} copies only the values of this tensor, which depends on an argument that is being "
             f"differentiated, so that gradient would be lost. {WEIGHTS_REPAIR} If the values should count as "
