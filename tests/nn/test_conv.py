@@ -1,5 +1,4 @@
 import tracemalloc
-from unittest import mock
 
 import numpy as np
 import pytest
@@ -10,7 +9,6 @@ import tinygrad_nn as tn
 from tests.nn.twins import assert_same, seeds, sizes, torch, twins
 from tinygrad_nn import nn
 from tinygrad_nn.nn import functional as F
-from tinygrad_nn.ops.networks import conv
 
 thorough = settings(max_examples=4 * settings().max_examples)
 
@@ -43,10 +41,9 @@ def test_matches_pytorch(axes, data, rng, groups, bias):
 
 
 @given(rng=seeds, stride=st.integers(1, 4), dilation=st.integers(1, 2), padding=st.integers(0, 5))
-def test_tiles_join_up(rng, stride, dilation, padding):
+def test_a_large_batch(rng, stride, dilation, padding):
     layers = twins("Conv2d", rng, 2, 4, (2, 3), stride, padding, dilation, groups=2)
-    with mock.patch.object(conv, "TILE_ENTRIES", 1):
-        assert_same(*layers, rng, rng.normal(size=(260, 2, 17, 11)))
+    assert_same(*layers, rng, rng.normal(size=(260, 2, 17, 11)))
 
 
 @pytest.mark.parametrize("name", ["conv1d", "conv2d"])

@@ -8,28 +8,29 @@ channel) and o (output channel).
 from __future__ import annotations
 
 import math
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
+from numpy.typing import DTypeLike
 
-from ...engine import Shape
+from ...engine import Array, Shape
 from ...ir import Value
-from ...ops.networks.windows import output_size
+from ...ops.networks.conv import Geometry as ConvGeometry
+from ...ops.networks.pooling import Geometry as PoolGeometry
+from ...ops.networks.windows import NO_PADDING, Padding, Pair, output_size, padded_shape
 from .builder import Builder, NoNativeForm, constant
 from .statements import View, new_view
 
 CHANNELS_LAST = (0, 2, 3, 1)
 
 
-def padded_shape(shape: Shape, padding: Any) -> Shape:
-    return (*shape[:2], *(size + sum(sides) for size, sides in zip(shape[2:], padding, strict=True)))
-
-
-def inside(padded: View, shape: Shape, padding: Any) -> View:
+def inside(padded: View, shape: Shape, padding: Padding) -> View:
+    """The part of padded images that is not padding. `shape` is its shape."""
     return padded.sliced(2, padding[0][0], shape[2]).sliced(3, padding[1][0], shape[3])
 
 
-def pad(b: Builder, images: Any, padding: Any, dtype: Any, number: float = 0) -> View:
+def pad(b: Builder, images: Value, padding: Padding, dtype: DTypeLike, number: float = 0) -> View:
+    """The images with their channels innermost, within a border that holds `number`."""
     x = b.view(images)
     shape = padded_shape(x.shape, padding)
     if shape == x.shape:
@@ -40,8 +41,8 @@ def pad(b: Builder, images: Any, padding: Any, dtype: Any, number: float = 0) ->
 
 
 def windows(padded: View, kernel: Shape, stride: Shape, dilation: Shape) -> View:
-    """Axes b, y, x, i, j, c."""
-    size = output_size(padded.shape[2:], kernel, stride, ((0, 0), (0, 0)), dilation)
+    """A view of every window, with the axes b, y, x, i, j, c."""
+    size = output_size(padded.shape[2:], kernel, stride, NO_PADDING, dilation)
     batch, channel, down, along = padded.strides
     strides = (batch, down * stride[0], along * stride[1], down * dilation[0], along * dilation[1], channel)
     return View(padded.buffer, (padded.shape[0], *size, *kernel, padded.shape[1]), strides, padded.offset)
@@ -52,13 +53,19 @@ def grouped(x: View, axis: int, groups: int) -> View:
     return x.reshaped((*x.shape[:axis], groups, x.shape[axis] // groups, *x.shape[axis + 1 :]))  # type: ignore[return-value]
 
 
-def check(out: Value, geometry: Any) -> None:
-    if out.dtype.kind != "f" or min(map(min, geometry[1])) < 0:
+def require_floats(x: Value) -> None:
+    if x.dtype.kind != "f":
         raise NoNativeForm
 
 
 def convolve(
-    b: Builder, wanted: str, images: View, weight: View, result: View, geometry: Any, bias: View | None = None
+    b: Builder,
+    wanted: str,
+    images: View,
+    weight: View,
+    result: View,
+    geometry: ConvGeometry,
+    bias: View | None = None,
 ) -> None:
     """One of the three, from the two others. Each is the sum of their product over the axes that it lacks."""
     stride, _, dilation, groups = geometry
@@ -86,8 +93,8 @@ def convolve(
 OUTPUTS_LAST, INPUTS_LAST = (2, 3, 1, 0), (0, 2, 3, 1)  # orders of a weight
 
 
-def conv(b: Builder, out: Value, x: Any, weight: Any, bias: Any, geometry: Any) -> View:
-    check(out, geometry)
+def conv(b: Builder, out: Value, x: Value, weight: Value, bias: Value | None, geometry: ConvGeometry) -> View:
+    require_floats(out)
     result = new_view(out.shape, out.dtype, CHANNELS_LAST)
     kernels = b.laid_out(b.view(weight), OUTPUTS_LAST, out.dtype)
     start = None if bias is None else b.laid_out(b.view(bias), (0,), out.dtype)
@@ -95,52 +102,59 @@ def conv(b: Builder, out: Value, x: Any, weight: Any, bias: Any, geometry: Any) 
     return result
 
 
-def conv_weight_gradient(b: Builder, out: Value, x: Any, delta: Any, kernel: Any, geometry: Any) -> View:
-    check(out, geometry)
+def conv_weight_gradient(
+    b: Builder, out: Value, x: Value, delta: Value, kernel: Pair, geometry: ConvGeometry
+) -> View:
+    require_floats(out)
     weight = new_view(out.shape, out.dtype, OUTPUTS_LAST)
     deltas = b.laid_out(b.view(delta), CHANNELS_LAST, out.dtype)
     convolve(b, "weight", pad(b, x, geometry[1], out.dtype), weight, deltas, geometry)
     return b.laid_out(weight, range(4))
 
 
-def conv_input_gradient(b: Builder, out: Value, delta: Any, weight: Any, size: Any, geometry: Any) -> View:
-    check(out, geometry)
+def conv_input_gradient(
+    b: Builder, out: Value, delta: Value, weight: Value, size: Pair, geometry: ConvGeometry
+) -> View:
+    require_floats(out)
     images = b.filled(padded_shape(out.shape, geometry[1]), 0, out.dtype, CHANNELS_LAST)
     kernels = b.laid_out(b.view(weight), INPUTS_LAST, out.dtype)
     convolve(b, "images", images, kernels, b.laid_out(b.view(delta), CHANNELS_LAST, out.dtype), geometry)
     return inside(images, out.shape, geometry[1])
 
 
-def pooled(b: Builder, x: Any, geometry: Any, outside: float) -> View:
+def pooled(b: Builder, x: Value, geometry: PoolGeometry, outside: float) -> View:
+    """The `windows` of images that are padded with the value `outside`."""
     kernel, stride, padding, dilation = geometry
-    if x.dtype.kind != "f":
-        raise NoNativeForm
+    require_floats(x)
     return windows(pad(b, x, padding, x.dtype, outside), kernel, stride, dilation)
 
 
-def per_window(b: Builder, x: Any) -> View:
+def per_window(b: Builder, x: Value) -> View:
     """Images as axes b, y, x, i, j, c, with one entry for each window."""
     view = b.laid_out(b.view(x), CHANNELS_LAST).axes(CHANNELS_LAST)
     return b.reshape(view, (*view.shape[:3], 1, 1, view.shape[3]))
 
 
 def as_images(x: View) -> View:
+    """The inverse of `per_window`."""
     return x.axes((0, 5, 1, 2))
 
 
-def places(kernel: Shape, dtype: Any) -> Any:
+def places(kernel: Shape, dtype: DTypeLike) -> Array:
+    """The number of each place in the window, with the axes i, j, c."""
     return np.arange(math.prod(kernel), dtype=dtype).reshape(*kernel, 1)
 
 
-def winning(b: Builder, winners: Any, kernel: Shape) -> View:
+def winning(b: Builder, winners: Value, kernel: Shape) -> View:
+    """Whether each place in each window is its winner."""
     return b.map("equal", per_window(b, winners), constant(places(kernel, winners.dtype)))
 
 
-def max_pool(b: Builder, out: Value, x: Any, geometry: Any) -> View:
+def max_pool(b: Builder, out: Value, x: Value, geometry: PoolGeometry) -> View:
     return as_images(b.reduce("maximum", pooled(b, x, geometry, -math.inf), (3, 4)))
 
 
-def pool_winners(b: Builder, out: Value, x: Any, peaks: Any, geometry: Any) -> View:
+def pool_winners(b: Builder, out: Value, x: Value, peaks: Value, geometry: PoolGeometry) -> View:
     kernel, stride, padding, dilation = geometry
     patches, numbers = pooled(b, x, geometry, -math.inf), places(kernel, out.dtype)
     if any(map(any, padding)):  # the padding never wins, even against −inf
@@ -151,14 +165,16 @@ def pool_winners(b: Builder, out: Value, x: Any, peaks: Any, geometry: Any) -> V
     return as_images(b.first_place(patches, per_window(b, peaks), constant(numbers), (3, 4)))
 
 
-def sum_pool(b: Builder, out: Value, x: Any, winners: Any, geometry: Any) -> View:
+def sum_pool(b: Builder, out: Value, x: Value, winners: Value | None, geometry: PoolGeometry) -> View:
     patches = pooled(b, x, geometry, 0)
     if winners is not None:
         patches = b.map("where", winning(b, winners, geometry[0]), patches, b.view(0, out.dtype))
     return as_images(b.reduce("add", patches, (3, 4)))
 
 
-def unpool(b: Builder, out: Value, delta: Any, winners: Any, size: Any, geometry: Any) -> View:
+def unpool(
+    b: Builder, out: Value, delta: Value, winners: Value | None, size: Pair, geometry: PoolGeometry
+) -> View:
     kernel, stride, padding, dilation = geometry
     shape, share = padded_shape(out.shape, padding), per_window(b, delta)
     covered = tuple(count * side for count, side in zip(delta.shape[2:], kernel, strict=True))
@@ -174,7 +190,7 @@ def unpool(b: Builder, out: Value, delta: Any, winners: Any, size: Any, geometry
     return inside(images, out.shape, padding)
 
 
-LOWERINGS: dict[str, Any] = {
+LOWERINGS: dict[str, Callable[..., View]] = {
     lowering.__name__: lowering
     for lowering in (
         conv,

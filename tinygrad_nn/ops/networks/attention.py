@@ -1,31 +1,35 @@
 """Attention as single ops: one saves calls on short sequences, and one saves memory on long ones."""
 
 import math
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Iterator
 
 import numpy as np
 
 from ...engine import Array, Shape, op
-from ...fast.kernels import MANY, at_once, whole
-from ..probability import along, softmax, through_shares
+from ...engine.implementations import replaceable
+from ...engine.sums import add_up
+from ..probability import softmax
+from ..samples import Sampler
 
+Index = tuple[int | slice, ...]
 BLOCK = 1 << 18  # weights that are held at one time
-LEAST_QUERIES = 256  # in a block, so that its products are worth sharing among the cores
+LEAST_QUERIES = 256  # in a block, however many keys there are
 
 
 def attention_weights(query: Array, key: Array, penalty: Array, scale: float | None = None) -> Array:
-    """softmax(query @ keyᵀ · scale + penalty). The penalty may be None, and scale is 1/√width if it is."""
+    """softmax(query @ keyᵀ · scale + penalty). The penalty may be None."""
     scores = scaled(query, scale) @ key.swapaxes(-1, -2)
     return softmax(scores if penalty is None else scores + penalty, -1)
 
 
 def scaled(x: Array, scale: float | None = None) -> Array:
+    """x times the scale, which is 1/√width by default."""
     return x * (max(x.shape[-1], 1) ** -0.5 if scale is None else scale)
 
 
 def through_softmax(g: Array, weights: Array) -> Array:
-    return along(-1, through_shares, g, weights)
+    """The gradient of the scores, given that of the weights."""
+    return weights * (g - add_up(g * weights, -1, True))
 
 
 def split_heads(x: Array, heads: int, parts: int) -> Array:
@@ -33,16 +37,11 @@ def split_heads(x: Array, heads: int, parts: int) -> Array:
     return x.reshape(*x.shape[:2], parts, heads, x.shape[2] // (parts * heads)).transpose(2, 0, 3, 1, 4)
 
 
-def merged_products(pairs: list[tuple[Array, Array]]) -> Array:
-    """The product of each pair, as one part in the layout that `split_heads` takes."""
-    batch, heads, length, width = pairs[0][1].shape
-    shape = batch, length, len(pairs) * heads * width
-    if type(pairs[0][0]) is not np.ndarray:
-        return np.concatenate([(left @ right).swapaxes(1, 2) for left, right in pairs], 2).reshape(shape)
-    merged = np.empty(shape, np.result_type(*pairs[0]))
-    for pair, part in zip(pairs, split_heads(merged, heads, len(pairs)), strict=True):
-        np.matmul(*pair, out=part)
-    return merged
+def join_heads(*parts: Array) -> Array:
+    """The inverse of `split_heads`."""
+    batch, heads, length, width = parts[0].shape
+    joined = np.concatenate([part.swapaxes(1, 2) for part in parts], 2)
+    return joined.reshape(batch, length, len(parts) * heads * width)
 
 
 def packed_weights(packed: Array, penalty: Array, heads: int) -> Array:
@@ -50,25 +49,20 @@ def packed_weights(packed: Array, penalty: Array, heads: int) -> Array:
     return attention_weights(query, key, penalty)
 
 
-def attended(packed: Array, penalty: Array, heads: int) -> tuple[Array, Array]:
-    weights = packed_weights(packed, penalty, heads)
-    return merged_products([(weights, split_heads(packed, heads, 3)[2])]), weights
-
-
+@replaceable
 def through_heads(packed: Array, g: Array, weights: Array, heads: int) -> Array:
+    """The gradients of the queries, keys and values, packed as they are."""
     (query, key, value), (g,) = split_heads(packed, heads, 3), split_heads(g, heads, 1)
-    for_scores = through_softmax(scaled(g) @ value.swapaxes(2, 3), weights)
-    return merged_products(
-        [(for_scores, key), (for_scores.swapaxes(2, 3), query), (weights.swapaxes(2, 3), g)]
-    )
+    for_scores = through_softmax(scaled(g) @ value.mT, weights)
+    return join_heads(for_scores @ key, for_scores.mT @ query, weights.mT @ g)
 
 
-def sample_self_attention(s: Any) -> tuple[Any, ...]:
+def sample_self_attention(s: Sampler) -> tuple[Array, ...]:
     return s.array("b n 12", (-1, 1)), s.pick(None, s.array("n n")), s.pick(1, 2)
 
 
 @op(
-    packed=lambda g, packed, penalty, heads, weights: at_once(through_heads, packed, g, weights, heads),
+    packed=lambda g, packed, penalty, heads, weights: through_heads(packed, g, weights, heads),
     penalty=None,
     residuals={"weights": packed_weights},
     sample=sample_self_attention,
@@ -79,7 +73,8 @@ def self_attention(packed: Array, penalty: Array, heads: int) -> Array:
     `penalty`, a constant or None, is added to the scores. In a small transformer, splitting and joining
     the heads as ops of their own would cost as much as the arithmetic.
     """
-    return at_once(attended, packed, penalty, heads)
+    weights = packed_weights(packed, penalty, heads)
+    return join_heads(weights @ split_heads(packed, heads, 3)[2]), weights
 
 
 def unpacked(packed: Array, shapes: tuple[Shape, ...]) -> list[Array]:
@@ -88,41 +83,40 @@ def unpacked(packed: Array, shapes: tuple[Shape, ...]) -> list[Array]:
     return [part.reshape(packed.shape[:-1] + shape) for part, shape in zip(parts, shapes, strict=True)]
 
 
-def blocks_of(query: Array, key: Array, penalty: Array, is_causal: bool) -> Iterator[tuple[Any, ...]]:
+def blocks_of(
+    query: Array, key: Array, penalty: Array, is_causal: bool
+) -> Iterator[tuple[Index, Index, list[Array]]]:
     """For each head and block of queries: their index, that of the keys they may see, and their penalties."""
     *batch, queries, _ = query.shape
     keys = key.shape[-2]
     if penalty is not None:
         penalty = np.broadcast_to(penalty, (*batch, queries, keys))
-    stride = math.ceil(keys / 8)  # each shape of block is compiled, so there are few
+    stride = math.ceil(keys / 8)  # so that the blocks have only a few different shapes
     height = max(LEAST_QUERIES, BLOCK // keys)
     for start in range(0, queries, height):
         end = min(start + height, queries)
         seen = min(math.ceil(end / stride) * stride, keys) if is_causal else keys
         barred = [later_keys(range(start, end), seen, query)] if is_causal else []
         for head in np.ndindex(*batch):
-            asking, asked = (*head, slice(start, end)), (*head, slice(seen))
-            yield asking, asked, barred if penalty is None else [*barred, penalty[*asking, :seen]]
+            these, visible = (*head, slice(start, end)), (*head, slice(seen))
+            yield these, visible, barred if penalty is None else [*barred, penalty[*these, :seen]]
 
 
 def block_weights(query: Array, key: Array, penalties: tuple[Array, ...]) -> Array:
     return softmax(sum(penalties, query @ key.T), -1)
 
 
-def block_forward(query: Array, key: Array, value: Array, *penalties: Array) -> tuple[Array]:
-    return (block_weights(query, key, penalties) @ value,)
+@replaceable
+def block_forward(query: Array, key: Array, value: Array, *penalties: Array) -> Array:
+    return block_weights(query, key, penalties) @ value
 
 
+@replaceable
 def block_back(query: Array, key: Array, value: Array, g: Array, *penalties: Array) -> tuple[Array, ...]:
+    """The gradients of one block's queries, keys and values."""
     weights = block_weights(query, key, penalties)
     for_scores = through_softmax(g @ value.T, weights)
     return for_scores @ key, for_scores.T @ query, weights.T @ g
-
-
-def on_block(function: Callable[..., Any], query: Array, key: Array, *others: Array) -> Any:
-    """The function's results, from machine code if the block is large and there is a compiler."""
-    is_large = len(query) * len(key) * query.dtype.itemsize >= MANY
-    return (is_large and whole(function, query, key, *others)) or function(query, key, *others)
 
 
 def later_keys(queries: range, keys: int, like: Array) -> Array:
@@ -136,15 +130,15 @@ def long_attention_rule(
 ) -> Array:
     total = np.zeros_like(packed)
     (query, key, value), (for_query, for_key, for_value) = unpacked(packed, shapes), unpacked(total, shapes)
-    for asking, asked, penalties in blocks_of(query, key, penalty, is_causal):
-        parts = on_block(block_back, query[asking], key[asked], value[asked], g[asking], *penalties)
-        for_query[asking] = parts[0]
-        for_key[asked] += parts[1]
-        for_value[asked] += parts[2]
+    for these, visible, penalties in blocks_of(query, key, penalty, is_causal):
+        parts = block_back(query[these], key[visible], value[visible], g[these], *penalties)
+        for_query[these] = parts[0]
+        for_key[visible] += parts[1]
+        for_value[visible] += parts[2]
     return total
 
 
-def sample_long_attention(s: Any) -> tuple[Any, ...]:
+def sample_long_attention(s: Sampler) -> tuple[Array, ...]:
     shapes = s.shape("m 2"), s.shape("n 2"), s.shape("n 1")
     packed = s.array(f"2 {sum(map(math.prod, shapes))}", (-1, 1))
     return packed, s.pick(None, s.array("m n"), s.array("2 1 n")), shapes, s.pick(False, True)
@@ -159,6 +153,6 @@ def long_attention(packed: Array, penalty: Array, shapes: tuple[Shape, ...], is_
     """
     query, key, value = unpacked(packed, shapes)
     out = np.empty_like(packed, shape=query.shape[:-1] + value.shape[-1:])
-    for asking, asked, penalties in blocks_of(query, key, penalty, is_causal):
-        (out[asking],) = on_block(block_forward, query[asking], key[asked], value[asked], *penalties)
+    for these, visible, penalties in blocks_of(query, key, penalty, is_causal):
+        out[these] = block_forward(query[these], key[visible], value[visible], *penalties)
     return out

@@ -1,18 +1,12 @@
-"""The losses that earn a rule of their own, by speed or by stability. `nn.functional` offers them."""
-
-import functools
-from typing import Any
+"""The losses that have a rule of their own, for speed or for stability. `nn.functional` offers them."""
 
 import numpy as np
 
 from ...engine import Array, Shape, op
+from ...engine.implementations import replaceable
 from ...engine.sums import add_up
-from ...fast.kernels import MANY, by_tiles, fused, whole
-from ..blocks import for_each_block, is_large
 from ..elementwise import sigmoid
 from ..probability import exp_shifted, peak, softmax, softplus_tail
-
-RUN = 4096  # BLAS adds in sequence, so it is given runs short enough to stay accurate in float32
 
 
 class LabelError(ValueError, IndexError):
@@ -22,41 +16,29 @@ class LabelError(ValueError, IndexError):
 @op(accumulates=True, x=lambda g, x, scale: x * (g * (2 * scale)), sample=lambda s: (s.broadcastable(), 0.3))
 def sum_of_squares(x: Array, scale: float) -> Array:
     """scale · Σ x²."""
-    if type(x) is not np.ndarray:
-        return np.sum(x * x) * scale
-    flat = x.ravel("K")
-    if flat.size <= RUN:
-        return flat.dot(flat) * scale
-    rest = flat[: flat.size % RUN]
-    runs = flat[rest.size :].reshape(-1, RUN)
-    return (np.add.reduce(np.vecdot(runs, runs)) + rest.dot(rest)) * scale
+    return np.sum(x * x) * scale
 
 
+@replaceable
+def logistic_losses(z: Array, y: Array) -> Array:
+    """log(1 + eᶻ) − z · y for each entry, in a form that cannot overflow."""
+    return np.maximum(z, 0) - z * y + softplus_tail(z)
+
+
+@replaceable
 def scaled_error(z: Array, y: Array, scale: Array) -> Array:
     return (sigmoid(z) - y) * scale
 
 
 @op(
     accumulates=True,
-    z=lambda g, z, y, scale: fused(scaled_error, z, y, g * scale),
+    z=lambda g, z, y, scale: scaled_error(z, y, g * scale),
     y=lambda g, z, scale: z * (g * -scale),
     sample=lambda s: (s.array("m n"), s.array("m n", (0, 1)), 0.5),
 )
 def logistic_loss(z: Array, y: Array, scale: float) -> Array:
     """−scale · Σ [y log σ(z) + (1 − y) log(1 − σ(z))], finite for any logit z."""
-    if results := by_tiles(logistic_losses, z, y):
-        return add_up(results[0], None) * scale
-    if not is_large(z):
-        return add_up(logistic_losses(z, y), None) * scale
-    losses = np.empty_like(z, np.result_type(z, y))
-    for_each_block(lambda z, y, out: np.copyto(out, logistic_losses(z, y)), z, y, losses)
-    return add_up(losses, None) * scale
-
-
-def logistic_losses(z: Array, y: Array) -> Array:
-    losses = np.maximum(z, 0) - z * y
-    losses += softplus_tail(z)
-    return losses
+    return add_up(logistic_losses(z, y), None) * scale
 
 
 def floored_log(x: Array) -> Array:
@@ -106,12 +88,7 @@ def label_mask(labels: Array, classes: int) -> Array:
 
 
 def picked_rule(g: Array, labels: Array, ignore_index: int, x_shape: Shape) -> Array:
-    counts = labels != ignore_index
-    if type(g) is not np.ndarray or type(labels) is not np.ndarray:
-        return label_mask(labels, x_shape[1]).astype(g.dtype) * (g * counts)[:, None]
-    grad = np.zeros(x_shape, g.dtype)
-    grad[counts, labels[counts].astype(np.intp)] = g[counts]
-    return grad
+    return label_mask(labels, x_shape[1]).astype(g.dtype) * (g * (labels != ignore_index))[:, None]
 
 
 @op(
@@ -126,39 +103,27 @@ def at_labels(x: Array, labels: Array, ignore_index: int, user: str) -> Array:
     return np.where(counts, x[np.arange(len(x)), labels * counts], 0)
 
 
-def counted_rows(labels: Array, ignore_index: int, mean: bool, dtype: Any) -> Array:
+def counted_rows(labels: Array, ignore_index: int, mean: bool, dtype: np.dtype[np.floating]) -> Array:
     """What each row weighs in the loss."""
     counts = (labels != ignore_index).astype(dtype)
     return counts / np.maximum(counts.sum(), 1) if mean else counts
 
 
 def cross_entropy_slope(z: Array, labels: Array, ignore_index: int, mean: bool) -> Array:
+    """The gradient of `cross_entropy_op`: softmax(z) less the one-hot labels, times each row's weight."""
     error = softmax(z) - label_mask(labels, z.shape[1])
     return error * counted_rows(labels, ignore_index, mean, z.dtype)[:, None]
 
 
 @op(
     accumulates=True,
-    z=lambda g, slope, z, labels, ignore_index, mean: fused(np.multiply, slope, g),
+    z=lambda g, slope, z, labels, ignore_index, mean: slope * g,
     labels=None,
     residuals={"slope": cross_entropy_slope},
     sample=lambda s: (s.array("m n"), s.labels("m", "n"), s.pick(-100, 0), s.pick(True, False)),
 )
 def cross_entropy_op(z: Array, labels: Array, ignore_index: int, mean: bool) -> Array:
     """−log softmax(z) at each row's label, summed or averaged over the rows that are not ignored."""
-    rows, classes = z.shape
-    is_many = type(z) is np.ndarray and z.nbytes >= MANY
-    if is_many and (results := whole(any_rows_count, z, labels, ignore_index, mean)):
-        return results[0][()], results[1]
-    if type(z) is type(labels) is np.ndarray and z.size and not 0 <= ignore_index < classes:
-        try:
-            return every_row_counts(z, labels, 1 / rows if mean else 1.0)
-        except ValueError:  # some label names no class
-            pass
-    return any_rows_count(z, labels, ignore_index, mean)
-
-
-def any_rows_count(z: Array, labels: Array, ignore_index: int, mean: bool) -> tuple[Array, Array]:
     shifted = z - peak(z, 1)
     chosen = at_labels(shifted, labels, ignore_index, "cross_entropy")
     exponentials, totals = exp_shifted(shifted, 1)
@@ -166,38 +131,3 @@ def any_rows_count(z: Array, labels: Array, ignore_index: int, mean: bool) -> tu
     losses = np.where(labels != ignore_index, np.log(totals[:, 0]) - chosen, 0)
     slope = (exponentials / totals - label_mask(labels, z.shape[1])) * weights[:, None]
     return add_up(losses * weights, None), slope
-
-
-def every_row_counts(z: Array, labels: Array, weight: float) -> tuple[Array, Array]:
-    """The usual case of `softmax_loss`, in as few NumPy calls as it can be."""
-    if not is_large(z) or z.shape[1] == 1:
-        losses, slope = losses_and_slope(z, labels, weight)
-        return np.add.reduce(losses) * weight, slope
-    losses, slope = np.empty((len(z), 1), z.dtype), np.empty_like(z)
-
-    def on_block(z: Array, labels: Array, losses: Array, slope: Array) -> None:
-        losses[:, 0], slope[...] = losses_and_slope(z, labels[:, 0], weight)
-
-    for_each_block(on_block, z, labels[:, None], losses, slope)
-    return losses.sum() * weight, slope
-
-
-@functools.cache
-def limits(dtype: np.dtype[Any]) -> tuple[Any, Any]:
-    return np.finfo(dtype).min, np.finfo(dtype).tiny
-
-
-def losses_and_slope(z: Array, labels: Array, weight: float) -> tuple[Array, Array]:
-    # NumPy pays for each short run of memory, so with few classes each class gets a run of its own.
-    (rows, classes), (lowest, tiny) = z.shape, limits(z.dtype)
-    order: Any = "C" if classes <= 32 and classes <= rows else "F"
-    scores = z.T.copy(order)
-    flat = scores.ravel(order)
-    places = np.ravel_multi_index((labels, np.arange(rows)), (classes, rows), "raise", order)
-    scores -= np.maximum.reduce(scores, 0, initial=lowest)
-    chosen = flat[places]
-    np.exp(flat, flat)
-    totals = np.add.reduce(scores, 0, initial=tiny)  # a wholly masked row gives no NaN
-    scores *= weight / totals
-    flat[places] -= weight
-    return np.log(totals) - chosen, scores.T

@@ -1,6 +1,5 @@
 """The op for a whole sequence, and the cells' single steps, against the published equations."""
 
-import collections
 import gc
 import weakref
 
@@ -62,34 +61,6 @@ def test_value_and_two_derivatives_follow_the_equations(ours, steps, kind):
         np.testing.assert_allclose(found, wanted, atol=1e-11, strict=True)
 
 
-@pytest.mark.parametrize(
-    ("kind", "compiled"),
-    [*[(kind, ["one_step", "one_step_back"]) for kind in ROWS], ("lstm", ["one_step"]), ("gru", [])],
-)
-def test_compiled_steps_follow_the_equations_as_do_those_left_to_numpy(kind, compiled, monkeypatch):
-    pytest.importorskip("llvmlite")
-    kernels, prepared = {}, recurrent.prepared
-
-    def only_some(function, *args):
-        if function.__name__ in compiled:
-            kernels[function.__name__] = prepared(function, *args)
-        return kernels.get(function.__name__)
-
-    monkeypatch.setattr("tinygrad_nn.compiler.eager.kernels", collections.defaultdict(dict))
-    monkeypatch.setattr(recurrent, "prepared", only_some)
-    monkeypatch.setattr(recurrent, "MANY_OUTPUTS", 0)
-    inputs = draw_inputs(kind, recurrent.MANY_STEPS)
-    for single in 0, -1:
-        inputs[single] = inputs[single].astype(np.float32)
-    ours, theirs = (
-        [sequence(*inputs, kind=kind), *gradient_of(sequence, kind)(inputs)]
-        for sequence in (recurrence, looped(equations))
-    )
-    for found, wanted in zip(ours, theirs, strict=True):
-        np.testing.assert_allclose(found, wanted, atol=100 * np.finfo(wanted.dtype).resolution, strict=True)
-    assert [name for name, kernel in kernels.items() if kernel] == compiled
-
-
 @pytest.mark.parametrize("kind", ["gru", "lstm"])
 def test_tiny_signals_keep_their_digits_in_float32(kind):
     inputs = [1e-6 * part for part in draw_inputs(kind, dtype=np.float32)]
@@ -113,14 +84,14 @@ def test_one_double_input_makes_the_result_double(double):
 
 @pytest.mark.parametrize("nested", [False, True])
 def test_all_inputs_share_one_pass_back_which_is_then_let_go(nested, monkeypatch):
-    deltas, back = [], recurrent.Tape.back
+    deltas, back = [], recurrent.through_time
 
-    def watched(tape, g):
-        results = back(tape, g)
+    def watched(*args):
+        results = back(*args)
         deltas.append(weakref.ref(results[0]))
         return results
 
-    monkeypatch.setattr(recurrent.Tape, "back", watched)
+    monkeypatch.setattr(recurrent, "through_time", watched)
     inputs = [tn.Tensor(part, requires_grad=nested) for part in draw_inputs("lstm")]
     gc.disable()
     try:
@@ -134,13 +105,6 @@ def test_a_relu_unit_at_zero_has_no_slope():
     inputs = [0 * part for part in draw_inputs("relu")]
     for sequence in recurrence, looped(lambda kind, *rest: KINDS[kind].advance(*rest)):
         assert not any(part.any() for part in gradient_of(sequence, "relu")(inputs))
-
-
-@pytest.mark.parametrize(("steps", "batch"), [(20, 1), (5, 200)])
-def test_a_small_or_short_sequence_waits_for_no_compiler(steps, batch, monkeypatch):
-    monkeypatch.setattr("tinygrad_nn.fast.kernels.find_compiler", pytest.fail)
-    weights = draw_inputs("tanh")[1:5]
-    assert recurrence(np.ones((steps, batch, 5)), *weights, np.ones((batch, 3)), kind="tanh").any()
 
 
 def test_a_step_takes_one_example_with_no_batch_axis():

@@ -1,11 +1,10 @@
-"""Pooling's ops against the definition, by each of their routes."""
+"""Pooling's ops against the definition."""
 
 import numpy as np
 import pytest
 
 import tinygrad_nn as tn
-from tests.ops.images import LAYOUTS, compiled_calls  # noqa: F401
-from tinygrad_nn.ops.networks import pooling
+from tests.ops.networks.images import LAYOUTS
 from tinygrad_nn.ops.networks.pooling import max_pool, pool_winners, sum_pool, unpool
 
 NONE = ((0, 0), (0, 0))
@@ -61,33 +60,18 @@ def assert_right(case, layout, dtype=float):
         np.testing.assert_array_equal(ours, wanted.astype(dtype), strict=True)
 
 
-@pytest.fixture(params=["copying the windows", "place by place"])
-def route(request, monkeypatch):
-    if request.param == "place by place":
-        monkeypatch.setattr(pooling, "window_table", lambda shape, geometry: None)
-
-
-@pytest.mark.usefixtures("route")
 @pytest.mark.parametrize("case", CASES)
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
-def test_numpy_gives_the_definition(case, dtype):
+def test_pooling_gives_the_definition(case, dtype):
     for layout in LAYOUTS[: 1 if case is CASES[-1] else None]:
         assert_right(case, layout, dtype)
 
 
-@pytest.mark.parametrize(("case", "layout"), list(zip(CASES[:3], LAYOUTS, strict=False)))
-def test_compiled_loops_give_the_definition(case, layout, compiled_calls):  # noqa: F811
-    assert_right(case, layout)
-    assert len(compiled_calls) == 7
-
-
-def test_small_images_wait_for_no_compiler(monkeypatch):
-    monkeypatch.setattr("tinygrad_nn.fast.kernels.find_compiler", pytest.fail)
-    assert_right(CASES[1], LAYOUTS[0])
-
-
-@pytest.mark.usefixtures("route")
 def test_the_first_nan_wins():
+    assert_that_the_first_nan_wins()
+
+
+def assert_that_the_first_nan_wins():
     x = tn.Tensor([[[[1.0, np.nan, np.nan, 3.0, 5.0, 4.0]]]], requires_grad=True)
     out = max_pool(x, ((1, 3), (1, 3), NONE, (1, 1)))
     out.backward(np.ones(out.shape))
@@ -95,7 +79,6 @@ def test_the_first_nan_wins():
     np.testing.assert_array_equal(x.grad.ravel(), [0, 1, 0, 0, 1, 0])
 
 
-@pytest.mark.usefixtures("route")
 @pytest.mark.parametrize("lowest", [np.False_, np.int8(-128), np.uint8(0), np.float32(-np.inf)])
 def test_the_lowest_value_of_any_dtype_can_be_a_peak(lowest):
     out = max_pool(np.full((1, 1, 2, 2), lowest), CASES[0][1:])
@@ -113,10 +96,3 @@ def test_a_branch_not_taken_stays_out_through_sums_of_windows():
 
     np.testing.assert_array_equal(tn.grad(pooled)(x).ravel(), [0, 0, 0.25, 0.25])
     np.testing.assert_array_equal(tn.grad(spread)(x).ravel(), [0, 0, 0.5, 0.5])
-
-
-def test_loops_are_compiled_once_for_a_shape(compiled_calls):  # noqa: F811
-    for _ in range(2):
-        max_pool(np.ones(CASES[0][0]), CASES[0][1:])
-    first, second = (function for function, *_ in compiled_calls)
-    assert first is second

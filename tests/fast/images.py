@@ -1,22 +1,10 @@
-"""What the tests of convolution and pooling share."""
+"""A fixture for the tests of compiled convolution and pooling."""
 
 import collections
 
-import numpy as np
 import pytest
 
-from tinygrad_nn.ops.networks import windows
-
-
-def in_memory_as(order):
-    return lambda x: x.transpose(order).copy().transpose(np.argsort(order))
-
-
-def every_other_entry(x):
-    return x.repeat(2, 3)[..., ::2]
-
-
-LAYOUTS = [*map(in_memory_as, [(0, 1, 2, 3), (0, 2, 3, 1), (2, 1, 3, 0)]), every_other_entry]
+from tinygrad_nn.fast import windows
 
 
 @pytest.fixture

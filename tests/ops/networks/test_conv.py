@@ -1,11 +1,11 @@
-"""Convolution's three ops against the definition, by NumPy's tiles and by compiled loops."""
+"""Convolution's three ops against the definition."""
 
 import numpy as np
 import pytest
 
 import tinygrad_nn as tn
-from tests.ops.images import LAYOUTS, compiled_calls  # noqa: F401
-from tinygrad_nn.ops.networks import conv as module
+from tests.ops.networks.images import LAYOUTS
+from tinygrad_nn.engine import op_of
 from tinygrad_nn.ops.networks.conv import conv, conv_input_gradient, conv_weight_gradient
 
 # The images' shape, outputs, kernel, then stride, padding, dilation and groups.
@@ -39,7 +39,7 @@ def by_definition(x, weight, delta, stride, padding, dilation, groups):
     return out.reshape(delta.shape), for_x, for_weight.reshape(weight.shape)
 
 
-def assert_right(case, layout=LAYOUTS[0]):
+def assert_right(case, layout=LAYOUTS[0], form=lambda function: function):
     (shape, outputs, kernel, *geometry), rng = case, np.random.default_rng(0)
     stride, padding, dilation, groups = geometry = tuple(geometry)
     axes = zip(shape[2:], padding, dilation, kernel, stride, strict=True)
@@ -48,37 +48,17 @@ def assert_right(case, layout=LAYOUTS[0]):
     weight, bias = rng.normal(size=(outputs, shape[1] // groups, *kernel)), rng.normal(size=outputs)
     out, for_x, for_weight = by_definition(x, weight, delta, *geometry)
     for ours, wanted in [
-        (conv(x, weight, bias, geometry), out + bias[:, None, None]),
-        (conv_input_gradient(delta, weight, shape[2:], geometry), for_x),
-        (conv_weight_gradient(x, delta, kernel, geometry), for_weight),
+        (form(conv)(x, weight, bias, geometry), out + bias[:, None, None]),
+        (form(conv_input_gradient)(delta, weight, shape[2:], geometry), for_x),
+        (form(conv_weight_gradient)(x, delta, kernel, geometry), for_weight),
     ]:
         np.testing.assert_allclose(ours, wanted, atol=1e-10, strict=True)
 
 
-@pytest.mark.usefixtures("numpy_only")
 @pytest.mark.parametrize("case", CASES)
-@pytest.mark.parametrize("tile_entries", [1, 200, 4200, 12_500, module.TILE_ENTRIES])
-def test_tiles_of_any_size_give_the_definition(case, tile_entries, monkeypatch):
-    monkeypatch.setattr(module, "TILE_ENTRIES", tile_entries)
-    assert_right(case)
-
-
-@pytest.mark.usefixtures("numpy_only")
-@pytest.mark.parametrize("case", CASES[1:3])
 @pytest.mark.parametrize("layout", LAYOUTS)
-def test_images_may_lie_in_memory_in_any_order(case, layout):
-    assert_right(case, layout)
-
-
-@pytest.mark.parametrize(("case", "layout"), list(zip(CASES, LAYOUTS, strict=False)))
-def test_compiled_loops_give_the_definition(case, layout, compiled_calls):  # noqa: F811
-    assert_right(case, layout)
-    assert len(compiled_calls) == 3
-
-
-def test_small_images_wait_for_no_compiler(monkeypatch):
-    monkeypatch.setattr("tinygrad_nn.fast.kernels.find_compiler", pytest.fail)
-    assert_right(CASES[1])
+def test_the_reference_gives_the_definition(case, layout):
+    assert_right(case, layout, lambda function: op_of(function).forward)
 
 
 @pytest.mark.parametrize("double", range(3))

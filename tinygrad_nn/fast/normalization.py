@@ -1,0 +1,38 @@
+"""Normalisation is fused on large arrays. On small ones, BLAS finds the means."""
+
+from functools import partial
+
+import numpy as np
+
+from ..engine import Array, op_of
+from ..engine.graph import Axis
+from ..engine.sums import count
+from ..ops.networks.normalization import centred, layer_norm_op, mean_square, rescaled, row_means
+from .kernels import at_once, fused
+from .network_fusion import fuse, fuse_rule
+from .registry import forward_of, vjp_of
+from .sums import ones
+
+by_rows = partial(fused, by_rows=True)
+
+fuse(centred, mean_square, how=at_once)
+fuse(rescaled)
+fuse_rule(rescaled, "x")
+fuse_rule(rescaled, "factor", at_once)
+fuse(layer_norm_op, how=by_rows)
+fuse_rule(layer_norm_op, "x", by_rows)
+fuse_rule(layer_norm_op, "weight", at_once)
+
+
+@vjp_of(mean_square, "x")
+def mean_square_rule(g: Array, x: Array, axis: Axis) -> Array:
+    return fused(np.multiply, x, g * (2 / (count(x.shape, axis) or 1)))
+
+
+@forward_of(row_means)
+def means_by_blas(x: Array, y: Array = None) -> Array:
+    """A dot product needs no temporary array."""
+    if type(x) is not np.ndarray or x.dtype.char not in "fd":
+        return op_of(row_means).forward(x, y)
+    sums = x @ ones(x.shape[-1], x.dtype) if y is None else np.vecdot(x, y)
+    return sums[..., None] / x.shape[-1]
