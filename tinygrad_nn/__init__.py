@@ -4,6 +4,7 @@
 array([2., 4.])
 """
 
+# ruff: noqa: I001 (it would give each exported name an import of its own)
 import importlib
 import os
 from importlib.util import find_spec
@@ -11,19 +12,23 @@ from types import SimpleNamespace
 from typing import TYPE_CHECKING
 
 from . import ops
-from .engine import GraphError, Tensor, no_grad, op
+from .engine import GraphError as GraphError, Tensor as Tensor, no_grad as no_grad, op as op
 from .engine.pytorch_hints import missing_function
-from .randomness import manual_seed
-from .transforms import grad, hessian, hvp, jacobian, jvp, value_and_grad, vjp
+from .randomness import manual_seed as manual_seed
+from .transforms import (
+    grad as grad,
+    hessian as hessian,
+    hvp as hvp,
+    jacobian as jacobian,
+    jvp as jvp,
+    value_and_grad as value_and_grad,
+    vjp as vjp,
+)
 
 if os.environ.get("TINYGRAD_NN_FAST") != "0" and find_spec(f"{__name__}.fast"):
     importlib.import_module(f"{__name__}.fast")
 
 __version__ = "0.1.0"
-__all__ = [
-    "GraphError", "Tensor", "grad", "hessian", "hvp", "jacobian", "jvp", "manual_seed", "no_grad", "op",
-    "value_and_grad", "vjp",
-]  # fmt: skip
 
 # The upper layers and the less common ops load on first use, so that importing the package costs little more
 # than importing NumPy. Editors and type checkers read the imports, and Python runs the other branch.
@@ -49,6 +54,11 @@ if TYPE_CHECKING:
     from .viz import draw as draw
     from .viz import draw_network as draw_network
 else:
+    # Pyright would take every name that is missing from this list for a private one.
+    __all__ = [
+        "GraphError", "Tensor", "grad", "hessian", "hvp", "jacobian", "jvp", "manual_seed", "no_grad", "op",
+        "value_and_grad", "vjp",
+    ]  # fmt: skip
     _SUBMODULES = ("check", "data", "distributed", "nn", "optim", "pretrain", "viz")
     _HOMES = {
         "jit": "compiler",
