@@ -16,6 +16,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
 
 from tinygrad_nn import nn, optim
 from tinygrad_nn.engine import Tensor, no_grad
@@ -27,8 +28,8 @@ Fit = Callable[..., list[float]]
 def lbfgs(
     stage: str,
     model: nn.Module,
-    cost: Callable,
-    *arrays: Any,
+    cost: Callable[..., Tensor],
+    *arrays: ArrayLike,
     max_iter: int,
     jit: bool = False,
     **settings: Any,
@@ -52,7 +53,7 @@ compiled_lbfgs = partial(lbfgs, jit=True)  # for the long stages whose model and
 
 
 def layerwise(
-    X: Any, widths: Iterable[int], train_layer: Callable[[Tensor, int], nn.Module]
+    X: ArrayLike, widths: Iterable[int], train_layer: Callable[[Tensor, int], nn.Module]
 ) -> nn.Sequential:
     """A stack of sigmoid layers. `train_layer(features, width)` returns each one's trained linear part.
 
@@ -75,12 +76,12 @@ def random_layer(features: Tensor, width: int) -> nn.Linear:
     """
     layer = nn.Linear(features.shape[1], width, device=features.device, dtype=features.dtype)
     nn.init.ufldl_uniform_(layer.weight)
-    nn.init.zeros_(layer.bias)  # type: ignore[arg-type]
+    nn.init.zeros_(layer.bias)
     return layer
 
 
 def with_autoencoders(
-    X: Any, widths: Iterable[int], *, max_iter: int = 400, fit: Fit = compiled_lbfgs, **settings: Any
+    X: ArrayLike, widths: Iterable[int], *, max_iter: int = 400, fit: Fit = compiled_lbfgs, **settings: Any
 ) -> nn.Sequential:
     """A stack whose layers are each the encoder of an `nn.SparseAutoencoder(…, **settings)` of its inputs.
 
@@ -101,8 +102,8 @@ def with_autoencoders(
 
 
 def with_labels(
-    X: Any,
-    y: Any,
+    X: ArrayLike,
+    y: ArrayLike,
     widths: Iterable[int],
     *,
     weight_decay: float = 1e-4,
@@ -117,8 +118,7 @@ def with_labels(
 
     def train_layer(features: Tensor, width: int) -> nn.Module:
         layer = random_layer(features, width)
-        top = softmax_layer(width, _classes(y)).to(features.device, features.dtype)
-        net = nn.Sequential(layer, nn.Sigmoid(), top)
+        net = nn.Sequential(layer, nn.Sigmoid(), _softmax_like(features, width, y))
         stage = f"supervised layer {features.shape[1]}-{width}"
         fit(stage, net, softmax_cost, features, y, max_iter=max_iter, weight_decay=weight_decay)
         return layer
@@ -127,7 +127,13 @@ def with_labels(
 
 
 def add_softmax(
-    stack: nn.Sequential, X: Any, y: Any, *, weight_decay: float = 1e-4, max_iter: int = 100, fit: Fit = lbfgs
+    stack: nn.Sequential,
+    X: ArrayLike,
+    y: ArrayLike,
+    *,
+    weight_decay: float = 1e-4,
+    max_iter: int = 100,
+    fit: Fit = lbfgs,
 ) -> nn.Sequential:
     """The stack's own layers, unchanged, under a softmax layer trained on their outputs. It gives logits.
 
@@ -136,13 +142,19 @@ def add_softmax(
     array([2, 0, 1])
     """
     features = _frozen_output(stack, _as_rows(X))
-    top = nn.Sequential(softmax_layer(features.shape[1], _classes(y)).to(features.device, features.dtype))
+    top = nn.Sequential(_softmax_like(features, features.shape[1], y))
     fit("softmax", top, softmax_cost, features, y, max_iter=max_iter, weight_decay=weight_decay)
     return nn.Sequential(*stack, *top)
 
 
 def fine_tune(
-    net: nn.Sequential, X: Any, y: Any, *, weight_decay: float = 1e-4, max_iter: int = 400, fit: Fit = lbfgs
+    net: nn.Sequential,
+    X: ArrayLike,
+    y: ArrayLike,
+    *,
+    weight_decay: float = 1e-4,
+    max_iter: int = 400,
+    fit: Fit = lbfgs,
 ) -> list[float]:
     """Trains every layer that is not frozen on `softmax_cost`, in place, and returns the cost's history.
 
@@ -153,7 +165,7 @@ def fine_tune(
     return fit("fine-tuning", net, softmax_cost, X, y, max_iter=max_iter, weight_decay=weight_decay)
 
 
-def softmax_layer(inputs: int, classes: int, dtype: Any = np.float32) -> nn.Linear:
+def softmax_layer(inputs: int, classes: int, dtype: DTypeLike = np.float32) -> nn.Linear:
     """UFLDL's softmax layer, which gives logits: no bias, and weights that start at 0.005·N(0, 1).
 
     >>> tn.pretrain.softmax_layer(784, 10).weight.shape
@@ -164,7 +176,7 @@ def softmax_layer(inputs: int, classes: int, dtype: Any = np.float32) -> nn.Line
     return layer
 
 
-def softmax_cost(net: nn.Sequential, X: Any, y: Any, weight_decay: float) -> Tensor:
+def softmax_cost(net: nn.Sequential, X: ArrayLike, y: ArrayLike, weight_decay: float) -> Tensor:
     """Cross-entropy, plus (λ/2)ΣW² over the last layer's weights alone.
 
     >>> net = nn.Sequential(tn.pretrain.softmax_layer(3, 2))
@@ -174,11 +186,11 @@ def softmax_cost(net: nn.Sequential, X: Any, y: Any, weight_decay: float) -> Ten
     return F.cross_entropy(net(X), y) + weight_decay / 2 * np.sum(net[-1].weight ** 2)
 
 
-def _as_tensor(array: Any) -> Tensor:
+def _as_tensor(array: ArrayLike) -> Tensor:
     return array.detach() if isinstance(array, Tensor) else Tensor(array)
 
 
-def _as_rows(X: Any) -> Tensor:
+def _as_rows(X: ArrayLike) -> Tensor:
     rows = _as_tensor(X)
     if rows.ndim != 2:
         raise ValueError(
@@ -192,5 +204,6 @@ def _frozen_output(layers: nn.Module, X: Tensor) -> Tensor:
         return layers(X)
 
 
-def _classes(y: Any) -> int:
-    return int(np.max(y)) + 1
+def _softmax_like(features: Tensor, inputs: int, y: ArrayLike) -> nn.Linear:
+    """A softmax layer for the labels y, with the dtype and the device of the features."""
+    return softmax_layer(inputs, int(np.max(y)) + 1).to(features.device, features.dtype)

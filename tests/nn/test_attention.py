@@ -175,7 +175,7 @@ def attend(query=(5, 2, 4), key=(3, 2, 4), value=(3, 2, 4), **masks):
             r"key_padding_mask of shape \(2, 3\).*\(3, 2\)",
         ),
         (lambda: attend(attn_mask=np.ones((2, 5, 3))), r"\(5, 3\) or \(4, 5, 3\).*\(2, 5, 3\)"),
-        (lambda: attend(attn_mask=np.ones((5, 3), int)), "True where attention is barred"),
+        (lambda: attend(attn_mask=np.ones((5, 3), int)), "True where attention is not allowed"),
         (lambda: nn.MultiheadAttention(5, 2), "num_heads=2 must divide embed_dim=5"),
         (
             lambda: BOTH[0](np.ones((5, 4)), np.ones((3, 2)), np.ones((3, 4))),

@@ -1,7 +1,7 @@
 """Activations, as layers."""
 
 from . import activations
-from .wrappers import FunctionLayer
+from .function_layer import FunctionLayer
 
 
 class ReLU(FunctionLayer, function=activations.relu):
@@ -10,6 +10,8 @@ class ReLU(FunctionLayer, function=activations.relu):
     >>> nn.ReLU()(np.array([-1.0, 2.0]))
     array([0., 2.])
     """
+
+    inplace: bool = False
 
 
 class Sigmoid(FunctionLayer, function=activations.sigmoid):
@@ -35,6 +37,8 @@ class Softmax(FunctionLayer, function=activations.softmax):
     array([[0.5, 0.5]])
     """
 
+    dim: int | None = None
+
 
 class LogSoftmax(FunctionLayer, function=activations.log_softmax):
     """`F.log_softmax` as a layer.
@@ -42,6 +46,8 @@ class LogSoftmax(FunctionLayer, function=activations.log_softmax):
     >>> nn.LogSoftmax(dim=0)(np.array([0.0, -1000.0]))
     array([    0., -1000.])
     """
+
+    dim: int | None = None
 
 
 class LeakyReLU(FunctionLayer, function=activations.leaky_relu):
@@ -51,6 +57,9 @@ class LeakyReLU(FunctionLayer, function=activations.leaky_relu):
     array([-0.1,  2. ])
     """
 
+    negative_slope: float = 0.01
+    inplace: bool = False
+
 
 class Hardtanh(FunctionLayer, function=activations.hardtanh):
     """`F.hardtanh` as a layer.
@@ -58,6 +67,10 @@ class Hardtanh(FunctionLayer, function=activations.hardtanh):
     >>> nn.Hardtanh()([-3.0, 0.5])
     array([-1. ,  0.5])
     """
+
+    min_val: float = -1.0
+    max_val: float = 1.0
+    inplace: bool = False
 
 
 class ReLU6(FunctionLayer, function=activations.relu6):
@@ -67,6 +80,8 @@ class ReLU6(FunctionLayer, function=activations.relu6):
     array([0., 6.])
     """
 
+    inplace: bool = False
+
 
 class ELU(FunctionLayer, function=activations.elu):
     """`F.elu` as a layer.
@@ -74,6 +89,9 @@ class ELU(FunctionLayer, function=activations.elu):
     >>> nn.ELU()([-1000.0, 2.0])
     array([-1.,  2.])
     """
+
+    alpha: float = 1.0
+    inplace: bool = False
 
 
 class SELU(FunctionLayer, function=activations.selu):
@@ -83,6 +101,8 @@ class SELU(FunctionLayer, function=activations.selu):
     array([1.05070099])
     """
 
+    inplace: bool = False
+
 
 class GELU(FunctionLayer, function=activations.gelu):
     """`F.gelu` as a layer.
@@ -90,6 +110,8 @@ class GELU(FunctionLayer, function=activations.gelu):
     >>> nn.GELU()([1.0])
     array([0.84134475])
     """
+
+    approximate: str = "none"
 
 
 class SiLU(FunctionLayer, function=activations.silu):
@@ -99,6 +121,8 @@ class SiLU(FunctionLayer, function=activations.silu):
     array([0.73105858])
     """
 
+    inplace: bool = False
+
 
 class Softplus(FunctionLayer, function=activations.softplus):
     """`F.softplus` as a layer.
@@ -107,6 +131,9 @@ class Softplus(FunctionLayer, function=activations.softplus):
     array([0.69314718])
     """
 
+    beta: float = 1.0
+    threshold: float = 20.0
+
 
 class Mish(FunctionLayer, function=activations.mish):
     """`F.mish` as a layer.
@@ -114,6 +141,8 @@ class Mish(FunctionLayer, function=activations.mish):
     >>> nn.Mish()([1.0])
     array([0.86509839])
     """
+
+    inplace: bool = False
 
 
 class Softsign(FunctionLayer, function=activations.softsign):

@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..engine import Array, Shape, Tensor
 from ..engine.buffers import is_on_gpu
@@ -11,19 +12,19 @@ from ..ops.elementwise import floating
 from ..ops.networks.attention import attention_weights, later_keys, long_attention, scaled
 from ..ops.shapes import operand
 from .dropout import dropout
-from .sizes import wrong_shape
+from .validation import wrong_shape
 
-LONG = 512  # queries and keys, from which the weights are not kept for the backward pass
+LONG = 512  # queries and keys, from which the weights are not saved for the backward pass
 
 
-def penalty(layer: str, mask: Array, like: Array, true_blocks: bool) -> Array:
-    """A mask as numbers to add to the scores: −inf where attention is barred."""
+def additive_mask(layer: str, mask: Array, like: Array, true_masks: bool) -> Array:
+    """A mask as numbers to add to the scores: −inf where attention is not allowed."""
     if not isinstance(mask, Tensor):
         mask = np.asarray(mask, like=like)
     if mask.dtype.kind == "b":
-        mask = np.where(mask, -np.inf, 0) if true_blocks else np.where(mask, 0, -np.inf)
+        mask = np.where(mask, -np.inf, 0) if true_masks else np.where(mask, 0, -np.inf)
     elif mask.dtype.kind != "f":
-        meaning = "barred" if true_blocks else "allowed"
+        meaning = "not allowed" if true_masks else "allowed"
         raise TypeError(
             f"{layer} takes a mask of booleans, True where attention is {meaning}, "
             f"or of floats to add to the scores, not of {mask.dtype}. Write mask == 0 or mask == 1."
@@ -32,21 +33,28 @@ def penalty(layer: str, mask: Array, like: Array, true_blocks: bool) -> Array:
         return mask.astype(like.dtype, copy=False)
 
 
-def total_penalty(penalties: list[Array], is_causal: bool, queries: int, keys: int, like: Array) -> Array:
-    """The sum of the masks, or None if there is none."""
-    if is_causal:
-        penalties = [*penalties, later_keys(range(queries), keys, like)]
-    return sum(penalties[1:], penalties[0]) if penalties else None
+def add_masks(first: Array, second: Array) -> Array:
+    """The sum of two additive masks, either of which may be None."""
+    return first if second is None else second if first is None else first + second
 
 
-def is_long(queries: int, keys: int, like: Array, penalties: list[Array]) -> bool:
-    """Whether to go block by block. A GPU or a recording would pay too much for each block."""
-    if min(queries, keys) < LONG or is_recording() or is_on_gpu(getattr(like, "_array", like)):
+def with_causal_mask(mask: Array, is_causal: bool, queries: int, keys: int, like: Array) -> Array:
+    """The mask, which if `is_causal` also hides from each query the keys that come after it."""
+    return add_masks(mask, later_keys(range(queries), keys, like)) if is_causal else mask
+
+
+def is_tracked(mask: Array) -> bool:
+    return getattr(mask, "requires_grad", False)
+
+
+def is_long(queries: int, keys: int, like: Array, mask: Array) -> bool:
+    """Whether to work block by block. On a GPU or in a recording, that would be slow."""
+    if min(queries, keys) < LONG or is_recording() or is_tracked(mask):
         return False
-    return not any(getattr(mask, "requires_grad", False) for mask in penalties)
+    return not is_on_gpu(getattr(like, "_array", like))
 
 
-def by_blocks(query: Array, key: Array, value: Array, penalties: list[Array], is_causal: bool) -> Array:
+def blockwise_attention(query: Array, key: Array, value: Array, mask: Array, is_causal: bool) -> Tensor:
     """Attention through `long_attention`, for a query that is already scaled."""
     batch = np.broadcast_shapes(query.shape[:-2], key.shape[:-2], value.shape[:-2])
     shapes = query.shape[-2:], key.shape[-2:], value.shape[-2:]
@@ -54,11 +62,11 @@ def by_blocks(query: Array, key: Array, value: Array, penalties: list[Array], is
         np.broadcast_to(x, batch + shape).reshape(*batch, math.prod(shape))
         for x, shape in zip((query, key, value), shapes, strict=True)
     ]
-    mask = sum(penalties[1:], penalties[0]) if penalties else None
     return long_attention(np.concatenate(rows, -1), mask, shapes, is_causal)
 
 
-def broadcast(*shapes: Shape) -> Shape | None:
+def common_shape(*shapes: Shape) -> Shape | None:
+    """The shape that they broadcast to, or None if they do not."""
     if len(set(shapes)) == 1:
         return shapes[0]
     try:
@@ -68,16 +76,16 @@ def broadcast(*shapes: Shape) -> Shape | None:
 
 
 def scaled_dot_product_attention(
-    query: Array,
-    key: Array,
-    value: Array,
-    attn_mask: Array = None,
+    query: ArrayLike,
+    key: ArrayLike,
+    value: ArrayLike,
+    attn_mask: ArrayLike | None = None,
     dropout_p: float = 0.0,
     is_causal: bool = False,
     *,
     scale: float | None = None,
     enable_gqa: bool = False,
-) -> Array:
+) -> Tensor:
     """softmax(query @ keyᵀ / √width + mask) @ value, on shapes (..., length, width).
 
     Here a boolean mask is True where attention is allowed. A query that may see no key gets zeros.
@@ -91,7 +99,7 @@ def scaled_dot_product_attention(
     shapes = query.shape, key.shape, value.shape
     if enable_gqa and min(map(len, shapes)) > 2:  # groups of query heads share one head of keys and values
         key, value = (np.repeat(x, query.shape[-3] // x.shape[-3] or 1, -3) for x in (key, value))
-    batch = broadcast(query.shape[:-2], key.shape[:-2], value.shape[:-2])
+    batch = common_shape(query.shape[:-2], key.shape[:-2], value.shape[:-2])
     if batch is None or min(map(len, shapes)) < 2 or key.shape[-2:] != (value.shape[-2], query.shape[-1]):
         raise ValueError(
             f"{name} takes a query, key and value of shapes (..., queries, width), (..., keys, width) and "
@@ -99,11 +107,11 @@ def scaled_dot_product_attention(
         )
     queries, keys = query.shape[-2], key.shape[-2]
     scores = (*batch, queries, keys)
-    masks = [] if attn_mask is None else [penalty(name, attn_mask, query, true_blocks=False)]
-    if masks and broadcast(scores, masks[0].shape) != scores:
-        raise wrong_shape(name, f"{scores}, or one that broadcasts to it", masks[0], "an attn_mask")
+    mask = None if attn_mask is None else additive_mask(name, attn_mask, query, true_masks=False)
+    if mask is not None and common_shape(scores, mask.shape) != scores:
+        raise wrong_shape(name, f"{scores}, or one that broadcasts to it", mask, "an attn_mask")
     scale = scale and float(scale)
-    if not dropout_p and is_long(queries, keys, query, masks):
-        return by_blocks(scaled(query, scale), key, value, masks, is_causal)
-    mask = total_penalty(masks, is_causal, queries, keys, query)
+    if not dropout_p and is_long(queries, keys, query, mask):
+        return blockwise_attention(scaled(query, scale), key, value, mask, is_causal)
+    mask = with_causal_mask(mask, is_causal, queries, keys, query)
     return dropout(attention_weights(query, key, mask, scale), dropout_p) @ value

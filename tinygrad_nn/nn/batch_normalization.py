@@ -1,31 +1,32 @@
-"""Batch normalisation, and the running statistics that stand in for the batch after `eval()`."""
+"""Batch normalisation, and the running statistics that replace the batch's after `eval()`."""
 
 import math
 from typing import Any, ClassVar
 
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from ..engine import Array, no_grad
+from ..engine import Tensor, no_grad
 from ..engine.sums import in_float32
 from ..ops.elementwise import floating
 from ..ops.networks.normalization import centred, mean_square, rescaled
 from ..ops.shapes import operand
-from .module import new_parameter
-from .normalization import Normalization, by_channel, check_shapes
-from .sizes import check_counts, wrong_shape
+from .normalization import Normalization, along_channels, check_shapes
+from .parameter import new_parameter
+from .validation import check_counts, wrong_shape
 
 
 @in_float32
 def batch_norm(
-    input: Array,
-    running_mean: Array,
-    running_var: Array,
-    weight: Array = None,
-    bias: Array = None,
+    input: ArrayLike,
+    running_mean: Tensor | NDArray[Any] | None,
+    running_var: Tensor | NDArray[Any] | None,
+    weight: ArrayLike | None = None,
+    bias: ArrayLike | None = None,
     training: bool = False,
-    momentum: float = 0.1,
+    momentum: float | Tensor = 0.1,
     eps: float = 1e-5,
-) -> Array:
+) -> Tensor:
     """Normalises each channel (axis 1) by the running statistics or, in training, by the batch's own.
 
     In training, running statistics that are not None move towards the batch's, in place.
@@ -58,17 +59,19 @@ def batch_norm(
     elif running_mean is None or running_var is None:
         raise ValueError("BatchNorm needs running_mean and running_var, unless training=True.")
     else:
-        deviations, variance = x - by_channel(running_mean, x), by_channel(operand(running_var), x)
+        deviations, variance = x - along_channels(running_mean, x), along_channels(operand(running_var), x)
     scale = (variance + eps) ** -0.5
-    factor = scale if weight is None else scale * by_channel(weight, x)
-    return rescaled(deviations, factor, by_channel(bias, x))
+    factor = scale if weight is None else scale * along_channels(weight, x)
+    return rescaled(deviations, factor, along_channels(bias, x))
 
 
 class BatchNorm(Normalization):
+    """The base of `BatchNorm1d` and `BatchNorm2d`."""
+
     layouts: ClassVar[dict[int, str]]  # by number of axes
-    running_mean: Any
-    running_var: Any
-    num_batches_tracked: Any
+    running_mean: Tensor  # these three are None unless track_running_stats
+    running_var: Tensor
+    num_batches_tracked: Tensor
 
     def __init__(
         self,
@@ -77,15 +80,14 @@ class BatchNorm(Normalization):
         momentum: float | None = 0.1,
         affine: bool = True,
         track_running_stats: bool = True,
-        device: Any = None,
-        dtype: Any = None,
+        device: str | None = None,
+        dtype: DTypeLike | None = None,
         *,
         bias: bool = True,
     ) -> None:
         check_counts(self, num_features=num_features)
         self.num_features, self.eps, self.momentum = num_features, eps, momentum
         self.affine, self.track_running_stats = affine, track_running_stats
-        self._add_weights(num_features, affine, bias, device, dtype)
         zeros = new_parameter(num_features, dtype, device).detach()
         count = np.zeros_like(zeros, np.int64, shape=())
         for name, start in (
@@ -94,7 +96,7 @@ class BatchNorm(Normalization):
             ("num_batches_tracked", count),
         ):
             self.register_buffer(name, start if track_running_stats else None)
-        self.reset_parameters()
+        self._add_weights(num_features, affine, bias, device, dtype)
 
     def reset_running_stats(self) -> None:
         """Forgets the batches seen so far.
@@ -109,7 +111,7 @@ class BatchNorm(Normalization):
         super().reset_parameters()
         self.reset_running_stats()
 
-    def forward(self, input: Array) -> Array:
+    def forward(self, input: ArrayLike) -> Tensor:
         x = operand(input)
         if x.ndim not in self.layouts or x.shape[1] != self.num_features:
             wanted = " or ".join(f"(batch, {self.num_features}{rest})" for rest in self.layouts.values())

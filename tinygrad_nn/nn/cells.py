@@ -1,40 +1,44 @@
-"""One step of a recurrent network as a layer. The equations are in ops/cells.py."""
+"""One step of a recurrent network as a layer. The equations are in ops/networks/cells.py."""
 
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Generic, TypeVar
 
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
 
-from ..engine import Array, Shape
+from ..engine import Array, Shape, Tensor
 from ..ops.networks.cells import KINDS, State
 from ..ops.products import linear
 from ..ops.shapes import operand
 from . import init
-from .module import Module, new_parameter
-from .printing import unusual_settings
-from .sizes import check_counts, wrong_shape
+from .module import Module
+from .parameter import OptionalParameter, Parameter, new_parameter, optional_parameter
+from .printing import non_default_settings
+from .validation import check_choice, check_counts, wrong_shape
+
+StateT = TypeVar("StateT")  # the state that users see: h, or for an LSTM the pair (h, c)
 
 
-def plain_kind(layer: Module, nonlinearity: str) -> str:
-    if nonlinearity not in ("tanh", "relu"):
-        raise ValueError(f'{type(layer).__name__}\'s nonlinearity is "tanh" or "relu", not {nonlinearity!r}.')
-    return nonlinearity
-
-
-class Recurrent(Module):
+class Recurrent(Module, Generic[StateT]):
     """What cells and whole layers have in common."""
 
     kind: str
     input_size: int
     hidden_size: int
     bias: bool
-    usual: ClassVar[dict[str, Any]] = {"bias": True, "nonlinearity": "tanh"}  # settings that are not printed
+    _defaults: ClassVar[dict[str, object]] = {"bias": True, "nonlinearity": "tanh"}  # these are not printed
 
-    def _add_weights(self, suffix: str, inputs: int, outputs: int, device: Any, dtype: Any) -> None:
+    def _set_nonlinearity(self, nonlinearity: str) -> None:
+        check_choice(f"{type(self).__name__}'s nonlinearity", nonlinearity, ("tanh", "relu"))
+        self.kind = self.nonlinearity = nonlinearity
+
+    def _add_weights(
+        self, suffix: str, inputs: int, outputs: int, device: str | None, dtype: DTypeLike | None
+    ) -> None:
         rows = len(KINDS[self.kind].x_gates) * self.hidden_size
         setattr(self, f"weight_ih{suffix}", new_parameter((rows, inputs), dtype, device))
         setattr(self, f"weight_hh{suffix}", new_parameter((rows, outputs), dtype, device))
         for name in "bias_ih", "bias_hh":
-            setattr(self, name + suffix, new_parameter(rows, dtype, device) if self.bias else None)
+            setattr(self, name + suffix, optional_parameter(self.bias, rows, dtype, device))
 
     def _weights(self, suffix: str) -> list[Array]:
         return [getattr(self, name + suffix) for name in ("weight_ih", "weight_hh", "bias_ih", "bias_hh")]
@@ -47,7 +51,7 @@ class Recurrent(Module):
         for parameter in self.parameters():
             init.epsilon_uniform_(parameter, self.hidden_size**-0.5)
 
-    def _first_state(self, hx: Any, x: Array, shapes: list[Shape], weight: Array) -> State:
+    def _initial_state(self, hx: Array, x: Array, shapes: list[Shape], weight: Array) -> State:
         """The caller's state, checked, or zeros."""
         if hx is None:
             return tuple(np.zeros(shape, weight.dtype, like=weight._array) for shape in shapes)
@@ -61,35 +65,49 @@ class Recurrent(Module):
                 raise wrong_shape(f"{self._title()}, on an input of shape {x.shape},", shape, part, "a state")
         return state
 
+    def _public(self, state: Any) -> StateT:
+        return state if self.kind == "lstm" else state[0]
+
     def _title(self) -> str:
         return f"{type(self).__name__}({self.extra_repr()})"
 
     def extra_repr(self) -> str:
         sizes = f"{self.input_size}, {self.hidden_size}"
-        return ", ".join([sizes, *unusual_settings(self, self.usual)])
+        return ", ".join([sizes, *non_default_settings(self, self._defaults)])
 
 
-class Cell(Recurrent):
+class Cell(Recurrent[StateT]):
+    """The base of the cells."""
+
+    weight_ih: Parameter
+    weight_hh: Parameter
+    bias_ih: OptionalParameter
+    bias_hh: OptionalParameter
+
     def __init__(
-        self, input_size: int, hidden_size: int, bias: bool = True, device: Any = None, dtype: Any = None
+        self,
+        input_size: int,
+        hidden_size: int,
+        bias: bool = True,
+        device: str | None = None,
+        dtype: DTypeLike | None = None,
     ) -> None:
         check_counts(self, input_size=input_size, hidden_size=hidden_size)
         self.input_size, self.hidden_size, self.bias = input_size, hidden_size, bias
         self._add_weights("", input_size, hidden_size, device, dtype)
         self.reset_parameters()
 
-    def forward(self, input: Array, hx: Any = None) -> Any:
+    def forward(self, input: ArrayLike, hx: ArrayLike | None = None) -> StateT:
         x, (weight_ih, weight_hh, bias_ih, bias_hh) = operand(input), self._weights("")
         if x.ndim not in (1, 2) or x.shape[-1] != self.input_size:
             raise wrong_shape(self._title(), f"(batch, {self.input_size}) or ({self.input_size},)", x)
         shapes = [(*x.shape[:-1], self.hidden_size)] * KINDS[self.kind].states
-        state = self._first_state(hx, x, shapes, weight_hh)
+        state = self._initial_state(hx, x, shapes, weight_hh)
         from_x, from_h = linear(x, weight_ih, bias_ih), linear(state[0], weight_hh, bias_hh)
-        state = KINDS[self.kind].advance(from_x, from_h, state)
-        return state if self.kind == "lstm" else state[0]
+        return self._public(KINDS[self.kind].advance(from_x, from_h, state))
 
 
-class RNNCell(Cell):
+class RNNCell(Cell[Tensor]):
     """h′ = tanh(W_ih x + b_ih + W_hh h + b_hh), or the same with "relu". With no h given, it is zeros.
 
     >>> nn.RNNCell(3, 4)(np.ones((10, 3))).shape
@@ -102,14 +120,14 @@ class RNNCell(Cell):
         hidden_size: int,
         bias: bool = True,
         nonlinearity: str = "tanh",
-        device: Any = None,
-        dtype: Any = None,
+        device: str | None = None,
+        dtype: DTypeLike | None = None,
     ) -> None:
-        self.kind = self.nonlinearity = plain_kind(self, nonlinearity)
+        self._set_nonlinearity(nonlinearity)
         super().__init__(input_size, hidden_size, bias, device, dtype)
 
 
-class GRUCell(Cell):
+class GRUCell(Cell[Tensor]):
     """One step of a gated recurrent unit. The weights' rows are the reset gate, update gate and candidate.
 
     >>> cell = nn.GRUCell(3, 4)
@@ -121,7 +139,7 @@ class GRUCell(Cell):
     kind = "gru"
 
 
-class LSTMCell(Cell):
+class LSTMCell(Cell[tuple[Tensor, Tensor]]):
     """One step of an LSTM. The weights' rows are the input gate, forget gate, candidate and output gate.
 
     >>> h, c = nn.LSTMCell(3, 4)(np.ones((10, 3)))

@@ -1,16 +1,15 @@
 """Losses over classes. The scores have shape (classes,), (rows, classes) or (rows, classes, ...)."""
 
-from typing import Any
-
 import numpy as np
+from numpy.typing import ArrayLike
 
-from ..engine import Array
+from ..engine import Array, Tensor
 from ..engine.sums import in_float32
 from ..ops.elementwise import floating, where
 from ..ops.networks.losses import at_labels, cross_entropy_op
 from ..ops.probability import log_softmax
 from ..ops.shapes import operand
-from .losses import reduced
+from .losses import reduce_losses
 
 
 def check_labels(name: str, scores: Array, labels: Array) -> None:
@@ -49,7 +48,7 @@ def class_weights(weight: Array, scores: Array) -> Array:
 
 @in_float32
 def label_loss(
-    log_p: Array, labels: Array, name: str, weight: Any, ignore_index: int, reduction: str, smoothing: float
+    log_p: Array, labels: Array, name: str, weight: Array, ignore_index: int, reduction: str, smoothing: float
 ) -> Array:
     """The loss with every option, given rows of log-probabilities."""
     losses, counts = -at_labels(log_p, labels, ignore_index, name), labels != ignore_index
@@ -59,27 +58,27 @@ def label_loss(
         weights = at_labels(np.broadcast_to(weight, log_p.shape), labels, ignore_index, name)
         losses = losses * weights
     if smoothing:
-        spread = (log_p if weight is None else log_p * weight).mean(axis=1)
-        losses = (1 - smoothing) * losses - smoothing * np.where(counts, spread, 0)
+        mean_log_p = (log_p if weight is None else log_p * weight).mean(axis=1)
+        losses = (1 - smoothing) * losses - smoothing * np.where(counts, mean_log_p, 0)
     if reduction != "mean":
-        return reduced(losses, reduction)
+        return reduce_losses(losses, reduction)
     total = weights.sum()
     return losses.sum() / (total + (total == 0))
 
 
-def in_shape_of(labels: Array, losses: Array) -> Array:
+def reshape_like(labels: Array, losses: Array) -> Array:
     return losses.reshape(labels.shape) if losses.ndim and labels.ndim != 1 else losses
 
 
 def cross_entropy(
-    input: Array,
-    target: Array,
-    weight: Array = None,
+    input: ArrayLike,
+    target: ArrayLike,
+    weight: ArrayLike | None = None,
     *,
     ignore_index: int = -100,
     reduction: str = "mean",
     label_smoothing: float = 0.0,
-) -> Array:
+) -> Tensor:
     """−log softmax(input) at each label. A target of the input's own shape holds probabilities.
 
     Rows labelled `ignore_index` do not count; if none counts, the loss is 0.
@@ -105,11 +104,11 @@ def cross_entropy(
     if is_plain:
         return cross_entropy_op(rows, labels, ignore_index, reduction == "mean")
     options = weight, ignore_index, reduction, float(label_smoothing)
-    return in_shape_of(target, label_loss(log_softmax(rows), labels, "cross_entropy", *options))
+    return reshape_like(target, label_loss(log_softmax(rows), labels, "cross_entropy", *options))
 
 
 def soft_cross_entropy(
-    scores: Array, target: Array, weight: Any, ignore_index: int, reduction: str, smoothing: float
+    scores: Array, target: Array, weight: Array, ignore_index: int, reduction: str, smoothing: float
 ) -> Array:
     log_p, target = log_softmax(classes_last(scores)), classes_last(target)
     if ignore_index >= 0:
@@ -126,12 +125,17 @@ def soft_cross_entropy(
         target = target * class_weights(weight, log_p)
     # A class that is masked with −inf, and has probability 0, adds 0 and not NaN.
     log_p = where((target == 0) & (log_p == -np.inf), 0, log_p)
-    return reduced(-(target * log_p).sum(axis=-1), reduction)
+    return reduce_losses(-(target * log_p).sum(axis=-1), reduction)
 
 
 def nll_loss(
-    input: Array, target: Array, weight: Array = None, *, ignore_index: int = -100, reduction: str = "mean"
-) -> Array:
+    input: ArrayLike,
+    target: ArrayLike,
+    weight: ArrayLike | None = None,
+    *,
+    ignore_index: int = -100,
+    reduction: str = "mean",
+) -> Tensor:
     """Minus the log-probability at each label. After `log_softmax` it is `cross_entropy`.
 
     >>> print(F.nll_loss([[-1.0, -2.0]], [1]))
@@ -140,4 +144,4 @@ def nll_loss(
     input, target = floating(input), operand(target)
     check_labels("nll_loss", input, target)
     losses = label_loss(*as_rows(input, target), "nll_loss", weight, ignore_index, reduction, 0)
-    return in_shape_of(target, losses)
+    return reshape_like(target, losses)

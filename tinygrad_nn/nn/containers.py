@@ -5,16 +5,22 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping, MutableMapping, MutableSequence
 from typing import Any, Self
 
-from ..engine import Array
-from .module import Module, Parameter
+from numpy.typing import ArrayLike
+
+from ..engine import Tensor
+from .module import Module
+from .parameter import Parameter
 
 
 class Container(Module):
-    """Its items are named by their keys alone, as in PyTorch: "0.weight"."""
+    """Its items are named by their keys alone, as in PyTorch: "0.weight".
+
+    An item's type is `Any`, so that type checkers accept `model[0].weight`.
+    """
 
     _items: Any
 
-    def _admit(self, item: Any) -> Any:
+    def _checked(self, item: Any) -> Module | Parameter:
         if not isinstance(item, Module):
             repair = f"Write {item.__name__}(...)." if isinstance(item, type) else "Wrap it in an nn.Module."
             raise TypeError(f"{type(self).__name__} holds modules, not {item!r}. {repair}")
@@ -34,7 +40,7 @@ class Container(Module):
         return self._items[key]
 
     def __setitem__(self, key: Any, item: Any) -> None:
-        self._items[key] = self._admit(item)
+        self._items[key] = self._checked(item)
 
     def __delitem__(self, key: Any) -> None:
         del self._items[key]
@@ -47,14 +53,14 @@ class ModuleList(Container, MutableSequence[Any]):
     ['0.weight', '0.bias']
     """
 
-    def __init__(self, modules: Iterable[Any] | None = None) -> None:
-        self._items = [self._admit(item) for item in (() if modules is None else modules)]
+    def __init__(self, modules: Iterable[Module] | None = None) -> None:
+        self._items = [self._checked(item) for item in (() if modules is None else modules)]
 
-    def __getitem__(self, key: Any) -> Any:
+    def __getitem__(self, key: int | slice) -> Any:
         return type(self)(self._items[key]) if isinstance(key, slice) else self._items[key]
 
     def insert(self, index: int, module: Any) -> None:
-        self._items.insert(index, self._admit(module))
+        self._items.insert(index, self._checked(module))
 
 
 class NamedContainer(Container):
@@ -66,9 +72,9 @@ class NamedContainer(Container):
         except KeyError:
             raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}") from None
 
-    def __setattr__(self, name: str, value: Any) -> None:
+    def __setattr__(self, name: str, value: object) -> None:
         if isinstance(value, Module) or name in vars(self).get("_items", ()):
-            self._items[name] = self._admit(value)
+            self._items[name] = self._checked(value)
         else:
             super().__setattr__(name, value)
 
@@ -86,7 +92,7 @@ class ModuleDict(NamedContainer, MutableMapping[str, Any]):
 
     __eq__, __hash__ = object.__eq__, object.__hash__  # a module is equal only to itself
 
-    def __init__(self, modules: Any = None) -> None:
+    def __init__(self, modules: Mapping[str, Module] | Iterable[tuple[str, Module]] | None = None) -> None:
         self._items = {}
         self.update(modules or {})
 
@@ -98,7 +104,10 @@ class ParameterList(ModuleList):
     ['0', '1']
     """
 
-    def _admit(self, item: Any) -> Parameter:
+    def __init__(self, modules: Iterable[ArrayLike] | None = None) -> None:
+        super().__init__(modules)  # type: ignore[arg-type]
+
+    def _checked(self, item: ArrayLike) -> Parameter:
         return item if isinstance(item, Parameter) else Parameter(item)
 
 
@@ -110,31 +119,31 @@ class Sequential(NamedContainer):
     ((5, 1), (5, 3))
     """
 
-    def __init__(self, *modules: Any) -> None:
+    def __init__(self, *modules: Module | Mapping[str, Module]) -> None:
         named = modules[0] if len(modules) == 1 and isinstance(modules[0], dict) else dict(enumerate(modules))
         if len(modules) == 1 and isinstance(modules[0], list | tuple):
             raise TypeError("Sequential takes its modules one by one. Write nn.Sequential(*layers).")
-        self._items = {str(name): self._admit(module) for name, module in named.items()}
+        self._items = {str(name): self._checked(module) for name, module in named.items()}
 
-    def forward(self, input: Array) -> Array:
+    def forward(self, input: ArrayLike) -> Tensor:
         for module in self._items.values():
             input = module(input)
-        return input
+        return input  # type: ignore[return-value]
 
     def __iter__(self) -> Iterator[Module]:
         return iter(self._items.values())
 
-    def __getitem__(self, key: Any) -> Any:
+    def __getitem__(self, key: int | slice) -> Any:
         chosen = list(self._items.items())[key]
         return Sequential(dict(chosen)) if isinstance(key, slice) else chosen[1]
 
     def __setitem__(self, key: int, module: Module) -> None:
         super().__setitem__(list(self._items)[key], module)
 
-    def __delitem__(self, key: Any) -> None:
-        kept = list(self)
-        del kept[key]
-        self._items = {str(i): module for i, module in enumerate(kept)}
+    def __delitem__(self, key: int | slice) -> None:
+        remaining = list(self)
+        del remaining[key]
+        self._items = {str(i): module for i, module in enumerate(remaining)}
 
     def append(self, module: Module) -> Self:
         """Adds a module at the end.
@@ -144,7 +153,7 @@ class Sequential(NamedContainer):
         """
         taken = [int(name) + 1 for name in self._items if name.isdigit()]  # a slice keeps its old numbers
         number = max([len(self), *taken])
-        self._items[str(number)] = self._admit(module)
+        self._items[str(number)] = self._checked(module)
         return self
 
     def extend(self, modules: Iterable[Module]) -> Self:

@@ -1,59 +1,24 @@
-"""Convolution over sequences and images. A sequence is run as an image of one row."""
+"""Convolution over sequences and images."""
 
-import math
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
 
-from ..engine import Array, Shape
+from ..engine import Array, Shape, Tensor
 from ..ops.networks.conv import conv
-from ..ops.networks.windows import NO_PADDING, Pair, output_size, reach_of
+from ..ops.networks.windows import NO_PADDING, Pair, reach_of
 from ..ops.shapes import operand
-from . import init
-from .module import Module, new_parameter
-from .printing import unusual_settings
+from .images import AXES, as_images, check_images, like_input, window_geometry
+from .linear import Affine
+from .printing import non_default_settings
 from .reshaping import pad
-from .sizes import check_counts, per_axis, wrong_shape
+from .validation import Sizes, check_choice, check_counts, per_axis, wrong_shape
 
-Sizes = int | tuple[int, ...]
-AXES = {1: "length", 2: "height, width"}
 PADDING_MODES = ("zeros", "reflect", "replicate", "circular")
 
 
-def check_images(layer: str, x: Array, axes: int, channels: int | None = None) -> None:
-    if x.ndim not in (axes + 1, axes + 2) or channels not in (None, x.shape[-axes - 1]):
-        one = f"{channels or 'channels'}, {AXES[axes]}"
-        repair = "Channels come before the other axes. For a single channel, write x[:, None]."
-        raise wrong_shape(layer, f"(batch, {one}) or ({one})", x, repair=repair)
-
-
-def check_fit(layer: str, shape: Shape, result: Shape, kernel: Shape, dilation: Shape) -> None:
-    if min(result) < 1 or 0 in shape[-len(kernel) - 1 :]:
-        raise ValueError(
-            f"{layer} has a window of shape {reach_of(kernel, dilation)}, which does not fit an input of "
-            f"shape {shape}. Give it a larger input, a smaller kernel_size or more padding."
-        )
-
-
-def as_images(x: Array, axes: int) -> Array:
-    """A batch of images, from a batch or from one, of images or of sequences."""
-    if axes == 2:
-        return x if x.ndim == 4 else x.reshape(1, *x.shape)
-    return x.reshape(len(x) if x.ndim == 3 else 1, x.shape[-2], 1, x.shape[-1])
-
-
-def like_input(images: Array, x: Array, axes: int) -> Array:
-    """Undoes what `as_images` did to x."""
-    if axes == 2 and x.ndim == 4:
-        return images
-    return images.reshape(*x.shape[: -axes - 1], images.shape[1], *images.shape[-axes:])
-
-
-def in_two_axes(setting: tuple[Any, ...], for_one_row: Any = 1) -> tuple[Any, ...]:
-    return setting if len(setting) == 2 else (for_one_row, *setting)
-
-
-def margins(
+def padding_per_side(
     layer: str, padding: Sizes | str, kernel: Shape, stride: Shape, dilation: Shape
 ) -> tuple[Pair, ...]:
     """The padding before and after each axis."""
@@ -79,7 +44,8 @@ def convolve(
     dilation: Sizes,
     groups: int,
     padding_mode: str = "zeros",
-) -> Array:
+) -> Tensor:
+    """Checks the arguments of a convolution over one or two axes, and returns its result."""
     layer, x, weight = f"Conv{axes}d", operand(x), operand(weight)
     (groups,) = per_axis(layer, "groups", groups, 1)
     if weight.ndim != axes + 2 or len(weight) % groups or not weight.size:
@@ -89,25 +55,24 @@ def convolve(
         raise wrong_shape(layer, weight.shape[:1], operand(bias), "a bias")
     check_images(f"{layer} with a weight of shape {weight.shape}", x, axes, weight.shape[1] * groups)
     kernel = weight.shape[2:]
-    steps, gaps = per_axis(layer, "stride", stride, axes), per_axis(layer, "dilation", dilation, axes)
-    around = margins(layer, padding, kernel, steps, gaps)
-    check_fit(layer, x.shape, output_size(x.shape[-axes:], kernel, steps, around, gaps), kernel, gaps)
-    images, around = as_images(x, axes), in_two_axes(around, (0, 0))
+    stride, dilation = per_axis(layer, "stride", stride, axes), per_axis(layer, "dilation", dilation, axes)
+    sides = padding_per_side(layer, padding, kernel, stride, dilation)
+    _, stride, sides, dilation = window_geometry(layer, x.shape, kernel, stride, sides, dilation)
+    images = as_images(x, axes)
     if padding_mode != "zeros":
-        images, around = pad(images, (*around[1], *around[0]), padding_mode), NO_PADDING
-    geometry = in_two_axes(steps), around, in_two_axes(gaps), groups
-    return like_input(conv(images, as_images(weight, axes), bias, geometry), x, axes)
+        images, sides = pad(images, (*sides[1], *sides[0]), padding_mode), NO_PADDING
+    return like_input(conv(images, as_images(weight, axes), bias, (stride, sides, dilation, groups)), x, axes)
 
 
 def conv1d(
-    input: Array,
-    weight: Array,
-    bias: Array = None,
+    input: ArrayLike,
+    weight: ArrayLike,
+    bias: ArrayLike | None = None,
     stride: Sizes = 1,
     padding: Sizes | str = 0,
     dilation: Sizes = 1,
     groups: int = 1,
-) -> Array:
+) -> Tensor:
     """Slides each kernel, unflipped, along sequences of shape (batch, channels, length).
 
     >>> F.conv1d([[1.0, 2.0, 4.0]], [[[-1.0, 1.0]]])
@@ -117,14 +82,14 @@ def conv1d(
 
 
 def conv2d(
-    input: Array,
-    weight: Array,
-    bias: Array = None,
+    input: ArrayLike,
+    weight: ArrayLike,
+    bias: ArrayLike | None = None,
     stride: Sizes = 1,
     padding: Sizes | str = 0,
     dilation: Sizes = 1,
     groups: int = 1,
-) -> Array:
+) -> Tensor:
     """Slides each kernel, unflipped, over images of shape (batch, channels, height, width).
 
     >>> F.conv2d(np.ones((1, 2, 3)), np.ones((1, 1, 3, 3)), padding="same")
@@ -134,7 +99,9 @@ def conv2d(
     return convolve(2, input, weight, bias, stride, padding, dilation, groups)
 
 
-class Convolution(Module):
+class Convolution(Affine):
+    """The base of `Conv1d` and `Conv2d`."""
+
     axes: ClassVar[int]
 
     def __init__(
@@ -148,8 +115,8 @@ class Convolution(Module):
         groups: int = 1,
         bias: bool = True,
         padding_mode: str = "zeros",
-        device: Any = None,
-        dtype: Any = None,
+        device: str | None = None,
+        dtype: DTypeLike | None = None,
     ) -> None:
         layer = type(self).__name__
         check_counts(self, in_channels=in_channels, out_channels=out_channels, groups=groups)
@@ -158,36 +125,27 @@ class Convolution(Module):
                 f"{layer}'s groups={groups} must divide in_channels={in_channels} "
                 f"and out_channels={out_channels}."
             )
-        if padding_mode not in PADDING_MODES:
-            raise ValueError(f"{layer} has no padding_mode {padding_mode!r}. Choose from {[*PADDING_MODES]}.")
+        check_choice(f"{layer}'s padding_mode", padding_mode, PADDING_MODES)
         self.in_channels, self.out_channels, self.groups = in_channels, out_channels, groups
         self.kernel_size = per_axis(layer, "kernel_size", kernel_size, self.axes)
         self.stride = per_axis(layer, "stride", stride, self.axes)
         self.dilation = per_axis(layer, "dilation", dilation, self.axes)
-        around = margins(layer, padding, self.kernel_size, self.stride, self.dilation)
-        self.padding = padding if isinstance(padding, str) else tuple(before for before, _ in around)
+        sides = padding_per_side(layer, padding, self.kernel_size, self.stride, self.dilation)
+        self.padding = padding if isinstance(padding, str) else tuple(before for before, _ in sides)
         self.padding_mode = padding_mode
-        self.weight = new_parameter((out_channels, in_channels // groups, *self.kernel_size), dtype, device)
-        self.bias = new_parameter(out_channels, dtype, device) if bias else None
-        self.reset_parameters()
+        self._add_weights((out_channels, in_channels // groups, *self.kernel_size), bias, device, dtype)
 
-    def reset_parameters(self) -> None:
-        """Draws the initial values again, uniform in ±1/√(the entries in a kernel).
-
-        >>> nn.Conv2d(1, 6, 5).reset_parameters()
-        """
-        for parameter in self.parameters():
-            init.epsilon_uniform_(parameter, math.prod(self.weight.shape[1:]) ** -0.5)
-
-    def forward(self, input: Array) -> Array:
+    def forward(self, input: ArrayLike) -> Tensor:
         settings = self.stride, self.padding, self.dilation, self.groups, self.padding_mode
         return convolve(self.axes, input, self.weight, self.bias, *settings)
 
     def extra_repr(self) -> str:
         ones, zeros = (1,) * self.axes, (0,) * self.axes
-        usual = {"stride": ones, "padding": zeros, "dilation": ones, "groups": 1, "padding_mode": "zeros"}
+        defaults = {"stride": ones, "padding": zeros, "dilation": ones, "groups": 1, "padding_mode": "zeros"}
         sizes = f"{self.in_channels}, {self.out_channels}, kernel_size={self.kernel_size}"
-        return ", ".join([sizes, *unusual_settings(self, usual)] + ["bias=False"] * (self.bias is None))
+        return ", ".join(
+            [sizes, *non_default_settings(self, defaults)] + ["bias=False"] * (self.bias is None)
+        )
 
 
 class Conv1d(Convolution):

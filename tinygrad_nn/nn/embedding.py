@@ -1,18 +1,20 @@
 """From whole numbers to vectors."""
 
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
 
-from ..engine import Array, no_grad
+from ..engine import Array, Tensor, no_grad
 from ..ops.networks.losses import checked_labels, label_mask
 from ..ops.shapes import operand
 from . import init
-from .module import Module, Parameter, new_parameter
-from .sizes import check_counts
+from .module import Module
+from .parameter import Parameter, new_parameter
+from .validation import check_counts
 
 
-def whole_numbers(name: str, input: Array) -> Array:
+def require_integers(name: str, input: Array) -> Array:
     input = operand(input)
     if input.dtype.kind not in "iu":
         raise TypeError(f"{name} takes integers, not {input.dtype}. Write .astype(int).")
@@ -25,19 +27,19 @@ def padding_row(padding_idx: int, rows: int) -> int:
     return padding_idx % rows
 
 
-def one_hot(tensor: Array, num_classes: int = -1) -> Array:
+def one_hot(tensor: ArrayLike, num_classes: int = -1) -> Tensor:
     """A new last axis, with a 1 at each label. By default the largest label is the last class.
 
     >>> F.one_hot([2, 0], 3)
     array([[0, 0, 1],
            [1, 0, 0]])
     """
-    labels = whole_numbers("one_hot", tensor)
+    labels = require_integers("one_hot", tensor)
     classes = int(labels.max()) + 1 if num_classes == -1 else num_classes
     return label_mask(checked_labels(labels, classes, None, "one_hot"), classes).astype(np.int64)
 
 
-def embedding(input: Array, weight: Array, padding_idx: int | None = None) -> Array:
+def embedding(input: ArrayLike, weight: ArrayLike, padding_idx: int | None = None) -> Tensor:
     """The rows of `weight` that the input names. Row `padding_idx` gets no gradient.
 
     >>> F.embedding([1, 1], np.eye(2))
@@ -47,7 +49,7 @@ def embedding(input: Array, weight: Array, padding_idx: int | None = None) -> Ar
     weight = operand(weight)
     if weight.ndim != 2:
         raise ValueError(f"Embedding's weight has a row for each index, not shape {weight.shape}.")
-    indices = checked_labels(whole_numbers("Embedding", input), len(weight), None, "Embedding")
+    indices = checked_labels(require_integers("Embedding", input), len(weight), None, "Embedding")
     rows = weight[indices]
     if padding_idx is None:
         return rows
@@ -70,8 +72,8 @@ class Embedding(Module):
         embedding_dim: int,
         padding_idx: int | None = None,
         *,
-        device: Any = None,
-        dtype: Any = None,
+        device: str | None = None,
+        dtype: DTypeLike | None = None,
     ) -> None:
         check_counts(self, num_embeddings=num_embeddings, embedding_dim=embedding_dim)
         self.num_embeddings, self.embedding_dim = num_embeddings, embedding_dim
@@ -80,7 +82,9 @@ class Embedding(Module):
         self.reset_parameters()
 
     @classmethod
-    def from_pretrained(cls, embeddings: Array, freeze: bool = True, padding_idx: int | None = None) -> Self:
+    def from_pretrained(
+        cls, embeddings: ArrayLike, freeze: bool = True, padding_idx: int | None = None
+    ) -> Self:
         """A layer that holds a copy of these vectors.
 
         >>> nn.Embedding.from_pretrained([[1.0, 2.0], [3.0, 4.0]])([1])
@@ -100,7 +104,7 @@ class Embedding(Module):
         if self.padding_idx is not None:
             self.weight.data[self.padding_idx] = 0
 
-    def forward(self, input: Array) -> Array:
+    def forward(self, input: ArrayLike) -> Tensor:
         return embedding(input, self.weight, self.padding_idx)
 
     def extra_repr(self) -> str:

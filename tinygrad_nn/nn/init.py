@@ -3,15 +3,17 @@
 import math
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from ..engine import Array, Tensor, no_grad
+from ..engine import Tensor, no_grad
 from ..randomness import generator
+from .validation import check_choice
 
 GAINS = {"tanh": 5 / 3, "relu": math.sqrt(2), "selu": 3 / 4}
 GAINS |= dict.fromkeys(("linear", "conv1d", "conv2d", "conv3d", "sigmoid"), 1.0)
 
 
-def _fill(tensor: Tensor, values: Array) -> Tensor:
+def _fill(tensor: Tensor, values: ArrayLike) -> Tensor:
     with no_grad():
         tensor[...] = np.asarray(values, tensor.dtype, like=getattr(tensor, "_array", tensor))
     return tensor
@@ -26,16 +28,14 @@ def _fans(tensor: Tensor) -> tuple[int, int]:
 
 
 def calculate_gain(nonlinearity: str, param: float | None = None) -> float:
-    """The factor that makes up for what an activation does to the variance.
+    """The factor that compensates for what an activation does to the variance.
 
     >>> nn.init.calculate_gain("relu") ** 2
     2.0...
     """
-    if nonlinearity == "leaky_relu":
-        return math.sqrt(2 / (1 + (0.01 if param is None else param) ** 2))
-    if nonlinearity not in GAINS:
-        raise ValueError(f"No gain is known for {nonlinearity!r}. Choose from {[*GAINS, 'leaky_relu']}.")
-    return GAINS[nonlinearity]
+    gains = GAINS | {"leaky_relu": math.sqrt(2 / (1 + (0.01 if param is None else param) ** 2))}
+    check_choice("nonlinearity", nonlinearity, gains)
+    return gains[nonlinearity]
 
 
 def constant_(tensor: Tensor, val: float) -> Tensor:
@@ -139,8 +139,7 @@ def xavier_normal_(tensor: Tensor, gain: float = 1.0) -> Tensor:
 
 
 def _kaiming_std(tensor: Tensor, a: float, mode: str, nonlinearity: str) -> float:
-    if mode not in ("fan_in", "fan_out"):
-        raise ValueError(f'mode is "fan_in" or "fan_out", not {mode!r}.')
+    check_choice("mode", mode, ("fan_in", "fan_out"))
     return calculate_gain(nonlinearity, a) / math.sqrt(max(_fans(tensor)[mode == "fan_out"], 1))
 
 

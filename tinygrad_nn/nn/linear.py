@@ -1,17 +1,19 @@
 """The fully connected layer."""
 
-from typing import Any
+import math
 
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
 
-from ..engine import Array
+from ..engine import Shape, Tensor
 from ..ops import products
 from . import init
-from .module import Module, new_parameter
-from .sizes import check_counts
+from .module import Module
+from .parameter import new_parameter, optional_parameter
+from .validation import check_counts
 
 
-def linear(input: Array, weight: Array, bias: Array = None) -> Array:
+def linear(input: ArrayLike, weight: ArrayLike, bias: ArrayLike | None = None) -> Tensor:
     """input @ weight.T + bias.
 
     >>> F.linear([1.0, 2.0], [[10.0, 100.0]], [0.5])
@@ -20,7 +22,24 @@ def linear(input: Array, weight: Array, bias: Array = None) -> Array:
     return products.linear(input, weight, bias)
 
 
-class Linear(Module):
+class Affine(Module):
+    """The base of the layers with a weight of shape (outputs, inputs, ...) and a bias for each output."""
+
+    def _add_weights(self, shape: Shape, bias: bool, device: str | None, dtype: DTypeLike | None) -> None:
+        self.weight = new_parameter(shape, dtype, device)
+        self.bias = optional_parameter(bias, shape[0], dtype, device)
+        self.reset_parameters()
+
+    def reset_parameters(self) -> None:
+        """Draws the initial values again, uniform in ±1/√fan-in.
+
+        >>> nn.Linear(3, 2).reset_parameters()
+        """
+        for parameter in self.parameters():
+            init.epsilon_uniform_(parameter, math.prod(self.weight.shape[1:]) ** -0.5)
+
+
+class Linear(Affine):
     """x @ weight.T + bias. Both start uniform in ±1/√in_features.
 
     >>> nn.Linear(3, 2)(np.ones((5, 3))).shape
@@ -28,23 +47,18 @@ class Linear(Module):
     """
 
     def __init__(
-        self, in_features: int, out_features: int, bias: bool = True, device: Any = None, dtype: Any = None
+        self,
+        in_features: int,
+        out_features: int,
+        bias: bool = True,
+        device: str | None = None,
+        dtype: DTypeLike | None = None,
     ) -> None:
         check_counts(self, in_features=in_features, out_features=out_features)
         self.in_features, self.out_features = in_features, out_features
-        self.weight = new_parameter((out_features, in_features), dtype, device)
-        self.bias = new_parameter(out_features, dtype, device) if bias else None
-        self.reset_parameters()
+        self._add_weights((out_features, in_features), bias, device, dtype)
 
-    def reset_parameters(self) -> None:
-        """Draws the initial values again.
-
-        >>> nn.Linear(3, 2).reset_parameters()
-        """
-        for parameter in self.parameters():
-            init.epsilon_uniform_(parameter, self.in_features**-0.5)
-
-    def forward(self, input: Array) -> Array:
+    def forward(self, input: ArrayLike) -> Tensor:
         try:
             return products.linear(input, self.weight, self.bias)
         except (ValueError, AttributeError):

@@ -3,8 +3,9 @@
 import math
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from ..engine import Array
+from ..engine import Array, Tensor
 from ..engine.sums import in_float32
 from ..ops.elementwise import floating
 from ..ops.networks.losses import log_loss, logistic_loss, sum_of_squares
@@ -12,7 +13,7 @@ from ..ops.probability import softplus
 from ..ops.shapes import operand
 
 
-def paired(name: str, input: Array, target: Array) -> tuple[Array, Array]:
+def prediction_and_target(name: str, input: Array, target: Array) -> tuple[Array, Array]:
     """Both as floats of one shape. Whole-number targets take the prediction's dtype."""
     input, target = floating(input), operand(target)
     if input.shape != target.shape:
@@ -26,7 +27,7 @@ def paired(name: str, input: Array, target: Array) -> tuple[Array, Array]:
     return input, target if target.dtype.kind == "f" else target.astype(input.dtype)
 
 
-def scale_for(reduction: str, count: int) -> float:
+def reduction_scale(reduction: str, count: int) -> float:
     """What a sum of so many losses is multiplied by."""
     if reduction not in ("mean", "sum"):
         raise ValueError(f'reduction is "mean", "sum" or "none", not {reduction!r}.')
@@ -34,14 +35,15 @@ def scale_for(reduction: str, count: int) -> float:
 
 
 @in_float32
-def reduced(losses: Array, reduction: str, count: int | None = None) -> Array:
+def reduce_losses(losses: Array, reduction: str, count: int | None = None) -> Array:
+    """The losses themselves, their sum, or their sum over `count`, which by default is their number."""
     if reduction == "none":
         return losses
-    scale = scale_for(reduction, losses.size if count is None else count)
+    scale = reduction_scale(reduction, losses.size if count is None else count)
     return losses.sum() * scale
 
 
-def weighted(name: str, losses: Array, weight: Array) -> Array:
+def apply_weight(name: str, losses: Array, weight: Array) -> Array:
     if weight is None:
         return losses
     weight = operand(weight)
@@ -53,49 +55,51 @@ def weighted(name: str, losses: Array, weight: Array) -> Array:
     return losses * weight.astype(losses.dtype)
 
 
-def mse_loss(input: Array, target: Array, *, reduction: str = "mean") -> Array:
+def mse_loss(input: ArrayLike, target: ArrayLike, *, reduction: str = "mean") -> Tensor:
     """The squared difference, averaged over all entries.
 
     >>> print(F.mse_loss([1.0, 2.0], [1.0, 4.0]))
     2.0
     """
-    input, target = paired("mse_loss", input, target)
+    input, target = prediction_and_target("mse_loss", input, target)
     if reduction == "none":
         return np.square(input - target)
-    return sum_of_squares(input - target, scale_for(reduction, input.size))
+    return sum_of_squares(input - target, reduction_scale(reduction, input.size))
 
 
-def l1_loss(input: Array, target: Array, *, reduction: str = "mean") -> Array:
+def l1_loss(input: ArrayLike, target: ArrayLike, *, reduction: str = "mean") -> Tensor:
     """The absolute difference, averaged over all entries.
 
     >>> print(F.l1_loss([1.0, 2.0], [1.0, 4.0]))
     1.0
     """
-    input, target = paired("l1_loss", input, target)
-    return reduced(abs(input - target), reduction)
+    input, target = prediction_and_target("l1_loss", input, target)
+    return reduce_losses(abs(input - target), reduction)
 
 
-def huber_loss(input: Array, target: Array, reduction: str = "mean", delta: float = 1.0) -> Array:
+def huber_loss(input: ArrayLike, target: ArrayLike, reduction: str = "mean", delta: float = 1.0) -> Tensor:
     """Half the squared difference up to `delta`, and a straight line beyond it.
 
     >>> F.huber_loss([0.5, 3.0], [0, 0], reduction="none")
     array([0.125, 2.5  ])
     """
-    input, target = paired("huber_loss", input, target)
+    input, target = prediction_and_target("huber_loss", input, target)
     if not delta > 0:
         raise ValueError(f"huber_loss needs a delta above 0, not {delta}.")
     difference = input - target
     inner = np.clip(difference, -float(delta), float(delta))
-    return reduced(inner * (difference - 0.5 * inner), reduction)
+    return reduce_losses(inner * (difference - 0.5 * inner), reduction)
 
 
-def smooth_l1_loss(input: Array, target: Array, *, reduction: str = "mean", beta: float = 1.0) -> Array:
+def smooth_l1_loss(
+    input: ArrayLike, target: ArrayLike, *, reduction: str = "mean", beta: float = 1.0
+) -> Tensor:
     """The absolute difference, with its corner rounded off within `beta` of zero.
 
     >>> F.smooth_l1_loss([1.0, 3.0], [0, 0], reduction="none", beta=2)
     array([0.25, 2.  ])
     """
-    input, target = paired("smooth_l1_loss", input, target)
+    input, target = prediction_and_target("smooth_l1_loss", input, target)
     if not beta >= 0:
         raise ValueError(f"smooth_l1_loss needs a beta of 0 or more, not {beta}.")
     if beta == 0:
@@ -104,49 +108,58 @@ def smooth_l1_loss(input: Array, target: Array, *, reduction: str = "mean", beta
 
 
 def binary_cross_entropy(
-    input: Array, target: Array, weight: Array = None, *, reduction: str = "mean"
-) -> Array:
+    input: ArrayLike, target: ArrayLike, weight: ArrayLike | None = None, *, reduction: str = "mean"
+) -> Tensor:
     """−[y log h + (1 − y) log(1 − h)] of probabilities h. As in PyTorch, no logarithm goes below −100.
 
     >>> print(F.binary_cross_entropy([0.0, 1.0], [1, 1]))
     50.0
     """
     name = "binary_cross_entropy"
-    return reduced(weighted(name, log_loss(*paired(name, input, target)), weight), reduction)
+    return reduce_losses(
+        apply_weight(name, log_loss(*prediction_and_target(name, input, target)), weight), reduction
+    )
 
 
 def binary_cross_entropy_with_logits(
-    input: Array, target: Array, weight: Array = None, *, reduction: str = "mean", pos_weight: Array = None
-) -> Array:
+    input: ArrayLike,
+    target: ArrayLike,
+    weight: ArrayLike | None = None,
+    *,
+    reduction: str = "mean",
+    pos_weight: ArrayLike | None = None,
+) -> Tensor:
     """−[y log σ(z) + (1 − y) log(1 − σ(z))] of logits z, finite however large they are.
 
     >>> print(F.binary_cross_entropy_with_logits([-1000.0, 1000.0], [1, 1]))
     500.0
     """
     name = "binary_cross_entropy_with_logits"
-    input, target = paired(name, input, target)
+    input, target = prediction_and_target(name, input, target)
     if weight is None and pos_weight is None and reduction != "none":
-        return logistic_loss(input, target, scale_for(reduction, input.size))
-    losses = weighted(name, target * softplus(-input), pos_weight) + (1 - target) * softplus(input)
-    return reduced(weighted(name, losses, weight), reduction)
+        return logistic_loss(input, target, reduction_scale(reduction, input.size))
+    losses = apply_weight(name, target * softplus(-input), pos_weight) + (1 - target) * softplus(input)
+    return reduce_losses(apply_weight(name, losses, weight), reduction)
 
 
-def kl_div(input: Array, target: Array, *, reduction: str = "mean", log_target: bool = False) -> Array:
+def kl_div(
+    input: ArrayLike, target: ArrayLike, *, reduction: str = "mean", log_target: bool = False
+) -> Tensor:
     """target · (log target − input), for log-probabilities `input`. "batchmean" gives the true divergence.
 
     >>> print(F.kl_div(np.log([[0.5, 0.5]]), [[1, 0]], reduction="batchmean"))
     0.693...
     """
-    input, target = paired("kl_div", input, target)
+    input, target = prediction_and_target("kl_div", input, target)
     p = np.exp(target) if log_target else target
     log_p = np.where(p == 0, 0, target) if log_target else np.log(p + (p == 0))
     losses = p * (log_p - np.where((p == 0) & (input == -np.inf), 0, input))  # 0 log 0 is 0
     if reduction == "batchmean":
-        return reduced(losses, "mean", len(losses) if losses.ndim else 1)
-    return reduced(losses, reduction)
+        return reduce_losses(losses, "mean", len(losses) if losses.ndim else 1)
+    return reduce_losses(losses, reduction)
 
 
-def kl_sparsity(activations: Array, rho: float) -> Array:
+def kl_sparsity(activations: ArrayLike, rho: float) -> Tensor:
     """Σⱼ KL(ρ ‖ ρ̂ⱼ), where ρ̂ⱼ is the mean of column j. Given a vector, it takes that as ρ̂.
 
     >>> print(F.kl_sparsity([[0.0, 0.25], [0.5, 0.25]], rho=0.25))

@@ -2,33 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
-from typing import Any, Self
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from typing import Any, ParamSpec, Protocol, Self, TypeVar
 
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from ..engine import Array, Tensor
+from ..engine import Tensor
 from ..engine.graph import countdown
-from ..engine.storage import WEIGHTS_REPAIR, require_constant
+from ..engine.storage import WEIGHTS_REPAIR
+from .parameter import Parameter, float_type
+from .printing import describe
 from .state import Mismatch, convert, load_into
 
 PLAIN_CONTAINERS = (list, tuple, dict)
+P = ParamSpec("P")
+R = TypeVar("R", covariant=True)
+T = TypeVar("T")
 
 
-class Parameter(Tensor):
-    """A tensor that is trained. A module finds those among its attributes.
+class HasForward(Protocol[P, R]):
+    """Tells type checkers that calling a module takes and returns what its `forward` does."""
 
-    >>> nn.Parameter([1.0, 2.0])
-    Tensor([1., 2.], requires_grad=True)
-    """
-
-    _is_parameter = True
-
-    def __init__(
-        self, data: Any, requires_grad: bool = True, dtype: Any = None, name: str | None = None
-    ) -> None:
-        require_constant(data, "nn.Parameter")
-        super().__init__(data.detach() if isinstance(data, Tensor) else data, requires_grad, dtype, name)
+    def forward(self, *args: P.args, **kwargs: P.kwargs) -> R: ...
 
 
 class Module:
@@ -57,9 +53,9 @@ class Module:
         """
         raise NotImplementedError(f"{type(self).__name__} needs a method forward(self, x).")
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self: HasForward[P, R], *args: P.args, **kwargs: P.kwargs) -> R:
         start = next(countdown)
-        result = self.forward(*args, **kwargs)
+        result: Any = self.forward(*args, **kwargs)
         for out in result if type(result) is tuple else (result,):
             if isinstance(out, Tensor) and (node := out._node) is not None and node.order < start:
                 node.calls += ((self, start),)  # so that a drawing can fold this call into one box
@@ -76,7 +72,7 @@ class Module:
             value = Tensor(value)
         super().__setattr__(name, value)
 
-    def register_buffer(self, name: str, tensor: Array, persistent: bool = True) -> None:
+    def register_buffer(self, name: str, tensor: ArrayLike | None, persistent: bool = True) -> None:
         """Adds a tensor that moves with the module and is saved with it, but is not trained.
 
         >>> layer = nn.Module()
@@ -104,8 +100,8 @@ class Module:
     def _attributes(self) -> Mapping[Any, Any]:
         return vars(self)
 
-    def _members(self, kind: type) -> list[tuple[str, Any]]:
-        """What a plain container only mentions again is left out, so that the names are PyTorch's."""
+    def _members(self, kind: type[T]) -> list[tuple[str, T]]:
+        """The attributes of one type, then those in plain containers that have no other name."""
         attributes = self._attributes()
         direct, plain = [], {}
         for name, value in attributes.items():
@@ -118,14 +114,19 @@ class Module:
         known = held_directly(self, set())
         return direct + [(name, value) for name, value in nested if id(value) not in known]
 
-    def _walk(self, prefix: str, above: tuple[int, ...] = (), inner_first: bool = False) -> Iterator[Any]:
-        """Each module under every name that it has. A reference back to a parent is not followed."""
+    def _children(self, ancestors: tuple[int, ...]) -> list[tuple[str, Module]]:
+        """The modules directly inside this one, except for references back to an ancestor, given by id."""
+        return [(name, child) for name, child in self._members(Module) if id(child) not in ancestors]
+
+    def _walk(
+        self, prefix: str, ancestors: tuple[int, ...] = (), inner_first: bool = False
+    ) -> Iterator[tuple[str, Module]]:
+        """Each module under every name that it has."""
         if not inner_first:
             yield prefix, self
-        above = (*above, id(self))
-        for name, child in self._members(Module):
-            if id(child) not in above:
-                yield from child._walk(joined(prefix, name), above, inner_first)
+        ancestors = (*ancestors, id(self))
+        for name, child in self._children(ancestors):
+            yield from child._walk(dotted(prefix, name), ancestors, inner_first)
         if inner_first:
             yield prefix, self
 
@@ -133,10 +134,13 @@ class Module:
         names = [name for name, saved in self._buffers.items() if saved or not saved_only]
         return [(name, buffer) for name in names if (buffer := getattr(self, name, None)) is not None]
 
-    def _collect(self, own: Callable[[Module], Any], prefix: str = "", recurse: bool = True) -> Iterator[Any]:
+    def _collect(
+        self, own: Callable[[Module], Iterable[tuple[str, T]]], prefix: str = "", recurse: bool = True
+    ) -> Iterator[tuple[str, T]]:
+        """What `own` finds in each module, under its dotted name."""
         for path, module in self._walk(prefix) if recurse else [(prefix, self)]:
             for name, tensor in own(module):
-                yield joined(path, name), tensor
+                yield dotted(path, name), tensor
 
     def named_children(self) -> Iterator[tuple[str, Module]]:
         """The modules directly inside this one, with their names.
@@ -144,7 +148,7 @@ class Module:
         >>> dict(nn.Sequential(nn.Tanh(), nn.ReLU()).named_children())
         {'0': Tanh(), '1': ReLU()}
         """
-        return once_each(self._members(Module))
+        return without_repeats(self._members(Module))
 
     def children(self) -> Iterator[Module]:
         """The modules directly inside this one.
@@ -160,7 +164,7 @@ class Module:
         >>> list(dict(nn.Sequential(nn.Sequential(nn.Tanh())).named_modules()))
         ['', '0', '0.0']
         """
-        return once_each(self._walk(prefix))
+        return without_repeats(self._walk(prefix))
 
     def modules(self) -> Iterator[Module]:
         """This module and all inside it.
@@ -176,7 +180,7 @@ class Module:
         >>> {name: p.shape for name, p in nn.Sequential(nn.Linear(2, 3)).named_parameters()}
         {'0.weight': (3, 2), '0.bias': (3,)}
         """
-        return once_each(self._collect(lambda module: module._members(Parameter), prefix, recurse))
+        return without_repeats(self._collect(lambda module: module._members(Parameter), prefix, recurse))
 
     def parameters(self, recurse: bool = True) -> Iterator[Parameter]:
         """Each parameter once, frozen ones too.
@@ -192,7 +196,7 @@ class Module:
         >>> list(dict(nn.BatchNorm1d(2).named_buffers()))
         ['running_mean', 'running_var', 'num_batches_tracked']
         """
-        return once_each(self._collect(Module._own_buffers, prefix, recurse))
+        return without_repeats(self._collect(Module._own_buffers, prefix, recurse))
 
     def buffers(self, recurse: bool = True) -> Iterator[Tensor]:
         """Each buffer once.
@@ -205,7 +209,7 @@ class Module:
     def _saved(self) -> dict[str, Tensor]:
         return dict(self._collect(lambda module: module._members(Parameter) + module._own_buffers(True)))
 
-    def state_dict(self) -> dict[str, Array]:
+    def state_dict(self) -> dict[str, NDArray[Any]]:
         """Copies of the parameters and buffers, as NumPy arrays under PyTorch's keys.
 
         >>> nn.LayerNorm(2, dtype=float).state_dict()
@@ -213,7 +217,7 @@ class Module:
         """
         return {name: tensor.numpy() for name, tensor in self._saved().items()}
 
-    def load_state_dict(self, state_dict: Mapping[str, Any], strict: bool = True) -> Mismatch:
+    def load_state_dict(self, state_dict: Mapping[str, ArrayLike], strict: bool = True) -> Mismatch:
         """Copies values in, from arrays, Tensors or PyTorch's tensors: all or, if any does not fit, none.
 
         >>> nn.Linear(2, 1).load_state_dict({"weight": [[1.0, 2.0]]}, strict=False)
@@ -243,7 +247,7 @@ class Module:
         return self.train(False)
 
     def requires_grad_(self, requires_grad: bool = True) -> Self:
-        """Freezes or thaws every parameter. A frozen one loses its gradient, so no optimiser moves it.
+        """Freezes or unfreezes every parameter. A frozen one loses its gradient, so no optimiser moves it.
 
         >>> nn.Linear(2, 3).requires_grad_(False)(np.ones(2)).requires_grad
         False
@@ -263,7 +267,9 @@ class Module:
         >>> print(layer.weight.grad)
         None
         """
-        waiting: list[Any] = [self]  # this runs at every step, so it spends no time on names or order
+        waiting: list[Module | list | tuple | dict] = [
+            self
+        ]  # this runs at every step, so it spends no time on names or order
         seen = set()
         while waiting:
             if id(holder := waiting.pop()) not in seen:
@@ -274,18 +280,18 @@ class Module:
                     elif isinstance(value, HOLDERS):
                         waiting.append(value)
 
-    def apply(self, fn: Callable[[Module], Any]) -> Self:
+    def apply(self, fn: Callable[[Module], object]) -> Self:
         """Calls `fn` on every module, the innermost first.
 
         >>> net = nn.Sequential(nn.Tanh()).apply(lambda module: print(type(module).__name__))
         Tanh
         Sequential
         """
-        for _, module in once_each(self._walk("", inner_first=True)):
+        for _, module in without_repeats(self._walk("", inner_first=True)):
             fn(module)
         return self
 
-    def to(self, device: Any = None, dtype: Any = None) -> Self:
+    def to(self, device: DTypeLike | None = None, dtype: DTypeLike | None = None) -> Self:
         """Moves the parameters and buffers in place: `to("cuda")`, `to(np.float64)`, or both.
 
         >>> nn.Linear(2, 3).to("cpu", np.float64).weight.dtype
@@ -338,15 +344,13 @@ class Module:
         return ""
 
     def __repr__(self) -> str:
-        from .printing import describe
-
         return describe(self)
 
 
 HOLDERS = (Module, *PLAIN_CONTAINERS)
 
 
-def contents(holder: Any) -> Any:
+def contents(holder: Module | list | tuple | dict) -> Collection[object]:
     """The values in a module or a plain container, or none for a long one such as a list of losses."""
     if isinstance(holder, Module):
         return vars(holder).values()
@@ -358,7 +362,7 @@ def contents(holder: Any) -> Any:
     return values
 
 
-def members(holder: Any, kind: type, prefix: str = "") -> list[tuple[str, Any]]:
+def members(holder: list | tuple | dict, kind: type[T], prefix: str = "") -> list[tuple[str, T]]:
     """The instances of `kind` in nested dicts, lists and tuples, with their dotted names."""
     found = []
     for key, value in holder.items() if isinstance(holder, dict) else enumerate(holder):
@@ -379,28 +383,13 @@ def held_directly(module: Module, found: set[int]) -> set[int]:
     return found
 
 
-def joined(prefix: str, name: str) -> str:
+def dotted(prefix: str, name: str) -> str:
     return f"{prefix}.{name}" if prefix else name
 
 
-def once_each(named: Any) -> Iterator[tuple[str, Any]]:
-    first: dict[int, tuple[str, Any]] = {}
+def without_repeats(named: Iterable[tuple[str, T]]) -> Iterator[tuple[str, T]]:
+    """Each member under the first of its names."""
+    first: dict[int, tuple[str, T]] = {}
     for name, member in named:
         first.setdefault(id(member), (name, member))
     return iter(first.values())
-
-
-def float_type(dtype: Any) -> np.dtype[Any]:
-    """The dtype of a layer's parameters: float32, unless another is asked for."""
-    try:
-        if (found := np.dtype(np.float32 if dtype is None else dtype)).kind == "f":
-            return found
-    except TypeError:
-        pass
-    raise TypeError(f'{dtype!r} is neither a float dtype, such as np.float32, nor "cpu" or "cuda".')
-
-
-def new_parameter(shape: Any, dtype: Any = None, device: Any = None) -> Parameter:
-    """Zeros, for a layer's `dtype=` and `device=`."""
-    zeros = np.zeros(shape, float_type(dtype))
-    return Parameter(zeros if device is None else Tensor(zeros).to(device))

@@ -3,25 +3,27 @@
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
 
-from ..engine import Array
+from ..engine import Array, Tensor
 from ..ops.networks.attention import attention_weights, scaled, self_attention, split_heads
 from ..ops.products import linear
 from ..ops.shapes import operand
 from . import init
-from .attention import by_blocks, is_long, penalty, total_penalty
+from .attention import add_masks, additive_mask, blockwise_attention, is_long, is_tracked, with_causal_mask
 from .dropout import dropout
 from .linear import Linear
-from .module import Module, new_parameter
-from .sizes import check_counts, wrong_shape
+from .module import Module
+from .parameter import OptionalParameter, optional_parameter
+from .validation import check_counts, wrong_shape
 
 
 class MultiheadAttention(Module):
     """Attention in `num_heads` learnt projections at once. Returns the result and the weights.
 
     Inputs are (length, batch, embed_dim) unless `batch_first`. Here a boolean mask is True where
-    attention is barred: `key_padding_mask` is (batch, keys), and `attn_mask` is (queries, keys) or
-    (batch × num_heads, queries, keys). `is_causal` bars later keys, and needs no mask.
+    attention is not allowed: `key_padding_mask` is (batch, keys), and `attn_mask` is (queries, keys) or
+    (batch × num_heads, queries, keys). `is_causal` hides later keys, and needs no mask.
 
     >>> x = np.ones((10, 5, 8))
     >>> output, weights = nn.MultiheadAttention(8, 2, batch_first=True)(x, x, x, is_causal=True)
@@ -40,11 +42,11 @@ class MultiheadAttention(Module):
         kdim: int | None = None,
         vdim: int | None = None,
         batch_first: bool = False,
-        device: Any = None,
-        dtype: Any = None,
+        device: str | None = None,
+        dtype: DTypeLike | None = None,
     ) -> None:
-        def parameter(wanted: bool, *shape: int) -> Any:
-            return new_parameter(shape, dtype, device) if wanted else None
+        def parameter(wanted: bool, *shape: int) -> OptionalParameter:
+            return optional_parameter(wanted, shape, dtype, device)
 
         self.kdim, self.vdim = embed_dim if kdim is None else kdim, embed_dim if vdim is None else vdim
         check_counts(self, embed_dim=embed_dim, num_heads=num_heads, kdim=self.kdim, vdim=self.vdim)
@@ -99,62 +101,65 @@ class MultiheadAttention(Module):
         inputs = zip((query, key, value), weights, biases, strict=True)
         return [self._to_batch_first(linear(x, weight, bias)) for x, weight, bias in inputs]
 
-    def _penalties(self, projected: list[Array], batched: bool, padding: Array, mask: Array) -> list[Array]:
-        """The masks as numbers that broadcast to (batch, heads, queries, keys)."""
-        layer, like, found = "MultiheadAttention", projected[0], []
+    def _merge_masks(self, projected: list[Array], batched: bool, padding: Array, mask: Array) -> Array:
+        """One additive mask that broadcasts to (batch, heads, queries, keys), or None."""
+        layer, like = "MultiheadAttention", projected[0]
         (batch, queries, _), keys = like.shape, projected[-1].shape[1]
         if padding is not None:
-            padding = penalty(layer, padding, like, true_blocks=True)
+            padding = additive_mask(layer, padding, like, true_masks=True)
             wanted = (batch, keys) if batched else (keys,)
             if padding.shape != wanted:
                 raise wrong_shape(layer, wanted, padding, "a key_padding_mask")
-            found.append(padding.reshape(batch, 1, 1, keys))
+            padding = padding.reshape(batch, 1, 1, keys)
         if mask is not None:
-            mask = penalty(layer, mask, like, true_blocks=True)
+            mask = additive_mask(layer, mask, like, true_masks=True)
             shared, by_head = (queries, keys), (batch * self.num_heads, queries, keys)
             if mask.shape not in (shared, by_head):
                 raise wrong_shape(layer, f"{shared} or {by_head}", mask, "an attn_mask")
-            found.append(mask if mask.ndim == 2 else mask.reshape(batch, self.num_heads, queries, keys))
-        return found
+            if mask.ndim == 3:
+                mask = mask.reshape(batch, self.num_heads, queries, keys)
+        return add_masks(padding, mask)
 
-    def _attend(self, projected: list[Array], masks: list[Array], is_causal: bool, need_weights: bool) -> Any:
+    def _attend(
+        self, projected: list[Array], mask: Array, is_causal: bool, need_weights: bool
+    ) -> tuple[Tensor, Array]:
         """The heads' results side by side, and their weights if those are needed."""
         like, queries, keys = projected[0], projected[0].shape[1], projected[-1].shape[1]
         has_extras = self.bias_k is not None or self.add_zero_attn
         is_plain = not (need_weights or has_extras or (self.training and self.dropout))
         heads = (part for x in projected for part in split_heads(x, self.num_heads, 3 // len(projected)))
-        if is_plain and is_long(queries, keys, like, masks):
+        if is_plain and is_long(queries, keys, like, mask):
             q, k, v = heads
-            return merged(by_blocks(scaled(q), k, v, masks, is_causal)), None
-        mask = total_penalty(masks, is_causal, queries, keys, like)
-        if is_plain and len(projected) == 1 and not getattr(mask, "requires_grad", False):
+            return merge_heads(blockwise_attention(scaled(q), k, v, mask, is_causal)), None
+        mask = with_causal_mask(mask, is_causal, queries, keys, like)
+        if is_plain and len(projected) == 1 and not is_tracked(mask):
             return self_attention(like, mask, self.num_heads), None
         q, k, v = heads
         extras = [] if self.bias_k is None else [(self.bias_k, self.bias_v)]
         if self.add_zero_attn:
             extras.append((np.zeros_like(k, shape=self.embed_dim),) * 2)
-        for extra_key, extra_value in extras:  # one more place, which every query may see
-            k, v = with_one_more(k, extra_key), with_one_more(v, extra_value)
+        for extra_key, extra_value in extras:  # one more position, which every query may see
+            k, v = append_position(k, extra_key), append_position(v, extra_value)
             mask = None if mask is None else np.concatenate([mask, np.zeros_like(mask[..., :1])], -1)
         weights = dropout(attention_weights(q, k, mask), self.dropout, self.training)
-        return merged(weights @ v), weights
+        return merge_heads(weights @ v), weights
 
     def forward(
         self,
-        query: Array,
-        key: Array,
-        value: Array,
-        key_padding_mask: Array = None,
+        query: ArrayLike,
+        key: ArrayLike,
+        value: ArrayLike,
+        key_padding_mask: ArrayLike | None = None,
         need_weights: bool = True,
-        attn_mask: Array = None,
+        attn_mask: ArrayLike | None = None,
         average_attn_weights: bool = True,
         is_causal: bool = False,
-    ) -> tuple[Array, Array]:
+    ) -> tuple[Tensor, Tensor | Any]:  # the weights are None unless need_weights
         query, key, value = operand(query), operand(key), operand(value)
         self._check(query, key, value)
         projected, batched = self._project(query, key, value), query.ndim == 3
-        masks = self._penalties(projected, batched, key_padding_mask, attn_mask)
-        heads, weights = self._attend(projected, masks, is_causal, need_weights)
+        mask = self._merge_masks(projected, batched, key_padding_mask, attn_mask)
+        heads, weights = self._attend(projected, mask, is_causal, need_weights)
         output = self.out_proj(self._to_batch_first(heads) if batched else heads[0])  # a swap undoes itself
         if not need_weights:
             return output, None
@@ -166,7 +171,7 @@ class MultiheadAttention(Module):
         return f"{self.embed_dim}, num_heads={self.num_heads}, batch_first={self.batch_first}"
 
 
-def merged(heads: Array) -> Array:
+def merge_heads(heads: Array) -> Array:
     """From (batch, heads, length, width) to (batch, length, heads × width)."""
     batch, count, length, width = heads.shape
     return heads.swapaxes(1, 2).reshape(batch, length, count * width)
@@ -176,7 +181,8 @@ def thirds(x: Array) -> list[Array]:
     return list(x.reshape(3, len(x) // 3, *x.shape[1:]))
 
 
-def with_one_more(heads: Array, vector: Array) -> Array:
+def append_position(heads: Array, vector: Array) -> Array:
+    """The heads' keys or values, with one more position that holds `vector` in every example."""
     batch, count, _, width = heads.shape
     for_each_example = np.broadcast_to(vector.reshape(count, 1, width), (batch, count, 1, width))
     return np.concatenate([heads, for_each_example], 2)

@@ -1,19 +1,20 @@
 """Normalising each example alone: to length 1, or to mean 0 and variance 1."""
 
 import math
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
 
-from ..engine import Array
+from ..engine import Array, Tensor
 from ..engine.sums import in_float32
 from ..ops.elementwise import floating
 from ..ops.linalg.norms import vector_norm
 from ..ops.networks.normalization import layer_norm_op, rescaled
 from ..ops.shapes import as_shape, operand
 from . import init
-from .module import Module, new_parameter
-from .sizes import check_counts, per_axis, wrong_shape
+from .module import Module
+from .parameter import optional_parameter
+from .validation import Sizes, check_counts, per_axis, wrong_shape
 
 
 def check_shapes(layer: str, x: Array, shape: tuple[int, ...], **arrays: Array) -> None:
@@ -22,13 +23,13 @@ def check_shapes(layer: str, x: Array, shape: tuple[int, ...], **arrays: Array) 
             raise wrong_shape(f"{layer}, on an input of shape {x.shape},", shape, operand(array), f"a {name}")
 
 
-def by_channel(values: Array, x: Array) -> Array:
+def along_channels(values: Array, x: Array) -> Array:
     """A value for each channel, or None, in a shape that broadcasts along axis 1 of x."""
     return values if values is None or x.ndim == 2 else np.reshape(values, (-1,) + (1,) * (x.ndim - 2))
 
 
 @in_float32
-def normalize(input: Array, p: float = 2.0, dim: int = 1, eps: float = 1e-12) -> Array:
+def normalize(input: ArrayLike, p: float = 2.0, dim: int = 1, eps: float = 1e-12) -> Tensor:
     """Each vector along `dim` over its p-norm, or over `eps` if that is larger.
 
     >>> F.normalize([[3.0, 4.0], [0.0, 0.0]])
@@ -39,7 +40,7 @@ def normalize(input: Array, p: float = 2.0, dim: int = 1, eps: float = 1e-12) ->
     return x / np.clip(vector_norm(x, axis=dim, keepdims=True, ord=p), eps, None)
 
 
-def cosine_similarity(x1: Array, x2: Array, dim: int = 1, eps: float = 1e-8) -> Array:
+def cosine_similarity(x1: ArrayLike, x2: ArrayLike, dim: int = 1, eps: float = 1e-8) -> Tensor:
     """The cosine of the angle between matching vectors along `dim`. The two inputs broadcast.
 
     >>> F.cosine_similarity([[2.0, 0.0]], [[3.0, 4.0], [0.0, 1.0]])
@@ -50,8 +51,12 @@ def cosine_similarity(x1: Array, x2: Array, dim: int = 1, eps: float = 1e-8) -> 
 
 
 def layer_norm(
-    input: Array, normalized_shape: Any, weight: Array = None, bias: Array = None, eps: float = 1e-5
-) -> Array:
+    input: ArrayLike,
+    normalized_shape: Sizes,
+    weight: ArrayLike | None = None,
+    bias: ArrayLike | None = None,
+    eps: float = 1e-5,
+) -> Tensor:
     """Normalises each example over its last axes, whose sizes are `normalized_shape`.
 
     >>> F.layer_norm([[1.0, 3.0], [10.0, 0.0]], 2, eps=0)
@@ -69,8 +74,12 @@ def layer_norm(
 
 
 def group_norm(
-    input: Array, num_groups: int, weight: Array = None, bias: Array = None, eps: float = 1e-5
-) -> Array:
+    input: ArrayLike,
+    num_groups: int,
+    weight: ArrayLike | None = None,
+    bias: ArrayLike | None = None,
+    eps: float = 1e-5,
+) -> Tensor:
     """Normalises each example over each group of its channels (axis 1). Weight and bias are by channel.
 
     >>> F.group_norm([[1.0, 3.0, 10.0, 0.0]], 2, eps=0)
@@ -84,16 +93,18 @@ def group_norm(
     out = layer_norm_op(grouped, None, None, eps).reshape(x.shape)
     if weight is None and bias is None:
         return out
-    return rescaled(out, 1 if weight is None else by_channel(weight, x), by_channel(bias, x))
+    return rescaled(out, 1 if weight is None else along_channels(weight, x), along_channels(bias, x))
 
 
 class Normalization(Module):
-    weight: Any
-    bias: Any
+    """The base of the normalisation layers, which may scale by a weight and shift by a bias."""
 
-    def _add_weights(self, shape: Any, affine: bool, bias: bool, device: Any, dtype: Any) -> None:
-        self.weight = new_parameter(shape, dtype, device) if affine else None
-        self.bias = new_parameter(shape, dtype, device) if affine and bias else None
+    def _add_weights(
+        self, shape: Sizes, affine: bool, bias: bool, device: str | None, dtype: DTypeLike | None
+    ) -> None:
+        self.weight = optional_parameter(affine, shape, dtype, device)
+        self.bias = optional_parameter(affine and bias, shape, dtype, device)
+        self.reset_parameters()
 
     def reset_parameters(self) -> None:
         """Sets the scale to 1 and the shift to 0.
@@ -115,19 +126,18 @@ class LayerNorm(Normalization):
 
     def __init__(
         self,
-        normalized_shape: Any,
+        normalized_shape: Sizes,
         eps: float = 1e-5,
         elementwise_affine: bool = True,
         bias: bool = True,
-        device: Any = None,
-        dtype: Any = None,
+        device: str | None = None,
+        dtype: DTypeLike | None = None,
     ) -> None:
         self.normalized_shape = shape = as_shape(normalized_shape)
         self.eps, self.elementwise_affine = eps, elementwise_affine
         self._add_weights(shape, elementwise_affine, bias, device, dtype)
-        self.reset_parameters()
 
-    def forward(self, input: Array) -> Array:
+    def forward(self, input: ArrayLike) -> Tensor:
         return layer_norm(input, self.normalized_shape, self.weight, self.bias, self.eps)
 
     def extra_repr(self) -> str:
@@ -147,8 +157,8 @@ class GroupNorm(Normalization):
         num_channels: int,
         eps: float = 1e-5,
         affine: bool = True,
-        device: Any = None,
-        dtype: Any = None,
+        device: str | None = None,
+        dtype: DTypeLike | None = None,
         *,
         bias: bool = True,
     ) -> None:
@@ -157,9 +167,8 @@ class GroupNorm(Normalization):
             raise ValueError(f"GroupNorm's num_groups={num_groups} must divide num_channels={num_channels}.")
         self.num_groups, self.num_channels, self.eps, self.affine = num_groups, num_channels, eps, affine
         self._add_weights(num_channels, affine, bias, device, dtype)
-        self.reset_parameters()
 
-    def forward(self, input: Array) -> Array:
+    def forward(self, input: ArrayLike) -> Tensor:
         return group_norm(input, self.num_groups, self.weight, self.bias, self.eps)
 
     def extra_repr(self) -> str:

@@ -2,79 +2,85 @@
 
 import functools
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from ..engine import Array, Shape
+from ..engine import Array, Shape, Tensor
 from ..engine.sums import in_float32
 from ..ops.elementwise import floating
 from ..ops.networks.pooling import Geometry, max_pool, pool_winners, sum_pool
 from ..ops.networks.windows import NO_PADDING, output_size, reach_of
 from ..ops.shapes import operand
-from .conv import Sizes, as_images, check_fit, check_images, in_two_axes, like_input
-from .sizes import per_axis, wrong_shape
-from .wrappers import FunctionLayer
+from .function_layer import FunctionLayer
+from .images import as_images, check_images, like_input, window_geometry
+from .validation import Sizes, per_axis, wrong_shape
+
+OutputSize = int | Sequence[int | None]
 
 
-def lay_out(
+def pool_geometry(
     layer: str,
     x: Array,
     axes: int,
     kernel_size: Sizes,
-    stride: Any,
+    stride: Sizes | None,
     padding: Sizes,
     dilation: Sizes,
     ceil: bool,
 ) -> Geometry:
-    """Checks the input and the settings, and gives them the form that the ops take."""
+    """Checks the input and the settings, and returns the settings in the form that the ops take."""
     check_images(layer, x, axes)
     kernel = per_axis(layer, "kernel_size", kernel_size, axes)
-    steps = kernel if stride is None else per_axis(layer, "stride", stride, axes)
-    pads, gaps = (
-        per_axis(layer, "padding", padding, axes, least=0),
-        per_axis(layer, "dilation", dilation, axes),
-    )
-    return fitted(layer, x.shape, kernel, steps, pads, gaps, bool(ceil))
+    stride = kernel if stride is None else per_axis(layer, "stride", stride, axes)
+    padding = per_axis(layer, "padding", padding, axes, least=0)
+    dilation = per_axis(layer, "dilation", dilation, axes)
+    return padded_geometry(layer, x.shape, kernel, stride, padding, dilation, bool(ceil))
 
 
 @functools.lru_cache(maxsize=64)
-def fitted(
-    layer: str, shape: Shape, kernel: Shape, steps: Shape, pads: Shape, gaps: Shape, ceil: bool
+def padded_geometry(
+    layer: str, shape: Shape, kernel: Shape, stride: Shape, padding: Shape, dilation: Shape, ceil: bool
 ) -> Geometry:
-    if any(2 * pad > k for pad, k in zip(pads, kernel, strict=True)):
-        raise ValueError(f"{layer}'s padding {pads} may be at most half of its kernel_size {kernel}.")
-    size, around = shape[-len(kernel) :], []
-    for n, reach, step, pad in zip(size, reach_of(kernel, gaps), steps, pads, strict=True):
+    """The geometry, with the extra padding that `ceil_mode` needs after each axis."""
+    sides = []
+    for n, k, reach, step, pad in zip(
+        shape[-len(kernel) :], kernel, reach_of(kernel, dilation), stride, padding, strict=True
+    ):
+        if 2 * pad > k:
+            raise ValueError(f"{layer}'s padding {padding} may be at most half of its kernel_size {kernel}.")
         room = n + 2 * pad - reach
         overhang = -room % step  # of one more window, which ceil_mode adds unless it starts past the image
-        around.append((pad, pad + (overhang if ceil and room + overhang < n + pad else 0)))
-    check_fit(layer, shape, output_size(size, kernel, steps, tuple(around), gaps), kernel, gaps)
-    return in_two_axes(kernel), in_two_axes(steps), in_two_axes(tuple(around), (0, 0)), in_two_axes(gaps)
+        sides.append((pad, pad + (overhang if ceil and room + overhang < n + pad else 0)))
+    return window_geometry(layer, shape, kernel, stride, tuple(sides), dilation)
 
 
 def is_one_window(images: Array, geometry: Geometry) -> bool:
-    """Whether one large window is the whole image. A reduction then beats going through its places."""
+    """Whether one large window is the whole image. A reduction is then faster than pooling."""
     kernel, _, padding, _ = geometry
     return kernel == images.shape[2:] and padding == NO_PADDING and math.prod(kernel) > 16
 
 
-def peak_indices(images: Array, peaks: Array, geometry: Geometry) -> Array:
+def max_indices(images: Array, maxima: Array, geometry: Geometry) -> Array:
+    """The position of each maximum in its flattened image."""
     numbers = np.arange(math.prod(images.shape[2:]), like=images).reshape(images.shape[2:])
-    return sum_pool(np.broadcast_to(numbers, images.shape), pool_winners(images, peaks, geometry), geometry)
+    return sum_pool(np.broadcast_to(numbers, images.shape), pool_winners(images, maxima, geometry), geometry)
 
 
-def largest(axes: int, x: Array, return_indices: bool, *settings: Any) -> Any:
+def max_pool_nd(axes: int, x: Array, return_indices: bool, *settings: Any) -> Array:
+    """The maxima over one or two axes, or the maxima and their indices."""
     x = operand(x)
-    geometry, images = lay_out(f"MaxPool{axes}d", x, axes, *settings), as_images(x, axes)
+    geometry, images = pool_geometry(f"MaxPool{axes}d", x, axes, *settings), as_images(x, axes)
     if is_one_window(images, geometry):
         entries = images.reshape(*images.shape[:2], 1, math.prod(images.shape[2:]))
         indices = entries.argmax(axis=3, keepdims=True)
-        peaks: Array = np.take_along_axis(entries, indices, 3)
+        maxima: Array = np.take_along_axis(entries, indices, 3)
     else:
-        peaks = max_pool(images, geometry)
-        indices = peak_indices(images, peaks, geometry) if return_indices else None
-    out = like_input(peaks, x, axes)
+        maxima = max_pool(images, geometry)
+        indices = max_indices(images, maxima, geometry) if return_indices else None
+    out = like_input(maxima, x, axes)
     return (out, like_input(indices, x, axes)) if return_indices else out
 
 
@@ -91,18 +97,18 @@ def window_sizes(images: Array, geometry: Geometry, count_padding: bool) -> Arra
 
 
 @in_float32
-def average(
+def avg_pool_nd(
     x: Array,
     axes: int,
     kernel: Sizes,
-    stride: Any,
+    stride: Sizes | None,
     padding: Sizes,
     ceil: bool,
     count_padding: bool,
-    divisor: Any,
+    divisor: int | None,
 ) -> Array:
     layer, x = f"AvgPool{axes}d", floating(x)
-    geometry, images = lay_out(layer, x, axes, kernel, stride, padding, 1, ceil), as_images(x, axes)
+    geometry, images = pool_geometry(layer, x, axes, kernel, stride, padding, 1, ceil), as_images(x, axes)
     if divisor == 0:
         raise ValueError(f"{layer} cannot divide by divisor_override=0. Leave it None for the mean.")
     divisor = divisor or window_sizes(images, geometry, count_padding)
@@ -111,7 +117,7 @@ def average(
     return like_input((sums / divisor).astype(x.dtype, copy=False), x, axes)
 
 
-def adaptive_average(axes: int, x: Array, wanted: Any) -> Array:
+def adaptive_avg_pool_nd(axes: int, x: Array, wanted: OutputSize) -> Array:
     layer, x = f"AdaptiveAvgPool{axes}d", floating(x)
     check_images(layer, x, axes)
     size: Shape = x.shape[-axes:]
@@ -124,7 +130,7 @@ def adaptive_average(axes: int, x: Array, wanted: Any) -> Array:
         return x.mean(axis=tuple(range(-axes, 0)), keepdims=True)
     if not any(n % count for n, count in zip(size, counts, strict=True)):
         kernel = tuple(n // count for n, count in zip(size, counts, strict=True))
-        return average(x, axes, kernel, None, 0, False, True, None)
+        return avg_pool_nd(x, axes, kernel, None, 0, False, True, None)
     for axis, n, count in zip(range(-axes, 0), size, counts, strict=True):
         spans = [slice(i * n // count, math.ceil((i + 1) * n / count)) for i in range(count)]
         later_axes = [slice(None)] * (-1 - axis)
@@ -133,121 +139,118 @@ def adaptive_average(axes: int, x: Array, wanted: Any) -> Array:
 
 
 def max_pool1d(
-    input: Array,
+    input: ArrayLike,
     kernel_size: Sizes,
     stride: Sizes | None = None,
     padding: Sizes = 0,
     dilation: Sizes = 1,
     ceil_mode: bool = False,
     return_indices: bool = False,
-) -> Array:
+) -> Tensor:
     """The largest entry of each window along a sequence. Among equals, the first gets the gradient.
 
     >>> F.max_pool1d([[1.0, 3.0, 2.0, 0.0]], 2)
     array([[3., 2.]])
     """
-    return largest(1, input, return_indices, kernel_size, stride, padding, dilation, ceil_mode)
+    return max_pool_nd(1, input, return_indices, kernel_size, stride, padding, dilation, ceil_mode)
 
 
 def max_pool2d(
-    input: Array,
+    input: ArrayLike,
     kernel_size: Sizes,
     stride: Sizes | None = None,
     padding: Sizes = 0,
     dilation: Sizes = 1,
     ceil_mode: bool = False,
     return_indices: bool = False,
-) -> Array:
+) -> Tensor:
     """The largest entry of each window of an image. Among equals, the first gets the gradient.
 
     >>> F.max_pool2d([[[1.0, 3.0], [2.0, 0.0]]], 2)
     array([[[3.]]])
     """
-    return largest(2, input, return_indices, kernel_size, stride, padding, dilation, ceil_mode)
+    return max_pool_nd(2, input, return_indices, kernel_size, stride, padding, dilation, ceil_mode)
 
 
 def avg_pool1d(
-    input: Array,
+    input: ArrayLike,
     kernel_size: Sizes,
     stride: Sizes | None = None,
     padding: Sizes = 0,
     ceil_mode: bool = False,
     count_include_pad: bool = True,
-) -> Array:
+) -> Tensor:
     """The mean of each window along a sequence.
 
     >>> F.avg_pool1d([[1.0, 3.0, 2.0, 0.0]], 2)
     array([[2., 1.]])
     """
-    return average(input, 1, kernel_size, stride, padding, ceil_mode, count_include_pad, None)
+    return avg_pool_nd(input, 1, kernel_size, stride, padding, ceil_mode, count_include_pad, None)
 
 
 def avg_pool2d(
-    input: Array,
+    input: ArrayLike,
     kernel_size: Sizes,
     stride: Sizes | None = None,
     padding: Sizes = 0,
     ceil_mode: bool = False,
     count_include_pad: bool = True,
     divisor_override: int | None = None,
-) -> Array:
+) -> Tensor:
     """The mean of each window of an image.
 
     >>> F.avg_pool2d([[[1.0, 3.0], [2.0, 0.0]]], 2)
     array([[[1.5]]])
     """
-    return average(input, 2, kernel_size, stride, padding, ceil_mode, count_include_pad, divisor_override)
+    return avg_pool_nd(input, 2, kernel_size, stride, padding, ceil_mode, count_include_pad, divisor_override)
 
 
-def adaptive_avg_pool1d(input: Array, output_size: Any) -> Array:
+def adaptive_avg_pool1d(input: ArrayLike, output_size: OutputSize) -> Tensor:
     """The means of `output_size` windows that cover a sequence evenly.
 
     >>> F.adaptive_avg_pool1d([[1.0, 3.0, 2.0]], 2)
     array([[2. , 2.5]])
     """
-    return adaptive_average(1, input, output_size)
+    return adaptive_avg_pool_nd(1, input, output_size)
 
 
-def adaptive_avg_pool2d(input: Array, output_size: Any) -> Array:
+def adaptive_avg_pool2d(input: ArrayLike, output_size: OutputSize) -> Tensor:
     """The means of `output_size` windows that cover an image evenly. None keeps an axis as it is.
 
     >>> F.adaptive_avg_pool2d(np.ones((3, 7, 9)), (2, None)).shape
     (3, 2, 9)
     """
-    return adaptive_average(2, input, output_size)
+    return adaptive_avg_pool_nd(2, input, output_size)
 
 
-def max_pool_layer(axes: int) -> Any:
-    """PyTorch's layers take their last two settings in the other order than its functions do."""
-
-    def pool(
-        input: Array,
-        kernel_size: Sizes,
-        stride: Sizes | None = None,
-        padding: Sizes = 0,
-        dilation: Sizes = 1,
-        return_indices: bool = False,
-        ceil_mode: bool = False,
-    ) -> Array:
-        return largest(axes, input, return_indices, kernel_size, stride, padding, dilation, ceil_mode)
-
-    return pool
-
-
-class MaxPool1d(FunctionLayer, function=max_pool_layer(1)):
+class MaxPool1d(FunctionLayer, function=max_pool1d):
     """`F.max_pool1d` as a layer.
 
     >>> nn.MaxPool1d(2)(np.ones((10, 3, 8))).shape
     (10, 3, 4)
     """
 
+    kernel_size: Sizes
+    stride: Sizes | None = None
+    padding: Sizes = 0
+    dilation: Sizes = 1
+    return_indices: bool = False
+    ceil_mode: bool = False
 
-class MaxPool2d(FunctionLayer, function=max_pool_layer(2)):
+
+class MaxPool2d(FunctionLayer, function=max_pool2d):
     """`F.max_pool2d` as a layer.
 
     >>> nn.MaxPool2d(2)(np.ones((10, 3, 8, 8))).shape
     (10, 3, 4, 4)
     """
+
+    kernel_size: Sizes
+    stride: Sizes | None = None
+    padding: Sizes = 0
+    dilation: Sizes = 1
+    return_indices: bool = False
+    ceil_mode: bool = False
 
 
 class AvgPool1d(FunctionLayer, function=avg_pool1d):
@@ -257,6 +260,12 @@ class AvgPool1d(FunctionLayer, function=avg_pool1d):
     (10, 3, 4)
     """
 
+    kernel_size: Sizes
+    stride: Sizes | None = None
+    padding: Sizes = 0
+    ceil_mode: bool = False
+    count_include_pad: bool = True
+
 
 class AvgPool2d(FunctionLayer, function=avg_pool2d):
     """`F.avg_pool2d` as a layer.
@@ -264,6 +273,13 @@ class AvgPool2d(FunctionLayer, function=avg_pool2d):
     >>> nn.AvgPool2d(2)(np.ones((10, 3, 8, 8))).shape
     (10, 3, 4, 4)
     """
+
+    kernel_size: Sizes
+    stride: Sizes | None = None
+    padding: Sizes = 0
+    ceil_mode: bool = False
+    count_include_pad: bool = True
+    divisor_override: int | None = None
 
 
 class AdaptiveAvgPool1d(FunctionLayer, function=adaptive_avg_pool1d):
@@ -273,6 +289,8 @@ class AdaptiveAvgPool1d(FunctionLayer, function=adaptive_avg_pool1d):
     (10, 2, 3)
     """
 
+    output_size: OutputSize
+
 
 class AdaptiveAvgPool2d(FunctionLayer, function=adaptive_avg_pool2d):
     """`F.adaptive_avg_pool2d` as a layer.
@@ -280,3 +298,5 @@ class AdaptiveAvgPool2d(FunctionLayer, function=adaptive_avg_pool2d):
     >>> nn.AdaptiveAvgPool2d(1)(np.ones((10, 3, 8, 8))).shape
     (10, 3, 1, 1)
     """
+
+    output_size: OutputSize

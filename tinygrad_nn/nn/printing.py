@@ -1,41 +1,47 @@
 """A model as text: its layers, and how many parameters each has."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import TYPE_CHECKING
 
 from ..engine import Tensor
-from .module import Module
+
+if TYPE_CHECKING:
+    from .module import Module
 
 
 def describe(model: Module) -> str:
+    """One line for each module, with the parameter counts in a column of comments."""
     rows = list(outline(model, "", ()))
-    width = max(len(text) for text, note in rows if note) if any(note for _, note in rows) else 0
+    width = max((len(text) for text, note in rows if note), default=0)
     return "\n".join(f"{text:<{width}}  # {note}" if note else text for text, note in rows)
 
 
-def outline(module: Module, label: str, above: tuple[int, ...]) -> Iterator[tuple[str, str]]:
-    indent, above = "  " * len(above), (*above, id(module))
-    children = [(name, child) for name, child in module._members(Module) if id(child) not in above]
-    heading = f"{indent}{label}{type(module).__name__}({module.extra_repr()}"
-    yield heading + ("," * bool(module.extra_repr()) if children else ")"), count(module)
+def outline(module: Module, label: str, ancestors: tuple[int, ...]) -> Iterator[tuple[str, str]]:
+    """The lines for a module and all inside it, each with its parameter count."""
+    indent, ancestors = "  " * len(ancestors), (*ancestors, id(module))
+    children, settings = module._children(ancestors), module.extra_repr()
+    heading = f"{indent}{label}{type(module).__name__}({settings}"
+    yield heading + ("," * bool(settings) if children else ")"), parameter_count(module)
     for name, child in children:
-        yield from outline(child, f"({name}): ", above)
+        yield from outline(child, f"({name}): ", ancestors)
     if children:
         yield indent + ")", ""
 
 
-def count(module: Module) -> str:
-    parameters = list(module.parameters())
-    total, frozen = sum(p.size for p in parameters), sum(p.size for p in parameters if not p.requires_grad)
+def parameter_count(module: Module) -> str:
+    total = sum(p.size for p in module.parameters())
     if not total:
         return ""
+    frozen = sum(p.size for p in module.parameters() if not p.requires_grad)
     return f"{total:,} parameter{'s' * (total != 1)}" + (f", {frozen:,} frozen" if frozen else "")
 
 
-def unusual_settings(layer: Module, defaults: Mapping[str, Any]) -> list[str]:
+def non_default_settings(layer: Module, defaults: Mapping[str, object]) -> list[str]:
     """Each setting that is not at its default, as `name=value`. Tensors are left out."""
-    values = {name: getattr(layer, name, default) for name, default in defaults.items()}
-    shown = [
-        name for name in values if not isinstance(values[name], Tensor) and values[name] != defaults[name]
+    return [
+        f"{name}={value!r}"
+        for name, default in defaults.items()
+        if not isinstance(value := getattr(layer, name, default), Tensor) and value != default
     ]
-    return [f"{name}={values[name]!r}" for name in shown]

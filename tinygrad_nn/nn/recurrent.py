@@ -1,27 +1,30 @@
 """Recurrent layers over whole sequences: stacked, and in one direction or both."""
 
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
 
-from ..engine import Array
+from ..engine import Array, Tensor
 from ..engine.interpreters import is_recording
 from ..ops.indexing import getitem
 from ..ops.networks.cells import KINDS, State
 from ..ops.networks.recurrent import recurrence
 from ..ops.products import linear
 from ..ops.shapes import operand
-from .cells import Recurrent, plain_kind
+from .cells import Recurrent, StateT
 from .dropout import dropout
-from .module import new_parameter
-from .sizes import check_counts, wrong_shape
+from .parameter import new_parameter
+from .validation import check_counts, check_probability, wrong_shape
 
 FEW_STEPS = 3  # up to here, joining the weights costs more than the single op saves
 
 
-class RecurrentLayers(Recurrent):
+class RecurrentLayers(Recurrent[StateT]):
+    """The base of `RNN`, `GRU` and `LSTM`."""
+
     proj_size = 0
-    usual: ClassVar = Recurrent.usual | {
+    _defaults: ClassVar = Recurrent._defaults | {
         "num_layers": 1,
         "batch_first": False,
         "dropout": 0,
@@ -38,12 +41,11 @@ class RecurrentLayers(Recurrent):
         batch_first: bool = False,
         dropout: float = 0.0,
         bidirectional: bool = False,
-        device: Any = None,
-        dtype: Any = None,
+        device: str | None = None,
+        dtype: DTypeLike | None = None,
     ) -> None:
         check_counts(self, input_size=input_size, hidden_size=hidden_size, num_layers=num_layers)
-        if not 0 <= dropout <= 1:
-            raise ValueError(f"{type(self).__name__}'s dropout is a probability, from 0 to 1, not {dropout}.")
+        check_probability(f"{type(self).__name__}'s dropout", dropout)
         self.input_size, self.hidden_size, self.num_layers = input_size, hidden_size, num_layers
         self.bias, self.batch_first, self.dropout = bias, batch_first, dropout
         self.bidirectional = bidirectional
@@ -77,7 +79,7 @@ class RecurrentLayers(Recurrent):
             outputs.append(state[0])
         return np.stack(outputs), tuple(part[None] for part in state)
 
-    def forward(self, input: Array, hx: Any = None) -> tuple[Array, Any]:
+    def forward(self, input: ArrayLike, hx: ArrayLike | None = None) -> tuple[Tensor, StateT]:
         input = operand(input)
         batched = input.ndim == 3
         x = input.swapaxes(0, 1) if batched and self.batch_first else input
@@ -89,7 +91,7 @@ class RecurrentLayers(Recurrent):
             )
         sizes = [self.proj_size or self.hidden_size] + [self.hidden_size] * (self.kind == "lstm")
         shapes = [(self.num_layers * (1 + self.bidirectional), *x.shape[1:-1], size) for size in sizes]
-        first = self._first_state(hx, input, shapes, self._weights("_l0")[0])
+        first = self._initial_state(hx, input, shapes, self._weights("_l0")[0])
         if not batched:
             x, first = x[:, None], tuple(part[:, None] for part in first)
 
@@ -110,7 +112,7 @@ class RecurrentLayers(Recurrent):
             x, last = x[:, 0], tuple(part[:, 0] for part in last)
         elif self.batch_first:
             x = x.swapaxes(0, 1)
-        return x, last if self.kind == "lstm" else last[0]
+        return x, self._public(last)
 
     def flatten_parameters(self) -> None:
         """Does nothing. Code written for PyTorch calls it to lay the weights out for cuDNN.
@@ -119,7 +121,7 @@ class RecurrentLayers(Recurrent):
         """
 
 
-class RNN(RecurrentLayers):
+class RNN(RecurrentLayers[Tensor]):
     """`RNNCell` over (steps, batch, input_size). Returns the top layer's h at each step, and each last h.
 
     >>> output, h = nn.RNN(3, 4, num_layers=2)(np.ones((20, 10, 3)))
@@ -133,14 +135,20 @@ class RNN(RecurrentLayers):
         hidden_size: int,
         num_layers: int = 1,
         nonlinearity: str = "tanh",
-        *args: Any,
-        **kwargs: Any,
+        bias: bool = True,
+        batch_first: bool = False,
+        dropout: float = 0.0,
+        bidirectional: bool = False,
+        device: str | None = None,
+        dtype: DTypeLike | None = None,
     ) -> None:
-        self.kind = self.nonlinearity = plain_kind(self, nonlinearity)
-        super().__init__(input_size, hidden_size, num_layers, *args, **kwargs)
+        self._set_nonlinearity(nonlinearity)
+        super().__init__(
+            input_size, hidden_size, num_layers, bias, batch_first, dropout, bidirectional, device, dtype
+        )
 
 
-class GRU(RecurrentLayers):
+class GRU(RecurrentLayers[Tensor]):
     """As `RNN`, with `GRUCell`.
 
     >>> output, h = nn.GRU(3, 4, bidirectional=True)(np.ones((20, 10, 3)))
@@ -151,7 +159,7 @@ class GRU(RecurrentLayers):
     kind = "gru"
 
 
-class LSTM(RecurrentLayers):
+class LSTM(RecurrentLayers[tuple[Tensor, Tensor]]):
     """As `RNN`, with `LSTMCell`, so the state is a pair (h, c). `proj_size` projects h to that many entries.
 
     >>> output, (h, c) = nn.LSTM(3, 4, batch_first=True)(np.ones((10, 20, 3)))
@@ -171,8 +179,8 @@ class LSTM(RecurrentLayers):
         dropout: float = 0.0,
         bidirectional: bool = False,
         proj_size: int = 0,
-        device: Any = None,
-        dtype: Any = None,
+        device: str | None = None,
+        dtype: DTypeLike | None = None,
     ) -> None:
         if proj_size and not 0 < proj_size < hidden_size:
             raise ValueError(

@@ -3,33 +3,35 @@
 import math
 import operator
 from collections.abc import Sequence
-from typing import Any
+from typing import TypeVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from ..engine import Array
+from ..engine import Tensor
 from ..ops.shapes import operand
+from .function_layer import FunctionLayer
 from .module import Module
-from .wrappers import FunctionLayer
 
+T = TypeVar("T")
 NUMPY_MODES = {"constant": "constant", "reflect": "reflect", "replicate": "edge", "circular": "wrap"}
 
 
 class Identity(Module):
-    """Returns its input. It takes any arguments, so that it can stand in for another layer.
+    """Returns its input. It takes any arguments, so that it can replace another layer.
 
     >>> nn.Identity()(3)
     3
     """
 
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
+    def __init__(self, *args: object, **kwargs: object) -> None:
         pass
 
-    def forward(self, input: Array) -> Array:
+    def forward(self, input: T) -> T:
         return input
 
 
-def pad(input: Array, pad: Sequence[int], mode: str = "constant", value: float | None = None) -> Array:
+def pad(input: ArrayLike, pad: Sequence[int], mode: str = "constant", value: float | None = None) -> Tensor:
     """Adds entries before and after the last axis, then the one before it, and so on. Negative counts cut.
 
     >>> F.pad([[1, 2, 3]], (1, -1, 0, 1))
@@ -51,11 +53,11 @@ def pad(input: Array, pad: Sequence[int], mode: str = "constant", value: float |
     cuts = np.maximum(-counts, 0).tolist()
     if any(before + after > n for (before, after), n in zip(cuts, padded.shape, strict=True)):
         raise ValueError(f"pad cannot cut {pad} from shape {x.shape}: that is more than there is.")
-    kept = [slice(before, n - after) for (before, after), n in zip(cuts, padded.shape, strict=True)]
-    return padded[*kept] if counts.min(initial=0) < 0 else padded
+    remaining = [slice(before, n - after) for (before, after), n in zip(cuts, padded.shape, strict=True)]
+    return padded[*remaining] if counts.min(initial=0) < 0 else padded
 
 
-def flatten(input: Array, start_dim: int = 1, end_dim: int = -1) -> Array:
+def flatten(input: ArrayLike, start_dim: int = 1, end_dim: int = -1) -> Tensor:
     input = operand(input)
     shape, axes = input.shape, range(-input.ndim, input.ndim)
     if start_dim not in axes or end_dim not in axes or start_dim % len(shape) > end_dim % len(shape):
@@ -67,7 +69,7 @@ def flatten(input: Array, start_dim: int = 1, end_dim: int = -1) -> Array:
     return input.reshape((*shape[:start], math.prod(shape[start:end]), *shape[end:]))
 
 
-def unflatten(input: Array, dim: int, unflattened_size: Sequence[int]) -> Array:
+def unflatten(input: ArrayLike, dim: int, unflattened_size: Sequence[int]) -> Tensor:
     input, sizes = operand(input), tuple(unflattened_size)
     try:
         axis = range(input.ndim)[dim]
@@ -83,6 +85,9 @@ class Flatten(FunctionLayer, function=flatten):
     (5, 12)
     """
 
+    start_dim: int = 1
+    end_dim: int = -1
+
 
 class Unflatten(FunctionLayer, function=unflatten):
     """Splits axis `dim` into several.
@@ -90,3 +95,6 @@ class Unflatten(FunctionLayer, function=unflatten):
     >>> nn.Unflatten(1, (1, 28, 28))(np.ones((5, 784))).shape
     (5, 1, 28, 28)
     """
+
+    dim: int
+    unflattened_size: Sequence[int]

@@ -1,9 +1,10 @@
 """Changing a module's tensors in place, so that optimisers still hold them."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
 
 from ..engine import Array, Node, Tensor, no_grad
 from ..engine.buffers import is_array
@@ -11,17 +12,17 @@ from ..engine.storage import require_constant
 
 
 class Mismatch(NamedTuple):
-    """What `load_state_dict(strict=False)` passed over."""
+    """What `load_state_dict(strict=False)` skipped."""
 
     missing_keys: list[str]
     unexpected_keys: list[str]
 
 
-def listed(keys: list[str]) -> str:
+def shortened_list(keys: list[str]) -> str:
     return ", ".join(map(repr, keys[:6])) + (f" and {len(keys) - 6} more" if len(keys) > 6 else "")
 
 
-def as_array(value: Any) -> Array:
+def as_array(value: Array) -> Array:
     """Our tensors and PyTorch's both leave the graph by `detach`."""
     if is_array(value):
         return value
@@ -29,7 +30,8 @@ def as_array(value: Any) -> Array:
     return np.asarray(value.detach().numpy() if hasattr(value, "detach") else value)
 
 
-def load_into(own: dict[str, Tensor], state: Mapping[str, Any], strict: bool, model: str) -> Mismatch:
+def load_into(own: dict[str, Tensor], state: Mapping[str, ArrayLike], strict: bool, model: str) -> Mismatch:
+    """Copies the state into a model's own tensors, and returns the keys that only one of them has."""
     if not isinstance(state, Mapping):
         raise TypeError(
             f"load_state_dict takes a dict, not a {type(state).__name__}. For a file: tn.load(path)."
@@ -37,9 +39,9 @@ def load_into(own: dict[str, Tensor], state: Mapping[str, Any], strict: bool, mo
     missing, unexpected = [key for key in own if key not in state], [key for key in state if key not in own]
     values, faults = {key: as_array(state[key]) for key in own if key in state}, []
     if strict and missing:
-        faults.append(f"it lacks {listed(missing)}")
+        faults.append(f"it lacks {shortened_list(missing)}")
     if strict and unexpected:
-        faults.append(f"the model has no {listed(unexpected)}")
+        faults.append(f"the model has no {shortened_list(unexpected)}")
     for key, value in values.items():
         if value.dtype.kind not in "fiub":
             faults.append(f"{key} holds {value.dtype}, not real numbers")
@@ -58,7 +60,7 @@ def load_into(own: dict[str, Tensor], state: Mapping[str, Any], strict: bool, mo
     return Mismatch(missing, unexpected)
 
 
-def convert(tensor: Tensor, device: Any, dtype: Any) -> None:
+def convert(tensor: Tensor, device: DTypeLike | None, dtype: DTypeLike | None) -> None:
     """Gives a leaf, and its gradient, another dtype or device."""
 
     def converted(values: Array) -> Array:

@@ -4,7 +4,9 @@ import copy
 from collections.abc import Callable
 from typing import Any
 
-from ..engine import Array
+from numpy.typing import ArrayLike, DTypeLike
+
+from ..engine import Tensor
 from ..ops.shapes import operand
 from .activations import gelu, relu
 from .containers import ModuleList
@@ -13,13 +15,13 @@ from .linear import Linear
 from .module import Module
 from .multihead import MultiheadAttention
 from .normalization import LayerNorm
-from .sizes import check_counts, wrong_shape
+from .validation import check_counts, wrong_shape
 
-ACTIVATIONS: dict[str, Callable[..., Any]] = {"relu": relu, "gelu": gelu}
+ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {"relu": relu, "gelu": gelu}
 
 
 class TransformerEncoderLayer(Module):
-    """Self-attention, then a two-layer network at each place. Each is added to its input and normalised.
+    """Self-attention, then a two-layer network at each position. Each is added to its input and normalised.
 
     `norm_first` normalises each part's input in place of the sum. Masks are `MultiheadAttention`'s.
 
@@ -33,19 +35,19 @@ class TransformerEncoderLayer(Module):
         nhead: int,
         dim_feedforward: int = 2048,
         dropout: float = 0.1,
-        activation: str | Callable[..., Any] = "relu",
+        activation: str | Callable[[Tensor], Tensor] = "relu",
         layer_norm_eps: float = 1e-5,
         batch_first: bool = False,
         norm_first: bool = False,
         bias: bool = True,
-        device: Any = None,
-        dtype: Any = None,
+        device: str | None = None,
+        dtype: DTypeLike | None = None,
     ) -> None:
         if not callable(activation) and activation not in ACTIVATIONS:
             raise ValueError(
                 f'TransformerEncoderLayer\'s activation is "relu", "gelu" or a function, not {activation!r}.'
             )
-        common = {"bias": bias, "device": device, "dtype": dtype}
+        common: dict[str, Any] = {"bias": bias, "device": device, "dtype": dtype}
         self.self_attn = MultiheadAttention(d_model, nhead, dropout, batch_first=batch_first, **common)
         self.linear1 = Linear(d_model, dim_feedforward, **common)
         self.dropout = Dropout(dropout)
@@ -56,13 +58,25 @@ class TransformerEncoderLayer(Module):
         self.norm_first = norm_first
 
     def forward(
-        self, src: Array, src_mask: Array = None, src_key_padding_mask: Array = None, is_causal: bool = False
-    ) -> Array:
-        def attend(x: Array) -> Array:
-            masks = {"attn_mask": src_mask, "key_padding_mask": src_key_padding_mask, "is_causal": is_causal}
-            return self.dropout1(self.self_attn(x, x, x, need_weights=False, **masks)[0])
+        self,
+        src: ArrayLike,
+        src_mask: ArrayLike | None = None,
+        src_key_padding_mask: ArrayLike | None = None,
+        is_causal: bool = False,
+    ) -> Tensor:
+        def attend(x: Tensor) -> Tensor:
+            attended, _ = self.self_attn(
+                x,
+                x,
+                x,
+                key_padding_mask=src_key_padding_mask,
+                need_weights=False,
+                attn_mask=src_mask,
+                is_causal=is_causal,
+            )
+            return self.dropout1(attended)
 
-        def feed_forward(x: Array) -> Array:
+        def feed_forward(x: Tensor) -> Tensor:
             return self.dropout2(self.linear2(self.dropout(self.activation(self.linear1(x)))))
 
         x, width = operand(src), self.linear1.in_features
@@ -78,7 +92,7 @@ class TransformerEncoderLayer(Module):
 class TransformerEncoder(Module):
     """`num_layers` copies of a layer in a row, then `norm`. As in PyTorch, all start with the same weights.
 
-    Padded places are computed like the others, so PyTorch's `enable_nested_tensor` can only be False.
+    Padded positions are computed like the others, so PyTorch's `enable_nested_tensor` can only be False.
 
     >>> layer = nn.TransformerEncoderLayer(8, nhead=2, dim_feedforward=16, batch_first=True)
     >>> nn.TransformerEncoder(layer, num_layers=2)(np.ones((10, 5, 8)), is_causal=True).shape
@@ -100,13 +114,13 @@ class TransformerEncoder(Module):
 
     def forward(
         self,
-        src: Array,
-        mask: Array = None,
-        src_key_padding_mask: Array = None,
+        src: ArrayLike,
+        mask: ArrayLike | None = None,
+        src_key_padding_mask: ArrayLike | None = None,
         is_causal: bool | None = None,
-    ) -> Array:
+    ) -> Tensor:
         for layer in self.layers:
             src = layer(
                 src, src_mask=mask, src_key_padding_mask=src_key_padding_mask, is_causal=bool(is_causal)
             )
-        return src if self.norm is None else self.norm(src)
+        return src if self.norm is None else self.norm(src)  # type: ignore[return-value]

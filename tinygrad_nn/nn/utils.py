@@ -2,7 +2,7 @@
 
 import functools
 import math
-from typing import Any
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from ..ops.networks.losses import sum_of_squares
 __all__ = ["clip_grad_norm_", "clip_grad_value_"]
 
 
-def with_gradients(parameters: Any) -> list[Tensor]:
+def with_gradients(parameters: Tensor | Iterable[Tensor]) -> list[Tensor]:
     given = [parameters] if isinstance(parameters, Tensor) else list(parameters)
     if not given:
         raise ValueError("There are no parameters to clip. Call model.parameters() again for each use.")
@@ -34,7 +34,10 @@ def total_norm(gradients: list[Array], order: float) -> Array:
 
 @no_grad()
 def clip_grad_norm_(
-    parameters: Any, max_norm: float, norm_type: float = 2.0, error_if_nonfinite: bool = False
+    parameters: Tensor | Iterable[Tensor],
+    max_norm: float,
+    norm_type: float = 2.0,
+    error_if_nonfinite: bool = False,
 ) -> Tensor:
     """Scales the gradients down together until their norm is at most `max_norm`. Returns what it was.
 
@@ -59,8 +62,8 @@ def clip_grad_norm_(
 
 
 @no_grad()
-def clip_grad_value_(parameters: Any, clip_value: float) -> None:
-    """Holds each entry of the gradients within ±clip_value.
+def clip_grad_value_(parameters: Tensor | Iterable[Tensor], clip_value: float) -> None:
+    """Clips each entry of the gradients to ±clip_value.
 
     >>> w = nn.Parameter([0.5, -4.0])
     >>> (w**2 / 2).sum().backward()

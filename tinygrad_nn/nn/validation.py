@@ -1,11 +1,13 @@
 """Checks on what layers are given. Each error names the layer."""
 
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
 
 from ..engine import Array, Shape
 
+Sizes = int | Sequence[int]  # one for all axes, or one for each
 WHOLE = int, np.integer
 
 
@@ -22,7 +24,7 @@ def per_axis(layer: str, name: str, value: Any, axes: int, least: int = 1) -> Sh
     return tuple(map(int, values)) * (axes // len(values))
 
 
-def check_counts(layer: object, **counts: Any) -> None:
+def check_counts(layer: object, **counts: int) -> None:
     """Refuses any that is not a positive whole number."""
     for name, value in counts.items():
         if not isinstance(value, WHOLE) or value < 1:
@@ -31,9 +33,20 @@ def check_counts(layer: object, **counts: Any) -> None:
             )
 
 
+def check_choice(name: str, value: str, choices: Collection[str]) -> None:
+    if value not in choices:
+        raise ValueError(f"{name} must be one of {[*choices]}, not {value!r}.")
+
+
+def check_probability(name: str, p: float) -> None:
+    if not 0 <= p <= 1:
+        raise ValueError(f"{name} is a probability, from 0 to 1, not {p}.")
+
+
 def wrong_shape(
     layer: str, wanted: object, given: Array, what: str = "input", repair: str = ""
 ) -> ValueError:
+    """The error to raise for an array of the wrong shape."""
     return ValueError(
         f"{layer} takes {what} of shape {wanted}, but got shape {given.shape}. {repair}".strip()
     )
