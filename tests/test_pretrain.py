@@ -1,3 +1,5 @@
+import sys
+
 import numpy as np
 import pytest
 
@@ -66,3 +68,8 @@ def test_the_layers_take_the_datas_dtype(given, used):
 def test_data_that_is_not_rows_is_refused():
     with pytest.raises(ValueError, match=r"one example in each row.*\(5, 4, 4\)"):
         pretrain.with_autoencoders(np.zeros((5, 4, 4)), [3])
+
+
+def test_the_compiler_is_not_needed(monkeypatch):
+    monkeypatch.setitem(sys.modules, "tinygrad_nn.compiler", None)
+    assert pretrain.with_autoencoders(np.eye(4), [3], max_iter=2)(np.eye(4)).shape == (4, 3)

@@ -73,7 +73,7 @@ def save(state: Mapping[Any, Any], path: str | os.PathLike[str]) -> None:
 
 
 def pack(value: Any, keys: tuple[Any, ...], arrays: dict[str, Array]) -> Any:
-    """The value as JSON can hold it. Its arrays go into `arrays`, and their names stand in for them."""
+    """The value as JSON can hold it. Its arrays go into `arrays`, and their names replace them."""
     name = ".".join(map(str, keys))
     if len(keys) > DEEPEST:
         raise ValueError(f"{keys[0]!r} contains itself, or nests over {DEEPEST} levels deep. Flatten it.")
@@ -84,7 +84,7 @@ def pack(value: Any, keys: tuple[Any, ...], arrays: dict[str, Array]) -> Any:
     if isinstance(value, PLAIN):
         return value
     if isinstance(value, Mapping):
-        if not keys_load(value):
+        if not keys_round_trip(value):
             raise TypeError(
                 f"The keys of {name or 'the state'!r} must be distinct numbers, text, None or tuples of "
                 "those. For a Tensor, use its name in model.named_parameters(), or save opt.state_dict()."
@@ -97,7 +97,7 @@ def pack(value: Any, keys: tuple[Any, ...], arrays: dict[str, Array]) -> Any:
         raise TypeError(f"{name!r} would lose its mask. Save its .filled() and its .mask as two arrays.")
     array = value.numpy() if isinstance(value, Tensor) else value
     if hasattr(array, "__array__") or is_array(array):
-        array = np.asarray(on_host(array), order="C")  # safetensors writes the memory as it lies
+        array = np.asarray(on_host(array), order="C")  # safetensors writes the memory in its own order
     if not is_array(array) or array.dtype.kind not in "fiub" or array.dtype.itemsize > 8:
         repair = "Save its .state_dict()." if hasattr(value, "state_dict") else "Convert it, or leave it out."
         kind = f"an array of {array.dtype}" if is_array(array) else f"a {type(value).__name__}"
@@ -109,7 +109,7 @@ def pack(value: Any, keys: tuple[Any, ...], arrays: dict[str, Array]) -> Any:
     return {"array": name}
 
 
-def keys_load(mapping: Mapping[object, object]) -> bool:
+def keys_round_trip(mapping: Mapping[object, object]) -> bool:
     """Whether the keys come back as keys, and no two of them as the same one."""
     try:
         return len(set(unpack(json.loads(json.dumps(pack([*mapping], ("a key",), {}))), {}))) == len(mapping)
@@ -118,6 +118,7 @@ def keys_load(mapping: Mapping[object, object]) -> bool:
 
 
 def unpack(packed: Any, arrays: dict[str, Array]) -> Any:
+    """The value that `pack` was given."""
     if isinstance(packed, PLAIN):
         return packed
     if isinstance(packed, list):
@@ -147,7 +148,7 @@ def load(path: str | os.PathLike[str]) -> dict[Any, Any]:
                 )
             arrays = read_arrays(stored, file)
     except SafetensorError as error:
-        raise ValueError(f"Cannot load {path}: {diagnosis(start)} ({error})") from None
+        raise ValueError(f"Cannot load {path}: {likely_cause(start)} ({error})") from None
     try:
         return dict(unpack(json.loads(metadata[LAYOUT_KEY]), arrays)) if LAYOUT_KEY in metadata else arrays
     except (KeyError, TypeError, ValueError, RecursionError) as error:
@@ -161,16 +162,16 @@ def read_arrays(stored: Any, file: Path) -> dict[str, Array]:
     for name, kind in types.items():
         if kind.startswith(("F8_", "F6_", "F4")):
             raise ValueError(f"{file} holds {name!r} as {kind}, which NumPy lacks. Save it as float32.")
-        arrays[name] = widened(raw[name]) if kind == "BF16" else stored.get_tensor(name)
+        arrays[name] = from_bfloat16(raw[name]) if kind == "BF16" else stored.get_tensor(name)
     return arrays
 
 
-def widened(entry: dict[str, Any]) -> Array:
+def from_bfloat16(entry: dict[str, Any]) -> Array:
     """NumPy has no bfloat16, but it is the upper half of a float32."""
     return (np.frombuffer(entry["data"], "<u2").astype("u4") << 16).view("f4").reshape(entry["shape"])
 
 
-def diagnosis(start: bytes) -> str:
+def likely_cause(start: bytes) -> str:
     """What a file that begins so, and is no whole checkpoint, is likely to be."""
     if start[8:9] == b"{":
         return "the file is cut short or damaged. Copy or save it again."
@@ -187,7 +188,7 @@ def diagnosis(start: bytes) -> str:
 
 
 def get_rng_state() -> dict[str, Any]:
-    """Where the library's randomness has got to, as a dict that `save` can hold.
+    """The state of the library's random generator, as a dict that `save` can hold.
 
     >>> tn.save({"epoch": 3, "rng": tn.get_rng_state()}, "run.safetensors")
     """
@@ -195,7 +196,7 @@ def get_rng_state() -> dict[str, Any]:
 
 
 def set_rng_state(state: Mapping[str, Any]) -> None:
-    """Makes initial weights, dropout and shuffling go on as they did after `get_rng_state`.
+    """Makes initial weights, dropout and shuffling continue as they did after `get_rng_state`.
 
     >>> state = tn.get_rng_state()
     >>> first = next(data.batches(range(9)))

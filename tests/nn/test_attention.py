@@ -24,7 +24,7 @@ def flags(*names):
 
 
 def draw_mask(rng, kind, shape):
-    """The first key is never barred, since PyTorch's layers give NaN to a query that sees nothing."""
+    """The first key is never masked, since PyTorch's layers give NaN to a query that sees nothing."""
     if kind is bool:
         return (rng.random(shape) < 0.4) & (np.arange(shape[-1]) > 0)
     return None if kind is None else rng.normal(size=shape)

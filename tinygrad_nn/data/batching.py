@@ -5,12 +5,13 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from tinygrad_nn.randomness import generator
 
 
-def batches(*arrays: Any, size: int = 32, shuffle: bool = True, drop_last: bool = False) -> "Batches":
-    """The rows of arrays or Tensors, `size` at a time. Each loop over it is one pass, shuffled afresh.
+def batches(*arrays: ArrayLike, size: int = 32, shuffle: bool = True, drop_last: bool = False) -> "Batches":
+    """The rows of arrays or Tensors, `size` at a time. Each loop over it is one pass, in a new order.
 
     Yields a tuple with a batch of each array, or just the batch if there is one array. The last batch holds
     what is left, unless `drop_last`. `len` counts the batches of a pass. `tn.manual_seed` fixes the order.
@@ -21,7 +22,7 @@ def batches(*arrays: Any, size: int = 32, shuffle: bool = True, drop_last: bool 
     (3, 5) [0 1 2]
     (2, 5) [3 4]
     """
-    columns = [array if hasattr(array, "shape") else np.asarray(array) for array in arrays]
+    columns: list[Any] = [array if hasattr(array, "shape") else np.asarray(array) for array in arrays]
     if not columns or any(column.shape == () for column in columns):
         raise TypeError("batches takes arrays with rows, and the size by name: batches(X, y, size=32).")
     lengths = [column.shape[0] for column in columns]

@@ -143,7 +143,7 @@ def find_files(folder: Path, pattern: str, recursive: bool = True) -> list[Path]
     if not folder.is_dir():
         fault = f"{folder} is a file" if folder.exists() else f"There is no folder {folder}"
         raise DataError(f"{fault}. Name the folder that holds the four IDX files.")
-    # Unlike Path.rglob, glob follows linked folders and passes over hidden files, such as macOS's "._" ones.
+    # Unlike Path.rglob, glob follows linked folders and skips hidden files, such as macOS's "._" ones.
     paths = (folder / name for name in sorted(glob.glob("**", root_dir=folder, recursive=recursive)))
     return [path for path in paths if re.fullmatch(pattern, path.name, re.IGNORECASE) and path.is_file()]
 

@@ -5,13 +5,12 @@ import io
 import os
 import zlib
 from pathlib import Path
-from typing import Any
 
 from tinygrad_nn.data.idx import DataError
 
 URL = "https://ossci-datasets.s3.amazonaws.com/mnist/"
 
-# Mirrors compress the files anew, so only the unpacked files have one checksum everywhere.
+# Mirrors compress the files again, so only the unpacked files have one checksum everywhere.
 UNPACKED_MD5 = {
     "train-images-idx3-ubyte": "6bbc9ace898e44ae57da46a324031adb",
     "train-labels-idx1-ubyte": "a25bea736e30d166cdddb491f175f624",
@@ -24,7 +23,7 @@ def download_mnist() -> Path:
     """The folder that holds MNIST, after fetching whichever of its files is absent or damaged."""
     import pooch  # Slow to import, and needed only here.
 
-    def fetch_and_unpack(url: str, output_file: str, _: Any, check_only: bool | None = False) -> None:
+    def fetch_and_unpack(url: str, output_file: str, _: object, check_only: bool | None = False) -> None:
         packed = io.BytesIO()
         pooch.HTTPDownloader()(url, packed, None)
         Path(output_file).write_bytes(gzip.decompress(packed.getvalue()))

@@ -60,17 +60,17 @@ def _parse(
     shape = tuple(int.from_bytes(file.read(4)) for _ in range(axes))
     header = 4 + 4 * axes
 
-    promised = header + math.prod(shape) * dtype.itemsize
-    # Seeking streams through a gzipped file without keeping it, so a lying header costs no memory.
-    if promised == stated_length or promised == file.seek(0, io.SEEK_END):
+    expected = header + math.prod(shape) * dtype.itemsize
+    # Seeking streams through a gzipped file without keeping it, so a false header costs no memory.
+    if expected == stated_length or expected == file.seek(0, io.SEEK_END):
         file.seek(header)
         values = np.empty(math.prod(shape), dtype)
         file.readinto(values.view(np.uint8).data)
-    if (held := file.seek(0, io.SEEK_END)) != promised:
-        fault = "is cut short" if held < promised else "is too long"
+    if (actual := file.seek(0, io.SEEK_END)) != expected:
+        fault = "is cut short" if actual < expected else "is too long"
         raise DataError(
-            f"{path} {fault}: its header promises shape {shape}, which takes {promised:,} bytes, "
-            f"and it holds {held:,}. {REPLACE_IT}"
+            f"{path} {fault}: its header promises shape {shape}, which takes {expected:,} bytes, "
+            f"and it holds {actual:,}. {REPLACE_IT}"
         )
     try:
         return values.astype(dtype.newbyteorder("="), copy=False).reshape(shape)

@@ -38,9 +38,9 @@ def whitened_patches(images: Iterable[np.ndarray], count: int = 10_000, size: in
     rng = generator()
     patches = np.empty((count, size * size))
     for first, window in enumerate(windows):
-        share = patches[first :: len(windows)]
-        top, left = (rng.integers(places, size=len(share)) for places in window.shape[:2])
-        share[:] = window[top, left].reshape(share.shape)
+        its_patches = patches[first :: len(windows)]
+        top, left = (rng.integers(places, size=len(its_patches)) for places in window.shape[:2])
+        its_patches[:] = window[top, left].reshape(its_patches.shape)
     patches -= patches.mean(axis=1, keepdims=True)
     limit = 3 * patches.std()
     return (0.5 + 0.4 * np.clip(patches / limit, -1, 1)).astype(np.float32)

@@ -51,9 +51,9 @@ def pad(input: ArrayLike, pad: Sequence[int], mode: str = "constant", value: flo
     options = {"constant_values": value} if value else {}
     padded = np.pad(x, np.maximum(counts, 0).tolist(), NUMPY_MODES[mode], **options)  # type: ignore[call-overload]
     cuts = np.maximum(-counts, 0).tolist()
-    if any(before + after > n for (before, after), n in zip(cuts, padded.shape, strict=True)):
-        raise ValueError(f"pad cannot cut {pad} from shape {x.shape}: that is more than there is.")
     remaining = [slice(before, n - after) for (before, after), n in zip(cuts, padded.shape, strict=True)]
+    if any(part.start > part.stop for part in remaining):
+        raise ValueError(f"pad cannot cut {pad} from shape {x.shape}: that is more than there is.")
     return padded[*remaining] if counts.min(initial=0) < 0 else padded
 
 

@@ -4,18 +4,22 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from ..engine import Array, Tensor
+from ..engine import Array
 from ..ops.conversions import on_host
 from . import lbfgs
 from .objective import Objective
 from .optimizer import parameter_list
+from .params import Params
 
 if TYPE_CHECKING:
     from scipy.optimize import OptimizeResult
+
+    Callback = Callable[[OptimizeResult], object]
 
 BFGS_LIMIT = 5000  # parameters: it keeps a square matrix, which is then 200 MB
 PATIENCE = 10  # iterations in a row without a lower cost
@@ -34,7 +38,7 @@ STOPPED = 99, "Stopped: the callback raised StopIteration."
 class Run:
     """One call of `minimize`: its history, and its reasons to stop."""
 
-    def __init__(self, objective: Objective, max_iter: int, tol: float, callback: Any) -> None:
+    def __init__(self, objective: Objective, max_iter: int, tol: float, callback: Callback | None) -> None:
         self.objective, self.max_iter, self.tol, self.callback = objective, max_iter, tol, callback
         self.history = [objective.best_cost]
         self.clean_until = 0  # how many evaluations had been NaN or inf when the cost last fell
@@ -43,10 +47,10 @@ class Run:
         if np.abs(self.objective.best_gradient).max() <= self.tol:
             return SMALL_GRADIENT
         if len(self.history) > PATIENCE and self.history[-1] == self.history[-1 - PATIENCE]:
-            return self.stuck()
+            return self.reason_for_no_progress()
         return OUT_OF_ITERATIONS if len(self.history) > self.max_iter else None
 
-    def stuck(self) -> tuple[int, str]:
+    def reason_for_no_progress(self) -> tuple[int, str]:
         """Why no step lowers the cost."""
         objective, best = self.objective, self.objective.best_cost
         if best < -1e30 < self.history[0]:
@@ -57,12 +61,13 @@ class Run:
         rounding = 1e-5 * (abs(best) + abs(self.history[0]))
         return AT_ROUNDING if abs(again - best) <= rounding else NOT_REPEATABLE
 
-    def progress(self, **more: Any) -> OptimizeResult:
+    def progress(self, **more: object) -> OptimizeResult:
         import scipy.optimize
 
         return scipy.optimize.OptimizeResult(fun=self.objective.best_cost, nit=len(self.history) - 1, **more)
 
-    def iterated(self) -> tuple[int, str] | None:
+    def end_iteration(self) -> tuple[int, str] | None:
+        """Records the cost and calls the callback. Returns the reason to stop, if there is one."""
         objective = self.objective
         self.history.append(objective.best_cost)
         if self.callback is not None:
@@ -75,19 +80,20 @@ class Run:
             self.clean_until = objective.failures
         return reason
 
-    def by(self, method: str, history_size: int) -> tuple[int, str]:
-        # SciPy's steps can be too short to change a rounded parameter, so L-BFGS goes on where CG is stuck.
-        if method == "CG" and (reason := self.by_conjugate_gradients()):
+    def solve(self, method: str, history_size: int) -> tuple[int, str]:
+        """Iterates until there is a reason to stop, and returns that."""
+        # SciPy's steps can be too short to change a rounded parameter, so L-BFGS continues where CG cannot.
+        if method == "CG" and (reason := self.conjugate_gradients()):
             return reason
         objective, gradient = self.objective, self.objective.best_gradient
         size = min(history_size, self.max_iter)
         memory = lbfgs.FullMemory(gradient) if method == "BFGS" else lbfgs.Memory(size, gradient)
         for _ in lbfgs.iterations(objective, objective.best_x, objective.best_cost, memory):
-            if reason := self.iterated():
+            if reason := self.end_iteration():
                 return reason
-        return self.stuck()
+        return self.reason_for_no_progress()
 
-    def by_conjugate_gradients(self) -> tuple[int, str] | None:
+    def conjugate_gradients(self) -> tuple[int, str] | None:
         """Returns the reason to stop, or None if SciPy finds no lower cost."""
         import scipy.optimize
 
@@ -99,11 +105,11 @@ class Run:
 
         def after_iteration(x: Array) -> None:
             nonlocal reason
-            if reason := self.iterated():
+            if reason := self.end_iteration():
                 raise StopIteration
 
-        options: Any = {"maxiter": self.max_iter + 1, "gtol": 0}  # the reasons to stop are ours
-        while reason is None:  # when its line search gives up, it starts again from the best point
+        options = {"maxiter": self.max_iter + 1, "gtol": 0}  # the reasons to stop are ours
+        while reason is None:  # when its line search fails, it starts again from the best point
             before, start = objective.best_cost, on_host(objective.best_x).astype(float)
             iterations = len(self.history)
             scipy.optimize.minimize(
@@ -112,19 +118,19 @@ class Run:
             if reason or objective.best_cost == before:
                 break
             if len(self.history) == iterations:
-                reason = self.iterated()
+                reason = self.end_iteration()
         return reason
 
 
 def minimize(
-    cost: Callable[[], Tensor],
-    params: Any,
+    cost: Callable[[], ArrayLike],
+    params: Params,
     method: str = "L-BFGS",
     max_iter: int = 100,
     *,
     tol: float = 1e-9,
     history_size: int = 20,
-    callback: Callable[[OptimizeResult], Any] | None = None,
+    callback: Callback | None = None,
     jit: bool | None = False,
 ) -> OptimizeResult:
     """Minimises `cost()` by "L-BFGS", "CG" or "BFGS", and leaves the best point in `params`.
@@ -157,14 +163,14 @@ def minimize(
     if name == "BFGS" and (size := objective.start.size) > BFGS_LIMIT:
         raise ValueError(f'BFGS takes up to {BFGS_LIMIT:,} parameters, not {size:,}. Write method="L-BFGS".')
     try:
-        # A trial step may overflow: the search backs off from it.
+        # A trial step may overflow: the search then tries a shorter one.
         with np.errstate(all="ignore"), objective.between_evaluations:
             finite = objective(objective.start)[0] < math.inf
             if jit:
                 objective.compile()
             run = Run(objective, max_iter, tol, callback)
             reason = run.reason_to_stop() if finite else BAD_START
-            status, message = reason or run.by(name, history_size)
+            status, message = reason or run.solve(name, history_size)
     finally:
         objective.load(objective.best_x)
     run.history[-1] = objective.best_cost  # a search that failed may still have found a lower point

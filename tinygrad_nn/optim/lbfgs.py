@@ -1,4 +1,4 @@
-"""L-BFGS and BFGS. Their long vectors keep the parameters' device; only short ones come to the host."""
+"""L-BFGS and BFGS. Their long vectors keep the parameters' device; only short ones go to the CPU."""
 
 from __future__ import annotations
 
@@ -16,13 +16,13 @@ DECREASE, CURVATURE = 1e-4, 0.9  # the usual constants of the two Wolfe conditio
 MAX_TRIALS = 40
 
 
-def curves_up(sy: float, yy: float) -> bool:
+def has_positive_curvature(sy: float, yy: float) -> bool:
     """Whether a step may be remembered. Any other would make a direction point uphill."""
     return 0 < sy < math.inf and 0 < yy < math.inf
 
 
 class Memory:
-    """The latest steps s and changes of gradient y, which stand in for the inverse Hessian.
+    """The latest steps s and changes of gradient y, which approximate the inverse Hessian.
 
     It is applied in the compact form of Byrd, Nocedal and Schnabel (1994). That takes two matrix-vector
     products an iteration, where the two-loop recursion takes four vector operations for every pair.
@@ -41,23 +41,23 @@ class Memory:
     def clear(self) -> None:
         self.slots.clear()
 
-    def first_length(self, fall: float, slope: float) -> float:
+    def first_length(self, decrease: float, slope: float) -> float:
         return 1.0
 
     def rows(self) -> Array:
         return self.pairs[: len(self.slots)].reshape(2 * len(self.slots), self.gradient.size)
 
     def add(self, s: Array, gradient: Array) -> None:
-        """Takes in a step, and the gradient where it ended."""
+        """Records a step, and the gradient where it ended."""
         y, self.gradient = gradient - self.gradient, gradient
         sy, yy, slot = float(s @ y), float(y @ y), None
-        if curves_up(sy, yy):
+        if has_positive_curvature(sy, yy):
             slot = self.slots.pop(0) if len(self.slots) == len(self.pairs) else len(self.slots)
             self.slots.append(slot)
             self.pairs[slot, 0], self.pairs[slot, 1] = s, y
         before = self.products.copy()
         self.products[:, : len(self.slots)] = on_host(self.rows() @ gradient).reshape(-1, 2).T
-        if slot is not None:  # the older pairs' products with y come free, as differences
+        if slot is not None:  # the older pairs' products with y are differences of known ones
             self.sy[:, slot], self.yy[:, slot] = self.products - before
             self.sy[slot, slot], self.yy[slot, slot] = sy, yy
             self.yy[slot] = self.yy[:, slot]
@@ -91,20 +91,20 @@ class FullMemory:
     def clear(self) -> None:
         self.inverse = None
 
-    def first_length(self, fall: float, slope: float) -> float:
-        """The step that would lower a parabola by the latest `fall`, until that is a full one."""
-        return min(1.0, 2.02 * fall / -slope) if fall > 0 else 1.0
+    def first_length(self, decrease: float, slope: float) -> float:
+        """The step that would lower a parabola by the latest `decrease`, until that is a full one."""
+        return min(1.0, 2.02 * decrease / -slope) if decrease > 0 else 1.0
 
     def add(self, s: Array, gradient: Array) -> None:
-        """Takes in a step, and the gradient where it ended."""
+        """Records a step, and the gradient where it ended."""
         s, y, self.gradient = s.astype(float), (gradient - self.gradient).astype(float), gradient
         sy, yy = float(s @ y), float(y @ y)
-        if not curves_up(sy, yy):
+        if not has_positive_curvature(sy, yy):
             return
-        if self.inverse is None:  # the identity, if the curvature allows: a guess too large is soon mended
+        if self.inverse is None:  # the identity, if the curvature allows: a guess too large is soon corrected
             self.inverse = np.identity(s.size, like=s) * min(max(sy / yy, 1), 1e6 * sy / yy)
-        turned = self.inverse @ y
-        other = ((1 + float(y @ turned) / sy) / 2 * s - turned) / sy
+        Hy = self.inverse @ y
+        other = ((1 + float(y @ Hy) / sy) / 2 * s - Hy) / sy
         self.inverse += np.stack([s, other], 1) @ np.stack([other, s])
 
     def direction(self) -> Array:
@@ -125,26 +125,27 @@ class Trial(NamedTuple):
 def cubic_minimum(a: Trial, b: Trial) -> float:
     """Where the cubic through two trials' costs and slopes is least, or NaN if it has no minimum."""
     width = b.length - a.length
-    bend = a.slope + b.slope - 3 * (b.cost - a.cost) / width
-    discriminant = bend * bend - a.slope * b.slope
+    theta = a.slope + b.slope - 3 * (b.cost - a.cost) / width
+    discriminant = theta * theta - a.slope * b.slope
     if not discriminant >= 0:
         return math.nan
     root = math.copysign(math.sqrt(discriminant), width)
     denominator = b.slope - a.slope + 2 * root
-    return b.length - width * (b.slope + root - bend) / denominator if denominator else math.nan
+    return b.length - width * (b.slope + root - theta) / denominator if denominator else math.nan
 
 
 def next_length(before: Trial, low: Trial, high: Trial | None) -> float:
+    """The step length to try next: beyond `low`, or between `low` and `high` once there is a `high`."""
     if high is None:  # still going downhill
         guess = cubic_minimum(before, low)
         return min(max(guess, 2 * low.length), 10 * low.length) if guess > low.length else 10 * low.length
     width = high.length - low.length
-    share = (cubic_minimum(low, high) - low.length) / width if math.isfinite(high.cost) else 0.25
-    return low.length + width * (0.5 if math.isnan(share) else min(max(share, 0.1), 0.9))
+    fraction = (cubic_minimum(low, high) - low.length) / width if math.isfinite(high.cost) else 0.25
+    return low.length + width * (0.5 if math.isnan(fraction) else min(max(fraction, 0.1), 0.9))
 
 
 def line_search(evaluate: Evaluate, start: Trial, direction: Array, length: float) -> Trial:
-    """A point that meets the strong Wolfe conditions; failing that the lowest found, or `start`."""
+    """A point that meets the strong Wolfe conditions; otherwise the lowest found, or `start`."""
     # Near a minimum, costs differ by less than their rounding, and slopes alone must guide the search.
     rounding = 4 * float(np.finfo(direction.dtype).eps) * abs(start.cost)
     before, low, high = start, start, None
@@ -168,18 +169,20 @@ def line_search(evaluate: Evaluate, start: Trial, direction: Array, length: floa
 
 def iterations(evaluate: Evaluate, x: Array, cost: float, memory: Memory | FullMemory) -> Iterator[None]:
     """Yields after each iteration, until not even steepest descent lowers the cost."""
-    fall = math.inf
+    decrease = math.inf
     while True:
         gradient = memory.gradient
         direction = -gradient if memory.is_empty() else memory.direction()
         start = found = Trial(0.0, cost, float(gradient @ direction), x, gradient)
         if -math.inf < start.slope < 0:
             # With no curvature known yet, try a step of length 1.
-            length = (-start.slope) ** -0.5 if memory.is_empty() else memory.first_length(fall, start.slope)
+            length = (
+                (-start.slope) ** -0.5 if memory.is_empty() else memory.first_length(decrease, start.slope)
+            )
             found = line_search(evaluate, start, direction, length)
         if found is not start:
             memory.add(found.x - x, found.gradient)
-            fall, cost, x = cost - found.cost, found.cost, found.x
+            decrease, cost, x = cost - found.cost, found.cost, found.x
             yield
         elif memory.is_empty():
             return

@@ -13,7 +13,7 @@ import bisect
 import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any, SupportsFloat, TypeVar
 
 from .optimizer import Optimizer
 from .schedule import LRScheduler, require
@@ -31,6 +31,7 @@ __all__ = [
     "StepLR",
 ]
 T = TypeVar("T")
+Factor = Callable[[int], float]  # on the first rate, given the step
 
 
 def for_each_group(schedule: LRScheduler, optimizer: Optimizer, name: str, given: T | Iterable[T]) -> list[T]:
@@ -49,10 +50,10 @@ class LambdaLR(LRScheduler):
     [0.1]
     """
 
-    def __init__(self, optimizer: Optimizer, lr_lambda: Any, last_epoch: int = -1) -> None:
-        self.lr_lambdas: list[Callable[[int], float]] = for_each_group(
-            self, optimizer, "lr_lambda", lr_lambda
-        )
+    def __init__(
+        self, optimizer: Optimizer, lr_lambda: Factor | Iterable[Factor], last_epoch: int = -1
+    ) -> None:
+        self.lr_lambdas: list[Factor] = for_each_group(self, optimizer, "lr_lambda", lr_lambda)
         super().__init__(optimizer, last_epoch)
 
     def get_lr(self) -> list[float]:
@@ -179,7 +180,7 @@ class CosineAnnealingLR(LRScheduler):
     def get_lr(self) -> list[float]:
         step, low = self.last_epoch, self.eta_min
         now, before = (math.cos(math.pi / 2 * t / self.T_max) ** 2 for t in (step, max(step - 1, 0)))
-        if (step - 1) % (2 * self.T_max) == self.T_max and step:  # from the very bottom, no factor leads up
+        if (step - 1) % (2 * self.T_max) == self.T_max and step:  # at the minimum, the ratio below is 0/0
             return [
                 lr + (base - low) * now for lr, base in zip(self.get_last_lr(), self.base_lrs, strict=True)
             ]
@@ -187,7 +188,7 @@ class CosineAnnealingLR(LRScheduler):
 
 
 class SequentialLR(LRScheduler):
-    """One schedule after another, each starting afresh at a milestone: warm-up, then decay.
+    """One schedule after another, each starting from its beginning at a milestone: warm-up, then decay.
 
     >>> from tinygrad_nn.optim.lr_scheduler import CosineAnnealingLR, LinearLR, SequentialLR
     >>> opt = optim.SGD(nn.Linear(2, 1).parameters(), lr=1.0)
@@ -204,18 +205,20 @@ class SequentialLR(LRScheduler):
         require(len(schedulers) == len(milestones) + 1, self, "one milestone fewer than it has schedules")
         require(list(milestones) == sorted(milestones), self, "its milestones in rising order")
         require(all(s.optimizer is optimizer for s in schedulers), self, "schedules of the same optimiser")
-        watches = any(isinstance(s, ReduceLROnPlateau) for s in schedulers)
-        require(not watches, self, "schedules that step without a metric. Step ReduceLROnPlateau beside it")
+        needs_metric = any(isinstance(s, ReduceLROnPlateau) for s in schedulers)
+        require(
+            not needs_metric, self, "schedules that step without a metric. Step ReduceLROnPlateau beside it"
+        )
         self._schedulers, self._milestones = list(schedulers), list(milestones)
         super().__init__(optimizer)
 
     def step(self) -> None:
         self.last_epoch += 1
-        present = self._schedulers[bisect.bisect_right(self._milestones, self.last_epoch)]
-        if self.last_epoch in (0, *self._milestones):  # it starts afresh
-            present._set(present.base_lrs)
-            present.last_epoch = -1
-        present.step()
+        current = self._schedulers[bisect.bisect_right(self._milestones, self.last_epoch)]
+        if self.last_epoch in (0, *self._milestones):  # it starts from its beginning
+            current._set(current.base_lrs)
+            current.last_epoch = -1
+        current.step()
 
     def state_dict(self) -> dict[str, object]:
         return super().state_dict() | {"_schedulers": [stage.state_dict() for stage in self._schedulers]}
@@ -234,9 +237,9 @@ class SequentialLR(LRScheduler):
 
 
 class ReduceLROnPlateau(LRScheduler):
-    """Multiplies the rate by `factor` once `step(metric)` has seen no gain for more than `patience` steps.
+    """Multiplies the rate by `factor` once the metric has not improved for more than `patience` steps.
 
-    A gain must exceed `threshold`, as a share of the best value's size ("rel") or as an amount ("abs").
+    It must improve by more than `threshold`: a fraction of the best value ("rel"), or an amount ("abs").
 
     >>> opt = optim.SGD(nn.Linear(2, 1).parameters(), lr=1.0)
     >>> schedule = optim.lr_scheduler.ReduceLROnPlateau(opt, patience=1)
@@ -268,15 +271,15 @@ class ReduceLROnPlateau(LRScheduler):
         self._attach(optimizer, 0)
         self.min_lrs: list[float] = for_each_group(self, optimizer, "min_lr", min_lr)
 
-    def _is_gain(self, value: float) -> bool:
+    def _is_improvement(self, value: float) -> bool:
         scale = abs(self.best) if self.threshold_mode == "rel" and math.isfinite(self.best) else 1
         return (self.best - value if self.mode == "min" else value - self.best) > self.threshold * scale
 
-    def step(self, metrics: Any) -> None:  # type: ignore[override]
+    def step(self, metrics: SupportsFloat) -> None:  # type: ignore[override]
         value = metrics.item() if hasattr(metrics, "item") else float(metrics)
         self.last_epoch += 1
         self.num_bad_epochs += 1
-        if self._is_gain(value):
+        if self._is_improvement(value):
             self.best, self.num_bad_epochs = value, 0
         if self.cooldown_counter:
             self.cooldown_counter, self.num_bad_epochs = self.cooldown_counter - 1, 0

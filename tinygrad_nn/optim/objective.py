@@ -5,7 +5,6 @@ import importlib.util
 import itertools
 import math
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
@@ -17,7 +16,7 @@ from ..ops.views import editable
 from .optimizer import working_dtype
 
 
-def differentiate(cost: Callable[[], Tensor], params: list[Tensor]) -> tuple[Tensor, list[Array]]:
+def differentiate(cost: Callable[[], object], params: list[Tensor]) -> tuple[Tensor, list[Array]]:
     """The cost and its gradients, with None for a parameter that it does not depend on."""
     J = cost()
     if not isinstance(J, Tensor) or J._node is None:
@@ -43,24 +42,28 @@ def differentiate(cost: Callable[[], Tensor], params: list[Tensor]) -> tuple[Ten
 class Objective:
     """Gives the cost and the gradient at a point, and remembers the best point that it has seen."""
 
-    def __init__(self, cost: Callable[[], Tensor], params: list[Tensor]) -> None:
+    def __init__(self, cost: Callable[[], object], params: list[Tensor]) -> None:
         self.params = params
-        self.plain = lambda: differentiate(cost, params)  # jit watches all that this reaches, so not self
+        self.plain = lambda: differentiate(cost, params)  # jit guards all that this reaches, so not self
         self.start = np.concatenate([p._read().ravel().astype(working_dtype(p)) for p in params])
         ends = itertools.accumulate((p.size for p in params), initial=0)
         self.parts = [slice(*bounds) for bounds in itertools.pairwise(ends)]
         self.best_cost, self.best_x, self.best_gradient = math.inf, self.start, np.zeros_like(self.start)
         self.evaluations = self.failures = 0
-        self.compiled: Callable[[], Any] | None = None
+        self.compiled: Callable[[], tuple[Tensor, list[Array]]] | None = None
         self.between_evaluations = contextlib.ExitStack()
-        self.one_blas_thread: Any = contextlib.nullcontext()
+        self.one_blas_thread: contextlib.AbstractContextManager[object] = contextlib.nullcontext()
 
     def load(self, x: Array) -> None:
+        """Writes a point into the parameters."""
         with no_grad():
             for p, part in zip(self.params, self.parts, strict=True):
                 editable(p)[...] = x[part].reshape(p.shape)
 
     def compile(self) -> None:
+        """Makes later evaluations go through `tn.jit`, if the package has its compiler."""
+        if not importlib.util.find_spec("tinygrad_nn.compiler"):
+            return
         from ..compiler import jit
 
         self.compiled = jit(self.plain)
@@ -79,7 +82,7 @@ class Objective:
             except JitError:  # it branches on a value, say, or counts its calls
                 self.compiled = None
             else:
-                # Were our own products to wake BLAS's threads, those would spin on the compiled code's cores.
+                # BLAS's threads spin after a product, which would take cores from the compiled code.
                 self.between_evaluations.enter_context(self.one_blas_thread)
                 return result
         return self.plain()

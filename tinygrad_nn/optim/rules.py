@@ -1,29 +1,30 @@
 """The update rules, with PyTorch's arguments and arithmetic."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
 
 from ..engine import Array, Tensor
 from .optimizer import Coefficients, Group, Optimizer
+from .params import Params
 
 
-def descent(group: Group) -> Coefficients:
+def common_coefficients(group: Group) -> Coefficients:
     """The gradient's sign, the weight decay and the learning rate, which every rule has."""
     # A Python number if it can be: NumPy's float64 would make float32 arithmetic slow.
     lr = group["lr"] if isinstance(group["lr"], Tensor) else float(group["lr"])
     return -1.0 if group["maximize"] else None, float(group["weight_decay"]) or None, lr
 
 
-def with_decay(p: Array, g: Array, sign: Any, decay: Any) -> Array:
+def effective_gradient(p: Array, g: Array, sign: float | None, decay: float | None) -> Array:
+    """The gradient to descend: negated for `maximize`, and with the weight decay added."""
     g = g if sign is None else g * sign
     return g if decay is None else g + decay * p
 
 
-def accumulate(average: Array, keep: float | Tensor, term: Array) -> Array:
-    """average ← keep · average + term, in place."""
-    average *= keep
+def accumulate(average: Array, factor: float | Tensor, term: Array) -> Array:
+    """average ← factor · average + term, in place."""
+    average *= factor
     average += term
     return average
 
@@ -41,7 +42,7 @@ class SGD(Optimizer):
 
     def __init__(
         self,
-        params: Any,
+        params: Params,
         lr: float = 1e-3,
         momentum: float = 0,
         dampening: float = 0,
@@ -72,15 +73,15 @@ class SGD(Optimizer):
 
     def coefficients(self, group: Group, step: int) -> Coefficients:
         momentum, dampening = float(group["momentum"]), float(group["dampening"])
-        share = 1 - dampening * (1 - 0.0 ** (step - 1)) if dampening else None  # 1 at the first step
+        weight = 1 - dampening * (1 - 0.0 ** (step - 1)) if dampening else None  # 1 at the first step
         look_ahead = momentum if group["nesterov"] else None
-        return *descent(group), momentum, share, look_ahead
+        return *common_coefficients(group), momentum, weight, look_ahead
 
-    def update(self, p: Array, g: Array, averages: Sequence[Array], coefficients: Any) -> None:
-        sign, decay, lr, momentum, share, look_ahead = coefficients
-        g = with_decay(p, g, sign, decay)
+    def update(self, p: Array, g: Array, averages: Sequence[Array], coefficients: Coefficients) -> None:
+        sign, decay, lr, momentum, weight, look_ahead = coefficients
+        g = effective_gradient(p, g, sign, decay)
         for velocity in averages:
-            accumulate(velocity, momentum, g if share is None else share * g)
+            accumulate(velocity, momentum, g if weight is None else weight * g)
             g = velocity if look_ahead is None else g + look_ahead * velocity
         p -= lr * g
 
@@ -98,7 +99,7 @@ class Adam(Optimizer):
 
     def __init__(
         self,
-        params: Any,
+        params: Params,
         lr: float = 1e-3,
         betas: tuple[float, float] = (0.9, 0.999),
         eps: float = 1e-8,
@@ -130,7 +131,7 @@ class Adam(Optimizer):
         return ("exp_avg", "exp_avg_sq", "max_exp_avg_sq") if group["amsgrad"] else ("exp_avg", "exp_avg_sq")
 
     def coefficients(self, group: Group, step: int) -> Coefficients:
-        sign, decay, lr = descent(group)
+        sign, decay, lr = common_coefficients(group)
         beta1, beta2 = map(float, group["betas"])
         shrink = None
         if decay and group["decoupled_weight_decay"]:
@@ -140,19 +141,19 @@ class Adam(Optimizer):
         rate, eps = lr * root / (1 - beta1**step), float(group["eps"]) * root
         return sign, decay, shrink, beta1, 1 - beta1, beta2, 1 - beta2, rate, eps
 
-    def update(self, p: Array, g: Array, averages: Sequence[Array], coefficients: Any) -> None:
-        sign, decay, shrink, beta1, share1, beta2, share2, rate, eps = coefficients
-        g = with_decay(p, g, sign, decay)
+    def update(self, p: Array, g: Array, averages: Sequence[Array], coefficients: Coefficients) -> None:
+        sign, decay, shrink, beta1, weight1, beta2, weight2, rate, eps = coefficients
+        g = effective_gradient(p, g, sign, decay)
         if shrink is not None:
             p *= shrink
-        mean, square, *peaks = averages
-        work = share1 * g  # the one temporary
+        mean, square, *maxima = averages
+        work = weight1 * g  # the one temporary
         accumulate(mean, beta1, work)
         np.square(g, out=work)
-        work *= share2
+        work *= weight2
         accumulate(square, beta2, work)
-        for peak in peaks:
-            square = np.maximum(peak, square, out=peak)
+        for maximum in maxima:
+            square = np.maximum(maximum, square, out=maximum)
         np.sqrt(square, out=work)
         work += eps
         np.divide(mean, work, out=work)
@@ -169,7 +170,7 @@ class AdamW(Adam):
 
     def __init__(
         self,
-        params: Any,
+        params: Params,
         lr: float = 1e-3,
         betas: tuple[float, float] = (0.9, 0.999),
         eps: float = 1e-8,
@@ -197,7 +198,7 @@ class RMSprop(Optimizer):
 
     def __init__(
         self,
-        params: Any,
+        params: Params,
         lr: float = 1e-2,
         alpha: float = 0.99,
         eps: float = 1e-8,
@@ -229,15 +230,15 @@ class RMSprop(Optimizer):
 
     def coefficients(self, group: Group, step: int) -> Coefficients:
         alpha, eps, momentum = (float(group[name]) for name in ("alpha", "eps", "momentum"))
-        mean_share = 1 - alpha if group["centered"] else None
-        return *descent(group), alpha, 1 - alpha, mean_share, eps, momentum or None
+        mean_weight = 1 - alpha if group["centered"] else None
+        return *common_coefficients(group), alpha, 1 - alpha, mean_weight, eps, momentum or None
 
-    def update(self, p: Array, g: Array, averages: Sequence[Array], coefficients: Any) -> None:
-        sign, decay, lr, alpha, share, mean_share, eps, momentum = coefficients
-        g = with_decay(p, g, sign, decay)
-        square = accumulate(averages[0], alpha, share * np.square(g))
-        if mean_share is not None:
-            mean = accumulate(averages[1], alpha, mean_share * g)
+    def update(self, p: Array, g: Array, averages: Sequence[Array], coefficients: Coefficients) -> None:
+        sign, decay, lr, alpha, weight, mean_weight, eps, momentum = coefficients
+        g = effective_gradient(p, g, sign, decay)
+        square = accumulate(averages[0], alpha, weight * np.square(g))
+        if mean_weight is not None:
+            mean = accumulate(averages[1], alpha, mean_weight * g)
             square = np.maximum(square - mean * mean, 0)  # rounding can take a variance below 0
         change = g / (np.sqrt(square) + eps)
         if momentum is not None:

@@ -15,7 +15,7 @@ def require(holds: bool, schedule: object, rule: str) -> None:
 class LRScheduler:
     """The base of the schedules. `get_lr` gives each group's rate at step `last_epoch`.
 
-    Most work from the present rate, so that two schedules on one optimiser multiply. To resume without a
+    Most work from the current rate, so that two schedules on one optimiser multiply. To resume without a
     `state_dict`, load the optimiser's state as it was after n calls of `step`, and pass `last_epoch=n - 1`.
 
     >>> class Halving(optim.lr_scheduler.LRScheduler):
@@ -29,11 +29,11 @@ class LRScheduler:
         self._attach(optimizer, last_epoch)
         if last_epoch != -1:
             was_scheduled = all("initial_lr" in group for group in optimizer.param_groups)
-            require(was_scheduled, self, "the optimiser's saved state to go on from last_epoch")
+            require(was_scheduled, self, "the optimiser's saved state to resume from last_epoch")
         self.base_lrs: list[Any] = [g.setdefault("initial_lr", g["lr"]) for g in optimizer.param_groups]
         rates = self.get_last_lr()
         self.step()
-        # If asking again gives other rates, get_lr works from the present ones, which already had this step.
+        # If asking again gives other rates, get_lr works from the current ones, which already had this step.
         if last_epoch != -1 and list(self.get_lr()) != self.get_last_lr():
             self._set(rates)
 
@@ -84,7 +84,7 @@ class LRScheduler:
         return {name: x for name, x in vars(self).items() if name not in self._not_saved}
 
     def state_dict(self) -> dict[str, Any]:
-        """A copy of its settings, its place and the present rates. Functions are left out.
+        """A copy of its settings, its step and the current rates. Functions are left out.
 
         >>> opt = optim.SGD(nn.Linear(2, 1).parameters(), lr=1.0)
         >>> optim.lr_scheduler.StepLR(opt, 30).state_dict()["step_size"]
@@ -101,7 +101,7 @@ class LRScheduler:
         return state
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
-        """Goes on from a `state_dict`, ours or PyTorch's, and sets the optimiser's rates to match.
+        """Resumes from a `state_dict`, ours or PyTorch's, and sets the optimiser's rates to match.
 
         >>> opt = optim.SGD(nn.Linear(2, 1).parameters(), lr=1.0)
         >>> schedule = optim.lr_scheduler.ExponentialLR(opt, 0.5)
