@@ -47,7 +47,7 @@ def notes(
         typer.echo(f"Error: {error}", err=True)
         raise typer.Exit(2) from None
     except KeyboardInterrupt:
-        typer.echo(f"Interrupted. Finished stages are in {out}: run the same command to go on.", err=True)
+        typer.echo(f"Interrupted. Finished stages are in {out}: run the same command to resume.", err=True)
         raise typer.Exit(130) from None
     if not all(outcome.ok for outcome in outcomes):
         raise typer.Exit(1)

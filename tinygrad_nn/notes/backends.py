@@ -17,6 +17,8 @@ Objective = Callable[[], tn.Tensor]
 
 @dataclass(frozen=True)
 class Device:
+    """This machine's CPU or GPU."""
+
     name: str = "cpu"
 
     @contextmanager
@@ -32,6 +34,8 @@ class Device:
 
 @dataclass(frozen=True)
 class Cluster:
+    """The workers of a Dask client."""
+
     client: Any
 
     @contextmanager

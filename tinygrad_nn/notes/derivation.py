@@ -33,7 +33,7 @@ class Proof:
     explanation: Any
 
 
-@functools.cache  # Several lessons stand on the same derivation.
+@functools.cache  # Several lessons use the same derivation.
 def prove(derivation: Derivation, seed: int) -> Proof:
     try:
         report = check.verify(derivation.cost, derivation.by_hand, inputs=derivation.inputs, seed=seed)
@@ -45,7 +45,7 @@ def prove(derivation: Derivation, seed: int) -> Proof:
 
 
 def with_inputs(by_hand: Callable, **fixed: Any) -> Callable:
-    """`by_hand`, deaf to some of its inputs: with `lam=0.0`, it forgets the penalty."""
+    """`by_hand`, with some of its inputs fixed: with `lam=0.0`, it leaves out the penalty."""
 
     @functools.wraps(by_hand)
     def mistaken(**inputs: Any) -> Any:

@@ -1,6 +1,10 @@
 """The network of the Coursera course's exercise 4, on the engine. Several lessons train it."""
 
+from __future__ import annotations
+
+from collections.abc import Callable
 from itertools import pairwise
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -8,14 +12,16 @@ import tinygrad_nn as tn
 from tinygrad_nn import nn
 from tinygrad_nn.engine import Array
 from tinygrad_nn.nn import functional as F
-from tinygrad_nn.notes.dataset import Dataset
+from tinygrad_nn.notes.dataset import Dataset, Examples
+
+if TYPE_CHECKING:
+    from tinygrad_nn.notes.lab import Lab
 
 
 class Network(nn.Module):
     """Sigmoid layers from the course's matrices Θ, whose column 0 is the bias. Returns the last z."""
 
     def __init__(self, thetas: list[np.ndarray]) -> None:
-        super().__init__()
         self.layers = nn.ModuleList(nn.Linear(T.shape[1] - 1, len(T), dtype=T.dtype) for T in thetas)
         for layer, Theta in zip(self.layers, thetas, strict=True):
             layer.load_state_dict({"weight": Theta[:, 1:], "bias": Theta[:, 0]})
@@ -38,10 +44,30 @@ def random_network(rng: np.random.Generator, *widths: int, epsilon: float = 0.12
     return Network([rng.uniform(-epsilon, epsilon, (out, into + 1)) for into, out in pairwise(widths)])
 
 
+def digit_network(lab: Lab, *hidden: int) -> Network:
+    """A random network from exercise 4's pixels to the classes, with hidden layers of these widths."""
+    return random_network(lab.rng, 400, *hidden, lab.data.classes)
+
+
 def cost(net: Network, X: Array, Y: Array, decay: float = 0.0) -> tn.Tensor:
     """The cost of K logistic units. `decay` is the course's λ divided by the number of examples."""
     fit = F.binary_cross_entropy_with_logits(net(X), Y, reduction="sum") / len(X)
     return fit + decay / 2 * sum(np.sum(layer.weight**2) for layer in net.layers)
+
+
+def fit(
+    lab: Lab,
+    stage: str,
+    net: Network,
+    examples: Examples,
+    max_iter: int,
+    method: str = "L-BFGS",
+    lam: float = 1,
+    cost: Callable[..., tn.Tensor] = cost,
+) -> list[float]:
+    """Trains the network in place, with the course's λ, and returns the cost at each iteration."""
+    X, Y = examples.X, one_hot(examples.y, lab.data.classes).astype(examples.X.dtype)
+    return lab.fit(stage, net, cost, X, Y, max_iter=max_iter, method=method, decay=lam / len(X))
 
 
 def images() -> tuple[np.ndarray, np.ndarray]:

@@ -1,10 +1,11 @@
-"""What a lesson works with, and what it leaves behind."""
+"""What a lesson works with, and the results that it produces."""
 
 import io
 import math
 import zlib
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import SupportsFloat
+from typing import Any, SupportsFloat
 
 import matplotlib
 from matplotlib.figure import Figure
@@ -14,9 +15,11 @@ from tinygrad_nn.notes.claims import Claim, Expected, at_most
 from tinygrad_nn.notes.dataset import Dataset
 from tinygrad_nn.notes.derivation import Derivation, Proof, prove
 from tinygrad_nn.notes.lesson import Lesson
+from tinygrad_nn.notes.plain import Array
 from tinygrad_nn.notes.training import Trainer
 from tinygrad_nn.randomness import generator
 from tinygrad_nn.viz import Picture
+from tinygrad_nn.viz.plots import plot_curves, plot_images
 
 Control = tuple[str, SupportsFloat]  # a case where the claim should not be true, and what it measures
 
@@ -108,6 +111,21 @@ class Lab:
         with matplotlib.rc_context({"svg.image_inline": True, "svg.hashsalt": "notes"}):
             figure.savefig(svg, format="svg", metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"]))
         self._outcome.exhibits.append(Exhibit(caption, svg.getvalue()))
+
+    def curves(
+        self,
+        caption: str,
+        curves: Mapping[str, Array],
+        xlabel: str = "iteration",
+        ylabel: str = "cost",
+        **settings: Any,
+    ) -> None:
+        """Adds a `plot_curves` figure."""
+        self.figure(caption, plot_curves(curves, xlabel=xlabel, ylabel=ylabel, **settings))
+
+    def images(self, caption: str, rows: Array, columns: int | None = None) -> None:
+        """Adds a figure of rows that are as long as the data's images."""
+        self.figure(caption, plot_images(rows, self.data.shape, columns))
 
     def drawing(self, caption: str, picture: Picture, wide: bool = False) -> None:
         classes = "drawing wide" if wide else "drawing"

@@ -13,6 +13,8 @@ from tinygrad_nn.notes.errors import NotesError
 
 @dataclass(frozen=True)
 class Lesson:
+    """A module of `lessons/`. Its docstring holds the title and then the idea."""
+
     name: str
     course: str
 

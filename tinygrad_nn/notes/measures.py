@@ -1,14 +1,14 @@
 """Measurements that several lessons take."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
 import tinygrad_nn as tn
 from tinygrad_nn.notes.dataset import Examples
+from tinygrad_nn.notes.plain import Array
 
-Model = Callable[[Any], Any]
+Model = Callable[[np.ndarray], tn.Tensor]
 
 
 def outputs(model: Model, X: np.ndarray) -> np.ndarray:
@@ -25,12 +25,16 @@ def accuracy(model: Model, examples: Examples) -> float:
     return 100 * float(np.mean(predictions(model, examples.X) == examples.y))
 
 
-def unrolled(*parts: Any) -> np.ndarray:
+def unrolled(*parts: Array) -> np.ndarray:
     """Arrays and lists of arrays as one vector, each column by column, as the course unrolls them."""
     return np.concatenate([unrolled(*p) if isinstance(p, list | tuple) else np.ravel(p, "F") for p in parts])
 
 
-def difference(a: Any, b: Any) -> float:
+def difference(a: Array, b: Array) -> float:
     """The course's relative difference, ‖a − b‖ / ‖a + b‖, of two arrays or two lists of arrays."""
     a, b = unrolled(a), unrolled(b)
     return float(np.linalg.norm(a - b) / np.linalg.norm(a + b))
+
+
+def largest_difference(a: Array, b: Array) -> float:
+    return np.abs(a - b).max()

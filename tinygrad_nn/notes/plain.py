@@ -1,14 +1,25 @@
-"""The few functions that the hand-derived formulas share. Plain NumPy: nothing here comes from the engine."""
+"""The few functions that the lessons' formulas share. Plain NumPy: nothing here comes from the engine."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-Array = Any  # a NumPy array, or the Tensor that stands in for it when the engine follows a cost
+Array = Any  # a NumPy array, or the Tensor that replaces it when the engine follows a cost
 
 
 def sigmoid(z: Array) -> Array:
     return 1 / (1 + np.exp(-z))
+
+
+def sigmoid_slope(a: Array) -> Array:
+    """σ′(z), given a = σ(z)."""
+    return a * (1 - a)
+
+
+def tanh_slope(a: Array) -> Array:
+    """tanh′(z), given a = tanh(z)."""
+    return 1 - a**2
 
 
 def softmax(z: Array) -> Array:
@@ -24,3 +35,16 @@ def with_bias(a: Array) -> Array:
 def cross_entropy(h: Array, Y: Array) -> Array:
     """The cost of K logistic units."""
     return -np.sum(Y * np.log(h) + (1 - Y) * np.log(1 - h)) / len(Y)
+
+
+def descend(gradient: Callable[[Array], Array], start: Array, step: float, steps: int) -> Array:
+    """The path of gradient descent: the start, and the point after each step."""
+    path = [np.array(start)]
+    for _ in range(steps):
+        path.append(path[-1] - step * gradient(path[-1]))
+    return np.array(path)
+
+
+def random_examples(rng: np.random.Generator, m: int) -> tuple[Array, Array]:
+    """m rows of three normal inputs, and their one-hot labels among three classes."""
+    return rng.normal(size=(m, 3)), np.eye(3)[rng.integers(3, size=m)]

@@ -45,7 +45,7 @@ def run(
 
 
 def run_lesson(lesson: Lesson, dataset: Dataset, trainer: Trainer, seed: int) -> Outcome:
-    """One lesson. If it raises, the claims made so far stand and the error is part of its outcome."""
+    """One lesson. If it raises, the claims made so far count and the error is part of its outcome."""
     outcome = Outcome(lesson)
     lab = Lab(outcome, dataset, trainer, seed)
     started = time.perf_counter()
@@ -62,7 +62,7 @@ def run_lesson(lesson: Lesson, dataset: Dataset, trainer: Trainer, seed: int) ->
 
 
 def summarise(outcomes: list[Outcome]) -> str:
-    """Bad news comes first. A lesson that raised has claims that were never made, so no total is whole."""
+    """The run in a few sentences. If a lesson raised, some claims were never made, so no total is given."""
     counts = Counter(claim.verdict for outcome in outcomes for claim in outcome.claims)
     judged, sentences = counts["holds"] + counts["fails"], []
     if stopped := [outcome.lesson.name for outcome in outcomes if outcome.error]:

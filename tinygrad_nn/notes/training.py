@@ -21,6 +21,8 @@ HISTORY = "cost history"
 
 @dataclass(frozen=True)
 class Trainer:
+    """Trains on a back end, and saves each stage in a folder."""
+
     backend: Backend
     folder: Path
     terminal: Terminal

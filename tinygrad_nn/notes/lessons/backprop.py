@@ -8,7 +8,6 @@ algorithm.
 """
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
@@ -19,7 +18,15 @@ from tinygrad_nn.notes.claims import at_most, near
 from tinygrad_nn.notes.derivation import Derivation
 from tinygrad_nn.notes.lab import Lab
 from tinygrad_nn.notes.measures import difference
-from tinygrad_nn.notes.plain import Array, cross_entropy, sigmoid, with_bias
+from tinygrad_nn.notes.plain import (
+    Array,
+    cross_entropy,
+    random_examples,
+    sigmoid,
+    sigmoid_slope,
+    tanh_slope,
+    with_bias,
+)
 
 FORMULAS = [
     r"z^{(l+1)} = a^{(l)} W^{(l)\top} + b^{(l)}",
@@ -79,8 +86,8 @@ def last_example_only(Theta1: Array, Theta2: Array, X: Array, Y: Array) -> dict[
     return {name: Delta / len(X) for name, Delta in loop_by_hand(Theta1, Theta2, X[-1:], Y[-1:]).items()}
 
 
-sigmoid_cost, sigmoid_by_hand = network(sigmoid, lambda a: a * (1 - a))
-tanh_cost, tanh_by_hand = network(np.tanh, lambda a: 1 - a**2)
+sigmoid_cost, sigmoid_by_hand = network(sigmoid, sigmoid_slope)
+tanh_cost, tanh_by_hand = network(np.tanh, tanh_slope)
 SIGMOID_NETWORK = Derivation(
     "Every δ and gradient of a sigmoid network of any depth",
     sigmoid_cost,
@@ -102,12 +109,12 @@ DERIVATIONS = [
         tanh_cost,
         tanh_by_hand,
         st.networks(lam=None),
-        mistake=("σ′ for tanh′", network(np.tanh, lambda a: a * (1 - a))[1]),
+        mistake=("σ′ for tanh′", network(np.tanh, sigmoid_slope)[1]),
     ),
 ]
 
 
-def on_the_engine(W: list[Array], b: list[Array], X: Array, Y: Array) -> tuple[tn.Tensor, list[Any]]:
+def on_the_engine(W: list[Array], b: list[Array], X: Array, Y: Array) -> tuple[tn.Tensor, list[Array]]:
     """The cost of a sigmoid network, and ∂J/∂z of each layer. A tensor that has a name keeps its gradient."""
     a, zs = tn.Tensor(X, name="X"), []
     for layer, (weights, biases) in enumerate(zip(W, b, strict=True), 1):
@@ -123,7 +130,7 @@ def on_the_engine(W: list[Array], b: list[Array], X: Array, Y: Array) -> tuple[t
 
 def run(lab: Lab) -> None:
     m, rng = 7, lab.rng
-    X, Y = rng.normal(size=(m, 3)), np.eye(3)[rng.integers(3, size=m)]
+    X, Y = random_examples(rng, m)
     W, b = list(rng.normal(size=(5, 3, 3))), list(rng.normal(size=(5, 3)))
 
     def furthest_ratio(deltas: list[Array]) -> float:

@@ -20,9 +20,8 @@ from tinygrad_nn.notes.claims import at_least, at_most, exactly
 from tinygrad_nn.notes.dataset import Examples
 from tinygrad_nn.notes.lab import Lab
 from tinygrad_nn.notes.lessons import backprop
-from tinygrad_nn.notes.measures import accuracy, difference, outputs, predictions
+from tinygrad_nn.notes.measures import accuracy, difference, largest_difference, outputs, predictions
 from tinygrad_nn.notes.plain import Array
-from tinygrad_nn.viz.plots import plot_curves
 
 FORMULAS = [
     r"(x W^{(1)\top}) W^{(2)\top} = x (W^{(2)} W^{(1)})^\top",
@@ -80,12 +79,12 @@ def sawtooth(lab: Lab) -> None:
     )
     lab.claim(
         f"One hidden layer, where each unit adds one bend, draws it with {2**K} (the largest error)",
-        np.abs(shallow(2**K)(x) - deep(x)).max(),
+        largest_difference(shallow(2**K)(x), deep(x)),
         at_most(1e-9),
-        control=(f"with {2**K - 2}", np.abs(shallow(2**K - 2)(x) - deep(x)).max()),
+        control=(f"with {2**K - 2}", largest_difference(shallow(2**K - 2)(x), deep(x))),
     )
     curves = {f"{2 * K} ReLUs in {K} layers": deep(x), f"{2 * K} ReLUs in one layer": shallow(2 * K)(x)}
-    lab.figure("Each layer doubles the teeth.", plot_curves(curves, x, xlabel="x", ylim=(0, 1.3)))
+    lab.curves("Each layer doubles the teeth.", curves, x=x, xlabel="x", ylim=(0, 1.3), ylabel="")
 
 
 def vanishing_delta(lab: Lab) -> None:
@@ -109,9 +108,14 @@ def vanishing_delta(lab: Lab) -> None:
         at_most(0.35),
         control=("tanh", with_tanh),
     )
-    lab.figure(
+    lab.curves(
         "δ at a random start. The first layer of the sigmoid network hardly learns.",
-        plot_curves(sizes, range(1, 9), marker="o", yscale="log", xlabel="hidden layer", ylabel="‖δ‖"),
+        sizes,
+        x=range(1, 9),
+        marker="o",
+        yscale="log",
+        xlabel="hidden layer",
+        ylabel="‖δ‖",
     )
 
 
@@ -168,7 +172,9 @@ def training_deep(lab: Lab) -> None:
 
     curves = {f"five layers, random start {n}": costs for n, costs in enumerate(deep_costs, 1)}
     curves |= {"five layers, pre-trained": pretrained_costs, "two layers, random start": two_layer_costs}
-    lab.figure(
+    lab.curves(
         "Hidden layers of 64 sigmoid units. From a random start, five linger at the cost of guessing.",
-        plot_curves(curves, yscale="log", xlabel="iteration of L-BFGS", ylabel="cost"),
+        curves,
+        yscale="log",
+        xlabel="iteration of L-BFGS",
     )

@@ -17,8 +17,8 @@ from tinygrad_nn.notes import ex4
 from tinygrad_nn.notes.claims import at_least, at_most
 from tinygrad_nn.notes.derivation import Derivation
 from tinygrad_nn.notes.lab import Lab
-from tinygrad_nn.notes.plain import Array
-from tinygrad_nn.viz.plots import plot_curves, plot_surface
+from tinygrad_nn.notes.plain import Array, descend
+from tinygrad_nn.viz.plots import plot_surface
 
 FORMULAS = [
     r"\frac{d}{dt} J(w + t u) = \nabla J \cdot u",
@@ -68,13 +68,6 @@ def line(w: Array) -> Array:
     return np.mean((w[0] * 2 * INPUT + w[1] - TARGET) ** 2) / 2
 
 
-def descend(J: Callable, start: tuple[float, float], step: float, steps: int) -> Array:
-    path = [np.array(start)]
-    for _ in range(steps):
-        path.append(path[-1] - step * tn.grad(J)(path[-1]))
-    return np.array(path)
-
-
 def run(lab: Lab) -> None:
     the_steepest_direction(lab)
     the_size_of_the_step(lab)
@@ -105,7 +98,7 @@ def the_steepest_direction(lab: Lab) -> None:
 
 def the_size_of_the_step(lab: Lab) -> None:
     L = np.linalg.eigvalsh(tn.hessian(line)(np.zeros(2))).max()
-    paths = {f"α = {size}/L": descend(line, (-0.4, -2.0), size / L, 30) for size in (0.5, 1.8, 2.1)}
+    paths = {f"α = {size}/L": descend(tn.grad(line), (-0.4, -2.0), size / L, 30) for size in (0.5, 1.8, 2.1)}
     small, large, too_large = paths.values()
 
     def reversals(path: Array) -> int:
@@ -133,9 +126,9 @@ def the_size_of_the_step(lab: Lab) -> None:
 
 def many_minima(lab: Lab) -> None:
     starts = (-1.0, 3.0), (1.0, -3.0)
-    paths = [descend(network, start, 0.3, 400) for start in starts]
+    paths = [descend(tn.grad(network), start, 0.3, 400) for start in starts]
     a, b = (path[-1] for path in paths)
-    convex_a, convex_b = (descend(line, start, 0.2, 100)[-1] for start in starts)
+    convex_a, convex_b = (descend(tn.grad(line), start, 0.2, 100)[-1] for start in starts)
 
     def bulge(J: Callable) -> float:
         return J((a + b) / 2) - (J(a) + J(b)) / 2
@@ -168,14 +161,14 @@ def many_minima(lab: Lab) -> None:
 def better_methods(lab: Lab) -> None:
     train, iterations = lab.data.ex4.train.few(1000), 50
     X, Y = tn.Tensor(train.X), tn.Tensor(ex4.one_hot(train.y, lab.data.classes))
-    start, decay = ex4.random_network(lab.rng, 400, 25, lab.data.classes).thetas(), 1 / len(X)
+    start = ex4.digit_network(lab, 25).thetas()
 
     def gradient_descent(step: float) -> list[float]:
         net, costs = ex4.Network(start), []
         optimiser = optim.SGD(net.parameters(), lr=step)
         for _ in range(iterations + 1):
             optimiser.zero_grad()
-            J = ex4.cost(net, X, Y, decay)
+            J = ex4.cost(net, X, Y, decay=1 / len(X))
             J.backward()
             optimiser.step()
             costs.append(J.item())
@@ -184,9 +177,7 @@ def better_methods(lab: Lab) -> None:
     descents = {f"gradient descent, α = {step}": gradient_descent(step) for step in (0.3, 1, 3)}
     best, second_best, _ = sorted(costs[-1] for costs in descents.values())
     methods = {
-        method: lab.fit(
-            method, ex4.Network(start), ex4.cost, X, Y, max_iter=iterations, method=method, decay=decay
-        )
+        method: ex4.fit(lab, method, ex4.Network(start), train, iterations, method)
         for method in ("CG", "L-BFGS")
     }
     for method, costs in methods.items():
@@ -196,7 +187,8 @@ def better_methods(lab: Lab) -> None:
             at_most(0.8),
             control=("the second-best step", second_best / best),
         )
-    lab.figure(
+    lab.curves(
         f"A 400-25-{lab.data.classes} network on {len(X):,} images, from one start.",
-        plot_curves(descents | methods, xlabel="iteration", ylabel="cost", ylim=(0, 7)),
+        descents | methods,
+        ylim=(0, 7),
     )

@@ -17,7 +17,7 @@ from tinygrad_nn.notes.derivation import Derivation, with_inputs
 from tinygrad_nn.notes.lab import Lab
 from tinygrad_nn.notes.measures import accuracy, difference
 from tinygrad_nn.notes.plain import Array, cross_entropy, sigmoid, with_bias
-from tinygrad_nn.viz.plots import plot_curves, plot_images
+from tinygrad_nn.viz.plots import plot_images
 
 FORMULAS = [
     r"J = -\frac{1}{m} \sum [y \,\log\, h + (1 - y) \,\log(1 - h)]"
@@ -88,7 +88,7 @@ def the_recipe(lab: Lab) -> None:
     train, classes = lab.data.ex4.train, lab.data.classes
     X, Y, m = train.X, ex4.one_hot(train.y, classes), len(train.X)
 
-    net = ex4.random_network(lab.rng, 400, 25, classes)  # 1. initialise
+    net = ex4.digit_network(lab, 25)  # 1. initialise
     J = ex4.cost(net, X, Y, decay=1 / m)  # 2. and 3. forward, and the cost
     J.backward()  # 4. backpropagate
 
@@ -105,7 +105,7 @@ def the_recipe(lab: Lab) -> None:
     )
 
     untrained = accuracy(net, train)
-    costs = lab.fit("exercise 4", net, ex4.cost, X, Y, max_iter=50, method="CG", decay=1 / m)  # 6. minimise
+    costs = ex4.fit(lab, "exercise 4", net, train, max_iter=50, method="CG")  # 6. minimise
     lab.finding(
         "Training accuracy after 50 iterations of CG at λ = 1 (the course’s own CG gives about 95.3%)",
         accuracy(net, train),
@@ -113,7 +113,7 @@ def the_recipe(lab: Lab) -> None:
         control=("untrained", untrained),
         unit="%",
     )
-    costs += lab.fit("exercise 4, on", net, ex4.cost, X, Y, max_iter=50, method="CG", decay=1 / m)[1:]
+    costs += ex4.fit(lab, "exercise 4, on", net, train, max_iter=50, method="CG")[1:]
     lab.finding(
         "Training accuracy after 50 more",
         accuracy(net, train),
@@ -125,7 +125,7 @@ def the_recipe(lab: Lab) -> None:
     # Ten logistic regressions share no weight, so minimising the sum of their costs minimises each.
     one_vs_all = ex4.Network([np.zeros((classes, 401))])
     untrained = accuracy(one_vs_all, train)
-    linear_costs = lab.fit("one-vs-all", one_vs_all, ex4.cost, X, Y, max_iter=100, decay=0.1 / m)
+    linear_costs = ex4.fit(lab, "one-vs-all", one_vs_all, train, max_iter=100, lam=0.1)
     lab.finding(
         "One-vs-all logistic regression at λ = 0.1 (training accuracy)",
         accuracy(one_vs_all, train),
@@ -140,17 +140,17 @@ def the_recipe(lab: Lab) -> None:
         plot_images(upright(net.thetas()[0][:, 1:])),
     )
     curves = {"the network, by CG": costs, "one-vs-all, by L-BFGS": linear_costs}
-    lab.figure("The cost as it falls.", plot_curves(curves, xlabel="iteration", ylabel="cost", ylim=(0, 3.5)))
+    lab.curves("The cost as it falls.", curves, ylim=(0, 3.5))
 
 
 def rules_of_thumb(lab: Lab) -> None:
     train, test = lab.data.ex4
-    X, Y = train.X.astype(np.float32), ex4.one_hot(train.y, lab.data.classes).astype(np.float32)
+    train = train._replace(X=train.X.astype(np.float32))
     score, weights = {}, {}
     for hidden in (), (5,), (10,), (25,), (50,), (25, 25), (45, 5), (5, 45):
-        start = ex4.random_network(lab.rng, 400, *hidden, lab.data.classes).thetas()
+        start = ex4.digit_network(lab, *hidden).thetas()
         net = ex4.Network([Theta.astype(np.float32) for Theta in start])
-        lab.fit(f"hidden layers {hidden}", net, ex4.cost, X, Y, max_iter=100, decay=1 / len(X))
+        ex4.fit(lab, f"hidden layers {hidden}", net, train, max_iter=100)
         score[hidden], weights[hidden] = accuracy(net, test), sum(p.size for p in net.parameters())
 
     lab.finding(
@@ -179,13 +179,11 @@ def rules_of_thumb(lab: Lab) -> None:
         control=("50 against 25", weights[50,] / weights[25,]),
     )
     widths = [5, 10, 25, 50]
-    lab.figure(
+    lab.curves(
         "Test accuracy by the width of the hidden layer.",
-        plot_curves(
-            {"one hidden layer": [score[width,] for width in widths], "none": [score[()]] * len(widths)},
-            x=widths,
-            marker="o",
-            xlabel="hidden units",
-            ylabel="test accuracy, %",
-        ),
+        {"one hidden layer": [score[width,] for width in widths], "none": [score[()]] * len(widths)},
+        x=widths,
+        marker="o",
+        xlabel="hidden units",
+        ylabel="test accuracy, %",
     )

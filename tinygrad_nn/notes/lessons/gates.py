@@ -15,9 +15,9 @@ from tinygrad_nn.notes import ex4
 from tinygrad_nn.notes.claims import at_most, exactly, near
 from tinygrad_nn.notes.derivation import Derivation
 from tinygrad_nn.notes.lab import Lab
-from tinygrad_nn.notes.measures import outputs
+from tinygrad_nn.notes.measures import largest_difference, outputs
 from tinygrad_nn.notes.plain import Array, cross_entropy, sigmoid
-from tinygrad_nn.viz.plots import plot_curves, plot_surface
+from tinygrad_nn.viz.plots import plot_surface
 
 FORMULAS = [
     r"h = \sigma(b + w_1 x_1 + w_2 x_2)",
@@ -64,7 +64,7 @@ def circuit(*layers: list[list[float]]) -> nn.Sequential:
 
 def worst_error(net: nn.Sequential, truth: list[int]) -> float:
     rows = CORNERS if len(truth) == 4 else np.array([[0.0], [1]])
-    return np.abs(outputs(net, rows).ravel() - truth).max()
+    return largest_difference(outputs(net, rows).ravel(), truth)
 
 
 def learn(lab: Lab, truth: list[int], *widths: int) -> list[float]:
@@ -139,7 +139,7 @@ def run(lab: Lab) -> None:
             ylabel="x₂",
         ),
     )
-    lab.figure(
+    lab.curves(
         "Learning XNOR from a random start. The single neuron stops at log 2 within a few iterations.",
-        plot_curves({"one neuron": alone, "four hidden units": hidden}, xlabel="iteration", ylabel="cost"),
+        {"one neuron": alone, "four hidden units": hidden},
     )

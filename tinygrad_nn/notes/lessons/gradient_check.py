@@ -1,7 +1,7 @@
 """Checking a gradient.
 
 A wrong gradient can still make the cost fall, so a falling cost proves nothing. Finite differences give a
-second opinion: nudge each parameter by ε and watch the cost. The two-sided difference is wrong by a term in
+second opinion: change each parameter by ε and watch the cost. The two-sided difference is wrong by a term in
 ε² and the one-sided by a term in ε, until ε is so small that rounding takes over. It takes two evaluations
 of the cost for each parameter, where backpropagation takes one pass for all: so check a small network, then
 turn the check off.
@@ -19,9 +19,8 @@ from tinygrad_nn import check
 from tinygrad_nn.notes.claims import at_least, at_most, near
 from tinygrad_nn.notes.lab import Lab
 from tinygrad_nn.notes.lessons import backprop, digits
-from tinygrad_nn.notes.measures import difference, unrolled
-from tinygrad_nn.notes.plain import Array
-from tinygrad_nn.viz.plots import plot_curves
+from tinygrad_nn.notes.measures import difference, largest_difference, unrolled
+from tinygrad_nn.notes.plain import Array, descend
 
 FORMULAS = [
     r"\frac{J(\theta + \varepsilon) - J(\theta - \varepsilon)}{2 \varepsilon}"
@@ -75,9 +74,9 @@ def the_courses_check(lab: Lab) -> None:
         )
         lab.claim(
             f"Its 38 gradients at λ = {lam} are those that the course prints (the largest difference)",
-            np.abs(gradient - printed).max(),
+            largest_difference(gradient, printed),
             at_most(1e-9),
-            control=(f"at λ = {other}", np.abs(other_gradient - printed).max()),
+            control=(f"at λ = {other}", largest_difference(other_gradient, printed)),
         )
         lab.claim(
             f"They agree with two-sided differences at λ = {lam} (relative difference)",
@@ -112,17 +111,15 @@ def the_size_of_epsilon(lab: Lab) -> None:
         at_most(1e-9),
         control=("ε = 1e-10", two_sided[10]),
     )
-    lab.figure(
+    lab.curves(
         "To the right the formula’s own error grows; to the left, rounding.",
-        plot_curves(
-            {"two-sided": list(two_sided.values()), "one-sided": list(one_sided.values())},
-            x=[10.0**-p for p in powers],
-            marker="o",
-            xscale="log",
-            yscale="log",
-            xlabel="ε",
-            ylabel="relative difference from the engine",
-        ),
+        {"two-sided": list(two_sided.values()), "one-sided": list(one_sided.values())},
+        x=[10.0**-p for p in powers],
+        marker="o",
+        xscale="log",
+        yscale="log",
+        xlabel="ε",
+        ylabel="relative difference from the engine",
     )
 
 
@@ -163,22 +160,17 @@ def a_wrong_gradient_descends(lab: Lab) -> None:
         parts = without_slope([T[:, 1:] for T in thetas], [T[:, 0] for T in thetas], X, Y)
         return unrolled([np.c_[b, W] for W, b in zip(parts["W"], parts["b"], strict=True)])
 
-    def descend(gradient: Callable[[Array], Array], steps: int = 30) -> list[float]:
-        theta, costs = THETA, []
-        for _ in range(steps):
-            costs.append(float(J(theta)))
-            theta = theta - 0.2 * gradient(theta)
-        return costs
-
-    costs, uphill = descend(wrong), descend(lambda theta: -wrong(theta), steps=3)
+    costs = [J(theta) for theta in descend(wrong, THETA, step=0.2, steps=29)]
+    uphill = descend(wrong, THETA, step=-0.2, steps=2)[-1]
     too_large = np.linalg.norm(rolled(wrong(THETA))[0]) / np.linalg.norm(rolled(tn.grad(J)(THETA))[0])
     lab.claim(
         "A gradient with g′ left out still makes the cost fall (by how much)",
         costs[0] - costs[-1],
         at_least(0.2),
-        control=("with its sign wrong too", uphill[0] - uphill[-1]),
+        control=("with its sign wrong too", costs[0] - J(uphill)),
     )
-    lab.figure(
+    lab.curves(
         f"The gradient of Θ¹ is {too_large:.0f} times too large, and nothing in this curve says so.",
-        plot_curves({"g′ left out": costs}, xlabel="step of gradient descent", ylabel="cost"),
+        {"g′ left out": costs},
+        xlabel="step of gradient descent",
     )

@@ -17,8 +17,15 @@ from tinygrad_nn.notes.claims import at_least, at_most
 from tinygrad_nn.notes.derivation import Derivation
 from tinygrad_nn.notes.lab import Lab
 from tinygrad_nn.notes.measures import difference
-from tinygrad_nn.notes.plain import Array, sigmoid, softmax
-from tinygrad_nn.viz.plots import plot_curves
+from tinygrad_nn.notes.plain import (
+    Array,
+    descend,
+    random_examples,
+    sigmoid,
+    sigmoid_slope,
+    softmax,
+    tanh_slope,
+)
 
 FORMULAS = [
     r"J = -\frac{1}{m} \sum [y \,\log\, a + (1 - y) \,\log(1 - a)] \;\Rightarrow\; \delta = a - y",
@@ -50,37 +57,24 @@ def softmax_by_hand(z: Array, Y: Array) -> Array:
     return delta / len(z)
 
 
-def sigmoid_cost(z: Array, Y: Array) -> Array:
-    a = sigmoid(z)
-    return np.sum((a - Y) ** 2) / (2 * len(z))
+def squared_error(g: Callable, slope: Callable) -> tuple[Callable, Callable]:
+    """The cost and its gradient, for units g whose slope is a function of their activation."""
+
+    def cost(z: Array, Y: Array) -> Array:
+        a = g(z)
+        return np.sum((a - Y) ** 2) / (2 * len(z))
+
+    def by_hand(z: Array, Y: Array) -> Array:
+        a = g(z)
+        delta = (a - Y) * slope(a)
+        return delta / len(z)
+
+    return cost, by_hand
 
 
-def sigmoid_by_hand(z: Array, Y: Array) -> Array:
-    a = sigmoid(z)
-    delta = (a - Y) * a * (1 - a)
-    return delta / len(z)
-
-
-def tanh_cost(z: Array, Y: Array) -> Array:
-    a = np.tanh(z)
-    return np.sum((a - Y) ** 2) / (2 * len(z))
-
-
-def tanh_by_hand(z: Array, Y: Array) -> Array:
-    a = np.tanh(z)
-    delta = (a - Y) * (1 - a**2)
-    return delta / len(z)
-
-
-def linear_cost(z: Array, Y: Array) -> Array:
-    return np.sum((z - Y) ** 2) / (2 * len(z))
-
-
-def linear_by_hand(z: Array, Y: Array) -> Array:
-    delta = z - Y
-    return delta / len(z)
-
-
+sigmoid_cost, sigmoid_by_hand = squared_error(sigmoid, sigmoid_slope)
+tanh_cost, tanh_by_hand = squared_error(np.tanh, tanh_slope)
+linear_cost, linear_by_hand = squared_error(lambda z: z, lambda a: 1)
 INPUTS = st.inputs(z="m k", Y=st.one_hot("m k"))
 A_MINUS_Y, WITH_SLOPE = ("σ(z) − y", logistic_by_hand), ("(σ(z) − y) ⊙ σ′", sigmoid_by_hand)
 DERIVATIONS = [
@@ -94,15 +88,12 @@ DERIVATIONS = [
 
 def recovery(cost: Callable[[Array, Array], Array]) -> Array:
     """The output, step by step, of a unit that should say 0 and starts at σ(6)."""
-    z, target, path = np.array([[6.0]]), np.zeros((1, 1)), []
-    for _ in range(600):
-        path.append(sigmoid(z).item())
-        z = z - tn.grad(cost)(z, target)
-    return np.array(path)
+    path = descend(lambda z: tn.grad(cost)(z, np.zeros((1, 1))), [[6.0]], step=1, steps=599)
+    return sigmoid(path).ravel()
 
 
 def run(lab: Lab) -> None:
-    z, Y = lab.rng.normal(size=(20, 3)), np.eye(3)[lab.rng.integers(3, size=20)]
+    z, Y = random_examples(lab.rng, 20)
     squared, logistic = tn.grad(sigmoid_cost)(z, Y), tn.grad(logistic_cost)(z, Y)
     lab.claim(
         "a − y is wrong for squared error on σ (relative difference from the engine)",
@@ -131,9 +122,11 @@ def run(lab: Lab) -> None:
         at_most(10),
         control=("squared error", slow),
     )
-    lab.figure(
+    lab.curves(
         "A unit that should say 0 starts at 0.998. Both costs take steps of the same size.",
-        plot_curves(paths, xlabel="step of gradient descent", ylabel="output"),
+        paths,
+        xlabel="step of gradient descent",
+        ylabel="output",
     )
 
     try:

@@ -6,6 +6,8 @@ loses both. The Coursera course divides the penalty by the number of examples an
 differ by a factor of m. Neither penalises the biases, though it hardly matters: there are few of them.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 
 import tinygrad_nn as tn
@@ -16,8 +18,7 @@ from tinygrad_nn.notes.derivation import Derivation, with_inputs
 from tinygrad_nn.notes.lab import Lab
 from tinygrad_nn.notes.lessons import backprop
 from tinygrad_nn.notes.measures import accuracy, difference
-from tinygrad_nn.notes.plain import Array
-from tinygrad_nn.viz.plots import plot_curves
+from tinygrad_nn.notes.plain import Array, random_examples
 
 FORMULAS = [
     r"\text{Coursera: } \frac{\lambda}{2m} \sum W^2 \;\Rightarrow\; \frac{\lambda}{m} W",
@@ -75,7 +76,7 @@ def cost_with_biases(net: ex4.Network, X: tn.Tensor, Y: tn.Tensor, decay: float)
 def run(lab: Lab) -> None:
     m, lam = 8, 3.0
     W, b = list(lab.rng.normal(size=(2, 3, 3))), list(lab.rng.normal(size=(2, 3)))
-    X, Y = lab.rng.normal(size=(m, 3)), np.eye(3)[lab.rng.integers(3, size=m)]
+    X, Y = random_examples(lab.rng, m)
     coursera = tn.grad(coursera_cost)(W, b, X, Y, lam)
     lab.claim(
         "Coursera’s λ gives the gradient of UFLDL’s λ/m (relative difference)",
@@ -86,17 +87,16 @@ def run(lab: Lab) -> None:
 
     # Few examples, so that the network can overfit.
     train, test = lab.data.ex4.train.few(500), lab.data.ex4.test
-    X, Y = train.X, ex4.one_hot(train.y, lab.data.classes)
-    start = ex4.random_network(lab.rng, 400, 25, lab.data.classes).thetas()
+    start = ex4.digit_network(lab, 25).thetas()
 
-    def scores(lam: float, biases: bool = False) -> tuple[float, float]:
-        net, cost = ex4.Network(start), cost_with_biases if biases else ex4.cost
-        lab.fit(f"λ = {lam}", net, cost, X, Y, max_iter=150, decay=lam / len(X))
+    def scores(lam: float, cost: Callable[..., tn.Tensor] = ex4.cost) -> tuple[float, float]:
+        net = ex4.Network(start)
+        ex4.fit(lab, f"λ = {lam}", net, train, max_iter=150, lam=lam, cost=cost)
         return accuracy(net, train), accuracy(net, test)
 
-    training, testing = (
-        dict(zip(LAMBDAS, column, strict=True)) for column in np.transpose([*map(scores, LAMBDAS)])
-    )
+    training, testing = {}, {}
+    for lam in LAMBDAS:
+        training[lam], testing[lam] = scores(lam)
     lab.finding(
         "Training accuracy falls as λ grows (points lost from λ = 0 to 10)",
         training[0] - training[10],
@@ -111,18 +111,16 @@ def run(lab: Lab) -> None:
     )
     lab.finding(
         "Penalising the biases changes little (points of test accuracy, at λ = 1)",
-        abs(scores(1, biases=True)[1] - testing[1]),
+        abs(scores(1, cost_with_biases)[1] - testing[1]),
         at_most(1),
         control=("ten times the penalty on the weights", abs(testing[10] - testing[1])),
     )
-    lab.figure(
-        f"A 400-25-{lab.data.classes} network trained on {len(X)} images.",
-        plot_curves(
-            {"training": list(training.values()), "test": list(testing.values())},
-            marker="o",
-            xticks=range(len(LAMBDAS)),
-            xticklabels=LAMBDAS,
-            xlabel="λ, as Coursera has it",
-            ylabel="accuracy, %",
-        ),
+    lab.curves(
+        f"A 400-25-{lab.data.classes} network trained on {len(train.X)} images.",
+        {"training": list(training.values()), "test": list(testing.values())},
+        marker="o",
+        xticks=range(len(LAMBDAS)),
+        xticklabels=LAMBDAS,
+        xlabel="λ, as Coursera has it",
+        ylabel="accuracy, %",
     )

@@ -16,7 +16,6 @@ from tinygrad_nn.notes.lab import Lab
 from tinygrad_nn.notes.lessons import stacked_autoencoder
 from tinygrad_nn.notes.measures import accuracy, predictions
 from tinygrad_nn.notes.plain import Array
-from tinygrad_nn.viz.plots import plot_images
 
 FORMULAS = [
     r"a = \sigma(x W^\top + b), \quad W, b \text{ learnt without labels}",
@@ -90,8 +89,8 @@ def run(lab: Lab) -> None:
         control=("the digits themselves", compactness(unlabelled[:500], lab.data.shape)),
         unit="%",
     )
-    lab.figure("Some of the unlabelled images.", plot_images(unlabelled[:49], lab.data.shape))
-    lab.figure("Some of the 200 features learnt from them.", plot_images(filters[:49], lab.data.shape))
+    lab.images("Some of the unlabelled images.", unlabelled[:49])
+    lab.images("Some of the 200 features learnt from them.", filters[:49])
 
     def errors(net: nn.Sequential) -> int:
         return int(np.sum(predictions(net, train.X) != train.y))

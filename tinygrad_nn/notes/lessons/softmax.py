@@ -18,9 +18,8 @@ from tinygrad_nn.notes import ex4
 from tinygrad_nn.notes.claims import at_least, at_most, exactly, near
 from tinygrad_nn.notes.derivation import Derivation, with_inputs
 from tinygrad_nn.notes.lab import Lab
-from tinygrad_nn.notes.measures import accuracy, difference, outputs
+from tinygrad_nn.notes.measures import accuracy, difference, largest_difference, outputs
 from tinygrad_nn.notes.plain import Array, cross_entropy, sigmoid, softmax
-from tinygrad_nn.viz.plots import plot_curves, plot_images
 
 FORMULAS = [
     r"p(y = j \mid x) = \frac{e^{\theta_j^\top x}}{\sum_l e^{\theta_l^\top x}}",
@@ -70,15 +69,15 @@ def run(lab: Lab) -> None:
 
 def redundant_parameters(lab: Lab, X: Array, Y: Array) -> None:
     theta, psi = lab.rng.normal(size=(K, N)) / 3, lab.rng.normal(size=N)
-    P = tn.softmax(X @ theta.T, axis=1)
+
+    def change_after_subtracting(shift: Array) -> float:
+        return largest_difference(tn.softmax(X @ (theta - shift).T), tn.softmax(X @ theta.T))
+
     lab.claim(
         "Subtracting one vector from every θⱼ changes no probability (the largest change)",
-        np.abs(tn.softmax(X @ (theta - psi).T, axis=1) - P).max(),
+        change_after_subtracting(psi),
         at_most(1e-12),
-        control=(
-            "from one θⱼ only",
-            np.abs(tn.softmax(X @ (theta - np.outer(Y[0], psi)).T, axis=1) - P).max(),
-        ),
+        control=("from one θⱼ only", change_after_subtracting(np.outer(Y[0], psi))),
     )
 
     hessians = {lam: tn.hessian(cost)(theta, X, Y, lam).reshape(K * N, K * N) for lam in (0, LAM)}
@@ -107,11 +106,12 @@ def redundant_parameters(lab: Lab, X: Array, Y: Array) -> None:
         at_least(LAM - 1e-12),
         control=("without", plain.min()),
     )
-    lab.figure(
+    lab.curves(
         f"The Hessian’s eigenvalues for {K} classes and {N} features. Weight decay lifts each by λ.",
-        plot_curves(
-            {"λ = 0": plain, f"λ = {LAM}": decayed}, marker="o", xlabel="in order", ylabel="eigenvalue"
-        ),
+        {"λ = 0": plain, f"λ = {LAM}": decayed},
+        marker="o",
+        xlabel="in order",
+        ylabel="eigenvalue",
     )
 
 
@@ -131,9 +131,9 @@ def one_optimum(lab: Lab, X: Array, y: Array) -> None:
     negated = optimum(lab, lambda theta: cost(theta, -X, Y, LAM), K, N)
     lab.claim(
         "Writing exp(−θᵀx) fits the same model with θ negated (the largest difference)",
-        np.abs(negated + best[0]).max(),
+        largest_difference(negated, -best[0]),
         at_most(1e-3),
-        control=("θ not negated", np.abs(negated - best[0]).max()),
+        control=("θ not negated", largest_difference(negated, best[0])),
     )
 
     first = (y == 0).astype(float)
@@ -160,9 +160,10 @@ def on_digits(lab: Lab) -> None:
         on_sample=at_least(84),
         control=("untrained", accuracy(pretrain.softmax_layer(X.shape[1], lab.data.classes), test)),
     )
-    lab.figure(
+    lab.images(
         "Each class’s θ: ink counts for the class where it is light, and against it where it is dark.",
-        plot_images(net[-1].weight, lab.data.shape, columns=4),
+        net[-1].weight,
+        columns=4,
     )
 
 
@@ -175,9 +176,15 @@ def exclusive_or_overlapping(lab: Lab) -> None:
         binary = ex4.Network([np.zeros((Y.shape[1], 401))])
         lab.fit(f"binary classifiers, {task}", binary, ex4.cost, train.X, Y, max_iter=50, decay=1e-3)
         single = nn.Sequential(pretrain.softmax_layer(400, Y.shape[1], float))
-        shares = Y / Y.sum(axis=1, keepdims=True)
+        targets = Y / Y.sum(axis=1, keepdims=True)
         lab.fit(
-            f"softmax, {task}", single, pretrain.softmax_cost, train.X, shares, max_iter=50, weight_decay=1e-3
+            f"softmax, {task}",
+            single,
+            pretrain.softmax_cost,
+            train.X,
+            targets,
+            max_iter=50,
+            weight_decay=1e-3,
         )
         z = outputs(single, test.X)
         answers = z == z.max(axis=1, keepdims=True), outputs(binary, test.X) > 0

@@ -20,9 +20,9 @@ from tinygrad_nn.notes.claims import at_least, at_most
 from tinygrad_nn.notes.dataset import upright
 from tinygrad_nn.notes.derivation import Derivation, with_inputs
 from tinygrad_nn.notes.lab import Lab
-from tinygrad_nn.notes.measures import outputs
-from tinygrad_nn.notes.plain import Array, sigmoid
-from tinygrad_nn.viz.plots import plot_curves, plot_images
+from tinygrad_nn.notes.measures import largest_difference, outputs
+from tinygrad_nn.notes.plain import Array, sigmoid, sigmoid_slope
+from tinygrad_nn.viz.plots import plot_images
 
 FORMULAS = [
     r"J = \frac{1}{2m} \sum \|h - x\|^2 + \frac{\lambda}{2} \sum W^2"
@@ -79,7 +79,7 @@ def autoencoder(decoder: str, g: Callable, slope: Callable) -> Derivation:
 
 
 DERIVATIONS = [
-    autoencoder("sigmoid", sigmoid, lambda a: a * (1 - a)),
+    autoencoder("sigmoid", sigmoid, sigmoid_slope),
     autoencoder("linear", lambda z: z, lambda a: 1),
 ]
 
@@ -162,9 +162,9 @@ def edges(lab: Lab) -> None:
 
     lab.claim(
         f"Every unit’s mean activation approaches ρ = {rho} (the largest distance)",
-        np.abs(activity[3] - rho).max(),
+        largest_difference(activity[3], rho),
         at_most(0.005),
-        control=("β = 0", np.abs(activity[0] - rho).max()),
+        control=("β = 0", largest_difference(activity[0], rho)),
     )
     lab.claim(
         "On photographs the units become edge detectors (how oriented their spectra are, from 0 to 1)",
@@ -178,15 +178,13 @@ def edges(lab: Lab) -> None:
         at_most(0.3),
         control=("β = 3", orientation(filters[3])),
     )
-    lab.figure(
+    lab.curves(
         "Each hidden unit’s mean activation over 10,000 patches of two photographs.",
-        plot_curves(
-            {f"β = {beta}": np.sort(means) for beta, means in activity.items()},
-            marker="o",
-            yscale="log",
-            xlabel="hidden unit",
-            ylabel="mean activation",
-        ),
+        {f"β = {beta}": np.sort(means) for beta, means in activity.items()},
+        marker="o",
+        yscale="log",
+        xlabel="hidden unit",
+        ylabel="mean activation",
     )
     for beta, caption in (
         (3, "With the sparsity term, the 25 units are edges."),

@@ -1,9 +1,9 @@
 """Stacked autoencoders.
 
 Train a sparse autoencoder on the images, and freeze it. Train a second on the first one’s features, and
-softmax on the second’s. No layer has yet heard from those above it, so last, fine-tune them all together by
-backpropagation: that takes away most of the errors left. Each layer can also be trained greedily on
-the labels, under a softmax that is then thrown away.
+softmax on the second’s. So far no layer depends on those above it, so last, fine-tune them all together by
+backpropagation: that removes most of the remaining errors. Each layer can also be trained greedily on
+the labels, under a softmax that is then discarded.
 """
 
 import copy
@@ -17,7 +17,6 @@ from tinygrad_nn.notes.derivation import Derivation, with_inputs
 from tinygrad_nn.notes.lab import Lab
 from tinygrad_nn.notes.measures import accuracy
 from tinygrad_nn.notes.plain import Array, sigmoid, softmax
-from tinygrad_nn.viz.plots import plot_curves, plot_images
 
 FORMULAS = [
     r"P = \text{softmax}(a^{(n)} \theta^\top)",
@@ -90,21 +89,19 @@ def run(lab: Lab) -> None:
     supervised_layers(lab)
 
     W1, W2, theta = (layer.weight.numpy() for layer in net[::2])
-    lab.figure(
-        "Layer 1 responds to curves and strokes, which narrow as it trains on: 64 of its units.",
-        plot_images(W1[:64], lab.data.shape),
+    lab.images(
+        "Layer 1 responds to curves and strokes, which narrow as it trains on: 64 of its units.", W1[:64]
     )
-    lab.figure(
+    lab.images(
         "Layer 2 responds to larger shapes: 64 units, each the sum of layer 1’s images by its weights.",
-        plot_images(W2[:64] @ W1, lab.data.shape),
+        W2[:64] @ W1,
     )
-    lab.figure(
-        "The softmax units respond to whole classes: the same sum, one layer up.",
-        plot_images(theta @ W2 @ W1, lab.data.shape),
-    )
-    lab.figure(
+    lab.images("The softmax units respond to whole classes: the same sum, one layer up.", theta @ W2 @ W1)
+    lab.curves(
         f"Fine-tuning takes test accuracy from {before:.1f}% to {after:.1f}%.",
-        plot_curves({"fine-tuning": costs}, yscale="log", xlabel="iteration of L-BFGS", ylabel="cost"),
+        {"fine-tuning": costs},
+        yscale="log",
+        xlabel="iteration of L-BFGS",
     )
 
 

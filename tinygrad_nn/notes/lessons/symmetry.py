@@ -14,7 +14,7 @@ from tinygrad_nn.notes.dataset import upright
 from tinygrad_nn.notes.lab import Lab
 from tinygrad_nn.notes.lessons import backprop
 from tinygrad_nn.notes.measures import accuracy
-from tinygrad_nn.viz.plots import plot_curves, plot_images
+from tinygrad_nn.viz.plots import plot_images
 
 FORMULAS = [
     r"W^{(1)}_{i,:} = W^{(1)}_{j,:} \text{ and } W^{(2)}_{:,i} = W^{(2)}_{:,j}"
@@ -34,18 +34,14 @@ def spread(net: ex4.Network) -> float:
 
 def run(lab: Lab) -> None:
     train, classes = lab.data.ex4.train.few(1000), lab.data.classes
-    X, Y = train.X, ex4.one_hot(train.y, classes)
     shapes = (HIDDEN, 401), (classes, HIDDEN + 1)
     nets = {
         "from zero": ex4.Network([np.zeros(shape) for shape in shapes]),
         "from equal weights": ex4.Network([np.full(shape, 0.1) for shape in shapes]),
-        "from random weights": ex4.random_network(lab.rng, 400, HIDDEN, classes),
+        "from random weights": ex4.digit_network(lab, HIDDEN),
         "logistic regression from zero": ex4.Network([np.zeros((classes, 401))]),
     }
-    costs = {
-        name: lab.fit(name, net, ex4.cost, X, Y, max_iter=50, method="CG", decay=1 / len(X))
-        for name, net in nets.items()
-    }
+    costs = {name: ex4.fit(lab, name, net, train, max_iter=50, method="CG") for name, net in nets.items()}
     zero, equal, random, logistic = nets.values()
 
     for start, net in ("zero", zero), ("equal", equal):
@@ -70,10 +66,7 @@ def run(lab: Lab) -> None:
         unit="%",
     )
 
-    lab.figure(
-        "Four starts, 50 iterations of CG.",
-        plot_curves(costs, xlabel="iteration", ylabel="cost", ylim=(0, 7)),
-    )
+    lab.curves("Four starts, 50 iterations of CG.", costs, ylim=(0, 7))
     units = np.vstack([net.thetas()[0][:8, 1:] for net in (zero, equal, random)])
     lab.figure(
         "Eight hidden units after training: from zero (top), from equal weights, and from random ones.",
