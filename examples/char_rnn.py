@@ -55,6 +55,6 @@ written, state = [codes[0]], None
 with tn.no_grad():
     for _ in range(300):
         logits, state = model(np.array([written[-1:]]), state)
-        chances = tn.softmax(logits.numpy()[0, 0].astype(float) / 0.6)  # a temperature below 1 plays safe
-        written.append(rng.choice(len(alphabet), p=chances))
+        p = tn.softmax(logits.numpy()[0, 0].astype(float) / 0.6)  # a temperature of 0.6
+        written.append(rng.choice(len(alphabet), p=p))
 print("".join(map(chr, alphabet[written])))

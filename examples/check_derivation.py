@@ -1,4 +1,4 @@
-"""Two derivations for one cost: check proves the first, and finds the slip in the second."""
+"""Two derivations for one cost: check proves the first, and finds the mistake in the second."""
 
 import numpy as np
 
@@ -41,4 +41,4 @@ try:
 except check.GradientError as error:
     print(error)
 else:
-    raise SystemExit("The slip went unnoticed.")
+    raise SystemExit("The mistake went unnoticed.")

@@ -18,8 +18,9 @@ def sums(model, X):
     return np.sum((tn.sigmoid(model[1](hidden)) - X) ** 2), hidden.sum(axis=0)
 
 
-def cost(error, activity, rows):
+def cost(totals, rows):
     """The penalty needs each unit's mean over all the rows, so it is taken after the sum."""
+    error, activity = totals
     return error / (2 * rows) + 3 * F.kl_sparsity(activity / rows, 0.1)
 
 
@@ -31,10 +32,10 @@ def main(address=None):
         shards = tn.distributed.scatter(client, X)
         print(shards)
         result = optim.minimize(
-            lambda: cost(*shards.sum(sums, model), len(X)), model.parameters(), max_iter=10
+            lambda: cost(shards.sum(sums, model), len(X)), model.parameters(), max_iter=10
         )
     print(f"The cost fell from {result.history[0]:.3f} to {result.fun:.3f} in {result.nit} iterations.")
-    print(f"In one process it comes to {cost(*sums(model, X), len(X)):.3f}.")
+    print(f"In one process it comes to {cost(sums(model, X), len(X)):.3f}.")
 
 
 if __name__ == "__main__":  # each worker imports this file

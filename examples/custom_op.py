@@ -10,7 +10,7 @@ from tinygrad_nn import check, optim
 
 
 def slope_in_x(g, x, beta, out):
-    # A rule's parameters say what to keep. g is the gradient of the result, and out is the result.
+    # A rule's parameters say what to save. g is the gradient of the result, and out is the result.
     gate = tn.sigmoid(beta * x)
     return g * (gate + beta * out * (1 - gate))
 
@@ -37,12 +37,12 @@ print(f"β fitted to a curve that was made with 2: {beta:.4f}")
 
 
 @tn.op(x=lambda g, x: g * tn.sigmoid(x))  # the product rule's second term is missing
-def hasty_swish(x):
+def wrong_swish(x):
     return x * tn.sigmoid(x)
 
 
 print("\nA wrong rule is caught:")
 try:
-    check.gradcheck(hasty_swish, x)
+    check.gradcheck(wrong_swish, x)
 except check.GradientError as error:
     print(error)

@@ -12,12 +12,13 @@ xnor = [[[-30, 20, 20], [10, -20, -20]], [[-10, 20, 20]]]
 tn.draw_network(xnor, [1, 1], "xnor-network.svg")
 
 rng = np.random.default_rng(0)
-W1, b1, W2, b2 = (tn.Tensor(rng.normal(size=shape), requires_grad=True) for shape in [(2, 2), 2, (1, 2), 1])
+shapes = (2, 2), (2,), (1, 2), (1,)
+W1, b1, W2, b2 = (tn.Tensor(rng.normal(size=shape), requires_grad=True) for shape in shapes)
 z2 = X @ W1.T + b1
 a2 = tn.sigmoid(z2)
 z3 = a2 @ W2.T + b2
 a3 = tn.sigmoid(z3)
-J = np.mean((a3 - Y) ** 2)
+J = ((a3 - Y) ** 2).mean()
 tn.draw(J, "xnor-graph.svg")
 print("Wrote xnor-network.svg and xnor-graph.svg.\n")
 
