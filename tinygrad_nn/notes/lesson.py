@@ -7,8 +7,22 @@ from dataclasses import dataclass
 from importlib import resources
 from types import ModuleType
 
-from tinygrad_nn.notes import lessons
 from tinygrad_nn.notes.errors import NotesError
+
+PACKAGE = "tinygrad_nn.notes.lessons"
+COURSES = {
+    "Machine Learning (Coursera)": [
+        "gates",
+        "output-delta",
+        "backprop",
+        "regularisation",
+        "gradient-check",
+        "symmetry",
+        "descent",
+        "digits",
+    ],
+    "UFLDL (Stanford)": ["sparse-autoencoder", "softmax", "self-taught", "depth", "stacked-autoencoder"],
+}
 
 
 @dataclass(frozen=True)
@@ -20,7 +34,7 @@ class Lesson:
 
     @property
     def module(self) -> ModuleType:
-        return importlib.import_module(f"{lessons.__name__}.{self._stem}")
+        return importlib.import_module(f"{PACKAGE}.{self._stem}")
 
     @property
     def _stem(self) -> str:
@@ -37,11 +51,11 @@ class Lesson:
     @property
     def _paragraphs(self) -> list[str]:
         """Read from the file, since importing a lesson loads Matplotlib and Hypothesis."""
-        source = resources.files(lessons).joinpath(f"{self._stem}.py").read_bytes()
+        source = resources.files(PACKAGE).joinpath(f"{self._stem}.py").read_bytes()
         return (ast.get_docstring(ast.parse(source)) or self.name).split("\n\n")
 
 
-LESSONS = {name: Lesson(name, course) for course, names in lessons.COURSES.items() for name in names}
+LESSONS = {name: Lesson(name, course) for course, names in COURSES.items() for name in names}
 
 
 def choose(names: list[str]) -> list[Lesson]:
