@@ -256,7 +256,7 @@ class Tracer(LeanRecorder):
         self.note(tensor)
         use, grad = self.uses.get(id(tensor)), tensor._grad
         if replacing:
-            if use is not None and not self.is_put_back(tensor):
+            if use is not None:
                 use.grad_replaced = True
             return
         if use is not None and not (use.grad_read or use.grad_replaced):
@@ -268,10 +268,6 @@ class Tracer(LeanRecorder):
         if isinstance(grad, Tensor) and vars(grad).get("_grad_of") != id(tensor):
             tensor._grad = stand_in(grad._read(), Role.ARRAY)
             tensor._grad._grad_of = id(tensor)
-
-    def is_put_back(self, tensor: Tensor) -> bool:
-        """Whether `.grad` is being set to what it is, as the last part of `p.grad *= 2`."""
-        return tensor._grad is not None and sys._getframe(2).f_locals.get("value") is tensor._grad
 
 
 def is_librarys_branch() -> bool:

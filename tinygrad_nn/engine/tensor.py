@@ -93,9 +93,11 @@ class Tensor(Storage, Generic[ScalarT]):
 
     @grad.setter
     def grad(self, value: Array) -> None:
+        if value is not None and value is self._grad:  # as in the last part of `p.grad *= 2`
+            return
         if (interpreter := current_mode().interpreter) is not None:
             interpreter.use_grad(self, replacing=True)
-        if value is not None and value is not self._grad:
+        if value is not None:
             if is_recording():
                 value = np.zeros_like(self) + fitted(self, value, ".grad", keep_tensor=True)
             else:
