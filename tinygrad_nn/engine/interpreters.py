@@ -47,6 +47,11 @@ class Interpreter:
         if self.outer is not None:
             self.outer.use_grad(tensor, replacing)
 
+    def use_unit_axes(self, tensor: Tensor) -> None:
+        """The next result's shape depends on which of the tensor's axes have size 1, as for `squeeze()`."""
+        if self.outer is not None:
+            self.outer.use_unit_axes(tensor)
+
     def on_gradient(self, node: Node, parent: Node, gradient: Array) -> None:
         """One of the node's rules has made this gradient for `parent`."""
         if self.outer is not None:
