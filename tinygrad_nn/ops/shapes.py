@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from ..engine import Array, Shape, Tensor, op, op_of
+from ..engine import Array, Shape, Tensor, current_mode, op, op_of
 from ..engine.buffers import is_array
 from ..fast.kernels import whole
 from .elementwise import cast
@@ -223,6 +223,8 @@ def squeeze(x: Array, axis: Any = None) -> Tensor:
     >>> tn.zeros((5, 1)).squeeze().shape
     (5,)
     """
+    if axis is None and isinstance(x, Tensor) and (interpreter := current_mode().interpreter) is not None:
+        interpreter.use_unit_axes(x)
     return reshape(x, blank(x).squeeze(axis).shape)
 
 
