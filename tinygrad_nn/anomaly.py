@@ -3,25 +3,28 @@
 from __future__ import annotations
 
 import contextlib
-import linecache
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from .capture import user_frames
-from .engine import Array, Interpreter, Node, Op, Tensor, interpreting
+from .capture import user_line
+from .capture.source import as_in_traceback
+from .engine import Array, Interpreter, Node, Op, Tensor, by_op, interpreting
 from .engine.buffers import is_array
 from .ir import Line
+from .ops import divide, exp, log, sqrt
 from .ops.conversions import on_host
 
-REPAIRS = {
-    "log": "Keep its input above 0. For log(softmax(z)) write tn.log_softmax(z), and for log(σ(z)) "
-    "tn.log_sigmoid(z).",
-    "exp": "Subtract the largest entry first, or use tn.softmax, tn.logsumexp or tn.sigmoid.",
-    "sqrt": "Keep its input above 0, as in np.sqrt(x + 1e-12).",
-    "divide": "Keep the denominator away from 0.",
-}
+REPAIRS = by_op(
+    {
+        log: "Keep its input above 0. For log(softmax(z)) write tn.log_softmax(z), and for log(σ(z)) "
+        "tn.log_sigmoid(z).",
+        exp: "Subtract the largest entry first, or use tn.softmax, tn.logsumexp or tn.sigmoid.",
+        sqrt: "Keep its input above 0, as in np.sqrt(x + 1e-12).",
+        divide: "Keep the denominator away from 0.",
+    }
+)
 
 
 class AnomalyError(FloatingPointError):
@@ -33,14 +36,9 @@ class AnomalyError(FloatingPointError):
     tinygrad_nn.anomaly.AnomalyError: sqrt made NaN in the forward pass, from -1...
     """
 
-    def __init__(self, what: str, op: str = "", line: Line | None = None) -> None:
+    def __init__(self, what: str, op: str = "", line: Line | None = None, repair: str | None = None) -> None:
         self.op, self.line = op, line
-        parts = [what]
-        if line is not None:
-            parts.append(f'  File "{line.file}", line {line.number}')
-            parts.append(f"    {linecache.getline(line.file, line.number).strip()}".rstrip())
-        parts.append(REPAIRS.get(op, ""))
-        super().__init__("\n".join(filter(None, parts)))
+        super().__init__(f"{what}{as_in_traceback(line)}\n{repair or ''}".rstrip())
 
 
 def values_of(x: Any) -> Array:
@@ -63,8 +61,7 @@ class Detector(Interpreter):
     def call(self, op: Op, args: tuple[Any, ...]) -> Any:
         result = super().call(op, args)
         if isinstance(result, Tensor):
-            frame = next(user_frames(), None)
-            line = frame and Line(frame.f_code.co_filename, frame.f_lineno)
+            line = user_line()
             if result._node is not None:
                 result._node.line = line
             out = values_of(result)
@@ -73,10 +70,11 @@ class Detector(Interpreter):
         return result
 
     def blame(self, op: Op, args: tuple[Any, ...], out: Array, line: Line | None) -> None:
+        """Raises the error for a result that is not finite, unless it only passes on an infinity."""
         arguments = (x for name, x in op.bind(args).items() if name in op.rules) if op.elementwise else args
         given = [values for values in map(values_of, arguments) if values is not None]
         bad = np.isinf(out)
-        for values in given:  # an infinity that the user passed in, such as a mask, is theirs to keep
+        for values in given:  # an infinity that the user passed in, such as a mask, is no error
             bad &= ~(np.isinf(values) if op.elementwise else np.isinf(values).any())
         bad |= np.isnan(out)
         if not bad.any():
@@ -91,7 +89,9 @@ class Detector(Interpreter):
         source = ""
         if op.elementwise:
             source = ", from " + " and ".join(f"{np.broadcast_to(x, out.shape)[place]:g}" for x in given)
-        raise AnomalyError(f"{op.name} made {what} in the forward pass{source}.", op.name, line)
+        raise AnomalyError(
+            f"{op.name} made {what} in the forward pass{source}.", op.name, line, REPAIRS.get(op)
+        )
 
     def on_gradient(self, node: Node, parent: Node, gradient: Array) -> None:
         super().on_gradient(node, parent, gradient)
@@ -106,6 +106,7 @@ class Detector(Interpreter):
             f"{parent.name or 'its input'}. {origin}",
             node.op.name,
             line,
+            REPAIRS.get(node.op),
         )
 
 

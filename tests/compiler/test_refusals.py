@@ -10,7 +10,8 @@ import pytest
 
 import tinygrad_nn as tn
 from tinygrad_nn.compiler import numpy_backend as interpreter
-from tinygrad_nn.compiler import plan, recording
+from tinygrad_nn.compiler import plan
+from tinygrad_nn.compiler.frontend import recording
 from tinygrad_nn.nn import functional as F
 
 pytestmark = pytest.mark.usefixtures("backend")
@@ -104,7 +105,7 @@ def test_a_change_to_an_argument_list():
 
 def test_a_tensor_kept_where_it_cannot_be_watched():
     w = tn.Tensor(X)
-    with pytest.raises(tn.JitError, match="cannot be watched"):
+    with pytest.raises(tn.JitError, match="cannot be guarded"):
         tn.jit(lambda x: setattr(np, "_velocity", w * x))(X)
     del np._velocity
 

@@ -1,5 +1,39 @@
-"""Records a user's function as a Program. Only this package touches frames, globals, bytecode or source."""
+"""Runs and inspects the user's code. Only this package touches frames, globals, bytecode or source.
 
-from .recorder import Recorder, locals_of, user_frames
+| exported here | job |
+| --- | --- |
+| origins | whose code a file holds: the one definition of "user code" |
+| frames | the user's running lines and variables |
+| source | the text and the syntax tree of the user's code |
+| recorder | the interpreter that writes each op into a Program |
 
-__all__ = ["Recorder", "locals_of", "user_frames"]
+| imported by name, when needed | job |
+| --- | --- |
+| walk, bytecode | finds all that a function can reach by name |
+| places | replaces globals and other variables for the length of a block |
+| tracing_numpy | the NumPy that a recorded function sees, whose new arrays are Tensors |
+| names | records a call, and names its values after the user's variables |
+| calls | tells which functions the user's code calls |
+| generators | saves and restores the states of random generators |
+| imports | runs a user's file, with helper modules of its own |
+"""
+
+from .frames import error_lines, locals_of, user_frames, user_line
+from .origins import Origin, is_local, is_users, origin_of
+from .recorder import Recorder, recorders
+from .source import definition_of, text_of
+
+__all__ = [
+    "Origin",
+    "Recorder",
+    "definition_of",
+    "error_lines",
+    "is_local",
+    "is_users",
+    "locals_of",
+    "origin_of",
+    "recorders",
+    "text_of",
+    "user_frames",
+    "user_line",
+]

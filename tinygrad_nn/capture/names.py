@@ -2,22 +2,20 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import dataclass
 from types import FrameType
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from ..engine import Array, Op, Tensor, interpreting
 from ..ir.program import Line, Program, Step, Value
 from ..trees import map_leaves
-from .recorder import Recorder, locals_of, user_frames
-from .standins import standing_in
+from .frames import NewFrames, line_at, locals_of
+from .recorder import Recorder
+from .tracing_numpy import as_tensors, tracing_numpy
 
 Path = tuple[Any, ...]  # a variable, then keys and positions within it: ("params", "W1"), ("zs", 0)
-HARMLESS_ROUTES = {"a branch", "an index", "int()"}  # their results change only in steps
+DECISIONS = {"a branch", "a check", "an index", "int()"}  # their results change only in steps
 
 
 def label(path: Path, short: bool = True) -> str:
@@ -37,10 +35,6 @@ def entries(tree: Any, path: Path = (), depth: int = 6) -> Iterator[tuple[Path, 
             yield from entries(part, (*path, key), depth - 1)
 
 
-def line_at(frame: FrameType) -> Line:
-    return Line(frame.f_code.co_filename, frame.f_lineno)
-
-
 class Variable(NamedTuple):
     """A local of one of the user's functions, or an entry of one, with each value that it has held."""
 
@@ -51,6 +45,8 @@ class Variable(NamedTuple):
 
 @dataclass
 class Recording:
+    """One call of the user's function, with the names and the lines that belong to its values."""
+
     program: Program
     result: Any  # what the function returned, with a Value for each Tensor
     inputs: dict[Path, Value]
@@ -66,7 +62,7 @@ class NamingRecorder(Recorder):
 
     def __init__(self) -> None:
         super().__init__()
-        self.outside = set(user_frames())
+        self.frames = NewFrames()
         self.depths: dict[FrameType, int] = {}
         # Code goes by its id, which the held frames keep unique: hashing it reads all its instructions.
         self.held: dict[tuple[int, int, Path], dict[Value, None]] = {}
@@ -77,10 +73,8 @@ class NamingRecorder(Recorder):
         self.leaks: list[tuple[Value, Line | None]] = []
         self.decisions: list[Value] = []
 
-    def running(self) -> list[FrameType]:
-        return list(itertools.takewhile(lambda frame: frame not in self.outside, user_frames()))
-
     def note(self, frame: FrameType, path: Path, x: Any) -> None:
+        """Notes that a variable holds x, if that is one of the program's values."""
         if isinstance(x, Tensor) and id(x._array) in self.values:
             key = self.depths[frame], id(frame.f_code), path
             self.held.setdefault(key, {})[self.values[id(x._array)][1]] = None
@@ -88,7 +82,7 @@ class NamingRecorder(Recorder):
     def call(self, op: Op, args: tuple[Any, ...]) -> Any:
         if not any(isinstance(arg, Tensor) for arg in args):
             return super().call(op, args)
-        frames = self.running()
+        frames = self.frames.running()
         for depth, frame in enumerate(reversed(frames)):
             self.depths[frame] = depth
             for name, x in locals_of(frame).items():
@@ -111,11 +105,11 @@ class NamingRecorder(Recorder):
     def reveal(self, tensor: Tensor, route: str) -> Any:
         if route == "item" and tensor.size == 1 and tensor.dtype.kind == "f":
             return tensor.reshape(())  # `return J.item()` is how many costs end
-        if route in HARMLESS_ROUTES:
+        if route in DECISIONS:
             self.decisions.append(self.value_of(tensor))
-        elif frames := self.running():
+        elif route != "text" and (frames := self.frames.running()):
             self.leaks.append((self.value_of(tensor), line_at(frames[0])))
-        return None
+        return super().reveal(tensor, route)
 
     def variables(self) -> list[Variable]:
         """Names that stand for one value come first, and then those nearest the recorded function."""
@@ -130,6 +124,7 @@ class NamingRecorder(Recorder):
         return sorted(found, key=lambda v: (self.rank(v), v.depth, len(v.path)))
 
     def rank(self, variable: Variable) -> int:
+        """How unsuitable its name is for a value, from 0 to 3."""
         sites = {self.sites.get(value.step, value) for value in variable.values}  # type: ignore[arg-type]
         in_a_loop = len(sites) < len(variable.values) or (variable.depth > 0 and len(sites) > 1)
         positions = sum(isinstance(key, int) for key in variable.path)
@@ -153,16 +148,9 @@ def record(
     >>> [step.out.name for step in record(cost, {"w": np.ones(2)}).program.steps]
     ['squares', None]
     """
-
-    def lift(x: Any) -> Any:
-        x = x.numpy() if isinstance(x, Tensor) else x
-        if isinstance(x, float | np.floating) or (isinstance(x, np.ndarray) and x.dtype.kind == "f"):
-            return Tensor(x, requires_grad=tracked)
-        return Tensor(x) if eager and isinstance(x, np.ndarray) and x.dtype.kind in "iub" else x
-
-    recorder, arguments = NamingRecorder(), map_leaves(lift, dict(inputs))
+    recorder, arguments = NamingRecorder(), as_tensors(dict(inputs), eager, tracked)
     given = {path: recorder.value_of(x) for path, x in entries(arguments) if isinstance(x, Tensor)}
-    with standing_in(function, recorder, arrays=eager), interpreting(recorder):
+    with tracing_numpy(function, recorder, arrays=eager), interpreting(recorder):
         result = function(**arguments)
         result = map_leaves(lambda y: recorder.value_of(y) if isinstance(y, Tensor) else y, result)
     variables = recorder.variables()

@@ -2,11 +2,7 @@
 
 from __future__ import annotations
 
-import functools
-import os
-import sys
 from collections.abc import Iterator
-from types import FrameType
 from typing import Any
 
 import numpy as np
@@ -14,35 +10,8 @@ import numpy as np
 from ..engine import Array, Interpreter, Op, Tensor, current_mode
 from ..engine.buffers import is_array, snapshot
 from ..engine.tensor import wrap
-from ..ir.program import Line, Program, Step, Value
-
-PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
-NOT_THE_USERS = (PACKAGE, os.path.dirname(np.__file__) + os.sep, "<op")
-LESSONS = PACKAGE + "notes" + os.sep  # they are written as a user would write them
-
-
-@functools.cache
-def is_users_file(file: str) -> bool:
-    return not file.startswith(NOT_THE_USERS) or file.startswith(LESSONS)
-
-
-def user_frames() -> Iterator[FrameType]:
-    """The running frames of code that is neither ours nor NumPy's, innermost first."""
-    frame: FrameType | None = sys._getframe(1)
-    while frame is not None:
-        if is_users_file(frame.f_code.co_filename):
-            yield frame
-        frame = frame.f_back
-
-
-def locals_of(frame: FrameType) -> dict[str, Any]:
-    """Early releases of Python 3.13 crash on a name that one comprehension captures and another reuses."""
-    local, code = frame.f_locals, frame.f_code
-    if sys.version_info[:2] != (3, 13) or isinstance(local, dict):
-        return dict(local)
-    risky = set(code.co_cellvars).intersection(code.co_varnames[code.co_argcount + code.co_kwonlyargcount :])
-    names = (*code.co_varnames, *code.co_cellvars, *code.co_freevars)
-    return {name: local[name] for name in names if name not in risky and name in local}
+from ..ir.program import Program, Step, Value
+from .frames import user_line
 
 
 class Recorder(Interpreter):
@@ -79,22 +48,44 @@ class Recorder(Interpreter):
         for arg in args:
             if isinstance(arg, Tensor) or is_array(arg):
                 value = self.value_of(arg)
-                # The op is handed the Value's own buffer, so what its rules keep is known again later.
+                # The op is handed the Value's own buffer, so what its rules save is known again later.
                 arg = wrap(value.example, arg._node if isinstance(arg, Tensor) else None)
                 recorded.append(value)
             else:
                 recorded.append(snapshot(arg))
             passed.append(arg)
         result = super().call(op, tuple(passed))
-        kept = result._array
-        # An op may return its input, or NumPy's one True: the result needs an identity of its own.
-        result._array = kept.view() if is_array(kept) else np.array(kept)
+        saved = result._array
+        # An op may return its input, or NumPy's one True, and the result needs an identity of its own. One
+        # that an outer interpreter has just given it must stay, since that is how the outer one knows it.
+        if self.outer is None or not is_array(saved) or id(saved) in self.values:
+            result._array = saved.view() if is_array(saved) else np.array(saved)
         out = Value(result._array)
         self.values[id(out.example)] = out.example, out
-        if not isinstance(kept, np.bool_):
-            self.values.setdefault(id(kept), (kept, out))
-        frame = next(user_frames(), None)
-        line = frame and Line(frame.f_code.co_filename, frame.f_lineno)
-        out.step = Step(op, tuple(recorded), out, current_mode().tracking, line)
+        if not isinstance(saved, np.bool_):
+            self.values.setdefault(id(saved), (saved, out))
+        out.step = Step(op, tuple(recorded), out, current_mode().tracking, user_line())
         self.program.steps.append(out.step)
         return result
+
+    def note_side_effect(self, what: str) -> None:
+        """The library is about to do something that no program can repeat. `what` says so in a clause."""
+
+
+def recorders() -> Iterator[Recorder]:
+    """The recorders in the stack of interpreters, innermost first."""
+    return (each for each in interpreters() if isinstance(each, Recorder))
+
+
+def interpreters() -> Iterator[Interpreter]:
+    """The stack of interpreters, innermost first."""
+    interpreter = current_mode().interpreter
+    while interpreter is not None:
+        yield interpreter
+        interpreter = interpreter.outer
+
+
+def input_positions(op: Op, args: tuple[Any, ...]) -> set[int]:
+    """Which of an op's arguments may be arrays, and are not just settings."""
+    positions = op.bind(tuple(range(len(args))))
+    return {i for name in op.rules for i in np.atleast_1d(positions[name])}

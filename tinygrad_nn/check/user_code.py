@@ -3,22 +3,20 @@
 from __future__ import annotations
 
 import inspect
-import linecache
 import os
 import random
-import traceback
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from ..capture.recorder import NOT_THE_USERS
-from ..capture.standins import is_users, reachable
+from ..capture import definition_of, error_lines, text_of
+from ..capture.generators import SHARED, has_state, set_state, state_of
+from ..capture.walk import Variables
 from ..ir import Line
 from ..randomness import generator
 
 Function = Callable[..., Any]
-GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
 
 
 class CheckError(ValueError):
@@ -44,7 +42,7 @@ def place(line: Line) -> str:
 
 def quoted(line: Line | None) -> str:
     """The line's text, indented on a line of its own."""
-    text = line and linecache.getline(line.file, line.number).strip()
+    text = line and text_of(line)
     return f"\n    {text}" if text else ""
 
 
@@ -54,22 +52,18 @@ def located(line: Line) -> str:
 
 def described(function: Function) -> str:
     """Such as `cost (my_net.py, line 3)`."""
-    code = getattr(inspect.unwrap(getattr(function, "func", function)), "__code__", None)
+    line = definition_of(function)
     name = getattr(function, "__name__", type(function).__name__).strip("<>")
-    return name if code is None else f"{name} ({place(Line(code.co_filename, code.co_firstlineno))})"
+    return name if line is None else f"{name} ({place(line)})"
 
 
 def line_of(error: BaseException) -> Line | None:
     """The user's innermost line in the traceback."""
-    lines = [
-        Line(frame.f_code.co_filename, number) for frame, number in traceback.walk_tb(error.__traceback__)
-    ]
-    own = [line for line in lines if is_users(line.file)]
-    own = own or [line for line in lines if not line.file.startswith(NOT_THE_USERS)]
-    return own[-1] if own else None
+    return next(reversed(error_lines(error)), None)
 
 
 def raised(name: str, error: BaseException) -> str:
+    """A sentence that gives the error, and the user's line that raised it."""
     line = line_of(error)
     where = f" at {place(line)}" if line else ""
     return f"{name} raised {type(error).__name__}{where}: {error}{quoted(line)}"
@@ -88,38 +82,21 @@ def parameters_of(function: Function, or_none: bool = False) -> tuple[list[str],
     return [p.name for p in named], required, any(p.kind is p.VAR_KEYWORD for p in declared)
 
 
-def is_same_state(a: Any, b: Any) -> bool:
-    if isinstance(a, dict):
-        return all(is_same_state(a[key], b[key]) for key in a)
-    return a.tobytes() == b.tobytes() if isinstance(a, np.ndarray) else a == b
-
-
 class Randomness:
     """Ours, NumPy's and Python's generators, and those that the functions reach by name."""
 
     def __init__(self, *functions: Function | None) -> None:
-        found = [thing for f in functions if f is not None for _, thing in reachable(f)]
-        self.sources: list[Any] = [generator(), np.random, random]
-        self.sources += [thing for thing in found if isinstance(thing, GENERATORS)]
-        self.states = [self.state_of(source) for source in self.sources]
-
-    @staticmethod
-    def state_of(source: Any) -> Any:
-        if isinstance(source, np.random.Generator):
-            return source.bit_generator.state
-        return source.getstate() if hasattr(source, "getstate") else source.get_state(legacy=False)
+        self.sources = [generator(), *(source for _, source in SHARED + Variables(*functions).generators)]
+        self.states = list(map(state_of, self.sources))
 
     def rewind(self) -> None:
         for source, state in zip(self.sources, self.states, strict=True):
-            if isinstance(source, np.random.Generator):
-                source.bit_generator.state = state
-            else:
-                (source.setstate if hasattr(source, "setstate") else source.set_state)(state)
+            set_state(source, state)
 
     def seed(self, seed: int) -> None:
         """From now on, the three shared generators start each block from this seed."""
         shared = [np.random.default_rng(seed), np.random.RandomState(seed), random.Random(seed)]
-        self.states[:3] = map(self.state_of, shared)
+        self.states[:3] = map(state_of, shared)
 
     def __enter__(self) -> None:
         self.rewind()
@@ -128,9 +105,10 @@ class Randomness:
         self.rewind()
 
     def has_moved(self) -> bool:
-        return not all(map(is_same_state, map(self.state_of, self.sources), self.states))
+        return not all(map(has_state, self.sources, self.states))
 
     def release_if_unused(self) -> None:
+        """Stops rewinding if nothing has been drawn, which saves time."""
         if not self.has_moved():
             self.sources, self.states = [], []
 

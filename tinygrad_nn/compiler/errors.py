@@ -1,9 +1,7 @@
-"""The ways in which compiling, or a compiled call, can fall through."""
+"""The exceptions that end a compilation or a compiled call."""
 
-import linecache
-
-from ..capture import user_frames
-from .code import is_users
+from ..capture import user_line
+from ..capture.source import as_in_traceback
 
 
 class JitError(RuntimeError):
@@ -16,11 +14,11 @@ class JitError(RuntimeError):
 
 
 class RunsPlain(Exception):
-    """The call is sound, but only the plain function can make it. The message says why."""
+    """The call is valid, but only the plain function can make it. The message says why."""
 
 
 class NeedsValues(BaseException):
-    """Something looks at a value that this recording has left blank. No `except Exception` may catch it."""
+    """Something reads the entries of an abstract value. No `except Exception` may catch it."""
 
 
 class Misfit(Exception):
@@ -28,10 +26,5 @@ class Misfit(Exception):
 
 
 def at_users_line(message: str) -> JitError:
-    frame = next((frame for frame in user_frames() if is_users(frame.f_code.co_filename)), None)
-    if frame is None:
-        return JitError(message)
-    file, number = frame.f_code.co_filename, frame.f_lineno
-    return JitError(
-        f'{message}\n  File "{file}", line {number}\n    {linecache.getline(file, number).strip()}'
-    )
+    """The error, with the line of user code that is running."""
+    return JitError(message + as_in_traceback(user_line()))

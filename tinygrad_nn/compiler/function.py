@@ -12,21 +12,22 @@ from typing import Any, NamedTuple
 from ..engine import Tensor, current_mode
 from ..engine.buffers import is_array
 from .errors import JitError, NeedsValues, RunsPlain
-from .facts import Site, same
+from .frontend.equality import same
+from .frontend.guards import Site
+from .frontend.recording import Recording
+from .frontend.replay import MISS, PLAIN, Replay, write_plain, write_replay
 from .plan import LARGE, Executable, is_compiling
-from .recording import Recording
-from .replay import MISS, PLAIN, Replay, write_plain, write_replay
 
 MOST_PROGRAMS = 16  # kept for one function
 FIRST_WAIT, LONGEST_WAIT = 16, 4096  # plain calls between compilations, once those have come too often
-recording_lock = threading.RLock()  # while a function is recorded, its tensors hold stand-ins
+recording_lock = threading.RLock()  # while a function is recorded, its tensors hold tracers
 
 
 def jit(function: Callable[..., Any]) -> Any:
     """Compiles a function of tensors or arrays, a whole training step, or `tn.value_and_grad(f)`.
 
     Every call gives what the plain call would, to rounding, or raises `JitError`. What the function
-    reaches by name is watched, and a change to it is taken up. `f.program(*args)` gives the program for
+    reaches by name is guarded, so a change to it takes effect. `f.program(*args)` gives the program for
     those arguments, to print, and `f.compilations` counts the programs made.
 
     >>> slope = tn.jit(tn.grad(lambda x: np.sum(x**2)))
@@ -50,6 +51,8 @@ def jit(function: Callable[..., Any]) -> Any:
 
 
 class Entry(NamedTuple):
+    """How the calls that pass one set of guards are made."""
+
     replay: Replay
     executable: Executable | str  # or the reason why there is none
     is_on_trial: bool = False  # recording failed, and the plain call may well fail too
@@ -58,7 +61,7 @@ class Entry(NamedTuple):
 class Cache:
     """The programs of one function, the latest used first."""
 
-    watched = ("function",)  # by a compiled function that calls this one
+    followed_attributes = ("function",)  # by a compiled function that calls this one
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self.function = function
@@ -91,7 +94,7 @@ class Cache:
         self.latest = entry.replay
 
     def may_compile(self) -> bool:
-        """A function whose facts keep changing runs plain, and is compiled ever more rarely."""
+        """A function whose guards keep failing runs plain, and is compiled ever more rarely."""
         self.misses += 1
         if self.credit <= 0 and self.misses > self.wait:
             self.credit, self.wait = 1, min(2 * self.wait, LONGEST_WAIT)
@@ -100,11 +103,12 @@ class Cache:
         return self.credit > 0
 
     def compile(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Entry:
+        """Records and compiles a call, without making it. If it cannot be compiled, the entry says why."""
         with recording_lock, undisturbed():
             try:
                 recording = Recording(self.function, args, kwargs)
             except Exception as reason:
-                return Entry(lambda args, kwargs: PLAIN, f"what it reaches cannot be watched ({reason})")
+                return Entry(lambda args, kwargs: PLAIN, f"what it reaches cannot be guarded ({reason})")
             try:
                 self.record(recording)
             except RunsPlain as reason:
@@ -115,7 +119,7 @@ class Cache:
                 return Entry(write_plain(recording), f"recording it raised {error!r}", is_on_trial=True)
             try:
                 executable = recording.backend.build(recording.plan)
-            except Exception as reason:  # the recording was sound, so the plain call is too
+            except Exception as reason:  # the recording was valid, so the plain call is too
                 return Entry(
                     write_plain(recording), str(reason) if isinstance(reason, RunsPlain) else repr(reason)
                 )
@@ -124,24 +128,28 @@ class Cache:
 
     def record(self, recording: Recording) -> None:
         """Records with all that is likely to change as an input or, failing that, built in."""
-        sites = [site for site in recording.watch.sites if not isinstance(site.value, Tensor)]
+        sites = [site for site in recording.guards.sites if not isinstance(site.value, Tensor)]
         for site in sites:
             sketch = sketch_of(site.value)
             if not same(self.seen.setdefault(site.label, sketch), sketch) or is_large(site.value):
                 self.varying_labels.add(site.label)
         optional = {site.label for site in sites if not must_vary(site)} & self.varying_labels
         optional -= self.fixed_labels
-        may_blank, built_in = "print" not in recording.watch.global_names, set[str]()
+        may_abstract, built_in = "print" not in recording.guards.global_names, set[str]()
         while True:
             try:
                 recording.record(
-                    {site for site in sites if must_vary(site) or site.label in optional}, may_blank
+                    {site for site in sites if must_vary(site) or site.label in optional}, may_abstract
                 )
             except (Exception, NeedsValues) as error:
                 if recording.has_side_effects:
                     raise
-                if may_blank and recording.used_blanks and not isinstance(error, JitError | RunsPlain):
-                    may_blank = False
+                if (
+                    may_abstract
+                    and recording.used_abstract_values
+                    and not isinstance(error, JitError | RunsPlain)
+                ):
+                    may_abstract = False
                 elif optional:
                     built_in, optional = optional, set()
                 else:
@@ -160,7 +168,7 @@ class Cache:
 
 @contextlib.contextmanager
 def undisturbed() -> Iterator[None]:
-    """The collector would run strangers' code in a recording, and an op's kernel would be used only once."""
+    """The collector would run unrelated code in a recording, and an op's kernel would be used only once."""
     was_enabled, token = gc.isenabled(), is_compiling.set(True)
     gc.disable()
     try:
@@ -172,6 +180,7 @@ def undisturbed() -> Iterator[None]:
 
 
 def must_vary(site: Site) -> bool:
+    """Whether it is an input from the first call on, as an array argument and a learning rate are."""
     return (site.varies and not is_array(site.value)) or (site.is_argument and hasattr(site.value, "dtype"))
 
 

@@ -10,7 +10,6 @@ import io
 import marshal
 import math
 import pickle
-import site
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -18,6 +17,7 @@ from typing import Any, NamedTuple
 import cloudpickle
 import numpy as np
 
+from ..capture import is_local
 from ..engine import REGISTRY, Array, Op, Shape, Tensor, current_mode
 from ..ops import load_all
 from ..randomness import generator
@@ -50,7 +50,7 @@ def split(vector: Array, forms: Sequence[Form]) -> list[Array]:
 class Job:
     """A function from the tracked tensors, joined into one vector, to its results, joined into another.
 
-    Each entry of `cuts` asks for the pullback of what comes before it: its vector is cut there into a
+    Each entry of `cuts` asks for the VJP of what comes before it: its vector is cut there into a
     point and an upstream gradient, and it gives the gradient followed by the value at that point.
     """
 
@@ -104,13 +104,7 @@ def pack(f: Callable[..., Any], params: tuple[Any, ...]) -> tuple[Job, list[Tens
 def sent_by_value(module: Any) -> Iterator[None]:
     """A worker may lack the user's own file, and importing it would miss what has changed since."""
     file = getattr(module, "__file__", None)
-    installed = (*site.getsitepackages(), site.getusersitepackages())
-    if (
-        file is None
-        or file.startswith(installed)
-        or module.__name__.partition(".")[0] == "tinygrad_nn"
-        or module.__name__ in cloudpickle.list_registry_pickle_by_value()
-    ):
+    if file is None or not is_local(file) or module.__name__ in cloudpickle.list_registry_pickle_by_value():
         yield
         return
     cloudpickle.register_pickle_by_value(module)
@@ -141,7 +135,7 @@ class Pickler(cloudpickle.Pickler):
         op = getattr(obj, "op", None) if inspect.isfunction(obj) else None
         if not isinstance(op, Op) or op.function is not obj:
             return super().reducer_override(obj)
-        if REGISTRY.get(op.name) is op:
+        if op.is_builtin:
             return library_op, (op.name,)
         traits = {field.name: getattr(op, field.name) for field in dataclasses.fields(op) if field.init}
         return users_op, (op.forward,), traits, None, None, set_traits  # later, as a rule may call its op

@@ -51,7 +51,7 @@ class Part:
         """This part's share of the job's result."""
         with Mode(job.tracking or bool(job.cuts), None):
             if job.cuts:
-                return self.pull_back(job, vector), None
+                return self.vjp(job, vector), None
             self.latest = {}
             if not job.tracking:
                 share, layout = self.evaluate(job, wrap(vector))
@@ -61,6 +61,7 @@ class Part:
             return trace.result.numpy(), layout
 
     def evaluate(self, job: Job, vector: Tensor) -> tuple[Tensor, Layout]:
+        """The function's results on these rows, joined into a vector."""
         f, params, tensors = job.unpack(vector)
         # A graph copies a plain array that it keeps, and a Tensor's buffer it does not.
         rows = [wrap(array) if array.dtype.kind == "f" else read_only(array) for array in self.arrays]
@@ -88,9 +89,10 @@ class Part:
             )
         return trace, layouts[0]
 
-    def pull_back(self, job: Job, vector: Array) -> Array:
+    def vjp(self, job: Job, vector: Array) -> Array:
+        """The gradient, followed by the value. `vector` holds the point and the upstream gradient."""
         if len(job.cuts) > 1:
-            return self.nested_pullback(job, job.cuts, wrap(vector)).numpy()
+            return self.nested_vjp(job, job.cuts, wrap(vector)).numpy()
         point, upstream = np.split(vector, job.cuts)
         known, trace = self.latest.pop(job.name, (point, None))
         if trace is None or not np.array_equal(known, point):
@@ -99,11 +101,11 @@ class Part:
         (gradient,) = trace.pull(share, upstream.astype(share.dtype), retain_graph=False)
         return join([gradient, share.numpy()])
 
-    def nested_pullback(self, job: Job, cuts: tuple[int, ...], vector: Tensor) -> Tensor:
+    def nested_vjp(self, job: Job, cuts: tuple[int, ...], vector: Tensor) -> Tensor:
         if not cuts:
             return self.evaluate(job, vector)[0]
         *inner, cut = cuts
-        share, pullback = vjp(lambda x: self.nested_pullback(job, tuple(inner), x), vector[:cut])
+        share, pullback = vjp(lambda x: self.nested_vjp(job, tuple(inner), x), vector[:cut])
         both = join([*pullback(vector[cut:]), share])
         return both if isinstance(both, Tensor) else wrap(both)
 
@@ -135,3 +137,4 @@ class Repeatable(Interpreter):
                 "on the worker. Make it outside the function. For BatchNorm, call model.eval() first, or "
                 "use LayerNorm."
             )
+        super().write(tensor)

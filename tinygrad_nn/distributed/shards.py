@@ -11,9 +11,8 @@ import dask
 import numpy as np
 from dask.distributed import Client, Future
 
-from ..compiler.errors import RunsPlain
-from ..compiler.tracer import Tracer
-from ..engine import Array, Tensor, current_mode, op
+from ..capture import recorders
+from ..engine import Array, Tensor, op
 from ..engine.tensor import wrap
 from ..trees import rebuild
 from .cluster import require_running, wait_for, workers_of
@@ -113,11 +112,11 @@ class Shards:
         """
         if not callable(f):
             raise TypeError(f"shards.sum takes a function first, not a {type(f).__name__}: sum(f, *params).")
-        if isinstance(current_mode().interpreter, Tracer):
-            raise RunsPlain("it calls shards.sum, whose work is done on other machines")
+        for recorder in recorders():
+            recorder.note_side_effect("it calls shards.sum, whose work is done on other machines")
         job, tracked = pack(f, params)
         request = Request(self, job)
-        total = summed(join(tracked) if tracked else wrap(np.zeros(0)), request)
+        total = total_at(join(tracked) if tracked else wrap(np.zeros(0)), request)
         nesting, forms = request.layouts[0]
         return rebuild(nesting, split(total, forms))
 
@@ -148,7 +147,7 @@ class Request:
         return sum(shares[1:], shares[0])  # always in this order, so that runs agree to the last bit
 
 
-def summed(x: Array, request: Request) -> Array:
+def total_at(x: Array, request: Request) -> Array:
     """`sum_over_parts`, without the engine's note on an error: users never see that op or its vector."""
     try:
         return sum_over_parts(x, request)
@@ -158,10 +157,10 @@ def summed(x: Array, request: Request) -> Array:
         raise
 
 
-def pull_through_parts(g: Array, out: Array, x: Array, request: Request) -> Array:
+def vjp_of_sum(g: Array, out: Array, x: Array, request: Request) -> Array:
     """The gradient of a sum is the sum of the parts' gradients: the same op again."""
     pullback = dataclasses.replace(request.job, cuts=(*request.job.cuts, x.size))
-    both = summed(join([x, g]), Request(request.shards, pullback))
+    both = total_at(join([x, g]), Request(request.shards, pullback))
     before, again = (y._read() if isinstance(y, Tensor) else y for y in (out, both[x.size :]))
     if not np.allclose(before, again, rtol=1e-4, atol=1e-6 * np.abs(before).max(initial=0), equal_nan=True):
         raise RuntimeError(
@@ -171,7 +170,7 @@ def pull_through_parts(g: Array, out: Array, x: Array, request: Request) -> Arra
     return both[: x.size]
 
 
-@op(x=pull_through_parts)
+@op(x=vjp_of_sum)
 def sum_over_parts(x: Array, request: Request) -> Array:
     """The parts' results at x, added up."""
     return request(x)

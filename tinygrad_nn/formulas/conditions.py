@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-import traceback
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 import sympy
 
-from ..engine import Op
-from ..ops.shapes import squeeze
+from ..engine import Op, op_of, ops_of
+from ..ops.indexing import getitem, setitem
+from ..ops.networks.conv import conv
+from ..ops.networks.pooling import max_pool, sum_pool
 from .atoms import Atom, Expr, number
 
 RELATIONS = {
@@ -19,6 +20,7 @@ RELATIONS = {
 }  # fmt: skip
 OPPOSITES = {"less": "greater_equal", "greater": "less_equal", "equal": "not_equal"}
 OPPOSITES |= {opposite: name for name, opposite in OPPOSITES.items()}
+INDEXING, WINDOWED = ops_of(getitem, setitem), ops_of(conv, max_pool, sum_pool)
 
 
 class Condition(NamedTuple):
@@ -57,6 +59,8 @@ def slice_conditions(part: slice, length: int) -> Iterator[Condition]:
 
 
 def index_conditions(shape: tuple[int, ...], index: tuple[Any, ...]) -> Iterator[Condition]:
+    """The conditions for the slices in an index."""
+
     def axes_used(part: Any) -> int:
         is_mask = getattr(part, "dtype", None) == np.bool_
         return part.ndim if is_mask else int(part is not None and part is not ...)
@@ -70,22 +74,15 @@ def index_conditions(shape: tuple[int, ...], index: tuple[Any, ...]) -> Iterator
 
 def op_conditions(op: Op, args: tuple[Any, ...]) -> Iterator[Condition]:
     """For the ops whose results' sizes follow their inputs' in steps."""
-    if op.name in ("getitem", "setitem"):
+    if op in INDEXING:
         yield from index_conditions(np.shape(args[0]), tuple(op.bind(args)["index"]))
-    elif op.name in ("conv", "max_pool", "sum_pool"):
-        strides = op.bind(args)["geometry"][0 if op.name == "conv" else 1]
+    elif op in WINDOWED:
+        strides = op.bind(args)["geometry"][0 if op is op_of(conv) else 1]
         yield unchanging([n for n, stride in zip(args[0].shape[2:], strides, strict=True) if stride > 1])
-    elif op.name == "reshape" and is_squeezing_every_axis():
-        yield from (observed("greater", n, 1) for n in args[0].shape if n > 1)
-
-
-def is_squeezing_every_axis() -> bool:
-    """`squeeze` is a reshape to the recording, and with no axis it would drop others at other sizes."""
-    frames = (frame for frame, _ in traceback.walk_stack(None))
-    return any(frame.f_code is squeeze.__code__ and frame.f_locals["axis"] is None for frame in frames)
 
 
 def always_holds(name: str, left: Expr, right: Expr) -> bool:
+    """Whether the comparison is true at all sizes from 1 upwards."""
     at_least_one = {x: 1 + sympy.Dummy(nonnegative=True) for x in (left - right).free_symbols}
     sizes = {x: value for x, value in at_least_one.items() if x.op == "size"}
     return RELATIONS[name](sympy.expand((left - right).xreplace(sizes)), 0) is sympy.true

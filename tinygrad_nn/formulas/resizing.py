@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import io
-import traceback
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from types import FrameType
@@ -12,12 +11,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..capture import locals_of, user_frames
+from ..capture import error_lines, locals_of
+from ..capture.frames import NewFrames
 from ..capture.names import Path, entries
-from ..capture.standins import is_users, standing_in
-from ..engine import Array, Interpreter, Op, Tensor
+from ..capture.tracing_numpy import as_tensors, tracing_numpy
+from ..engine import Array, Interpreter, Op
 from ..engine.interpreters import Mode
-from ..trees import map_leaves
 
 
 class Axis(NamedTuple):
@@ -52,6 +51,7 @@ def map_entries(function: Callable[[Path, Any], Any], tree: Any, path: Path = ()
 
 
 def lengths(inputs: dict[str, Any]) -> dict[Axis, int]:
+    """The length of each axis of the inputs, and the value of each whole number among them."""
     found: dict[Axis, int] = {}
     for path, x in entries(inputs):
         if is_whole(x):
@@ -81,6 +81,8 @@ def padded(x: Array, extra: list[int]) -> Array:
 
 
 def grown(inputs: dict[str, Any], growth: Growth) -> dict[str, Any]:
+    """The inputs with these axes made longer."""
+
     def grow(path: Path, x: Any) -> Any:
         if is_whole(x):
             return x + growth.get(Axis(path, None), 0)
@@ -101,36 +103,33 @@ def quietly() -> Iterator[None]:
 def running(
     cost: Callable[..., Any], inputs: dict[str, Any], interpreter: Interpreter
 ) -> Iterator[dict[str, Any]]:
-    """Yields the inputs as Tensors, for a run of the cost that builds no graph."""
+    """Yields the inputs as Tensors, for a trial run that builds no graph.
 
-    def lift(x: Any) -> Any:
-        is_numbers = isinstance(x, np.ndarray) and x.dtype.kind in "fiub"
-        return Tensor(x) if is_numbers or isinstance(x, float | np.floating) else x
-
-    with quietly(), standing_in(cost, interpreter, arrays=True), Mode(False, interpreter):
-        yield map_leaves(lift, inputs)
+    Trials are our own work, on inputs that may not suit the cost, so outer interpreters do not see them.
+    """
+    with quietly(), tracing_numpy(cost, interpreter, arrays=True), Mode(False, interpreter):
+        yield as_tensors(inputs, eager=True)
 
 
 class Trial(Interpreter):
     """One run of the cost, which notes how far it got, and the whole numbers among its variables."""
 
     def __init__(self, cost: Callable[..., Any], inputs: dict[str, Any]) -> None:
-        self.ops, self.outside = 0, set(user_frames())
+        self.ops, self.frames = 0, NewFrames()
         self.frame: FrameType | None = None
         self.failure: tuple[int, ...] | None = None  # the later, the greater
         try:
             with running(cost, inputs, self) as arguments:
                 cost(**arguments)
         except Exception as error:  # sizes that do not fit can fail in any way
-            frames = traceback.walk_tb(error.__traceback__)
-            self.failure = self.ops, *[line for frame, line in frames if is_users(frame.f_code.co_filename)]
+            self.failure = self.ops, *[line.number for line in error_lines(error)]
         self.wholes: dict[str, int] = (
             {k: v for k, v in locals_of(self.frame).items() if is_whole(v)} if self.frame else {}
         )
 
     def call(self, op: Op, args: tuple[Any, ...]) -> Any:
         if self.frame is None:
-            self.frame = [None, *(frame for frame in user_frames() if frame not in self.outside)][-1]
+            self.frame = next(reversed(self.frames.running()), None)
         result = super().call(op, args)
         self.ops += 1
         return result

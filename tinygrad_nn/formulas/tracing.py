@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
-import inspect
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -12,11 +10,15 @@ import numpy as np
 
 from ..capture import Recorder
 from ..capture.names import Path, Recording, record
-from ..engine import REGISTRY, Array, Node, Op, Tensor, interpreting
+from ..capture.recorder import input_positions
+from ..capture.source import outer_variables
+from ..engine import Array, Node, Op, Tensor, interpreting, op_of
 from ..engine.backward import backpropagate
-from ..engine.interpreters import Mode
+from ..engine.interpreters import tracking
 from ..engine.tensor import wrap
-from ..ir import Program, Step, Value
+from ..ir import Step, Value
+from ..ops.indexing import getitem
+from ..ops.reductions import sum_op
 from .conditions import Condition, unchanging
 from .idioms import with_idioms
 
@@ -50,6 +52,8 @@ class Entry(NamedTuple):
 
 @dataclass
 class Listing:
+    """The forward pass, and then the backward pass. A value is known by its position in `entries`."""
+
     entries: list[Entry]
     forward_length: int
     result: int
@@ -79,8 +83,7 @@ def describe_constant(array: Array) -> tuple[str, tuple[Any, ...]]:
 
 def with_arrays(op: Op, args: tuple[Any, ...]) -> list[Any]:
     """An op's arguments, with a constant for each list that stands for an array."""
-    roles = op.bind(tuple(range(len(args))))
-    inputs = {i for name in op.rules for i in np.ravel(roles[name])}
+    inputs = input_positions(op, args)
     return [
         Value(np.array(x)) if i in inputs and isinstance(x, list | tuple) else x for i, x in enumerate(args)
     ]
@@ -104,21 +107,15 @@ def parameters_behind(result: Any) -> dict[str, Tensor]:
     return found
 
 
-def outside_names(cost: Callable[..., Any]) -> dict[str, Any]:
-    with contextlib.suppress(TypeError, ValueError):
-        found = inspect.getclosurevars(cost)
-        return {**found.globals, **found.nonlocals}
-    return {}
-
-
 def record_cost(cost: Callable[..., Any], inputs: dict[str, Any]) -> Recording:
+    """The cost's forward pass. The tracked tensors that it finds by itself count among its inputs."""
     returned = []
 
     def keeping_result(**arguments: Any) -> Any:
         returned.append(cost(**arguments))
         return returned[0]
 
-    with Mode(True, None), np.errstate(all="ignore"):
+    with tracking(True), np.errstate(all="ignore"):
         recording = record(keeping_result, inputs, eager=True)
     result = recording.result
     if not isinstance(result, Value) or result.example.size != 1:
@@ -127,22 +124,22 @@ def record_cost(cost: Callable[..., Any], inputs: dict[str, Any]) -> Recording:
             f"explain needs a cost that returns one number computed from its inputs, and this gave {got}. "
             "Return J alone, after np.sum or np.mean, and pass it the arrays: explain(cost, W=W)."
         )
-    outside = outside_names(cost)
+    outer = outer_variables(cost)
     constants = {v for step in recording.program.steps for v in step.operands if v.step is None}
     constants -= set(recording.inputs.values())
     for key, parameter in parameters_behind(returned[0]).items():
-        key = next((name for name, thing in outside.items() if thing is parameter), key)
+        key = next((name for name, thing in outer.items() if thing is parameter), key)
         for value in [v for v in constants if v.example is parameter._array]:
             value.name = key + "_" * (key in inputs)
             recording.inputs[(value.name,)] = value
             constants.remove(value)
-    arrays = {name: x._read() if isinstance(x, Tensor) else x for name, x in outside.items()}
+    arrays = {name: x._read() if isinstance(x, Tensor) else x for name, x in outer.items()}
     for value in constants:
         equal = (
             n for n, x in arrays.items() if isinstance(x, np.ndarray) and np.array_equal(x, value.example)
         )
         value.name = value.name or next(equal, None)
-    varying = depending_on(recording.program, recording.inputs.values())
+    varying = recording.program.downstream(recording.inputs.values())
     for value, line in recording.leaks:
         if value in varying:
             place = f" at {line.file}, line {line.number}" if line else ""
@@ -153,27 +150,19 @@ def record_cost(cost: Callable[..., Any], inputs: dict[str, Any]) -> Recording:
     return recording
 
 
-def depending_on(program: Program, sources: Collection[Value]) -> set[Value]:
-    reached = set(sources)
-    for step in program.steps:
-        if not reached.isdisjoint(step.operands):
-            reached.add(step.out)
-    return reached
-
-
 def decisions_in(recording: Recording) -> list[Value]:
     """What the cost branched on, if other inputs could change it, and the number that each mask picks."""
     program, decisions = recording.program, list(recording.decisions)
     for step in list(program.steps):
-        for mask in step.operands[1:] if step.op.name == "getitem" else ():
+        for mask in step.operands[1:] if step.op is op_of(getitem) else ():
             if mask.dtype.kind == "b":
                 count = Value(np.array(mask.example.sum()))
-                count.step = Step(REGISTRY["sum"], (mask, None, False), count)
+                count.step = Step(op_of(sum_op), (mask, None, False), count)
                 program.steps.append(count.step)
                 decisions.append(count)
     arrays = {v for step in program.steps for v in step.operands if v.step is None and v.example.size > 1}
     growing = [v for v in arrays if describe_constant(v.example)[0] != "literal"] if decisions else []
-    varying = depending_on(program, [*recording.inputs.values(), *growing])
+    varying = program.downstream([*recording.inputs.values(), *growing])
     return [value for value in decisions if value in varying]
 
 
@@ -181,7 +170,7 @@ def trace(cost: Callable[..., Any], inputs: dict[str, Any], untracked: Collectio
     """Runs the cost, and then once more with the engine's rules recorded behind it."""
     recording = record_cost(cost, inputs)
     decisions = decisions_in(recording)
-    with Mode(True, None), np.errstate(all="ignore"):
+    with tracking(True), np.errstate(all="ignore"):
         program = with_idioms(recording.program, recording.result, decisions)
         leaves = {
             value: Tensor(value.example, requires_grad=value.dtype.kind == "f" and path not in untracked)
@@ -192,7 +181,7 @@ def trace(cost: Callable[..., Any], inputs: dict[str, Any], untracked: Collectio
             tensors = program.run(leaves)
             forward = {value: recorder.value_of(tensor) for value, tensor in tensors.items()}
             forward_steps = len(recorder.program.steps)
-            found = pull_back(tensors[recording.result], tensors.values(), recorder)
+            found = gradients_of(tensors[recording.result], tensors.values())
             gradients = {
                 forward[value]: recorder.value_of(found[tensor._node])
                 for value, tensor in tensors.items()
@@ -221,7 +210,7 @@ def trace(cost: Callable[..., Any], inputs: dict[str, Any], untracked: Collectio
     add_steps(recorder.program.steps[:forward_steps])
     forward_length = len(entries)
     # A mask that is all true, as np.triu(A, -100) makes of a small A, need not be so at other sizes.
-    blank_masks = [entry.shape for entry in entries if entry.op == "full" and entry.kind == "b"]
+    full_masks = [entry.shape for entry in entries if entry.op == "full" and entry.kind == "b"]
     add_steps(recorder.program.steps[forward_steps:])
     return Listing(
         entries,
@@ -232,16 +221,17 @@ def trace(cost: Callable[..., Any], inputs: dict[str, Any], untracked: Collectio
         {place(value): place(gradient) for value, gradient in gradients.items()},
         {place(forward[value]): value.example for value in decisions},
         {places[forward[value]]: value.example for value in leaves},
-        [unchanging(shape) for shape in blank_masks],
+        [unchanging(shape) for shape in full_masks],
     )
 
 
-def pull_back(result: Tensor, tensors: Collection[Tensor], recorder: Recorder) -> dict[Any, Tensor]:
+def gradients_of(result: Tensor, tensors: Collection[Tensor]) -> dict[Any, Tensor]:
+    """The gradient of the result in each tensor's node, from a backward pass that runs on Tensors."""
     if result._node is None:
         raise ValueError(
             "The cost depends on no input that has a gradient. Give it floats, not whole numbers."
         )
     for tensor in tensors:
         tensor.retain_grad()
-    with Mode(False, recorder):
+    with tracking(False):
         return backpropagate(result._node, wrap(np.ones(result.shape, result.dtype)), True)

@@ -6,22 +6,21 @@ watch on through arithmetic, and notes a condition wherever it is compared, roun
 
 from __future__ import annotations
 
-import builtins
-import contextlib
 import functools
 import math
 import operator
-import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
-from types import ModuleType
+from types import FunctionType
 from typing import Any
 
 import numpy as np
 
-from ..capture import user_frames
-from ..capture.standins import Module, is_own
+from ..capture.frames import is_called_by_user, user_globals
+from ..capture.origins import file_of, is_local
+from ..capture.places import Place, replacing
+from ..capture.tracing_numpy import ModuleProxy, type_proxy
 from ..engine import Interpreter, Op, Tensor
 from ..trees import leaves, map_leaves
 from .conditions import Condition, index_conditions, observed, op_conditions, unchanging
@@ -48,6 +47,7 @@ FILLED = {
     "zeros", "ones", "empty", "full", "eye", "identity", "tri", "tile", "repeat", "broadcast_to", "indices",
     "diag_indices",
 }  # fmt: skip
+BUILTINS = {"len": len, "int": int, "float": float, "range": range}
 
 _watcher: ContextVar[Watcher | None] = ContextVar("watcher", default=None)
 _patching = threading.RLock()
@@ -77,7 +77,7 @@ def plain(tree: Any) -> Any:
 
 
 def follow(name: str, function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-    """Calls the function on the plain values, and notes what its result takes for granted."""
+    """Calls the function on the plain values, and notes what its result assumes."""
     given = [x.value for x in leaves((args, kwargs)) if type(x) is Watched]
     if not given:
         result = function(*args, **kwargs)
@@ -145,7 +145,7 @@ def method(name: str, function: Callable[..., Any], reflected: bool = False) -> 
     return lambda *args: follow(name, function, *(args[::-1] if reflected else args))
 
 
-def way_out(function: Callable[..., Any]) -> Callable[..., Any]:
+def conversion_by(function: Callable[..., Any]) -> Callable[..., Any]:
     """Past here the value cannot be followed, so it may not change."""
 
     def leave(self: Watched, *args: Any, **kwargs: Any) -> Any:
@@ -162,37 +162,20 @@ for short, name in ARITHMETIC.items():
 for function in math.floor, math.ceil, math.trunc, round, divmod:
     setattr(Watched, f"__{function.__name__}__", method(function.__name__, function))
 for conversion in int, float, hash, iter, len, np.array:
-    setattr(Watched, f"__{conversion.__name__}__", way_out(conversion))
+    setattr(Watched, f"__{conversion.__name__}__", conversion_by(conversion))
 
 
-def stand_in(name: str, thing: Any) -> Any:
+def replacement(name: str, thing: Any) -> Any:
     """What the cost is given in place of `thing`, if that would take a plain number from a Watched."""
-    if isinstance(thing, Module):
-        return Following(thing)
+    if isinstance(thing, ModuleProxy):
+        return ModuleProxy(thing, replacement)
     if isinstance(thing, type) and name in ("int", "float", "range", "float32", "float64"):
-
-        class Kind(type):  # it still serves as a dtype, and in isinstance
-            dtype = property(lambda _: np.dtype(thing))
-            __call__ = staticmethod(functools.partial(follow, name, thing))
-
-            def __instancecheck__(cls, x: Any) -> bool:
-                return isinstance(x, thing)
-
-        return Kind(name, (), {})
-    is_theirs = name == "len" or name in vars(math) or name in vars(np)
-    if is_theirs and callable(thing) and not isinstance(thing, type | np.ufunc) and not is_own(thing):
+        return type_proxy(thing, functools.partial(follow, name, thing))
+    is_numeric = name == "len" or name in vars(math) or name in vars(np)
+    is_own = isinstance(thing, FunctionType) and is_local(file_of(thing))
+    if is_numeric and callable(thing) and not isinstance(thing, type | np.ufunc) and not is_own:
         return functools.partial(follow, name, thing)
     return thing
-
-
-class Following:
-    """NumPy or math, with stand-ins for its functions."""
-
-    def __init__(self, module: Module | ModuleType) -> None:
-        self._module = module
-
-    def __getattr__(self, name: str) -> Any:
-        return stand_in(name, getattr(self._module, name))
 
 
 def measuring(read: Callable[[Tensor], Any]) -> Callable[[Tensor], Any]:
@@ -200,54 +183,53 @@ def measuring(read: Callable[[Tensor], Any]) -> Callable[[Tensor], Any]:
 
     def measure(tensor: Tensor) -> Any:
         note()
-        is_for_the_cost = sys._getframe(1) is next(user_frames(), None)
-        return watched(read(tensor)) if is_for_the_cost else read(tensor)
+        return watched(read(tensor)) if is_called_by_user() else read(tensor)
 
     return measure
 
 
 class Watcher(Interpreter):
+    """Runs a cost, and collects the conditions on its sizes."""
+
     def __init__(self, cost: Callable[..., Any]) -> None:
         self.cost = cost
         self.found: list[Condition] = []
         self.scopes: dict[int, dict[str, Any]] = {}  # the globals of the code that has met a size
 
     def meet_caller(self) -> None:
-        if (frame := next(user_frames(), None)) is not None:
-            self.scopes[id(frame.f_globals)] = frame.f_globals
+        if (scope := user_globals()) is not None:
+            self.scopes[id(scope)] = scope
 
     def call(self, op: Op, args: tuple[Any, ...]) -> Any:
         args = plain(args)
         self.found += op_conditions(op, args)
         return super().call(op, args)
 
-    @contextlib.contextmanager
-    def watching(self) -> Iterator[None]:
-        with _patching, contextlib.ExitStack() as undo:
-            for name in "shape", "size", "nbytes", "__len__":
-                member = vars(Tensor)[name]
-                undo.callback(setattr, Tensor, name, member)
-                is_property = isinstance(member, property)
-                setattr(Tensor, name, property(measuring(member.fget)) if is_property else measuring(member))
-            for scope in self.scopes.values():
-                usual = {name: getattr(builtins, name) for name in ("len", "int", "float", "range")}
-                for name, thing in (usual | scope).items():
-                    if (new := stand_in(name, thing)) is not thing:
-                        undo.callback(
-                            *(scope.__setitem__, name, thing) if name in scope else (scope.pop, name)
-                        )
-                        scope[name] = new
-            undo.callback(_watcher.reset, _watcher.set(self))
-            yield
+    def use_unit_axes(self, tensor: Tensor) -> None:
+        self.found += [observed("greater", n, 1) for n in tensor.shape if n > 1]
+        super().use_unit_axes(tensor)
+
+    def replacements(self) -> Iterator[tuple[Place, Any]]:
+        """The attributes of Tensor that give sizes, and the cost's functions that would convert one."""
+        for name in "shape", "size", "nbytes":
+            yield Place(Tensor, name, True), property(measuring(vars(Tensor)[name].fget))
+        yield Place(Tensor, "__len__", True), measuring(Tensor.__len__)
+        for scope in self.scopes.values():
+            for name, thing in (BUILTINS | scope).items():
+                if (new := replacement(name, thing)) is not thing:
+                    yield Place(scope, name), new
 
     def conditions(self, inputs: dict[str, Any]) -> list[Condition]:
-        """Runs the cost, and again if it reads sizes in a module that had no stand-ins yet."""
+        """Runs the cost, and again if it reads sizes in a module that had no replacements yet."""
         known = -1
         while known < len(self.scopes):
             known, self.found = len(self.scopes), []
+            token = _watcher.set(self)
             try:
-                with running(self.cost, inputs, self) as arguments, self.watching():
+                with _patching, running(self.cost, inputs, self) as arguments, replacing(self.replacements()):
                     self.cost(**map_leaves(lambda x: Watched(x) if is_whole(x) else x, arguments))
             except Exception:  # the cost needs true ints, so what it decides by them is not known
                 self.found = [unchanging(list(lengths(inputs).values()))]
+            finally:
+                _watcher.reset(token)
         return self.found

@@ -1,8 +1,7 @@
 """The ways by which values leave a Tensor. A tracked one leaves only when the user plainly says so."""
 
 import operator
-import sys
-import traceback
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -23,6 +22,8 @@ REPAIRS = {
     "scipy.sparse": "Write S.toarray() @ t, or declare S @ t with @tn.op(t=lambda g, S: S.T @ g).",
     "scipy": "Write it with NumPy's functions (np.linalg for scipy.linalg), or declare it with @tn.op.",
 }
+# Which module of the given packages has called us. Only capture/ may read the stack, so it sets this.
+calling_module: Callable[[tuple[str, ...]], str] | None = None
 
 
 def on_host(array: Array) -> Array:
@@ -30,8 +31,14 @@ def on_host(array: Array) -> Array:
 
 
 def revealed(tensor: Tensor, route: str) -> Array:
-    stand_in = tensor._reveal(route)
-    return tensor._read() if stand_in is None else stand_in
+    """The values, or an interpreter's tracer for them, for a route that loses no gradient."""
+    tracer = tensor._reveal(route)
+    return tensor._read() if tracer is None else tracer
+
+
+def holds(condition: Array) -> bool:
+    """`bool(condition)`, for a check by the library itself. `jit` repeats the check on each call."""
+    return bool(revealed(condition, "a check") if isinstance(condition, Tensor) else condition)
 
 
 def leave(tensor: Tensor, route: str, repair: str) -> Array:
@@ -46,25 +53,20 @@ def leave(tensor: Tensor, route: str, repair: str) -> Array:
 
 def repair_for_caller() -> str | None:
     """What to write for the library's function that the user called, if it is one of those in REPAIRS."""
-    called = ""
-    for frame, _ in traceback.walk_stack(sys._getframe(3)):
-        module = frame.f_globals.get("__name__", "")
-        if not module.startswith(("numpy.", "scipy.", "matplotlib.")):
-            break
-        called = module
+    called = calling_module(("numpy.", "scipy.", "matplotlib.")) if calling_module else ""
     return next((repair for home, repair in REPAIRS.items() if called.startswith(home)), None)
 
 
 def numpy(tensor: Tensor) -> Array:
-    stand_in = tensor._reveal("numpy")
-    return np.array(on_host(tensor._read())) if stand_in is None else stand_in
+    tracer = tensor._reveal("numpy")
+    return np.array(on_host(tensor._read())) if tracer is None else tracer
 
 
 def item(tensor: Tensor, *position: Any) -> Any:
     if tensor._array.size != 1 and not position:
         raise ValueError(f"item() needs one value, and this tensor has shape {tensor.shape}. Write .numpy().")
-    if (stand_in := tensor._reveal("item")) is not None:
-        return stand_in
+    if (tracer := tensor._reveal("item")) is not None:
+        return tracer
     values = tensor._array if tensor._settled else tensor._read()
     return on_host(values).item(*position) if position else values.item()
 
@@ -92,7 +94,7 @@ def to_index(tensor: Tensor) -> int:
 
 
 def to_text(tensor: Tensor) -> str:
-    text = np.array2string(np.asarray(on_host(tensor._read())), separator=", ", prefix="Tensor(")
+    text = np.array2string(np.asarray(on_host(revealed(tensor, "text"))), separator=", ", prefix="Tensor(")
     if tensor.dtype.name not in ("float64", "int64", "bool"):
         text += f", dtype={tensor.dtype}"
     if tensor.device != "cpu":
@@ -107,7 +109,7 @@ def to_text(tensor: Tensor) -> str:
 def to_format(tensor: Tensor, spec: str) -> str:
     if not spec:
         return to_text(tensor)
-    values = np.asarray(on_host(tensor._read()))
+    values = np.asarray(on_host(revealed(tensor, "text")))
     if values.size == 1:
         return format(values.item(), spec)
     return np.array2string(values, separator=", ", formatter={"all": lambda value: format(value, spec)})

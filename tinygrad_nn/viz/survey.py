@@ -10,11 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from ..capture import locals_of, user_frames
-from ..engine import Array, GraphError, Interpreter, Node, Tensor, interpreting, latest_pass
+from ..capture.frames import user_locals
+from ..engine import Array, GraphError, Interpreter, Node, Tensor, interpreting, latest_pass, op_of
 from ..engine.accumulation import seed_for
 from ..engine.backward import backpropagate
 from ..ops.conversions import on_host
+from ..ops.indexing import setitem
 
 
 def plain(x: Array) -> Array:
@@ -22,6 +23,7 @@ def plain(x: Array) -> Array:
 
 
 def held(node: Node) -> Array:
+    """The node's values, or None if they have been freed."""
     return node.value() if isinstance(node.value, weakref.ref) else node.value
 
 
@@ -37,6 +39,7 @@ class Collector(Interpreter):
         self.totals: dict[Node, Array] = {}
 
     def on_gradient(self, node: Node, parent: Node, gradient: Array) -> None:
+        super().on_gradient(node, parent, gradient)
         if parent in self.wanted:
             self.totals[parent] = self.totals.get(parent, 0) + gradient
 
@@ -73,6 +76,7 @@ class Survey:
         self.names = self.find_names()
 
     def walk(self) -> None:
+        """Fills in `arguments` and `users`."""
         constants: dict[int, tuple[Array, Node]] = {}
 
         def once(arg: Any) -> Any:
@@ -105,8 +109,7 @@ class Survey:
         by_array = {
             id(array): n for n in self.nodes if self.is_constant(n) and (array := held(n)) is not None
         }
-        frame = next(user_frames(), None)
-        for name, value in locals_of(frame).items() if frame else ():
+        for name, value in user_locals().items():
             node = value._node if isinstance(value, Tensor) else None
             node = node or by_array.get(id(value._array if isinstance(value, Tensor) else value))
             if node in self.users and not name.startswith("_"):
@@ -120,9 +123,7 @@ class Survey:
         """Its values, or None if they are no longer held."""
         if node is self.root:
             return plain(self.tensor)
-        if any(
-            user.op.name == "setitem" and self.arguments[user][-1] for user in self.users[node] if user.op
-        ):
+        if any(user.op is op_of(setitem) and self.arguments[user][-1] for user in self.users[node]):
             return None  # a later write has taken over its buffer
         owner = owner_of(node)
         if node.op is None and owner is not None and (not self.after_backward or held(node) is None):

@@ -1,25 +1,25 @@
-"""Writes the Python around a program: check the facts, gather the inputs, run, and hand out the results.
+"""Writes the Python around a program: check the guards, gather the inputs, run, and return the results.
 
 For a small model this is most of a call's time, which is why it is written out for each program.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from sys import getrefcount
 from typing import Any
 
-from ..engine import Array, Tensor, current_mode
-from ..engine.tensor import wrap
-from ..ir import Value
-from ..randomness import generator
-from ..trees import leaves
-from .effects import Input, Result
-from .errors import Misfit, RunsPlain
-from .facts import GONE
-from .plan import Executable
+from ...engine import Array, Tensor, current_mode
+from ...engine.tensor import wrap
+from ...ir import Value
+from ...randomness import generator
+from ...trees import leaves
+from ..errors import Misfit, RunsPlain
+from ..plan import Executable
+from .guards import GONE
 from .recording import Recording
-from .standins import OPERATORS, Role
+from .signature import Input, Result
+from .tracers import OPERATORS, Role
 
 MISS = object()  # this program is not for this call
 PLAIN = object()  # nor is any other: the plain function must run
@@ -27,17 +27,18 @@ Replay = Callable[[tuple[Any, ...], dict[str, Any]], Any]
 
 
 def write_replay(recording: Recording, executable: Executable) -> Replay:
+    """The function that makes a compiled call. It returns the call's result, MISS or PLAIN."""
     return Writer(recording).replay(executable)
 
 
 def write_plain(recording: Recording) -> Replay:
     """Recognises the calls that are like this one, which cannot be compiled."""
     writer = Writer(recording)
-    tests = [fact.test for fact in recording.watch.tests]
-    for site in recording.watch.sites:
+    tests = [guard.test for guard in recording.guards.tests]
+    for site in recording.guards.sites:
         if isinstance(site.value, Tensor):
             tests.append(f"isinstance({site.expression}, Tensor)")
-            tests.append(f"standing({site.expression}) == {standing(site.value)!r}")
+            tests.append(f"graph_state({site.expression}) == {graph_state(site.value)!r}")
     return writer.scope.function(["args", "kwargs"], [*writer.guarded(map(unless, tests)), "return PLAIN"])
 
 
@@ -46,13 +47,16 @@ def unless(test: str) -> str:
 
 
 def is_exact(whole: str) -> str:
+    """The test that float64 holds this integer exactly."""
     return f"{-(2**53)} < {whole} < {2**53}"
 
 
 class Writer:
+    """Collects the lines of one replay. In them x0 is an input, y0 an output and n0 a Python number."""
+
     def __init__(self, recording: Recording) -> None:
-        self.recording, self.scope = recording, recording.watch.scope
-        helpers = (Misfit, Tensor, generator, getrefcount, wrap, standing, unsettled, settle)
+        self.recording, self.scope = recording, recording.guards.scope
+        helpers = (Misfit, Tensor, generator, getrefcount, wrap, graph_state, unsettled, settle)
         self.scope.update({helper.__name__: helper for helper in helpers})
         self.scope.update(current_mode=current_mode, MISS=MISS, PLAIN=PLAIN, GONE=GONE)
         self.variables = {input: f"x{i}" for i, input in enumerate(recording.inputs)}
@@ -60,24 +64,25 @@ class Writer:
         self.numbers: dict[Value, str] = {input.value: x for input, x in self.variables.items()}
         self.lines: list[str] = []
 
-    def guarded(self, lines: Any) -> list[str]:
+    def guarded(self, lines: Iterable[str]) -> list[str]:
+        """The check of the mode, and then these lines, in which a place that has gone is a MISS."""
         mode = f"if {'not ' * current_mode().tracking}mode.tracking: return MISS"
         start = ["mode = current_mode()", "if mode.interpreter is not None: return PLAIN", mode]
         return [*start, "try:", *(f"    {line}" for line in lines), "except GONE:", "    return MISS"]
 
     def replay(self, executable: Executable) -> Replay:
         recording = self.recording
-        checks = [*self.first_shape(), *(unless(fact.test) for fact in recording.tests)]
+        checks = [*self.first_shape(), *(unless(guard.test) for guard in recording.tests)]
         for input in recording.inputs:
             checks += self.fetch(input)
         self.lines = self.guarded(checks + self.distinctness())
         self.check_numbers()
-        numbers = {x: self.spell(x.new_number) for x in recording.inputs if x.new_number is not None}
+        numbers = {x: self.expression_for(x.new_number) for x in recording.inputs if x.new_number is not None}
         for part in leaves(recording.result):
             if isinstance(part, Result) and part.role is Role.NUMBER:
                 self.number(part.value)  # it may raise, so it comes before anything is changed
         self.run(executable)
-        result = self.spell(recording.result)
+        result = self.expression_for(recording.result)
         self.lines += [f"{input.sites[0].expression} = {number}" for input, number in numbers.items()]
         for input in recording.inputs:
             self.commit(input)
@@ -98,6 +103,7 @@ class Writer:
         return input.is_affected and not all(site.is_argument for site in input.sites)
 
     def fetch(self, input: Input) -> list[str]:
+        """The lines that read an input, and check that it is of the kind that was recorded."""
         x, (first, *others) = self.variables[input], input.sites
         lines = [f"{x} = {first.expression}"]
         if self.is_pinned(input):
@@ -112,9 +118,9 @@ class Writer:
             return lines
         if input.use.written:
             lines.append(f"if not ({x}._settled or settle({x})): return PLAIN")
-        kind = standing(first.value)
+        kind = graph_state(first.value)
         quick = {"untracked": f"{x}._node is None", "leaf": f"{x}._node and {x}._node.op is None"}
-        lines.append(unless(quick.get(kind, f"standing({x}) == {kind!r}")))
+        lines.append(unless(quick.get(kind, f"graph_state({x}) == {kind!r}")))
         if input.use.grad_read:
             lines.append(unless(f"{x}._grad is {'None' if input.use.grad is None else 'not None'}"))
         return lines
@@ -135,7 +141,7 @@ class Writer:
     def check_numbers(self) -> None:
         """A program's numbers are float64. Python's may instead raise, turn complex, or grow past 2⁵³.
 
-        Formulas in an optimiser's numbers alone are taken on trust: they would add a fifth to a small step.
+        Formulas in an optimiser's numbers alone are not checked, as that slows a small step by a fifth.
         """
         start = len(self.lines)
         users = {input.value for input in self.recording.inputs if not input.sites[0].varies}
@@ -148,6 +154,7 @@ class Writer:
             self.lines[start:] = ["try:", *checks, "except (ArithmeticError, TypeError):", "    return PLAIN"]
 
     def run(self, executable: Executable) -> None:
+        """Adds the lines that call the program."""
         recording, variables = self.recording, self.variables
         written = f"({''.join(f'{x}, ' for input, x in variables.items() if input.use.written)})"
         outputs = [f"y{i}" for i in range(len(recording.plan.outputs))]
@@ -178,6 +185,7 @@ class Writer:
         ]
 
     def commit(self, input: Input) -> None:
+        """Adds the lines that give a tensor its new values and gradient."""
         x, positions = self.variables[input], self.recording.positions
         if input.new_value is not None:
             self.lines.append(
@@ -190,12 +198,13 @@ class Writer:
         elif input.use.grad_replaced:
             self.lines.append(f"{x}._grad = None")
 
-    def spell(self, part: Any) -> str:
+    def expression_for(self, part: Any) -> str:
         """The expression for a part of the result."""
         if isinstance(part, dict):
-            return f"{{{', '.join(f'{self.scope.name(key)}: {self.spell(x)}' for key, x in part.items())}}}"
+            pairs = [f"{self.scope.name(key)}: {self.expression_for(x)}" for key, x in part.items()]
+            return f"{{{', '.join(pairs)}}}"
         if isinstance(part, list | tuple):
-            items = "".join(f"{self.spell(x)}, " for x in part)
+            items = "".join(f"{self.expression_for(x)}, " for x in part)
             if hasattr(part, "_make"):
                 return f"{self.scope.name(type(part))}({items})"
             return f"[{items}]" if isinstance(part, list) else f"({items})"
@@ -222,13 +231,13 @@ class Writer:
         """Arithmetic on Python numbers is done again by Python, which keeps their types."""
         if value not in self.numbers:
             assert value.step is not None
-            formula = OPERATORS[value.step.op.name].format(*map(self.spell, value.step.args))
+            formula = OPERATORS[value.step.op].format(*map(self.expression_for, value.step.args))
             self.numbers[value] = f"n{len(self.numbers)}"
             self.lines.append(f"{self.numbers[value]} = {formula}")
         return self.numbers[value]
 
 
-def standing(tensor: Tensor) -> str:
+def graph_state(tensor: Tensor) -> str:
     """The tensor's part in a graph."""
     node = tensor._node if tensor.requires_grad else None
     if node is None:

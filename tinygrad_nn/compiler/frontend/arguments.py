@@ -2,21 +2,20 @@
 
 from __future__ import annotations
 
-import functools
 import inspect
 from collections.abc import Callable
 from typing import Any
 
-from .facts import Site, is_input
-from .watch import Watch
+from ...capture.places import Place
+from .guards import Guards, Site
 
 
-def watch_arguments(
-    watch: Watch, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
+def guard_arguments(
+    guards: Guards, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> Callable[[], tuple[Any, Any]]:
-    """Adds the facts and sites of `args` and `kwargs`.
+    """Adds the guards and sites of `args` and `kwargs`.
 
-    It returns a function that gives copies of both, with whatever has been `put` in their sites.
+    It returns a function that gives copies of both, with whatever has been put in their sites.
     """
     contents: dict[str, Any] = {}
 
@@ -26,22 +25,18 @@ def watch_arguments(
             keys = list(value) if kind is dict else range(len(value))
             form = f"len({expression}) == {len(keys)}"
             if kind is dict and keys:
-                form = f"list({expression}) == {watch.scope.name(keys)}"
+                form = f"list({expression}) == {guards.name(keys)}"
             if labels is None:
-                form = f"type({expression}) is {watch.scope.name(kind)} and {form}"
+                form = f"type({expression}) is {guards.name(kind)} and {form}"
                 labels = [f"{label}[{key!r}]" for key in keys]
-            watch.require(form, label)
+            guards.require(form, label)
             parts = [
-                visit(f"{expression}[{watch.key(key)}]", value[key], part_label)
+                visit(guards.item(expression, key), value[key], part_label)
                 for key, part_label in zip(keys, labels, strict=True)
             ]
             return lambda: rebuilt(value, [part() for part in parts])
         contents[expression] = value
-        if is_input(value):
-            put = functools.partial(contents.__setitem__, expression)
-            watch.add_site(Site(expression, label, value, put, is_argument=True))
-        else:
-            watch.hold(expression, value, label)
+        guards.add(Site(expression, label, value, Place(contents, expression), is_argument=True))
         return lambda: contents[expression]
 
     positional = visit("args", args, "the arguments", parameter_names(function, len(args)))
@@ -50,12 +45,14 @@ def watch_arguments(
 
 
 def rebuilt(container: Any, items: list[Any]) -> Any:
+    """A container like this one, with other items."""
     if isinstance(container, dict):
         return dict(zip(container, items, strict=True))
     return container._make(items) if hasattr(container, "_make") else type(container)(items)
 
 
 def parameter_names(function: Callable[..., Any], count: int) -> list[str]:
+    """A label for each of the first `count` positional arguments."""
     try:
         parameters = list(inspect.signature(function).parameters.values())
     except ValueError:  # NumPy's functions in C have no signature

@@ -7,16 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Node, Tensor
-from ..engine.buffers import is_array
-from ..engine.graph import SMALL
-from ..ir import Value
+from ...engine import Node, Tensor
+from ...engine.buffers import is_array
+from ...engine.graph import SMALL
+from ...ir import Value
+from ..errors import RunsPlain
 from .arguments import rebuilt
-from .errors import RunsPlain
-from .facts import Site
-from .standins import DataOf, Role, role_of
-from .tracer import Tracer, Use
-from .watch import Watch
+from .guards import Guards, Site
+from .interpreter import TracingInterpreter, Use
+from .tracers import DataOf, Role, role_of
 
 RETURNS_GRAPH = (
     "it returns a tracked tensor, whose graph is needed for a later backward(). Call backward() inside the "
@@ -30,7 +29,7 @@ class Input:
 
     sites: list[Site]  # all the places that hold it
     value: Value
-    given: Tensor  # what the function got: the tensor itself, or a stand-in
+    given: Tensor  # what the function got: the tensor itself, or a tracer
     use: Use = field(default_factory=Use)
     new_value: Value | None = None
     new_grad: Value | None = None
@@ -53,18 +52,18 @@ class Result:
     role: Role
     node: Node | None = None  # stands for a graph that `backward` has freed
     name: str | None = None
-    grad_of: Input | None = None  # if it is the very array that becomes this tensor's .grad
+    grad_of: Input | None = None  # if it is the same array that becomes this tensor's .grad
 
 
-def describe(returned: Any, inputs: list[Input], tracer: Tracer, watch: Watch) -> Any:
+def describe(returned: Any, inputs: list[Input], interpreter: TracingInterpreter, guards: Guards) -> Any:
     """What the function returned, with a Result or an Input in place of each array."""
     known: dict[int, Input | Result] = {id(input.given): input for input in inputs}
     grads = {id(input.given._grad): input for input in inputs}
-    arrays = [site.value for site in watch.sites if type(site.value) is np.ndarray]
+    arrays = [site.value for site in guards.sites if type(site.value) is np.ndarray]
 
     def of_part(part: Any) -> Any:
         if type(part) in (list, tuple, dict) or hasattr(part, "_make"):
-            if id(part) in watch.seen and not isinstance(part, tuple):
+            if id(part) in guards.seen and not isinstance(part, tuple):
                 raise RunsPlain("it returns a container that it did not make")
             return rebuilt(part, list(map(of_part, part.values() if isinstance(part, dict) else part)))
         if part is None or isinstance(part, bool | int | float | np.generic | np.dtype):
@@ -78,21 +77,21 @@ def describe(returned: Any, inputs: list[Input], tracer: Tracer, watch: Watch) -
             raise RunsPlain(f"it returns a {type(x).__name__}, and a program gives only arrays and numbers")
         root = x._view.root if isinstance(x, Tensor) and x._view else x
         is_shared = type(x) is np.ndarray and any(np.may_share_memory(x, array) for array in arrays)
-        if is_shared or isinstance(root, DataOf) or id(root) in tracer.uses:
+        if is_shared or isinstance(root, DataOf) or id(root) in interpreter.uses:
             raise RunsPlain("it returns a view of an array or a tensor that it did not make")
         if not isinstance(x, Tensor):
-            return Result(tracer.known_as(x), Role.ARRAY)
+            return Result(interpreter.known_as(x), Role.ARRAY)
         if x._grad is not None or (x._node is not None and not is_freed(x._node)):
             raise RunsPlain(RETURNS_GRAPH)
         return Result(
-            tracer.known_as(x), role_of(x), x._node and freed_node(x._node), x.name, grads.get(id(x))
+            interpreter.known_as(x), role_of(x), x._node and freed_node(x._node), x.name, grads.get(id(x))
         )
 
     return of_part(returned)
 
 
 def is_freed(node: Node) -> bool:
-    """Whether a backward pass from here would run into a part of the graph that is gone."""
+    """Whether a backward pass from here would reach a part of the graph that is gone."""
     stack, seen = [node], {node}
     while stack:
         edges = stack.pop().edges
@@ -105,6 +104,7 @@ def is_freed(node: Node) -> bool:
 
 
 def freed_node(like: Node) -> Node:
+    """A node like this one, with no graph behind it."""
     node = Node(like.op, np.empty(SMALL + 1), None, None)  # so that it holds no value
     node.shape, node.dtype, node.size, node.finished = like.shape, like.dtype, like.size, like.finished
     return node

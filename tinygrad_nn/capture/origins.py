@@ -1,0 +1,59 @@
+"""Whose code a file holds. This is the one definition of "user code"."""
+
+import functools
+import os
+import sys
+from enum import Enum
+from types import FunctionType
+
+import numpy as np
+
+PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+LESSONS = PACKAGE + "notes" + os.sep
+STANDARD_LIBRARY = os.path.dirname(functools.__file__) + os.sep
+ARRAY_LIBRARIES = tuple(
+    os.path.join(os.path.dirname(np.__path__[0]), name, "") for name in ("numpy", "scipy", "cupy")
+)
+
+
+class Origin(Enum):
+    LIBRARY = "this package"
+    PLATFORM = "Python, NumPy, SciPy or CuPy"
+    INSTALLED = "any other installed package, which may be the user's own"
+    LOCAL = "the user's scripts and notebooks, and our lessons, which are written as a user would write"
+
+
+@functools.cache
+def origin_of(file: str) -> Origin:
+    if file.startswith((PACKAGE, "<op")):  # the second is code that we generate
+        return Origin.LOCAL if file.startswith(LESSONS) else Origin.LIBRARY
+    if file.startswith(ARRAY_LIBRARIES):
+        return Origin.PLATFORM
+    if "site-packages" in file or "dist-packages" in file:
+        return Origin.INSTALLED
+    return Origin.PLATFORM if file.startswith((STANDARD_LIBRARY, "<frozen")) else Origin.LOCAL
+
+
+@functools.cache
+def is_users(file: str) -> bool:
+    """Whether it is user code: any code but ours, Python's and the array libraries'."""
+    return origin_of(file) in (Origin.LOCAL, Origin.INSTALLED)
+
+
+def is_local(file: str) -> bool:
+    """Whether it is user code that is not installed. Only such code is changed, copied or sent elsewhere."""
+    return origin_of(file) is Origin.LOCAL
+
+
+def file_of(thing: object) -> str:
+    """The file that defines a function, a class or a module. It is empty for a notebook's module."""
+    if isinstance(thing, FunctionType):
+        return thing.__code__.co_filename
+    name = thing.__module__ if isinstance(thing, type) else getattr(thing, "__name__", "")
+    if name in ("builtins", "__main__"):  # a class from `exec` or a notebook is known only by its methods
+        for member in vars(thing).values() if isinstance(thing, type) else ():
+            if isinstance(member, FunctionType):
+                return file_of(member)
+    if name in sys.builtin_module_names:
+        return STANDARD_LIBRARY
+    return getattr(sys.modules.get(name), "__file__", None) or ""

@@ -1,0 +1,253 @@
+"""Finds all that a function can reach by name.
+
+The walk follows closures and globals, every item of a container, and those attributes of the user's
+objects that some function on the way mentions. Of other objects it follows every attribute, unless
+their class is ours and lists its `followed_attributes`.
+"""
+
+from __future__ import annotations
+
+import builtins
+import functools
+import gc
+import io
+import itertools
+import logging
+import sys
+from collections import deque
+from collections.abc import Callable, Mapping
+from types import CellType, CodeType, FunctionType, MemberDescriptorType, MethodType, ModuleType
+from typing import Any
+
+import numpy as np
+
+from ..engine import Tensor
+from ..engine.buffers import is_array
+from .bytecode import mentions, names_used_by_library
+from .generators import GENERATORS
+from .origins import file_of, is_local, is_users
+from .places import ABSENT, Place
+
+NameFilter = Callable[[str], bool]
+ATOMS = (bool, int, float, complex, str, bytes, type(None), type(...), range, np.dtype, np.generic)
+NOT_FOLLOWED = (*ATOMS, CodeType, io.IOBase, logging.Logger)
+WRAPPERS = (MethodType, functools.partial, staticmethod, classmethod, property)
+RECORDS = {"SimpleNamespace", "Namespace"}  # classes that only hold the user's own attributes
+# Code that mentions one of these can reach attributes that it does not name.
+REFLECTION = {"getattr", "vars", "globals", "eval", "__dict__", "attrgetter", "asdict", "astuple"}
+
+
+class Walk:
+    """A subclass learns what is reached by extending `on_place`, `on_fixed` and the `look_into` methods.
+
+    Each value comes with a label, which is what the user would call it.
+    """
+
+    def __init__(self) -> None:
+        self.waiting: deque[tuple[Any, str]] = deque()  # reached, and not yet looked into
+        self.seen: dict[int, Any] = {}
+        self.visited: set[tuple[int, Any]] = set()
+        self.attribute_names: set[str] = set()  # that the user's code mentions
+        self.global_names: set[str] = set()
+        self.by_name: list[Callable[[], None]] = []  # each looks again at one object, as more names are known
+        self.generators: list[tuple[str, Any]] = []
+
+    def follows(self, file: str) -> bool:
+        """Whether to read the code in this file."""
+        return is_users(file)
+
+    def explore(self, function: object) -> None:
+        """Follows the function, and what has been reached so far, until nothing new is found."""
+        self.reach(function, getattr(function, "__name__", "self"))
+        while self.waiting:
+            while self.waiting:
+                self.look_into(*self.waiting.popleft())
+            for look in self.by_name:
+                look()
+
+    def reach(self, value: Any, label: str) -> None:
+        if id(value) not in self.seen and not isinstance(value, NOT_FOLLOWED):
+            self.seen[id(value)] = value
+            self.waiting.append((value, label))
+
+    def visit(self, place: Place, label: str) -> None:
+        if (key := (id(place.holder), place.key)) not in self.visited:
+            self.visited.add(key)
+            self.on_place(place, place.get(), label)
+
+    def on_place(self, place: Place, value: Any, label: str) -> None:
+        """Called once for each place. Its value may be ABSENT."""
+        self.reach(value, label)
+
+    def on_fixed(self, value: Any, label: str) -> None:
+        """Called for a value whose place cannot change, as in a tuple."""
+        self.reach(value, label)
+
+    def look_into(self, value: Any, label: str) -> None:
+        """Called once for each object."""
+        if isinstance(value, FunctionType):
+            self.look_into_function(value)
+        elif isinstance(value, ModuleType):
+            self.look_into_module(value, label)
+        elif isinstance(value, type):
+            if self.follows(file_of(value)):
+                self.look_into_class(value)
+        elif isinstance(value, Tensor):
+            self.follow_names(vars(value), label, lambda name: name[0] != "_" and self.is_mentioned(name))
+            self.reach(type(value), label)
+        elif isinstance(value, GENERATORS):
+            self.generators.append((label, value))
+        elif not is_array(value):
+            if isinstance(value, tuple | frozenset | dict | list | set | deque):
+                self.look_into_items(value, label)
+            self.look_into_object(value, label)
+
+    def look_into_function(self, function: FunctionType) -> None:
+        code, label, globals_ = function.__code__, function.__name__, function.__globals__
+        cells = zip(code.co_freevars, function.__closure__ or (), strict=True)
+        closure = {name: Place(cell, "cell_contents", True) for name, cell in cells}
+        if not self.follows(code.co_filename):  # but it may wrap the user's, as `tn.grad` and `tn.op` do
+            for name, place in closure.items():
+                self.on_fixed(place.get(), name)
+            self.reach(getattr(function, "op", None), label)
+            return
+        used = mentions(code)
+        self.attribute_names |= used.attributes
+        self.global_names.update(used.globals, closure)
+        self.visit(Place(function, "__code__", True), label)
+        for name, place in closure.items():
+            self.visit(place, name)
+        for name in ("__defaults__", "__kwdefaults__"):
+            if getattr(function, name):
+                self.visit(Place(function, name, True), f"{label}'s defaults")
+        for name in sorted(used.globals.union(globals_ if used.globals & {"globals", "eval"} else ())):
+            self.visit(Place(globals_, name), name)
+        for name in sorted(used.imports):
+            self.reach(sys.modules.get(name), name)
+            self.reach(sys.modules.get(name.partition(".")[0]), name)
+        self.follow_names(vars(function), label, self.is_mentioned)
+
+    def look_into_module(self, module: ModuleType, label: str) -> None:
+        if self.follows(file_of(module)):
+            self.follow_names(vars(module), label, self.is_mentioned)
+
+    def look_into_class(self, kind: type) -> None:
+        """Follows the members of a user's class that its own code, Python or the library may use."""
+
+        def is_used(name: str) -> bool:
+            if name.startswith("__"):
+                is_named = kind.__name__ in self.global_names or kind.__name__ in self.attribute_names
+                return isinstance(vars(kind)[name], FunctionType) and (name != "__init__" or is_named)
+            return name in names_used_by_library(kind) or self.is_mentioned(name)
+
+        self.follow_names(vars(kind), kind.__name__, is_used)
+        for base in kind.__bases__:
+            self.reach(base, base.__name__)
+
+    def look_into_items(self, container: Any, label: str) -> None:
+        if isinstance(container, dict):
+            for i, key in enumerate(container):
+                self.on_fixed(key, label)
+                self.visit(Place(container, key), f"{label}[{repr(key) if isinstance(key, ATOMS) else i}]")
+        elif isinstance(container, list | deque):
+            for i in range(len(container)):
+                self.visit(Place(container, i), f"{label}[{i}]")
+        else:
+            for i, item in enumerate(container):
+                self.on_fixed(item, f"{label}[{i}]")
+
+    def look_into_object(self, value: Any, label: str) -> None:
+        kind: Any = type(value)
+        self.reach(kind, kind.__name__)
+        is_own, library_names = self.is_users_object(value), names_used_by_library(kind)
+        listed = getattr(kind, "followed_attributes", None) if library_names else None
+        members = getattr(value, "__dict__", None) if kind.__dictoffset__ else None
+
+        def is_used(name: str) -> bool:
+            if listed is not None:
+                return name in listed
+            if not is_own or name in library_names or self.is_mentioned(name):
+                return True
+            return bool(library_names and members and holds_state(members.get(name)))  # for parameters()
+
+        def look_at_slots() -> None:
+            for name in filter(is_used, slots):
+                self.visit(Place(value, name, True), f"{label}.{name}")
+
+        if members is not None:
+            self.look_into_attributes(members, label, is_used)
+        if slots := slots_of(kind):
+            self.by_name.append(look_at_slots)
+        elif not (is_own or library_names or isinstance(value, dict | list | tuple | set | deque)):
+            for part in gc.get_referents(value):  # what a method, a property or a partial holds
+                if part is not members:
+                    self.on_fixed(part, getattr(part, "__name__", label))
+
+    def follow_names(self, members: Mapping[str, Any], label: str, is_used: NameFilter) -> None:
+        """Visits the members that are used, now or by code that is found later."""
+
+        def look() -> None:
+            for name in filter(is_used, list(members)):
+                is_inner = name.startswith("_") and isinstance(members[name], dict | list)  # as in Sequential
+                self.visit(Place(members, name), label if is_inner else f"{label}.{name}")
+
+        self.by_name.append(look)
+
+    look_into_attributes = follow_names
+
+    def is_users_object(self, value: object) -> bool:
+        return self.follows(file_of(type(value))) or type(value).__name__ in RECORDS
+
+    def is_mentioned(self, name: str) -> bool:
+        if name in self.attribute_names:
+            return True
+        is_hidden = REFLECTION.isdisjoint(self.attribute_names) and REFLECTION.isdisjoint(self.global_names)
+        return not (is_hidden or name.startswith("__"))
+
+
+def slots_of(kind: type) -> list[str]:
+    return [
+        name
+        for base in kind.__mro__
+        if "__slots__" in vars(base)
+        for name, member in vars(base).items()
+        if isinstance(member, MemberDescriptorType)
+    ]
+
+
+def holds_state(value: Any) -> bool:
+    """Whether this is a parameter or a module, or a container of them."""
+    if isinstance(value, dict | list | tuple):
+        return any(map(holds_state, value.values() if isinstance(value, dict) else value))
+    if isinstance(value, Tensor):
+        return type(value) is not Tensor or (value.requires_grad and not value._is_computed())
+    return bool(names_used_by_library(value.__class__))
+
+
+class Variables(Walk):
+    """The globals, enclosing variables and attributes that these functions use in the user's local code."""
+
+    MOST_ITEMS = 100  # a longer container holds data, and no code
+
+    def __init__(self, *functions: object) -> None:
+        super().__init__()
+        self.found: list[tuple[Place, Any]] = []  # a global that is absent has its builtin's value
+        for function in functions:
+            self.explore(function)
+
+    def follows(self, file: str) -> bool:
+        return is_local(file)
+
+    def on_place(self, place: Place, value: Any, label: str) -> None:
+        if isinstance(place.holder, dict | CellType):
+            self.found.append((place, vars(builtins).get(place.key) if value is ABSENT else value))
+        super().on_place(place, value, label)
+
+    def look_into_items(self, container: Any, label: str) -> None:
+        items = container.values() if isinstance(container, dict) else container
+        for item in itertools.islice(items, self.MOST_ITEMS):
+            self.reach(item, label)
+
+    def look_into_object(self, value: Any, label: str) -> None:
+        if isinstance(value, WRAPPERS) or self.is_users_object(value):
+            super().look_into_object(value, label)

@@ -1,0 +1,37 @@
+"""The comparisons that guards make. They are stricter than `==`, for which 1, 1.0 and True are equal."""
+
+import operator
+from typing import Any
+
+import numpy as np
+
+from ...capture.walk import ATOMS
+
+
+def same(now: Any, then: Any) -> bool:
+    """Whether they are one object, or equal atoms of one type, or tuples or slices of those."""
+    if now is then:
+        return True
+    if type(now) is not type(then):
+        return False
+    if isinstance(then, slice):
+        return same((now.start, now.stop, now.step), (then.start, then.stop, then.step))
+    if isinstance(then, tuple):
+        return len(now) == len(then) and all(map(same, now, then))
+    if isinstance(then, float | np.floating):  # −0.0 is not 0.0, and NaN is NaN
+        return repr(now) == repr(then)
+    return isinstance(then, ATOMS) and bool(now == then)
+
+
+def same_items(now: Any, then: list[Any]) -> bool:
+    return len(now) == len(then) and all(map(operator.is_, now, then))
+
+
+def bytes_of(array: Any) -> memoryview:
+    on_host = array if isinstance(array, np.ndarray) else array.get()
+    return np.ascontiguousarray(on_host).reshape(-1).view("u1").data
+
+
+def same_array(now: Any, contents: bytearray, shape: Any, dtype: Any, kind: Any) -> bool:
+    """Whether the array still has this type, shape and dtype, and these bytes."""
+    return type(now) is kind and now.shape == shape and now.dtype == dtype and contents == bytes_of(now)

@@ -1,0 +1,301 @@
+"""The recorder for `jit`. It also notes what is written, and refuses what a replay would get wrong."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ... import ops
+from ...capture.frames import is_branch_in_library
+from ...engine import Array, Interpreter, Op, Tensor, current_mode, op_of, ops_of
+from ...engine.buffers import is_array, real_array
+from ...engine.interpreters import tracking
+from ...engine.tensor import wrap
+from ...ir import Step, Value
+from ...ops.devices import transfer
+from ...ops.elementwise import cast, identity
+from ...ops.indexing import setitem
+from ...trees import leaves
+from ..by_products import recalling
+from ..errors import JitError, RunsPlain, at_users_line
+from .abstract_values import AbstractRecorder
+from .side_effects import SideEffects
+from .tracers import (
+    OPERATORS,
+    DataOf,
+    Role,
+    array_positions,
+    data_of,
+    is_number,
+    new_tracer,
+    role_of,
+    uploaded,
+)
+
+REFUSALS = {
+    "a branch": "A branch depends on a tensor's value, so a recording would hold only the way that it went "
+    "this time. Write np.where(condition, a, b), or make the choice outside the compiled function.",
+    "item": "item() takes a value out of the recording, so every later call would see this one. Return the "
+    "tensor, and call item() on the result.",
+    "an index": "A size or a slice depends on a tensor's value. Pass it as a Python int, or pick entries "
+    "with an array of indices: x[start + np.arange(n)].",
+}
+OTHER_REFUSAL = (
+    "{} takes values out of the recording, so every later call would see these. While it is recorded, "
+    "array arguments are Tensors too. Keep to functions that work on Tensors (for array[i], write "
+    "tn.Tensor(array)[i]), or do this outside the compiled function and pass in the result."
+)
+NUMBER_REFUSAL = "A number that changes from call to call cannot be given to {} here. Keep to + - * / **."
+LISTS = {list, tuple}
+GIVE_FLOATS = ops_of(ops.sqrt, ops.exp, ops.log, ops.sin, ops.cos, ops.tanh, transfer)  # of a Python int too
+SHAPE_REFUSAL = (
+    "The shape of {}'s result depends on a tensor's values. Keep the shape and mask the entries, as in "
+    "np.where(mask, x, 0), or pick them outside the compiled function."
+)
+
+
+class ByOp(frozenset[Any]):  # ADAPTER: delete once the back ends list Op objects, and not names
+    def __contains__(self, op: Any) -> bool:
+        return super().__contains__(op) or (op.is_builtin and super().__contains__(op.name))
+
+
+@dataclass
+class Use:
+    """What the function did with one tensor that is not its own."""
+
+    written: bool = False
+    grad_read: bool = False  # before it was replaced
+    grad_replaced: bool = False
+    grad: Value | None = None  # the input for the gradient that it had
+
+
+class TracingInterpreter(AbstractRecorder):
+    """Records a call as a program of `primitives`, which are the ops that the back end has code for.
+
+    An op that cannot be decomposed into them stays whole, and with None every op does.
+    """
+
+    def __init__(self, primitives: Collection[Any] | None, side_effects: SideEffects | None = None) -> None:
+        super().__init__()
+        self.primitives = primitives
+        self.primitives = primitives and ByOp(primitives)  # ADAPTER
+        self.side_effects = side_effects or SideEffects()
+        self.uses: dict[int, Use] = {}  # by the tensor's id
+        self.temporaries: dict[int, weakref.ref[Tensor]] = {}  # all others, which must not outlive the call
+        self.read_only: dict[int, str] = {}  # tracers for arrays, with their labels
+        self.whole: set[Value] = set()  # numbers that may be Python ints
+        self.arithmetic: list[Step] = []  # on Python numbers alone
+        self.live: set[Value] = set()  # those that may differ on the next call
+        self.assertions: list[Value] = []  # single booleans: if one is true, the program does not hold
+        self.alarms = self.assertions  # ADAPTER
+        self.repeats: set[Step] = set()  # they compute again the residuals of a forward pass
+        self.refusal: JitError | None = None  # kept, in case the function catches it
+        self.decomposing: list[Op] = []  # the ops whose forward passes are being traced
+
+    def refuse(self, message: str) -> JitError:
+        """The error to raise. Within a decomposition it only means that the op stays whole."""
+        error = at_users_line(message)
+        if not self.decomposing:
+            self.refusal = self.refusal or error
+        return error
+
+    def add_input(self, array: Array, name: str) -> tuple[Array, Value]:
+        """A buffer with an identity of its own, and the Value that it is known as."""
+        buffer = array.view() if is_array(array) else np.array(array)
+        value = Value(buffer, name=name)
+        self.values[id(buffer)] = buffer, value
+        self.live.add(value)
+        return buffer, value
+
+    def first_seen(self, x: Array, buffer: Array) -> Value:
+        if isinstance(x, Tensor):
+            self.note(x)
+        return super().first_seen(x, buffer)
+
+    def note(self, tensor: Tensor) -> None:
+        """Remembers a tensor that is no input, so as to check later that it did not outlive the call."""
+        if id(tensor) not in self.uses:
+            self.temporaries[id(tensor)] = weakref.ref(tensor)
+
+    def call(self, op: Op, args: tuple[Any, ...]) -> Any:
+        if op.is_builtin:  # it reads no clock and no file
+            return self.side_effects.unmonitored(self.draw if op.random else self.record, op, args)
+        return self.draw(op, args) if op.random else self.record(op, args)
+
+    def draw(self, op: Op, args: tuple[Any, ...]) -> Any:
+        """Records a random op, even if it is given no Tensor."""
+        self.side_effects.before_draw()
+        if not isinstance(args[0], Tensor):
+            args = new_tracer(np.array(args[0]), Role.ARRAY), *args[1:]
+        result = self.record(op, args)
+        self.side_effects.after_draw()
+        return result
+
+    def record(self, op: Op, args: tuple[Any, ...]) -> Any:
+        """Runs the op, adds it to the program, and gives its result the role that the plain call's has."""
+        tensors = [arg for arg in args if isinstance(arg, Tensor)]
+        if not tensors:
+            return Interpreter.call(self, op, args)
+        if not LISTS.isdisjoint(map(type, args)):
+            args = self.with_arrays_for_lists(op, args)
+        if len(op.rules) < len(op.parameters):
+            self.check_settings(op, args)
+        roles = list(map(role_of, tensors))
+        on_numbers = Role.NUMBER in roles and all(map(is_number, args))
+        if Role.NUMBER in roles and not on_numbers:
+            args = self.with_numbers_cast(op, args)
+        if any(type(tensor._array) is not np.ndarray for tensor in tensors):
+            args = uploaded(op, args)
+        result = super().call(op, args)
+        step = self.program.steps[-1]
+        read = step.args[1:] if op.reads_only_shape else step.args
+        if op.random or not op.is_builtin or any(isinstance(x, Value) and x in self.live for x in read):
+            self.live.add(step.out)
+        is_whole = on_numbers and all(x in self.whole or type(x) is int for x in step.args)
+        if on_numbers and op in OPERATORS:
+            result._role = Role.NUMBER
+            self.arithmetic.append(step)
+            if (is_whole and op is not op_of(ops.divide)) or result.dtype.kind == "b":
+                self.whole.add(step.out)
+        elif is_whole and op not in GIVE_FLOATS:
+            raise self.refuse(NUMBER_REFUSAL.format(op.name))
+        elif Role.TENSOR not in roles:
+            result._role = Role.ARRAY if result.ndim else Role.SCALAR
+        self.note(result)
+        if self.primitives is None:
+            if op.residuals and result._node and op.is_builtin and step.out in self.live:
+                result._node.op = recalling(step)
+        elif not (op in self.primitives or op.random):
+            self.decompose(step, args)
+        return result
+
+    def with_arrays_for_lists(self, op: Op, args: tuple[Any, ...]) -> tuple[Any, ...]:
+        """The op would make the array itself, unseen, and so build in any Tensor in the list."""
+        for leaf in leaves([arg for arg in args if type(arg) in LISTS]):
+            if isinstance(leaf, Tensor):
+                self.reveal(leaf, "A list of tensors (write np.stack)")
+        inputs = array_positions(op, args)
+        return tuple(real_array(x) if i in inputs and type(x) in LISTS else x for i, x in enumerate(args))
+
+    def check_settings(self, op: Op, args: tuple[Any, ...]) -> None:
+        """A setting may change from call to call only if it is an array that cannot affect the shape."""
+        for name, given in op.bind(args).items():
+            for arg in () if name in op.rules else given if name == op.variadic else (given,):
+                if not isinstance(arg, Tensor) or self.known_as(arg) not in self.live:
+                    continue
+                is_mask = arg.dtype.kind == "b" and not (op is op_of(setitem) and np.ndim(args[1]) == 0)
+                if is_number(arg) or (op.is_builtin and not op.elementwise and (is_mask or name != "index")):
+                    raise self.refuse(SHAPE_REFUSAL.format(op.name))
+
+    def with_numbers_cast(self, op: Op, args: tuple[Any, ...]) -> tuple[Any, ...]:
+        """Python numbers take on an array's dtype, so their tracers must too."""
+        dtypes = [arg.dtype for arg in args if hasattr(arg, "dtype") and not is_number(arg)]
+        if not dtypes:
+            return args
+        dtype = np.result_type(*dtypes)
+        if dtype.kind != "f" or not (op.elementwise and op.is_builtin):
+            raise self.refuse(NUMBER_REFUSAL.format(op.name))
+        return tuple(cast(x, dtype) if isinstance(x, Tensor) and is_number(x) else x for x in args)
+
+    def decompose(self, step: Step, args: tuple[Any, ...]) -> None:
+        """Puts the ops that the step's forward pass is made of in its place, if they are all primitive."""
+        if step.op in self.decomposing:  # its forward pass is the NumPy function that stands for it
+            raise NotImplementedError
+        steps = self.program.steps
+        start, assertions = len(steps), len(self.assertions)
+        given = [
+            wrap(arg._array if known.step else known.example) if isinstance(known, Value) else arg
+            for arg, known in zip(args, step.args, strict=True)
+        ]
+        temporaries, self.temporaries = self.temporaries, {}  # NumPy may never free those that it fails on
+        value = self.trace_forward(step.op, tuple(given))
+        self.temporaries, met = temporaries, self.temporaries
+        is_alike = value is not None and (value.shape, value.dtype) == (step.out.shape, step.out.dtype)
+        if not is_alike or not all(inner.op in (self.primitives or ()) for inner in steps[start:]):
+            del steps[start:], self.assertions[assertions:]
+            return
+        temporaries.update(met)
+        for inner in steps[start:]:
+            inner.line = step.line
+        # The step becomes a copy of the traced value, so that whoever knows its Value is still right.
+        step.become(op_of(identity), (value,))
+        steps.append(steps.pop(start - 1))
+
+    def trace_forward(self, op: Op, args: tuple[Any, ...]) -> Value | None:
+        """Records the op's reference definition, and returns its result, or None if it needs arrays."""
+        self.decomposing.append(op)
+        try:
+            with tracking(False), np.errstate(all="ignore"):
+                traced = op.invoke(op.forward, args)
+            traced = traced[0] if op.residuals else traced
+            return self.known_as(traced) if isinstance(traced, Tensor) else None
+        except Exception:  # it needs real arrays, and will get them
+            return None
+        finally:
+            self.decomposing.pop()
+
+    def reveal(self, tensor: Tensor, route: str) -> Any:
+        """Gives a tracer for the values, or refuses the route if they may differ on the next call."""
+        if route == "text":
+            return self.need_values(tensor)
+        self.note(tensor)
+        if route == "data":
+            return data_of(tensor)
+        if route in ("numpy", "result"):
+            return new_tracer(tensor._read(), Role.ARRAY)
+        value, node = self.known_as(tensor), tensor._node
+        if route == "Tensor()" and value not in self.whole:
+            is_lost = node is not None and not node.finished and current_mode().tracking
+            return None if is_lost else wrap(tensor._read())  # the engine has the error for that
+        if value in self.live and not self.is_check(route):
+            route = "Indexing an array with it" if route == "an index" and tensor.ndim else route
+            raise self.refuse(REFUSALS.get(route) or OTHER_REFUSAL.format(route))
+        self.need_values(tensor)
+        if value in self.live:  # each later call must give the same answer
+            self.assertions.append(self.known_as(tensor == 0 if tensor._read() else tensor != 0))
+        return None
+
+    def is_check(self, route: str) -> bool:
+        """Whether the library is checking values, as `holds` and the branches inside its own ops do."""
+        in_own_op = bool(self.decomposing) and self.decomposing[-1].is_builtin
+        return route == "a check" or (route == "a branch" and (in_own_op or is_branch_in_library()))
+
+    def note_side_effect(self, what: str) -> None:
+        raise RunsPlain(what)
+
+    def write(self, tensor: Tensor) -> None:
+        super().write(tensor)
+        while isinstance(tensor, DataOf):
+            tensor = tensor.owner
+            if tensor._is_computed():
+                raise ValueError("assignment destination is read-only")
+        if id(tensor) in self.read_only:
+            raise self.refuse(
+                f"This writes to the array {self.read_only[id(tensor)]}, which a compiled call would not do. "
+                "Make it a Tensor, or change a copy and return that."
+            )
+        self.note(tensor)
+        if (use := self.uses.get(id(tensor))) is not None:
+            use.written = True
+
+    def use_grad(self, tensor: Tensor, replacing: bool) -> None:
+        super().use_grad(tensor, replacing)
+        self.note(tensor)
+        use, grad = self.uses.get(id(tensor)), tensor._grad
+        if replacing:
+            if use is not None:
+                use.grad_replaced = True
+            return
+        if use is not None and not (use.grad_read or use.grad_replaced):
+            use.grad_read = True
+            if grad is not None:
+                buffer, use.grad = self.add_input(grad, f"{tensor.name or 'a tensor'}.grad")
+                grad = wrap(buffer)
+        # The backward pass may have given two tensors one Tensor, and each needs its own to write to.
+        if isinstance(grad, Tensor) and vars(grad).get("_grad_of") != id(tensor):
+            tensor._grad = new_tracer(grad._read(), Role.ARRAY)
+            tensor._grad._grad_of = id(tensor)
