@@ -45,7 +45,7 @@ def values_of(x: Any) -> Array:
     """An argument's numbers, on the host; None for a setting."""
     if isinstance(x, Tensor):
         x = x._read()
-    return np.asarray(on_host(x)) if is_array(x) or isinstance(x, int | float | np.number) else None
+    return np.asarray(on_host(x)) if is_array(x) or isinstance(x, int | float | np.generic) else None
 
 
 def describe(values: Array, bad: Array) -> tuple[str, tuple[int, ...]]:

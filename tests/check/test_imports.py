@@ -118,6 +118,6 @@ def test_a_file_that_changes_the_working_directory_does_not_change_the_next_path
 def test_the_mistake_is_named_through_the_submissions_helper():
     reference = Path("reference.py")
     reference.write_text("import numpy as np\ninputs = {'w': np.arange(3.0)}\ndef cost(w): return w @ w")
-    Path("slopes.py").write_text("def slope(w): return -2 * w")
+    Path("slopes.py").write_text("def slope(w): dw = -2 * w; return dw")
     Path("a.py").write_text("from slopes import slope\ndef by_hand(w): return slope(w)")
     assert files.outcome_for("a.py", reference).text.endswith("the sign is reversed (slopes.py, line 1).")

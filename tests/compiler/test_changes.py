@@ -3,6 +3,7 @@
 import contextvars
 import copy
 import functools
+import io
 import os
 from types import SimpleNamespace
 
@@ -210,7 +211,7 @@ def test_a_compiled_method_tells_its_instances_apart():
     assert [each.scaled(X)[0] for each in (first, second, first)] == [2, 5, 2]
 
 
-def test_what_a_users_op_reaches_is_watched():
+def test_what_a_users_op_reaches_is_guarded():
     slope = [2.0]
 
     @tn.op(x=lambda g: g * slope[0])
@@ -413,3 +414,20 @@ def test_an_update_waits_for_all_that_can_fail():
     with pytest.raises(IndexError):
         count_and_look_up(np.array([2**40]))
     assert counts.tolist() == [4] * 5  # as in the plain call, and not one step more
+
+
+def test_text_of_a_large_value_shows_its_real_entries():
+    shown = io.StringIO()
+    f = tn.jit(lambda x: shown.write(f"{(x + 1).max():.0f}") and x * 2)
+    f(np.ones(20_000))
+    assert shown.getvalue() == "2"
+
+
+def test_a_users_op_may_have_the_name_of_one_of_ours():
+    @tn.op(x=lambda g: g, y=lambda g: -g)
+    def add(x, y):
+        return x - y
+
+    f = tn.jit(lambda x, n: x * add(tn.Tensor(n), 1.0))
+    for n in (2.0, 3.0, 4.0):
+        agree(f, X, n)

@@ -18,7 +18,7 @@
 | imports | runs a user's file, with helper modules of its own |
 """
 
-from .frames import error_lines, locals_of, user_frames, user_line
+from .frames import error_lines, user_line, user_locals
 from .origins import Origin, is_local, is_users, origin_of
 from .recorder import Recorder, recorders
 from .source import definition_of, text_of
@@ -30,10 +30,9 @@ __all__ = [
     "error_lines",
     "is_local",
     "is_users",
-    "locals_of",
     "origin_of",
     "recorders",
     "text_of",
-    "user_frames",
     "user_line",
+    "user_locals",
 ]

@@ -31,10 +31,18 @@ class NewFrames:
 
     def __init__(self) -> None:
         self.earlier = set(user_frames())
+        self.first: FrameType | None = None
 
     def running(self) -> list[FrameType]:
         """The later frames of user code that are running now, innermost first."""
         return list(itertools.takewhile(lambda frame: frame not in self.earlier, user_frames()))
+
+    def note_first(self) -> None:
+        """Holds the outermost later frame, so that `first_locals` can be read after it has returned."""
+        self.first = self.first or next(reversed(self.running()), None)
+
+    def first_locals(self) -> dict[str, Any]:
+        return locals_of(self.first) if self.first else {}
 
 
 def line_at(frame: FrameType) -> Line:
@@ -82,9 +90,10 @@ def locals_of(frame: FrameType) -> dict[str, Any]:
 
 
 def error_lines(error: BaseException) -> list[Line]:
-    """The user's lines in the traceback, outermost first. Installed code counts if there is no other."""
+    """The traceback's lines in local code, outermost first. If it has none, all its lines but ours."""
     lines = [Line(frame.f_code.co_filename, n) for frame, n in traceback.walk_tb(error.__traceback__)]
-    return [line for line in lines if is_local(line.file)] or [line for line in lines if is_users(line.file)]
+    local = [line for line in lines if is_local(line.file)]
+    return local or [line for line in lines if origin_of(line.file) is not Origin.LIBRARY]
 
 
 def calling_module(packages: tuple[str, ...]) -> str:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Array, Interpreter, Op, Tensor, current_mode
+from ..engine import Array, Interpreter, Node, Op, Tensor, current_mode
 from ..engine.buffers import is_array, snapshot
 from ..engine.tensor import wrap
 from ..ir.program import Program, Step, Value
@@ -60,6 +60,8 @@ class Recorder(Interpreter):
         # that an outer interpreter has just given it must stay, since that is how the outer one knows it.
         if self.outer is None or not is_array(saved) or id(saved) in self.values:
             result._array = saved.view() if is_array(saved) else np.array(saved)
+        elif result._node is not None:
+            saved = saved_result(result._node, saved)
         out = Value(result._array)
         self.values[id(out.example)] = out.example, out
         if not isinstance(saved, np.bool_):
@@ -70,6 +72,14 @@ class Recorder(Interpreter):
 
     def note_side_effect(self, what: str) -> None:
         """The library is about to do something that no program can repeat. `what` says so in a clause."""
+
+
+def saved_result(node: Node, default: Array) -> Array:
+    """The buffer under which the node's rules have saved its value, if they have."""
+    for _, rule, saved in node.edges or ():
+        if "out" in rule.saves:
+            return saved[rule.saves.index("out")]
+    return default
 
 
 def recorders() -> Iterator[Recorder]:

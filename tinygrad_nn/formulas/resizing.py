@@ -6,12 +6,11 @@ import contextlib
 import io
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
-from types import FrameType
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..capture import error_lines, locals_of
+from ..capture import error_lines
 from ..capture.frames import NewFrames
 from ..capture.names import Path, entries
 from ..capture.tracing_numpy import as_tensors, tracing_numpy
@@ -116,20 +115,16 @@ class Trial(Interpreter):
 
     def __init__(self, cost: Callable[..., Any], inputs: dict[str, Any]) -> None:
         self.ops, self.frames = 0, NewFrames()
-        self.frame: FrameType | None = None
         self.failure: tuple[int, ...] | None = None  # the later, the greater
         try:
             with running(cost, inputs, self) as arguments:
                 cost(**arguments)
         except Exception as error:  # sizes that do not fit can fail in any way
             self.failure = self.ops, *[line.number for line in error_lines(error)]
-        self.wholes: dict[str, int] = (
-            {k: v for k, v in locals_of(self.frame).items() if is_whole(v)} if self.frame else {}
-        )
+        self.wholes = {name: x for name, x in self.frames.first_locals().items() if is_whole(x)}
 
     def call(self, op: Op, args: tuple[Any, ...]) -> Any:
-        if self.frame is None:
-            self.frame = next(reversed(self.frames.running()), None)
+        self.frames.note_first()
         result = super().call(op, args)
         self.ops += 1
         return result

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ..capture.frames import user_locals
+from ..capture import user_locals
 from ..engine import Array, GraphError, Interpreter, Node, Tensor, interpreting, latest_pass, op_of
 from ..engine.accumulation import seed_for
 from ..engine.backward import backpropagate

@@ -88,9 +88,12 @@ class Guards(Walk):
             self.sites.append(site)
         else:
             self.require(self.test_for(site.expression, site.value), site.label)
-        if len(self.tests) + len(self.sites) > MOST_PLACES:
-            raise RunsPlain(f"over {MOST_PLACES:,} objects, such as {site.label}")
         self.reach(site.value, site.label)
+
+    def reach(self, value: Any, label: str) -> None:
+        if len(self.tests) + len(self.sites) > MOST_PLACES:
+            raise RunsPlain(f"over {MOST_PLACES:,} objects, such as {label}")
+        super().reach(value, label)
 
     def on_place(self, place: Place, value: Any, label: str) -> None:
         holder, key = self.name(place.holder), place.key

@@ -134,10 +134,8 @@ class Recording:
             refusal = interpreter.side_effects.refusal or self.change_of_state(
                 interpreter, tracked, args=args, kwargs=kwargs
             )
-            self.has_side_effects, self.used_abstract_values = (
-                refusal is not None,
-                bool(interpreter.abstract_values),
-            )
+            self.has_side_effects = refusal is not None
+            self.used_abstract_values = bool(interpreter.abstract_values)
             if refusal := refusal or interpreter.refusal:
                 raise refusal from None
         if interpreter.side_effects.unrecorded:
