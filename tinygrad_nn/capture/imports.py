@@ -9,11 +9,23 @@ import sys
 from collections.abc import Container, Iterator, Sequence
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from pathlib import Path
-from types import ModuleType
+from types import CodeType, ModuleType
 from typing import NoReturn
 
 # The checker itself uses these, so they stay loaded even where a helper has the same name.
 LOADED = {*sys.modules, "hypothesis"}
+
+
+def compile_file(path: Path) -> CodeType:
+    return compile(path.read_bytes(), str(path.resolve()), "exec", dont_inherit=True)
+
+
+def run_module(code: CodeType) -> ModuleType:
+    """Runs a file's code as an import would, and returns its module."""
+    module = ModuleType(f"checked file {code.co_filename}")
+    module.__file__, sys.modules[module.__name__] = code.co_filename, module
+    exec(code, vars(module))
+    return module
 
 
 class UncachedLoader(SourceFileLoader):
