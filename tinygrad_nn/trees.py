@@ -5,6 +5,7 @@ from typing import Any
 
 
 def map_leaves(function: Callable[[Any], Any], tree: Any) -> Any:
+    """Returns a tree of the same structure, with the function applied to each leaf. None is not a leaf."""
     if isinstance(tree, dict):
         return {key: map_leaves(function, value) for key, value in tree.items()}
     if isinstance(tree, list | tuple):
@@ -14,18 +15,20 @@ def map_leaves(function: Callable[[Any], Any], tree: Any) -> Any:
 
 
 def leaves(tree: Any) -> list[Any]:
+    """Returns the leaves from left to right."""
     found: list[Any] = []
     map_leaves(found.append, tree)
     return found
 
 
 def rebuild(tree: Any, new_leaves: Iterable[Any]) -> Any:
+    """Returns a tree of the same structure that has these leaves."""
     remaining = iter(new_leaves)
     return map_leaves(lambda _: next(remaining), tree)
 
 
 def leaves_like(tree: Any, other: Any) -> list[Any]:
-    """The parts of `other` that stand where `tree` has its leaves."""
+    """Returns the parts of `other` that stand where `tree` has its leaves."""
     if not isinstance(tree, dict | list | tuple):
         return [] if tree is None else [other]
     keys = tree.keys() if isinstance(tree, dict) else range(len(tree))

@@ -1,7 +1,6 @@
 import pytest
 
-from tinygrad_nn.compiler import function, plan, recording
-from tinygrad_nn.compiler import numpy_backend as interpreter
+from tinygrad_nn.compiler import backends, function, numpy_backend, plan
 
 
 @pytest.fixture
@@ -12,7 +11,7 @@ def native():
 @pytest.fixture
 def numpy_only(monkeypatch):
     """As if the `jit` extra were not installed."""
-    monkeypatch.setattr(recording, "choose_backend", lambda _: plan.Backend(interpreter.NumPyBackend, None))
+    monkeypatch.setattr(backends, "host_backend", lambda: plan.Backend(numpy_backend.NumPyExecutable, None))
 
 
 @pytest.fixture(params=["native", "numpy_only"])
@@ -29,8 +28,8 @@ def never_plain(monkeypatch):
 @pytest.fixture
 def small_tiles(native, monkeypatch):
     """Makes small arrays go the way of large ones: tile by tile, in three parts, and through BLAS."""
+    from tinygrad_nn.compiler.cpu import executable, product_kernel, table
     from tinygrad_nn.compiler.loops import memory, products, stages, tiling
-    from tinygrad_nn.compiler.native import executable, product_kernel, table
 
     for module, name, value in [
         (tiling, "CORE_TIME", 1e-3),

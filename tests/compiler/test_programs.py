@@ -172,13 +172,13 @@ def test_a_users_op_is_fused_if_it_runs_on_tensors_and_else_runs_through_numpy(n
     assert listing.count("through NumPy") == 1
 
 
-def test_without_the_extra_a_rule_gets_what_the_forward_pass_kept(numpy_only):
+def test_without_the_extra_a_rule_gets_the_residuals_of_the_forward_pass(numpy_only):
     def cost(z, y):
         return F.cross_entropy(F.layer_norm(z, (3,)), y)
 
     z, y = np.random.default_rng(0).normal(size=(4, 3)), np.array([0, 2, -100, 1])
     listing = str(assert_compiles_right(tn.grad(cost), [z, y], [2 * z, y[::-1]]).program(z, y))
-    assert listing.count("by_product(") == 3 and "softmax(" not in listing
+    assert listing.count("residual(") == 3 and "softmax(" not in listing
     assert_compiles_right(tn.grad(lambda z, y: np.sum(tn.grad(cost)(z, y) ** 2)), [z, y], [2 * z, y[::-1]])
 
 
@@ -190,3 +190,24 @@ def test_a_write_to_an_empty_slice_writes_nothing(backend, index):
         return np.sum(x * x)
 
     assert_compiles_right(tn.value_and_grad(cost), [np.array([[1.0, 2.0, 3.0]])])
+
+
+@pytest.mark.parametrize("name", ["add", "multiply", "power", "full_like", "reshape", "transpose", "getitem"])
+def test_a_users_op_may_have_the_name_of_one_of_the_librarys(backend, name):
+    def forward(x, y):
+        return np.array(x.tolist()) * 3 + np.sum(y)
+
+    forward.__name__ = name
+    op, x = tn.op(x=None, y=None)(forward), np.arange(4.0).reshape(2, 2)
+    compiled = assert_compiles_right(lambda x: op(op(x, 1), (1, 0)), [x], [x + 1])
+    assert str(compiled.program(x)).count(f"= {name}(") == 2
+
+
+def test_arithmetic_on_large_arrays_overwrites_only_finished_temporaries(numpy_only):
+    def arithmetic(x):
+        y = x * 2
+        view = y[::-1]
+        return 3 / ((1 - (y + x)) * view), x
+
+    x = np.linspace(1, 2, 5000)
+    assert_compiles_right(arithmetic, [x], [x + 1])

@@ -15,8 +15,8 @@ from tests.compiler.test_programs import LINKS
 from tests.cuda import emulator, stand_in
 from tests.ops.test_registry import Call
 from tinygrad_nn import nn, optim
-from tinygrad_nn.compiler.cuda import BACKEND, executable, kernels, products, waves
-from tinygrad_nn.compiler.loops import lower
+from tinygrad_nn.compiler.cuda import BACKEND, executable, kernels, launch_groups, products
+from tinygrad_nn.compiler.loops.instructions import INSTRUCTIONS
 from tinygrad_nn.engine import REGISTRY
 from tinygrad_nn.nn import functional as F
 from tinygrad_nn.trees import map_leaves
@@ -56,10 +56,8 @@ def listing(compiled, *args):
     return str(compiled.program(*args))
 
 
-# Ops that have loops, and a few that are opened up into them or left to CuPy. More effort takes all.
-OPS = sorted(
-    REGISTRY.keys() - {"transfer"} if EFFORT > 1 else REGISTRY.keys() & BACKEND.primitives - {"transfer"}
-)
+# Ops that have loops, and a few that are decomposed into them or left to CuPy. More effort takes all.
+OPS = sorted({name for name, op in REGISTRY.items() if EFFORT > 1 or op in BACKEND.primitives} - {"transfer"})
 OPS += ["softmax", "uniform_like", "cumsum"]
 
 
@@ -95,7 +93,7 @@ def test_random_programs(monkeypatch, seed):
     if seed % 2:  # small arrays go the way of large ones
         monkeypatch.setattr(products, "BLAS_VOLUME", 0)
         monkeypatch.setattr(executable, "LARGE_INPUT", 64)
-        monkeypatch.setattr(waves, "LONG_RUN", 2)
+        monkeypatch.setattr(launch_groups, "LONG_RUN", 2)
 
     def cost(x, y):
         values, rng = [y, x], np.random.default_rng(0)
@@ -266,13 +264,13 @@ def test_a_function_that_moves_its_own_inputs():
 
 @compiled_only
 def test_large_convolutions_are_left_to_cupy(monkeypatch):
-    monkeypatch.setattr(waves, "LARGEST_IMAGES", 10)
+    monkeypatch.setattr(launch_groups, "LARGEST_IMAGES", 10)
     args = [on_gpu(rng.normal(size=shape)) for shape in [(2, 2, 5, 5), (3, 2, 2, 2)]]
     slopes = tn.grad(lambda x, w: np.sum(F.conv2d(x, w) ** 2), (0, 1))
     assert "through CuPy" in listing(assert_compiles_right(slopes, args), *args)
 
 
-def test_a_steady_step_is_graphs_and_one_look_at_the_alarm(cupy):
+def test_a_steady_step_is_graphs_and_one_look_at_the_failure_flag(cupy):
     _, _, step = trainer(tn.jit)
     X, y = map(on_gpu, batch())
     for _ in range(3):
@@ -286,7 +284,7 @@ def test_a_steady_step_is_graphs_and_one_look_at_the_alarm(cupy):
 
 
 def test_every_function_of_the_loops_has_a_formula():
-    assert kernels.FORMULAS.keys() >= lower.ARITHMETIC | lower.ON_FLOATS | lower.COMPARISONS
+    assert kernels.FORMULAS.keys() >= set(INSTRUCTIONS.values())
 
 
 def test_nvrtc_compiles_what_the_stand_in_ran(cupy):

@@ -12,7 +12,7 @@ from tinygrad_nn.engine import REGISTRY
 from tinygrad_nn.transforms import Trace, forward
 
 tn.ops.load_all()
-SWEPT = [name for name, op in REGISTRY.items() if op.elementwise or op.linear or name in forward.FACTORS]
+SWEPT = [name for name, op in REGISTRY.items() if op.elementwise or op.linear or op in forward.FACTORS]
 X, V = np.arange(1.0, 7), np.array([0.5, -1, 2, 0.25, 3, -2])
 
 

@@ -15,7 +15,8 @@ from tinygrad_nn import nn
 from tinygrad_nn.capture import Recorder
 from tinygrad_nn.engine import REGISTRY, interpreting
 from tinygrad_nn.ops.samples import sample_arguments
-from tinygrad_nn.transforms import Trace, jacobians, many_rows
+from tinygrad_nn.transforms import Trace, jacobians
+from tinygrad_nn.transforms.batching import RULES, Batching
 
 tn.ops.load_all()
 X = np.random.default_rng(0).uniform(0.5, 2, 12)
@@ -50,21 +51,21 @@ def test_an_ops_first_and_second_derivatives(name, seed, rows_in_a_pass):
         assert_every_way_agrees(tn.grad(lambda *xs: np.sum(np.sin(f(*xs))), seed % len(xs)), xs, 1000)
 
 
-def assert_lifted(op, args, batched):
+def assert_batched(op, args, batched):
     """The op, given three rows for each argument that is `batched`, gives each row's own result."""
     rows = {i: np.random.default_rng(i).normal(size=(3, *np.shape(args[i]))) for i in batched}
     expected = [op(*[rows[i][k] if i in rows else x for i, x in enumerate(args)]) for k in range(3)]
-    with interpreting(many := many_rows.ManyRows(3)):
-        result = op(*[many.first_of(tn.Tensor(rows[i])) if i in rows else x for i, x in enumerate(args)])
-    assert_allclose(many.rows_of(result).all.numpy(), np.stack(expected), rtol=1e-7, atol=1e-12, strict=True)
+    with interpreting(batching := Batching(3)):
+        result = op(*[batching.tracer(tn.Tensor(rows[i])) if i in rows else x for i, x in enumerate(args)])
+    assert_allclose(batching.results(result).numpy(), np.stack(expected), rtol=1e-7, atol=1e-12, strict=True)
 
 
-@pytest.mark.parametrize("name", sorted(many_rows.LIFTS))
+@pytest.mark.parametrize("name", sorted(op.name for op in RULES))
 @given(seed=st.integers(0, 2**32), data=st.data())
 def test_an_op_takes_one_more_axis(name, seed, data):
     args = sample_arguments(REGISTRY[name], seed)
     places = [i for i, x in enumerate(args) if is_float(x)]
-    assert_lifted(REGISTRY[name], args, data.draw(st.sets(st.sampled_from(places), min_size=1)))
+    assert_batched(REGISTRY[name], args, data.draw(st.sets(st.sampled_from(places), min_size=1)))
 
 
 COLUMN, MASK = np.array([[2], [0]]), np.array([True, False, True])
@@ -74,40 +75,45 @@ ODD_INDICES = [
 ]  # fmt: skip
 
 
-def assert_indexing_is_lifted(index):
+def assert_indexing_is_batched(index):
     x = np.zeros((3, 3, 3))
     index = tuple(np.array(part) if type(part) is list else part for part in index)
-    assert_lifted(REGISTRY["getitem"], (x, *index), [0])
+    assert_batched(REGISTRY["getitem"], (x, *index), [0])
     for part in x[index], np.zeros(x[index].shape[-1:]), np.zeros(()):
-        assert_lifted(REGISTRY["scatter"], (part, x.shape, *index), [0])
+        assert_batched(REGISTRY["scatter"], (part, x.shape, *index), [0])
         for batched in [0], [1], [0, 1]:
-            assert_lifted(REGISTRY["setitem"], (x, part, *index, False), batched)
+            assert_batched(REGISTRY["setitem"], (x, part, *index, False), batched)
 
 
 @pytest.mark.parametrize("index", ODD_INDICES)
 def test_index_arrays_leave_the_rows_in_front(index):
-    assert_indexing_is_lifted(index)
+    assert_indexing_is_batched(index)
 
 
 @given(arrays.basic_indices((3, 3, 3), allow_newaxis=True))
 def test_slices_leave_the_rows_in_front(index):
-    assert_indexing_is_lifted(index if type(index) is tuple else (index,))
+    assert_indexing_is_batched(index if type(index) is tuple else (index,))
 
 
 def test_the_first_rows_values_cannot_be_taken_for_all():
-    with interpreting(many := many_rows.ManyRows(2)), pytest.raises(tn.GraphError, match="a branch"):
-        bool(2 * many.first_of(tn.Tensor([0.0, 1.0])))
+    with interpreting(batching := Batching(2)), pytest.raises(tn.GraphError, match="a branch"):
+        bool(2 * batching.tracer(tn.Tensor([0.0, 1.0])))
 
 
-def test_the_ops_that_are_named_exist():
-    assert REGISTRY.keys() >= {*many_rows.SHAPE_ONLY, "recurrence"}
+@pytest.mark.parametrize("name", ["sum", "full_like", "reshape"])
+def test_a_users_op_is_not_batched_as_the_librarys_op_of_that_name(name):
+    def forward(x, axis):
+        return np.cumsum(x) ** 2
+
+    forward.__name__ = name
+    assert_batched(tn.op(x=None)(forward), (X, 0), [0])
 
 
 @pytest.fixture
 def passes(monkeypatch):
     """Grows by one with each backward pass."""
-    seen, pull = [], Trace.pull
-    monkeypatch.setattr(Trace, "pull", lambda *args, **kwargs: seen.append(1) or pull(*args, **kwargs))
+    seen, vjp = [], Trace.vjp
+    monkeypatch.setattr(Trace, "vjp", lambda *args, **kwargs: seen.append(1) or vjp(*args, **kwargs))
     return seen
 
 

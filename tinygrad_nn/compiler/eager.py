@@ -1,6 +1,8 @@
-"""Machine code for single ops on large arrays, outside `jit`. `ops/kernels.py` asks for it.
+"""Machine code for single ops on large arrays, outside `jit`. `fast/kernels.py` asks for it.
 
-A given call always takes the same route within a process, so results repeat to the last bit.
+A function is recorded and compiled as under `jit`, but with no guards: it may depend only on its arguments.
+Each entry point returns None if there is no kernel, and the caller then uses NumPy. A given call always takes
+the same route within a process, so results repeat to the last bit.
 """
 
 from __future__ import annotations
@@ -17,12 +19,12 @@ import numpy as np
 from ..engine import Array, Mode
 from ..engine.tensor import wrap
 from ..ir.simplify import simplify
+from .cpu.executable import CpuExecutable
+from .cpu.repeated import Repeated
 from .errors import RunsPlain
-from .layouts import Layout, as_tables, layout_of, memory_order, turned
+from .layouts import Layout, as_matrices, layout_of, memory_order, transposed
 from .lean import hollow
 from .loops.lower import PRIMITIVES
-from .native.executable import Native
-from .native.repeated import Repeated
 from .outside import Outside
 from .plan import Plan, is_compiling
 from .tracer import Tracer
@@ -45,19 +47,19 @@ def by_tiles(function: Function, args: Sequence[Any], by_rows: bool, in_place: i
     shape, arrays = args[0].shape, arrays_in(args)
     order = None if by_rows or arrays[0].flags.c_contiguous else memory_order(arrays, shape)
     if order is not None:
-        arrays = [turned(x, shape, order) for x in arrays]
+        arrays = [transposed(x, shape, order) for x in arrays]
         shape = arrays[0].shape
     if not all(x.flags.carray and x.shape == shape for x in arrays[:in_place]):
         return None
-    if (found := as_tables(arrays, shape, by_rows)) is None:
+    if (found := as_matrices(arrays, shape, by_rows)) is None:
         return None
-    tables, rows, columns = found
+    matrices, rows, columns = found
     tile = 1 << max(0, (TILE // columns).bit_length() - 1)  # rows
-    moves = tuple([len(table) == rows for table in tables])
-    tiles = with_arrays(args, [table[:tile] for table in tables])
-    key = in_place, moves, *map(described, tiles)
-    kernel = kernel_for(function, key, partial(repeated, function, tiles, tile, moves, in_place))
-    if kernel is None or (results := kernel(tables, rows)) is None:
+    has_rows = tuple([len(matrix) == rows for matrix in matrices])
+    tiles = with_arrays(args, [matrix[:tile] for matrix in matrices])
+    key = in_place, has_rows, *map(cache_key, tiles)
+    kernel = kernel_for(function, key, partial(build_repeated, function, tiles, tile, has_rows, in_place))
+    if kernel is None or (results := kernel(matrices, rows)) is None:
         return None
     if not by_rows:  # a result is narrow if all that went into it was
         results = [x if x.shape[1] == columns else x.repeat(columns, 1) for x in results]
@@ -75,8 +77,11 @@ def whole(function: Function, args: Sequence[Any]) -> Sequence[Array] | None:
 
 
 def prepared(function: Function, args: list[Any], layouts: tuple[Layout, ...] = ()) -> Any:
+    """Returns the kernel for arguments like these, which takes a list of dense arrays, or None."""
     layouts = layouts or tuple([Layout(x.shape, tuple(range(x.ndim))) for x in arrays_in(args)])
-    return kernel_for(function, (layouts, *map(described, args)), partial(exact, function, args, layouts))
+    return kernel_for(
+        function, (layouts, *map(cache_key, args)), partial(build_whole, function, args, layouts)
+    )
 
 
 def arrays_in(args: Sequence[Any]) -> list[Array]:
@@ -84,16 +89,18 @@ def arrays_in(args: Sequence[Any]) -> list[Array]:
 
 
 def with_arrays(args: Sequence[Any], arrays: Sequence[Any]) -> list[Any]:
+    """Returns the arguments with these arrays in place of their own."""
     remaining = iter(arrays)
     return [next(remaining) if isinstance(x, np.ndarray | np.generic) else x for x in args]
 
 
-def described(arg: Any) -> Hashable:
-    """By its text, since 1, 1.0 and True are equal, and so are 0.0 and −0.0."""
+def cache_key(arg: Any) -> Hashable:
+    """A setting is known by its text, since 1, 1.0 and True are equal, and so are 0.0 and −0.0."""
     return (arg.shape, arg.dtype) if hasattr(arg, "dtype") else repr(arg)
 
 
 def kernel_for(function: Function, key: Hashable, build: Callable[[], Any]) -> Any:
+    """Returns the cached kernel, and builds it on first use. A failure is cached as None."""
     known = kernels[function]
     if is_compiling.get():  # recording runs the function, which may be the one that asked
         return None
@@ -109,7 +116,11 @@ def kernel_for(function: Function, key: Hashable, build: Callable[[], Any]) -> A
     return known.get(key)
 
 
-def repeated(function: Function, args: list[Any], tile: int, moves: Sequence[bool], in_place: int) -> Any:
+def build_repeated(
+    function: Function, args: list[Any], tile: int, has_rows: Sequence[bool], in_place: int
+) -> Any:
+    """Compiles the function for one tile, and checks the kernel against NumPy."""
+
     def examples() -> list[Array]:
         """Values between 0 and 1, which every function here accepts."""
         spread = [(np.arange(i, i + x.size) * 0.618 % 0.8 + 0.1, x) for i, x in enumerate(arrays_in(args))]
@@ -117,12 +128,14 @@ def repeated(function: Function, args: list[Any], tile: int, moves: Sequence[boo
 
     plan = record(function, with_arrays(args, examples()), warns=not in_place)
     plan.replaces = {i: i for i in range(in_place)}
-    kernel = Repeated(plan, tile, moves)
+    kernel = Repeated(plan, tile, has_rows)
     confirm(sampled(kernel(examples(), tile)), sampled(function(*with_arrays(args, examples()))))
     return kernel
 
 
-def exact(function: Function, args: list[Any], layouts: Sequence[Layout]) -> Any:
+def build_whole(function: Function, args: list[Any], layouts: Sequence[Layout]) -> Any:
+    """Compiles the function for these very shapes, and checks the kernel against NumPy."""
+
     def unpacked(*given: Any) -> Any:
         remaining = iter(layouts)
         return function(*[next(remaining).unpack(x) if hasattr(x, "dtype") else x for x in given])
@@ -134,22 +147,22 @@ def exact(function: Function, args: list[Any], layouts: Sequence[Layout]) -> Any
             except RunsPlain:  # one of the function's own checks failed
                 return None
 
-    native = Native(record(unpacked, args, warns=False))
-    if native.breaks or native.table.memory.size > MOST_SCRATCH:
+    executable = CpuExecutable(record(unpacked, args, warns=False))
+    if executable.breaks or executable.table.memory.size > MOST_SCRATCH:
         raise RunsPlain
-    run, spares, lock = native.run, [None] * len(native.plan.outputs), threading.Lock()
+    run, spares, lock = executable.run, [None] * len(executable.plan.outputs), threading.Lock()
     confirm(sampled(kernel(arrays_in(args))), sampled(unpacked(*args)))
     return kernel
 
 
 def record(function: Function, args: list[Any], warns: bool) -> Plan:
-    """The plan's alarms are the function's own checks and, if it `warns`, a NaN or inf in a result."""
+    """Returns the function's plan. It asserts the function's own checks and, if `warns`, finite results."""
     tracer = Tracer(PRIMITIVES, Outside({}))
     buffers, inputs = zip(*[tracer.add_input(x, f"x{i}") for i, x in enumerate(arrays_in(args))], strict=True)
     with Mode(False, tracer):
         results = listed(function(*with_arrays(args, list(map(wrap, buffers)))))
-        alarms = [~np.isfinite(result.sum()) for result in results if warns]
-        wanted = [*map(tracer.known_as, results + alarms), *tracer.alarms]  # reading a slice may record
+        checks = [~np.isfinite(result.sum()) for result in results if warns]
+        wanted = [*map(tracer.known_as, results + checks), *tracer.alarms]  # reading a slice may record
     program, wanted = simplify(tracer.program, inputs, wanted)
     for value in inputs:
         value.example = hollow(value.example)
@@ -157,11 +170,12 @@ def record(function: Function, args: list[Any], warns: bool) -> Plan:
 
 
 def sampled(results: Any) -> list[Array]:
+    """Returns evenly spaced entries of each result."""
     return [] if results is None else [x.flat[:: x.size // SAMPLE | 1] for x in listed(results)]
 
 
 def confirm(ours: list[Array], numpys: list[Array]) -> None:
-    """Nobody asked for this code, so it has to show that it works on this processor."""
+    """Raises `RunsPlain` unless the results agree. The user did not ask for a kernel, so it is checked."""
     for x, wanted in zip(ours, numpys, strict=True):
         slack = math.sqrt(np.finfo(x.dtype).eps) if x.dtype.kind == "f" else 0
         size = np.max(abs(wanted), initial=0, where=np.isfinite(wanted))

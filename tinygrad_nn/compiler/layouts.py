@@ -13,20 +13,22 @@ from .loops.statements import coalesce
 
 
 class Layout(NamedTuple):
-    """How an array is made from a dense one, with no copy."""
+    """How an array is made from a dense one by transposing and broadcasting, with no copy."""
 
     shape: Shape
     order: Shape  # its axes, from the outermost in memory to the innermost
-    stretched: Shape = ()  # the axes along which it is broadcast
+    broadcast_axes: Shape = ()  # the axes along which it is broadcast
 
     def pack(self, x: Array) -> Array:
-        if self.stretched:
-            x = x[tuple([slice(1 if axis in self.stretched else None) for axis in range(x.ndim)])]
+        """Returns the dense array behind x. It copies only if x has gaps."""
+        if self.broadcast_axes:
+            x = x[tuple([slice(1 if axis in self.broadcast_axes else None) for axis in range(x.ndim)])]
         return dense(x.transpose(self.order))
 
     def unpack(self, x: Array) -> Array:
+        """The inverse of `pack`. It runs on Tensors too, so it can be recorded as part of a kernel."""
         x = x.transpose(tuple(map(self.order.index, range(len(self.order)))))
-        return np.broadcast_to(x, self.shape) if self.stretched else x
+        return np.broadcast_to(x, self.shape) if self.broadcast_axes else x
 
 
 def layout_of(x: Array) -> Layout:
@@ -37,33 +39,36 @@ def layout_of(x: Array) -> Layout:
 
 
 def order_of(strides: Shape) -> Shape:
+    """Returns the axes from the outermost in memory to the innermost. Broadcast axes come first."""
     return tuple(sorted(range(len(strides)), key=lambda axis: -abs(strides[axis]) or -math.inf))
 
 
 def dense(x: Array) -> Array:
+    """Returns x in C's order, copied only if it has to be."""
     return x if x.flags.c_contiguous and x.flags.aligned else x.copy()
 
 
-def spread(x: Array, shape: Shape) -> Array:
+def broadcast(x: Array, shape: Shape) -> Array:
     return x if x.shape == shape else np.broadcast_to(x, shape)
 
 
-def turned(x: Array, shape: Shape, order: Shape) -> Array:
-    return spread(x, shape).transpose(order) if x.ndim else x
+def transposed(x: Array, shape: Shape, order: Shape) -> Array:
+    return broadcast(x, shape).transpose(order) if x.ndim else x
 
 
 def memory_order(arrays: Sequence[Array], shape: Shape) -> Shape | None:
-    """That of the first array that is not broadcast."""
+    """Returns the order of axes of the first array that is not broadcast, or None."""
     return next((order_of(x.strides) for x in arrays if x.shape == shape and all(x.strides)), None)
 
 
-def as_tables(arrays: Sequence[Array], shape: Shape, by_rows: bool) -> tuple[list[Array], int, int] | None:
-    """The arrays as matrices of so many rows and columns, with one of either where they are broadcast.
+def as_matrices(arrays: Sequence[Array], shape: Shape, by_rows: bool) -> tuple[list[Array], int, int] | None:
+    """Returns the arrays as matrices, and the number of rows and of columns of their common shape.
 
-    It gives None if one lies crosswise to the rest, since turning it would cost more than is saved.
+    A matrix has one row or one column where its array is broadcast. The result is None if an array has its
+    axes in another order in memory, since transposing it would cost more than the kernel saves.
     """
     uneven = [x for x in arrays if any(x.strides) and not (x.shape == shape and x.flags.c_contiguous)]
-    strides = [spread(x, shape).strides for x in uneven]
+    strides = [broadcast(x, shape).strides for x in uneven]
     for each in strides:
         steps = [abs(stride) for stride, size in zip(each, shape, strict=True) if stride and size > 1]
         if steps != sorted(steps, reverse=True):
@@ -73,17 +78,18 @@ def as_tables(arrays: Sequence[Array], shape: Shape, by_rows: bool) -> tuple[lis
     else:  # as few axes as the broadcasting allows
         sizes = coalesce(shape, strides)[0] if uneven else (math.prod(shape),)
         sizes = sizes if len(sizes) > 1 else (*sizes, 1)
-    return [as_table(x, shape, sizes, by_rows) for x in arrays], math.prod(sizes[:-1]), sizes[-1]
+    return [as_matrix(x, shape, sizes, by_rows) for x in arrays], math.prod(sizes[:-1]), sizes[-1]
 
 
-def as_table(x: Array, shape: Shape, sizes: Shape, by_rows: bool) -> Array:
+def as_matrix(x: Array, shape: Shape, sizes: Shape, by_rows: bool) -> Array:
+    """Returns one array of `as_matrices`. `sizes` is `shape` with neighbouring axes merged."""
     is_wide = by_rows and x.shape[-1:] == shape[-1:]  # a sum along a row needs all of it, broadcast or not
     if not any(x.strides) and not is_wide:
         return np.array(x.flat[0], ndmin=2)
     if by_rows and not is_wide:
         shape, sizes = (*shape[:-1], 1), (sizes[0], 1)
     if x.shape != shape or not x.flags.c_contiguous:
-        x = spread(x, shape).reshape(sizes)
+        x = broadcast(x, shape).reshape(sizes)
         x = x if x.strides[-1] or is_wide else x[..., :1]
         x = x if any(x.strides[:-1]) else x[(0,) * (x.ndim - 1)]
         sizes = x.shape

@@ -3,14 +3,15 @@
 import operator
 from typing import Any
 
-import numpy as np
-
+from ..engine import op_of
 from ..ir import Step, Value
+from ..ops.indexing import getitem
+from ..ops.shapes import transpose_op
 from .plan import Plan
 
 
 class Names:
-    """A value has the name that the user gave it or reaches it by, or else a number."""
+    """Gives each value of a plan a name: the user's own if it has one, and otherwise a number."""
 
     def __init__(self, plan: Plan) -> None:
         self.plan = plan
@@ -19,6 +20,7 @@ class Names:
         self.names |= {value: value.name or f"input{i}" for i, value in enumerate(plan.inputs)}
 
     def of(self, arg: Any) -> str:
+        """Returns the text of one argument of a step."""
         if isinstance(arg, slice):
             bounds = ["" if bound is None else str(bound) for bound in (arg.start, arg.stop, arg.step)]
             return ":".join(bounds).removesuffix(":")
@@ -29,10 +31,11 @@ class Names:
         return self.of(arg.example.item()) if arg.example.size == 1 else f"constant {kind_of(arg)}"
 
     def statement(self, step: Step) -> str:
+        """Returns a step as an assignment, such as `v2 = v1 + 1`."""
         op, words = step.op, [self.of(arg) for arg in step.args]
-        if op.name == "getitem":
+        if op is op_of(getitem):
             formula = f"{words[0]}[{', '.join(words[1:])}]"
-        elif op.name == "transpose" and step.args[1] == (1, 0):
+        elif op is op_of(transpose_op) and step.args[1] == (1, 0):
             formula = f"{words[0]}.T"
         elif op.symbol and len(words) == len(op.rules) == 2:
             formula = f"{words[0]} {'==' if op.symbol == '=' else op.symbol} {words[1]}"
@@ -43,8 +46,9 @@ class Names:
         return f"{self.of(step.out)} = {formula}"
 
     def heading(self) -> list[str]:
+        """Returns the lines that list the inputs, the updates and the results."""
         plan = self.plan
-        used = {operand for step in plan.program.steps for operand in step.operands}
+        used = plan.program.users()
         inputs = [f"    {self.of(value)}: {kind_of(value)}" for value in plan.inputs if value in used]
         updates = [
             f"    {self.of(plan.inputs[i])} ← {self.of(plan.outputs[o])}" for o, i in plan.replaces.items()
@@ -53,5 +57,6 @@ class Names:
         return ["inputs:", *inputs, *["updates:"] * bool(updates), *updates, f"results: {', '.join(results)}"]
 
 
-def kind_of(value: Any) -> str:
-    return f"{np.dtype(value.dtype).name}[{', '.join(map(str, value.shape))}]"
+def kind_of(value: Value) -> str:
+    """Returns a dtype and a shape, such as `float64[4, 3]`."""
+    return f"{value.dtype.name}[{', '.join(map(str, value.shape))}]"

@@ -1,34 +1,44 @@
 """The back end that needs nothing but NumPy: the ops' forward passes, one after another."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from sys import getrefcount
 from typing import Any
 
 import numpy as np
 
-from ..engine import Array
+from ..engine import Array, by_op, op_of
 from ..engine.buffers import is_array, is_private
+from ..engine.declare import Function
 from ..ir import Step, Value
-from .by_products import BY_PRODUCT
-from .errors import Misfit, RunsPlain
+from ..ops.elementwise import add, divide, multiply, subtract
+from ..ops.indexing import scatter
+from .errors import RunsPlain
 from .listing import Names
-from .plan import Executable, Plan, is_ours
+from .plan import Backend, Executable, Plan, fitted
+from .residuals import RESIDUAL
 from .source import Scope
 
-ARITHMETIC = {"add": "+", "subtract": "-", "multiply": "*", "divide": "/"}
+# These are written as operators, which saves a call, or as ufuncs that write into a finished operand.
+ARITHMETIC = by_op(
+    {add: ("+", np.add), subtract: ("-", np.subtract), multiply: ("*", np.multiply), divide: ("/", np.divide)}
+)
 MOST_SCATTERS = 8
-LARGE = 1 << 14  # bytes
+LARGE = 1 << 14  # bytes, from which reusing an array is quicker than allocating one
 
 
 def build(plan: Plan) -> Executable:
-    if sum(step.op.name == "scatter" for step in plan.program.steps) > MOST_SCATTERS:
+    """Compiles a plan, or raises `RunsPlain` if the plain call would be quicker."""
+    if sum(step.op is op_of(scatter) for step in plan.program.steps) > MOST_SCATTERS:
         # The plain backward pass adds each slice's gradient in place, where this would make an array for it.
         raise RunsPlain("it takes many slices, and without the jit extra the plain call does that faster")
-    return NumPyBackend(plan)
+    return NumPyExecutable(plan)
 
 
-class NumPyBackend:
-    """Runs a plan as straight-line Python, and reuses or lets go of each array after its last use."""
+BACKEND = Backend(build, None)
+
+
+class NumPyExecutable:
+    """Runs a plan as generated Python with no loop, and reuses or frees each array after its last use."""
 
     def __init__(self, plan: Plan) -> None:
         self.plan = plan
@@ -36,21 +46,22 @@ class NumPyBackend:
         self.variables = {value: f"v{i}" for i, value in enumerate(plan.inputs)}
         parameters = [*self.variables.values(), "*spares"]
         lines = [self.check(value) for value in plan.inputs]
-        steps = [step for step in plan.program.steps if step.op is not BY_PRODUCT]
-        self.by_products = {step.args: step.out for step in plan.program.steps if step.op is BY_PRODUCT}
+        steps = [step for step in plan.program.steps if step.op is not RESIDUAL]
+        self.residuals = {step.args: step.out for step in plan.program.steps if step.op is RESIDUAL}
         last_use: dict[Value, Step | None] = {x: step for step in steps for x in step.operands}
-        last_use |= dict.fromkeys([*plan.outputs, *plan.alarms])
+        last_use |= dict.fromkeys([*plan.outputs, *plan.assertions])
         for step in steps:
-            spent = [x for x in dict.fromkeys(step.operands) if x.step and last_use[x] is step]
-            lines += self.lines_for(step, spent) + [f"del {self.variables[x]}" for x in spent]
-        lines += [f"if {self.spell(alarm)}: raise RunsPlain" for alarm in plan.alarms]
-        lines.append(f"results = [{', '.join(map(self.spell, plan.outputs))}]")
+            finished = [x for x in dict.fromkeys(step.operands) if x.step and last_use[x] is step]
+            lines += self.lines_for(step, finished) + [f"del {self.variables[x]}" for x in finished]
+        lines += [f"if {self.source_of(failed)}: raise RunsPlain" for failed in plan.assertions]
+        lines.append(f"results = [{', '.join(map(self.source_of, plan.outputs))}]")
         lines += [f"del {self.variables[x]}" for x in dict.fromkeys(plan.outputs) if x.step]
         run = self.scope.function(parameters, [*lines, "return owned(results)"])
-        # Rules run on the branch that `where` did not take, too, and that is no cause for a warning.
+        # Rules run on the branch that `where` did not take, too, so warnings are switched off.
         self.run = np.errstate(all="ignore")(run)
 
     def check(self, input: Value) -> str:
+        """Returns the line that checks an input's shape and dtype, with a quick test for the usual case."""
         x, name = self.variables[input], self.scope.name
         line = f"{x} = fitted({x}, {name(input.example)})"
         if type(input.example) is not np.ndarray:
@@ -58,27 +69,31 @@ class NumPyBackend:
         is_alike = f"type({x}) is ndarray and {x}.shape == {input.shape} and {x}.dtype is {name(input.dtype)}"
         return f"if not ({is_alike}): {line}"
 
-    def spell(self, arg: Any) -> str:
+    def source_of(self, arg: Any) -> str:
+        """Returns the name of a variable or a constant in the generated code."""
         if not isinstance(arg, Value):
             return self.scope.name(arg)
         return self.variables.get(arg) or self.scope.name(arg.example[()])
 
     def variable_for(self, value: Value | None) -> str:
+        """Returns the variable to assign a value to, or `_` for a residual that nothing reads."""
         return "_" if value is None else self.variables.setdefault(value, f"v{len(self.variables)}")
 
-    def lines_for(self, step: Step, spent: list[Value]) -> list[str]:
-        op, words, out = step.op, [self.spell(arg) for arg in step.args], self.variable_for(step.out)
-        if is_ours(op) and op.name in ARITHMETIC:
-            rooms = [x for x in spent if (x.shape, x.dtype) == (step.out.shape, step.out.dtype)]
-            if not rooms or step.out.example.nbytes < LARGE:
-                return [f"{out} = {words[0]} {ARITHMETIC[op.name]} {words[1]}"]
-            room, ufunc = self.variables[rooms[0]], self.scope.name(getattr(np, op.name))
-            return [f"room = spare([{room}])", f"{out} = {ufunc}({words[0]}, {words[1]}, room)", "del room"]
+    def lines_for(self, step: Step, finished: list[Value]) -> list[str]:
+        """Returns the lines that run a step. No later step reads the `finished` operands."""
+        op, words, out = step.op, [self.source_of(arg) for arg in step.args], self.variable_for(step.out)
+        if op in ARITHMETIC:
+            symbol, ufunc = ARITHMETIC[op]
+            reusable = [x for x in finished if (x.shape, x.dtype) == (step.out.shape, step.out.dtype)]
+            if not reusable or step.out.example.nbytes < LARGE:
+                return [f"{out} = {words[0]} {symbol} {words[1]}"]
+            room, call = self.variables[reusable[0]], self.scope.name(ufunc)
+            return [f"room = spare([{room}])", f"{out} = {call}({words[0]}, {words[1]}, room)", "del room"]
         cut = len(words) - len(op.keywords)
         words[cut:] = [f"{key}={word}" for key, word in zip(op.keywords, words[cut:], strict=True)]
-        kept = [self.variable_for(self.by_products.get((step.out, i + 1))) for i in range(len(op.residuals))]
-        call = f"{', '.join([out, *kept])} = {self.scope.name(forward_of(step))}({', '.join(words)})"
-        return [call, "del _"] if "_" in kept else [call]
+        extras = [self.variable_for(self.residuals.get((step.out, i + 1))) for i in range(len(op.residuals))]
+        call = f"{', '.join([out, *extras])} = {self.scope.name(checked_forward(step))}({', '.join(words)})"
+        return [call, "del _"] if "_" in extras else [call]
 
     def __str__(self) -> str:
         names = Names(self.plan)
@@ -86,9 +101,9 @@ class NumPyBackend:
         return "\n".join([*names.heading(), "through NumPy:", *(f"    {step}" for step in steps)])
 
 
-def forward_of(step: Step) -> Any:
-    """The op's forward pass. A user's may give a shape that depends on values, so that is checked."""
-    if is_ours(step.op):
+def checked_forward(step: Step) -> Function:
+    """Returns the op's forward pass. A user's may give a shape that depends on values, so that is checked."""
+    if step.op.is_builtin:
         return step.op.compute
     forward, expected = step.op.compute, (step.out.shape, step.out.dtype)
 
@@ -101,27 +116,26 @@ def forward_of(step: Step) -> Any:
     return checked
 
 
-def fitted(array: Any, example: Array) -> Array:
-    """The input, if it is like the example."""
-    if type(array) is float:
-        array = np.float64(array)
-    on_host = isinstance(array, np.ndarray | np.generic)
-    if (
-        array.shape != example.shape
-        or array.dtype != example.dtype
-        or on_host != (type(example) is np.ndarray)
-    ):
-        raise Misfit
-    return array
+def evaluator(step: Step) -> Callable[[Iterator[Array]], Array]:
+    """Returns a function from the step's operands to its result, for a step that has no loop."""
+    forward = checked_forward(step)
+
+    @np.errstate(all="ignore")
+    def evaluate(operands: Iterator[Array]) -> Array:
+        args = tuple([next(operands) if isinstance(arg, Value) else arg for arg in step.args])
+        result = step.op.invoke(forward, args)
+        return result[0] if step.op.residuals else result
+
+    return evaluate
 
 
 def spare(box: list[Array]) -> Array:
-    """The array in the box if only that and one variable hold it, and otherwise None."""
+    """Returns the array in the box if only the box and one variable hold it, and otherwise None."""
     return box[0] if is_private(getrefcount(box[0]), box[0], holders=2) else None
 
 
 def owned(results: list[Array]) -> Sequence[Array]:
-    """The results, with a copy of each that something else can reach."""
+    """Returns the results, with a copy of each that something else can reach."""
     for i in range(len(results)):
         if not is_private(getrefcount(results[i]), results[i]):
             results[i] = results[i].copy() if is_array(results[i]) else np.array(results[i])

@@ -1,8 +1,8 @@
-"""The seam between recording a function and running it."""
+"""The interface between the compiler's front end, which records a function, and a back end, which runs it."""
 
 from __future__ import annotations
 
-import importlib.util
+import importlib
 from collections.abc import Callable, Collection, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -10,8 +10,9 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from ..engine import REGISTRY, Array, Op
+from ..engine import Array, Op
 from ..ir import Program, Value
+from .errors import Misfit
 
 LARGE = 1 << 16  # bytes: copying or comparing more on each call would cost as much as a small step
 is_compiling = ContextVar("is_compiling", default=False)  # meanwhile single ops get no kernels of their own
@@ -27,14 +28,19 @@ class Plan:
     program: Program
     inputs: list[Value]  # a Python number comes as a float, for a 0-d float64 Value on the host
     outputs: list[Value]  # may repeat, and may be inputs or constants
-    alarms: list[Value]  # single booleans: if one is true, the recording does not hold for this call
+    assertions: list[Value]  # single booleans: each is true if an assumption of the recording has failed
     replaces: dict[int, int]  # for an output that is a tensor's next value, the input that it succeeds
-    by_columns: Collection[Value] = ()  # inputs to take in Fortran's order, since a copy would be dear
+    by_columns: Collection[Value] = ()  # inputs to take in Fortran's order, since a copy would be slow
 
     @property
     def values(self) -> set[Value]:
-        steps = self.program.steps
-        return {*self.inputs, *self.outputs, *(x for step in steps for x in (*step.operands, step.out))}
+        """Every input, constant, intermediate value and output."""
+        return {
+            *self.inputs,
+            *self.outputs,
+            *self.program.users(),
+            *(step.out for step in self.program.steps),
+        }
 
 
 class Executable(Protocol):
@@ -52,10 +58,12 @@ class Executable(Protocol):
 
 
 class Backend(NamedTuple):
+    """A way to run plans. `build` compiles one."""
+
     build: Callable[[Plan], Executable]
-    # The ops that it has code for. While recording, any other is opened up into these if its forward
+    # The ops that it has code for. While recording, any other is decomposed into these if its forward
     # pass runs on Tensors. None leaves every op whole.
-    primitives: Collection[str] | None
+    primitives: Collection[Any] | None  # ADAPTER: Collection[Op]
 
 
 def is_by_columns(array: Array) -> bool:
@@ -63,19 +71,19 @@ def is_by_columns(array: Array) -> bool:
     return type(array) is np.ndarray and array.flags.fnc and array.nbytes > LARGE
 
 
-def is_ours(op: Op) -> bool:
-    """Tells the library's ops from a user's of the same name."""
-    return REGISTRY.get(op.name) is op
+def fitted(array: Array, example: Array) -> Array:
+    """Returns the input if it has the example's shape, dtype and device, and otherwise raises `Misfit`."""
+    if type(array) is float:
+        array = np.float64(array)
+    on_host = isinstance(array, np.ndarray | np.generic)
+    if (array.shape, array.dtype, on_host) != (example.shape, example.dtype, type(example) is np.ndarray):
+        raise Misfit
+    return array
 
 
-def choose_backend(arrays: Sequence[Any]) -> Backend:
-    """The back end for a function that can reach these arrays."""
-    from . import numpy_backend as interpreter
+def is_ours(op: Op) -> bool:  # ADAPTER
+    return op.is_builtin
 
-    if not all(isinstance(array, np.ndarray | np.generic) for array in arrays):
-        return importlib.import_module(".cuda", __package__).BACKEND
-    if importlib.util.find_spec("llvmlite"):
-        from .native import BACKEND
 
-        return BACKEND
-    return Backend(interpreter.build, None)
+def choose_backend(arrays: Sequence[Array]) -> Backend:  # ADAPTER
+    return importlib.import_module(".backends", __package__).choose_backend(arrays)

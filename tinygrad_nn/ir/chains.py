@@ -1,4 +1,7 @@
-"""Finds runs of ops that act as one function, as `1 / (1 + np.exp(-z))` acts as the sigmoid."""
+"""Finds runs of ops that act as one function, as `1 / (1 + np.exp(-z))` acts as the sigmoid.
+
+A run is recognised by its values at a few probe points, so it does not matter how its formula is written.
+"""
 
 from __future__ import annotations
 
@@ -8,8 +11,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..engine import Array, Mode, Tensor
+from ..engine import Array, Mode, Tensor, op_of
 from ..engine.backward import backpropagate
+from ..ops.elementwise import divide
 from .program import Program, Step, Value
 
 PROBES = np.array([-2.7, -1.3, -0.4, 0.3, 0.8, 1.9, 3.1])
@@ -36,7 +40,7 @@ ACTIVATIONS: dict[str, Callable[[Array, Array], Array]] = {
 
 @dataclass(eq=False)
 class Chain:
-    """Steps that make `output` from `input` and constants alone, with no other way in or out."""
+    """Steps that make `output` from `input` and constants alone. No other step reads their results."""
 
     input: Value
     output: Value
@@ -45,13 +49,14 @@ class Chain:
     sign: int = 1  # -1 if that is applied to -input, as `np.exp(-X @ W)` has it
 
     def at(self, x: Array) -> Array:
-        """An elementwise chain on other values, of any shape."""
+        """Returns the values of an elementwise chain at x, which may have any shape."""
         made = {self.input, *(step.out for step in self.steps)}
         constants = {v: v.example.flat[0] for step in self.steps for v in step.operands if v not in made}
         with np.errstate(all="ignore"):
             return Program(self.steps).run({**constants, self.input: x})[self.output]
 
     def slope(self, x: Array) -> Array:
+        """Returns the derivative of an elementwise chain at x."""
         with Mode(True, None), np.errstate(all="ignore"):
             leaf = Tensor(x, requires_grad=True)
             y = self.at(leaf)
@@ -64,12 +69,13 @@ class Chain:
         return tuple(self.at(PROBES).tolist())
 
     def recognise(self) -> None:
-        self.name, self.sign = activation_with(self.probed, self.steps[-1].op.name == "divide")
+        """Sets `name` and `sign` if the chain is a well-known activation."""
+        self.name, self.sign = activation_with(self.probed, self.steps[-1].op is op_of(divide))
 
 
 @functools.lru_cache(maxsize=256)  # a loop makes the same chains at every turn
 def activation_with(probed: tuple[float, ...], is_a_quotient: bool) -> tuple[str | None, int]:
-    """The name and the sign of the activation that has these values at the probes."""
+    """Returns the name and the sign of the activation that has these values at the probes."""
     y = np.array(probed)
     for name, function in ACTIVATIONS.items():
         if np.abs(y - function(PROBES, y)).max() < (1e-3 if name == "GELU" else 1e-6):
@@ -79,33 +85,27 @@ def activation_with(probed: tuple[float, ...], is_a_quotient: bool) -> tuple[str
 
 @functools.lru_cache(maxsize=256)
 def is_straight(probed: tuple[float, ...]) -> bool:
+    """Whether these values at the probes lie on a line."""
     slopes = np.diff(probed) / np.diff(PROBES)
     return bool(np.allclose(slopes, slopes[0]))
 
 
 def depending_on(program: Program, sources: Iterable[Value]) -> set[Value]:
-    """The sources, and all that is computed from their values."""
-    varying = set(sources)
-    for step in program.steps:
-        if step.op.name != "full_like" and not varying.isdisjoint(step.operands):
-            varying.add(step.out)
-    return varying
+    """Returns the sources, and every value that is computed from their entries."""
+    return program.downstream(sources, lambda step: not step.op.reads_only_shape)
 
 
 def runs(program: Program, varying: set[Value], allowed: Callable[[Step], bool]) -> Iterator[list[Chain]]:
-    """For each value, newest first, the chains of allowed steps that end in it, shortest first."""
+    """Yields, for each value from the newest, the chains of allowed steps that end in it, shortest first."""
     position = {step.out: i for i, step in enumerate(program.steps)}
-    users: dict[Value, set[Step]] = {}
-    for step in program.steps:
-        for operand in step.operands:
-            users.setdefault(operand, set()).add(step)
+    users = program.users()
     for last in reversed(program.steps):
         found: list[Chain] = []
         taken: list[Step] = []
         frontier = {last.out} & varying
         while frontier and len(taken) < LONGEST:
             newest = max(frontier, key=lambda value: position.get(value, -1))
-            if newest.step is None or not allowed(newest.step) or (taken and not users[newest] <= set(taken)):
+            if newest.step is None or not allowed(newest.step) or (taken and set(users[newest]) - set(taken)):
                 break
             taken.insert(0, newest.step)
             frontier = (frontier - {newest}) | (varying & set(newest.step.operands))

@@ -1,4 +1,7 @@
-"""A program: a list of ops, each of which makes one new value."""
+"""A program: a list of steps, each of which applies one op and makes one new value.
+
+No value is ever assigned twice, so a program is also a graph whose steps are in topological order.
+"""
 
 from __future__ import annotations
 
@@ -6,12 +9,16 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from ..engine import Array, Op, Shape, Tensor, current_mode
 from ..engine.interpreters import tracking
 from ..engine.tensor import wrap
 
 
 class Line(NamedTuple):
+    """A place in the user's source."""
+
     file: str
     number: int
 
@@ -29,7 +36,7 @@ class Value:
         return self.example.shape
 
     @property
-    def dtype(self) -> Any:
+    def dtype(self) -> np.dtype[Any]:
         return self.example.dtype
 
 
@@ -48,22 +55,24 @@ class Step:
         self.become(self.op, self.args)
 
     def become(self, op: Op, args: tuple[Any, ...]) -> None:
-        """Makes the same value in another way."""
+        """Makes the step compute the same value with another op or other arguments."""
         self.op, self.args = op, args
         self.operands = [arg for arg in args if isinstance(arg, Value)]
 
 
 @dataclass
 class Program:
+    """Steps in the order in which they ran, and the analyses that passes share."""
+
     steps: list[Step] = field(default_factory=list)
 
     def needed_for(self, outputs: Iterable[Value]) -> Program:
-        """The program without the steps that these outputs do not depend on."""
+        """Returns the program without the steps that these outputs do not depend on."""
         needed = self.upstream(outputs)
         return Program([step for step in self.steps if step.out in needed])
 
     def users(self) -> dict[Value, list[Step]]:
-        """The steps that read each value, in order, once for each time that they read it."""
+        """Returns the steps that read each value, in order, once for each time that they read it."""
         users: dict[Value, list[Step]] = {}
         for step in self.steps:
             for operand in step.operands:
@@ -71,7 +80,7 @@ class Program:
         return users
 
     def upstream(self, outputs: Iterable[Value]) -> set[Value]:
-        """The outputs, and every value that they depend on."""
+        """Returns the outputs, and every value that they depend on."""
         found = set(outputs)
         for step in reversed(self.steps):
             if step.out in found:
@@ -79,7 +88,7 @@ class Program:
         return found
 
     def downstream(self, sources: Iterable[Value], through: Callable[[Step], bool] = bool) -> set[Value]:
-        """The sources, and every value that depends on them by steps for which `through` holds."""
+        """Returns the sources, and every value that depends on them by steps for which `through` holds."""
         found = set(sources)
         for step in self.steps:
             if not found.isdisjoint(step.operands) and through(step):

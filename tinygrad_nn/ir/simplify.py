@@ -8,24 +8,29 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import REGISTRY
-from ..engine.interpreters import Mode
+from ..engine import Mode, by_op, op_of, ops_of
+from ..ops import reductions
+from ..ops.creation import full_like_op
+from ..ops.elementwise import cast, detach, divide, identity, multiply, negative, power, subtract
+from ..ops.shapes import broadcast_to_op, reshape_op, transpose_op
 from .program import Program, Step, Value
 
 FOLDED_GROWTH = 4096  # entries: a larger constant is not made out of smaller ones
-# The operand that may be left out, by op: its position and its value. x + 0 is absent, as it changes −0.
-NEUTRAL = {"multiply": ((0, 1), (1, 1)), "divide": ((1, 1),), "subtract": ((1, 0),), "power": ((1, 1),)}
-REDUCTIONS = {"sum", "mean", "max", "min"}
-SAME_IF_ALIKE = {"identity", "detach", "cast", "reshape", "broadcast_to"}
+BROADCAST = op_of(broadcast_to_op)
+# For each op, the neutral number at each position. x + 0 is not listed, because it changes −0.
+NEUTRAL = by_op({multiply: {0: 1, 1: 1}, divide: {1: 1}, subtract: {1: 0}, power: {1: 1}})
+REDUCTIONS = ops_of(reductions.sum_op, reductions.mean_op, reductions.max, reductions.min)
+# These return their operand if the shape and the dtype stay the same.
+COPIES = ops_of(identity, detach, cast, reshape_op, broadcast_to_op)
 
 
 def simplify(
     program: Program, inputs: Iterable[Value], outputs: Sequence[Value]
 ) -> tuple[Program, list[Value]]:
-    """A new program for the values of `outputs`, and the Values that now stand for them.
+    """Returns a shorter program for the values of `outputs`, and the Values that now hold them.
 
-    What depends on none of `inputs` becomes a constant, equal steps are merged, steps that change
-    nothing (x × 1) are dropped, and so are those that no output needs. Random steps all stay, in order.
+    It folds constants (what depends on none of `inputs`), merges common subexpressions, and removes steps
+    that change nothing (x × 1) or that no output needs. Random steps all stay, in order.
     """
     random = [step.out for step in program.steps if step.op.random]
     rewriter = Rewriter(inputs)
@@ -37,7 +42,11 @@ def simplify(
 
 
 class Rewriter:
-    """Copies steps one by one, each in terms of what the earlier ones have become."""
+    """Copies steps one by one, each in terms of what the earlier ones have become.
+
+    `shortcut`, `folded`, `uniform` and `merged` are the rewrite rules. Each returns the Value that replaces a
+    step's result, or None if it does not apply.
+    """
 
     def __init__(self, inputs: Iterable[Value]) -> None:
         self.inputs = set(inputs)
@@ -46,6 +55,7 @@ class Rewriter:
         self.steps: list[Step] = []
 
     def current(self, value: Value) -> Value:
+        """Returns what a value of the old program has become. Equal constants become one Value."""
         if value not in self.became:
             self.became[value] = self.known.setdefault(fingerprint(value.example), value)
         return self.became[value]
@@ -54,13 +64,14 @@ class Rewriter:
         return not isinstance(arg, Value) or (arg.step is None and arg not in self.inputs)
 
     def rewrite(self, step: Step) -> None:
+        """Brings a step to a standard form, and applies the first rule that suits it."""
         op, out = step.op, step.out
         args = tuple(self.current(arg) if isinstance(arg, Value) else arg for arg in step.args)
-        if op is REGISTRY["full_like"]:  # it takes only a shape from its operand
+        if op is op_of(full_like_op):  # it takes only a shape from its operand
             number = Value(np.full_like(out.example, args[1], shape=np.shape(args[1])))
-            op, args = REGISTRY["broadcast_to"], (self.current(number), out.shape)
-        elif op.name in REDUCTIONS and REGISTRY[op.name] is op and type(args[1]) is int and args[0].shape:
-            args = (args[0], args[1] % len(args[0].shape), *args[2:])  # so that axis −1 merges with its twin
+            op, args = BROADCAST, (self.current(number), out.shape)
+        elif op in REDUCTIONS and type(args[1]) is int and args[0].shape:
+            args = (args[0], args[1] % len(args[0].shape), *args[2:])  # so that axis −1 equals the last axis
         new = Step(op, args, Value(out.example, name=out.name), step.tracking, step.line)
         result = self.shortcut(new) or self.folded(new) or self.uniform(new) or self.merged(new)
         if result.step is not None:
@@ -68,51 +79,51 @@ class Rewriter:
         self.became[out] = result
 
     def shortcut(self, step: Step) -> Value | None:
-        """An earlier value that is the same as this step's."""
-        if REGISTRY.get(step.op.name) is not step.op:
-            return None
-        name, args, same = step.op.name, step.args, None
+        """Algebraic simplification: returns an earlier value that equals this step's result."""
+        args, same = step.args, None
         inner = args[0].step if args and isinstance(args[0], Value) else None
-        if name in SAME_IF_ALIKE:
+        if step.op in COPIES:
             same = args[0]
         elif inner is not None and inner.op is step.op and undoes(step, inner):
             same = inner.args[0]
-        for position, neutral in NEUTRAL.get(name, ()):
+        for position, neutral in NEUTRAL.get(step.op, {}).items():
             if (number := self.number_in(args[position])) == neutral and not np.signbit(number):
                 same = args[1 - position]
         alike = isinstance(same, Value) and (same.shape, same.dtype) == (step.out.shape, step.out.dtype)
         return same if alike else None
 
     def number_in(self, arg: Any) -> Any:
-        """The one number that fills this argument, or None."""
+        """Returns the one number that fills this argument, or None."""
         if not isinstance(arg, Value):
             return arg if np.isscalar(arg) else None
-        if arg.step is not None and arg.step.op is REGISTRY["broadcast_to"]:
+        if arg.step is not None and arg.step.op is BROADCAST:
             return self.number_in(arg.step.args[0])
         return arg.example.item() if self.is_constant(arg) and arg.example.size == 1 else None
 
     def folded(self, step: Step) -> Value | None:
+        """Constant folding: computes a step on constants now, unless that would take much memory."""
         if step.op.random or not all(map(self.is_constant, step.args)):
             return None
-        limit = 1 if step.op is REGISTRY["broadcast_to"] else FOLDED_GROWTH
+        limit = 1 if step.op is BROADCAST else FOLDED_GROWTH
         if step.out.example.size > max([limit, *(operand.example.size for operand in step.operands)]):
             return None
-        if step.op.name in ("transpose", "reshape") and step.out.example.size > FOLDED_GROWTH:
+        if step.op in ops_of(transpose_op, reshape_op) and step.out.example.size > FOLDED_GROWTH:
             return None  # as a view it takes no memory
         result = step.op(*[arg.example if isinstance(arg, Value) else arg for arg in step.args])
         return self.current(Value(np.asarray(result) if np.isscalar(result) else result))
 
     def uniform(self, step: Step) -> Value | None:
-        """An elementwise step on arrays that each hold one number is worked out for that number alone."""
+        """Computes an elementwise step once if each operand is filled with one number, and broadcasts it."""
         if not step.op.elementwise or any(self.number_in(x) is None for x in step.operands):
             return None
         args = [np.full((), self.number_in(x), x.dtype) if isinstance(x, Value) else x for x in step.args]
         number = self.current(Value(np.asarray(step.op(*args))))
         if number.shape:  # a list among the arguments gave it a shape
             return None
-        return self.merged(Step(REGISTRY["broadcast_to"], (number, step.out.shape), step.out, line=step.line))
+        return self.merged(Step(BROADCAST, (number, step.out.shape), step.out, line=step.line))
 
     def merged(self, step: Step) -> Value:
+        """Common subexpression elimination: returns an equal step's result, or else keeps this step."""
         key = step if step.op.random else (step.op, fingerprint(step.args))
         if self.known.setdefault(key, step.out) is step.out:
             step.out.step = step
@@ -121,13 +132,14 @@ class Rewriter:
 
 
 def undoes(step: Step, inner: Step) -> bool:
-    if step.op.name == "transpose":
+    """Whether a step and an earlier one of the same op cancel, given that the shape ends as it began."""
+    if step.op is op_of(transpose_op):
         return all(inner.args[1][axis] == i for i, axis in enumerate(step.args[1]))
-    return step.op.name in ("negative", "reshape")
+    return step.op in ops_of(negative, reshape_op)
 
 
 def fingerprint(x: Any) -> Hashable:
-    """Equal only for arguments that act alike: 1, 1.0 and True differ, and so do 0.0 and −0.0."""
+    """Returns a key that is equal only for arguments that act alike. 1, 1.0 and True differ, as do ±0.0."""
     if isinstance(x, Value):
         return x
     if isinstance(x, tuple | list):

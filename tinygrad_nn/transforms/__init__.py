@@ -1,4 +1,12 @@
-"""Functions of functions. All come from the one backward pass, and none touches a `.grad`."""
+"""Functions of functions: `grad`, `vjp`, `jvp`, `jacobian` and `hessian`. None changes a `.grad`.
+
+| file | job |
+| --- | --- |
+| trace | one call of a function, and vector-Jacobian products through it |
+| forward | forward mode, for `jvp` |
+| jacobians | whole Jacobians, by rows or by columns |
+| batching | an interpreter that runs code on many examples at once |
+"""
 
 from __future__ import annotations
 
@@ -20,6 +28,7 @@ Argnums = int | Sequence[int]
 
 
 def trace_in(f: Function, argnums: Argnums, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Trace:
+    """Calls f, and returns its trace as a function of the arguments that `argnums` chooses."""
     positions = [argnums] if isinstance(argnums, int) else list(argnums)
     if not all(-len(args) <= i < len(args) for i in positions):
         raise TypeError(
@@ -39,6 +48,7 @@ def trace_in(f: Function, argnums: Argnums, args: tuple[Any, ...], kwargs: dict[
 
 
 def by_argument(trace: Trace, argnums: Argnums, parts: Iterable[Array]) -> Any:
+    """Returns one part for each input, nested as the chosen arguments are."""
     tree = rebuild(trace.args, parts)
     return tree[0] if isinstance(argnums, int) else tree
 
@@ -57,7 +67,7 @@ def value_and_grad(f: Function, argnums: Argnums = 0) -> Function:
         if not isinstance(value, Tensor) or value.size != 1:
             got = f"shape {value.shape}" if isinstance(value, Tensor) else f"a {type(value).__name__}"
             raise ValueError(f"A gradient needs a scalar result, not {got}. Sum it, or use tn.jacobian.")
-        parts = trace.pull(value, seed_for(value, None), retain_graph=False)
+        parts = trace.vjp(value, seed_for(value, None), retain_graph=False)
         return trace.release(value), by_argument(trace, argnums, map(trace.release, parts))
 
     return both
@@ -112,13 +122,14 @@ def vjp(f: Function, *args: Any) -> tuple[Any, Callable[[Any], tuple[Any, ...]]]
     (array([ 2., 40.]),)
     """
     trace = Trace(f, args)
-    return map_leaves(trace.release, trace.result), functools.partial(pull_back, trace)
+    return map_leaves(trace.release, trace.result), functools.partial(apply_vjp, trace)
 
 
-def pull_back(trace: Trace, upstream: Any) -> tuple[Any, ...]:
+def apply_vjp(trace: Trace, upstream: Any) -> tuple[Any, ...]:
+    """Returns the arguments' gradients, given a tree of gradients that is shaped like the result."""
     seeds = leaves_like(trace.result, upstream)
     given = [(y, seed_for(y, seed)) for y, seed in zip(trace.outputs, seeds, strict=True)]
-    return rebuild(trace.args, [trace.release(x, tracked_seed=True) for x in trace.pull_all(given)])
+    return rebuild(trace.args, [trace.release(x, tracked_seed=True) for x in trace.vjp_of_all(given)])
 
 
 def jvp(f: Function, args: Sequence[Any], tangents: Sequence[Any]) -> tuple[Any, Any]:
@@ -132,10 +143,10 @@ def jvp(f: Function, args: Sequence[Any], tangents: Sequence[Any]) -> tuple[Any,
     trace = Trace(f, tuple(args))
     value, given = map_leaves(trace.release, trace.result), leaves_like(trace.args, tangents)
     seeds = [seed_for(wrap(x), tangent) for (_, x), tangent in zip(trace.inputs, given, strict=True)]
-    if (pushed := push_forward(trace, seeds)) is not None:
-        return value, rebuild(trace.result, map(trace.release, pushed))
-    # The pullback is linear in its argument, so pulling back through it gives forward mode for any op.
-    _, pushforward = vjp(functools.partial(pull_back, trace), map_leaves(np.ones_like, value))
+    if (found := push_forward(trace, seeds)) is not None:
+        return value, rebuild(trace.result, map(trace.release, found))
+    # The pullback is linear in its argument, so its own VJP gives forward mode for any op.
+    _, pushforward = vjp(functools.partial(apply_vjp, trace), map_leaves(np.ones_like, value))
     return value, pushforward(tangents)[0]
 
 

@@ -1,18 +1,19 @@
-"""A whole Jacobian. Each row is the pullback of one unit gradient; the rest is choosing the cheapest way."""
+"""A whole Jacobian. Row i is the VJP of the i-th unit vector, and batching finds many rows in one pass."""
 
 from __future__ import annotations
 
-import dataclasses
 from collections.abc import Iterator
 
 import numpy as np
 
-from ..engine import REGISTRY, Array, Interpreter, Node, Tensor, current_mode, interpreting
+from ..engine import Array, Interpreter, Node, Rule, Tensor, current_mode, interpreting, op_of
 from ..engine.tensor import wrap
-from .many_rows import ManyRows, in_full, kept_apart
+from ..ops.networks.recurrent import recurrence
+from ..trees import map_leaves
+from .batching import Batching, in_a_loop
 from .trace import Trace, plain
 
-# A pass with many rows runs the rules on Tensors, and costs as much as this many passes on arrays.
+# A batched pass runs the rules on Tensors, and costs as much as this many passes on arrays.
 FEWEST_ROWS = 8
 FEWEST_WITH_RECURRENCE = 48  # on Tensors its rule goes through the whole sequence again
 IN_CACHE = 1 << 18  # entries of one gradient, for all the rows of a pass
@@ -20,23 +21,25 @@ IN_MEMORY = 1 << 23  # entries of all the gradients of a pass
 
 
 class Jacobians:
-    """The derivatives of a trace's outputs. It is the last to use the trace."""
+    """The derivatives of a trace's outputs. It changes the trace's graph, so it must be the last user."""
 
     def __init__(self, trace: Trace) -> None:
         self.trace, self.rows_in_a_pass, self.may_go_forward = trace, 1, False
         self.fewest = 2 if trace.on_tensors else FEWEST_ROWS
         if is_each_pass_watched() or max(y.size for y in trace.outputs) < self.fewest:
             return
-        if not trace.on_tensors and any(node.op and node.op.name == "recurrence" for node in trace.within):
+        if not trace.on_tensors and any(node.op is op_of(recurrence) for node in trace.within):
             self.fewest = FEWEST_WITH_RECURRENCE
         self.rows_in_a_pass = rows_that_fit(trace)
-        users = [node for node in trace.within if node.op and REGISTRY.get(node.op.name) is not node.op]
+        users = [node for node in trace.within if node.op and not node.op.is_builtin]
         self.may_go_forward = not users  # a user's rule need not be linear in g, or differentiable
         for node in users:
-            keep_rules_apart(node, trace.on_tensors)
+            node.edges = node.edges and [
+                (parent, row_by_row(rule, trace.on_tensors), saved) for parent, rule, saved in node.edges
+            ]
 
     def of(self, y: Tensor) -> list[Array]:
-        """For each input x, the derivatives of the output y, in the shape y.shape + x.shape."""
+        """Returns, for each input x, the derivatives of the output y, in the shape y.shape + x.shape."""
         inputs = [x for _, x in self.trace.inputs]
         is_tall = y.size > 2 * sum(x.size for x in inputs) + min(4 * self.rows_in_a_pass, 128)
         if is_tall and self.may_go_forward and all(x.dtype == y.dtype for x in inputs):
@@ -47,8 +50,8 @@ class Jacobians:
         return self.by_rows(y)
 
     def by_columns(self, y: Tensor) -> list[Array]:
-        """Forward mode. The pullback is linear, and its own Jacobian is the transpose of the one wanted."""
-        back = Jacobians(Trace(lambda upstream: self.trace.pull(y, upstream), (np.ones_like(y._array),)))
+        """Forward mode. The VJP is linear, and its own Jacobian is the transpose of the one wanted."""
+        back = Jacobians(Trace(lambda upstream: self.trace.vjp(y, upstream), (np.ones_like(y._array),)))
         blocks = []
         for gradient in back.trace.outputs:
             (block,) = back.by_rows(gradient)
@@ -56,6 +59,7 @@ class Jacobians:
         return blocks
 
     def by_rows(self, y: Tensor) -> list[Array]:
+        """Reverse mode: joins the rows that the backward passes find."""
         inputs = [x for _, x in self.trace.inputs]
         if self.trace.on_tensors and y.size:
             by_input = zip(*(runs for _, runs in self.passes(y)), strict=True)
@@ -68,18 +72,18 @@ class Jacobians:
         return [block.reshape(y.shape + x.shape) for block, x in zip(blocks, inputs, strict=True)]
 
     def passes(self, y: Tensor) -> Iterator[tuple[slice, list[Array]]]:
-        """What each pass finds: the places of its rows and, for each input, those rows along a first axis."""
+        """Yields, for each pass, the positions of its rows and those rows of each input's Jacobian."""
         step = self.rows_in_a_pass if min(self.rows_in_a_pass, y.size) >= self.fewest else 1
         for start in range(0, y.size, step):
             count = min(step, y.size - start)
             units = np.zeros_like(y._array, shape=count * y.size)
             units[start :: y.size + 1] = 1
             if count == 1:
-                runs = [part[None] for part in self.trace.pull(y, units.reshape(y.shape))]
+                runs = [part[None] for part in self.trace.vjp(y, units.reshape(y.shape))]
             else:
-                with interpreting(many := ManyRows(count)):
-                    parts = self.trace.pull(y, many.first_of(wrap(units.reshape(count, *y.shape))))
-                runs = [in_full(many.rows_of(part), count) for part in parts]
+                with interpreting(batching := Batching(count)):
+                    parts = self.trace.vjp(y, batching.tracer(wrap(units.reshape(count, *y.shape))))
+                runs = [batching.results(part) for part in parts]
             yield slice(start, start + count), runs
 
 
@@ -92,14 +96,27 @@ def is_each_pass_watched() -> bool:
 
 
 def rows_that_fit(trace: Trace) -> int:
+    """Returns how many rows one pass can carry before its gradients outgrow the cache or the memory."""
     sizes = [x.size for x in (*trace.outputs, *trace.within)]
     # Each pass reads the constants again, such as a matrix of data. So a pass may take as much room as they.
     operands = [x.size for node in trace.within for x in node.inputs or () if isinstance(x, Node)]
     return min(max([IN_CACHE, *operands]) // max(sizes), IN_MEMORY // sum(sizes))
 
 
-def keep_rules_apart(node: Node, on_tensors: bool) -> None:
-    node.edges = node.edges and tuple(
-        (parent, dataclasses.replace(rule, function=kept_apart(rule.function, on_tensors)), kept)
-        for parent, rule, kept in node.edges
-    )
+def row_by_row(rule: Rule, on_tensors: bool) -> Rule:
+    """Returns a user's rule in a form that is never given a tracer, since it may do anything with g."""
+
+    def for_one_row(*args: Array) -> Tensor:
+        result = rule.function(*(args if on_tensors else map_leaves(plain, args)))
+        return result if isinstance(result, Tensor) else wrap(result)
+
+    def for_each_row(g: Array, *saved: Array) -> Array:
+        batching = current_mode().interpreter
+        if not isinstance(batching, Batching):
+            return rule.function(g, *saved)
+        with batching.below():
+            if (rows := batching.batch_of(g)) is g:
+                return for_one_row(g, *saved)
+            return batching.tracer(in_a_loop(for_one_row, batching.size, rows, *saved))
+
+    return Rule(rule.input, for_each_row, rule.saves)

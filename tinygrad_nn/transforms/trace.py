@@ -1,4 +1,4 @@
-"""One call of a function, kept so that gradients can be pulled back through it."""
+"""One call of a function, kept so that vector-Jacobian products (VJPs) can be taken through it."""
 
 from __future__ import annotations
 
@@ -19,14 +19,18 @@ from ..trees import leaves, map_leaves
 
 
 class Trace:
-    """One call of `f`, on stand-ins for its arguments, ready to pull gradients back through."""
+    """One call of `f` on tracers for its arguments, and the graph that the call built.
+
+    A trace is *nested* if it depends on a tracked Tensor from outside, as in `grad(grad(f))`. Its backward
+    passes then run on Tensors, so that they can be differentiated in turn.
+    """
 
     def __init__(self, f: Function, args: Any) -> None:
         outer = current_mode()
         self.args, self.nested = args, False
         self.own_leaves: list[Tensor] = []
         with tracking(True):
-            inputs = map_leaves(self.stand_in, args)
+            inputs = map_leaves(self.tracer_for, args)
             self.inputs = [(x._node, x._array) for x in leaves(inputs)]
             token = differentiated.set(differentiated.get().union(dict(self.inputs)))
             try:
@@ -39,29 +43,27 @@ class Trace:
                     leaf._point_at(None)
         if not self.outputs:
             raise TypeError("The function returned nothing to differentiate. Is a `return` missing?")
-        self.within = self.survey()
+        self.within = self.nodes_between()
         self.nested &= outer.tracking
         self.on_tensors = self.nested or is_recording()
 
-    def stand_in(self, x: Any) -> Tensor:
+    def tracer_for(self, x: Any) -> Tensor:
+        """Returns a tracked Tensor with x's values and a node of its own, where backward passes stop."""
         if isinstance(x, Tensor) and x.requires_grad:
             self.nested = True
             return identity(x)
         if isinstance(x, Tensor):
             # A frozen parameter is tracked during the call, so that a use through its module can be seen.
-            leaf = (
-                x
-                if x._is_parameter and x.dtype.kind == "f"
-                else wrap((x if x.dtype.kind == "f" else x.astype(np.float64))._read())
-            )
+            floats = x if x.dtype.kind == "f" else x.astype(np.float64)
+            leaf = x if floats._is_parameter else wrap(floats._read())
             leaf._point_at(Node(None, leaf._array, (), []))
         else:
             leaf = Tensor(x, requires_grad=True)
         self.own_leaves.append(leaf)
         return identity(leaf)
 
-    def survey(self) -> set[Node]:
-        """The nodes between inputs and outputs. Meeting a leaf that someone holds makes this call nested."""
+    def nodes_between(self) -> set[Node]:
+        """Returns the nodes between inputs and outputs. A leaf that a Tensor owns makes the trace nested."""
         within = {node for node, _ in self.inputs}
         start = max((node.order for node in within), default=0)
         reached = {y._node for y in self.outputs if y.requires_grad} - within
@@ -70,8 +72,10 @@ class Trace:
             node = stack.pop()
             if not node.edges:
                 only_ours = False
-                self.nested |= node.edges is None or (node.owner or NOBODY)() is not None
-                if node.edges is None and node.order < start:  # freed inside f: let the pass say so
+                self.nested |= node.edges is None or owner_of(node) is not None
+                if (
+                    node.edges is None and node.order < start
+                ):  # freed inside f: the backward pass raises the error
                     within.add(node)
             elif node.order < start or not self.nested:
                 for parent, _, _ in node.edges:
@@ -107,12 +111,14 @@ class Trace:
                     "constant, pass a copy of the values: p.numpy()."
                 )
 
-    def pull(self, output: Tensor, seed: Array, retain_graph: bool = True) -> list[Array]:
-        """The gradient of each input, given that of one output."""
-        return self.pull_all([(output, seed)], retain_graph)
+    def vjp(self, output: Tensor, seed: Array, retain_graph: bool = True) -> list[Array]:
+        """Returns the gradient of each input, given that of one output."""
+        return self.vjp_of_all([(output, seed)], retain_graph)
 
-    def pull_all(self, given: list[tuple[Tensor, Array]], retain_graph: bool = True) -> list[Array]:
-        """The gradient of each input, in one pass, given pairs of an output and its gradient."""
+    pull = vjp  # ADAPTER
+
+    def vjp_of_all(self, given: list[tuple[Tensor, Array]], retain_graph: bool = True) -> list[Array]:
+        """Returns the gradient of each input, in one pass, given pairs of an output and its gradient."""
         found: dict[Node, Array] = {}
         starts: list[tuple[Any, Array]] = [(y._node, seed) for y, seed in given if y._node in self.within]
         if starts:
@@ -129,12 +135,12 @@ class Trace:
         return [found[node] if node in found else np.zeros_like(x) for node, x in self.inputs]
 
     def release(self, x: Array, tracked_seed: bool = False) -> Array:
-        """A Tensor if an outer graph needs it, and otherwise an array of the caller's own."""
+        """Returns x for the caller: as a Tensor if an outer graph needs it, and otherwise as a new array."""
         if isinstance(x, Tensor):
             if x.requires_grad and (self.nested or tracked_seed):
                 return x
-            if (stand_in := x._reveal("result")) is not None:
-                return stand_in
+            if (tracer := x._reveal("result")) is not None:
+                return tracer
             x = x._read()
         return x.copy() if is_array(x) else np.array(x)
 
@@ -145,15 +151,19 @@ HAND_OVER = Rule("x", lambda g, seed: seed, ("seed",))
 
 
 def joined(starts: list[tuple[Node, Array]]) -> tuple[Node, Array]:
-    """One node to start a pass from, and its seed. For several, a new one whose rules hand each its own."""
+    """Returns the root of a backward pass and its seed. Several roots are joined under a new node."""
     if len(starts) == 1:
         return starts[0]
     edges = [(node, HAND_OVER, (seed,)) for node, seed in starts]
     return Node(op_of(identity), np.zeros(()), (None,), edges), starts[0][1]
 
 
+def owner_of(node: Node) -> Tensor | None:
+    return node.owner() if node.owner else None
+
+
 def is_parameter(leaf: Node) -> bool:
-    owner = (leaf.owner or NOBODY)()
+    owner = owner_of(leaf)
     return owner is not None and owner._is_parameter
 
 
@@ -161,5 +171,6 @@ def as_tensor(x: Array) -> Tensor:
     return x if isinstance(x, Tensor) else Tensor(x)
 
 
-def plain(x: Any) -> Any:
+def plain(x: Array) -> Array:
+    """Returns a Tensor's array, or anything else as it is."""
     return x._read() if isinstance(x, Tensor) else x

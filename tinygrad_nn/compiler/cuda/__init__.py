@@ -3,14 +3,18 @@
 | file | job |
 | --- | --- |
 | products | which matrix products go to cuBLAS, and how it is called |
-| waves | fused loops in order, each wave of independent ones a single launch |
+| launch_groups | puts fused loops in order; independent ones form a group, which is a single launch |
 | kernels | their CUDA source |
 | executable | memory, graphs, and the copies in and out |
 """
 
+from ...engine import ops_of
+from ...ops.devices import transfer
+from ...ops.products import linear
 from ..loops.lower import PRIMITIVES
 from ..plan import Backend
 from .executable import build
 
 # `linear` is decomposed into a product and a sum, which is then fused like any other.
-BACKEND = Backend(build, PRIMITIVES - {"linear"} | {"transfer"})
+BACKEND = Backend(build, PRIMITIVES - ops_of(linear) | ops_of(transfer))
+BACKEND = Backend(build, {*(BACKEND.primitives or ()), "transfer"} - {"linear"})  # ADAPTER

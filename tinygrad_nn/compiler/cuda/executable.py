@@ -10,25 +10,25 @@ import functools
 import itertools
 import threading
 from collections.abc import Callable, Hashable, Sequence
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
-from ...engine import Array
+from ...engine import Array, op_of
 from ...engine.buffers import is_on_gpu, owns_gpu_memory
 from ...ir import Value
 from ...ops.conversions import on_host
 from ...ops.devices import device_of, load_cupy
+from ...ops.indexing import scatter
 from ..errors import RunsPlain
 from ..loops.listing import listing
-from ..loops.memory import Life, pack, rounded_up
+from ..loops.memory import Life, pack, rounded_up, stored
 from ..loops.statements import Buffer, Statement, View
-from ..numpy_backend import NumPyBackend, fitted, forward_of
-from ..plan import Executable, Plan
+from ..numpy_backend import NumPyExecutable, evaluator
+from ..plan import Executable, Plan, fitted
 from .kernels import ATOMIC, MOST_ARGUMENTS, TYPES, LoopWriter, Source
+from .launch_groups import THREADS, LaunchGroup, Loop, kernel_of, launch_groups, schedule
 from .products import Blas
-from .waves import THREADS, Loop, Wave, buffers_of, in_waves, schedule
 
 LARGE_INPUT = 4 << 20  # bytes
 MOST_GRAPHS = 32  # sets of addresses for one program; with others, its kernels are launched one by one
@@ -37,14 +37,15 @@ Action = Callable[[], None]
 
 
 def build(plan: Plan) -> Executable:
-    if not all(value.example.size and value.dtype.name in TYPES for value in plan.values):
-        return NumPyBackend(plan)  # there is no code for empty arrays or float16
-    if any(step.op.name == "scatter" and step.out.dtype.name not in ATOMIC for step in plan.program.steps):
-        return NumPyBackend(plan)
-    return Graphs(plan)
+    """There are no kernels for empty arrays, for float16, or for scatters that CUDA cannot add atomically."""
+    scattered = [step.out for step in plan.program.steps if step.op is op_of(scatter)]
+    has_types = all(value.example.size and value.dtype.name in TYPES for value in plan.values)
+    if has_types and all(value.dtype.name in ATOMIC for value in scattered):
+        return CudaExecutable(plan)
+    return NumPyExecutable(plan)
 
 
-class Card:
+class Device:
     """What all programs share: a stream to capture on, and cuBLAS."""
 
     def __init__(self, cupy: Any) -> None:
@@ -57,7 +58,7 @@ class Card:
         return Blas(self.cupy, self.stream)
 
     def take_turn(self) -> None:
-        """Work on one stream runs in order. Work on another could meet it in an arena."""
+        """Waits for the GPU if the caller's stream has changed, since two streams could use one arena."""
         if (current := self.cupy.cuda.get_current_stream().ptr) != self.latest_stream:
             self.cupy.cuda.Device().synchronize()
             self.latest_stream = current
@@ -80,19 +81,25 @@ class Card:
         return graph
 
 
-card = functools.cache(Card)
+device = functools.cache(Device)
 
 
-class Graphs:
+class CudaExecutable:
+    """A plan as CUDA kernels.
+
+    `segments` lists its work in order. A list of launches is captured as a CUDA graph on its first run, and
+    replayed from then on. Any other segment needs the host: it checks the failure flag, or calls CuPy.
+    """
+
     def __init__(self, plan: Plan) -> None:
         self.plan, self.cupy = plan, load_cupy()
-        self.card = card(self.cupy)
+        self.device = device(self.cupy)
         self.hosted = {value for value in plan.values if device_of(value.example) == "cpu"}
         for constant in plan.values.difference(plan.inputs):
             if constant.step is None:
                 constant.example = on_host(constant.example)
-        self.stages, self.alarm = schedule(plan)
-        self.checks, self.waves = (in_waves(kernels) for kernels in self.stages.values())
+        self.stages, self.failure = schedule(plan)
+        self.checks, self.groups = (launch_groups(kernels) for kernels in self.stages.values())
         self.large = [i for i, value in enumerate(plan.inputs) if value.example.nbytes >= LARGE_INPUT]
         self.given: list[Array] = []  # the inputs of the call in progress
         self.graphs: dict[tuple[int, ...], dict[int, Any]] = {}
@@ -100,10 +107,10 @@ class Graphs:
 
         self.source, self.launches = Source(), 0
         self.segments: list[list[Action] | Action] = []  # a list can be captured, and the host does the rest
-        self.add_waves(self.checks)
+        self.add_groups(self.checks)
         if self.checks:
-            self.segments.append(self.stop_if_alarmed)
-        self.add_waves(self.waves)
+            self.segments.append(self.stop_if_failed)
+        self.add_groups(self.groups)
         self.small = [i for i in range(len(plan.inputs)) if i not in self.large]
         self.copy_in = self.copier([(i, plan.inputs[i]) for i in self.small], inward=True)
         self.copy_out = self.copier(list(enumerate(plan.outputs, len(plan.inputs))), inward=False)
@@ -112,22 +119,22 @@ class Graphs:
         module.compile()
 
     def place_buffers(self) -> None:
-        """One arena holds all but the large inputs. Those in slots are known by their slots."""
-        plan, waves = self.plan, self.checks + self.waves
+        """Allocates one arena for all but the large inputs, and uploads the constants."""
+        plan, groups = self.plan, self.checks + self.groups
         lives: dict[Hashable, Life] = {}
 
         def keep(key: Hashable, first: int, last: int, size: int) -> None:
             known = lives.get(key, Life(first, last, 0))
             lives[key] = Life(min(first, known.first), max(last, known.last), rounded_up(size, ALIGNMENT))
 
-        end = len(waves)
-        keep(self.alarm, -1, end, 1)
+        end = len(groups)
+        keep(self.failure, -1, end, 1)
         for slot, value in enumerate([*plan.inputs, *plan.outputs]):
             if slot not in self.large:
                 turn = -1 if slot < len(plan.inputs) else end
                 keep(slot, turn, turn, value.example.nbytes)
-        for turn, wave in enumerate(waves):
-            for buffer in (buffer for item in wave for buffer in buffers_of(item)):
+        for turn, group in enumerate(groups):
+            for buffer in (buffer for item in group for buffer in stored(kernel_of(item))):
                 first, last = (turn, turn) if buffer.constant is None else (-1, end)
                 if buffer.slot not in self.large:
                     keep(key_of(buffer), first, last, buffer.size * buffer.dtype.itemsize)
@@ -136,9 +143,10 @@ class Graphs:
         for key in lives:
             if isinstance(key, Buffer) and key.constant is not None:
                 self.entries(key).set(key.constant)
-        self.alarm_flag = self.entries(self.alarm)
+        self.failure_flag = self.entries(self.failure)
 
     def entries(self, buffer: Buffer) -> Array:
+        """Returns a buffer as a flat array on the GPU."""
         if buffer.slot in self.large:
             return self.given[buffer.slot].reshape(-1)
         start = self.offsets[key_of(buffer)]
@@ -148,22 +156,25 @@ class Graphs:
         return self.entries(view.buffer).data.ptr + view.offset * view.dtype.itemsize
 
     def array(self, view: View) -> Array:
+        """Returns a view as an array on the GPU."""
         strides = [stride * view.dtype.itemsize for stride in view.strides]
         start = self.entries(view.buffer)[view.offset :]
         return self.cupy.lib.stride_tricks.as_strided(start, view.shape, strides)
 
-    def add_waves(self, waves: list[Wave]) -> None:
-        for wave in waves:
-            writers = [LoopWriter(item) for item in wave if isinstance(item, Loop)]
-            for group in in_groups(writers, lambda writer: len(writer.views)):
-                self.add_action(self.launcher(group))
-            for item in wave:
+    def add_groups(self, groups: list[LaunchGroup]) -> None:
+        """Adds one launch for the loops of each group, and then its calls of cuBLAS and CuPy."""
+        for group in groups:
+            writers = [LoopWriter(item) for item in group if isinstance(item, Loop)]
+            for launch in split_for_launches(writers, lambda writer: len(writer.views)):
+                self.add_action(self.launcher(launch))
+            for item in group:
                 if isinstance(item, Statement) and item.function == "blas":
-                    self.add_action(functools.partial(self.card.blas.multiply, item, self.address))
+                    self.add_action(functools.partial(self.device.blas.multiply, item, self.address))
                 elif isinstance(item, Statement):
                     self.segments.append(functools.partial(self.through_cupy, item))
 
     def add_action(self, action: Action) -> None:
+        """Adds a launch to the last graph, or starts a new graph after work on the host."""
         self.launches += 1
         if self.segments and isinstance(self.segments[-1], list):
             self.segments[-1].append(action)
@@ -171,6 +182,7 @@ class Graphs:
             self.segments.append([action])
 
     def launcher(self, writers: list[LoopWriter]) -> Action:
+        """Returns a function that launches these loops as one kernel."""
         name, blocks = self.source.loops(writers), sum(writer.loop.blocks for writer in writers)
         views = [view for writer in writers for view in writer.views]
         return lambda: self.function(name)(
@@ -178,6 +190,7 @@ class Graphs:
         )
 
     def copier(self, slots: list[tuple[int, Value]], inward: bool) -> Callable[[list[Array]], None]:
+        """Returns a function that copies arrays into these slots of the arena, or out of them."""
         items = [
             (
                 self.offsets[slot],
@@ -186,7 +199,10 @@ class Graphs:
             )
             for slot, value in slots
         ]
-        groups = [(*self.source.copies(group, inward), len(group)) for group in in_groups(items, lambda _: 1)]
+        groups = [
+            (*self.source.copies(group, inward), len(group))
+            for group in split_for_launches(items, lambda _: 1)
+        ]
 
         def copy(arrays: list[Array]) -> None:
             remaining = iter(arrays)
@@ -198,33 +214,28 @@ class Graphs:
     def is_number(self, value: Value) -> bool:
         return value in self.hosted and not value.shape
 
-    def stop_if_alarmed(self) -> None:
-        if self.alarm_flag:
-            self.alarm_flag.fill(False)
+    def stop_if_failed(self) -> None:
+        if self.failure_flag:
+            self.failure_flag.fill(False)
             raise RunsPlain
 
     def through_cupy(self, statement: Statement) -> None:
-        """An op with no loop of its own runs as it would without `jit`, on the device that it would."""
-        step, operands = statement.step, map(self.array, statement.operands)
+        """Runs an op that has no loop as it would run without `jit`, and on the same device."""
+        step = statement.step
         assert step is not None
-
-        def placed(value: Value) -> Array:
-            return next(operands).get()[()] if value in self.hosted else next(operands)
-
-        args = tuple(placed(arg) if isinstance(arg, Value) else arg for arg in step.args)
-        with np.errstate(all="ignore"):
-            result = step.op.invoke(forward_of(step), args)
-        self.array(statement.target)[...] = self.cupy.asarray(result[0] if step.op.residuals else result)
+        operands = zip(map(self.array, statement.operands), step.operands, strict=True)
+        result = evaluator(step)(x.get()[()] if value in self.hosted else x for x, value in operands)
+        self.array(statement.target)[...] = self.cupy.asarray(result)
 
     def run(self, *arrays: Any) -> Sequence[Array]:
         plan = self.plan
-        inputs = [self.on_card(array, value) for array, value in zip(arrays, plan.inputs, strict=False)]
+        inputs = [self.on_device(array, value) for array, value in zip(arrays, plan.inputs, strict=False)]
         outputs = [
             spare if self.fits(spare, value) else self.cupy.empty(value.shape, value.dtype)
             for spare, value in zip(arrays[len(inputs) :], plan.outputs, strict=True)
         ]
-        with self.card.lock:
-            self.card.take_turn()
+        with self.device.lock:
+            self.device.take_turn()
             self.given = inputs
             try:
                 self.copy_in([inputs[i] for i in self.small])
@@ -237,6 +248,7 @@ class Graphs:
         ]
 
     def run_segments(self, addresses: tuple[int, ...]) -> None:
+        """Runs the program with the graphs that were captured for these addresses of the large inputs."""
         keep = addresses in self.graphs or len(self.graphs) < MOST_GRAPHS
         graphs = self.graphs.setdefault(addresses, {}) if keep else {}
         for position, segment in enumerate(self.segments):
@@ -245,33 +257,34 @@ class Graphs:
             elif position in graphs:
                 graphs[position].launch()
             else:
-                graphs[position] = self.card.issue(segment, keep)
+                graphs[position] = self.device.issue(segment, keep)
 
-    def on_card(self, array: Any, value: Value) -> Array:
-        """The input as a dense array on the GPU, or as a number to pass by value."""
+    def on_device(self, array: Any, value: Value) -> Array:
+        """Returns the input as a dense array on the GPU, or as a number to pass by value."""
         array = fitted(array, value.example)
         return array[()] if self.is_number(value) else self.cupy.asarray(array, order="C")
 
     def fits(self, spare: Any, value: Value) -> bool:
+        """Whether a spare array may be overwritten with this output."""
         is_own = is_on_gpu(spare) and owns_gpu_memory(spare) and spare.flags.c_contiguous
         return is_own and spare.shape == value.shape and spare.dtype == value.dtype
 
     def __str__(self) -> str:
-        memory: Any = SimpleNamespace(size=self.arena.size)
         stages = {stage: kernels for stage, kernels in self.stages.items() if kernels}
         graphs = sum(isinstance(segment, list) for segment in self.segments)
-        text = listing(self.plan, stages, memory).replace("through NumPy", "through CuPy")
+        text = listing(self.plan, stages, self.arena.size, {}).replace("through NumPy", "through CuPy")
         return f"{text}\non the GPU: {self.launches} launches in {graphs} CUDA graph{'s' * (graphs != 1)}"
 
     __repr__ = __str__
 
 
 def key_of(buffer: Buffer) -> Hashable:
+    """Inputs and outputs are known by their slots, since they have room even if no kernel uses them."""
     return buffer if buffer.slot is None else buffer.slot
 
 
-def in_groups(items: list[Any], arguments: Callable[[Any], int]) -> list[list[Any]]:
-    """As few groups as the limit on a launch's arguments allows."""
+def split_for_launches(items: list[Any], arguments: Callable[[Any], int]) -> list[list[Any]]:
+    """Returns the items in as few lists as the limit on a launch's arguments allows."""
     groups: list[list[Any]] = []
     room = 0
     for item in items:

@@ -1,4 +1,4 @@
-"""CUDA source for loops. Strides are built in, and addresses are arguments, so like loops share code."""
+"""CUDA source for loops. Strides are constants and addresses are arguments, so similar loops share code."""
 
 from __future__ import annotations
 
@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from ..loops.statements import TRANSCENDENTAL, DType, Statement, View, neutral
-from .waves import THREADS, Loop
+from ..loops.instructions import INTRINSICS, TRANSCENDENTAL, operand_dtypes
+from ..loops.statements import DType, Statement, View
+from .launch_groups import THREADS, Loop
 
 TYPES = {
     "bool": "bool", "float32": "float", "float64": "double",
@@ -22,10 +23,9 @@ OPERATORS = {
     "less": "<", "less_equal": "<=", "greater": ">", "greater_equal": ">=", "equal": "==", "not_equal": "!=",
     "bitwise_and": "&", "bitwise_or": "|", "bitwise_xor": "^",
 }  # fmt: skip
-IN_C = {*TRANSCENDENTAL, "sqrt", "floor", "ceil", "trunc", "rint"}
 FORMULAS = {
     **{name: f"{{0}} {symbol} {{1}}" for name, symbol in OPERATORS.items()},
-    **{name: name.replace("arc", "a") + "({0})" for name in IN_C},
+    **{name: name.replace("arc", "a") + "({0})" for name in TRANSCENDENTAL | INTRINSICS},
     **dict.fromkeys(("copy", "gather", "scatter"), "{0}"),
     "negative": "-{0}",
     "absolute": "{0} <= 0 ? 0 - {0} : {0}",
@@ -45,11 +45,13 @@ template <> __device__ void add_atomically(long long* total, long long term) {
     atomicAdd((unsigned long long*)total, (unsigned long long)term);
 }
 """
+COMMON = ("int block", "int thread", "double* scratch")  # the first parameters of every loop's function
 MOST_ARGUMENTS = 480  # a launch may have 4 KB of them
 ATOMIC = {"float32", "float64", "int32", "int64", "uint32", "uint64"}
 
 
 def literal(value: Any, dtype: DType) -> str:
+    """Returns a C expression that is exactly this number."""
     number = np.asarray(value).astype(dtype)
     if dtype.kind == "f":  # by its bits, which covers inf and NaN
         return f"({TYPES[dtype.name]})__longlong_as_double({number.astype(float).view(np.uint64)}ULL)"
@@ -79,17 +81,20 @@ class LoopWriter:
         self.lines = self.reduction() if loop.reduced else self.pointwise()
 
     def entry(self, view: View, shift: str = "") -> str:
+        """Returns the C expression for a view's entry at this point, plus `shift` entries."""
         if view not in self.views:
             self.views.append(view)
         terms = [f"i{axis} * {stride}" for axis, stride in enumerate(view.strides) if stride]
         return f"p{self.views.index(view)}[{' + '.join(terms + [shift] * bool(shift)) or 0}]"
 
     def variable(self, dtype: DType, expression: str) -> str:
+        """Writes the definition of a constant variable, and returns its name."""
         name = f"v{len(self.body)}"
         self.body.append(f"const {TYPES[dtype.name]} {name} = ({TYPES[dtype.name]})({expression});")
         return name
 
     def read(self, view: View, dtype: DType) -> str:
+        """Returns a variable that holds the view's entry in this dtype. Each entry is loaded only once."""
         if view not in self.held:
             is_known = view.buffer.is_literal
             source = literal(view.buffer.constant[0], view.dtype) if is_known else self.entry(view)
@@ -97,13 +102,13 @@ class LoopWriter:
         return self.held[view] if dtype == view.dtype else self.variable(dtype, self.held[view])
 
     def write(self, statement: Statement) -> None:
+        """Adds one statement to the body."""
         function, target, operands = statement.function, statement.target, statement.operands
         shift = self.read(operands[1], operands[1].dtype) if function in ("gather", "scatter") else ""
         if function == "gather":
             words, shift = [self.entry(operands[0], shift)], ""
         else:
-            is_condition = [function == "where" and i == 0 for i in range(len(operands))]
-            dtypes = [np.dtype(bool) if flag else statement.dtype for flag in is_condition]
+            dtypes = operand_dtypes(function, statement.dtype)
             words = list(map(self.read, operands[: 2 if function == "product" else None], dtypes))
         formula = "!{0}" if function == "invert" and statement.dtype.kind == "b" else FORMULAS[function]
         value = self.variable(target.dtype, formula.format(*words))
@@ -115,9 +120,11 @@ class LoopWriter:
             self.body.append(self.stored(statement, self.entry(target, shift), value))
 
     def combined(self, statement: Statement, total: str, term: str) -> str:
+        """Returns the line that combines a term with a running result."""
         return f"{total} = {FORMULAS[statement.combine or ''].format(total, term)};"
 
     def stored(self, statement: Statement, place: str, value: str) -> str:
+        """Returns the line that stores a value, or combines it with what the target holds."""
         if not statement.adds_on:
             return f"{place} = {value};"
         if statement.function == "scatter" or statement.target.overlaps:  # several threads may add to it
@@ -125,6 +132,7 @@ class LoopWriter:
         return self.combined(statement, place, value)
 
     def coordinates(self, number: str, axes: Sequence[int]) -> list[str]:
+        """Returns the lines that turn a flat index into an index along each of these axes."""
         lines, inner = [], 1
         for axis in reversed(axes):
             wrapped = f" % {self.space[axis]}" * (axis != axes[0])
@@ -133,6 +141,7 @@ class LoopWriter:
         return lines
 
     def pointwise(self) -> list[str]:
+        """Returns the code of a loop with no reduction, in which each thread takes one point."""
         return [
             f"const {self.index} point = ({self.index})block * {THREADS} + thread;",
             f"if (point >= {self.loop.rows}) return;",
@@ -141,6 +150,7 @@ class LoopWriter:
         ]
 
     def reduction(self) -> list[str]:
+        """Returns the code of a reduction: each thread combines some terms, and then its team joins them."""
         loop, index, team = self.loop, self.index, self.loop.team
         rows, terms, side_by_side = loop.rows, loop.terms, THREADS // team
         if loop.runs_along_rows:
@@ -154,8 +164,7 @@ class LoopWriter:
         ]
         for statement, total in self.sums.items():
             dtype = statement.target.dtype
-            start = literal(neutral(statement.combine or "", dtype), dtype)
-            lines.append(f"{TYPES[dtype.name]} {total} = {start};")
+            lines.append(f"{TYPES[dtype.name]} {total} = {literal(statement.start, dtype)};")
         lines += [
             f"if (row < {rows}) for ({index} term = piece * {team} + member; term < {terms}; "
             f"term += {team * loop.pieces}) {{",
@@ -180,6 +189,7 @@ class LoopWriter:
         ]
 
     def result(self, statement: Statement, total: str) -> list[str]:
+        """Returns the lines with which a team's first member stores the result."""
         lines = []
         if statement.function == "product" and len(statement.operands) > 2:
             lines.append(f"if (piece == 0) {total} += {self.entry(statement.operands[2])};")
@@ -188,17 +198,18 @@ class LoopWriter:
 
 
 class Source:
-    """One module of kernels, in which no text comes twice."""
+    """One module of kernels, in which equal functions are defined only once."""
 
     def __init__(self) -> None:
         self.names: dict[str, str] = {}
 
     def define(self, kind: str, parameters: Sequence[str], lines: Sequence[str]) -> str:
+        """Adds a function if it is new, and returns its name."""
         text = "\n".join([f"{kind} NAME({', '.join(parameters)}) {{", *indented(lines), "}"])
         return self.names.setdefault(text, f"f{len(self.names)}")
 
     def kernel(self, parameters: Sequence[str], calls: Sequence[tuple[int, str]]) -> str:
-        """Gives each call its number of blocks, which `block` then counts from 0."""
+        """Adds a kernel that gives each call its number of blocks, which `block` then counts from 0."""
         lines = [
             f"__shared__ double scratch[{THREADS}];",
             "const int thread = threadIdx.x;",
@@ -237,6 +248,3 @@ class Source:
 
     def __str__(self) -> str:
         return "\n".join([PRELUDE, *(text.replace("NAME", name, 1) for text, name in self.names.items())])
-
-
-COMMON = ("int block", "int thread", "double* scratch")

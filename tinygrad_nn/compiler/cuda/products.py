@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from ...ir import Value
-from ..loops.builder import Builder, NoNativeForm
-from ..loops.products import contract
+from ..loops.builder import Builder
+from ..loops.products import as_matrices, contract
 from ..loops.statements import Statement, View
 
 BLAS_VOLUME = 1 << 20  # multiplications
@@ -18,25 +18,18 @@ WORKSPACE = 32 << 20  # bytes, as cuBLAS asks for on an H100
 
 
 def matmul(b: Builder, out: Value, left: Value, right: Value) -> View:
-    x, y, dtype = b.view(left), b.view(right), out.dtype
-    if dtype.kind != "f":
-        raise NoNativeForm
-    if len(y.shape) == 1:
-        y = b.reshape(y, (*y.shape, 1))
-    if len(y.shape) == 2:
+    x, y = as_matrices(b, out, b.view(left), b.view(right))
+    if len(y.shape) == 2:  # a stack of matrices times one matrix is a single product
         x = b.reshape(x, (math.prod(x.shape[:-1]), x.shape[-1]))
-    elif len(x.shape) == 1:
-        x = b.reshape(x, (1, *x.shape))
     batch = np.broadcast_shapes(x.shape[:-2], y.shape[:-2])
     sides = (*x.shape[-2:], y.shape[-1])
-    x, y = (view if view.dtype == dtype else b.laid_out(view, view.order, dtype) for view in (x, y))
     if min(sides) == 1 or math.prod(batch + sides) < BLAS_VOLUME:
         return b.reshape(contract(b, "multiply", x, y), out.shape)
     return b.reshape(contract(b, "blas", as_stack(b, x, batch), as_stack(b, y, batch)), out.shape)
 
 
 def as_stack(b: Builder, x: View, batch: tuple[int, ...]) -> View:
-    """Three axes, with evenly spaced matrices whose rows or whose columns are dense."""
+    """Returns x with three axes, as evenly spaced matrices whose rows or whose columns are dense."""
     x = b.reshape(x.broadcast((*batch, *x.shape[-2:])), (math.prod(batch), *x.shape[-2:]))
     (_, rows, columns), (between, down, along) = x.shape, x.strides
     is_dense = (along == 1 and down >= columns) or (down == 1 and along >= rows)

@@ -1,9 +1,9 @@
-"""Adds statements to a program, and gives back views of their results."""
+"""The builder with which lowerings add statements. Most of its methods return the view of a result."""
 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Container, Sequence
+from collections.abc import Container, Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,32 +11,36 @@ import numpy as np
 from ...engine import Shape
 from ...ir import Step, Value
 from ..plan import Plan
-from .statements import Buffer, Statement, View, dense_strides, new_view
-
-BOOL, INDEX = np.dtype(bool), np.dtype(np.int64)
-COMPARISONS = {"less", "less_equal", "greater", "greater_equal", "equal", "not_equal"}
+from .instructions import BOOL, COMPARISONS
+from .statements import Buffer, DType, Statement, View, dense_strides, new_view
 
 
 class NoNativeForm(Exception):
-    """This use of an op is left to NumPy."""
+    """A lowering cannot handle this use of its op, so the op's own forward pass will run."""
+
+
+def require_floats(value: Value) -> None:
+    if value.dtype.kind != "f":
+        raise NoNativeForm
 
 
 class Builder:
+    """The statements so far, and the view that holds each value of the plan.
+
+    It counts the reads that remain for each buffer, so that a lowering can overwrite one that is finished.
+    """
+
     def __init__(self, plan: Plan, vector_bytes: int, by_columns: Container[Value]) -> None:
         self.vector_bytes = vector_bytes
         self.statements: dict[Statement, None] = {}  # in order, and quick to remove from
         self.views: dict[Value, View] = {}
         self.step: Step | None = None  # being lowered
-        self.alarm = new_view((), BOOL)  # once it is set, the program stops
-        self.copies: dict[Buffer, dict[Any, View]] = {}
+        self.failure = new_view((), BOOL)  # once it is set, the program stops
+        self.copies: dict[Buffer, dict[Hashable, View]] = {}  # of each buffer, in other layouts
         self.products: dict[View, Statement] = {}  # by their results
         self.postponed: dict[Value, tuple[View, tuple[Any, ...]]] = {}  # scatters: each one's part and index
-        self.users: dict[Value, list[Step | None]] = {value: [] for value in plan.inputs}
-        for step in plan.program.steps:
-            for operand in step.operands:
-                self.users.setdefault(operand, []).append(step)
-        for value in (*plan.outputs, *plan.alarms):
-            self.users.setdefault(value, []).append(None)
+        self.users = plan.program.users()
+        self.results = Counter([*plan.outputs, *plan.assertions])  # they are read after the last step
         self.uses_left: Counter[Buffer] = Counter()
         for slot, value in enumerate(plan.inputs):
             order = range(len(value.shape))[:: -1 if value in by_columns else 1]
@@ -44,11 +48,12 @@ class Builder:
             self.views[value].buffer.slot = slot
 
     def define(self, value: Value, view: View) -> None:
+        """Notes that the view holds this value."""
         self.views[value] = view
-        self.uses_left[view.buffer] += len(self.users.get(value, ()))
+        self.uses_left[view.buffer] += len(self.users.get(value, ())) + self.results[value]
 
-    def view(self, arg: Any, dtype: Any = None) -> View:
-        """A Value's view, or a constant's. A Python number is made in `dtype`."""
+    def view(self, arg: Any, dtype: DType | None = None) -> View:
+        """Returns the view of a Value, or a new constant. A Python number is made in `dtype`."""
         if not isinstance(arg, Value):
             with np.errstate(over="ignore"):
                 return constant(np.asarray(arg, dtype if isinstance(arg, int | float) else None))
@@ -57,13 +62,17 @@ class Builder:
         return self.views[arg]
 
     def only_user(self, value: Any) -> Step | None:
+        """Returns the step that reads the value, if nothing else reads it."""
         users = self.users.get(value, ()) if isinstance(value, Value) else ()
-        return users[0] if len(users) == 1 else None
+        return users[0] if len(users) == 1 and value not in self.results else None
 
     def add(
         self, function: str, target: View, operands: Sequence[View], dtype: Any = None, **how: Any
     ) -> Statement:
-        """The operands broadcast to the target's shape."""
+        """Adds a statement and returns it. The operands broadcast to the target's shape.
+
+        `how` sets further fields of the Statement, such as `combine`.
+        """
         views = [target, *[view.broadcast(target.shape) for view in operands]]
         if target.shape:
             # Loops follow the order in memory: of the target or, in a reduction, of what is read.
@@ -80,10 +89,10 @@ class Builder:
         self.copies.pop(target.buffer, None)
         return statement
 
-    def map(self, function: str, *operands: View, dtype: Any = None, result: Any = None) -> View:
-        """An elementwise function, worked out in `dtype`. Its result is laid out as its operands are."""
-        dtype = operands[-1].dtype if dtype is None else np.dtype(dtype)
-        result = (BOOL if function in COMPARISONS else dtype) if result is None else result
+    def map(self, function: str, *operands: View, dtype: DType | None = None) -> View:
+        """Applies an instruction to each entry, in `dtype`. The result is laid out as the operands are."""
+        dtype = operands[-1].dtype if dtype is None else dtype
+        result = BOOL if function in COMPARISONS else dtype
         shapes = {view.shape for view in operands}
         shape = shapes.pop() if len(shapes) == 1 else np.broadcast_shapes(*shapes)
         if not shape:
@@ -100,29 +109,29 @@ class Builder:
         self.add(function, target, views, dtype)
         return target.broadcast(shape)
 
-    def reduce(self, combine: str, x: View, axes: Sequence[int], dtype: Any = None) -> View:
-        """The result keeps the axes, with size 1."""
+    def reduce(self, combine: str, x: View, axes: Sequence[int], dtype: DType | None = None) -> View:
+        """Combines the entries along these axes, which the result keeps with size 1."""
         shape = tuple([1 if axis in axes else size for axis, size in enumerate(x.shape)])
         target = new_view(shape, dtype or x.dtype, x.order)
         self.add("copy", target.broadcast(x.shape), [x], combine=combine if shape != x.shape else None)
         return target
 
     def first_place(self, x: View, peaks: View, places: View, axes: Sequence[int]) -> View:
-        """The least of `places` at which x is at its peak, or is NaN."""
+        """Returns the least of `places` along the axes at which x equals `peaks` or is NaN."""
         wins = self.map("equal", x, peaks)
         if x.dtype.kind == "f":
             wins = self.map("maximum", wins, self.map("not_equal", x, x))
         never = self.view(np.iinfo(places.dtype).max, places.dtype)
         return self.reduce("minimum", self.map("where", wins, places, never), axes)
 
-    def copy(self, x: View, order: Sequence[int] | None = None, dtype: Any = None) -> View:
-        """x in a buffer of its own."""
+    def copy(self, x: View, order: Sequence[int] | None = None, dtype: DType | None = None) -> View:
+        """Returns x in a buffer of its own."""
         target = new_view(x.shape, dtype or x.dtype, order)
         self.add("copy", target, [x])
         return target
 
-    def laid_out(self, x: View, order: Sequence[int], dtype: Any = None) -> View:
-        """x with no gaps and its axes in this order. One copy serves all who ask."""
+    def laid_out(self, x: View, order: Sequence[int], dtype: DType | None = None) -> View:
+        """Returns x with no gaps and its axes in this order. Equal requests share one copy."""
         dtype = dtype or x.dtype
         if x.dtype == dtype and x.broadcast(x.shape).strides == dense_strides(x.shape, order):
             return x
@@ -132,30 +141,34 @@ class Builder:
         return known[key]
 
     def reshape(self, x: View, shape: Shape) -> View:
+        """Returns x in another shape, and copies it only if it has to."""
         return x.reshaped(shape) or self.laid_out(x, range(len(x.shape))).reshaped(shape)  # type: ignore[return-value]
 
-    def filled(self, shape: Shape, number: Any, dtype: Any, order: Sequence[int] | None = None) -> View:
+    def filled(self, shape: Shape, number: Any, dtype: DType, order: Sequence[int] | None = None) -> View:
+        """Returns a new buffer that is filled with one number."""
         return self.copy(self.view(number, dtype).broadcast(shape), order)
 
-    def writable(self, arg: Any, shape: Shape, dtype: Any) -> View:
-        """An operand of the present step, to write into: itself if nothing else needs it, else a copy."""
+    def writable(self, arg: Any, shape: Shape, dtype: DType) -> View:
+        """Returns an operand of this step to write into: itself if nothing else needs it, or a copy."""
         x = self.view(arg, dtype)
-        buffer = x.buffer
-        is_free = self.uses_left[buffer] == 1 and buffer.slot is None and buffer.constant is None
+        is_free = self.uses_left[x.buffer] == 1 and x.buffer.is_temporary
         if is_free and (x.shape, x.dtype) == (shape, dtype) and x.is_whole() and not self.is_shared_copy(x):
             self.products.clear()  # none of them may be moved past this write
             return x
         return self.copy(x.broadcast(shape), dtype=dtype)
 
     def is_shared_copy(self, x: View) -> bool:
+        """Whether `laid_out` may give x's buffer to a later step."""
         return any(copy.buffer is x.buffer for known in self.copies.values() for copy in known.values())
 
-    def raise_alarm(self, wrong: View) -> None:
+    def fail_if(self, wrong: View) -> None:
+        """Adds an assertion: the program stops if any entry of `wrong` is true."""
         anywhere = self.reduce("maximum", wrong, range(len(wrong.shape))).axes(()) if wrong.shape else wrong
-        self.add("copy", self.alarm, [anywhere], combine="maximum", adds_on=True)
+        self.add("copy", self.failure, [anywhere], combine="maximum", adds_on=True)
 
 
 def constant(array: Any) -> View:
+    """Returns a view of a buffer that holds this array."""
     view = new_view(array.shape, array.dtype)
     view.buffer.constant = np.ascontiguousarray(array).reshape(-1)
     return view

@@ -1,4 +1,4 @@
-"""Fuses a stage's loops into kernels, so that what one hands to the next stays in a register."""
+"""Loop fusion: joins statements into kernels, so that intermediate results stay in registers."""
 
 from __future__ import annotations
 
@@ -13,13 +13,19 @@ LONGEST = 60  # statements in a kernel. LLVM slows on long ones, and the kernels
 
 @dataclass(eq=False)
 class Kernel:
+    """Statements over one space that run in a single nest of loops."""
+
     statements: list[Statement]
     turn: int = 0  # the higher, the sooner it runs
     in_registers: set[Buffer] = field(default_factory=set)  # nothing outside it reads these
 
 
 def fuse(stages: list[Stage]) -> dict[Stage, list[Kernel]]:
-    """Going backwards, each statement joins the first kernel that needs it, or else the next to run."""
+    """Returns each stage's kernels in order.
+
+    Going backwards, each statement joins the first kernel that needs its result, or else the next one to run.
+    If it may join neither, it starts a kernel of its own.
+    """
     writes = Counter(statement.target.buffer for stage in stages for statement in stage.statements)
     fused = {}
     for stage in stages:
@@ -44,6 +50,7 @@ def fuse(stages: list[Stage]) -> dict[Stage, list[Kernel]]:
 def may_join(
     statement: Statement, kernel: Kernel, home: dict[Statement, Kernel], writes: Counter[Buffer]
 ) -> bool:
+    """Whether the statement has the kernel's space, and the kernel needs its result only point by point."""
     members, first = kernel.statements, kernel.statements[0]
     if len(members) >= LONGEST or not (statement.is_loop and first.is_loop):
         return False

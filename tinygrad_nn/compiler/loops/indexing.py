@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...engine import REGISTRY
+from ...engine import Op, by_op, op_of
 from ...ir import Value
-from ...ops.indexing import BASIC
-from .builder import INDEX, Builder, NoNativeForm
+from ...ops import elementwise, indexing, shapes
+from .builder import Builder, NoNativeForm
+from .instructions import INDEX
 from .statements import View, new_view
 
 
-class Picked(NamedTuple):
-    """The entry of x[index] at a point is that of `view`, moved on by `offsets` if there are any."""
+class Selection(NamedTuple):
+    """The entry of x[index] at a point is that of `view`, moved by `offsets`, which are at most `reach`."""
 
     view: View
     offsets: View | None = None
@@ -25,20 +28,20 @@ def is_array_index(part: Any) -> bool:
     return isinstance(part, Value)
 
 
-def check(index: tuple[Any, ...], arrays_allowed: bool = True) -> None:
+def require_supported(index: tuple[Any, ...], arrays_allowed: bool = True) -> None:
+    """Refuses an index that has no loop, such as a mask."""
     for part in index:
         if is_array_index(part):
             has_form = arrays_allowed and part.dtype.kind != "b" and np.can_cast(part.dtype, INDEX)
         else:
-            has_form = type(part) in BASIC
+            has_form = type(part) in indexing.BASIC
         if not has_form:
             raise NoNativeForm
 
 
-def pick(b: Builder, x: View, index: tuple[Any, ...]) -> Picked:
-    """NumPy's rules of indexing, on strides."""
+def select(b: Builder, x: View, index: tuple[Any, ...]) -> Selection:
+    """Returns x[index] by NumPy's rules of indexing, applied to strides."""
     taken = sum(part is not None and part is not ... for part in index)
-    has_arrays = any(map(is_array_index, index))
     shape, strides, offset, axis = list[int](), list[int](), x.offset, 0
     arrays: list[tuple[Value, int]] = []
     mentions: list[int] = []  # where the arrays stand in the index, and with them the ints
@@ -65,8 +68,8 @@ def pick(b: Builder, x: View, index: tuple[Any, ...]) -> Picked:
             else:
                 offset += part % x.shape[axis] * x.strides[axis]
             axis += 1
-    if not has_arrays:
-        return Picked(View(x.buffer, tuple(shape), tuple(strides), offset))
+    if not arrays:
+        return Selection(View(x.buffer, tuple(shape), tuple(strides), offset))
     common = np.broadcast_shapes(*(array.shape for array, _ in arrays))
     steady, offsets, reach = [0] * len(common), None, 0
     for array, axis in arrays:
@@ -82,30 +85,35 @@ def pick(b: Builder, x: View, index: tuple[Any, ...]) -> Picked:
     after = (1,) * (len(shape) - home)
     shape[home:home], strides[home:home] = common, steady
     view = View(x.buffer, tuple(shape), tuple(strides), offset)
-    return Picked(view, offsets and b.reshape(offsets, offsets.shape + after), reach)
+    return Selection(view, offsets and b.reshape(offsets, offsets.shape + after), reach)
 
 
 def counts_up(places: View) -> bool:
+    """Whether the indices are the constant 0, 1, 2 and so on, which a stride can express."""
     known = places.buffer.constant
     return known is not None and places.is_whole() and np.array_equal(known, np.arange(len(known)))
 
 
 def checked(b: Builder, places: View, size: int) -> View:
-    """Indices counted from 0. One out of range raises the alarm, and is held in range until that is seen."""
+    """Returns the indices counted from 0. One that is out of range fails an assertion.
+
+    It is also clipped, because the kernel that reads it runs to its end before the program stops.
+    """
     zero = b.view(0, INDEX)
     from_end = b.map("add", places, b.view(size, INDEX))
     places = b.map("where", b.map("less", places, zero), from_end, places, dtype=INDEX)
     held = b.map("minimum", b.map("maximum", places, zero), b.view(size - 1, INDEX))
-    b.raise_alarm(b.map("not_equal", held, places))
+    b.fail_if(b.map("not_equal", held, places))
     return held
 
 
 def getitem(b: Builder, out: Value, x: Any, *index: Any) -> View:
-    check(index)
+    """A basic index gives a view, and index arrays give a gather."""
+    require_supported(index)
     source = b.view(x)
     if any(map(is_array_index, index)) and min(source.strides) < 0:
         source = b.copy(source)  # so that offsets only ever move forward
-    view, offsets, reach = pick(b, source, index)
+    view, offsets, reach = select(b, source, index)
     if offsets is None:
         return view
     target = new_view(out.shape, out.dtype)
@@ -114,7 +122,8 @@ def getitem(b: Builder, out: Value, x: Any, *index: Any) -> View:
 
 
 def add_at(b: Builder, total: View, part: View, index: tuple[Any, ...]) -> View:
-    view, offsets, reach = pick(b, total, index)
+    """Adds `part` to `total[index]` in place, and returns `total`."""
+    view, offsets, reach = select(b, total, index)
     if not any(map(is_array_index, index)):
         b.add("copy", view, [part], combine="add", adds_on=True)
     else:
@@ -122,18 +131,19 @@ def add_at(b: Builder, total: View, part: View, index: tuple[Any, ...]) -> View:
     return total
 
 
-def is_left_to_sum(b: Builder, value: Value) -> bool:
-    """Whether this scatter is only added to something like it. Then its zeros are never made."""
+def is_only_added(b: Builder, value: Value) -> bool:
+    """Whether this scatter is only added to an array of its own shape. Then its zeros are never made."""
     user = b.only_user(value)
-    if user is None or user.op is not REGISTRY["add"] or user.args[1] is not value:
+    if user is None or user.op is not op_of(elementwise.add) or user.args[1] is not value:
         return False
     other = user.args[0]
     return isinstance(other, Value) and (other.shape, other.dtype) == (value.shape, value.dtype)
 
 
 def scatter(b: Builder, out: Value, part: Value, shape: Any, *index: Any) -> View:
-    check(index)
-    if is_left_to_sum(b, out):
+    """Adds the part to zeros now, or leaves that to `add_scatter`."""
+    require_supported(index)
+    if is_only_added(b, out):
         b.postponed[out] = b.view(part), index
         for operand in out.step.operands:  # type: ignore[union-attr]
             b.uses_left[b.view(operand).buffer] += 1
@@ -141,25 +151,27 @@ def scatter(b: Builder, out: Value, part: Value, shape: Any, *index: Any) -> Vie
     return add_at(b, b.filled(out.shape, 0, out.dtype), b.view(part, out.dtype), index)
 
 
-def added_in(b: Builder, out: Value, x: Any, y: Any) -> View | None:
-    """x + scatter(...), at the cost of the part alone: a loop over a tensor's rows stays linear."""
+def add_scatter(b: Builder, out: Value, x: Any, y: Any) -> View | None:
+    """Returns x + y if y is a postponed scatter. It costs only the part, so a loop over rows stays linear."""
     if not isinstance(y, Value) or y not in b.postponed:
         return None
     return add_at(b, b.writable(x, out.shape, out.dtype), *b.postponed.pop(y))
 
 
 def setitem(b: Builder, out: Value, x: Value, value: Any, *index: Any) -> View:
-    *parts, _in_place = index
-    check(tuple(parts), arrays_allowed=False)
+    """Writes into x's own buffer if nothing else reads it."""
+    index = index[:-1]  # the last argument is `in_place`
+    require_supported(index, arrays_allowed=False)
     source = b.view(value, out.dtype)
     if source.dtype.kind == "f" and out.dtype.kind != "f" and not isinstance(value, Value):
         raise NoNativeForm
     total = b.writable(x, out.shape, out.dtype)
-    b.add("copy", pick(b, total, tuple(parts)).view, [source])
+    b.add("copy", select(b, total, index).view, [source])
     return total
 
 
 def join(b: Builder, out: Value, *args: Any, new_axis: bool = False) -> View:
+    """Lowers concatenate and stack: each part is copied to its slice of the result."""
     *parts, axis = args
     axis, start = axis % len(out.shape), 0
     views = [b.view(part) for part in parts]
@@ -172,14 +184,12 @@ def join(b: Builder, out: Value, *args: Any, new_axis: bool = False) -> View:
     return total
 
 
-def stacked(b: Builder, out: Value, *args: Any) -> View:
-    return join(b, out, *args, new_axis=True)
-
-
-LOWERINGS: dict[str, Any] = {
-    "getitem": getitem,
-    "scatter": scatter,
-    "setitem": setitem,
-    "concatenate": join,
-    "stack": stacked,
-}
+LOWERINGS: dict[Op, Callable[..., View]] = by_op(
+    {
+        indexing.getitem: getitem,
+        indexing.scatter: scatter,
+        indexing.setitem: setitem,
+        shapes.concatenate_op: join,
+        shapes.stack_op: partial(join, new_axis=True),
+    }
+)

@@ -6,12 +6,14 @@ from ...ir import Step
 from ..listing import Names
 from ..plan import Plan
 from .fusion import Kernel
-from .memory import Memory, Schedule
+from .memory import Schedule, Tiles
+from .stages import Stage
 
 KINDS = {"product": "product", "blas": "product in BLAS", "numpy": "through NumPy"}
 
 
-def listing(plan: Plan, schedule: Schedule, memory: Memory) -> str:
+def listing(plan: Plan, schedule: Schedule, size: int, tiles: dict[Stage, Tiles]) -> str:
+    """Returns the text that `jit(f).program(...)` prints. `size` is the working memory in bytes."""
     names = Names(plan)
     kernels = [kernel for stage in schedule.values() for kernel in stage]
     last_kernel = {statement.step: kernel for kernel in kernels for statement in kernel.statements}
@@ -42,8 +44,6 @@ def listing(plan: Plan, schedule: Schedule, memory: Memory) -> str:
     lines = names.heading()
     for stage, own in schedule.items():
         cores = f", on {stage.parts} cores" * (stage.parts > 1)
-        lines.append(
-            f"for each {memory.tiles[stage].rows} of {stage.rows} rows{cores}:" if stage.rows else "once:"
-        )
+        lines.append(f"for each {tiles[stage].rows} of {stage.rows} rows{cores}:" if stage.rows else "once:")
         lines += [f"    {line}" for kernel in own for line in described(kernel)]
-    return "\n".join([*lines, f"{len(kernels)} kernels, {memory.size:,} bytes of working memory"])
+    return "\n".join([*lines, f"{len(kernels)} kernels, {size:,} bytes of working memory"])

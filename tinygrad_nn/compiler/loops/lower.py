@@ -1,51 +1,182 @@
-"""Turns a plan's steps into statements. These are values only: the derivatives are steps like any other."""
+"""Lowering: turns each step of a plan into statements of the loop language.
+
+A lowering is given the builder, the step's result and the op's arguments. It adds statements, and returns
+the view that holds the result. No derivative appears here, because the backward pass was recorded as steps.
+"""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable, Container
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from ...engine import REGISTRY
-from ...engine.sums import axes_of
+from ...engine import REGISTRY, Array, Op, Shape, by_op, op_of
+from ...engine.graph import Axis
+from ...engine.sums import axes_of, count
 from ...ir import Step, Value
-from ..plan import Plan, is_ours
+from ...ops import comparisons, creation, elementwise, reductions, shapes
+from ...ops.networks import conv, pooling  # noqa: F401 (ADAPTER: they enter the ops of images.py in REGISTRY)
+from ..plan import Plan
 from . import images, indexing, products
-from .builder import BOOL, COMPARISONS, INDEX, Builder, NoNativeForm, constant
-from .statements import TRANSCENDENTAL, Statement, View, new_view
+from .builder import Builder, NoNativeForm, constant, require_floats
+from .instructions import COMPARISONS, INDEX, INSTRUCTIONS, ON_FLOATS, operand_dtypes
+from .statements import Buffer, Statement, View, new_view
 
-Lowering = Callable[..., View]  # (builder, the step's result, *its arguments)
-ARITHMETIC = {
-    "add", "subtract", "multiply", "negative", "absolute", "maximum", "minimum", "where", "sign",
-    "bitwise_and", "bitwise_or", "bitwise_xor", "invert",
-}  # fmt: skip
-ON_FLOATS = {*TRANSCENDENTAL, "divide", "sqrt", "floor", "ceil", "trunc", "rint"}
-LOGIC = {
-    "logical_and": "bitwise_and",
-    "logical_or": "bitwise_or",
-    "logical_xor": "bitwise_xor",
-    "logical_not": "invert",
+Lowering = Callable[..., View]
+
+
+def single_instruction(instruction: str, b: Builder, out: Value, *args: Array) -> View:
+    """Lowers an op that is one instruction of the loop language."""
+    if instruction in ON_FLOATS:
+        require_floats(out)
+    dtype = comparison_dtype(b, args) if instruction in COMPARISONS else out.dtype
+    return b.map(instruction, *map(b.view, args, operand_dtypes(instruction, dtype)), dtype=dtype)
+
+
+def comparison_dtype(b: Builder, args: tuple[Array, ...]) -> np.dtype:
+    """Returns the dtype in which to compare. NumPy compares integers exactly, whatever their types."""
+    kinds = [arg if type(arg) in (int, float, bool) else b.view(arg).dtype for arg in args]
+    if any(kind == np.uint64 for kind in kinds if isinstance(kind, np.dtype)):
+        raise NoNativeForm
+    dtype = np.result_type(*kinds)
+    return dtype if dtype.kind == "f" else INDEX
+
+
+def add(b: Builder, out: Value, x: Array, y: Array) -> View:
+    """An addition becomes part of the product or the scatter that it adds to, if it can."""
+    merged = products.add_to_product(b, out, x, y) or indexing.add_scatter(b, out, x, y)
+    return merged or single_instruction("add", b, out, x, y)
+
+
+def isnan(b: Builder, out: Value, x: Value) -> View:
+    require_floats(x)
+    return b.map("not_equal", b.view(x), b.view(x))
+
+
+def compare_with_infinity(comparison: str, b: Builder, out: Value, x: Value) -> View:
+    require_floats(x)
+    return b.map(comparison, b.map("absolute", b.view(x)), b.view(math.inf, x.dtype))
+
+
+def cast(b: Builder, out: Value, x: Array, dtype: object = None) -> View:
+    return b.map("copy", b.view(x), dtype=out.dtype)
+
+
+def relu(b: Builder, out: Value, x: Value) -> View:
+    return b.map("maximum", b.view(x), b.view(0, out.dtype))
+
+
+def logaddexp(b: Builder, out: Value, x: Array, y: Array) -> View:
+    """log(eˣ + eʸ) = high + log(1 + exp(low − high)), which cannot overflow."""
+    call = partial(b.map, dtype=out.dtype)
+    x, y = b.view(x, out.dtype), b.view(y, out.dtype)
+    high, low = call("maximum", x, y), call("minimum", x, y)
+    gap = call("where", call("equal", x, y), b.view(0, out.dtype), call("subtract", low, high))  # ∞ − ∞
+    return call("add", high, call("log1p", call("exp", gap)))
+
+
+def power(b: Builder, out: Value, x: Array, y: Array) -> View:
+    """Common exponents become products, a quotient or a root, which are far quicker than a general power."""
+    require_floats(out)
+    call = partial(b.map, dtype=out.dtype)
+    base, number = b.view(x, out.dtype).broadcast(out.shape), y if type(y) in (int, float) else None
+    if number == 0.5:
+        return call("sqrt", base)
+    if number == -1:
+        return call("divide", b.view(1, out.dtype), base)
+    if number not in (2, 3, 4):
+        return call("power", base, b.view(y, out.dtype))
+    square = call("multiply", base, base)
+    return square if number == 2 else call("multiply", base if number == 3 else square, square)
+
+
+def reduction(combine: str, b: Builder, out: Value, x: Value, axis: Axis, keepdims: bool) -> View:
+    return b.reshape(b.reduce(combine, b.view(x), axes_of(axis, len(x.shape)), out.dtype), out.shape)
+
+
+def mean(b: Builder, out: Value, x: Value, axis: Axis, keepdims: bool) -> View:
+    total = reduction("add", b, out, x, axis, keepdims)
+    return b.map("divide", total, b.view(count(x.shape, axis), out.dtype))
+
+
+def index_of_extreme(combine: str, b: Builder, out: Value, x: Value, axis: Axis, keepdims: bool) -> View:
+    """Lowers argmax and argmin: finds the extreme, and then the first position that holds it."""
+    view, axes = b.view(x), axes_of(axis, len(x.shape))
+    shape = [size if i in axes else 1 for i, size in enumerate(x.shape)]
+    places = constant(np.arange(math.prod(shape), dtype=out.dtype).reshape(shape))
+    return b.reshape(b.first_place(view, b.reduce(combine, view, axes), places, axes), out.shape)
+
+
+def reshape(b: Builder, out: Value, x: Value, shape: Shape) -> View:
+    return b.reshape(b.view(x), out.shape)
+
+
+def transpose(b: Builder, out: Value, x: Value, axes: Shape) -> View:
+    return b.view(x).axes(axes)
+
+
+def broadcast_to(b: Builder, out: Value, x: Value, shape: Shape) -> View:
+    return b.view(x).broadcast(out.shape)
+
+
+LOWERINGS: dict[Op, Lowering] = {
+    **{op: partial(single_instruction, instruction) for op, instruction in INSTRUCTIONS.items()},
+    **by_op(
+        {
+            elementwise.add: add,
+            elementwise.cast: cast,
+            elementwise.identity: cast,
+            elementwise.detach: cast,
+            elementwise.relu: relu,
+            elementwise.logaddexp: logaddexp,
+            elementwise.power: power,
+            elementwise.square: partial(power, y=2),
+            elementwise.reciprocal: partial(power, y=-1),
+            comparisons.isnan: isnan,
+            comparisons.isinf: partial(compare_with_infinity, "equal"),
+            comparisons.isfinite: partial(compare_with_infinity, "less"),
+            reductions.sum_op: partial(reduction, "add"),
+            reductions.mean_op: mean,
+            reductions.max: partial(reduction, "maximum"),
+            reductions.min: partial(reduction, "minimum"),
+            reductions.any: partial(reduction, "maximum"),
+            reductions.all: partial(reduction, "minimum"),
+            reductions.argmax: partial(index_of_extreme, "maximum"),
+            reductions.argmin: partial(index_of_extreme, "minimum"),
+            shapes.reshape_op: reshape,
+            shapes.transpose_op: transpose,
+            shapes.broadcast_to_op: broadcast_to,
+        }
+    ),
+    **indexing.LOWERINGS,
+    **products.LOWERINGS,
+    **{REGISTRY[name]: lowering for name, lowering in images.LOWERINGS.items()},  # ADAPTER
 }
-REDUCTIONS = {"sum": "add", "max": "maximum", "min": "minimum", "any": "maximum", "all": "minimum"}
-LOWERINGS: dict[str, Lowering] = indexing.LOWERINGS | products.LOWERINGS | images.LOWERINGS
+# The ops that need no decomposing. `simplify` replaces full_like with broadcast_to.
+PRIMITIVES: frozenset[Any] = frozenset({*LOWERINGS, op_of(creation.full_like_op)})
+PRIMITIVES |= {op.name for op in PRIMITIVES}  # ADAPTER, as is the annotation above
 
 
 def lower(
     plan: Plan,
     vector_bytes: int,
-    lowerings: dict[str, Lowering] = LOWERINGS,
+    lowerings: dict[Op, Lowering] = LOWERINGS,
     by_columns: Container[Value] = (),
-) -> Builder:
-    """The inputs lie row by row, but for those `by_columns`."""
-    b, alarms = Builder(plan, vector_bytes, by_columns), set(plan.alarms)
+) -> tuple[list[Statement], Buffer]:
+    """Returns the plan's statements in order, and the flag that they set if an assertion fails.
+
+    The outputs are in C's order. So are the inputs, except those in `by_columns`.
+    """
+    b, assertions = Builder(plan, vector_bytes, by_columns), set(plan.assertions)
     for step in plan.program.steps:
         b.step, known = step, len(b.statements)
         try:
-            if not is_ours(step.op) or step.op.name not in lowerings:
+            if step.op not in lowerings:
                 raise NoNativeForm
-            view = lowerings[step.op.name](b, step.out, *step.args)
+            view = lowerings[step.op](b, step.out, *step.args)
         except (NoNativeForm, OverflowError):
             assert len(b.statements) == known, "a lowering must refuse before it adds anything"
             view = through_numpy(b, step)
@@ -53,145 +184,20 @@ def lower(
         for operand in step.operands:
             b.uses_left[b.view(operand).buffer] -= 1
         b.define(step.out, view)
-        if step.out in alarms:
-            b.raise_alarm(view)
-    b.step = None
+        if step.out in assertions:
+            b.fail_if(view)
     for slot, value in enumerate(plan.outputs, len(plan.inputs)):
-        view = b.view(value)
-        is_own = view.buffer.slot is None and view.buffer.constant is None
-        b.step = value.step
-        (view if is_own and view.is_whole(range(len(view.shape))) else b.copy(view)).buffer.slot = slot
-    return b
+        view, b.step = b.view(value), value.step
+        is_ready = view.buffer.is_temporary and view.is_whole(range(len(view.shape)))
+        (view if is_ready else b.copy(view)).buffer.slot = slot
+    return list(b.statements), b.failure.buffer
 
 
 def through_numpy(b: Builder, step: Step) -> View:
+    """Adds a statement that runs the op's own forward pass, and returns the view of its result."""
     target = new_view(step.out.shape, step.out.dtype)
     operands = [b.view(operand) for operand in step.operands]
-    if step.op is REGISTRY["uniform_like"]:  # it needs only the shape, so it need not wait for the values
+    if step.op is op_of(creation.uniform_like):  # it needs only the shape, so it need not wait for the values
         operands = [b.view(0, operands[0].dtype).broadcast(operands[0].shape)]
     b.statements[Statement("numpy", target, tuple(operands), target.dtype, step=step)] = None
     return target
-
-
-def lowers(*names: str) -> Callable[[Lowering], Lowering]:
-    def register(lowering: Lowering) -> Lowering:
-        LOWERINGS.update(dict.fromkeys(names, lowering))
-        return lowering
-
-    return register
-
-
-def name_of(b: Builder) -> str:
-    assert b.step is not None
-    return b.step.op.name
-
-
-@lowers(*ARITHMETIC, *ON_FLOATS)
-def elementwise(b: Builder, out: Value, *args: Any) -> View:
-    name = name_of(b)
-    if name in ON_FLOATS and out.dtype.kind != "f":
-        raise NoNativeForm
-    if name == "add" and (total := products.added_on(b, out, *args) or indexing.added_in(b, out, *args)):
-        return total
-    dtypes = [BOOL if name == "where" and i == 0 else out.dtype for i in range(len(args))]
-    return b.map(name, *map(b.view, args, dtypes), dtype=out.dtype)
-
-
-@lowers(*LOGIC)
-def logic(b: Builder, out: Value, *args: Any) -> View:
-    return b.map(LOGIC[name_of(b)], *map(b.view, args), dtype=BOOL)
-
-
-@lowers(*COMPARISONS)
-def compare(b: Builder, out: Value, x: Any, y: Any) -> View:
-    kinds = [arg if type(arg) in (int, float, bool) else b.view(arg).dtype for arg in (x, y)]
-    dtype = np.result_type(*kinds)
-    if any(kind == np.uint64 for kind in kinds if isinstance(kind, np.dtype)):
-        raise NoNativeForm
-    if dtype.kind != "f":  # NumPy compares whole numbers exactly, whatever their types
-        dtype = INDEX
-    return b.map(name_of(b), b.view(x, dtype), b.view(y, dtype), dtype=dtype)
-
-
-@lowers("isnan", "isinf", "isfinite")
-def classify(b: Builder, out: Value, x: Value) -> View:
-    if x.dtype.kind != "f":
-        raise NoNativeForm
-    if name_of(b) == "isnan":
-        return b.map("not_equal", b.view(x), b.view(x))
-    test = "equal" if name_of(b) == "isinf" else "less"
-    return b.map(test, b.map("absolute", b.view(x)), b.view(math.inf, x.dtype))
-
-
-@lowers("cast", "identity", "detach")
-def cast(b: Builder, out: Value, x: Any, dtype: Any = None) -> View:
-    return b.map("copy", b.view(x), dtype=out.dtype)
-
-
-@lowers("relu")
-def relu(b: Builder, out: Value, x: Value) -> View:
-    return b.map("maximum", b.view(x), b.view(0, out.dtype))
-
-
-@lowers("logaddexp")
-def logaddexp(b: Builder, out: Value, x: Any, y: Any) -> View:
-    def call(function: str, *operands: View) -> View:
-        return b.map(function, *operands, dtype=out.dtype)
-
-    x, y = b.view(x, out.dtype), b.view(y, out.dtype)
-    high, low = call("maximum", x, y), call("minimum", x, y)
-    gap = call("where", call("equal", x, y), b.view(0, out.dtype), call("subtract", low, high))  # ∞ − ∞
-    return call("add", high, call("log1p", call("exp", gap)))
-
-
-@lowers("power", "square", "reciprocal")
-def power(b: Builder, out: Value, x: Any, y: Any = None) -> View:
-    y = {"square": 2, "reciprocal": -1}.get(name_of(b), y)
-    exponent = b.view(y, out.dtype) if out.dtype.kind == "f" else None
-    if exponent is None:
-        raise NoNativeForm
-    base, number = b.view(x, out.dtype).broadcast(out.shape), y if type(y) in (int, float) else None
-    if number == 0.5:
-        return b.map("sqrt", base, dtype=out.dtype)
-    if number not in (-1, 2, 3, 4):
-        return b.map("power", base, exponent)
-    if number == -1:
-        return b.map("divide", b.view(1, out.dtype), base, dtype=out.dtype)
-    square = b.map("multiply", base, base, dtype=out.dtype)
-    return square if number == 2 else b.map("multiply", base if number == 3 else square, square)
-
-
-@lowers(*REDUCTIONS, "mean")
-def reduction(b: Builder, out: Value, x: Value, axis: Any, keepdims: bool) -> View:
-    axes = axes_of(axis, len(x.shape))
-    total = b.reshape(b.reduce(REDUCTIONS.get(name_of(b), "add"), b.view(x), axes, out.dtype), out.shape)
-    if name_of(b) == "mean":
-        return b.map("divide", total, b.view(math.prod(x.shape[i] for i in axes), out.dtype))
-    return total
-
-
-@lowers("argmax", "argmin")
-def place_of_extreme(b: Builder, out: Value, x: Value, axis: Any, keepdims: bool) -> View:
-    view, axes = b.view(x), axes_of(axis, len(x.shape))
-    shape = [size if i in axes else 1 for i, size in enumerate(x.shape)]
-    peaks = b.reduce("maximum" if name_of(b) == "argmax" else "minimum", view, axes)
-    places = constant(np.arange(math.prod(shape), dtype=out.dtype).reshape(shape))
-    return b.reshape(b.first_place(view, peaks, places, axes), out.shape)
-
-
-@lowers("reshape")
-def reshaped(b: Builder, out: Value, x: Value, shape: Any) -> View:
-    return b.reshape(b.view(x), out.shape)
-
-
-@lowers("transpose")
-def transposed(b: Builder, out: Value, x: Value, axes: Any) -> View:
-    return b.view(x).axes(axes)
-
-
-@lowers("broadcast_to")
-def stretched(b: Builder, out: Value, x: Value, shape: Any) -> View:
-    return b.view(x).broadcast(out.shape)
-
-
-PRIMITIVES = frozenset({*LOWERINGS, "full_like"})  # `simplify` turns that one into "broadcast_to"

@@ -1,4 +1,8 @@
-"""Gives every buffer its place, once, so that a step allocates nothing but its results."""
+"""Memory planning: gives every buffer an offset in one arena, so that a call allocates only its results.
+
+Two buffers may share memory if no kernel runs while both are in use. A kernel's *turn* is its position in the
+order in which the kernels run.
+"""
 
 from __future__ import annotations
 
@@ -8,6 +12,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable
 from typing import NamedTuple
 
+from ..plan import Plan
 from .fusion import Kernel
 from .stages import Stage
 from .statements import Buffer, Statement
@@ -22,13 +27,18 @@ Schedule = dict[Stage, list[Kernel]]
 
 
 class Life(NamedTuple):
+    """When a buffer is in use, and the room that it needs."""
+
     first: int  # kernels' turns
     last: int
     size: int  # bytes
 
 
 def pack(lives: dict[Hashable, Life]) -> tuple[dict[Hashable, int], int]:
-    """An offset for each, such that those alive together do not meet, and the room that all take."""
+    """Returns an offset for each key, such that those in use together do not overlap, and the total size.
+
+    Each takes the smallest free block that fits, unless that is far too large, and otherwise new memory.
+    """
     events = [(life.first, False, i, key) for i, (key, life) in enumerate(lives.items())]
     events += [(life.last, True, i, key) for i, (key, life) in enumerate(lives.items())]
     offsets: dict[Hashable, int] = {}
@@ -56,12 +66,17 @@ def rounded_up(size: int, unit: int) -> int:
 
 
 def stored(kernel: Kernel) -> Iterable[Buffer]:
+    """Returns the buffers that a kernel reads or writes in memory, and not only in registers."""
     views = [view for statement in kernel.statements for view in statement.views]
     return dict.fromkeys([view.buffer for view in views if view.buffer not in kernel.in_registers])
 
 
 class Tiles:
-    """A tiled stage's memory. What no other stage uses has room for just one tile, for each core."""
+    """A tiled stage's memory. A buffer that no other stage uses has room for one tile for each core.
+
+    `rows` is the height of a tile, chosen so that a tile's buffers fit in the cache, and `count` is their
+    number.
+    """
 
     def __init__(self, stage: Stage, kernels: list[Kernel], is_own: set[Buffer]) -> None:
         self.stage = stage
@@ -93,10 +108,11 @@ class Tiles:
         return buffer.size // self.stage.rows * rows * buffer.dtype.itemsize
 
     def lives(self, rows: int) -> dict[Hashable, Life]:
+        """Returns the life of each local buffer within one tile of so many rows."""
         return {x: Life(self.turns[x][0], self.turns[x][-1], self.bytes_of(x, rows)) for x in self.local}
 
     def share_out_prefetches(self, kernels: list[Kernel], passing: list[Buffer]) -> None:
-        """Products leave the memory idle, so they fetch the next tile of each large buffer as they go."""
+        """Products use little memory bandwidth, so each one prefetches the next tile of a large buffer."""
         products = [kernel for kernel in kernels if kernel.statements[0].function == "product"]
         large = [buffer for buffer in passing if self.bytes_of(buffer, self.stage.rows) > 4 * CACHE]
         for buffer in sorted(large, key=lambda buffer: -buffer.size)[: len(products)]:
@@ -105,7 +121,7 @@ class Tiles:
 
 
 def fewest_rows(statement: Statement) -> int:
-    """A product's tile must be tall enough to pay for reading the weights. One image is many rows."""
+    """Returns the least height of a tile at which a product's work outweighs reading its weights."""
     if statement.function == "blas":
         return BLAS_ROWS
     if statement.function != "product":
@@ -115,7 +131,10 @@ def fewest_rows(statement: Statement) -> int:
 
 
 def tile_rows(stage: Stage, wanted: int) -> int:
-    """Near to what is wanted, and fair to the cores. A shorter last tile would need kernels of its own."""
+    """Returns a height near `wanted` that divides the rows evenly between tiles and cores, if it can.
+
+    A shorter last tile would need kernels of its own.
+    """
     parts = stage.parts
     rounds = max(1, round(stage.rows / parts / wanted))
     counts = range(max(1, rounds * 2 // 3) * parts, rounds * 3 // 2 * parts + 1)
@@ -137,8 +156,8 @@ class Memory:
             spans[stage] = start, start + len(kernels) - 1
             for turn, kernel in enumerate(kernels, start):
                 for buffer in stored(kernel):
-                    if buffer.slot is None and buffer.constant is None:
-                        turns[buffer] += spans[stage] if stage.rows else [turn]  # tiles come round again
+                    if buffer.is_temporary:
+                        turns[buffer] += spans[stage] if stage.rows else [turn]  # each tile uses it again
                         stages[buffer].add(stage)
             start += len(kernels)
         is_own = {buffer for buffer, users in stages.items() if len(users) == 1}
@@ -156,44 +175,47 @@ class Memory:
         self.offsets, self.size = pack(lives)
 
 
-class Touch(NamedTuple):
+class Use(NamedTuple):
+    """One read or write of an input or an output."""
+
     turn: int
     stage: Stage
     statement: Statement
 
 
-def may_overwrite(schedule: Schedule, pairs: dict[int, int], alarm: Buffer) -> set[int]:
-    """The output slots that may share their memory with the input slots that they are paired with.
+def may_overwrite(schedule: Schedule, plan: Plan, failure: Buffer) -> set[int]:
+    """Returns the positions of the outputs that may be written over the inputs that they replace.
 
-    The one kernel that writes such an output comes after all that can fail, and after all other reads.
+    The one kernel that writes such an output comes after all that can fail, and after all other reads of the
+    input. So a call that fails has changed nothing.
     """
-    reads: dict[int | None, list[Touch]] = defaultdict(list)
-    writes: dict[int | None, list[Touch]] = defaultdict(list)
+    reads: dict[int | None, list[Use]] = defaultdict(list)
+    writes: dict[int | None, list[Use]] = defaultdict(list)
     last_risk = -1
     for turn, (stage, kernel) in enumerate((s, k) for s, kernels in schedule.items() for k in kernels):
         for statement in kernel.statements:
-            if statement.function == "numpy" or statement.target.buffer is alarm:
+            if statement.function == "numpy" or statement.target.buffer is failure:
                 last_risk = turn
             for i, view in enumerate(statement.views):
                 if view.buffer.slot is not None:
-                    (reads if i else writes)[view.buffer.slot].append(Touch(turn, stage, statement))
+                    (reads if i else writes)[view.buffer.slot].append(Use(turn, stage, statement))
 
-    def is_safe(write: Touch, read: Touch, slot: int) -> bool:
+    def is_safe(write: Use, read: Use, slot: int) -> bool:
         target, reader = write.statement.target, read.statement
         views = [view for view in reader.operands if view.buffer.slot == slot]
         if read.turn == write.turn:  # each entry is read just before it is written
             return reader.function != "gather" and all(view[1:] == target[1:] for view in views)
-        if read.stage is write.stage and read.stage.rows:
-            is_in_step = keeps_to_rows(reader, views[0].buffer) and keeps_to_rows(
-                write.statement, target.buffer
-            )
-            return is_in_step and read.turn < write.turn
-        return read.turn < write.turn
+        if read.turn > write.turn:
+            return False
+        if read.stage is write.stage and read.stage.rows:  # a later tile must not read what this one writes
+            return keeps_to_rows(reader, views[0].buffer) and keeps_to_rows(write.statement, target.buffer)
+        return True
 
-    return {
-        output
-        for output, input in pairs.items()
-        for write in writes[output]
-        if len(writes[output]) == 1 and write.turn > last_risk and write.statement.is_loop
-        if write.statement.combine is None and all(is_safe(write, read, input) for read in reads[input])
-    }
+    def may_replace(output: int, input: int) -> bool:
+        if len(found := writes[len(plan.inputs) + output]) != 1:
+            return False
+        (write,) = found
+        is_plain = write.statement.is_loop and write.statement.combine is None
+        return is_plain and write.turn > last_risk and all(is_safe(write, x, input) for x in reads[input])
+
+    return {output for output, input in plan.replaces.items() if may_replace(output, input)}

@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from string import ascii_uppercase
 from typing import Any
 
+from ...engine import Op, by_op, op_of
 from ...ir import Value
-from .builder import Builder, NoNativeForm
+from ...ops import products
+from ...ops.shapes import transpose_op
+from .builder import Builder, require_floats
 from .statements import View, new_view
 
 # BLAS takes a product of so many multiplications, if its two shorter sides are as long as in one pair.
@@ -17,34 +21,34 @@ GATHER, DOT_STEP, DOT_END = 2, 3, 12
 TURN = 1000  # a result that is made transposed also ends a run of tiles
 
 
-def matmul(b: Builder, out: Value, x: Any, y: Any) -> View:
-    if out.dtype.kind != "f":
-        raise NoNativeForm
-    left, right = b.view(x), b.view(y)
-    if len(right.shape) == 1:
-        right = b.reshape(right, (*right.shape, 1))
-    if len(left.shape) == 1:
-        left = b.reshape(left, (1, *left.shape))
+def matmul(b: Builder, out: Value, x: Value, y: Value) -> View:
+    left, right = as_matrices(b, out, b.view(x), b.view(y))
     user = b.only_user(out)
-    if len(out.shape) == 2 == len(left.shape) == len(right.shape) and user and user.op.name == "transpose":
-        return swapped(multiply(b, swapped(right), swapped(left), out.dtype))  # a gradient for W.T
-    return b.reshape(multiply(b, left, right, out.dtype), out.shape)
+    if len(out.shape) == 2 == len(left.shape) == len(right.shape) and user and user.op is op_of(transpose_op):
+        return swapped(multiply(b, swapped(right), swapped(left)))  # a gradient for W.T
+    return b.reshape(multiply(b, left, right), out.shape)
 
 
-def linear(b: Builder, out: Value, x: Any, weight: Any, bias: Any) -> View:
-    if out.dtype.kind != "f":
-        raise NoNativeForm
-    left = b.view(x) if len(x.shape) > 1 else b.reshape(b.view(x), (1, *x.shape))
-    start = None if bias is None else b.view(bias)
-    return b.reshape(multiply(b, left, b.view(weight).axes((1, 0)), out.dtype, start), out.shape)
+def linear(b: Builder, out: Value, x: Value, weight: Value, bias: Value | None) -> View:
+    left, right = as_matrices(b, out, b.view(x), swapped(b.view(weight)))
+    return b.reshape(multiply(b, left, right, None if bias is None else b.view(bias)), out.shape)
 
 
-def multiply(b: Builder, x: View, y: View, dtype: Any, start: View | None = None) -> View:
-    """start + x @ y, for operands of two axes or more."""
+def as_matrices(b: Builder, out: Value, x: View, y: View) -> list[View]:
+    """Returns both factors in the result's dtype. As in `np.matmul`, a vector becomes a row or a column."""
+    require_floats(out)
+    if len(x.shape) == 1:
+        x = b.reshape(x, (1, *x.shape))
+    if len(y.shape) == 1:
+        y = b.reshape(y, (*y.shape, 1))
+    return [view if view.dtype == out.dtype else b.laid_out(view, view.order, out.dtype) for view in (x, y)]
+
+
+def multiply(b: Builder, x: View, y: View, start: View | None = None) -> View:
+    """Returns start + x @ y, for factors of one dtype that have two axes or more."""
     rows = x.reshaped((math.prod(x.shape[:-1]), x.shape[-1]))
     if rows and len(x.shape) > 2 == len(y.shape):
-        return b.reshape(multiply(b, rows, y, dtype, start), (*x.shape[:-1], y.shape[1]))
-    x, y = (view if view.dtype == dtype else b.laid_out(view, view.order, dtype) for view in (x, y))
+        return b.reshape(multiply(b, rows, y, start), (*x.shape[:-1], y.shape[1]))
     way = cheapest_way(b, x, y)
     if way == "rows":
         return contract(b, "product", x, rows_dense(b, y), start)
@@ -59,7 +63,11 @@ def multiply(b: Builder, x: View, y: View, dtype: Any, start: View | None = None
 
 
 def cheapest_way(b: Builder, x: View, y: View) -> str:
-    """Vectors may run along the result's rows, along its columns, or along each dot product."""
+    """Returns "blas", or the direction in which vectors cost least: "rows", "columns" or "dots".
+
+    They may run along the result's rows, along its columns, or along each dot product. A factor that is not
+    dense in that direction has to be copied first, which counts towards the cost.
+    """
     (m, k), n = x.shape[-2:], y.shape[-1]
     least, middle, _ = sorted((m, n, k))
     if any(least >= low and middle >= high for low, high in BLAS_SIDES) and m * n * k >= BLAS_VOLUME:
@@ -81,11 +89,12 @@ def cheapest_way(b: Builder, x: View, y: View) -> str:
 
 
 def for_blas(b: Builder, x: View) -> View:
-    strides = x.strides[-2:]
-    return x if min(strides) == 1 else b.laid_out(x, range(len(x.shape)))
+    """Returns x with dense rows or dense columns, which BLAS needs."""
+    return x if min(x.strides[-2:]) == 1 else b.laid_out(x, range(len(x.shape)))
 
 
 def swapped(x: View) -> View:
+    """Returns x with its last two axes exchanged."""
     last = len(x.shape) - 1
     return x.axes((*range(last - 1), last, last - 1))
 
@@ -95,6 +104,7 @@ def rows_dense(b: Builder, x: View) -> View:
 
 
 def contract(b: Builder, function: str, x: View, y: View, start: View | None = None) -> View:
+    """Adds the statement total[m, n] = Σₖ x[m, k] × y[k, n], with any batch axes, and returns the total."""
     extra = max(len(x.shape), len(y.shape)) - 2
     batch = ascii_uppercase[:extra]
     x, y = (view.broadcast((1,) * (extra + 2 - len(view.shape)) + view.shape) for view in (x, y))
@@ -112,17 +122,17 @@ def contract(b: Builder, function: str, x: View, y: View, start: View | None = N
     return total
 
 
-def added_on(b: Builder, out: Value, x: Any, y: Any) -> View | None:
-    """A product that is only added to something starts its sums from that."""
+def add_to_product(b: Builder, out: Value, x: Any, y: Any) -> View | None:
+    """Returns x + y if one is a product that nothing else reads: its sums then start from the other."""
     for product, other in ((y, x), (x, y)):
         if not b.only_user(product) or not isinstance(other, Value) or other in b.postponed:
             continue
         total = b.view(product)
         statement = b.products.get(total)
         fits = (total.shape, total.dtype, other.dtype) == (out.shape, out.dtype, out.dtype)
-        if statement and fits and b.uses_left[total.buffer] == 1 and product.step.op.name in LOWERINGS:
+        if statement and fits and b.uses_left[total.buffer] == 1 and product.step.op in LOWERINGS:
             start = b.view(other).broadcast(out.shape)
-            # A computed row, such as a penalty's slope, may come late, and would hold the product back.
+            # A computed row, such as a penalty's slope, may come late, and would delay the product.
             is_ready = start.strides[0] or start.buffer.slot is not None
             if is_ready and start.strides[1] == 1 and statement.space[:2] == out.shape:
                 statement.operands += (
@@ -134,4 +144,4 @@ def added_on(b: Builder, out: Value, x: Any, y: Any) -> View | None:
     return None
 
 
-LOWERINGS: dict[str, Any] = {"matmul": matmul, "linear": linear}
+LOWERINGS: dict[Op, Callable[..., View]] = by_op({products.matmul: matmul, products.linear: linear})

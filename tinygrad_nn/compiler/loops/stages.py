@@ -18,12 +18,18 @@ Place = tuple[int, int]  # a round, and a number of rows. In each round the unti
 
 @dataclass(eq=False)
 class Stage:
+    """Statements that run together. The cores wait for each other only at the end of a stage."""
+
     rows: int = 0  # in all; 0 if it is not tiled
     parts: int = 1  # each is for one core
     statements: list[Statement] = field(default_factory=list)
 
 
 def make_stages(statements: list[Statement], cores: int) -> list[Stage]:
+    """Returns the stages in order. A small program is one stage that is not tiled.
+
+    If the tiling of some rows gives stages that are too short on average, it tries again without them.
+    """
     if not is_worth_tiling(sum(map(work_of, statements))):
         link(statements)
         return [Stage(statements=statements)]
@@ -36,6 +42,7 @@ def make_stages(statements: list[Statement], cores: int) -> list[Stage]:
 
 
 def group(tiling: Tiling) -> list[Stage]:
+    """Returns the stages, with each statement in the earliest round that its operands allow."""
     link(tiling.statements)
     place: dict[Statement, Place] = {}
     for statement in tiling.statements:
@@ -65,7 +72,7 @@ def needs_all_of(statement: Statement, other: Statement) -> bool:
 
 
 def postpone(statement: Statement, place: dict[Statement, Place]) -> None:
-    """Moves it to its first user's stage, if that leaves no more to be stored between the two."""
+    """Moves a statement to its first user's stage, if no more has to be stored between the two."""
     here, there = place[statement], min([place[other] for other in statement.later])
     if here == there or here[1] != there[1]:
         return

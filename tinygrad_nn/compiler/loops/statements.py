@@ -19,16 +19,13 @@ from ...engine import Shape
 from ...ir import Step
 
 DType = np.dtype[Any]
-TRANSCENDENTAL = {
-    "exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "sigmoid", "erf", "ndtr",
-    "sin", "cos", "tan", "arcsin", "arccos", "arctan",
-    "sinh", "cosh", "tanh", "arcsinh", "arccosh", "arctanh",
-}  # fmt: skip
-remembered = functools.lru_cache(4096)  # a long program has few layouts, and asks about each again and again
+remembered = functools.lru_cache(4096)  # a long program has few layouts, and uses each many times
 
 
 @dataclass(eq=False, slots=True)
 class Buffer:
+    """A flat block of memory. `size` counts entries."""
+
     size: int
     dtype: DType
     slot: int | None = None  # its place among the inputs and then the outputs, if it is one
@@ -36,12 +33,20 @@ class Buffer:
     parts: int = 0  # if set, it holds so many partial results, one for each core
 
     @property
+    def is_temporary(self) -> bool:
+        """Whether it belongs to the program alone: it is no input, output or constant."""
+        return self.slot is None and self.constant is None
+
+    @property
     def is_literal(self) -> bool:
         return self.size == 1 and self.constant is not None
 
 
 class View(NamedTuple):
-    """Strides and offset count entries, not bytes."""
+    """An array within a buffer: entry i is at `offset + sum(i × strides)`, counted in entries, not bytes.
+
+    Slicing, transposing, broadcasting and most reshaping only make a new View, so they need no loop.
+    """
 
     buffer: Buffer
     shape: Shape
@@ -79,32 +84,34 @@ class View(NamedTuple):
         return fits and self.offset == 0 and math.prod(self.shape) == self.buffer.size
 
     def axes(self, axes: Sequence[int]) -> View:
-        """These axes in this order. Any left out are taken at index 0."""
+        """Returns the view with these axes in this order. Any left out are taken at index 0."""
         shape, strides = self.shape, self.strides
         return View(
             self.buffer, tuple([shape[i] for i in axes]), tuple([strides[i] for i in axes]), self.offset
         )
 
     def broadcast(self, shape: Shape) -> View:
+        """Returns the view in a larger shape, with a stride of 0 along each new axis."""
         if shape == self.shape:
             return self
         strides = [stride * (size > 1) for size, stride in zip(self.shape, self.strides, strict=True)]
         return View(self.buffer, shape, (*[0] * len(shape), *strides)[len(strides) :], self.offset)
 
     def spread(self, letters: str, space: dict[str, int]) -> View:
-        """With its axes named by `letters`, laid over a space of more letters, as in `np.einsum`."""
+        """Returns the view, whose axes `letters` names, over a space of more letters, as in `np.einsum`."""
         own = {
             x: stride * (size > 1) for x, size, stride in zip(letters, self.shape, self.strides, strict=True)
         }
         return View(self.buffer, tuple(space.values()), tuple([own.get(x, 0) for x in space]), self.offset)
 
     def sliced(self, axis: int, start: int, size: int, step: int = 1) -> View:
+        """Returns `size` entries along an axis, from `start` on."""
         shape, strides = list(self.shape), list(self.strides)
         shape[axis], strides[axis] = size, strides[axis] * step
         return View(self.buffer, tuple(shape), tuple(strides), self.offset + start * self.strides[axis])
 
     def reshaped(self, shape: Shape) -> View | None:
-        """None if that takes a copy."""
+        """Returns the same entries in another shape, or None if that needs a copy."""
         sizes, (strides,) = coalesce(self.shape, [self.strides])
         runs, new = list(zip(sizes, strides, strict=True)), []
         left, stride = 1, 0
@@ -126,6 +133,7 @@ def order_of(shape: Shape, strides: Shape) -> Shape:
 
 
 def dense_strides(shape: Shape, order: Sequence[int]) -> Shape:
+    """Returns the strides of an array that has no gaps, with its axes from outermost to innermost."""
     strides, step = [0] * len(shape), 1
     for axis in reversed(order):
         strides[axis], step = step * (shape[axis] > 1), step * shape[axis]
@@ -133,12 +141,16 @@ def dense_strides(shape: Shape, order: Sequence[int]) -> Shape:
 
 
 def new_view(shape: Shape, dtype: Any, order: Sequence[int] | None = None) -> View:
+    """Returns a dense view of a new buffer, in C's order unless another is given."""
     buffer = Buffer(math.prod(shape), np.dtype(dtype))
     return View(buffer, shape, dense_strides(shape, range(len(shape)) if order is None else order))
 
 
 def coalesce(shape: Shape, strides: Sequence[Shape]) -> tuple[Shape, list[Shape]]:
-    """Drops axes of size 1, and joins neighbours that every view runs through as one."""
+    """Returns a shorter shape and each view's strides in it, so that fewer nested loops are needed.
+
+    It drops axes of size 1, and merges neighbouring axes that every view runs through as one.
+    """
     kept: list[int] = []
     sizes: list[int] = []
     for axis, size in enumerate(shape):
@@ -154,9 +166,9 @@ def coalesce(shape: Shape, strides: Sequence[Shape]) -> tuple[Shape, list[Shape]
 
 @dataclass(eq=False, slots=True)
 class Statement:
-    """`function` is an elementwise op's name, or one of these:
+    """`function` is an instruction from instructions.py, or one of these:
 
-    - "copy";
+    - "copy" and "power", which are also functions of single numbers;
     - "gather": operands (x, offsets) give x[point + offsets[point]];
     - "scatter": operands (x, offsets) add x[point] to target[point + offsets[point]];
     - "product", and "blas" for a large one: operands (a, b), or (a, b, c) to start each sum from c;
@@ -177,10 +189,12 @@ class Statement:
 
     @property
     def space(self) -> Shape:
+        """The sizes of its nested loops."""
         return self.target.shape
 
     @property
     def rows(self) -> int:
+        """The size of the axis that it is tiled along, or 0 if it is not tiled."""
         return 0 if self.axis is None else self.target.shape[self.axis]
 
     @property
@@ -199,9 +213,14 @@ class Statement:
             return ()
         return tuple([axis for axis, stride in enumerate(self.target.strides) if not stride])
 
+    @property
+    def start(self) -> Any:
+        """The value that its reduction starts from."""
+        return neutral(self.combine, self.target.dtype)
 
-def neutral(combine: str, dtype: DType) -> Any:
-    """The value that a reduction starts from."""
+
+def neutral(combine: str | None, dtype: DType) -> Any:
+    """Returns the value that a reduction starts from, such as 0 for a sum."""
     if combine == "add":
         return 0
     if dtype.kind in "fb":
@@ -212,7 +231,7 @@ def neutral(combine: str, dtype: DType) -> Any:
 
 
 def link(statements: Iterable[Statement]) -> None:
-    """Fills in `earlier` and `later`: a read waits for the last write, and a write for all before it."""
+    """Fills in `earlier` and `later`. A read follows the last write, and a write follows all earlier uses."""
     writer: dict[Any, Statement] = {}
     readers: dict[Buffer, list[Statement]] = {}
     for statement in statements:

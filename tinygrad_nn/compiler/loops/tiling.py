@@ -1,7 +1,7 @@
-"""Decides which statements are cut into tiles, and along which axis.
+"""Tiling: decides which statements run on a few rows at a time, and which axis gives the rows.
 
-A sum over the rows is kept apart for each core, and these partial results are added up afterwards,
-always in the same order. So a result does not depend on which thread came first.
+Each core keeps its own part of a sum over the rows, and these partial results are added up afterwards, always
+in the same order. So a result does not depend on which thread came first.
 """
 
 from __future__ import annotations
@@ -14,7 +14,8 @@ from dataclasses import replace
 import numpy as np
 
 from ...engine import Shape
-from .statements import TRANSCENDENTAL, Buffer, Statement, View, new_view, remembered
+from .instructions import TRANSCENDENTAL
+from .statements import Buffer, Statement, View, new_view, remembered
 
 # Rough times in nanoseconds, for each byte of a statement's space.
 PRODUCT_TIME, LOOP_TIME, SLOW_LOOP_TIME = 0.005, 0.02, 0.15
@@ -28,6 +29,7 @@ PREPARATION = 0.05  # the share of the work that may be done ahead and whole, as
 
 
 def work_of(statement: Statement) -> float:
+    """Returns a rough estimate of the statement's time, in nanoseconds."""
     time = SLOW_LOOP_TIME if statement.function in SLOW else LOOP_TIME if statement.is_loop else PRODUCT_TIME
     return math.prod(statement.space) * statement.dtype.itemsize * time
 
@@ -53,12 +55,13 @@ def keeps_to_rows(statement: Statement, buffer: Buffer) -> bool:
 
 @remembered
 def extent_of_row(shape: Shape, strides: Shape, axis: int) -> tuple[int, int]:
-    """How far back and how far on a row reaches from its first entry."""
+    """Returns how far a row reaches before and after its first entry."""
     spans = [(shape[i] - 1) * strides[i] for i in range(len(shape)) if i != axis]
     return sum(span for span in spans if span < 0), sum(span for span in spans if span > 0)
 
 
 def choose_axis(statement: Statement, cores: int) -> int | None:
+    """Returns the axis to tile along, or None if no axis is long or two tiles could write one entry."""
     target = statement.target
     long = [axis for axis, size in enumerate(statement.space) if size >= 2 * FEWEST_ROWS]
     if statement.function == "numpy" or not long:
@@ -71,6 +74,7 @@ def choose_axis(statement: Statement, cores: int) -> int | None:
 
 
 def product_axis(statement: Statement, long: list[int], cores: int) -> int:
+    """Returns the one of the `long` axes along which a product is tiled."""
     target, (a, b) = statement.target, statement.operands[:2]
     kept = [axis for axis in long if target.strides[axis]]
     summed = statement.reduced[0]
@@ -79,12 +83,12 @@ def product_axis(statement: Statement, long: list[int], cores: int) -> int:
     if summed in long and is_outermost and 2 * cores * target.entries <= a.entries + b.entries:
         return summed
     if statement.function == "blas" and len(kept) == 2 and b.entries > max(a.entries, target.entries):
-        return kept[1]  # a short batch meets a large weight: each core reads only its share of that
+        return kept[1]  # with a short batch and a large weight, each core reads a share of the weight
     return (kept or long)[0]
 
 
 class Tiling:
-    """`statements` have their `axis` set, and are followed by the sums of their partial results."""
+    """`statements` have their `axis` set, and each split sum is followed by the total of its parts."""
 
     def __init__(self, statements: list[Statement], cores: int, untiled: Container[int] = ()) -> None:
         self.cores = cores
@@ -99,9 +103,11 @@ class Tiling:
             self.add(statement)
 
     def parts(self, rows: int) -> int:
+        """Returns how many cores share the statements that have so many rows."""
         return max(1, min(self.cores, rows // FEWEST_ROWS, int(self.work[rows] // CORE_TIME)))
 
     def add(self, statement: Statement) -> None:
+        """Appends a statement, and settles whether it is tiled."""
         self.statements.append(statement)
         if not is_worth_tiling(self.work[statement.rows]) or self.do_ahead(statement):
             statement.axis = None
@@ -111,7 +117,11 @@ class Tiling:
             self.tiled.add(statement.target.buffer)
 
     def do_ahead(self, statement: Statement) -> bool:
-        """A total that is known before the tiles start does not part the forward from the backward pass."""
+        """Whether a cheap statement runs whole before the tiles, as counting the labels does.
+
+        Tiled, its total would be known only after the last tile, and the backward pass would have to wait for
+        it.
+        """
         rows, work = statement.rows, work_of(statement)
         follows = any(x.buffer in self.tiled and keeps_to_rows(statement, x.buffer) for x in statement.views)
         if (
@@ -124,6 +134,7 @@ class Tiling:
         return True
 
     def split_sum(self, statement: Statement) -> None:
+        """Gives a sum over the rows a partial result for each core, and adds statements that join them."""
         whole, parts, combine = statement.target, self.parts(statement.rows), str(statement.combine)
         kept = [axis for axis in whole.order if whole.strides[axis]]
         shape = tuple(size if axis in kept else 1 for axis, size in enumerate(whole.shape))

@@ -1,18 +1,1 @@
-"""The back end that makes machine code for this CPU, through llvmlite (the `jit` extra).
-
-| file | job |
-| --- | --- |
-| writer | LLVM's text, from Python arithmetic on vector registers |
-| functions, elementary, trigonometry | the elementwise functions; exp, log and their kin as polynomials |
-| form, loop_kernel, product_kernel | a kernel without its addresses, and its code |
-| machine | what the CPU has, and compiling for it |
-| runtime.ll, runtime | the fixed code that walks a table of calls, on every core |
-| table, executable | a program as that table, and calling it |
-| repeated | one tile's table, run down any number of rows |
-"""
-
-from ..loops.lower import PRIMITIVES
-from ..plan import Backend
-from .executable import build
-
-BACKEND = Backend(build, PRIMITIVES)
+from ..cpu import table as table  # ADAPTER

@@ -10,6 +10,8 @@ import llvmlite.binding as llvm
 
 
 class Cpu(NamedTuple):
+    """The processor: LLVM's name for it, its features, and the width and number of its vector registers."""
+
     name: str
     features: str
     vector_bytes: int
@@ -31,14 +33,14 @@ def is_x86() -> bool:
 
 
 class Code:
-    """Machine code, which lives as long as this does."""
+    """Machine code, compiled from LLVM IR. It is freed with this object."""
 
     def __init__(self, texts: Iterable[str]) -> None:
         host = cpu()
         target = llvm.Target.from_triple(llvm.get_process_triple())
         machine = target.create_target_machine(host.name, host.features, opt=1, jit=True)
         module = llvm.parse_assembly("\n".join(texts))
-        # The loops are written as they should run, so LLVM's slow optimiser has nothing to find.
+        # The loops are written as they should run, so LLVM's slow optimiser is not needed.
         passes = llvm.create_new_module_pass_manager()
         passes.add_always_inliner_pass()
         passes.add_sroa_pass()

@@ -13,16 +13,20 @@ HUGE = 2.0**60  # adding 1 to it changes nothing, and its square is still a floa
 
 
 def sine(x: Vector, quarter_turns: int, name: str) -> Vector:
+    """Returns sin(x + quarter_turns × π/2). `name` is the LLVM function that handles very large arguments.
+
+    Half turns are subtracted in float64, and each one changes the sign.
+    """
     wide = x.cast(DOUBLE)
     shifted = wide.fma(1 / math.pi, quarter_turns / 2) + rounder(wide)
     turns, r = shifted - rounder(wide) - quarter_turns / 2, wide
     for piece in pieces(PI, 32, 3):
         r = turns.fma(-piece, r)
     r = r.reinterpret("u").binary("xor", shifted.reinterpret("u") << 63).reinterpret("f")
-    series = [(-1) ** k / math.factorial(2 * k + 1) for k in range(1, int(by_precision(x, 7, 12)))]
+    series = [(-1) ** k / math.factorial(2 * k + 1) for k in range(1, by_precision(x, 7, 12))]
     square = r * r
     result = at_most(at_least((r * square).fma(polynomial(square, series), r), -1), 1).cast(x.dtype)
-    is_far = abs(x) > 1e5  # there the C library, lane by lane, takes off the turns exactly
+    is_far = abs(x) > 1e5  # there the C library, lane by lane, reduces the angle exactly
     bits = x.writer.emit(f"bitcast {is_far} to i{x.lanes}")
     return x.writer.unless(
         x.writer.emit(f"icmp ne i{x.lanes} {bits}, 0"),
@@ -50,8 +54,8 @@ def arctan(x: Vector) -> Vector:
     rise = is_low.choose(size, is_high.choose(-1, size - 1))
     r = rise / is_low.choose(1, is_high.choose(size, size + 1))
     # (arctan r − r) / r³, which has even powers alone
-    series = [0 if k % 2 else (-1) ** (k // 2 + 1) / (k + 3) for k in range(45)]
-    square, terms = r * r, economised(series, radius, int(by_precision(x, 9, 21)))[::2]
+    series = tuple(0 if k % 2 else (-1) ** (k // 2 + 1) / (k + 3) for k in range(45))
+    square, terms = r * r, economised(series, radius, by_precision(x, 9, 21))[::2]
     start = is_low.choose(0, is_high.choose(x.like(math.pi / 2), math.pi / 4))
     return (start + (r * square).fma(polynomial(square, terms), r)).intrinsic("copysign", x)
 
@@ -65,6 +69,7 @@ def arccos(x: Vector) -> Vector:
 
 
 def hyperbolic(x: Vector, is_odd: bool) -> Vector:
+    """Returns sinh |x| if `is_odd`, and otherwise cosh x."""
     size = abs(x)
     is_far = size > 40  # there e⁻ˣ is lost, and eˣ may overflow where its half does not
     rest = expm1(is_far.choose(size * 0.5, size))
@@ -82,7 +87,7 @@ def cosh(x: Vector) -> Vector:
 
 
 def area(size: Vector, excess: Vector) -> Vector:
-    """ln(1 + excess). For a huge size that is ln(2 × size), and the excess may have overflowed."""
+    """Returns ln(1 + excess). For a huge size that is ln(2 × size), and the excess may have overflowed."""
     is_huge = size > HUGE
     return log1p(is_huge.choose(size, excess)) + is_huge.choose(size.like(math.log(2)), 0)
 

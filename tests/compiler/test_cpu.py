@@ -43,7 +43,7 @@ def is_all_native(compiled, *args):
 @pytest.fixture(params=["this CPU", "16-byte vectors", "64-byte vectors"])
 def any_cpu(request, monkeypatch):
     """LLVM splits vectors that are wider than the CPU's, so every width can be tried on any machine."""
-    from tinygrad_nn.compiler.native import executable, loop_kernel, machine, product_kernel, table
+    from tinygrad_nn.compiler.cpu import executable, loop_kernel, machine, product_kernel, table
 
     cpu = machine.cpu()
     if request.param == "16-byte vectors":  # the oldest of its family, which has no fused multiply-add
@@ -256,7 +256,7 @@ def test_workers_let_a_process_fork_and_end():
 
 
 def test_blas_is_held_to_one_thread_only_while_ours_call_it(small_tiles, monkeypatch):
-    from tinygrad_nn.compiler.native.runtime import one_blas_thread
+    from tinygrad_nn.compiler.cpu.runtime import one_blas_thread
 
     counts = [4]
     library = SimpleNamespace(get_num_threads=lambda: counts[-1], set_num_threads=counts.append)

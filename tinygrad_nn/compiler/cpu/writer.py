@@ -1,4 +1,7 @@
-"""Writes LLVM IR as text. Every value is a vector, so the code suits whatever width the CPU has."""
+"""Writes LLVM IR as text. Every value is a vector, so the code suits whatever width the CPU has.
+
+A vector holds several numbers, its *lanes*, and one instruction works on them all (SIMD).
+"""
 
 from __future__ import annotations
 
@@ -10,18 +13,21 @@ from typing import Any
 
 import numpy as np
 
+from ..loops.instructions import BOOL
 from ..loops.statements import DType
 
-BOOL, DOUBLE = np.dtype(bool), np.dtype(np.float64)
+BYTE, DOUBLE = np.dtype(np.uint8), np.dtype(np.float64)  # a boolean is stored as a byte
 
 
 def stored_type(dtype: DType) -> str:
+    """Returns LLVM's type for an entry in memory."""
     if dtype.kind == "f":
         return "float" if dtype.itemsize == 4 else "double"
     return f"i{8 * dtype.itemsize}"
 
 
 def scalar_type(dtype: DType) -> str:
+    """Returns LLVM's type for a lane of a register, where a boolean is one bit."""
     return "i1" if dtype.kind == "b" else stored_type(dtype)
 
 
@@ -42,9 +48,11 @@ class Vector:
         return f"{self.type} {self.name}"
 
     def like(self, x: Any) -> Vector:
+        """Returns a vector as it is, and a number as a constant of this vector's type."""
         return x if isinstance(x, Vector) else self.writer.constant(x, self.dtype, self.lanes)
 
     def new(self, instruction: str, dtype: DType | None = None, lanes: int = 0) -> Vector:
+        """Writes an instruction. Its result has this vector's type, unless another is given."""
         return Vector(self.writer, self.writer.emit(instruction), dtype or self.dtype, lanes or self.lanes)
 
     def binary(self, instruction: str, other: Any) -> Vector:
@@ -60,13 +68,15 @@ class Vector:
         return self.new(f"{test} {self}, {self.like(other).name}", BOOL)
 
     def choose(self, if_true: Any, if_false: Any) -> Vector:
+        """As `np.where(self, if_true, if_false)`. One of the two may be a number."""
         model = if_true if isinstance(if_true, Vector) else if_false
         return model.new(f"select {self}, {model.like(if_true)}, {model.like(if_false)}")
 
     def intrinsic(self, name: str, *others: Any) -> Vector:
+        """Calls one of LLVM's own functions on floats, such as "sqrt"."""
         function = f"@llvm.{name}.v{self.lanes}f{8 * self.dtype.itemsize}"
         types = ", ".join([self.type] * (1 + len(others)))
-        self.writer.needs[function] = f"declare {self.type} {function}({types})"
+        self.writer.dependencies[function] = f"declare {self.type} {function}({types})"
         return self.new(
             f"call {self.type} {function}({', '.join(map(str, [self, *map(self.like, others)]))})"
         )
@@ -76,18 +86,19 @@ class Vector:
         return self.intrinsic("fmuladd", factor, term)
 
     def reinterpret(self, kind: str) -> Vector:
+        """Returns the same bits as another kind of number, such as "u" or "f"."""
         dtype = np.dtype(f"{kind}{self.dtype.itemsize}")
         return self.new(f"bitcast {self} to <{self.lanes} x {scalar_type(dtype)}>", dtype)
 
     def shuffle(self, picks: Sequence[int], other: Any = 0) -> Vector:
-        """The chosen lanes of self followed by `other`."""
+        """Returns the chosen lanes. Those of `other` are numbered after this vector's own."""
         mask = ", ".join([f"i32 {pick}" for pick in picks])
         return self.new(
             f"shufflevector {self}, {self.like(other)}, <{len(picks)} x i32> <{mask}>", None, len(picks)
         )
 
     def first(self, count: int, lanes: int, rest: Any = 0) -> Vector:
-        """Its first `count` lanes, padded out to `lanes`."""
+        """Returns the first `count` lanes, padded with `rest` to `lanes`."""
         if count == lanes == self.lanes:
             return self
         return self.shuffle([*range(count), *[self.lanes] * (lanes - count)], rest)
@@ -118,6 +129,7 @@ class Vector:
         return self.new(f"{how} {self} to <{self.lanes} x {scalar_type(dtype)}>", dtype)
 
     def arithmetic(self, name: str, other: Any) -> Vector:
+        """As in NumPy, the sum of booleans is their "or", and the product is their "and"."""
         if self.dtype.kind == "b":
             return self.binary("or" if name == "add" else "and", other)
         return self.binary("f" * (self.dtype.kind == "f") + name, other)
@@ -162,12 +174,12 @@ class Vector:
 
 
 class Writer:
-    """The body of one function."""
+    """The body of one LLVM function. Pointers and counters are the names of registers, as strings."""
 
     def __init__(self) -> None:
         self.lines: list[str] = []
         self.entry: list[str] = []
-        self.needs: dict[str, str] = {}  # the functions that it calls, with their text
+        self.dependencies: dict[str, str] = {}  # the functions that it calls, with their text
         self.block = "entry"
         self.count = 0
 
@@ -176,19 +188,23 @@ class Writer:
         return f"{prefix}{self.count}"
 
     def emit(self, instruction: str) -> str:
+        """Writes an instruction, and returns the name of its result."""
         self.lines.append(f"{(name := self.fresh())} = {instruction}")
         return name
 
     def begin(self, block: str) -> None:
+        """Starts a basic block."""
         self.lines.append(f"{block}:")
         self.block = block
 
     def text(self, head: str, result: str = "void") -> str:
+        """Returns the definition of the whole function."""
         return "\n".join(
             [f"define {head} nounwind {{", "entry:", *self.entry, *self.lines, f"ret {result}", "}"]
         )
 
     def constant(self, number: Any, dtype: DType, lanes: int) -> Vector:
+        """Returns a vector with this number in every lane."""
         if dtype.kind == "f":
             exact = float(dtype.type(number))
             digits = "0x" + struct.pack(">d", exact if exact == exact else np.nan).hex()
@@ -197,25 +213,25 @@ class Writer:
         return Vector(self, f"splat ({scalar_type(dtype)} {digits})", dtype, lanes)
 
     def stack(self, size: int) -> str:
-        """Room for so many bytes, until the function returns."""
+        """Returns a pointer to so many bytes, which last until the function returns."""
         self.entry.append(f"{(name := self.fresh())} = alloca [{size} x i8], align 64")
         return name
 
     def prefetch(self, variable: str, step: int) -> None:
         """Asks the second-level cache for the address in the variable, and moves that on. It cannot fault."""
-        self.needs["prefetch"] = "declare void @llvm.prefetch.p0(ptr, i32, i32, i32)"
+        self.dependencies["prefetch"] = "declare void @llvm.prefetch.p0(ptr, i32, i32, i32)"
         address = self.emit(f"load ptr, ptr {variable}")
         self.lines.append(f"call void @llvm.prefetch.p0(ptr {address}, i32 0, i32 2, i32 1)")
         self.lines.append(f"store ptr {self.moved(address, BOOL, step)}, ptr {variable}")
 
     def pointers(self, count: int) -> list[str]:
-        """A kernel's operands, from its one argument."""
+        """Returns a kernel's operands. Its one argument is an array of their addresses."""
         return [
             self.emit(f"load ptr, ptr {self.moved('%operands', np.dtype(np.intp), i)}") for i in range(count)
         ]
 
     def moved(self, pointer: str, dtype: DType, stride: int, index: str | None = None) -> str:
-        """The pointer, `stride` entries on, or so many for each of `index`."""
+        """Returns the pointer plus `stride` entries, or plus `stride × index` entries."""
         if stride == 0 or index == "0":
             return pointer
         if index is None:
@@ -230,6 +246,7 @@ class Writer:
 
     @contextlib.contextmanager
     def repeat(self, count: int) -> Iterator[str]:
+        """Writes a loop around the `with` block, and yields its counter."""
         head, index, before = self.fresh("loop"), self.fresh(), self.block
         self.lines.append(f"br label %{head}")
         self.begin(head)
@@ -244,7 +261,7 @@ class Writer:
         self.begin(f"{head}.end")
 
     def unless(self, condition: str, usual: Vector, rare: Callable[[], Vector]) -> Vector:
-        """`usual`, or what `rare` works out if the condition holds."""
+        """Returns `usual`, or what `rare` computes if the condition holds. Only then does that code run."""
         name, before = self.fresh("rare"), self.block
         self.lines.append(f"br i1 {condition}, label %{name}, label %{name}.end")
         self.begin(name)
@@ -254,29 +271,31 @@ class Writer:
         return usual.new(f"phi {usual.type} [{usual.name}, %{before}], [{other.name}, %{name}]")
 
     def load(self, pointer: str, dtype: DType, stride: int, count: int, lanes: int) -> Vector:
-        """`count` entries, `stride` apart, in a vector of `lanes`. Nothing beyond them is touched."""
+        """Loads `count` entries, `stride` apart, into a vector of `lanes`. Nothing beyond them is read."""
         if stride not in (0, 1) and count > 1:
             return self.load_each(
                 [self.moved(pointer, dtype, i * stride) for i in range(count)], dtype, lanes
             )
-        count, held = count if stride else 1, np.dtype("u1") if dtype.kind == "b" else dtype
+        count, held = count if stride else 1, BYTE if dtype.kind == "b" else dtype
         name = self.emit(f"load <{count} x {stored_type(dtype)}>, ptr {pointer}, align {dtype.itemsize}")
         loaded = Vector(self, name, held, count)
         spread = loaded.shuffle([0] * lanes) if stride == 0 and lanes > 1 else loaded.first(count, lanes)
         return spread.cast(dtype)
 
     def load_each(self, pointers: Sequence[str], dtype: DType, lanes: int) -> Vector:
+        """Loads one entry from each pointer into a vector."""
         kind = stored_type(dtype)
-        vector = self.constant(0, np.dtype("u1") if dtype.kind == "b" else dtype, lanes)
+        vector = self.constant(0, BYTE if dtype.kind == "b" else dtype, lanes)
         for lane, pointer in enumerate(pointers):
             entry = self.emit(f"load {kind}, ptr {pointer}")
             vector = vector.new(f"insertelement {vector}, {kind} {entry}, i32 {lane}")
         return vector.cast(dtype)
 
     def store(self, vector: Vector, pointer: str, stride: int, count: int) -> None:
+        """Stores the first `count` lanes, `stride` entries apart."""
         dtype = vector.dtype
         if dtype.kind == "b":
-            vector = vector.cast(np.dtype("u1"))
+            vector = vector.cast(BYTE)
         if stride == 1 or count == 1:
             self.lines.append(f"store {vector.first(count, count)}, ptr {pointer}, align {dtype.itemsize}")
             return

@@ -1,4 +1,4 @@
-"""A plan as native code, and the little Python that calls it."""
+"""A plan as machine code, and the Python that calls it."""
 
 from __future__ import annotations
 
@@ -18,8 +18,8 @@ from ..loops.memory import may_overwrite
 from ..loops.stages import make_stages
 from ..loops.statements import Statement, View
 from ..loops.tiling import work_of
-from ..numpy_backend import NumPyBackend, fitted, forward_of
-from ..plan import Executable, Plan
+from ..numpy_backend import NumPyExecutable, evaluator
+from ..plan import Executable, Plan, fitted
 from ..source import Scope
 from .machine import cpu
 from .runtime import address_of, cores, one_blas_thread, runtime
@@ -32,43 +32,45 @@ LONG_TIME = 20_000  # nanoseconds: a longer program lets other Python threads ru
 
 def build(plan: Plan) -> Executable:
     if all(x.example.size and x.dtype.isnative and x.dtype.char not in "eg" for x in plan.values):
-        return Native(plan)
-    return NumPyBackend(plan)  # there is no code for empty arrays, float16 or long double
+        return CpuExecutable(plan)
+    return NumPyExecutable(plan)  # there is no code for empty arrays, float16 or long double
 
 
-class Native:
+class CpuExecutable:
+    """Takes a plan through every pass: lowering, tiling, fusion, memory planning and code generation.
+
+    `enter(*inputs, *outputs)` then runs the program, and returns a status that is 0 for success.
+    """
+
     def __init__(self, plan: Plan) -> None:
         self.plan = plan
-        builder = lower(plan, cpu().vector_bytes, by_columns=plan.by_columns)
-        statements, alarm = list(builder.statements), builder.alarm.buffer
+        statements, failure = lower(plan, cpu().vector_bytes, by_columns=plan.by_columns)
         self.schedule = fuse(make_stages(statements, cores()))
-        alarm.constant = np.zeros(1, bool)  # a place outside the arena, since every call reads it
+        failure.constant = np.zeros(1, bool)  # a place outside the arena, since every call reads it
         self.table = table = Table(self.schedule)
         if table.is_shared:
             runtime().start_workers()
-        first = len(plan.inputs)
-        pairs = {first + output: input for output, input in plan.replaces.items()}
-        self.in_place = {slot - first for slot in may_overwrite(self.schedule, pairs, alarm)}
+        self.in_place = may_overwrite(self.schedule, plan, failure)
         shared = [each for stage in self.schedule if stage.parts > 1 for each in stage.statements]
         self.limits_blas = any(each.function == "blas" for each in shared)
 
         words = [word for value in plan.inputs for word in self.layout(value, 0)]
         words += [word for value in plan.outputs for word in self.layout(value, OWNS_DATA | WRITEABLE)]
-        count, flag = first + len(plan.outputs), address_of(alarm.constant)
+        count, flag = len(plan.inputs + plan.outputs), address_of(failure.constant)
         layouts = table.keep(words)
-        bases = table.keep([flag] + [0] * (1 + count)) + 8  # runtime.ll finds the alarm just before them
+        bases = table.keep([flag] + [0] * (1 + count)) + 8  # runtime.ll finds the flag just before them
         is_long = sum(map(work_of, statements)) > LONG_TIME
         self.segments = [
             runtime().function(np.array([layouts, count, stages, bases, 0, is_long, flag], np.int64))
             for stages in table.segments
         ]
-        self.kept = alarm.constant  # the tables point at it
+        self.kept = failure.constant  # the tables point at it
         self.breaks = [self.numpy_call(statement) for statement in table.breaks]
         self.lock = threading.Lock()
         self.enter = self.segments[0] if not self.breaks and not self.limits_blas else self.enter_by_segments
 
     def layout(self, value: Value, flags: int) -> list[int]:
-        """A `%Layout` of runtime.ll."""
+        """Returns a `%Layout` of runtime.ll, against which an input or an output is checked on each call."""
         dtype = np.dtype(value.dtype.char)
         scalar = 0 if flags or value.shape else id(float if dtype == np.float64 else dtype.type)
         order = F_CONTIGUOUS if not flags and value in self.plan.by_columns else C_CONTIGUOUS
@@ -77,6 +79,7 @@ class Native:
 
     @property
     def run(self) -> Callable[..., Sequence[Array]]:
+        """A generated function that allocates any missing outputs and calls `enter`."""
         scope = Scope(empty=np.empty, enter=self.enter, recover=self.recover)
         inputs = [f"x{i}" for i in range(len(self.plan.inputs))]
         outputs = [f"y{i}" for i in range(len(self.plan.outputs))]
@@ -101,12 +104,14 @@ class Native:
         raise RunsPlain
 
     def dense(self, array: Any, value: Value) -> Array:
+        """Returns an input in the order in memory that the program was compiled for."""
         by_columns = value in self.plan.by_columns
         if by_columns and array.flags.c_contiguous:
             raise Misfit  # it is worth a program of its own
         return np.require(array, requirements=["F" if by_columns else "C", "A", "E"]).view(value.dtype.char)
 
     def enter_by_segments(self, *arrays: Any) -> int:
+        """Runs the segments of machine code, and between them the steps that need NumPy."""
         if not self.lock.acquire(blocking=False):
             raise RunsPlain  # another thread has the arena
         try:
@@ -123,37 +128,31 @@ class Native:
             self.lock.release()
         return status
 
-    def numpy_call(self, statement: Statement) -> Callable[[Sequence[Any]], None]:
-        step = statement.step
-        assert step is not None
-        forward, (target, *operands) = forward_of(step), map(self.finder, statement.views)
+    def numpy_call(self, statement: Statement) -> Callable[[Sequence[Array]], None]:
+        """Returns a function that runs a statement through NumPy, given a call's inputs and outputs."""
+        assert statement.step is not None
+        evaluate, (target, *operands) = evaluator(statement.step), map(self.finder, statement.views)
 
-        @np.errstate(all="ignore")
-        def call(arrays: Sequence[Any]) -> None:
-            remaining = iter(operands)
-            args = [next(remaining)(arrays) if isinstance(arg, Value) else arg for arg in step.args]
-            result = step.op.invoke(forward, tuple(args))
-            target(arrays)[...] = result[0] if step.op.residuals else result
+        def call(arrays: Sequence[Array]) -> None:
+            target(arrays)[...] = evaluate(operand(arrays) for operand in operands)
 
         return call
 
-    def finder(self, view: View) -> Callable[[Sequence[Any]], Array]:
-        """A function from a call's arrays to the view, as NumPy's."""
-        buffer, size = view.buffer, view.dtype.itemsize
-        strides, offset = [stride * size for stride in view.strides], view.offset * size
+    def finder(self, view: View) -> Callable[[Sequence[Array]], Array]:
+        """Returns a function that gives the view as a NumPy array, given a call's inputs and outputs."""
+        buffer, table, size = view.buffer, self.table, view.dtype.itemsize
+        strides = [stride * size for stride in view.strides]
+
+        def within(memory: Array) -> Array:
+            return np.ndarray(view.shape, view.dtype, memory, view.offset * size, strides)
+
         if (slot := buffer.slot) is not None:
-            return lambda arrays: np.ndarray(
-                view.shape, view.dtype, np.ravel(arrays[slot], "K"), offset, strides
-            )
-        if buffer.constant is not None:
-            array = np.ndarray(view.shape, view.dtype, buffer.constant, offset, strides)
-        else:
-            array = np.ndarray(
-                view.shape, view.dtype, self.table.arena, self.table.memory.offsets[buffer] + offset, strides
-            )
+            return lambda arrays: within(np.ravel(arrays[slot], "K"))
+        memory = table.arena[table.memory.offsets[buffer] :] if buffer.is_temporary else buffer.constant
+        array = within(memory)
         return lambda arrays: array
 
     def __str__(self) -> str:
-        return listing(self.plan, self.schedule, self.table.memory)
+        return listing(self.plan, self.schedule, self.table.memory.size, self.table.memory.tiles)
 
     __repr__ = __str__

@@ -1,7 +1,7 @@
-; The fixed part of every native program: it walks the tables that table.py lays out.
+; The fixed part of every compiled program: it walks the tables that table.py lays out.
 ; runtime.py fills in the names that follow a dollar sign.
 
-%Entry = type { ptr, i64, ptr, ptr, i64, i64, ptr }  ; layouts, their count, stages, bases, busy, is long, alarm
+%Entry = type { ptr, i64, ptr, ptr, i64, i64, ptr }  ; layouts, their count, stages, bases, busy, is long, failure flag
 %Layout = type { ptr, ptr, i32, i32, ptr }           ; dtype, scalar type, ndim, flags, shape
 %Stage = type { i64, i64, i64, i64, ptr, ptr, ptr }  ; parts, tiles, rows in a tile, is shared; calls: first, each, last
 %Operand = type { i64, i64, i64, i64 }               ; base, offset, bytes for a row, bytes for a part
@@ -9,7 +9,7 @@
 %Worker = type { i64, ptr, ptr }                     ; is asleep, lock, pool
 
 ; A list of calls is: function, number of operands, operands; and so on, up to a null function.
-define internal void @run_calls(ptr %calls, ptr %bases, i64 %row, i64 %part, ptr %alarm) nounwind {
+define internal void @run_calls(ptr %calls, ptr %bases, i64 %row, i64 %part, ptr %failure) nounwind {
 entry:
   %pointers = alloca [$most_operands x i64]
   br label %next
@@ -17,8 +17,8 @@ next:
   %call = phi ptr [%calls, %entry], [%following, %ready]
   %function = load ptr, ptr %call
   %is_end = icmp eq ptr %function, null
-  %is_alarmed = load i1, ptr %alarm
-  %stops = or i1 %is_end, %is_alarmed
+  %has_failed = load i1, ptr %failure
+  %stops = or i1 %is_end, %has_failed
   br i1 %stops, label %done, label %start
 start:
   %count.at = getelementptr i64, ptr %call, i64 1
@@ -55,11 +55,11 @@ done:
   ret void
 }
 
-; One core's share of a stage's tiles. The alarm's address is kept just before the bases.
+; One core's share of a stage's tiles. The address of the failure flag is kept just before the bases.
 define internal void @run_part(ptr %stage, ptr %bases, i64 %part) nounwind noinline {
 entry:
-  %alarm.at = getelementptr ptr, ptr %bases, i64 -1
-  %alarm = load ptr, ptr %alarm.at
+  %failure.at = getelementptr ptr, ptr %bases, i64 -1
+  %failure = load ptr, ptr %failure.at
   %fields = load %Stage, ptr %stage
   %parts = extractvalue %Stage %fields, 0
   %tiles = extractvalue %Stage %fields, 1
@@ -67,7 +67,7 @@ entry:
   %first = extractvalue %Stage %fields, 4
   %each = extractvalue %Stage %fields, 5
   %last = extractvalue %Stage %fields, 6
-  call void @run_calls(ptr %first, ptr %bases, i64 0, i64 %part, ptr %alarm)
+  call void @run_calls(ptr %first, ptr %bases, i64 0, i64 %part, ptr %failure)
   %before = mul i64 %part, %tiles
   %after = add i64 %before, %tiles
   %start = udiv i64 %before, %parts
@@ -82,7 +82,7 @@ run:
   %is_last = icmp eq i64 %tile.next, %tiles
   %calls = select i1 %is_last, ptr %last, ptr %each
   %row = mul i64 %tile, %rows
-  call void @run_calls(ptr %calls, ptr %bases, i64 %row, i64 %part, ptr %alarm)
+  call void @run_calls(ptr %calls, ptr %bases, i64 %row, i64 %part, ptr %failure)
   br label %test
 done:
   ret void
@@ -297,7 +297,7 @@ misfit:
 }
 
 ; What Python calls, with the inputs and outputs as arguments and an array that holds an Entry as `self`.
-; It returns 0, or 1 for an array that does not fit, 2 for the alarm, or 3 if another thread is inside.
+; It returns 0, or 1 for an array that does not fit, 2 if an assertion failed, or 3 if another thread is inside.
 define ptr @enter(ptr %self, ptr %arguments, i64 %count) nounwind {
 entry:
   %entry.at = getelementptr i8, ptr %self, i64 $object_size
@@ -309,7 +309,7 @@ entry:
   %bases = extractvalue %Entry %fields, 3
   %busy = extractvalue %Entry %fields, 4
   %is_long = extractvalue %Entry %fields, 5
-  %alarm = extractvalue %Entry %fields, 6
+  %failure = extractvalue %Entry %fields, 6
   %is_busy = icmp ne i64 %busy, 0
   %count.differs = icmp ne i64 %count, %count.wanted
   %refuses = or i1 %is_busy, %count.differs
@@ -329,7 +329,7 @@ bind:
   %fits = icmp ne ptr %entries, null
   br i1 %fits, label %test, label %done
 start:
-  store i8 0, ptr %alarm
+  store i8 0, ptr %failure
   %frees_python = icmp ne i64 %is_long, 0
   br i1 %frees_python, label %long, label %short
 long:
@@ -344,8 +344,8 @@ short:
   call void @run_stages(ptr %stages, ptr %bases)
   br label %ran
 ran:
-  %is_alarmed = load i1, ptr %alarm
-  %outcome = select i1 %is_alarmed, i64 2, i64 0
+  %has_failed = load i1, ptr %failure
+  %outcome = select i1 %has_failed, i64 2, i64 0
   br label %done
 done:
   %status = phi i64 [3, %entry], [1, %bind], [%outcome, %ran]

@@ -9,22 +9,31 @@ import math
 
 import numpy as np
 
+from ..loops.instructions import operand_dtypes
 from ..loops.statements import neutral
 from ..loops.tiling import WIDE
 from .form import Access, Form, Instruction, Operand
 from .functions import ELEMENTARY, FUNCTIONS, across_lanes, apply
 from .machine import cpu
-from .writer import BOOL, DOUBLE, Variable, Vector, Writer
+from .writer import DOUBLE, Variable, Vector, Writer
 
 LONG_SUM = 512  # a lane that adds up more terms does so in float64, or keeps what float64 rounds away
 BUSY = 1024  # entries: from here on two registers go side by side, so that neither waits on its own results
 
 
 def power_of_two_from(count: int) -> int:
+    """Returns the least power of two that is not below `count`."""
     return 1 << (count - 1).bit_length()
 
 
 class LoopKernel:
+    """Chooses the order of a form's loops and the axis that goes by vectors. `write` then makes the code.
+
+    `reducers` are the positions of the instructions that reduce, and `reduced` are their axes. `sums` holds
+    their running results, `lost` the rounding errors of long sums, and `steady` the operands that never
+    change.
+    """
+
     def __init__(self, form: Form) -> None:
         if not form.space:
             form = Form((1,), tuple([a._replace(strides=(0,)) for a in form.accesses]), form.instructions)
@@ -42,17 +51,19 @@ class LoopKernel:
         self.steady: dict[int, Vector] = {}
 
     def reduced_by(self, instruction: Instruction) -> list[int]:
+        """Returns the axes along which the instruction combines values."""
         if instruction.combine is None or instruction.function == "scatter" or instruction.target is None:
             return []
         strides = self.accesses[instruction.target].strides
         return [axis for axis, size in enumerate(self.space) if size > 1 and not strides[axis]]
 
     def adds_up_wide_rows(self) -> bool:
-        """Then each row is added to the target in turn, since going down the columns would miss the cache."""
+        """Whether each row is added to the target in memory, as going down columns would miss the cache."""
         is_wide = self.reduced == [0] and len(self.space) == 2 and self.space[1] >= WIDE
         return is_wide and all(self.instructions[i].adds_on for i in self.reducers)
 
     def lanes_along(self, axis: int) -> int:
+        """Returns how many entries along this axis one turn of the loop handles."""
         floats = [each.dtype.itemsize for each in self.instructions if each.dtype.kind == "f"]
         lanes = cpu().vector_bytes // max(floats or [4, *(each.dtype.itemsize for each in self.instructions)])
         is_dense = all(access.strides[axis] in (0, 1) for access in self.accesses)
@@ -62,7 +73,7 @@ class LoopKernel:
         return min(lanes, power_of_two_from(self.space[axis]))
 
     def cost_along(self, axis: int) -> float:
-        """Roughly, the instructions for one entry."""
+        """Returns roughly how many instructions an entry costs if this axis goes by vectors."""
         instructions, size = self.instructions, self.space[axis]
         if not self.reduced and any(axis in self.reduced_by(each) for each in instructions):
             return math.inf  # all the lanes would add to one place in memory
@@ -81,6 +92,7 @@ class LoopKernel:
         return kind == "result" or (kind == "memory" and self.accesses[key].strides[axis] != 0)
 
     def write(self) -> Writer:
+        """Writes the whole kernel."""
         pointers = self.writer.pointers(len(self.accesses))
         read = {x.key for each in self.instructions for x in each.operands if x.kind == "memory"}
         for i in sorted(read) if self.space != (1,) else ():
@@ -91,7 +103,7 @@ class LoopKernel:
         return self.writer
 
     def nest(self, level: int, pointers: list[str], count: int, lanes: int) -> None:
-        """The loops from this level inwards, with `count` entries in vectors of `lanes`."""
+        """Writes the loops from this level inwards, with `count` entries in vectors of `lanes`."""
         starts_sums = bool(self.reduced) and level == len(self.order) - len(self.reduced)
         if starts_sums:
             self.start_sums(lanes)
@@ -112,12 +124,14 @@ class LoopKernel:
             self.finish_sums(pointers, count)
 
     def moved(self, pointers: list[str], axis: int, step: int, index: str | None) -> list[str]:
+        """Returns every pointer, advanced along an axis by `step × index` points."""
         return [
             self.writer.moved(pointer, access.dtype, access.strides[axis] * step, index)
             for pointer, access in zip(pointers, self.accesses, strict=True)
         ]
 
     def start_sums(self, lanes: int) -> None:
+        """Makes a variable for each reduction. A long sum of floats gets extra precision."""
         terms = math.prod(self.space[axis] for axis in self.reduced)
         if self.axis in self.reduced:
             terms //= lanes
@@ -125,11 +139,12 @@ class LoopKernel:
             each = self.instructions[i]
             is_long = each.combine == "add" and each.result.kind == "f" and terms > LONG_SUM
             dtype = DOUBLE if is_long else each.result
-            self.sums[i] = Variable(self.writer.constant(neutral(str(each.combine), dtype), dtype, lanes))
+            self.sums[i] = Variable(self.writer.constant(neutral(each.combine, dtype), dtype, lanes))
             if is_long and each.result == DOUBLE:
                 self.lost[i] = Variable(self.writer.constant(0, DOUBLE, lanes))
 
     def add_term(self, i: int, combine: str, term: Vector) -> None:
+        """Combines a term with the running result of instruction i."""
         before = self.sums[i].get()
         term = term.cast(before.dtype)
         self.sums[i].set(after := FUNCTIONS[combine](before, term))
@@ -138,6 +153,7 @@ class LoopKernel:
             self.lost[i].set(self.lost[i].get() + ((before - (after - taken)) + (term - taken)))
 
     def finish_sums(self, pointers: list[str], count: int) -> None:
+        """Combines the lanes of each running result if they belong to one sum, and stores it."""
         for i, variable in self.sums.items():
             each, total = self.instructions[i], variable.get()
             if i in self.lost:  # it is NaN once the sum is infinite
@@ -147,6 +163,7 @@ class LoopKernel:
             self.store(each, total.cast(each.result), pointers[each.target or 0], count)
 
     def store(self, instruction: Instruction, value: Vector, pointer: str, count: int) -> None:
+        """Stores a result, or combines it with what the target holds."""
         stride = self.accesses[instruction.target or 0].strides[self.axis]
         if instruction.adds_on:
             held = self.writer.load(pointer, value.dtype, stride, count, value.lanes)
@@ -154,6 +171,7 @@ class LoopKernel:
         self.writer.store(value, pointer, stride, count)
 
     def body(self, pointers: list[str], count: int, lanes: int) -> None:
+        """Writes the instructions for one vector of points."""
         results: list[Vector] = []
         outputs = []  # stored last, since one may take the place of an input
 
@@ -174,7 +192,7 @@ class LoopKernel:
                 value, offsets = map(fetch, each.operands)
                 self.scatter(each, value.cast(each.result), pointers, offsets, count)
             else:
-                dtypes = [BOOL if each.function == "where" and not j else each.dtype for j in range(3)]
+                dtypes = operand_dtypes(each.function, each.dtype)
                 operands = [fetch(x).cast(dtype) for x, dtype in zip(each.operands, dtypes, strict=False)]
                 value = apply(each.function, *operands).cast(each.result)
             results.append(value)
@@ -192,11 +210,13 @@ class LoopKernel:
             self.store(*output)
 
     def places(self, access: Access, pointer: str, offsets: Vector, count: int) -> list[str]:
+        """Returns the address of each lane of a gather or a scatter."""
         writer, stride = self.writer, access.strides[self.axis]
         starts = [writer.moved(pointer, access.dtype, lane * stride) for lane in range(count)]
         return [writer.moved(start, access.dtype, 1, offsets.lane(lane)) for lane, start in enumerate(starts)]
 
     def gather(self, instruction: Instruction, pointers: list[str], offsets: Vector, count: int) -> Vector:
+        """Loads lane by lane if the offsets differ, and otherwise as one vector."""
         source = instruction.operands[0].key
         access, lanes = self.accesses[source], offsets.lanes
         if self.is_scattered(instruction, self.axis):
@@ -209,6 +229,7 @@ class LoopKernel:
     def scatter(
         self, instruction: Instruction, value: Vector, pointers: list[str], offsets: Vector, count: int
     ) -> None:
+        """Adds lane by lane if two lanes may have one address, and otherwise as one vector."""
         target = instruction.target or 0
         access = self.accesses[target]
         if self.is_scattered(instruction, self.axis) or not access.strides[self.axis]:

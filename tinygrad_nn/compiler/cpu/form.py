@@ -10,12 +10,16 @@ from ..loops.statements import Buffer, DType, View, coalesce
 
 
 class Access(NamedTuple):
+    """How a kernel moves through one array in memory."""
+
     dtype: DType
     strides: Shape
     is_output: bool
 
 
 class Operand(NamedTuple):
+    """Where an instruction finds a value."""
+
     kind: str  # "memory", "result" or "literal"
     key: int  # the number of an access or of an earlier instruction
     dtype: DType
@@ -23,6 +27,8 @@ class Operand(NamedTuple):
 
 
 class Instruction(NamedTuple):
+    """A statement within a Form."""
+
     function: str
     dtype: DType  # that it works in
     operands: tuple[Operand, ...]
@@ -33,6 +39,8 @@ class Instruction(NamedTuple):
 
 
 class Form(NamedTuple):
+    """All that decides a kernel's code. It is hashable, so it is the key of the cache of compiled kernels."""
+
     space: Shape
     accesses: tuple[Access, ...]
     instructions: tuple[Instruction, ...]
@@ -40,7 +48,7 @@ class Form(NamedTuple):
 
 
 def form_of(kernel: Kernel, rows: int) -> tuple[Form, list[View]]:
-    """The form of a tile of so many rows, and the view behind each access."""
+    """Returns the form of a kernel for a tile of so many rows, and the view behind each access."""
     views: dict[View, int] = {}
     results: dict[Buffer, Operand] = {}
     instructions: list[Instruction] = []

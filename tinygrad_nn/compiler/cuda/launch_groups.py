@@ -1,17 +1,20 @@
-"""Puts fused loops in order. A launch costs more than a small loop, so independent ones share one."""
+"""Shares loops out over threads, and groups independent ones, since a launch costs more than a small loop."""
 
 from __future__ import annotations
 
 import math
+from collections import defaultdict
 from dataclasses import dataclass, replace
 from typing import Any
 
+from ...engine import Op, op_of, ops_of
 from ...ir import Value
-from ..loops import images
+from ...ops.devices import transfer
+from ...ops.networks.conv import conv, conv_input_gradient, conv_weight_gradient
+from ...ops.products import matmul
 from ..loops.builder import Builder, NoNativeForm
 from ..loops.fusion import Kernel, fuse
 from ..loops.lower import LOWERINGS, Lowering, lower
-from ..loops.memory import stored
 from ..loops.stages import Stage
 from ..loops.statements import Buffer, Statement, View, link, new_view
 from ..plan import Plan
@@ -49,10 +52,11 @@ class Loop:
         return -(-self.rows * self.team // THREADS) * self.pieces
 
 
-Wave = list[Loop | Statement]  # none needs another's result. A Statement is for cuBLAS or CuPy.
+LaunchGroup = list[Loop | Statement]  # none needs another's result. A Statement is for cuBLAS or CuPy.
 
 
 def loops_for(kernel: Kernel) -> list[Loop]:
+    """Returns the kernel as a Loop, followed by those that add up its pieces if its sums are very long."""
     space = kernel.statements[0].space
     reduced = max(statement.reduced for statement in kernel.statements)
     kept = tuple(axis for axis in range(len(space)) if axis not in reduced)
@@ -93,43 +97,42 @@ def kernel_of(item: Loop | Statement) -> Kernel:
     return item.kernel if isinstance(item, Loop) else Kernel([item])
 
 
-def buffers_of(item: Loop | Statement) -> list[Buffer]:
-    return list(stored(kernel_of(item)))
-
-
-def in_waves(kernels: list[Kernel]) -> list[Wave]:
-    """Each as early as it can run."""
-    waves: list[Wave] = []
-    written: dict[Any, int] = {}
-    used: dict[Any, int] = {}
+def launch_groups(kernels: list[Kernel]) -> list[LaunchGroup]:
+    """Returns the kernels in groups, each in the first group after all those that it depends on."""
+    items: LaunchGroup = []
     for kernel in kernels:
         first = kernel.statements[0]
-        for item in [first] if first.function in ("blas", "numpy") else loops_for(kernel):
-            reads: list[Any] = buffers_of(item)
-            writes: list[Any] = [statement.target.buffer for statement in kernel_of(item).statements]
-            writes += ["the generator"] * (first.function == "numpy")
-            turn = 1 + max([written.get(x, -1) for x in reads] + [used.get(x, -1) for x in writes])
-            written |= dict.fromkeys(writes, turn)
-            used |= {x: max(turn, used.get(x, -1)) for x in reads + writes}
-            waves += [[]] * (turn == len(waves))
-            waves[turn].append(item)
-    return waves
+        items += [first] if first.function in ("blas", "numpy") else loops_for(kernel)
+    link(statement for item in items for statement in kernel_of(item).statements)
+    groups: dict[int, LaunchGroup] = defaultdict(list)
+    turns: dict[Statement, int] = {}
+    for item in items:
+        statements = kernel_of(item).statements
+        turn = 1 + max((turns.get(other, -1) for each in statements for other in each.earlier), default=-1)
+        turns.update(dict.fromkeys(statements, turn))
+        groups[turn].append(item)
+    return list(groups.values())
 
 
 def schedule(plan: Plan) -> tuple[dict[Stage, list[Kernel]], Buffer]:
-    """Two stages, and the alarm. The first stage settles the alarm, so the host need not await the second."""
-    builder = lower(plan, 0, ON_GPU)
-    statements, alarm = list(builder.statements), builder.alarm.buffer
+    """Returns two stages and the failure flag.
+
+    The first stage holds all that the assertions need, so the host can read the flag without waiting for the
+    second.
+    """
+    statements, failure = lower(plan, 0, ON_GPU)
     link(statements)
     checks: set[Statement] = set()
     for statement in reversed(statements):
-        if statement.target.buffer is alarm or not checks.isdisjoint(statement.later):
+        if statement.target.buffer is failure or not checks.isdisjoint(statement.later):
             checks.add(statement)
     first, second = ([each for each in statements if (each in checks) is wanted] for wanted in (True, False))
-    return fuse([Stage(statements=first), Stage(statements=second)]), alarm
+    return fuse([Stage(statements=first), Stage(statements=second)]), failure
 
 
 def unless_large(lowering: Lowering) -> Lowering:
+    """Returns the lowering, changed so that it leaves large arrays to CuPy."""
+
     def lowered(b: Builder, out: Value, *args: Any) -> View:
         if any(math.prod(x.shape) > LARGEST_IMAGES for x in (out, *args) if isinstance(x, Value)):
             raise NoNativeForm
@@ -138,9 +141,10 @@ def unless_large(lowering: Lowering) -> Lowering:
     return lowered
 
 
-ON_GPU: dict[str, Lowering] = {
+CONVOLUTIONS = ops_of(conv, conv_input_gradient, conv_weight_gradient)
+ON_GPU: dict[Op, Lowering] = {
     **LOWERINGS,
-    **{name: unless_large(LOWERINGS[name]) for name in images.LOWERINGS if name.startswith("conv")},
-    "matmul": products.matmul,
-    "transfer": lambda b, out, x, source, target: b.view(x),  # all of a program runs on the GPU
+    **{op: unless_large(LOWERINGS[op]) for op in CONVOLUTIONS},
+    op_of(matmul): products.matmul,
+    op_of(transfer): lambda b, out, x, source, target: b.view(x),  # all of a program runs on the GPU
 }

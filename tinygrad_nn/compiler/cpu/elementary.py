@@ -1,7 +1,7 @@
-"""exp, log and their kin as polynomials, so that they run on whole vectors. They are good to a few ulp.
+"""exp, log and related functions as polynomials, so that they run on whole vectors.
 
-Each reduces its argument to a short range, on which a truncated series is enough. The coefficients
-are worked out here, not copied from a table.
+Each reduces its argument to a short range, on which a truncated series is accurate to a few units in the last
+place (ulp). The coefficients are computed here, and not copied from a table.
 """
 
 from __future__ import annotations
@@ -19,12 +19,13 @@ LN2 = Fraction("0.693147180559945309417232121458176568")
 LN10 = Fraction("2.302585092994045684017991454684364208")
 
 
-def by_precision(x: Vector, single: float, double: float) -> float:
+def by_precision(x: Vector, single: int, double: int) -> int:
+    """Returns the first number for float32, and the second for float64."""
     return single if x.dtype.itemsize == 4 else double
 
 
 def pieces(number: Fraction, bits: int, count: int) -> list[float]:
-    """Floats that add up to the number. All but the last are so short that their multiples are exact."""
+    """Returns floats that add up to the number. All but the last are so short that multiples are exact."""
     if count == 1:
         return [float(number)]
     scale = 2 ** (bits - math.frexp(number)[1])
@@ -32,21 +33,20 @@ def pieces(number: Fraction, bits: int, count: int) -> list[float]:
     return [float(head), *pieces(number - head, bits, count - 1)]
 
 
-def economised(series: Sequence[float], radius: float, terms: int) -> list[float]:
-    """A series cut to fewer terms. Chebyshev's polynomials spread the error over [−radius, radius]."""
-    chebyshev = [[1.0], [0.0, 1.0]]
-    while len(chebyshev) < len(series):
-        shifted, before = [0.0, *chebyshev[-1]], [*chebyshev[-2], 0.0, 0.0]
-        chebyshev.append([2 * a - b for a, b in zip(shifted, before, strict=True)])
-    scaled = [c * radius**k for k, c in enumerate(series)]
-    while len(scaled) > terms:
-        highest = chebyshev[len(scaled) - 1]
-        scaled = [c - scaled[-1] * t / highest[-1] for c, t in zip(scaled[:-1], highest, strict=False)]
-    return [c / radius**k for k, c in enumerate(scaled)]
+@functools.cache
+def economised(series: tuple[float, ...], radius: float, terms: int) -> list[float]:
+    """Returns a power series with fewer terms, whose error is spread evenly over [−radius, radius].
+
+    Chebyshev economisation writes the series in Chebyshev polynomials, and drops the highest of them.
+    """
+    scales = radius ** np.arange(len(series))
+    dropped = np.polynomial.chebyshev.poly2cheb(series * scales)
+    dropped[:terms] = 0
+    return (series - np.polynomial.chebyshev.cheb2poly(dropped) / scales)[:terms].tolist()
 
 
 def polynomial(x: Vector, coefficients: Sequence[float]) -> Vector:
-    """By pairs (Estrin's scheme), since in Horner's each step waits for the one before."""
+    """Evaluates by pairs (Estrin's scheme), since in Horner's scheme each step waits for the one before."""
     terms = [x.like(c) for c in coefficients]
     while len(terms) > 1:
         pairs = [high.fma(x, low) for low, high in zip(terms[::2], terms[1::2], strict=False)]
@@ -64,31 +64,36 @@ def at_most(x: Vector, high: float) -> Vector:
 
 
 def rounder(x: Vector) -> float:
-    """Adding this rounds a float to a whole number, which then stands in its lowest bits."""
+    """Returns the number whose addition rounds a float to an integer, which is then in its lowest bits."""
     return 1.5 * 2 ** np.finfo(x.dtype).nmant
 
 
 def power_of_two(biased: Vector) -> Vector:
-    return (biased << int(by_precision(biased, 23, 52))).reinterpret("f")
+    """Returns 2ⁿ, by moving n plus the exponent's bias into a float's exponent field."""
+    return (biased << by_precision(biased, 23, 52)).reinterpret("f")
 
 
 def reduced(x: Vector, bias: int) -> tuple[Vector, Vector]:
-    """For x = n ln 2 + r: r, and bits that end in n + bias."""
+    """Range reduction: for x = n ln 2 + r, returns r and bits that end in n + bias."""
     shifted = x.fma(1 / math.log(2), rounder(x) + bias)
     n = shifted - (rounder(x) + bias)
-    high, low = pieces(LN2, int(by_precision(x, 12, 32)), 2)
+    high, low = pieces(LN2, by_precision(x, 12, 32), 2)
     return n.fma(-low, n.fma(-high, x)), shifted.reinterpret("u")
 
 
 def small_expm1(r: Vector) -> Vector:
-    series = economised([1 / math.factorial(k) for k in range(2, 16)], 0.35, int(by_precision(r, 5, 10)))
+    """Returns eʳ − 1 for |r| ≤ ln 2 / 2."""
+    series = economised(tuple(1 / math.factorial(k) for k in range(2, 16)), 0.35, by_precision(r, 5, 10))
     return (r * r).fma(polynomial(r, series), r)
 
 
 def exp_as_ratio(x: Vector) -> tuple[Vector, Vector, Vector]:
-    """eˣ = scale × (even + odd) / (even − odd), after Padé. It is shorter, for those who divide anyway."""
+    """Returns scale, even and odd, for which eˣ = scale × (even + odd) / (even − odd).
+
+    This Padé approximant needs fewer terms than the series, and suits functions that divide anyway.
+    """
     r, biased = reduced(x, np.finfo(x.dtype).maxexp - 1)
-    order, square = int(by_precision(x, 3, 6)), r * r
+    order, square = by_precision(x, 3, 6), r * r
     terms = [math.comb(order, k) / math.perm(2 * order, k) for k in range(order + 1)]
     return power_of_two(biased), polynomial(square, terms[::2]), polynomial(square, terms[1::2]) * r
 
@@ -106,7 +111,7 @@ def exp2(x: Vector) -> Vector:
 
 
 def scaled_exp(r: Vector, twice_biased: Vector) -> Vector:
-    """2ⁿ eʳ. The power goes in as two factors, so that it underflows and overflows as it should."""
+    """Returns 2ⁿ eʳ. The power is applied as two factors, so that it underflows and overflows correctly."""
     half = twice_biased >> 1
     first = power_of_two(half)
     return small_expm1(r).fma(first, first) * power_of_two(twice_biased - half)
@@ -133,7 +138,7 @@ def sigmoid(x: Vector) -> Vector:
 
 
 def logarithm(x: Vector, join: Callable[[Vector, Vector], Vector]) -> Vector:
-    """For x = 2ⁿ m, it is `join(n, ln m)`."""
+    """For x = 2ⁿ m, returns `join(n, ln m)`. Zero, negative numbers, inf and NaN give what NumPy gives."""
     info = np.finfo(x.dtype)
     is_tiny = x < float(info.tiny)
     bits = is_tiny.choose(x * 2.0**60, x).reinterpret("u")
@@ -147,7 +152,7 @@ def logarithm(x: Vector, join: Callable[[Vector, Vector], Vector]) -> Vector:
     f = m - 1
     s = f / (m + 1)
     square = s * s
-    tail = square * polynomial(square, [2 / (2 * k + 3) for k in range(int(by_precision(x, 4, 10)))])
+    tail = square * polynomial(square, [2 / (2 * k + 3) for k in range(by_precision(x, 4, 10))])
     result = join(n, s.fma(tail - f, f))
     odd = x.compare("eq", 0).choose(-math.inf, (x < 0).choose(math.nan, x))
     return ((x > 0) * (x < math.inf)).choose(result, odd)
@@ -163,19 +168,19 @@ def log2(x: Vector) -> Vector:
 
 def log10(x: Vector) -> Vector:
     """The small terms are added first, so that a power of ten gives a whole number."""
-    high, low = pieces(LN2 / LN10, int(by_precision(x, 12, 32)), 2)
+    high, low = pieces(LN2 / LN10, by_precision(x, 12, 32), 2)
     return logarithm(x, lambda n, rest: n.fma(high, rest.fma(float(1 / LN10), n * low)))
 
 
 def log1p(x: Vector) -> Vector:
     total = x + 1
-    lost = (x - (total - 1)) / total  # what rounding took from 1 + x, as it tells on the logarithm
+    lost = (x - (total - 1)) / total  # the rounding error of 1 + x, times the logarithm's slope
     return log(total) + (abs(lost) < 1).choose(lost, 0)
 
 
 @functools.cache
 def tail_fit(far: float, degree: int) -> list[float]:
-    """erfc(a) = t e^(−a²) P(u) on [0, far], where t = 1 / (3 + a) and u is t stretched over [−1, 1]."""
+    """Returns P, for erfc(a) = t e^(−a²) P(u) on [0, far]. Here t = 1 / (3 + a), and u is t on [−1, 1]."""
     low, high = 1 / (3 + far), 1 / 3
     t = (low + high + (high - low) * np.cos(np.linspace(0, math.pi, 16 * degree))) / 2
     a = (1 / t - 3).astype(np.float32).astype(np.float64)  # so that a² is exact
@@ -192,16 +197,18 @@ def erfc_of_positive(a: Vector) -> Vector:
     far = by_precision(a, 10, 26)
     low, high, t = 1 / (3 + far), 1 / 3, 1 / (a + 3)
     u = t.fma(2 / (high - low), -(low + high) / (high - low))
-    return polynomial(u, tail_fit(far, int(by_precision(a, 9, 23)))) * t * exp(-(a * a))
+    return polynomial(u, tail_fit(far, by_precision(a, 9, 23))) * t * exp(-(a * a))
 
 
 def erf(x: Vector) -> Vector:
-    terms = range(int(by_precision(x, 11, 19)))
+    """Uses the Taylor series near 0, and 1 − erfc elsewhere."""
+    terms = range(by_precision(x, 11, 19))
     series = [2 / math.sqrt(math.pi) * (-1) ** k / (math.factorial(k) * (2 * k + 1)) for k in terms]
     far = (1 - erfc_of_positive(abs(x))).intrinsic("copysign", x)
     return (abs(x) < 1).choose(x * polynomial(x * x, series), far)
 
 
 def ndtr(x: Vector) -> Vector:
+    """The normal distribution function. Its lower tail comes from erfc, so that it stays accurate."""
     tail = erfc_of_positive(abs(x) * math.sqrt(0.5)) * 0.5
     return (x < 0).choose(tail, 1 - tail)

@@ -26,6 +26,8 @@ WORTH_COPYING = 40  # rows that read a strip
 
 
 class Cursor(NamedTuple):
+    """The present position in one of the arrays."""
+
     pointer: str
     strides: Shape
 
@@ -44,6 +46,7 @@ class Sweep(NamedTuple):
 
 
 def product_kernel(form: Form) -> Writer:
+    """Finds the axis that can go by vectors, and writes the kernel."""
     (instruction,) = form.instructions
     strides = [form.accesses[operand.key].strides for operand in instruction.operands]
     target = form.accesses[instruction.target or 0].strides
@@ -57,7 +60,7 @@ def product_kernel(form: Form) -> Writer:
 
 
 def split(size: int, most: int, fewest: int) -> list[tuple[int, int]]:
-    """Blocks that add up to `size`, as (how many, how large). All alike if they can be: that is less code."""
+    """Returns blocks that add up to `size`, as (how many, how large). Equal blocks need less code."""
     for block in range(most, fewest - 1, -1):
         if size % block == 0:
             return [(size // block, block)]
@@ -67,6 +70,13 @@ def split(size: int, most: int, fewest: int) -> list[tuple[int, int]]:
 
 
 class ProductKernel:
+    """Writes a product in three levels, so that each level's data fits in one level of memory.
+
+    A *sweep* adds a piece of every sum to the target. It goes over the target in *strips* of columns, whose
+    part of the wide operand stays in the first-level cache. A strip is cut into *blocks* of rows, whose sums
+    stay in registers.
+    """
+
     def __init__(self, form: Form, columns: int, wide: int) -> None:
         (self.instruction,) = form.instructions
         self.writer, self.space, self.columns = Writer(), form.space, columns
@@ -125,6 +135,7 @@ class ProductKernel:
         return sweeps
 
     def write(self) -> Writer:
+        """Writes the whole kernel."""
         sweeps, adds_on = self.sweeps(), self.instruction.adds_on
         with self.loops(self.outer, self.cursors) as cursors:
             if sweeps[0].axis is not None:  # the target is started first, and each piece adds to it
@@ -162,12 +173,14 @@ class ProductKernel:
     def steps(
         self, cursors: list[Cursor], axis: int | None, start: int, count: int, size: int
     ) -> Iterator[list[Cursor]]:
+        """Writes a loop of `count` steps of `size` along an axis, and yields the cursors inside it."""
         cursors = [self.moved(cursor, axis, start) for cursor in cursors]
         with self.writer.loop(count) as index:
             yield [self.moved(cursor, axis, size, index) for cursor in cursors]
 
     @contextlib.contextmanager
     def loops(self, axes: list[int] | Terms, cursors: list[Cursor]) -> Iterator[list[Cursor]]:
+        """Writes nested loops along these axes, and yields the cursors inside the innermost."""
         with contextlib.ExitStack() as stack:
             for axis in axes:
                 count = axes[axis] if isinstance(axes, dict) else self.space[axis]
@@ -179,12 +192,16 @@ class ProductKernel:
         return self.writer.moved(cursor.pointer, self.dtype, step)
 
     def load(self, cursor: Cursor, row: int, column: int, width: int) -> Vector:
+        """Loads one vector of a strip that is `width` columns wide."""
         lanes, stride = min(self.lanes, power_of_two_from(width)), cursor.strides[self.columns]
         count = min(lanes, width - column)
         return self.writer.load(self.place(cursor, row, column), self.dtype, stride, count, lanes)
 
     def copied_together(self, wide: Cursor, width: int, terms: Terms) -> Cursor:
-        """Rows that lie far apart fall on few of the cache's sets, and would push each other out."""
+        """Returns a dense copy of a strip of the wide operand if that is worth making, or else the strip.
+
+        Rows that lie far apart map to few of the cache's sets, and would evict each other.
+        """
         size, count = self.dtype.itemsize, math.prod(terms.values())
         padded = math.ceil(width / self.lanes) * self.lanes
         apart = min((abs(wide.strides[axis]) * size for axis in terms), default=0)
@@ -201,7 +218,7 @@ class ProductKernel:
         return copy
 
     def start_prefetch(self, pointer: str, size: int) -> tuple[str, int]:
-        """A variable for the address to fetch, and the step that spreads `size` bytes over the kernel."""
+        """Returns a variable for the address to prefetch, and a step that covers `size` bytes in all."""
         blocks = sum(
             count * repeats for count, width in self.strips() for repeats, _ in self.blocks_of(width)
         )
@@ -211,6 +228,7 @@ class ProductKernel:
         return variable, min(LINE, math.ceil(size / turns))
 
     def block(self, cursors: list[Cursor], rows: int, width: int, terms: Terms | None, adds_on: bool) -> None:
+        """Writes the innermost loop: each term adds an outer product to a block of sums in registers."""
         target, *factors = cursors[:3]
         writer, columns = self.writer, range(0, width, self.lanes)
         zero = writer.constant(0, self.dtype, min(self.lanes, power_of_two_from(width)))

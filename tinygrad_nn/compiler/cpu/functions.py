@@ -1,4 +1,4 @@
-"""Each elementwise function of `loops.statements`, on vectors, with NumPy's treatment of NaN."""
+"""The code of each instruction of the loop language, on vectors, with NumPy's treatment of NaN."""
 
 from __future__ import annotations
 
@@ -6,12 +6,15 @@ import functools
 import operator
 from collections.abc import Callable
 
-from ..loops.statements import TRANSCENDENTAL, DType
+from ..loops.instructions import INTRINSICS, TRANSCENDENTAL
+from ..loops.statements import DType
 from . import elementary, trigonometry
 from .writer import Vector, Writer
 
 
 def extreme(relation: str) -> Callable[[Vector, Vector], Vector]:
+    """Returns the code of maximum or minimum. The result is NaN if either operand is."""
+
     def function(x: Vector, y: Vector) -> Vector:
         winner = y.compare(relation, x).choose(y, x)
         return y.compare("ne", y).choose(y, winner) if x.dtype.kind == "f" else winner
@@ -24,6 +27,7 @@ def sign(x: Vector) -> Vector:
 
 
 def method(name: str, *settings: str) -> Callable[..., Vector]:
+    """Returns a function that calls a method of Vector with these settings first."""
     return lambda x, *others: getattr(x, name)(*settings, *others)
 
 
@@ -53,31 +57,36 @@ FUNCTIONS: dict[str, Callable[..., Vector]] = {
     "invert": lambda x: x.binary("xor", -1),
     "power": method("intrinsic", "pow"),
     **{f"bitwise_{name}": method("binary", name) for name in ("and", "or", "xor")},
-    **{name: method("intrinsic", name) for name in ("sqrt", "floor", "ceil", "trunc", "rint")},
+    **{name: method("intrinsic", name) for name in INTRINSICS},
     **{name: method("compare", relation) for name, relation in RELATIONS.items()},
 }
 
 
 def apply(name: str, *operands: Vector) -> Vector:
+    """Writes one instruction, and returns its result."""
     if name in FUNCTIONS:
         return FUNCTIONS[name](*operands)
     (x,) = operands
-    function, needs = definition(name, x.dtype, x.lanes)
-    x.writer.needs |= needs
+    function, dependencies = definition(name, x.dtype, x.lanes)
+    x.writer.dependencies |= dependencies
     return x.new(f"call {x.type} {function}({x})")
 
 
 @functools.cache
 def definition(name: str, dtype: DType, lanes: int) -> tuple[str, dict[str, str]]:
-    """On single numbers it stays a call, since a long chain of copies would be slow to compile."""
+    """Returns the name of an LLVM function for a transcendental instruction, and the texts that it needs.
+
+    On vectors it is inlined. On single numbers it stays a call, since many copies would be slow to compile.
+    """
     writer, function = Writer(), f"@{name}.{lanes}.{dtype.name}"
     x = Vector(writer, "%x", dtype, lanes)
     result = ELEMENTARY[name](x)
     head = f"internal {x.type} {function}({x}) {'alwaysinline' if lanes > 1 else 'noinline'}"
-    return function, writer.needs | {function: writer.text(head, str(result))}
+    return function, writer.dependencies | {function: writer.text(head, str(result))}
 
 
 def across_lanes(combine: str, x: Vector) -> Vector:
+    """Returns the sum or the extreme of a vector's lanes, by combining its halves repeatedly."""
     while (half := x.lanes // 2) > 0:
         x = FUNCTIONS[combine](x.shuffle(range(half)), x.shuffle(range(half, 2 * half)))
     return x

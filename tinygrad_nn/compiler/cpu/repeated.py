@@ -22,33 +22,35 @@ from .machine import cpu
 from .runtime import address_of, cores, runtime
 from .table import Address, Row, Table
 
-PARTS = 4  # for each core, so that one that starts late, or is shared with BLAS, holds nobody up
+PARTS = 4  # for each core, so that one that starts late, or is shared with BLAS, delays no other
 HEAD = 19  # words that a call needs beside its arrays' addresses
 
 
 class Repeated(Table):
-    """Inputs are matrices. Those that `moves` marks have a row for each row of the outputs.
+    """A kernel for matrices of any height. It raises `RunsPlain` if the plan does not go row by row.
 
-    Outputs that replace inputs come first, as do those inputs.
+    The inputs that `has_rows` marks have a row for each row of the outputs, and the others are the same for
+    every row. Outputs that replace inputs come first, as do those inputs.
     """
 
-    def __init__(self, plan: Plan, tile: int, moves: Sequence[bool]) -> None:
-        self.plan, self.tile, self.moves = plan, tile, moves
-        # Each tile has alarms of its own, as outputs: the cores would race for a shared one.
-        builder = lower(replace(plan, outputs=plan.outputs + plan.alarms, alarms=[]), cpu().vector_bytes)
-        statements, alarm = list(builder.statements), builder.alarm.buffer
+    def __init__(self, plan: Plan, tile: int, has_rows: Sequence[bool]) -> None:
+        self.plan, self.tile, self.has_rows = plan, tile, has_rows
+        # Each tile has failure flags of its own, as outputs, since the cores would race for a shared one.
+        extended = replace(plan, outputs=plan.outputs + plan.assertions, assertions=[])
+        statements, failure = lower(extended, cpu().vector_bytes)
         is_by_rows = all(len(value.shape) == 2 and value.shape[0] == tile for value in plan.outputs)
-        if not is_by_rows or not all(x.is_loop and x.target.buffer is not alarm for x in statements):
+        if not is_by_rows or not all(x.is_loop and x.target.buffer is not failure for x in statements):
             raise RunsPlain
-        before, after = [plan.inputs[i] for i in plan.replaces.values()], plan.outputs
-        if any((x.shape, x.dtype) != (y.shape, y.dtype) for x, y in zip(before, after, strict=False)):
+        pairs = zip(plan.inputs, plan.outputs[: len(plan.replaces)], strict=False)
+        if any((x.shape, x.dtype) != (y.shape, y.dtype) for x, y in pairs):
             raise RunsPlain
         link(statements)
         schedule = fuse([Stage(statements=statements)])
-        pairs = {len(plan.inputs) + output: input for output, input in plan.replaces.items()}
-        if may_overwrite(schedule, pairs, alarm) != pairs.keys() or (pairs and plan.alarms):
+        if may_overwrite(schedule, plan, failure) != plan.replaces.keys() or (
+            plan.replaces and plan.assertions
+        ):
             raise RunsPlain
-        self.slots = len(plan.inputs) + len(plan.outputs) + len(plan.alarms)
+        self.slots = len(plan.inputs + extended.outputs)
         self.work, self.most_parts = sum(map(work_of, statements)), PARTS * cores()
         super().__init__(schedule)
         runtime().start_workers()
@@ -61,42 +63,45 @@ class Repeated(Table):
         return self.memory.size + GAP
 
     def address(self, view: View, axis: int | None, stage: Stage, is_target: bool = False) -> Address:
+        """Here the runtime's row is the number of a tile, and each call brings its own arena."""
         address, buffer = super().address(view, axis, stage, is_target), view.buffer
         if buffer.slot is not None:
-            moves = buffer.slot >= len(self.moves) or self.moves[buffer.slot]
-            return address._replace(per_row=buffer.size * buffer.dtype.itemsize * moves)
+            has_rows = buffer.slot >= len(self.has_rows) or self.has_rows[buffer.slot]
+            return address._replace(per_row=buffer.size * buffer.dtype.itemsize * has_rows)
         if buffer.constant is not None:
             return address
         return Address(1 + self.slots, address.offset - self.start, per_part=self.room)
 
     def encode_segment(self, rows: list[Row]) -> int:
+        """Returns only the list of calls, since `run` makes the stage anew for each height."""
         return self.encode_calls([call for row in rows for call in row.last])
 
     def __call__(self, inputs: Sequence[Array], rows: int) -> list[Array] | None:
-        """The outputs, or None if an alarm went off."""
+        """Returns the outputs, or None if an assertion failed."""
         tile, count = self.tile, len(self.plan.replaces)
         fresh = [np.empty((rows, value.shape[1]), value.dtype) for value in self.plan.outputs[count:]]
         overwritten, ends = inputs[:count], []
-        alarms = np.zeros((len(self.plan.alarms), rows // tile + 1), bool)
+        failures = np.zeros((len(self.plan.assertions), rows // tile + 1), bool)
         if rows % tile:  # the last rows go in a tile that overlaps the one before
             ends = [x[-tile:].copy() for x in overwritten]
             rest = [x[-tile:] for x in (*inputs[count:], *ends, *fresh)]
-            self.run([*ends, *rest, *alarms[:, -1:]], 1)
-        self.run([*inputs, *overwritten, *fresh, *alarms], rows // tile)
+            self.run([*ends, *rest, *failures[:, -1:]], 1)
+        self.run([*inputs, *overwritten, *fresh, *failures], rows // tile)
         for x, end in zip(overwritten, ends, strict=False):
             x[-tile:] = end
-        return None if np.count_nonzero(alarms) else [*overwritten, *fresh]
+        return None if np.count_nonzero(failures) else [*overwritten, *fresh]
 
     def run(self, arrays: list[Array], tiles: int) -> None:
+        """Runs so many tiles. Its tables and its arena are new, so several threads may call it at once."""
         parts = max(1, min(tiles, self.most_parts, int(tiles * self.work // CORE_TIME)))
         words = np.empty(HEAD + len(arrays) + parts * self.room // 8 + LINE, np.int64)
         start, (calls,) = address_of(words), self.segments
-        # As runtime.ll has them: an Entry, one Stage, a zero that ends any list, an alarm, and the bases.
-        stage, zero, alarm, bases = start + 8 * 7, start + 8 * 14, start + 8 * 15, start + 8 * 17
+        # In the layout of runtime.ll: an Entry, a Stage, a zero that ends any list, a flag, and the bases.
+        stage, zero, failure, bases = start + 8 * 7, start + 8 * 14, start + 8 * 15, start + 8 * 17
         arena = rounded_up(start + 8 * (HEAD + len(arrays)), LINE)
         words[: HEAD + len(arrays)] = (
-            *(0, 0, stage, bases, 0, True, alarm),
+            *(0, 0, stage, bases, 0, True, failure),
             *(parts, tiles, 1, parts > 1, zero, calls, calls),
-            *(0, 0, alarm, 0, *map(address_of, arrays), arena),
+            *(0, 0, failure, 0, *map(address_of, arrays), arena),
         )
         self.enter(words, None, 0)

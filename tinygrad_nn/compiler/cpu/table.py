@@ -12,7 +12,7 @@ from ..loops.builder import constant
 from ..loops.fusion import Kernel
 from ..loops.memory import LINE, Memory, Schedule
 from ..loops.stages import Stage
-from ..loops.statements import Statement, View, neutral, new_view
+from ..loops.statements import Statement, View, new_view
 from ..loops.tiling import work_of
 from .form import Form, form_of
 from .loop_kernel import LoopKernel
@@ -20,7 +20,7 @@ from .machine import Code
 from .product_kernel import product_kernel
 from .runtime import address_of, matmul_loop, runtime
 
-SHARED_TIME = 6000  # nanoseconds: a shorter stage is not worth the cores' meeting
+SHARED_TIME = 6000  # nanoseconds: a shorter stage is not worth synchronising the cores
 
 
 class Address(NamedTuple):
@@ -48,6 +48,8 @@ class Row(NamedTuple):
 
 
 class Compiled:
+    """A kernel's address. It keeps the kernel's code alive."""
+
     def __init__(self, code: Code, name: str) -> None:
         self.code, self.address = code, code.address(name)
 
@@ -56,14 +58,14 @@ in_use: weakref.WeakValueDictionary[Form, Compiled] = weakref.WeakValueDictionar
 
 
 def compile_forms(forms: list[Form]) -> dict[Form, Compiled]:
-    """A form that some living program has is not compiled again."""
+    """Returns the code of each form. One that a living program already has is not compiled again."""
     known = {form: compiled for form in forms if (compiled := in_use.get(form))}
     new = {f"kernel{i}": form for i, form in enumerate(forms) if form not in known}
     texts: dict[str, str] = {}
     for name, form in new.items():
         is_product = form.instructions[0].function == "product"
         writer = product_kernel(form) if is_product else LoopKernel(form).write()
-        texts |= writer.needs | {name: writer.text(f"void @{name}(ptr %operands)")}
+        texts |= writer.dependencies | {name: writer.text(f"void @{name}(ptr %operands)")}
     if new:
         code = Code(texts.values())
         for name, form in new.items():
@@ -72,7 +74,7 @@ def compile_forms(forms: list[Form]) -> dict[Form, Compiled]:
 
 
 def flat_copy(like: View, source: View | None = None) -> Form:
-    """The form that fills so many entries from a literal or, without one, adds others to them."""
+    """Returns the form that fills so many entries from a literal or, without one, adds others to them."""
     target = new_view((like.entries,), like.dtype)
     if source is None:
         statement = Statement("copy", target, (new_view(target.shape, like.dtype),), like.dtype, "add", True)
@@ -82,7 +84,11 @@ def flat_copy(like: View, source: View | None = None) -> Form:
 
 
 class Table:
-    """`segments` holds the address of each run of stages, and `breaks` the NumPy statements between them."""
+    """A schedule as arrays of integers, which runtime.ll reads as lists of stages and of calls.
+
+    A statement that runs through NumPy needs Python, so it splits the program. `segments` holds the address
+    of each run of stages, and `breaks` holds the statements between them.
+    """
 
     def __init__(self, schedule: Schedule) -> None:
         self.memory = Memory(schedule)
@@ -107,16 +113,19 @@ class Table:
         self.segments = [self.encode_segment(segment) for segment in segments]
 
     def keep(self, words: Any) -> int:
+        """Stores the integers for as long as the table lives, and returns their address."""
         self.kept.append(np.array(words, np.int64))
         return address_of(self.kept[-1])
 
     def encode_segment(self, rows: list[Row]) -> int:
+        """Returns the address of a list of `%Stage`, which ends in a zero."""
         words: list[int] = []
         for row in rows:
             words += [*row.counts, *map(self.encode_calls, (row.first, row.each, row.last))]
         return self.keep([*words, 0])
 
     def encode_calls(self, calls: list[Call]) -> int:
+        """Returns the address of a list of calls, which ends in a zero."""
         words = []
         for function, addresses in calls:
             words.append(self.compiled[function].address if isinstance(function, Form) else function)
@@ -124,6 +133,7 @@ class Table:
         return self.keep([*words, 0])
 
     def tiled(self, stage: Stage, kernels: list[Kernel]) -> Row:
+        """Returns the calls of a tiled stage: for the start of a part, for each tile, and for the last."""
         tiles = self.memory.tiles[stage]
         resets = [self.reset(each, stage) for each in stage.statements if each.target.buffer.parts]
         by_rows = {
@@ -135,12 +145,13 @@ class Table:
         return Row(resets, by_rows[tiles.rows], by_rows[min(by_rows)], counts)
 
     def reset(self, statement: Statement, stage: Stage) -> Call:
-        """Starts one part's partial result."""
+        """Returns the call that sets one part's partial result to its starting value."""
         target = statement.target
-        start = constant(np.array(neutral(str(statement.combine), target.dtype), target.dtype))
+        start = constant(np.array(statement.start, target.dtype))
         return flat_copy(target, start), [self.address(target, statement.axis, stage, is_target=True)]
 
     def address(self, view: View, axis: int | None, stage: Stage, is_target: bool = False) -> Address:
+        """Returns where a view starts, as a formula in the row and the part that are running."""
         buffer, memory, size = view.buffer, self.memory, view.dtype.itemsize
         offset, per_row = view.offset * size, 0 if axis is None else view.strides[axis] * size
         if buffer.slot is not None:
@@ -154,10 +165,12 @@ class Table:
         return Address(0, self.start + memory.offsets[buffer] + offset, per_row, per_part)
 
     def in_tile(self, key: Any, stage: Stage) -> Address:
+        """Returns the address of something that exists only for one tile."""
         tiles = self.memory.tiles[stage]
         return Address(0, self.start + self.memory.offsets[stage] + tiles.offsets[key], 0, tiles.room)
 
     def calls(self, kernel: Kernel, stage: Stage, rows: int) -> list[Call]:
+        """Returns the calls that run a kernel on a tile of so many rows."""
         first = kernel.statements[0]
         if first.function == "blas":
             return self.blas_calls(kernel, stage, rows)
@@ -171,7 +184,10 @@ class Table:
         return [(form, addresses)]
 
     def blas_calls(self, kernel: Kernel, stage: Stage, rows: int) -> list[Call]:
-        """The space ends in the axes m, n and k. NumPy's loop goes along one more axis itself."""
+        """Returns the calls of NumPy's matmul loop, which handles the axes m, n and k and one batch axis.
+
+        It can only overwrite its target, so a product that adds to one goes through a temporary.
+        """
         (statement,) = kernel.statements
         a, b, target = views = (*statement.operands, statement.target)
         size, axis = target.dtype.itemsize, statement.axis

@@ -1,0 +1,49 @@
+"""Residuals: the extra values that a forward pass returns for its rules, such as cross-entropy's softmax.
+
+A recorded backward pass computes them again from their definitions, which costs little in fused loops. The
+NumPy back end has no fusion, so there the program takes them from the forward pass, as the plain call does.
+"""
+
+from __future__ import annotations
+
+import copy
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from ..engine import Array, Op, Tensor, current_mode
+from ..ir import Step, Value
+
+
+def residual(out: Array, position: int) -> Array:
+    """Represents what the op that made `out` returned at this position. A back end supplies the value."""
+    raise NotImplementedError
+
+
+RESIDUAL = Op(residual)
+
+
+def with_recorded_residuals(step: Step) -> Op:
+    """Returns a copy of the step's op, for its graph node, whose residuals are recorded as `RESIDUAL`."""
+    op = copy.copy(step.op)
+    op.residuals = {
+        name: recorded_as((step.out, position), definition)
+        for position, (name, definition) in enumerate(op.residuals.items(), 1)
+    }
+    return op
+
+
+def recorded_as(place: tuple[Value, int], definition: Callable[..., Any]) -> Callable[..., Any]:
+    """Returns the definition, changed so that the step that makes its result becomes a `RESIDUAL` step."""
+
+    @functools.wraps(definition)
+    def record(*args: Any) -> Any:
+        tracer: Any = current_mode().interpreter
+        steps = tracer.program.steps
+        start, result = len(steps), definition(*args)
+        if isinstance(result, Tensor) and (last := tracer.known_as(result).step) in steps[start:]:
+            tracer.repeats.update(steps[start:])
+            last.become(RESIDUAL, place)
+        return result
+
+    return record
