@@ -1,10 +1,12 @@
 import os
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
 
-from tinygrad_nn.fast import kernels
+IS_FAST = os.environ.get("TINYGRAD_NN_FAST") != "0" and find_spec("tinygrad_nn.fast")
+collect_ignore = [] if IS_FAST else ["fast"]  # importing a fast form would register it
 
 # TINYGRAD_NN_EFFORT=100 runs every property test at a hundred times its usual size.
 settings.register_profile(
@@ -29,4 +31,5 @@ def data_dir():
 @pytest.fixture
 def numpy_only(monkeypatch):
     """Large arrays go as they do without the jit extra."""
-    monkeypatch.setattr(kernels, "find_compiler", lambda: None)
+    if IS_FAST:
+        monkeypatch.setattr("tinygrad_nn.fast.kernels.find_compiler", lambda: None)

@@ -12,7 +12,6 @@ from hypothesis import strategies as st
 import tinygrad_nn as tn
 from tests.ops.derivatives import assert_derivatives
 from tinygrad_nn.engine import REGISTRY, Op
-from tinygrad_nn.ops.blocks import WORTH_IT
 from tinygrad_nn.ops.samples import sample_arguments
 
 tn.ops.load_all()
@@ -62,12 +61,14 @@ class KeptSigns(Call):
 
 
 def check_values(call):
-    """Arrays give arrays, Tensors give Tensors, and both give what the forward function does."""
-    op = call.op
+    """Arrays give arrays, Tensors give Tensors, and both give what the forward pass does.
+
+    tests/fast/test_registry.py compares a fast forward pass with its reference definition.
+    """
+    op, plain = call.op, call(*call.xs)
     tn.manual_seed(call.seed)
-    expected = op.invoke(op.forward, copy.deepcopy(tuple(call.args)))
+    expected = op.invoke(op.compute, copy.deepcopy(tuple(call.args)))
     expected = expected[0] if op.residuals else expected
-    plain = call(*call.xs)
     assert isinstance(plain, np.ndarray | np.generic)
     np.testing.assert_array_equal(plain, expected, strict=True)
     tn.manual_seed(call.seed)
@@ -146,18 +147,18 @@ def test_op(name, seed):
 
 @pytest.mark.parametrize("name", sorted(name for name, op in REGISTRY.items() if op.elementwise))
 def test_an_elementwise_op_broadcasts(name):
-    """Broadcasting gives what stretching the inputs by hand would, down to 0-d and empty arrays."""
+    """Broadcasting gives what repeating the inputs by hand would, down to 0-d and empty arrays."""
     for seed in range(12):
         call = Call(REGISTRY[name], seed)
-        stretched = []
+        arrays = []
         for i, arg in enumerate(call.args):
             if isinstance(arg, np.ndarray | np.generic):
                 shape = SHAPES[call.rng.integers(len(SHAPES))]
                 call.args[i] = np.asarray(call.rng.choice(np.ravel(arg), shape))
-                stretched.append(i)
-        shape = np.broadcast_shapes(*[call.args[i].shape for i in stretched])
+                arrays.append(i)
+        shape = np.broadcast_shapes(*[call.args[i].shape for i in arrays])
         call.xs = [call.args[i] for i in call.places]
-        by_hand = [np.broadcast_to(x, shape) if i in stretched else x for i, x in enumerate(call.args)]
+        by_hand = [np.broadcast_to(x, shape) if i in arrays else x for i, x in enumerate(call.args)]
         if not call.op.random:
             np.testing.assert_allclose(call(*call.xs), call.op(*by_hand), rtol=1e-12, strict=True)
         if call.xs and is_float(call(*call.xs)):
@@ -167,7 +168,7 @@ def test_an_elementwise_op_broadcasts(name):
 @pytest.mark.parametrize("name", sorted(name for name, op in REGISTRY.items() if op.elementwise))
 def test_an_elementwise_op_is_the_same_on_a_large_array(name):
     """Large arrays go block by block, within the gradient's own buffer. Here they repeat a small one."""
-    call, copies = Call(REGISTRY[name], seed=0), WORTH_IT // 40 + 1
+    call, copies = Call(REGISTRY[name], seed=0), 20_000
     if not call.xs or call.op.random or not is_float(call(*call.xs)):
         return
     arrays = [i for i, arg in enumerate(call.args) if isinstance(arg, np.ndarray | np.generic)]

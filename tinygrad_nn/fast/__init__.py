@@ -1,13 +1,30 @@
-"""Faster implementations, registered for each op. Without this package everything works, more slowly.
+"""Faster forms of the ops, registered for each op. Without this package everything works, more slowly.
 
-`fast/conv.py` holds those for `ops/networks/conv.py`, and so on. It loads at their first call.
+| a fast form may | for example |
+| --- | --- |
+| fuse the reference definition into one loop, with our own compiler | `exp`, `softmax`, Adam's update |
+| hand the work to a library | sums and norms, to BLAS |
+| use a special algorithm | adding at flat positions; im2col |
+
+| file | job |
+| --- | --- |
+| registry | `forward_of` and `vjp_of`, which register a fast form |
+| fusion, kernels | `fuse`, and the calls to the compiler behind it |
+| thresholds | every size at which the route changes |
+| each other file | the fast forms for the file of the same name in `ops/`. It loads at their first call |
 """
 
 import importlib
 from importlib.util import find_spec
 
+import numpy as np
+
 from ..engine import Op
 from ..engine.implementations import LOADERS, Replaceable
+
+# glibc hands freed memory back to the system, and each step then pays a page fault per page to get it
+# again, unless it has once seen a block this large come and go. The block is never touched.
+np.empty(30 << 20, np.uint8)
 
 
 def load(declared: Op | Replaceable) -> None:

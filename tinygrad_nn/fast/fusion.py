@@ -1,13 +1,23 @@
 """Fuses a reference definition into one loop of machine code, with our own compiler."""
 
-import functools
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
 
 from ..engine import Array, Op, op_of
 from ..engine.declare import Function
-from ..ops.blocks import overwrite_with
 from ..ops.elementwise import power
-from .kernels import fused
+from .kernels import by_tiles, fused
 from .registry import ON_LARGE, OVERWRITE, reuse_buffers
+from .thresholds import BLOCK
+
+
+def fuse(*functions: Function, how: Function = fused) -> None:
+    """Makes the forward pass of each op, or replaceable function, run fused on large arrays."""
+    for op in map(op_of, functions):
+        op.compute = partial(how, op.forward)
 
 
 def fuse_rules(op: Op) -> None:
@@ -19,8 +29,8 @@ def fuse_rules(op: Op) -> None:
     for rule in filter(None, op.rules.values()):
         if rule.saves and {"out", *op.parameters, *op.residuals}.issuperset(rule.saves):
             varying = [name in op.rules and (op, name) != (op_of(power), "y") for name in rule.saves]
-            ON_LARGE[rule] = functools.partial(apply_rule, fused, rule.function, varying)
-            OVERWRITE[rule] = functools.partial(apply_rule, overwrite_with, rule.function, varying)
+            ON_LARGE[rule] = partial(apply_rule, fused, rule.function, varying)
+            OVERWRITE[rule] = partial(apply_rule, overwrite_with, rule.function, varying)
             reuse_buffers(op.function)
 
 
@@ -29,3 +39,26 @@ def apply_rule(how: Function, rule: Function, varying: list[bool], g: Array, *sa
     return how(
         rule, g, *[g.dtype.type(x) if varies and type(x) in (int, float) else x for x, varies in pairs]
     )
+
+
+def overwrite_with(rule: Function, g: Array, *saved: Any) -> bool:
+    """Replaces a large g by the result of an elementwise rule, and returns whether it did."""
+    if by_tiles(rule, g, *saved, in_place=1):
+        return True
+    if has_blocks(g):
+        for block, *others in blocks(g, *saved):
+            block[...] = rule(block, *others)
+    return has_blocks(g)
+
+
+def has_blocks(x: Array) -> bool:
+    """Whether x is a NumPy array that lies row by row, and is too large for the cache."""
+    return type(x) is np.ndarray and x.nbytes > BLOCK and x.flags.c_contiguous
+
+
+def blocks(*arrays: Array) -> Iterator[list[Array]]:
+    """Yields matching rows of arrays that broadcast to the first. Without llvmlite, this replaces fusion."""
+    first = arrays[0]
+    rows = max(1, BLOCK * len(first) // first.nbytes)
+    for start in range(0, len(first), rows):
+        yield [x[start : start + rows] if np.ndim(x) == first.ndim and len(x) > 1 else x for x in arrays]

@@ -15,9 +15,9 @@ import numpy as np
 from numpy import ndarray
 
 from ..engine import Array
+from .thresholds import MANY
 
 Function = Callable[..., Any]
-MANY = 3 << 17  # bytes, from which a kernel saves more than the 50 µs that calling it costs
 SETTINGS = (float, int, str, slice, type(None), type(...), FunctionType)
 
 
@@ -38,6 +38,7 @@ def is_setting(arg: Any) -> bool:
 
 
 def compiler_for(args: tuple[Any, ...]) -> Any:
+    """The compiler's module if it is installed and can take these arguments, or else None."""
     for arg in args:
         if type(arg) is ndarray or isinstance(arg, np.generic):
             if arg.dtype.char in "eg" or not arg.dtype.isnative or not arg.size:
@@ -52,7 +53,7 @@ def by_tiles(function: Function, *args: Any, by_rows: bool = False, in_place: in
 
     The function is elementwise or, `by_rows`, treats each row of a matrix alone. The other arrays must
     broadcast to the first. The first `in_place` arguments are overwritten by as many results. Otherwise
-    a NaN or inf in a result gives None, so that NumPy has its say, and gives its warning.
+    a NaN or inf in a result gives None, so that NumPy computes it again and gives its warning.
     """
     x = args[0]
     if (

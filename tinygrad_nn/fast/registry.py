@@ -1,7 +1,7 @@
 """Registers a fast form in place of a reference definition.
 
-A fast form takes the same arguments and gives the same result, to rounding. It is given arrays and never
-Tensors, and calls the reference itself for whatever it does not handle, such as CuPy's arrays.
+A fast form takes the same arguments and gives the same result, to rounding. It calls the reference itself
+for whatever it does not handle, such as CuPy's arrays. That of an op is never given Tensors.
 """
 
 from collections.abc import Callable, Iterable, Iterator
@@ -20,6 +20,11 @@ from .thresholds import REUSE
 ON_LARGE: dict[Rule, Function] = {}  # (g, ...) is used in place of the rule
 ADD_TO: dict[Rule, Function] = {}  # (total, g, ...) adds the rule's result to a total
 OVERWRITE: dict[Rule, Function] = {}  # (g, ...) turns g into the rule's result, or returns False
+
+
+def reference(function: Function) -> Function:
+    """The reference definition of an op's forward pass, or of a replaceable function."""
+    return op_of(function).forward
 
 
 def rule_of(function: Function, input: str) -> Rule:

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Array, op_of, sums
+from ..engine import Array, sums
 from ..engine.graph import Axis
 from ..engine.sums import axes_of, count
-from .registry import forward_of
-from .thresholds import RUN
+from .registry import forward_of, reference
+from .thresholds import BLAS_ROW, BLAS_ROWS, RUN
 
 
 @functools.lru_cache(maxsize=16)
@@ -39,21 +39,19 @@ def add_up(x: Array, axis: Axis, keepdims: bool = False) -> Array:
     """`x.sum(axis, keepdims=keepdims)`, by the quickest route that is accurate."""
     if type(x) is not np.ndarray:
         return np.sum(x, axis=axis, keepdims=keepdims)
-    if (
-        axis == 0 and x.ndim == 2 and x.size < 8 * RUN and x.dtype.char in "fd" and not keepdims
-    ):  # a small bias
-        return ones(len(x), x.dtype).dot(x)
+    if axis == 0 and x.ndim == 2 and x.size < 8 * RUN and x.dtype.char in "fd" and not keepdims:
+        return ones(len(x), x.dtype).dot(x)  # the gradient of a small bias
     if x.ndim > 2 and axis in (-1, x.ndim - 1) and x.size and x.flags.c_contiguous:
         return add_up(x.reshape(-1, x.shape[-1]), 1).reshape(x.shape[:-1] + (1,) * keepdims)
     # NumPy pays for each short row, and BLAS does not. Long rows keep NumPy's pairwise accuracy.
-    if x.ndim == 2 and x.dtype.char in "fd" and len(x) >= 4 and x.flags.forc:
+    if x.ndim == 2 and x.dtype.char in "fd" and len(x) >= BLAS_ROWS.start and x.flags.forc:
         if axis in (0, (0,)) and x.shape[1] > 1:
             total = column_sums(x)
             return total[None] if keepdims else total
-        if axis in (1, -1, (1,)) and x.shape[1] <= 128 and len(x) <= 1 << 17:
+        if axis in (1, -1, (1,)) and x.shape[1] <= BLAS_ROW and len(x) in BLAS_ROWS:
             total = x.dot(ones(x.shape[1], x.dtype))
             return total[:, None] if keepdims else total
     kind = x.dtype.char
     if kind == "e" or (kind == "f" and x.size > 8 * RUN and sequential_terms(x, axis) > RUN):
-        return op_of(sums.add_up).forward(x, axis, keepdims)
+        return reference(sums.add_up)(x, axis, keepdims)
     return np.add.reduce(x, axis, None, None, keepdims)  # type: ignore[call-overload]

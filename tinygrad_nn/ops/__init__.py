@@ -8,9 +8,10 @@
 | networks/ | convolution, pooling, normalisation, attention, recurrence and losses |
 | arrays/, functions/, linalg/, statistics/ | the rest of NumPy and `scipy.special`. They load on first use |
 | views, conversions, dispatch | how slices share values, how values leave, and how `np.*` reaches an op |
+| updating | how an optimiser changes a parameter |
 | table, samples | the public functions by name, and the arguments on which ops are tested |
 
-A name in a file's `__all__` is public, as `tn.name` and as `np.name(t)`.
+A name in a file's `__all__` is public, as `tn.name` and as `np.name(t)`. Faster forms are in `fast/`.
 """
 
 # ruff: noqa: F401, F403

@@ -1,12 +1,10 @@
 """Comparisons, logic and rounding: results that change only in steps."""
 
-from typing import Any
-
 import numpy as np
 
 from ..engine import Array
-from .blocks import for_each_block, is_large
 from .elementwise import POSITIVE, elementwise, zero
+from .samples import Sampler
 
 __all__ = [
     "around", "bitwise_and", "bitwise_or", "bitwise_xor", "ceil", "equal", "floor", "floor_divide", "greater",
@@ -16,7 +14,7 @@ __all__ = [
 ]  # fmt: skip
 
 
-def two_masks(s: Any) -> tuple[Array, Array]:
+def two_masks(s: Sampler) -> tuple[Array, Array]:
     return s.broadcastable() > 0, s.broadcastable() > 0
 
 
@@ -42,7 +40,7 @@ def less_equal(x: Array, y: Array) -> Array:
 
 @elementwise(x=None, y=None, symbol=">")
 def greater(x: Array, y: Array) -> Array:
-    """x > y. As a factor it is a constant, which is how ReLU gets its slope.
+    """x > y. As a factor it is a constant, which is how ReLU gets its derivative.
 
     >>> tn.grad(lambda x: np.sum(x * (x > 0)))(np.array([-1.0, 2.0]))
     array([0., 1.])
@@ -153,7 +151,7 @@ def logical_not(x: Array) -> Array:
 
 @elementwise(x=None, y=None, sample=two_masks)
 def bitwise_and(x: Array, y: Array) -> Array:
-    """x & y, of masks or whole numbers.
+    """x & y, of masks or integers.
 
     >>> x = tn.Tensor([1, 2, 3])
     >>> (x > 1) & (x < 3)
@@ -164,7 +162,7 @@ def bitwise_and(x: Array, y: Array) -> Array:
 
 @elementwise(x=None, y=None, sample=two_masks)
 def bitwise_or(x: Array, y: Array) -> Array:
-    """x | y, of masks or whole numbers.
+    """x | y, of masks or integers.
 
     >>> x = tn.Tensor([1, 2, 3])
     >>> (x < 2) | (x > 2)
@@ -175,7 +173,7 @@ def bitwise_or(x: Array, y: Array) -> Array:
 
 @elementwise(x=None, y=None, sample=two_masks)
 def bitwise_xor(x: Array, y: Array) -> Array:
-    """x ^ y, of masks or whole numbers. For a power, write x ** y.
+    """x ^ y, of masks or integers. For a power, write x ** y.
 
     >>> tn.Tensor([True, False]) ^ True
     Tensor([False,  True])
@@ -185,7 +183,7 @@ def bitwise_xor(x: Array, y: Array) -> Array:
 
 @elementwise(x=None, sample=lambda s: (s.broadcastable() > 0,))
 def invert(x: Array) -> Array:
-    """~x, of a mask or of whole numbers.
+    """~x, of a mask or of integers.
 
     >>> ~(tn.Tensor([1, 2]) > 1)
     Tensor([ True, False])
@@ -195,7 +193,7 @@ def invert(x: Array) -> Array:
 
 @elementwise(x=zero)
 def sign(x: Array) -> Array:
-    """−1, 0 or 1, with slope 0.
+    """−1, 0 or 1, with derivative 0.
 
     >>> tn.value_and_grad(tn.sign)(-3.0)
     (array(-1.), array(0.))
@@ -205,7 +203,7 @@ def sign(x: Array) -> Array:
 
 @elementwise(x=zero)
 def floor(x: Array) -> Array:
-    """x rounded down, with slope 0.
+    """x rounded down, with derivative 0.
 
     >>> tn.value_and_grad(tn.floor)(-1.5)
     (array(-2.), array(0.))
@@ -215,7 +213,7 @@ def floor(x: Array) -> Array:
 
 @elementwise(x=zero)
 def ceil(x: Array) -> Array:
-    """x rounded up, with slope 0.
+    """x rounded up, with derivative 0.
 
     >>> tn.value_and_grad(tn.ceil)(1.5)
     (array(2.), array(0.))
@@ -225,7 +223,7 @@ def ceil(x: Array) -> Array:
 
 @elementwise(x=zero)
 def trunc(x: Array) -> Array:
-    """x rounded towards 0, with slope 0.
+    """x rounded towards 0, with derivative 0.
 
     >>> tn.value_and_grad(tn.trunc)(-1.5)
     (array(-1.), array(0.))
@@ -235,7 +233,7 @@ def trunc(x: Array) -> Array:
 
 @elementwise(x=zero)
 def rint(x: Array) -> Array:
-    """The nearest whole number, with slope 0. A half goes to the even one.
+    """The nearest integer, with derivative 0. A half goes to the even one.
 
     >>> np.rint(tn.Tensor([0.5, 1.5, 2.5]))
     Tensor([0., 2., 2.])
@@ -245,7 +243,7 @@ def rint(x: Array) -> Array:
 
 @elementwise(x=zero, y=zero, symbol="//", domain=POSITIVE)
 def floor_divide(x: Array, y: Array) -> Array:
-    """x // y, with slope 0.
+    """x // y, with derivative 0.
 
     >>> tn.Tensor([7.0, -7.0]) // 2
     Tensor([ 3., -4.])
@@ -260,10 +258,6 @@ def remainder(x: Array, y: Array) -> Array:
     >>> tn.grad(tn.remainder, (0, 1))(7.0, 2.0)  # 7 − 3 × 2
     (array(1.), array(-3.))
     """
-    if is_large(x) and np.shape(y) in ((), x.shape):  # it is slow enough to share among the cores
-        out = np.empty(x.shape, np.remainder(x[:0], y[:0] if np.ndim(y) else y).dtype)
-        for_each_block(np.remainder, x, y, out)
-        return out
     return np.remainder(x, y)
 
 
@@ -272,7 +266,7 @@ mod = remainder
 
 @elementwise(x=zero, sample=lambda s: (s.broadcastable(), s.pick(0, 1)))
 def round(x: Array, decimals: int = 0) -> Array:
-    """x rounded to so many decimals, with slope 0.
+    """x rounded to so many decimals, with derivative 0.
 
     >>> tn.value_and_grad(lambda x: x + (np.round(x, 1) - x).detach())(0.26)  # straight through
     (array(0.3), array(1.))

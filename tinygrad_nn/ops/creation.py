@@ -5,9 +5,11 @@ from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
+from numpy.typing import DTypeLike
 
 from ..engine import Array, Tensor, op
 from ..engine.buffers import is_array
+from ..engine.graph import Axis
 from ..randomness import generator
 
 __all__ = [
@@ -16,7 +18,7 @@ __all__ = [
 ]  # fmt: skip
 
 
-def full(shape: Any, fill_value: Any, dtype: Any = None, requires_grad: bool = False) -> Tensor:
+def full(shape: Any, fill_value: Any, dtype: DTypeLike | None = None, requires_grad: bool = False) -> Tensor:
     """A Tensor filled with one value.
 
     >>> tn.full(2, 0.5, requires_grad=True)
@@ -29,7 +31,7 @@ def full(shape: Any, fill_value: Any, dtype: Any = None, requires_grad: bool = F
     return Tensor(np.full(shape, fill_value, dtype), requires_grad)
 
 
-def zeros(shape: Any, dtype: Any = float, requires_grad: bool = False) -> Tensor:
+def zeros(shape: Any, dtype: DTypeLike = float, requires_grad: bool = False) -> Tensor:
     """A Tensor of zeros, into which tracked values can be written.
 
     >>> out = tn.zeros(3)
@@ -40,7 +42,7 @@ def zeros(shape: Any, dtype: Any = float, requires_grad: bool = False) -> Tensor
     return full(shape, 0, dtype, requires_grad)
 
 
-def ones(shape: Any, dtype: Any = float, requires_grad: bool = False) -> Tensor:
+def ones(shape: Any, dtype: DTypeLike = float, requires_grad: bool = False) -> Tensor:
     """A Tensor of ones.
 
     >>> tn.ones((1, 2), np.float32)
@@ -50,12 +52,12 @@ def ones(shape: Any, dtype: Any = float, requires_grad: bool = False) -> Tensor:
 
 
 @op(x=None, reads_only_shape=True, sample=lambda s: (s.broadcastable(), 1.5, None, s.pick(None, (2, 3))))
-def full_like_op(x: Array, number: float, dtype: Any, shape: Any) -> Array:
+def full_like_op(x: Array, number: float, dtype: DTypeLike | None, shape: Any) -> Array:
     """One number, in an array that is otherwise like x."""
     return np.full_like(x, number, dtype, shape=shape)
 
 
-def full_like(x: Array, fill_value: Array, dtype: Any = None, *, shape: Any = None) -> Tensor:
+def full_like(x: Array, fill_value: Array, dtype: DTypeLike | None = None, *, shape: Any = None) -> Tensor:
     """Like x, filled with one value.
 
     >>> tn.grad(lambda c: np.sum(tn.full_like(np.ones(3), c)))(5.0)  # c is used three times
@@ -69,7 +71,7 @@ def full_like(x: Array, fill_value: Array, dtype: Any = None, *, shape: Any = No
     return (blank + fill_value).astype(blank.dtype)
 
 
-def zeros_like(x: Array, dtype: Any = None, *, shape: Any = None) -> Tensor:
+def zeros_like(x: Array, dtype: DTypeLike | None = None, *, shape: Any = None) -> Tensor:
     """Like x, filled with zeros.
 
     >>> np.zeros_like(tn.Tensor([1.0, 2.0], requires_grad=True))  # it does not depend on x's values
@@ -81,7 +83,7 @@ def zeros_like(x: Array, dtype: Any = None, *, shape: Any = None) -> Tensor:
 empty_like = zeros_like
 
 
-def ones_like(x: Array, dtype: Any = None, *, shape: Any = None) -> Tensor:
+def ones_like(x: Array, dtype: DTypeLike | None = None, *, shape: Any = None) -> Tensor:
     """Like x, filled with ones.
 
     >>> np.ones_like(tn.Tensor([7, 8]), shape=3)
@@ -115,7 +117,7 @@ def ndim(x: Array) -> int:
     return len(shape(x))
 
 
-def size(x: Array, axis: Any = None) -> int:
+def size(x: Array, axis: Axis = None) -> int:
     """The number of entries, in all or along some axes.
 
     >>> np.size(tn.zeros((2, 3))), np.size(tn.zeros((2, 3)), axis=1)

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from ..engine import Array, Shape, Tensor, op
 from ..engine.buffers import beside, is_array, is_on_gpu
@@ -48,7 +49,7 @@ def transfer(x: Array, source: str, target: str) -> Array:
     return on_host(x) if target == "cpu" else load_cupy().asarray(x)
 
 
-def to(x: Array, device: Any = None, dtype: Any = None) -> Tensor:
+def to(x: Array, device: Any = None, dtype: DTypeLike | None = None) -> Tensor:
     """x on the device "cpu" or "cuda", in another dtype, or both. If nothing changes it is x itself.
 
     >>> tn.Tensor([1.0, 2.0]).to("cpu", np.float32)
@@ -84,7 +85,12 @@ def with_linalg_errors(function: Callable[..., Array], a: Array, *others: Array)
         return function(a, *others)
 
 
-# Indexing by arrays, where CuPy silently differs from NumPy.
+def zeros_beside(x: Array, shape: Shape) -> Array:
+    """Zeros with x's dtype and device."""
+    return np.zeros(shape, x.dtype) if isinstance(x, np.ndarray) else np.zeros_like(x, shape=shape)
+
+
+# Indexing that acts as NumPy's does on either device. With arrays in the index, CuPy silently differs.
 
 
 def require_in_range(shape: Shape, index: tuple[Any, ...]) -> None:
@@ -105,18 +111,30 @@ def require_in_range(shape: Shape, index: tuple[Any, ...]) -> None:
         axis += len(shape) - sum(widths) if i is ... else width
 
 
-def add_on_gpu(total: Array, index: tuple[Any, ...], part: Array) -> None:
+def read_entries(x: Array, index: tuple[Any, ...]) -> Array:
+    """`x[index]`."""
+    if is_on_gpu(x):
+        require_in_range(x.shape, index)
+    return x[index]
+
+
+def add_to_entries(total: Array, index: tuple[Any, ...], part: Array) -> None:
     """`np.add.at`, which does not hand a tuple on to CuPy."""
-    if total.dtype.kind == "f" or total.itemsize >= 4:
+    if isinstance(total, np.ndarray):
+        np.add.at(total, index, part)
+    elif total.dtype.kind == "f" or total.itemsize >= 4:
         load_cupy().add.at(total, index, part)
     else:  # CuPy has no atomic addition for Booleans and short integers
         wide = total.astype(np.int32)
-        add_on_gpu(wide, index, part)
+        add_to_entries(wide, index, part)
         total[...] = wide
 
 
-def assign_on_gpu(x: Array, index: tuple[Any, ...], value: Array) -> None:
+def write_entries(x: Array, index: tuple[Any, ...], value: Array) -> None:
     """`x[index] = value`. Of several writes to one entry CuPy keeps any, and NumPy the last."""
+    if isinstance(x, np.ndarray):
+        x[index] = value
+        return
     cupy = load_cupy()
     require_in_range(x.shape, index)
     if np.ndim(value):  # NumPy lets it have more axes than its place, if their size is 1

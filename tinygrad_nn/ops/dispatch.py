@@ -5,6 +5,7 @@ import inspect
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from ..engine import Array, Tensor
 from .conversions import leave, outside_the_graph
@@ -78,7 +79,7 @@ def call_ufunc(ufunc: np.ufunc, ours: Function, args: Any, outs: Any, **keywords
     return [deliver(out, result) for out, result in zip(outs, results, strict=True)]
 
 
-def cast_for_result(ufunc: np.ufunc, args: Any, dtype: Any) -> list[Array]:
+def cast_for_result(ufunc: np.ufunc, args: Any, dtype: DTypeLike | None) -> list[Array]:
     """`dtype=` is that of the result. NumPy knows what it asks of the inputs: of a comparison's, nothing."""
     args = [x if hasattr(x, "dtype") or type(x) in (int, float) else np.asarray(x) for x in args]
     given = [getattr(x, "dtype", type(x)) for x in args] + [None] * ufunc.nout

@@ -5,11 +5,10 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from ..engine import Array, Tensor, op
 from ..engine.declare import P
-from ..fast.kernels import MANY, by_tiles, fused
-from .blocks import in_blocks, is_large
 
 __all__ = [
     "abs",
@@ -57,6 +56,7 @@ def elementwise(**declared: Any) -> Callable[[Callable[P, Array]], Callable[P, T
 
 
 def floating(x: Array) -> Array:
+    """x itself if it holds floats, or else a copy in float64."""
     return x if hasattr(x, "dtype") and x.dtype.kind == "f" else cast(x, np.float64)
 
 
@@ -135,8 +135,6 @@ def power(x: Array, y: Array) -> Array:
     >>> tn.grad(tn.power)(2.0, 3)
     array(12.)
     """
-    if type(y) is int and y in (3, 4) and is_large(x):  # NumPy would call pow for each entry
-        return x * x * x if y == 3 else np.square(x * x)
     return x**y
 
 
@@ -175,7 +173,7 @@ def reciprocal(x: Array) -> Array:
 
 @elementwise(x=lambda g, x: g * np.sign(x))
 def absolute(x: Array) -> Array:
-    """|x|, with slope 0 at 0.
+    """|x|, with derivative 0 at 0.
 
     >>> tn.grad(lambda x: abs(x).sum())(np.array([-2.0, 0.0, 3.0]))
     array([-1.,  0.,  1.])
@@ -193,7 +191,7 @@ def exp(x: Array) -> Array:
     >>> tn.grad(tn.exp)(0.0)
     array(1.)
     """
-    return in_blocks(np.exp, x)
+    return np.exp(x)
 
 
 @elementwise(x=lambda g, x: g * np.exp(x))
@@ -203,7 +201,7 @@ def expm1(x: Array) -> Array:
     >>> tn.expm1(np.array([1e-20]))
     array([1.e-20])
     """
-    return in_blocks(np.expm1, x)
+    return np.expm1(x)
 
 
 @elementwise(x=lambda g, x: g / x, domain=POSITIVE)
@@ -213,7 +211,7 @@ def log(x: Array) -> Array:
     >>> tn.grad(tn.log)(4.0)
     array(0.25)
     """
-    return in_blocks(np.log, x)
+    return np.log(x)
 
 
 @elementwise(x=lambda g, x: g / (1 + x), domain=UNIT)
@@ -223,7 +221,7 @@ def log1p(x: Array) -> Array:
     >>> tn.log1p(np.array([1e-20]))
     array([1.e-20])
     """
-    return in_blocks(np.log1p, x)
+    return np.log1p(x)
 
 
 @elementwise(x=lambda g, x: g / (x * math.log(2)), domain=POSITIVE)
@@ -233,7 +231,7 @@ def log2(x: Array) -> Array:
     >>> tn.grad(tn.log2)(1.0)  # 1 / ln 2
     array(1.44269504)
     """
-    return in_blocks(np.log2, x)
+    return np.log2(x)
 
 
 @elementwise(x=lambda g, x: g / (x * math.log(10)), domain=POSITIVE)
@@ -243,7 +241,7 @@ def log10(x: Array) -> Array:
     >>> tn.grad(tn.log10)(1.0)  # 1 / ln 10
     array(0.43429448)
     """
-    return in_blocks(np.log10, x)
+    return np.log10(x)
 
 
 @elementwise(x=lambda g, x, y: g * sigmoid(x - y), y=lambda g, x, y: g * sigmoid(y - x))
@@ -263,7 +261,7 @@ def sin(x: Array) -> Array:
     >>> tn.grad(tn.sin)(0.0)
     array(1.)
     """
-    return in_blocks(np.sin, x)
+    return np.sin(x)
 
 
 @elementwise(x=lambda g, x: -g * np.sin(x))
@@ -273,7 +271,7 @@ def cos(x: Array) -> Array:
     >>> tn.grad(tn.cos)(np.pi / 2)
     array(-1.)
     """
-    return in_blocks(np.cos, x)
+    return np.cos(x)
 
 
 @elementwise(x=lambda g, out: g * (1 + out * out), domain=UNIT)
@@ -283,7 +281,7 @@ def tan(x: Array) -> Array:
     >>> tn.grad(tn.tan)(np.pi / 4)
     array(2.)
     """
-    return in_blocks(np.tan, x)
+    return np.tan(x)
 
 
 @elementwise(x=lambda g, out: g * (1 - out * out))
@@ -293,12 +291,7 @@ def tanh(x: Array) -> Array:
     >>> tn.grad(tn.tanh)(0.0)
     array(1.)
     """
-    return in_blocks(np.tanh, x)
-
-
-@np.errstate(over="ignore")  # e⁻ˣ = ∞ gives the right value, 0
-def logistic(x: Array, out: Array = None) -> Array:
-    return np.reciprocal(np.add(np.exp(np.negative(x, out), out), 1.0, out), out)
+    return np.tanh(x)
 
 
 @elementwise(x=lambda g, out: g * out * (1 - out), symbol="σ")
@@ -308,7 +301,8 @@ def sigmoid(x: Array) -> Array:
     >>> tn.grad(tn.sigmoid)(0.0)
     array(0.25)
     """
-    return in_blocks(logistic, floating(x))
+    with np.errstate(over="ignore"):  # e⁻ˣ = ∞ gives the right value, 0
+        return 1 / (1 + np.exp(-floating(x)))
 
 
 expit = sigmoid
@@ -316,27 +310,22 @@ expit = sigmoid
 
 @elementwise(x=lambda g, out: g * (out > 0))
 def relu(x: Array) -> Array:
-    """max(x, 0), with slope 0 at 0.
+    """max(x, 0), with derivative 0 at 0.
 
     >>> tn.grad(lambda x: tn.relu(x).sum())(np.array([-2.0, 0.0, 3.0]))
     array([0., 0., 1.])
     """
-    if type(x) is np.ndarray and x.size > 4096:
-        if x.nbytes >= 4 * MANY and (results := by_tiles(np.maximum, x, 0)):  # one pass gains only cores
-            return results[0]
-        zeros = np.zeros_like(x)  # NumPy vectorises only the maximum of two arrays
-        return np.maximum(x, zeros, out=zeros)
     return np.maximum(x, 0)
 
 
-def share(g: Array, wins: Array, ties: Array) -> Array:
+def to_winner(g: Array, wins: Array, ties: Array) -> Array:
     """All of g where an input wins, and half where the two are equal."""
     return g * wins + 0.5 * g * ties
 
 
-@elementwise(x=lambda g, x, y: share(g, x > y, x == y), y=lambda g, x, y: share(g, y > x, x == y))
+@elementwise(x=lambda g, x, y: to_winner(g, x > y, x == y), y=lambda g, x, y: to_winner(g, y > x, x == y))
 def maximum(x: Array, y: Array) -> Array:
-    """The larger of each pair. Equal entries share the gradient.
+    """The larger of each pair. Equal entries get equal parts of the gradient.
 
     >>> tn.grad(tn.maximum, (0, 1))(2.0, 2.0)
     (array(0.5), array(0.5))
@@ -344,9 +333,9 @@ def maximum(x: Array, y: Array) -> Array:
     return np.maximum(x, y)
 
 
-@elementwise(x=lambda g, x, y: share(g, x < y, x == y), y=lambda g, x, y: share(g, y < x, x == y))
+@elementwise(x=lambda g, x, y: to_winner(g, x < y, x == y), y=lambda g, x, y: to_winner(g, y < x, x == y))
 def minimum(x: Array, y: Array) -> Array:
-    """The smaller of each pair. Equal entries share the gradient.
+    """The smaller of each pair. Equal entries get equal parts of the gradient.
 
     >>> tn.grad(tn.minimum, (0, 1))(1.0, 2.0)
     (array(1.), array(0.))
@@ -374,7 +363,7 @@ def clip(
     """
     low, high = min if a_min is None else a_min, max if a_max is None else a_max
     if (low is None or high is None) and np.result_type(getattr(x, "dtype", float)).kind != "f":
-        x = x if low is None else maximum(x, low)  # ∞ would turn whole numbers into floats
+        x = x if low is None else maximum(x, low)  # ∞ would turn integers into floats
         return x if high is None else minimum(x, high)
     return clip_op(x, -math.inf if low is None else low, math.inf if high is None else high)
 
@@ -389,33 +378,27 @@ def clip(
 )
 def where_op(condition: Array, x: Array, y: Array) -> Array:
     """x where the condition holds, else y. The branch not taken adds nothing to the gradient."""
-    if type(x) is not np.ndarray or x.nbytes < MANY or (type(y) is float and not math.isfinite(y)):
-        return np.where(np.bool_(condition) if isinstance(condition, int) else condition, x, y)  # for CuPy
-    return fused(kept_where, x, np.result_type(x, y).type(y) if type(y) is float else y, condition)
-
-
-def kept_where(x: Array, y: Array, condition: Array) -> Array:
-    return np.where(condition, x, y)
+    return np.where(np.bool_(condition) if isinstance(condition, int) else condition, x, y)  # for CuPy
 
 
 def where(condition: Array, *branches: Array) -> Array:
     """x where the condition holds, else y; or, given only a condition, the places where it holds.
 
-    >>> tn.grad(lambda x: np.where(x > 0, np.sqrt(x), 0))(0.0)  # √x has slope ∞ there
+    >>> tn.grad(lambda x: np.where(x > 0, np.sqrt(x), 0))(0.0)  # √x has derivative ∞ there
     array(0.)
     """
     return where_op(condition, *branches) if branches else np.nonzero(condition != 0)
 
 
 @elementwise(x=lambda g: g, linear=True, sample=lambda s: (s.broadcastable(), np.float64))
-def cast(x: Array, dtype: Any) -> Array:
+def cast(x: Array, dtype: DTypeLike | None) -> Array:
     """A copy in another dtype."""
     if np.dtype(dtype).kind not in "fiub":
         raise TypeError(f"A Tensor holds real numbers, not {np.dtype(dtype)}.")
     return x.astype(dtype) if hasattr(x, "astype") else np.asarray(x, dtype)
 
 
-def astype(x: Array, dtype: Any, copy: bool = True) -> Tensor:
+def astype(x: Array, dtype: DTypeLike | None, copy: bool = True) -> Tensor:
     """The values in another dtype.
 
     >>> tn.Tensor([1.0], requires_grad=True).astype(np.float32).requires_grad

@@ -1,4 +1,4 @@
-"""Reading and writing entries. A loop over the rows of a large tensor costs only those rows."""
+"""Reading and writing entries."""
 
 import operator
 from sys import getrefcount
@@ -8,11 +8,11 @@ import numpy as np
 
 from ..engine import Array, Shape, Tensor, current_mode, op, op_of
 from ..engine.buffers import is_array, is_private
+from ..engine.implementations import replaceable
 from ..engine.sums import HALF
-from .devices import add_on_gpu, assign_on_gpu, require_in_range
+from .devices import add_to_entries, read_entries, write_entries, zeros_beside
 from .elementwise import where_op
-from .lookups import FEW, add_up_at, compiled, gather, is_positions
-from .slabs import add_into, copied, copy_into, has_short_rows, is_bulky
+from .samples import Sampler
 from .views import as_view, check_writable, overwrite
 
 BASIC = frozenset({int, slice, type(None), type(...)})
@@ -23,14 +23,14 @@ def is_basic(index: tuple[Any, ...]) -> bool:
     return BASIC.issuperset(map(type, index))
 
 
-def sample_index(s: Any) -> tuple[Any, ...]:
+def sample_index(s: Sampler) -> tuple[Any, ...]:
     """An index into an array of shape "m n"."""
     rows, columns = s.labels("k", "m"), s.labels("k", "n")
     basic = [(0,), (-1, 0), (slice(1, None),), (..., slice(None, None, -2)), (None, slice(None), 0)]
     return s.pick(*basic, (rows,), (rows, columns), (slice(None), columns), (s.array("m n") > 0,))
 
 
-def sample_part(s: Any) -> tuple[Any, ...]:
+def sample_part(s: Sampler) -> tuple[Any, ...]:
     index = sample_index(s)
     return s.array("m n")[index], *index
 
@@ -42,39 +42,20 @@ def sample_part(s: Any) -> tuple[Any, ...]:
 )
 def getitem(x: Array, *index: Any) -> Array:
     """x[index]."""
-    if type(x) is not np.ndarray:
-        if not is_basic(index):
-            require_in_range(x.shape, index)
-    elif index and type(index[-1]) is np.ndarray:
-        return gather(x, index)
-    part = x[index]
-    if part.base is None or 2 * part.size > x.size:
-        return part
-    is_fair_share = is_bulky(part) and 8 * part.size > x.size and not has_short_rows(part)
-    return part if is_fair_share else copied(part)  # a view holds on to all of x, and the next write copies x
+    return read_entries(x, index)
 
 
+@replaceable
 def add_at(total: Array, part: Array, index: tuple[Any, ...]) -> None:
-    if is_basic(index):  # no place comes twice
-        if part.size > FEW:
-            add_into(total[index], part)
-        else:
-            total[index] += part
+    """Adds `part` to total[index] in place, once for each mention of a position."""
+    if is_basic(index):  # no position comes twice
+        total[index] += part
     elif total.dtype == HALF:  # its sums would stop at 2048
         wide = total.astype(np.float64)
         add_at(wide, part.astype(np.float64), index)
         total[...] = wide
-    elif isinstance(total, np.ndarray):
-        add_up_at(total, part, index)
     else:
-        add_on_gpu(total, index, part)
-
-
-def assign(x: Array, index: tuple[Any, ...], value: Array) -> None:
-    if isinstance(x, np.ndarray):
-        x[index] = value
-    else:
-        assign_on_gpu(x, index, value)
+        add_to_entries(total, index, part)
 
 
 @op(
@@ -84,16 +65,11 @@ def assign(x: Array, index: tuple[Any, ...], value: Array) -> None:
 )
 def scatter(part: Array, shape: Shape, *index: Any) -> Array:
     """Zeros, with `part` added at the index."""
-    is_worth_it = is_bulky(part) and all(map(is_positions, index))
-    if is_worth_it and (total := compiled(scatter, (part, shape), index)) is not None:
-        return total
-    total = np.zeros(shape, part.dtype) if isinstance(part, np.ndarray) else np.zeros_like(part, shape=shape)
-    if not is_basic(index):
-        add_at(total, part, index)
-    elif part.size > FEW:
-        copy_into(total[index], part)
-    else:
+    total = zeros_beside(part, shape)
+    if is_basic(index):
         total[index] = part
+    else:
+        add_at(total, part, index)
     return total
 
 
@@ -107,7 +83,7 @@ def last_writes(g: Array, *index: Any) -> Array:
     writer = np.empty_like(g, dtype=np.intp)
     shape = writer[index].shape
     turns = np.arange(np.prod(shape, dtype=int), like=writer).reshape(shape)
-    assign(writer, index, turns)
+    write_entries(writer, index, turns)
     return writer[index] == turns
 
 
@@ -128,8 +104,8 @@ def written_rule(g: Array, value_shape: Shape, index: tuple[Any, ...]) -> Array:
 def setitem(x: Array, value: Array, *index: Any, in_place: bool = False) -> Array:
     """x with x[index] = value."""
     if not in_place:
-        x = copied(x) if is_array(x) else np.array(x)
-    assign(x, index, value)
+        x = x.copy("K") if is_array(x) else np.array(x)
+    write_entries(x, index, value)
     return x
 
 
@@ -177,7 +153,7 @@ def length(tensor: Tensor) -> int:
 
 
 def refuse_rounding(x: Array, value: Any) -> None:
-    """Raises if a tracked value is about to be put among whole numbers."""
+    """Raises if a tracked value is about to be put among integers."""
     if x.dtype.kind != "f" and getattr(value, "requires_grad", False) and current_mode().tracking:
         raise TypeError(
             f"A tensor of {x.dtype} would round this tracked value and lose its gradient. "

@@ -13,7 +13,7 @@ from ..engine import Array, Tensor
 from ..engine.implementations import F
 from ..trees import map_leaves
 from .elementwise import astype
-from .shapes import reshape_op, transpose_op, undo
+from .shapes import inverse_permutation, reshape_op, transpose_op
 from .views import true_layout
 
 __all__ = ["copy", "positive"]
@@ -37,7 +37,7 @@ def in_order(result: Array, order: str, model: Array) -> Array:
     if layout_of(result).transpose(axes).flags.c_contiguous:
         return result
     moved = transpose_op(result, axes)
-    return transpose_op(reshape_op(reshape_op(moved, (-1,)), moved.shape), undo(axes))
+    return transpose_op(reshape_op(reshape_op(moved, (-1,)), moved.shape), inverse_permutation(axes))
 
 
 def results_in_order(order: str) -> Callable[[F], F]:

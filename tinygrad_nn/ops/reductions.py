@@ -4,14 +4,14 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from ..engine import Array, Shape, Tensor, op
 from ..engine.declare import P
+from ..engine.graph import Axis
 from ..engine.sums import add_up, axes_of, count, in_float32
-from ..fast.kernels import at_once, fused
 from .elementwise import cast
 from .shapes import broadcast_to_op, operand
-from .slabs import by_lines, has_short_rows, is_bulky
 from .table import FUNCTIONS
 
 __all__ = ["all", "amax", "amin", "any", "argmax", "argmin", "max", "mean", "min", "prod", "sum"]
@@ -22,7 +22,7 @@ def reduction(**declared: Any) -> Callable[[Callable[P, Array]], Callable[P, Ten
     return op(sample=lambda s: s.reduction(), **declared)
 
 
-def restore(result: Array, x_shape: Shape, axis: Any) -> Array:
+def restore(result: Array, x_shape: Shape, axis: Axis) -> Array:
     """A reduction's result with its lost axes put back, so that it broadcasts against x."""
     if axis is None or result.ndim in (0, len(x_shape)):
         return result
@@ -32,63 +32,55 @@ def restore(result: Array, x_shape: Shape, axis: Any) -> Array:
     return result.reshape([1 if i in axes else size for i, size in enumerate(x_shape)])
 
 
-def spread(g: Array, x_shape: Shape, axis: Any) -> Array:
+def sum_rule(g: Array, x_shape: Shape, axis: Axis) -> Array:
+    """Each entry gets the gradient of the sum that it went into."""
     return broadcast_to_op(restore(g, x_shape, axis), x_shape)
 
 
-@reduction(x=spread, linear=True, symbol="Σ")
-def sum_op(x: Array, axis: Any, keepdims: bool) -> Array:
+spread = sum_rule
+
+
+@reduction(x=sum_rule, linear=True, symbol="Σ")
+def sum_op(x: Array, axis: Axis, keepdims: bool) -> Array:
     """The sum."""
     return add_up(x, axis, keepdims)
 
 
-@reduction(x=lambda g, x_shape, axis: spread(g / (count(x_shape, axis) or 1), x_shape, axis), linear=True)
-def mean_op(x: Array, axis: Any, keepdims: bool) -> Array:
+@reduction(x=lambda g, x_shape, axis: sum_rule(g / (count(x_shape, axis) or 1), x_shape, axis), linear=True)
+def mean_op(x: Array, axis: Axis, keepdims: bool) -> Array:
     """The mean."""
     if getattr(x, "size", 0) and x.dtype.char in "fd":
         return add_up(x, axis, keepdims) / count(x.shape, axis)
     return np.mean(x, axis, keepdims=keepdims)
 
 
-def extreme(x: Array, which: str, axis: Any, keepdims: bool) -> Array:
-    return getattr(operand(x), which)(axis, keepdims=keepdims)
-
-
-def count_winners(x: Array, best: Array, axis: Any) -> Array:
-    return add_up((x == best).astype(x.dtype), axis, True)
-
-
-def to_winners(x: Array, best: Array, share: Array) -> Array:
-    return share * (x == best)
-
-
-def extreme_rule(g: Array, x: Array, out: Array, axis: Any) -> Array:
-    best = restore(out, x.shape, axis)
-    share = restore(g, x.shape, axis) / at_once(count_winners, x, best, axis)
-    return at_once(to_winners, x, best, share)
+def extreme_rule(g: Array, x: Array, out: Array, axis: Axis) -> Array:
+    """The gradient goes to the entries that equal the result, in equal parts."""
+    is_extreme = x == restore(out, x.shape, axis)
+    return restore(g, x.shape, axis) / add_up(is_extreme.astype(x.dtype), axis, True) * is_extreme
 
 
 @reduction(x=extreme_rule)
-def max(x: Array, axis: Any = None, *, keepdims: bool = False) -> Array:
-    """The largest entry. Equal entries share the gradient.
+def max(x: Array, axis: Axis = None, *, keepdims: bool = False) -> Array:
+    """The largest entry. Equal entries get equal parts of the gradient.
 
     >>> tn.grad(np.max)(np.array([1.0, 3.0, 3.0]))
     array([0. , 0.5, 0.5])
     """
-    return at_once(extreme, x, "max", axis, keepdims)
+    return operand(x).max(axis, keepdims=keepdims)
 
 
 amax = max
 
 
 @reduction(x=extreme_rule)
-def min(x: Array, axis: Any = None, *, keepdims: bool = False) -> Array:
-    """The smallest entry. Equal entries share the gradient.
+def min(x: Array, axis: Axis = None, *, keepdims: bool = False) -> Array:
+    """The smallest entry. Equal entries get equal parts of the gradient.
 
     >>> tn.grad(np.min)(np.array([2.0, 1.0, 3.0]))
     array([0., 1., 0.])
     """
-    return at_once(extreme, x, "min", axis, keepdims)
+    return operand(x).min(axis, keepdims=keepdims)
 
 
 amin = min
@@ -103,47 +95,33 @@ def products_before(x: Array) -> Array:
     return before
 
 
-def range_of_sizes(x: Array) -> tuple[Array, Array]:
-    sizes = abs(x)
-    return sizes.min(), sizes.max()
+def products_of_others(x: Array) -> Array:
+    """Along the last axis, the product of all the other entries."""
+    return products_before(x) * products_before(x[..., ::-1])[..., ::-1]
 
 
-def is_normal(x: Array) -> bool:
-    """Whether there are entries, each finite and far enough from 0 to have all its digits."""
-    least, most = at_once(range_of_sizes, x) if x.size else (0, 0)
-    return bool(np.finfo(x.dtype).tiny <= least and most < np.inf)
-
-
-def over_each(x: Array, product: Array, g: Array) -> Array:
-    return product / x * g
-
-
-def product_rule(g: Array, x: Array, out: Array, axis: Any) -> Array:
-    """The product of the other entries. Dividing by x is quicker, but fails at zeros and on underflow."""
-    if type(x) is np.ndarray and is_normal(out):
-        return fused(over_each, x, restore(out, x.shape, axis), restore(g, x.shape, axis))
+def product_rule(g: Array, x: Array, out: Array, axis: Axis) -> Array:
+    """g times the product of the other entries. That equals out / x, except at zeros and on underflow."""
     axes = axes_of(axis, x.ndim)
     last = tuple(range(x.ndim - len(axes), x.ndim))
     moved = np.moveaxis(x, axes, last)
     rows = moved.reshape((*moved.shape[: x.ndim - len(axes)], count(x.shape, axis)))
-    others = products_before(rows) * products_before(rows[..., ::-1])[..., ::-1]
-    return restore(g, x.shape, axis) * np.moveaxis(others.reshape(moved.shape), last, axes)
+    return restore(g, x.shape, axis) * np.moveaxis(products_of_others(rows).reshape(moved.shape), last, axes)
 
 
 @reduction(x=product_rule, symbol="Π")
-def prod_op(x: Array, axis: Any, keepdims: bool) -> Array:
+def prod_op(x: Array, axis: Axis, keepdims: bool) -> Array:
     """The product."""
-    if is_bulky(x) and has_short_rows(x) and axis in (-1, x.ndim - 1):
-        out = by_lines(lambda rows: np.asfortranarray(rows).prod(-1, keepdims=True), x, -1)  # in long loops
-        return out if keepdims else out[..., 0]
     return np.prod(x, axis, keepdims=keepdims)
 
 
-def in_dtype(reduce: Callable[..., Any], x: Array, axis: Any, dtype: Any, keepdims: bool) -> Array:
+def in_dtype(
+    reduce: Callable[..., Any], x: Array, axis: Axis, dtype: DTypeLike | None, keepdims: bool
+) -> Array:
     return cast(reduce(cast(x, dtype), axis, keepdims), dtype)
 
 
-def sum(x: Array, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Tensor:
+def sum(x: Array, axis: Axis = None, dtype: DTypeLike | None = None, *, keepdims: bool = False) -> Tensor:
     """The sum.
 
     >>> tn.grad(np.sum)(np.array([4.0, 5.0]))
@@ -153,7 +131,7 @@ def sum(x: Array, axis: Any = None, dtype: Any = None, *, keepdims: bool = False
 
 
 @in_float32
-def mean(x: Array, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Tensor:
+def mean(x: Array, axis: Axis = None, dtype: DTypeLike | None = None, *, keepdims: bool = False) -> Tensor:
     """The mean.
 
     >>> tn.grad(np.mean)(np.ones(4))
@@ -162,7 +140,7 @@ def mean(x: Array, axis: Any = None, dtype: Any = None, *, keepdims: bool = Fals
     return mean_op(x, axis, keepdims) if dtype is None else in_dtype(mean_op, x, axis, dtype, keepdims)
 
 
-def prod(x: Array, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Tensor:
+def prod(x: Array, axis: Axis = None, dtype: DTypeLike | None = None, *, keepdims: bool = False) -> Tensor:
     """The product. Its gradient is right at zeros too.
 
     >>> tn.grad(np.prod)(np.array([2.0, 0.0, 3.0]))  # the product of the others
@@ -175,7 +153,7 @@ without_gradient = op(x=None, sample=lambda s: (s.array("m n"), s.pick(None, 0, 
 
 
 @without_gradient
-def argmax(x: Array, axis: Any = None, *, keepdims: bool = False) -> Array:
+def argmax(x: Array, axis: int | None = None, *, keepdims: bool = False) -> Array:
     """The position of the first largest entry. It has no gradient.
 
     >>> tn.Tensor([[0.1, 0.9], [0.8, 0.2]]).argmax(1)
@@ -185,7 +163,7 @@ def argmax(x: Array, axis: Any = None, *, keepdims: bool = False) -> Array:
 
 
 @without_gradient
-def argmin(x: Array, axis: Any = None, *, keepdims: bool = False) -> Array:
+def argmin(x: Array, axis: int | None = None, *, keepdims: bool = False) -> Array:
     """The position of the first smallest entry. It has no gradient.
 
     >>> tn.Tensor([[0.1, 0.9], [0.8, 0.2]]).argmin(1)
@@ -195,7 +173,7 @@ def argmin(x: Array, axis: Any = None, *, keepdims: bool = False) -> Array:
 
 
 @without_gradient
-def any(x: Array, axis: Any = None, *, keepdims: bool = False) -> Array:
+def any(x: Array, axis: Axis = None, *, keepdims: bool = False) -> Array:
     """Whether some entry is not 0. It has no gradient.
 
     >>> tn.Tensor([[0, 0], [0, 2]]).any(1)
@@ -205,7 +183,7 @@ def any(x: Array, axis: Any = None, *, keepdims: bool = False) -> Array:
 
 
 @without_gradient
-def all(x: Array, axis: Any = None, *, keepdims: bool = False) -> Array:
+def all(x: Array, axis: Axis = None, *, keepdims: bool = False) -> Array:
     """Whether no entry is 0. It has no gradient.
 
     >>> tn.Tensor([[1, 3], [0, 2]]).all(1)

@@ -1,7 +1,6 @@
 """Reshaping, transposing, broadcasting and joining."""
 
 import itertools
-import math
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -10,12 +9,10 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from ..engine import Array, Shape, Tensor, op, op_of
-from ..engine.buffers import is_array
-from ..fast.kernels import whole
+from ..engine.graph import Axis
 from .elementwise import cast
 from .indexing import getitem
-from .slabs import along, is_bulky
-from .views import as_view, true_layout
+from .views import as_view, can_reshape_as_view, ravel_copies
 
 __all__ = [
     "atleast_1d", "atleast_2d", "atleast_3d", "broadcast_to", "concat", "concatenate", "expand_dims",
@@ -37,6 +34,16 @@ def with_axis(x: Array, axis: int | None) -> tuple[Array, int]:
     return x, normalize_axis_index(axis or 0, x.ndim)
 
 
+def along(axis: int, index: Any) -> tuple[Any, ...]:
+    """An index that acts on one axis, which is counted from the front."""
+    return (*[slice(None)] * axis, index)
+
+
+def resized(shape: Shape, axis: int, size: int) -> Shape:
+    """The shape with another size along one axis."""
+    return (*shape[:axis], size, *shape[axis + 1 :])
+
+
 def part(x: Array, axis: int, start: int | None, stop: int | None) -> Array:
     """A range of x along an axis, which later writes to x do not reach."""
     return getitem(x, *along(axis, slice(start, stop)))
@@ -54,12 +61,12 @@ def reshape_op(x: Array, shape: Shape) -> Array:
     return x.reshape(shape)
 
 
-def undo(axes: Shape) -> Shape:
+def inverse_permutation(axes: Shape) -> Shape:
     return tuple(sorted(range(len(axes)), key=axes.__getitem__))
 
 
 @op(
-    x=lambda g, axes: g.transpose(undo(axes)),
+    x=lambda g, axes: g.transpose(inverse_permutation(axes)),
     linear=True,
     symbol="ᵀ",
     sample=lambda s: s.pick((s.array("m n"), (1, 0)), (s.array("b m n"), (2, 0, 1))),
@@ -72,10 +79,6 @@ def transpose_op(x: Array, axes: Shape) -> Array:
 @op(x=lambda g: g, linear=True, sample=lambda s: (s.broadcastable(), s.shape("b m n")))
 def broadcast_to_op(x: Array, shape: Shape) -> Array:
     """x repeated to fill a shape, by the rules of broadcasting."""
-    if isinstance(x, np.ndarray | np.generic) and x.ndim <= len(shape) and math.prod(shape) <= 4096:
-        filled = np.empty(shape, x.dtype)  # quicker to make than NumPy's view, and to use
-        filled[...] = x
-        return filled
     return np.broadcast_to(x, shape)
 
 
@@ -99,7 +102,7 @@ def unreshape(parent: Tensor, new: Tensor, shape: Shape) -> Tensor:
 
 
 def untranspose(parent: Tensor, new: Tensor, axes: Shape) -> Tensor:
-    return transpose_op(new, undo(axes))
+    return transpose_op(new, inverse_permutation(axes))
 
 
 def reshape(x: Array, shape: Any, order: str = "C") -> Tensor:
@@ -115,12 +118,8 @@ def reshape(x: Array, shape: Any, order: str = "C") -> Tensor:
     if order != "C":
         hint = " For PyTorch's flatten(1), write t.reshape(len(t), -1)." if isinstance(order, int) else ""
         raise ValueError(f'order must be "C" or "F", not {order!r}.{hint}')
-    if isinstance(x, Tensor):
-        layout = true_layout(x)
-        if is_array(layout) and (
-            layout.flags.c_contiguous or np.may_share_memory(layout, layout.reshape(shape))
-        ):
-            return as_view(x, op_of(reshape_op), (shape,), unreshape)
+    if can_reshape_as_view(x, shape):
+        return as_view(x, op_of(reshape_op), (shape,), unreshape)
     return reshape_op(x, shape)
 
 
@@ -161,9 +160,7 @@ def ravel(x: Array, order: str = "C") -> Tensor:
     Tensor([1, 2, 3, 4])
     """
     x = operand(x)
-    if isinstance(x, Tensor) and not getattr(true_layout(x).flags, f"{order.lower()}_contiguous", True):
-        return flatten(x, order)
-    return reshape(x, -1, order)
+    return flatten(x, order) if ravel_copies(x, order) else reshape(x, -1, order)
 
 
 def flatten(x: Array, order: str = "C") -> Tensor:
@@ -212,31 +209,31 @@ def moveaxis(x: Array, source: Any, destination: Any) -> Tensor:
     return transpose(x, axes)
 
 
-def blank(x: Array) -> Array:
+def shape_only(x: Array) -> Array:
     """An array of x's shape that takes no memory, for NumPy to work out a new shape on."""
     return np.empty(np.shape(x), dtype=[])
 
 
-def squeeze(x: Array, axis: Any = None) -> Tensor:
+def squeeze(x: Array, axis: Axis = None) -> Tensor:
     """Axes of size 1 removed.
 
     >>> tn.zeros((5, 1)).squeeze().shape
     (5,)
     """
-    return reshape(x, blank(x).squeeze(axis).shape)
+    return reshape(x, shape_only(x).squeeze(axis).shape)
 
 
-def expand_dims(x: Array, axis: Any) -> Tensor:
+def expand_dims(x: Array, axis: int | Sequence[int]) -> Tensor:
     """Axes of size 1 inserted.
 
     >>> np.expand_dims(tn.zeros(5), -1).shape
     (5, 1)
     """
-    return reshape(x, np.expand_dims(blank(x), axis).shape)
+    return reshape(x, np.expand_dims(shape_only(x), axis).shape)
 
 
 def with_axes(ndim: int, numpys: Callable[..., Array], xs: Sequence[Array]) -> Array:
-    padded = [operand(x) if np.ndim(x) >= ndim else reshape(x, numpys(blank(x)).shape) for x in xs]
+    padded = [operand(x) if np.ndim(x) >= ndim else reshape(x, numpys(shape_only(x)).shape) for x in xs]
     return padded[0] if len(xs) == 1 else tuple(padded)
 
 
@@ -267,17 +264,6 @@ def atleast_3d(*xs: Array) -> Array:
     return with_axes(3, np.atleast_3d, xs)
 
 
-def call_join(name: str, axis: int, *xs: Array) -> Array:
-    return getattr(np, name)(xs, axis)
-
-
-def joined(name: str, xs: Sequence[Array], axis: int) -> Array:
-    """`np.concatenate` or `np.stack`. A few large, dense arrays are joined on every core."""
-    is_worth_it = is_bulky(xs[0]) and len(xs) <= 8 and all(is_bulky(x) and x.flags.c_contiguous for x in xs)
-    made = is_worth_it and whole(call_join, name, axis, *xs)
-    return made[0] if made else call_join(name, axis, *xs)
-
-
 def bounds_of(xs_shape: Sequence[Shape], axis: int) -> Shape:
     return (0, *itertools.accumulate(shape[axis] for shape in xs_shape))
 
@@ -295,7 +281,7 @@ def part_rule(g: Array, position: int, bounds: Shape, xs_shape: Sequence[Shape],
 )
 def concatenate_op(*xs: Array, axis: int) -> Array:
     """Arrays joined along an axis."""
-    return joined("concatenate", xs, axis), bounds_of([x.shape for x in xs], axis)
+    return np.concatenate(xs, axis), bounds_of([x.shape for x in xs], axis)
 
 
 @op(
@@ -305,7 +291,7 @@ def concatenate_op(*xs: Array, axis: int) -> Array:
 )
 def stack_op(*xs: Array, axis: int) -> Array:
     """Arrays joined along a new axis."""
-    return joined("stack", xs, axis)
+    return np.stack(xs, axis)
 
 
 def concatenate(xs: Sequence[Array], axis: int | None = 0) -> Tensor:

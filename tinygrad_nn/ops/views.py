@@ -12,11 +12,10 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Array, GraphError, Op, Tensor, current_mode
+from ..engine import Array, GraphError, Op, Shape, Tensor, current_mode
+from ..engine.buffers import is_array
 from ..engine.interpreters import tracking
 from ..engine.storage import require_constant
-
-NUMPY_VIEWS = {"getitem": lambda x, *index: x[index]}  # the op itself copies small slices
 
 
 @dataclass(slots=True)
@@ -46,7 +45,7 @@ class View:
     def of_array(self, array: Array) -> Array:
         """NumPy's own view of the root's array."""
         for step in self.recipe():
-            array = NUMPY_VIEWS.get(step.op.name, step.op.forward)(array, *step.settings)
+            array = step.op.forward(array, *step.settings)
         return array
 
     def refresh(self, tensor: Tensor) -> None:
@@ -81,6 +80,18 @@ def true_layout(x: Tensor) -> Array:
     """An array with the strides that x would have in NumPy."""
     view = x._view
     return view.of_array(view.root._array) if view is not None and view.compacted else x._array
+
+
+def can_reshape_as_view(x: Array, shape: Shape) -> bool:
+    """Whether x is a Tensor for which NumPy's `reshape` would return a view, and not a copy."""
+    if not isinstance(x, Tensor) or not is_array(layout := true_layout(x)):
+        return False
+    return layout.flags.c_contiguous or np.may_share_memory(layout, layout.reshape(shape))
+
+
+def ravel_copies(x: Array, order: str) -> bool:
+    """Whether x is a Tensor for which NumPy's `ravel` would return a copy, and not a view."""
+    return isinstance(x, Tensor) and not getattr(true_layout(x).flags, f"{order.lower()}_contiguous", True)
 
 
 def check_writable(tensor: Tensor, value: object = None) -> None:
@@ -159,7 +170,7 @@ def is_parameter_update(scalar: Tensor) -> bool:
 
 
 def editable(tensor: Tensor) -> Array:
-    """What an optimiser changes in place, under no_grad: the buffer, or the Tensor while it is watched."""
+    """What an optimiser changes in place, under no_grad: the buffer, or the Tensor under an interpreter."""
     if tensor._view is None and current_mode().interpreter is None:
         return tensor._writable()
     return tensor

@@ -16,8 +16,7 @@ from typing import Any, Self
 import numpy as np
 
 from ..engine import Array, Tensor, current_mode, no_grad
-from ..fast.kernels import MANY, by_tiles
-from ..ops.blocks import for_each_block, is_large
+from ..ops.updating import update_entries
 from ..ops.views import editable
 
 Group = dict[str, Any]
@@ -26,7 +25,6 @@ LIMITS = dict.fromkeys(("lr", "eps", "weight_decay", "momentum", "dampening"), n
     "betas": 1,
     "alpha": 1,
 }
-IN_CACHE = 2 << 20  # bytes: a larger parameter is updated block by block
 
 
 class State(Tensor):
@@ -118,7 +116,7 @@ class Optimizer:
         raise NotImplementedError
 
     def update(self, p: Array, g: Array, averages: Sequence[Array], coefficients: Any) -> None:
-        """Changes p and its averages in place, entry by entry, and leaves g alone.
+        """Changes a whole parameter p and its averages in place, and leaves g alone.
 
         >>> class SignDescent(optim.Optimizer):
         ...     def coefficients(self, group, step):
@@ -188,7 +186,7 @@ class Optimizer:
         array([0.75])
         """
         loss = None if closure is None else closure()
-        watched = current_mode().interpreter is not None
+        is_interpreted = current_mode().interpreter is not None
         for group in self.param_groups:
             names, known_step = self.averages(group), None
             for p in group["params"]:
@@ -196,7 +194,7 @@ class Optimizer:
                     continue
                 state = self._state_of(p, names)
                 step = state["step"] = state["step"] + 1
-                if watched or step != known_step:
+                if is_interpreted or step != known_step:
                     coefficients, known_step = self.coefficients(group, step), step
                 self._apply(coefficients, editable(p), g, *[editable(state[name]) for name in names])
         return loss
@@ -212,20 +210,10 @@ class Optimizer:
                 self.update(p, g if isinstance(g, Tensor) else Tensor(g), averages, coefficients)
         elif p.ndim == 0:  # NumPy would make scalars of the temporaries, which cannot be written to
             self.update(p[None], g[None], [average[None] for average in averages], coefficients)
-        elif p.nbytes >= MANY and self._apply_compiled(coefficients, p, g, averages):
-            pass
-        elif p.nbytes > IN_CACHE and is_large(p):
-            for_each_block(lambda p, g, *rest: self.update(p, g, rest, coefficients), p, g, *averages)
-        else:
+        elif self.update.__module__.startswith(f"{__package__}."):
+            update_entries(self.update, coefficients, p, g, averages)
+        else:  # a user's rule may use the whole parameter, as a norm does, or read state that changes
             self.update(p, g, averages, coefficients)
-
-    def _apply_compiled(self, coefficients: Coefficients, p: Array, g: Array, averages: Any) -> bool:
-        update = type(self).update
-        if not update.__module__.startswith(f"{__package__}."):  # a user's may read state that changes
-            return False
-        numbers = [None if x is None else p.dtype.type(x) for x in coefficients]
-        changed = p, *averages
-        return bool(by_tiles(updated, *changed, g, *numbers, update, len(changed), in_place=len(changed)))
 
     def _prepare_to_record(self) -> None:
         """Makes now the state that `step` would make when it first needs it."""
@@ -327,13 +315,6 @@ class Optimizer:
             return f"{sum(p.size for p in group['params']):,} parameters, {settings}"
 
         return f"{type(self).__name__}({'; '.join(map(described, self.param_groups))})"
-
-
-def updated(*args: Any) -> tuple[Array, ...]:
-    """A parameter and its averages, after an update."""
-    *arrays, update, count = args
-    update(None, arrays[0], arrays[count], arrays[1:count], arrays[count + 1 :])
-    return tuple(arrays[:count])
 
 
 def placed_like(p: Tensor, values: Array) -> State:

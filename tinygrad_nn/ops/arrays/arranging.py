@@ -1,6 +1,5 @@
 """Flipping, rolling and repeating."""
 
-import functools
 import operator
 from collections.abc import Sequence
 from typing import Any
@@ -9,13 +8,12 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from ...engine import Array, Shape, Tensor, op
-from ...fast.kernels import at_once
+from ...engine.graph import Axis
 from ..creation import full_like
 from ..indexing import getitem
-from ..memory_order import layout_of, results_in_order
+from ..memory_order import results_in_order
 from ..reductions import sum_op
-from ..shapes import as_shape, broadcast_to, moveaxis, operand, ravel, reshape, swapaxes, with_axis
-from ..slabs import along
+from ..shapes import along, as_shape, broadcast_to, moveaxis, operand, ravel, reshape, swapaxes, with_axis
 from ..table import expose
 
 __all__ = [
@@ -24,7 +22,7 @@ __all__ = [
 ]  # fmt: skip
 
 
-def flip(x: Array, axis: Any = None) -> Tensor:
+def flip(x: Array, axis: Axis = None) -> Tensor:
     """A view with the given axes reversed, or all of them.
 
     >>> np.flip(tn.Tensor([1, 2, 3]))
@@ -63,7 +61,7 @@ def rot90(x: Array, k: int = 1, axes: Sequence[int] = (0, 1)) -> Tensor:
             [1, 3]])
     """
     first, second = normalize_axis_tuple(axes, np.ndim(x))
-    flipped = flip(x, [(), second, (first, second), first][k % 4])
+    flipped = flip(x, [(), (second,), (first, second), (first,)][k % 4])
     return swapaxes(flipped, first, second) if k % 2 else flipped
 
 
@@ -83,21 +81,18 @@ def rollaxis(x: Array, axis: int, start: int = 0) -> Tensor:
     linear=True,
     sample=lambda s: (s.array("m n"), *s.pick((1, None), (-2, 1), ((1, 2), (0, 1)))),
 )
-def roll(x: Array, shift: Any, axis: Any = None) -> Array:
+def roll(x: Array, shift: Any, axis: Axis = None) -> Array:
     """The entries shifted along axes. Those that leave at one end come back at the other.
 
     >>> tn.grad(lambda x: np.roll(x, 1)[0])(np.ones(3))  # the last entry comes first
     array([0., 0., 1.])
     """
     shift = shift.tolist() if hasattr(shift, "tolist") else shift  # an unsigned one cannot be negated
-    if type(shift) is type(axis) is int and np.size(x) and layout_of(operand(x)).flags.c_contiguous:
-        return at_once(rolled_along, x, shift, normalize_axis_index(axis, np.ndim(x)))
+    if type(shift) is type(axis) is int and np.size(x):  # in ops that tn.jit has loops for
+        x, axis = operand(x), normalize_axis_index(axis, np.ndim(x))
+        cut = -shift % x.shape[axis]
+        return np.concatenate([x[along(axis, slice(cut, None))], x[along(axis, slice(cut))]], axis)
     return np.roll(x, shift, axis)
-
-
-def rolled_along(x: Array, shift: int, axis: int) -> Array:
-    cut = -shift % x.shape[axis]
-    return np.concatenate([x[along(axis, slice(cut, None))], x[along(axis, slice(cut))]], axis)
 
 
 def shift_by_half(x: Array, axes: Any, direction: int) -> Array:
@@ -125,17 +120,11 @@ def ifftshift(x: Array, axes: Any = None) -> Tensor:
     return shift_by_half(x, axes, -1)
 
 
-def sum_of_copies(copies: Array, axis: int) -> Array:
-    if type(copies) is np.ndarray and 2 <= copies.shape[axis] <= 4:  # NumPy is slow on so short an axis
-        return functools.reduce(operator.add, [copies[along(axis, i)] for i in range(copies.shape[axis])])
-    return sum_op(copies, axis, False)
-
-
 def tile_rule(g: Array, x_shape: Shape, reps: Any) -> Array:
     counts, sizes = ((1,) * (g.ndim - len(shape)) + shape for shape in (as_shape(reps), x_shape))
     for axis, (count, size) in enumerate(zip(counts, sizes, strict=True)):
         if count != 1:
-            g = sum_of_copies(g.reshape((*g.shape[:axis], count, size, *g.shape[axis + 1 :])), axis)
+            g = sum_op(g.reshape((*g.shape[:axis], count, size, *g.shape[axis + 1 :])), axis, False)
     return g.reshape(x_shape)
 
 
@@ -150,7 +139,7 @@ def tile(x: Array, reps: Any) -> Array:
 
 
 def repeat_rule(g: Array, x_shape: Shape, count: int, axis: int) -> Array:
-    return sum_of_copies(g.reshape((*x_shape[: axis + 1], count, *x_shape[axis + 1 :])), axis + 1)
+    return sum_op(g.reshape((*x_shape[: axis + 1], count, *x_shape[axis + 1 :])), axis + 1, False)
 
 
 @op(x=repeat_rule, linear=True, sample=lambda s: (s.array("m n"), s.pick(0, 1, 3, 5), s.pick(0, 1)))

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
+from numpy.typing import DTypeLike
 
 from ...engine import Array, Shape, Tensor
 from ..elementwise import cast, multiply
@@ -127,7 +128,7 @@ def contract(first: Term, second: Term, needed: str, sizes: dict[str, int]) -> T
     return (product if product.shape == shape else reshape_op(product, shape)), labels
 
 
-def einsum(*args: Any, dtype: Any = None, optimize: Any = True) -> Tensor:
+def einsum(*args: Any, dtype: DTypeLike | None = None, optimize: Any = True) -> Tensor:
     """Sums of products, in Einstein's notation. The order of the products is always optimised.
 
     >>> tn.grad(lambda A: np.einsum("ii", A))(np.ones((2, 2)))  # the trace

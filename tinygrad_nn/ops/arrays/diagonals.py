@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
+from numpy.typing import DTypeLike
 
 from ...engine import Array, Shape, Tensor, buffers, op, op_of
 from ..elementwise import where_op
@@ -71,7 +72,9 @@ def matrix_diagonal(x: Array, *, offset: int = 0) -> Tensor:
     return diagonal(x, offset, -2, -1)
 
 
-def trace(x: Array, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: Any = None) -> Tensor:
+def trace(
+    x: Array, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: DTypeLike | None = None
+) -> Tensor:
     """The sum along a diagonal.
 
     >>> tn.grad(np.trace)(np.ones((2, 2)))
@@ -81,7 +84,7 @@ def trace(x: Array, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: Any 
     return diagonal(x, offset, axis1, axis2).sum(-1, dtype)
 
 
-def matrix_trace(x: Array, *, offset: int = 0, dtype: Any = None) -> Tensor:
+def matrix_trace(x: Array, *, offset: int = 0, dtype: DTypeLike | None = None) -> Tensor:
     """The sum along a diagonal of the last two axes.
 
     >>> np.linalg.trace(tn.ones((2, 3, 3)))
@@ -115,7 +118,7 @@ def diag(x: Array, k: int = 0) -> Tensor:
 
 
 def lower_mask(x: Array, k: int) -> Array:
-    rows = x.shape[-2] if x.ndim > 1 else len(x)  # NumPy stretches a vector into a square
+    rows = x.shape[-2] if x.ndim > 1 else len(x)  # NumPy broadcasts a vector to a square
     return beside(x, np.tri(rows, x.shape[-1], k, dtype=bool))
 
 

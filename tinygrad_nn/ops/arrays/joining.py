@@ -10,6 +10,7 @@ import numpy as np
 from ...engine import Array, Tensor
 from ..memory_order import copy
 from ..shapes import (
+    along,
     atleast_1d,
     atleast_2d,
     atleast_3d,
@@ -20,7 +21,6 @@ from ..shapes import (
     reshape_op,
     with_axis,
 )
-from ..slabs import along
 
 __all__ = [
     "append", "array_split", "block", "column_stack", "dsplit", "dstack", "hsplit", "hstack", "split",

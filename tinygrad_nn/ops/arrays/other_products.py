@@ -5,7 +5,6 @@ import operator
 import numpy as np
 
 from ...engine import Array, Tensor, op
-from ...fast.kernels import fused
 from ..memory_order import results_in_order
 from ..products import matmul, vecdot_op
 from ..shapes import concatenate, moveaxis, operand, ravel, reshape_op, transpose_op
@@ -85,11 +84,6 @@ def kron(x: Array, y: Array) -> Tensor:
     return reshape_op(transpose_op(pairs, in_turns), tuple(map(operator.mul, outers, inners)))
 
 
-def cross_by_columns(x: Array, y: Array) -> Array:
-    a, b = ([v[..., i : i + 1] for i in range(3)] for v in (x, y))
-    return np.concatenate([a[i - 2] * b[i - 1] - a[i - 1] * b[i - 2] for i in range(3)], -1)
-
-
 @op(
     x=lambda g, y: cross_op(y, g),
     y=lambda g, x: cross_op(g, x),
@@ -97,7 +91,8 @@ def cross_by_columns(x: Array, y: Array) -> Array:
 )
 def cross_op(x: Array, y: Array) -> Array:
     """The cross products of vectors along the last axis."""
-    return fused(cross_by_columns, x, y, by_rows=True)
+    a, b = ([v[..., i : i + 1] for i in range(3)] for v in (x, y))
+    return np.concatenate([a[i - 2] * b[i - 1] - a[i - 1] * b[i - 2] for i in range(3)], -1)
 
 
 @results_in_order("C")

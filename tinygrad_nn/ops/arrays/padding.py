@@ -10,8 +10,7 @@ from ...engine import Array, Tensor
 from ..elementwise import cast
 from ..indexing import getitem, scatter, setitem
 from ..memory_order import copy, results_in_order
-from ..shapes import broadcast_to, broadcast_to_op, concatenate, operand
-from ..slabs import along, resized
+from ..shapes import along, broadcast_to, broadcast_to_op, concatenate, operand, resized
 from .arranging import repeat_op
 from .selecting import fitted_to
 
@@ -53,8 +52,6 @@ def pad(x: Array, pad_width: Any, mode: str = "constant", *, constant_values: An
 
 def widths_by_axis(pad_width: Any, ndim: int) -> list[list[int]]:
     """For each axis, how many entries go before and after."""
-    if type(pad_width) is int and pad_width >= 0:
-        return [[pad_width, pad_width]] * ndim
     if isinstance(pad_width, dict):
         by_axis = {normalize_axis_index(axis, ndim): width for axis, width in pad_width.items()}
         pad_width = [np.broadcast_to(by_axis.get(axis, 0), 2) for axis in range(ndim)]
@@ -73,12 +70,8 @@ def borders(x: Array, axis: int, before: int, after: int, mode: str) -> list[Arr
         line = STATISTICS[mode](x, axis, keepdims=True)
         line = line if line.dtype == x.dtype else cast(np.round(line), x.dtype)
         return [repeat_op(line, before, axis), repeat_op(line, after, axis)]
-    if mode == "reflect" and max(before, after) < size:  # the usual case, and slices are quicker
-        sources = [slice(before, 0, -1), slice(-2, -2 - after, -1)]
-    else:
-        places = np.pad(np.arange(size), (before, after), mode)  # type: ignore[call-overload]
-        sources = [places[:before], places[before + size :]]
-    return [getitem(x, *along(axis, source)) for source in sources]
+    places = np.pad(np.arange(size), (before, after), mode)  # type: ignore[call-overload]
+    return [getitem(x, *along(axis, source)) for source in (places[:before], places[before + size :])]
 
 
 def pad_with_constants(x: Array, widths: list[list[int]], constants: Any) -> Array:

@@ -10,6 +10,7 @@ from ..elementwise import cast, where_op
 from ..indexing import as_index, getitem, refuse_rounding, scatter
 from ..memory_order import in_order, results_in_order
 from ..shapes import (
+    along,
     broadcast_to_op,
     concatenate,
     moveaxis,
@@ -17,10 +18,10 @@ from ..shapes import (
     part,
     ravel,
     reshape_op,
+    resized,
     stack,
     with_axis,
 )
-from ..slabs import along, resized
 from .diagonals import beside
 
 __all__ = [
@@ -38,7 +39,7 @@ def fitted_to(x: Array, values: Any) -> Array:
     return values if values.dtype == x.dtype else cast(values, x.dtype)
 
 
-def whole_numbers(indices: Any) -> Array:
+def as_positions(indices: Any) -> Array:
     """Positions as NumPy's index type, in which arithmetic on them cannot overflow."""
     indices = operand(*as_index((indices,)))
     if indices.dtype.kind not in "iub":
@@ -46,7 +47,7 @@ def whole_numbers(indices: Any) -> Array:
     return indices if indices.dtype == np.intp else cast(indices, np.intp)
 
 
-def held_within(indices: Array, size: int, mode: str) -> Array:
+def wrapped_or_clipped(indices: Array, size: int, mode: str) -> Array:
     if mode not in ("raise", "wrap", "clip"):
         raise ValueError(f'mode must be "raise", "wrap" or "clip", not {mode!r}.')
     if mode == "raise":
@@ -62,7 +63,7 @@ def take(x: Array, indices: Any, axis: int | None = None, *, mode: str = "raise"
     array([2., 0., 1.])
     """
     x, axis = with_axis(x, axis)
-    return getitem(x, *along(axis, held_within(whole_numbers(indices), x.shape[axis], mode)))
+    return getitem(x, *along(axis, wrapped_or_clipped(as_positions(indices), x.shape[axis], mode)))
 
 
 def index_along(shape: Shape, indices: Array, axis: int) -> tuple[Array, ...]:
@@ -128,7 +129,7 @@ def choose(indices: Array, choices: Sequence[Array], *, mode: str = "raise") -> 
     >>> np.choose([1, 0, 1], tn.Tensor([[1, 2, 3], [10, 20, 30]]))
     Tensor([10, 2, 30])
     """
-    indices = held_within(whole_numbers(indices), len(choices), mode)
+    indices = wrapped_or_clipped(as_positions(indices), len(choices), mode)
     if np.any((indices < 0) | (indices >= len(choices))):
         raise ValueError(f"With {len(choices)} choices, each index must be from 0 to {len(choices) - 1}.")
     return select([indices == i for i in range(len(choices))], choices, choices[0])
@@ -180,7 +181,7 @@ def insert(x: Array, obj: Any, values: Array, axis: int | None = None) -> Tensor
 
 
 def bincount(x: Array, weights: Array = None, minlength: int = 0) -> Array:
-    """How often each whole number comes in x, or the sum of its weights.
+    """How often each integer occurs in x, or the sum of its weights.
 
     >>> np.bincount([0, 2, 2], tn.Tensor([0.5, 1.0, 2.0]))
     Tensor([0.5, 0. , 3. ])
@@ -190,7 +191,7 @@ def bincount(x: Array, weights: Array = None, minlength: int = 0) -> Array:
         return counts
     if np.shape(weights) != np.shape(x):
         raise ValueError(f"bincount needs a weight for each entry: {np.shape(weights)} for {np.shape(x)}.")
-    return scatter(cast(weights, np.float64), counts.shape, whole_numbers(x))
+    return scatter(cast(weights, np.float64), counts.shape, as_positions(x))
 
 
 def apply_along_axis(func1d: Function, axis: int, arr: Array, *args: Any, **kwargs: Any) -> Tensor:

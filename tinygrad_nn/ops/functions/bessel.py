@@ -1,6 +1,6 @@
 """From `scipy.special`: Bessel functions, differentiable in x and not in the order.
 
-The slope of each is half the sum or difference of its neighbours in order.
+The derivative of each is half the sum or difference of its neighbours in order.
 """
 
 from collections.abc import Callable
@@ -26,7 +26,7 @@ def half_difference(f: Callable[..., Array], v: Array, x: Array) -> Array:
     return (f(v - 1, x) - f(v + 1, x)) / 2
 
 
-def slope_of_i1(x: Array, zeroth: Array, first: Array, of_order: Callable[..., Array]) -> Array:
+def i1_derivative(x: Array, zeroth: Array, first: Array, of_order: Callable[..., Array]) -> Array:
     """I₀ − I₁ / x. Near 0 it is (I₀ + I₂) / 2, which SciPy is slow to give elsewhere."""
     near = np.abs(x) < 0.05
     limit = (zeroth + of_order(2, np.where(near, x, 0))) / 2
@@ -142,7 +142,7 @@ def i0(x: Array) -> Array:
     return evaluate("i0", x)
 
 
-@elementwise(x=lambda g, x, out: g * slope_of_i1(x, i0(x), out, iv))
+@elementwise(x=lambda g, x, out: g * i1_derivative(x, i0(x), out, iv))
 def i1(x: Array) -> Array:
     """iv(1, x).
 
@@ -182,7 +182,7 @@ def i0e(x: Array) -> Array:
     return evaluate("i0e", x)
 
 
-@elementwise(x=lambda g, x, out: g * (slope_of_i1(x, i0e(x), out, ive) - np.sign(x) * out))
+@elementwise(x=lambda g, x, out: g * (i1_derivative(x, i0e(x), out, ive) - np.sign(x) * out))
 def i1e(x: Array) -> Array:
     """ive(1, x).
 

@@ -7,9 +7,7 @@ from typing import Any
 import numpy as np
 
 from ...engine import Array, Tensor
-from ...fast.kernels import by_tiles
-from ..blocks import in_blocks
-from ..elementwise import POSITIVE, elementwise, floating, share, sigmoid, where_op, zero
+from ..elementwise import POSITIVE, elementwise, floating, sigmoid, to_winner, where_op, zero
 from ..memory_order import copy
 from ..shapes import operand
 
@@ -26,17 +24,6 @@ def or_one(x: Array) -> Array:
     return x + (x == 0)
 
 
-def quickly(formula: Callable[..., Array], function: Callable[..., Array], x: Array, *others: Array) -> Array:
-    """A ufunc's result. On large arrays, machine code for an equal formula is several times as quick.
-
-    The formula may give NaN or inf wherever it fails, and then the ufunc takes over.
-    """
-    same_dtype = all(type(y) is type(x) is np.ndarray and y.dtype == x.dtype for y in others)
-    if same_dtype and (results := by_tiles(formula, x, *others)):
-        return results[0]
-    return function(x, *others) if others else in_blocks(function, x)
-
-
 @elementwise(x=lambda g, out: g * out * LOG_2)
 def exp2(x: Array) -> Array:
     """2ˣ.
@@ -44,7 +31,7 @@ def exp2(x: Array) -> Array:
     >>> tn.grad(tn.exp2)(0.0)  # 2ˣ log 2
     array(0.69314718)
     """
-    return in_blocks(np.exp2, x)
+    return np.exp2(x)
 
 
 @elementwise(x=lambda g, out: g / (3 * out * out), domain=POSITIVE)
@@ -54,14 +41,14 @@ def cbrt(x: Array) -> Array:
     >>> tn.grad(tn.cbrt)(-8.0)  # 1 / 12, where x ** (1 / 3) would be NaN
     array(0.08333333)
     """
-    return in_blocks(np.cbrt, x)
+    return np.cbrt(x)
 
 
 @elementwise(x=lambda g, x, y: g * sigmoid((x - y) * LOG_2), y=lambda g, x, y: g * sigmoid((y - x) * LOG_2))
 def logaddexp2(x: Array, y: Array) -> Array:
     """log₂(2ˣ + 2ʸ), without overflow.
 
-    >>> tn.grad(tn.logaddexp2, (0, 1))(5002.0, 5000.0)  # each term's share of the sum
+    >>> tn.grad(tn.logaddexp2, (0, 1))(5002.0, 5000.0)  # each term's fraction of the sum
     (array(0.8), array(0.2))
     """
     return np.logaddexp2(x, y)
@@ -78,8 +65,8 @@ def float_power(x: Array, y: Array) -> Tensor:
 
 def winner_rules(beats: Callable[..., Any]) -> dict[str, Callable[..., Any]]:
     return {
-        "x": lambda g, x, y: share(g, beats(x, y) | np.isnan(y), x == y),
-        "y": lambda g, x, y: share(g, beats(y, x) | (np.isnan(x) & (y == y)), x == y),
+        "x": lambda g, x, y: to_winner(g, beats(x, y) | np.isnan(y), x == y),
+        "y": lambda g, x, y: to_winner(g, beats(y, x) | (np.isnan(x) & (y == y)), x == y),
     }
 
 

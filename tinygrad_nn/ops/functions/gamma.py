@@ -1,13 +1,12 @@
-"""From `scipy.special`: the gamma function and its kin."""
+"""From `scipy.special`: the gamma function and related functions."""
 
 import math
-from typing import Any
 
 import numpy as np
 
 from ...engine import Array, Tensor
-from ...fast.kernels import fused
 from ..elementwise import POSITIVE, elementwise, floating, zero
+from ..samples import Sampler
 from .special import PROBABILITY, evaluate, xlog1py, xlogy
 
 __all__ = [
@@ -15,20 +14,8 @@ __all__ = [
     "loggamma", "multigammaln", "polygamma", "psi", "rgamma",
 ]  # fmt: skip
 
-BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6, -3617 / 510)  # B₂, B₄, and so on
-SHIFT = 10  # from here on, those terms leave less than the rounding error
 
-
-def polygamma_series(x: Array, n: int) -> Array:
-    """For x above 0: ±n! Σ (x + k)⁻ⁿ⁻¹, whose tail is summed by the formula of Euler and Maclaurin."""
-    head = sum((1 / (x + k)) ** (n + 1) for k in range(SHIFT))
-    z, tail = 1 / (x + SHIFT), 0
-    for j in range(len(BERNOULLI), 0, -1):
-        tail = (tail + BERNOULLI[j - 1] * math.comb(2 * j + n - 1, n) / (2 * j)) * z * z
-    return (-1) ** (n + 1) * math.factorial(n) * (head + z**n * (1 / n + z / 2 + tail))
-
-
-def sample_order(s: Any) -> tuple[int, Array]:
+def sample_order(s: Sampler) -> tuple[int, Array]:
     return s.pick(0, 1, 2), s.broadcastable()
 
 
@@ -40,9 +27,6 @@ def polygamma(n: Array, x: Array) -> Array:
     Tensor(1.64493407)
     """
     x = floating(x)
-    is_long = type(x) is np.ndarray and x.size >= 512 and x.dtype.char in "fd"
-    if is_long and type(n) is int and 1 <= n <= 3 and x.min() > 1e-6:  # SciPy takes 250 ns an entry
-        return fused(polygamma_series, x, n)
     return evaluate("polygamma", n, x).astype(x.dtype, copy=False)
 
 
@@ -117,14 +101,14 @@ def gammasgn(x: Array) -> Array:
     return evaluate("gammasgn", x)
 
 
-def betaln_slope(a: Array, b: Array) -> Array:
+def betaln_derivative(a: Array, b: Array) -> Array:
     """The derivative in a. The function is symmetric, so this gives the one in b too."""
     return psi(a) - psi(a + b)
 
 
 @elementwise(
-    a=lambda g, a, b, out: g * out * betaln_slope(a, b),
-    b=lambda g, a, b, out: g * out * betaln_slope(b, a),
+    a=lambda g, a, b, out: g * out * betaln_derivative(a, b),
+    b=lambda g, a, b, out: g * out * betaln_derivative(b, a),
     domain=POSITIVE,
 )
 def beta(a: Array, b: Array) -> Array:
@@ -137,8 +121,8 @@ def beta(a: Array, b: Array) -> Array:
 
 
 @elementwise(
-    a=lambda g, a, b: g * betaln_slope(a, b),
-    b=lambda g, a, b: g * betaln_slope(b, a),
+    a=lambda g, a, b: g * betaln_derivative(a, b),
+    b=lambda g, a, b: g * betaln_derivative(b, a),
     domain=POSITIVE,
 )
 def betaln(a: Array, b: Array) -> Array:

@@ -12,10 +12,9 @@ from typing import Any
 import numpy as np
 
 from ...engine import Array
-from ..blocks import in_blocks
 from ..devices import through_host
 from ..elementwise import POSITIVE, UNIT, elementwise
-from .elementary import quickly
+from ..samples import Sampler
 
 __all__ = [
     "entr", "erf", "erfc", "erfcinv", "erfcx", "erfinv", "huber", "kl_div", "log_ndtr", "logit", "ndtr",
@@ -24,7 +23,7 @@ __all__ = [
 
 PROBABILITY = (0.1, 0.9)
 NOT_IN_CUPY = {"jv", "yv", "iv", "kv", "ive", "polygamma"}  # as ufuncs, which is how a call would reach it
-ERF_SLOPE, LOG_NORMAL_PEAK = 2 / math.sqrt(math.pi), -math.log(2 * math.pi) / 2  # both at 0
+ERF_SCALE, LOG_NORMAL_PEAK = 2 / math.sqrt(math.pi), -math.log(2 * math.pi) / 2
 
 
 @functools.cache
@@ -32,14 +31,12 @@ def scipys(name: str) -> Callable[..., Any]:
     return getattr(importlib.import_module("scipy.special"), name)
 
 
-def evaluate(name: str, x: Array, *others: Array) -> Array:
+def evaluate(name: str, *args: Array) -> Array:
     """SciPy's function of this name, on either device."""
-    if name in NOT_IN_CUPY:
-        return through_host(scipys(name), x, *others)
-    return scipys(name)(x, *others) if others else in_blocks(scipys(name), x)
+    return through_host(scipys(name), *args) if name in NOT_IN_CUPY else scipys(name)(*args)
 
 
-@elementwise(x=lambda g, x: g * ERF_SLOPE * np.exp(-x * x))
+@elementwise(x=lambda g, x: g * ERF_SCALE * np.exp(-x * x))
 def erf(x: Array) -> Array:
     """The error function.
 
@@ -49,7 +46,7 @@ def erf(x: Array) -> Array:
     return evaluate("erf", x)
 
 
-@elementwise(x=lambda g, x: g * -ERF_SLOPE * np.exp(-x * x))
+@elementwise(x=lambda g, x: g * -ERF_SCALE * np.exp(-x * x))
 def erfc(x: Array) -> Array:
     """1 − erf(x).
 
@@ -59,7 +56,7 @@ def erfc(x: Array) -> Array:
     return evaluate("erfc", x)
 
 
-@elementwise(x=lambda g, x, out: g * (2 * x * out - ERF_SLOPE))
+@elementwise(x=lambda g, x, out: g * (2 * x * out - ERF_SCALE))
 def erfcx(x: Array) -> Array:
     """exp(x²) erfc(x).
 
@@ -69,7 +66,7 @@ def erfcx(x: Array) -> Array:
     return evaluate("erfcx", x)
 
 
-@elementwise(x=lambda g, out: g / ERF_SLOPE * np.exp(out * out), domain=UNIT)
+@elementwise(x=lambda g, out: g / ERF_SCALE * np.exp(out * out), domain=UNIT)
 def erfinv(x: Array) -> Array:
     """The inverse of erf.
 
@@ -79,7 +76,7 @@ def erfinv(x: Array) -> Array:
     return evaluate("erfinv", x)
 
 
-@elementwise(x=lambda g, out: g / -ERF_SLOPE * np.exp(out * out), domain=PROBABILITY)
+@elementwise(x=lambda g, out: g / -ERF_SCALE * np.exp(out * out), domain=PROBABILITY)
 def erfcinv(x: Array) -> Array:
     """The inverse of erfc.
 
@@ -99,7 +96,7 @@ def ndtr(x: Array) -> Array:
     return evaluate("ndtr", x)
 
 
-@elementwise(x=lambda g, x: g * (ERF_SLOPE / math.sqrt(2)) / erfcx(x / -math.sqrt(2)))
+@elementwise(x=lambda g, x: g * (ERF_SCALE / math.sqrt(2)) / erfcx(x / -math.sqrt(2)))
 def log_ndtr(x: Array) -> Array:
     """log Φ(x), finite far into the tail.
 
@@ -119,10 +116,6 @@ def ndtri(x: Array) -> Array:
     return evaluate("ndtri", x)
 
 
-def logit_formula(x: Array) -> Array:
-    return np.sign(x - 0.5) * np.log1p(np.abs(2 * x - 1) / np.minimum(x, 1 - x))
-
-
 @elementwise(x=lambda g, x: g / (x * (1 - x)), domain=PROBABILITY)
 def logit(x: Array) -> Array:
     """The inverse of sigmoid.
@@ -130,16 +123,12 @@ def logit(x: Array) -> Array:
     >>> tn.grad(tn.logit)(0.5)  # 1 / (x (1 − x))
     array(4.)
     """
-    return quickly(logit_formula, scipys("logit"), x)
+    return evaluate("logit", x)
 
 
 def unless_both_zero(x: Array, y: Array) -> Array:
-    """y, or 1 where a weight x of 0 meets log 0. The value is 0 there, and so are the slopes."""
+    """y, or 1 where a weight x of 0 meets log 0. The value is 0 there, and so are the derivatives."""
     return y + ((x == 0) & (y == 0))
-
-
-def xlogy_formula(x: Array, y: Array) -> Array:
-    return x * np.log(unless_both_zero(x, y))
 
 
 @elementwise(
@@ -153,7 +142,7 @@ def xlogy(x: Array, y: Array) -> Array:
     >>> tn.grad(lambda y: tn.xlogy([1, 0], y).sum())(np.array([0.5, 0.0]))
     array([2., 0.])
     """
-    return quickly(xlogy_formula, scipys("xlogy"), x, y)
+    return evaluate("xlogy", x, y)
 
 
 @elementwise(
@@ -170,10 +159,6 @@ def xlog1py(x: Array, y: Array) -> Array:
     return evaluate("xlog1py", x, y)
 
 
-def entr_formula(x: Array) -> Array:
-    return -xlogy_formula(x, x)
-
-
 @elementwise(x=lambda g, x: -g * (np.log(x) + 1), domain=POSITIVE)
 def entr(x: Array) -> Array:
     """−x log x.
@@ -181,7 +166,7 @@ def entr(x: Array) -> Array:
     >>> tn.entr(tn.Tensor([0.5, 0.5, 0.0])).sum() / np.log(2)  # a fair coin, in bits
     Tensor(1.)
     """
-    return quickly(entr_formula, scipys("entr"), x)
+    return evaluate("entr", x)
 
 
 @elementwise(
@@ -212,7 +197,7 @@ def kl_div(x: Array, y: Array) -> Array:
     return evaluate("kl_div", x, y)
 
 
-def sample_width(s: Any) -> tuple[Array, Array]:
+def sample_width(s: Sampler) -> tuple[Array, Array]:
     return s.array("", POSITIVE), s.broadcastable()
 
 

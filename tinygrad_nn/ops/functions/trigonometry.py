@@ -1,13 +1,12 @@
-"""Angles and lengths, and the inverse and hyperbolic kin of the sine."""
+"""Angles and lengths, and the inverse trigonometric and the hyperbolic functions."""
 
 import math
 
 import numpy as np
 
 from ...engine import Array, Tensor
-from ..blocks import in_blocks
 from ..elementwise import UNIT, elementwise
-from .elementary import copysign, or_one, quickly
+from .elementary import copysign, or_one
 
 __all__ = [
     "acos", "acosh", "angle", "arccos", "arccosh", "arcsin", "arcsinh", "arctan", "arctan2", "arctanh",
@@ -25,7 +24,7 @@ def arcsin(x: Array) -> Array:
     >>> tn.grad(tn.arcsin)(0.6)  # 1 / √(1 − x²)
     array(1.25)
     """
-    return in_blocks(np.arcsin, x)
+    return np.arcsin(x)
 
 
 asin = arcsin
@@ -38,7 +37,7 @@ def arccos(x: Array) -> Array:
     >>> tn.grad(tn.arccos)(0.6)  # −1 / √(1 − x²)
     array(-1.25)
     """
-    return in_blocks(np.arccos, x)
+    return np.arccos(x)
 
 
 acos = arccos
@@ -51,15 +50,10 @@ def arctan(x: Array) -> Array:
     >>> tn.grad(tn.arctan)(2.0)  # 1 / (1 + x²)
     array(0.2)
     """
-    return in_blocks(np.arctan, x)
+    return np.arctan(x)
 
 
 atan = arctan
-
-
-def arctan2_formula(y: Array, x: Array) -> Array:
-    half_turn = math.pi * (y / np.abs(y))
-    return np.arctan(y / x) + np.where((x > 0) | (1 / x > 0), 0, half_turn)  # only 1 / x tells 0 from −0
 
 
 def over_squared_length(x: Array, y: Array) -> Array:
@@ -78,7 +72,7 @@ def arctan2(y: Array, x: Array) -> Array:
     >>> tn.grad(tn.arctan2, (0, 1))(3.0, 4.0)  # (x, −y) / (x² + y²)
     (array(0.16), array(-0.12))
     """
-    return quickly(arctan2_formula, np.arctan2, y, x)
+    return np.arctan2(y, x)
 
 
 atan2 = arctan2
@@ -91,7 +85,7 @@ def sinh(x: Array) -> Array:
     >>> tn.grad(tn.sinh)(np.log(2))  # cosh x = (2 + ½) / 2
     array(1.25)
     """
-    return in_blocks(np.sinh, x)
+    return np.sinh(x)
 
 
 @elementwise(x=lambda g, x: g * np.sinh(x))
@@ -101,7 +95,7 @@ def cosh(x: Array) -> Array:
     >>> tn.grad(tn.cosh)(np.log(2))  # sinh x = (2 − ½) / 2
     array(0.75)
     """
-    return in_blocks(np.cosh, x)
+    return np.cosh(x)
 
 
 @elementwise(x=lambda g, out: g / np.cosh(out))
@@ -111,7 +105,7 @@ def arcsinh(x: Array) -> Array:
     >>> tn.grad(tn.arcsinh)(0.75)  # 1 / √(x² + 1)
     array(0.8)
     """
-    return in_blocks(np.arcsinh, x)
+    return np.arcsinh(x)
 
 
 asinh = arcsinh
@@ -124,7 +118,7 @@ def arccosh(x: Array) -> Array:
     >>> tn.grad(tn.arccosh)(2.6)  # 1 / √(x² − 1) = 5 / 12
     array(0.41666667)
     """
-    return in_blocks(np.arccosh, x)
+    return np.arccosh(x)
 
 
 acosh = arccosh
@@ -137,25 +131,20 @@ def arctanh(x: Array) -> Array:
     >>> tn.grad(tn.arctanh)(0.6)  # 1 / (1 − x²)
     array(1.5625)
     """
-    return in_blocks(np.arctanh, x)
+    return np.arctanh(x)
 
 
 atanh = arctanh
 
 
-def hypot_formula(x: Array, y: Array) -> Array:
-    long, short = np.maximum(np.abs(x), np.abs(y)), np.minimum(np.abs(x), np.abs(y))
-    return long * np.sqrt(1 + (short / or_one(long)) ** 2)
-
-
 @elementwise(x=lambda g, x, out: g * (x / or_one(out)), y=lambda g, y, out: g * (y / or_one(out)))
 def hypot(x: Array, y: Array) -> Array:
-    """√(x² + y²), with slope 0 at the origin.
+    """√(x² + y²), with derivative 0 at the origin.
 
     >>> tn.grad(tn.hypot, (0, 1))(3.0, 4.0)  # the unit vector towards the point
     (array(0.6), array(0.8))
     """
-    return quickly(hypot_formula, np.hypot, x, y)
+    return np.hypot(x, y)
 
 
 @elementwise(x=lambda g: g * DEGREE, linear=True)

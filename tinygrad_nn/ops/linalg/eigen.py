@@ -14,6 +14,7 @@ from ..arrays.diagonals import beside
 from ..devices import with_linalg_errors
 from ..elementwise import where_op
 from ..memory_order import results_in_order
+from ..samples import Sampler
 from .factors import matrices, sample_symmetric, to_triangle
 from .systems import solve_op
 
@@ -82,7 +83,7 @@ def eigenvector_rule(g: Array, a: Array, kind: str, known: Array, out: Array) ->
     return from_eigenbasis(over_gaps(turned, values, values) @ out.mT, out, kind)
 
 
-def sample_eigen(s: Any) -> tuple[Array, str, None]:
+def sample_eigen(s: Sampler) -> tuple[Array, str, None]:
     return sample_symmetric(s), s.pick("L", "U", "eig"), None
 
 

@@ -1,6 +1,6 @@
 """Factorisations with a triangular factor: Cholesky and QR."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from ..arrays.diagonals import beside, tril
 from ..devices import with_linalg_errors
 from ..elementwise import floating
 from ..memory_order import results_in_order
+from ..samples import Sampler
 from ..shapes import concatenate
 from .systems import inv
 
@@ -18,12 +19,12 @@ class QRResult(NamedTuple):
     R: Array
 
 
-def sample_symmetric(s: Any) -> Array:
+def sample_symmetric(s: Sampler) -> Array:
     """Nearly symmetric and positive definite matrices, with their eigenvalues well apart."""
     return s.array(s.pick("n n", "b n n"), (-0.2, 0.2)) + np.diag(2.0 * np.arange(1, s.size("n") + 1))
 
 
-def sample_matrix(s: Any, letters: str = "m n") -> Array:
+def sample_matrix(s: Sampler, letters: str = "m n") -> Array:
     """Matrices of full rank, with their singular values well apart."""
     m, n = s.shape(letters)
     return s.array(s.pick("", "b ") + letters, (-0.2, 0.2)) + 2.0 * np.eye(m, n) * np.arange(n, 0, -1)
@@ -48,20 +49,8 @@ def to_triangle(g: Array, triangle: str) -> Array:
     return lower if triangle == "L" else lower.mT
 
 
-def lower_inverse(x: Array) -> Array:
-    """The inverse of a lower triangle. By halves, that is a quarter of the work of `inv`."""
-    half = x.shape[-1] // 2
-    if type(x) is not np.ndarray or half < 32:
-        return inv(x)
-    inverse = np.zeros(x.shape, x.dtype)
-    top = inverse[..., :half, :half] = lower_inverse(x[..., :half, :half])
-    bottom = inverse[..., half:, half:] = lower_inverse(x[..., half:, half:])
-    inverse[..., half:, :half] = -(bottom @ x[..., half:, :half] @ top)
-    return inverse
-
-
 def cholesky_rule(g: Array, out: Array) -> Array:
-    inverse = lower_inverse(out)
+    inverse = inv(out)
     return to_triangle(inverse.mT @ lower_half(out.mT @ tril(g)) @ inverse, "L")
 
 
@@ -86,7 +75,7 @@ def qr_rule(g: Array, out: Array, a_shape: Shape) -> Array:
     rows = a_shape[-2]
     q, r, of_q, of_r = out[..., :rows, :], out[..., rows:, :], g[..., :rows, :], g[..., rows:, :]
     lower = lower_half(r @ tril(of_r.mT) - of_q.mT @ q)
-    return (of_q + q @ (lower + lower.mT)) @ lower_inverse(r.mT)
+    return (of_q + q @ (lower + lower.mT)) @ inv(r.mT)
 
 
 @op(a=qr_rule, sample=lambda s: (sample_matrix(s, s.pick("4 n", "n n")),))

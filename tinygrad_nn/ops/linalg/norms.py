@@ -1,6 +1,5 @@
 """Norms of vectors and matrices, and the condition number."""
 
-import operator
 import weakref
 from typing import Any, NamedTuple
 
@@ -9,24 +8,23 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from ...engine import Array, Node, Tensor
 from ...engine.backward import backpropagate
+from ...engine.graph import Axis
 from ...engine.sums import add_up, in_float32
-from ...fast.kernels import fused
 from ..elementwise import floating, where_op
 from ..functions.elementary import or_one
-from ..products import vecdot_op
-from ..reductions import reduction, restore
+from ..reductions import reduction, restore, sum_op
 from ..shapes import expand_dims, moveaxis, reshape_op
 from .singular_values import svdvals
 from .systems import inv
 
 
-def length_rule(g: Array, x: Array, out: Array, axis: Any) -> Array:
+def length_rule(g: Array, x: Array, out: Array, axis: Axis) -> Array:
     ratio = g / or_one(out)
     if isinstance(g, Tensor) and g.requires_grad and np.any(both_zero := (g == 0) & (out == 0)):
         # As in norm(x)**2 at 0. The gradient is 0 whatever 0 / 0 is, but the Hessian needs its limit.
-        limit = slope_of(g, out, both_zero)
+        limit = derivative_in(g, out, both_zero)
         ratio = where_op(both_zero & np.isfinite(limit), limit, ratio)
-    return fused(operator.mul, x, restore(ratio, x.shape, axis))
+    return x * restore(ratio, x.shape, axis)
 
 
 class Since(NamedTuple):
@@ -39,7 +37,7 @@ class Since(NamedTuple):
 
 
 @np.errstate(all="ignore")
-def slope_of(g: Tensor, out: Tensor, entries: Tensor) -> Array:
+def derivative_in(g: Tensor, out: Tensor, entries: Tensor) -> Array:
     """The derivative of g in `out` at some entries, which by l'Hôpital's rule is the limit of g / out."""
     root, node = g._node, out._node
     assert root is not None and node is not None
@@ -49,19 +47,14 @@ def slope_of(g: Tensor, out: Tensor, entries: Tensor) -> Array:
 
 
 @reduction(x=length_rule)
-def norm_op(x: Array, axis: Any, keepdims: bool) -> Array:
-    """√Σx², with slope 0 at the zero vector."""
-    if axis is None and not keepdims and x.ndim:
-        return np.linalg.norm(x)  # one BLAS call
-    if type(x) is np.ndarray and x.ndim and axis in (-1, x.ndim - 1):
-        lengths = np.sqrt(vecdot_op(x, x))
-        return lengths[..., None] if keepdims else lengths
+def norm_op(x: Array, axis: Axis, keepdims: bool) -> Array:
+    """√Σx², with derivative 0 at the zero vector."""
     return np.sqrt(add_up(x * x, axis, keepdims))
 
 
 @in_float32
-def vector_norm(x: Array, *, axis: Any = None, keepdims: bool = False, ord: Any = 2) -> Tensor:
-    """The p-norm of the entries along some axes, with slope 0 at the zero vector.
+def vector_norm(x: Array, *, axis: Axis = None, keepdims: bool = False, ord: Any = 2) -> Tensor:
+    """The p-norm of the entries along some axes, with derivative 0 at the zero vector.
 
     >>> tn.grad(lambda x: tn.linalg.vector_norm(x, ord=1))(np.array([3.0, -4.0, 0.0]))
     array([ 1., -1.,  0.])
@@ -72,13 +65,13 @@ def vector_norm(x: Array, *, axis: Any = None, keepdims: bool = False, ord: Any 
     if isinstance(ord, str):
         raise ValueError(f"ord={ord!r} is a norm of matrices. For vectors, give a number.")
     if ord == 0:
-        return np.sum(np.sign(np.abs(x)), axis, keepdims=keepdims)
+        return sum_op(np.sign(np.abs(x)), axis, keepdims)
     if abs(ord) == np.inf:
         return (np.max if ord > 0 else np.min)(np.abs(x), axis, keepdims=keepdims)
     if ord == 1:
-        return np.sum(np.abs(x), axis, keepdims=keepdims)
+        return sum_op(np.abs(x), axis, keepdims)
     sizes, p = np.abs(x), float(ord)
-    # Below order 1, a power's slope at 0 is infinite. Below order 0, one zero makes the whole norm 0.
+    # Below order 1, a power's derivative at 0 is infinite. Below order 0, one zero makes the whole norm 0.
     total = np.sum(sizes**p if p > 1 else where_op(x == 0, 0, or_one(sizes) ** p), axis, keepdims=keepdims)
     is_zero = total == 0 if p > 0 else np.any(x == 0, axis, keepdims=keepdims)
     return where_op(is_zero, 0, or_one(total) ** (1 / p))
@@ -102,7 +95,7 @@ def matrix_norm(x: Array, *, keepdims: bool = False, ord: Any = "fro") -> Tensor
     return reshape_op(result, (*result.shape, 1, 1)) if keepdims else result
 
 
-def norm(x: Array, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Tensor:
+def norm(x: Array, ord: Any = None, axis: Axis = None, keepdims: bool = False) -> Tensor:
     """The norm of a vector or a matrix, or of each one along one axis or two.
 
     >>> tn.grad(np.linalg.norm)(np.array([3.0, 4.0]))  # x / ‖x‖

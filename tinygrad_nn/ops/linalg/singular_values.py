@@ -29,8 +29,8 @@ def singular_vector_rule(g: Array, a: Array, kind: str, known: Array, left: bool
     k, turned = s.shape[-1], out.mT @ g
     spin = turned - turned.mT
     padded = s if count == k else np.pad(s, [(0, 0)] * (s.ndim - 1) + [(0, count - k)])
-    share = s[..., None, :] / or_one(s[..., None, :] + padded[..., :, None])
-    result = out @ (over_gaps(spin[..., :k], padded, s) * share)
+    weight = s[..., None, :] / or_one(s[..., None, :] + padded[..., :, None])
+    result = out @ (over_gaps(spin[..., :k], padded, s) * weight)
     if count < length:
         result = result + (g - out @ turned) / s[..., None, :]
     if count > k + 1:  # any turn of the spare vectors among themselves would do as well
@@ -132,7 +132,7 @@ def lstsq(a: Array, b: Array, rcond: float | None = None) -> tuple[Array, ...]:
     """The shortest x that minimises ‖a @ x − b‖, the squared residuals, a's rank and its singular values.
 
     >>> X = np.array([[1.0, 0.0], [1.0, 1.0], [1.0, 2.0]])
-    >>> tn.grad(lambda y: np.linalg.lstsq(X, y)[0][0])(np.ones(3))  # each point's pull on the intercept
+    >>> tn.grad(lambda y: np.linalg.lstsq(X, y)[0][0])(np.ones(3))  # each point's weight in the intercept
     array([ 0.83333333,  0.33333333, -0.16666667])
     """
     a, b = matrices(a), floating(b)

@@ -1,6 +1,6 @@
 """Linear systems and determinants. All take a stack of matrices as well as one."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -8,11 +8,12 @@ from ...engine import Array, Tensor, op
 from ..arrays.diagonals import identity_like, matrix_trace
 from ..devices import with_linalg_errors
 from ..products import rows, summed_product
-from ..reductions import products_before
-from ..shapes import concatenate, operand
+from ..reductions import products_of_others
+from ..samples import Sampler
+from ..shapes import operand
 
 
-def sample_square(s: Any) -> Array:
+def sample_square(s: Sampler) -> Array:
     """Matrices far from singular, whose determinants have either sign."""
     return s.array(s.pick("n n", "b n n"), (-1, 1)) + s.pick(-5, 5) * np.eye(s.size("n"))
 
@@ -46,22 +47,6 @@ def solve_op(a: Array, b: Array) -> Array:
     return with_linalg_errors(np.linalg.solve, a, b)
 
 
-def system_rule(g: Array, system: Array, out: Array) -> Array:
-    of_b = solve_op(system[..., : system.shape[-2]].mT, g)
-    return np.concatenate([-of_b @ out.mT, of_b], -1)
-
-
-def sample_system(s: Any) -> tuple[Array]:
-    a = sample_square(s)
-    return (np.concatenate([a, s.rng.normal(size=(*a.shape[:-1], s.size("k")))], -1),)
-
-
-@op(system=system_rule, sample=sample_system)
-def solved_system(system: Array) -> Array:
-    """`solved`, with a and b side by side, so that their gradients share one factorisation."""
-    return solve_op(system[..., : system.shape[-2]], system[..., system.shape[-2] :])
-
-
 def solve(a: Array, b: Array) -> Tensor:
     """The x for which a @ x = b, where b is one vector or holds matrices.
 
@@ -77,18 +62,11 @@ def solve(a: Array, b: Array) -> Tensor:
         )
     if b.ndim == 1:
         return solve(a, b[:, None])[..., 0]
-    both_tracked = all(getattr(x, "requires_grad", False) for x in (a, b))
-    if both_tracked and a.size >= 4096 and a.shape[:-1] == b.shape[:-1]:
-        return solved_system(concatenate([a, b], -1))
     return solve_op(a, b)
 
 
 # The determinant is a polynomial, smooth at singular matrices too. There its first two derivatives
 # cannot come from the inverse, and come from the singular values.
-
-
-def products_of_others(x: Array) -> Array:
-    return products_before(x) * products_before(x[..., ::-1])[..., ::-1]
 
 
 def signed_svd(a: Array) -> tuple[Array, ...]:
@@ -117,8 +95,8 @@ def cofactor_slopes(a: Array, direction: Array) -> Array:
     eye = identity_like(s)
     without_two = products_of_others(np.where(eye, 1, s[..., None, :])) * (1 - eye)
     turned = u.mT @ direction @ vh.mT
-    slopes = eye * (without_two @ turned.diagonal(0, -2, -1)[..., None]) - without_two * turned.mT
-    return scaled(sign, u @ slopes @ vh)
+    changes = eye * (without_two @ turned.diagonal(0, -2, -1)[..., None]) - without_two * turned.mT
+    return scaled(sign, u @ changes @ vh)
 
 
 @op(a=lambda g, a: cofactor_slopes(a, g), known=None, sample=lambda s: (sample_square(s), None))

@@ -4,8 +4,10 @@ from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
+from numpy.typing import DTypeLike
 
 from ...engine import Array, Tensor
+from ...engine.graph import Axis
 from ...engine.sums import count, in_float32
 from ..arrays.diagonals import diagonal
 from ..elementwise import cast, floating, where_op
@@ -20,7 +22,9 @@ __all__ = [
 ]  # fmt: skip
 
 
-def deviations_of(x: Array, axis: Any, dtype: Any, ddof: float, correction: Any) -> tuple[Array, float]:
+def deviations_of(
+    x: Array, axis: Axis, dtype: DTypeLike | None, ddof: float, correction: Any
+) -> tuple[Array, float]:
     """x less its mean, and the degrees of freedom. `correction` is NumPy's other name for ddof."""
     x = operand(x) if dtype is None else cast(x, dtype)
     freedom = count(x.shape, axis) - (ddof if correction is None else correction)
@@ -30,8 +34,8 @@ def deviations_of(x: Array, axis: Any, dtype: Any, ddof: float, correction: Any)
 @in_float32
 def var(
     x: Array,
-    axis: Any = None,
-    dtype: Any = None,
+    axis: Axis = None,
+    dtype: DTypeLike | None = None,
     *,
     ddof: float = 0,
     keepdims: bool = False,
@@ -49,14 +53,14 @@ def var(
 @in_float32
 def std(
     x: Array,
-    axis: Any = None,
-    dtype: Any = None,
+    axis: Axis = None,
+    dtype: DTypeLike | None = None,
     *,
     ddof: float = 0,
     keepdims: bool = False,
     correction: Any = None,
 ) -> Tensor:
-    """The standard deviation, with slope 0 where all entries are equal.
+    """The standard deviation, with derivative 0 where all entries are equal.
 
     >>> tn.grad(np.std)(np.array([1.0, 3.0]))  # of two entries, half their distance
     array([-0.5, 0.5])
@@ -65,7 +69,7 @@ def std(
     return norm_op(deviations, axis, keepdims) / freedom**0.5
 
 
-def ptp(x: Array, axis: Any = None, *, keepdims: bool = False) -> Tensor:
+def ptp(x: Array, axis: Axis = None, *, keepdims: bool = False) -> Tensor:
     """The largest entry less the smallest.
 
     >>> tn.grad(np.ptp)(np.array([2.0, 9.0, 1.0]))
@@ -75,7 +79,7 @@ def ptp(x: Array, axis: Any = None, *, keepdims: bool = False) -> Tensor:
 
 
 def average(
-    x: Array, axis: Any = None, weights: Array = None, returned: bool = False, *, keepdims: bool = False
+    x: Array, axis: Axis = None, weights: Array = None, returned: bool = False, *, keepdims: bool = False
 ) -> Array:
     """The mean, with weights of x's shape or along the axis. `returned` adds the sum of the weights.
 
@@ -92,8 +96,8 @@ def average(
         axes = () if axis is None else normalize_axis_tuple(axis, x.ndim)
         if not axes or weights.shape != tuple(x.shape[i] for i in axes):
             raise ValueError(f"Weights of shape {weights.shape} fit neither {x.shape} nor its axis {axis}.")
-        spread = reshape_op(weights, weights.shape + (1,) * (x.ndim - len(axes)))
-        weights = moveaxis(spread, range(len(axes)), axes)
+        weights = reshape_op(weights, weights.shape + (1,) * (x.ndim - len(axes)))
+        weights = moveaxis(weights, range(len(axes)), axes)
     total = np.sum(weights, axis, keepdims=keepdims)
     mean = np.sum(x * weights, axis, keepdims=keepdims) / total
     return (mean, np.broadcast_to(total, mean.shape).copy()) if returned else mean
@@ -114,7 +118,7 @@ def cov(
     fweights: Array = None,
     aweights: Array = None,
     *,
-    dtype: Any = None,
+    dtype: DTypeLike | None = None,
 ) -> Tensor:
     """The covariance matrix of the rows, or with rowvar=False of the columns.
 
@@ -139,7 +143,7 @@ def cov(
     return squeeze(deviations * weights @ deviations.T / np.maximum(freedom, 0))
 
 
-def corrcoef(x: Array, y: Array = None, rowvar: bool = True, *, dtype: Any = None) -> Tensor:
+def corrcoef(x: Array, y: Array = None, rowvar: bool = True, *, dtype: DTypeLike | None = None) -> Tensor:
     """The matrix of Pearson's correlations.
 
     >>> np.corrcoef(tn.Tensor([0, 1, 2]), [4, 2, 0])
@@ -158,7 +162,7 @@ def replacing_nan(x: Array, number: float) -> Array:
     return where_op(np.isnan(x), number, x) if x.dtype.kind == "f" else x
 
 
-def nansum(x: Array, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Tensor:
+def nansum(x: Array, axis: Axis = None, dtype: DTypeLike | None = None, *, keepdims: bool = False) -> Tensor:
     """`sum`, with 0 for each NaN.
 
     >>> tn.grad(np.nansum)(np.array([1.0, np.nan, 3.0]))
@@ -167,7 +171,7 @@ def nansum(x: Array, axis: Any = None, dtype: Any = None, *, keepdims: bool = Fa
     return np.sum(replacing_nan(x, 0), axis, dtype, keepdims=keepdims)
 
 
-def nanprod(x: Array, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Tensor:
+def nanprod(x: Array, axis: Axis = None, dtype: DTypeLike | None = None, *, keepdims: bool = False) -> Tensor:
     """`prod`, with 1 for each NaN.
 
     >>> tn.grad(np.nanprod)(np.array([2.0, np.nan, 3.0]))
@@ -176,7 +180,7 @@ def nanprod(x: Array, axis: Any = None, dtype: Any = None, *, keepdims: bool = F
     return np.prod(replacing_nan(x, 1), axis, dtype, keepdims=keepdims)
 
 
-def nancumsum(x: Array, axis: Any = None, dtype: Any = None) -> Tensor:
+def nancumsum(x: Array, axis: int | None = None, dtype: DTypeLike | None = None) -> Tensor:
     """`cumsum`, with 0 for each NaN.
 
     >>> np.nancumsum(tn.Tensor([2.0, np.nan, 3.0]))
@@ -185,7 +189,7 @@ def nancumsum(x: Array, axis: Any = None, dtype: Any = None) -> Tensor:
     return cumsum(replacing_nan(x, 0), axis, dtype)
 
 
-def nancumprod(x: Array, axis: Any = None, dtype: Any = None) -> Tensor:
+def nancumprod(x: Array, axis: int | None = None, dtype: DTypeLike | None = None) -> Tensor:
     """`cumprod`, with 1 for each NaN.
 
     >>> np.nancumprod(tn.Tensor([2.0, np.nan, 3.0]))
@@ -194,7 +198,7 @@ def nancumprod(x: Array, axis: Any = None, dtype: Any = None) -> Tensor:
     return cumprod(replacing_nan(x, 1), axis, dtype)
 
 
-def nanmax(x: Array, axis: Any = None, *, keepdims: bool = False) -> Tensor:
+def nanmax(x: Array, axis: Axis = None, *, keepdims: bool = False) -> Tensor:
     """The largest entry that is not NaN.
 
     >>> tn.grad(np.nanmax)(np.array([1.0, np.nan, 3.0]))
@@ -203,7 +207,7 @@ def nanmax(x: Array, axis: Any = None, *, keepdims: bool = False) -> Tensor:
     return or_nan(np.max(replacing_nan(x, -np.inf), axis, keepdims=keepdims), x, axis, keepdims)
 
 
-def nanmin(x: Array, axis: Any = None, *, keepdims: bool = False) -> Tensor:
+def nanmin(x: Array, axis: Axis = None, *, keepdims: bool = False) -> Tensor:
     """The smallest entry that is not NaN.
 
     >>> tn.grad(np.nanmin)(np.array([1.0, np.nan, 3.0]))
@@ -212,13 +216,13 @@ def nanmin(x: Array, axis: Any = None, *, keepdims: bool = False) -> Tensor:
     return or_nan(np.min(replacing_nan(x, np.inf), axis, keepdims=keepdims), x, axis, keepdims)
 
 
-def or_nan(result: Array, x: Array, axis: Any, keepdims: bool) -> Array:
+def or_nan(result: Array, x: Array, axis: Axis, keepdims: bool) -> Array:
     if result.dtype.kind != "f":
         return result
     return where_op(np.all(np.isnan(x), axis, keepdims=keepdims), np.nan, result)
 
 
-def numbers_of(x: Array, axis: Any, dtype: Any) -> tuple[Array, Array, Array]:
+def numbers_of(x: Array, axis: Axis, dtype: DTypeLike | None) -> tuple[Array, Array, Array]:
     """x with 0 for NaN, where its NaNs are, and how many numbers go into each result."""
     x = floating(x) if dtype is None else cast(x, dtype)
     missing = np.isnan(x)
@@ -233,7 +237,7 @@ def per(total: Array, number: Array) -> Array:
 
 
 @in_float32
-def nanmean(x: Array, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Tensor:
+def nanmean(x: Array, axis: Axis = None, dtype: DTypeLike | None = None, *, keepdims: bool = False) -> Tensor:
     """The mean of the entries that are not NaN.
 
     >>> tn.grad(np.nanmean)(np.array([1.0, np.nan, 3.0]))
@@ -243,14 +247,14 @@ def nanmean(x: Array, axis: Any = None, dtype: Any = None, *, keepdims: bool = F
     return per(sum_op(numbers, axis, keepdims), how_many)
 
 
-def nan_deviations_of(x: Array, axis: Any, dtype: Any) -> tuple[Array, Array]:
+def nan_deviations_of(x: Array, axis: Axis, dtype: DTypeLike | None) -> tuple[Array, Array]:
     numbers, missing, how_many = numbers_of(x, axis, dtype)
     return where_op(missing, 0, numbers - per(sum_op(numbers, axis, True), how_many)), how_many
 
 
 @in_float32
 def nanvar(
-    x: Array, axis: Any = None, dtype: Any = None, *, ddof: float = 0, keepdims: bool = False
+    x: Array, axis: Axis = None, dtype: DTypeLike | None = None, *, ddof: float = 0, keepdims: bool = False
 ) -> Tensor:
     """The variance of the entries that are not NaN.
 
@@ -263,9 +267,9 @@ def nanvar(
 
 @in_float32
 def nanstd(
-    x: Array, axis: Any = None, dtype: Any = None, *, ddof: float = 0, keepdims: bool = False
+    x: Array, axis: Axis = None, dtype: DTypeLike | None = None, *, ddof: float = 0, keepdims: bool = False
 ) -> Tensor:
-    """The standard deviation of the entries that are not NaN, with slope 0 where they are all equal.
+    """The standard deviation of the entries that are not NaN, with derivative 0 where they are all equal.
 
     >>> tn.grad(np.nanstd)(np.array([1.0, np.nan, 3.0]))
     array([-0.5, 0. , 0.5])

@@ -1,23 +1,20 @@
 """Running sums and products, differences, and the ufuncs' `accumulate` and `outer`."""
 
-import contextlib
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from ...engine import Array, Tensor, op
-from ...fast.kernels import at_once
-from ..accumulating import accumulate_into, accumulated
 from ..arrays.arranging import flip
 from ..arrays.selecting import fitted_to, take_along_axis
 from ..devices import through_host
 from ..elementwise import cast
 from ..memory_order import results_in_order
 from ..probability import logsumexp
-from ..reductions import along_first_axis, is_normal
-from ..shapes import broadcast_to_op, concatenate, operand, part, reshape_op, with_axis
-from ..slabs import resized
+from ..reductions import along_first_axis
+from ..shapes import along, broadcast_to_op, concatenate, operand, part, reshape_op, resized, with_axis
 from ..table import FUNCTIONS
 from .sorting import sample_lines
 
@@ -43,17 +40,20 @@ def delayed(x: Array, axis: int, first: float) -> Array:
 )
 def cumsum_op(x: Array, axis: int, backwards: bool = False) -> Array:
     """At each place along an axis, the sum so far, from the start or from the end."""
-    return accumulated(np.add, x, axis, backwards)
+    order = along(axis, slice(None, None, -1 if backwards else 1))
+    if x.dtype.char in "ef":  # a long sum in float16 or float32 would lose digits
+        return x[order].cumsum(axis, np.float64)[order].astype(x.dtype)
+    return x[order].cumsum(axis)[order]
 
 
-def owed(g: Array, factors: Array, axis: int) -> Array:
+def recurrence_rule(g: Array, factors: Array, axis: int) -> Array:
     """Each step's gradient in a recurrence: its own, plus the next step's times the next factor."""
     return flip(linear_scan(delayed(flip(factors, axis), axis, 0), flip(g, axis), axis), axis)
 
 
 @op(
-    factors=lambda g, factors, out, axis: owed(g, factors, axis) * delayed(out, axis, 0),
-    terms=owed,
+    factors=lambda g, factors, out, axis: recurrence_rule(g, factors, axis) * delayed(out, axis, 0),
+    terms=recurrence_rule,
     sample=lambda s: (s.array("m 7"), s.array("m 7"), s.pick(0, 1)),
 )
 def linear_scan(factors: Array, terms: Array, axis: int) -> Array:
@@ -69,28 +69,19 @@ def linear_scan(factors: Array, terms: Array, axis: int) -> Array:
     return solve(factors.swapaxes(0, axis), terms.swapaxes(0, axis)).swapaxes(0, axis)
 
 
-def running_product_rule(g: Array, x: Array, out: Array, axis: int) -> Array:
-    """Dividing the later products by x is quicker, but fails at zeros, and near the ends of the range."""
-    if type(x) is np.ndarray and is_normal(out):
-        with contextlib.suppress(FloatingPointError), np.errstate(all="raise"):
-            later: Array = cumsum_op(g * out, axis, True)
-            return np.divide(later, x, later)
-    return owed(g, x, axis) * delayed(out, axis, 1)
-
-
-@op(x=running_product_rule, sample=sample_lines)
+@op(x=lambda g, x, out, axis: recurrence_rule(g, x, axis) * delayed(out, axis, 1), sample=sample_lines)
 def cumprod_op(x: Array, axis: int) -> Array:
     """At each place along an axis, the product so far. Zeros are safe."""
-    return accumulated(np.multiply, x, axis)
+    return x.cumprod(axis)
 
 
-def scan(running: Function, x: Array, axis: int | None, dtype: Any) -> Array:
+def scan(running: Function, x: Array, axis: int | None, dtype: DTypeLike | None) -> Array:
     if dtype is None:
         return running(*with_axis(x, axis))
     return cast(running(*with_axis(cast(x, dtype), axis)), dtype)
 
 
-def cumsum(x: Array, axis: int | None = None, dtype: Any = None) -> Tensor:
+def cumsum(x: Array, axis: int | None = None, dtype: DTypeLike | None = None) -> Tensor:
     """The running sum.
 
     >>> tn.grad(lambda x: np.cumsum(x).sum())(np.ones(3))  # an entry is in all later sums
@@ -99,7 +90,7 @@ def cumsum(x: Array, axis: int | None = None, dtype: Any = None) -> Tensor:
     return scan(cumsum_op, x, axis, dtype)
 
 
-def cumprod(x: Array, axis: int | None = None, dtype: Any = None) -> Tensor:
+def cumprod(x: Array, axis: int | None = None, dtype: DTypeLike | None = None) -> Tensor:
     """The running product.
 
     >>> tn.grad(lambda x: np.cumprod(x).sum())(np.array([2.0, 0.0, 3.0]))  # a + ab + abc
@@ -108,14 +99,18 @@ def cumprod(x: Array, axis: int | None = None, dtype: Any = None) -> Tensor:
     return scan(cumprod_op, x, axis, dtype)
 
 
-def from_initial(running: Function, x: Array, axis: Any, dtype: Any, initial: int | None) -> Array:
+def from_initial(
+    running: Function, x: Array, axis: int | None, dtype: DTypeLike | None, initial: int | None
+) -> Array:
     if axis is None and np.ndim(x) > 1:
         raise ValueError(f"A running sum or product of shape {np.shape(x)} needs an axis.")
     result, axis = with_axis(running(x, axis, dtype), axis)
     return result if initial is None else concatenate([line_of(result, axis, initial), result], axis)
 
 
-def cumulative_sum(x: Array, *, axis: Any = None, dtype: Any = None, include_initial: bool = False) -> Tensor:
+def cumulative_sum(
+    x: Array, *, axis: int | None = None, dtype: DTypeLike | None = None, include_initial: bool = False
+) -> Tensor:
     """`cumsum`, which can include its start, 0.
 
     >>> np.cumulative_sum(tn.Tensor([1, 2, 3]), include_initial=True)
@@ -125,7 +120,7 @@ def cumulative_sum(x: Array, *, axis: Any = None, dtype: Any = None, include_ini
 
 
 def cumulative_prod(
-    x: Array, *, axis: Any = None, dtype: Any = None, include_initial: bool = False
+    x: Array, *, axis: int | None = None, dtype: DTypeLike | None = None, include_initial: bool = False
 ) -> Tensor:
     """`cumprod`, which can include its start, 1.
 
@@ -135,21 +130,16 @@ def cumulative_prod(
     return from_initial(cumprod, x, axis, dtype, 1 if include_initial else None)
 
 
-def where_held(x: Array, records: Array, positions: Array) -> Array:
-    return ((x == records) | np.isnan(x)) * positions
+def latest_records(x: Array, axis: int, extreme: str) -> Array:
+    positions = np.arange(x.shape[axis]).reshape(-1, *[1] * (x.ndim - axis - 1))
+    is_record = (x == getattr(np, extreme).accumulate(x, axis)) | np.isnan(x)
+    return np.maximum.accumulate(is_record * positions, axis)
 
 
 @op(x=None, sample=lambda s: (*sample_lines(s), s.pick("maximum", "minimum")))
 def record_holders(x: Array, axis: int, extreme: str) -> Array:
     """At each place along an axis, the latest position that holds the extreme so far."""
-    if not isinstance(x, np.ndarray):
-        return through_host(record_holders, x, axis, extreme)
-    positions = np.arange(x.shape[axis]).reshape(-1, *[1] * (x.ndim - axis - 1))
-    records = np.empty_like(x)
-    accumulate_into(records, x, getattr(np, extreme), axis)
-    latest = at_once(where_held, x, records, positions)
-    accumulate_into(latest, latest, np.maximum, axis)
-    return latest
+    return through_host(latest_records, x, axis, extreme)
 
 
 def running_extreme(extreme: str) -> Function:

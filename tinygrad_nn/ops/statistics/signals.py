@@ -4,18 +4,29 @@ from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
+from numpy.typing import DTypeLike
 
 from ...engine import Array, Tensor, op, op_of
-from ...fast.kernels import whole
+from ...engine.graph import Axis
 from ..arrays.arranging import flip
 from ..arrays.diagonals import beside
 from ..devices import through_host
 from ..elementwise import astype, cast, floating, where_op
 from ..indexing import getitem
-from ..lookups import FEW
 from ..memory_order import results_in_order
-from ..shapes import as_shape, atleast_1d, concatenate, moveaxis, operand, part, reshape_op, stack
-from ..slabs import SHORT, along, is_bulky, resized
+from ..samples import Sampler
+from ..shapes import (
+    along,
+    as_shape,
+    atleast_1d,
+    concatenate,
+    moveaxis,
+    operand,
+    part,
+    reshape_op,
+    resized,
+    stack,
+)
 from ..table import expose
 from ..views import as_view
 from .scans import diff
@@ -43,7 +54,7 @@ def full_convolution(x: Array, kernel: Array) -> Array:
     sample=lambda s: (s.array("4"), s.array("k")),
 )
 def inner_correlation(x: Array, kernel: Array) -> Array:
-    """The dot product of a kernel with each stretch of a longer vector."""
+    """The dot product of a kernel with each window of a longer vector."""
     return through_host(np.correlate, x, kernel)
 
 
@@ -70,7 +81,7 @@ def convolve(x: Array, v: Array, mode: str = "full") -> Tensor:
 
 
 def correlate(x: Array, v: Array, mode: str = "valid") -> Tensor:
-    """The dot product of v with each stretch of x.
+    """The dot product of v with each window of x.
 
     >>> np.correlate(tn.Tensor([1, 4, 9]), [-1, 1])
     Tensor([3, 5])
@@ -153,7 +164,7 @@ def slopes_along(f: Array, axis: int, spacing: Array, edge_order: int) -> Array:
 
 
 @results_in_order("K")
-def gradient(f: Array, *spacings: Array, axis: Any = None, edge_order: int = 1) -> Array:
+def gradient(f: Array, *spacings: Array, axis: Axis = None, edge_order: int = 1) -> Array:
     """NumPy's slopes of sampled values along each axis, by central differences.
 
     >>> np.gradient(tn.Tensor([0.0, 1.0, 4.0, 9.0]), edge_order=2)  # x² gives 2x
@@ -177,11 +188,6 @@ def trapezoid(y: Array, x: Array = None, dx: Array = 1.0, axis: int = -1) -> Ten
     """
     y, given = floating(y), axis
     axis = normalize_axis_index(axis, y.ndim)
-    size = y.shape[axis]
-    if x is None and isinstance(dx, int | float) and size > 1 and y.size > FEW:  # in one pass
-        weights = np.full(size, dx, y.dtype)
-        weights[[0, -1]] /= 2
-        return moveaxis(y, axis, -1) @ beside(y, weights)
     if x is not None:
         dx = reshape_op(diff(x), resized((1,) * y.ndim, axis, -1)) if np.ndim(x) == 1 else diff(x, axis=given)
     return np.sum(dx * (part(y, axis, 1, None) + part(y, axis, None, -1)) / 2.0, given)
@@ -193,7 +199,7 @@ def linspace(
     num: int = 50,
     endpoint: bool = True,
     retstep: bool = False,
-    dtype: Any = None,
+    dtype: DTypeLike | None = None,
     axis: int = 0,
 ) -> Array:
     """Evenly spaced values from start to stop.
@@ -237,13 +243,13 @@ def vander(x: Array, N: int | None = None, increasing: bool = False) -> Tensor:
     return x[:, None] ** beside(x, powers if increasing else powers[::-1])
 
 
-def sample_windows(s: Any) -> tuple[Array, int, int]:
+def sample_windows(s: Sampler) -> tuple[Array, int, int]:
     return s.array("4 4"), s.size("k"), s.pick(0, 1)
 
 
 @op(x=lambda g, axis: overlap_added(g, axis), linear=True, sample=sample_windows)
 def sliding_windows(x: Array, size: int, axis: int) -> Array:
-    """Each stretch of a given size along an axis, laid along a new last axis."""
+    """Each window of a given size along an axis, laid along a new last axis."""
     return np.lib.stride_tricks.sliding_window_view(x, size, axis)
 
 
@@ -254,12 +260,6 @@ def sliding_windows(x: Array, size: int, axis: int) -> Array:
 )
 def overlap_added(x: Array, axis: int) -> Array:
     """Windows put back in their places, and added where they overlap."""
-    if is_bulky(x) and min(x.shape[-1], x.shape[axis]) <= SHORT and (made := whole(added_in_place, x, axis)):
-        return made[0]
-    return added_in_place(x, axis)
-
-
-def added_in_place(x: Array, axis: int) -> Array:
     if x.shape[-1] > x.shape[axis]:  # the two axes play the same part, so loop over the shorter
         x = x.swapaxes(axis, -1)
     count, size = x.shape[axis], x.shape[-1]
@@ -270,7 +270,7 @@ def added_in_place(x: Array, axis: int) -> Array:
 
 
 @expose("lib.stride_tricks.sliding_window_view")
-def sliding_window_view(x: Array, window_shape: Any, axis: Any = None) -> Tensor:
+def sliding_window_view(x: Array, window_shape: Any, axis: Axis = None) -> Tensor:
     """A read-only view of every window of a given shape.
 
     >>> windows = np.lib.stride_tricks.sliding_window_view

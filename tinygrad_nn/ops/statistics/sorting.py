@@ -6,33 +6,34 @@ from typing import Any
 import numpy as np
 
 from ...engine import Array, Tensor, op
+from ...engine.graph import Axis
 from ...engine.sums import axes_of, count
 from ..arrays.diagonals import beside
 from ..arrays.selecting import take_along_axis
 from ..elementwise import where_op
 from ..indexing import getitem
 from ..memory_order import results_in_order
+from ..samples import Sampler
 from ..shapes import moveaxis, operand, part, reshape_op, with_axis
-from ..slabs import by_lines
 
 __all__ = [
     "argpartition", "argsort", "median", "nanmedian", "partition", "percentile", "quantile", "sort",
 ]  # fmt: skip
 
 
-def sample_lines(s: Any) -> tuple[Array, int]:
+def sample_lines(s: Sampler) -> tuple[Array, int]:
     return s.pick((s.array("n"), 0), (s.array("m n"), 0), (s.array("b m n"), 2))
 
 
 @op(x=None, sample=lambda s: (*sample_lines(s), s.pick(None, "stable"), None))
-def argsort(x: Array, axis: Any = -1, kind: str | None = None, *, stable: bool | None = None) -> Array:
+def argsort(x: Array, axis: int | None = -1, kind: str | None = None, *, stable: bool | None = None) -> Array:
     """The positions that would sort x. It has no gradient.
 
     >>> tn.Tensor([30, 10, 20]).argsort()
     Tensor([1, 2, 0])
     """
     order: Any = "stable" if stable else kind
-    return by_lines(lambda lines: np.argsort(lines, axis, order), x, axis, is_slow=True)
+    return np.argsort(x, axis, order)
 
 
 @results_in_order("K")
@@ -46,18 +47,18 @@ def sort(x: Array, axis: int | None = -1, kind: str | None = None, *, stable: bo
     return take_along_axis(x, argsort(x, axis, kind, stable=stable), axis)
 
 
-def sample_partition(s: Any) -> tuple[Array, int, int]:
+def sample_partition(s: Sampler) -> tuple[Array, int, int]:
     return s.array("m n"), s.pick(0, -1), s.pick(0, 1)
 
 
 @op(x=None, sample=sample_partition)
-def argpartition(x: Array, kth: Any, axis: Any = -1) -> Array:
+def argpartition(x: Array, kth: Any, axis: int | None = -1) -> Array:
     """Positions that would put the kth smallest entry in its sorted place. It has no gradient.
 
     >>> np.argpartition(tn.Tensor([30, 10, 20]), 1)
     Tensor([1, 2, 0])
     """
-    return by_lines(lambda lines: np.argpartition(lines, kth, axis), x, axis, is_slow=True)
+    return np.argpartition(x, kth, axis)
 
 
 @op(x=None, sample=sample_partition)
@@ -78,7 +79,7 @@ def partition(x: Array, kth: Any, axis: int | None = -1) -> Tensor:
     return take_along_axis(x, partition_order(x, kth, axis), axis)
 
 
-def as_lines(x: Array, axis: Any, keepdims: bool) -> tuple[Array, tuple[int, ...]]:
+def as_lines(x: Array, axis: Axis, keepdims: bool) -> tuple[Array, tuple[int, ...]]:
     """A matrix with a row for each result of a reduction, and the shape of those results."""
     axes = axes_of(axis, x.ndim)
     shape = tuple(1 if i in axes else size for i, size in enumerate(x.shape) if keepdims or i not in axes)
@@ -91,15 +92,12 @@ def as_lines(x: Array, axis: Any, keepdims: bool) -> tuple[Array, tuple[int, ...
 
 def ranked(lines: Array, ranks: Array) -> Array:
     """The entries that would stand at these places in each sorted row, or NaN if the row holds one."""
-    length = lines.shape[1]
-    is_short = length <= 256  # NumPy vectorises a sort, and not a partition at several ranks
-    order = argsort(lines, 1) if is_short else argpartition(lines, sorted({*ranks.tolist(), length - 1}), 1)
-    chosen = take_along_axis(lines, getitem(order, ..., np.append(ranks, -1)), 1)
+    chosen = take_along_axis(lines, getitem(argsort(lines, 1), ..., np.append(ranks, -1)), 1)
     largest = part(chosen, 1, -1, None)
     return where_op(np.isnan(largest), largest, part(chosen, 1, None, -1))
 
 
-def median(x: Array, axis: Any = None, *, keepdims: bool = False) -> Tensor:
+def median(x: Array, axis: Axis = None, *, keepdims: bool = False) -> Tensor:
     """The middle entry, or the mean of the middle two.
 
     >>> tn.grad(np.median)(np.array([5.0, 1.0, 4.0, 2.0]))
@@ -110,7 +108,7 @@ def median(x: Array, axis: Any = None, *, keepdims: bool = False) -> Tensor:
     return reshape_op(ranked(lines, np.arange((length - 1) // 2, length // 2 + 1)).mean(1), shape)
 
 
-def nanmedian(x: Array, axis: Any = None, *, keepdims: bool = False) -> Tensor:
+def nanmedian(x: Array, axis: Axis = None, *, keepdims: bool = False) -> Tensor:
     """The median of the entries that are not NaN.
 
     >>> tn.grad(np.nanmedian)(np.array([5.0, np.nan, 4.0, 2.0]))
@@ -121,7 +119,9 @@ def nanmedian(x: Array, axis: Any = None, *, keepdims: bool = False) -> Tensor:
     return reshape_op(take_along_axis(sort(lines), np.stack([lengths - 1, lengths], 1) // 2).mean(1), shape)
 
 
-def quantile(x: Array, q: Any, axis: Any = None, *, method: Any = "linear", keepdims: bool = False) -> Tensor:
+def quantile(
+    x: Array, q: Any, axis: Axis = None, *, method: Any = "linear", keepdims: bool = False
+) -> Tensor:
     """The value below which a fraction q of the entries lie, by any of NumPy's methods.
 
     >>> tn.value_and_grad(lambda x: np.quantile(x, 0.25))(np.array([0.0, 8.0]))
@@ -139,7 +139,7 @@ def quantile(x: Array, q: Any, axis: Any = None, *, method: Any = "linear", keep
     return reshape_op(values.T, np.shape(q) + shape)
 
 
-def percentile(x: Array, q: Any, axis: Any = None, **keywords: Any) -> Tensor:
+def percentile(x: Array, q: Any, axis: Axis = None, **keywords: Any) -> Tensor:
     """`quantile`, with q from 0 to 100.
 
     >>> np.percentile(tn.Tensor([0.0, 8.0]), [25, 50])

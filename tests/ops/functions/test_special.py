@@ -7,18 +7,19 @@ import pytest
 import scipy.special
 
 import tinygrad_nn as tn
-from tinygrad_nn.ops.functions import special, trigonometry
 
 SIZES = np.geomspace(1e-30, 80, 100_000)
 BOTH_SIGNS = SIZES * np.resize([1, -1], SIZES.size)
-SHARES = np.concatenate([SIZES[SIZES < 0.9], 0.5 + BOTH_SIGNS / 200, 1 - np.geomspace(1e-6, 0.1, 1000)])
+PROBABILITIES = np.concatenate(
+    [SIZES[SIZES < 0.9], 0.5 + BOTH_SIGNS / 200, 1 - np.geomspace(1e-6, 0.1, 1000)]
+)
 LARGE = {
     "arctan2": [
         np.append(BOTH_SIGNS, [1, 1, 1, 1, 1]),
         np.append(SIZES[::-1] * np.resize([1, 1, -1], SIZES.size), [0, -0.0, np.inf, -np.inf, 1]),
     ],
     "hypot": [BOTH_SIGNS, BOTH_SIGNS[::-1] * 1e-5],
-    "logit": [SHARES],
+    "logit": [PROBABILITIES],
     "entr": [np.append(SIZES, 0)],
     "xlogy": [np.append(BOTH_SIGNS, 0), np.append(SIZES, 0)],
 }
@@ -41,13 +42,6 @@ def test_a_large_array_has_the_librarys_values_to_rounding(name, dtype, edge):
     assert result.dtype == dtype
     tolerance = {"rtol": 8 * np.finfo(dtype).eps, "atol": np.finfo(dtype).tiny}
     assert np.isclose(result, expected, equal_nan=True, **tolerance).all()
-
-
-@pytest.mark.parametrize("name", LARGE)
-def test_a_formula_needs_no_help_from_the_library_on_ordinary_values(name):
-    formula = (vars(special) | vars(trigonometry))[f"{name}_formula"]
-    with np.errstate(divide="ignore"):
-        np.testing.assert_allclose(formula(*LARGE[name]), theirs(name)(*LARGE[name]), rtol=2e-15)
 
 
 def test_operands_of_two_dtypes_are_promoted_before_any_arithmetic():

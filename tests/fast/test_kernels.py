@@ -67,14 +67,14 @@ def normal(*shapes, dtype=np.float64):
     return [rng.normal(size=shape).astype(dtype) for shape in shapes]
 
 
-OF_OWN_MAKING = [
+IN_NUMPY_ALONE = [
     name
     for name, op in REGISTRY.items()
     if op.elementwise and any(op.rules.values()) and "special" not in op.forward.__module__
 ]
 
 
-@pytest.mark.parametrize("name", OF_OWN_MAKING)
+@pytest.mark.parametrize("name", IN_NUMPY_ALONE)
 def test_an_elementwise_op_and_its_rules(name):
     op, rng = REGISTRY[name], np.random.default_rng(0)
     args = [rng.random(SHAPE) > 0.5 if isinstance(x, np.ndarray) else x for x in sample_arguments(op, 0)]
@@ -91,12 +91,12 @@ def test_an_elementwise_op_and_its_rules(name):
 
 LABELS = np.random.default_rng(2).integers(SHAPE[1], size=SHAPE[0])
 LAYERS = {
-    "shares through_shares": (tn.softmax, [SHAPE]),
-    "log_shares through_log_shares": (tn.log_softmax, [(7, 101, 143)]),
+    "softmax softmax_rule": (tn.softmax, [SHAPE]),
+    "log_softmax log_softmax_rule": (tn.log_softmax, [(7, 101, 143)]),
     "log_total": (lambda x: tn.logsumexp(x, 1), [SHAPE]),
-    "through_shares": (lambda x: tn.softmax(x).sum(1) + x[:, 0], [SHAPE]),
-    "through_log_shares": (lambda x: tn.log_softmax(x).sum(), [SHAPE]),
-    "shares": (tn.softmax, [(100_003,)]),
+    "softmax_rule": (lambda x: tn.softmax(x).sum(1) + x[:, 0], [SHAPE]),
+    "log_softmax_rule": (lambda x: tn.log_softmax(x).sum(), [SHAPE]),
+    "softmax": (tn.softmax, [(100_003,)]),
     "exp": (lambda x: tn.softmax(x, 0), [SHAPE]),
     "scaled_and_shifted through_standardising sum_of_products": (
         lambda x, w, b: F.layer_norm(x, 143, w, b),
@@ -114,7 +114,7 @@ LAYERS = {
     ),
     "logistic_losses scaled_error": (F.binary_cross_entropy_with_logits, [SHAPE, SHAPE]),
     "matmul": (lambda x, w: x @ w.T, [(3001, 37), (11, 37)]),
-    "kept_where": (lambda x: np.where(x > 0, np.sqrt(abs(x) * (x > 0)), 0.25), [SHAPE]),
+    "chosen": (lambda x: np.where(x > 0, np.sqrt(abs(x) * (x > 0)), 0.25), [SHAPE]),
     "maximum": (tn.relu, [(1401, 301)]),
 }
 
@@ -130,7 +130,7 @@ def test_a_layer_and_its_rules(made, names, dtype):
 
 @st.composite
 def laid_out(draw, shape, may_shrink):
-    """An array that broadcasts to the shape, with its axes in any order, and with gaps or stretched."""
+    """An array that broadcasts to the shape, with its axes in any order, and with gaps or broadcast."""
     sizes = [draw(st.sampled_from([size, size, 1])) for size in shape]
     order = draw(st.sampled_from([range(len(shape)), draw(st.permutations(range(len(shape))))]))
     step = draw(st.sampled_from([1, 1, 2, -1]))
@@ -224,7 +224,7 @@ def test_ever_new_shapes_stop_compiling_and_each_keeps_its_route(made, monkeypat
     monkeypatch.setattr(eager, "MOST_KERNELS", 2)
     arrays = normal(*[(500, columns) for columns in range(100, 104)])
     first = list(map(tn.softmax, arrays))
-    assert [len(known) for function, known in made.items() if function.__name__ == "shares"] == [2]
+    assert [len(known) for function, known in made.items() if function.__name__ == "softmax"] == [2]
     for x, before in zip(arrays, first, strict=True):
         np.testing.assert_array_equal(tn.softmax(x), before)
 

@@ -301,12 +301,11 @@ def test_bad_input(call, shapes, error, message):
         call(*[tn.Tensor(x, requires_grad=True) for x in draw(shapes)])
 
 
-@pytest.mark.parametrize("name, routine, count", [("solve", "solve", 2), ("lstsq", "svd", 1)])
-def test_the_two_sides_of_a_system_share_their_factorisations(name, routine, count, monkeypatch):
-    calls = calls_to(routine, monkeypatch)
+def test_the_two_sides_of_least_squares_use_one_factorisation(monkeypatch):
+    calls = calls_to("svd", monkeypatch)
     a, b = (tn.Tensor(x, requires_grad=True) for x in (matrix("70x70"), np.ones(70)))
-    getattr(tn.linalg, name)(a, b)[0].sum().backward()
-    assert len(calls) == count
+    tn.linalg.lstsq(a, b)[0].sum().backward()
+    assert len(calls) == 1
 
 
 def test_a_power_of_a_norm_with_no_hessian_at_zero_still_has_its_gradient_there():

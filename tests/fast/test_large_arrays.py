@@ -10,26 +10,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import tinygrad_nn as tn
 from tinygrad_nn.fast import kernels
-from tinygrad_nn.ops import accumulating, indexing, lookups, slabs
-from tinygrad_nn.ops.statistics import signals
+from tinygrad_nn.ops import indexing
 
 SHAPES = [(23, 5), (3, 70), (40, 36), (4, 3, 35), (1, 90), (2, 45), (5, 6, 2, 3), (90,)]
-
-
-@pytest.fixture
-def small_is_large(monkeypatch):
-    """Lowers each threshold, so that an array of a hundred entries is cut into several slabs."""
-    lowered = {
-        slabs: {"WORTH_IT": 64, "BLOCK": 256, "PAGE": 16, "HUGE": 4096},
-        lookups: {"WORTH_IT": 64, "FEW": 4},
-        accumulating: {"FEW": 4, "MANY_LINES": 4, "UNLOCKED": 100, "LONG_LINE": 64},
-        indexing: {"FEW": 4},
-        signals: {"FEW": 4},
-        kernels: {"MANY": 64},
-    }
-    for module, values in lowered.items():
-        for name, value in values.items():
-            monkeypatch.setattr(module, name, value)
 
 
 @pytest.fixture
@@ -147,25 +130,20 @@ def assert_as_numpy(f, shape):
 
 
 @pytest.mark.parametrize("name", CASES)
-def test_by_slabs(small_is_large, numpy_only, name):
+def test_in_numpy(small_is_large, numpy_only, name):
     for shape in SHAPES:
         assert_as_numpy(CASES[name], shape)
 
 
-COMPILED = ["rows", "points", "along the last axis", "concatenate", "stack", "roll", "windows", "cumsum"]
-COMPILED += ["max", "min", "max of all", "prod", "cumprod", "running maximum"]
-
-
-@pytest.mark.parametrize("name", COMPILED)
+@pytest.mark.parametrize("name", ["max", "min", "max of all"])
 def test_as_machine_code(small_is_large, machine_code, name):
     assert_as_numpy(CASES[name], (24, 4, 35))
     assert_all_compiled(machine_code)
 
 
 @pytest.mark.parametrize("shape", [(23, 5), (3, 16), (3, 17), (2, 32), (90,), (90, 1), (5, 4, 3)])
-def test_running_sums_as_machine_code(small_is_large, machine_code, shape):
+def test_running_sums(shape):
     assert_as_numpy(CASES["cumsum"], shape)
-    assert_all_compiled(machine_code)
 
 
 @pytest.mark.parametrize(
@@ -228,17 +206,8 @@ def test_an_index_of_the_wrong_shape_is_refused(small_is_large, index):
         tn.zeros((23, 5))[index]
 
 
-def test_short_rows_are_converted_as_they_are_copied(small_is_large):
-    target, source = np.zeros((23, 5)), np.arange(115).reshape(23, 5)
-    slabs.copy_into(target, source)
-    assert_array_equal(target, source)
-    slabs.copy_into(target, source[0])
-    slabs.add_into(target, source[1])
-    assert_array_equal(target, np.tile(source[0] + source[1], (23, 1)))
-
-
 @pytest.mark.parametrize("index", [np.s_[:40], np.s_[:, :4], np.s_[7]])
-def test_a_small_or_narrow_slice_does_not_hold_on_to_the_whole(small_is_large, index):
+def test_a_small_or_narrow_slice_does_not_hold_on_to_the_whole(index):
     x = np.ones((400, 9) if index == np.s_[:, :4] else (400, 40))
     assert not np.shares_memory(indexing.getitem(x, *np.index_exp[index]), x)
 
@@ -252,7 +221,7 @@ def test_whole_numbers_as_machine_code(small_is_large, machine_code, dtype):
 
 def test_adding_at_a_transposed_gradient(small_is_large):
     total, rows = np.zeros((5, 23)).T, positions(23, 30)
-    lookups.add_up_at(total, np.ones((30, 5)), (rows,))
+    indexing.add_at(total, np.ones((30, 5)), (rows,))
     assert_array_equal(total[:, 0], np.bincount(rows % 23, minlength=23))
 
 
@@ -279,7 +248,3 @@ def test_rows_read_and_written_in_a_loop():
     x.grad, y = None, x * 1
     (np.sum(y[0]) + np.sum(y[0]) + np.sum(y[0])).backward()
     assert_array_equal(x.grad[:2, 0], [3, 0])
-
-
-def test_only_numpys_own_arrays_go_by_slabs():
-    assert not slabs.is_bulky(tn.zeros(1 << 20)) and not slabs.is_bulky(2.0)

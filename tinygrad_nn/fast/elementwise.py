@@ -1,0 +1,61 @@
+"""Fast forms of the common elementwise ops. The rules of all elementwise ops are fused as they load."""
+
+import math
+
+import numpy as np
+from numpy import ndarray  # np.ndarray is a slow look-up, since NumPy has a __getattr__
+
+from ..engine import Array
+from ..ops.elementwise import (
+    cos,
+    exp,
+    expm1,
+    log,
+    log1p,
+    log2,
+    log10,
+    power,
+    relu,
+    sigmoid,
+    sin,
+    tan,
+    tanh,
+    where_op,
+)
+from .fusion import fuse
+from .kernels import by_tiles, fused
+from .registry import forward_of, reference
+from .thresholds import FEW, MANY
+
+fuse(exp, expm1, log, log1p, log2, log10, sin, cos, tan, tanh, sigmoid)
+
+
+@forward_of(power)
+def power_by_products(x: Array, y: Array) -> Array:
+    """NumPy would call `pow` for each entry of a cube or a fourth power."""
+    if type(y) is int and y in (3, 4) and type(x) is ndarray and x.nbytes >= MANY:
+        return x * x * x if y == 3 else np.square(x * x)
+    return x**y
+
+
+@forward_of(relu)
+def vectorised_relu(x: Array) -> Array:
+    """NumPy vectorises only the maximum of two arrays. After that, a kernel gains only the other cores."""
+    if type(x) is ndarray and x.size > FEW:
+        if x.nbytes >= 4 * MANY and (results := by_tiles(np.maximum, x, 0)):
+            return results[0]
+        zeros = np.zeros_like(x)
+        return np.maximum(x, zeros, out=zeros)
+    return np.maximum(x, 0)
+
+
+def chosen(x: Array, y: Array, condition: Array) -> Array:
+    return np.where(condition, x, y)
+
+
+@forward_of(where_op)
+def fused_where(condition: Array, x: Array, y: Array) -> Array:
+    """A kernel needs a float array first, and would be run in vain if its result held an infinite y."""
+    if type(x) is not ndarray or x.nbytes < MANY or (type(y) is float and not math.isfinite(y)):
+        return reference(where_op)(condition, x, y)
+    return fused(chosen, x, np.result_type(x, y).type(y) if type(y) is float else y, condition)

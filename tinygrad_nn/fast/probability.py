@@ -1,0 +1,39 @@
+"""Fast forms of softmax and related functions."""
+
+from functools import partial
+
+import numpy as np
+
+from ..engine import Array
+from ..engine.declare import Function
+from ..engine.graph import Axis
+from ..ops.probability import log_softmax, log_total, peak, softmax, softplus
+from .fusion import fuse
+from .kernels import fused
+from .registry import forward_of, reference, rule_of
+from .thresholds import MANY, SHORT_ROW
+
+
+def by_rows(function: Function, x: Array, *others: Array) -> Array:
+    """`function(x, *others)`, whose last argument is an axis. It is fused if that is the last axis."""
+    if type(x) is np.ndarray and x.nbytes >= MANY and others[-1] in (-1, x.ndim - 1):
+        return fused(function, x, *others[:-1], -1, by_rows=True)
+    return function(x, *others)
+
+
+fuse(softplus)
+fuse(softmax, log_softmax, log_total, how=by_rows)
+for rule in rule_of(softmax, "x"), rule_of(log_softmax, "x"):
+    rule.vjp = partial(by_rows, rule.function)
+
+
+@forward_of(peak)
+def peak_by_columns(x: Array, axis: Axis) -> Array:
+    """NumPy pays for each short row, so many short rows are compared column by column."""
+    if type(x) is not np.ndarray:
+        return reference(peak)(x, axis)
+    lowest = np.finfo(x.dtype).min
+    if x.ndim > 1 and axis in (x.ndim - 1, -1) and 0 < x.shape[-1] <= SHORT_ROW <= x.size // x.shape[-1]:
+        columns = np.ascontiguousarray(x.reshape(-1, x.shape[-1]).T)
+        return np.maximum.reduce(columns, 0, initial=lowest).reshape(*x.shape[:-1], 1)
+    return np.maximum.reduce(x, axis, keepdims=True, initial=lowest)

@@ -1,0 +1,85 @@
+"""Fast forms of the matrix products."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy import ndarray  # np.ndarray is a slow look-up, since NumPy has a __getattr__
+
+from ..engine import Array, Shape
+from ..engine.declare import Function
+from ..ops.products import left_rule, linear, matmul, right_rule, rows, vecdot_op
+from .kernels import whole
+from .registry import forward_of, reference, vjp_of
+from .thresholds import LARGE_BATCH, MANY, ONE_THREAD, SMALL_LAYER, SMALL_PRODUCT
+
+
+def if_thin(function: Function, columns: int, x: Array, *others: Array) -> Any:
+    """`whole(function, x, *others)` for the product of a large batch and a small layer, or else None.
+
+    BLAS would start its threads, which then spin and leave no core for the elementwise work that is most
+    of such a step. `columns` is the width of the result.
+    """
+    batch = max(math.prod(x.shape[:-1]), x.shape[-1])
+    is_thin = batch >= LARGE_BATCH and ONE_THREAD < x.size * columns <= batch * SMALL_LAYER
+    is_one_float = x.dtype.kind == "f" and all(y.dtype == x.dtype for y in others)
+    return whole(function, x, *others) if is_thin and is_one_float else None
+
+
+@forward_of(matmul)
+def product(x: Array, y: Array) -> Array:
+    """x @ y."""
+    if type(x) is type(y) is ndarray and x.ndim == y.ndim == 2 and x.shape[1] == len(y):
+        if len(y) == 1:  # an outer product
+            return np.einsum("ik,kj->ij", x, y, order="C")
+        if x.size + y.size < SMALL_PRODUCT:
+            return x.dot(y)
+        if results := if_thin(np.matmul, y.shape[1], x, y):
+            return results[0]
+    elif getattr(x, "ndim", 0) > 2 == getattr(y, "ndim", 0) and x.shape[-1] == len(y):
+        return product(rows(x), y).reshape(*x.shape[:-1], y.shape[1])  # NumPy would take one matrix at a time
+    return reference(matmul)(x, y)
+
+
+@vjp_of(matmul, "x")
+def left_gradient(g: Array, y: Array, x_shape: Shape) -> Array:
+    return product(g, y.T) if y.ndim == 2 else left_rule(g, y, x_shape)
+
+
+@vjp_of(matmul, "y")
+def right_gradient(g: Array, x: Array, y: Array) -> Array:
+    if y.ndim != 2:
+        return right_rule(g, x, y)
+    if type(y) is ndarray and not y.flags.c_contiguous:  # y is some W.T, so lay the result out for W
+        return product(rows(g).T, rows(x)).T
+    return product(rows(x).T, rows(g))
+
+
+@forward_of(linear)
+def affine(x: Array, weight: Array, bias: Array = None) -> Array:
+    """Adds the bias within the product's own buffer, or in the same pass if the layer is thin."""
+    if weight.ndim == 2 and x.ndim and x.shape[-1] == weight.shape[1]:
+        if bias is None:
+            return product(x, weight.T)
+        if getattr(bias, "shape", None) == (len(weight),):
+            if x.nbytes >= MANY and (results := if_thin(linear, len(weight), x, weight, bias)):
+                return results[0]
+            out = product(x, weight.T)
+            if bias.dtype is not out.dtype:
+                return out + bias
+            out += bias
+            return out
+    return reference(linear)(x, weight, bias)
+
+
+vjp_of(linear, "x")(product)
+
+
+@vjp_of(linear, "weight")
+def weight_gradient(g: Array, x: Array) -> Array:
+    return product(g.T, x) if g.ndim == 2 else product(rows(g).T, rows(x))
+
+
+@forward_of(vecdot_op)
+def vecdot_in_blas(x: Array, y: Array) -> Array:
+    return np.vecdot(x, y) if type(x) is type(y) is ndarray else reference(vecdot_op)(x, y)

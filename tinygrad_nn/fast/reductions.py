@@ -1,0 +1,39 @@
+"""Fast forms of extremes and products. Those of sums are in sums.py."""
+
+from functools import partial
+
+import numpy as np
+
+from ..engine import Array
+from ..engine.declare import Function
+from ..engine.graph import Axis
+from ..ops import reductions
+from ..ops.reductions import extreme_rule, prod_op, product_rule, restore
+from .kernels import at_once
+from .registry import forward_of, reference, vjp_of
+
+
+def reduced(x: Array, reduce: Function, axis: Axis, keepdims: bool) -> Array:
+    return reduce(x, axis, keepdims=keepdims)
+
+
+def fused_extreme(reduce: Function, x: Array, axis: Axis, keepdims: bool) -> Array:
+    return at_once(reduced, x, reduce, axis, keepdims)
+
+
+def extreme_gradient(x: Array, g: Array, out: Array, axis: Axis) -> Array:
+    """The rule with x first, because the size of the first argument decides whether it is fused."""
+    return extreme_rule(g, x, out, axis)
+
+
+for extreme in reductions.max, reductions.min:
+    forward_of(extreme)(partial(fused_extreme, reference(extreme)))
+    vjp_of(extreme, "x")(lambda g, x, out, axis: at_once(extreme_gradient, x, g, out, axis))
+
+
+@vjp_of(prod_op, "x")
+def product_over_each(g: Array, x: Array, out: Array, axis: Axis) -> Array:
+    """Divides by x, if every product is finite and far enough from 0 to have all its digits."""
+    if type(x) is np.ndarray and np.all(np.isfinite(out) & (abs(out) >= np.finfo(out.dtype).tiny)):
+        return restore(out, x.shape, axis) / x * restore(g, x.shape, axis)
+    return product_rule(g, x, out, axis)

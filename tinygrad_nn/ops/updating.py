@@ -1,0 +1,15 @@
+"""Changing parameters in place, outside the graph."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from ..engine import Array
+from ..engine.implementations import replaceable
+
+
+@replaceable
+def update_entries(
+    update: Any, coefficients: Sequence[float | None], p: Array, g: Array, averages: Sequence[Array]
+) -> None:
+    """Calls an optimiser's method `update`, which must treat each entry alone and must not use `self`."""
+    update(p, g, averages, coefficients)
