@@ -135,7 +135,7 @@ def test_in_numpy(small_is_large, numpy_only, name):
         assert_as_numpy(CASES[name], shape)
 
 
-@pytest.mark.parametrize("name", ["max", "min", "max of all"])
+@pytest.mark.parametrize("name", ["rows", "points", "along the last axis", "max", "min", "max of all"])
 def test_as_machine_code(small_is_large, machine_code, name):
     assert_as_numpy(CASES[name], (24, 4, 35))
     assert_all_compiled(machine_code)
@@ -160,6 +160,11 @@ def test_running_sums(shape):
 )
 def test_at_full_size(name, shape):
     assert_as_numpy(CASES[name], shape)
+
+
+def test_the_sums_of_very_many_short_rows():
+    x = np.random.default_rng(0).random((140_000, 2))
+    assert_array_equal(tn.sum(x, 1), x[:, 0] + x[:, 1], strict=True)
 
 
 def test_a_running_sum_of_positive_numbers_never_falls():

@@ -1,6 +1,7 @@
 """Walks the registry, and compares each fast form with the reference definition that it replaces."""
 
 import copy
+import functools
 import inspect
 import sys
 from collections import defaultdict
@@ -50,11 +51,13 @@ def is_float(x):
     return isinstance(x, np.ndarray | np.generic) and x.dtype.kind == "f"
 
 
-def samples(op, count=12):
+def samples(op, count=20):
     """Yields the op's own test arguments, in float64 and float32 by turns. Most are enlarged."""
     for seed in range(count):
         sampler = Sampler(seed, op.domain)
         sampler.sizes.update({} if is_for_networks(op) or seed % 5 == 4 else LARGE)
+        if seed < 2:  # nothing is broadcast
+            sampler.broadcastable = functools.partial(sampler.array, "m n")
         args = op.sample(sampler) if op.sample else [sampler.broadcastable() for _ in op.parameters]
         yield [np.asarray(x, "df"[seed % 2]) if is_float(x) else x for x in args]
 

@@ -40,6 +40,10 @@ def test_a_write_through_ravel(call, shape, axes):
     assert [written(tn.Tensor(x), order) for order in "CF"] == [written(x, order) for order in "CF"]
 
 
+def test_rolling_an_axis_of_two_keeps_the_order():
+    assert tn.roll(np.ones((2, 4)).T, 1, 1).flags.f_contiguous
+
+
 def test_the_gradient_sees_a_write_through_a_copy():
     def f(W):
         V = W.T.copy()

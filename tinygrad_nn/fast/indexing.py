@@ -1,5 +1,6 @@
 """Fast forms of indexing. A loop over the rows of a large tensor costs only those rows, in both passes."""
 
+import contextlib
 import math
 import operator
 from typing import Any
@@ -7,10 +8,11 @@ from typing import Any
 import numpy as np
 from numpy import ndarray  # np.ndarray is a slow look-up, since NumPy has a __getattr__
 
-from ..engine import Array
-from ..ops.indexing import add_at, getitem, is_basic, setitem
+from ..engine import Array, Shape
+from ..ops.indexing import add_at, getitem, is_basic, scatter, setitem
+from .kernels import whole
 from .registry import ADD_TO, OVERWRITE, forward_of, reference, reuse_buffers, rule_of
-from .thresholds import FEW, MANY
+from .thresholds import FEW, MANY, TABLE
 
 ADD_TO[rule_of(getitem, "x")] = lambda total, g, x_shape, index: add_at(total, g, index)
 OVERWRITE[rule_of(setitem, "x")] = lambda g, index: operator.setitem(g, index, 0)
@@ -18,30 +20,55 @@ reuse_buffers(getitem, above=-1)  # it is the input that is large
 reuse_buffers(setitem)
 
 
-def picks_rows(index: tuple[Any, ...]) -> bool:
-    """Whether the index is one array of positions, as that of an embedding is."""
-    return len(index) == 1 and type(index[0]) is ndarray and index[0].dtype == np.intp
+def are_positions(index: tuple[Any, ...]) -> bool:
+    """Whether the index holds nothing but arrays of positions, as that of an embedding does."""
+    return all(type(part) is ndarray and part.dtype == np.intp for part in index)
+
+
+def is_mask(x: Array, index: tuple[Any, ...]) -> bool:
+    """Whether the index is one Boolean array of x's shape."""
+    mask = index[0] if len(index) == 1 else None
+    return type(mask) is ndarray and mask.dtype == bool and mask.shape == x.shape
 
 
 @forward_of(getitem)
 def picked(x: Array, *index: Any) -> Array:
     """Copies a small slice. A view would hold on to all of x, and so the next write would have to copy x."""
-    if type(x) is ndarray and x.size > FEW and x.flags.c_contiguous and picks_rows(index):
-        return x.take(index[0], 0)
+    if len(index) == 1 and type(x) is type(index[0]) is ndarray and x.size > FEW and x.flags.c_contiguous:
+        if is_mask(x, index):
+            return x.compress(index[0].ravel())
+        if are_positions(index):
+            return x.take(index[0], 0)
     part = x[index] if type(x) is ndarray or is_basic(index) else reference(getitem)(x, *index)
     is_small = 2 * part.size <= x.size and (part.nbytes < MANY or 8 * part.size <= x.size)
     return part.copy("K") if is_small and part.base is not None else part
 
 
+@forward_of(scatter)
+def fused_scatter(part: Array, shape: Shape, *index: Any) -> Array:
+    is_large = type(part) is ndarray and part.nbytes >= MANY
+    results = is_large and are_positions(index) and whole(scatter, part, shape, *index)
+    return results[0] if results else reference(scatter)(part, shape, *index)
+
+
+def flat_positions(x: Array, index: tuple[Any, ...], count: int) -> Array:
+    """Where the `count` entries of x[index] lie in x.ravel(), or None if that would be slow to find."""
+    if is_mask(x, index):
+        return np.flatnonzero(index[0])
+    if are_positions(index):
+        row = x.shape[len(index) :]
+        with contextlib.suppress(ValueError):  # a position is negative or out of range
+            starts = np.ravel_multi_index(index, x.shape[: len(index)]) * math.prod(row)
+            return np.add.outer(starts, np.arange(math.prod(row)).reshape(row)) if row else starts
+    return np.arange(x.size).reshape(x.shape)[index] if x.size <= TABLE * count else None
+
+
 @forward_of(add_at)
 def add_at_flat_positions(total: Array, part: Array, index: tuple[Any, ...]) -> None:
-    """`np.add.at` is quick only along one axis, so this first works out where each entry lies in memory."""
-    indexed = total.shape[:1] if picks_rows(index) else total.shape
-    is_worth_it = part.size > FEW and total.size > 0 and math.prod(indexed) <= 8 * part.size
+    """`np.add.at` is quick only along one axis."""
     is_plain = type(total) is ndarray and total.dtype.char in "fd" and total.flags.c_contiguous
-    if not (is_worth_it and is_plain) or is_basic(index):
-        return reference(add_at)(total, part, index)
-    row = total.shape[len(indexed) :]
-    places = np.arange(0, total.size, math.prod(row)).reshape(indexed)[index]
-    places = np.add.outer(places, np.arange(math.prod(row)).reshape(row)) if row else places
-    return np.add.at(total.reshape(-1), places.ravel(), np.broadcast_to(part, places.shape).ravel())
+    is_worth_it = is_plain and part.size > FEW and not is_basic(index)
+    if is_worth_it and (positions := flat_positions(total, index, part.size)) is not None:
+        np.add.at(total.reshape(-1), positions.ravel(), np.broadcast_to(part, positions.shape).ravel())
+    else:
+        reference(add_at)(total, part, index)

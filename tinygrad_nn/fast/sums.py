@@ -9,7 +9,7 @@ from ..engine import Array, sums
 from ..engine.graph import Axis
 from ..engine.sums import axes_of, count
 from .registry import forward_of, reference
-from .thresholds import BLAS_ROW, BLAS_ROWS, RUN
+from .thresholds import BLAS_ROW, BLAS_ROWS, FEW_ROWS, RUN
 
 
 @functools.lru_cache(maxsize=16)
@@ -44,12 +44,12 @@ def add_up(x: Array, axis: Axis, keepdims: bool = False) -> Array:
     if x.ndim > 2 and axis in (-1, x.ndim - 1) and x.size and x.flags.c_contiguous:
         return add_up(x.reshape(-1, x.shape[-1]), 1).reshape(x.shape[:-1] + (1,) * keepdims)
     # NumPy pays for each short row, and BLAS does not. Long rows keep NumPy's pairwise accuracy.
-    if x.ndim == 2 and x.dtype.char in "fd" and len(x) >= BLAS_ROWS.start and x.flags.forc:
+    if x.ndim == 2 and x.dtype.char in "fd" and len(x) >= FEW_ROWS and x.flags.forc:
         if axis in (0, (0,)) and x.shape[1] > 1:
             total = column_sums(x)
             return total[None] if keepdims else total
-        if axis in (1, -1, (1,)) and x.shape[1] <= BLAS_ROW and len(x) in BLAS_ROWS:
-            total = x.dot(ones(x.shape[1], x.dtype))
+        if axis in (1, -1, (1,)) and x.shape[1] <= BLAS_ROW:
+            total = x.dot(ones(x.shape[1], x.dtype)) if len(x) <= BLAS_ROWS else np.einsum("ij->i", x)
             return total[:, None] if keepdims else total
     kind = x.dtype.char
     if kind == "e" or (kind == "f" and x.size > 8 * RUN and sequential_terms(x, axis) > RUN):

@@ -27,14 +27,14 @@ def summed_product(x: Array, y: Array, shape: Shape) -> Array:
         if x.shape[axis] != 1 != y.shape[axis] and (-axis > len(shape) or shape[axis] == 1)
     ]
     if not axes:
-        return x @ y
+        return matmul(x, y)
 
     def joined(z: Array) -> Array:
         cut = -2 - len(axes)
         z = moveaxis(z, axes, range(cut, -2))
         return z.reshape(*z.shape[:cut], math.prod(z.shape[cut:-1]), z.shape[-1])
 
-    return (joined(x.mT).mT @ joined(y)).reshape(shape)
+    return matmul(joined(x.mT).mT, joined(y)).reshape(shape)
 
 
 def left_rule(g: Array, y: Array, x_shape: Shape) -> Array:
