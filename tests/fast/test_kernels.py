@@ -98,21 +98,6 @@ LAYERS = {
     "log_softmax_rule": (lambda x: tn.log_softmax(x).sum(), [SHAPE]),
     "softmax": (tn.softmax, [(100_003,)]),
     "exp": (lambda x: tn.softmax(x, 0), [SHAPE]),
-    "scaled_and_shifted through_standardising sum_of_products": (
-        lambda x, w, b: F.layer_norm(x, 143, w, b),
-        [SHAPE, 143, 143],
-    ),
-    "scaled_and_shifted": (lambda x: F.layer_norm(x, 143), [SHAPE]),
-    "less_mean mean_product": (
-        lambda x, w, b: F.batch_norm(x, None, None, w, b, training=True),
-        [(13, 7, 37, 31), 7, 7],
-    ),
-    "any_rows_count": (lambda z: F.cross_entropy(z, LABELS), [SHAPE]),
-    "any_rows_count multiply": (
-        lambda z: F.cross_entropy(z, LABELS, ignore_index=5, reduction="sum"),
-        [SHAPE],
-    ),
-    "logistic_losses scaled_error": (F.binary_cross_entropy_with_logits, [SHAPE, SHAPE]),
     "matmul": (lambda x, w: x @ w.T, [(3001, 37), (11, 37)]),
     "chosen": (lambda x: np.where(x > 0, np.sqrt(abs(x) * (x > 0)), 0.25), [SHAPE]),
     "maximum": (tn.relu, [(1401, 301)]),
@@ -126,6 +111,26 @@ def test_a_layer_and_its_rules(made, names, dtype):
     case = function, normal(*shapes, dtype=dtype)
     assert_close(value_and_gradients(*case), in_numpy(value_and_gradients, *case))
     assert names_of(made) >= set(names.split())
+
+
+# Each is a function, the shapes of its arguments, and how many functions at least become kernels.
+NETWORK_LAYERS = {
+    "layer_norm": (lambda x, w, b: F.layer_norm(x, 143, w, b), [SHAPE, 143, 143], 3),
+    "plain layer_norm": (lambda x: F.layer_norm(x, 143), [SHAPE], 1),
+    "batch_norm": (lambda x, w, b: F.batch_norm(x, None, None, w, b, True), [(13, 7, 37, 31), 7, 7], 2),
+    "cross_entropy": (lambda z: F.cross_entropy(z, LABELS), [SHAPE], 1),
+    "ignored labels": (lambda z: F.cross_entropy(z, LABELS, ignore_index=5, reduction="sum"), [SHAPE], 1),
+    "binary_cross_entropy": (F.binary_cross_entropy_with_logits, [SHAPE, SHAPE], 2),
+}
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+@pytest.mark.parametrize("name", NETWORK_LAYERS)
+def test_a_network_layer_and_its_rules(made, name, dtype):
+    function, shapes, count = NETWORK_LAYERS[name]
+    case = function, normal(*shapes, dtype=dtype)
+    assert_close(value_and_gradients(*case), in_numpy(value_and_gradients, *case))
+    assert len(names_of(made)) >= count
 
 
 @st.composite
