@@ -11,7 +11,7 @@ from ..engine.declare import Function
 from ..ops.products import left_rule, linear, matmul, right_rule, rows, vecdot_op
 from .kernels import whole
 from .registry import forward_of, reference, vjp_of
-from .thresholds import LARGE_BATCH, MANY, ONE_THREAD, SMALL_LAYER, SMALL_PRODUCT, TINY_SIDE
+from .thresholds import FEW, LARGE_BATCH, MANY, ONE_THREAD, SMALL_LAYER, SMALL_PRODUCT, TINY_SIDE
 
 
 def are_floats(x: Array, *others: Array) -> bool:
@@ -34,8 +34,8 @@ def if_thin(function: Function, columns: int, x: Array, *others: Array) -> Any:
 def product(x: Array, y: Array) -> Array:
     """x @ y."""
     if type(x) is type(y) is ndarray and x.ndim == y.ndim == 2 and x.shape[1] == len(y):
-        if len(y) == 1:  # an outer product
-            return np.einsum("ik,kj->ij", x, y, order="C")
+        if len(y) == 1:  # an outer product, in which broadcasting pays for each row
+            return x * y if x.size * y.size <= FEW else np.einsum("ik,kj->ij", x, y, order="C")
         if x.size + y.size < SMALL_PRODUCT:
             return x.dot(y)
         if results := if_thin(np.matmul, y.shape[1], x, y):

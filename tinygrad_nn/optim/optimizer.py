@@ -33,7 +33,7 @@ class State(Tensor):
 
 def working_dtype(p: Tensor) -> np.dtype:
     """The dtype of p's state and updates. In float16, eps and the squares of small gradients would be 0."""
-    return np.promote_types(p.dtype, np.float32)
+    return np.promote_types(p._array.dtype, np.float32)
 
 
 def parameter_list(params: Any, what: str) -> list[Tensor]:
