@@ -260,7 +260,7 @@ def test_a_bad_label_is_named(has_kernel):
 
 
 def test_a_compiler_that_fails_leaves_the_work_to_numpy(monkeypatch):
-    monkeypatch.setattr("tinygrad_nn.compiler.native.table.compile_forms", None)
+    monkeypatch.setattr("tinygrad_nn.compiler.cpu.table.compile_forms", None)
     (x,) = normal(SHAPE)
     np.testing.assert_array_equal(tn.tanh(x), np.tanh(x))
 

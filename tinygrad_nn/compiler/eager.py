@@ -22,12 +22,11 @@ from ..ir.simplify import simplify
 from .cpu.executable import CpuExecutable
 from .cpu.repeated import Repeated
 from .errors import RunsPlain
+from .frontend.abstract_values import abstract
+from .frontend.interpreter import TracingInterpreter
 from .layouts import Layout, as_matrices, layout_of, memory_order, transposed
-from .lean import hollow
 from .loops.lower import PRIMITIVES
-from .outside import Outside
 from .plan import Plan, is_compiling
-from .tracer import Tracer
 
 Function = Callable[..., Any]
 TILE = 2048  # entries
@@ -157,15 +156,20 @@ def build_whole(function: Function, args: list[Any], layouts: Sequence[Layout]) 
 
 def record(function: Function, args: list[Any], warns: bool) -> Plan:
     """Returns the function's plan. It asserts the function's own checks and, if `warns`, finite results."""
-    tracer = Tracer(PRIMITIVES, Outside({}))
-    buffers, inputs = zip(*[tracer.add_input(x, f"x{i}") for i, x in enumerate(arrays_in(args))], strict=True)
-    with Mode(False, tracer):
+    recorder = TracingInterpreter(PRIMITIVES)
+    buffers, inputs = zip(
+        *[recorder.add_input(x, f"x{i}") for i, x in enumerate(arrays_in(args))], strict=True
+    )
+    with Mode(False, recorder):
         results = listed(function(*with_arrays(args, list(map(wrap, buffers)))))
         checks = [~np.isfinite(result.sum()) for result in results if warns]
-        wanted = [*map(tracer.known_as, results + checks), *tracer.alarms]  # reading a slice may record
-    program, wanted = simplify(tracer.program, inputs, wanted)
+        wanted = [
+            *map(recorder.known_as, results + checks),
+            *recorder.assertions,
+        ]  # reading a slice may record
+    program, wanted = simplify(recorder.program, inputs, wanted)
     for value in inputs:
-        value.example = hollow(value.example)
+        value.example = abstract(value.example)
     return Plan(program, list(inputs), wanted[: len(results)], wanted[len(results) :], {})
 
 

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import importlib
 from collections.abc import Callable, Collection, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -63,7 +62,7 @@ class Backend(NamedTuple):
     build: Callable[[Plan], Executable]
     # The ops that it has code for. While recording, any other is decomposed into these if its forward
     # pass runs on Tensors. None leaves every op whole.
-    primitives: Collection[Any] | None  # ADAPTER: Collection[Op]
+    primitives: Collection[Op] | None
 
 
 def is_by_columns(array: Array) -> bool:
@@ -79,11 +78,3 @@ def fitted(array: Array, example: Array) -> Array:
     if (array.shape, array.dtype, on_host) != (example.shape, example.dtype, type(example) is np.ndarray):
         raise Misfit
     return array
-
-
-def is_ours(op: Op) -> bool:  # ADAPTER
-    return op.is_builtin
-
-
-def choose_backend(arrays: Sequence[Array]) -> Backend:  # ADAPTER
-    return importlib.import_module(".backends", __package__).choose_backend(arrays)

@@ -38,11 +38,11 @@ def recorded_as(place: tuple[Value, int], definition: Callable[..., Any]) -> Cal
 
     @functools.wraps(definition)
     def record(*args: Any) -> Any:
-        tracer: Any = current_mode().interpreter
-        steps = tracer.program.steps
+        recorder: Any = current_mode().interpreter
+        steps = recorder.program.steps
         start, result = len(steps), definition(*args)
-        if isinstance(result, Tensor) and (last := tracer.known_as(result).step) in steps[start:]:
-            tracer.repeats.update(steps[start:])
+        if isinstance(result, Tensor) and (last := recorder.known_as(result).step) in steps[start:]:
+            recorder.repeats.update(steps[start:])
             last.become(RESIDUAL, place)
         return result
 

@@ -98,7 +98,7 @@ class Part:
         if trace is None or not np.array_equal(known, point):
             trace, _ = self.trace(job, point)
         share = trace.result
-        (gradient,) = trace.pull(share, upstream.astype(share.dtype), retain_graph=False)
+        (gradient,) = trace.vjp(share, upstream.astype(share.dtype), retain_graph=False)
         return join([gradient, share.numpy()])
 
     def nested_vjp(self, job: Job, cuts: tuple[int, ...], vector: Tensor) -> Tensor:

@@ -68,7 +68,7 @@ class Objective:
 
         self.compiled = jit(self.plain)
         if importlib.util.find_spec("llvmlite"):
-            from ..compiler.native.runtime import one_blas_thread
+            from ..compiler.cpu.runtime import one_blas_thread
 
             self.one_blas_thread = one_blas_thread()
 

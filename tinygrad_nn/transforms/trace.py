@@ -115,8 +115,6 @@ class Trace:
         """Returns the gradient of each input, given that of one output."""
         return self.vjp_of_all([(output, seed)], retain_graph)
 
-    pull = vjp  # ADAPTER
-
     def vjp_of_all(self, given: list[tuple[Tensor, Array]], retain_graph: bool = True) -> list[Array]:
         """Returns the gradient of each input, in one pass, given pairs of an output and its gradient."""
         found: dict[Node, Array] = {}

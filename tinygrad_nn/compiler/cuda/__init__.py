@@ -17,4 +17,3 @@ from .executable import build
 
 # `linear` is decomposed into a product and a sum, which is then fused like any other.
 BACKEND = Backend(build, PRIMITIVES - ops_of(linear) | ops_of(transfer))
-BACKEND = Backend(build, {*(BACKEND.primitives or ()), "transfer"} - {"linear"})  # ADAPTER

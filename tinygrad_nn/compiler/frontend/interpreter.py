@@ -20,8 +20,8 @@ from ...ops.devices import transfer
 from ...ops.elementwise import cast, identity
 from ...ops.indexing import setitem
 from ...trees import leaves
-from ..by_products import recalling
 from ..errors import JitError, RunsPlain, at_users_line
+from ..residuals import with_recorded_residuals
 from .abstract_values import AbstractRecorder
 from .side_effects import SideEffects
 from .tracers import (
@@ -58,11 +58,6 @@ SHAPE_REFUSAL = (
 )
 
 
-class ByOp(frozenset[Any]):  # ADAPTER: delete once the back ends list Op objects, and not names
-    def __contains__(self, op: Any) -> bool:
-        return super().__contains__(op) or (op.is_builtin and super().__contains__(op.name))
-
-
 @dataclass
 class Use:
     """What the function did with one tensor that is not its own."""
@@ -79,10 +74,9 @@ class TracingInterpreter(AbstractRecorder):
     An op that cannot be decomposed into them stays whole, and with None every op does.
     """
 
-    def __init__(self, primitives: Collection[Any] | None, side_effects: SideEffects | None = None) -> None:
+    def __init__(self, primitives: Collection[Op] | None, side_effects: SideEffects | None = None) -> None:
         super().__init__()
         self.primitives = primitives
-        self.primitives = primitives and ByOp(primitives)  # ADAPTER
         self.side_effects = side_effects or SideEffects()
         self.uses: dict[int, Use] = {}  # by the tensor's id
         self.temporaries: dict[int, weakref.ref[Tensor]] = {}  # all others, which must not outlive the call
@@ -91,7 +85,6 @@ class TracingInterpreter(AbstractRecorder):
         self.arithmetic: list[Step] = []  # on Python numbers alone
         self.live: set[Value] = set()  # those that may differ on the next call
         self.assertions: list[Value] = []  # single booleans: if one is true, the program does not hold
-        self.alarms = self.assertions  # ADAPTER
         self.repeats: set[Step] = set()  # they compute again the residuals of a forward pass
         self.refusal: JitError | None = None  # kept, in case the function catches it
         self.decomposing: list[Op] = []  # the ops whose forward passes are being traced
@@ -168,7 +161,7 @@ class TracingInterpreter(AbstractRecorder):
         self.note(result)
         if self.primitives is None:
             if op.residuals and result._node and op.is_builtin and step.out in self.live:
-                result._node.op = recalling(step)
+                result._node.op = with_recorded_residuals(step)
         elif not (op in self.primitives or op.random):
             self.decompose(step, args)
         return result

@@ -15,13 +15,14 @@ from ...ir import Step, Value
 from ...ir.simplify import simplify
 from ...ops import power
 from ...trees import leaves
+from ..backends import choose_backend
 from ..errors import JitError, RunsPlain
 from ..loops.lower import PRIMITIVES
-from ..plan import Plan, choose_backend, is_by_columns
+from ..plan import Plan, is_by_columns
 from .abstract_values import abstract
 from .arguments import guard_arguments
 from .guards import Guard, Guards, Site
-from .interpreter import ByOp, TracingInterpreter, Use
+from .interpreter import TracingInterpreter, Use
 from .side_effects import SideEffects
 from .signature import Input, Result, describe
 from .tracers import Role, is_number, new_tracer, plain_isinstance, role_for
@@ -195,7 +196,7 @@ class Recording:
 def may_fail(step: Step) -> bool:
     """Whether some values would make it raise, as a bad label does, or give another shape."""
     op = step.op
-    if op not in ByOp(PRIMITIVES):  # ADAPTER
+    if op not in PRIMITIVES:
         return True
     has_indices = op.variadic == "index" and any(isinstance(x, Value) for x in op.bind(step.args)["index"])
     return has_indices or (op is op_of(power) and step.out.dtype.kind != "f")

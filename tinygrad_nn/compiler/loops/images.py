@@ -11,10 +11,11 @@ import math
 from collections.abc import Callable
 
 import numpy as np
-from numpy.typing import DTypeLike
 
-from ...engine import Array, Shape
+from ...engine import Array, Op, Shape, by_op
 from ...ir import Value
+from ...ops.networks import conv as conv_ops
+from ...ops.networks import pooling
 from ...ops.networks.conv import Geometry as ConvGeometry
 from ...ops.networks.pooling import Geometry as PoolGeometry
 from ...ops.networks.windows import NO_PADDING, Padding, Pair, output_size, padded_shape
@@ -29,7 +30,7 @@ def inside(padded: View, shape: Shape, padding: Padding) -> View:
     return padded.sliced(2, padding[0][0], shape[2]).sliced(3, padding[1][0], shape[3])
 
 
-def pad(b: Builder, images: Value, padding: Padding, dtype: DTypeLike, number: float = 0) -> View:
+def pad(b: Builder, images: Value, padding: Padding, dtype: np.dtype, number: float = 0) -> View:
     """The images with their channels innermost, within a border that holds `number`."""
     x = b.view(images)
     shape = padded_shape(x.shape, padding)
@@ -140,7 +141,7 @@ def as_images(x: View) -> View:
     return x.axes((0, 5, 1, 2))
 
 
-def places(kernel: Shape, dtype: DTypeLike) -> Array:
+def places(kernel: Shape, dtype: np.dtype) -> Array:
     """The number of each place in the window, with the axes i, j, c."""
     return np.arange(math.prod(kernel), dtype=dtype).reshape(*kernel, 1)
 
@@ -190,15 +191,14 @@ def unpool(
     return inside(images, out.shape, padding)
 
 
-LOWERINGS: dict[str, Callable[..., View]] = {
-    lowering.__name__: lowering
-    for lowering in (
-        conv,
-        conv_weight_gradient,
-        conv_input_gradient,
-        max_pool,
-        pool_winners,
-        sum_pool,
-        unpool,
-    )
-}
+LOWERINGS: dict[Op, Callable[..., View]] = by_op(
+    {
+        conv_ops.conv: conv,
+        conv_ops.conv_weight_gradient: conv_weight_gradient,
+        conv_ops.conv_input_gradient: conv_input_gradient,
+        pooling.max_pool: max_pool,
+        pooling.pool_winners: pool_winners,
+        pooling.sum_pool: sum_pool,
+        pooling.unpool: unpool,
+    }
+)

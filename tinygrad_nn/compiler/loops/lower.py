@@ -9,16 +9,14 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Container
 from functools import partial
-from typing import Any
 
 import numpy as np
 
-from ...engine import REGISTRY, Array, Op, Shape, by_op, op_of
+from ...engine import Array, Op, Shape, by_op, op_of
 from ...engine.graph import Axis
 from ...engine.sums import axes_of, count
 from ...ir import Step, Value
 from ...ops import comparisons, creation, elementwise, reductions, shapes
-from ...ops.networks import conv, pooling  # noqa: F401 (ADAPTER: they enter the ops of images.py in REGISTRY)
 from ..plan import Plan
 from . import images, indexing, products
 from .builder import Builder, NoNativeForm, constant, require_floats
@@ -153,11 +151,10 @@ LOWERINGS: dict[Op, Lowering] = {
     ),
     **indexing.LOWERINGS,
     **products.LOWERINGS,
-    **{REGISTRY[name]: lowering for name, lowering in images.LOWERINGS.items()},  # ADAPTER
+    **images.LOWERINGS,
 }
 # The ops that need no decomposing. `simplify` replaces full_like with broadcast_to.
-PRIMITIVES: frozenset[Any] = frozenset({*LOWERINGS, op_of(creation.full_like_op)})
-PRIMITIVES |= {op.name for op in PRIMITIVES}  # ADAPTER, as is the annotation above
+PRIMITIVES = frozenset({*LOWERINGS, op_of(creation.full_like_op)})
 
 
 def lower(

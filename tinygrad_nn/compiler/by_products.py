@@ -1,1 +1,0 @@
-from .residuals import with_recorded_residuals as recalling  # noqa: F401 (ADAPTER)

@@ -1,1 +1,0 @@
-from .frontend.abstract_values import abstract as hollow  # noqa: F401

@@ -1,1 +1,0 @@
-from ..cpu import table as table  # ADAPTER

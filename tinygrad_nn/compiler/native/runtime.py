@@ -1,1 +1,0 @@
-from ..cpu.runtime import one_blas_thread as one_blas_thread  # ADAPTER

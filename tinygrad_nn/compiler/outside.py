@@ -1,1 +1,0 @@
-from .frontend.side_effects import SideEffects as Outside  # noqa: F401

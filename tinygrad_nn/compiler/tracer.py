@@ -1,1 +1,0 @@
-from .frontend.interpreter import TracingInterpreter as Tracer  # noqa: F401
