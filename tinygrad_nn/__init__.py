@@ -25,7 +25,9 @@ from .transforms import (
     vjp as vjp,
 )
 
-if os.environ.get("TINYGRAD_NN_FAST") != "0" and find_spec(f"{__name__}.fast"):
+# Importing these two packages installs their hooks in the layers beneath them.
+importlib.import_module(f"{__name__}.capture")
+if find_spec(f"{__name__}.fast"):
     importlib.import_module(f"{__name__}.fast")
 
 __version__ = "0.1.0"

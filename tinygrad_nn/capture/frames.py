@@ -69,15 +69,6 @@ def is_called_by_user() -> bool:
     return is_users(sys._getframe(2).f_code.co_filename)
 
 
-def is_branch_in_library() -> bool:  # ADAPTER: delete once the library's own branches call `holds`
-    """Whether the `bool(tensor)` that is running was asked for by our own code."""
-    frames = itertools.dropwhile(
-        lambda frame: frame.f_code.co_name != "__bool__", frames_from(sys._getframe())
-    )
-    caller = next(frame for frame in frames if frame.f_code.co_name not in ("__bool__", "__contains__"))
-    return origin_of(caller.f_code.co_filename) is Origin.LIBRARY
-
-
 def locals_of(frame: FrameType) -> dict[str, Any]:
     """A copy of the frame's variables."""
     local, code = frame.f_locals, frame.f_code

@@ -50,7 +50,9 @@ class Op:
     large: float = field(
         init=False, default=math.inf
     )  # entries of a result, above which `large_edges` is used
-    large_edges: Callable[[Node, Iterable[Edge], dict[Node, Array]], Iterable[Edge]] = field(init=False)
+    large_edges: Callable[[Node, Iterable[Edge], dict[Node, Array]], Iterable[Edge]] = field(
+        init=False, repr=False
+    )
 
     def __post_init__(self) -> None:
         self.is_builtin = str(self.forward.__module__).startswith("tinygrad_nn.ops.")

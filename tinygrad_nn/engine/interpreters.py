@@ -5,7 +5,9 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
+
+from .implementations import F
 
 if TYPE_CHECKING:
     from .declare import Op
@@ -116,10 +118,10 @@ class no_grad:
     def __exit__(self, *exception: object) -> None:
         self._entered.pop().__exit__()
 
-    def __call__(self, function: Callable[..., Any]) -> Callable[..., Any]:
+    def __call__(self, function: F) -> F:
         @functools.wraps(function)
         def untracked(*args: Any, **kwargs: Any) -> Any:
             with tracking(False):
                 return function(*args, **kwargs)
 
-        return untracked
+        return cast(F, untracked)

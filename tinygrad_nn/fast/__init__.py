@@ -15,6 +15,7 @@
 """
 
 import importlib
+import os
 from importlib.util import find_spec
 
 import numpy as np
@@ -41,4 +42,5 @@ def load(declared: Op | Replaceable) -> None:
         importlib.import_module(f"{__name__}.{family}")
 
 
-LOADERS.append(load)
+if os.environ.get("TINYGRAD_NN_FAST") != "0":
+    LOADERS.append(load)

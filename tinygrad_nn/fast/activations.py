@@ -4,8 +4,8 @@ import numpy as np
 
 from ..engine import Array, op_of
 from ..ops.networks.activations import elu, gelu, leaky_relu, normal_cdf, softplus_up_to
+from .fusion import fuse
 from .kernels import fused
-from .network_fusion import fuse
 from .registry import forward_of
 
 # Φ(x) = 1 / (1 + exp(x · P(x²))) to within 3e-8. P is a minimax fit on |x| ≤ 6, and only falls beyond that.

@@ -2,8 +2,8 @@
 
 from ..engine import Array
 from ..ops.networks.attention import block_back, block_forward, self_attention, through_heads
+from .fusion import fuse
 from .kernels import MANY, Function, at_once, whole
-from .network_fusion import fuse
 
 
 def on_block(function: Function, query: Array, key: Array, *others: Array) -> Array:

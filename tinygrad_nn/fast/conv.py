@@ -12,8 +12,8 @@ import numpy as np
 from ..engine import Array, Shape
 from ..ops.networks.conv import Geometry, by_place, conv, conv_input_gradient, conv_weight_gradient
 from ..ops.networks.windows import Pair, inside, output_size, padded, padded_shape, places
-from .network_thresholds import COLUMN_ENTRIES, GPU_COLUMN_ENTRIES
 from .registry import forward_of
+from .thresholds import COLUMN_ENTRIES, GPU_COLUMN_ENTRIES
 from .windows import by_loops
 
 TO_BATCH_LAST, FROM_BATCH_LAST = (1, 2, 3, 0), (3, 0, 1, 2)

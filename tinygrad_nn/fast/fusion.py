@@ -10,7 +10,7 @@ from ..engine import Array, Op, op_of
 from ..engine.declare import Function
 from ..ops.elementwise import power
 from .kernels import by_tiles, fused
-from .registry import ON_LARGE, OVERWRITE, reuse_buffers
+from .registry import ON_LARGE, OVERWRITE, reuse_buffers, rule_of
 from .thresholds import BLOCK
 
 
@@ -18,6 +18,12 @@ def fuse(*functions: Function, how: Function = fused) -> None:
     """Makes the forward pass of each op, or replaceable function, run fused on large arrays."""
     for op in map(op_of, functions):
         op.compute = partial(how, op.forward)
+
+
+def fuse_rule(function: Function, input: str, how: Function = fused) -> None:
+    """The same for an op's rule for one input."""
+    rule = rule_of(function, input)
+    rule.vjp = partial(how, rule.function)
 
 
 def fuse_rules(op: Op) -> None:

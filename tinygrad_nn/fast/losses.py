@@ -7,10 +7,10 @@ import numpy as np
 
 from ..engine import Array, op_of
 from ..ops.networks.losses import cross_entropy_op, logistic_losses, scaled_error, sum_of_squares
+from .fusion import fuse
 from .kernels import MANY, whole
-from .network_fusion import fuse
-from .network_thresholds import DOT_TERMS, FEW_CLASSES
 from .registry import forward_of
+from .thresholds import DOT_TERMS, FEW_CLASSES
 
 fuse(logistic_losses, scaled_error)
 

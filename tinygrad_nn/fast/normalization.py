@@ -8,8 +8,8 @@ from ..engine import Array, op_of
 from ..engine.graph import Axis
 from ..engine.sums import count
 from ..ops.networks.normalization import centred, layer_norm_op, mean_square, rescaled, row_means
+from .fusion import fuse, fuse_rule
 from .kernels import at_once, fused
-from .network_fusion import fuse, fuse_rule
 from .registry import forward_of, vjp_of
 from .sums import ones
 

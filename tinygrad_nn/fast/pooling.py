@@ -8,8 +8,8 @@ import numpy as np
 from ..engine import Array, Shape, op_of
 from ..ops.networks.pooling import Geometry, max_pool, pixels_of, sum_pool, unpool
 from ..ops.networks.windows import NO_PADDING, Pair
-from .network_thresholds import FEW_POOLED
 from .registry import forward_of, rule_of, vjp_of
+from .thresholds import FEW_POOLED
 from .windows import by_loops
 
 

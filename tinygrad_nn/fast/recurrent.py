@@ -8,8 +8,8 @@ from ..engine import op_of
 from ..ops.networks.cells import State
 from ..ops.networks.recurrent import scan
 from .kernels import Function, prepared
-from .network_thresholds import MANY_OUTPUTS, MANY_STEPS
 from .registry import forward_of
+from .thresholds import MANY_OUTPUTS, MANY_STEPS
 
 
 @forward_of(scan)

@@ -22,3 +22,11 @@ TINY_SIDE = 16  # below which a call to BLAS for each matrix of a stack costs mo
 LARGE_BATCH = 1024  # rows
 SMALL_LAYER = 1 << 14  # weights
 ONE_THREAD = 1 << 18  # multiplications, up to which OpenBLAS does not start its own threads
+
+# Neural networks
+COLUMN_ENTRIES = 1 << 20  # of the windows that a convolution copies at one time
+GPU_COLUMN_ENTRIES = 1 << 26  # the same on a GPU, where each call costs more than a cache miss
+FEW_POOLED = 1 << 15  # pixels times places in the window, up to which max pooling copies its windows
+MANY_STEPS, MANY_OUTPUTS = 8, 256  # with fewer of either, a recurrent layer's step is not compiled
+DOT_TERMS = 4096  # in one dot product by BLAS, which adds in sequence and so loses digits in float32
+FEW_CLASSES = 32  # up to which cross-entropy stores the scores class by class

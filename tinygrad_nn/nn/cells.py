@@ -34,7 +34,7 @@ class Recurrent(Module, Generic[StateT]):
     def _add_weights(
         self, suffix: str, inputs: int, outputs: int, device: str | None, dtype: DTypeLike | None
     ) -> None:
-        rows = len(KINDS[self.kind].x_gates) * self.hidden_size
+        rows = len(KINDS[self.kind].gates) * self.hidden_size
         setattr(self, f"weight_ih{suffix}", new_parameter((rows, inputs), dtype, device))
         setattr(self, f"weight_hh{suffix}", new_parameter((rows, outputs), dtype, device))
         for name in "bias_ih", "bias_hh":

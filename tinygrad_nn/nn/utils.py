@@ -8,6 +8,7 @@ import numpy as np
 
 from ..engine import Array, Tensor, no_grad
 from ..engine.tensor import wrap
+from ..ops.conversions import holds
 from ..ops.networks.losses import sum_of_squares
 
 __all__ = ["clip_grad_norm_", "clip_grad_value_"]
@@ -52,7 +53,7 @@ def clip_grad_norm_(
     if not clipped:
         return Tensor(0.0)
     norm = total_norm([p.grad for p in clipped], float(norm_type))
-    if error_if_nonfinite and not np.isfinite(norm):
+    if error_if_nonfinite and not holds(np.isfinite(norm)):
         raise RuntimeError("The gradients' norm is NaN or inf. `with tn.detect_anomaly():` finds the cause.")
     factor = np.minimum(max_norm / (norm + 1e-6), 1.0)
     if not (isinstance(factor, float) and factor == 1):  # on a GPU or in a recording, never look at it

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..engine import Array, Shape
+from ..ops.conversions import holds
 
 Sizes = int | Sequence[int]  # one for all axes, or one for each
 WHOLE = int, np.integer
@@ -39,7 +40,7 @@ def check_choice(name: str, value: str, choices: Collection[str]) -> None:
 
 
 def check_probability(name: str, p: float) -> None:
-    if not 0 <= p <= 1:
+    if not (holds(p >= 0) and holds(p <= 1)):
         raise ValueError(f"{name} is a probability, from 0 to 1, not {p}.")
 
 

@@ -1,6 +1,5 @@
 """Softmax and related functions, stable for large logits and for entries masked with −inf."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -111,10 +110,3 @@ def log_sigmoid(x: Array) -> Tensor:
 
 
 log_expit = log_sigmoid
-
-
-through_shares = softmax_rule
-
-
-def along(axis: Axis, function: Callable[..., Array], *args: Array) -> Array:
-    return function(*args, axis)

@@ -8,6 +8,7 @@ import numpy as np
 
 from ..engine import Array, Interpreter, Node, Rule, Tensor, current_mode, interpreting, op_of
 from ..engine.tensor import wrap
+from ..ops.conversions import holds
 from ..ops.networks.recurrent import recurrence
 from ..trees import map_leaves
 from .batching import Batching, in_a_loop
@@ -45,7 +46,7 @@ class Jacobians:
         if is_tall and self.may_go_forward and all(x.dtype == y.dtype for x in inputs):
             blocks = self.by_columns(y)
             # An infinite slope spreads NaN along a row here, and down a column there. Keep to the latter.
-            if all(np.isfinite(block).all() for block in blocks):
+            if all(holds(np.isfinite(block).all()) for block in blocks):
                 return blocks
         return self.by_rows(y)
 

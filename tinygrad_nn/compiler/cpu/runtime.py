@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from ...ops.blocks import usable_cores
+from ...cores import usable_cores
 from ..loops.fusion import LONGEST
 from ..loops.statements import DType
 from .machine import Code, is_x86

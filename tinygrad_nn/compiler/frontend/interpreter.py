@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 
 from ... import ops
-from ...capture.frames import is_branch_in_library
 from ...engine import Array, Interpreter, Op, Tensor, current_mode, op_of, ops_of
 from ...engine.buffers import is_array, real_array
 from ...engine.interpreters import tracking
@@ -255,7 +254,7 @@ class TracingInterpreter(AbstractRecorder):
     def is_check(self, route: str) -> bool:
         """Whether the library is checking values, as `holds` and the branches inside its own ops do."""
         in_own_op = bool(self.decomposing) and self.decomposing[-1].is_builtin
-        return route == "a check" or (route == "a branch" and (in_own_op or is_branch_in_library()))
+        return route == "a check" or (route == "a branch" and in_own_op)
 
     def note_side_effect(self, what: str) -> None:
         raise RunsPlain(what)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ...engine import Array, Shape, Tensor
+from ..conversions import holds
 from ..elementwise import cast, where_op
 from ..indexing import as_index, getitem, refuse_rounding, scatter
 from ..memory_order import in_order, results_in_order
@@ -130,7 +131,7 @@ def choose(indices: Array, choices: Sequence[Array], *, mode: str = "raise") -> 
     Tensor([10, 2, 30])
     """
     indices = wrapped_or_clipped(as_positions(indices), len(choices), mode)
-    if np.any((indices < 0) | (indices >= len(choices))):
+    if holds(np.any((indices < 0) | (indices >= len(choices)))):
         raise ValueError(f"With {len(choices)} choices, each index must be from 0 to {len(choices) - 1}.")
     return select([indices == i for i in range(len(choices))], choices, choices[0])
 

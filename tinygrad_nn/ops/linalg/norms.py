@@ -10,6 +10,7 @@ from ...engine import Array, Node, Tensor
 from ...engine.backward import backpropagate
 from ...engine.graph import Axis
 from ...engine.sums import add_up, in_float32
+from ..conversions import holds
 from ..elementwise import floating, where_op
 from ..functions.elementary import or_one
 from ..reductions import reduction, restore, sum_op
@@ -20,7 +21,7 @@ from .systems import inv
 
 def length_rule(g: Array, x: Array, out: Array, axis: Axis) -> Array:
     ratio = g / or_one(out)
-    if isinstance(g, Tensor) and g.requires_grad and np.any(both_zero := (g == 0) & (out == 0)):
+    if isinstance(g, Tensor) and g.requires_grad and holds(np.any(both_zero := (g == 0) & (out == 0))):
         # As in norm(x)**2 at 0. The gradient is 0 whatever 0 / 0 is, but the Hessian needs its limit.
         limit = derivative_in(g, out, both_zero)
         ratio = where_op(both_zero & np.isfinite(limit), limit, ratio)

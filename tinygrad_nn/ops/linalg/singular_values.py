@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...engine import Array, Tensor, op
+from ..conversions import holds
 from ..devices import with_linalg_errors
 from ..elementwise import floating, where_op
 from ..functions.elementary import or_one
@@ -112,7 +113,7 @@ def cut_off_inverse(a: Array, rcond: float, known: Array) -> Array:
     rounding = max(a.shape[-2:]) * np.finfo(a.dtype).eps
     if rcond > max(rounding, 1e-15):
         s = factor(a, "thin", known, 1)
-        if np.any((s <= rcond * s[..., :1]) & (s > rounding * s[..., :1])):
+        if holds(np.any((s <= rcond * s[..., :1]) & (s > rounding * s[..., :1]))):
             return inverted(*decomposition(a, "thin", known), rcond)  # the vectors cut off still turn with a
     return pseudo_inverse(a, rcond, known)
 

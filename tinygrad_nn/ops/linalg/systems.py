@@ -6,6 +6,7 @@ import numpy as np
 
 from ...engine import Array, Tensor, op
 from ..arrays.diagonals import identity_like, matrix_trace
+from ..conversions import holds
 from ..devices import with_linalg_errors
 from ..products import rows, summed_product
 from ..reductions import products_of_others
@@ -103,7 +104,7 @@ def cofactor_slopes(a: Array, direction: Array) -> Array:
 def cofactors(a: Array, known: Array) -> Array:
     """The matrix of cofactors, which is the gradient of the determinant. That may be `known` already."""
     determinant = np.linalg.det(a) if known is None else known
-    if not np.any(np.abs(determinant) < np.finfo(determinant.dtype).tiny):
+    if not holds(np.any(np.abs(determinant) < np.finfo(determinant.dtype).tiny)):
         return scaled(determinant, np.linalg.inv(a).mT)
     u, s, vh, sign = signed_svd(a)
     return scaled(sign, u * products_of_others(s)[..., None, :] @ vh)

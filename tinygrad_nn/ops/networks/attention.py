@@ -7,8 +7,7 @@ import numpy as np
 
 from ...engine import Array, Shape, op
 from ...engine.implementations import replaceable
-from ...engine.sums import add_up
-from ..probability import softmax
+from ..probability import softmax, softmax_rule
 from ..samples import Sampler
 
 Index = tuple[int | slice, ...]
@@ -25,11 +24,6 @@ def attention_weights(query: Array, key: Array, penalty: Array, scale: float | N
 def scaled(x: Array, scale: float | None = None) -> Array:
     """x times the scale, which is 1/√width by default."""
     return x * (max(x.shape[-1], 1) ** -0.5 if scale is None else scale)
-
-
-def through_softmax(g: Array, weights: Array) -> Array:
-    """The gradient of the scores, given that of the weights."""
-    return weights * (g - add_up(g * weights, -1, True))
 
 
 def split_heads(x: Array, heads: int, parts: int) -> Array:
@@ -53,7 +47,7 @@ def packed_weights(packed: Array, penalty: Array, heads: int) -> Array:
 def through_heads(packed: Array, g: Array, weights: Array, heads: int) -> Array:
     """The gradients of the queries, keys and values, packed as they are."""
     (query, key, value), (g,) = split_heads(packed, heads, 3), split_heads(g, heads, 1)
-    for_scores = through_softmax(scaled(g) @ value.mT, weights)
+    for_scores = softmax_rule(scaled(g) @ value.mT, weights, -1)
     return join_heads(for_scores @ key, for_scores.mT @ query, weights.mT @ g)
 
 
@@ -115,7 +109,7 @@ def block_forward(query: Array, key: Array, value: Array, *penalties: Array) -> 
 def block_back(query: Array, key: Array, value: Array, g: Array, *penalties: Array) -> tuple[Array, ...]:
     """The gradients of one block's queries, keys and values."""
     weights = block_weights(query, key, penalties)
-    for_scores = through_softmax(g @ value.T, weights)
+    for_scores = softmax_rule(g @ value.T, weights, -1)
     return for_scores @ key, for_scores.T @ query, weights.T @ g
 
 

@@ -83,7 +83,7 @@ class Kind(NamedTuple):
 
     step: Callable[..., State]
     back: Callable[..., State]
-    x_gates: str  # a letter for each block of its weights' rows, in order
+    gates: str  # a letter for each block of its weights' rows, in order
     states: int = 1
 
     def advance(self, from_x: Array, from_h: Array, state: State) -> State:

@@ -75,9 +75,7 @@ def recurrence_rule(
 
 def sample_recurrence(s: Sampler) -> tuple[Array, ...]:
     kind = s.pick(*KINDS)
-    weights = [
-        s.array(f"{2 * len(KINDS[kind].x_gates)} {columns}", (-1, 1)) for columns in ("n", "2", "", "")
-    ]
+    weights = [s.array(f"{2 * len(KINDS[kind].gates)} {columns}", (-1, 1)) for columns in ("n", "2", "", "")]
     return s.array("t b n"), *weights, *[s.array("b 2") for _ in range(KINDS[kind].states)], kind
 
 

@@ -10,6 +10,7 @@ from ...engine import Array, Tensor
 from ...engine.graph import Axis
 from ...engine.sums import count, in_float32
 from ..arrays.diagonals import diagonal
+from ..conversions import holds
 from ..elementwise import cast, floating, where_op
 from ..linalg.norms import norm_op
 from ..reductions import mean_op, sum_op
@@ -136,7 +137,7 @@ def cov(
         return squeeze(deviations @ deviations.T / max(rows.shape[1] - ddof, 0))
     frequency, importance = (1 if w is None else cast(w, dtype) for w in (fweights, aweights))
     weights: Array = frequency * importance
-    if np.any(weights < 0):
+    if holds(np.any(weights < 0)):
         raise ValueError("A covariance cannot have negative weights.")
     deviations = rows - average(rows, 1, weights, keepdims=True)
     freedom = np.sum(weights) - ddof * np.sum(weights * importance) / np.sum(weights)
