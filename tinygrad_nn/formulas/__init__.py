@@ -1,21 +1,28 @@
-"""A cost's backward pass as formulas.
+"""`tn.explain`: the forward and backward pass of a cost function, as formulas.
 
-`tracing` records the engine's rules at work, `resizing` and `sizes` put symbols for the sizes, `watching`
-finds the conditions on them, `algebra` makes formulas of the ops, `derivation` cuts them into lines, and
-three printers write those.
+| stage | modules |
+| --- | --- |
+| record the cost and its backward pass | inputs, tracing, idioms |
+| replace the sizes with symbols | resizing, sizes, shrinking, watching, conditions |
+| gather the results as one program | analysis, symbolic |
+| turn each op into a formula | atoms, algebra, indexing, assumptions, tidying, known |
+| divide the formulas into named lines | derivation |
+| write the lines | printing, ordering, wording, text, latex, numpy_code |
+| put them together for the user | explanation, source, embedding, definitions |
 """
 
-import importlib
-from typing import TYPE_CHECKING, Any
-
-if TYPE_CHECKING:
-    from .explanation import Explanation, Formula, explain, formula_for
+from typing import TYPE_CHECKING
 
 __all__ = ["Explanation", "Formula", "explain", "formula_for"]
 
+if TYPE_CHECKING:
+    from .explanation import Explanation, Formula, explain, formula_for
+else:
 
-def __getattr__(name: str) -> Any:
-    """SymPy loads on first use: drawings need only `wording`."""
-    if name not in __all__:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module(".explanation", __name__), name)
+    def __getattr__(name: str) -> object:
+        """Loads SymPy on first use, because drawings import parts of this package that do not need it."""
+        if name not in __all__:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        from . import explanation
+
+        return getattr(explanation, name)

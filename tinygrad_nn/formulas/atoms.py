@@ -1,114 +1,163 @@
-"""A formula is SymPy arithmetic, entry by entry, on atoms: variables, and calls such as X @ W."""
+"""The expression tree. A formula is elementwise SymPy arithmetic on atoms, such as W or X @ W."""
 
 from __future__ import annotations
 
 import functools
 import itertools
 from collections.abc import Iterator
+from enum import StrEnum
 from fractions import Fraction
 from typing import Any, TypeAlias
 
 import sympy
 
-Expr: TypeAlias = Any
-Shape: TypeAlias = tuple[Any, ...]  # whole numbers, or formulas in the sizes
+from ..engine import REGISTRY, Op
+from . import known
+
+Expr: TypeAlias = Any  # a SymPy expression; SymPy has no type annotations to check it against
+Shape: TypeAlias = tuple[Any, ...]  # integers, or formulas in the sizes
 ONE, ZERO = sympy.S.One, sympy.S.Zero
-FILLS = {"ones": ONE, "zeros": ZERO}
-FREE = {"transpose", "indicator"}  # they add next to nothing to a formula's length
 _serials = itertools.count()
 
 
-class Atom(sympy.Dummy):
-    """`op(*operands)`. With a `label` it is a variable, which a line may give a `definition`."""
+class Kind(StrEnum):
+    """The nodes that are not calls of an op. The value is the name under which a function is printed."""
 
-    op: str
+    # These are written as a name.
+    VARIABLE = "variable"
+    LITERAL = "literal"  # a constant array with no pattern
+    SIZE = "size"
+    DELTA = "delta"
+    GRADIENT = "gradient"
+    # These have operands.
+    NUMBER = "number"  # a decimal that SymPy must not combine with others
+    INDICATOR = "indicator"  # 1 where a condition holds, and 0 elsewhere
+    OUTER = "outer"
+    ONEHOT = "onehot"
+    ONES = "ones"
+    ZEROS = "zeros"
+    FULL = "full"
+    ARANGE = "arange"
+    EYE = "eye"
+    TRI = "tri"
+
+
+Head: TypeAlias = Op | Kind | str  # a condition on the sizes gives the name of a NumPy ufunc
+FILLS = {Kind.ONES: ONE, Kind.ZEROS: ZERO}
+
+
+class Atom(sympy.Dummy):
+    """The call `op(*operands)`, or a variable with a `label`. SymPy treats it as a single symbol."""
+
+    __match_args__ = ("op", "operands")
+
+    op: Head
     operands: tuple[Any, ...]
     shape: Shape
     dtype_kind: str
     label: str | None
-    definition: Expr
     serial: int  # later atoms have greater ones
-    weight: float  # about how many words it takes to write
-    declared: Any = None  # the engine's Op, for a call that the algebra does not know
-    of: Any = None  # for a δ or a gradient, the variable whose it is
+    complexity: float
+    definition: Expr = None  # for a variable that has a line of its own
+    of: Any = None  # for a δ or a gradient, the variable that it belongs to
 
     def __new__(
-        cls, op: str, operands: tuple[Any, ...] = (), shape: Shape = (), kind: str = "f", label: Any = None
+        cls, op: Head, operands: tuple[Any, ...] = (), shape: Shape = (), kind: str = "f", label: Any = None
     ) -> Atom:
         serial = next(_serials)
-        self = super().__new__(cls, f"t{serial:09}", positive=True if op == "size" else None)
-        self.op, self.operands, self.shape, self.dtype_kind = op, operands, shape, kind
-        self.label, self.definition, self.serial = label, None, serial
+        self = super().__new__(cls, f"t{serial:09}", positive=True if op == Kind.SIZE else None)
+        self.op = REGISTRY.get(op, op) if type(op) is str else op
+        self.operands, self.shape, self.dtype_kind = operands, shape, kind
+        self.label, self.serial = label, serial
         flat = [part for x in operands for part in (x if isinstance(x, tuple) else [x])]
         arrays = [x for x in flat if isinstance(x, sympy.Basic) and not is_size(x)]
-        self.weight = (op not in FREE) + sum(map(weight, arrays))
+        self.complexity = (op not in (known.TRANSPOSE, Kind.INDICATOR)) + sum(map(complexity, arrays))
         return self
 
+    @property
+    def parts(self) -> tuple[Any, ...]:
+        """The op and then the operands, for a `match` statement."""
+        return self.op, *self.operands
 
-def op_of(x: Any) -> str | None:
+
+def head(x: object) -> Head | None:
+    """Returns the op or the kind of an atom, and None for anything else."""
     return x.op if isinstance(x, Atom) else None
 
 
 def resolved(x: Expr) -> Expr:
-    """What a variable stands for."""
+    """Returns the definition of a variable that has one, and otherwise x."""
     return x.definition if isinstance(x, Atom) and x.definition is not None else x
 
 
 def is_size(x: Expr) -> bool:
-    return all(atom.op == "size" for atom in x.free_symbols)
+    """Whether x is made of sizes and rational numbers alone."""
+    return all(atom.op is Kind.SIZE for atom in x.free_symbols)
+
+
+def is_negative(term: Expr) -> bool:
+    """Whether a term is written with a minus sign."""
+    return bool(term.as_coeff_Mul()[0] < 0)
 
 
 @functools.lru_cache(maxsize=1024)
 def decimal(value: float) -> Atom:
-    return Atom("number", (value,))
+    return Atom(Kind.NUMBER, (value,))
 
 
 def number(value: Any) -> Expr:
-    """Whole numbers and simple fractions take part in the algebra. 1e-8 stays as it was written."""
+    """Returns a number as a formula. Integers and simple fractions are exact, and 1e-8 stays as written."""
     if isinstance(value, sympy.Basic):
         return value
     value = float(value)
     if value < 0:
         return -number(-value)
-    if value < 1e9:
-        fraction = Fraction(value).limit_denominator(4)
-        if float(fraction) == value:
-            return sympy.Rational(fraction.numerator, fraction.denominator)
+    if value < 1e9 and float(fraction := Fraction(value).limit_denominator(4)) == value:
+        return sympy.Rational(fraction)
     return decimal(value)
 
 
 @functools.lru_cache(maxsize=1 << 14)
-def shape_of(x: Expr) -> Shape:
-    """The shape that NumPy would give it. That may be less than the shape that it stands for."""
-    backwards = itertools.zip_longest(*[atom.shape[::-1] for atom in x.free_symbols], fillvalue=1)
+def shape_of(*formulas: Expr) -> Shape:
+    """Returns the shape to which NumPy would broadcast the atoms in these formulas."""
+    shapes = [atom.shape[::-1] for x in formulas for atom in x.free_symbols]
+    backwards = itertools.zip_longest(*shapes, fillvalue=1)
     return tuple(next((n for n in lengths if n != 1), 1) for lengths in backwards)[::-1]
 
 
+def rank_of(x: Expr) -> int:
+    return len(shape_of(x))
+
+
 def content(x: Expr) -> tuple[Expr, Expr]:
-    """2a − 2b as 2 and a − b, which SymPy would multiply out again."""
+    """Returns 2 and a − b for 2a − 2b. They are a pair because SymPy would multiply them out again."""
     factors = {abs(term.as_coeff_Mul()[0]) for term in x.args}
     return (factor := factors.pop(), x / factor) if len(factors) == 1 else (ONE, x)
 
 
 @functools.lru_cache(maxsize=1 << 14)
-def weight(x: Expr) -> float:
+def complexity(x: Expr) -> float:
+    """Returns roughly how many words it takes to write x."""
     if isinstance(x, Atom):
-        return x.weight
+        return x.complexity
     if x.is_Add:
         factor, rest = content(x)
-        return (factor != 1) + sum(map(weight, rest.args)) + 0.5 * len(rest.args)
+        return (factor != 1) + sum(map(complexity, rest.args)) + 0.5 * len(rest.args)
     if x.is_Pow:
-        return weight(x.base) + (0.1 if x.exp == -1 else 0.5 * weight(x.exp))
-    return sum(weight(part) for part in x.args if part != -1) if x.is_Mul else 1
+        return complexity(x.base) + (0.1 if x.exp == -1 else 0.5 * complexity(x.exp))
+    return sum(complexity(part) for part in x.args if part != -1) if x.is_Mul else 1
 
 
-def atoms_in(x: Any) -> Iterator[Atom]:
-    """Each mention of an atom in a formula or among some operands, inside calls too."""
-    if isinstance(x, slice):
-        x = (x.start, x.stop, x.step)
-    if isinstance(x, Atom):
-        yield x
-        yield from atoms_in(x.operands)
-    elif isinstance(x, tuple | sympy.Basic):
-        for part in x if isinstance(x, tuple) else x.args:
-            yield from atoms_in(part)
+def atoms_in(*parts: Any) -> Iterator[Atom]:
+    """Yields each mention of an atom in these formulas or operands, including those inside calls."""
+    for x in parts:
+        match x:
+            case Atom():
+                yield x
+                yield from atoms_in(*x.operands)
+            case sympy.Basic():
+                yield from atoms_in(*x.args)
+            case tuple():
+                yield from atoms_in(*x)
+            case slice():
+                yield from atoms_in(x.start, x.stop, x.step)

@@ -4,253 +4,253 @@ from __future__ import annotations
 
 import itertools
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from typing import Any, NamedTuple
 
 import sympy
 
-from ..capture.names import Path, label
-from .algebra import Term, same
-from .atoms import ONE, Atom, Expr, atoms_in, is_size, op_of, shape_of, weight
-from .conditions import as_formulas
-from .indexing import IndexAlgebra
-from .shorthand import Shorthand
+from .. import ops
+from ..engine import ops_of
+from ..ir import Step, Value
+from ..ops.elementwise import identity
+from ..ops.indexing import getitem
+from ..ops.networks.activations import gelu
+from ..ops.shapes import reshape_op, transpose_op
+from . import known
+from .algebra import Algebra, Term, same
+from .atoms import ONE, ZERO, Atom, Expr, Kind, atoms_in, complexity, head, is_size, shape_of
+from .symbolic import SymbolicProgram
 from .tidying import split, tidy
-from .tracing import Listing, Ref
 from .wording import layer_of
 
-LONG, TOO_LONG = 14, 40  # the weight at which a formula is named if it is used twice, and in any case
-CHEAP = {"transpose", "getitem", "reshape", "number", "indicator", "arange", "onehot", "ones", "zeros"}
-ACTIVATIONS = {"sigmoid", "tanh", "relu", "softmax", "softplus", "gelu", "maximum"}
+# The complexities from which a formula gets a line: if it is a δ that a textbook would write down, if it
+# feeds several gradients, if it is used twice, and in any case.
+SHORT, MEDIUM, LONG, TOO_LONG = 2, 7, 14, 40
+VIEWS = ops_of(getitem, reshape_op, transpose_op, identity)
+# Nodes that are simple enough to write twice.
+CHEAP = VIEWS | {Kind.LITERAL, Kind.NUMBER, Kind.INDICATOR, Kind.ARANGE, Kind.ONEHOT, Kind.ONES, Kind.ZEROS}
+ARITHMETIC = ops_of(ops.add, ops.subtract, ops.multiply, ops.divide)
+ACTIVATIONS = ops_of(ops.sigmoid, ops.tanh, ops.relu, ops.softmax, ops.softplus, gelu, ops.maximum)
 
 
 class Line(NamedTuple):
-    atom: Atom  # its op is "variable", "delta" or "gradient"
+    """An equation. The atom is a variable, a δ or a gradient."""
+
+    atom: Atom
     expr: Expr
 
 
-class Derivation:
-    """The lines that lead to the gradients of `targets`.
+def is_view_of_a_source(value: Value, sources: Collection[Value]) -> bool:
+    """Whether the value only rearranges part of a source, as Θ1 does for an unrolled θ."""
+    while value.step and value.step.op in VIEWS:
+        value = value.step.operands[0]
+    return value in sources
 
-    They are cut where those for `shown` would be, so that text and source agree. `exact` forbids shorthand.
+
+class Derivation:
+    """The lines that lead to the cost, to the gradients of `shown`, and to those of `others`.
+
+    Only `shown` decides where the lines are divided, so that the text and the source agree.
+    Values in `inlined` get no line unless they are long.
     """
 
     def __init__(
         self,
-        listing: Listing,
-        sizes: dict[Atom, int],
-        shown: Collection[int],
-        targets: Collection[int],
-        exact: bool,
-        needless: Collection[int] = (),
+        program: SymbolicProgram,
+        algebra: Algebra,
+        shown: list[Value],
+        others: Collection[Value] = (),
+        inlined: Collection[Value] = (),
     ) -> None:
-        self.needless = needless
-        self.listing, self.entries = listing, listing.entries
-        self.inputs = {
-            path: Atom("variable", (), self.entries[i].shape, self.entries[i].kind, label(path))
-            for path, i in listing.inputs.items()
-        }
-        self.atoms = {listing.inputs[path]: atom for path, atom in self.inputs.items()}
-        examples = {atom: listing.examples[i] for i, atom in self.atoms.items()}
-        self.algebra = IndexAlgebra(sizes) if exact else Shorthand(sizes, examples)
-        self.terms: dict[int, Term] = {}
+        self.program, self.algebra, self.inlined = program, algebra, inlined
+        self.terms: dict[Value, Term] = {}
+        self.atoms: dict[Value, Atom] = {}  # of the values that are written as a name
         self.lines: list[Line] = []
         self.forward: set[Atom] = set()  # the variables of the forward pass
-        self.constants: list[Atom] = []
         self.scale: Expr | None = None  # each δ is this times the gradient
 
-        needed = self.needed_for(shown)
-        self.uses = Counter(ref for i in needed for ref in self.refs(i))
-        self.owners = self.find_owners(needed, shown)
-        for index in sorted(self.needed_for(targets) | needed):
-            self.add(index)
-        self.result = self.terms[listing.result].expr
-        self.gradients = {index: self.add_gradient(index) for index in targets}
-        self.decisions = [(self.algebra.solid(self.terms[i]), seen) for i, seen in listing.decisions.items()]
-        self.conditions = as_formulas(listing.conditions)
+        outputs, targets = program.outputs(shown), [*shown, *others]
+        self.reused = {
+            value for value, users in program.needed_for(outputs).users().items() if len(users) > 1
+        }
+        self.deltas = self.possible_deltas(program.upstream(outputs), shown)
+        needed = program.upstream(program.outputs(targets))
+        for value in filter(needed.__contains__, program.values):
+            self.add(value)
+        self.result = self.terms[program.result].expr
+        self.gradients = {value: self.add_gradient(value) for value in targets}
+        self.decisions = [(algebra.expanded(self.terms[v]), seen) for v, seen in program.decisions.items()]
         self.name_variables()
 
-    def refs(self, index: int) -> list[int]:
-        return [arg.index for arg in self.entries[index].args if isinstance(arg, Ref)]
+    def possible_deltas(self, needed: set[Value], shown: list[Value]) -> dict[Value, tuple[Value, int]]:
+        """Returns, for each gradient, the value whose δ it would be and the complexity that earns it a line.
 
-    def needed_for(self, targets: Iterable[int]) -> set[int]:
-        listing = self.listing
-        needed = {listing.result, *listing.decisions, *listing.inputs.values()}
-        needed |= {listing.gradients[i] for i in targets if i in listing.gradients}
-        for index in range(len(self.entries))[::-1]:
-            if index in needed:
-                needed.update(self.refs(index))
-        return needed
-
-    def op_name(self, index: int) -> str:
-        return getattr(self.entries[index].op, "name", "")
-
-    def find_owners(self, needed: set[int], shown: Collection[int]) -> dict[int, tuple[int, int]]:
-        """For each gradient: whose δ it would be, and the least weight at which it deserves a line.
-
-        δ is written down where the gradient enters a product or parts ways, as at z = a @ W.T + b.
-        Elsewhere it is carried on, so that an activation's derivative can cancel the loss's.
+        A δ is written where the gradient enters a product or divides, as at z = a @ W.T + b. Elsewhere the
+        formula is passed on, so that an activation's derivative can cancel that of the loss.
         """
-        gradients, names = self.listing.gradients, self.listing.names
-        sharers = defaultdict(list)  # an addition hands one gradient to several values
-        for value, gradient in gradients.items():
-            if gradient in needed and self.entries[value].op != "input":
-                sharers[gradient].append(value)
+        gradients = self.program.gradients
 
-        def threshold(value: int) -> int:
-            op: Any = self.entries[value].op
-            ways = len({ref for ref in self.refs(value) if gradients.get(ref) in needed})
+        def threshold(step: Step) -> int:
+            op, value = step.op, step.out
+            divides = len({x for x in step.operands if gradients.get(x) in needed}) > 1
             if value in shown:
                 return 0
-            if not self.entries[value].shape:
-                return LONG // 2 if ways > 1 else TOO_LONG
+            if not value.shape:
+                return MEDIUM if divides else TOO_LONG
             if len(op.rules) > 1 and not (op.elementwise or op.linear):
-                return 2
-            ends_a_product = any(self.op_name(r) == "matmul" and r not in names for r in self.refs(value))
-            if ends_a_product and value in names and op.name in ("add", "subtract", "multiply", "divide"):
-                return 2  # in s = q @ k.T / 8, the name that the user knows is on s
-            if ways > 1:
-                return 2 if value in names else LONG // 2
-            return LONG if self.uses[gradients[value]] > 1 else TOO_LONG
+                return SHORT
+            follows_a_product = any(x.example.op is known.MATMUL and not x.name for x in step.operands)
+            if value.name and (divides or (follows_a_product and op in ARITHMETIC)):
+                return SHORT  # in s = q @ k.T / 8, the user's name is on s and not on the product
+            return MEDIUM if divides else self.long_for(gradients[value])
 
+        sharers = defaultdict(list)  # an addition passes one gradient to several values
+        for step in reversed(self.program.steps):
+            if gradients.get(step.out) in needed:
+                sharers[gradients[step.out]].append(step)
         return {
-            gradient: (max(values, key=lambda v: (v in shown, v in names, v)), min(map(threshold, values)))
-            for gradient, values in sharers.items()
+            gradient: (
+                max(steps, key=lambda s: (s.out in shown, bool(s.out.name))).out,
+                min(map(threshold, steps)),
+            )
+            for gradient, steps in sharers.items()
         }
 
-    def add(self, index: int) -> None:
-        op, args, shape, kind = self.entries[index]
-        name = self.listing.names.get(index)
-        if op == "literal":
-            self.atoms[index] = Atom("constant", args, shape, kind, name)
-            self.constants.append(self.atoms[index])
-        if index in self.atoms:
-            self.terms[index] = Term(self.atoms[index], shape, kind)
+    def long_for(self, value: Value) -> int:
+        """Returns the complexity from which a value's formula is too long to write where it is used."""
+        return LONG if value in self.reused else TOO_LONG
+
+    def add(self, value: Value) -> None:
+        """Finds the formula for a value, and gives it a line if it needs one."""
+        op, args, shape, kind = value.example
+        if value in self.program.inputs or op == Kind.LITERAL:
+            self.atoms[value] = Atom(Kind.LITERAL if args else Kind.VARIABLE, args, shape, kind, value.name)
+            self.terms[value] = Term(self.atoms[value], shape, kind)
+            self.algebra.examples[self.atoms[value]] = self.program.examples.get(value)
             return
-        is_forward = index < self.listing.forward_length
-        self.algebra.shortening = not is_forward
-        operands = tuple(self.terms[arg.index] if isinstance(arg, Ref) else arg for arg in args)
-        term = self.terms[index] = self.algebra.apply(op, operands, shape, kind)
-        if index in self.owners and self.add_delta(index):
+        is_forward = value in self.program.forward
+        self.algebra.simplifying = not is_forward
+        if value.step:
+            args = tuple(self.terms[arg] if isinstance(arg, Value) else arg for arg in value.step.args)
+        term = self.terms[value] = self.algebra.apply(op, args, shape, kind)
+        if value in self.deltas and self.add_delta(value):
             return
-        is_long = weight(term.expr) >= (LONG if self.uses[index] > 1 else TOO_LONG)
-        if not is_forward:
-            term = self.terms[index] = term._replace(expr=tidy(term.expr)) if is_long else term
-            is_long = weight(term.expr) >= (LONG if self.uses[index] > 1 else TOO_LONG)
-        if index == self.listing.result:
+        if complexity(term.expr) >= self.long_for(value):
+            term = self.terms[value] = term._replace(expr=self.algebra.simplified(term.expr))
+        if value is self.program.result:
             if getattr(term.expr, "definition", None) is None:
-                self.define(index)
-        elif is_long or (is_forward and index not in self.needless and self.deserves_a_name(index)):
-            self.define(index)
+                self.add_variable(value)
+        elif complexity(term.expr) >= self.long_for(value) or (is_forward and self.deserves_a_name(value)):
+            self.add_variable(value)
 
-    def deserves_a_name(self, index: int) -> bool:
-        expr = self.terms[index].expr
-        calls = [atom for atom in atoms_in(expr) if atom.operands and atom.op not in CHEAP | {"constant"}]
-        if getattr(self.entries[index].op, "random", False):
-            return True
-        if is_size(expr) or op_of(expr) in ("variable", "constant"):
+    def deserves_a_name(self, value: Value) -> bool:
+        """Whether a value of the forward pass gets a line although its formula is short."""
+        expr = self.terms[value].expr
+        if value in self.inlined or is_size(expr) or head(expr) in (Kind.VARIABLE, Kind.LITERAL):
             return False
-        owner, threshold = self.owners.get(self.listing.gradients.get(index, -1), (None, 0))
-        has_delta = owner == index and threshold <= 2
-        return index in self.listing.names or has_delta or (self.uses[index] > 1 and bool(calls))
+        is_random = value.step is not None and value.step.op.random
+        owner, threshold = self.deltas.get(self.program.gradients.get(value, value), (None, 0))
+        if value.name or is_random or (owner is value and threshold <= SHORT):
+            return True
+        return value in self.reused and any(atom.operands and atom.op not in CHEAP for atom in atoms_in(expr))
 
-    def define(self, index: int) -> None:
-        term = self.terms[index]
-        scalar, expr = (ONE, term.expr) if index < self.listing.forward_length else split(term.expr)
-        if not shape_of(term.expr):
-            scalar, expr = ONE, term.expr
-        atom = self.atoms[index] = Atom("variable", (), shape_of(expr), term.kind)
+    def add_variable(self, value: Value) -> None:
+        """Adds a line for a value. In the backward pass, scalar factors stay outside the variable."""
+        term, is_forward = self.terms[value], value in self.program.forward
+        scalar, expr = split(term.expr) if shape_of(term.expr) and not is_forward else (ONE, term.expr)
+        atom = self.atoms[value] = Atom(Kind.VARIABLE, (), shape_of(expr), term.kind)
         atom.definition = expr
-        self.forward |= {atom} if index < self.listing.forward_length else set()
+        if is_forward:
+            self.forward.add(atom)
         self.lines.append(Line(atom, expr))
-        self.terms[index] = term._replace(expr=scalar * atom)
+        self.terms[value] = term._replace(expr=scalar * atom)
 
-    def add_delta(self, index: int) -> bool:
-        owner, threshold = self.owners[index]
-        term = self.terms[index]
-        if weight(term.expr) < threshold:
+    def add_delta(self, gradient: Value) -> bool:
+        """Adds a line for a computed value's gradient if it is long enough, and returns whether it did."""
+        (owner, threshold), term = self.deltas[gradient], self.terms[gradient]
+        if complexity(term.expr) < threshold:
             return False
         expr = tidy(term.expr)
         scalar, rest = split(expr)
-        is_bare = op_of(rest) in ("variable", "delta") or not same(shape_of(expr), term.shape)
-        if threshold and (
-            owner not in self.atoms or is_bare or weight(rest if term.shape else expr) < threshold
-        ):
+        is_trivial = head(rest) in (Kind.VARIABLE, Kind.DELTA) or not same(shape_of(expr), term.shape)
+        is_short = complexity(rest if term.shape else expr) < threshold
+        if threshold and (owner not in self.atoms or is_trivial or is_short):
             return False
-        is_delta = bool(term.shape) and not self.is_cut_from_an_input(owner)
-        if self.scale is None and is_delta:  # the notes' δ is that of one example's cost
-            self.scale = 1 / sympy.Mul(
-                *[f for f in sympy.Mul.make_args(scalar) if f.is_Pow and op_of(f.base) == "size"]
-            )
-        scale = self.scale if is_delta else ONE
-        expr = self.algebra.solid(Term(expr * scale, term.shape))
-        delta = Atom("delta" if is_delta else "gradient", (), term.shape)
-        delta.of = self.atoms.get(owner, self.terms[owner].expr)
-        self.lines.append(Line(delta, expr))
-        self.terms[index] = term._replace(expr=delta / scale)
+        is_delta = bool(term.shape) and not is_view_of_a_source(owner, self.program.inputs)
+        if self.scale is None and is_delta:  # a textbook's δ is that of one example's cost, without the 1/m
+            sizes = [f for f in sympy.Mul.make_args(scalar) if f.is_Pow and head(f.base) is Kind.SIZE]
+            self.scale = 1 / sympy.Mul(*sizes)
+        kind, scale = (Kind.DELTA, self.scale) if is_delta else (Kind.GRADIENT, ONE)
+        of = self.atoms.get(owner, self.terms[owner].expr)
+        self.terms[gradient] = term._replace(
+            expr=self.add_line(kind, of, Term(expr * scale, term.shape)) / scale
+        )
         return True
 
-    def is_cut_from_an_input(self, index: int) -> bool:
-        """As Θ1 is from an unrolled θ. It then has a gradient, as an input does, and no δ."""
-        while self.op_name(index) in ("getitem", "reshape", "transpose", "identity"):
-            index = self.refs(index)[0]
-        return self.entries[index].op == "input"
-
-    def add_gradient(self, index: int) -> Atom:
-        """The last line for an input, or the δ line that a computed value has already."""
-        of = self.atoms[index]
+    def add_gradient(self, value: Value) -> Atom:
+        """Returns the atom for a value's gradient. It adds a line, unless the value has a δ already."""
+        of = self.atoms[value]
         for atom, _ in self.lines:
-            if atom.op != "variable" and atom.of is of:
+            if atom.of is of:
                 return atom
-        gradient = self.listing.gradients.get(index)
-        term = Term(sympy.S.Zero, of.shape) if gradient is None else self.terms[gradient]
-        self.algebra.shortening = True
-        atom = Atom("gradient", (), of.shape)
+        gradient = self.program.gradients.get(value)
+        self.algebra.simplifying = True
+        return self.add_line(Kind.GRADIENT, of, self.terms[gradient] if gradient else Term(ZERO, of.shape))
+
+    def add_line(self, kind: Kind, of: Expr, term: Term) -> Atom:
+        """Adds the line for the δ or the gradient of a variable, and returns its atom."""
+        expr = self.algebra.expanded(term)
+        atom = Atom(kind, (), term.shape)
         atom.of = of
-        self.lines.append(Line(atom, self.algebra.solid(term)))
+        self.lines.append(Line(atom, expr))
         return atom
 
     def name_variables(self) -> None:
-        """The user's own names, numbered where they repeat. The rest are z1, a1, u1 and so on."""
-        names = self.listing.names
-        with_delta = {atom.of for atom, _ in self.lines if atom.op == "delta"}
-        stems = {}
-        for index, atom in sorted(self.atoms.items()):
-            made_up = "z" if atom in with_delta else "a" if op_of(atom.definition) in ACTIVATIONS else "u"
-            made_up = "J" if atom is self.result else "C" if atom.op == "constant" else made_up
-            stems[atom] = names.get(index, made_up), index in names
-        counts, taken = Counter(stem for stem, _ in stems.values()), set[str]()
+        """Labels variables with the user's names, numbered where they repeat, or as z1, a1, u1 and so on."""
+        with_delta = {atom.of for atom, _ in self.lines if atom.op is Kind.DELTA}
 
-        def is_plain(atom: Atom) -> bool:
-            stem, is_chosen = stems[atom]
-            return atom in self.inputs.values() or atom is self.result or (is_chosen and counts[stem] == 1)
+        def default_name(atom: Atom) -> str:
+            if atom is self.result:
+                return "J"
+            if atom.op is Kind.LITERAL:
+                return "C"
+            return "z" if atom in with_delta else "a" if head(atom.definition) in ACTIVATIONS else "u"
 
-        for atom in sorted(stems, key=lambda atom: not is_plain(atom)):
-            stem = stems[atom][0]
+        stems = {value: value.name or default_name(atom) for value, atom in self.atoms.items()}
+        counts, taken = Counter(stems.values()), set[str]()
+
+        def needs_a_number(value: Value) -> bool:
+            is_unique = value.name and counts[value.name] == 1
+            return not (is_unique or value in self.program.inputs or self.atoms[value] is self.result)
+
+        for value in sorted(stems, key=needs_a_number):
+            atom, stem = self.atoms[value], stems[value]
             numbered = (f"{stem}{'_' * (not stem[-1:].isalpha())}{i}" for i in itertools.count(1))
-            wishes = [stem] * is_plain(atom)
-            if stem == "a" and not stems[atom][1]:  # the activation of z2 is a2, or h2
+            preferred = [] if needs_a_number(value) else [stem]
+            if stem == "a" and not value.name:  # the activation of z2 is a2, or h2
                 layer = layer_of(str(getattr(atom.definition.operands[0], "label", "")))
-                wishes = [letter + layer for letter in "ah" if layer.isdigit()]
-            options = itertools.chain(wishes, numbered)
-            atom.label = next(option for option in options if option not in taken)
+                preferred = [letter + layer for letter in "ah" if layer.isdigit()]
+            atom.label = next(name for name in itertools.chain(preferred, numbered) if name not in taken)
             taken.add(atom.label)
 
-    def lines_for(self, roots: Iterable[Any]) -> list[Line]:
-        """The lines that these formulas need, in order."""
-        needed, kept = set(atoms_in(tuple(roots))), []
+    def lines_for(self, *roots: Any) -> list[Line]:
+        """Returns the lines that these formulas need, in order."""
+        needed, kept = set(atoms_in(*roots)), []
         for line in reversed(self.lines):
             if line.atom in needed:
                 needed.update(atoms_in(line.expr))
                 kept.append(line)
         return kept[::-1]
 
-    def needless_names(self) -> set[int]:
-        """The values that were given a name of ours, and turned out to be written only once."""
-        lines = self.lines_for([self.result, *self.gradients.values()])
-        mentions = Counter(atom for line in lines for atom in atoms_in((line.expr, line.atom.of)))
-        ours = self.atoms.keys() - self.listing.names.keys() - {self.listing.result}
-        return {i for i in ours if mentions[self.atoms[i]] == 1 and i < self.listing.forward_length}
+    def by_pass(self, lines: list[Line]) -> tuple[list[Line], list[Line]]:
+        """Returns those of the lines that belong to the forward pass, and the others."""
+        forward = [line for line in lines if line.atom in self.forward]
+        return forward, [line for line in lines if line.atom not in self.forward]
 
-    def input_of(self, index: int) -> Path | None:
-        return next((path for path, i in self.listing.inputs.items() if i == index), None)
+    def used_once(self) -> set[Value]:
+        """Returns the forward values that the user did not name, and whose variables are mentioned once."""
+        lines = self.lines_for(self.result, *self.gradients.values())
+        mentions = Counter(atom for line in lines for atom in atoms_in(line.expr, line.atom.of))
+        return {
+            v for v, atom in self.atoms.items() if mentions[atom] == 1 and atom in self.forward and not v.name
+        }

@@ -3,27 +3,27 @@
 from __future__ import annotations
 
 import contextlib
-import copy
 import functools
-import itertools
-from collections.abc import Callable, Collection
-from dataclasses import replace
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from ..capture.names import Path, entries, label
-from ..engine import Tensor
-from .atoms import Atom, atoms_in
+from ..capture.names import label
+from ..ir import Value
+from .analysis import Analysis
+from .assumptions import AssumingAlgebra
+from .atoms import Atom, Kind, atoms_in
 from .derivation import Derivation, Line
-from .inputs import by_name, is_list_of_floats, likely_parameters, with_reals
+from .indexing import IndexAlgebra
+from .inputs import by_name
 from .latex import Latex
-from .printing import SUM, Text
-from .resizing import Axis, lengths, map_entries
-from .shrinking import with_symbols
+from .printing import SUM
+from .resizing import lengths
 from .source import Module
-from .tracing import Listing, trace
-from .watching import Watcher
+from .text import Text
+from .wording import length_text
+
+MOST_CONDITIONS = 3  # of each sort, in the notes
+MOST_STEPS = 4  # in the formula for a failing report
 
 
 class Formula(NamedTuple):
@@ -34,177 +34,143 @@ class Formula(NamedTuple):
     latex: str
 
 
+class Written(NamedTuple):
+    """The equations and the notes, in one notation."""
+
+    forward: dict[Atom, str]
+    backward: dict[Atom, str]
+    notes: list[str]
+
+
 class Explanation:
     """What `explain` returns. `str()` of it is text, and a notebook shows it typeset.
 
-    `forward` and `backward` are lists of formulas, and `notes` say what they take for granted.
+    `forward` and `backward` are lists of formulas, and `notes` say what they assume.
 
     >>> e = tn.explain(lambda w, x: np.sum(np.tanh(w * x)), w=np.ones(3), x=np.ones(3))
     >>> e.wrt("x").backward[-1].text
     '∂J/∂x = w ⊙ (1 − a1²)'
     """
 
-    def __init__(self, cost: Callable[..., Any], inputs: dict[str, Any]) -> None:
-        marked = [path for path, x in entries(inputs) if isinstance(x, Tensor) and x.requires_grad]
-        inputs = map_entries(lambda _, x: x.numpy() if isinstance(x, Tensor) else x, inputs)
-        self._lists = [name for name, x in inputs.items() if is_list_of_floats(x)]
-        inputs |= {name: np.array(inputs[name]) for name in self._lists}
-        floats = {
-            path: x for path, x in entries(inputs) if np.asarray(x).dtype.kind == "f" and not callable(x)
-        }
-        self._inputs, wholes = with_reals(cost, inputs)
-        floats = floats or {path: x for path, x in entries(self._inputs) if path in wholes}
-        parameters = marked or likely_parameters(floats)
-        untracked = [path for path in wholes if path not in floats]
-        watcher = Watcher(cost)
-
-        def listing_of(example: dict[str, Any]) -> Listing:
-            conditions, listing = watcher.conditions(example), trace(cost, example, untracked)
-            return replace(listing, conditions=[*listing.conditions, *conditions])
-
-        try:
-            base = listing_of(self._inputs)
-        except TypeError:  # an op may have no rule for its targets
-            untracked += [path for path in floats if path not in parameters]
-            base = listing_of(self._inputs)
-        given = {path for path, _ in entries(inputs)}
-        if captured := [path for path in base.inputs if path not in given]:
-            parameters = captured + marked
-        data = [path for path in base.inputs if path not in parameters]
-        self._listing, self._sizes = with_symbols(cost, self._inputs, base, data, listing_of)
-        self._shown = [base.inputs[path] for path in parameters]
-        self._all = [i for p, i in base.inputs.items() if base.entries[i].kind == "f" and p not in untracked]
-        self._name_sizes(parameters)
-
-    def _name_sizes(self, parameters: Collection[Path]) -> None:
-        """The user's own names, or else m for the number of examples, and n, k and so on."""
-        listing, sizes = self._listing, self._sizes
-        data = listing.inputs.keys() - parameters
-        rows = {Axis(path, 0) for path in data if len(listing.entries[listing.inputs[path]].shape) > 1}
-        of_data = [s for s in sizes.values() if not any(axis.path in parameters for axis in s.growth)]
-        of_data = of_data or [size for size in sizes.values() if size.axis in rows]
-        taken = {*listing.names.values(), *(size.name for size in sizes.values())}
-        for symbol, size in sorted(sizes.items(), key=lambda item: listing.inputs.get(item[1].axis.path, 0)):
-            is_hidden = data and all(axis.path in parameters for axis in size.growth)
-            usual = "mtb" if size in of_data else "hdq" if is_hidden else "nk"
-            letters = itertools.chain(usual, "nkdqrs", (f"n{i}" for i in itertools.count(1)))
-            is_own = size.name is not None and size.name not in listing.names.values()
-            symbol.label = size.name if is_own else next(name for name in letters if name not in taken)
-            taken.add(symbol.label)
-
-    def _derive(self, targets: list[int], exact: bool, needless: Collection[int] = ()) -> Derivation:
-        values = {symbol: size.value for symbol, size in self._sizes.items()}
-        return Derivation(self._listing, values, self._shown, targets, exact, needless)
-
-    @functools.cached_property
-    def _for_reading(self) -> Derivation:
-        draft = self._derive(self._shown, exact=False)
-        needless = draft.needless_names()
-        return self._derive(self._shown, False, needless) if needless else draft
+    def __init__(self, analysis: Analysis, shown: list[Value]) -> None:
+        self._analysis, self._shown = analysis, shown
 
     def wrt(self, *names: str) -> Explanation:
-        """The same derivation, for the gradients of these inputs or variables."""
-        listing = self._listing
-        known = {name: i for i, name in sorted(listing.names.items()) if i in listing.gradients}
-        known |= {label(path): i for path, i in listing.inputs.items() if i in self._all}
-        shown = []
-        for name in names:
-            nested = [i for path, i in listing.inputs.items() if path[0] == name and i in self._all]
-            if name not in known and not nested:
-                raise ValueError(f"The cost has no gradient for {name!r}. Choose from {', '.join(known)}.")
-            shown += nested or [known[name]]
-        other = copy.copy(self)
-        other._shown = shown
-        for cached in ("_for_reading", "_written", "source"):
-            vars(other).pop(cached, None)
-        return other
-
-    @functools.cached_property
-    def _written(self) -> tuple[list[Formula], list[Formula], list[str], list[str]]:
-        derivation = self._for_reading
-        text, latex = (kind(derivation.result.label, derivation.algebra.sizes) for kind in (Text, Latex))
-
-        def write(line: Line) -> Formula:
-            atom, expr = line
-            return Formula(str((atom.of or atom).label), *(f"{p(atom)} = {p(expr)}" for p in (text, latex)))
-
-        lines = derivation.lines_for([derivation.result, *derivation.gradients.values()])
-        forward = [write(line) for line in lines if line.atom in derivation.forward]
-        backward = list(map(write, in_reading_order([x for x in lines if x.atom not in derivation.forward])))
-        return forward, backward, self._find_notes(derivation, text), self._find_notes(derivation, latex)
-
-    def _meanings(self, derivation: Derivation, write: Text) -> list[str]:
-        """Of the sizes and the δ in the formulas that have been written so far."""
-        has_delta = any(atom.op == "delta" for atom in write.used)
-        gradient = Atom("gradient")
-        gradient.of = Atom("variable", label="z")
-        delta = [f"{write.word('δ')} = {write((derivation.scale or 1) * gradient)}"] if has_delta else []
-        sizes = []
-        for symbol, size in self._sizes.items():
-            name, number = label(size.axis.path), size.axis.number
-            if symbol in write.used and number is not None:
-                length = f"{name}.shape[{number}]" if number else f"len({name})"
-                sizes.append(f"{write(symbol)} = {write.prose(length)}")
-        return sizes + delta
-
-    def _find_notes(self, derivation: Derivation, write: Text) -> list[str]:
-        notes = list(map(write.prose, derivation.algebra.assumptions))
-        notes += map(write, derivation.conditions[:3])
-        notes += [write(x, SUM) + write.prose(f" is {seen}") for x, seen in derivation.decisions[:3]]
-        free = {axis for size in self._sizes.values() for axis in size.growth}
-        fixed = [axis for axis, n in lengths(self._inputs).items() if n > 1 and axis not in free]
-        if names := list(dict.fromkeys(label(axis.path) for axis in fixed if axis.number is not None)):
-            notes.append(write.prose(f"some sizes of {', '.join(names)} are fixed as given"))
-        return self._meanings(derivation, write) + notes
+        """Returns the same derivation, for the gradients of these inputs or variables."""
+        return Explanation(self._analysis, [v for name in names for v in self._analysis.values_called(name)])
 
     @property
     def forward(self) -> list[Formula]:
-        return self._written[0]
+        """The equations of the forward pass."""
+        return paired(self._text.forward, self._latex.forward)
 
     @property
     def backward(self) -> list[Formula]:
-        return self._written[1]
+        """The equations of the backward pass."""
+        return paired(self._text.backward, self._latex.backward)
 
     @property
     def notes(self) -> list[str]:
-        return self._written[2]
+        """The meanings of the symbols, and the assumptions and conditions under which the formulas hold."""
+        return self._text.notes
 
     @property
     def latex(self) -> str:
         """Every formula, in one `aligned` environment."""
+        *passes, notes = self._latex
         parts = [
-            r" \\".join("\n" + f.latex.replace(" = ", " &= ", 1) for f in part) for part in self._written[:2]
+            r" \\".join("\n" + line.replace(" = ", " &= ", 1) for line in part.values()) for part in passes
         ]
-        parts += ["\n&" + r"\text{where } " + r",\quad ".join(self._written[3])] * bool(self.notes)
+        parts += ["\n&" + r"\text{where } " + r",\quad ".join(notes)] * bool(notes)
         return r"\begin{aligned}" + r" \\[1em]".join(parts) + "\n" + r"\end{aligned}"
 
     @functools.cached_property
     def source(self) -> str:
         """A module that needs only NumPy. Its `gradients(**inputs)` gives those of all the float inputs."""
-        shown = [index for index in self._shown if index in self._all]
-        derivation = self._derive(list(dict.fromkeys(shown + self._all)), True, self._for_reading.needless)
-        return Module(derivation, self._inputs, self._sizes).text(shown, self._lists)
+        analysis = self._analysis
+        algebra, inlined = IndexAlgebra(analysis.size_values), self._derivation.inlined
+        derivation = Derivation(analysis.program, algebra, self._shown, analysis.differentiable, inlined)
+        return Module(analysis, derivation).text([v for v in self._shown if v in analysis.differentiable])
 
     def __str__(self) -> str:
-        parts = ["\n".join(formula.text for formula in part) for part in self._written[:2]]
-        return "\n\n".join(parts + [f"where {', '.join(self.notes)}"] * bool(self.notes))
+        *passes, notes = self._text
+        parts = ["\n".join(part.values()) for part in passes]
+        return "\n\n".join(parts + [f"where {', '.join(notes)}"] * bool(notes))
 
     __repr__ = __str__
 
     def _repr_latex_(self) -> str:
         return f"$${self.latex}$$"
 
+    @functools.cached_property
+    def _derivation(self) -> Derivation:
+        return for_reading(self._analysis, self._shown)
+
+    @functools.cached_property
+    def _text(self) -> Written:
+        return write_out(self._analysis, self._derivation, Text)
+
+    @functools.cached_property
+    def _latex(self) -> Written:
+        return write_out(self._analysis, self._derivation, Latex)
+
+
+def paired(text: dict[Atom, str], latex: dict[Atom, str]) -> list[Formula]:
+    return [Formula(str((atom.of or atom).label), text[atom], latex[atom]) for atom in text]
+
+
+def for_reading(analysis: Analysis, shown: list[Value]) -> Derivation:
+    """Returns the derivation for the text. A first attempt shows which variables are not worth a line."""
+    draft = Derivation(analysis.program, AssumingAlgebra(analysis.size_values), shown)
+    if inlined := draft.used_once():
+        return Derivation(analysis.program, AssumingAlgebra(analysis.size_values), shown, inlined=inlined)
+    return draft
+
+
+def write_out(analysis: Analysis, derivation: Derivation, notation: type[Text]) -> Written:
+    write = notation(derivation.result.label, analysis.size_values)
+    lines = derivation.lines_for(derivation.result, *derivation.gradients.values())
+    first, second = derivation.by_pass(lines)
+    forward, backward = (
+        {line.atom: write.equation(*line) for line in part} for part in (first, in_reading_order(second))
+    )
+    notes = list(map(write.prose, derivation.algebra.assumptions))
+    notes += map(write, analysis.program.conditions[:MOST_CONDITIONS])
+    notes += [
+        write(x, SUM) + write.prose(f" is {seen}") for x, seen in derivation.decisions[:MOST_CONDITIONS]
+    ]
+    free = {axis for size in analysis.sizes.values() for axis in size.growth}
+    fixed = [axis for axis, n in lengths(analysis.inputs).items() if n > 1 and axis not in free]
+    if names := dict.fromkeys(label(axis.path) for axis in fixed if axis.number is not None):
+        notes.append(write.prose(f"some sizes of {', '.join(names)} are fixed as given"))
+    return Written(forward, backward, meanings(analysis, derivation, write) + notes)
+
+
+def meanings(analysis: Analysis, derivation: Derivation, write: Text) -> list[str]:
+    """Returns the definitions of the sizes and of δ, for those that the printer has written so far."""
+    delta = []
+    if any(atom.op is Kind.DELTA for atom in write.used):
+        gradient = Atom(Kind.GRADIENT)
+        gradient.of = Atom(Kind.VARIABLE, label="z")
+        delta = [f"{write.word('δ')} = {write(derivation.scale * gradient)}"]
+    sizes = [
+        f"{write(symbol)} = {write.prose(length_text(label(size.axis.path), size.axis.number))}"
+        for symbol, size in analysis.sizes.items()
+        if symbol in write.used and size.axis.number is not None
+    ]
+    return sizes + delta
+
 
 def in_reading_order(lines: list[Line]) -> list[Line]:
-    """All the δs, and then the gradients, those nearest the cost first."""
-    place = {line.atom: i for i, line in enumerate(lines)}
-    last = [line for line in lines if line.atom.op == "gradient" and line.atom.of.definition is None]
-    latest_used = {
-        line.atom: max((place.get(a, -1) for a in atoms_in(line.expr)), default=-1) for line in last
-    }
-    return [line for line in lines if line.atom not in latest_used] + sorted(
-        last, key=lambda x: latest_used[x.atom]
-    )
+    """Returns the lines with the inputs' gradients at the end, those nearest to the cost first."""
+    position = {line.atom: i for i, line in enumerate(lines)}
+
+    def order(line: Line) -> int:
+        if line.atom.op is Kind.GRADIENT and line.atom.of.definition is None:
+            return max((position.get(atom, -1) for atom in atoms_in(line.expr)), default=-1)
+        return -2
+
+    return sorted(lines, key=order)
 
 
 def explain(cost: Callable[..., Any], /, *args: Any, **inputs: Any) -> Explanation:
@@ -226,29 +192,28 @@ def explain(cost: Callable[..., Any], /, *args: Any, **inputs: Any) -> Explanati
             f"explain takes the function that computes the cost, not a {type(cost).__name__}, and then "
             "its inputs: explain(cost, W=W, X=X)."
         )
-    return Explanation(cost, by_name(cost, args, inputs) if args else inputs)
+    analysis = Analysis(cost, by_name(cost, args, inputs) if args else inputs)
+    return Explanation(analysis, analysis.parameters)
 
 
 def formula_for(cost: Callable[..., Any], inputs: dict[str, Any], name: str) -> str | None:
-    """The one step that gives a variable's gradient, for a failing report; None if there is no such."""
+    """Returns the step that gives one variable's gradient, for a failing report, or None if there is none."""
     with contextlib.suppress(ValueError, TypeError):
-        whole = Explanation(cost, inputs)
-        shown = whole.wrt(name)
-        (index,) = shown._shown
-        shown._shown = list(dict.fromkeys([*whole._shown, index]))
-        derivation = shown._for_reading
-        text = Text(derivation.result.label, derivation.algebra.sizes)
-        lines = dict(derivation.lines)
-        steps = [derivation.gradients[index]]
-        theirs = {derivation.atoms[i]: n for i, n in shown._listing.names.items() if i in derivation.atoms}
-        for atom in steps:  # the reader has not met the names that are ours
-            new = (a for a in atoms_in(lines[atom]) if a in lines and (a.of or a) not in theirs)
+        analysis = Analysis(cost, inputs)
+        (value,) = analysis.values_called(name)
+        derivation = for_reading(analysis, [*analysis.parameters, value])
+        lines, steps = dict(derivation.lines), [derivation.gradients[value]]
+        own_names = {atom: v.name for v, atom in derivation.atoms.items() if v.name}
+        for atom in steps:  # a variable that the user did not name must be defined too
+            new = (a for a in atoms_in(lines[atom]) if a in lines and (a.of or a) not in own_names)
             steps += [a for a in dict.fromkeys(new) if a not in steps]
-        mentioned = {a.of or a for atom in steps[:4] for a in atoms_in((atom, lines[atom]))} & theirs.keys()
-        for atom in mentioned:  # a name that is used again elsewhere needs no number here
-            if [theirs[other] for other in mentioned].count(theirs[atom]) == 1:
-                atom.label = theirs[atom]
-        step, *more = [f"{text(atom)} = {text(lines[atom])}" for atom in steps[:4]]
-        notes = more + shown._meanings(derivation, text)
+        del steps[MOST_STEPS:]
+        mentioned = {a.of or a for atom in steps for a in atoms_in(atom, lines[atom])} & own_names.keys()
+        for atom in mentioned:  # a name needs its number only if it repeats within these steps
+            if [own_names[other] for other in mentioned].count(own_names[atom]) == 1:
+                atom.label = own_names[atom]
+        write = Text(derivation.result.label, analysis.size_values)
+        step, *notes = [write.equation(atom, lines[atom]) for atom in steps]
+        notes += meanings(analysis, derivation, write)
         return f"{step}, where {', '.join(notes)}" if notes else step
     return None

@@ -1,133 +1,155 @@
-"""Knows a sigmoid or a softmax however it is spelt out, so that the engine's one rule for it is used."""
+"""Replaces the steps that compute a sigmoid, a softmax or a related function with that one op."""
 
 from __future__ import annotations
 
-import dataclasses
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from ..engine import REGISTRY, Array
+from .. import ops
+from ..engine import Array, Op, op_of, ops_of
 from ..ir import Program, Step, Value
+from ..ir.chains import Chain
+from ..ops.elementwise import cast
+from ..ops.indexing import getitem
+from ..ops.reductions import sum_op
+from ..ops.shapes import broadcast_to_op, reshape_op, transpose_op
+from . import known
 
 LONGEST = 12  # steps
-FEW = 16  # values, on which steps that go entry by entry are tried
-# Only these are looked through. A clip, say, could hide beyond the values that are tried.
-SMOOTH = {
-    "add", "subtract", "multiply", "divide", "negative", "reciprocal", "power", "exp", "log", "log1p",
-    "logaddexp", "logsumexp", "sum", "max", "reshape", "transpose", "getitem", "broadcast_to", "cast",
-}  # fmt: skip
-ENDINGS = {"divide", "reciprocal", "power", "multiply", "subtract", "add", "log", "log1p", "exp", "logaddexp"}
+FEW = 16  # the number of values on which elementwise steps are tried
+EXPONENTIALS = ops_of(ops.exp, ops.logsumexp, ops.logaddexp)
+LAST_STEPS = ops_of(
+    ops.add, ops.subtract, ops.multiply, ops.divide, ops.reciprocal, ops.power, ops.exp, ops.log, ops.log1p,
+    ops.logaddexp,
+)  # fmt: skip
+# Only these may be part of an idiom. A clip, for example, could act only beyond the values that are tried.
+SMOOTH = LAST_STEPS | ops_of(
+    ops.negative, ops.logsumexp, sum_op, ops.max, reshape_op, transpose_op, getitem, broadcast_to_op, cast
+)
+# The ops for the activations that `Chain.recognise` reports.
+ACTIVATIONS = {"sigmoid": known.SIGMOID, "tanh": op_of(ops.tanh), "softplus": known.SOFTPLUS}
+Call = tuple[Op, tuple[Any, ...]]
 
 
-def candidates(x: Value, between: Program) -> list[tuple[str, tuple[Any, ...]]]:
-    """The ops that the steps from x might amount to, with their settings."""
-    rank, out = len(x.shape), between.steps[-1].out
-    found: list[tuple[str, tuple[Any, ...]]] = []
-    if x.shape == out.shape:
-        found += [(name, ()) for name in ("sigmoid", "tanh", "softplus")]
-    if any(step.op.name in ("sum", "logsumexp") for step in between.steps):
-        axes = [*range(rank), None] if rank > 1 else [None] * rank
-        if x.shape == out.shape:
-            found += [(name, (axis,)) for name in ("softmax", "log_softmax") for axis in axes]
-        else:
-            found += [("logsumexp", (axis, rank == len(out.shape))) for axis in axes]
-    return found
+def chains_ending_in(step: Step, position: dict[Value, int]) -> Iterator[Chain]:
+    """Yields the chains of smooth steps, with an exponential among them, that end in this step.
 
-
-def sources_of(step: Step, made: dict[Value, tuple[int, Step]]) -> Iterator[tuple[Value, Program]]:
-    """Each value that alone decides the step's result through an exponential, with the steps between."""
-    between, frontier = [step], set(step.operands)
-    while frontier and len(between) <= LONGEST:
-        newest = max(frontier, key=lambda value: made[value][0] if value in made else -1)
-        if len(frontier) == 1 and any(s.op.name in ("exp", "logsumexp", "logaddexp") for s in between):
-            yield newest, Program(between[::-1])
-        if newest not in made or made[newest][1].op.name not in SMOOTH:
+    Unlike those of `ir.chains.runs`, they may change the shape, and other steps may read their values.
+    """
+    steps, frontier = [step], set(step.operands)
+    while frontier and len(steps) <= LONGEST:
+        newest = max(frontier, key=lambda value: position.get(value, -1))
+        if len(frontier) == 1 and newest.dtype.kind == "f" and any(s.op in EXPONENTIALS for s in steps):
+            yield Chain(newest, step.out, steps[::-1])
+        before = newest.step
+        if before is None or before.op not in SMOOTH or not (before.tracking or before.op is known.MAX):
             return
-        between.append(made[newest][1])
-        frontier = (frontier - {newest}) | set(between[-1].operands)
+        steps.append(before)
+        frontier = (frontier - {newest}) | set(before.operands)
+
+
+def candidates(chain: Chain) -> tuple[list[Call], tuple[int, ...]]:
+    """Returns the calls that the chain may be equal to, and the shape of an input that can tell."""
+    x, out = chain.input, chain.output
+    if all(step.op.elementwise for step in chain.steps) and x.shape == out.shape:
+        chain.recognise()
+        return [(ACTIVATIONS[chain.name], (x,))] if chain.name in ACTIVATIONS else [], (FEW,)
+    if not any(step.op in (known.SUM, known.LOGSUMEXP) for step in chain.steps):
+        return [], x.shape
+    rank = len(x.shape)
+    axes = [*range(rank), None] if rank > 1 else [None] * rank
+    if x.shape == out.shape:
+        return [(op, (x, axis)) for op in (known.SOFTMAX, known.LOG_SOFTMAX) for axis in axes], x.shape
+    return [(known.LOGSUMEXP, (x, axis, rank == len(out.shape))) for axis in axes], x.shape
 
 
 def agree(ours: Array, theirs: Array) -> bool:
     return np.shape(ours) == np.shape(theirs) and bool((abs(ours - theirs) <= 1e-11 * abs(ours)).all())
 
 
-def known_as(x: Value, between: Program) -> tuple[str, tuple[Any, ...]] | None:
-    """Tries the steps on values near 0, and then on values well below it."""
-    left, rng = candidates(x, between), np.random.default_rng(0)
-    shape = (FEW,) if all(step.op.elementwise for step in between.steps) else x.shape
+def equal_call(chain: Chain) -> Call | None:
+    """Returns the call that agrees with the chain up to rounding, both near 0 and well below it."""
+    calls, shape = candidates(chain)
+    if not calls:
+        return None
+    rng = np.random.default_rng(0)
     for low, high in (-2, 2), (-8, -2):
-        if left:
-            probe = rng.uniform(low, high, shape)
-            result = between.run({x: probe})[between.steps[-1].out]
-            left = [known for known in left if agree(REGISTRY[known[0]](probe, *known[1]), result)]
-    return next(iter(left), None)
+        probe = rng.uniform(low, high, shape)
+        result = Program(chain.steps).run({chain.input: probe})[chain.output]
+        calls = [(op, args) for op, args in calls if agree(op(probe, *args[1:]), result)]
+    return next(iter(calls), None)
 
 
-def recognise(step: Step, made: dict[Value, tuple[int, Step]]) -> Step:
-    if step.op.name == "concatenate":  # np.insert at either end leaves an empty piece
-        kept = tuple(x for x in step.args if not isinstance(x, Value) or x.example.size)
-        return dataclasses.replace(step, args=kept) if step.out.example.size else step
-    if step.op.name not in ENDINGS or not step.tracking:
-        return step
-    for x, between in reversed(list(sources_of(step, made))):
-        if x.dtype.kind != "f" or not all(s.tracking or s.op.name == "max" for s in between.steps):
-            continue
-        if (known := known_as(x, between)) is not None:
-            return dataclasses.replace(step, op=REGISTRY[known[0]], args=(x, *known[1]))
-    return step
+def recognise(step: Step, position: dict[Value, int]) -> None:
+    """Replaces the step with one op on an earlier value, if an idiom ends in it. The longest idiom wins."""
+    if step.op is known.CONCATENATE and step.out.example.size:  # np.insert at an end leaves an empty piece
+        step.become(step.op, tuple(x for x in step.args if not isinstance(x, Value) or x.example.size))
+    elif step.op in LAST_STEPS and step.tracking:
+        for chain in reversed(list(chains_ending_in(step, position))):
+            if call := equal_call(chain):
+                step.become(*call)
+                return
 
 
-def only_steadies(step: Step, program: Program, result: Value) -> bool:
-    """Whether a maximum is subtracted only against overflow, so that its gradient is 0 however long."""
-    users = [s.op.name for s in program.steps if step.out in s.operands]
-    if step.op.name != "max" or not {"subtract", "reshape", "getitem"} & set(users):
+def only_prevents_overflow(step: Step, program: Program, result: Value) -> bool:
+    """Whether the result stays the same if this maximum changes, so that its gradient is 0."""
+    later = Program(program.steps[program.steps.index(step) :])
+    if not any(
+        user.op in (known.SUBTRACT, known.RESHAPE, known.GETITEM) for user in later.users().get(step.out, ())
+    ):
         return False
-    later = program.steps[program.steps.index(step) :]
-    if not any(s.op.name in ("exp", "logsumexp") for s in later):
+    if not any(s.op in EXPONENTIALS for s in later.steps):
         return False
     shift = np.random.default_rng(0).uniform(0.5, 1, step.out.shape)
-    moved = [Program(later).run({step.out: step.out.example + sign * shift})[result] for sign in (1, -1)]
-    return all(np.allclose(value, result.example, rtol=1e-12, atol=0) for value in moved)
+    moved = [later.run({step.out: step.out.example + sign * shift})[result] for sign in (1, -1)]
+    return np.allclose(moved, result.example, rtol=1e-12, atol=0)
 
 
-def label_read(value: Any, row: int) -> tuple[Value, Any] | None:
-    """y and 1, if the value is y[row] − 1."""
-    step: Any = getattr(value, "step", None)
+def label_read(value: object, row: int) -> tuple[Value, int] | None:
+    """Returns y and the offset if the value is y[row] − offset, and otherwise None."""
     offset = 0
-    if step is not None and step.op.name == "subtract" and isinstance(step.args[1], int):
-        step, offset = getattr(step.args[0], "step", None), step.args[1]
-    is_read = step is not None and step.op.name == "getitem" and step.args[1:] == (row,)
-    return (step.args[0], offset) if step and is_read and len(step.args[0].shape) == 1 else None
+    match value:
+        case Value(step=Step(known.SUBTRACT, (label, int(subtracted)))):
+            value, offset = label, subtracted
+    match value:
+        case Value(step=Step(known.GETITEM, (Value(shape=(_,)) as labels, int(index)))) if index == row:
+            return labels, offset
+    return None
 
 
 def without_loop(step: Step) -> list[Step]:
-    """`for i in range(m): Y[i, y[i]] = 1` as one write, so that m is free to change."""
-    before: Any = step.out
-    reads = set()
-    for row in reversed(range(len(step.out.example) if len(step.out.shape) == 2 else 0)):
-        write = before.step
-        if write is None or write.op.name != "setitem" or len(write.args) != 5 or write.args[1:3] != (1, row):
-            return [step]
-        before = write.args[0]
-        reads.add(label_read(write.args[3], row))
+    """Returns `for i in range(m): Y[i, y[i]] = 1` as one assignment, so that m is free to change."""
+    before, reads = step.out, set()
+    for row in reversed(range(step.out.shape[0] if len(step.out.shape) == 2 else 0)):
+        match before.step:
+            case Step(known.SETITEM, (Value() as before, 1, int(index), column, _)) if index == row:
+                reads.add(label_read(column, row))
+            case _:
+                return [step]
     read = reads.pop() if len(reads) == 1 else None
     if read is None or read[0].shape != step.out.shape[:1]:
         return [step]
     labels, offset = read
-    shifted, rows = Value(labels.example - offset), Value(np.arange(len(labels.example)))
-    shift = Step(REGISTRY["subtract"], (labels, offset), shifted)
-    return [shift, dataclasses.replace(step, args=(before, 1, rows, shifted, False))]
+    columns, rows = Value(labels.example - offset), Value(np.arange(len(labels.example)))
+    columns.step = Step(known.SUBTRACT, read, columns)
+    step.become(step.op, (before, 1, rows, columns, False))
+    return [columns.step, step]
 
 
 def with_idioms(program: Program, result: Value, others: list[Value]) -> Program:
-    """The steps that the result and the other values need, with each idiom as one op."""
-    made: dict[Value, tuple[int, Step]] = {}
-    needed = program.needed_for([result, *others]).steps
-    for i, step in enumerate(new for old in needed for new in without_loop(old)):
-        made[step.out] = i, recognise(step, made)
-    program = Program([step for _, step in made.values()]).needed_for([result, *others])
-    steps = program.needed_for([result])
-    steadying = {step for step in steps.steps if step.op.name == "max" and only_steadies(step, steps, result)}
-    return Program([dataclasses.replace(s, tracking=False) if s in steadying else s for s in program.steps])
+    """Returns the steps that the result and the other values need, with each idiom as one op.
+
+    The steps are changed in place.
+    """
+    outputs = [result, *others]
+    steps = [new for old in program.needed_for(outputs).steps for new in without_loop(old)]
+    position = {step.out: i for i, step in enumerate(steps)}
+    for step in steps:
+        recognise(step, position)
+    cost = Program(steps).needed_for([result])
+    for step in cost.steps:
+        if step.op is known.MAX and only_prevents_overflow(step, cost, result):
+            step.tracking = False
+    return Program(steps).needed_for(outputs)

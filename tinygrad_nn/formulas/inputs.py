@@ -1,4 +1,4 @@
-"""Makes sense of the example inputs: their names, which are numbers, and which are the parameters."""
+"""Interprets the example inputs: their names, which are numbers, and which are the parameters."""
 
 from __future__ import annotations
 
@@ -20,6 +20,7 @@ WEIGHTS = re.compile(r"([wb]|theta|weight|bias)(_\w+|\[\d+\]|\d*)", re.IGNORECAS
 
 
 def by_name(cost: Callable[..., Any], args: tuple[Any, ...], inputs: dict[str, Any]) -> dict[str, Any]:
+    """Returns all the inputs by name, including those that were given by position."""
     signature = inspect.signature(cost)
     signature.bind(*args, **inputs)  # raises as the call would
     names = [name for name, p in signature.parameters.items() if p.kind is p.POSITIONAL_OR_KEYWORD]
@@ -32,13 +33,16 @@ def by_name(cost: Callable[..., Any], args: tuple[Any, ...], inputs: dict[str, A
 
 
 def is_list_of_floats(x: Any) -> bool:
-    """A list that stands for an array. One of whole numbers may be the layers' sizes, and is left alone."""
+    """Whether a list stands for an array. A list of integers does not: it may hold the layers' sizes."""
     kinds = {type(leaf) for _, leaf in entries(x)}
     return isinstance(x, list) and float in kinds and kinds <= {float, int}
 
 
 def likely_parameters(floats: dict[Path, Any]) -> list[Path]:
-    """All but the data, known by their usual names, and scalars such as λ. Failing that, more."""
+    """Returns the inputs other than data, known by the usual names, and scalars such as λ.
+
+    If none are left, it returns all the arrays, or else all the inputs.
+    """
     data = [path for path in floats if DATA.fullmatch(label(path))]
     if data == [("x",)] and not any(WEIGHTS.fullmatch(name := label(p)) and name != "b" for p in floats):
         data = []  # f(x), with no network around it
@@ -49,7 +53,10 @@ def likely_parameters(floats: dict[Path, Any]) -> list[Path]:
 
 
 def with_reals(cost: Callable[..., Any], inputs: dict[str, Any]) -> tuple[dict[str, Any], list[Path]]:
-    """A whole number such as lam=1 is made a float, and so a symbol, unless the cost counts with it."""
+    """Returns the inputs with integers such as lam=1 made floats, and the paths of those.
+
+    A float becomes a symbol in the formulas. An integer stays if the cost fails with a float in its place.
+    """
     changed = []
     for path in [path for path, x in entries(inputs) if is_whole(x)]:
         attempt = map_entries(lambda at, x, path=path: float(x) if at == path else x, inputs)  # type: ignore[misc]

@@ -1,4 +1,4 @@
-"""Writes a formula as NumPy code. No name of the user's reaches it but as an identifier or a string."""
+"""Writes a formula as NumPy code. A user's name appears in it only as an identifier or a string."""
 
 from __future__ import annotations
 
@@ -13,28 +13,38 @@ from typing import Any
 import numpy as np
 import sympy
 
-from .atoms import Atom, Expr, op_of, shape_of
-from .embedding import Embedder
-from .printing import ATOM, COMPARISON, POWER, PRODUCT, Printed, Text
-from .wording import OP_NAMES, layer_of
+from .. import ops
+from ..engine import Op, by_op, op_of, ops_of
+from ..ops.creation import uniform_like
+from ..ops.elementwise import clip_op, where_op
+from ..ops.reductions import mean_op, prod_op, sum_op
+from ..ops.shapes import concatenate_op, stack_op
+from . import known
+from .atoms import ONE, Atom, Expr, Kind, head, rank_of, shape_of
+from .embedding import Embedder, ufunc_for
+from .printing import ATOM, POWER, PRODUCT, SUM, Powers, Printed, Printer
+from .wording import index_text, inputs_and_settings, layer_of
 
-COMPARISONS = {
-    "less": "<",
-    "less_equal": "<=",
-    "greater": ">",
-    "greater_equal": ">=",
-    "equal": "==",
-    "not_equal": "!=",
-}
+OPERATORS = {"<": "<", "≤": "<=", ">": ">", "≥": ">=", "=": "==", "≠": "!="}
+# Ops that are written as a call of a NumPy function or a helper, with their arguments in order.
+POSITIONAL = by_op({
+    where_op: "where", clip_op: "clip", ops.absolute: "abs", ops.power: "float_power", ops.sigmoid: "sigmoid",
+})  # fmt: skip
+# Ops that are written as a call under their own name, with keywords for `axis` and `keepdims`.
+WITH_AXIS = ops_of(
+    sum_op, mean_op, prod_op, ops.max, ops.min, ops.argmax, ops.argmin, ops.any, ops.all,
+    ops.softmax, ops.log_softmax, ops.logsumexp, concatenate_op, stack_op,
+)  # fmt: skip
+# The functions that a generated module defines if it uses them.
 HELPERS = {
     "sigmoid": "def sigmoid(z):\n    return np.exp(-np.logaddexp(0, -z))",
-    "softmax": """def softmax(z, axis):
+    "softmax": """def softmax(z, axis=None):
     e = np.exp(z - np.max(z, axis, keepdims=True))
     return e / np.sum(e, axis, keepdims=True)""",
-    "log_softmax": """def log_softmax(z, axis):
+    "log_softmax": """def log_softmax(z, axis=None):
     z = z - np.max(z, axis, keepdims=True)
     return z - np.log(np.sum(np.exp(z), axis, keepdims=True))""",
-    "logsumexp": """def logsumexp(z, axis, keepdims):
+    "logsumexp": """def logsumexp(z, axis=None, keepdims=False):
     return np.logaddexp.reduce(z, axis, keepdims=keepdims)""",
     "onehot": """def onehot(labels, classes):
     return 1.0 * (np.expand_dims(labels, -1) % classes == np.arange(classes))""",
@@ -59,22 +69,73 @@ RESERVED = {"np", "gradients", "named", "len", "float", "slice", "Ellipsis", "__
 
 
 def is_usable(name: str) -> bool:
-    is_itself = unicodedata.normalize("NFKC", name) == name  # Python reads ﬁ as fi
-    return name.isidentifier() and is_itself and not keyword.iskeyword(name) and name not in RESERVED
+    """Whether generated code can use this text as the name of a variable."""
+    is_normalised = unicodedata.normalize("NFKC", name) == name  # Python reads ﬁ as fi
+    return name.isidentifier() and is_normalised and not keyword.iskeyword(name) and name not in RESERVED
 
 
-class Numpy(Text):
-    minus, times, entrywise = "-", " * ", " * "
+class Numpy(Printer):
+    """`arguments` are the parameter names of the generated function, which no variable may take."""
+
+    minus, times, elementwise = "-", " * ", " * "
 
     def __init__(self, arguments: Iterable[str]) -> None:
-        super().__init__("", {})
+        super().__init__()
         self.taken = RESERVED | set(arguments)
         self.identifiers: dict[Atom, str] = {}
-        self.helpers: dict[str, None] = {}
+        self.helpers: dict[str, str] = {}  # the definitions of those that have been used
         self.embedder = Embedder(lambda name: self.fresh(name + "_" * hasattr(builtins, name)))
 
-    def fresh(self, wish: str) -> str:
-        stem = re.sub(r"\W+", "_", wish, flags=re.ASCII).strip("_") if not is_usable(wish) else wish
+    def atom(self, x: Atom) -> Printed:
+        match x.parts:
+            case Kind.INDICATOR, condition:
+                return f"1.0 * {self(condition, POWER)}", PRODUCT
+            case known.RESHAPE, array, ():
+                return self.call("squeeze", array)
+            case known.NORM, array, *settings:
+                return f"np.sqrt({self.op_call(known.SUM, (array**2, *settings))[0]})", ATOM
+            case known.RELU, array:
+                return self.call("maximum", array, 0)
+            case known.SOFTPLUS, array:
+                return self.call("logaddexp", 0, array)
+            case known.CAST, array, dtype:
+                return self.call("asarray", array, dtype=dtype)
+            case known.BROADCAST_TO, array, shape:
+                return self.call("full", shape, array, dtype="bool" if x.dtype_kind == "b" else "int")
+            case known.SCATTER, part, shape, *index:
+                return (
+                    f"{self.word('place')}({self(part)}, {self(shape)}, np.s_{index_text(index, self)})",
+                    ATOM,
+                )
+            case known.SETITEM, array, value, *index:
+                return (
+                    f"{self.word('replaced')}({self(array)}, np.s_{index_text(index, self)}, {self(value)})",
+                    ATOM,
+                )
+            case op, array if op is op_of(uniform_like):
+                return f"np.random.default_rng().random({self(shape_of(array))})", ATOM
+        return super().atom(x)
+
+    def op_call(self, op: Op, args: tuple[Any, ...]) -> Printed:
+        """Writes a call of NumPy's function for the op, or of a copy of the op's definition."""
+        if op in POSITIONAL:
+            return self.call(POSITIONAL[op], *args)
+        if op in WITH_AXIS:
+            inputs, settings = inputs_and_settings(op, args)
+            return self.call(op.name, *inputs, **settings)
+        listed = list(map(self, args))
+        for i, name in enumerate(() if op.variadic or ufunc_for(op) else op.parameters):
+            if name in op.rules and isinstance(args[i], sympy.Basic) and not shape_of(args[i]):
+                listed[i] = f"np.asarray({listed[i]})"  # a definition expects a 0-d array, not a float
+        cut = len(listed) - len(op.keywords)
+        listed[cut:] = [f"{key}={text}" for key, text in zip(op.keywords, listed[cut:], strict=True)]
+        return f"{self.embedder.expression(op.function)}({', '.join(listed)})", ATOM
+
+    def fresh(self, preferred: str) -> str:
+        """Returns an unused identifier that resembles the preferred name."""
+        stem = (
+            preferred if is_usable(preferred) else re.sub(r"\W+", "_", preferred, flags=re.ASCII).strip("_")
+        )
         stem = stem if stem[:1].isalpha() or is_usable(stem) else f"v{stem}"
         options = itertools.chain([stem], (f"{stem}_{i}" for i in itertools.count(1)))
         name = next(name for name in options if is_usable(name) and name not in self.taken)
@@ -83,41 +144,36 @@ class Numpy(Text):
 
     def variable(self, x: Atom) -> str:
         if x not in self.identifiers:
-            wish = str(x.label)
-            if x.of is not None:
+            name = str(x.label)
+            if x.op is Kind.GRADIENT:
+                name = f"d{x.of.label}"
+            elif x.op is Kind.DELTA:
                 layer = layer_of(x.of.label)
-                wish = (
-                    f"d{x.of.label}" if x.op == "gradient" else f"delta{'_' * (not layer.isdigit())}{layer}"
-                )
-            self.identifiers[x] = self.fresh(wish)
+                name = f"delta{layer}" if layer.isdigit() else f"delta_{layer}"
+            self.identifiers[x] = self.fresh(name)
         return self.identifiers[x]
 
     def word(self, name: str) -> str:
         if name in HELPERS:
-            self.helpers[name] = None
-            return name
-        return name if name in ("axis", "keepdims", "dtype") else f"np.{name}"
+            self.helpers[name] = HELPERS[name]
+        return name if name in (*HELPERS, "axis", "keepdims", "dtype") else OPERATORS.get(name, f"np.{name}")
 
     def setting(self, x: Any) -> str:
-        if type(x) is tuple:
-            return super().setting(x)
         if isinstance(x, slice):
-            return f"slice{self((x.start, x.stop, x.step))}"
-        if isinstance(x, tuple):  # a named one, which may hold sizes
-            return self.embedder.expression(type(x)) + self(tuple(x))
+            return "slice" + self.sequence((x.start, x.stop, x.step))
+        if isinstance(x, tuple):  # it may hold sizes, and it may be a named tuple
+            return ("" if type(x) is tuple else self.embedder.expression(type(x))) + self.sequence(x)
         return self.embedder.expression(x.item() if isinstance(x, np.generic) else x)
 
-    def joint(self, left: Expr, right: Expr) -> str:
-        return " * "
-
-    def factors(self, powers: list[tuple[Expr, Expr]]) -> Printed:
-        if len(powers) > 1 and op_of(powers[0][0]) == "indicator":  # True * True is no number
-            powers = [(sympy.S.One, sympy.S.One), *powers]
+    def factors(self, powers: Powers) -> Printed:
+        if len(powers) > 1 and head(powers[0][0]) is Kind.INDICATOR:  # a product of two masks would be a mask
+            powers = [(ONE, ONE), *powers]
         return super().factors(powers)
 
     def factor(self, base: Expr, exponent: Expr) -> Printed:
-        is_mask = op_of(base) == "indicator" and exponent == 1
-        return super().on_indicator(*base.operands) if is_mask else self.power(base, exponent)
+        if head(base) is Kind.INDICATOR and exponent == 1:  # the other factors make it a number
+            return self(base.operands[0], SUM), ATOM
+        return self.power(base, exponent)
 
     def root(self, x: Expr) -> Printed:
         return self.call("sqrt", x)
@@ -125,93 +181,5 @@ class Numpy(Text):
     def raised(self, base: Expr, exponent: Expr) -> str:
         return f"{self(base, ATOM)}**{self(exponent, ATOM)}"
 
-    def turned(self, x: Expr, rank: int) -> Printed:
-        return f"{self(x, ATOM)}.{'T' if rank == 2 else 'mT'}", ATOM
-
-    def other(self, x: Atom) -> Printed:
-        if x.op in COMPARISONS:
-            return f" {COMPARISONS[x.op]} ".join(self(y, COMPARISON + 1) for y in x.operands), COMPARISON
-        is_ufunc = isinstance(getattr(np, x.op, None), np.ufunc) and getattr(np, x.op).nin == len(x.operands)
-        if x.op in (*HELPERS, "where", "clip") or is_ufunc:
-            return self.call("clip" if x.op == "clip" else x.op, *x.operands)
-        if x.op in ("max", "min", "prod", "argmax", "argmin", "any", "all"):
-            return self.reduce(OP_NAMES.get(x.op, x.op), *x.operands)
-        op = x.declared
-        listed = [self(operand) for operand in x.operands]
-        for i, name in enumerate(op.parameters):  # ops take 0-d arrays, not floats
-            if name in op.rules and not op.variadic and isinstance(x.operands[i], sympy.Basic):
-                listed[i] = listed[i] if shape_of(x.operands[i]) else f"np.asarray({listed[i]})"
-        cut = len(listed) - len(op.keywords)
-        listed[cut:] = [f"{key}={text}" for key, text in zip(op.keywords, listed[cut:], strict=True)]
-        return f"{self.embedder.expression(op.function)}({', '.join(listed)})", ATOM
-
-    def reduce(self, name: str, x: Expr, axis: Any, keepdims: bool) -> Printed:
-        settings = {"axis": axis} if axis is not None else {}
-        return self.call(name, x, **settings, **({"keepdims": True} if keepdims else {}))
-
-    def on_sum(self, x: Expr, axes: tuple[int, ...], keepdims: bool, name: str = "sum") -> Printed:
-        axis = None if len(axes) == len(shape_of(x)) else axes[0] if len(axes) == 1 else axes
-        return self.reduce(name, x, axis, keepdims)
-
-    def on_softmax(self, x: Expr, axis: Any, name: str = "softmax") -> Printed:
-        return self.call(name, x, axis=axis)
-
-    def on_indicator(self, condition: Expr) -> Printed:
-        return f"1.0 * {self(condition, POWER)}", PRODUCT
-
-    def on_outer(self, left: Expr, right: Expr) -> Printed:
-        return self.call("outer", left, right)
-
-    def on_reshape(self, x: Expr, shape: tuple[Any, ...]) -> Printed:
-        return super().on_reshape(x, shape) if shape else self.call("squeeze", x)
-
-    def on_euclidean_length(self, x: Expr, axis: Any, keepdims: bool) -> Printed:
-        return f"np.sqrt({self.reduce('sum', x**2, axis, keepdims)[0]})", ATOM
-
-    def on_relu(self, x: Expr) -> Printed:
-        return self.call("maximum", x, 0)
-
-    def on_softplus(self, x: Expr) -> Printed:
-        return self.call("logaddexp", 0, x)
-
-    def on_absolute(self, x: Expr) -> Printed:
-        return self.call("abs", x)
-
-    def on_power(self, x: Any, y: Any) -> Printed:
-        return self.call("float_power", x, y)
-
-    def on_cast(self, x: Expr, dtype: str) -> Printed:
-        return self.call("asarray", x, dtype=dtype)
-
-    def on_broadcast_to(self, x: Expr, shape: tuple[Any, ...], kind: str) -> Printed:
-        return self.call("full", shape, x, dtype="bool" if kind == "b" else "int")
-
-    def on_uniform_like(self, x: Expr) -> Printed:
-        return f"np.random.default_rng().random({self(shape_of(x))})", ATOM
-
-    def on_scatter(self, part: Expr, shape: tuple[Any, ...], *index: Any) -> Printed:
-        return f"{self.word('place')}({self(part)}, {self(shape)}, np.s_{self.index(index)})", ATOM
-
-    def on_setitem(self, x: Expr, value: Expr, *index: Any) -> Printed:
-        return f"{self.word('replaced')}({self(x)}, np.s_{self.index(index)}, {self(value)})", ATOM
-
-    def on_concatenate(self, parts: tuple[Expr, ...], axis: int) -> Printed:
-        return self.call("concatenate", parts, axis=axis)
-
-    def on_stack(self, parts: tuple[Expr, ...], axis: int) -> Printed:
-        return self.call("stack", parts, axis=axis)
-
-    def on_ones(self, shape: tuple[Any, ...]) -> Printed:
-        return self.call("ones", shape)
-
-    def on_zeros(self, shape: tuple[Any, ...]) -> Printed:
-        return self.call("zeros", shape)
-
-    def on_eye(self, shape: tuple[Any, ...], name: str = "eye") -> Printed:
-        return self.call(name, *shape)
-
-    def on_tri(self, shape: tuple[Any, ...]) -> Printed:
-        return self.on_eye(shape, "tri")
-
-    def on_onehot(self, labels: Expr, classes: Any) -> Printed:
-        return self.call("onehot", labels, classes)
+    def transposed(self, x: Expr) -> Printed:
+        return self(x, ATOM) + (".T" if rank_of(x) == 2 else ".mT"), ATOM

@@ -1,55 +1,56 @@
-"""The order in which a person writes the terms of a sum and the factors of a product."""
+"""Sort keys for the order in which a textbook writes the terms of a sum and the factors of a product."""
 
 from __future__ import annotations
 
-from typing import Any
-
 import sympy
 
-from .atoms import Expr, atoms_in, is_size, op_of, shape_of
+from . import known
+from .atoms import Expr, Kind, atoms_in, head, is_negative, is_size, shape_of
 
-
-def is_negative(term: Expr) -> bool:
-    return bool(term.as_coeff_Mul()[0] < 0)
+Key = tuple[int | str, ...]
 
 
 def newest(x: Expr) -> int:
-    return max((atom.serial for atom in x.free_symbols if atom.op not in ("size", "number")), default=-1)
+    """Returns the serial number of the latest array in x, or −1 if it has none."""
+    return max(
+        (atom.serial for atom in x.free_symbols if atom.op not in (Kind.SIZE, Kind.NUMBER)), default=-1
+    )
 
 
 def is_given(x: Expr) -> bool:
-    """Whether it is made of inputs and numbers alone, as a bias or a penalty's gradient is."""
-    return all(a.definition is None and a.op not in ("delta", "matmul", "sum") for a in atoms_in(x))
+    """Whether x is made of inputs and numbers alone, as a bias or the gradient of a penalty is."""
+    return all(
+        a.definition is None and a.op not in (Kind.DELTA, known.MATMUL, known.SUM) for a in atoms_in(x)
+    )
 
 
 def has_scalars(term: Expr) -> bool:
+    """Whether a term is a product with a scalar factor other than its coefficient."""
     factors = sympy.Mul.make_args(term.as_coeff_Mul()[1])
     return len(factors) > 1 and not all(map(shape_of, factors))
 
 
-def carries_delta(x: Expr) -> bool:
-    return any(atom.op == "delta" for atom in atoms_in(x))
+def has_delta(x: Expr) -> bool:
+    return any(atom.op is Kind.DELTA for atom in atoms_in(x))
 
 
-def term_order(term: Expr) -> Any:
-    return not carries_delta(term), newest(term) < 0, is_given(term), term.is_number, newest(term), str(term)
+def term_order(term: Expr) -> Key:
+    """Terms with a δ come first, then computed values, then inputs, then numbers."""
+    return not has_delta(term), newest(term) < 0, is_given(term), term.is_number, newest(term), str(term)
 
 
-def factor_order(factor: Expr) -> Any:
-    """Scalars, then what carries δ, then single arrays, then sums."""
+def factor_order(factor: Expr) -> Key:
+    """Scalars come first, then factors with a δ, then single arrays, then sums."""
     base = factor.as_base_exp()[0]
-    is_scalar, is_call = (
-        not shape_of(factor),
-        bool(getattr(base, "operands", None)) and op_of(base) != "number",
-    )
-    if is_scalar:
+    is_call = bool(getattr(base, "operands", None)) and base.op is not Kind.NUMBER
+    if not shape_of(factor):
         return 0, is_call or base.is_Add, not is_size(factor), newest(factor), str(factor)
-    leads = base.is_Add and len(base.free_symbols) > 1  # (a − y) ⊙ a ⊙ (1 − a)
+    leads = base.is_Add and len(base.free_symbols) > 1  # as in (a − y) ⊙ a ⊙ (1 − a)
     return (
         1,
-        not carries_delta(factor),
-        op_of(base) != "matmul",
-        op_of(base) == "indicator",
+        not has_delta(factor),
+        head(base) is not known.MATMUL,
+        head(base) is Kind.INDICATOR,
         not leads,
         is_call,
         base.is_Add,
@@ -58,9 +59,8 @@ def factor_order(factor: Expr) -> Any:
     )
 
 
-def ugliness(total: Expr) -> Any:
-    """Of a sum and its negative, the less ugly is written: 1 − a, a − y."""
-    terms = total.args
-    constant = next((term for term in terms if term.is_number), 0)
-    latest = max(terms, key=lambda term: (sum(n != 1 for n in shape_of(term)), newest(term)))
-    return all(map(is_negative, terms)), bool(constant < 0), sum(map(is_negative, terms)), is_negative(latest)
+def sign_order(total: Expr) -> Key:
+    """Of a sum and its negative, the one with the smaller key is written: 1 − a, and a − y."""
+    signs = list(map(is_negative, total.args))
+    latest = max(total.args, key=lambda term: (sum(n != 1 for n in shape_of(term)), newest(term)))
+    return all(signs), bool(total.as_coeff_Add()[0] < 0), sum(signs), is_negative(latest)

@@ -1,4 +1,4 @@
-"""A small copy of a large example. Finding the sizes takes many runs of the cost, and small ones will do."""
+"""Finding the sizes takes many runs of the cost, so a large example is first tried as a small copy."""
 
 from __future__ import annotations
 
@@ -22,6 +22,8 @@ GAP = 3  # lengths that lie closer, as n and n + 1 do, keep their distance
 
 
 def cropped(inputs: dict[str, Any], shorter: dict[int, int]) -> dict[str, Any]:
+    """Returns the inputs with each length, and each integer, replaced as `shorter` says."""
+
     def crop(_: Path, x: Any) -> Any:
         if isinstance(x, np.ndarray) and x.ndim:
             return x[tuple(slice(shorter.get(n, n)) for n in x.shape)]
@@ -31,7 +33,7 @@ def cropped(inputs: dict[str, Any], shorter: dict[int, int]) -> dict[str, Any]:
 
 
 def small_copies(inputs: dict[str, Any]) -> Iterator[dict[str, Any]]:
-    """With all the long axes cut, and then, as the cost may spell out the others, with only the longest."""
+    """Yields a copy with all long axes cut, then one with only the longest cut: a cost may fix the rest."""
     if sum(x.size for _, x in entries(inputs) if isinstance(x, np.ndarray)) < MANY:
         return
     long = sorted({SHORT, *(n for n in lengths(inputs).values() if n > SHORT)})
@@ -47,12 +49,12 @@ def with_symbols(
     data: Collection[Path],
     listing_of: Callable[[Any], Listing],
 ) -> General:
-    """`base` with symbols for its sizes. A small copy's formulas serve if they give its numbers too."""
-    skeleton, numbers = take_apart(base)
+    """Returns `base` with symbols for its sizes, found on a small copy if they reproduce its numbers."""
+    structure, numbers = take_apart(base)
     given = lengths(inputs)
     for small in small_copies(inputs):
         with contextlib.suppress(Exception), quietly():  # the cost need not work at other sizes
-            if take_apart(listing := listing_of(small))[0] != skeleton:
+            if take_apart(listing := listing_of(small))[0] != structure:
                 continue
             listing, sizes = generalise(listing, small, free_sizes(cost, small, data), listing_of)
             values = {symbol: given[size.axis] for symbol, size in sizes.items()}

@@ -1,4 +1,4 @@
-"""Puts symbols for sizes. `len(X)` is a plain int, so the cost is recorded at several sets of sizes."""
+"""Replaces sizes with symbols. `len(X)` is a plain int, so the cost is recorded at several sizes."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import sympy
 
-from .atoms import Atom, Expr, number
+from .atoms import Atom, Expr, Kind, number
 from .resizing import Growth, Size, grown, is_whole, quietly
 from .tracing import Listing
 
@@ -22,6 +22,7 @@ General = tuple[Listing, dict[Atom, Size]]  # a listing with formulas for its nu
 
 
 def map_numbers(function: Callable[[Any], Any], x: Any) -> Any:
+    """Returns x with the function applied to each number in it. Lists become tuples."""
     if isinstance(x, slice):
         return slice(*map_numbers(function, (x.start, x.stop, x.step)))
     if isinstance(x, list | tuple):
@@ -31,13 +32,13 @@ def map_numbers(function: Callable[[Any], Any], x: Any) -> Any:
 
 
 def take_apart(listing: Listing) -> tuple[Any, list[Any]]:
-    """All of a listing but its numbers, and those."""
+    """Returns the structure of a listing without its numbers, and the numbers."""
     numbers: list[Any] = []
     return map_numbers(numbers.append, (listing.entries, listing.conditions)), numbers
 
 
 def guesses(value: float, alone: list[float], symbols: dict[Atom, int]) -> Iterator[Expr]:
-    """Formulas for a number, given what it became as each size in turn grew by 1."""
+    """Yields possible formulas for a number, given what it became as each size in turn grew by 1."""
     moved = {s: other for s, other in zip(symbols, alone, strict=True) if other != value}
     slopes = sum((number(other - value) * (s - symbols[s]) for s, other in moved.items()), sympy.S.Zero)
     if float(value).is_integer():
@@ -53,6 +54,7 @@ def guesses(value: float, alone: list[float], symbols: dict[Atom, int]) -> Itera
 
 
 def products(value: float, moved: dict[Atom, float], symbols: dict[Atom, int]) -> Iterator[Expr]:
+    """Yields the products of powers of the sizes, such as 1 / (2(m − 1)), that change as the number did."""
     options = [
         [
             (s + offset) ** power
@@ -67,23 +69,24 @@ def products(value: float, moved: dict[Atom, float], symbols: dict[Atom, int]) -
         yield number(float(f"{value / float(product.subs(symbols)):.14g}")) * product
 
 
-def counts(formula: Expr) -> bool:
-    """Whether Python would work it out as an int."""
+def is_integer_valued(formula: Expr) -> bool:
+    """Whether Python would compute it as an int."""
     return all(n.is_Integer for n in formula.atoms(sympy.Number)) and formula.is_polynomial()
 
 
 def evaluate(formula: Expr, sizes: dict[Atom, int]) -> float:
-    constants = {atom: atom.operands[0] for atom in formula.free_symbols if atom.op == "number"}
+    """Returns the value of a formula at these sizes."""
+    constants = {atom: atom.operands[0] for atom in formula.free_symbols if atom.op is Kind.NUMBER}
     return float(formula.xreplace({**constants, **sizes}))
 
 
 def fit(row: tuple[Any, ...], before: dict[Atom, int], after: dict[Atom, int]) -> Any:
-    """A formula for a number, given its values at first, at the end, and as each size grew; or None."""
+    """Returns a formula for a number, or None. `row` has its values before, after, and as each size grew."""
     value, final, *others = row
     if all(x == value or math.isnan(x) for x in row):
         return value
     right = (f for f in guesses(value, others, before) if math.isclose(evaluate(f, after), final))
-    return next((f for f in right if not is_whole(value) or counts(f)), None)
+    return next((f for f in right if not is_whole(value) or is_integer_valued(f)), None)
 
 
 def generalise(
@@ -91,21 +94,21 @@ def generalise(
 ) -> General:
     """Fits formulas to the numbers in `base`, which is `listing_of(inputs)`.
 
-    A size stays fixed if the steps change with it, as in a loop over it, or if some number follows it
-    by no formula that also holds when all the sizes grow at once, and by much.
+    A size stays fixed if the steps change with it, as in a loop over it, or if some number depends on it
+    in a way for which no formula still holds when all the sizes grow by a large amount at once.
     """
-    skeleton, numbers = take_apart(base)
+    structure, numbers = take_apart(base)
 
     def numbers_at(growth: Growth) -> list[Any] | None:
         try:
             with quietly():
-                other_skeleton, others = take_apart(listing_of(grown(inputs, growth)))
+                other_structure, others = take_apart(listing_of(grown(inputs, growth)))
         except Exception:  # the cost is the user's, and need not work at other sizes
             return None
-        return others if other_skeleton == skeleton else None
+        return others if other_structure == structure else None
 
     def attempt(chosen: list[Size]) -> General | None:
-        symbols = {Atom("size", kind="i"): size for size in chosen}
+        symbols = {Atom(Kind.SIZE, kind="i"): size for size in chosen}
         before = {symbol: size.value for symbol, size in symbols.items()}
         after = {symbol: n + min(n, 16) + 3 + 2 * i for i, (symbol, n) in enumerate(before.items())}
         together: Counter[Any] = Counter()

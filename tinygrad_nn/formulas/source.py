@@ -2,78 +2,83 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
 from typing import Any
 
 from ..capture.names import Path, entries
-from .atoms import Atom
+from ..ir import Value
+from .analysis import Analysis
+from .atoms import Kind
 from .derivation import Derivation, Line
-from .numpy_code import HELPERS, Numpy, is_usable
+from .numpy_code import Numpy, is_usable
 from .printing import SUM
-from .resizing import Axis, Size, general_lengths
+from .resizing import Axis, general_lengths
+from .wording import length_text
 
 
 class Module:
-    """`text()` is the module. An argument whose name can't be a parameter's arrives in `**named`."""
+    """`text()` returns the source. An argument whose name is not a valid parameter arrives in `**named`."""
 
-    def __init__(self, derivation: Derivation, inputs: dict[str, Any], sizes: dict[Atom, Size]) -> None:
-        self.derivation, self.inputs, self.sizes = derivation, inputs, sizes
-        self.arguments = list(dict.fromkeys([*inputs, *(path[0] for path in derivation.inputs)]))
+    def __init__(self, analysis: Analysis, derivation: Derivation) -> None:
+        self.analysis, self.derivation, self.inputs = analysis, derivation, analysis.inputs
+        self.paths = analysis.program.inputs
+        self.arguments = list(dict.fromkeys([*self.inputs, *(path[0] for path in self.paths.values())]))
         self.plain = [name for name in self.arguments if is_usable(name)]
         self.code = Numpy(self.plain)
         self.literal = self.code.embedder.expression
 
-    def reach(self, path: Path) -> str:
+    def access(self, path: Path) -> str:
+        """Returns the code that reads an input."""
         start, keys = (path[0], path[1:]) if path[0] in self.plain else ("named", path)
         return start + "".join(f"[{self.literal(key)}]" for key in keys)
 
     def length(self, axis: Axis) -> str:
-        array = self.reach(axis.path)
-        return {None: array, 0: f"len({array})"}.get(axis.number, f"{array}.shape[{axis.number}]")
+        return length_text(self.access(axis.path), axis.number)
 
     def require(self, condition: str) -> str:
         return f"{self.code.word('require')}({condition}, {condition!r})"
 
     def size_checks(self) -> list[str]:
-        """Reads the sizes, and makes sure of the shapes and the conditions that the formulas rest on."""
-        code, general = self.code, general_lengths(self.inputs, self.sizes)
-        lines = [f"{code(symbol)} = {self.length(size.axis)}" for symbol, size in self.sizes.items()]
-        shapes = {
-            self.reach(path): code(tuple(general.get(Axis(path, i), n) for i, n in enumerate(atom.shape)))
-            for path, atom in self.derivation.inputs.items()
-        }
-        given, expected = ", ".join(shapes), ", ".join(shapes.values())
+        """Returns lines that read the sizes, and check the shapes and the conditions on the sizes."""
+        code, sizes = self.code, self.analysis.sizes
+        general = general_lengths(self.inputs, sizes)
+        lines = [f"{code(symbol)} = {self.length(size.axis)}" for symbol, size in sizes.items()]
+        given = ", ".join(map(self.access, self.paths.values()))
+        expected = ", ".join(
+            code(tuple(general.get(Axis(path, i), n) for i, n in enumerate(value.shape)))
+            for value, path in self.paths.items()
+        )
         lines.append(f"{code.word('require_shapes')}([{given}], [{expected}])")
-        code.word("require")
-        wholes = [f"{self.length(axis)} == {code(n)}" for axis, n in general.items() if axis.number is None]
-        return lines + [self.require(text) for text in [*wholes, *map(code, self.derivation.conditions)]]
+        code.word("require")  # require_shapes calls it
+        integers = [f"{self.length(axis)} == {code(n)}" for axis, n in general.items() if axis.number is None]
+        return [*lines, *map(self.require, [*integers, *map(code, self.analysis.program.conditions)])]
 
     def setting_checks(self) -> list[str]:
-        fixed = []
+        """Returns lines that check the lengths of lists, and the inputs that are not numbers."""
+        lists = {name: x for name, x in self.inputs.items() if isinstance(x, list | tuple)}
+        fixed = [f"len({self.access((name,))}) == {len(x)}" for name, x in lists.items()]
         for path, x in entries(self.inputs):
             if x is None or isinstance(x, str | bool):
-                fixed.append(f"{self.reach(path)} {'is' if x is None else '=='} {self.literal(x)}")
+                fixed.append(f"{self.access(path)} {'is' if x is None else '=='} {self.literal(x)}")
             elif callable(x) and hasattr(x, "__name__"):
-                fixed.append(f"{self.reach(path)}.__name__ == {self.literal(x.__name__)}")
-        for name, x in self.inputs.items():
-            if isinstance(x, list | tuple):
-                fixed.insert(0, f"len({self.reach((name,))}) == {len(x)}")
-        return [self.require(condition) for condition in fixed]
+                fixed.append(f"{self.access(path)}.__name__ == {self.literal(x.__name__)}")
+        return list(map(self.require, fixed))
 
     def unpacking(self) -> list[str]:
+        """Returns lines that give each nested input a variable."""
         lines = []
-        for path, atom in self.derivation.inputs.items():
+        for value, path in self.paths.items():
+            atom = self.derivation.atoms[value]
             if len(path) == 1 and path[0] in self.plain:
                 self.code.identifiers[atom] = path[0]
             else:
-                lines.append(f"{self.code.variable(atom)} = {self.reach(path)}")
+                lines.append(f"{self.code.variable(atom)} = {self.access(path)}")
         return lines
 
     def assignments(self, lines: list[Line]) -> list[str]:
-        return [f"{self.code(atom)} = {self.code(expr)}" for atom, expr in lines]
+        return [self.code.equation(*line) for line in lines]
 
     def nested(self, tree: Any, path: Path, found: dict[Any, str]) -> str:
-        """The gradients, in the inputs' own nesting."""
+        """Returns code that arranges the gradients in `found` as the inputs are nested."""
         if not isinstance(tree, dict | list | tuple):
             return found.get(path, "None")
         keys = tree if isinstance(tree, dict) else range(len(tree))
@@ -87,24 +92,21 @@ class Module:
             f"[{', '.join(parts.values())}]" if isinstance(tree, list) else f"({', '.join(parts.values())},)"
         )
 
-    def body(self, shown: Collection[int], lists: list[str]) -> list[list[str]]:
+    def body(self, shown: list[Value]) -> list[list[str]]:
+        """Returns the paragraphs of the function, each as a list of lines."""
         derivation, code = self.derivation, self.code
-        start = [f"{self.reach((name,))} = np.asarray({self.reach((name,))})" for name in lists]
+        start = [f"{x} = np.asarray({x})" for x in (self.access((name,)) for name in self.analysis.lists)]
         start += self.setting_checks() + self.size_checks() + self.unpacking()
-        decided = [x for x, _ in derivation.decisions]
-        main = derivation.lines_for([*(derivation.gradients[index] for index in shown), *decided])
-        done = {line.atom for line in main}
-        rest = [x for x in derivation.lines_for(derivation.gradients.values()) if x.atom not in done]
-        forward = self.assignments([line for line in main if line.atom in derivation.forward])
-        forward += [
-            self.require(f"{code(x, SUM)} == {self.literal(seen.tolist())}")
-            for x, seen in derivation.decisions
-        ]
-        backward = self.assignments([line for line in main if line.atom not in derivation.forward])
+        gradients = {value: derivation.gradients[value] for value in self.analysis.differentiable}
+        main = derivation.lines_for(*map(gradients.get, shown), *derivation.decisions)
+        rest = [line for line in derivation.lines_for(*gradients.values()) if line not in main]
+        forward, backward = map(self.assignments, derivation.by_pass(main))
+        for x, seen in derivation.decisions:
+            forward.append(self.require(f"{code(x, SUM)} == {self.literal(seen.tolist())}"))
         others = [f"    {line}" for line in self.assignments(rest)]
-        scale = derivation.scale or 1
-        meaning = f". Each delta is {code(scale)} times its gradient." if scale != 1 else ""
-        found = {derivation.input_of(index): code(atom) for index, atom in derivation.gradients.items()}
+        scale = derivation.scale
+        meaning = "" if scale in (None, 1) else f". Each delta is {code(scale)} times its gradient."
+        found = {self.paths[value]: code(atom) for value, atom in gradients.items()}
         return [
             start,
             ["# Forward", *forward] * bool(forward),
@@ -113,19 +115,17 @@ class Module:
             [f"return {self.nested(dict.fromkeys(self.arguments) | self.inputs, (), found)}"],
         ]
 
-    def text(self, shown: Collection[int], lists: list[str]) -> str:
-        """`shown` are the gradients that come first, and `lists` the arguments that may come as lists."""
+    def text(self, shown: list[Value]) -> str:
+        """Returns the module. The gradients of the inputs in `shown` are computed first."""
         code = self.code
-        body = "\n\n".join(
-            "\n".join(f"    {line}" for line in part) for part in self.body(shown, lists) if part
-        )
-        constants = [c for c in self.derivation.constants if c in code.used]
+        body = "\n\n".join("\n".join(f"    {line}" for line in part) for part in self.body(shown) if part)
+        constants = [c for c in self.derivation.atoms.values() if c.op is Kind.LITERAL and c in code.used]
         signature = ", ".join(self.plain + ["**named"] * (self.plain != self.arguments))
         blocks = [
             "\n".join(
                 ['"""Gradients by backpropagation."""\n', "import numpy as np", *code.embedder.imports]
             ),
-            *(HELPERS[name] for name in code.helpers),
+            *code.helpers.values(),
             *code.embedder.definitions,
             "\n".join(f"{code(c)} = {self.literal(c.operands[0].array)}" for c in constants),
             f"def gradients({signature}):\n{body}",

@@ -1,22 +1,22 @@
-"""Shortens a formula: tries it factored, multiplied out and regrouped, and keeps the shortest."""
+"""Simplifies a formula: tries it factored, multiplied out and regrouped, and keeps the shortest."""
 
 from __future__ import annotations
 
 import functools
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import sympy
 
-from .atoms import ONE, Expr, shape_of, weight
+from .atoms import ONE, Expr, Kind, complexity, is_negative, shape_of
 
-MOST_OPS = 30  # factoring takes time that grows fast with length
+MOST_OPS = 30  # factoring becomes very slow on longer formulas
 
 
 def regrouped(x: Expr) -> Expr:
-    """A sum with its commonest factor taken out of the terms that have it."""
+    """Returns a sum with its most common factor taken out of the terms that have it."""
     counts = Counter(f for term in x.args for f in sympy.Mul.make_args(term) if not f.is_number)
-    factor = max(counts, key=lambda f: (counts[f] - 1) * weight(f))
+    factor = max(counts, key=lambda f: (counts[f] - 1) * complexity(f))
     if counts[factor] < 2:
         return x
     sharing = [term for term in x.args if factor in sympy.Mul.make_args(term)]
@@ -25,13 +25,14 @@ def regrouped(x: Expr) -> Expr:
 
 
 @functools.cache
-def blank(place: int, is_positive: bool | None) -> Expr:
-    """Stands for an atom, so that what is worked out for one layer serves for the next."""
-    return sympy.Dummy(f"t{place:09}", positive=is_positive)
+def placeholder(position: int, is_positive: bool | None) -> Expr:
+    """Returns a symbol to put in place of an atom, so that one layer's cached result serves the next."""
+    return sympy.Dummy(f"t{position:09}", positive=is_positive)
 
 
 @functools.lru_cache(maxsize=4096)
 def opened_and_factored(x: Expr) -> list[Expr]:
+    """Returns x multiplied out and x factored, each only where it may help and is quick to find."""
     if sympy.count_ops(x) > MOST_OPS:
         return []
     exponents, found = [power.exp for power in x.atoms(sympy.Pow)], []
@@ -43,42 +44,46 @@ def opened_and_factored(x: Expr) -> list[Expr]:
 
 
 def rewritings(x: Expr) -> Iterator[Expr]:
+    """Yields x and other formulas that are equal to it."""
     yield x
     if x.is_Add:
         yield regrouped(x)
     mentions = [part for part in sympy.preorder_traversal(x) if part.is_Symbol]
-    if x.has(sympy.Add) and len(set(mentions)) < len(mentions) <= MOST_OPS:  # else nothing can cancel
+    if x.has(sympy.Add) and len(set(mentions)) < len(mentions) <= MOST_OPS:  # otherwise nothing can cancel
         atoms = sorted(set(mentions), key=lambda atom: atom.serial)
-        blanks = {atom: blank(i, atom.is_positive) for i, atom in enumerate(atoms)}
-        for other in opened_and_factored(x.xreplace(blanks)):
-            yield other.xreplace(dict(zip(blanks.values(), blanks, strict=True)))
+        symbols = {atom: placeholder(i, atom.is_positive) for i, atom in enumerate(atoms)}
+        for other in opened_and_factored(x.xreplace(symbols)):
+            yield other.xreplace(dict(zip(symbols.values(), symbols, strict=True)))
 
 
-def spelt_out(x: Expr) -> Expr:
-    """With variables replaced by their definitions, where those are plain arithmetic."""
-    defined = [atom for atom in x.free_symbols if atom.op == "variable" and atom.definition is not None]
-    plain = [a for a in defined if all(not b.operands or b.op == "number" for b in a.definition.free_symbols)]
+def inlined(x: Expr) -> Expr:
+    """Returns x with variables replaced by their definitions, where those contain no calls."""
+    defined = [atom for atom in x.free_symbols if atom.definition is not None]
+    plain = [
+        a for a in defined if all(not b.operands or b.op is Kind.NUMBER for b in a.definition.free_symbols)
+    ]
     return x.xreplace({atom: atom.definition for atom in plain})
 
 
 @functools.lru_cache(maxsize=4096)
 def tidy(x: Expr) -> Expr:
+    """Returns the shortest formula found that is equal to x."""
     if x.is_Atom:
         return x
     x = x.func(*map(tidy, x.args))
-    best = min(rewritings(x), key=weight)
-    if (other := spelt_out(x)) != x:
-        best = min(best, min(rewritings(other), key=weight), key=lambda y: weight(y) + (y is not best))
+    best = min(rewritings(x), key=complexity)
+    if (other := inlined(x)) != x:  # inlining hides the user's names, so it must save more than a word
+        best = min(best, *rewritings(other), key=lambda y: complexity(y) + (y is not best))
     return best
 
 
 def factors(x: Expr) -> list[Expr]:
-    """Those of a product, and those that all the terms of a sum share."""
+    """Returns the factors of a product, including the scalars that all the terms of a sum share."""
     found = []
     for factor in sympy.Mul.make_args(x):
         shared = ONE
         if factor.is_Add:
-            terms = [dict(term.as_powers_dict()) for term in map(abs_term, factor.args)]
+            terms = [(-term if is_negative(term) else term).as_powers_dict() for term in factor.args]
             for base, power in terms[0].items():
                 if base != 1 and all(term.get(base) == power for term in terms) and not shape_of(base):
                     shared *= base**power
@@ -88,11 +93,7 @@ def factors(x: Expr) -> list[Expr]:
     return found
 
 
-def abs_term(term: Expr) -> Expr:
-    return -term if term.as_coeff_Mul()[0] < 0 else term
-
-
-def split(x: Expr) -> tuple[Expr, Expr]:
-    """A scalar and an array whose product is x."""
+def split(x: Expr, is_inner: Callable[[Expr], object] = shape_of) -> tuple[Expr, Expr]:
+    """Returns an outer and an inner factor whose product is x: by default, a scalar and an array."""
     parts = factors(x)
-    return sympy.Mul(*[f for f in parts if not shape_of(f)]), sympy.Mul(*[f for f in parts if shape_of(f)])
+    return sympy.Mul(*[f for f in parts if not is_inner(f)]), sympy.Mul(*filter(is_inner, parts))

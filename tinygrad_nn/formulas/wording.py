@@ -1,21 +1,27 @@
-"""How ops and indices are written, in formulas and in drawings alike."""
+"""The notation that formulas and drawings share. It does not need SymPy."""
 
 import re
 from collections.abc import Callable, Iterable
 from typing import Any
 
-OP_NAMES = {
-    "sum": "sum", "mean": "mean", "prod": "prod", "reshape": "reshape", "absolute": "abs",
-    "transpose": "transpose", "broadcast_to": "broadcast_to", "concatenate": "concatenate",
-    "stack": "stack", "clip": "clip", "solve": "solve", "cumsum": "cumsum",
-    "cumprod": "cumprod", "norm": "norm", "sign_and_log": "slogdet",
-    "cholesky": "cholesky", "diagonal": "diagonal", "repeat": "repeat",
-    "cross_entropy": "cross_entropy",
-}  # fmt: skip
+from ..engine import Op
+
+SUPERSCRIPTS = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
+
+
+def inputs_and_settings(op: Op, args: tuple[Any, ...]) -> tuple[list[Any], dict[str, Any]]:
+    """Returns the array arguments of a call, and its other arguments by name, without any None or False."""
+    inputs, settings = list[Any](), {}
+    for name, value in op.bind(args).items():
+        if name in op.rules:
+            inputs += value if name == op.variadic else [value]
+        elif value is not None and value is not False:
+            settings[name] = value
+    return [x for x in inputs if x is not None], settings
 
 
 def index_text(index: Iterable[Any], write: Callable[[Any], str]) -> str:
-    """What stands between the brackets of x[:, 1:]."""
+    """Returns an index with its brackets, such as [:, 1:]. `write` gives the text of a number or an array."""
 
     def part(item: Any) -> str:
         if not isinstance(item, slice):
@@ -23,9 +29,19 @@ def index_text(index: Iterable[Any], write: Callable[[Any], str]) -> str:
         bounds = [item.start, item.stop] + [item.step] * (item.step is not None)
         return ":".join("" if bound is None else write(bound) for bound in bounds)
 
-    return ", ".join(map(part, index)) or "()"
+    return f"[{', '.join(map(part, index)) or '()'}]"
+
+
+def length_text(array: str, axis: int | None) -> str:
+    """Returns the code for the length of an axis. With no axis, the input is itself an integer."""
+    return array if axis is None else f"{array}.shape[{axis}]" if axis else f"len({array})"
+
+
+def short_exponent(number: str) -> str:
+    """Returns 1e-8 for 1e-08, and 1e20 for 1e+20."""
+    return re.sub(r"e\+?(-?)0*", r"e\1", number)
 
 
 def layer_of(label: str) -> str:
-    """The δ of z2 is δ2."""
+    """Returns the subscript of a variable's δ: 2 for z2, and the whole label for other names."""
     return label[1:] if re.fullmatch(r"[zZ][0-9]+", label) else label

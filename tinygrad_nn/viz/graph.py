@@ -9,8 +9,10 @@ from typing import Any
 import graphviz
 import numpy as np
 
-from ..engine import Node, Tensor
-from ..formulas.wording import OP_NAMES, index_text
+from .. import ops
+from ..engine import Node, Tensor, op_of
+from ..formulas import known
+from ..formulas.wording import index_text, inputs_and_settings
 from . import cards
 from .arrows import add_arrows
 from .folding import Folding, Group
@@ -75,8 +77,7 @@ class Drawing:
 
     def is_written_inline(self, node: Node) -> bool:
         """Wᵀ is written where it is used, and gets no card."""
-        is_transpose = node.op is not None and node.op.name == "transpose" and len(node.shape) == 2
-        if not is_transpose or node in self.survey.names or node is self.survey.root:
+        if node.op is not known.TRANSPOSE or node in self.survey.names or node is self.survey.root:
             return False
         return self.survey.arguments[node][1:] == ((1, 0),) and self.survey.parents(node)[0].op is None
 
@@ -101,21 +102,21 @@ class Drawing:
     def formula(self, node: Node) -> str:
         op, arguments = node.op, self.survey.arguments[node]
         assert op is not None
-        name = OP_NAMES.get(op.name, op.name)
         if not arguments:
-            return f"{name}(…), freed"
-        if op.name == "getitem":
-            return f"{self.operand(arguments[0])}[{index_text(arguments[1:], self.operand)}]"
-        named = op.bind(arguments)
-        inputs = [x for key in op.rules for x in (named[key] if key == op.variadic else [named[key]])]
-        operands = [self.operand(x) for x in inputs if x is not None]
+            return f"{op.name}(…), freed"
+        if op is known.GETITEM:
+            return self.operand(arguments[0]) + index_text(arguments[1:], self.operand)
+        inputs, settings = inputs_and_settings(op, arguments)
+        operands = list(map(self.operand, inputs))
         if op.symbol and len(operands) == 2:
             return f" {op.symbol} ".join(operands)
-        if op.name == "negative":
+        if op is op_of(ops.negative):
             return f"−{operands[0]}"
-        operands = operands if len(operands) <= 3 else [operands[0], "…", operands[-1]]
-        operands += [f"axis={named.get('axis')}"] * (named.get("axis") is not None)
-        return f"{'σ' if op.symbol == 'σ' else name}({', '.join(operands)})"
+        if len(operands) > 3:
+            operands[1:-1] = ["…"]
+        if "axis" in settings:
+            operands.append(f"axis={settings['axis']}")
+        return f"{op.symbol if op is known.SIGMOID else op.name}({', '.join(operands)})"
 
     def kind(self, unit: Node | Group) -> str:
         if self.survey.root in self.outputs[unit]:

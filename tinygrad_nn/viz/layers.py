@@ -10,19 +10,24 @@ from typing import Any
 import numpy as np
 
 from ..capture import Recorder
-from ..engine import Array, Tensor, interpreting
+from ..engine import Array, Op, Tensor, interpreting, op_of, ops_of
 from ..engine.accumulation import seed_for
 from ..engine.backward import backpropagate
 from ..engine.interpreters import Mode
+from ..formulas import known
 from ..formulas.idioms import with_idioms
 from ..ir import Program, Step, Value
 from ..nn import Module
-from ..ops.elementwise import sigmoid
+from ..ops.elementwise import cast, identity, sigmoid
+from ..ops.indexing import getitem
+from ..ops.networks.conv import conv
 from ..ops.probability import log_softmax, softplus
 from ..ops.products import linear
+from ..ops.shapes import reshape_op, transpose_op
 from .survey import plain
 
-UNSEEN = {"reshape", "transpose", "cast", "identity", "getitem"}
+LINEAR, CONV = op_of(linear), op_of(conv)
+NOT_ACTIVATIONS = ops_of(reshape_op, transpose_op, cast, identity, getitem)
 NOT_DENSE = "draw_network draws a chain of dense layers, and {}. For any model, write tn.draw(model(x))."
 
 
@@ -32,9 +37,14 @@ class Layer:
     bias: Array
     z: Value
     a: Value
-    activation: str = "linear"
+    after: tuple[Op, ...] = ()  # the ops that lead from z to a
     activations: Array = None
     deltas: Array = None
+
+    @property
+    def activation(self) -> str:
+        """The name to show. An activation that is made of several ops is called g."""
+        return "g" if len(self.after) > 1 else self.after[0].name if self.after else "linear"
 
 
 def numbers(x: Any) -> Array:
@@ -101,17 +111,17 @@ def record_example(model: Any, x: Any) -> tuple[Program, Value]:
 
 def as_dense(step: Step, carried: list[Value]) -> tuple[Array, Array] | None:
     """The weights and the bias, if the step multiplies the example by a matrix."""
-    if step.op.name not in ("linear", "matmul") or len(carried) != 1:
+    if step.op not in (LINEAR, known.MATMUL) or len(carried) != 1:
         return None
     left, right, *bias = (plain(arg.example) if isinstance(arg, Value) else arg for arg in step.args)
-    if step.op.name == "linear":
+    if step.op is LINEAR:
         return right, bias[0]
     return np.atleast_2d(right.T if step.args[0] is carried[0] else left), None
 
 
 def find_layers(program: Program, start: Value) -> list[Layer]:
     layers: list[Layer] = []
-    depth, between = {start: 0}, list[str]()
+    depth = {start: 0}  # for each value computed from the example, the number of layers before it
     for step in program.steps:
         carried = [value for value in step.operands if value in depth]
         if not carried:
@@ -123,16 +133,14 @@ def find_layers(program: Program, start: Value) -> list[Layer]:
             if dense[0].shape[1] != (layers[-1].z if layers else start).example.size:
                 raise ValueError(NOT_DENSE.format("this model changes the number of units between two"))
             layers.append(Layer(*dense, step.out, step.out))
-            between = []
-        elif step.op.name == "conv":
+        elif step.op is CONV:
             raise ValueError(NOT_DENSE.format("this model has a convolution"))
         elif layers:
             last = layers[-1]
-            if step.op.name == "add" and others and not between and last.bias is None:
+            if step.op is known.ADD and others and not last.after and last.bias is None:
                 last.bias, last.z = np.resize(plain(others[0].example), len(last.weights)), step.out
-            elif step.op.name not in UNSEEN:
-                between.append(step.op.name)
-                last.activation = step.op.name if len(between) == 1 else "g"
+            elif step.op not in NOT_ACTIVATIONS:
+                last.after += (step.op,)
             last.a = step.out
         depth[step.out] = len(layers)
     if not layers or layers[-1].a.example.size != len(layers[-1].weights):
@@ -151,10 +159,11 @@ def usual_cost(last: Layer, z: Tensor, h: Tensor, y: Any) -> tuple[Tensor, str]:
     if target.size != h.size:
         raise ValueError(f"y must be {h.size} numbers, or a class from 0 to {h.size - 1}, not {y!r:.60}.")
     wanted = Tensor(target).to(h.device)
-    if last.activation == "sigmoid":
+    if last.after == (known.SIGMOID,):
         return np.sum(softplus(z) - wanted * z), "δ = ∂J/∂z, where J is the cross-entropy"
-    if is_label or last.activation in ("softmax", "log_softmax"):
-        logits = z if last.activation in ("softmax", "log_softmax") else h
+    is_softmax = last.after in ((known.SOFTMAX,), (known.LOG_SOFTMAX,))
+    if is_label or is_softmax:
+        logits = z if is_softmax else h
         return -np.sum(wanted * log_softmax(logits)), "δ = ∂J/∂z, where J is the cross-entropy of the softmax"
     return np.sum((h - wanted) ** 2) / 2, "δ = ∂J/∂z, where J is half the squared error"
 

@@ -1,0 +1,127 @@
+"""Writes a formula in mathematical notation, as plain text."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import sympy
+
+from .. import ops
+from ..engine import Op, by_op
+from ..ops.reductions import prod_op, sum_op
+from . import known
+from .atoms import FILLS, Atom, Expr, Kind, head, rank_of, shape_of
+from .printing import ATOM, LOGIC, POWER, PRODUCT, SUM, Printed, Printer
+from .wording import SUPERSCRIPTS, index_text, inputs_and_settings, layer_of, short_exponent
+
+LETTERS = by_op({ops.sigmoid: "σ", sum_op: "Σ", prod_op: "Π"})
+CONNECTIVES = by_op(
+    {ops.logical_and: "and", ops.bitwise_and: "and", ops.logical_or: "or", ops.bitwise_or: "or"}
+)
+
+
+class Text(Printer):
+    """`cost` is the name of the cost's variable, and `sizes` has the values of the sizes in the example."""
+
+    minus, times, elementwise = "−", " · ", " ⊙ "
+
+    def __init__(self, cost: str, sizes: dict[Atom, int]) -> None:
+        super().__init__()
+        self.cost, self.sizes = cost, sizes
+
+    def atom(self, x: Atom) -> Printed:
+        match x.parts:
+            case Kind.INDICATOR, condition:
+                return self(condition, SUM), ATOM
+            case Kind.OUTER, left, right:
+                return f"{self(left, POWER)} ⊗ {self(right, POWER)}", PRODUCT
+            case Kind.EYE, *_:
+                return self.word("I"), ATOM
+            case (Kind.ONES | Kind.ZEROS) as fill, shape:
+                return self.call(fill, *shape)
+            case Kind.ONEHOT, labels, _:
+                return self.call("onehot", labels)
+            case Op() as op, left, right if op in CONNECTIVES:
+                return self.infix(left, CONNECTIVES[op], right), LOGIC
+            case known.ABSOLUTE, array:
+                return f"|{self(array)}|", ATOM
+            case known.NORM, array, axis, _ if axis is None or np.size(axis) == rank_of(array):
+                return self.word("‖") + self(array) + self.word("‖"), ATOM
+            case known.POWER, base, exponent:
+                return self.raised(
+                    base, sympy.nsimplify(exponent) if np.isscalar(exponent) else exponent
+                ), POWER
+            case (known.SOFTMAX | known.LOG_SOFTMAX) as op, z, axis:
+                is_default = rank_of(z) == 1 or axis in (-1, rank_of(z) - 1)
+                return self.call(op.name, z) if is_default else self.call(op.name, z, axis=axis)
+            case (known.CROSS_ENTROPY | known.BROADCAST_TO | known.CAST) as op, *operands:
+                return self.call(op.name, *operands)
+            case known.RESHAPE, array, ():
+                return self.write(array)
+            case known.SCATTER, part, _, *index:
+                return self.word("place") + self.brackets(f"{self(part)}, {index_text(index, self)}"), ATOM
+            case known.SETITEM, array, value, *index:
+                assignment = f"{self(array)}, {index_text(index, self)} = {self(value)}"
+                return self.word("set") + self.brackets(assignment), ATOM
+            case known.CONCATENATE, parts, axis if axis >= len(x.shape) - 2:
+                return self.block_matrix(parts, axis - len(x.shape)), ATOM
+            case known.STACK, parts, axis:
+                return self.call("stack", *parts, axis=axis) if axis else self.call("stack", *parts)
+        return super().atom(x)
+
+    def block_matrix(self, parts: tuple[Expr, ...], axis: int) -> str:
+        """Returns [A, B] for axis −1 and [A; B] for axis −2. A single row or column of ones is written 1."""
+        written = []
+        for part in parts:
+            if all(sympy.sympify(n).xreplace(self.sizes) != 0 for n in shape_of(part)):  # x[2:] may be empty
+                fills = {a: FILLS[a.op] for a in part.free_symbols if a.op in FILLS and a.shape[axis] == 1}
+                written.append(self(part.xreplace(fills)))
+        return f"[{(', ' if axis == -1 else '; ').join(written)}]"
+
+    def op_call(self, op: Op, args: tuple[Any, ...]) -> Printed:
+        inputs, settings = inputs_and_settings(op, args)
+        is_vector = inputs and isinstance(inputs[0], sympy.Basic) and rank_of(inputs[0]) == 1
+        for key in ["keepdims", "geometry"] + ["axis"] * bool(is_vector):
+            settings.pop(key, None)
+        return self.call(LETTERS.get(op, op.name), *inputs, **settings)
+
+    def separator(self, left: Expr, right: Expr) -> str:
+        return "" if left.is_Integer and head(right) is Kind.SIZE else super().separator(left, right)
+
+    def root(self, x: Expr) -> Printed:
+        return f"√{self(x, ATOM)}", POWER
+
+    def raised(self, base: Expr, exponent: Expr) -> str:
+        above = str(exponent).translate(SUPERSCRIPTS) if exponent.is_Integer else f"^{self(exponent, ATOM)}"
+        return self(base, ATOM) + above
+
+    def transposed(self, x: Expr) -> Printed:
+        return f"{self(x, ATOM)}ᵀ", POWER
+
+    def word(self, name: str) -> str:
+        return name
+
+    # A sentence and the name of a variable are also written unchanged, but LaTeX must escape them.
+    prose = name = word
+
+    def variable(self, x: Atom) -> str:
+        if x.op is Kind.DELTA:
+            return self.delta(layer_of(x.of.label))
+        return self.gradient(x.of.label) if x.op is Kind.GRADIENT else self.name(str(x.label))
+
+    def delta(self, of: str) -> str:
+        return f"δ{of}" if of.isdigit() or len(of) == 1 else f"δ_{of}"
+
+    def gradient(self, of: str) -> str:
+        return f"∂{self.cost}/∂{of}"
+
+    def setting(self, x: Any) -> str:
+        if isinstance(x, tuple):
+            return self.sequence(x)
+        text = (
+            short_exponent(f"{x:.8g}").replace("inf", "∞")
+            if isinstance(x, float)
+            else getattr(x, "__name__", x)
+        )
+        return self.word(str(text).replace("-", self.minus))
