@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Callable, Collection
 from dataclasses import replace
 from typing import Any
@@ -18,6 +17,7 @@ from .shrinking import with_symbols
 from .symbolic import SymbolicProgram
 from .tracing import Listing, trace
 from .watching import Watcher
+from .wording import claim_name
 
 
 class Analysis:
@@ -70,10 +70,8 @@ class Analysis:
         for symbol, size in sorted(self.sizes.items(), key=lambda item: position.get(item[1].axis.path, 0)):
             is_hidden = data and all(axis.path in parameters for axis in size.growth)
             usual = "mtb" if size in of_data else "hdq" if is_hidden else "nk"
-            letters = itertools.chain(usual, "nkdqrs", (f"n{i}" for i in itertools.count(1)))
             is_own = size.name and size.name not in variables
-            symbol.label = size.name if is_own else next(name for name in letters if name not in taken)
-            taken.add(symbol.label)
+            symbol.label = size.name if is_own else claim_name(usual + "nkdqrs", "n", taken)
 
     def values_called(self, name: str) -> list[Value]:
         """Returns the inputs nested under this name, or else the last value of this name with a gradient."""

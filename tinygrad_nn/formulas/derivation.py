@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 from collections import Counter, defaultdict
 from collections.abc import Collection
 from typing import Any, NamedTuple
@@ -21,7 +20,7 @@ from .algebra import Algebra, Term, same
 from .atoms import ONE, ZERO, Atom, Expr, Kind, atoms_in, complexity, head, is_size, shape_of
 from .symbolic import SymbolicProgram
 from .tidying import split, tidy
-from .wording import layer_of
+from .wording import claim_name, layer_of
 
 # The complexities from which a formula gets a line: if it is a δ that a textbook would write down, if it
 # feeds several gradients, if it is used twice, and in any case.
@@ -225,13 +224,11 @@ class Derivation:
 
         for value in sorted(stems, key=needs_a_number):
             atom, stem = self.atoms[value], stems[value]
-            numbered = (f"{stem}{'_' * (not stem[-1:].isalpha())}{i}" for i in itertools.count(1))
             preferred = [] if needs_a_number(value) else [stem]
             if stem == "a" and not value.name:  # the activation of z2 is a2, or h2
                 layer = layer_of(str(getattr(atom.definition.operands[0], "label", "")))
                 preferred = [letter + layer for letter in "ah" if layer.isdigit()]
-            atom.label = next(name for name in itertools.chain(preferred, numbered) if name not in taken)
-            taken.add(atom.label)
+            atom.label = claim_name(preferred, stem if stem[-1].isalpha() else f"{stem}_", taken)
 
     def lines_for(self, *roots: Any) -> list[Line]:
         """Returns the lines that these formulas need, in order."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Sequence
 from typing import Any
 
 import sympy
@@ -63,8 +64,8 @@ class IndexAlgebra(Algebra):
             known.GETITEM: self.on_getitem,
             known.SCATTER: self.on_scatter,
             known.SETITEM: self.on_setitem,
-            known.CONCATENATE: lambda *args: self.on_join(known.CONCATENATE, args),
-            known.STACK: lambda *args: self.on_join(known.STACK, args),
+            known.CONCATENATE: self.on_concatenate,
+            known.STACK: lambda *args: self.join(known.STACK, args[:-1], args[-1]),
         }
 
     def index_operands(self, index: Index, rank: int) -> Index:
@@ -132,7 +133,7 @@ class IndexAlgebra(Algebra):
         if (axis := sliced_axis(index)) is not None:
             start = index[-1].start or 0
             start += shape[axis] if self.at_example(start) < 0 else 0
-            if (join := self.joined([(start, Term(rest, part.shape))], axis)) is not None:
+            if (join := self.zero_filled([(start, Term(rest, part.shape))], axis)) is not None:
                 return scalar * join
         return scalar * self.call(known.SCATTER, rest, shape, *index)
 
@@ -164,12 +165,14 @@ class IndexAlgebra(Algebra):
         scalar, old = self.scaled(x) if new == 0 else (1, self.expanded(x))
         return scalar * self.call(known.SETITEM, old, new, *index)
 
-    def on_join(self, op: Op, args: tuple[Any, ...]) -> Expr:
-        """Returns a concatenation or a stack, whose operands are the tuple of parts and the axis."""
-        *parts, axis = args
-        return self.call(op, tuple(map(self.expanded, parts)), axis % len(self.out.shape))
+    def on_concatenate(self, *args: Any) -> Expr:
+        return self.join(known.CONCATENATE, args[:-1], args[-1] % len(self.out.shape))
 
-    def joined(self, pieces: list[Piece], axis: int) -> Expr | None:
+    def join(self, op: Op, parts: Sequence[Term], axis: int) -> Expr:
+        """Returns a concatenation or a stack, whose operands are the tuple of parts and the axis."""
+        return self.call(op, tuple(map(self.expanded, parts)), axis)
+
+    def zero_filled(self, pieces: list[Piece], axis: int) -> Expr | None:
         """Returns the pieces concatenated with zeros between them, or None if they overlap."""
         shape, parts, end = self.out.shape, [], ZERO
         last = shape[axis], Term(ZERO, shape)
@@ -199,4 +202,7 @@ class IndexAlgebra(Algebra):
                     ones = {atom: 1 for atom in part.free_symbols if atom.op is Kind.ONES}
                     sums[start, shape_of(part)] += scalar * part.xreplace(ones)
                 start += shape_of(part)[axis]
-        return self.joined([(start, Term(total, shape)) for (start, shape), total in sums.items()], axis) or x
+        return (
+            self.zero_filled([(start, Term(total, shape)) for (start, shape), total in sums.items()], axis)
+            or x
+        )

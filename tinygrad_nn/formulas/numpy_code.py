@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import builtins
-import itertools
 import keyword
 import re
 import unicodedata
@@ -23,7 +22,7 @@ from . import known
 from .atoms import ONE, Atom, Expr, Kind, head, rank_of, shape_of
 from .embedding import Embedder, ufunc_for
 from .printing import ATOM, POWER, PRODUCT, SUM, Powers, Printed, Printer
-from .wording import index_text, inputs_and_settings, layer_of
+from .wording import claim_name, index_text, inputs_and_settings, layer_of
 
 OPERATORS = {"<": "<", "≤": "<=", ">": ">", "≥": ">=", "=": "==", "≠": "!="}
 # Ops that are written as a call of a NumPy function or a helper, with their arguments in order.
@@ -103,15 +102,11 @@ class Numpy(Printer):
             case known.BROADCAST_TO, array, shape:
                 return self.call("full", shape, array, dtype="bool" if x.dtype_kind == "b" else "int")
             case known.SCATTER, part, shape, *index:
-                return (
-                    f"{self.word('place')}({self(part)}, {self(shape)}, np.s_{index_text(index, self)})",
-                    ATOM,
-                )
+                at = index_text(index, self)
+                return f"{self.word('place')}({self(part)}, {self(shape)}, np.s_{at})", ATOM
             case known.SETITEM, array, value, *index:
-                return (
-                    f"{self.word('replaced')}({self(array)}, np.s_{index_text(index, self)}, {self(value)})",
-                    ATOM,
-                )
+                at = index_text(index, self)
+                return f"{self.word('replaced')}({self(array)}, np.s_{at}, {self(value)})", ATOM
             case op, array if op is op_of(uniform_like):
                 return f"np.random.default_rng().random({self(shape_of(array))})", ATOM
         return super().atom(x)
@@ -137,10 +132,7 @@ class Numpy(Printer):
             preferred if is_usable(preferred) else re.sub(r"\W+", "_", preferred, flags=re.ASCII).strip("_")
         )
         stem = stem if stem[:1].isalpha() or is_usable(stem) else f"v{stem}"
-        options = itertools.chain([stem], (f"{stem}_{i}" for i in itertools.count(1)))
-        name = next(name for name in options if is_usable(name) and name not in self.taken)
-        self.taken.add(name)
-        return name
+        return claim_name([stem] * is_usable(stem), f"{stem}_", self.taken)
 
     def variable(self, x: Atom) -> str:
         if x not in self.identifiers:

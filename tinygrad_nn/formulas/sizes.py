@@ -100,6 +100,7 @@ def generalise(
     structure, numbers = take_apart(base)
 
     def numbers_at(growth: Growth) -> list[Any] | None:
+        """Returns the numbers in a listing at larger sizes, or None if its structure differs."""
         try:
             with quietly():
                 other_structure, others = take_apart(listing_of(grown(inputs, growth)))
@@ -108,6 +109,7 @@ def generalise(
         return others if other_structure == structure else None
 
     def attempt(chosen: list[Size]) -> General | None:
+        """Returns the listing with symbols for just these sizes, or None if some number fits no formula."""
         symbols = {Atom(Kind.SIZE, kind="i"): size for size in chosen}
         before = {symbol: size.value for symbol, size in symbols.items()}
         after = {symbol: n + min(n, 16) + 3 + 2 * i for i, (symbol, n) in enumerate(before.items())}

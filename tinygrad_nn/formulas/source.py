@@ -99,7 +99,8 @@ class Module:
         start += self.setting_checks() + self.size_checks() + self.unpacking()
         gradients = {value: derivation.gradients[value] for value in self.analysis.differentiable}
         main = derivation.lines_for(*map(gradients.get, shown), *derivation.decisions)
-        rest = [line for line in derivation.lines_for(*gradients.values()) if line not in main]
+        done = set(main)
+        rest = [line for line in derivation.lines_for(*gradients.values()) if line not in done]
         forward, backward = map(self.assignments, derivation.by_pass(main))
         for x, seen in derivation.decisions:
             forward.append(self.require(f"{code(x, SUM)} == {self.literal(seen.tolist())}"))

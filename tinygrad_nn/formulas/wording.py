@@ -1,5 +1,6 @@
 """The notation that formulas and drawings share. It does not need SymPy."""
 
+import itertools
 import re
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -40,6 +41,14 @@ def length_text(array: str, axis: int | None) -> str:
 def short_exponent(number: str) -> str:
     """Returns 1e-8 for 1e-08, and 1e20 for 1e+20."""
     return re.sub(r"e\+?(-?)0*", r"e\1", number)
+
+
+def claim_name(preferred: Iterable[str], stem: str, taken: set[Any]) -> str:
+    """Returns the first preferred name that is free, or else the stem with a number. It is then taken."""
+    numbered = (f"{stem}{i}" for i in itertools.count(1))
+    name = next(name for name in itertools.chain(preferred, numbered) if name not in taken)
+    taken.add(name)
+    return name
 
 
 def layer_of(label: str) -> str:

@@ -5,20 +5,19 @@ from __future__ import annotations
 import itertools
 from collections import Counter
 from graphlib import TopologicalSorter
-from typing import Any
 
 from ..engine import Node
-from .folding import Folding
+from .folding import Folding, Unit
 from .picture import LINE, Picture
 
 BACKWARD = "#f0a868"
 MOST_PASSED = 1000  # columns that arrows pass by, in all: the layout's time grows fast with this
-Edge = tuple[Any, Any]
+Edge = tuple[Unit, Unit]
 
 
-def columns_of(parents: dict[Any, list[Any]]) -> dict[Any, int]:
-    """Each card's distance from the inputs. A leaf stands just before its first use."""
-    column: dict[Any, int] = {}
+def columns_of(parents: dict[Unit, list[Unit]]) -> dict[Unit, int]:
+    """Returns each card's distance from the inputs. A leaf is placed just before its first use."""
+    column: dict[Unit, int] = {}
     for unit in TopologicalSorter(parents).static_order():
         column[unit] = 1 + max((column[parent] for parent in parents[unit]), default=0)
     for unit in sorted(parents, key=lambda unit: -column[unit]):
@@ -27,10 +26,10 @@ def columns_of(parents: dict[Any, list[Any]]) -> dict[Any, int]:
 
 
 def add_arrows(
-    picture: Picture, edges: dict[Edge, Node], ids: dict[Any, str], folding: Folding, has_gradients: bool
+    picture: Picture, edges: dict[Edge, Node], ids: dict[Unit, str], folding: Folding, has_gradients: bool
 ) -> int:
-    """Returns how many were too long to draw. A card names its operands, so nothing is lost with them."""
-    parents: dict[Any, list[Any]] = {unit: [] for unit in ids}
+    """Adds the arrows, and returns how many were too long to draw. Cards still name their operands."""
+    parents: dict[Unit, list[Unit]] = {unit: [] for unit in ids}
     for tail, head in edges:
         parents[head].append(tail)
     column, is_input = columns_of(parents), folding.survey.is_constant
@@ -38,21 +37,21 @@ def add_arrows(
     while parents[path[-1]]:
         head = path[-1]
         path.append(max(parents[head], key=lambda p: (column[p], bool(parents[p]), is_input(edges[p, head]))))
-    spine = set(itertools.pairwise(path[::-1]))  # the longest way through is drawn straight
+    longest_path = set(itertools.pairwise(path[::-1]))  # it is drawn straight
 
     passed = {edge: column[edge[1]] - column[edge[0]] - 1 for edge in edges}
     by_length = sorted(edges, key=passed.__getitem__)
     totals = itertools.accumulate(map(passed.__getitem__, by_length))
     too_long = {edge for edge, total in zip(by_length, totals, strict=True) if total > MOST_PASSED}
 
-    uses, beside = Counter(tail for tail, _ in edges), Counter[Any]()
+    uses, beside = Counter(tail for tail, _ in edges), Counter[Unit]()
     for (tail, head), parent in edges.items():
         if (tail, head) in too_long:
             continue
-        look = {"weight": "20"} if (tail, head) in spine and (parents[tail] or uses[tail] == 1) else {}
+        look = {"weight": "20"} if (tail, head) in longest_path and (parents[tail] or uses[tail] == 1) else {}
         ends, colours = [ids[tail], ids[head]], [BACKWARD, LINE]
         is_its_own = parent.op is None and uses[tail] == 1 and folding.box(tail) is folding.box(head)
-        if is_its_own and (tail, head) not in spine and isinstance(head, Node) and beside[head] < 2:
+        if is_its_own and (tail, head) not in longest_path and isinstance(head, Node) and beside[head] < 2:
             look["minlen"] = "0"  # a leaf that one op uses stands above it or below it
             beside[head] += 1
             if beside[head] == 2:

@@ -7,13 +7,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..engine import Array, Shape
-from .picture import BLUE, GREEN, GREY, INK, LINE, ORANGE, RED, VIOLET, number, styled, table
+from .picture import BLUE, GREEN, INK, LINE, ORANGE, PALE_GREY, RED, VIOLET, note, number, styled, table
 
 VANISHED = 1e-7  # float32 can no longer add a gradient below this to a weight near 1
 MOST_ROWS, MOST_COLUMNS = 5, 5
 
 
 class Look(NamedTuple):
+    """The colours and the outline of one kind of card."""
+
     outline: str
     fill: str
     style: str = "rounded,filled"
@@ -23,7 +25,7 @@ class Look(NamedTuple):
 LOOKS = {
     "input": Look(GREEN, "#e9f6ef"),
     "parameter": Look(BLUE, "#e6effb"),
-    "constant": Look(LINE, "#f3f4f6", "filled"),
+    "constant": Look(LINE, PALE_GREY, "filled"),
     "computed": Look(LINE, "#ffffff"),
     "folded": Look(VIOLET, "#f4f0fc"),
     "result": Look(INK, "#fff4cc", width=1.6),
@@ -36,7 +38,7 @@ def shape_text(shape: Shape) -> str:
     return "×".join(map(str, shape)) if len(shape) != 1 else f"({shape[0]},)"
 
 
-def is_broken(values: Array) -> bool:
+def has_nan_or_inf(values: Array) -> bool:
     return values is not None and not np.isfinite(values).all()
 
 
@@ -45,32 +47,34 @@ def has_vanished(gradient: Array) -> bool:
 
 
 def fits(values: Array) -> bool:
+    """Whether the array is a vector or a matrix that is small enough to show in full."""
     rows, columns = (1, 1, *values.shape)[-2:]
     return 0 < rows * columns == values.size and rows <= MOST_ROWS and columns <= MOST_COLUMNS
 
 
-def typical(values: Array) -> str:
-    """The root mean square, scaled first so that tiny gradients do not square to 0."""
+def root_mean_square(values: Array) -> str:
+    """Returns the root mean square as text. Scaling first keeps tiny gradients from squaring to 0."""
     peak = float(np.abs(values).max(initial=0))
     return number(peak * np.sqrt(np.mean(np.square(values / peak))) if 0 < peak < np.inf else peak, 2)
 
 
 def summary(values: Array, is_gradient: bool) -> str:
+    """Returns one line about an array: its range, or a gradient's root mean square."""
     if not values.size:
         return "empty"
     if values.size == 1:
         return number(float(values.item()), 4)
-    if is_broken(values):
+    if has_nan_or_inf(values):
         counts = {"NaN": np.isnan(values).sum(), "inf": np.isinf(values).sum()}
         return ", ".join(f"{count:,} {what}" for what, count in counts.items() if count)
     if is_gradient:
-        return f"rms {typical(values)}"
+        return f"rms {root_mean_square(values)}"
     low, high = float(values.min()), float(values.max())
     return f"all {number(low)}" if low == high else f"{number(low, 2)} … {number(high, 2)}"
 
 
 def entries(values: Array, colour: str) -> list[list[str]]:
-    """A small array's cells, all with as many decimals as the largest needs."""
+    """Returns the cells of a small array, all with as many decimals as the largest needs."""
     finite = values[np.isfinite(values)].astype(float)
     peak = np.abs(finite).max(initial=0)
     decimals = (
@@ -80,24 +84,23 @@ def entries(values: Array, colour: str) -> list[list[str]]:
     def cell(x: float) -> str:
         is_plain = np.isfinite(x) and x != 0 and decimals <= 4 and peak < 1e4
         text = f"{x:.{decimals}f}".replace("-", "−") if is_plain else number(x, 2)
-        return styled(f"{text} ", colour if np.isfinite(x) else RED, 10)
+        return note(f"{text} ", colour if np.isfinite(x) else RED)
 
     return [[cell(float(x)) for x in row] for row in values.reshape((1, 1, *values.shape)[-2:])]
 
 
 def show(values: Array, is_gradient: bool = False) -> str:
-    """The entries in full where they are few, and else a summary."""
+    """Returns the markup for all the entries if they are few, and otherwise for a summary."""
     colour, mark = (ORANGE, "∇ ") if is_gradient else (INK, "")
     if values.size > 1 and fits(values):
-        rows = [
-            [styled(" " if i else mark, colour, 10), *row] for i, row in enumerate(entries(values, colour))
-        ]
+        rows = [[note(" " if i else mark, colour), *row] for i, row in enumerate(entries(values, colour))]
         return table([[" ", table(rows, align="right"), " "]], padding=0)
     text = summary(values, is_gradient)
-    return styled(mark + text, RED if is_broken(values) else colour, 12 if values.size == 1 else 11)
+    return styled(mark + text, RED if has_nan_or_inf(values) else colour, 12 if values.size == 1 else 11)
 
 
 def legend(kinds: set[str], gradient_of: str | None, arrows_left_out: int) -> str:
+    """Returns the markup that explains these kinds of card, and the arrows."""
     keys = []
     for kind, look in LOOKS.items():
         if kind in kinds and kind != "computed":
@@ -105,9 +108,9 @@ def legend(kinds: set[str], gradient_of: str | None, arrows_left_out: int) -> st
             swatch = table(
                 [[styled("   ", size=7)]], border=1, color=look.outline, bgcolor=look.fill, **style
             )
-            keys += [swatch, styled(f"{kind}    ", GREY, 10)]
+            keys += [swatch, note(f"{kind}    ")]
     if gradient_of is not None:
-        keys.append(styled(f"← ∇ the gradient of {gradient_of}, flowing back", ORANGE, 10))
+        keys.append(note(f"← ∇ the gradient of {gradient_of}, flowing back", ORANGE))
     if arrows_left_out:
-        keys.append(styled(f"    The {arrows_left_out:,} longest arrows are left out.", GREY, 10))
+        keys.append(note(f"    The {arrows_left_out:,} longest arrows are left out."))
     return table([keys], padding=2, cellspacing=2)

@@ -16,6 +16,8 @@ FEWEST_REPEATS, LONGEST_STEP, MOST_FOLDS = 4, 300, 12
 
 @dataclass(eq=False)
 class Group:
+    """One call of a module, or some repeated steps. It is drawn as a box, or as one card if it is folded."""
+
     title: str
     members: list[Node]  # the ops inside it, at any depth, oldest first
     parent: Group | None = None
@@ -24,6 +26,7 @@ class Group:
     module: Any = None
 
     def at_first_step(self, node: Node) -> Node:
+        """Returns the node of the first repeat that corresponds to this one."""
         return self.members[self.members.index(node) % (len(self.members) // self.steps)]
 
     @property
@@ -31,13 +34,16 @@ class Group:
         return 0 if self.parent is None else self.parent.level + 1
 
 
+Unit = Node | Group  # what one card stands for
+
+
 class Folding:
-    """`home` maps a node to the innermost group that it is in."""
+    """Decides which groups are folded. `group_of` maps a node to the innermost group that contains it."""
 
     def __init__(self, survey: Survey, depth: int | None, fold_repeats: bool) -> None:
         self.survey = survey
-        self.home: dict[Node, Group] = {}
-        self.parameters: dict[int, set[Node]] = {}
+        self.group_of: dict[Node, Group] = {}
+        self.parameters: dict[int, dict[Node, str]] = {}
         self.first_inputs: dict[Group, set[Node]] = {}
         self.ops = [node for node in survey.nodes if node.op is not None]
         modules = self.find_modules()
@@ -50,24 +56,25 @@ class Folding:
         for _ in range(MOST_FOLDS if fold_repeats else 0):
             if len(self.units()) <= SCREEN or not self.fold_longest_repeat():
                 break
-        self.house_leaves()
+        self.place_leaves()
 
-    def unit(self, node: Node) -> Node | Group:
-        """What is drawn for a node: the outermost folded group around it, or itself."""
-        drawn: Node | Group = node
-        group = self.home.get(node)
+    def unit(self, node: Node) -> Unit:
+        """Returns what is drawn for a node: the outermost folded group around it, or the node itself."""
+        drawn: Unit = node
+        group = self.group_of.get(node)
         while group is not None:
             drawn, group = group if group.folded else drawn, group.parent
         return drawn
 
-    def units(self) -> list[Node | Group]:
+    def units(self) -> list[Unit]:
         return list(dict.fromkeys(map(self.unit, self.ops)))
 
-    def box(self, unit: Node | Group) -> Group | None:
-        return unit.parent if isinstance(unit, Group) else self.home.get(unit)
+    def box(self, unit: Unit) -> Group | None:
+        """Returns the innermost group around a unit."""
+        return unit.parent if isinstance(unit, Group) else self.group_of.get(unit)
 
     def find_modules(self) -> list[Group]:
-        """One group for each call of a module. Calls nest as their spans of time do."""
+        """Returns one group for each call of a module. A call made during another is nested in it."""
         calls: dict[int, tuple[Any, int]] = {}
         for node in self.ops:  # a module with several results is done when the last one is
             calls |= {start: (module, node.order) for module, start in node.calls if node.order < start}
@@ -85,7 +92,7 @@ class Folding:
             running = [(end, group) for end, group in running if end <= node.order]
             for _, group in running:
                 group.members.append(node)
-                self.home[node] = group
+                self.group_of[node] = group
         return groups
 
     def fold_longest_repeat(self) -> bool:
@@ -104,13 +111,16 @@ class Folding:
         self.enclose(f"step {steps:,} of {steps:,}", parts[-1], outer)
         return True
 
-    def signature(self, unit: Node | Group) -> Any:
+    def signature(self, unit: Unit) -> Any:
+        """Returns a key that is equal for the corresponding units of two repeats."""
         if isinstance(unit, Group):
             return unit if unit.steps else (unit.title, len(unit.members))
         return unit.op, unit.shape
 
-    def align(self, units: list[Any], start: int, period: int, steps: int, codes: Any) -> tuple[int, int]:
-        """Cuts the steps where the fewest values cross from one to the next."""
+    def align(
+        self, units: list[Unit], start: int, period: int, steps: int, codes: np.ndarray
+    ) -> tuple[int, int]:
+        """Returns the start and the number of the steps, shifted so that few values cross between them."""
         place = {node: i for i, unit in enumerate(units) for node in nodes_of(unit)}
         last_uses = [
             max((place[user] for node in nodes_of(unit) for user in self.survey.users[node]), default=0)
@@ -127,19 +137,19 @@ class Folding:
         shift = min(range(period), key=lambda shift: (-whole_steps(shift), crossings(shift), -shift))
         return start + shift, whole_steps(shift)
 
-    def boxes_around(self, unit: Node | Group) -> list[Group]:
-        boxes = [self.box(unit)]
-        while boxes[-1] is not None:
-            boxes.append(boxes[-1].parent)
-        return [box for box in boxes[::-1] if box is not None]
+    def boxes_around(self, unit: Unit) -> list[Group]:
+        """Returns the groups that contain a unit, outermost first."""
+        box = self.box(unit)
+        return [] if box is None else [*self.boxes_around(box), box]
 
-    def common_box(self, units: list[Any]) -> Group | None:
+    def common_box(self, units: list[Unit]) -> Group | None:
+        """Returns the innermost group that contains all these units."""
         paths = [self.boxes_around(unit) for unit in units]
         shared = [boxes[0] for boxes in zip(*paths, strict=False) if len(set(boxes)) == 1]
         return shared[-1] if shared else None
 
-    def enclose(self, title: str, units: list[Any], outer: Group | None) -> Group:
-        """A new group inside `outer`. It takes over the boxes that lie wholly within it."""
+    def enclose(self, title: str, units: list[Unit], outer: Group | None) -> Group:
+        """Returns a new group inside `outer`, around these units and the groups wholly within them."""
         group = Group(title, [node for unit in units for node in nodes_of(unit)], outer)
         inside, skip = set(group.members), 0 if outer is None else outer.level + 1
         for unit in units:
@@ -149,11 +159,11 @@ class Folding:
             if isinstance(top, Group):
                 top.parent = group
             else:
-                self.home[top] = group
+                self.group_of[top] = group
         return group
 
-    def house_leaves(self) -> None:
-        """A parameter goes with its module, and what only a fold of repeats uses goes into that."""
+    def place_leaves(self) -> None:
+        """Puts a parameter in its module's group, and a leaf that only a fold uses in that fold."""
         for node in self.survey.nodes:
             if node.op is None:
                 units = list(dict.fromkeys(map(self.unit, self.survey.users[node])))
@@ -161,30 +171,32 @@ class Folding:
                 box: Any = units[0] if is_in_a_fold else self.common_box(units)
                 while box is not None and not (box.steps or node in self.parameters_of(box.module)):
                     box = box.parent
-                if box is not None and not (box.steps and node in self.starters(box)):
-                    self.home[node] = box
+                if box is not None and not (box.steps and node in self.inputs_of_first_step(box)):
+                    self.group_of[node] = box
 
-    def starters(self, fold: Group) -> set[Node]:
-        """What goes into the first step from outside any module: that stays in sight."""
+    def inputs_of_first_step(self, fold: Group) -> set[Node]:
+        """Returns the leaves other than parameters that the first step reads. They stay visible."""
         if fold not in self.first_inputs:
             first = fold.members[: len(fold.members) // fold.steps]
-            owned = {p for node in first for p in self.parameters_of(self.home[node].module)}
+            owned = {p for node in first for p in self.parameters_of(self.group_of[node].module)}
             inputs = {parent for node in first for parent in self.survey.parents(node)} - owned
             self.first_inputs[fold] = {n for n in inputs if n.op is None and self.survey.value(n) is not None}
         return self.first_inputs[fold]
 
-    def parameters_of(self, module: Any) -> set[Node]:
-        if module is not None and id(module) not in self.parameters:
-            self.parameters[id(module)] = {p._node or p._constant for p in module.parameters()}
-        return self.parameters.get(id(module), set())
+    def parameters_of(self, module: Any) -> dict[Node, str]:
+        """Returns the nodes of a module's parameters, with their names. A fold of repeats has no module."""
+        if id(module) not in self.parameters:
+            named = () if module is None else module.named_parameters()
+            self.parameters[id(module)] = {p._node or p._constant: name for name, p in named}
+        return self.parameters[id(module)]
 
 
-def nodes_of(unit: Node | Group) -> list[Node]:
+def nodes_of(unit: Unit) -> list[Node]:
     return unit.members if isinstance(unit, Group) else [unit]
 
 
 def longest_repeat(codes: np.ndarray) -> tuple[int, int, int]:
-    """Where the run that would fold the most away starts, how long its step is, and how many it has."""
+    """Returns the start, the period and the number of steps of the run that would fold the most units."""
     best, most_folded = (0, 1, 0), 0
     for period in range(1, min(LONGEST_STEP, len(codes) // FEWEST_REPEATS) + 1):
         breaks = np.flatnonzero(np.concatenate([[True], codes[period:] != codes[:-period], [True]]))

@@ -15,8 +15,22 @@ from ..formulas import known
 from ..formulas.wording import index_text, inputs_and_settings
 from . import cards
 from .arrows import add_arrows
-from .folding import Folding, Group
-from .picture import BLUE, FONT, GREY, INK, LINE, ORANGE, VIOLET, Destination, Picture, number, styled, table
+from .folding import Folding, Group, Unit
+from .picture import (
+    BLUE,
+    FONT,
+    GREY,
+    INK,
+    LINE,
+    ORANGE,
+    VIOLET,
+    Destination,
+    Picture,
+    note,
+    number,
+    stacked,
+    styled,
+)
 from .survey import Survey
 
 MOST_NODES, MOST_OUTPUTS = 1000, 3
@@ -47,10 +61,12 @@ def draw(
 
 
 class Drawing:
+    """Builds the picture of a graph. A card is the rectangle that is drawn for a node or a folded group."""
+
     def __init__(self, survey: Survey, folding: Folding) -> None:
         self.survey, self.folding = survey, folding
         self.names = dict(survey.names)
-        self.contents: dict[Any, list[Node]] = defaultdict(list)  # the nodes that each card stands for
+        self.contents: dict[Unit, list[Node]] = defaultdict(list)  # the nodes that each card stands for
         for node in survey.nodes:
             if not self.is_written_inline(node):
                 self.contents[folding.unit(node)].append(node)
@@ -76,13 +92,13 @@ class Drawing:
                 self.names[node] = next(spare)
 
     def is_written_inline(self, node: Node) -> bool:
-        """Wᵀ is written where it is used, and gets no card."""
+        """Whether the node is the transpose of a leaf, which is written Wᵀ where it is used."""
         if node.op is not known.TRANSPOSE or node in self.survey.names or node is self.survey.root:
             return False
         return self.survey.arguments[node][1:] == ((1, 0),) and self.survey.parents(node)[0].op is None
 
-    def outputs_of(self, unit: Node | Group) -> list[Node]:
-        """The values that leave a card; of very many, the last few."""
+    def outputs_of(self, unit: Unit) -> list[Node]:
+        """Returns the values that leave a card, or the last few if there are many."""
         if isinstance(unit, Node):
             return [unit]
         users = self.survey.users
@@ -90,6 +106,7 @@ class Drawing:
         return [*leaving, *[self.survey.root] * (unit.members[-1] is self.survey.root)][-MOST_OUTPUTS:]
 
     def source_of(self, node: Node) -> Node:
+        """Returns the node whose card stands for this one."""
         return self.survey.parents(node)[0] if self.is_written_inline(node) else node
 
     def operand(self, arg: Any) -> str:
@@ -100,6 +117,7 @@ class Drawing:
         return name + "ᵀ" * (source is not arg)
 
     def formula(self, node: Node) -> str:
+        """Returns the text of the call that made a node, such as `a × b`."""
         op, arguments = node.op, self.survey.arguments[node]
         assert op is not None
         if not arguments:
@@ -118,7 +136,8 @@ class Drawing:
             operands.append(f"axis={settings['axis']}")
         return f"{op.symbol if op is known.SIGMOID else op.name}({', '.join(operands)})"
 
-    def kind(self, unit: Node | Group) -> str:
+    def kind(self, unit: Unit) -> str:
+        """Returns the key of the card in `cards.LOOKS`."""
         if self.survey.root in self.outputs[unit]:
             return "result"
         if isinstance(unit, Group):
@@ -136,7 +155,7 @@ class Drawing:
             return styled(self.names[node], INK, 13, bold=True)
         return styled(self.names.get(node, ""), GREY, 12)
 
-    def title(self, unit: Node | Group) -> str:
+    def title(self, unit: Unit) -> str:
         node, *others = self.outputs[unit]
         if isinstance(unit, Node) and unit.op is None:
             return self.name(node)
@@ -146,53 +165,65 @@ class Drawing:
             return start + styled(unit.title, VIOLET, 12, bold=True)
         return start + styled(self.formula(unit), INK, 12)
 
-    def inside(self, group: Group) -> list[str]:
-        """A folded card's further lines: its parameters, or the gradient that reaches its first step."""
+    def group_rows(self, group: Group) -> list[str]:
+        """Returns a folded card's further rows: its parameters, or the gradient at its first step."""
         if group.steps:
-            first = self.gradients.get(self.firsts[group])
-            rows = [] if first is None else [styled(f"at step 1: ∇ {cards.summary(first, True)}", ORANGE, 10)]
-            return [*rows, styled(f"{len(group.members):,} ops", GREY, 10)]
+            return [
+                *self.gradient_note(self.firsts[group], "at step 1: "),
+                note(f"{len(group.members):,} ops"),
+            ]
         parameters = [node for node in self.contents[group] if node.op is None]
         if len(parameters) > 4:
-            return [styled(f"{sum(node.size for node in parameters):,} parameters", GREY, 10)]
-        own_names = {p._node or p._constant: key for key, p in group.module.named_parameters()}
-        rows = []
-        for node in parameters:
-            gradient = self.gradients.get(node)
-            slope = "" if gradient is None else styled(f"  ∇ {cards.summary(gradient, True)}", ORANGE, 10)
-            rows.append(styled(f"{own_names[node]} {cards.shape_text(node.shape)}", BLUE, 10) + slope)
-        return rows
+            return [note(f"{sum(node.size for node in parameters):,} parameters")]
+        names = self.folding.parameters_of(group.module)
+        return [
+            note(f"{names[node]} {cards.shape_text(node.shape)}", BLUE)
+            + "".join(self.gradient_note(node, "  "))
+            for node in parameters
+        ]
 
-    def card(self, unit: Node | Group) -> dict[str, str]:
+    def gradient_note(self, node: Node, prefix: str) -> list[str]:
+        """Returns a row that summarises the node's gradient, or no rows if that is not known."""
+        if node not in self.gradients:
+            return []
+        return [note(f"{prefix}∇ {cards.summary(self.gradients[node], True)}", ORANGE)]
+
+    def card(self, unit: Unit) -> dict[str, str]:
+        """Returns the Graphviz attributes of a card."""
         rows, outputs = [self.title(unit)], self.outputs[unit]
         values = [self.survey.value(node) for node in outputs]
         for node, value in zip(outputs, values, strict=True):
             heading = self.name(node) + " " if len(outputs) > 1 else ""
-            heading += styled(cards.shape_text(node.shape), GREY, 10) if node.shape else ""
+            heading += note(cards.shape_text(node.shape)) if node.shape else ""
             rows += [heading] * bool(heading)
             rows += [] if value is None else [cards.show(value)]
             rows += [cards.show(self.gradients[node], is_gradient=True)] if node in self.gradients else []
-        watched = [*outputs, *(node for node in self.contents[unit] if node.op is None)]
+        checked = [*outputs, *(node for node in self.contents[unit] if node.op is None)]
         if isinstance(unit, Group):
-            rows += self.inside(unit)
-            watched += [self.firsts[unit]] if unit.steps else []
-        gradients = [self.gradients.get(node) for node in watched]
+            rows += self.group_rows(unit)
+            checked += [self.firsts[unit]] if unit.steps else []
+        gradients = [self.gradients.get(node) for node in checked]
         look = cards.LOOKS[kind := self.kind(unit)]
         self.kinds.add(kind)
-        if any(map(cards.is_broken, values + gradients)):
+        if any(map(cards.has_nan_or_inf, values + gradients)):
             look = cards.LOOKS[kind := "NaN or inf"]
         elif any(map(cards.has_vanished, gradients)):
             look = cards.LOOKS[kind := "vanished gradient"]._replace(fill=look.fill)
         self.kinds.add(kind)
-        label = f"<{table([[row] for row in rows])}>"
-        style = {"color": look.outline, "fillcolor": look.fill, "style": look.style}
-        return {"label": label, "penwidth": str(look.width), "class": kind.split()[0].lower(), **style}
+        return {
+            "label": stacked(*rows),
+            "penwidth": str(look.width),
+            "class": kind.split()[0].lower(),
+            "color": look.outline,
+            "fillcolor": look.fill,
+            "style": look.style,
+        }
 
     def picture(self) -> Picture:
         picture = Picture("computation", graph_attr=LAYOUT, node_attr=CARD, edge_attr=ARROW)
         ids = {unit: f"n{i}" for i, unit in enumerate(self.contents)}
         self.add_cards(picture, ids)
-        edges: dict[tuple[Any, Any], Node] = {}
+        edges: dict[tuple[Unit, Unit], Node] = {}
         for unit, nodes in self.contents.items():
             for parent in (self.source_of(p) for node in nodes for p in self.survey.parents(node)):
                 if (source := self.folding.unit(parent)) is not unit:
@@ -205,7 +236,8 @@ class Drawing:
             picture.png_dpi //= 2
         return picture
 
-    def add_cards(self, picture: Picture, ids: dict[Any, str]) -> None:
+    def add_cards(self, picture: Picture, ids: dict[Unit, str]) -> None:
+        """Adds the cards, each inside the clusters of the open groups around it."""
         children: dict[Any, dict[Any, None]] = defaultdict(dict)
         for unit in self.contents:
             for outer, inner in itertools.pairwise([None, *self.folding.boxes_around(unit), unit]):

@@ -1,4 +1,4 @@
-"""Finds the dense layers of a model by running one example through it, and its δs by going back."""
+"""Finds the dense layers of a model by running one example through it, and its δs by backpropagation."""
 
 from __future__ import annotations
 
@@ -33,6 +33,8 @@ NOT_DENSE = "draw_network draws a chain of dense layers, and {}. For any model, 
 
 @dataclass
 class Layer:
+    """A dense layer, with z = Wx + b and a = g(z). The last two fields are those of one example."""
+
     weights: Array  # one row for each unit
     bias: Array
     z: Value
@@ -47,12 +49,12 @@ class Layer:
         return "g" if len(self.after) > 1 else self.after[0].name if self.after else "linear"
 
 
-def numbers(x: Any) -> Array:
+def as_floats(x: Any) -> Array:
     return np.array(plain(x) if isinstance(x, Tensor) else x, dtype=float)
 
 
 def from_thetas(thetas: list[Array]) -> Callable[[Tensor], Tensor]:
-    """The course's network: sigmoid units, with each bias in column 0 of its Θ."""
+    """Returns the network of sigmoid units that has each layer's biases in column 0 of its Θ."""
     for i, theta in enumerate(thetas):
         if theta.ndim != 2 or (i and theta.shape[1] != len(thetas[i - 1]) + 1):
             raise ValueError(
@@ -70,7 +72,7 @@ def from_thetas(thetas: list[Array]) -> Callable[[Tensor], Tensor]:
 
 @contextlib.contextmanager
 def evaluating(model: Any) -> Iterator[None]:
-    """So that dropout is off, and batch statistics are left alone."""
+    """Puts a module in eval mode for a while, so that dropout is off and batch statistics are kept."""
     with contextlib.ExitStack() as undo:
         for module in model.modules() if isinstance(model, Module) else ():
             undo.callback(setattr, module, "training", module.training)
@@ -79,11 +81,12 @@ def evaluating(model: Any) -> Iterator[None]:
 
 
 def record_example(model: Any, x: Any) -> tuple[Program, Value]:
+    """Returns the model's program for one example, which is zeros if x is None, and its input."""
     matrices: list[Tensor] = (
         [p for p in model.parameters() if p.ndim == 2] if isinstance(model, Module) else []
     )
     if isinstance(model, list | tuple) and model:
-        matrices = [numbers(theta) for theta in model]
+        matrices = [as_floats(theta) for theta in model]
         model, matrices = from_thetas(matrices), [matrices[0][:, 1:]]
     if not callable(model):
         raise TypeError(
@@ -91,7 +94,7 @@ def record_example(model: Any, x: Any) -> tuple[Program, Value]:
         )
     if x is None and not matrices:
         raise ValueError("The number of inputs cannot be told from this model. Pass an example, x.")
-    example = np.zeros(matrices[0].shape[1]) if x is None else numbers(x)
+    example = np.zeros(matrices[0].shape[1]) if x is None else as_floats(x)
     if matrices and example.size != matrices[0].shape[1] and example.ndim < 3:
         raise ValueError(
             f"x must be one example, of {matrices[0].shape[1]} numbers, and it has shape {example.shape}. "
@@ -109,27 +112,28 @@ def record_example(model: Any, x: Any) -> tuple[Program, Value]:
     return with_idioms(recorder.program, end, []), start
 
 
-def as_dense(step: Step, carried: list[Value]) -> tuple[Array, Array] | None:
-    """The weights and the bias, if the step multiplies the example by a matrix."""
-    if step.op not in (LINEAR, known.MATMUL) or len(carried) != 1:
+def as_dense(step: Step, activations: list[Value]) -> tuple[Array, Array] | None:
+    """Returns the weights and the bias if the step multiplies activations by a matrix, or else None."""
+    if step.op not in (LINEAR, known.MATMUL) or len(activations) != 1:
         return None
     left, right, *bias = (plain(arg.example) if isinstance(arg, Value) else arg for arg in step.args)
     if step.op is LINEAR:
         return right, bias[0]
-    return np.atleast_2d(right.T if step.args[0] is carried[0] else left), None
+    return np.atleast_2d(right.T if step.args[0] is activations[0] else left), None
 
 
 def find_layers(program: Program, start: Value) -> list[Layer]:
+    """Returns the layers of a program, or raises ValueError if it is not a chain of dense layers."""
     layers: list[Layer] = []
     depth = {start: 0}  # for each value computed from the example, the number of layers before it
     for step in program.steps:
-        carried = [value for value in step.operands if value in depth]
-        if not carried:
+        activations = [value for value in step.operands if value in depth]
+        if not activations:
             continue
-        if any(depth[value] != len(layers) for value in carried):
+        if any(depth[value] != len(layers) for value in activations):
             raise ValueError(NOT_DENSE.format("this model has a connection that skips one"))
         others = [value for value in step.operands if value not in depth]
-        if (dense := as_dense(step, carried)) is not None:
+        if (dense := as_dense(step, activations)) is not None:
             if dense[0].shape[1] != (layers[-1].z if layers else start).example.size:
                 raise ValueError(NOT_DENSE.format("this model changes the number of units between two"))
             layers.append(Layer(*dense, step.out, step.out))
@@ -149,11 +153,11 @@ def find_layers(program: Program, start: Value) -> list[Layer]:
 
 
 def usual_cost(last: Layer, z: Tensor, h: Tensor, y: Any) -> tuple[Tensor, str]:
-    """The cost that suits the output layer, and what δ then means."""
+    """Returns the cost that suits the output layer, and a caption that says what δ then means."""
     if y is None:
         top = int(np.argmax(plain(h)))
         return h[top], "δ = ∂h/∂z" + (f", for the largest output, number {top + 1}" if h.size > 1 else "")
-    target = numbers(y).ravel()
+    target = as_floats(y).ravel()
     is_label = target.size == 1 < h.size and target[0] in range(h.size)
     target = np.eye(1, h.size, int(target[0]))[0] if is_label else target
     if target.size != h.size:
@@ -169,7 +173,7 @@ def usual_cost(last: Layer, z: Tensor, h: Tensor, y: Any) -> tuple[Tensor, str]:
 
 
 def survey_network(model: Any, x: Any, y: Any) -> tuple[list[Layer], Array, str | None]:
-    """The layers, the example, and what δ means. The model's own `.grad`s are not touched."""
+    """Returns the layers, the example, and the caption for δ. No `.grad` of the model changes."""
     if x is None and y is not None:
         raise ValueError("y is the target for an example. Pass that too, as x.")
     program, start = record_example(model, x)

@@ -8,18 +8,38 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..engine import Array
+from ..formulas.wording import SUPERSCRIPTS
 from .layers import Layer, survey_network
-from .picture import BLUE, FONT, GREEN, GREY, INK, LINE, ORANGE, Destination, Picture, number, styled, table
+from .picture import (
+    BLUE,
+    FONT,
+    GREEN,
+    GREY,
+    INK,
+    LINE,
+    ORANGE,
+    PALE_GREY,
+    Destination,
+    Picture,
+    note,
+    number,
+    stacked,
+    styled,
+    table,
+)
 
 MOST_UNITS, FIRST, LAST = 10, 3, 2  # a wider layer shows only its first and its last few
 MOST_LABELS = 12  # weights between two layers that can each have their number
 ROW, COLUMN, RADIUS = 76, 200, 23  # in points
 POSITIVE, NEGATIVE = BLUE, "#c0394b"
-SUBSCRIPTS, SUPERSCRIPTS = (str.maketrans("0123456789", digits) for digits in ("₀₁₂₃₄₅₆₇₈₉", "⁰¹²³⁴⁵⁶⁷⁸⁹"))
-BIAS, GAP = -1, -2  # they stand among the units' numbers
+SUBSCRIPTS = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")
+CIRCLE = {"shape": "circle", "fixedsize": "shape", "width": f"{2 * RADIUS / 72:.3f}", "style": "filled"}
+BIAS, GAP = -1, -2  # in place of the number of a unit
 
 
 class Column(NamedTuple):
+    """One layer of the picture: its number of units, and the position of each that is shown."""
+
     size: int
     places: dict[int, tuple[float, float]]
 
@@ -57,36 +77,36 @@ def draw_network(model: Any, x: Any = None, path: Destination = None, *, y: Any 
         add_text(picture, table(heading), i * stride, max(heights) + RADIUS + 30)
         if layer is not None:
             add_weights(picture, i, columns[i - 1], column, layer)
-    key = styled("positive weight    ", POSITIVE, 10) + styled("negative weight", NEGATIVE, 10)
-    key += styled(f"    {meaning}", ORANGE, 10) if meaning else ""
+    key = note("positive weight    ", POSITIVE) + note("negative weight", NEGATIVE)
+    key += note(f"    {meaning}", ORANGE) if meaning else ""
     add_text(picture, key, len(layers) * stride / 2 + 20, min(heights) - RADIUS - 42)
     return picture.write(path)
 
 
 def shown_units(size: int, has_bias: bool) -> list[int]:
+    """Returns the numbers of the units to draw, from the top."""
     units = list(range(size)) if size <= MOST_UNITS else [*range(FIRST), GAP, *range(size - LAST, size)]
     return [BIAS] * has_bias + units
 
 
 def lay_out(units: list[int], x: float, is_last: bool) -> dict[int, tuple[float, float]]:
-    """The outputs have their δs beside them, so many of them can stand close."""
+    """Returns the position of each unit. Outputs have their δs beside them, so they can be closer."""
     row = 2 * RADIUS + 6 if is_last and len(units) > 6 else ROW
     return {unit: (x, ((len(units) - 1) / 2 - i) * row) for i, unit in enumerate(units)}
 
 
-def add_text(picture: Picture, label: str, x: float, y: float, on_white: bool = False) -> None:
-    body = table([[label]], bgcolor="white") if on_white else table([[label]])
-    picture.node(f"text{len(picture.body)}", f"<{body}>", pos=f"{x:.1f},{y:.1f}!")
+def add_text(picture: Picture, markup: str, x: float, y: float, **attributes: str) -> None:
+    picture.node(f"text{len(picture.body)}", stacked(markup, **attributes), pos=f"{x:.1f},{y:.1f}!")
 
 
 def tint(colour: str, strength: float) -> str:
-    """The colour mixed with white."""
+    """Returns the colour mixed with white."""
     channels = [int(colour[i : i + 2], 16) for i in (1, 3, 5)]
     return "#" + "".join(f"{round(255 + (channel - 255) * strength):02x}" for channel in channels)
 
 
-def shares(values: Array, floor: float) -> Array:
-    """Each size as a share of the largest. A NaN or inf counts in full."""
+def relative_sizes(values: Array, floor: float) -> Array:
+    """Returns each magnitude as a fraction of the largest, or of `floor`. A NaN or inf gives 1."""
     finite = np.isfinite(values)
     return np.where(finite, np.abs(values) / np.abs(values[finite]).max(initial=floor), 1)
 
@@ -94,36 +114,33 @@ def shares(values: Array, floor: float) -> Array:
 def add_units(
     picture: Picture, index: int, column: Column, layer: Layer | None, example: Array, is_last: bool
 ) -> None:
+    """Adds one column's neurons, with their activations and δs. The input column has no layer."""
     values = layer.activations if layer else example
     colour = GREEN if layer is None else "#d9a400" if is_last else BLUE
-    strengths = shares(np.zeros(column.size) if values is None else values, 1)
+    strengths = relative_sizes(np.zeros(column.size) if values is None else values, 1)
     for unit, (x, y) in column.places.items():
         if unit == GAP:
             add_text(picture, styled("⋮", GREY, 24), x, y)
             continue
         if unit == BIAS:
-            rows, look = [styled("+1", GREY, 13)], {"color": LINE, "fillcolor": "#f3f4f6"}
+            rows, look = [styled("+1", GREY, 13)], {"color": LINE, "fillcolor": PALE_GREY}
         else:
             name = ("a" if layer else "x") + str(unit + 1).translate(SUBSCRIPTS)
             name += f"⁽{str(index + 1).translate(SUPERSCRIPTS)}⁾" if layer else ""
             rows = [styled(name, INK, 14 if unit < 9 else 12)]
             if values is not None:  # 0.99995 and 0.00005 are a gate's 1 and 0
-                rows = [styled(name, INK, 10), styled(number(round(float(values[unit]), 2)), INK, 12, True)]
+                rows = [note(name, INK), styled(number(round(float(values[unit]), 2)), INK, 12, True)]
             look = {
                 "color": INK if is_last else colour,
                 "fillcolor": tint(colour, 0.08 + 0.3 * strengths[unit]),
             }
-        circle = {
-            "shape": "circle",
-            "fixedsize": "shape",
-            "width": f"{2 * RADIUS / 72:.3f}",
-            "style": "filled",
-        }
-        label = f"<{table([[row] for row in rows], padding=0)}>"
-        picture.node(f"u{index}_{unit + 1}", label, pos=f"{x},{y}!", penwidth="1.3", **circle, **look)
+        label = stacked(*rows, padding=0)
+        picture.node(f"u{index}_{unit + 1}", label, pos=f"{x},{y}!", penwidth="1.3", **CIRCLE, **look)
         if unit >= 0 and layer is not None and layer.deltas is not None:
             beside = (x + RADIUS + 30, y - 15) if is_last and len(column.places) > 6 else (x, y - RADIUS - 11)
-            add_text(picture, styled(f"δ = {number(layer.deltas[unit], 2)}", ORANGE), *beside, on_white=True)
+            add_text(
+                picture, styled(f"δ = {number(layer.deltas[unit], 2)}", ORANGE), *beside, bgcolor="white"
+            )
         if is_last:
             name = "h(x)" if column.size == 1 else f"h(x){str(unit + 1).translate(SUBSCRIPTS)}"
             picture.node(f"h{unit}", f"<{styled(f' {name}', INK, 13)}>", pos=f"{x + 84},{y}!")
@@ -131,32 +148,32 @@ def add_units(
 
 
 def add_weights(picture: Picture, index: int, before: Column, after: Column, layer: Layer) -> None:
-    """Thicker and darker for a larger weight, with its number where there are few."""
+    """Adds a layer's edges: thicker and darker for larger weights, and labelled if they are few."""
     pairs = [(j, i) for j, i in itertools.product(before.places, after.places) if j != GAP and i >= 0]
     weights = np.array([layer.bias[i] if j == BIAS else layer.weights[i, j] for j, i in pairs], float)
-    strengths, is_sparse = shares(weights, 1e-300), len(pairs) <= MOST_LABELS
+    strengths, is_sparse = relative_sizes(weights, 1e-300), len(pairs) <= MOST_LABELS
+    colours = [NEGATIVE if weight < 0 else POSITIVE for weight in weights]
     for k in np.argsort(strengths):
-        (j, i), colour = pairs[k], NEGATIVE if weights[k] < 0 else POSITIVE
+        j, i = pairs[k]
         least = 0.4 if is_sparse else 0.1
         picture.edge(
             f"u{index - 1}_{j + 1}",
             f"u{index}_{i + 1}",
-            color=tint(colour, least + (0.8 - least) * strengths[k]),
+            color=tint(colours[k], least + (0.8 - least) * strengths[k]),
             penwidth=f"{0.5 + (1.5 if is_sparse else 1.1) * strengths[k]:.2f}",
             arrowhead="normal" if is_sparse else "none",
         )
     lines = [(np.array(before.places[j]), np.array(after.places[i])) for j, i in pairs]
     taken: list[Array] = []
     for k, (start, end) in enumerate(lines if is_sparse else []):
-        spots = [start + share * (end - start) for share in (0.5, 0.4, 0.6, 0.32, 0.68, 0.25, 0.75)]
+        spots = [start + part * (end - start) for part in (0.5, 0.4, 0.6, 0.32, 0.68, 0.25, 0.75)]
         taken.append(max(spots, key=lambda spot: min(clearance(spot, lines[:k] + lines[k + 1 :], taken), 17)))
-        colour = NEGATIVE if weights[k] < 0 else POSITIVE
-        label = styled(number(weights[k], 3 if abs(weights[k]) >= 1 else 2), colour)
-        add_text(picture, label, taken[-1][0], taken[-1][1], on_white=True)
+        label = styled(number(weights[k], 3 if abs(weights[k]) >= 1 else 2), colours[k])
+        add_text(picture, label, taken[-1][0], taken[-1][1], bgcolor="white")
 
 
 def clearance(spot: Array, lines: list[tuple[Array, Array]], labels: list[Array]) -> float:
-    """How far a label there would be from the other lines and labels."""
+    """Returns how far a label at this spot would be from the other lines and labels."""
     gaps = [np.hypot(*(spot - label)) / 2 for label in labels]
     for start, end in lines:
         (dx, dy), (x, y) = end - start, spot - start

@@ -14,19 +14,22 @@ from typing import Any, Self
 
 import graphviz
 
+from ..formulas.wording import short_exponent
+
 Destination = str | os.PathLike[str] | None
 SUFFIXES = (".svg", ".png", ".pdf", ".dot")
 
 FONT = "Arial,Liberation Sans,Helvetica,sans-serif"  # equally wide, so an SVG fits wherever it is shown
 INK, GREY, LINE = "#1f2937", "#6b7280", "#9ca3af"
 BLUE, GREEN, ORANGE, RED, VIOLET = "#2563a8", "#2f8461", "#c2570c", "#c81e1e", "#7c5cbf"
+PALE_GREY = "#f3f4f6"
 
 _graphviz_lock = threading.Lock()  # the C library keeps its state in globals
 
 
 @functools.cache
 def _load_fonts() -> None:
-    """Has the Fontconfig in pygraphviz's wheels start up, and drops what it says of newer systems' settings.
+    """Starts the Fontconfig in pygraphviz's wheels, and hides its warnings about newer systems' settings.
 
     It writes from C, so only the file descriptor can catch that. Any other output is passed on.
     """
@@ -74,7 +77,7 @@ class Picture(graphviz.Digraph):
         view: bool = False,
         cleanup: bool = True,
     ) -> str:
-        """As graphviz's own, but it leaves no source file behind."""
+        """Writes the picture and returns its path, as graphviz does, but writes no source file."""
         path = Path(directory or "", outfile or f"{filename or self.filename}.{format or self.format}")
         self.write(path)
         if view:
@@ -109,26 +112,38 @@ class Picture(graphviz.Digraph):
 
 
 def escape(text: object) -> str:
-    """Text as it must be written in one of Graphviz's HTML-like labels, which read \\N as a name too."""
+    """Returns text as it must be written in an HTML-like label, where Graphviz also expands \\N."""
     printable = re.sub(r"[^\n\x20-\x7e\xa0-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]", "\ufffd", str(text))
     return html.escape(printable).replace("\\", "\\\\").replace("]", "&#93;").replace("\n", "<br/>")
 
 
 def styled(text: object, colour: str = INK, size: float = 11, bold: bool = False) -> str:
+    """Returns the markup that shows any text as typed."""
     body = escape(text) if str(text).strip("\n") else " "
     return f'<font color="{colour}" point-size="{size}">{f"<b>{body}</b>" if bold else body}</font>'
 
 
 def table(rows: list[list[str]], padding: int = 1, align: str = "center", **attributes: Any) -> str:
+    """Returns the markup for a table whose cells hold markup."""
     cell = f'<td align="{align}" cellpadding="{padding}">'
     body = "".join(f"<tr>{''.join(f'{cell}{text}</td>' for text in row)}</tr>" for row in rows)
     written = "".join(f' {k}="{v}"' for k, v in ({"border": 0, "cellspacing": 0} | attributes).items())
     return f"<table{written}>{body}</table>"
 
 
+def note(text: str, colour: str = GREY) -> str:
+    """Returns the markup for small text, such as a shape or an entry of the legend."""
+    return styled(text, colour, 10)
+
+
+def stacked(*rows: str, **attributes: Any) -> str:
+    """Returns a complete HTML-like label, with one row of markup above another."""
+    return f"<{table([[row] for row in rows], **attributes)}>"
+
+
 def number(value: float, digits: int = 3) -> str:
-    """A number as short as it can be read: 0.25, −1250, 3.1e−7."""
+    """Returns a number in a short form: 0.25, −1250, 3.1e−7."""
     text = f"{value:.0f}" if 10**digits - 0.5 <= abs(value) < 1e6 else f"{value + 0.0:.{digits}g}"
     if 0 < abs(value) < 1e-3:
         text = f"{value:.1e}"
-    return re.sub(r"e\+?(-?)0*", r"e\1", text).replace("-", "−").replace("nan", "NaN")
+    return short_exponent(text).replace("-", "−").replace("nan", "NaN")

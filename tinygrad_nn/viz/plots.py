@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import BoundaryNorm
 from matplotlib.figure import Figure
 
-import tinygrad_nn as tn
+from ..engine import Tensor
 
 # Okabe and Ito's colours, which stay distinct under colour blindness.
 COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000"]
@@ -26,14 +26,14 @@ def tile_images(rows: Any, shape: tuple[int, int] | None = None, columns: int | 
     array([[ 1. ,  0. ,  nan,  0. ,  1. ],
            [ 0. , -0.5,  nan,  1. ,  0. ]])
     """
-    rows = tn.Tensor(rows.detach() if isinstance(rows, tn.Tensor) else rows, dtype=float).numpy()
+    rows = Tensor(rows.detach() if isinstance(rows, Tensor) else rows, dtype=float).numpy()
     if rows.ndim != 2 or not rows.size:
         raise ValueError(f"Expected a matrix with one image in each row, not shape {rows.shape}.")
     count, pixels = rows.shape
     height, width = shape or (math.isqrt(pixels),) * 2
     if height * width != pixels:
         raise ValueError(
-            f"A row of {pixels} values is no {height}×{width} image. Pass shape=(height, width)."
+            f"A row of {pixels} values is not a {height}×{width} image. Pass shape=(height, width)."
         )
     columns = min(columns or math.ceil(math.sqrt(count)), count)
     lines = math.ceil(count / columns)
@@ -95,7 +95,7 @@ def plot_surface(
     """
     xs, ys = np.linspace(*xlim, 60), np.linspace(*ylim, 60)
     heights = np.array([[f(x, y) for x in xs] for y in ys])
-    if levels is None:  # Spaced by area, closest at the bottom, to show the valleys as well as the walls.
+    if levels is None:  # The levels are closest near the minimum, so that its surroundings are visible.
         levels = np.unique(np.quantile(heights[np.isfinite(heights)], np.linspace(0, 1, 15) ** 2))
     figure, axes = _chart()
     contours = axes.contourf(xs, ys, heights, levels, cmap="Greys", norm=BoundaryNorm(levels, 170))
