@@ -14,7 +14,6 @@ import numpy as np
 from ..capture.standins import is_users
 from ..engine import Op, Tensor
 from .definitions import outside_variables, syntax_tree
-from .pruning import STAND_INS, Pruner
 
 
 def is_ours(thing: object) -> bool:
@@ -102,7 +101,7 @@ class Embedder:
         if type(thing) is dict:
             pairs = [f"{self.expression(key)}: {self.expression(value)}" for key, value in thing.items()]
             return "{" + ", ".join(pairs) + "}"
-        return self.name_for(STAND_INS.get(id(thing), thing))
+        return self.name_for(thing)
 
     def name_for(self, thing: Any) -> str:
         """Returns the name of a function, a class or a module, which is defined at its first use."""
@@ -155,5 +154,4 @@ class Embedder:
 
         tree.name, tree.decorator_list = name, list(filter(is_foreign, tree.decorator_list))
         outside = {key: scope[key] for key in scope.keys() - local_names(tree)}
-        tree = Pruner(outside).visit(tree)
         self.definitions.append(ast.unparse(Linker(outside, self.expression).visit(tree)))
