@@ -6,7 +6,6 @@ array([2., 4.])
 
 # ruff: noqa: I001 (it would give each exported name an import of its own)
 import importlib
-import os
 from importlib.util import find_spec
 from types import SimpleNamespace
 from typing import TYPE_CHECKING

@@ -42,6 +42,7 @@ ROUTES = {
     "attribute": lambda model, W: setattr(model, "weight", W),
     "load_state_dict": lambda model, W: model.load_state_dict({"weight": W}),
     "write": write,
+    "init": lambda model, W: nn.init.constant_(model.weight, W[0, 0]),
     "add": add,
 }
 
@@ -79,6 +80,12 @@ def test_passing_a_plain_leaf_that_only_a_closure_reads():
     with pytest.raises(tn.GraphError, match=REPAIR):
         tn.grad(lambda _: w**2)(w)
     assert tn.grad(lambda y: w * y)(w).item() == 3  # here the closure is a constant, as in JAX
+
+
+def test_passing_a_slice_of_a_parameter_that_the_module_reads():
+    model = nn.Linear(3, 1)
+    with pytest.raises(tn.GraphError, match=REPAIR):
+        tn.grad(lambda row: model(X).sum())(model.weight[0])
 
 
 def test_the_routes_that_the_error_names(model):

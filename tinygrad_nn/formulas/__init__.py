@@ -8,7 +8,7 @@
 | turn each op into a formula | atoms, algebra, indexing, assumptions, tidying, known |
 | divide the formulas into named lines | derivation |
 | write the lines | printing, ordering, wording, text, latex, numpy_code |
-| put them together for the user | explanation, source, embedding, definitions |
+| put them together for the user | explanation, source, embedding |
 """
 
 from typing import TYPE_CHECKING

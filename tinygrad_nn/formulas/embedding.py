@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from ..capture.standins import is_users
+from ..capture.origins import file_of, is_local
 from ..engine import Op, Tensor
-from .definitions import outside_variables, syntax_tree
+from ..capture.definitions import outside_variables, syntax_tree
 
 
 def is_ours(thing: object) -> bool:
@@ -131,7 +131,7 @@ class Embedder:
                     f"def {name}(*args, **kwargs):\n    return {inner}(*args, **kwargs)[0]"
                 )
         elif is_ours(thing) or (
-            inspect.isfunction(plain := inspect.unwrap(thing)) and is_users(inspect.getfile(plain))
+            inspect.isfunction(plain := inspect.unwrap(thing)) and is_local(file_of(plain))
         ):
             self.copy(thing, name)
         else:

@@ -5,6 +5,7 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ..engine.storage import require_constant
 from ..engine import Tensor, no_grad
 from ..randomness import generator
 from .validation import check_choice
@@ -14,6 +15,7 @@ GAINS |= dict.fromkeys(("linear", "conv1d", "conv2d", "conv3d", "sigmoid"), 1.0)
 
 
 def _fill(tensor: Tensor, values: ArrayLike) -> Tensor:
+    require_constant(values, "nn.init")
     with no_grad():
         tensor[...] = np.asarray(values, tensor.dtype, like=getattr(tensor, "_array", tensor))
     return tensor

@@ -127,7 +127,7 @@ class SlogdetResult(NamedTuple):
 
 
 @op(a=lambda g, a: scaled(g[1], inv(a).mT), sample=lambda s: (sample_square(s),))
-def sign_and_log(a: Array) -> Array:
+def slogdet_op(a: Array) -> Array:
     """The determinant's sign, stacked on the logarithm of its size."""
     return np.stack(np.linalg.slogdet(a))
 
@@ -139,4 +139,4 @@ def slogdet(a: Array) -> SlogdetResult:
     array([[-2. ,  1.5],
            [ 1. , -0.5]])
     """
-    return SlogdetResult(*sign_and_log(a))
+    return SlogdetResult(*slogdet_op(a))
