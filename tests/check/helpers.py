@@ -67,10 +67,15 @@ def refusal(function, *args, **keywords):
     return unplaced(caught.value)
 
 
+def finding(text):
+    """What a diagnosis says after the sentence that locates the mistake."""
+    return re.sub(r".*?The mistake enters at .*?\. ", "", text, count=1).strip()
+
+
 def told(cost, by_hand, **inputs):
     """The diagnosis on one line, without its places, its quoted code or the right formula."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(diagnosis, "right_formula", lambda *_: "")
+        patch.setattr(diagnosis.messages, "right_formula", lambda *_: "")
         found = check.compare(cost, by_hand, inputs=inputs).diagnosis
     lines = unplaced(found.text).replace(" (HERE)", "").split("\n")
     return " ".join([f"{found.kind} at {found.where}:", *(line for line in lines if line[0] != " ")])

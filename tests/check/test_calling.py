@@ -429,7 +429,7 @@ def test_a_derivation_is_recorded_with_a_value_for_each_gradient_that_it_compute
         return squares(W, X), {"W": slope(W, X), "X": np.asarray([[1] * 3] * 5)}
 
     for made in (case(joint, **INPUTS), case(squares, lambda W, X: joint(W, X)[1], **INPUTS)):
-        ((claim, value),) = made.hand_replay[1].items()
+        ((claim, value),) = made.derivation.results.items()
         assert claim.name == "W"
         np.testing.assert_allclose(value.example, slope(W, X))
 
@@ -496,14 +496,14 @@ def test_of_two_recordings_the_one_that_follows_more_is_kept():
         return X.T.dot(X.dot(W)) + W
 
     made = case(cost, by_hand, W=W)
-    assert (made.replay.recording.leaks, made.hand_replay[0].recording.leaks) == ([], [])
+    assert (made.replay.recording.leaks, made.derivation.recording.leaks) == ([], [])
 
 
 def test_a_derivation_that_needs_plain_integers_is_recorded_with_them():
     def by_hand(w, n):
         return w * n if type(n) is np.ndarray else {}[0]
 
-    assert len(case(lambda w, n: w @ w, by_hand, w=w, n=np.arange(3)).hand_replay[0].steps) == 1
+    assert len(case(lambda w, n: w @ w, by_hand, w=w, n=np.arange(3)).derivation.steps) == 1
 
 
 def test_what_is_unpacked_from_a_cache_goes_by_its_own_name():
@@ -511,7 +511,7 @@ def test_what_is_unpacked_from_a_cache_goes_by_its_own_name():
         weights, _ = cache
         return dout * weights
 
-    derivation, _ = case(lambda w: (w * w, (w, w)), backward, w=w).hand_replay
+    derivation = case(lambda w: (w * w, (w, w)), backward, w=w).derivation
     assert [value.name for value in derivation.steps[0].operands] == ["dout", "weights"]
 
 

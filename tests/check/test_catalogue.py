@@ -35,7 +35,7 @@ def diagnosis_alone(monkeypatch):
     """Shrinking and the right formula take half the time, and other tests cover them."""
     if EFFORT == 1:
         monkeypatch.setattr(verification, "shrink", lambda strategy, fails, known, seed: known)
-        monkeypatch.setattr(diagnosis, "right_formula", lambda *args: "")
+        monkeypatch.setattr(diagnosis.messages, "right_formula", lambda *args: "")
 
 
 @pytest.mark.parametrize("name", [*MISTAKES, *FURTHER, *LATER])

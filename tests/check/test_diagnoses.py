@@ -43,7 +43,7 @@ def diagnosis_of(key):
     np.random.seed(0)  # one derivation draws its dropout mask
     for style in ("different", "square"):  # a missing transpose raises unless the sizes are equal
         try:
-            with mock.patch.object(diagnosis, "right_formula", lambda *_: ""):
+            with mock.patch.object(diagnosis.messages, "right_formula", lambda *_: ""):
                 inputs, module = fixed_inputs(name, style), load(name, ROWS[key][1:])
                 found = check.compare(module.cost, getattr(module, "by_hand", None), inputs=inputs).diagnosis
         except check.CheckError:

@@ -89,7 +89,7 @@ def test_a_rule_that_is_right_only_at_first_order():
 
 
 def test_a_value_that_slips_out_is_named():
-    with pytest.raises(check.GradientError, match=r"slips out of the graph, at test_engine_check\.py"):
+    with pytest.raises(check.GradientError, match=r"leaves the graph, at test_engine_check\.py"):
         check.gradcheck(lambda a: a * a.detach(), x)
 
 
@@ -246,7 +246,7 @@ def test_what_is_said_of_other_faults():
         "The lower derivatives are right. Write each rule with operators and NumPy's functions on its "
         "arguments, and no .data or .numpy().",
     )
-    slips = "Each rule is right, so a value slips out of the graph"
+    slips = "Each rule is right, so a value leaves the graph"
     assert told(cut, x) == ("unknown", f"{slips}, at HERE:\n    return a * a.detach()")
     assert told(lambda a: a * a.item(), 2.0) == (
         "unknown",

@@ -8,8 +8,9 @@ import pytest
 
 from tests.check.helpers import INPUTS, W, X, case, gradients, refusal, table, w
 from tinygrad_nn import check, nn
-from tinygrad_nn.check import comparison, diagnosis, files
+from tinygrad_nn.check import comparison, diagnosis
 from tinygrad_nn.check.gradients import divisors
+from tinygrad_nn.check.grading import files, marking
 from tinygrad_nn.check.user_code import described
 
 st = check.strategies
@@ -17,7 +18,7 @@ st = check.strategies
 
 @pytest.fixture(autouse=True)
 def no_formula(monkeypatch):
-    monkeypatch.setattr(diagnosis, "right_formula", lambda *_: "")
+    monkeypatch.setattr(diagnosis.messages, "right_formula", lambda *_: "")
 
 
 @pytest.mark.filterwarnings("ignore::PendingDeprecationWarning")
@@ -52,8 +53,8 @@ def test_a_derivation_that_leaks_is_recorded_the_other_way_too():
     def by_hand(w, n):
         return 2 * w if isinstance(n, np.ndarray) else 2 * np.array(w.tolist())
 
-    replay, outputs = case(lambda w, n: w @ w, by_hand, w=w, n=np.arange(2)).hand_replay
-    assert (replay.recording.leaks, len(outputs)) == ([], 1)
+    derivation = case(lambda w, n: w @ w, by_hand, w=w, n=np.arange(2)).derivation
+    assert (derivation.recording.leaks, len(derivation.results)) == ([], 1)
 
 
 def looped(W, X):
@@ -185,10 +186,10 @@ def test_naming_the_cost_does_not_make_it_its_own_derivation(saved):
     assert "has no `by_hand`" in refusal(files.check_alone, saved("net.py", SQUARE), "cost")
 
 
-@pytest.mark.parametrize(("error", "status"), [(0.5e-6, files.RIGHT), (1.5e-6, files.WRONG)])
+@pytest.mark.parametrize(("error", "status"), [(0.5e-6, marking.RIGHT), (1.5e-6, marking.WRONG)])
 def test_a_submissions_own_cost_must_match_to_one_part_in_a_million(saved, error, status):
     learner = saved("net.py", f"def cost(s):\n    return s * s + {9 * error}, 2 * s\n")
-    assert files.check_against(str(learner), saved("reference.py", SQUARE)).status == status
+    assert marking.check_against(str(learner), saved("reference.py", SQUARE)).status == status
 
 
 def test_a_derivation_that_needs_equal_sizes_is_placed_at_its_first_gradient(saved):
@@ -198,4 +199,4 @@ def test_a_derivation_that_needs_equal_sizes_is_placed_at_its_first_gradient(sav
         "def cost(A):\n    return A.sum()\n",
     )
     learner = saved("net.py", "def by_hand(A):\n    return 1 + 0 * (A @ A)\n")
-    assert files.check_against(str(learner), reference) == (files.WRONG, "shape at A")
+    assert marking.check_against(str(learner), reference) == (marking.WRONG, "shape at A")

@@ -203,8 +203,8 @@ def test_float32_results_are_allowed_their_own_rounding(error, ok):
 
 def test_a_gradient_that_cancels_is_allowed_the_rounding_of_what_cancelled():
     found = gradients(lambda w: np.sum((w - w) * 1e6), lambda w: 0 * w + 1e-13, w=w)
-    assert found.flow == 1e6
-    assert 20 * EPSILON * 1e6 <= found.slack(found.claims[0]) < 200 * EPSILON * 1e6
+    assert found.largest_anywhere == 1e6
+    assert 20 * EPSILON * 1e6 <= found.rounding_error(found.claims[0]) < 200 * EPSILON * 1e6
     assert not found.differs(found.claims[0])
 
 
@@ -213,13 +213,13 @@ def test_rounding_is_measured_where_a_unit_saturates():
         return -np.sum(np.log(1 - 1 / (1 + np.exp(-z))))
 
     found = gradients(cost, lambda z: 1 / (1 + np.exp(-z)), z=np.array([25.0, 1]))
-    assert 1e-5 < found.slack(found.claims[0]) <= 1e-3 + 1e-9 * found.flow
+    assert 1e-5 < found.rounding_error(found.claims[0]) <= 1e-3 + 1e-9 * found.largest_anywhere
     assert not table(cost, lambda z: 1.02 / (1 + np.exp(-z)), z=np.array([25.0, 1])).ok
 
 
-def test_a_shake_that_breaks_a_tie_excuses_little():
+def test_a_perturbation_that_breaks_a_tie_excuses_little():
     found = gradients(lambda w: np.sum(np.maximum(2 * w, 2 * w[::-1])), lambda w: w, w=np.ones(2))
-    assert found.slack(found.claims[0]) == pytest.approx(2e-3, rel=1e-4)
+    assert found.rounding_error(found.claims[0]) == pytest.approx(2e-3, rel=1e-4)
 
 
 @pytest.mark.parametrize(

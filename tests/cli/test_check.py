@@ -39,7 +39,7 @@ def test_a_slip_is_named_at_its_line(starter):
     assert status == 1
     assert output.startswith(
         "δ for z3 and the gradients of W2 and b2 are right. The mistake enters at z2.\n"
-        "Yours is what comes out if the sigmoid's derivative is left out (net.py, line 32).\n"
+        "The sigmoid's derivative is missing here (net.py, line 32).\n"
     )
     assert "Multiply by a2 * (1 - a2)." in output
     assert "Smallest failing case: m=3, " in output
@@ -75,7 +75,10 @@ def test_a_class_is_checked_against_a_reference(starter):
     source = starter.read_text()
     submissions = {
         "right.py": (source + "print('noise')", "right"),
-        "slip.py": (source.replace(*SLIP), "wrong: missing-derivative at z2. Yours is"),
+        "slip.py": (
+            source.replace(*SLIP),
+            "wrong: missing-derivative at z2. The sigmoid's derivative is missing",
+        ),
         "partial.py": (
             source.replace('"b1": delta2.mean(axis=0),', ""),
             "wrong: No gradient is given for b1.",

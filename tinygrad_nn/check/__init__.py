@@ -1,7 +1,20 @@
-"""Checks a hand-derived gradient three ways, and names the mistake if there is one."""
+"""Checks a hand-derived gradient three ways, and names the mistake if there is one.
+
+The three ways are the user's derivation, the engine's backward pass, and finite differences.
+
+| where | job |
+| --- | --- |
+| comparison, verification, engine_check | `compare`, `verify` and `gradcheck` |
+| problem, case, claims | call the user's functions, and match each gradient to an input or a variable |
+| replay, gradients, known_ops | run the recorded cost again, for the engine's gradients |
+| differences, judging, report | finite differences, the verdict on each gradient, and the table |
+| strategies, search, redrawing | draw inputs, and find the smallest that fail |
+| diagnosis/ | names the mistake |
+| grading/ | checks files, for the `check` command |
+"""
 
 import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from .comparison import compare
 from .differences import numeric_grad
@@ -9,9 +22,6 @@ from .engine_check import gradcheck
 from .report import Diagnosis, GradientError, Report, Row
 from .user_code import CheckError
 from .verification import verify
-
-if TYPE_CHECKING:
-    from . import strategies
 
 __all__ = [
     "CheckError",
@@ -27,7 +37,12 @@ __all__ = [
 ]
 
 
-def __getattr__(name: str) -> Any:
-    if name == "strategies":  # Hypothesis loads only for those who use it
-        return importlib.import_module(f"{__name__}.{name}")
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+# Hypothesis loads only for those who use it. Type checkers read the import, and Python runs the other branch.
+if TYPE_CHECKING:
+    from . import strategies
+else:
+
+    def __getattr__(name: str) -> object:
+        if name == "strategies":
+            return importlib.import_module(f"{__name__}.{name}")
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -21,13 +21,25 @@ from .user_code import CheckError, HandError, NoGradientsError, line_of, located
 
 
 def could_be_weights(x: Array) -> bool:
-    """And not labels, which are whole numbers or sum to 1."""
+    """Whether it is an array that does not look like labels, which are whole numbers or sum to 1."""
     sums_to_one = any(np.allclose(x.sum(axis), 1) for axis in range(x.ndim))
     return x.ndim > 0 and not sums_to_one and bool((x != np.round(x)).any())
 
 
+class Derivation(Replay):
+    """The recorded derivation. `results` holds the Value that it returns for each claim."""
+
+    def __init__(self, recording: Recording, results: dict[Claim, Value]) -> None:
+        super().__init__(recording, results.values())
+        self.results = results
+
+
 class Case:
-    """Runs the cost and the derivation, records the cost, and matches each gradient to a name."""
+    """Runs the cost and the derivation, records the cost, and matches each gradient to a name.
+
+    `claims` are the gradients to check. `replay` is the recorded cost, or None if the engine cannot follow
+    it. A layer's result is made into one number by weighting it with `upstream`; `centre` is that number.
+    """
 
     def __init__(self, problem: Problem, inputs: Any) -> None:
         self.problem, self.order = problem, problem.arguments(inputs)
@@ -55,7 +67,7 @@ class Case:
         self.run_cost()
         self.run_derivation()
         self.follow()
-        if self.replay is not None and self.replay.recording.leaks and not self.is_faithful(self.replay):
+        if self.replay and self.replay.recording.leaks and not self.is_faithful(self.replay):
             self.replay = None
         self.claims = self.find_claims()
 
@@ -70,7 +82,7 @@ class Case:
         return {name: self.inputs[name] for name in self.order}
 
     def watched_call(self, function: Any, arguments: Inputs, is_hand: bool) -> Any:
-        """Calls it on copies, and notes which inputs it changed."""
+        """The result of calling it on copies of the arguments. It notes which of them were changed."""
         copies = self.copies(arguments)
         try:
             with self.problem.randomness:
@@ -115,12 +127,14 @@ class Case:
         self.scalar_cost, self.centre = problem.randomness.pin(scalar_cost, problem.cost_name, arguments)
 
     def weigh(self, value: Array) -> float:
+        """The cost's result as one number: its inner product with the upstream gradient."""
         return float(np.vdot(plain(value), self.upstream))
 
     def bad_cost(self, fault: str, repair: str) -> CheckError:
+        """The error for a result that cannot be differentiated, with the line at which it arises."""
         self.follow(compare=False)
         line = None
-        if self.replay is not None and self.replay.steps:
+        if self.replay and self.replay.steps:
             broken = [step for step in self.replay.steps if not np.isfinite(step.out.example).all()]
             line = self.replay.line(broken[0] if broken else self.replay.steps[-1])
         where = f" It arises{located(line)}\n" if line else " "
@@ -140,7 +154,7 @@ class Case:
             self.gradients = self.gradients[1]
 
     def begins_with_the_cost(self, result: Any) -> bool:
-        """Tells `(J, gradient)` from the gradients of two arguments."""
+        """Whether the result is `(J, gradient)`, and not the gradients of two arguments."""
 
         def is_one_number(x: Any) -> bool:
             return x is not None and not isinstance(x, dict | list | tuple) and np.size(x) == 1
@@ -153,7 +167,7 @@ class Case:
         return is_the_value or not (is_one_number(first) or fits_second)
 
     def follow(self, compare: bool = True) -> None:
-        """Records the cost, trying both ways if need be. `obstacle` keeps what stood in the way."""
+        """Records the cost, with and without `eager` if necessary. `obstacle` keeps the first error."""
         problem = self.problem
         self.recording: Recording | None = None
         for eager in (problem.eager, not problem.eager):
@@ -166,15 +180,16 @@ class Case:
             is_same = isinstance(out, Value) and (
                 not compare or np.allclose(out.example, self.value, 1e-6, 1e-12)
             )
-            replay = Replay(recording, [out]) if is_same else None
             self.recording = self.recording or recording
-            if replay is not None and (self.replay is None or len(replay.steps) > len(self.replay.steps)):
-                self.replay, self.recording, problem.eager = replay, recording, eager
-            if replay is not None and not recording.leaks:
-                return
+            if is_same:
+                replay = Replay(recording, [out])
+                if not self.replay or len(replay.steps) > len(self.replay.steps):
+                    self.replay, self.recording, problem.eager = replay, recording, eager
+                if not recording.leaks:
+                    return
 
     def is_faithful(self, replay: Replay) -> bool:
-        """Values left the graph. Whether the recording still does what the function does elsewhere."""
+        """Whether a recording from which values left the graph still gives the cost on nearby inputs."""
         try:
             self.claims = self.find_claims()
         except CheckError:  # a δ may be that of a variable that left
@@ -184,8 +199,8 @@ class Case:
             x = at(moved, path)
             offset = 1e-3 * (np.abs(x) + (np.asarray(x) == 0)) * rng.random(np.shape(x))
             moved = replaced(moved, path, x + offset)
-            if path in replay.recording.inputs:
-                offsets[replay.recording.inputs[path]] = np.asarray(offset)
+            if path in replay.inputs:
+                offsets[replay.inputs[path]] = np.asarray(offset)
         out = replay.moving(list(offsets))(offsets.values())
         try:
             return abs(self.weigh(out) - self.scalar_cost(moved)) <= 1e3 * self.rounding
@@ -195,25 +210,23 @@ class Case:
     @property
     def parameters(self) -> list[Path]:
         """The inputs whose gradients are checked. If only δ is, the arrays that look like weights."""
-        paths = [claim.path for claim in self.claims if claim.path is not None]
-        if not paths:
-            paths = [
-                path for path in numeric_paths(self.cost_arguments) if could_be_weights(self.array_at(path))
-            ]
-        return list(dict.fromkeys(paths))
+        checked = list(dict.fromkeys(claim.path for claim in self.claims if claim.path))
+        return checked or [
+            p for p in numeric_paths(self.cost_arguments) if could_be_weights(self.array_at(p))
+        ]
 
     def parameters_in(self, recording: Recording) -> list[Value]:
         return [recording.inputs[path] for path in self.parameters if path in recording.inputs]
 
     def find_claims(self) -> list[Claim]:
-        recorded = self.replay.recording.inputs if self.replay else {}
+        recorded = self.replay.inputs if self.replay else {}
         paths = numeric_paths(self.cost_arguments)
         inputs: Table = {path: [(recorded[path],)] if path in recorded else [] for path in paths}
         floats = [path for path in paths if not self.is_whole(path)]
         if not self.has_derivation:
             return [Claim(label(path), None, path, inputs[path]) for path in floats or paths]
         names = {variable.path[-1] for variable in self.recording.variables} if self.recording else set()
-        if self.replay is not None:
+        if self.replay:
             variables = variables_of(self.replay)
         else:  # its variables are known only by name, and dW1 among them is no reason to overlook W1
             code = getattr(self.problem.cost, "__code__", None)
@@ -236,15 +249,15 @@ class Case:
         return epsilon * max([size, *filter(math.isfinite, map(abs, totals))])
 
     def surface(self, claim: Claim) -> Surface:
-        """Inputs are moved in the user's own function, and intermediates in its recording."""
-        if claim.path is not None:
+        """The cost as a function of an input, by the user's code, or of a variable, by the recording."""
+        if claim.path:
             path, arguments = claim.path, self.cost_arguments
 
             def cost(x: Array) -> float:
                 return self.scalar_cost(with_input(arguments, path, x))
 
             return Surface(cost, plain(at(arguments, path)), self.centre, self.rounding)
-        assert self.replay is not None
+        assert self.replay
         run = self.replay.moving(list(claim.values))
         point = plain(claim.gather({value: value.example for value in claim.values}))
 
@@ -254,9 +267,9 @@ class Case:
         return Surface(replayed, point, replayed(point), self.rounding)
 
     @functools.cached_property
-    def hand_replay(self) -> tuple[Replay, dict[Claim, Value]] | None:
-        """The recorded derivation, and its Value for each claim, if the recorder can follow it."""
-        best: tuple[int, Any] = (-1, None)
+    def derivation(self) -> Derivation | None:
+        """The recorded derivation, if the recorder can follow it. Of two recordings, the longer is kept."""
+        found = []
         for eager in (True, False):
             try:
                 recording = self.problem.record(self.problem.derivation, self.hand_arguments, eager)
@@ -268,9 +281,7 @@ class Case:
                 value, *others = variable.values
                 if not (variable.depth or others or variable.path[1:]) and "[" in str(value.name):
                     value.name = variable.path[0]
-            outputs = {claim: value for claim, value in outputs.items() if isinstance(value, Value)}
-            replay = Replay(recording, outputs.values())
-            best = max(best, (len(replay.steps), (replay, outputs)), key=lambda pair: pair[0])
+            found.append(Derivation(recording, {c: v for c, v in outputs.items() if isinstance(v, Value)}))
             if not recording.leaks:
                 break
-        return best[1]
+        return max(found, key=lambda derivation: len(derivation.steps), default=None)

@@ -16,7 +16,7 @@ from .differences import plain
 from .replay import Replay, groups_by
 from .user_code import CheckError, NoGradientsError
 
-Choice = tuple[Value, ...]  # one value, or those that a variable held as a loop went round
+Choice = tuple[Value, ...]  # one value, or those that a variable held in a loop
 Table = dict[Path, list[Choice]]
 
 
@@ -157,7 +157,7 @@ class Matcher:
         if isinstance(hand, list | tuple) and path not in self.inputs:
             singles = [choice for choice in choices if len(choice) == 1]
             for loop in [*choices, tuple(choice[0] for choice in reversed(singles))]:
-                if len(loop) == len(hand) and not np.isscalar(hand[0]):  # one for each time round
+                if len(loop) == len(hand) and not np.isscalar(hand[0]):  # one for each iteration
                     for i, part in enumerate(hand):
                         if part is None:
                             self.left_out.append(label((*path, i)))
@@ -192,7 +192,7 @@ def variables_of(replay: Replay) -> Table:
         values = [value for value in variable.values if value in replay.users and value.dtype.kind == "f"]
         if not values or depths.setdefault(variable.path[0], variable.depth) < variable.depth:
             continue  # the cost's own z hides that of sigmoid(z)
-        loops = groups_by(values, lambda value: replay.recording.sites[value.step] if value.step else value)
+        loops = groups_by(values, lambda value: replay.sites[value.step] if value.step else value)
         together = [tuple(loop) for loop in reversed(loops) if len(loop) > 1]
         table.setdefault(variable.path, []).extend(together + [(value,) for value in reversed(values)])
     return table

@@ -17,7 +17,7 @@ from .diagnosis import diagnose
 from .gradients import Gradients
 from .judging import Judge
 from .problem import Problem
-from .replay import is_built_in, is_cut
+from .replay import stops_gradient
 from .report import Report, Row, engine_agrees, entering, listed
 from .user_code import CheckError, Function, Randomness, line_of, located, quoted
 
@@ -59,9 +59,12 @@ def checking(*functions: Function | None) -> Iterator[None]:
 
 
 def diagnosed(gradients: Gradients, report: Report) -> Report:
+    """The report with its diagnosis. Its table is made again if the diagnosis changed the factor in δ."""
     try:
         diagnosis = diagnose(gradients, report)
-    except Exception as error:  # it replays the user's code in odd ways, and the verdict stands without it
+    except (
+        Exception
+    ) as error:  # it replays the user's code in unusual ways, and the verdict needs no diagnosis
         diagnosis = entering("unknown", report.wrong[0], f"The search for its name failed: {error!r}")
     report = report if gradients.factor == report.delta_factor else judged(gradients)
     report.diagnosis = diagnosis
@@ -75,7 +78,7 @@ def judged(gradients: Gradients) -> Report:
         hand, engine = gradients.hand(claim), gradients.engine(claim)
         row = Row(claim.name, gradients.shape(claim), is_delta=claim.path is None)
         rows.append(row)
-        if claim.path is None and not claim.values:
+        if not claim.path and not claim.values:
             row.checked = False
         elif hand is not None and hand.shape != row.shape:
             row.ok, row.hand_error = False, np.inf
@@ -91,7 +94,7 @@ def judged(gradients: Gradients) -> Report:
     if any(claim.per_example for claim in gradients.claims):
         report.notes.append(PER_EXAMPLE if gradients.factor > 1 else WHOLE_COST)
     report.notes += gradients.notes + engine_notes(case, report)
-    if case.replay is None and not any(claim.path for claim in case.claims):
+    if not case.replay and not any(claim.path for claim in case.claims):
         raise CheckError(f"{report.notes[-1]}\nReturn the gradient of an input too, which needs no engine.")
     if report.skipped:
         report.notes.append(
@@ -105,7 +108,7 @@ def first_leak(case: Case) -> tuple[str, Line | None]:
     """Why the engine cannot follow the cost, and where. Tracked Tensors raise as soon as one leaves."""
     reason, line = case.obstacle or ("", None)
     leaks = []
-    if case.recording is not None:
+    if case.recording:
         weights = case.parameters_in(case.recording)
         leaks = [at for value, at in case.recording.leaks if value in weights or value.step]
     if leaks:
@@ -121,8 +124,8 @@ def first_leak(case: Case) -> tuple[str, Line | None]:
 
 
 def engine_notes(case: Case, report: Report) -> list[str]:
-    """Says why the engine's column is missing or off, so that the derivation is not blamed for it."""
-    if case.replay is None:
+    """Notes on why the engine's column is missing or wrong, so that the derivation is not blamed."""
+    if not case.replay:
         reason, line = first_leak(case)
         where = f"{located(line)}\n" if line else ". "
         deltas = [row.name for row in report.rows if row.is_delta]
@@ -131,8 +134,8 @@ def engine_notes(case: Case, report: Report) -> list[str]:
         return [f"The engine cannot follow the cost{where}{reason} {verdict}"]
     if engine_agrees(report):
         return []
-    cuts = list(filter(is_cut, case.replay.steps))
-    own = [step for step in case.replay.steps if not is_built_in(step)]
+    cuts = list(filter(stops_gradient, case.replay.steps))
+    own = [step for step in case.replay.steps if not step.op.is_builtin]
     if cuts:
         cause = "a value is cut out of the graph"
     elif own:

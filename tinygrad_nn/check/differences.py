@@ -28,7 +28,7 @@ def on_cpu(x: object) -> object:
 
 
 def plain(x: Any) -> Array:
-    """A float64 array of our own."""
+    """A copy, as a float64 array on the CPU."""
     return np.array(on_cpu(x), dtype=np.float64, order="C")
 
 
@@ -80,13 +80,15 @@ def numeric_grad(f: Callable[[Any], Any], x: Any, eps: float | None = None, meth
     return rebuild(x, gradients)
 
 
-class Slope(NamedTuple):
+class Estimate(NamedTuple):
+    """A directional derivative, by finite differences."""
+
     value: float
-    error: float  # how far from the true slope it may be; infinite on a kink
+    error: float  # how far from the true derivative it may be; infinite on a kink
     bend: float = 0.0  # the slope on the right less that on the left
 
 
-KINK = Slope(math.nan, math.inf)
+KINK = Estimate(math.nan, math.inf)
 
 
 class Section(NamedTuple):
@@ -97,15 +99,15 @@ class Section(NamedTuple):
     rounding: float  # of one value of the cost
     position: float  # the size of the entry that moves
 
-    def quick(self) -> Slope:
-        """From two evaluations, which is enough where it confirms what was expected."""
+    def quick(self) -> Estimate:
+        """A central difference, which is enough where it confirms what was expected."""
         step = 1e-5 * max(1, self.position)
         right, left = self.at(step), self.at(-step)
         bend = (right - self.centre + (left - self.centre)) / step
-        return Slope((right - left) / (2 * step), 4 * self.rounding / step, bend)
+        return Estimate((right - left) / (2 * step), 4 * self.rounding / step, bend)
 
-    def careful(self) -> Slope:
-        """From a ladder of steps: the extrapolation that its neighbour best agrees with."""
+    def careful(self) -> Estimate:
+        """Richardson extrapolation over shrinking steps: the result that its neighbour best agrees with."""
         is_tiny = 0 < self.position < 1e-4
         last = max(math.floor(math.log10(self.position)) - 5, -20) if is_tiny else -9
         steps = max(1, self.position) * 10.0 ** np.arange(-2, last - 1, -1)
@@ -117,16 +119,16 @@ class Section(NamedTuple):
         # Over the smallest steps the cost is straight, so what is left is its real rounding error.
         noise = max(self.rounding, *np.abs(bends[-2:]))
         if rises[-1] == 0 and rises.any():
-            noise = max(noise, self.grain(steps[rises != 0][-1]))
+            noise = max(noise, self.resolution(steps[rises != 0][-1]))
         central = rises / (2 * steps)
         extrapolated = central[1:] + np.diff(central) / 99
         errors = np.abs(np.diff(extrapolated)) + 4 * noise / steps[1:-1]
         # Large steps may agree with each other only because they all pass over a narrow feature.
         apart = np.abs(extrapolated[:-1, None] - extrapolated[:-1]) > 4 * (errors[:, None] + errors)
         best = int(np.argmin(np.where(np.triu(apart).any(axis=1), np.inf, errors)))
-        return Slope(float(extrapolated[best]), 4 * float(errors[best]))
+        return Estimate(float(extrapolated[best]), 4 * float(errors[best]))
 
-    def grain(self, step: float) -> float:
+    def resolution(self, step: float) -> float:
         """The least by which the cost moves, given the smallest step that moved it.
 
         A cost that is flat over small steps is either coarsely rounded, or beside a corner as a dead ReLU is.
@@ -139,10 +141,10 @@ class Section(NamedTuple):
 
     def has_corner(self, steps: Array, bends: Array) -> bool:
         """On a smooth curve the two sides' slopes meet as the step shrinks. At a corner they stay apart."""
-        blur = 20 * self.rounding / steps
+        noise = 20 * self.rounding / steps
         return any(
-            abs(bends[k + 1]) > blur[k + 1]
-            and (np.abs(bends[k:] - bends[k]) < abs(bends[k]) / 10 + blur[k:]).all()
+            abs(bends[k + 1]) > noise[k + 1]
+            and (np.abs(bends[k:] - bends[k]) < abs(bends[k]) / 10 + noise[k:]).all()
             for k in range(len(steps) - 2)
         )
 

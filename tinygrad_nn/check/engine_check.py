@@ -62,7 +62,7 @@ def gradcheck(f: Function, *args: Any, order: int = 1, **settings: Any) -> Repor
 
 
 def along_a_direction(scalar: Scalar, points: list[Array], seed: int) -> Scalar:
-    """A random slope of the function, whose gradient holds the function's second derivatives."""
+    """A random directional derivative, whose gradient holds the function's second derivatives."""
     rng = np.random.default_rng(seed)
     directions = [rng.uniform(0.5, 1.5, point.shape) for point in points]
     return lambda xs: sum((g * v).sum() for g, v in zip(grad(scalar)(xs), directions, strict=True))

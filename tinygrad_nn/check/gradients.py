@@ -1,4 +1,4 @@
-"""Lines up the user's gradients with the engine's: which value each means, and which convention δ follows."""
+"""Matches the user's gradients with the engine's: which value each means, and which convention δ follows."""
 
 from __future__ import annotations
 
@@ -16,6 +16,7 @@ from .case import Case
 from .claims import Claim
 from .differences import EPSILON
 from .judging import EXACT, largest, largest_gap
+from .known_ops import DIVIDE, MEAN, MULTIPLY
 from .replay import Replay, is_array, number
 from .user_code import line_of
 
@@ -24,7 +25,7 @@ GUARDS = "The tiny constants that guard log and division against zero were left 
 
 
 def distance(hand: Array, true: Array) -> float:
-    """Relative to the true gradient's largest entry."""
+    """The largest difference, relative to the true gradient's largest entry."""
     return largest_gap(hand, true) / (largest(true) or 1e-300)
 
 
@@ -32,20 +33,24 @@ def divisors(replay: Replay) -> set[int]:
     """The whole numbers by which the cost divides."""
     found: set[float] = set()
     for step in replay.steps:
-        if step.op.name == "mean":
+        if step.op is MEAN:
             shape = step.args[0].shape
             lengths = [shape[axis] for axis in axes_of(step.args[1], len(shape))]
             found |= {*lengths, math.prod(lengths)}
-        elif step.op.name == "divide":
+        elif step.op is DIVIDE:
             found.add(abs(number(step.args[1]) or 0))
-        elif step.op.name == "multiply":
+        elif step.op is MULTIPLY:
             found |= {abs(1 / factor) for factor in map(number, step.args) if factor}
     whole = {round(x) for x in found if 1 < x < 1e12 and abs(x - round(x)) < 1e-9}
     return whole | {x // 2 for x in whole if x % 2 == 0}
 
 
 class Gradients:
-    """`factor` is what the user's δ are divided by, and `factors` what else it might be."""
+    """The user's gradient and the engine's, for each of the `claims`, which are nearest the cost first.
+
+    Courses define δ as ∂J/∂z, or as m times that. `factor` is what the user's δ are divided by, and `factors`
+    what else it might be. `overall` is the largest entry of any gradient.
+    """
 
     def __init__(self, case: Case) -> None:
         self.case, self.factor, self.factors = case, 1, [1]
@@ -54,31 +59,32 @@ class Gradients:
         self.values = list(
             dict.fromkeys(v for claim in case.claims for choice in claim.choices for v in choice)
         )
-        if case.replay is not None:
+        if case.replay:
             try:
                 self.found = case.replay.gradients(self.values, case.upstream)
             except Exception as error:
                 case.replay, case.obstacle = None, (str(error), line_of(error))
         self.claims = case.claims
         self.hands = {claim: claim.hand for claim in case.claims}
-        if case.replay is not None:
-            self.line_up(case.replay)
+        if case.replay:
+            self.align(case.replay)
         arrays = [
             self.hand(claim) if self.engine(claim) is None else self.engine(claim) for claim in self.claims
         ]
         self.overall = max((largest(x) for x in arrays if x is not None), default=0.0)
-        if case.replay is not None:
+        if case.replay:
             self.excuse_guards(case.replay)
 
-    def line_up(self, replay: Replay) -> None:
+    def align(self, replay: Replay) -> None:
+        """Decides which value each claim means, and then the factor under which most δ are right."""
         factors = [1]
-        if any(claim.path is None for claim in self.claims):
+        if not all(claim.path for claim in self.claims):
             factors += self.example_counts(replay)
         for claim in self.claims:
             self.choose(claim, factors)
-            if claim.path is None:
+            if not claim.path:
                 # A slice of an unrolled vector is a parameter under another name, and has no δ.
-                sources = [value for value in replay.before(claim.values[0]) if value.step is None]
+                sources = [value for value in replay.before(claim.values[0]) if not value.step]
                 parameters = self.case.parameters_in(replay.recording)
                 claim.per_example = len(sources) > 1 or sources[0] not in parameters
 
@@ -88,14 +94,14 @@ class Gradients:
         self.claims = sorted(self.claims, key=nearness)
         deltas = [claim for claim in self.claims if claim.per_example]
 
-        def misfit(factor: int) -> tuple[list[bool], float]:
+        def mismatch(factor: int) -> tuple[list[bool], float]:
             self.factor = factor
             wrong = [self.gap(claim) > 1e-4 for claim in deltas]
             sizes = [largest(self.hand(claim)) / (largest(self.engine(claim)) or 1) or 1 for claim in deltas]
             return wrong, abs(math.log(sizes[0]))
 
         if deltas:
-            self.factor = min(factors, key=misfit)
+            self.factor = min(factors, key=mismatch)
             self.factors = factors
 
     def example_counts(self, replay: Replay) -> list[int]:
@@ -108,7 +114,7 @@ class Gradients:
         sizes |= {len(x) for name, x in inputs.items() if isinstance(x, list) and name not in weights}
         divided = divisors(replay)
         counts = sizes & divided or widths & divided
-        deltas = [np.shape(c.hand) for c in self.claims if c.path is None and np.ndim(c.hand) > 1]
+        deltas = [np.shape(c.hand) for c in self.claims if not c.path and np.ndim(c.hand) > 1]
         counts = {m for m in counts if all(m in shape for shape in deltas)} or counts
         counts = counts - widths or counts
         return sorted(counts | ({math.prod(counts)} & divided))
@@ -118,7 +124,7 @@ class Gradients:
         options = [(choice, columns) for choice in claim.choices for columns in [False, True][: len(choice)]]
         options = [(choice, columns) for choice, columns in options if len({v.shape for v in choice}) == 1]
 
-        def misfit(option: tuple[tuple[Value, ...], bool]) -> tuple[bool, bool, bool]:
+        def mismatch(option: tuple[tuple[Value, ...], bool]) -> tuple[bool, bool, bool]:
             claim.values, claim.columns = option
             hand, true = claim.arranged(claim.hand), claim.gather(self.found)
             is_wrong = all(distance(hand, true * factor) > 1e-4 for factor in factors)
@@ -127,10 +133,10 @@ class Gradients:
             return is_wrong, hand.shape != true.shape, is_turned
 
         if options:
-            claim.values, claim.columns = min(options, key=misfit) if len(options) > 1 else options[0]
+            claim.values, claim.columns = min(options, key=mismatch) if len(options) > 1 else options[0]
 
     def shape(self, claim: Claim) -> Shape:
-        if claim.path is not None:
+        if claim.path:
             return self.case.array_at(claim.path).shape
         return claim.gather({}).shape if claim.values else np.shape(claim.hand)
 
@@ -158,12 +164,12 @@ class Gradients:
         gap = largest(hand - engine)
         allowed = (FINEST if self.is_off_by_a_penalty(claim) else EXACT) * largest(engine)
         size = max(self.overall, self.case.rounding / EPSILON)
-        is_gross = gap > max(largest(engine) / 100, 1e-6 * size, 1e-12)  # so measuring rounding is a waste
-        return allowed if gap <= allowed or is_gross else allowed + self.slack(claim)
+        is_large = gap > max(largest(engine) / 100, 1e-6 * size, 1e-12)  # too large to be rounding
+        return allowed if gap <= allowed or is_large else allowed + self.rounding_error(claim)
 
     def is_off_by_a_penalty(self, claim: Claim) -> bool:
-        """A difference that is a multiple of the weights is no rounding error, however small λ is."""
-        if claim.path is None or not FINEST < self.gap(claim) < 1e-4:
+        """Whether the difference is a multiple of the weights. That is not rounding, however small λ is."""
+        if not claim.path or not FINEST < self.gap(claim) < 1e-4:
             return False
         difference = np.asarray(self.hand(claim) - self.engine(claim))
         is_off = np.abs(difference) > largest(difference) / 10
@@ -177,32 +183,33 @@ class Gradients:
         return largest(self.hand(claim) - self.engine(claim)) > self.allowed(claim)
 
     @functools.cached_property
-    def flow(self) -> float:
+    def largest_anywhere(self) -> float:
         """The largest gradient anywhere in the graph, from which a zero one may have cancelled."""
         replay = self.case.replay
-        assert replay is not None
-        arrays = [step.out for step in replay.inexact if is_array(step.out)]
+        assert replay
+        arrays = [step.out for step in replay.float_steps if is_array(step.out)]
         return max([self.overall, *map(largest, replay.gradients(arrays, self.case.upstream).values())])
 
     @functools.cached_property
-    def shaken(self) -> list[dict[Value, Array]]:
+    def perturbed(self) -> list[dict[Value, Array]]:
+        """The gradients from three runs in which every result is rounded differently."""
         replay = self.case.replay
-        assert replay is not None
+        assert replay
         return [
             replay.gradients(self.values, self.case.upstream, replay.rounded_differently(seed))
             for seed in range(3)
         ]
 
-    def slack(self, claim: Claim) -> float:
+    def rounding_error(self, claim: Claim) -> float:
         """How far rounding alone can move the gradient, which cancellation and saturation make matter."""
         engine = self.engine(claim)
-        moves = [largest(claim.gather(found) - engine) for found in self.shaken]
-        # A shake that breaks a tie moves the gradient by far more than rounding does.
-        moved = min(20 * max(moves), 1e-3 * largest(engine) + 1e-9 * self.flow)
-        return moved + 20 * EPSILON * self.flow + claim.epsilon * 20 * largest(engine)
+        moves = [largest(claim.gather(found) - engine) for found in self.perturbed]
+        # A perturbation that breaks a tie moves the gradient by far more than rounding does.
+        moved = min(20 * max(moves), 1e-3 * largest(engine) + 1e-9 * self.largest_anywhere)
+        return moved + 20 * EPSILON * self.largest_anywhere + claim.epsilon * 20 * largest(engine)
 
     def excuse_guards(self, replay: Replay) -> None:
-        """`np.log(a + 1e-8)` moves the gradient a little, and no derivation is meant to follow that."""
+        """Accepts a gradient that is right once guards such as that in `np.log(a + 1e-8)` are left out."""
         near = [claim for claim in self.claims if self.gap(claim) < math.inf and self.differs(claim)]
         if not near:
             return
@@ -210,10 +217,9 @@ class Gradients:
         if guards := replay.without_guards():
             engines.append(replay.gradients(self.values, self.case.upstream, guards))
         is_slight = any(self.gap(claim) < 0.1 for claim in near)
-        if is_slight and self.case.hand_replay and (guards := self.case.hand_replay[0].without_guards()):
-            derivation, outputs = self.case.hand_replay
-            values = derivation.after([], guards).run({}, guards)
-            hands.append(self.hands | {claim: values[v] for claim, v in outputs.items() if v in values})
+        if is_slight and (derivation := self.case.derivation) and (guards := derivation.without_guards()):
+            values = derivation.after(step.out for step in guards).run({}, guards)
+            hands.append(self.hands | {c: values[v] for c, v in derivation.results.items() if v in values})
         for claim, hand, found in itertools.product(near, hands, engines):
             engine = claim.gather(found)
             if largest(gap := self.as_ours(claim, hand[claim]) - engine) <= EXACT * largest(engine):

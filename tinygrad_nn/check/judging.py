@@ -1,7 +1,8 @@
 """The verdict on one gradient.
 
-Finite differences are blunt, and the engine is sharp. So the differences check the engine, and then the
-engine checks the derivation on every entry. Where the engine fails that test, the differences decide.
+Finite differences are approximate but need no rules. The engine is exact, but only if its rules are right.
+So the differences check the engine, and then the engine checks the derivation on every entry. Where the
+engine fails its check, the differences judge the derivation.
 """
 
 from __future__ import annotations
@@ -13,21 +14,22 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..engine import Array
-from .differences import KINK, Section, Slope
+from .differences import KINK, Estimate, Section
 from .report import Row
 
 MOST_ENTRIES = 64  # a larger gradient is probed along random directions
 DIRECTIONS = 8
 EXACT = 1e-7  # two exact gradients agree to this fraction of their largest entry
-BLUNT = 1e-6  # and finite differences to this, plus their own estimated error
+APPROXIMATE = 1e-6  # and finite differences to this, plus their own estimated error
 
 
 def largest(x: Array) -> float:
+    """The largest magnitude among the finite entries."""
     return float(np.abs(x[np.isfinite(x)]).max(initial=0.0))
 
 
 def largest_gap(x: Array, y: Array) -> float:
-    """Infinite if the shapes differ or an entry is NaN."""
+    """The largest difference between two arrays. It is infinite if the shapes differ or an entry is NaN."""
     gap = float(np.abs(x - y).max(initial=0)) if np.shape(x) == y.shape else math.inf
     return math.inf if math.isnan(gap) else gap
 
@@ -42,7 +44,7 @@ class Surface:
     rounding: float
 
     def section(self, probe: int | Array) -> Section:
-        """Along one entry, or a direction."""
+        """The cost along one entry, given by its flat index, or along a direction."""
 
         def at(distance: float) -> float:
             if isinstance(probe, int):
@@ -60,7 +62,11 @@ class Surface:
 
 
 class Judge:
-    """`overall` is the size of the largest gradient in the whole check."""
+    """Compares gradients with finite differences along `probes`: every entry, or some random directions.
+
+    Each probe has a quick estimate, which is refined only if it is in doubt. `overall` is the size of the
+    largest gradient in the whole check.
+    """
 
     def __init__(self, row: Row, surface: Surface, overall: float) -> None:
         self.row, self.surface, self.overall = row, surface, overall
@@ -68,10 +74,10 @@ class Judge:
         self.probes: list[int | Array] = (
             list(range(surface.point.size)) if self.by_entry else self.directions()
         )
-        self.slopes = [surface.section(probe).quick() for probe in self.probes]
+        self.estimates = [surface.section(probe).quick() for probe in self.probes]
         self.refined: set[int] = set()
         self.excused: set[int] = set()  # entries on which the derivation differs, at a kink
-        is_bent = [not abs(slope.bend) <= 1e-7 * overall for slope in self.slopes]
+        is_bent = [not abs(estimate.bend) <= 1e-7 * overall for estimate in self.estimates]
         self.on_kink = not self.by_entry and any(is_bent) and self.refine(is_bent.index(True)) is KINK
 
     def add_entries(self, count: int) -> None:
@@ -86,14 +92,15 @@ class Judge:
         return [direction / np.linalg.norm(direction) for direction in drawn]
 
     def along_probes(self, gradient: Array) -> list[float]:
+        """The directional derivative that the gradient predicts for each probe."""
         flat = gradient.ravel()
         return [float(flat[p] if isinstance(p, int) else flat @ p.ravel()) for p in self.probes]
 
-    def refine(self, i: int) -> Slope:
+    def refine(self, i: int) -> Estimate:
         if i not in self.refined:
             self.refined.add(i)
-            self.slopes[i] = self.surface.section(self.probes[i]).careful()
-        return self.slopes[i]
+            self.estimates[i] = self.surface.section(self.probes[i]).careful()
+        return self.estimates[i]
 
     def against_differences(self, gradient: Array, tolerance: float) -> tuple[bool, float, int]:
         """Whether they agree, the relative error, and the probe on which it is worst."""
@@ -101,25 +108,26 @@ class Judge:
         scale = max(filter(math.isfinite, map(abs, expected)), default=0.0)
         allowed = tolerance * scale + 1e-12 * self.overall
         agrees, gaps = True, {}
-        for i, slope in enumerate(self.slopes):
-            is_close = abs(slope.value - expected[i]) <= allowed + slope.error
-            is_sharp = slope.error <= 1e-4 * self.overall and abs(slope.bend) <= 1e-3 * self.overall
-            if not (is_close and is_sharp):
-                slope = self.refine(i)
-            if slope is not KINK:
-                gaps[i] = abs(slope.value - expected[i]) if math.isfinite(expected[i]) else math.inf
-                agrees &= gaps[i] <= allowed + slope.error
-                scale = max(scale, abs(slope.value))
+        for i, estimate in enumerate(self.estimates):
+            is_close = abs(estimate.value - expected[i]) <= allowed + estimate.error
+            is_precise = estimate.error <= 1e-4 * self.overall and abs(estimate.bend) <= 1e-3 * self.overall
+            if not (is_close and is_precise):
+                estimate = self.refine(i)
+            if estimate is not KINK:
+                gaps[i] = abs(estimate.value - expected[i]) if math.isfinite(expected[i]) else math.inf
+                agrees &= gaps[i] <= allowed + estimate.error
+                scale = max(scale, abs(estimate.value))
         worst = max(gaps, key=gaps.__getitem__, default=0)
-        if scale <= self.slopes[worst].error:  # the gradient is zero, to rounding
-            scale = max(scale, self.overall, self.slopes[worst].error / BLUNT)
+        if scale <= self.estimates[worst].error:  # the gradient is zero, to rounding
+            scale = max(scale, self.overall, self.estimates[worst].error / APPROXIMATE)
         return agrees, gaps.get(worst, 0.0) / (scale or 1), worst
 
     def probe_for(self, entry: int) -> int:
+        """The index of the probe for one entry, which is added if the probes are directions."""
         if self.by_entry:
             return entry
         self.probes.append(entry)
-        self.slopes.append(self.surface.section(entry).quick())
+        self.estimates.append(self.surface.section(entry).quick())
         return len(self.probes) - 1
 
     def against_engine(self, hand: Array, engine: Array, allowed: float) -> tuple[bool, float, int]:
@@ -146,21 +154,23 @@ class Judge:
             return
         if engine is not None:
             self.add_entries(size if hand is None else MOST_ENTRIES)  # a derivation confirms the others
-            row.engine_ok, row.engine_error, worst = self.against_differences(engine, BLUNT)
+            row.engine_ok, row.engine_error, worst = self.against_differences(engine, APPROXIMATE)
             row.ok = row.engine_ok
-        is_sharp = engine is not None and row.engine_ok and np.isfinite(engine).all()
-        if hand is not None and is_sharp:
+        is_engine_right = engine is not None and row.engine_ok and np.isfinite(engine).all()
+        if hand is not None and is_engine_right:
             row.ok, row.hand_error, worst = self.against_engine(hand, engine, allowed)
         elif hand is not None:
             self.add_entries(size)
             row.ok, row.hand_error, worst = self.against_differences(hand, EXACT)
-        # Where the differences decide alone, a slope that is known only roughly decides nothing.
-        blurred = math.inf if is_sharp or not self.overall else self.overall / 100
-        lost = [p for p, slope in zip(self.probes, self.slopes, strict=True) if slope.error >= blurred]
+        # Where the differences decide alone, a derivative that is known only roughly decides nothing.
+        too_rough = math.inf if is_engine_right or not self.overall else self.overall / 100
+        lost = [
+            p for p, estimate in zip(self.probes, self.estimates, strict=True) if estimate.error >= too_rough
+        ]
         row.skipped += len({probe for probe in lost if isinstance(probe, int)} | self.excused)
         row.checked = not row.ok or (len(lost) < len(self.probes) and row.skipped < size)
         if row.checked:
             row.hand, row.engine = (
                 None if g is None else self.along_probes(g)[worst] for g in (hand, engine)
             )
-            row.numeric = self.slopes[worst].value
+            row.numeric = self.estimates[worst].value

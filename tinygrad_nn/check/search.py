@@ -81,7 +81,7 @@ def explore(strategy: Any, test: Callable[[Any], None], count: int, seed: int, s
 
 
 def cases(strategy: Any, count: int, seed: int) -> list[Any]:
-    """Those on which a mistake is easiest to tell come first."""
+    """Draws from the strategy. Those on which a mistake is easiest to identify come first."""
     drawn: list[Any] = []
     explore(strategy, drawn.append, count, seed, shrink=False)
     return sorted(drawn, key=variety, reverse=True)

@@ -66,7 +66,7 @@ class Verification:
             return
         first = Case(self.problem, self.inputs)
         yield first
-        is_long = first.replay is not None and len(first.replay.steps) > LONG
+        is_long = first.replay and len(first.replay.steps) > LONG
         count = min(self.count, 3) if is_long or total_size(self.inputs) > LARGE else self.count
         yield from (redrawn(first, self.seed * self.count + i) for i in range(1, count))
 
@@ -91,7 +91,7 @@ class Verification:
         return self.concluded(passed)
 
     def explained(self, gradients: Gradients, report: Report, examples: int) -> Report:
-        """The diagnosis comes first, since a tiny case hides the cause."""
+        """The report with its diagnosis and the smallest failing case, which is too small to diagnose."""
         report = diagnosed(gradients, report)
         report.examples = examples
         if self.crash:
@@ -103,10 +103,10 @@ class Verification:
         return report
 
     def fails(self, inputs: Any, original: Report) -> bool:
-        """In the same way. The engine has been checked by now, so no finite differences are needed."""
+        """Whether they fail as the original did. A checked engine makes finite differences unnecessary."""
         try:
             gradients = Gradients(Case(self.problem, inputs))
-            if gradients.case.replay is None or not engine_agrees(original):
+            if not gradients.case.replay or not engine_agrees(original):
                 return bool(judged(gradients).wrong)
         except CheckError:
             return False
@@ -114,6 +114,7 @@ class Verification:
         return any(claim.path in gradients.case.changed or gradients.differs(claim) for claim in claims)
 
     def concluded(self, passed: list[Report]) -> Report:
+        """One report for all the cases that passed, with the worst error of each gradient."""
         # A cost that is NaN on a few draws has a domain. One that fails on most has a fault.
         fails_on_most = self.is_drawn and len(self.refusals) > 3 * len(passed) and not self.crash
         if self.refusals and (not passed or fails_on_most):

@@ -35,7 +35,8 @@ def check(
 
 
 def check_one(target: str, titled: bool) -> int:
-    from tinygrad_nn.check import CheckError, files
+    from tinygrad_nn.check import CheckError
+    from tinygrad_nn.check.grading import files, marking
 
     if titled:
         typer.secho(f"\n{target}", bold=True)
@@ -43,8 +44,8 @@ def check_one(target: str, titled: bool) -> int:
         report = files.check_alone(*files.parse(target))
     except CheckError as error:
         typer.secho(str(error), fg="yellow", err=True)
-        return files.UNCHECKED
-    status = files.RIGHT if report.ok else files.WRONG
+        return marking.UNCHECKED
+    status = marking.RIGHT if report.ok else marking.WRONG
     first, _, rest = str(report).partition("\n")
     typer.secho(first, fg=WORDS[status][1], bold=True)
     typer.echo(rest)
@@ -52,18 +53,19 @@ def check_one(target: str, titled: bool) -> int:
 
 
 def check_submissions(targets: list[str], reference: Path, seconds: float) -> list[int]:
-    from tinygrad_nn.check import CheckError, files
+    from tinygrad_nn.check import CheckError
+    from tinygrad_nn.check.grading import files, marking, processes
 
-    files.process_context()  # its imports run while the reference is checked
+    processes.process_context()  # its imports run while the reference is checked
     try:
         report = files.check_alone(reference, needs_gradients=False)
         if not report.ok:
             raise CheckError(str(report))
     except CheckError as error:
         typer.secho(f"The reference {reference} does not pass its own check.\n{error}", fg="yellow", err=True)
-        return [files.UNCHECKED]
+        return [marking.UNCHECKED]
     statuses, width = [], max(map(len, targets))
-    for target, (status, text) in zip(targets, files.grade(targets, reference, seconds), strict=True):
+    for target, (status, text) in zip(targets, processes.grade(targets, reference, seconds), strict=True):
         word, colour = WORDS[status]
         shown = "".join(c if c.isprintable() else " " for c in text[:400])  # it must stay on its line
         typer.echo(f"{target:{width}}  {typer.style(word, fg=colour)}{': ' * bool(shown)}{shown}")

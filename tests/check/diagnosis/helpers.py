@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tests.check.helpers import X, gradients, told, w
+from tests.check.helpers import X, finding, gradients, told, w
 from tinygrad_nn import check
 from tinygrad_nn.check import diagnosis
 from tinygrad_nn.check.comparison import judged
@@ -21,15 +21,15 @@ def cubes(w):
 
 
 def named(cost, by_hand, **inputs):
-    """`kind at where: the story. The repair.`"""
+    """`kind at where: The description. The repair.`"""
     heading, _, text = told(cost, by_hand, **inputs or {"w": v}).partition(":")
-    return f"{heading}: {text.partition(' if ')[2] or text.strip()}"
+    return f"{heading}: {finding(text)}"
 
 
 def lines(cost, by_hand, **inputs):
     """The line that is quoted, and the line of the cost that is blamed."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(diagnosis, "right_formula", lambda evidence, name, line: quoted(line))
+        patch.setattr(diagnosis.messages, "right_formula", lambda evidence, name, line: quoted(line))
         text = check.compare(cost, by_hand, inputs=inputs or {"w": v}).diagnosis.text
     return [line.strip() for line in text.split("\n") if line.startswith(" ")]
 

@@ -1,22 +1,22 @@
-"""Slips in the derivative of an activation."""
+"""Mistakes in the derivative of an activation."""
 
 import numpy as np
 import pytest
 
 from tests.check.diagnosis.helpers import c, d, lines, named, sigmoid, v
 from tests.check.helpers import W, X
-from tinygrad_nn.check.diagnosis import slopes
+from tinygrad_nn.check.diagnosis import known_derivatives
 from tinygrad_nn.ir.chains import ACTIVATIONS, PROBES
 from tinygrad_nn.nn import functional as F
 
 A = X[:3]
 
 
-@pytest.mark.parametrize("name", slopes.RIGHT)
+@pytest.mark.parametrize("name", known_derivatives.RIGHT)
 def test_the_formula_that_is_advised_is_the_activations_slope(name):
     f = ACTIVATIONS[name]
     scope = {"z": PROBES, "a": f(PROBES, None), "sigmoid": sigmoid}
-    advised = eval(slopes.RIGHT[name].format(x="z", y="a"), scope)
+    advised = eval(known_derivatives.RIGHT[name].format(x="z", y="a"), scope)
     np.testing.assert_allclose(advised, (f(PROBES + 1e-6, None) - f(PROBES - 1e-6, None)) / 2e-6, atol=1e-8)
 
 
@@ -26,7 +26,7 @@ def test_the_formula_that_is_advised_is_the_activations_slope(name):
 )
 def test_a_misremembered_slope_is_quoted(used, text):
     found = named(lambda w: np.sin(w) @ c, lambda w: c * used(w), w=np.array([4.0, -1, 2]))
-    assert found.startswith(f"wrong-derivative at w: {text} is used for the derivative of sin.")
+    assert found.startswith(f"wrong-derivative at w: The derivative of sin is written as {text}.")
 
 
 @pytest.mark.parametrize("layer", [lambda w: A @ w, lambda w: A @ w + 0 * d, lambda w: F.linear(w, A)])
@@ -37,7 +37,7 @@ def test_a_function_of_a_layers_result_is_an_activation(layer):
         return a @ c
 
     found = named(cost, lambda w: A.T @ (c * np.sin(A @ w)))
-    assert found.startswith("wrong-derivative at z: one part of an activation's derivative is left out.")
+    assert found.startswith("wrong-derivative at z: One part of an activation's derivative is missing.")
 
 
 def test_a_constant_factor_is_not_called_another_derivative():
@@ -57,12 +57,12 @@ def test_one_of_three_terms_is_added_too_late():
         return a @ c + (a * d).sum() + np.mean(a * X[2])
 
     found = named(cost, lambda w: c + (d + X[2] / 3) / np.cosh(w) ** 2)
-    assert "the tanh's derivative is left out of one of the terms that come back to a." in found
+    assert "The tanh's derivative is missing from one of the terms that come back to a." in found
 
 
 def test_an_activation_that_only_makes_a_mask_is_passed_over():
     found = named(lambda w: np.sum(sigmoid(w) * (np.tanh(w) > -c - 9)), lambda w: 1 + 0 * w)
-    assert found.startswith("missing-derivative at w: the sigmoid's derivative is left out.")
+    assert found.startswith("missing-derivative at w: The sigmoid's derivative is missing here.")
 
 
 def test_a_learnt_slope_still_makes_a_leaky_relu():
@@ -72,7 +72,7 @@ def test_a_learnt_slope_still_makes_a_leaky_relu():
         w=np.array([2.0, -2]),
         s=0.2,
     )
-    assert found.startswith("missing-derivative at w: the leaky ReLU's derivative is left out.")
+    assert found.startswith("missing-derivative at w: The leaky ReLU's derivative is missing here.")
 
 
 def test_one_name_for_both_ends_is_not_used_in_the_advice():
@@ -86,12 +86,12 @@ def test_one_name_for_both_ends_is_not_used_in_the_advice():
 
 def test_ends_with_no_names_are_written_in_brackets():
     found = named(lambda w: (w * d) ** 3 @ c, lambda w: 3 * (w * d) ** 6 * c * d)
-    assert "the derivative of power is taken at ((w * …)**3) in place of (w * …)." in found
+    assert "The derivative of power is evaluated at ((w * …)**3) instead of (w * …)." in found
 
 
 def test_a_function_with_no_name_at_all():
     found = named(lambda w: np.exp(np.sin(w)) @ c, lambda w: c)
-    assert "the derivative of the function that makes this value is left out." in found
+    assert "The derivative of the function that computes this value is missing here." in found
 
 
 @pytest.mark.parametrize(("turns", "name"), [(1, "a[1]"), (2, "a[i]")])
@@ -103,7 +103,7 @@ def test_an_index_is_given_only_if_there_is_one_turn(turns, name):
         return a[-1] @ c
 
     found = named(cost, lambda w: np.linalg.matrix_power(A.T, turns) @ c)
-    assert found.endswith(f"the tanh's derivative is left out. Multiply by 1 - {name}**2.")
+    assert found.endswith(f"The tanh's derivative is missing here. Multiply by 1 - {name}**2.")
 
 
 def test_the_line_that_calls_the_activation_is_blamed():
@@ -116,7 +116,7 @@ def test_the_line_that_calls_the_activation_is_blamed():
 
 def test_a_slope_applied_to_a_layer_with_no_name():
     found = named(lambda w: (X[:2] @ w) @ c[:2], lambda w: X[:2].T @ (c[:2] * (1 - (X[:2] @ w) ** 2)))
-    assert "the tanh's derivative is applied once too often. Do not multiply by 1 - z**2:" in found
+    assert "The tanh's derivative is applied once too often. Do not multiply by 1 - z**2:" in found
 
 
 def test_a_slope_applied_to_a_named_value_beside_another_branch():
@@ -131,7 +131,7 @@ def test_a_slope_applied_to_a_named_value_beside_another_branch():
     def by_hand(w, u):
         return c * d * (1 - (w * d) ** 2), A.T @ d
 
-    assert named(cost, by_hand, w=v, u=c).startswith("extra-derivative at y: the tanh's derivative")
+    assert named(cost, by_hand, w=v, u=c).startswith("extra-derivative at y: The tanh's derivative")
     assert lines(cost, by_hand, w=v, u=c)[-1] == "y = scaled(w)"
 
 
@@ -141,7 +141,7 @@ def test_a_single_neurons_slope_is_applied_twice():
         return np.tanh(z)
 
     found = named(cost, lambda w: c / np.cosh(w @ c) ** 4)
-    assert found.startswith("extra-derivative at z: the tanh's derivative is applied once too often.")
+    assert found.startswith("extra-derivative at z: The tanh's derivative is applied once too often.")
 
 
 def test_a_leaky_relus_slope_squared_is_only_another_slope():
@@ -150,11 +150,11 @@ def test_a_leaky_relus_slope_squared_is_only_another_slope():
         return np.maximum(z, z / 10) @ c
 
     found = named(cost, lambda w: 2 * c * np.where(w > 0, 1, 0.01), w=np.array([2.0, -2, 3]))
-    assert found.startswith("wrong-derivative at z: one part of an activation's derivative is mistaken.")
+    assert found.startswith("wrong-derivative at z: One part of an activation's derivative is wrong.")
 
 
 # In the rest the slope is in no table, so it must be read off the derivation.
-AS_WRITTEN = "wrong-derivative at z: the tanh's derivative is written as it is here."
+AS_WRITTEN = "wrong-derivative at z: The tanh's derivative is wrong here."
 
 
 def whole(W, X):
@@ -208,4 +208,4 @@ def test_a_slope_of_the_users_own_where_the_cost_has_the_loop():
             total = total + np.sum(a**2 * x[:2]) / 2
         return total / len(X)
 
-    assert "the tanh's derivative is written as it is here." in named(cost, by_rows(1), W=W, X=X[:3])
+    assert "The tanh's derivative is wrong here." in named(cost, by_rows(1), W=W, X=X[:3])

@@ -1,4 +1,4 @@
-"""Slips in formulas that match no rule of the cost's, so that only an edit of the derivation names them."""
+"""Mistakes in formulas that match no rule of the cost's, which only an edit of the derivation names."""
 
 import numpy as np
 import pytest
@@ -12,9 +12,18 @@ pair = v[:2]
 @pytest.mark.parametrize(
     ("by_hand", "text"),
     [
-        (lambda w, k: np.exp(k * np.log(w**2)), "scaled-term at w: the constant factor k is left out."),
-        (lambda w, k: np.exp((w @ w) * np.log(w**2)), "unknown at w: the factor w @ w is left out."),
-        (lambda w, k: np.exp(np.log(w**2) * c[:2]), "unknown at w: the factor (unnamed) is left out."),
+        (
+            lambda w, k: np.exp(k * np.log(w**2)),
+            "scaled-term at w: To correct it, remove the constant factor k.",
+        ),
+        (
+            lambda w, k: np.exp((w @ w) * np.log(w**2)),
+            "unknown at w: To correct it, remove the factor w @ w.",
+        ),
+        (
+            lambda w, k: np.exp(np.log(w**2) * c[:2]),
+            "unknown at w: To correct it, remove the factor (unnamed).",
+        ),
     ],
 )
 def test_only_a_fixed_number_is_called_a_constant_factor(by_hand, text):
@@ -28,7 +37,7 @@ def test_an_edit_on_both_turns_of_a_loop_is_not_said_to_be_on_one():
             g = g + np.cos(w * x)
         return g
 
-    assert named(cubes, by_hand) == "extra-term at w: the term cos(w * x) is left out."
+    assert named(cubes, by_hand) == "extra-term at w: To correct it, remove the term cos(w * x)."
 
 
 def test_a_stale_name_that_is_used_twice():
@@ -37,7 +46,7 @@ def test_a_stale_name_that_is_used_twice():
         fresh = np.negative(w)  # noqa: F841
         return np.abs(stale) * np.sqrt(stale**2)
 
-    assert named(cubes, by_hand, w=pair) == "wrong-operand at w: fresh is used in place of stale."
+    assert named(cubes, by_hand, w=pair) == "wrong-operand at w: To correct it, use fresh instead of stale."
 
 
 def test_a_slice_that_is_assigned_one_place_early():
@@ -48,7 +57,7 @@ def test_a_slice_that_is_assigned_one_place_early():
         padded[:3] = w
         return w * (padded @ last_three)
 
-    assert named(cubes, by_hand) == "layout at w: the slice starts one place later."
+    assert named(cubes, by_hand) == "layout at w: To correct it, start the slice one place later."
 
 
 def test_rows_that_are_stacked_in_the_wrong_order():
@@ -56,7 +65,7 @@ def test_rows_that_are_stacked_in_the_wrong_order():
         square, other = w * w, np.cos(w)
         return np.array([1.0, 0]) @ np.stack([other, square])
 
-    assert named(cubes, by_hand) == "layout at w: other and square change places."
+    assert named(cubes, by_hand) == "layout at w: To correct it, exchange other and square."
 
 
 def test_an_assignment_by_rows_and_columns_that_should_add():
@@ -65,7 +74,10 @@ def test_an_assignment_by_rows_and_columns_that_should_add():
         g[[0, 1, 2], [0, 1, 2]] = np.cos(w)
         return g @ np.ones(3)
 
-    assert named(cubes, by_hand) == "overwrite at w: it adds, with += or np.add.at, where now it assigns."
+    assert (
+        named(cubes, by_hand)
+        == "overwrite at w: To correct it, add with += or np.add.at instead of assigning."
+    )
 
 
 def test_a_total_that_is_not_reset_between_two_turns():
@@ -76,7 +88,9 @@ def test_a_total_that_is_not_reset_between_two_turns():
             g.append(total * 1)
         return np.array(g)
 
-    assert named(cubes, by_hand, w=pair) == "extra-term at w: total starts from zero again after each use."
+    assert (
+        named(cubes, by_hand, w=pair) == "extra-term at w: To correct it, reset total to zero after each use."
+    )
 
 
 @pytest.mark.parametrize("turns", [2, 8])
@@ -92,7 +106,9 @@ def test_a_turn_that_the_cost_skips(turns):
             g = g + np.cos(w @ x) * x
         return g
 
-    assert named(cost, by_hand).startswith("missing-derivative at w: this is skipped on the turns")
+    assert named(cost, by_hand).startswith(
+        "missing-derivative at w: To correct it, skip this on the iterations"
+    )
 
 
 def test_the_first_of_two_operands_is_transposed():
@@ -100,7 +116,7 @@ def test_the_first_of_two_operands_is_transposed():
         return np.sum(A * np.hypot(B.T, C))
 
     found = named(cost, lambda B, C: {"A": np.hypot(B, C)}, A=X[:2, :2], B=X[1:3, :2], C=X[3:, :2])
-    assert found == "transpose at A: B is transposed."
+    assert found == "transpose at A: To correct it, transpose B."
 
 
 def test_a_wrong_operand_after_a_constant():
@@ -108,7 +124,7 @@ def test_a_wrong_operand_after_a_constant():
         square, other = 2 * w * w, np.cos(w)  # noqa: F841
         return 0.5 * other
 
-    assert named(cubes, by_hand) == "wrong-operand at w: square is used in place of other."
+    assert named(cubes, by_hand) == "wrong-operand at w: To correct it, use square instead of other."
 
 
 def test_a_link_that_is_missing_after_a_product():
@@ -116,7 +132,7 @@ def test_a_link_that_is_missing_after_a_product():
         size = np.cosh(w)  # noqa: F841
         return np.diag(np.abs(w)) @ np.hypot(w, w * np.sinh(w))
 
-    assert named(cubes, by_hand) == "missing-derivative at w: it is divided by size too."
+    assert named(cubes, by_hand) == "missing-derivative at w: To correct it, divide by size too."
 
 
 def test_a_function_that_is_forgotten_on_a_formula():
@@ -124,20 +140,22 @@ def test_a_function_that_is_forgotten_on_a_formula():
         return np.hypot(k, np.log(np.abs(w)) * 2)
 
     found = named(lambda w, k: cubes(w), by_hand, w=v, k=np.array(0.0))
-    assert found == "wrong-operand at w: exp((log(…) * 2)) is used in place of (log(…) * 2)."
+    assert found == "wrong-operand at w: To correct it, use exp((log(…) * 2)) instead of (log(…) * 2)."
 
 
 def test_an_edit_may_mend_one_gradient_and_leave_another_wrong():
     found = told(
         lambda a, b: cubes(a) + cubes(b), lambda a, b: (np.exp(2 * np.log(a**2)), np.exp(b) + d), a=v, b=c
     )
-    assert found.endswith("factor 2 is left out. That does not account for b. Mend it, and check again.")
+    assert found.endswith(
+        "remove the constant factor 2. That does not account for b. Correct it, and check again."
+    )
 
 
 @pytest.mark.parametrize("k", [c, 2.0])
 def test_an_edit_beside_a_gradient_that_is_a_constant(k):
     found = named(lambda a, b: cubes(a) + np.sum(b * k), lambda a, b: (np.exp(2 * np.log(a**2)), k), a=v, b=k)
-    assert found == "scaled-term at a: the constant factor 2 is left out."
+    assert found == "scaled-term at a: To correct it, remove the constant factor 2."
 
 
 def test_an_edit_that_would_spoil_a_right_gradient_is_not_advised():
@@ -148,7 +166,7 @@ def test_an_edit_that_would_spoil_a_right_gradient_is_not_advised():
         b=d,
         x=c,
     )
-    assert "the constant factor 2 is left out" not in found
+    assert "remove the constant factor 2" not in found
     assert found.partition(":")[0].endswith(" at a")
 
 

@@ -1,14 +1,14 @@
-"""Which gradients count as wrong, how they are cut into blocks, and what a guess must match."""
+"""Which gradients count as wrong, how they are cut into blocks, and what a candidate must match."""
 
 import numpy as np
 import pytest
 
 from tests.check.diagnosis.helpers import c, cubes, d, evidence, named, v
 from tests.check.helpers import W, X, case, gradients
-from tinygrad_nn.check.diagnosis import Inquiry
 from tinygrad_nn.check.diagnosis.evidence import shifts
 from tinygrad_nn.check.diagnosis.operands import alternatives
-from tinygrad_nn.check.diagnosis.paths import mixing_steps
+from tinygrad_nn.check.diagnosis.search import Explanation
+from tinygrad_nn.check.diagnosis.target import mixing_steps
 from tinygrad_nn.check.redrawing import redrawn
 
 
@@ -26,11 +26,11 @@ def test_a_slight_error_counts_unless_a_gross_one_is_beside_it(errors, wrong, si
         return size * c * (1 + errors[0]), size * d * (1 + errors[1])
 
     found = evidence(lambda a, b: size * (a @ c + b @ d), by_hand, a=v, b=v)
-    assert names(found.scenes[0].wrong) == wrong
+    assert names(found.samples[0].wrong) == wrong
 
 
 @pytest.mark.parametrize(("factor", "noise"), [(2, 1e-4), (1, 1e-6)])
-def test_a_guess_must_match_far_more_closely_than_the_right_gradient_does(factor, noise):
+def test_a_candidate_must_match_far_more_closely_than_the_right_gradient_does(factor, noise):
     given = factor * c + noise * d
     assert named(lambda w: w @ c, lambda w: given).endswith("No known mistake gives your numbers.")
 
@@ -39,16 +39,16 @@ def test_a_guard_that_the_derivation_follows_is_kept():
     found = named(
         lambda w: np.sum(np.log(w**2 + 1e-5)), lambda w: -2 * w / (w**2 + 1e-5), w=np.array([0.01, 1, -1])
     )
-    assert found.startswith("sign at w: the sign is reversed.")
+    assert found.startswith("sign at w: The sign is reversed.")
 
 
-def test_a_guess_must_hold_on_the_users_own_inputs_too():
+def test_a_candidate_must_hold_on_the_users_own_inputs_too():
     assert named(lambda s: s * s, lambda s: np.exp(s) if s == 3 else 4 * s, s=3.0).startswith("unknown at s")
 
 
 def test_the_users_inputs_are_set_aside_if_they_lie_on_a_kink():
     found = named(lambda w: np.abs(w) @ c, lambda w: np.where(w < 0, c, -c), w=np.array([0.0, 1, -1]))
-    assert found.startswith("sign at w: the sign is reversed.")
+    assert found.startswith("sign at w: The sign is reversed.")
 
 
 def test_fresh_inputs_close_in_on_a_narrow_branch():
@@ -117,9 +117,9 @@ def test_only_a_maximum_that_cancels_is_a_shift(cost, count):
         (lambda a, b: (c, d + c), (-1, -1)),
     ],
 )
-def test_an_inquiry_is_judged_by_what_is_left_over_and_then_by_its_count_of_mistakes(by_hand, merit):
+def test_an_explanation_is_judged_by_what_is_left_over_and_then_by_its_count_of_mistakes(by_hand, merit):
     found = evidence(lambda a, b: np.tanh(a) @ c + np.sin(b) @ d, by_hand, a=v, b=v / 2)
-    assert Inquiry(found, None).merit == merit
+    assert Explanation(found).merit == merit
 
 
 @pytest.mark.parametrize(
@@ -139,7 +139,7 @@ def test_a_mask_or_a_join_of_weights_may_be_part_of_a_penalty(term, ops):
     assert [step.op.name for step in mixing_steps(found.graph)] == ops
 
 
-def test_a_slip_may_be_in_one_layer_in_all_or_in_the_hidden_ones():
+def test_a_mistake_may_be_in_one_layer_in_all_or_in_the_hidden_ones():
     def cost(Ws, x):
         for weights in Ws:
             x = np.tanh(weights @ x)
@@ -196,7 +196,7 @@ def test_slices_with_no_names_are_not_blocks():
 
 def test_a_guard_that_the_derivation_ignores_is_left_out():
     found = named(lambda w: np.sum(np.log(w**2 + 1e-5)), lambda w: -2 / w, w=np.array([0.01, 1, -1]))
-    assert found.startswith("sign at w: the sign is reversed.")
+    assert found.startswith("sign at w: The sign is reversed.")
 
 
 def test_a_gradient_that_is_wrong_on_only_some_inputs_is_mentioned():
@@ -205,5 +205,5 @@ def test_a_gradient_that_is_wrong_on_only_some_inputs_is_mentioned():
 
     rare = redrawn(case(cost, lambda a, b: (a, b), a=v, b=v), 1001)["a"]
     found = named(cost, lambda a, b: (-c, -d if a[0] == rare[0] else d), a=v, b=v)
-    assert found.startswith("sign at a: the sign is reversed.")
-    assert found.endswith("That does not account for b. Mend it, and check again.")
+    assert found.startswith("sign at a: The sign is reversed.")
+    assert found.endswith("That does not account for b. Correct it, and check again.")

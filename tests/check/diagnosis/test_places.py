@@ -10,7 +10,7 @@ from tests.check.diagnosis.helpers import c, cubes, d, evidence, lines, named, v
 from tests.check.helpers import W, X, told, unplaced
 from tinygrad_nn import check, formulas
 from tinygrad_nn.capture.names import record
-from tinygrad_nn.check.diagnosis import paths, wording
+from tinygrad_nn.check.diagnosis import expressions, messages
 
 
 def test_a_name_that_two_layers_share_is_told_apart_by_the_weights():
@@ -29,9 +29,9 @@ def test_a_name_that_two_layers_share_is_told_apart_by_the_weights():
     assert found.startswith("missing-derivative at V: The mistake enters at z, in the layer of V.")
 
 
-def test_the_same_slip_in_two_formulas_is_told_once():
+def test_the_same_mistake_in_two_formulas_is_told_once():
     found = named(lambda a, b: np.tanh(a) @ c + np.sin(b) @ d, lambda a, b: (c, d), a=v, b=v / 2)
-    assert found.endswith("The same kind of mistake spoils b.")
+    assert found.endswith("The same kind of mistake affects b.")
 
 
 def test_one_wrong_gradient_is_itself_the_place():
@@ -92,13 +92,13 @@ def test_a_function_with_no_name_changes_its_input():
     ("f", "text"),
     [
         (np.abs, "abs(a)"),
-        (lambda a: np.concatenate([a, -a]), "join(a, …)"),
+        (lambda a: np.concatenate([a, -a]), "concatenate(a, …)"),
         (lambda a: np.maximum(0, a), "maximum(0, …)"),
         (lambda a: np.maximum(a, 0), "maximum(a, …)"),
     ],
 )
 def test_an_op_is_written_as_the_user_would_write_it(f, text):
-    assert paths.written(record(lambda a: f(a), {"a": v}).result) == text
+    assert expressions.written(record(lambda a: f(a), {"a": v}).result) == text
 
 
 def test_the_right_formula_is_of_the_result_times_dout_and_each_line_is_indented(monkeypatch):
@@ -108,7 +108,7 @@ def test_the_right_formula_is_of_the_result_times_dout_and_each_line_is_indented
 
     monkeypatch.setattr(formulas, "formula_for", formula_for)
     found = evidence(lambda w: np.sin(w), lambda dout: {"w": dout}, w=v)
-    assert wording.right_formula(found, "w", None) == "\nThe right step:\n    first\n    second"
+    assert messages.right_formula(found, "w", None) == "\nThe right step:\n    first\n    second"
 
 
 def rule_blamed(f, x):

@@ -20,7 +20,7 @@ def test_a_sign_in_every_gradient_enters_where_they_meet():
         wanted = X.T @ delta
         return wanted, delta.sum(axis=0)
 
-    assert named(affine, by_hand, W=W, b=v[:2]).startswith("sign at z: the sign is reversed.")
+    assert named(affine, by_hand, W=W, b=v[:2]).startswith("sign at z: The sign is reversed.")
     assert lines(affine, by_hand, W=W, b=v[:2]) == ["delta = -np.cos(X @ W + b)"]
 
 
@@ -31,7 +31,7 @@ def test_gradients_that_change_places_enter_at_one_of_them():
 
     found = named(cost, lambda a, b, e: (X[2] * d, X[2] * X[3], X[2] * c), a=v, b=v / 2, e=v / 3)
     assert found == (
-        "layout at e: another gradient is returned in the place of e's. Return each in its own place."
+        "layout at e: Another gradient is returned instead of e's. Return each in its own place."
     )
 
 
@@ -41,7 +41,7 @@ def test_a_block_of_an_unrolled_vector_is_not_said_to_be_transposed():
         return np.sum(U * X[:2, :2]) + b @ c[:2]
 
     found = named(cost, lambda theta: np.r_[X[:2, :2].ravel("F"), c[:2]], theta=W.ravel())
-    assert found.startswith("layout at U: it is unrolled in one order and rolled up in the other.")
+    assert found.startswith("layout at U: The array is flattened in one order and reshaped in the other.")
 
 
 @pytest.mark.parametrize("size", [1, 1e-3])

@@ -1,4 +1,4 @@
-"""Slips in one term or one op of the backward pass."""
+"""Mistakes in one term or one op of the backward pass."""
 
 import numpy as np
 import pytest
@@ -21,24 +21,24 @@ pair, square = v[:2], X[:2, :2]
 )
 def test_a_mask_that_is_left_out(choose, name):
     assert named(lambda w: cubes(choose(w)), lambda w: choose(w) ** 2) == (
-        f"missing-derivative at w: the mask of {name} is left out. "
+        f"missing-derivative at w: The mask of {name} is missing. "
         f"Send δ only to the entries that {name} takes from w."
     )
 
 
 def test_a_column_of_ones_is_dropped_from_the_wrong_end():
     found = named(lambda W: np.sum(np.c_[np.ones(3), W * W] * X[:3]), lambda W: 2 * W * X[:3, :-1], W=W)
-    assert found.startswith("layout at W: the wrong end is dropped")
+    assert found.startswith("layout at W: The wrong end of the gradient is dropped")
 
 
 def test_the_maximum_of_each_row_is_treated_as_a_mean():
     found = named(lambda W: W.max(axis=1) @ c, lambda W: np.outer(c, [0.5, 0.5]), W=W)
-    assert found.startswith("wrong-derivative at W: a max is treated as a mean.")
+    assert found.startswith("wrong-derivative at W: A max is treated as a mean.")
 
 
 def test_a_linear_layers_weight_is_not_transposed():
     found = named(lambda w, U: F.linear(w, U) @ c[:2], lambda w, U: {"w": U @ c[:2]}, w=pair, U=square)
-    assert found.startswith("transpose at w: U is transposed in the product.")
+    assert found.startswith("transpose at w: The factor U is transposed here.")
 
 
 @pytest.mark.parametrize("order", ["FC", "CF"])
@@ -48,22 +48,22 @@ def test_a_reshape_between_two_matrices_is_undone_in_another_order(order):
 
     wide = X[1:].reshape(2, 6)
     found = named(lambda W: np.sum(np.sin(W).reshape(2, 6) * wide), by_hand, W=X[:4])
-    assert found.startswith("layout at W: the gradient is reshaped in the other order.")
+    assert found.startswith("layout at W: The gradient is reshaped in the other order.")
 
 
 def test_a_factor_of_two_entries_is_left_out():
     found = named(lambda w, x: (w * x) @ c[:2], lambda w, x: {"w": c[:2]}, w=pair, x=d[:2])
-    assert found == "missing-derivative at w: the factor x is left out. Multiply the gradient by it too."
+    assert found == "missing-derivative at w: The factor x is missing. Multiply the gradient by it too."
 
 
 def test_another_array_of_two_entries_is_used_in_a_product():
     found = named(lambda w, x, y: np.sum(w * x + y), lambda w, x, y: {"w": y}, w=pair, x=c[:2], y=d[:2])
-    assert found == "wrong-operand at w: y is used in place of x. Use x, as the forward pass does."
+    assert found == "wrong-operand at w: This uses y instead of x. Use x, as the forward pass does."
 
 
 def test_a_bias_is_summed_over_the_wrong_axis():
     found = named(lambda b: np.sum((square + b) * X[2:4, :2]), lambda b: X[2:4, :2].sum(axis=1), b=pair)
-    assert found.startswith("shape at b: the gradient is summed over the wrong axis.")
+    assert found.startswith("shape at b: The gradient is summed over the wrong axis.")
 
 
 def test_the_state_after_the_step_is_used_for_the_one_before():
@@ -79,7 +79,7 @@ def test_the_state_after_the_step_is_used_for_the_one_before():
         delta = c * np.cos(w * first)
         return delta * second + delta * w * np.cos(w * d) * first
 
-    assert named(cost, by_hand).startswith("wrong-operand at w: another step's h is used in place of h.")
+    assert named(cost, by_hand).startswith("wrong-operand at w: This uses another step's h instead of h.")
 
 
 @pytest.mark.parametrize(("factor", "words"), [(2, "2"), (1 / 2, "1/2"), (5, "m"), (1 / 5, "1/m")])
@@ -97,12 +97,12 @@ def test_a_factor_that_compounds_over_two_turns(factor, words):
             h = h + np.sin(h * x)
         return g
 
-    assert f"the path from h into the next h is multiplied by {words}." in named(cost, by_hand, w=v, X=X)
+    assert f"The path from h into the next h is multiplied by {words}." in named(cost, by_hand, w=v, X=X)
 
 
 def test_a_term_of_minus_two_times_is_more_than_a_sign():
     found = named(lambda w: np.sin(w) @ c + w @ d, lambda w: np.cos(w) * c - 2 * d)
-    assert found == "scaled-term at w: one term of the cost is multiplied by -2. Divide it by -2."
+    assert found == "scaled-term at w: One term of the cost is multiplied by -2. Divide it by -2."
 
 
 def test_a_total_that_is_subtracted_from_is_written_over():
@@ -113,7 +113,7 @@ def test_a_total_that_is_subtracted_from_is_written_over():
         return total
 
     assert named(cost, lambda w: -np.cos(w @ X[2]) * X[2]).startswith(
-        "overwrite at w: = is written for +=, so that only one turn of the loop counts."
+        "overwrite at w: This uses = instead of +=, so only one iteration of the loop counts."
     )
 
 
@@ -133,7 +133,7 @@ def test_a_skip_connection_in_a_loop_is_no_running_total():
 
 def test_a_path_that_goes_straight_into_the_cost():
     found = named(lambda w: np.sum(w * c + np.sin(w)), lambda w: np.cos(w) + 0 * w)
-    assert found.startswith("missing-term at w: the path through w * … into the cost is left out.")
+    assert found.startswith("missing-term at w: The path through w * … into the cost is missing.")
 
 
 @pytest.mark.parametrize("order", [1, -1])
@@ -147,7 +147,7 @@ def test_rows_that_are_looked_up_in_a_loop_are_written_over(order):
         return g
 
     found = named(lambda W: sum(np.sin(W[row]) @ x for row, x in turns), by_hand, W=W)
-    assert found.startswith("overwrite at W: = is written for +=, so that only one use of an entry counts.")
+    assert found.startswith("overwrite at W: This uses = instead of +=, so only one use of an entry counts.")
 
 
 @pytest.mark.parametrize("reduce", [np.sum, np.mean])
@@ -156,17 +156,17 @@ def test_the_second_of_two_examples_is_left_out_of_a_reduction(reduce):
         return np.cos(W) * np.array([[c[0]], [0]]) * reduce([1, 0, 0])
 
     found = named(lambda W: reduce(np.sin(W), axis=1) @ c[:2], by_hand, W=X[:2])
-    assert found.startswith("missing-term at W: the last example is left out.")
+    assert found.startswith("missing-term at W: The last example is missing.")
 
 
 def test_a_softmax_of_two_classes():
     found = named(lambda w: (np.exp(w) / np.exp(w).sum()) @ c[:2], lambda w: c[:2], w=pair)
-    assert found.startswith("missing-derivative at w: the softmax's derivative is left out.")
+    assert found.startswith("missing-derivative at w: The softmax's derivative is missing here.")
 
 
 def test_the_diagonal_of_a_step_with_no_name():
     found = named(lambda w: np.cumsum(np.sin(w)) @ c, lambda w: np.cos(w) * c)
-    assert "only the diagonal of this step's Jacobian is used." in found
+    assert "Only the diagonal of this step's Jacobian is used." in found
 
 
 def test_a_branch_that_is_not_taken_sends_nothing_though_it_is_not_a_number():
@@ -175,7 +175,7 @@ def test_a_branch_that_is_not_taken_sends_nothing_though_it_is_not_a_number():
         lambda w: -0.5 * (w > 0) / np.sqrt(np.abs(w)),
         w=np.array([2.0, -2, 3]),
     )
-    assert found.startswith("sign at w: the sign is reversed.")
+    assert found.startswith("sign at w: The sign is reversed.")
 
 
 def test_a_parameter_that_is_itself_a_term_is_left_out():
@@ -184,4 +184,4 @@ def test_a_parameter_that_is_itself_a_term_is_left_out():
 
 def test_another_array_for_a_scaled_one_is_no_missing_factor():
     found = named(lambda w, x, y: np.sum(w * (2 * x) + y), lambda w, x, y: {"w": y}, w=v, x=c, y=d)
-    assert found.startswith("wrong-operand at w: y is used in place of 2 * x.")
+    assert found.startswith("wrong-operand at w: This uses y instead of 2 * x.")

@@ -2,271 +2,302 @@
 
 from __future__ import annotations
 
-import dataclasses
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from ...engine import REGISTRY, Array
+from ...engine import Array
 from ...ir import Step, Value
-from ...ir.chains import depending_on, sigmoid
-from ..problem import replaced
-from ..replay import Replay, is_array
-from .graph import Edit
+from ...ir.chains import sigmoid
+from ..known_ops import (
+    ADD,
+    ADDITIVE,
+    ARITHMETIC,
+    CONCATENATE,
+    GETITEM,
+    IDENTITY,
+    MATMUL,
+    MEAN,
+    MULTIPLY,
+    POWER,
+    SETITEM,
+    STACK,
+    SUBTRACT,
+    SUM,
+    TOTALS,
+)
+from ..replay import Replay, groups_by, is_array
+from .expressions import written
+from .known_derivatives import STANDARD
 from .operands import alternatives
-from .paths import TOTALS, written
 from .repairs import Repair
-from .slopes import SLOPES
 from .structure import is_square
 
-OPPOSITES = {"add": ("subtract", "-", "+"), "subtract": ("add", "+", "-")}
-ARITHMETIC = ("add", "subtract", "multiply", "divide")
-# What is applied to a value that was used bare, how that is written, and the kind of the slip.
-FORGOTTEN: list[tuple[Callable[[Array], Array], str, str]] = [
+# A function that may have been forgotten, how it is written, and the kind of that mistake.
+FORGOTTEN_FUNCTIONS: list[tuple[Callable[[Array], Array], str, str]] = [
     (lambda x: 1 - x, "1 - {}", "wrong-derivative"),
     (np.exp, "exp({})", "wrong-operand"),
     (sigmoid, "sigmoid({})", "wrong-operand"),
     (np.tanh, "tanh({})", "wrong-operand"),
 ]
-LINKS = [
-    (np.multiply, "missing-derivative", "it is multiplied by {} too"),
-    (np.divide, "missing-derivative", "it is divided by {} too"),
-    (np.add, "missing-term", "{} is added"),
-    (np.subtract, "missing-term", "{} is subtracted"),
+FORGOTTEN_OPERATIONS = [
+    (np.multiply, "multiply by {} too", "missing-derivative"),
+    (np.divide, "divide by {} too", "missing-derivative"),
+    (np.add, "add {}", "missing-term"),
+    (np.subtract, "subtract {}", "missing-term"),
 ]
-MOST_TURNS = 8  # of a loop, for every subset of them to be tried
-Group = tuple[Step, ...]  # one step, or those that an expression makes as a loop goes round
+MOST_ITERATIONS = 8  # of a loop, for every subset of them to be tried
+Group = tuple[Step, ...]  # one step, or the steps that one expression makes in a loop
+Edit = tuple[str, str, list[Step]]  # the fields of a Repair
 
 
-def with_arg(step: Step, position: int, new: Any) -> Step:
-    return dataclasses.replace(step, args=replaced(step.args, (position,), new))
+def edited(step: Step, function: Callable[..., Array], *more: Value) -> Step:
+    """The step, with any function in place of its op. That is given the step's arguments, and then `more`."""
+    return Step(function, step.args + more, step.out)  # type: ignore[arg-type]
 
 
-def applied_to(value: Value, function: Callable[[Array], Array], step: Step) -> Callable[..., Array]:
-    """The step's op, given the function of the value wherever it was given the value."""
-    return lambda *args: step.op(
-        *[function(x) if a is value else x for a, x in zip(step.args, args, strict=True)]
+def with_op(steps: Iterable[Step], function: Callable[..., Array]) -> list[Step]:
+    return [edited(step, function) for step in steps]
+
+
+def with_args(step: Step, changes: dict[int, Any]) -> Step:
+    """The step, with other arguments at some positions."""
+    return Step(step.op, tuple(changes.get(i, arg) for i, arg in enumerate(step.args)), step.out)
+
+
+def with_function(step: Step, function: Callable[[Array], Array], positions: list[int]) -> Step:
+    """The step, with a function applied first to its arguments at these positions."""
+    return edited(
+        step, lambda *xs: step.op(*[function(x) if i in positions else x for i, x in enumerate(xs)])
     )
 
 
-def followed_by(op: Callable[..., Array], value: Value, step: Step) -> Edit:
-    return Edit(lambda other, *args: op(step.op(*args), other), (value, *step.args))
+def followed_by(step: Step, operation: Callable[[Array, Array], Array], value: Value) -> Step:
+    """The step, with its result combined with one more value."""
+    return edited(step, lambda *xs: operation(step.op(*xs[:-1]), xs[-1]), value)
+
+
+def positions_of(step: Step, value: Value) -> list[int]:
+    return [i for i, arg in enumerate(step.args) if arg is value]
 
 
 class Edits:
-    """For the `output` of the derivation in `replay`. `cost` is the recorded cost, if there is one."""
+    """Proposes repairs for one `output` of the derivation. `cost` is the recorded cost, if there is one.
 
-    def __init__(self, replay: Replay, output: Value, cost: Replay | None) -> None:
-        self.replay, self.cost = replay, cost
-        self.position = {step.out: i for i, step in enumerate(replay.recording.program.steps)}
-        self.feeding, inputs = replay.before(output), list(replay.recording.inputs.values())
-        self.named = [value for value in [*inputs, *self.position] if value.name]
-        self.varying = depending_on(replay.recording.program, filter(is_array, inputs))
-        loops: dict[Any, list[Step]] = {}
-        for step in replay.steps:
-            # One call of np.dot or np.c_ may be several steps, so the shapes tell them apart too.
-            for key in (replay.recording.sites[step], (replay.recording.sites[step], step.out.shape)):
+    A line inside a loop makes a step at each iteration. An edit is made to all of them, as it would be in
+    the source, and in a short loop also to each one alone.
+    """
+
+    def __init__(self, derivation: Replay, output: Value, cost: Replay | None) -> None:
+        self.derivation, self.cost, self.users = derivation, cost, derivation.users
+        self.position = {step.out: i for i, step in enumerate(derivation.recording.program.steps)}
+        self.needed, inputs = derivation.before(output), derivation.inputs.values()
+        self.varying = derivation.varying_with(filter(is_array, inputs))
+        self.named = [value for value in [*inputs, *self.position] if value.name and value in self.varying]
+        loops: dict[object, list[Step]] = {}
+        for step in derivation.steps:
+            # One call of np.dot or np.c_ may be several steps, so they are also grouped by shape.
+            for key in (derivation.sites[step], (derivation.sites[step], step.out.shape)):
                 loops.setdefault(key, []).append(step)
         alike = [steps for steps in loops.values() if len({step.out.shape for step in steps}) == 1]
         self.looped = {step for steps in alike if len(steps) > 1 for step in steps}
-        groups = dict.fromkeys(tuple(steps) for steps in reversed(loops.values()))
-        groups |= dict.fromkeys((step,) for steps in list(groups) if len(steps) <= 4 for step in steps)
-        self.groups = [group for group in groups if any(step.out in self.feeding for step in group)]
+        groups = list(map(tuple, reversed(loops.values())))
+        groups += [(step,) for steps in groups if len(steps) <= 4 for step in steps]
+        self.groups = [group for group in dict.fromkeys(groups) if any(s.out in self.needed for s in group)]
 
     def precedes(self, value: Value, step: Step) -> bool:
+        """Whether the value exists when the step runs."""
         return self.position.get(value, -1) < self.position[step.out]
 
-    def guesses(self) -> Iterator[Repair]:
-        proposers = [self.settings, self.resets, self.branches, self.arithmetic]
-        proposers += [self.transposes, self.operands, self.links]
+    def candidates(self) -> Iterator[Repair]:
+        proposers = [settings, self.resets, self.branches, self.arithmetic]
+        proposers += [transposes, self.operands, self.forgotten_operations]
         for propose, group in itertools.product(proposers, self.groups):
-            yield from (self.of_one_turn(repair, group) for repair in propose(group))
+            when = " on one iteration of the loop" * (len(group) == 1 and group[0] in self.looped)
+            yield from (Repair(kind, text + when, steps) for kind, text, steps in propose(group))
         yield from self.aliases()
-        yield from self.functions()
-        yield from self.costs_values()
+        yield from self.forgotten_functions()
+        yield from self.values_of_the_cost()
 
-    def of_one_turn(self, repair: Repair, group: Group) -> Repair:
-        """Says so, if the edit is made on only one of the times that its line runs."""
-        if len(group) > 1 or group[0] not in self.looped:
-            return repair
-        return repair._replace(story=f"{repair.story} on one turn of the loop")
-
-    def aliases(self) -> Iterator[Repair]:
-        """`dscores = scores` for `dscores = probs` is no step, and shows in each later use."""
-        named = [value for value in self.position if value.name and is_array(value)]
-        for wrong, right in itertools.combinations(named, 2):
-            users = self.replay.users.get(wrong, []) if wrong.shape == right.shape else []
-            later = [step for step in users if self.precedes(right, step)]
-            if len(later) > 1:
-                swapped = {s: Edit(s.op, tuple(right if x is wrong else x for x in s.args)) for s in later}
-                yield Repair("wrong-operand", f"{right.name} is used in place of {wrong.name}", swapped)
-
-    def settings(self, group: Group) -> Iterator[Repair]:
-        step, name = group[0], group[0].op.name
-        edits: dict[Step, Any]
-        if name in TOTALS:
-            for axis in {0, 1, None} - {step.args[1]}:
-                yield Repair(
-                    "shape", f"the sum runs over axis={axis}", {s: with_arg(s, 1, axis) for s in group}
-                )
-            if not step.args[2]:
-                yield Repair("shape", "the sum has keepdims=True", {s: with_arg(s, 2, True) for s in group})
-            other = REGISTRY["sum" if name == "mean" else "mean"]
-            story = "the mean is a sum" if name == "mean" else "the sum is a mean"
-            yield Repair("scale", story, {s: dataclasses.replace(s, op=other) for s in group})
-        if name in ("getitem", "setitem"):
-            changes: dict[str, Callable[[Any, int], Any]] = {
-                "the slice starts one place later": lambda part, length: shifted(part, length, 1),
-                "the slice starts one place earlier": lambda part, length: shifted(part, length, -1),
-                "nothing is flipped": lambda part, _: slice(None) if getattr(part, "step", 1) == -1 else part,
-            }
-            for story, change in changes.items():
-                edits = {s: with_index(s, change) for s in group}
-                if any(new is not old for new, old in zip(edits[step].args, step.args, strict=True)):
-                    yield Repair("layout", story, edits)
-        if name in ("concatenate", "stack") and len({len(s.args) for s in group}) == 1:
-            for i, j in itertools.combinations(range(min(len(step.args) - 1, 6)), 2):
-                edits = {s: with_arg(with_arg(s, i, s.args[j]), j, s.args[i]) for s in group}
-                yield Repair(
-                    "layout", f"{written(step.args[i])} and {written(step.args[j])} change places", edits
-                )
-        if name == "setitem":
-            edits = dict.fromkeys(group, lambda x, new, *index: added_at(x, new - x[index[:-1]], index[:-1]))
-            yield Repair("overwrite", "np.add.at is used: += counts a repeated index once", edits)
-            edits = dict.fromkeys(group, lambda x, value, *index: added_at(x, value, index[:-1]))
-            yield Repair("overwrite", "it adds, with += or np.add.at, where now it assigns", edits)
-
-    def resets(self, group: Group) -> Iterator[Repair]:
-        """A running total that is read, and then added to again."""
-        totals, users = {step.out for step in group}, self.replay.users
-        if group[0].op.name == "add":
-            late = [s for s in group if s.args[0] in totals and len(users[s.args[0]]) > 1]
+    def resets(self, group: Group) -> Iterator[Edit]:
+        """A running total is read, and then added to again without being reset."""
+        totals = {step.out for step in group}
+        if group[0].op is ADD:
+            late = [step for step in group if step.args[0] in totals and len(self.users[step.args[0]]) > 1]
             if late:
-                story = f"{written(late[0].args[0])} starts from zero again after each use"
-                yield Repair("extra-term", story, dict.fromkeys(late, lambda total, term: term))
+                text = f"reset {written(late[0].args[0])} to zero after each use"
+                yield "extra-term", text, with_op(late, lambda total, term: term)
 
-    def branches(self, group: Group) -> Iterator[Repair]:
-        """A sum over a loop, to which the cost adds on only some turns."""
-        if (
-            group[0].op.name == "add"
-            and 1 < len(group) <= MOST_TURNS
-            and self.cost
-            and self.cost.recording.decisions
-        ):
-            story = "this is skipped on the turns of the loop that the cost's `if` or `max` leaves out"
+    def branches(self, group: Group) -> Iterator[Edit]:
+        """A loop adds a term on every iteration, where the cost adds one on only some."""
+        has_branches = self.cost and self.cost.recording.decisions
+        if has_branches and group[0].op is ADD and len(group) <= MOST_ITERATIONS:
+            text = "skip this on the iterations that the cost's `if` or `max` leaves out"
             for count in range(1, len(group)):
-                for turns in itertools.combinations(group, count):
-                    yield Repair("missing-derivative", story, dict.fromkeys(turns, lambda total, term: total))
+                for skipped in itertools.combinations(group, count):
+                    yield "missing-derivative", text, with_op(skipped, lambda total, term: total)
 
-    def arithmetic(self, group: Group) -> Iterator[Repair]:
-        step, name = group[0], group[0].op.name
-        if name in OPPOSITES:
-            other, right, wrong = OPPOSITES[name]
-            edits = {s: dataclasses.replace(s, op=REGISTRY[other]) for s in group}
-            yield Repair("sign", f"{right} is written for {wrong}", edits)
-        if name == "subtract":
-            yield Repair(
-                "sign", "the difference is taken the other way", dict.fromkeys(group, lambda x, y: y - x)
-            )
-        if name == "power" and isinstance(exponent := step.args[1], int | float):
+    def arithmetic(self, group: Group) -> Iterator[Edit]:
+        """A sign or an exponent is wrong, or there is one term or factor too many."""
+        op, args = group[0].op, group[0].args
+        if op is ADD:
+            yield "sign", "write - instead of +", with_op(group, SUBTRACT)
+        if op is SUBTRACT:
+            yield "sign", "write + instead of -", with_op(group, ADD)
+            yield "sign", "subtract in the other order", with_op(group, lambda x, y: y - x)
+        if op is POWER and isinstance(exponent := args[1], int | float):
             for new in (exponent + 1, exponent - 1, -exponent):
-                edits = {s: with_arg(s, 1, new) for s in group}
-                yield Repair("wrong-derivative", f"the exponent is {new} in place of {exponent}", edits)
-        if name not in ARITHMETIC:
+                text = f"use the exponent {new} instead of {exponent}"
+                yield "wrong-derivative", text, [with_args(step, {1: new}) for step in group]
+        if op not in ARITHMETIC:
             return
-        for i in (1, 0) if name in ("add", "multiply") else (1,):
-            dropped, edits = step.args[i], dict.fromkeys(group, lambda *args, i=i: args[1 - i])  # type: ignore[arg-type]
-            if name in OPPOSITES:
-                yield Repair("extra-term", f"the term {written(dropped)} is left out", edits)
+        for i in (1, 0) if op in (ADD, MULTIPLY) else (1,):
+            dropped, kind, what = args[i], "scaled-term", "constant factor"
+            if op in ADDITIVE:
+                kind, what = "extra-term", "term"
             elif isinstance(dropped, Value) and (is_array(dropped) or dropped in self.varying):
-                kind = "extra-derivative" if self.is_a_slope(dropped) else "unknown"
-                yield Repair(kind, f"the factor {written(dropped)} is left out", edits)
-            else:
-                yield Repair("scaled-term", f"the constant factor {written(dropped)} is left out", edits)
-
-    def is_a_slope(self, factor: Value) -> bool:
-        sources = [value.example for value in self.replay.before(factor) if value.shape == factor.shape]
-        return any(np.allclose(slope(1.0 * x), factor.example) for x in sources for _, _, slope in SLOPES)
-
-    def transposes(self, group: Group) -> Iterator[Repair]:
-        step = group[0]
-        for i, arg in enumerate(step.args):
-            if is_square(arg):
-                edits = {s: lambda *args, s=s, i=i: s.op(*replaced(args, (i,), args[i].T)) for s in group}
-                yield Repair("transpose", f"{written(arg)} is transposed", edits)
-        if step.op.name == "matmul":
-            yield Repair(
-                "transpose", "the product's factors change places", dict.fromkeys(group, lambda x, y: y @ x)
+                kind, what = "extra-derivative" if self.is_derivative(dropped) else "unknown", "factor"
+            yield (
+                kind,
+                f"remove the {what} {written(dropped)}",
+                with_op(group, lambda *args, i=i: args[1 - i]),
             )
 
-    def operands(self, group: Group) -> Iterator[Repair]:
-        for i in range(min(len(step.args) for step in group)):
-            used = [step.args[i] for step in group]
+    def is_derivative(self, factor: Value) -> bool:
+        """Whether it is a standard activation's derivative, at a value from which it is computed."""
+        sources = [
+            1.0 * value.example for value in self.derivation.before(factor) if value.shape == factor.shape
+        ]
+        return any(
+            np.allclose(derivative(x), factor.example) for x in sources for _, _, derivative in STANDARD
+        )
+
+    def operands(self, group: Group) -> Iterator[Edit]:
+        """One argument is the wrong variable, or is taken from the wrong iteration."""
+        for i, used in enumerate(zip(*(step.args for step in group), strict=False)):
             if not all(isinstance(value, Value) for value in used):
                 continue
-            for others in alternatives(self.replay, used):
-                turns = zip(group, used, others, strict=True)
-                swaps = [(s, old, new) for s, old, new in turns if new is not old and self.precedes(new, s)]
-                if swaps and swaps[0][2].name:
-                    right, wrong = written(swaps[0][2]), written(swaps[0][1])
-                    story = f"{right} is used in place of {wrong}"
-                    story = f"another step's {right} is used" if right == wrong else story
-                    yield Repair(
-                        "wrong-operand", story, {step: with_arg(step, i, new) for step, _, new in swaps}
+            for others in alternatives(self.derivation, used):
+                pairs = zip(group, others, strict=True)
+                swaps = [(s, new) for s, new in pairs if new is not s.args[i] and self.precedes(new, s)]
+                if swaps and swaps[0][1].name:
+                    right, wrong = written(swaps[0][1]), written(swaps[0][0].args[i])
+                    text = (
+                        f"use another step's {right}" if right == wrong else f"use {right} instead of {wrong}"
                     )
+                    yield "wrong-operand", text, [with_args(step, {i: new}) for step, new in swaps]
 
-    def links(self, group: Group) -> Iterator[Repair]:
-        """A link of the chain rule, or a term, that was left out."""
-        if group[0].op.name not in (*ARITHMETIC, "matmul"):
+    def forgotten_operations(self, group: Group) -> Iterator[Edit]:
+        """A factor of the chain rule, or a term, is in a variable that this expression does not use."""
+        if group[0].op not in (*ARITHMETIC, MATMUL):
             return
-        known = [value for value in self.named if value in self.varying and self.precedes(value, group[-1])]
-        for name in dict.fromkeys(value.name for value in known):
-            held = [value for value in known if value.name == name]
-            latest = {s: value for s in group for value in held if self.precedes(value, s)}
-            for op, kind, story in LINKS if len(latest) == len(group) else ():
-                yield Repair(kind, story.format(name), {s: followed_by(op, latest[s], s) for s in group})
+        known = [value for value in self.named if self.precedes(value, group[-1])]
+        for held in groups_by(known, lambda value: value.name):
+            latest = {step: value for step in group for value in held if self.precedes(value, step)}
+            for operation, text, kind in FORGOTTEN_OPERATIONS if len(latest) == len(group) else ():
+                yield kind, text.format(held[0].name), [followed_by(s, operation, latest[s]) for s in group]
 
-    def functions(self) -> Iterator[Repair]:
-        """`z` for `sigmoid(z)`, in one expression or in all."""
-        for (function, text, kind), group in itertools.product(FORGOTTEN, self.groups):
-            for i in range(min(len(step.operands) for step in group)):
-                if (value := group[0].operands[i]) not in self.varying or value.dtype.kind != "f":
+    def aliases(self) -> Iterator[Repair]:
+        """`dscores = scores` in place of `dscores = probs` records no step, but changes each later use."""
+        named = [value for value in self.position if value.name and is_array(value)]
+        for wrong, right in itertools.combinations(named, 2):
+            users = self.users.get(wrong, []) if wrong.shape == right.shape else []
+            later = [step for step in users if self.precedes(right, step)]
+            if len(later) > 1:
+                steps = [with_args(step, dict.fromkeys(positions_of(step, wrong), right)) for step in later]
+                yield Repair("wrong-operand", f"use {right.name} instead of {wrong.name}", steps)
+
+    def forgotten_functions(self) -> Iterator[Repair]:
+        """`z` is used in place of `sigmoid(z)`, in one expression or in all."""
+        for (function, formula, kind), group in itertools.product(FORGOTTEN_FUNCTIONS, self.groups):
+            for used in zip(*(step.operands for step in group), strict=False):
+                if (value := used[0]) not in self.varying or value.dtype.kind != "f":
                     continue
-                name = written(value, is_operand=True)
-                story = f"{text.format(name)} is used in place of {name}"
-                yield Repair(kind, story, {s: applied_to(s.operands[i], function, s) for s in group})
-                if len(users := self.replay.users[value]) > 1 and users[0] is group[0]:
-                    yield Repair(kind, story, {s: applied_to(value, function, s) for s in users})
+                name, users = written(value, is_operand=True), self.users[value]
+                options = [dict(zip(group, used, strict=True))]
+                if len(users) > 1 and users[0] is group[0]:
+                    options.append(dict.fromkeys(users, value))
+                for uses in options:
+                    steps = [with_function(s, function, positions_of(s, x)) for s, x in uses.items()]
+                    yield Repair(kind, f"use {formula.format(name)} instead of {name}", steps)
 
-    def costs_values(self) -> Iterator[Repair]:
-        """A forward pass that the derivation repeats, but not as the cost has it."""
-        steps = [step for step in self.replay.steps if step.out in self.feeding and step.out in self.varying]
+    def values_of_the_cost(self) -> Iterator[Repair]:
+        """The derivation repeats the forward pass, and computes one value differently from the cost."""
+        steps = [
+            step for step in self.derivation.steps if step.out in self.needed and step.out in self.varying
+        ]
         for step, right in itertools.product(steps, self.cost.steps if self.cost else []):
             is_alike = step.op is right.op and step.out.shape == right.out.shape
             if is_alike and not np.array_equal(step.out.example, right.out.example):
-                story = f"{written(step.out)} is computed as the cost computes it"
-                yield Repair("wrong-operand", story, {step: Edit(np.asarray, (right.out,))})
+                text = f"compute {written(step.out)} as the cost computes it"
+                yield Repair("wrong-operand", text, [Step(IDENTITY, (right.out,), step.out)])
 
 
-def shifted(part: Any, length: int, by: int) -> Any:
-    """A slice of the same length, one place along, where there is room."""
+def settings(group: Group) -> Iterator[Edit]:
+    """A sum, a slice, a concatenation or an assignment has the wrong axis, index or order."""
+    op, args = group[0].op, group[0].args
+    if op in TOTALS:
+        for axis in {0, 1, None} - {args[1]}:
+            yield "shape", f"sum over axis={axis}", [with_args(step, {1: axis}) for step in group]
+        if not args[2]:
+            yield "shape", "sum with keepdims=True", [with_args(step, {2: True}) for step in group]
+        other = SUM if op is MEAN else MEAN
+        yield "scale", f"use a {other.name} instead of a {op.name}", with_op(group, other)
+    if op in (GETITEM, SETITEM):
+        for text, change in INDEX_CHANGES.items():
+            steps = [with_index(step, change) for step in group]
+            if any(new is not old for new, old in zip(steps[0].args, args, strict=True)):
+                yield "layout", text, steps
+    if op in (CONCATENATE, STACK) and len({len(step.args) for step in group}) == 1:
+        for i, j in itertools.combinations(range(min(len(args) - 1, 6)), 2):
+            steps = [with_args(step, {i: step.args[j], j: step.args[i]}) for step in group]
+            yield "layout", f"exchange {written(args[i])} and {written(args[j])}", steps
+    if op is SETITEM:
+        steps = with_op(group, lambda x, new, *index: added_at(x, new - x[index[:-1]], *index))
+        yield "overwrite", "use np.add.at, since += counts a repeated index only once", steps
+        yield "overwrite", "add with += or np.add.at instead of assigning", with_op(group, added_at)
+
+
+def transposes(group: Group) -> Iterator[Edit]:
+    """A square matrix lacks a transpose, or the factors of a product are in the wrong order."""
+    for i, arg in enumerate(group[0].args):
+        if is_square(arg):
+            yield (
+                "transpose",
+                f"transpose {written(arg)}",
+                [with_function(s, np.transpose, [i]) for s in group],
+            )
+    if group[0].op is MATMUL:
+        yield "transpose", "exchange the product's factors", with_op(group, lambda x, y: y @ x)
+
+
+def shifted(part: object, length: int, by: int) -> object:
+    """A slice of the same length, moved by one place if there is room."""
     if not isinstance(part, slice) or part.step not in (None, 1):
         return part
     start, stop, _ = part.indices(length)
     return slice(start + by, stop + by) if start + by >= 0 and stop + by <= length else part
 
 
-def with_index(step: Step, change: Callable[[Any, int], Any]) -> Step:
-    """`change` is given each part of the index, and the length of its axis."""
-    first = 1 if step.op.name == "getitem" else 2
-    parts = zip(step.args[first:], step.args[0].shape, strict=False)
-    index = [change(part, length) for part, length in parts]
-    return dataclasses.replace(step, args=(*step.args[:first], *index, *step.args[first + len(index) :]))
+# Each is given one part of an index and the length of its axis, and returns the new part.
+INDEX_CHANGES: dict[str, Callable[[object, int], object]] = {
+    "start the slice one place later": partial(shifted, by=1),
+    "start the slice one place earlier": partial(shifted, by=-1),
+    "do not flip the array": lambda part, _: slice(None) if getattr(part, "step", 1) == -1 else part,
+}
 
 
-def added_at(x: Array, value: Array, index: tuple[Any, ...]) -> Array:
+def with_index(step: Step, change: Callable[[object, int], object]) -> Step:
+    first = 1 if step.op is GETITEM else 2
+    parts = map(change, step.args[first:], step.args[0].shape)
+    return with_args(step, dict(enumerate(parts, first)))
+
+
+def added_at(x: Array, value: Array, *index: Any) -> Array:
+    """As `setitem`, whose last argument is not part of the index, but it adds instead of assigning."""
     total = np.array(x)
-    np.add.at(total, index, value)
+    np.add.at(total, index[:-1], value)
     return total

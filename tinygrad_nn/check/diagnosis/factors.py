@@ -12,6 +12,7 @@ from ...capture.names import entries, label
 from ...engine import Array
 from ..gradients import Gradients
 from ..judging import largest, largest_gap
+from ..known_ops import MULTIPLICATIVE
 from ..replay import Replay
 
 PENALTY_NAMES = re.compile("lam|lmb|λ|reg|decay", re.IGNORECASE)
@@ -32,18 +33,19 @@ def exact_factor(target: Array, basis: Array) -> float:
 
 
 def is_multiple(target: Array, basis: Array) -> bool:
+    """Whether the target is a nonzero multiple of the basis."""
     return bool(exact_factor(target, basis))
 
 
 def constants_in(replay: Replay | None) -> list[float]:
-    """Such as dropout's 0.8, which must not be taken for a ratio of two sizes."""
-    steps = [step for step in replay.steps if step.op.name in ("multiply", "divide")] if replay else []
+    """The cost's fractional factors, such as dropout's 0.8, which must not be taken for a ratio of sizes."""
+    steps = [step for step in replay.steps if step.op in MULTIPLICATIVE] if replay else []
     found = [abs(arg) for step in steps for arg in step.args if isinstance(arg, float) and arg]
     return [x for x in found if abs(max(x, 1 / x) - np.round(max(x, 1 / x))) > 1e-9]
 
 
 def symbols_of(gradients: Gradients) -> dict[str, float]:
-    """The numbers that a slip may involve, the likeliest first."""
+    """The numbers that a wrong factor may consist of, by name, the likeliest first."""
     case = gradients.case
     letters = getattr(case.given, "sizes", {})
     widths = {size for path in case.parameters for size in case.array_at(path).shape}
@@ -61,6 +63,7 @@ def symbols_of(gradients: Gradients) -> dict[str, float]:
 
 
 def in_words(factor: float, symbols: dict[str, float]) -> str:
+    """The factor as a product or a quotient of up to three symbols, or else as a number."""
     if factor < 0:
         return "-" + in_words(-factor, symbols)
     if math.isclose(factor, 1, rel_tol=1e-4):
@@ -79,7 +82,7 @@ def in_words(factor: float, symbols: dict[str, float]) -> str:
 
 
 def undoing(factor: float, symbols: dict[str, float]) -> str:
-    """The repair, as a sentence."""
+    """The sentence that says how to remove the factor."""
     verb, amount = ("Multiply", 1 / factor) if 0 < abs(factor) < 1 else ("Divide", factor)
     if in_words(amount, symbols).startswith("1/"):
         verb, amount = "Divide" if verb == "Multiply" else "Multiply", 1 / amount

@@ -1,4 +1,7 @@
-"""Softmax and normalisation mix the entries of a row, so their derivative is a matrix."""
+"""Backward passes that treat a softmax or a normalisation as if it were elementwise.
+
+These functions mix the entries of a row, so their derivative is a matrix: the Jacobian.
+"""
 
 from __future__ import annotations
 
@@ -7,45 +10,51 @@ from collections.abc import Iterator
 import numpy as np
 
 from ...engine import Array
-from ...ir import Program, Value
+from ...ir import Program
 from ...ir.chains import Chain, runs
 from ...ops.probability import softmax
 from ...transforms import jacobian
-from .derivatives import grouped, guess, passed_on
+from ..known_ops import PRODUCTS, RESHAPE, TOTALS, TRANSPOSE
+from .activations import passed_on
+from .backward import Backward, Edge, nothing
 from .evidence import Mistake
-from .graph import Change, Edge, Graph, Pass, nothing
-from .paths import PRODUCTS, TOTALS
+from .target import Target
 
 LARGEST = 400  # entries of the input
 
 
 def mixes(chain: Chain) -> bool:
-    is_plain = all(step.op.elementwise or step.op.name in ("reshape", "transpose") for step in chain.steps)
+    """Whether it mixes entries, and is small enough for its Jacobian to be computed."""
+    is_plain = all(step.op.elementwise or step.op in (RESHAPE, TRANSPOSE) for step in chain.steps)
     return not is_plain and 1 < chain.input.example.size <= LARGEST
 
 
-def times_diagonal(backward: Pass, chain: Chain) -> Array:
+def times_diagonal(chain: Chain, backward: Backward) -> Array:
     made = {step.out for step in chain.steps}
     constants = {v: backward.values[v] for step in chain.steps for v in step.operands if v not in made}
     x = backward.values[chain.input]
     matrix = jacobian(lambda x: Program(chain.steps).run({**constants, chain.input: x})[chain.output])(x)
-    return passed_on(backward, chain) * matrix.reshape(x.size, x.size).diagonal().reshape(x.shape)
+    return passed_on(chain, backward) * matrix.reshape(x.size, x.size).diagonal().reshape(x.shape)
 
 
-def jacobians(graph: Graph, goal: set[Value]) -> Iterator[Mistake]:
-    found = runs(graph.replay.program, graph.varying, lambda s: s.op.name not in PRODUCTS)
-    for group in grouped(graph, [chain for options in found for chain in options if mixes(chain)], goal):
+def jacobians(target: Target) -> Iterator[Mistake]:
+    """The Jacobian is left out, the sums inside it are treated as constants, or only its diagonal is used."""
+    found = runs(target.replay.program, target.graph.varying, lambda step: step.op not in PRODUCTS)
+    for group in target.chain_groups([chain for options in found for chain in options if mixes(chain)]):
         x, y, name = group[0].input.example, group[0].output.example, group[0].output.name or "this step"
-        means = [step for chain in group for step in chain.steps if step.op.name in TOTALS]
+        sums = [step for chain in group for step in chain.steps if step.op in TOTALS]
         repair = "Each output depends on every input of its row."
         if any(np.allclose(softmax(x, axis), y) for axis in range(x.ndim)):
             name, repair = "the softmax", f"{repair} The gradient is p * (g - sum(g * p)), row by row."
-            story = "the softmax's derivative is left out"
-            yield guess(graph, group, passed_on, "missing-derivative", story, repair)
-        elif len(means) > len(group):
-            story = f"the means and sums inside {name} are treated as constants"
-            mistake = guess(graph, group, passed_on, "missing-term", story, "Add the paths through them.")
-            mistake.change = Change({Edge(step, 0): nothing for step in means})
+            description = "The softmax's derivative is missing here"
+            yield target.on_chains(group, passed_on, "missing-derivative", description, repair)
+        elif len(sums) > len(group):
+            words = (
+                f"The means and sums inside {name} are treated as constants",
+                "Add the paths through them.",
+            )
+            mistake = target.on_chains(group, passed_on, "missing-term", *words)
+            mistake.change = {Edge(step, 0): nothing for step in sums}
             yield mistake
-        story = f"only the diagonal of {name}'s Jacobian is used"
-        yield guess(graph, group, times_diagonal, "wrong-derivative", story, repair)
+        description = f"Only the diagonal of {name}'s Jacobian is used"
+        yield target.on_chains(group, times_diagonal, "wrong-derivative", description, repair)

@@ -7,89 +7,92 @@ import itertools
 import numpy as np
 
 from ...engine import Array
-from ...ir import Line, Step, Value
-from ..claims import Claim
-from ..replay import Replay
+from ...ir import Line, Step
+from ..case import Derivation
+from .backward import Graph
 from .evidence import Block, Evidence, Mistake
 from .factors import exact_factor, is_multiple
-from .graph import Pass
 
 MOST_VARIABLES = 40  # nearest the cost, whose δ is looked for in the derivation
 
 
-class Finder:
-    def __init__(
-        self, evidence: Evidence, derivation: Replay, outputs: dict[Claim, Value], block: Block
-    ) -> None:
-        self.evidence, self.scene = evidence, evidence.scene
-        # Not the forward pass, which the same function may hold, nor what a right gradient uses.
-        cost, stacks = evidence.replay, derivation.recording.stacks
-        forward = {cost.recording.stacks[step] for step in cost.steps} if cost else set()
-        wrong = {block.claim for scene in evidence.scenes for block in scene.wrong}
-        sound = set().union(
-            *(derivation.before(value) for claim, value in outputs.items() if claim not in wrong)
-        )
-        self.suspects = [s for s in derivation.steps if stacks[s] not in forward and s.out not in sound]
-        self.hand = self.but_penalty = self.scene.hand[block]
-        if block in evidence.penalties and self.hand.shape == evidence.penalties[block].shape:
-            self.but_penalty = self.hand - evidence.penalties[block]
+class Suspects:
+    """The `steps` of the derivation that may hold the mistake in a block.
 
-    def holders(self, numbers: Array) -> dict[Step, float]:
-        """The steps whose results are a multiple of these numbers, with the factors."""
+    They exclude the forward pass, which may be in the same function, and all that a right gradient uses.
+    """
+
+    def __init__(self, evidence: Evidence, derivation: Derivation, block: Block) -> None:
+        self.evidence, self.sample, cost = evidence, evidence.sample, evidence.replay
+        forward = {cost.stacks[step] for step in cost.steps} if cost else set()
+        wrong = {block.claim for sample in evidence.samples for block in sample.wrong}
+        right = derivation.program.upstream(
+            v for claim, v in derivation.results.items() if claim not in wrong
+        )
+        self.steps = [
+            s for s in derivation.steps if derivation.stacks[s] not in forward and s.out not in right
+        ]
+        self.hand = self.without_penalty = self.sample.hand[block]
+        if block in evidence.penalties and not self.sample.is_misshapen(block):
+            self.without_penalty = self.hand - evidence.penalties[block]
+
+    def holding(self, numbers: Array) -> dict[Step, float]:
+        """The steps whose results are a multiple of these numbers or of their transpose, with the factors."""
         found = {}
-        for step in self.suspects:
+        for step in self.steps:
             if step.out.example.size == numbers.size > 1:
-                held = np.asarray(self.scene.hand_values[step.out], float)
-                for flat in (held.T.ravel(), held.ravel()):
-                    if factor := exact_factor(flat, numbers.ravel()):
+                held = np.asarray(self.sample.hand_values[step.out], float)
+                for array in (held.T, held):
+                    if factor := exact_factor(array.ravel(), numbers.ravel()):
                         found[step] = factor
         return found
 
-    def with_factor(self, right: Pass) -> list[Step]:
-        """A δ that already has the stray factor, or else the last place where it could have come in."""
-        usual = [1, *self.evidence.gradients.example_counts(right.graph.replay)]
-        named = (value for value in right.graph.outgoing if value.name)
+    def with_wrong_factor(self, graph: Graph) -> list[Step]:
+        """The δ that already have the wrong factor, or else the last places where it could have entered."""
+        usual = [1, *self.evidence.gradients.example_counts(graph.replay)]
+        named = (value for value in graph.order if value.name and value.step)
         odd = {
             step
             for value in itertools.islice(named, MOST_VARIABLES)
-            for step, factor in self.holders(right.gradients[value]).items()
+            for step, factor in self.holding(self.sample.backward.true[value]).items()
             if step.out.name and not np.isclose(factor, usual).any()
         }
-        return [step for step in self.suspects if step in odd] or [*reversed(self.holders(self.but_penalty))]
+        return [step for step in self.steps if step in odd] or [*reversed(self.holding(self.without_penalty))]
 
-    def with_wrong_delta(self, right: Pass, mistake: Mistake) -> list[Step]:
-        """Of the δ that the mistake spoils, the first that the derivation computes."""
-        if mistake.value not in right.gradients:
+    def with_wrong_delta(self, graph: Graph, mistake: Mistake) -> list[Step]:
+        """The steps that hold the first δ that the mistake makes wrong and that the derivation computes."""
+        if not mistake.value or mistake.value not in graph.reach:
             return []
-        assert mistake.value is not None
-        wrong = right.changed(mistake.change).gradients
-        spoilt = (v for v in right.graph.order if v.name and not is_multiple(wrong[v], right.gradients[v]))
-        for value in [mistake.value, *itertools.islice(spoilt, MOST_VARIABLES)]:
-            if is_multiple(delta := wrong[value], right.gradients[value]):
+        right, wrong = self.sample.backward.true, self.sample.backward.run(mistake.change)
+        affected = (v for v in graph.order if v.name and not is_multiple(wrong[v], right[v]))
+        for value in [mistake.value, *itertools.islice(affected, MOST_VARIABLES)]:
+            if is_multiple(delta := wrong[value], right[value]):
                 return []
-            # The derivation may go example by example where the cost does not.
+            # The derivation may take one example at a time, even if the cost does not.
             parts = [delta, np.atleast_2d(delta)[0], np.atleast_2d(delta.T)[0]]
-            if found := [step for part in parts for step in self.holders(part)]:
+            if found := [step for part in parts for step in self.holding(part)]:
                 return found
-        return list(self.holders(self.but_penalty))
+        return list(self.holding(self.without_penalty))
 
-    def steps(self, mistake: Mistake | None) -> list[Step]:
-        found, right = list[Step](), self.scene.right
-        if mistake is not None and mistake.kind == "layout" and mistake.afterwards:
-            # The right matrix holds the same numbers, so only the very same arrangement counts.
-            alike = [step for step in self.holders(self.hand) if step.out.shape == self.hand.shape]
-            return [step for step in alike if np.allclose(self.scene.hand_values[step.out], self.hand)]
-        if mistake is not None and right is not None:
-            is_factor = mistake.kind in ("scale", "sign") and mistake.value is None
-            found = self.with_factor(right) if is_factor else self.with_wrong_delta(right, mistake)
-        return found or [step for step, factor in self.holders(self.hand).items() if np.isclose(factor, 1)]
+    def likeliest(self, mistake: Mistake | None) -> list[Step]:
+        """The steps that show the mistake, the best to quote first."""
+        found, graph = list[Step](), self.evidence.graph
+        if mistake and mistake.kind == "layout" and mistake.afterwards:
+            # The right matrix holds the same numbers, so the arrangement must be the same too.
+            alike = [step for step in self.holding(self.hand) if step.out.shape == self.hand.shape]
+            return [step for step in alike if np.allclose(self.sample.hand_values[step.out], self.hand)]
+        if mistake and graph:
+            is_factor = mistake.kind in ("scale", "sign") and not mistake.value
+            found = self.with_wrong_factor(graph) if is_factor else self.with_wrong_delta(graph, mistake)
+        return found or [step for step, factor in self.holding(self.hand).items() if np.isclose(factor, 1)]
 
 
-def hand_line(evidence: Evidence, block: Block, mistake: Mistake | None = None) -> Line | None:
-    if evidence.case.hand_replay is None:
+def line_to_quote(evidence: Evidence, block: Block, mistake: Mistake | None = None) -> Line | None:
+    """The line that shows the mistake, or else the one that computes the block, if either is known."""
+    if not (derivation := evidence.case.derivation):
         return None
-    derivation, outputs = evidence.case.hand_replay
-    for step in Finder(evidence, derivation, outputs, block).steps(mistake):
-        in_a_small_helper = len(derivation.recording.stacks[step]) <= 2 and not step.out.name
+    for step in Suspects(evidence, derivation, block).likeliest(mistake):
+        in_a_small_helper = len(derivation.stacks[step]) <= 2 and not step.out.name
         return derivation.line(step, outermost=in_a_small_helper)
-    return derivation.line(outputs[block.claim].step) if block.claim in outputs else None
+    result = derivation.results.get(block.claim)
+    return derivation.line(result.step) if result else None

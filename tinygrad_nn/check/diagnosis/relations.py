@@ -1,4 +1,7 @@
-"""Relates the wrong numbers to the right ones: a factor, a transpose, another order, a penalty."""
+"""Relates the wrong numbers directly to the true ones: by a factor, a transpose, an order or a penalty.
+
+These candidates need no graph, so they are tried even where the engine cannot follow the cost.
+"""
 
 from __future__ import annotations
 
@@ -10,127 +13,127 @@ import numpy as np
 
 from ...engine import Array
 from ..judging import largest
-from .evidence import Block, Evidence, Mistake, Scene
-from .factors import fitted, in_words, is_multiple, symbols_of, undoing
+from .evidence import Block, Evidence, Mistake, Numbers, Sample
+from .factors import fitted, in_words, is_multiple, undoing
 
-Alteration = Callable[[Block, Scene, Array], Array]
+Alteration = Callable[[Block, Sample, Array], Array]  # returns the user's block, given the true one
 
 
-def in_other_order(block: Block, scene: Scene, numbers: Array) -> Array:
+def in_other_order(block: Block, sample: Sample, numbers: Array) -> Array:
+    """The numbers, flattened by columns and reshaped by rows or the reverse, whichever fits better."""
     options = [numbers.ravel("F").reshape(numbers.shape), numbers.ravel().reshape(numbers.shape, order="F")]
-    return min(options, key=lambda option: scene.gap(block, option))
+    return min(options, key=partial(sample.gap, block))
 
 
-def shuffled(block: Block, scene: Scene, numbers: Array) -> Array:
+def shuffled(block: Block, sample: Sample, numbers: Array) -> Array:
     """The user's block if it, or the vector that holds it, has the right entries in some order."""
 
-    def in_order(arrays: dict[Block, Array], blocks: list[Block]) -> Array:
+    def in_order(arrays: Numbers, blocks: list[Block]) -> Array:
         return np.sort(np.concatenate([arrays[part].ravel() for part in blocks]))
 
-    for blocks in ([block], [part for part in scene.blocks if part.claim is block.claim]):
-        if scene.agrees(block, in_order(scene.hand, blocks), in_order(scene.true, blocks)):
-            return scene.hand[block]
+    for blocks in ([block], [part for part in sample.blocks if part.claim is block.claim]):
+        if sample.agrees(block, in_order(sample.hand, blocks), in_order(sample.true, blocks)):
+            return sample.hand[block]
     return numbers
 
 
-def anothers(block: Block, scene: Scene, numbers: Array) -> Array:
-    fitting = (true for other, true in scene.true.items() if other is not block and scene.agrees(block, true))
-    return next(fitting, numbers)
+def of_another_block(block: Block, sample: Sample, numbers: Array) -> Array:
+    others = (true for other, true in sample.true.items() if other is not block)
+    return next(filter(partial(sample.agrees, block), others), numbers)
 
 
 def relations(evidence: Evidence, block: Block, known: list[Mistake]) -> Iterator[Mistake]:
-    """Guesses at how the user's block comes from the right one."""
-    scene = evidence.scene
-    hand, numbers = scene.hand[block], scene.predict(known)
+    """The ways in which the user's block may come from the true one."""
+    sample = evidence.sample
+    hand, numbers = sample.hand[block], sample.predict(known)
 
-    def guess(alter: Alteration, kind: str, story: str, repair: str) -> Mistake:
-        """The same slip, in every block that it fits."""
-        later = scene.wrong[scene.wrong.index(block) + 1 :]
-        fitting = [block, *(b for b in later if scene.agrees(b, alter(b, scene, numbers[b])))]
+    def altered(alter: Alteration, kind: str, description: str, repair: str) -> Mistake:
+        """The mistake of making this alteration to the block, and to every later one that it fits."""
+        later = sample.wrong[sample.wrong.index(block) + 1 :]
+        fitting = [block, *(b for b in later if sample.agrees(b, alter(b, sample, numbers[b])))]
         value = None if kind in ("scale", "sign") else block.value
-        return Mistake(kind, story, repair, afterwards={b: partial(alter, b) for b in fitting}, value=value)
+        return Mistake(kind, description, repair, {}, {b: partial(alter, b) for b in fitting}, value)
 
     if hand.shape != numbers[block].shape:
         return
     if (factor := fitted(hand, numbers[block])) is not None:
-        symbols = symbols_of(evidence.gradients)
-        story = f"the right gradient is multiplied by {in_words(factor, symbols)}"
-        words = "scale", story, undoing(factor, symbols)
+        description = f"The gradient is multiplied by {in_words(factor, evidence.symbols)}"
+        words = "scale", description, undoing(factor, evidence.symbols)
         if not hand.any():
-            words = "missing-term", "nothing is added to the gradient, which is all zeros", "Fill it in."
+            words = "missing-term", "The gradient is all zeros", "Compute it, and store it in this array."
         elif math.isclose(factor, -1, rel_tol=1e-5):
-            words = "sign", "the sign is reversed", "Negate it. A common cause is y - a for a - y."
-        yield guess(lambda block, scene, x: factor * x, *words)
+            words = "sign", "The sign is reversed", "Negate it. A common cause is y - a instead of a - y."
+        yield altered(lambda block, sample, x: factor * x, *words)
     if hand.ndim == 2 and block.places is None:
-        yield guess(lambda block, scene, x: x.T, "transpose", "it is transposed", "Add or remove a .T.")
+        words = "transpose", "The gradient is transposed", "Add or remove a .T."
+        yield altered(lambda block, sample, x: x.T, *words)
+    description = "The array is flattened in one order and reshaped in the other"
     repair = 'Use the same order, "C" or "F", in each reshape, ravel and flatten.'
-    yield guess(in_other_order, "layout", "it is unrolled in one order and rolled up in the other", repair)
-    story = f"another gradient is returned in the place of {block.name}'s"
-    yield guess(anothers, "layout", story, "Return each in its own place.")
-    story = "the right numbers are put in the wrong places"
-    yield guess(shuffled, "layout", story, "Keep the order in which the cost reads them.")
+    yield altered(in_other_order, "layout", description, repair)
+    description = f"Another gradient is returned instead of {block.name}'s"
+    yield altered(of_another_block, "layout", description, "Return each in its own place.")
+    description = "The right numbers are in the wrong places"
+    yield altered(shuffled, "layout", description, "Keep the order in which the cost reads them.")
 
 
-def with_decay(block: Block, form: np.ufunc, rates: Array, scene: Scene, numbers: Array) -> Array:
-    return numbers + rates * form(scene.point(block))
+def with_decay(block: Block, form: np.ufunc, rates: Array, sample: Sample, numbers: Array) -> Array:
+    return numbers + rates * form(sample.point(block))
 
 
 def penalties(evidence: Evidence, block: Block, known: list[Mistake]) -> Iterator[Mistake]:
-    """A weight decay on other entries than the cost's."""
-    scene = evidence.scene
-    if block.claim.path is None or scene.is_ill_shaped(block):
+    """The gradient of an L2 or L1 penalty is added to other entries than those that the cost penalises."""
+    sample = evidence.sample
+    if not block.claim.path or sample.is_misshapen(block):
         return
-    difference, weights = scene.hand[block] - scene.predict(known)[block], scene.point(block)
-    is_off = np.abs(difference) > scene.tolerances[block]
+    difference, weights = sample.hand[block] - sample.predict(known)[block], sample.point(block)
+    is_off = np.abs(difference) > sample.tolerances[block]
     # With no graph, the sign alone says whether a term was added or left out.
     penalty = evidence.penalties.get(block, np.where(difference * weights < 0, -difference, 0))
+    dropped = is_off & (penalty != 0)
+    if not np.allclose(difference[dropped], -penalty[dropped], rtol=1e-3, atol=0):
+        return
     for form, written in [(np.positive, block.name), (np.sign, f"np.sign({block.name})")]:
         rates = np.where(is_off, difference / form(weights), 0)
-        if not largest(rates) or not np.allclose(np.abs(rates[is_off]), largest(rates), rtol=1e-3, atol=0):
+        sizes = np.abs(rates[is_off])
+        if not largest(sizes) or not np.allclose(sizes, largest(sizes), rtol=1e-3, atol=0):
             continue
-        rate = float(np.median(np.abs(rates[is_off])))
-        term = f"{in_words(rate, symbols_of(evidence.gradients))} * {written}"
-        added, dropped = is_off & (penalty == 0), is_off & (penalty != 0)
-        is_cancelled = np.allclose(difference[dropped], -penalty[dropped], rtol=1e-3, atol=0)
+        rate = float(np.median(sizes))
+        term = f"{in_words(rate, evidence.symbols)} * {written}"
         if not dropped.any():
             is_bias = not is_off.all() or np.squeeze(is_off).ndim < 2
-            story = (
-                f"the bias is penalised too, by {term}" if is_bias else f"a penalty's term {term} is added"
-            )
-            words = "extra-term", story, "The cost has no penalty on those entries, so leave it out."
-        elif is_cancelled and added.any():
-            story = f"the penalty's term {term} spares other entries than the cost does"
-            words = "layout", story, "Spare the same row or column, that of the bias."
-        elif is_cancelled:
-            story = f"the penalty's term {term} is left out"
-            words = "missing-term", story, "Add it wherever the cost has the penalty."
+            description = f"The bias is penalised too, by {term}" if is_bias else f"A penalty {term} is added"
+            words = "extra-term", description, "The cost has no penalty on those entries, so leave it out."
+        elif (is_off != dropped).any():
+            description = f"The penalty's term {term} skips other entries than the cost does"
+            words = "layout", description, "Skip the same row or column, which is that of the bias."
         else:
-            continue
+            description = f"The penalty's term {term} is missing"
+            words = "missing-term", description, "Add it wherever the cost has the penalty."
         decay = partial(with_decay, block, form, np.sign(rates) * rate)
         yield Mistake(*words, value=block.value, afterwards={block: decay})
 
 
 def misshapen(evidence: Evidence, block: Block) -> tuple[str, str]:
     """The kind and the repair, for a gradient of the wrong shape."""
-    scene = evidence.scenes[-1]
-    hand, true = scene.hand[block], scene.true[block]
+    last = evidence.samples[-1]
+    hand, true = last.hand[block], last.true[block]
 
-    def mends(change: Callable[[Array], Array]) -> bool:
-        scenes = [scene for scene in evidence.scenes if scene.true[block].any()]
-        return all(is_multiple(change(scene.hand[block]), scene.true[block]) for scene in scenes)
+    def corrects(function: Callable[[Array], Array]) -> bool:
+        pairs = [(sample.hand[block], sample.true[block]) for sample in evidence.samples]
+        return all(is_multiple(function(hand), true) for hand, true in pairs if true.any())
 
     for other in evidence.blocks:
         is_alike = other is not block and other.claim.per_example == block.claim.per_example
-        if is_alike and hand.size > 1 and is_multiple(hand, scene.true[other]):
+        if is_alike and hand.size > 1 and is_multiple(hand, last.true[other]):
             return "layout", f"It is the gradient of {other.name}. Return each in its own place."
-    if np.squeeze(hand).ndim == 2 and mends(np.transpose):
+    if np.squeeze(hand).ndim == 2 and corrects(np.transpose):
         return "transpose", "It is the right gradient, transposed. Add or remove a .T."
-    if hand.size == true.size and mends(lambda x: x.reshape(true.shape)):
-        return "shape", "Reshape it, or mind keepdims: as it is, an update would broadcast."
+    if hand.size == true.size and corrects(lambda x: x.reshape(true.shape)):
+        return "shape", "Reshape it, or check keepdims. With this shape, an update would broadcast."
     for axis in range(hand.ndim):
-        if mends(partial(np.sum, axis=axis)) or mends(partial(np.sum, axis=axis, keepdims=True)):
+        if any(corrects(partial(np.sum, axis=axis, keepdims=keep)) for keep in (False, True)):
             return "shape", f"It has not been summed over the examples. Sum it over axis {axis}."
-        if mends(partial(np.delete, obj=0, axis=axis)):
+        if corrects(partial(np.delete, obj=0, axis=axis)):
             return "shape", f"It still has the bias unit's entry. Drop the first along axis {axis}."
     if hand.size == 1 and np.isclose(hand.item(), true.sum()):
         return "shape", "It has been summed over every axis. Sum over the examples' axis alone."

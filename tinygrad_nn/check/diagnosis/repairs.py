@@ -1,58 +1,48 @@
-"""The search from the other side: one small edit to the user's recorded derivation that makes it right.
+"""Tests one small edit of the user's recorded derivation, to see whether it makes the gradients right.
 
-It finds slips in formulas that were simplified by hand, such as `z3 - Y`, which match no rule of the cost's.
+This finds mistakes in formulas that were simplified by hand, such as `z3 - Y`. Such a formula stands for
+several steps of the cost, so no change to one rule of the backward pass reproduces it.
 """
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from ...engine import Array
-from ...ir import Step, Value
-from ..claims import Claim
-from ..replay import Replay
-from .evidence import MISFITS, Block, Evidence
-from .graph import Edit, arguments
+from ...ir import Program, Step
+from ..case import Derivation
+from .evidence import SHAPE_ERRORS, Block, Evidence
 
 
 class Repair(NamedTuple):
     kind: str
-    story: str  # follows "Yours becomes right if"
-    edits: dict[Step, Any]  # a new Step, an Edit, or a function of the old one's arguments
+    instruction: str  # such as "use a instead of z"
+    steps: list[Step]  # each takes the place of the recorded step that has the same result
 
 
-class Workbench(NamedTuple):
-    """Runs the recorded derivation with edits, to see which of its wrong blocks come right."""
+def corrected(evidence: Evidence, derivation: Derivation, first: Block, repair: Repair) -> set[Block]:
+    """The wrong blocks that the repair makes right on every sample.
 
-    evidence: Evidence
-    replay: Replay
-    outputs: dict[Claim, Value]
-    block: Block
-
-    def run(self, edits: dict[Step, Any], values: dict[Value, Array]) -> dict[Value, Array]:
-        for step in self.replay.after([], edits).steps:
-            edit = edits.get(step, step)
-            function, source = (edit.op, edit) if isinstance(edit, Step | Edit) else (edit, step)
-            values[step.out] = function(*arguments(source, values))
-        return values
-
-    def mended(self, repair: Repair) -> set[Block]:
-        """The wrong blocks that it makes right on every scene, if it breaks none."""
-        evidence, mended = self.evidence, set(self.evidence.scene.wrong)
-        for scene in evidence.scenes:
-            try:
-                values = self.run(repair.edits, scene.values | scene.hand_values)
-                for block in sorted(evidence.blocks, key=lambda block: block is not self.block):
-                    hand = scene.whole_hand[block.claim]
-                    if block.claim in self.outputs:
-                        result = np.asarray(values[self.outputs[block.claim]])
-                        hand = evidence.gradients.as_ours(block.claim, result)
-                    if not scene.agrees(block, block.of(hand), scene.true[block]):
-                        if block is self.block or block not in {*scene.wrong, *evidence.scene.wrong}:
-                            return set()
-                        mended.discard(block)
-            except MISFITS:  # the edit does not fit the shapes
-                return set()
-        return mended
+    There are none if `first` is not among them, or if it makes a right block wrong.
+    """
+    edited = {step.out: step for step in repair.steps}
+    program = Program([edited.get(step.out, step) for step in derivation.after(edited).steps])
+    blocks = set(evidence.sample.wrong)
+    for sample in evidence.samples:
+        values = sample.values | sample.hand_values
+        for step in program.steps:
+            del values[step.out]
+        try:
+            for block in sorted(evidence.blocks, key=lambda block: block is not first):
+                hand = sample.whole_hand[block.claim]
+                if result := derivation.results.get(block.claim):
+                    values = program.needed_for([result]).run(values)  # most repairs fail on the first block
+                    hand = evidence.gradients.as_ours(block.claim, np.asarray(values[result]))
+                if not sample.agrees(block, block.of(hand), sample.true[block]):
+                    if block is first or block not in sample.wrong + evidence.sample.wrong:
+                        return set()
+                    blocks.discard(block)
+        except SHAPE_ERRORS:
+            return set()
+    return blocks

@@ -14,18 +14,20 @@ from ...ops.conversions import on_host
 from ...transforms import vjp
 from ..differences import numeric_grad
 from ..judging import largest_gap
+from ..known_ops import TRANSFER
 from ..problem import replaced
-from ..replay import is_built_in, is_cut
+from ..replay import stops_gradient
 from ..report import Diagnosis, Report, listed
 from ..user_code import described, located
+from .backward import edges_of
 from .evidence import MOST_NUMERIC
 from .factors import exact_factor, in_words
-from .graph import edges_of
 
 
 def diagnose_rules(
     function: Callable[[list[Array]], Array], points: list[Array], report: Report, order: int
 ) -> Diagnosis:
+    """Names the wrong rule nearest the result, trying the user's ops before the built-in ones."""
     where = report.wrong[0]
     opening = f"The engine's gradient of {listed(report.wrong)} disagrees with finite differences.\n"
     if order > 1:
@@ -37,19 +39,18 @@ def diagnose_rules(
     with interpreting(recorder):
         function([Tensor(point, requires_grad=True) for point in points])
     steps = recorder.program.steps[::-1]
-    for step in sorted(steps, key=is_built_in):
-        for edge in edges_of(step) if step.op.name != "transfer" else ():
+    for step in sorted(steps, key=lambda step: step.op.is_builtin):
+        for edge in edges_of(step) if step.op is not TRANSFER else ():
             if edge.operand.example.size <= MOST_NUMERIC and (fault := fault_in(step, edge.position)):
-                rule = f"The rule for {edge.rule()[0].input} of {described(step.op.forward)}"
+                rule = f"The rule for {edge.parameter} of {described(step.op.forward)}"
                 return Diagnosis(fault[0], f"{opening}{rule} is wrong: {fault[1]}", where)
-    cut = next((step.line for step in steps if is_cut(step)), None)
+    cut = next((step.line for step in steps if stops_gradient(step)), None)
     cause = f",{located(cut)}" if cut else ": look for .data, .numpy(), .item() or no_grad."
-    return Diagnosis(
-        "unknown", f"{opening}Each rule is right, so a value slips out of the graph{cause}", where
-    )
+    return Diagnosis("unknown", f"{opening}Each rule is right, so a value leaves the graph{cause}", where)
 
 
 def fault_in(step: Step, position: int) -> tuple[str, str] | None:
+    """The kind and the description of the fault in the step's rule for one argument, if it has a fault."""
     args = [on_host(arg.example) if isinstance(arg, Value) else arg for arg in step.args]
 
     def alone(x: Array) -> Array:

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from tests.check.helpers import environment
-from tinygrad_nn.check import files
+from tinygrad_nn.check.grading import processes
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="the test itself uses signals and a named pipe")
 
@@ -97,7 +97,7 @@ def test_a_submission_that_finishes_leaves_no_child():
 
 
 def test_on_windows_the_watchdog_uses_taskkill(monkeypatch):
-    calls, script = [], Path(files.WATCHDOG[-1]).read_text()
+    calls, script = [], Path(processes.WATCHDOG[-1]).read_text()
     with monkeypatch.context() as patch, open(os.devnull) as closed_pipe:
         patch.setattr(sys, "platform", "win32")
         patch.setattr(sys, "argv", ["watchdog.py", "the pid"])

@@ -9,8 +9,9 @@ from pathlib import Path
 import pytest
 
 from tests.check.helpers import refusal
-from tinygrad_nn.check import Report, Row, diagnosis, files
-from tinygrad_nn.check.files import RIGHT, UNCHECKED, WRONG
+from tinygrad_nn.check import Report, Row, diagnosis
+from tinygrad_nn.check.grading import files, marking, processes
+from tinygrad_nn.check.grading.marking import RIGHT, UNCHECKED, WRONG
 from tinygrad_nn.check.imports import Imports
 
 INPUTS = 'inputs = {"W": [2.0, 3.0], "b": 1.0}\n'
@@ -24,7 +25,7 @@ STARTER = "`tinygrad-nn new FILE` writes"
 @pytest.fixture(autouse=True)
 def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(diagnosis, "right_formula", lambda *_: "")
+    monkeypatch.setattr(diagnosis.messages, "right_formula", lambda *_: "")
     verify = files.verify
     monkeypatch.setattr(files, "verify", lambda *args, inputs: verify(*args, inputs=inputs, max_examples=1))
 
@@ -140,7 +141,7 @@ def returning(gradients):
             COST + BY_HAND,
             returning("{'b': -1.0}"),
             WRONG,
-            "sign at b. Yours is what comes out if the sign is reversed.",
+            "sign at b. The sign is reversed.",
         ),
         (JOINT, JOINT, RIGHT, ""),
         (JOINT, BY_HAND + "cost = 1", RIGHT, ""),
@@ -162,20 +163,20 @@ def returning(gradients):
     ],
 )
 def test_a_submission_gets_one_line(teacher, learner, status, text):
-    found = files.outcome_for(str(saved(learner, "a.py")), saved(INPUTS + teacher))
+    found = marking.outcome_for(str(saved(learner, "a.py")), saved(INPUTS + teacher))
     assert (found.status, found.text.partition(" cost, inputs")[0]) == (status, text)
     assert (RIGHT, WRONG, UNCHECKED) == (0, 1, 2)
 
 
 def test_a_submission_may_name_its_function():
     saved(BY_HAND.replace("by_hand", "mine"), "a.py")
-    assert files.outcome_for("a.py:mine", saved(INPUTS + COST + BY_HAND)) == (RIGHT, "")
+    assert marking.outcome_for("a.py:mine", saved(INPUTS + COST + BY_HAND)) == (RIGHT, "")
 
 
 def test_a_required_delta_or_entry_of_a_dict_is_found_under_any_of_its_names():
     rows = [Row(name, ()) for name in ("z[0]", "W", "b")]
     report = Report(rows, {"p": {"W": 1.0, "b": 1.0, "c": 1.0}})
-    assert files.left_out(["z", "z[0]", "a", "p", "p.W", "W"], report) == ["a", "c"]
+    assert marking.left_out(["z", "z[0]", "a", "p", "p.W", "W"], report) == ["a", "c"]
 
 
 @pytest.mark.parametrize(
@@ -191,13 +192,13 @@ def test_a_required_delta_or_entry_of_a_dict_is_found_under_any_of_its_names():
     ],
 )
 def test_a_required_gradient_that_is_none_is_wrong(teacher, learner, text):
-    found = files.outcome_for(str(saved(learner, "a.py")), saved(INPUTS + teacher))
+    found = marking.outcome_for(str(saved(learner, "a.py")), saved(INPUTS + teacher))
     assert found.status == WRONG
     assert text in found.text
 
 
 def test_none_is_no_derivation():
-    found = files.outcome_for(str(saved("by_hand = None", "a.py")), saved(INPUTS + COST + BY_HAND))
+    found = marking.outcome_for(str(saved("by_hand = None", "a.py")), saved(INPUTS + COST + BY_HAND))
     assert found == (UNCHECKED, "Expected a function of named arguments, but got None.")
 
 
@@ -207,7 +208,7 @@ def test_an_entry_of_one_dict_does_not_stand_for_that_of_another():
         "def cost(p, q): return p['W'] * q['W']"
     )
     saved("def by_hand(p, q): return {'p': {'W': q['W']}, 'q': {'W': None}}", "a.py")
-    assert files.outcome_for("a.py", teacher) == (WRONG, "No gradient is given for q.W.")
+    assert marking.outcome_for("a.py", teacher) == (WRONG, "No gradient is given for q.W.")
 
 
 LOOP = """import numpy as np
@@ -235,7 +236,7 @@ def cost(w):
 )
 def test_a_required_list_of_deltas_needs_every_entry(rule, gradients, status):
     saved(f"import numpy as np\ndef by_hand(w): return {gradients}", "a.py")
-    found = files.outcome_for("a.py", saved(LOOP + rule))
+    found = marking.outcome_for("a.py", saved(LOOP + rule))
     assert (found.status, found.text.startswith("No gradient")) == (status, status == WRONG)
 
 
@@ -248,7 +249,7 @@ def test_a_submissions_process_is_its_own_group_and_is_silent(monkeypatch):
         patch.setattr(os, "dup2", lambda source, stream: calls.append((os.read(source, 1), stream)))
         ours.send("net.py")
         ours.send("Go on.")
-        files.in_own_process(reference, theirs)
+        processes.in_own_process(reference, theirs)
         assert os.environ["MPLBACKEND"] == "Agg"
     assert calls == ["setsid", (b"", 0), (b"", 1), (b"", 2)]
     assert [ours.recv(), ours.recv()] == [None, (RIGHT, "")]
@@ -266,14 +267,14 @@ def test_a_submissions_process_is_its_own_group_and_is_silent(monkeypatch):
 )
 def test_a_submission_that_dies_or_hangs_is_stopped(monkeypatch, source, seconds, outcome):
     context = multiprocessing.get_context("fork")
-    monkeypatch.setattr(files, "process_context", lambda: context)
-    assert list(files.grade([str(saved(source, "a.py"))], saved(INPUTS + COST), seconds)) == [outcome]
+    monkeypatch.setattr(processes, "process_context", lambda: context)
+    assert list(processes.grade([str(saved(source, "a.py"))], saved(INPUTS + COST), seconds)) == [outcome]
     assert multiprocessing.active_children() == []
 
 
 def test_the_line_names_the_variable_at_which_the_mistake_enters():
     teacher = "import numpy as np\ninputs = {'w': 0.5}\ndef cost(w):\n    z = w * 3\n    return np.tanh(z)\n"
-    found = files.outcome_for(str(saved("def by_hand(w): return 3.0", "a.py")), saved(teacher))
+    found = marking.outcome_for(str(saved("def by_hand(w): return 3.0", "a.py")), saved(teacher))
     assert found.text.startswith("missing-derivative at z. ")
 
 
@@ -286,6 +287,6 @@ def test_processes_come_from_a_server_that_has_imported_the_checker_where_there_
     )
     monkeypatch.setattr(forkserver, "ensure_running", lambda: calls.append("started"))
     has_server = "forkserver" in methods
-    assert files.process_context().get_start_method() == ("forkserver" if has_server else "spawn")
+    assert processes.process_context().get_start_method() == ("forkserver" if has_server else "spawn")
     assert all(calls)
     assert calls[3:] == ["started"] * has_server

@@ -4,11 +4,10 @@ import numpy as np
 import pytest
 
 import tinygrad_nn as tn
-from tests.check.helpers import INPUTS, W, X, gradients, slope, squares, told, w
+from tests.check.helpers import INPUTS, W, X, finding, gradients, slope, squares, told, w
 from tinygrad_nn import check
 from tinygrad_nn.capture.names import record
-from tinygrad_nn.check import diagnosis
-from tinygrad_nn.check.diagnosis import edits, factors, paths, slopes, wording
+from tinygrad_nn.check.diagnosis import edits, expressions, factors, known_derivatives, messages, search
 from tinygrad_nn.check.search import Example
 
 pytestmark = pytest.mark.filterwarnings("ignore::PendingDeprecationWarning")
@@ -66,12 +65,14 @@ def test_the_symbols_come_likeliest_first():
     assert factors.symbols_of(found) == {"m": 6, "2": 2}
 
 
-@pytest.mark.parametrize(("text", "of", "function"), slopes.SLOPES + slopes.MISREMEMBERED)
+@pytest.mark.parametrize(
+    ("text", "of", "function"), known_derivatives.STANDARD + known_derivatives.MISREMEMBERED
+)
 def test_each_slope_is_what_its_text_says(text, of, function):
     x = np.array([-1.5, 0, 0.5, 2])
     scope = {"np": np, "x": x, "sigmoid": lambda x: 1 / (1 + np.exp(-x))}
     np.testing.assert_allclose(function(x), 1.0 * eval(text.format("x"), scope))
-    assert of in ("", *slopes.RIGHT)
+    assert of in ("", *known_derivatives.RIGHT)
 
 
 @pytest.mark.parametrize(
@@ -89,7 +90,7 @@ def test_each_slope_is_what_its_text_says(text, of, function):
     ],
 )
 def test_a_value_with_no_name_is_written_out(f, text):
-    assert paths.written(record(f, {"a": w, "b": w}).result) == text
+    assert expressions.written(record(f, {"a": w, "b": w}).result) == text
 
 
 @pytest.mark.parametrize(
@@ -117,12 +118,12 @@ def unfollowed(W, b, X, lam):
     [
         (
             lambda W: 0 * W,
-            "missing-term at W: {}the penalty's term lam * W is left out. "
+            "missing-term at W: {}The penalty's term lam * W is missing. "
             "Add it wherever the cost has the penalty.",
         ),
         (
             lambda W: W,
-            "extra-term at W: {}the bias is penalised too, by lam * W. "
+            "extra-term at W: {}The bias is penalised too, by lam * W. "
             "The cost has no penalty on those entries, so leave it out.",
         ),
     ],
@@ -131,7 +132,7 @@ def test_penalties_are_named_where_the_engine_cannot_follow(penalty, text):
     def by_hand(W, b, X, lam):
         return X.T @ (X @ W + b) + lam * penalty(W), (X @ W + b).sum(0)
 
-    opening = "The gradient of b is right. The mistake enters at W. Yours is what comes out if "
+    opening = "The gradient of b is right. The mistake enters at W. "
     assert told(unfollowed, by_hand, W=W, b=w[:2], X=X, lam=0.7) == text.format(opening)
 
 
@@ -145,27 +146,27 @@ def cubes(w):
         (
             lambda w: 0 * w,
             "missing-term",
-            "nothing is added to the gradient, which is all zeros. Fill it in.",
+            "The gradient is all zeros. Compute it, and store it in this array.",
         ),
-        (lambda w: -3.0003 * w**2, "scale", "the right gradient is multiplied by -1. Divide it by -1."),
-        (lambda w: 3 * w**3, "wrong-derivative", "the exponent is 2 in place of 3."),
-        (lambda w: 3 * w**-2, "wrong-derivative", "the exponent is 2 in place of -2."),
-        (lambda w: 3 * w**2 * np.cos(w), "unknown", "the factor cos(w) is left out."),
-        (lambda w: 3 * w**2 + np.cos(w), "extra-term", "the term cos(w) is left out."),
-        (lambda w: np.cos(w) + 3 * w**2, "extra-term", "the term cos(w) is left out."),
-        (lambda w: 3 * w**2 + np.cos(w) + np.cos(w), "sign", "- is written for +."),
-        (lambda w: 3 * w**2 - np.cos(w) - np.cos(w), "sign", "+ is written for -."),
+        (lambda w: -3.0003 * w**2, "scale", "The gradient is multiplied by -1. Divide it by -1."),
+        (lambda w: 3 * w**3, "wrong-derivative", "To correct it, use the exponent 2 instead of 3."),
+        (lambda w: 3 * w**-2, "wrong-derivative", "To correct it, use the exponent 2 instead of -2."),
+        (lambda w: 3 * w**2 * np.cos(w), "unknown", "To correct it, remove the factor cos(w)."),
+        (lambda w: 3 * w**2 + np.cos(w), "extra-term", "To correct it, remove the term cos(w)."),
+        (lambda w: np.cos(w) + 3 * w**2, "extra-term", "To correct it, remove the term cos(w)."),
+        (lambda w: 3 * w**2 + np.cos(w) + np.cos(w), "sign", "To correct it, write - instead of +."),
+        (lambda w: 3 * w**2 - np.cos(w) - np.cos(w), "sign", "To correct it, write + instead of -."),
     ],
 )
-def test_slips_in_a_small_formula(by_hand, kind, text):
+def test_mistakes_in_a_small_formula(by_hand, kind, text):
     found = told(cubes, by_hand, w=w)
-    assert found.startswith(f"{kind} at w: The mistake enters at w. Yours ")
-    assert found.partition(" if ")[2].startswith(text)
+    assert found.startswith(f"{kind} at w: The mistake enters at w. ")
+    assert finding(found).startswith(text)
 
 
 def test_the_engines_own_fault_is_not_given_a_name():
     found = told(lambda w: np.sum(w * tn.detach(w)), None, w=w)
-    assert found == "unknown at w: The engine's gradient of w is not the function's slope."
+    assert found == "unknown at w: The engine's gradient of w disagrees with finite differences."
 
 
 def test_a_large_gradient_that_the_engine_cannot_follow_is_only_located():
@@ -187,8 +188,8 @@ def test_two_kinds_of_mistake_are_told_one_at_a_time():
         return 2 * e, -e * a, e * a * np.exp(c) / 2
 
     assert told(cost, by_hand, a=w, b=w / 3, c=w / 4) == (
-        "scale at a: The mistake enters at a. Yours is what comes out if the right gradient is multiplied "
-        "by 2. Divide it by 2. That does not account for b and c. Mend it, and check again."
+        "scale at a: The mistake enters at a. The gradient is multiplied "
+        "by 2. Divide it by 2. That does not account for b and c. Correct it, and check again."
     )
 
 
@@ -207,14 +208,14 @@ def test_the_diagnosis_settles_which_convention_delta_follows():
 
 
 def test_the_search_stops_at_its_time_limit(monkeypatch):
-    monkeypatch.setattr(diagnosis, "SECONDS", 0)
+    monkeypatch.setattr(search, "SECONDS", 0)
     assert told(squares, lambda W, X: 2 * slope(W, X), **INPUTS).startswith("unknown at W")
 
 
-def test_the_best_guess_accounts_for_most_and_is_the_first_of_its_equals():
-    guesses = iter(["a", "bc", "de", "fgh", "ijkl"])
-    assert diagnosis.best(guesses, set, 3) == ("fgh", set("fgh"))
-    assert diagnosis.best(["a", "bc", "de"], set, 3)[0] == "bc"
+def test_the_best_candidate_accounts_for_most_and_is_the_first_of_its_equals():
+    candidates = iter(["a", "bc", "de", "fgh", "ijkl"])
+    assert search.best(candidates, set, 3) == ("fgh", set("fgh"))
+    assert search.best(["a", "bc", "de"], set, 3)[0] == "bc"
 
 
 def test_the_right_formula_is_given_if_it_is_short(monkeypatch):
@@ -235,7 +236,7 @@ def test_the_right_formula_is_given_if_it_is_short(monkeypatch):
     )
     for limit in ("LONGEST_FORMULA", "LONGEST_PROGRAM"):
         with monkeypatch.context() as patch:
-            patch.setattr(wording, limit, 1)
+            patch.setattr(messages, limit, 1)
             assert text().endswith("Multiply by 1 - tanh(z)**2.")
 
 
@@ -247,7 +248,9 @@ def test_a_bias_units_entry_that_was_not_dropped():
 
 def test_an_activation_with_no_names_around_it():
     found = told(lambda W, X: np.sum(np.tanh(X @ W) ** 2), lambda W, X: X.T @ (2 * np.tanh(X @ W)), **INPUTS)
-    assert found.endswith("the tanh's derivative is left out. Multiply by 1 - a**2 (a is the tanh's result).")
+    assert found.endswith(
+        "The tanh's derivative is missing here. Multiply by 1 - a**2 (a is the tanh's result)."
+    )
 
 
 def test_a_sigmoid_whose_minus_sign_is_inside_the_product():
@@ -261,8 +264,8 @@ def test_a_sigmoid_whose_minus_sign_is_inside_the_product():
     def sigmoid_slope(z):
         return np.exp(-z) / (1 + np.exp(-z)) ** 2
 
-    assert "the sigmoid's derivative is left out" in told(cost, by_hand(lambda a: 1), **INPUTS)
-    assert "is taken at a in place of z" in told(cost, by_hand(sigmoid_slope), **INPUTS)
+    assert "The sigmoid's derivative is missing here" in told(cost, by_hand(lambda a: 1), **INPUTS)
+    assert "is evaluated at a instead of z" in told(cost, by_hand(sigmoid_slope), **INPUTS)
     assert "applied once too often" in told(cost, by_hand(lambda a: (a * (1 - a)) ** 2), **INPUTS)
 
 
@@ -276,7 +279,7 @@ def test_a_reshape_inside_the_cost_that_is_undone_in_another_order(order):
         return X.T @ delta.ravel(order[0]).reshape((5, 2), order=order[1])
 
     assert told(cost, by_hand, **INPUTS, v=X[:, 0]).endswith(
-        "the gradient is reshaped in the other order. Undo the reshape in its own order."
+        "The gradient is reshaped in the other order. Undo the reshape in its own order."
     )
 
 
@@ -286,19 +289,19 @@ def test_a_sum_over_the_wrong_axis_of_a_square():
 
     found = told(cost, lambda b, X: ((X + b) * X).sum(axis=1), b=w, X=X[:3])
     assert found.startswith("shape at")
-    assert found.endswith("the gradient is summed over the wrong axis. Sum over the examples' axis.")
+    assert found.endswith("The gradient is summed over the wrong axis. Sum over the examples' axis.")
 
 
 @pytest.mark.parametrize(("rows", "which"), [(slice(1, None), "first"), (slice(-1), "last")])
 def test_an_example_that_is_left_out(rows, which):
     found = told(squares, lambda W, X: X[rows].T @ X[rows] @ W / 5, **INPUTS)
     assert found.startswith("missing-term at")
-    assert found.endswith(f"the {which} example is left out. Mind the loop's range.")
+    assert found.endswith(f"The {which} example is missing. Check the loop's range.")
 
 
 def test_a_penalty_that_the_cost_does_not_have():
     found = told(squares, lambda W, X: slope(W, X) + np.sign(W) / 2, **INPUTS)
-    assert "if a penalty's term 1/2 * np.sign(W) is added." in found
+    assert "A penalty 1/2 * np.sign(W) is added." in found
 
 
 def test_what_is_right_is_said_first():

@@ -1,4 +1,4 @@
-"""The derivatives of activations, as people write and miswrite them."""
+"""The derivatives of activations, as people write them, rightly and wrongly."""
 
 from collections.abc import Callable
 
@@ -7,16 +7,17 @@ import numpy as np
 from ...engine import Array
 from ...ir.chains import sigmoid
 
-Slope = Callable[[Array], Array]
-# How each is written, what it is, and its value. "{0}" stands for the array that it is given.
-SLOPES: list[tuple[str, str, Slope]] = [
+Derivative = Callable[[Array], Array]
+# How each is written, the activation that it belongs to, and its value. "{0}" stands for its argument.
+STANDARD: list[tuple[str, str, Derivative]] = [
     ("{0} * (1 - {0})", "sigmoid", lambda a: a * (1 - a)),
     ("1 - {0}**2", "tanh", lambda a: 1 - a**2),
     ("sigmoid({0}) * (1 - sigmoid({0}))", "sigmoid", lambda z: sigmoid(z) * (1 - sigmoid(z))),
     ("1 - np.tanh({0})**2", "tanh", lambda z: 1 - np.tanh(z) ** 2),
     ("({0} > 0)", "ReLU", lambda z: 1.0 * (z > 0)),
 ]
-MISREMEMBERED: list[tuple[str, str, Slope]] = [
+# These are written from memory, and wrongly, in place of a standard one.
+MISREMEMBERED: list[tuple[str, str, Derivative]] = [
     ("sigmoid({0})", "", sigmoid),
     ("{0}", "", lambda x: x),
     ("1 - {0}", "", lambda x: 1 - x),
@@ -31,6 +32,7 @@ MISREMEMBERED: list[tuple[str, str, Slope]] = [
     ("np.exp({0})", "", np.exp),
     ("np.maximum({0}, 0)", "", lambda x: np.maximum(x, 0)),
 ]
+# What a repair advises, in terms of the argument x and the result y.
 RIGHT = {
     "sigmoid": "{y} * (1 - {y})",
     "tanh": "1 - {y}**2",

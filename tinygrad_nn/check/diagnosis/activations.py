@@ -1,0 +1,194 @@
+"""Backward passes in which the derivative of an elementwise function is missing, repeated or wrong.
+
+By the chain rule, the gradient of the function's input is that of its output, times its derivative. Each
+candidate here multiplies by something else.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Hashable, Iterator
+from functools import partial
+
+import numpy as np
+
+from ...engine import Array
+from ...ir import Value
+from ...ir.chains import PROBES, Chain
+from ...ops.probability import softmax
+from .backward import Backward, Change, Edge
+from .evidence import Mistake
+from .expressions import spelling, written
+from .factors import is_multiple
+from .known_derivatives import MISREMEMBERED, RIGHT, STANDARD, Derivative
+from .operands import alternatives
+from .target import LAYER_ENDS, Target, is_activation
+
+
+def passed_on(chain: Chain, backward: Backward) -> Array:
+    """The gradient of the chain's output, with no derivative applied."""
+    return chain.sign * backward.gradients[chain.output]
+
+
+def end_of(chain: Chain, values: dict[Value, Array], end: str) -> Array:
+    """The activation's argument "x" or its result "y"."""
+    return chain.sign * values[chain.input] if end == "x" else values[chain.output]
+
+
+def times_derivative(derivative: Derivative, end: str, chain: Chain, backward: Backward) -> Array:
+    return passed_on(chain, backward) * derivative(end_of(chain, backward.values, end))
+
+
+def times_derivative_at_gradient(chain: Chain, backward: Backward) -> Array:
+    g = passed_on(chain, backward)
+    return g * chain.slope(g)
+
+
+def times_derivative_at(places: dict[Chain, Value], chain: Chain, backward: Backward) -> Array:
+    return backward.gradients[chain.output] * chain.slope(backward.values[places[chain]])
+
+
+def added_too_late(site: Hashable, chain: Chain, backward: Backward) -> Array:
+    """The gradient if the term that comes back from one expression is added after the multiplication."""
+    edges, sites = backward.graph.incoming[chain.output], backward.graph.replay.sites
+    late = sum(backward.send(edge) for edge in edges if sites[edge.step] == site)
+    return (backward.gradients[chain.output] - late) * chain.slope(backward.values[chain.input]) + late
+
+
+def once_more(derivative: Derivative, backward: Backward, edge: Edge) -> Array:
+    return backward.vjp(edge) * derivative(backward.values[edge.operand])
+
+
+def softmax_diagonal(axis: int, z: Array) -> Array:
+    p = softmax(z, axis)
+    return p * (1 - p)
+
+
+def wording(target: Target, chain: Chain) -> tuple[str, str, dict[str, str]]:
+    """What to call the chain's derivative, its formula, and the names of its argument "x" and result "y"."""
+    x, y, name = chain.input.name, chain.output.name, chain.name
+    ends = {"x": x or "z", "y": y or "a"}
+    if ends["x"] == ends["y"]:
+        ends = {"x": "z", "y": "a"}
+    elif x and not y and name in ("sigmoid", "tanh"):
+        ends["y"] = f"{name}({x})"
+    elif not name:
+        ends = {"x": written(chain.input, is_operand=True), "y": written(chain.output, is_operand=True)}
+    sites = target.replay.sites
+    if [sites[other.steps[-1]] for other in target.chains].count(sites[chain.steps[-1]]) > 1:
+        # In a loop, the index of one iteration would mislead.
+        ends = {end: re.sub(r"\[\d+]", "[i]", text) for end, text in ends.items()}
+    if name:
+        what = f"The {name}'s derivative"
+    elif len(chain.steps) == 1:
+        what = f"The derivative of {spelling(chain.steps[0].op)}"
+    else:
+        what = f"The derivative of the function that computes {y or 'this value'}"
+    right = RIGHT.get(name or "", "its derivative at {x}")
+    if ends["y"] == "a" != y and "{y}" in right:
+        right += f" (a is the {name}'s result)"
+    return what, right.format(**ends), ends
+
+
+def derivatives(target: Target, of_activations: bool) -> Iterator[Mistake]:
+    """The candidates for the activations, or else for the other elementwise functions in the cost."""
+    chosen = [chain for chain in target.chains if is_activation(chain) == of_activations]
+    groups = target.chain_groups(chosen)
+    for propose in (missing, wrong):
+        for group in groups:
+            yield from propose(target, group)
+    yield from extra(target, chosen, of_activations)
+
+
+def missing(target: Target, group: list[Chain]) -> Iterator[Mistake]:
+    """The derivative is left out altogether, or from one of several terms."""
+    kind, (what, right, ends) = "missing-derivative", wording(target, group[0])
+    yield target.on_chains(group, passed_on, kind, f"{what} is missing here", f"Multiply by {right}.")
+    sums = [edges for chain in group if len(edges := target.graph.incoming[chain.output]) > 1]
+    description = f"{what} is missing from one of the terms that come back to {ends['y']}"
+    repair = f"Add the terms up first, and then multiply by {right}."
+    for site in dict.fromkeys(target.replay.sites[edge.step] for edges in sums for edge in edges):
+        yield target.on_chains(group, partial(added_too_late, site), kind, description, repair)
+
+
+def wrong(target: Target, group: list[Chain]) -> Iterator[Mistake]:
+    """Another formula is used, or the right one is given the wrong argument."""
+    chain, values = group[0], target.sample.values
+    what, right, ends = wording(target, chain)
+    repair = f"Multiply by {right} instead."
+    if chain.input.example.size == 1:  # any one number is a multiple of any other
+        values = {chain.input: PROBES, chain.output: chain.at(PROBES)}
+    true = chain.slope(values[chain.input])
+
+    def own(x: Array) -> Array:
+        return chain.sign * chain.slope(chain.sign * x)
+
+    options: list[tuple[str, str, Derivative]] = [
+        (f"evaluated at {ends['y']} instead of {ends['x']}", "y", own)
+    ]
+    for text, of, derivative in STANDARD + MISREMEMBERED:
+        remark = f", which is the {of}'s derivative" if of and of != chain.name else ""
+        options += [(f"written as {text.format(ends[end])}{remark}", end, derivative) for end in "yx"]
+    for fault, end, derivative in options:
+        tried = derivative(end_of(chain, values, end))
+        if np.any(tried) and not is_multiple(tried, true):  # those would be constant factors
+            # In a loss on logits, z - y in place of sigmoid(z) - y is found here.
+            is_logit = chain.name == "softplus" and np.array_equal(tried, values[chain.input])
+            kind = "wrong-operand" if is_logit else "wrong-derivative"
+            send = partial(times_derivative, derivative, end)
+            yield target.on_chains(group, send, kind, f"{what} is {fault}", repair)
+    if chain.name in ("ReLU", "leaky ReLU"):
+        description = f"{what} is evaluated at the gradient instead of {ends['x']}"
+        yield target.on_chains(group, times_derivative_at_gradient, "wrong-derivative", description, repair)
+
+
+def extra(target: Target, chosen: list[Chain], of_activations: bool) -> Iterator[Mistake]:
+    """A value's gradient is multiplied by a derivative that has cancelled, or that is not in the cost."""
+    graph, chain_at = target.graph, {chain.input: chain for chain in chosen}
+    steps = [
+        step
+        for step in reversed(target.replay.steps)
+        if step.out in graph.reach
+        if step.out in chain_at or (of_activations and (step.out.name or step.op in LAYER_ENDS))
+    ]
+    # The input of a well-known activation is the likeliest, and then a value with a name.
+    steps.sort(key=lambda step: (step.out not in chain_at or not chain_at[step.out].name, not step.out.name))
+    for group in graph.groups(steps, lambda step: step, lambda step: None):
+        if target.leading.isdisjoint(step.out for step in group):
+            continue
+        value, line = group[0].out, target.replay.line(group[0], outermost=True)
+        edges = [edge for step in group for edge in graph.incoming[step.out] or [graph.first_edge]]
+        for what, text, derivative in extra_derivatives(target, value, chain_at.get(value)):
+            factors = derivative(target.sample.values[value])
+            if np.size(factors) == 1 or np.ptp(factors) > 1e-9:  # or it would be a constant factor
+                description = f"{what} is applied once too often"
+                repair = f"Do not multiply by {text}: it has already cancelled, or it does not belong here."
+                change: Change = dict.fromkeys(edges, partial(once_more, derivative))
+                yield Mistake("extra-derivative", description, repair, change, value=value, line=line)
+
+
+def extra_derivatives(
+    target: Target, value: Value, chain: Chain | None
+) -> Iterator[tuple[str, str, Derivative]]:
+    """The name, the formula and the function of each derivative that may be applied to a value's gradient."""
+    name = chain and chain.name
+    if (value.example.size < 2 and not name) or name == "leaky ReLU":
+        return  # on a leaky ReLU, a second factor only changes the slope on the left
+    if chain:
+        yield *wording(target, chain)[:2], lambda x: chain.sign * chain.slope(x)
+    for text, of, derivative in STANDARD:
+        yield f"The {of}'s derivative", text.format(value.name or "z"), derivative
+    for axis in range(len(value.shape)):
+        yield "The softmax's derivative", "p * (1 - p)", partial(softmax_diagonal, axis)
+
+
+def at_other_values(target: Target) -> Iterator[Mistake]:
+    """The right formula is evaluated at the activations of another layer or another time step."""
+    inputs = {chain.input for chain in target.chains}
+    for group in target.chain_groups([chain for chain in target.chains if chain.name]):
+        what, right, _ = wording(target, group[0])
+        description = f"{what} is evaluated at another layer's or another step's values"
+        options = alternatives(target.replay, [chain.input for chain in group])
+        for others in filter(inputs.issuperset, options):
+            send = partial(times_derivative_at, dict(zip(group, others, strict=True)))
+            yield target.on_chains(group, send, "wrong-operand", description, f"Multiply by {right}.")

@@ -1,0 +1,197 @@
+"""The engine's backward pass over the recorded cost, in a form in which any rule can be replaced.
+
+A backward pass sends a gradient along each edge, from a step's result to one of its operands. Most mistakes
+in a derivation are equivalent to sending something else along a few edges. A `Change` says what.
+"""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Callable, Hashable, Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...engine import Array, Node, Op, Rule
+from ...engine.backward import backpropagate
+from ...engine.sums import unbroadcast
+from ...engine.tensor import wrap
+from ...ir import Step, Value
+from ..known_ops import IDENTITY
+from ..replay import Item, Replay, groups_by
+
+PLAIN = Op(lambda: None)  # it has no traits, so the engine neither masks nor overwrites its gradients
+
+
+class Edge(NamedTuple):
+    """The connection from a step's result back to one of its arguments."""
+
+    step: Step
+    position: int
+
+    @property
+    def operand(self) -> Value:
+        return self.step.args[self.position]
+
+    @property
+    def other(self) -> Any:
+        """The other argument of a product or a quotient."""
+        return self.step.args[not self.position]
+
+    @property
+    def parameter(self) -> str:
+        """The name of the op's parameter that receives the operand."""
+        positions = self.step.op.bind(tuple(range(len(self.step.args))))
+        return next((name for name, i in positions.items() if i == self.position), str(self.step.op.variadic))
+
+
+Send = Callable[["Backward", Edge], Array]  # returns the gradient that an edge sends to its operand
+Change = dict[Edge, Send]
+
+
+def edges_of(step: Step) -> list[Edge]:
+    """The edges to the floats among its arguments that have a rule."""
+    floats = [Edge(step, i) for i, x in enumerate(step.args) if isinstance(x, Value) and x.dtype.kind == "f"]
+    return [edge for edge in floats if step.op.rules.get(edge.parameter)]
+
+
+class Graph:
+    """The edges between the cost and the `sources`. No gradient is sent to the `ignored` values.
+
+    `outgoing[value]` are the edges that leave a value in the backward pass, and `incoming[value]` those
+    whose gradients are added up at it. `reach[value]` are the sources that its gradient goes on to.
+    """
+
+    def __init__(
+        self, replay: Replay, sources: Iterable[Value], parameters: list[Value], ignored: set[Value]
+    ) -> None:
+        self.replay, self.sources, self.parameters, self.ignored = replay, set(sources), parameters, ignored
+        self.varying = replay.varying_with(self.sources)
+        self.output = replay.outputs[0]
+        self.outgoing: dict[Value, list[Edge]] = {}
+        self.incoming: dict[Value, list[Edge]] = {self.output: []}
+        followed = self.varying - ignored
+        for step in reversed(replay.float_steps):
+            if step.out in self.incoming:
+                self.outgoing[step.out] = [edge for edge in edges_of(step) if edge.operand in followed]
+                for edge in self.outgoing[step.out]:
+                    self.incoming.setdefault(edge.operand, []).append(edge)
+        self.outgoing |= {value: [] for value in self.incoming if value not in self.outgoing}
+        self.order = list(self.outgoing)  # nearest the cost first
+        self.edges = [edge for edges in self.outgoing.values() for edge in edges]
+        # The gradient of the output arrives by an edge too, so that a Change can replace it.
+        self.first_edge = Edge(Step(IDENTITY, (self.output,), Value(self.output.example)), 0)
+        self.reach: dict[Value, frozenset[Value]] = {}
+        for value in reversed(self.order):
+            below = [self.reach[edge.operand] for edge in self.outgoing[value]]
+            self.reach[value] = frozenset({value} & self.sources).union(*below)
+
+    def groups(
+        self, items: list[Item], step_of: Callable[[Item], Step], role: Callable[[Item], Hashable]
+    ) -> list[list[Item]]:
+        """The sets of items that one mistake would affect together.
+
+        Their roles are equal, and they belong to one layer, or to one expression wherever it runs.
+        """
+        sites = self.replay.sites
+        layers = {
+            item: frozenset(v for v in self.reach[step_of(item).out] if not v.step or v in self.parameters)
+            for item in items
+        }
+        keys: list[Callable[[Item], Hashable]] = [
+            lambda item: (role(item), sites[step_of(item)], layers[item]),
+            lambda item: (role(item), sites[step_of(item)]),
+            lambda item: (role(item), step_of(item).op, layers[item]),
+        ]
+        found = [group for key in keys for group in groups_by(items, key)]
+        # The derivation may have a loop over the hidden layers, and treat the output layer separately.
+        found += [[item for item in group if layers[item] != layers[group[0]]] for group in found]
+        return list({tuple(group): group for group in found if group}.values())
+
+
+class Backward:
+    """The backward pass on one set of inputs, for which `values` holds the results of the forward pass.
+
+    The engine is given a graph whose edges call `send`, which uses the op's own rule unless the current
+    change replaces it. `true` holds the gradients with no change, and `gradients` those of the latest run.
+    """
+
+    def __init__(self, graph: Graph, values: dict[Value, Array], seed: Array) -> None:
+        self.graph, self.values = graph, values
+        self.rules = {edge: self.rule_of(edge) for edge in [graph.first_edge, *graph.edges]}
+        self.nodes: dict[Value, Node] = {}
+        for value in reversed(graph.order):
+            self.nodes[value] = self.node(value, graph.outgoing[value], self.inside)
+        self.true = {graph.first_edge.step.out: seed.reshape(graph.output.shape)}
+        self.sent: dict[Edge, Array] = {}
+        self.true = self.run({graph.first_edge: Backward.upstream})
+
+    def node(self, value: Value, edges: list[Edge], vjp: Callable[[Array, Edge], Array]) -> Node:
+        rule = Rule("operand", vjp)
+        node = Node(PLAIN, value.example, (), [(self.nodes[edge.operand], rule, (edge,)) for edge in edges])
+        # The engine returns the gradients of the nodes that have an owner.
+        node.owner = weakref.ref(self)  # type: ignore[arg-type]
+        return node
+
+    def run(self, change: Change) -> dict[Value, Array]:
+        """The gradient of every value in the graph, with the change made.
+
+        Only the values that the change affects are visited. The pass starts at the edges that enter them.
+        """
+        self.change, self.gradients = change, dict(self.true)
+        affected = self.graph.replay.program.upstream(edge.operand for edge in change)
+        entering = [edge for edge in self.rules if edge.operand in affected and edge.step.out not in affected]
+        found = backpropagate(self.node(self.graph.output, entering, self.entering), None, retain_graph=True)
+        return self.true | {value: found[node] for value, node in self.nodes.items() if node in found}
+
+    def entering(self, g: None, edge: Edge) -> Array:
+        """The rule of an edge whose upstream gradient is unaffected, so that its result can be reused."""
+        if edge in self.change:
+            return self.send(edge)
+        if edge not in self.sent:
+            self.sent[edge] = self.send(edge)
+        return self.sent[edge]
+
+    def inside(self, g: Array, edge: Edge) -> Array:
+        """The rule of an edge between two affected values."""
+        self.gradients[edge.step.out] = g
+        return self.send(edge)
+
+    def send(self, edge: Edge) -> Array:
+        """What the edge sends to its operand under the current change."""
+        gradient = self.change.get(edge, Backward.unsummed)(self, edge)
+        return unbroadcast(np.asarray(gradient), edge.operand.shape)
+
+    def upstream(self, edge: Edge) -> Array:
+        """The gradient of the result of the edge's step."""
+        return self.gradients[edge.step.out]
+
+    def arguments(self, step: Step) -> list[Any]:
+        return [self.values[arg] if isinstance(arg, Value) else arg for arg in step.args]
+
+    def rule_of(self, edge: Edge, other: Array = None) -> tuple[Rule, tuple[Any, ...]]:
+        """The edge's rule and its saved values, from a call of the op with only this operand tracked."""
+        args = self.arguments(edge.step)
+        x = np.asarray(args[edge.position])
+        args[edge.position] = wrap(x, Node(None, x, (), ()))
+        if other is not None:
+            args[not edge.position] = other
+        return edge.step.op(*args)._node.edges[0][1:]
+
+    def unsummed(self, edge: Edge, g: Array = None, other: Array = None) -> Array:
+        """As `vjp`, before the sum over the axes along which the operand was broadcast."""
+        rule, saved = self.rules[edge] if other is None else self.rule_of(edge, other)
+        g = self.upstream(edge) if g is None else g
+        gradient, op = rule.vjp(g, *saved), edge.step.op
+        if op.elementwise and not op.linear and not np.isfinite(gradient).all():
+            return np.where(g == 0, 0, gradient)  # such as the NaN in a branch that `where` did not take
+        return gradient
+
+    def vjp(self, edge: Edge, g: Array = None, other: Array = None) -> Array:
+        """What the op's own rule sends. `g` replaces the upstream gradient, and `other` `edge.other`."""
+        return unbroadcast(self.unsummed(edge, g, other), edge.operand.shape)
+
+
+def nothing(backward: Backward, edge: Edge) -> Array:
+    """What an edge sends if its term is left out."""
+    return np.zeros(edge.operand.shape)

@@ -1,0 +1,112 @@
+"""The part of the backward pass that leads to one wrong block, which is where its mistake must be."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from ...engine import Array
+from ...ir import Step, Value
+from ...ir.chains import Chain, chains
+from ..known_ops import ADD, CONCATENATE, PRODUCTS
+from ..replay import is_array
+from .backward import Backward, Change, Edge, Graph, Send, edges_of, nothing
+from .evidence import Block, Evidence, Mistake
+from .expressions import root_of, written
+
+LAYER_ENDS = PRODUCTS | {ADD}  # the ops that end a layer's linear part
+
+ChainSend = Callable[[Chain, Backward], Array]  # returns the gradient that a whole chain sends to its input
+
+
+def mixing_steps(graph: Graph) -> set[Step]:
+    """The steps in which arrays of different origin meet. A penalty on the weights has none."""
+    inputs = set(graph.replay.inputs.values())
+    origins: dict[Value, set[Value]] = {}
+    found = set()
+    for step in graph.replay.steps:
+        arrays = list(filter(is_array, step.operands))
+        if step.op not in PRODUCTS:  # a constant mask may select the entries to penalise
+            arrays = [value for value in arrays if value in graph.varying or value in inputs]
+        parts = [{value} if value in graph.parameters else origins.get(value, {value}) for value in arrays]
+        origins[step.out] = set().union(*parts)
+        if step.op is not CONCATENATE and any(part != parts[0] for part in parts):
+            found.add(step)
+    return found
+
+
+def is_activation(chain: Chain) -> bool:
+    """Whether it is a layer's activation function, and not a part of the loss or of a penalty."""
+    follows_a_layer = chain.input.step and chain.input.step.op in LAYER_ENDS
+    return bool(chain.name or (follows_a_layer and chain.output.name and chain.output.shape))
+
+
+class Target:
+    """A wrong block, with what the searches for its mistake share.
+
+    | attribute | holds |
+    | --- | --- |
+    | `current` | the block's gradient under the mistakes that are already `known` |
+    | `penalty` | the part of that gradient that comes from a penalty on the weights |
+    | `leading` | the values whose gradient goes on to the block |
+    | `groups` | the sets of edges to those values that one mistake would affect together |
+    | `chains` | the elementwise functions in the cost, such as the four steps of `1 / (1 + np.exp(-z))` |
+    """
+
+    def __init__(self, evidence: Evidence, graph: Graph, block: Block, known: list[Mistake]) -> None:
+        self.evidence, self.graph, self.block, self.known = evidence, graph, block, known
+        self.replay, self.sample = graph.replay, evidence.sample
+        self.current = self.without([])
+        self.leading = {value for value, reach in graph.reach.items() if not reach.isdisjoint(block.values)}
+        groups = graph.groups(graph.edges, lambda edge: edge.step, lambda edge: edge.position)
+        self.groups = [group for group in groups if any(edge.operand in self.leading for edge in group)]
+        self.penalty = np.zeros_like(self.current)
+        if not block.claim.per_example and self.current.size != 1:
+            mixing = mixing_steps(graph)
+            self.penalty = self.without([edge for edge in graph.edges if edge.step in mixing])
+        evidence.penalties[block] = self.penalty
+        # In the gradient of an array, a learnt number such as a leaky ReLU's slope is a constant.
+        sources = filter(is_array, graph.sources) if all(map(is_array, block.values)) else graph.sources
+        self.chains = chains(self.replay.program, self.replay.varying_with(sources))
+        self.activations = list(filter(is_activation, self.chains))
+        self.inside_activations = {step for chain in self.activations for step in chain.steps}
+
+    def without(self, edges: list[Edge]) -> Array:
+        """The block's gradient if these edges send nothing."""
+        cut = Mistake("", "", "", dict.fromkeys(edges, nothing))
+        return self.sample.predict([*self.known, cut])[self.block]
+
+    def name(self, value: Value) -> str:
+        return self.evidence.name(root_of(value)) or written(value)
+
+    def on_edges(self, group: list[Edge], send: Send, kind: str, description: str, repair: str) -> Mistake:
+        """The mistake in which each edge of the group sends something else."""
+        change, line = dict.fromkeys(group, send), self.replay.line(group[0].step)
+        return Mistake(kind, description, repair, change, value=group[0].operand, line=line)
+
+    def chain_groups(self, found: list[Chain]) -> list[list[Chain]]:
+        """The sets of chains that one mistake would affect, and that lead to the block, the latest first."""
+        graph = self.graph
+        found = [chain for chain in found[::-1] if chain.input in graph.reach and chain.output in graph.reach]
+        groups = graph.groups(found, lambda c: c.steps[-1], lambda c: (c.name, len(c.steps)))
+        return [group for group in groups if any(chain.input in self.leading for chain in group)]
+
+    def on_chains(
+        self, group: list[Chain], send: ChainSend, kind: str, description: str, repair: str
+    ) -> Mistake:
+        """The mistake in which each chain's input is sent something else in place of what its steps send."""
+
+        def send_for(chain: Chain, backward: Backward, edge: Edge) -> Array:
+            return send(chain, backward)
+
+        change: Change = {}
+        for chain in group:
+            edges = [edge for step in chain.steps for edge in edges_of(step) if edge.operand is chain.input]
+            change |= dict.fromkeys(edges, nothing) | dict.fromkeys(edges[:1], partial(send_for, chain))
+        # The line that calls sigmoid(z), in the function that made z, and not the line inside sigmoid.
+        stacks, chain = self.replay.stacks, group[0]
+        depth = len(stacks[chain.input.step]) if chain.input.step else 1
+        line = next(iter(stacks[chain.steps[-1]][-depth:]), None)
+        return Mistake(kind, description, repair, change, value=chain.input, line=line)

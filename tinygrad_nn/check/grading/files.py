@@ -1,0 +1,98 @@
+"""Loads a file that defines `cost`, `inputs` and `by_hand`, and checks it."""
+
+from __future__ import annotations
+
+import contextlib
+import io
+import os
+import random
+import sys
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from ...ir import Line
+from ...randomness import manual_seed
+from ..imports import Imports
+from ..report import GradientError, Report, listed
+from ..user_code import CheckError, Function, place, raised
+from ..verification import verify
+
+
+def parse(target: str) -> tuple[Path, str | None]:
+    """The file and the function's name in `FILE` or `FILE:NAME`."""
+    file, _, name = target.rpartition(":")
+    if file and name.isidentifier() and not os.path.exists(target):
+        return Path(file), name
+    return Path(target), None
+
+
+def load(path: Path) -> ModuleType:
+    """Runs the file as an import would, with seeded generators, so that a verdict can be repeated."""
+    if path.suffix == ".ipynb":
+        raise CheckError(f"{path} is a notebook. Export it as a .py file, or call check.verify in a cell.")
+    try:
+        code = compile(path.read_bytes(), str(path.resolve()), "exec", dont_inherit=True)
+    except OSError as error:
+        raise CheckError(
+            f"Cannot read {path}: {error.strerror}. `tinygrad-nn new FILE` writes a starter."
+        ) from None
+    except (SyntaxError, ValueError) as error:
+        number, text = getattr(error, "lineno", None), (getattr(error, "text", None) or "").strip()
+        problem = getattr(error, "msg", str(error))
+        if not number or any(sign in problem for sign in ("unicode error", "null bytes", "Non-UTF-8")):
+            raise CheckError(f"{path} is not Python source in UTF-8 ({problem}). Save it as that.") from None
+        raise CheckError(f"Syntax error at {place(Line(str(path), number))}: {problem}\n    {text}") from None
+    module = ModuleType(f"checked file {path.resolve()}")
+    module.__file__, sys.modules[module.__name__] = code.co_filename, module
+    manual_seed(0)
+    np.random.seed(0)
+    random.seed(0)
+    try:
+        exec(code, vars(module))
+    except (Exception, SystemExit) as error:
+        raise CheckError(raised(f"Loading {path}", error)) from None
+    return module
+
+
+def member(module: ModuleType, name: str) -> Any:
+    """The file's variable of that name, or an error that lists what the file does define."""
+    if name in vars(module):
+        return vars(module)[name]
+    functions = [
+        f"{key} (line {value.__code__.co_firstlineno})"
+        for key, value in vars(module).items()
+        if getattr(value, "__module__", None) == module.__name__ and hasattr(value, "__code__")
+    ]
+    file = os.path.basename(str(module.__file__))
+    raise CheckError(
+        f"{file} has no `{name}`. It defines {listed(functions or ['no function'])}. "
+        "A file needs cost, inputs, and by_hand unless cost returns (J, grad). "
+        "`tinygrad-nn new FILE` writes one to start from."
+    )
+
+
+def verified(cost: Function, by_hand: Function | None, inputs: Any) -> Report:
+    """As `verify`, but it returns the report of a wrong gradient too."""
+    try:
+        return verify(cost, by_hand, inputs=inputs)
+    except GradientError as error:
+        return error.report
+
+
+def check_alone(path: Path, name: str | None = None, needs_gradients: bool = True) -> Report:
+    """NAME stands for `by_hand`, or for a function that returns (J, gradient) where there is no `cost`."""
+    with Imports(path).active():
+        module = load(path)
+        if name is not None and (name == "cost" or "cost" not in vars(module)):
+            cost, by_hand = member(module, name), None
+        else:
+            cost = member(module, "cost")
+            by_hand = member(module, name) if name else vars(module).get("by_hand")
+        with contextlib.redirect_stdout(io.StringIO()):  # a cost that prints would do so thousands of times
+            report = verified(cost, by_hand, member(module, "inputs"))
+    if needs_gradients and by_hand is None and all(row.hand_error is None for row in report.rows):
+        member(module, "by_hand")
+    return report
