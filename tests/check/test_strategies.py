@@ -48,7 +48,7 @@ def test_compare_runs_under_a_users_own_given(case, other):
 
 @pytest.mark.parametrize("shape", ["m n+", "m.n", "open(m)", "m 1.5"])
 def test_a_bad_shape_is_refused(shape):
-    with pytest.raises(ValueError, match="is no shape"):
+    with pytest.raises(ValueError, match="is not a shape"):
         st.inputs(X=shape)
 
 
@@ -146,7 +146,7 @@ def drawn(strategy):
         (lambda: st.networks((3, 2)), "depth must be at least 1, or a pair (fewest, most), not (3, 2)."),
         (
             lambda: st.array("n/2"),
-            "'n/2' is no shape. Write a letter, a number or a sum for each axis: \"h n+1\".",
+            "'n/2' is not a shape. Write a letter, a number or a sum for each axis: \"h n+1\".",
         ),
     ],
 )

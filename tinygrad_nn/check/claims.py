@@ -50,7 +50,10 @@ class Claim:
 
 
 class Matcher:
-    """`inputs` and `variables` map paths to choices. `unused` are locals that the cost does not depend on."""
+    """Turns what the derivation returned into Claims, or explains why a name or a length does not fit.
+
+    `inputs` and `variables` map paths to choices. `unused` are locals that the cost does not depend on.
+    """
 
     def __init__(self, who: str, inputs: Table, variables: Table, unused: set[Any]) -> None:
         self.who, self.inputs, self.unused = who, inputs, unused
@@ -97,6 +100,7 @@ class Matcher:
         return [known[-1] for known in self.known if known[:-1] == path]
 
     def resolve(self, key: Any, first: Path) -> Path:
+        """The path that a key such as "W1", "dW1" or "d_W1" names. An input comes before a variable."""
         if not isinstance(key, str):
             return (*first, key)
         for name in dict.fromkeys([key, key.removeprefix("d"), key.removeprefix("d_")]):
@@ -120,6 +124,7 @@ class Matcher:
         )
 
     def match(self, path: Path, hand: Any, source: Path) -> Iterator[Claim]:
+        """The claims in `hand`, which is the gradient of what is at the path, and may be nested."""
         if hand is None:
             if any(choice[0].step for choice in self.table.get(path, [])):  # X, in a list, has no δ
                 self.left_out.append(label(path))
@@ -153,6 +158,7 @@ class Matcher:
                 yield from self.match((*path, key), hand[i], (*source, i))
 
     def match_leaf(self, path: Path, hand: Any, source: Path) -> Iterator[Claim]:
+        """The claim for one array, or one claim for each iteration if a loop's variable is given a list."""
         choices = self.table[path]
         if isinstance(hand, list | tuple) and path not in self.inputs:
             singles = [choice for choice in choices if len(choice) == 1]
@@ -205,6 +211,7 @@ def input_names(paths: Collection[Path]) -> dict[Path, str]:
 
 
 def numeric_paths(inputs: dict[str, Any]) -> list[Path]:
+    """The paths of the numbers and numeric arrays among the inputs."""
     return [
         path
         for path, x in entries(inputs)

@@ -34,8 +34,8 @@ def plain(x: Any) -> Array:
 
 def uneven_weights(shape: Shape) -> Array:
     """A fixed upstream gradient in which nothing coincides: sizes from 0.5 to 1.5, of either sign."""
-    turns = np.arange(1, math.prod(shape) + 1) ** 2 * math.sqrt(2) % 2 - 1
-    return (turns + np.copysign(0.5, turns)).reshape(shape)
+    scattered = np.arange(1, math.prod(shape) + 1) ** 2 * math.sqrt(2) % 2 - 1
+    return (scattered + np.copysign(0.5, scattered)).reshape(shape)
 
 
 def numeric_grad(f: Callable[[Any], Any], x: Any, eps: float | None = None, method: str = "central") -> Any:

@@ -122,6 +122,7 @@ class Subject:
         return sum((y * w).sum() for y, w in zip(results, self.weights, strict=True))
 
     def first_results(self, results: list[Array]) -> None:
+        """Draws the weights, and notes the results' size and precision."""
         if not results:
             raise CheckError(f"{self.name} returned no floats to differentiate. Is a `return` missing?")
         self.weights = [uneven_weights(np.shape(y)) for y in results]
@@ -131,6 +132,7 @@ class Subject:
             raise CheckError(f"The result of {self.name} is NaN or infinite. Give inputs inside its domain.")
 
     def engine(self, scalar: Scalar) -> tuple[float, list[Array]]:
+        """The function's value at the points, and the engine's gradient for each of them."""
         tracked = [Tensor(point, requires_grad=True) for point in self.points]
         try:
             total = scalar(tracked)
@@ -146,7 +148,7 @@ class Subject:
         return plain(total).item(), [np.asarray(found.get(x._node, np.zeros(x.shape))) for x in tracked]
 
     def on_arrays(self, scalar: Scalar, expected: float) -> Callable[[list[Array]], float]:
-        """Plain arrays are quickest, but a function that uses a Tensor's own methods needs Tensors."""
+        """The function for finite differences: on plain arrays, or on Tensors if it needs their methods."""
         try:
             with self.randomness:
                 if math.isclose(scalar(self.points).item(), expected, rel_tol=1e-9, abs_tol=1e-12):
@@ -156,6 +158,7 @@ class Subject:
         return lambda xs: scalar([Tensor(x) for x in xs]).item()
 
     def rows(self, scalar: Scalar, level: int) -> list[Row]:
+        """The verdict on each array's gradient, for the derivatives of this order."""
         value, gradients = self.engine(scalar)
         cost, centre = self.randomness.pin(self.on_arrays(scalar, value), self.name, self.points)
         rounding = self.epsilon * (self.magnitude + abs(centre))

@@ -128,9 +128,9 @@ class Gradients:
             claim.values, claim.columns = option
             hand, true = claim.arranged(claim.hand), claim.gather(self.found)
             is_wrong = all(distance(hand, true * factor) > 1e-4 for factor in factors)
-            turns = claim.hand.shape[-1:] if claim.columns else claim.hand.shape[:1]
-            is_turned = len(claim.values) > 1 and turns != true.shape[:1]
-            return is_wrong, hand.shape != true.shape, is_turned
+            iterations = claim.hand.shape[-1:] if claim.columns else claim.hand.shape[:1]
+            is_transposed = len(claim.values) > 1 and iterations != true.shape[:1]
+            return is_wrong, hand.shape != true.shape, is_transposed
 
         if options:
             claim.values, claim.columns = min(options, key=mismatch) if len(options) > 1 else options[0]
@@ -147,9 +147,11 @@ class Gradients:
         return hand.reshape(shape) if hand.size == 1 == math.prod(shape) else hand
 
     def hand(self, claim: Claim) -> Array:
+        """The user's gradient in our convention, or None if no derivation was given."""
         return None if claim.hand is None else self.as_ours(claim, self.hands[claim])
 
     def engine(self, claim: Claim) -> Array:
+        """The engine's gradient, or None if it cannot follow the cost."""
         return claim.gather(self.found) if claim.values and self.case.replay else None
 
     def gap(self, claim: Claim) -> float:
@@ -178,6 +180,7 @@ class Gradients:
         return np.unique(np.abs(weights)).size > 2 and bool(np.ptp(ratios) < ratios.mean() / 1000)
 
     def differs(self, claim: Claim) -> bool:
+        """Whether the user's gradient is further from the engine's than is allowed."""
         if (gap := self.gap(claim)) in (0, math.inf):
             return bool(gap)
         return largest(self.hand(claim) - self.engine(claim)) > self.allowed(claim)

@@ -40,8 +40,8 @@ class Surface:
 
     cost: Callable[[Array], float]
     point: Array
-    centre: float
-    rounding: float
+    centre: float  # the cost at the point
+    rounding: float  # the error in one value of the cost
 
     def section(self, probe: int | Array) -> Section:
         """The cost along one entry, given by its flat index, or along a direction."""
@@ -147,7 +147,7 @@ class Judge:
         return True, float(gaps[worst] / scale), self.probe_for(worst)
 
     def judge(self, hand: Array | None, engine: Array | None, allowed: float = 0) -> None:
-        """Fills in the row. The two exact gradients may be `allowed` apart."""
+        """Fills in the row. The derivation and the engine may differ by `allowed`."""
         row, worst, size = self.row, 0, self.surface.point.size
         if not size:
             row.checked = False

@@ -1,4 +1,4 @@
-"""A cost and its derivation, called in whichever way the course had them written."""
+"""A cost and its derivation, and how to call them in each of the forms that courses teach."""
 
 from __future__ import annotations
 
@@ -31,13 +31,13 @@ def fresh_copy(x: Any) -> Any:
 
 
 def with_input(inputs: Inputs, path: tuple[Any, ...], x: Array) -> Inputs:
-    """The user's function is given a float or an np.matrix where it was given one."""
+    """The inputs, with x at the path. It becomes a float or an np.matrix if the original was one."""
     original = at(inputs, path)
     return replaced(inputs, path, type(original)(x) if isinstance(original, float | np.matrix) else x)
 
 
 def replaced(tree: Any, path: tuple[Any, ...], new: Any) -> Any:
-    """A nest like `tree`, with something else at the path."""
+    """A copy of the nested lists, tuples and dicts, with something else at the path."""
     if not path:
         return new
     if isinstance(tree, dict):
@@ -47,6 +47,7 @@ def replaced(tree: Any, path: tuple[Any, ...], new: Any) -> Any:
 
 
 def at(tree: Any, path: tuple[Any, ...]) -> Any:
+    """The part of nested lists, tuples and dicts that the path leads to."""
     for key in path:
         tree = tree[key]
     return tree
@@ -64,6 +65,8 @@ def lacking(who: str, missing: list[str], inputs: Iterable[str]) -> CheckError:
 
 
 class Problem:
+    """The user's two functions. If `by_hand` is None, the cost itself returns the gradients, or none do."""
+
     def __init__(self, cost: Function, by_hand: Function | None) -> None:
         self.cost, self.by_hand = cost, by_hand
         self.derivation = by_hand or cost
@@ -87,6 +90,7 @@ class Problem:
         return [name for name in names if name in inputs] + others * takes_any
 
     def value(self, result: Any) -> Array:
+        """The cost's value in what it returned, as a float64 array."""
         value = split(result)[0]
         try:
             if value is not None:
@@ -97,7 +101,7 @@ class Problem:
         raise CheckError(f"{self.cost_name} returned {got}. It must return the cost, or (cost, gradient).")
 
     def hand_arguments(self, inputs: Inputs, order: list[str], dout: Array | None, cache: Any) -> Inputs:
-        """By name where the names are the cost's, and else by position. Others get `dout`, then `cache`."""
+        """The derivation's arguments: by name, or else by position. Any others get `dout`, then `cache`."""
         names, required, takes_any = self.hand_parameters
         extras = {name: x for name, x in [("dout", dout), ("cache", cache)] if x is not None}
         known = {**extras, **inputs}
@@ -115,9 +119,9 @@ class Problem:
         names, required, takes_any = self.hand_parameters
         if self.by_hand is None or "dout" in names or takes_any:
             return self.by_hand is not None
-        strangers = [name for name in required if name not in inputs and name != "cache"]
-        are_renamed = len(strangers) == len([name for name in order if name not in names])
-        return bool(strangers) and (is_array if has_cache else not are_renamed)
+        unknown = [name for name in required if name not in inputs and name != "cache"]
+        are_renamed = len(unknown) == len([name for name in order if name not in names])
+        return bool(unknown) and (is_array if has_cache else not are_renamed)
 
     def record(self, function: Function, arguments: Inputs, eager: bool) -> Recording:
         with self.randomness:

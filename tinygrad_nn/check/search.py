@@ -33,6 +33,7 @@ def shapes_in(inputs: Any) -> dict[str, tuple[int, ...]]:
 
 
 def sizes_of(inputs: Any) -> str:
+    """Such as "m=3, n=2", or the shapes of the arrays if the sizes have no letters."""
     if sizes := getattr(inputs, "sizes", None):
         return ", ".join(f"{letter}={size}" for letter, size in sizes.items())
     return ", ".join(f"{name} {'×'.join(map(str, shape))}" for name, shape in shapes_in(inputs).items())
@@ -52,6 +53,7 @@ def variety(inputs: Any) -> tuple[int, bool, int]:
 
 
 def explore(strategy: Any, test: Callable[[Any], None], count: int, seed: int, shrink: bool) -> None:
+    """Runs the test on up to `count` draws, with settings that do not depend on the user's profile."""
     import hypothesis
     from hypothesis.configuration import set_hypothesis_home_dir, storage_directory
 

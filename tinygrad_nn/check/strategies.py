@@ -27,7 +27,7 @@ EXAMPLE_LETTERS = {"m", "N", "B", "batch", "T"}  # these count examples or steps
 
 
 def axes_of(shape: str) -> list[ast.expr]:
-    """ "h n+1" as one expression for each axis."""
+    """One expression for each axis of a shape such as "h n+1"."""
     joined = re.sub(r"\s*([-+*/])\s*", r"\1", shape.replace(",", " "))
     try:
         axes = [ast.parse(word, mode="eval").body for word in joined.split()]
@@ -37,7 +37,7 @@ def axes_of(shape: str) -> list[ast.expr]:
     for node in (node for axis in axes for node in ast.walk(axis)):
         if not isinstance(node, allowed) and type(getattr(node, "value", None)) is not int:
             raise ValueError(
-                f'{shape!r} is no shape. Write a letter, a number or a sum for each axis: "h n+1".'
+                f'{shape!r} is not a shape. Write a letter, a number or a sum for each axis: "h n+1".'
             )
     return axes
 

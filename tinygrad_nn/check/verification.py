@@ -50,6 +50,8 @@ class Crash(NamedTuple):
 
 
 class Verification:
+    """One call of `verify`. It stops at the first wrong case, and counts those that cannot be checked."""
+
     def __init__(self, problem: Problem, inputs: Any, count: int, seed: int) -> None:
         self.problem, self.inputs, self.count, self.seed = problem, inputs, count, seed
         self.is_drawn = not isinstance(inputs, Mapping)
@@ -57,10 +59,11 @@ class Verification:
             raise CheckError(
                 f"inputs must be a dict, or a strategy such as st.inputs(W='k n'), not {type(inputs)}."
             )
-        self.refusals: list[CheckError] = []
+        self.errors: list[CheckError] = []
         self.crash: Crash | None = None  # the first
 
     def candidates(self) -> Iterator[Any]:
+        """The inputs to try: draws from the strategy, or else the given case and then redrawn copies."""
         if self.is_drawn:
             yield from cases(self.inputs, self.count, self.seed)
             return
@@ -78,7 +81,7 @@ class Verification:
                 gradients = Gradients(inputs if isinstance(inputs, Case) else Case(self.problem, inputs))
                 report = judged(gradients)
             except CheckError as error:
-                self.refusals.append(error)
+                self.errors.append(error)
                 if isinstance(error, HandError) and not self.crash:
                     text = f"With {sizes_of(inputs) or 'other inputs'}, {error}"
                     self.crash = Crash(text, error.__cause__, inputs)
@@ -115,10 +118,10 @@ class Verification:
 
     def concluded(self, passed: list[Report]) -> Report:
         """One report for all the cases that passed, with the worst error of each gradient."""
-        # A cost that is NaN on a few draws has a domain. One that fails on most has a fault.
-        fails_on_most = self.is_drawn and len(self.refusals) > 3 * len(passed) and not self.crash
-        if self.refusals and (not passed or fails_on_most):
-            raise self.refusals[0]
+        # A few draws may be outside the cost's domain. If most fail, the cost itself has a fault.
+        fails_on_most = self.is_drawn and len(self.errors) > 3 * len(passed) and not self.crash
+        if self.errors and (not passed or fails_on_most):
+            raise self.errors[0]
         if not passed:
             raise CheckError(f"{self.problem.cost_name} is not smooth at any of these inputs. Give others.")
         # A gradient may be None only in a deep network, or be skipped only at one point.
@@ -138,6 +141,6 @@ class Verification:
                 row.ok = False
             text = f"Your derivation is right only where some sizes happen to be equal. {crash}"
             report.diagnosis, report.smallest = Diagnosis("shape", text), inputs
-        elif self.refusals:
-            report.notes.append(f"Cases left out: {len(self.refusals)}. {self.refusals[0]}")
+        elif self.errors:
+            report.notes.append(f"Cases left out: {len(self.errors)}. {self.errors[0]}")
         return report

@@ -180,11 +180,11 @@ class Evidence:
         self.replay = replay = self.case.replay if engine_agrees(report) else None
         claims = [c for c in gradients.claims if replay or (c.path and np.size(c.hand) <= MOST_NUMERIC)]
         self.blocks = [block for claim in claims for block in self.split(claim)]
+        self.has_guards = self.case.derivation and self.case.derivation.without_guards()
         self.graph: Graph | None = None
         if replay:
             # A derivation seldom includes the guard in a cost's np.log(a + 1e-8).
-            is_included = self.case.derivation and self.case.derivation.without_guards()
-            self.unguarded = {} if is_included else replay.without_guards()
+            self.unguarded = {} if self.has_guards else replay.without_guards()
             self.blocks.sort(key=functools.partial(nearness, replay))
             sources = [value for block in self.blocks for value in block.values + block.claim.values]
             sources += self.case.parameters_in(replay.recording)
@@ -208,7 +208,10 @@ class Evidence:
         original, fresh, nearness = Sample(self, self.gradients), [], 0.0
         for seed in range(1000, 1008):
             try:
-                sample = Sample(self, Gradients(Case(self.case.problem, redrawn(self.case, seed, nearness))))
+                case = Case(self.case.problem, redrawn(self.case, seed, nearness))
+                if not self.has_guards:  # only they would need the derivation to be recorded again
+                    case.derivation = None
+                sample = Sample(self, Gradients(case))
                 fresh += [sample] * sample.fails
             except (CheckError, KeyError):  # they left the cost's domain, or took another of its branches
                 nearness = (2 + nearness) / 3
