@@ -86,6 +86,10 @@ class Graph:
             below = [self.reach[edge.operand] for edge in self.outgoing[value]]
             self.reach[value] = frozenset({value} & self.sources).union(*below)
 
+    def leading_to(self, goal: tuple[Value, ...]) -> set[Value]:
+        """The values whose gradient goes on to one of these sources, or all the values if none is given."""
+        return {value for value, reach in self.reach.items() if not goal or not reach.isdisjoint(goal)}
+
     def groups(
         self, items: list[Item], step_of: Callable[[Item], Step], role: Callable[[Item], Hashable]
     ) -> list[list[Item]]:
@@ -133,16 +137,19 @@ class Backward:
         node.owner = weakref.ref(self)  # type: ignore[arg-type]
         return node
 
-    def run(self, change: Change) -> dict[Value, Array]:
-        """The gradient of every value in the graph, with the change made.
+    def run(self, change: Change, goal: tuple[Value, ...] = ()) -> dict[Value, Array]:
+        """The gradient of every value with the change made. Given a `goal`, only its gradients are valid.
 
         Only the values that the change affects are visited. The pass starts at the edges that enter them.
         """
         self.change, self.gradients = change, dict(self.true)
-        affected = self.graph.replay.program.upstream(edge.operand for edge in change)
+        changed = (edge.operand for edge in change)
+        affected = self.graph.replay.program.upstream(changed) & self.graph.leading_to(goal)
         entering = [edge for edge in self.rules if edge.operand in affected and edge.step.out not in affected]
-        found = backpropagate(self.node(self.graph.output, entering, self.entering), None, retain_graph=True)
-        return self.true | {value: found[node] for value, node in self.nodes.items() if node in found}
+        nodes = {self.nodes[value]: value for value in affected}
+        root = self.node(self.graph.output, entering, self.entering)
+        found = backpropagate(root, None, retain_graph=True, within=nodes)
+        return self.true | {value: found[node] for node, value in nodes.items()}
 
     def entering(self, g: None, edge: Edge) -> Array:
         """The rule of an edge whose upstream gradient is unaffected, so that its result can be reused."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -80,7 +80,7 @@ def shifts(replay: Replay, gradients: Gradients) -> set[Value]:
     return {value for value, g in found.items() if largest(g) < 1e-12 * gradients.overall}
 
 
-def combined(mistakes: list[Mistake]) -> Change:
+def combined(mistakes: Sequence[Mistake]) -> Change:
     return {edge: send for mistake in mistakes for edge, send in mistake.change.items()}
 
 
@@ -156,10 +156,10 @@ class Sample:
     def agrees(self, block: Block, numbers: Array, target: Array = None) -> bool:
         return self.gap(block, numbers, target) <= self.tolerances[block]
 
-    def predict(self, mistakes: list[Mistake]) -> Numbers:
-        """The gradients that a derivation with all these mistakes would give."""
+    def predict(self, mistakes: Sequence[Mistake], goal: tuple[Value, ...] = ()) -> Numbers:
+        """The gradients that a derivation with all these mistakes would give, or only those of a `goal`."""
         change = combined(mistakes)
-        numbers = self.by_block(self.backward.run(change)) if change else dict(self.true)
+        numbers = self.by_block(self.backward.run(change, goal)) if change else dict(self.true)
         for mistake in mistakes:
             numbers |= {block: alter(self, numbers[block]) for block, alter in mistake.afterwards.items()}
         return numbers
@@ -250,10 +250,11 @@ class Evidence:
         explained = set(self.sample.wrong)
         for sample in self.samples:
             try:
-                numbers = sample.predict(list(mistakes))
+                # Most candidates fail on the first block, which takes only a part of the backward pass.
+                if not sample.agrees(first, sample.predict(mistakes, first.claim.values)[first]):
+                    return set()
+                numbers = sample.predict(mistakes)
             except SHAPE_ERRORS:
-                return set()
-            if not sample.agrees(first, numbers[first]):
                 return set()
             differing = {block for block in self.blocks if not sample.agrees(block, numbers[block])}
             if everywhere and differing.difference(self.sample.wrong, sample.wrong):

@@ -59,7 +59,7 @@ class Target:
         self.evidence, self.graph, self.block, self.known = evidence, graph, block, known
         self.replay, self.sample = graph.replay, evidence.sample
         self.current = self.without([])
-        self.leading = {value for value, reach in graph.reach.items() if not reach.isdisjoint(block.values)}
+        self.leading = graph.leading_to(block.values)
         groups = graph.groups(graph.edges, lambda edge: edge.step, lambda edge: edge.position)
         self.groups = [group for group in groups if any(edge.operand in self.leading for edge in group)]
         self.penalty = np.zeros_like(self.current)
@@ -76,7 +76,7 @@ class Target:
     def without(self, edges: list[Edge]) -> Array:
         """The block's gradient if these edges send nothing."""
         cut = Mistake("", "", "", dict.fromkeys(edges, nothing))
-        return self.sample.predict([*self.known, cut])[self.block]
+        return self.sample.predict([*self.known, cut], self.block.claim.values)[self.block]
 
     def name(self, value: Value) -> str:
         return self.evidence.name(root_of(value)) or written(value)
