@@ -207,3 +207,7 @@ def test_a_gradient_that_is_wrong_on_only_some_inputs_is_mentioned():
     found = named(cost, lambda a, b: (-c, -d if a[0] == rare[0] else d), a=v, b=v)
     assert found.startswith("sign at a: The sign is reversed.")
     assert found.endswith("That does not account for b. Correct it, and check again.")
+
+
+def test_a_cost_that_is_a_whole_number_is_diagnosed_too():
+    assert named(lambda w: np.sum(w > 0), lambda w: w / 3).startswith("extra-term at w: A penalty ")

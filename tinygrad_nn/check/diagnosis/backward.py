@@ -179,7 +179,7 @@ class Backward:
     def rule_of(self, edge: Edge, other: Array = None) -> tuple[Rule, tuple[Any, ...]]:
         """The edge's rule and its saved values, from a call of the op with only this operand tracked."""
         args = self.arguments(edge.step)
-        x = np.asarray(args[edge.position])
+        x = np.asarray(args[edge.position], float)
         args[edge.position] = wrap(x, Node(None, x, (), ()))
         if other is not None:
             args[not edge.position] = other
