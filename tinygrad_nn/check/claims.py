@@ -16,7 +16,7 @@ from .differences import plain
 from .replay import Replay, groups_by
 from .user_code import CheckError, NoGradientsError
 
-Choice = tuple[Value, ...]  # one value, or those that a variable held as a loop went round
+Choice = tuple[Value, ...]  # one value, or those that a variable held in a loop
 Table = dict[Path, list[Choice]]
 
 
@@ -50,7 +50,10 @@ class Claim:
 
 
 class Matcher:
-    """`inputs` and `variables` map paths to choices. `unused` are locals that the cost does not depend on."""
+    """Turns what the derivation returned into Claims, or explains why a name or a length does not fit.
+
+    `inputs` and `variables` map paths to choices. `unused` are locals that the cost does not depend on.
+    """
 
     def __init__(self, who: str, inputs: Table, variables: Table, unused: set[Any]) -> None:
         self.who, self.inputs, self.unused = who, inputs, unused
@@ -97,6 +100,7 @@ class Matcher:
         return [known[-1] for known in self.known if known[:-1] == path]
 
     def resolve(self, key: Any, first: Path) -> Path:
+        """The path that a key such as "W1", "dW1" or "d_W1" names. An input comes before a variable."""
         if not isinstance(key, str):
             return (*first, key)
         for name in dict.fromkeys([key, key.removeprefix("d"), key.removeprefix("d_")]):
@@ -120,6 +124,7 @@ class Matcher:
         )
 
     def match(self, path: Path, hand: Any, source: Path) -> Iterator[Claim]:
+        """The claims in `hand`, which is the gradient of what is at the path, and may be nested."""
         if hand is None:
             if any(choice[0].step for choice in self.table.get(path, [])):  # X, in a list, has no δ
                 self.left_out.append(label(path))
@@ -153,11 +158,12 @@ class Matcher:
                 yield from self.match((*path, key), hand[i], (*source, i))
 
     def match_leaf(self, path: Path, hand: Any, source: Path) -> Iterator[Claim]:
+        """The claim for one array, or one claim for each iteration if a loop's variable is given a list."""
         choices = self.table[path]
         if isinstance(hand, list | tuple) and path not in self.inputs:
             singles = [choice for choice in choices if len(choice) == 1]
             for loop in [*choices, tuple(choice[0] for choice in reversed(singles))]:
-                if len(loop) == len(hand) and not np.isscalar(hand[0]):  # one for each time round
+                if len(loop) == len(hand) and not np.isscalar(hand[0]):  # one for each iteration
                     for i, part in enumerate(hand):
                         if part is None:
                             self.left_out.append(label((*path, i)))
@@ -192,7 +198,7 @@ def variables_of(replay: Replay) -> Table:
         values = [value for value in variable.values if value in replay.users and value.dtype.kind == "f"]
         if not values or depths.setdefault(variable.path[0], variable.depth) < variable.depth:
             continue  # the cost's own z hides that of sigmoid(z)
-        loops = groups_by(values, lambda value: replay.recording.sites[value.step] if value.step else value)
+        loops = groups_by(values, lambda value: replay.sites[value.step] if value.step else value)
         together = [tuple(loop) for loop in reversed(loops) if len(loop) > 1]
         table.setdefault(variable.path, []).extend(together + [(value,) for value in reversed(values)])
     return table
@@ -205,6 +211,7 @@ def input_names(paths: Collection[Path]) -> dict[Path, str]:
 
 
 def numeric_paths(inputs: dict[str, Any]) -> list[Path]:
+    """The paths of the numbers and numeric arrays among the inputs."""
     return [
         path
         for path, x in entries(inputs)
