@@ -94,7 +94,6 @@ def test_detect_anomaly_changes_no_formula_and_no_verdict():
         assert check.compare(lambda w: np.sum(w**2), lambda w: 2 * w, inputs={"w": w}).ok
 
 
-@pytest.mark.xfail(strict=True, reason="check.compare still starts an empty stack of interpreters")
 def test_detect_anomaly_sees_inside_compare():
     with tn.detect_anomaly():
         report = check.compare(

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..capture.names import Path, Recording, entries, label
+from ..capture.source import local_names
 from ..engine import Array, Tensor
 from ..ir import Line, Value
 from ..trees import map_leaves
@@ -229,8 +230,7 @@ class Case:
         if self.replay:
             variables = variables_of(self.replay)
         else:  # its variables are known only by name, and dW1 among them is no reason to overlook W1
-            code = getattr(self.problem.cost, "__code__", None)
-            names |= {*code.co_varnames, *code.co_cellvars} if code else set()
+            names |= local_names(self.problem.cost)
             gradient_names = {f"d{path[-1]}" for path in paths}
             variables = {(name,): [] for name in sorted(names - gradient_names, key=str)}
         matcher = Matcher(self.problem.hand_name, inputs, variables, names)

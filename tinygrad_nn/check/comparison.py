@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..capture.names import record
-from ..engine import Mode
+from ..engine.interpreters import tracking
 from ..ir import Line
 from .case import Case
 from .diagnosis import diagnose
@@ -54,7 +54,7 @@ def undiagnosed(cost: Function, by_hand: Function | None, inputs: dict[str, Any]
 @contextlib.contextmanager
 def checking(*functions: Function | None) -> Iterator[None]:
     """Gradients are on and warnings off, and the random generators are put back afterwards."""
-    with Mode(True, None), np.errstate(all="ignore"), Randomness(*functions):
+    with tracking(True), np.errstate(all="ignore"), Randomness(*functions):
         yield
 
 

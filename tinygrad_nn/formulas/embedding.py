@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 
+from ..capture.definitions import outside_variables, syntax_tree
 from ..capture.origins import file_of, is_local
 from ..engine import Op, Tensor
-from ..capture.definitions import outside_variables, syntax_tree
 
 
 def is_ours(thing: object) -> bool:

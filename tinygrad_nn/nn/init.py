@@ -5,8 +5,8 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..engine.storage import require_constant
 from ..engine import Tensor, no_grad
+from ..engine.storage import require_constant
 from ..randomness import generator
 from .validation import check_choice
 

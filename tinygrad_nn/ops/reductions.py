@@ -37,9 +37,6 @@ def sum_rule(g: Array, x_shape: Shape, axis: Axis) -> Array:
     return broadcast_to_op(restore(g, x_shape, axis), x_shape)
 
 
-spread = sum_rule
-
-
 @reduction(x=sum_rule, linear=True, symbol="Σ")
 def sum_op(x: Array, axis: Axis, keepdims: bool) -> Array:
     """The sum."""

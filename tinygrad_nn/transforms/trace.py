@@ -103,7 +103,11 @@ class Trace:
         for argument, _ in self.inputs:
             leaf = argument
             # Go back through the enclosing calls and, from an unused argument, through slices too.
-            while leaf.op and leaf.edges and (leaf.op is op_of(identity) or (leaf.op.linear and argument not in used)):
+            while (
+                leaf.op
+                and leaf.edges
+                and (leaf.op is op_of(identity) or (leaf.op.linear and argument not in used))
+            ):
                 leaf = leaf.edges[0][0]
             if leaf.op is None and leaf in used and (argument not in used or is_parameter(leaf)):
                 raise GraphError(

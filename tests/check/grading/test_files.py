@@ -9,10 +9,10 @@ from pathlib import Path
 import pytest
 
 from tests.check.helpers import refusal
+from tinygrad_nn.capture.imports import Imports
 from tinygrad_nn.check import Report, Row, diagnosis
 from tinygrad_nn.check.grading import files, marking, processes
 from tinygrad_nn.check.grading.marking import RIGHT, UNCHECKED, WRONG
-from tinygrad_nn.check.imports import Imports
 
 INPUTS = 'inputs = {"W": [2.0, 3.0], "b": 1.0}\n'
 COST = "def cost(W, b):\n    print('noise')\n    return W[0] * W[1] + b\n"

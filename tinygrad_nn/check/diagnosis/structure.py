@@ -10,7 +10,7 @@ import numpy as np
 from ...engine import Array
 from ...engine.sums import count
 from ...ir import Value
-from ...ops.reductions import spread
+from ...ops.reductions import sum_rule
 from ..known_ops import (
     ADDITIVE,
     CHOICES,
@@ -47,7 +47,7 @@ def reordered(read: str, written: str, backward: Backward, edge: Edge) -> Array:
 
 def to_every_entry(as_a_mean: bool, backward: Backward, edge: Edge) -> Array:
     shape, axis = edge.operand.shape, edge.step.args[1]
-    return spread(backward.upstream(edge), shape, axis) / (count(shape, axis) if as_a_mean else 1)
+    return sum_rule(backward.upstream(edge), shape, axis) / (count(shape, axis) if as_a_mean else 1)
 
 
 def with_other(others: dict[Edge, Value], backward: Backward, edge: Edge) -> Array:

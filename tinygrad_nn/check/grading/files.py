@@ -6,16 +6,16 @@ import contextlib
 import io
 import os
 import random
-import sys
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 import numpy as np
 
+from ...capture import definition_of
+from ...capture.imports import Imports, compile_file, run_module
 from ...ir import Line
 from ...randomness import manual_seed
-from ..imports import Imports
 from ..report import GradientError, Report, listed
 from ..user_code import CheckError, Function, place, raised
 from ..verification import verify
@@ -34,7 +34,7 @@ def load(path: Path) -> ModuleType:
     if path.suffix == ".ipynb":
         raise CheckError(f"{path} is a notebook. Export it as a .py file, or call check.verify in a cell.")
     try:
-        code = compile(path.read_bytes(), str(path.resolve()), "exec", dont_inherit=True)
+        code = compile_file(path)
     except OSError as error:
         raise CheckError(
             f"Cannot read {path}: {error.strerror}. `tinygrad-nn new FILE` writes a starter."
@@ -45,16 +45,13 @@ def load(path: Path) -> ModuleType:
         if not number or any(sign in problem for sign in ("unicode error", "null bytes", "Non-UTF-8")):
             raise CheckError(f"{path} is not Python source in UTF-8 ({problem}). Save it as that.") from None
         raise CheckError(f"Syntax error at {place(Line(str(path), number))}: {problem}\n    {text}") from None
-    module = ModuleType(f"checked file {path.resolve()}")
-    module.__file__, sys.modules[module.__name__] = code.co_filename, module
     manual_seed(0)
     np.random.seed(0)
     random.seed(0)
     try:
-        exec(code, vars(module))
+        return run_module(code)
     except (Exception, SystemExit) as error:
         raise CheckError(raised(f"Loading {path}", error)) from None
-    return module
 
 
 def member(module: ModuleType, name: str) -> Any:
@@ -62,9 +59,9 @@ def member(module: ModuleType, name: str) -> Any:
     if name in vars(module):
         return vars(module)[name]
     functions = [
-        f"{key} (line {value.__code__.co_firstlineno})"
+        f"{key} (line {line.number})"
         for key, value in vars(module).items()
-        if getattr(value, "__module__", None) == module.__name__ and hasattr(value, "__code__")
+        if getattr(value, "__module__", None) == module.__name__ and (line := definition_of(value))
     ]
     file = os.path.basename(str(module.__file__))
     raise CheckError(

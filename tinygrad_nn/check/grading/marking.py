@@ -7,11 +7,11 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, NamedTuple
 
+from ...capture.imports import Imports
 from ...capture.names import label
 from ..case import Case
 from ..claims import input_names, numeric_paths
 from ..comparison import checking
-from ..imports import Imports
 from ..problem import Problem
 from ..report import Report, listed
 from ..user_code import CheckError, Function, NoGradientsError, parameters_of, raised

@@ -1,1 +1,0 @@
-from .origins import is_local as is_users  # noqa: F401

@@ -1,1 +1,0 @@
-from ..capture.imports import Imports  # noqa: F401
