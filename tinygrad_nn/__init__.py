@@ -52,6 +52,7 @@ if TYPE_CHECKING:
     from .formulas import explain as explain
     from .ops import *  # noqa: F403
     from .ops import linalg as linalg
+    from .ops.long_tail import *  # noqa: F403
     from .viz import draw as draw
     from .viz import draw_network as draw_network
 else:

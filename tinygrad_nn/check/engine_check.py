@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 
 from ..capture.names import entries, label
-from ..engine import Array, Mode, Tensor
+from ..engine import Array, Tensor
 from ..engine.backward import backpropagate
 from ..engine.buffers import is_array
+from ..engine.interpreters import tracking
 from ..ops.devices import device_of, to
 from ..transforms import grad
 from ..trees import leaves, rebuild
@@ -39,7 +40,7 @@ def gradcheck(f: Function, *args: Any, order: int = 1, **settings: Any) -> Repor
     __tracebackhide__ = True
     if not isinstance(order, int) or order < 1:
         raise ValueError(f"order must be 1, 2 or more, not {order!r}.")
-    with Mode(True, None), np.errstate(all="ignore"):
+    with tracking(True), np.errstate(all="ignore"):
         subject = Subject(f, args, settings)
         scalar: Scalar = subject.weighted
         report = Report([], dict(zip(subject.names, subject.points, strict=True)))

@@ -11,7 +11,8 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from ..engine import Array, Op, Tensor, current_mode
+from ..capture import recorders
+from ..engine import Array, Op, Tensor
 from ..ir import Step, Value
 
 
@@ -38,7 +39,7 @@ def recorded_as(place: tuple[Value, int], definition: Callable[..., Any]) -> Cal
 
     @functools.wraps(definition)
     def record(*args: Any) -> Any:
-        recorder: Any = current_mode().interpreter
+        recorder: Any = next(recorders())
         steps = recorder.program.steps
         start, result = len(steps), definition(*args)
         if isinstance(result, Tensor) and (last := recorder.known_as(result).step) in steps[start:]:

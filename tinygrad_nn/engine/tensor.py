@@ -301,10 +301,10 @@ class Tensor(Storage, Generic[ScalarT]):
         return ops.views.in_place(ops.bitwise_xor, self, other)
 
     def __divmod__(self, other: Operand) -> tuple[Tensor, Tensor]:
-        return ops.divmod(self, other)
+        return ops.load_all().divmod(self, other)
 
     def __rdivmod__(self, other: Operand) -> tuple[Tensor, Tensor]:
-        return ops.divmod(other, self)
+        return ops.load_all().divmod(other, self)
 
     def __neg__(self) -> Tensor:
         return ops.negative(self)
@@ -397,11 +397,11 @@ class Tensor(Storage, Generic[ScalarT]):
 
     def conj(self) -> Tensor:
         """A copy, since a Tensor is real."""
-        return ops.conj(self)
+        return ops.load_all().conj(self)
 
     def conjugate(self) -> Tensor:
         """The same as `conj`."""
-        return ops.conjugate(self)
+        return ops.load_all().conjugate(self)
 
     def round(self, decimals: int = 0) -> Tensor:
         """The values rounded to so many decimals."""
@@ -442,7 +442,7 @@ class Tensor(Storage, Generic[ScalarT]):
         correction: float | None = None,
     ) -> Tensor:
         """The variance, with the sum of squares divided by n − ddof."""
-        return ops.var(self, axis, dtype, ddof=ddof, keepdims=keepdims, correction=correction)
+        return ops.load_all().var(self, axis, dtype, ddof=ddof, keepdims=keepdims, correction=correction)
 
     def std(
         self,
@@ -454,7 +454,7 @@ class Tensor(Storage, Generic[ScalarT]):
         correction: float | None = None,
     ) -> Tensor:
         """The standard deviation, with the sum of squares divided by n − ddof."""
-        return ops.std(self, axis, dtype, ddof=ddof, keepdims=keepdims, correction=correction)
+        return ops.load_all().std(self, axis, dtype, ddof=ddof, keepdims=keepdims, correction=correction)
 
     def max(self, axis: Axis = None, *, keepdims: bool = False) -> Tensor:
         """The largest entry. Equal entries share the gradient."""
@@ -482,11 +482,11 @@ class Tensor(Storage, Generic[ScalarT]):
 
     def cumsum(self, axis: int | None = None, dtype: DTypeLike | None = None) -> Tensor:
         """The running sum."""
-        return ops.cumsum(self, axis, dtype)
+        return ops.load_all().cumsum(self, axis, dtype)
 
     def cumprod(self, axis: int | None = None, dtype: DTypeLike | None = None) -> Tensor:
         """The running product."""
-        return ops.cumprod(self, axis, dtype)
+        return ops.load_all().cumprod(self, axis, dtype)
 
     def softmax(self, axis: Axis = -1) -> Tensor:
         """eˣ over its sum along an axis."""
@@ -508,7 +508,7 @@ class Tensor(Storage, Generic[ScalarT]):
         self, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: DTypeLike | None = None
     ) -> Tensor:
         """The sum along a diagonal."""
-        return ops.trace(self, offset, axis1, axis2, dtype)
+        return ops.load_all().trace(self, offset, axis1, axis2, dtype)
 
     # Shapes, dtypes and devices.
 
@@ -525,12 +525,12 @@ class Tensor(Storage, Generic[ScalarT]):
     @property
     def real(self) -> Tensor:
         """The tensor itself, since a Tensor is real."""
-        return ops.real(self)
+        return ops.load_all().real(self)
 
     @property
     def imag(self) -> Tensor:
         """Zeros, since a Tensor is real."""
-        return ops.imag(self)
+        return ops.load_all().imag(self)
 
     def reshape(self, *shape: int | Sequence[int], order: str = "C") -> Tensor:
         """The same entries in another shape. One size may be −1."""
@@ -558,11 +558,11 @@ class Tensor(Storage, Generic[ScalarT]):
 
     def diagonal(self, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Tensor:
         """A read-only view of a diagonal."""
-        return ops.diagonal(self, offset, axis1, axis2)
+        return ops.load_all().diagonal(self, offset, axis1, axis2)
 
     def repeat(self, repeats: Operand, axis: int | None = None) -> Tensor:
         """Each entry repeated along an axis. For whole copies, use `np.tile`."""
-        return ops.repeat(self, repeats, axis)
+        return ops.load_all().repeat(self, repeats, axis)
 
     def copy(self, order: str = "C") -> Tensor:
         """A differentiable copy."""
@@ -580,37 +580,37 @@ class Tensor(Storage, Generic[ScalarT]):
 
     def take(self, indices: Operand, axis: int | None = None, *, mode: str = "raise") -> Tensor:
         """The entries at the given positions along an axis."""
-        return ops.take(self, indices, axis, mode=mode)
+        return ops.load_all().take(self, indices, axis, mode=mode)
 
     def compress(self, condition: Operand, axis: int | None = None) -> Tensor:
         """The positions along an axis at which a vector of conditions holds."""
-        return ops.compress(condition, self, axis)
+        return ops.load_all().compress(condition, self, axis)
 
     def choose(self, choices: Sequence[Operand] | Tensor | NDArray[Any], *, mode: str = "raise") -> Tensor:
         """At each entry, that of the choice that this tensor names."""
-        return ops.choose(self, list(choices), mode=mode)
+        return ops.load_all().choose(self, list(choices), mode=mode)
 
     def argsort(
         self, axis: int | None = -1, kind: str | None = None, *, stable: bool | None = None
     ) -> Tensor:
         """The positions that would sort it."""
-        return ops.argsort(self, axis, kind, stable=stable)
+        return ops.load_all().argsort(self, axis, kind, stable=stable)
 
     def argpartition(self, kth: Operand, axis: int | None = -1) -> Tensor:
         """Positions that would put the kth smallest entry in its sorted place."""
-        return ops.argpartition(self, kth, axis)
+        return ops.load_all().argpartition(self, kth, axis)
 
     def searchsorted(self, values: Operand, side: str = "left", sorter: Operand | None = None) -> Tensor:
         """Where values would go in this sorted vector."""
-        return ops.searchsorted(self, values, side, sorter)
+        return ops.load_all().searchsorted(self, values, side, sorter)
 
     def sort(self, axis: int = -1, kind: str | None = None, *, stable: bool | None = None) -> None:
         """Sorts in place, as an array's method does. `np.sort(t)` returns a new tensor."""
-        self[...] = ops.sort(self, axis, kind, stable=stable)
+        self[...] = ops.load_all().sort(self, axis, kind, stable=stable)
 
     def partition(self, kth: Operand, axis: int = -1) -> None:
         """`np.partition`, in place."""
-        self[...] = ops.partition(self, kth, axis)
+        self[...] = ops.load_all().partition(self, kth, axis)
 
     def fill(self, value: Operand) -> None:
         """Sets every entry to one value, in place.

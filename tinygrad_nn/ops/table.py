@@ -4,6 +4,7 @@ import functools
 import importlib
 import sys
 from collections.abc import Callable
+from types import ModuleType
 
 from ..engine import Array
 from ..engine.implementations import F
@@ -11,7 +12,6 @@ from ..engine.pytorch_hints import with_keyword_hints
 
 Function = Callable[..., Array]
 FUNCTIONS: dict[str, Function] = {}  # by NumPy's or SciPy's name: "exp", "linalg.norm", "add.reduce"
-FOLDERS = ("arrays", "functions", "linalg", "networks", "statistics")
 
 
 def expose(name: str) -> Callable[[F], F]:
@@ -33,13 +33,11 @@ def collect() -> None:
 
 
 @functools.cache
-def load_all() -> None:
-    """Imports every file of ops, and so fills the table."""
-    import pkgutil
-
-    for module in pkgutil.walk_packages(sys.modules[__package__].__path__, f"{__package__}."):
-        importlib.import_module(module.name)
+def load_all() -> ModuleType:
+    """Imports the less common ops too, enters them in the table, and returns their module."""
+    module = importlib.import_module(f"{__package__}.long_tail")
     collect()
+    return module
 
 
 @functools.cache

@@ -210,7 +210,7 @@ class Optimizer:
                 self.update(p, g if isinstance(g, Tensor) else Tensor(g), averages, coefficients)
         elif p.ndim == 0:  # NumPy would make scalars of the temporaries, which cannot be written to
             self.update(p[None], g[None], [average[None] for average in averages], coefficients)
-        elif self.update.__module__.startswith(f"{__package__}."):
+        elif str(self.update.__module__).startswith(f"{__package__}."):
             update_entries(self.update, coefficients, p, g, averages)
         else:  # a user's rule may use the whole parameter, as a norm does, or read state that changes
             self.update(p, g, averages, coefficients)

@@ -13,7 +13,7 @@ from ..capture import Recorder
 from ..engine import Array, Op, Tensor, interpreting, op_of, ops_of
 from ..engine.accumulation import seed_for
 from ..engine.backward import backpropagate
-from ..engine.interpreters import Mode
+from ..engine.interpreters import Mode, tracking
 from ..formulas import known
 from ..formulas.idioms import with_idioms
 from ..ir import Program, Step, Value
@@ -104,7 +104,7 @@ def record_example(model: Any, x: Any) -> tuple[Program, Value]:
     if matrices and isinstance(matrices[0], Tensor):
         given = given.astype(matrices[0].dtype).to(matrices[0].device)
     recorder = Recorder()
-    with evaluating(model), Mode(True, None), interpreting(recorder):
+    with evaluating(model), tracking(True), interpreting(recorder):
         start, out = recorder.value_of(given), model(given)
         if not isinstance(out, Tensor):
             raise TypeError(NOT_DENSE.format(f"this model returns a {type(out).__name__}"))

@@ -100,7 +100,7 @@ def penalties(evidence: Evidence, block: Block, known: list[Mistake]) -> Iterato
         rate = float(np.median(sizes))
         term = f"{in_words(rate, evidence.symbols)} * {written}"
         if not dropped.any():
-            is_bias = not is_off.all() or np.squeeze(is_off).ndim < 2
+            is_bias = not is_off.all() or np.squeeze(is_off).ndim < 2 <= len(evidence.blocks)
             description = f"The bias is penalised too, by {term}" if is_bias else f"A penalty {term} is added"
             words = "extra-term", description, "The cost has no penalty on those entries, so leave it out."
         elif (is_off != dropped).any():

@@ -13,7 +13,7 @@ from pathlib import Path
 from subprocess import DEVNULL, PIPE, Popen
 from typing import Any
 
-from ...ops.blocks import usable_cores
+from ...cores import usable_cores
 from .marking import UNCHECKED, Outcome, outcome_for
 
 WATCHDOG = [sys.executable, "-IS", str(Path(__file__).with_name("watchdog.py"))]
