@@ -17,12 +17,17 @@ def summary(documented):
     return " ".join(paragraph.split()).replace("|", r"\|")
 
 
-def kept(op):
+def saved(op):
     """The arrays that a call holds on to until the backward pass."""
     if not any(op.rules.values()):
         return "no gradient"
     needs = {need for rule in op.rules.values() if rule for need in rule.saves}
     return ", ".join(name for name in (*op.rules, "out", *op.residuals) if name in needs) or "nothing"
+
+
+def link(module):
+    path = module.replace(".", "/") + ".py"
+    return f"Source: [{path.partition('/')[2]}](../{path})."
 
 
 def tables():
@@ -34,11 +39,11 @@ def tables():
     families = defaultdict(list)
     for function in dict.fromkeys([*names, *[op.function for op in REGISTRY.values()]]):
         label = ", ".join(f"`{name}`" for name in names[function]) or f"*{function.__name__}*"
-        keeps = kept(function.op) if hasattr(function, "op") else ""
-        families[function.__module__].append(f"| {label} | {summary(function)} | {keeps} |\n")
+        saves = saved(function.op) if hasattr(function, "op") else ""
+        families[function.__module__].append(f"| {label} | {summary(function)} | {saves} |\n")
     return "".join(
-        f"\n### {module.rpartition('.')[2]}\n\n{summary(sys.modules[module])}\n\n"
-        "| name | value | keeps |\n| --- | --- | --- |\n"
+        f"\n### {module.rpartition('.')[2]}\n\n{summary(sys.modules[module])} {link(module)}\n\n"
+        "| name | value | saves |\n| --- | --- | --- |\n"
         + "".join(sorted(rows, key=lambda row: (row[2] == "*", row)))
         for module, rows in sorted(families.items())
         if module.startswith("tinygrad_nn.ops.")

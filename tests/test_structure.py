@@ -2,6 +2,9 @@
 
 import ast
 import re
+import shutil
+import subprocess
+import sys
 import textwrap
 from pathlib import Path
 
@@ -60,3 +63,44 @@ def test_the_docs_quote_the_real_code():
     for file, quotation in quotations:
         source = (root / file).read_text(encoding="utf-8")
         assert quotation in source or textwrap.indent(quotation, "    ") in source
+
+
+def lines_matching(pattern, allowed):
+    """The lines of the package that match, outside the files and folders that are allowed to."""
+    paths = [p for p in PACKAGE.rglob("*.py") if not p.relative_to(PACKAGE).as_posix().startswith(allowed)]
+    lines = [(p.name, line) for p in paths for line in p.read_text(encoding="utf-8").splitlines()]
+    assert len(lines) > 10_000
+    return [(name, line) for name, line in lines if re.search(pattern, line)]
+
+
+def test_only_capture_touches_frames_globals_and_bytecode():
+    pattern = r"_getframe|currentframe|inspect\.stack|\.f_(back|locals|globals|code)|__globals__|import dis\b"
+    assert lines_matching(pattern, ("capture/",)) == []
+
+
+def test_no_pass_compares_the_name_of_an_op():
+    assert lines_matching(r"\bop\.name (==|!=|in|not in) ", ()) == []
+
+
+def test_the_package_works_with_the_fast_forms_and_the_compiler_deleted(tmp_path):
+    shutil.copytree(PACKAGE, tmp_path / "tinygrad_nn", ignore=shutil.ignore_patterns("fast", "compiler"))
+    script = """
+import importlib.util
+import numpy as np
+import tinygrad_nn as tn
+from tinygrad_nn import check, nn, optim
+
+assert not importlib.util.find_spec("tinygrad_nn.fast")
+model = nn.Sequential(nn.Conv2d(1, 2, 3), nn.BatchNorm2d(2), nn.MaxPool2d(2), nn.Flatten(), nn.Linear(8, 3))
+X, y, losses = np.random.default_rng(0).random((6, 1, 6, 6), np.float32), np.arange(6) % 3, []
+optimiser = optim.Adam(model.parameters(), 0.05)
+for _ in range(30):
+    optimiser.zero_grad()
+    losses.append(nn.functional.cross_entropy(model(X), y))
+    losses[-1].backward()
+    optimiser.step()
+assert losses[-1] < losses[0] / 3
+print(check.compare(lambda w: np.tanh(w).sum(), np.ones_like, inputs={"w": np.arange(3.0)}).diagnosis.kind)
+"""
+    done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True)
+    assert (done.stderr, done.stdout) == ("", "missing-derivative\n")

@@ -3,15 +3,21 @@
 from collections.abc import Callable, Iterable
 from typing import Any
 
+BRANCHES = (dict, list, tuple)
+
 
 def map_leaves(function: Callable[[Any], Any], tree: Any) -> Any:
     """Returns a tree of the same structure, with the function applied to each leaf. None is not a leaf."""
+    if not isinstance(tree, BRANCHES):
+        return None if tree is None else function(tree)
     if isinstance(tree, dict):
         return {key: map_leaves(function, value) for key, value in tree.items()}
-    if isinstance(tree, list | tuple):
-        items = [map_leaves(function, value) for value in tree]
-        return type(tree)(*items) if hasattr(tree, "_fields") else type(tree)(items)
-    return None if tree is None else function(tree)
+    return sequence_like(tree, [map_leaves(function, value) for value in tree])
+
+
+def sequence_like(original: Any, items: list[Any]) -> Any:
+    """Returns a list, a tuple or a named tuple of the same type that has these items."""
+    return type(original)(*items) if hasattr(original, "_fields") else type(original)(items)
 
 
 def leaves(tree: Any) -> list[Any]:
@@ -29,7 +35,7 @@ def rebuild(tree: Any, new_leaves: Iterable[Any]) -> Any:
 
 def leaves_like(tree: Any, other: Any) -> list[Any]:
     """Returns the parts of `other` that stand where `tree` has its leaves."""
-    if not isinstance(tree, dict | list | tuple):
+    if not isinstance(tree, BRANCHES):
         return [] if tree is None else [other]
     keys = tree.keys() if isinstance(tree, dict) else range(len(tree))
     if (other.keys() if isinstance(other, dict) else range(len(other))) != keys:

@@ -91,9 +91,44 @@ def recurrent(path):
     tn.draw(loss, path)
 
 
+def layers(path):
+    """The packages, each above those that it may import, and the path of three calls through them."""
+    rows = [
+        "cli", "notes", "viz   distributed   pretrain", "check", "nn   optim   data   checkpoint", "formulas",
+        "fast", "compiler   anomaly", "transforms", "capture", "ir", "ops", "engine",
+    ]  # fmt: skip
+    calls = {
+        "loss.backward()": {"engine": "the chain rule", "ops": "each op's rules", "fast": "quicker rules"},
+        "check.verify(…)": {
+            "check": "verdict, diagnosis", "formulas": "the right formula", "transforms": "the true gradient",
+            "capture": "records the cost", "ir": "runs it again", "ops": "each op's rules",
+            "engine": "the chain rule",
+        },
+        "tn.jit(step)(x)": {
+            "compiler": "guards, machine code", "capture": "records the step", "ir": "simplifies it",
+            "ops": "definitions, rules", "engine": "the chain rule",
+        },
+    }  # fmt: skip
+    figure = Figure((9.6, 5.2))
+    axes = figure.add_axes((0, 0, 1, 1), xlim=(0, 9.6), ylim=(len(rows), -1.2))
+    axes.set_axis_off()
+    height = {row.split()[0]: y for y, row in enumerate(rows)}
+    for y, row in enumerate(rows):
+        axes.axhspan(y - 0.44, y + 0.44, color="#f0f1f4", linewidth=0)
+        axes.text(0.15, y, row, family="monospace", va="center", color=INK)
+    for x, (call, parts) in zip((3.4, 5.3, 7.4), calls.items(), strict=True):
+        axes.text(x - 0.05, -0.85, call, family="monospace", weight="bold", va="center", color=INK)
+        axes.plot([x] * len(parts), sorted(height[package] for package in parts), "o-", color=ORANGE)
+        for package, job in parts.items():
+            axes.text(x + 0.15, height[package], job, va="center", color=INK)
+    with rc_context({"svg.hashsalt": "layers"}):  # so that the file is the same each time
+        figure.savefig(path, metadata={"Date": None} if path.suffix == ".svg" else None)
+
+
 if __name__ == "__main__":
     folder = Path(sys.argv[1]) if len(sys.argv) > 1 else Path(__file__).parent
     overview(folder / "overview.png")
     classifier(folder / "classifier.svg")
+    layers(folder / "layers.svg")
     recurrent(folder / "recurrent.svg")
     tn.draw_network([[[-30, 20, 20], [10, -20, -20]], [[-10, 20, 20]]], [1, 1], folder / "xnor.svg")

@@ -12,6 +12,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import tinygrad_nn as tn
+from tinygrad_nn.engine.implementations import LOADERS
 
 
 @pytest.fixture
@@ -64,6 +65,7 @@ def test_a_history_of_losses_keeps_no_activations():
     assert [loss._trail is None for loss in history] == [True, True, False]
 
 
+@pytest.mark.skipif(not LOADERS, reason="it is a fast form of indexing that avoids the copies")
 @pytest.mark.parametrize("axis", [0, 1])
 def test_a_loop_over_rows_never_copies_the_whole(axis, traced):
     steps, width = 50, 4000

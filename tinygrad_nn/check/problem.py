@@ -10,7 +10,7 @@ import numpy as np
 
 from ..capture.names import Recording, record
 from ..engine import Array
-from ..trees import map_leaves
+from ..trees import map_leaves, sequence_like
 from .differences import on_cpu, plain
 from .user_code import CheckError, Function, Randomness, described, parameters_of
 
@@ -43,7 +43,7 @@ def replaced(tree: Any, path: tuple[Any, ...], new: Any) -> Any:
     if isinstance(tree, dict):
         return {**tree, path[0]: replaced(tree[path[0]], path[1:], new)}
     parts = [replaced(part, path[1:], new) if i == path[0] else part for i, part in enumerate(tree)]
-    return type(tree)(*parts) if hasattr(tree, "_fields") else type(tree)(parts)
+    return sequence_like(tree, parts)
 
 
 def at(tree: Any, path: tuple[Any, ...]) -> Any:

@@ -38,7 +38,8 @@ def call{signature}:
     {add_edges}
     if not _edges:
         return _untracked(_out, ({arguments}))
-    _node = _Node(_op, _out, ({inputs}), _edges)
+    _node = _new(_Node)  # Node(...), in two steps that Python runs more quickly
+    _init_node(_node, _op, _out, ({inputs}), _edges)
     if _node.dtype.kind != "f":  # whole numbers have no slope
         return _wrap(_real_array(_out))
     _result = _new(_Tensor)  # wrap(), written out
@@ -117,6 +118,7 @@ def specialise(op: Op) -> Callable[..., Array]:
         scope.update({f"_{helper.__name__}": helper for helper in HELPERS})
         scope.update({f"_{x}_rule": rule for x, rule in op.rules.items()})
         scope.update(_current_mode=current_mode, _IMMUTABLE=IMMUTABLE, _new=object.__new__)
+        scope.update(_init_node=Node.__init__)
         exec(compile(call_source(op), f"<op {op.name}>", "exec"), scope)
         function.__defaults__, function.__kwdefaults__ = op.forward.__defaults__, op.forward.__kwdefaults__
         function.__code__ = scope["call"].__code__

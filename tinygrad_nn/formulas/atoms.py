@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 
 import sympy
 
-from ..engine import REGISTRY, Op
+from ..engine import Op
 from . import known
 
 Expr: TypeAlias = Any  # a SymPy expression; SymPy has no type annotations to check it against
@@ -66,7 +66,7 @@ class Atom(sympy.Dummy):
     ) -> Atom:
         serial = next(_serials)
         self = super().__new__(cls, f"t{serial:09}", positive=True if op == Kind.SIZE else None)
-        self.op = REGISTRY.get(op, op) if type(op) is str else op
+        self.op = op
         self.operands, self.shape, self.dtype_kind = operands, shape, kind
         self.label, self.serial = label, serial
         flat = [part for x in operands for part in (x if isinstance(x, tuple) else [x])]

@@ -9,10 +9,11 @@ import numpy as np
 import sympy
 
 from ..engine import Op, op_of, ops_of
+from ..ops import equal, find
 from ..ops.indexing import getitem, setitem
 from ..ops.networks.conv import conv
 from ..ops.networks.pooling import max_pool, sum_pool
-from .atoms import Atom, Expr, number
+from .atoms import Atom, Expr, Kind, number
 
 RELATIONS = {
     "less": sympy.Lt, "less_equal": sympy.Le, "greater": sympy.Gt, "greater_equal": sympy.Ge,
@@ -84,8 +85,13 @@ def op_conditions(op: Op, args: tuple[Any, ...]) -> Iterator[Condition]:
 def always_holds(name: str, left: Expr, right: Expr) -> bool:
     """Whether the comparison is true at all sizes from 1 upwards."""
     at_least_one = {x: 1 + sympy.Dummy(nonnegative=True) for x in (left - right).free_symbols}
-    sizes = {x: value for x, value in at_least_one.items() if x.op == "size"}
+    sizes = {x: value for x, value in at_least_one.items() if x.op is Kind.SIZE}
     return RELATIONS[name](sympy.expand((left - right).xreplace(sizes)), 0) is sympy.true
+
+
+def op_for(ufunc: str) -> Op | str:
+    """Returns the op that stands for a ufunc of NumPy's, or the ufunc's name if there is none."""
+    return getattr(find(ufunc), "op", ufunc)
 
 
 def as_formulas(conditions: Iterable[Condition]) -> list[Atom]:
@@ -96,7 +102,7 @@ def as_formulas(conditions: Iterable[Condition]) -> list[Atom]:
             continue
         sides = tuple(map(number, operands))
         if name not in RELATIONS:
-            formulas[name, sides] = Atom("equal", (Atom(name, sides), number(outcome)), kind="b")
+            formulas[name, sides] = Atom(op_of(equal), (Atom(op_for(name), sides), number(outcome)), kind="b")
         elif not always_holds(name, *sides):
-            formulas[name, sides] = Atom(name, sides, kind="b")
+            formulas[name, sides] = Atom(op_for(name), sides, kind="b")
     return list(formulas.values())

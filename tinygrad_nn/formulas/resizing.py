@@ -16,6 +16,7 @@ from ..capture.names import Path, entries
 from ..capture.tracing_numpy import as_tensors, tracing_numpy
 from ..engine import Array, Interpreter, Op
 from ..engine.interpreters import Mode
+from ..trees import sequence_like
 
 
 class Axis(NamedTuple):
@@ -44,8 +45,7 @@ def map_entries(function: Callable[[Path, Any], Any], tree: Any, path: Path = ()
     if isinstance(tree, dict):
         return {key: map_entries(function, part, (*path, key)) for key, part in tree.items()}
     if isinstance(tree, list | tuple):
-        parts = [map_entries(function, part, (*path, i)) for i, part in enumerate(tree)]
-        return type(tree)(*parts) if hasattr(tree, "_fields") else type(tree)(parts)
+        return sequence_like(tree, [map_entries(function, part, (*path, i)) for i, part in enumerate(tree)])
     return function(path, tree)
 
 

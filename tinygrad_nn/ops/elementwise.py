@@ -295,14 +295,14 @@ def tanh(x: Array) -> Array:
 
 
 @elementwise(x=lambda g, out: g * out * (1 - out), symbol="σ")
+@np.errstate(over="ignore")  # e⁻ˣ = ∞ gives the right value, 0
 def sigmoid(x: Array) -> Array:
     """The logistic function, without overflow at either end.
 
     >>> tn.grad(tn.sigmoid)(0.0)
     array(0.25)
     """
-    with np.errstate(over="ignore"):  # e⁻ˣ = ∞ gives the right value, 0
-        return 1 / (1 + np.exp(-floating(x)))
+    return 1 / (1 + np.exp(-floating(x)))
 
 
 expit = sigmoid

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ...capture.places import Place
+from ...trees import sequence_like
 from .guards import Guards, Site
 
 
@@ -48,7 +49,7 @@ def rebuilt(container: Any, items: list[Any]) -> Any:
     """A container like this one, with other items."""
     if isinstance(container, dict):
         return dict(zip(container, items, strict=True))
-    return container._make(items) if hasattr(container, "_make") else type(container)(items)
+    return sequence_like(container, items)
 
 
 def parameter_names(function: Callable[..., Any], count: int) -> list[str]:
