@@ -24,7 +24,7 @@ def backpropagate(
     traversal = Traversal(gradients, retain_graph, within, trail)
     waiting = [(root.order, root)]
     while waiting:
-        # Every node that used this one is newer, and has had its turn. So its gradient is complete.
+        # Every node that used this one is newer, and is done already. So its gradient is complete.
         _, node = heappop(waiting)
         g = gradients[node]
         for parent, rule, saved in traversal.edges_of(node):

@@ -40,7 +40,7 @@ def call{signature}:
         return _untracked(_out, ({arguments}))
     _node = _new(_Node)  # Node(...), in two steps that Python runs more quickly
     _init_node(_node, _op, _out, ({inputs}), _edges)
-    if _node.dtype.kind != "f":  # whole numbers have no slope
+    if _node.dtype.kind != "f":  # integers have no gradient
         return _wrap(_real_array(_out))
     _result = _new(_Tensor)  # wrap(), written out
     _result._array, _result._node, _result._settled = _out, _node, True

@@ -1,6 +1,6 @@
 """Chooses the edges that a backward pass follows from each node, and frees the graph behind it.
 
-Usually these are just the node's own edges. Each other need of a pass is one step that filters or wraps
+Usually these are just the node's own edges. Whatever else a pass needs is a step that filters or wraps
 them, so that the loop in backward.py holds nothing but the chain rule.
 """
 
@@ -79,7 +79,7 @@ def edges_on_tensors(node: Node, edges: Iterable[Edge], tensor: Storage) -> Iter
     assert node.op is not None
     sources = {"out": node, **node.op.bind(node.inputs)}
 
-    def restore(value: Array, source: object) -> Array:
+    def in_graph(value: Array, source: object) -> Array:
         if not isinstance(source, Node):
             return value
         return tensor._wrap(value, None if source.op is None and source.edges is None else source)
@@ -89,7 +89,7 @@ def edges_on_tensors(node: Node, edges: Iterable[Edge], tensor: Storage) -> Iter
         for name, value in saved.items():
             is_many = name == node.op.variadic
             saved[name] = (
-                tuple(map(restore, value, sources[name])) if is_many else restore(value, sources.get(name))
+                tuple(map(in_graph, value, sources[name])) if is_many else in_graph(value, sources.get(name))
             )
         for name in saved.keys() & node.op.residuals:
             definition = node.op.residuals[name]

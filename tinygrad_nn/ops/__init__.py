@@ -11,7 +11,8 @@
 | updating | how an optimiser changes a parameter |
 | table, samples | the public functions by name, and the arguments on which ops are tested |
 
-A name in a file's `__all__` is public, as `tn.name` and as `np.name(t)`. Faster forms are in `fast/`.
+A name in a file's `__all__` is public, as `tn.name`, and as `np.name(t)` if NumPy has that name.
+Faster forms are in `fast/`.
 """
 
 # ruff: noqa: F401, F403

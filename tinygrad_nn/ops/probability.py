@@ -24,7 +24,7 @@ def peak(x: Array, axis: Axis) -> Array:
 
 
 def exp_shifted(shifted: Array, axis: Axis) -> tuple[Array, Array]:
-    """The exponentials and their sum. That holds e⁰, so it is below 1 only in a wholly masked row."""
+    """The exponentials and their sum. The sum includes e⁰, so it is below 1 only if all are masked."""
     exponentials = exp(shifted)
     return exponentials, np.maximum(add_up(exponentials, axis, True), 1)
 
@@ -34,6 +34,7 @@ def sample_logits(s: Sampler) -> tuple[Array, Any]:
 
 
 def softmax_rule(g: Array, out: Array, axis: Axis) -> Array:
+    """With p = softmax(x), ∂pᵢ/∂xⱼ = pᵢ(δᵢⱼ − pⱼ). So the gradient of x is p ⊙ (g − Σ g ⊙ p)."""
     return out * (g - add_up(g * out, axis, True))
 
 

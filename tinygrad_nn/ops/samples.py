@@ -1,4 +1,8 @@
-"""Draws the arguments on which an op is tested. A declaration's `sample=` is given a `Sampler`."""
+"""Draws the arguments on which an op is tested.
+
+A declaration's `sample=` is given a `Sampler`, and returns a tuple with one entry for each of the op's
+parameters, as in `sample=lambda s: (s.array("m n"), s.pick(0, 1))`.
+"""
 
 from __future__ import annotations
 

@@ -19,6 +19,7 @@ from ..engine import Array, Tensor, current_mode, no_grad
 from ..ops.updating import update_entries
 from ..ops.views import editable
 
+SMALL = 4096  # entries of a parameter, up to which a fast form of its update could gain nothing
 Group = dict[str, Any]
 Coefficients = tuple[Any, ...]  # numbers, or None to switch a term off
 LIMITS = dict.fromkeys(("lr", "eps", "weight_decay", "momentum", "dampening"), np.inf) | {
@@ -210,7 +211,7 @@ class Optimizer:
                 self.update(p, g if isinstance(g, Tensor) else Tensor(g), averages, coefficients)
         elif p.ndim == 0:  # NumPy would make scalars of the temporaries, which cannot be written to
             self.update(p[None], g[None], [average[None] for average in averages], coefficients)
-        elif str(self.update.__module__).startswith(f"{__package__}."):
+        elif p.size > SMALL and str(self.update.__module__).startswith(f"{__package__}."):
             update_entries(self.update, coefficients, p, g, averages)
         else:  # a user's rule may use the whole parameter, as a norm does, or read state that changes
             self.update(p, g, averages, coefficients)
