@@ -48,6 +48,7 @@ if TYPE_CHECKING:
     from .checkpoint import save as save
     from .checkpoint import set_rng_state as set_rng_state
     from .compiler import JitError as JitError
+    from .compiler import JitWarning as JitWarning
     from .compiler import jit as jit
     from .formulas import explain as explain
     from .ops import *  # noqa: F403
@@ -65,6 +66,7 @@ else:
     _HOMES = {
         "jit": "compiler",
         "JitError": "compiler",
+        "JitWarning": "compiler",
         "explain": "formulas",
         "detect_anomaly": "anomaly",
         "AnomalyError": "anomaly",

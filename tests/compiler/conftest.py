@@ -1,6 +1,6 @@
 import pytest
 
-from tinygrad_nn.compiler import backends, function, numpy_backend, plan
+from tinygrad_nn.compiler import backends, cache, numpy_backend, plan
 
 
 @pytest.fixture
@@ -11,7 +11,8 @@ def native():
 @pytest.fixture
 def numpy_only(monkeypatch):
     """As if the `jit` extra were not installed."""
-    monkeypatch.setattr(backends, "host_backend", lambda: plan.Backend(numpy_backend.NumPyExecutable, None))
+    backend = plan.Backend(numpy_backend.NumPyExecutable, None)
+    monkeypatch.setattr(backends, "host_backend", lambda: backend)
 
 
 @pytest.fixture(params=["native", "numpy_only"])
@@ -22,7 +23,7 @@ def backend(request):
 @pytest.fixture
 def never_plain(monkeypatch):
     """Fails a test in which a call falls back to the plain function, as that would compare it with itself."""
-    monkeypatch.setattr(function, "PLAIN", object())
+    monkeypatch.setattr(cache.Cache, "run_plain", lambda *args: pytest.fail("The call ran plain."))
 
 
 @pytest.fixture

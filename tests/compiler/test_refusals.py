@@ -1,8 +1,5 @@
 """What cannot be recorded raises JitError, with the user's line, and leaves the tensors as they were."""
 
-import itertools
-import random
-import time
 from types import SimpleNamespace
 
 import numpy as np
@@ -10,8 +7,7 @@ import pytest
 
 import tinygrad_nn as tn
 from tinygrad_nn.compiler import numpy_backend as interpreter
-from tinygrad_nn.compiler import plan
-from tinygrad_nn.compiler.frontend import recording
+from tinygrad_nn.compiler.frontend import choices
 from tinygrad_nn.nn import functional as F
 
 pytestmark = pytest.mark.usefixtures("backend")
@@ -67,8 +63,7 @@ def scale_in_place(loss, x):
         (lambda loss, x: np.eye(3)[x.argmax(keepdims=True)], r"tn.Tensor\(array\)"),
         (lambda loss, x: x * [x[0], x[1], x[2]], "np.stack"),
         (lambda loss, x: 3.0 in x, "branch"),
-        (lambda loss, x: x * time.perf_counter(), "perf_counter"),
-        (lambda loss, x: x * np.random.default_rng().random(), "urandom"),
+        (lambda loss, x: x * len(set(x)), "A set or a dict"),
         (swallow, "item"),
         (scale_in_place, "writes to the array x"),
     ],
@@ -83,17 +78,12 @@ def count(loss, x):
 
 
 def test_changes_to_python_state():
-    history, holder, table, rng = [], SimpleNamespace(), np.zeros(3), np.random.default_rng(0)
-    ticks = itertools.count()
+    history, holder, table = [], SimpleNamespace(), np.zeros(3)
     assert_refused(lambda loss, x: history.append(loss), "changes history")
     assert_refused(lambda loss, x: setattr(holder, "last", loss), "holder")
     assert_refused(lambda loss, x: np.add(table, 1, out=table).sum(), "changes table")
     assert_refused(count, "changes COUNT")
-    assert (history, vars(holder), COUNT) == ([], {}, 0)
-    assert_refused(lambda loss, x: x * next(ticks), "iterator ticks")
-    assert_refused(lambda loss, x: x * rng.random(), "draws from rng")
-    assert_refused(lambda loss, x: x * np.random.rand(), "draws from np.random")
-    assert_refused(lambda loss, x: x * random.random(), "draws from random")
+    assert (history, vars(holder), COUNT, table.any()) == ([], {}, 0, False)
 
 
 def test_a_change_to_an_argument_list():
@@ -105,9 +95,13 @@ def test_a_change_to_an_argument_list():
 
 def test_a_tensor_kept_where_it_cannot_be_watched():
     w = tn.Tensor(X)
-    with pytest.raises(tn.JitError, match="cannot be guarded"):
-        tn.jit(lambda x: setattr(np, "_velocity", w * x))(X)
-    del np._velocity
+    with pytest.raises(tn.JitError, match=r"changes np\._velocity"):
+        tn.jit(lambda x: setattr_on_numpy(w * x))(X)
+    assert not hasattr(np, "_velocity")
+
+
+def setattr_on_numpy(value):
+    np._velocity = value
 
 
 def test_the_plain_calls_own_error_is_raised_and_spoils_nothing():
@@ -120,6 +114,7 @@ def test_the_plain_calls_own_error_is_raised_and_spoils_nothing():
     assert f.compilations == 1
 
 
+@pytest.mark.filterwarnings("ignore::tinygrad_nn.JitWarning")
 def test_a_users_op_whose_shape_depends_on_values_runs_plain():
     @tn.op(x=None)
     def positives(x):
@@ -130,6 +125,7 @@ def test_a_users_op_whose_shape_depends_on_values_runs_plain():
     assert np.array_equal(f(-X), -X)
 
 
+@pytest.mark.filterwarnings("ignore::tinygrad_nn.JitWarning")
 def test_text_made_from_values_is_never_stale():
     f = tn.jit(lambda x: f"{x.sum():.0f}")
     assert [f(X), f(2 * X)] == ["2", "4"]
@@ -140,8 +136,9 @@ def test_jit_of_a_result_in_place_of_a_function():
         tn.jit(X)
 
 
+@pytest.mark.filterwarnings("ignore::tinygrad_nn.JitWarning")
 def test_without_the_extra_a_loop_over_rows_is_left_to_the_plain_call(monkeypatch):
-    monkeypatch.setattr(recording, "choose_backend", lambda _: plan.Backend(interpreter.build, None))
+    monkeypatch.setattr(choices, "choose_backend", lambda _: interpreter.BACKEND)
     f, x = tn.jit(tn.grad(lambda x: sum(row.sum() for row in x))), np.zeros((20, 2))
     assert np.array_equal(f(x), x + 1)
     with pytest.raises(tn.JitError, match="jit extra"):

@@ -159,6 +159,7 @@ def test_a_run_goes_on_from_a_checkpoint_bit_for_bit(backend):
     np.testing.assert_equal(first.state(), second.state())
 
 
+@pytest.mark.filterwarnings("ignore::tinygrad_nn.JitWarning")
 def test_threads_that_share_a_compiled_function(small_tiles):
     W = tn.Tensor(np.random.default_rng(0).normal(size=(40, 40)))
     f = tn.jit(lambda X: np.tanh(X @ W).sum(axis=0))

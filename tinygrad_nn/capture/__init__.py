@@ -13,7 +13,8 @@
 | places | replaces globals and other variables for the length of a block |
 | tracing_numpy | the NumPy that a recorded function sees, whose new arrays are Tensors |
 | names | records a call, and names its values after the user's variables |
-| calls | tells which functions the user's code calls |
+| instructions, reads | follows a call as it runs, and finds what it really reads |
+| threads | finds what other threads can reach |
 | generators | saves and restores the states of random generators |
 | imports | runs a user's file, with helper modules of its own |
 """

@@ -45,6 +45,11 @@ def is_local(file: str) -> bool:
     return origin_of(file) is Origin.LOCAL
 
 
+def module_of(function: FunctionType) -> str:
+    """The module that holds a function's code. `__module__` may have been copied from another function."""
+    return function.__globals__.get("__name__", "")
+
+
 def file_of(thing: object) -> str:
     """The file that defines a function, a class or a module. It is empty for a notebook's module."""
     if isinstance(thing, FunctionType):

@@ -70,9 +70,6 @@ class Recorder(Interpreter):
         self.program.steps.append(out.step)
         return result
 
-    def note_side_effect(self, what: str) -> None:
-        """The library is about to do something that no program can repeat. `what` says so in a clause."""
-
 
 def saved_result(node: Node, default: Array) -> Array:
     """The buffer under which the node's rules have saved its value, if they have."""

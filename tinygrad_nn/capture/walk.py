@@ -30,11 +30,12 @@ from .places import ABSENT, Place
 
 NameFilter = Callable[[str], bool]
 ATOMS = (bool, int, float, complex, str, bytes, type(None), type(...), range, np.dtype, np.generic)
-NOT_FOLLOWED = (*ATOMS, CodeType, io.IOBase, logging.Logger)
+NOT_FOLLOWED = (CodeType, io.IOBase, logging.Logger)
 WRAPPERS = (MethodType, functools.partial, staticmethod, classmethod, property)
 RECORDS = {"SimpleNamespace", "Namespace"}  # classes that only hold the user's own attributes
 # Code that mentions one of these can reach attributes that it does not name.
-REFLECTION = {"getattr", "vars", "globals", "eval", "__dict__", "attrgetter", "asdict", "astuple"}
+REFLECTION = {"getattr", "vars", "globals", "eval", "attrgetter", "asdict", "astuple"}
+REFLECTION |= {"__dict__", "__getattribute__", "__setattr__", "__delattr__", "__getstate__"}
 
 
 class Walk:
@@ -46,8 +47,9 @@ class Walk:
     def __init__(self) -> None:
         self.waiting: deque[tuple[Any, str]] = deque()  # reached, and not yet looked into
         self.seen: dict[int, Any] = {}
-        self.visited: set[tuple[int, Any]] = set()
+        self.visited: dict[tuple[int, Any], Any] = {}  # what each place held at first
         self.attribute_names: set[str] = set()  # that the user's code mentions
+        self.class_names: set[str] = set()  # that it reads from a class, or through one
         self.global_names: set[str] = set()
         self.by_name: list[Callable[[], None]] = []  # each looks again at one object, as more names are known
         self.generators: list[tuple[str, Any]] = []
@@ -56,28 +58,33 @@ class Walk:
         """Whether to read the code in this file."""
         return is_users(file)
 
-    def explore(self, function: object) -> None:
-        """Follows the function, and what has been reached so far, until nothing new is found."""
-        self.reach(function, getattr(function, "__name__", "self"))
+    def explore(self) -> None:
+        """Follows what has been reached so far, until nothing new is found."""
         while self.waiting:
             while self.waiting:
                 self.look_into(*self.waiting.popleft())
-            for look in self.by_name:
-                look()
+            self.look_again()
+
+    def look_again(self) -> None:
+        for look in self.by_name:
+            look()
 
     def reach(self, value: Any, label: str) -> None:
-        if id(value) not in self.seen and not isinstance(value, NOT_FOLLOWED):
+        if id(value) not in self.seen and not isinstance(value, ATOMS) and value is not ABSENT:
             self.seen[id(value)] = value
             self.waiting.append((value, label))
 
-    def visit(self, place: Place, label: str) -> None:
+    def visit(self, place: Place, label: str, is_reached: bool = True) -> Any:
+        """Returns what the place held when it was first visited."""
         if (key := (id(place.holder), place.key)) not in self.visited:
-            self.visited.add(key)
-            self.on_place(place, place.get(), label)
+            self.visited[key] = place.get()
+            self.on_place(place, self.visited[key], label)
+        if is_reached:
+            self.reach(self.visited[key], label)
+        return self.visited[key]
 
     def on_place(self, place: Place, value: Any, label: str) -> None:
         """Called once for each place. Its value may be ABSENT."""
-        self.reach(value, label)
 
     def on_fixed(self, value: Any, label: str) -> None:
         """Called for a value whose place cannot change, as in a tuple."""
@@ -97,35 +104,40 @@ class Walk:
             self.reach(type(value), label)
         elif isinstance(value, GENERATORS):
             self.generators.append((label, value))
-        elif not is_array(value):
+        elif not (is_array(value) or isinstance(value, NOT_FOLLOWED)):
             if isinstance(value, tuple | frozenset | dict | list | set | deque):
                 self.look_into_items(value, label)
             self.look_into_object(value, label)
 
     def look_into_function(self, function: FunctionType) -> None:
-        code, label, globals_ = function.__code__, function.__name__, function.__globals__
-        cells = zip(code.co_freevars, function.__closure__ or (), strict=True)
-        closure = {name: Place(cell, "cell_contents", True) for name, cell in cells}
-        if not self.follows(code.co_filename):  # but it may wrap the user's, as `tn.grad` and `tn.op` do
-            for name, place in closure.items():
+        label = function.__name__
+        if not self.follows(file_of(function)):  # but it may wrap the user's, as `tn.grad` and `tn.op` do
+            for name, place in closure_of(function).items():
                 self.on_fixed(place.get(), name)
             self.reach(getattr(function, "op", None), label)
             return
+        self.visit(Place(function, "__code__", True), label)
+        if function.__kwdefaults__:
+            self.visit(Place(function, "__kwdefaults__", True), f"{label}'s defaults")
+        self.follow_names(vars(function), label, self.is_mentioned)
+        self.look_into_code(function)
+
+    def look_into_code(self, function: FunctionType) -> None:
+        self.reach(function.__defaults__, function.__name__)
+        for name, place in closure_of(function).items():
+            self.visit(place, name)
+        self.follow_mentions(function.__code__, function.__globals__)
+
+    def follow_mentions(self, code: CodeType, globals_: dict[str, Any]) -> None:
+        """Follows every name in the code, whether or not a call would come to it."""
         used = mentions(code)
         self.attribute_names |= used.attributes
-        self.global_names.update(used.globals, closure)
-        self.visit(Place(function, "__code__", True), label)
-        for name, place in closure.items():
-            self.visit(place, name)
-        for name in ("__defaults__", "__kwdefaults__"):
-            if getattr(function, name):
-                self.visit(Place(function, name, True), f"{label}'s defaults")
+        self.global_names.update(used.globals, code.co_freevars, code.co_cellvars)
         for name in sorted(used.globals.union(globals_ if used.globals & {"globals", "eval"} else ())):
             self.visit(Place(globals_, name), name)
         for name in sorted(used.imports):
             self.reach(sys.modules.get(name), name)
             self.reach(sys.modules.get(name.partition(".")[0]), name)
-        self.follow_names(vars(function), label, self.is_mentioned)
 
     def look_into_module(self, module: ModuleType, label: str) -> None:
         if self.follows(file_of(module)):
@@ -136,9 +148,8 @@ class Walk:
 
         def is_used(name: str) -> bool:
             if name.startswith("__"):
-                is_named = kind.__name__ in self.global_names or kind.__name__ in self.attribute_names
-                return isinstance(vars(kind)[name], FunctionType) and (name != "__init__" or is_named)
-            return name in names_used_by_library(kind) or self.is_mentioned(name)
+                return callable(vars(kind)[name]) or isinstance(vars(kind)[name], WRAPPERS)
+            return name in names_used_by_library(kind) or name in self.class_names or self.is_mentioned(name)
 
         self.follow_names(vars(kind), kind.__name__, is_used)
         for base in kind.__bases__:
@@ -166,12 +177,12 @@ class Walk:
         def is_used(name: str) -> bool:
             if listed is not None:
                 return name in listed
-            if not is_own or name in library_names or self.is_mentioned(name):
+            if not (is_own or library_names) or name in library_names or self.is_mentioned(name):
                 return True
             return bool(library_names and members and holds_state(members.get(name)))  # for parameters()
 
         def look_at_slots() -> None:
-            for name in filter(is_used, slots):
+            for name in {*filter(is_used, slots), *self.class_names.intersection(slots)}:
                 self.visit(Place(value, name, True), f"{label}.{name}")
 
         if members is not None:
@@ -205,6 +216,11 @@ class Walk:
         return not (is_hidden or name.startswith("__"))
 
 
+def closure_of(function: FunctionType) -> dict[str, Place]:
+    cells = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
+    return {name: Place(cell, "cell_contents", True) for name, cell in cells}
+
+
 def slots_of(kind: type) -> list[str]:
     return [
         name
@@ -233,7 +249,8 @@ class Variables(Walk):
         super().__init__()
         self.found: list[tuple[Place, Any]] = []  # a global that is absent has its builtin's value
         for function in functions:
-            self.explore(function)
+            self.reach(function, "")
+        self.explore()
 
     def follows(self, file: str) -> bool:
         return is_local(file)
@@ -241,7 +258,6 @@ class Variables(Walk):
     def on_place(self, place: Place, value: Any, label: str) -> None:
         if isinstance(place.holder, dict | CellType):
             self.found.append((place, vars(builtins).get(place.key) if value is ABSENT else value))
-        super().on_place(place, value, label)
 
     def look_into_items(self, container: Any, label: str) -> None:
         items = container.values() if isinstance(container, dict) else container

@@ -2,7 +2,7 @@
 
 | where | job |
 | --- | --- |
-| function | the decorator, and its cache of programs |
+| function, cache | the decorator, and each compiled function's programs |
 | frontend/ | turns one call into a plan, and guards the later calls that use it |
 | plan | what a back end is given, and what it must do |
 | backends | chooses the back end for a function |
@@ -12,8 +12,8 @@
 | numpy_backend, cpu/, cuda/ | the back ends: NumPy, machine code, and a GPU |
 """
 
-from .errors import JitError
+from .errors import JitError, JitWarning
 from .frontend import recording  # noqa: F401
 from .function import jit
 
-__all__ = ["JitError", "jit"]
+__all__ = ["JitError", "JitWarning", "jit"]

@@ -3,16 +3,15 @@
 from collections.abc import Sequence
 from importlib.util import find_spec
 
-import numpy as np
-
 from ..engine import Array
+from ..engine.buffers import is_on_gpu
 from . import numpy_backend
 from .plan import Backend
 
 
 def choose_backend(arrays: Sequence[Array]) -> Backend:
     """Returns the back end for a function that can reach these arrays."""
-    if all(isinstance(array, np.ndarray | np.generic) for array in arrays):
+    if not any(map(is_on_gpu, arrays)):
         return host_backend()
     from .cuda import BACKEND
 

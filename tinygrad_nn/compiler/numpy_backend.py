@@ -30,7 +30,7 @@ def build(plan: Plan) -> Executable:
     """Compiles a plan, or raises `RunsPlain` if the plain call would be quicker."""
     if sum(step.op is op_of(scatter) for step in plan.program.steps) > MOST_SCATTERS:
         # The plain backward pass adds each slice's gradient in place, where this would make an array for it.
-        raise RunsPlain("it takes many slices, and without the jit extra the plain call does that faster")
+        raise RunsPlain("It takes many slices, which the plain call does faster. Install the jit extra.")
     return NumPyExecutable(plan)
 
 

@@ -11,7 +11,6 @@ import dask
 import numpy as np
 from dask.distributed import Client, Future
 
-from ..capture import recorders
 from ..engine import Array, Tensor, op
 from ..engine.tensor import wrap
 from ..trees import rebuild
@@ -112,8 +111,6 @@ class Shards:
         """
         if not callable(f):
             raise TypeError(f"shards.sum takes a function first, not a {type(f).__name__}: sum(f, *params).")
-        for recorder in recorders():
-            recorder.note_side_effect("it calls shards.sum, whose work is done on other machines")
         job, tracked = pack(f, params)
         request = Request(self, job)
         total = total_at(join(tracked) if tracked else wrap(np.zeros(0)), request)

@@ -307,15 +307,20 @@ entry:
   %count.wanted = extractvalue %Entry %fields, 1
   %stages = extractvalue %Entry %fields, 2
   %bases = extractvalue %Entry %fields, 3
-  %busy = extractvalue %Entry %fields, 4
+  %busy.at = getelementptr %Entry, ptr %the, i64 0, i32 4
+  %busy = atomicrmw xchg ptr %busy.at, i64 1 acquire  ; without a GIL, any two calls may overlap
   %is_long = extractvalue %Entry %fields, 5
   %failure = extractvalue %Entry %fields, 6
   %is_busy = icmp ne i64 %busy, 0
+  br i1 %is_busy, label %refuse, label %count.test
+refuse:
+  %refusal = call ptr $PyLong_FromLongLong(i64 3)
+  ret ptr %refusal
+count.test:
   %count.differs = icmp ne i64 %count, %count.wanted
-  %refuses = or i1 %is_busy, %count.differs
-  br i1 %refuses, label %done, label %test
+  br i1 %count.differs, label %done, label %test
 test:
-  %i = phi i64 [0, %entry], [%i.next, %bind]
+  %i = phi i64 [0, %count.test], [%i.next, %bind]
   %has_more = icmp ult i64 %i, %count
   br i1 %has_more, label %bind, label %start
 bind:
@@ -333,12 +338,9 @@ start:
   %frees_python = icmp ne i64 %is_long, 0
   br i1 %frees_python, label %long, label %short
 long:
-  %busy.at = getelementptr %Entry, ptr %the, i64 0, i32 4
-  store i64 1, ptr %busy.at
   %thread = call ptr $PyEval_SaveThread()
   call void @run_stages(ptr %stages, ptr %bases)
   call void $PyEval_RestoreThread(ptr %thread)
-  store i64 0, ptr %busy.at
   br label %ran
 short:
   call void @run_stages(ptr %stages, ptr %bases)
@@ -348,7 +350,8 @@ ran:
   %outcome = select i1 %has_failed, i64 2, i64 0
   br label %done
 done:
-  %status = phi i64 [3, %entry], [1, %bind], [%outcome, %ran]
+  %status = phi i64 [3, %count.test], [1, %bind], [%outcome, %ran]
+  store atomic i64 0, ptr %busy.at release, align 8
   %result = call ptr $PyLong_FromLongLong(i64 %status)
   ret ptr %result
 }

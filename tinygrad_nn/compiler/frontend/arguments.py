@@ -38,6 +38,7 @@ def guard_arguments(
             return lambda: rebuilt(value, [part() for part in parts])
         contents[expression] = value
         guards.add(Site(expression, label, value, Place(contents, expression), is_argument=True))
+        guards.reach(value, label)
         return lambda: contents[expression]
 
     positional = visit("args", args, "the arguments", parameter_names(function, len(args)))

@@ -35,3 +35,9 @@ def bytes_of(array: Any) -> memoryview:
 def same_array(now: Any, contents: bytearray, shape: Any, dtype: Any, kind: Any) -> bool:
     """Whether the array still has this type, shape and dtype, and these bytes."""
     return type(now) is kind and now.shape == shape and now.dtype == dtype and contents == bytes_of(now)
+
+
+def attributes_of(tensor: Any) -> tuple[tuple[Any, ...], ...]:
+    """The names, and then the values, of a Tensor's name and of the attributes that the user has given it."""
+    public = {key: x for key, x in vars(tensor).items() if key[0] != "_"} | {"name": tensor.name}
+    return tuple(public), tuple(public.values())

@@ -6,33 +6,43 @@ in `_prepare_to_record` what it would otherwise make on first use.
 
 from __future__ import annotations
 
-import array
+import builtins
 import contextlib
 import functools
-import os
-import threading
-import weakref
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextvars import ContextVar
+import sys
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from types import FunctionType, ModuleType
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
+from ...capture import user_line
 from ...capture.bytecode import names_used_by_library
-from ...capture.origins import file_of, is_users
-from ...capture.places import ABSENT, Place
-from ...capture.walk import ATOMS, NameFilter, Walk
-from ...engine import Op, Tensor
+from ...capture.instructions import Stop
+from ...capture.origins import file_of
+from ...capture.places import ABSENT, Place, replacing
+from ...capture.reads import Reads
+from ...capture.walk import ATOMS, NameFilter
+from ...engine import Mode, Op, Tensor
 from ...engine.buffers import is_array
+from ...ir import Line
 from ..errors import RunsPlain
 from ..source import Scope
-from .equality import bytes_of, same, same_array, same_items
+from .equality import attributes_of, bytes_of, same, same_array, same_items
+from .numbers import fits_a_program
+from .safe_list import REFLECTIVE, ROUTINES, full_name, is_safe
+from .tracers import TYPE_TESTS, Tracer
 
+UNSAFE = (
+    "It uses {}, which is not known to be safe to replay. Do that outside the compiled function, and pass in "
+    "what it gives."
+)
+WRITTEN_IN_C = 1 << 8  # the flag of an immutable class
 MOST_PLACES = 20_000
 LONG = 64  # a longer container of atoms is checked by one guard
-GONE = (LookupError, AttributeError, TypeError, ValueError)  # what a guard may raise once a place has gone
+# What a guard may raise once a place has gone, or a number has left its domain.
+GONE = (LookupError, AttributeError, TypeError, ValueError, ArithmeticError)
 
 
 class Guard(NamedTuple):
@@ -51,28 +61,63 @@ class Site:
     is_argument: bool = False
     varies: bool = False  # its owner says that it changes from call to call
 
+    @property
+    def must_vary(self) -> bool:
+        """Whether it is an input from the first call on, as an array argument and a learning rate are."""
+        return (self.varies and not is_array(self.value)) or (
+            self.is_argument and hasattr(self.value, "dtype")
+        )
 
-class Guards(Walk):
-    """Makes a guard or a site for each place that a function can reach."""
 
-    def __init__(self) -> None:
+class Guards(Reads):
+    """Makes a guard or a site for each place that a call reads, and stops a call that is not safe to replay.
+
+    `on_site` is given each site just before the call first reads it.
+    """
+
+    def __init__(self, on_site: Callable[[Site], None]) -> None:
         super().__init__()
-        self.scope = Scope(same=same, same_items=same_items, same_array=same_array)
-        self.name = self.scope.name
+        self.scope = Scope(
+            same=same, same_items=same_items, same_array=same_array, attributes_of=attributes_of
+        )
+        self.name, self.on_site = self.scope.name, on_site
         self.tests: list[Guard] = []
         self.sites: list[Site] = []
         self.restorers: list[Callable[[], object]] = []
         self.varying: dict[int, tuple[str, ...]] = {}  # by a container's id, the keys of its varying numbers
-        self.iterators: list[str] = []  # their labels
-        self.isinstance_places: list[Place] = []  # where the user's code looks for that builtin
+        self.type_tests = contextlib.ExitStack()  # closing it puts the real ones back
+        self.unsafe: RunsPlain | None = None  # why the call was stopped
+        self.output: Line | None = None  # the first that prints or logs
+        self.sees_identity = False
+
+    def stop(self, reason: str) -> NoReturn:
+        self.unsafe = self.unsafe or RunsPlain(reason)
+        raise Stop
+
+    def refuse(self, what: str) -> NoReturn:
+        self.stop(UNSAFE.format(what))
+
+    def on_output(self) -> None:
+        self.output = self.output or user_line()
+
+    def on_identity_test(self, left: Any, right: Any) -> None:
+        """`x is None` depends on nothing more. Between two arrays, it matters which objects they are."""
+        if all(
+            x is ABSENT or isinstance(x, Tensor) or is_array(x) or fits_a_program(x) for x in (left, right)
+        ):
+            if isinstance(left, Tracer) or isinstance(right, Tracer):
+                self.refuse("`is` on an array or a number")
+            self.sees_identity = True
 
     def require(self, test: str, label: str) -> None:
         self.tests.append(Guard(test, label))
 
     def test_for(self, expression: str, value: Any) -> str:
         """The test that the expression still gives this object or, for an array or an atom, an equal one."""
-        if is_array(value):
+        if is_array(value) and not value.dtype.hasobject:
             contents = bytearray(bytes_of(value)), value.shape, value.dtype, type(value)
+            original = np.ndarray(value.shape, value.dtype, contents[0])
+            self.restorers.append(lambda: same_array(value, *contents) or np.copyto(value, original))
             return f"same_array({expression}, *{self.name(contents)})"
         name = self.name(value)
         if isinstance(value, (*ATOMS, tuple, slice)) and not isinstance(value, bool | None):
@@ -86,13 +131,13 @@ class Guards(Walk):
         """Keeps the site if a program could take its value as an input, and else guards that value."""
         if is_input(site.value):
             self.sites.append(site)
+            self.on_site(site)
         else:
             self.require(self.test_for(site.expression, site.value), site.label)
-        self.reach(site.value, site.label)
 
     def reach(self, value: Any, label: str) -> None:
         if len(self.tests) + len(self.sites) > MOST_PLACES:
-            raise RunsPlain(f"over {MOST_PLACES:,} objects, such as {label}")
+            self.stop(f"It reads over {MOST_PLACES:,} objects, such as {label}. Put them in one array.")
         super().reach(value, label)
 
     def on_place(self, place: Place, value: Any, label: str) -> None:
@@ -101,8 +146,7 @@ class Guards(Walk):
             self.require(f"{self.name(place)}.get() is {self.name(ABSENT)}", label)
         elif value is ABSENT:
             self.require(f"{self.name(key)} not in {holder}", label)
-            if key == "isinstance":
-                self.isinstance_places.append(place)
+            self.restorers += [functools.partial(place.put, value)] * place.is_writable
         else:
             if varying := self.varying.get(id(place.holder), ()):
                 self.varying.setdefault(id(value), varying)
@@ -111,44 +155,52 @@ class Guards(Walk):
             expression = f"{holder}.{key}" if place.is_attribute else self.item(holder, key)
             varies = type(key) is str and key in varying
             self.add(Site(expression, label, value, place if place.is_writable else None, varies=varies))
+        is_builtin = value is ABSENT and type(place.holder) is dict and "__builtins__" in place.holder
+        if (
+            test := TYPE_TESTS.get(id(vars(builtins).get(key) if is_builtin else value))
+        ) and place.is_writable:
+            self.type_tests.enter_context(replacing([(place, test)]))
+            self.visited[id(place.holder), key] = self.seen[id(test)] = test
 
     def on_fixed(self, value: Any, label: str) -> None:
         if isinstance(value, Tensor) or is_array(value):
             self.add(Site(self.name(value), label, value, None))
-        else:
-            self.reach(value, label)
+        self.reach(value, label)
 
     def look_into(self, value: Any, label: str) -> None:
+        code = value if isinstance(value, FunctionType | type) else type(value)
+        is_users = self.follows(file_of(code)) and not getattr(code, "__flags__", 0) & WRITTEN_IN_C
         if isinstance(value, Op):
             rules = [rule.function for rule in value.rules.values() if rule]
             for function in [] if value.is_builtin else [value.forward, *rules]:
                 self.reach(function, label)
-        elif isinstance(value, Iterator):
-            self.iterators.append(label)
-        elif isinstance(value, weakref.ref):
-            self.add(Site(f"{self.name(value)}()", label, value(), None))
-        elif isinstance(value, ContextVar):
-            self.add(Site(f"{self.name(value)}.get(None)", label, value.get(None), None))
-        elif isinstance(value, threading.local):
-            raise RunsPlain(f"{label} differs from thread to thread")
+        elif isinstance(value, ModuleType) or is_users:
+            super().look_into(value, label)
+        elif not (is_array(value) and not value.dtype.hasobject):
+            self.look_into_other(value, label)
+
+    def look_into_other(self, value: Any, label: str) -> None:
+        """Takes what the user has not written, which must be on the list."""
+        name = full_name(value)
+        if value is print:
+            self.on_output()
+        if self.is_printing and (value is sys.stdout or value is sys.stderr):
+            del self.seen[id(value)]
+        elif not is_safe(value):
+            self.refuse(label if label.endswith(name.rpartition(".")[2]) else f"{label} ({name})")
+        elif name.rpartition(".")[2] in REFLECTIVE.split() and not name.startswith(("numpy", "tinygrad_nn")):
+            self.mention("getattr")
+        elif isinstance(value, ROUTINES) and not isinstance(value, FunctionType):
+            if not isinstance(owner := getattr(value, "__self__", None), ModuleType):
+                self.on_fixed(owner, label)
         else:
-            if isinstance(value, bytearray | memoryview | array.array):
-                self.require(f"bytes({self.name(value)}) == {self.name(bytes(value))}", label)
             super().look_into(value, label)
 
-    def look_into_module(self, module: ModuleType, label: str) -> None:
-        """Of Python's and NumPy's modules, only plain values and the environment are expected to change."""
-
-        def is_used(name: str) -> bool:
-            if vars(module)[name] is os.environ:
-                return not self.attribute_names.isdisjoint(("environ", "getenv"))
-            return name in self.attribute_names and isinstance(vars(module)[name], ATOMS)
-
-        self.follow_names(vars(module), label, self.is_mentioned if is_users(file_of(module)) else is_used)
-
     def look_into_class(self, kind: type) -> None:
-        self.require_length(vars(kind), kind.__name__)
+        self.on_length(vars(kind), kind.__name__)
         super().look_into_class(kind)
+        if type(kind) is not type:
+            self.reach(type(kind), kind.__name__)
 
     def look_into_items(self, container: Any, label: str) -> None:
         if isinstance(container, tuple | frozenset):
@@ -156,6 +208,10 @@ class Guards(Walk):
         name, keys, is_dict = self.name(container), list(container), isinstance(container, dict)
         items = list(container.values()) if is_dict else keys
         self.keep_copy(container)
+        if is_dict or isinstance(container, set):
+            self.sees_identity |= id(container) not in self.varying and any(
+                isinstance(x, Tensor) for x in keys
+            )
         if isinstance(container, set) or (len(items) > LONG and all(isinstance(x, ATOMS) for x in items)):
             self.require(f"same_items({name}, {self.name(keys)})", label)
             if is_dict:
@@ -166,47 +222,47 @@ class Guards(Walk):
         if is_dict and len(keys) > 1 and id(container) not in self.varying:  # an optimiser ignores the order
             self.require(f"[*{name}] == {self.name(keys)}", label)
         else:
-            self.require_length(container, label)
+            self.on_length(container, label)
         return super().look_into_items(container, label)
 
     def look_into_object(self, value: Any, label: str) -> None:
         kind: Any = type(value)
+        if self.follows(file_of(kind)):
+            self.require(f"type({self.name(value)}) is {self.name(kind)}", label)
         if names_used_by_library(kind):
             if hasattr(kind, "varying"):
                 self.varying[id(value)] = kind.varying
             if hasattr(kind, "_prepare_to_record"):
-                value._prepare_to_record()
+                with Mode(True, None):
+                    value._prepare_to_record()
         if id(value) in self.varying and hasattr(value, "__dict__"):
             self.varying[id(vars(value))] = self.varying[id(value)]
         super().look_into_object(value, label)
 
     def look_into_attributes(self, members: Mapping[str, Any], label: str, is_used: NameFilter) -> None:
-        """A namespace of many functions is checked by one comparison, in place of a guard for each."""
-        self.require_length(members, f"{label}'s attributes")
+        self.on_length(members, f"{label}'s attributes")
         self.keep_copy(members)
-        names = [name for name, x in members.items() if isinstance(x, FunctionType | ModuleType | type)]
-
-        def look_at_functions() -> None:
-            for name in filter(is_used, names):
-                self.reach(members[name], name)
-
-        if len(names) > LONG // 2:
-            self.require(f"{self.name(members)} == {self.name(dict(members))}", label)
-            self.visited.update((id(members), name) for name in names)
-            self.by_name.append(look_at_functions)
         self.follow_names(members, label, is_used)
 
-    def require_length(self, container: Any, label: str) -> None:
+    def on_length(self, container: Any, label: str) -> None:
         self.require(f"len({self.name(container)}) == {len(container)}", label)
 
-    def explore(self, function: object) -> None:
-        super().explore(function)
-        for tensor, label in self.tensors().items() if "name" in self.attribute_names else ():
-            self.require(self.test_for(f"{self.name(tensor)}.name", tensor.name), f"{label}.name")
-
-    def tensors(self) -> dict[Tensor, str]:
-        """Each Tensor that has been reached, with its label."""
-        return {site.value: site.label for site in self.sites if isinstance(site.value, Tensor)}
+    def guard_tensors(self, tensors: list[Site]) -> None:
+        """Adds the guards that only some functions need, on what a Tensor has besides its values."""
+        names = {name for site in tensors for name in attributes_of(site.value)[0]}
+        for site in tensors if any(map(self.is_mentioned, names)) else ():
+            self.require(
+                self.test_for(f"attributes_of({site.expression})", attributes_of(site.value)), site.label
+            )
+        if self.sees_identity:
+            arrays = [site for site in self.sites if hasattr(site.value, "dtype")]
+            ids = ", ".join(f"id({site.expression})" for site in arrays)
+            plain = [id(site.value) for site in arrays if is_array(site.value)]
+            if len(set(plain)) < len(plain):  # each site of an array has a tracer of its own
+                raise RunsPlain(UNSAFE.format("`is` on an array that it holds under two names"))
+            self.require(
+                f"len({{0, {ids}}}) == {1 + len({id(site.value) for site in arrays})}", "an identity"
+            )
 
     def keep_copy(self, container: Any) -> None:
         """Notes the items of a list, a dict, a set or a deque, for `restore`."""
@@ -241,4 +297,4 @@ def is_input(value: Any) -> bool:
     """Whether a program could take this as an input."""
     if is_array(value) or isinstance(value, np.generic):
         return value.dtype.kind in "fiub"
-    return isinstance(value, Tensor) or type(value) is float or (type(value) is int and abs(value) < 2**53)
+    return isinstance(value, Tensor) or fits_a_program(value)

@@ -3,37 +3,29 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Collection
+from collections.abc import Collection, Container
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from ... import ops
+from ...capture.reads import Reads
+from ...capture.recorder import input_positions
 from ...engine import Array, Interpreter, Op, Tensor, current_mode, op_of, ops_of
 from ...engine.buffers import is_array, real_array
 from ...engine.interpreters import tracking
 from ...engine.tensor import wrap
 from ...ir import Step, Value
-from ...ops.devices import transfer
+from ...ops.devices import device_of, transfer
 from ...ops.elementwise import cast, identity
 from ...ops.indexing import setitem
 from ...trees import leaves
-from ..errors import JitError, RunsPlain, at_users_line
+from ..errors import RunsPlain, at_users_line, ignores_errors
 from ..residuals import with_recorded_residuals
 from .abstract_values import AbstractRecorder
-from .side_effects import SideEffects
-from .tracers import (
-    OPERATORS,
-    DataOf,
-    Role,
-    array_positions,
-    data_of,
-    is_number,
-    new_tracer,
-    role_of,
-    uploaded,
-)
+from .numbers import NumberTracer, guarded, is_number, real
+from .tracers import DataOf, ScalarTracer, Tracer, data_of, new_tracer
 
 REFUSALS = {
     "a branch": "A branch depends on a tensor's value, so a recording would hold only the way that it went "
@@ -48,7 +40,21 @@ OTHER_REFUSAL = (
     "array arguments are Tensors too. Keep to functions that work on Tensors (for array[i], write "
     "tn.Tensor(array)[i]), or do this outside the compiled function and pass in the result."
 )
-NUMBER_REFUSAL = "A number that changes from call to call cannot be given to {} here. Keep to + - * / **."
+SHOWS_VALUES = (
+    "It makes text from values that change, other than as an argument of print or a logger. Return the "
+    "values, and make the text outside."
+)
+DRAWS = (
+    "It seeds or draws from the library's generator other than through an op, as making a layer does. Do "
+    "that outside the compiled function."
+)
+OBEYS_ERRSTATE = (
+    "np.errstate asks for an error at a NaN or an inf, which a program does not raise. Leave it out."
+)
+SHARED = (
+    "It changes {}, which another running thread can reach and would see while it is being recorded. Make "
+    "the first call before that thread starts."
+)
 LISTS = {list, tuple}
 GIVE_FLOATS = ops_of(ops.sqrt, ops.exp, ops.log, ops.sin, ops.cos, ops.tanh, transfer)  # of a Python int too
 SHAPE_REFUSAL = (
@@ -65,6 +71,7 @@ class Use:
     grad_read: bool = False  # before it was replaced
     grad_replaced: bool = False
     grad: Value | None = None  # the input for the gradient that it had
+    shared_as: str | None = None  # its label, if another thread can reach it
 
 
 class TracingInterpreter(AbstractRecorder):
@@ -73,26 +80,25 @@ class TracingInterpreter(AbstractRecorder):
     An op that cannot be decomposed into them stays whole, and with None every op does.
     """
 
-    def __init__(self, primitives: Collection[Op] | None, side_effects: SideEffects | None = None) -> None:
+    def __init__(self, primitives: Collection[Op] | None, monitor: Reads | None = None) -> None:
         super().__init__()
         self.primitives = primitives
-        self.side_effects = side_effects or SideEffects()
+        self.monitor = monitor or Reads()
         self.uses: dict[int, Use] = {}  # by the tensor's id
         self.temporaries: dict[int, weakref.ref[Tensor]] = {}  # all others, which must not outlive the call
         self.read_only: dict[int, str] = {}  # tracers for arrays, with their labels
-        self.whole: set[Value] = set()  # numbers that may be Python ints
-        self.arithmetic: list[Step] = []  # on Python numbers alone
         self.live: set[Value] = set()  # those that may differ on the next call
         self.assertions: list[Value] = []  # single booleans: if one is true, the program does not hold
         self.repeats: set[Step] = set()  # they compute again the residuals of a forward pass
-        self.refusal: JitError | None = None  # kept, in case the function catches it
+        self.refusal: Exception | None = None  # kept, in case the function catches it
+        self.revealed: list[Value] = []  # the values that caused it
+        self.is_drawing = self.has_printed_values = False
         self.decomposing: list[Op] = []  # the ops whose forward passes are being traced
 
-    def refuse(self, message: str) -> JitError:
+    def refuse(self, error: Exception, *causes: Value) -> Exception:
         """The error to raise. Within a decomposition it only means that the op stays whole."""
-        error = at_users_line(message)
-        if not self.decomposing:
-            self.refusal = self.refusal or error
+        if not (self.decomposing or self.refusal):
+            self.refusal, self.revealed = error, list(causes)
         return error
 
     def add_input(self, array: Array, name: str) -> tuple[Array, Value]:
@@ -115,31 +121,37 @@ class TracingInterpreter(AbstractRecorder):
 
     def call(self, op: Op, args: tuple[Any, ...]) -> Any:
         if op.is_builtin:  # it reads no clock and no file
-            return self.side_effects.unmonitored(self.draw if op.random else self.record, op, args)
+            return self.monitor.unmonitored(self.draw if op.random else self.record, op, args)
         return self.draw(op, args) if op.random else self.record(op, args)
 
     def draw(self, op: Op, args: tuple[Any, ...]) -> Any:
         """Records a random op, even if it is given no Tensor."""
-        self.side_effects.before_draw()
         if not isinstance(args[0], Tensor):
-            args = new_tracer(np.array(args[0]), Role.ARRAY), *args[1:]
+            args = new_tracer(np.array(args[0])), *args[1:]
+        self.is_drawing = True
         result = self.record(op, args)
-        self.side_effects.after_draw()
+        self.is_drawing = False
         return result
 
+    def generator(self) -> np.random.Generator:
+        """Takes the place of the library's generator, which only a random op may ask for."""
+        if not self.is_drawing:
+            raise self.refuse(RunsPlain(DRAWS))
+        return np.random.default_rng(0)
+
     def record(self, op: Op, args: tuple[Any, ...]) -> Any:
-        """Runs the op, adds it to the program, and gives its result the role that the plain call's has."""
+        """Runs the op, adds it to the program, and gives its result the type that the plain call's has."""
+        if NumberTracer in map(type, args):
+            args = with_numbers_cast(op, args)
         tensors = [arg for arg in args if isinstance(arg, Tensor)]
         if not tensors:
             return Interpreter.call(self, op, args)
+        if not ignores_errors():
+            raise self.refuse(RunsPlain(OBEYS_ERRSTATE))
         if not LISTS.isdisjoint(map(type, args)):
             args = self.with_arrays_for_lists(op, args)
         if len(op.rules) < len(op.parameters):
             self.check_settings(op, args)
-        roles = list(map(role_of, tensors))
-        on_numbers = Role.NUMBER in roles and all(map(is_number, args))
-        if Role.NUMBER in roles and not on_numbers:
-            args = self.with_numbers_cast(op, args)
         if any(type(tensor._array) is not np.ndarray for tensor in tensors):
             args = uploaded(op, args)
         result = super().call(op, args)
@@ -147,16 +159,8 @@ class TracingInterpreter(AbstractRecorder):
         read = step.args[1:] if op.reads_only_shape else step.args
         if op.random or not op.is_builtin or any(isinstance(x, Value) and x in self.live for x in read):
             self.live.add(step.out)
-        is_whole = on_numbers and all(x in self.whole or type(x) is int for x in step.args)
-        if on_numbers and op in OPERATORS:
-            result._role = Role.NUMBER
-            self.arithmetic.append(step)
-            if (is_whole and op is not op_of(ops.divide)) or result.dtype.kind == "b":
-                self.whole.add(step.out)
-        elif is_whole and op not in GIVE_FLOATS:
-            raise self.refuse(NUMBER_REFUSAL.format(op.name))
-        elif Role.TENSOR not in roles:
-            result._role = Role.ARRAY if result.ndim else Role.SCALAR
+        if all(isinstance(tensor, Tracer) for tensor in tensors):
+            result.__class__ = Tracer if result.ndim else ScalarTracer
         self.note(result)
         if self.primitives is None:
             if op.residuals and result._node and op.is_builtin and step.out in self.live:
@@ -180,18 +184,8 @@ class TracingInterpreter(AbstractRecorder):
                 if not isinstance(arg, Tensor) or self.known_as(arg) not in self.live:
                     continue
                 is_mask = arg.dtype.kind == "b" and not (op is op_of(setitem) and np.ndim(args[1]) == 0)
-                if is_number(arg) or (op.is_builtin and not op.elementwise and (is_mask or name != "index")):
-                    raise self.refuse(SHAPE_REFUSAL.format(op.name))
-
-    def with_numbers_cast(self, op: Op, args: tuple[Any, ...]) -> tuple[Any, ...]:
-        """Python numbers take on an array's dtype, so their tracers must too."""
-        dtypes = [arg.dtype for arg in args if hasattr(arg, "dtype") and not is_number(arg)]
-        if not dtypes:
-            return args
-        dtype = np.result_type(*dtypes)
-        if dtype.kind != "f" or not (op.elementwise and op.is_builtin):
-            raise self.refuse(NUMBER_REFUSAL.format(op.name))
-        return tuple(cast(x, dtype) if isinstance(x, Tensor) and is_number(x) else x for x in args)
+                if op.is_builtin and not op.elementwise and (is_mask or name != "index"):
+                    raise self.refuse(at_users_line(SHAPE_REFUSAL.format(op.name)), self.known_as(arg))
 
     def decompose(self, step: Step, args: tuple[Any, ...]) -> None:
         """Puts the ops that the step's forward pass is made of in its place, if they are all primitive."""
@@ -220,64 +214,77 @@ class TracingInterpreter(AbstractRecorder):
     def trace_forward(self, op: Op, args: tuple[Any, ...]) -> Value | None:
         """Records the op's reference definition, and returns its result, or None if it needs arrays."""
         self.decomposing.append(op)
+        caught = self.monitor.caught
         try:
             with tracking(False), np.errstate(all="ignore"):
                 traced = op.invoke(op.forward, args)
             traced = traced[0] if op.residuals else traced
             return self.known_as(traced) if isinstance(traced, Tensor) else None
         except Exception:  # it needs real arrays, and will get them
+            self.monitor.caught = caught
             return None
         finally:
             self.decomposing.pop()
 
     def reveal(self, tensor: Tensor, route: str) -> Any:
         """Gives a tracer for the values, or refuses the route if they may differ on the next call."""
-        if route == "text":
+        if route == "text" and self.monitor.is_printing:
+            self.temporaries.pop(id(tensor), None)  # a log may keep its records
             return self.need_values(tensor)
         self.note(tensor)
         if route == "data":
             return data_of(tensor)
         if route in ("numpy", "result"):
-            return new_tracer(tensor._read(), Role.ARRAY)
+            return new_tracer(tensor._read())
         value, node = self.known_as(tensor), tensor._node
-        if route == "Tensor()" and value not in self.whole:
+        is_integer = type(tensor) is NumberTracer and type(tensor._example()) is int
+        if route == "Tensor()" and not is_integer:
             is_lost = node is not None and not node.finished and current_mode().tracking
             return None if is_lost else wrap(tensor._read())  # the engine has the error for that
-        if value in self.live and not self.is_check(route):
-            route = "Indexing an array with it" if route == "an index" and tensor.ndim else route
-            raise self.refuse(REFUSALS.get(route) or OTHER_REFUSAL.format(route))
-        self.need_values(tensor)
-        if value in self.live:  # each later call must give the same answer
+        if type(tensor) is NumberTracer and route[0] == ".":
+            guarded(tensor._number)
+        elif value in self.live and self.monitor.is_printing:
+            self.has_printed_values = True
+        elif value in self.live and self.is_check(route):  # each later call must give the same answer
+            self.need_values(tensor)
             self.assertions.append(self.known_as(tensor == 0 if tensor._read() else tensor != 0))
-        return None
+        elif value in self.live or route[0] == ".":
+            raise self.refuse(refusal_for(route, tensor.ndim), value)
+        return self.need_values(tensor)
 
     def is_check(self, route: str) -> bool:
         """Whether the library is checking values, as `holds` and the branches inside its own ops do."""
         in_own_op = bool(self.decomposing) and self.decomposing[-1].is_builtin
         return route == "a check" or (route == "a branch" and in_own_op)
 
-    def note_side_effect(self, what: str) -> None:
-        raise RunsPlain(what)
-
     def write(self, tensor: Tensor) -> None:
         super().write(tensor)
         while isinstance(tensor, DataOf):
-            tensor = tensor.owner
+            tensor = tensor._owner
             if tensor._is_computed():
                 raise ValueError("assignment destination is read-only")
         if id(tensor) in self.read_only:
-            raise self.refuse(
+            message = (
                 f"This writes to the array {self.read_only[id(tensor)]}, which a compiled call would not do. "
                 "Make it a Tensor, or change a copy and return that."
             )
-        self.note(tensor)
-        if (use := self.uses.get(id(tensor))) is not None:
+            raise self.refuse(at_users_line(message))
+        if (use := self.changing(tensor)) is not None:
             use.written = True
+
+    def changing(self, tensor: Tensor) -> Use | None:
+        """The tensor's values or gradient are about to change. Returns its Use, if it is an input."""
+        self.note(tensor)
+        use = self.uses.get(id(tensor))
+        if use is not None and use.shared_as:
+            raise self.refuse(RunsPlain(SHARED.format(use.shared_as)))
+        if self.has_printed_values and self.monitor.print_call:
+            raise self.refuse(RunsPlain(SHOWS_VALUES))
+        return use
 
     def use_grad(self, tensor: Tensor, replacing: bool) -> None:
         super().use_grad(tensor, replacing)
-        self.note(tensor)
-        use, grad = self.uses.get(id(tensor)), tensor._grad
+        use, grad = self.changing(tensor), tensor._grad
         if replacing:
             if use is not None:
                 use.grad_replaced = True
@@ -289,5 +296,44 @@ class TracingInterpreter(AbstractRecorder):
                 grad = wrap(buffer)
         # The backward pass may have given two tensors one Tensor, and each needs its own to write to.
         if isinstance(grad, Tensor) and vars(grad).get("_grad_of") != id(tensor):
-            tensor._grad = new_tracer(grad._read(), Role.ARRAY)
+            tensor._grad = new_tracer(grad._read())
             tensor._grad._grad_of = id(tensor)
+
+
+def refusal_for(route: str, ndim: int) -> Exception:
+    """The error for values that leave the recording by this route."""
+    if route == "text" or route[0] == ".":
+        return RunsPlain(
+            SHOWS_VALUES if route == "text" else f"It reads an array's {route}. Do that outside."
+        )
+    route = "Indexing an array with it" if route == "an index" and ndim else route
+    return at_users_line(REFUSALS.get(route) or OTHER_REFUSAL.format(route))
+
+
+def with_numbers_cast(op: Op, args: tuple[Any, ...]) -> tuple[Any, ...]:
+    """A Python number takes on a float array's dtype, so its tracer must too. Other uses fix its value."""
+    dtypes = [arg.dtype for arg in args if hasattr(arg, "dtype") and not is_number(arg)]
+    if not dtypes:
+        has_integers = any(type(x) is NumberTracer and type(x._example()) is int for x in args)
+        return tuple(map(real, args)) if has_integers and op not in GIVE_FLOATS else args
+    dtype = np.result_type(*dtypes)
+    if dtype.kind != "f" or not (op.elementwise and op.is_builtin):
+        return tuple(map(real, args))
+    return tuple(cast(new_tracer(x._array), dtype) if type(x) is NumberTracer else x for x in args)
+
+
+def array_positions(op: Op, args: tuple[Any, ...]) -> Container[int]:
+    """Which of the arguments may be arrays. For an elementwise op, all may."""
+    return range(len(args)) if op.elementwise else input_positions(op, args)
+
+
+def uploaded(op: Op, args: tuple[Any, ...]) -> tuple[Any, ...]:
+    """Plain arrays and numbers follow a tensor to its GPU, so their tracers must too."""
+    if op is op_of(transfer) or not any(device_of(arg) == "cuda" for arg in args):
+        return args
+    inputs = array_positions(op, args)
+
+    def follows(x: Any) -> bool:
+        return (isinstance(x, Tracer) or is_array(x)) and device_of(x) == "cpu"
+
+    return tuple(transfer(x, "cpu", "cuda") if i in inputs and follows(x) else x for i, x in enumerate(args))

@@ -3,29 +3,31 @@
 from __future__ import annotations
 
 import contextlib
+import contextvars
 import gc
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
-from ...capture.generators import SHARED
-from ...capture.places import Place, replacing
-from ...engine import Tensor, interpreting, op_of
+from ... import randomness
+from ...capture.instructions import Stop
+from ...capture.places import replacing
+from ...capture.threads import OtherThreads
+from ...engine import Mode, Tensor, current_mode, interpreting, op_of
 from ...engine.buffers import is_array
 from ...ir import Step, Value
 from ...ir.simplify import simplify
 from ...ops import power
 from ...trees import leaves
-from ..backends import choose_backend
-from ..errors import JitError, RunsPlain
+from ..errors import JitError, NeedsValues, RunsPlain
 from ..loops.lower import PRIMITIVES
-from ..plan import Plan, is_by_columns
+from ..plan import Backend, Plan, is_by_columns
 from .abstract_values import abstract
 from .arguments import guard_arguments
 from .guards import Guard, Guards, Site
-from .interpreter import TracingInterpreter, Use
-from .side_effects import SideEffects
+from .interpreter import SHARED, TracingInterpreter, Use
+from .numbers import Number, NumberTracer, is_number, number_tracer
 from .signature import Input, Result, describe
-from .tracers import Role, is_number, new_tracer, plain_isinstance, role_for
+from .tracers import ScalarTracer, Tracer, new_tracer
 
 CHANGES_STATE = (
     "The function changes {}, and a compiled call would not: it changes only tensors and optimisers. Make "
@@ -34,6 +36,10 @@ CHANGES_STATE = (
 KEEPS_GRAPH = (
     "The function stores a tracked value in {}, whose graph a compiled call would lose. Store its .detach()."
 )
+CATCHES = (
+    "It catches {}, and a program would take the `except` branch on every call. Move the `try` outside the "
+    "compiled function."
+)
 ESCAPES = (
     "The function uses or keeps a tensor in a place that cannot be guarded, such as a cache or another "
     "library's object. Pass the tensor as an argument, or return it."
@@ -41,129 +47,141 @@ ESCAPES = (
 
 
 class Recording:
-    """Finds what a call can reach. `record` then makes the call, once or several times over."""
+    """One attempt to record a call. `is_input` says whether a number or an array should be an input."""
 
-    def __init__(self, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-        self.function, self.guards = function, Guards()
-        self.arguments = guard_arguments(self.guards, function, args, kwargs)
-        self.guards.explore(function)
-        self.tensors = self.guards.tensors()
-        arrays = [site.value for site in self.guards.sites if is_array(site.value)]
-        self.backend = choose_backend(arrays + [tensor._array for tensor in self.tensors])
-        self.has_side_effects = False  # then no other way of recording it can help
-        self.used_abstract_values = False
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        backend: Backend,
+        is_input: Callable[[Site], bool],
+        may_abstract: bool,
+    ) -> None:
+        self.function, self.backend, self.is_input = function, backend, is_input
+        self.guards, self.other_threads = Guards(self.add_site), OtherThreads()
+        self.interpreter = TracingInterpreter(backend.primitives, self.guards)
+        self.interpreter.may_abstract = may_abstract
         self.inputs: list[Input] = []
+        self.by_object: dict[int, Input] = {}
+        self.built_in: list[Guard] = []  # on the sites that are not inputs
+        self.numbers: list[Number] = []  # those that each later call checks
+        self.undo = contextlib.ExitStack()
+        self.error: BaseException | None = None
+        self.is_final = False  # no other way of recording it can help
+        self.sources_of_refusal: set[Value] = set()
 
-    def record(self, varying: set[Site], may_abstract: bool) -> None:
-        """Fills in `tests`, `inputs`, `result` and `plan`, or raises. Either way, the call is undone."""
-        guards = self.guards
-        if guards.iterators and "next" in guards.global_names:
-            raise JitError(CHANGES_STATE.format(f"the iterator {guards.iterators[0]}"))
-        if guards.iterators:
-            raise RunsPlain(f"it can reach the iterator {guards.iterators[0]}, which cannot be guarded")
-        for tensor, label in self.tensors.items():
-            if tensor._is_computed() and tensor._node and tensor._node.edges:
-                raise RunsPlain(f"{label} is part of a graph that the plain call would add to")
-        interpreter = TracingInterpreter(self.backend.primitives, SideEffects(SHARED + guards.generators))
-        interpreter.may_abstract = may_abstract
-        self.inputs, self.tests = [], list(guards.tests)
-        with self.undone(), replacing(self.add_inputs(interpreter, varying)):
-            self.run(interpreter)
-        if any_alive(interpreter):
+    def record(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        """Sets `inputs` and `result`, or else `error`. Either way, the call is undone."""
+        guards, interpreter, arguments = self.guards, self.interpreter, {"args": args, "kwargs": kwargs}
+        with self.undo:
+            try:
+                with guards.type_tests:
+                    contextvars.copy_context().run(self.run, arguments)
+            except (Exception, NeedsValues, Stop) as error:
+                self.error = error.with_traceback(None)
+            changed = self.change_of_state(arguments)
+        if changed and not self.other_threads:  # their changes would be undone too
+            guards.restore()
+            changed = None if self.error else changed  # a call that had gone on might have changed it back
+        self.is_final = bool(guards.unsafe or changed)
+        self.error = changed or guards.unsafe or interpreter.refusal or self.error
+        self.sources_of_refusal = interpreter.program.upstream(interpreter.revealed)
+        guards.frame = guards.print_call = None
+        if self.error is None and any_alive(interpreter):
             gc.collect()
-        if any_alive(interpreter):
-            raise JitError(ESCAPES)
-        self.arithmetic = interpreter.arithmetic
-        self.make_plan(interpreter)
+        if self.error is None and any_alive(interpreter):
+            self.error = JitError(ESCAPES)
 
-    @contextlib.contextmanager
-    def undone(self) -> Iterator[None]:
-        """After the block, each tensor is as it was before."""
-        before = [(t, t._array, t._node, t._settled, dict(vars(t))) for t in self.tensors]
-        try:
-            yield
-        finally:
-            for tensor, array, node, settled, attributes in before:
-                tensor._array, tensor._settled = array, settled
-                vars(tensor).update(attributes)
-                for name in vars(tensor).keys() - attributes.keys():
-                    delattr(tensor, name)
-                tensor._point_at(node)
-            if self.has_side_effects:
-                self.guards.restore()
+    def run(self, arguments: dict[str, Any]) -> None:
+        """Calls the function on copies of the arguments, and notes what it returned and wrote."""
+        guards, interpreter = self.guards, self.interpreter
+        args, kwargs = guard_arguments(guards, self.function, **arguments)()
+        arguments.update(args=args, kwargs=kwargs)
+        guards.reach(self.function, getattr(self.function, "__name__", "self"))
+        guards.explore()
+        randomness.source.set(interpreter.generator)
+        with interpreting(interpreter):
+            returned = guards.run(lambda: self.function(*args, **kwargs))
+            if guards.caught is not None:
+                raise RunsPlain(CATCHES.format(guards.caught[0].__name__), guards.caught[1])
+            self.result = describe(returned, self.inputs, interpreter, guards)
+            for input in self.inputs:
+                tensor, use = input.given, input.use
+                input.new_value = interpreter.known_as(tensor) if use.written else None
+                if (use.grad_read or use.grad_replaced) and tensor._grad is not None:
+                    input.new_grad = interpreter.known_as(tensor._grad)
 
-    def add_inputs(
-        self, interpreter: TracingInterpreter, varying: set[Site]
-    ) -> Iterator[tuple[Place, Tensor]]:
-        """Makes each site an input or guards its value. Yields the tracers, with their places."""
-        buffers = {tensor: tensor._read() for tensor in self.tensors}
-        by_tensor: dict[Tensor, Input] = {}
-        for site in self.guards.sites:
-            held = site.value
-            if isinstance(held, Tensor) and held in by_tensor:
-                by_tensor[held].sites.append(site)
-                by_tensor[held].value.name = held.name or clearest(by_tensor[held].sites).label
-            elif isinstance(held, Tensor):
-                held._array, value = interpreter.add_input(buffers[held], held.name or site.label)
-                held._settled, held._view = True, None  # each replay handles slices and loans
-                self.inputs.append(by_tensor.setdefault(held, Input([site], value, held)))
-                interpreter.uses[id(held)] = by_tensor[held].use
-            elif site.place is not None and site in varying:
-                buffer, value = interpreter.add_input(float(held) if is_number(held) else held, site.label)
-                self.inputs.append(Input([site], value, given := new_tracer(buffer, role_for(held))))
-                interpreter.uses[id(given)], interpreter.read_only[id(given)] = Use(), site.label
-                if type(held) is int:
-                    interpreter.whole.add(value)
-                yield site.place, given
-            else:  # it is built into the program
-                self.tests.append(Guard(self.guards.test_for(site.expression, held), site.label))
+    def add_site(self, site: Site) -> None:
+        """Makes the site an input of the program, or else guards its value."""
+        held, place, others = site.value, site.place, self.other_threads
+        if isinstance(held, Tensor):
+            return self.add_tensor(site)
+        # Another thread must not find a tracer in the place.
+        is_shared = place is not None and others.can_read(place, site.label) and not site.is_argument
+        if is_shared and site.must_vary:
+            self.guards.stop(SHARED.format(site.label))
+        if place is None or is_shared or not self.is_input(site):
+            return self.built_in.append(Guard(self.guards.test_for(site.expression, held), site.label))
+        buffer, value = self.interpreter.add_input(float(held) if is_number(held) else held, site.label)
+        if is_number(held):
+            given = number_tracer(buffer, Number(held, self.numbers))
+        else:
+            given = new_tracer(buffer, Tracer if is_array(held) else ScalarTracer)
+        self.inputs.append(Input([site], value, given))
+        self.interpreter.uses[id(given)], self.interpreter.read_only[id(given)] = Use(), site.label
+        return self.undo.enter_context(replacing([(place, given)]))
 
-    def run(self, interpreter: TracingInterpreter) -> None:
-        """Calls the function under the interpreter, and notes what it returned and wrote."""
-        tracked = [input.given._node is not None for input in self.inputs]
-        args, kwargs = self.arguments()
-        type_tests = [(place, plain_isinstance) for place in self.guards.isinstance_places]
-        try:
-            with replacing(type_tests), interpreter.side_effects, interpreting(interpreter):
-                self.result = describe(self.function(*args, **kwargs), self.inputs, interpreter, self.guards)
-                for input in self.inputs:
-                    tensor, use = input.given, input.use
-                    input.new_value = interpreter.known_as(tensor) if use.written else None
-                    if (use.grad_read or use.grad_replaced) and tensor._grad is not None:
-                        input.new_grad = interpreter.known_as(tensor._grad)
-        finally:
-            refusal = interpreter.side_effects.refusal or self.change_of_state(
-                interpreter, tracked, args=args, kwargs=kwargs
+    def add_tensor(self, site: Site) -> None:
+        """A Tensor is always an input, however many sites hold it."""
+        tensor, uses = site.value, self.interpreter.uses
+        if (known := self.by_object.get(id(tensor))) is not None:
+            known.sites.append(site)
+            known.value.name = tensor.name or clearest(known.sites).label
+            return
+        if tensor._view is not None and uses.get(id(tensor._view.root), Use()).written:
+            self.guards.stop(
+                f"It changes the tensor of which {site.label} is a slice. Take the slice inside."
             )
-            self.has_side_effects = refusal is not None
-            self.used_abstract_values = bool(interpreter.abstract_values)
-            if refusal := refusal or interpreter.refusal:
-                raise refusal from None
-        if interpreter.side_effects.unrecorded:
-            raise RunsPlain(interpreter.side_effects.unrecorded)
+        with Mode(current_mode().tracking, None):
+            if tensor._is_computed() and tensor._node.edges:
+                self.guards.stop(
+                    f"{site.label} is part of a graph, which it adds to. Compile all that uses it."
+                )
+            buffer, value = self.interpreter.add_input(tensor._read(), tensor.name or site.label)
+        input = self.by_object[id(tensor)] = Input([site], value, tensor, tensor.requires_grad)
+        self.inputs.append(input)
+        uses[id(tensor)] = input.use
+        input.use.shared_as = site.label if id(tensor) in self.other_threads.seen else None
+        self.undo.callback(
+            put_back, input, buffer, tensor._array, tensor._node, tensor._settled, {**vars(tensor)}
+        )
+        tensor._array, tensor._settled, tensor._view = (
+            buffer,
+            True,
+            None,
+        )  # each replay handles slices and loans
 
-    def change_of_state(
-        self, interpreter: TracingInterpreter, tracked: list[bool], **arguments: Any
-    ) -> JitError | None:
+    def change_of_state(self, arguments: dict[str, Any]) -> JitError | None:
         """The error for a function that has changed what a replay would not."""
-        tests, scope = list(self.tests), self.guards.scope
-        for input, was_tracked in zip(self.inputs, tracked, strict=True):
+        tests, scope = self.guards.tests + self.built_in, self.guards.scope
+        for input in self.inputs:
             site, given = input.sites[0], input.given
             if site.varies and (now := eval(site.expression, dict(scope))) is not given and is_number(now):
-                input.new_number = interpreter.known_as(now) if isinstance(now, Tensor) else now
+                input.new_number = now._number if type(now) is NumberTracer else now
             else:
                 tests += [
                     Guard(f"{each.expression} is {scope.name(given)}", each.label) for each in input.sites
                 ]
-            if given._is_computed() and not was_tracked:
+            if given._is_computed() and not input.was_tracked:
                 return JitError(KEEPS_GRAPH.format(site.label))
-            if given.requires_grad != was_tracked:
+            if given.requires_grad != input.was_tracked:
                 return JitError(CHANGES_STATE.format(f"{site.label}.requires_grad"))
         label = self.guards.first_failing(tests, **arguments)
         return None if label is None else JitError(CHANGES_STATE.format(label))
 
-    def make_plan(self, interpreter: TracingInterpreter) -> None:
+    def make_plan(self) -> None:
         """Sets `plan`, and `positions`, which says which of its outputs is which."""
+        interpreter = self.interpreter
+        self.guards.guard_tensors([site for site in self.guards.sites if isinstance(site.value, Tensor)])
         grads = [input.use.grad for input in self.inputs if input.use.grad is not None]
         inputs = [input.value for input in self.inputs] + grads
         outputs: dict[Any, Value] = {}  # by each Result, and each (Input, "value" or "grad")
@@ -174,7 +192,7 @@ class Recording:
             if input.new_grad is not None:
                 outputs[input, "grad"] = input.new_grad
         for result in leaves(self.result):
-            if isinstance(result, Result) and result.grad_of is None and result.role is not Role.NUMBER:
+            if isinstance(result, Result) and result.grad_of is None:
                 outputs[result] = result.value
         self.positions = {key: position for position, key in enumerate(outputs)}
         # These stay, even if unused.
@@ -191,6 +209,19 @@ class Recording:
         self.plan = Plan(program, inputs, wanted[: len(outputs)], list(assertions), replaces, by_columns)
         for value in inputs:
             value.example = abstract(value.example)
+
+
+def put_back(
+    input: Input, buffer: Any, array: Any, node: Any, settled: bool, attributes: dict[str, Any]
+) -> None:
+    """Makes a tensor as it was before the recording, unless another thread has changed it meanwhile."""
+    tensor = input.given
+    if not input.use.shared_as:
+        vars(tensor).clear()
+        vars(tensor).update(attributes)
+        tensor._point_at(node)
+    if not input.use.shared_as or tensor._array is buffer:
+        tensor._array, tensor._settled, tensor._view = array, settled, attributes.get("_view")
 
 
 def may_fail(step: Step) -> bool:

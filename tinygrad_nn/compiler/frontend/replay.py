@@ -5,21 +5,23 @@ For a small model this is most of a call's time, which is why it is written out 
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Callable, Iterable
 from sys import getrefcount
 from typing import Any
 
+from ...capture.threads import OtherThreads
 from ...engine import Array, Tensor, current_mode
 from ...engine.tensor import wrap
-from ...ir import Value
 from ...randomness import generator
 from ...trees import leaves
-from ..errors import Misfit, RunsPlain
+from ..errors import ERRSTATE, Misfit, RunsPlain, ignores_errors
 from ..plan import Executable
 from .guards import GONE
+from .numbers import EXACT, Number, NumberTracer
 from .recording import Recording
 from .signature import Input, Result
-from .tracers import OPERATORS, Role
+from .tracers import ScalarTracer, Tracer
 
 MISS = object()  # this program is not for this call
 PLAIN = object()  # nor is any other: the plain function must run
@@ -35,6 +37,7 @@ def write_plain(recording: Recording) -> Replay:
     """Recognises the calls that are like this one, which cannot be compiled."""
     writer = Writer(recording)
     tests = [guard.test for guard in recording.guards.tests]
+    tests += [f"thread_count() == {threading.active_count()}"] * bool(recording.other_threads)
     for site in recording.guards.sites:
         if isinstance(site.value, Tensor):
             tests.append(f"isinstance({site.expression}, Tensor)")
@@ -48,7 +51,7 @@ def unless(test: str) -> str:
 
 def is_exact(whole: str) -> str:
     """The test that float64 holds this integer exactly."""
-    return f"{-(2**53)} < {whole} < {2**53}"
+    return f"{-EXACT} < {whole} < {EXACT}"
 
 
 class Writer:
@@ -56,12 +59,26 @@ class Writer:
 
     def __init__(self, recording: Recording) -> None:
         self.recording, self.scope = recording, recording.guards.scope
-        helpers = (Misfit, Tensor, generator, getrefcount, wrap, graph_state, unsettled, settle)
+        helpers = (
+            Misfit,
+            Tensor,
+            generator,
+            getrefcount,
+            wrap,
+            graph_state,
+            unsettled,
+            settle,
+            ignores_errors,
+            rewind,
+        )
         self.scope.update({helper.__name__: helper for helper in helpers})
         self.scope.update(current_mode=current_mode, MISS=MISS, PLAIN=PLAIN, GONE=GONE)
+        self.scope.update(errstate=ERRSTATE.get, thread_count=threading.active_count)
         self.variables = {input: f"x{i}" for i, input in enumerate(recording.inputs)}
         self.made: dict[Result, str] = {}
-        self.numbers: dict[Value, str] = {input.value: x for input, x in self.variables.items()}
+        self.numbers: dict[Number, str] = {
+            input.given._number: x for input, x in self.variables.items() if type(input.given) is NumberTracer
+        }
         self.lines: list[str] = []
 
     def guarded(self, lines: Iterable[str]) -> list[str]:
@@ -72,15 +89,20 @@ class Writer:
 
     def replay(self, executable: Executable) -> Replay:
         recording = self.recording
-        checks = [*self.first_shape(), *(unless(guard.test) for guard in recording.tests)]
+        checks = [
+            *self.first_shape(),
+            *(unless(guard.test) for guard in recording.guards.tests + recording.built_in),
+        ]
         for input in recording.inputs:
             checks += self.fetch(input)
-        self.lines = self.guarded(checks + self.distinctness())
+        self.lines = checks + self.distinctness()
         self.check_numbers()
+        self.lines = self.guarded(self.lines)
+        self.lines.append("if errstate(None) is not None and not ignores_errors(): return PLAIN")
         numbers = {x: self.expression_for(x.new_number) for x in recording.inputs if x.new_number is not None}
         for part in leaves(recording.result):
-            if isinstance(part, Result) and part.role is Role.NUMBER:
-                self.number(part.value)  # it may raise, so it comes before anything is changed
+            if isinstance(part, Number):
+                self.number(part)  # it may raise, so it comes before anything is changed
         self.run(executable)
         result = self.expression_for(recording.result)
         self.lines += [f"{input.sites[0].expression} = {number}" for input, number in numbers.items()]
@@ -139,19 +161,15 @@ class Writer:
         return lines
 
     def check_numbers(self) -> None:
-        """A program's numbers are float64. Python's may instead raise, turn complex, or grow past 2⁵³.
-
-        Formulas in an optimiser's numbers alone are not checked, as that slows a small step by a fifth.
-        """
-        start = len(self.lines)
-        users = {input.value for input in self.recording.inputs if not input.sites[0].varies}
-        for step in self.recording.arithmetic:
-            if not users.isdisjoint(step.operands):
-                users.add(step.out)
-                n = self.number(step.out)
-                self.lines.append(f"if not (type({n}) is float or {is_exact(n)}): return PLAIN")
-        if checks := [f"    {line}" for line in self.lines[start:]]:
-            self.lines[start:] = ["try:", *checks, "except (ArithmeticError, TypeError):", "    return PLAIN"]
+        """Adds the lines that compute numbers again in Python, and compare them with the recorded ones."""
+        for number in dict.fromkeys(self.recording.numbers):
+            n, kind = self.number(number), type(number.value)
+            if number.is_fixed:
+                self.lines.append(unless(self.recording.guards.test_for(n, number.value)))
+            else:
+                self.lines.append(
+                    unless(f"type({n}) is {kind.__name__}" + f" and {is_exact(n)}" * (kind is int))
+                )
 
     def run(self, executable: Executable) -> None:
         """Adds the lines that call the program."""
@@ -180,7 +198,7 @@ class Writer:
             "try:",
             f"    [{', '.join(outputs)}] = {self.scope.name(executable.run)}({', '.join(arrays + spares)})",
             "except Exception as error:",
-            *["    generator().bit_generator.state = drawn"] * draws,
+            *["    rewind(drawn)"] * draws,
             "    return MISS if isinstance(error, Misfit) else PLAIN",
         ]
 
@@ -210,31 +228,34 @@ class Writer:
             return f"[{items}]" if isinstance(part, list) else f"({items})"
         if isinstance(part, Input):
             return self.variables[part]
-        if isinstance(part, Value):
+        if isinstance(part, Number):
             return self.number(part)
         if not isinstance(part, Result):
             return self.scope.name(part)
         if part.grad_of is not None:
             return f"{self.variables[part.grad_of]}._grad"
-        if part.role is Role.NUMBER:
-            return self.number(part.value)
         if part not in self.made:
             self.made[part] = y = f"y{self.recording.positions[part]}"
-            if part.role is Role.SCALAR:
+            if part.kind is ScalarTracer:
                 self.lines.append(f"{y} = {y}[()]")
-            elif part.role is Role.TENSOR:
+            elif not issubclass(part.kind, Tracer):
                 self.lines.append(f"{y} = wrap({y}, {self.scope.name(part.node)})")
                 self.lines += [f"{y}._name = {self.scope.name(part.name)}"] * (part.name is not None)
         return self.made[part]
 
-    def number(self, value: Value) -> str:
+    def number(self, number: Number) -> str:
         """Arithmetic on Python numbers is done again by Python, which keeps their types."""
-        if value not in self.numbers:
-            assert value.step is not None
-            formula = OPERATORS[value.step.op].format(*map(self.expression_for, value.step.args))
-            self.numbers[value] = f"n{len(self.numbers)}"
-            self.lines.append(f"{self.numbers[value]} = {formula}")
-        return self.numbers[value]
+        if number not in self.numbers:
+            operands = ", ".join(map(self.expression_for, number.operands))
+            self.numbers[number] = f"n{len(self.numbers)}"
+            self.lines.append(f"{self.numbers[number]} = {self.scope.name(number.function)}({operands})")
+        return self.numbers[number]
+
+
+def rewind(state: dict[str, Any]) -> None:
+    """Takes back the draws of a program that has failed, unless another thread may have drawn as well."""
+    if threading.active_count() == 1 or not OtherThreads():
+        generator().bit_generator.state = state
 
 
 def graph_state(tensor: Tensor) -> str:

@@ -1,101 +1,103 @@
-"""Tracers: Tensors that stand for arrays and Python numbers while a function is recorded."""
+"""Tracers: Tensors that stand for arrays and NumPy's scalars while a function is recorded.
+
+To the user's code a tracer answers as its value would, or else the recording is refused.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Container
-from enum import Enum
+from collections.abc import Callable
 from typing import Any
 
-from ... import ops
-from ...capture.recorder import input_positions
-from ...engine import Array, Op, Tensor, by_op, op_of
-from ...engine.buffers import is_array
-from ...ops.devices import device_of, transfer
+import numpy as np
 
-# On Python numbers these ops give a Python number again, and this is how they are written.
-OPERATORS = by_op({
-    ops.add: "({} + {})", ops.subtract: "({} - {})", ops.multiply: "({} * {})", ops.divide: "({} / {})",
-    ops.power: "({} ** {})", ops.floor_divide: "({} // {})", ops.remainder: "({} % {})",
-    ops.negative: "(-{})", ops.absolute: "abs({})", ops.equal: "({} == {})", ops.not_equal: "({} != {})",
-    ops.less: "({} < {})", ops.less_equal: "({} <= {})", ops.greater: "({} > {})",
-    ops.greater_equal: "({} >= {})",
-})  # fmt: skip
+from ...capture.frames import is_called_by_user
+from ...capture.tracing_numpy import type_proxy
+from ...engine import Array, Tensor
+
+IN_PLACE = "iadd isub imul itruediv ifloordiv imod ipow iand ior ixor"
 
 
-class Role(Enum):
-    """What the plain call would have in a Tensor's place."""
+class Tracer(Tensor):
+    """It stands for an array. Being of a subclass, it is changed in place by `+=` even if it is 0-d."""
 
-    TENSOR = "a tensor"
-    ARRAY = "an array"
-    SCALAR = "a NumPy scalar"
-    NUMBER = "a Python number"  # held as float64; it takes on the dtype of the array that it meets
+    def _example(self) -> Any:
+        """A value of the type that the plain call would have here."""
+        return self._array
 
+    def __getattribute__(self, name: str) -> Any:
+        if (name[0] != "_" or name.startswith("__")) and name[:7] != "__array" and is_called_by_user():
+            found = getattr(self._example(), name)  # the same AttributeError as in the plain call
+            if name == "__class__":
+                return found
+            if not hasattr(Tensor, name) or name in ("data", "__doc__"):
+                self._reveal(f".{name}")
+                return found
+        return object.__getattribute__(self, name)
 
-def role_of(tensor: Tensor) -> Role:
-    return getattr(tensor, "_role", Role.TENSOR)
+    def __hash__(self) -> int:
+        self._reveal("A set or a dict")
+        return hash(self._example())
 
+    def __repr__(self) -> str:
+        self._reveal("text")
+        return repr(self._example())
 
-def role_for(value: Any) -> Role:
-    """The role of a tracer that stands for this value."""
-    return Role.ARRAY if is_array(value) else Role.NUMBER if is_number(value) else Role.SCALAR
+    def __format__(self, spec: str) -> str:
+        self._reveal("text")
+        return format(self._example(), spec)
 
-
-def plain_isinstance(x: Any, kind: Any) -> bool:
-    """`isinstance`, which answers for a tracer as it would in the plain call."""
-    role = role_of(x) if isinstance(x, Tensor) else Role.TENSOR
-    if role is Role.NUMBER:
-        raise TypeError("A tracer does not know whether it is an int or a float.")
-    return isinstance(x if role is Role.TENSOR else x._array if role is Role.ARRAY else x._array[()], kind)
-
-
-def is_number(x: Any) -> bool:
-    """Whether it is a Python number, or a tracer for one."""
-    return role_of(x) is Role.NUMBER if isinstance(x, Tensor) else type(x) in (int, float, bool)
-
-
-def array_positions(op: Op, args: tuple[Any, ...]) -> Container[int]:
-    """Which of the arguments may be arrays. For an elementwise op, all may."""
-    return range(len(args)) if op.elementwise else input_positions(op, args)
+    def __str__(self) -> str:
+        return format(self)
 
 
-def uploaded(op: Op, args: tuple[Any, ...]) -> tuple[Any, ...]:
-    """Plain arrays and numbers follow a tensor to its GPU, so their tracers must too."""
-    if op is op_of(transfer) or not any(device_of(arg) == "cuda" for arg in args):
-        return args
-    inputs = array_positions(op, args)
+class ScalarTracer(Tracer):
+    """It stands for one of NumPy's scalars, for which `+=` makes a new one."""
 
-    def follows(x: Any) -> bool:
-        is_plain = role_of(x) is not Role.TENSOR if isinstance(x, Tensor) else is_array(x)
-        return is_plain and device_of(x) == "cpu"
+    def _example(self) -> Any:
+        return np.asarray(self._array)[()] if type(self._array) is np.ndarray else self._array
 
-    return tuple(transfer(x, "cpu", "cuda") if i in inputs and follows(x) else x for i, x in enumerate(args))
+    def __setitem__(self, index: object, value: object) -> None:
+        raise TypeError("A NumPy scalar does not support item assignment.")
 
 
-class ArrayTracer(Tensor):
-    """Being of a subclass, it is changed in place by `+=` even if it is 0-d, as an array is."""
+for name in IN_PLACE.split():
+    setattr(ScalarTracer, f"__{name}__", lambda self, other: NotImplemented)
 
 
-def new_tracer(array: Array, role: Role) -> Tensor:
-    tensor: Any = object.__new__(ArrayTracer if role is Role.ARRAY else Tensor)
-    tensor._array, tensor._node, tensor._settled, tensor._role = array, None, True, role
-    return tensor
+def new_tracer(array: Array, kind: type[Tracer] = Tracer) -> Any:
+    tracer = object.__new__(kind)
+    tracer._array, tracer._node, tracer._settled = array, None, True
+    return tracer
+
+
+def on_examples(original: Callable[..., Any]) -> Callable[..., Any]:
+    """A test of a value's type, which answers the user about a tracer as it would in the plain call."""
+
+    def test(x: object, *args: object) -> Any:
+        answer = original(x._example() if isinstance(x, Tracer) and is_called_by_user() else x, *args)
+        return TYPE_TESTS[id(type)] if answer is type else answer
+
+    return test
+
+
+TYPE_TESTS: dict[int, Any] = {id(test): on_examples(test) for test in (isinstance, np.isscalar, np.iterable)}
+TYPE_TESTS[id(type)] = type_proxy(type, on_examples(type))
 
 
 def shared(name: str) -> Any:
     """A property that reads and writes the owner's attribute of this name."""
     return property(
-        lambda self: getattr(self.owner, name), lambda self, value: setattr(self.owner, name, value)
+        lambda self: getattr(self._owner, name), lambda self, value: setattr(self._owner, name, value)
     )
 
 
-class DataOf(Tensor):
+class DataOf(Tracer):
     """A tensor's `.data`: the same values, now and after a write to either, but outside the graph."""
 
     _array, _version, _constant = shared("_array"), shared("_version"), shared("_constant")
 
     def __init__(self, owner: Tensor) -> None:
-        self.owner, self._role = owner, Role.ARRAY
-        self._node, self._settled = None, True
+        self._owner, self._node, self._settled = owner, None, True
 
     def _point_at(self, node: Any) -> None:
         self._constant = None

@@ -1,0 +1,121 @@
+"""Reports each instruction of user code just before it runs, by means of Python's tracing hook."""
+
+from __future__ import annotations
+
+import dis
+import functools
+import logging
+import sys
+import weakref
+from collections.abc import Callable
+from types import CodeType, FrameType
+from typing import Any
+
+from .origins import is_users
+
+# What these call is not part of the user's computation, even if it is user code.
+UNREPORTED = (logging.__file__, "<frozen importlib._bootstrap>")
+
+
+class Stop(BaseException):
+    """Ends the monitored call. No `except Exception` may catch it."""
+
+
+@functools.lru_cache(maxsize=1024)
+def instructions_of(code: CodeType) -> dict[int, dis.Instruction]:
+    """The instructions by their offsets. Python reports one with a large argument at its prefix."""
+    found: dict[int, dis.Instruction] = {}
+    for instruction in reversed(list(dis.get_instructions(code))):
+        is_prefix = instruction.opname == "EXTENDED_ARG"
+        found[instruction.offset] = found[instruction.offset + 2] if is_prefix else instruction
+    return found
+
+
+class Monitor:
+    """Runs a function in this thread, and calls the `on_` methods. A debugger's hook waits meanwhile."""
+
+    is_on = False
+    is_stopped = False
+    unreported: FrameType | None = None  # a running call, inside which nothing is reported
+
+    def on_instruction(self, frame: FrameType, instruction: dis.Instruction, notes: list[Any]) -> None:
+        """May raise `Stop`, and then the instruction does not run. `notes` belongs to the frame."""
+
+    def on_exception(self, kind: type[BaseException]) -> None:
+        """An exception has reached user code."""
+
+    def is_unreported(self, frame: FrameType) -> bool:
+        """Whether to leave out this call, and all that it calls."""
+        return frame.f_code.co_filename in UNREPORTED
+
+    def run(self, function: Callable[[], Any]) -> Any:
+        def monitored() -> Any:
+            sys._getframe().f_trace_opcodes = (
+                True  # Python 3.12 reports instructions only once a frame has asked
+            )
+            self.switch(True)
+            return function()
+
+        previous = sys.gettrace()
+        try:
+            return sys.call_tracing(monitored, ())  # at a debugger's prompt, tracing is otherwise off
+        finally:
+            self.is_on = False
+            sys.settrace(previous)
+
+    def switch(self, on: bool) -> None:
+        self.is_on = on
+        sys.settrace(self.on_call if on else None)
+
+    def unmonitored(self, function: Callable[..., Any], *args: Any) -> Any:
+        """Returns `function(*args)` with the hook off, which makes it twice as fast."""
+        if not self.is_on:
+            return function(*args)
+        self.switch(False)
+        try:
+            return function(*args)
+        finally:
+            self.switch(True)
+
+    def on_call(self, frame: FrameType, *_: object) -> Any:
+        """The hook for a new frame. It returns the hook for that frame's own events."""
+        if self.unreported is not None:
+            return None
+        if self.is_unreported(frame):
+            self.unreported = frame
+        elif not is_users(frame.f_code.co_filename):
+            return None
+        frame.f_trace = functools.partial(self.on_event, instructions_of(frame.f_code), [])
+        frame.f_trace_lines, frame.f_trace_opcodes = False, self.unreported is None
+        return frame.f_trace
+
+    def on_event(
+        self,
+        instructions: dict[int, dis.Instruction],
+        notes: list[Any],
+        frame: FrameType,
+        event: str,
+        arg: Any,
+    ) -> Any:
+        if frame is self.unreported:
+            self.unreported = None if event == "return" else frame
+        elif event == "exception":
+            self.on_exception(arg[0])
+        elif event == "opcode":
+            instruction = instructions[frame.f_lasti]
+            try:
+                if not self.is_stopped:
+                    self.on_instruction(frame, instruction, notes)
+                elif instruction.opname.startswith(("LOAD", "JUMP_BACKWARD")):
+                    raise Stop  # a `finally` or an `except` must do nothing either
+            except Stop:
+                self.is_stopped = True
+                # Python removes the hooks when one of them raises. They are set again as this one is freed.
+                weakref.finalize(frame.f_trace, self.resume, frame)
+                raise
+        return frame.f_trace
+
+    def resume(self, frame: FrameType) -> None:
+        if self.is_on:
+            self.switch(True)
+            self.on_call(frame)

@@ -1,0 +1,149 @@
+"""A compiled function's programs, and the choice between using one, making one and running plain."""
+
+from __future__ import annotations
+
+import contextlib
+import gc
+import sys
+import threading
+import warnings
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+from ..capture import definition_of, user_line
+from ..capture.source import as_in_traceback
+from ..engine import current_mode
+from ..ir import Line
+from .errors import JitError, JitWarning, RunsPlain
+from .frontend.choices import Choices
+from .frontend.replay import MISS, PLAIN, Replay, write_plain, write_replay
+from .plan import Executable, is_compiling
+
+MOST_PROGRAMS = 16  # kept for one function
+FIRST_WAIT, LONGEST_WAIT = 16, 4096  # plain calls between compilations, once those have come too often
+recording_lock = threading.RLock()  # while a function is recorded, its tensors hold tracers
+
+
+PRINTS = "prints or logs only while it is being recorded. To see each call, return the values and print them."
+RUNS_PLAIN = "is not compiled here, and runs as plain Python."
+KEEPS_CHANGING = (
+    "Its calls keep needing new programs. Keep the shapes, the objects and the numbers that it branches on "
+    "to a few values, or make them Tensors."
+)
+FELL_BACK = (
+    "Its program did not apply to this call: a check on the values failed, np.errstate asks for errors, you "
+    "hold the .data of a tensor that it updates, or another thread was inside it. Avoid those for full speed."
+)
+
+
+class Entry(NamedTuple):
+    """How the calls that pass one set of guards are made."""
+
+    replay: Replay
+    executable: Executable | RunsPlain  # or the reason why there is none
+    is_on_trial: bool = False  # recording failed, and the plain call may well fail too
+
+
+class Cache:
+    """The programs of one function, the latest used first."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self.function, self.choices = function, Choices()
+        self.latest: Replay = lambda args, kwargs: MISS
+        self.entries: list[Entry] = []
+        self.warned: set[str] = set()
+        self.compilations, self.credit, self.misses, self.wait = 0, MOST_PROGRAMS, 0, FIRST_WAIT
+
+    def search(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        """Makes a call that the latest program does not suit."""
+        if current_mode().interpreter is not None:  # an outer `jit` or a checker wants to see the ops
+            return self.function(*args, **kwargs)
+        for entry in self.entries[1:]:
+            if (result := entry.replay(args, kwargs)) is not MISS:
+                self.put_first(entry)
+                return result
+        if not self.may_compile():
+            self.warn(RUNS_PLAIN, KEEPS_CHANGING, user_line())
+            return PLAIN
+        entry = self.compile(args, kwargs)
+        result = self.function(*args, **kwargs) if entry.is_on_trial else entry.replay(args, kwargs)
+        self.credit -= 1
+        self.put_first(entry)
+        if isinstance(entry.executable, RunsPlain):
+            self.warn(RUNS_PLAIN, entry.executable, entry.executable.line)
+        return PLAIN if result is MISS else result
+
+    def run_plain(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        """Calls the function itself. The warning comes afterwards, since bad data raises its own error."""
+        result = self.function(*args, **kwargs)
+        if RUNS_PLAIN not in self.warned and current_mode().interpreter is None:
+            self.warn(RUNS_PLAIN, FELL_BACK, user_line())
+        return result
+
+    def warn(self, what: str, reason: object, line: Line | None) -> None:
+        """Gives each kind of warning once for each function."""
+        if what not in self.warned:
+            self.warned.add(what)
+            name = getattr(self.function, "__name__", type(self.function).__name__)
+            line = line or definition_of(self.function) or Line(name, 0)
+            warnings.warn_explicit(f"{name} {what} {reason}".strip(), JitWarning, *line)
+
+    def put_first(self, entry: Entry) -> None:
+        self.entries = [entry, *(other for other in self.entries if other is not entry)][:MOST_PROGRAMS]
+        self.latest = entry.replay
+
+    def may_compile(self) -> bool:
+        """A function whose guards keep failing runs plain, and is compiled ever more rarely."""
+        self.misses += 1
+        if self.credit <= 0 and self.misses > self.wait:
+            self.credit, self.wait = 1, min(2 * self.wait, LONGEST_WAIT)
+        if self.credit > 0:
+            self.misses = 0
+        return self.credit > 0
+
+    def compile(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Entry:
+        """Records and compiles a call, without making it. If it cannot be compiled, the entry says why."""
+        if not callable(sys.gettrace() or print):
+            return Entry(lambda args, kwargs: PLAIN, RunsPlain("A tool is tracing it. Run it without that."))
+        with recording_lock, undisturbed():
+            recording = self.choices.record(self.function, args, kwargs)
+            error = recording.error
+            if isinstance(error, JitError):
+                raise error
+            if error is None:
+                try:
+                    recording.make_plan()
+                    executable = recording.backend.build(recording.plan)
+                except Exception as failure:  # the recording was valid, so the plain call is too
+                    error = failure
+            if error is not None:
+                is_known = isinstance(error, RunsPlain)
+                reason = (
+                    error if isinstance(error, RunsPlain) else RunsPlain(f"Compiling it raised {error!r}.")
+                )
+                return Entry(write_plain(recording), reason, is_on_trial=not is_known)
+            self.compilations += 1
+            entry = Entry(write_replay(recording, executable), executable)
+        if recording.guards.output:
+            self.warn(PRINTS, "", recording.guards.output)
+        return entry
+
+    def program(self, *args: Any, **kwargs: Any) -> Executable:
+        """The program for these arguments, without running it. It prints as a listing of what was fused."""
+        executable = self.compile(args, kwargs).executable
+        if isinstance(executable, RunsPlain):
+            raise JitError(f"This call has no program. {executable}{as_in_traceback(executable.line)}")
+        return executable
+
+
+@contextlib.contextmanager
+def undisturbed() -> Iterator[None]:
+    """The collector would run unrelated code in a recording, and an op's kernel would be used only once."""
+    was_enabled, token = gc.isenabled(), is_compiling.set(True)
+    gc.disable()
+    try:
+        yield
+    finally:
+        is_compiling.reset(token)
+        if was_enabled:
+            gc.enable()

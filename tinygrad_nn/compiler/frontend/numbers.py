@@ -1,0 +1,108 @@
+"""Tracers for Python numbers that change from call to call, such as a learning rate.
+
+Arithmetic on one is recorded, and done on the real number too. Any other use gives a real answer, and a guard
+requires that answer of later calls. So `if step % 4 == 0` needs two programs, and not one for each step.
+"""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ...capture.frames import is_called_by_user
+from ...engine import Tensor
+from ...engine.tensor import wrap
+from .tracers import ScalarTracer, new_tracer
+
+ARITHMETIC = "add sub mul truediv floordiv mod pow neg pos abs"
+OTHER_OPERATORS = "and or xor lshift rshift invert index eq ne lt le gt ge"
+CONVERSIONS = (bool, int, float, hash, repr, str, format, round, divmod, math.floor, math.ceil, math.trunc)
+EXACT = 2**53  # up to which float64 holds every integer
+
+
+@dataclass(eq=False)
+class Number:
+    """`function(*operands)`, or an input if there is no function. `value` is what it is in this call."""
+
+    value: Any
+    checks: list[Number]  # all those of this recording that each later call must compute again
+    function: Callable[..., Any] | None = None
+    operands: tuple[Any, ...] = ()
+    is_fixed: bool = False  # later calls must get the same value, and not only the same type
+
+
+class NumberTracer(ScalarTracer):
+    """In a program it is a float64, which takes on the dtype of any float array that it meets."""
+
+    _number: Number
+
+    def _example(self) -> Any:
+        return self._number.value
+
+
+def number_tracer(buffer: Any, number: Number) -> NumberTracer:
+    tracer = new_tracer(buffer, NumberTracer)
+    tracer._number = number
+    return tracer
+
+
+def is_number(x: object) -> bool:
+    """Whether it is a Python number, or a tracer for one."""
+    return type(x) in (int, float, bool, NumberTracer)
+
+
+def fits_a_program(x: object) -> bool:
+    return type(x) is float or (type(x) is int and abs(x) < EXACT)
+
+
+def applied(function: Callable[..., Any], *operands: Any) -> Number:
+    """The result of a function of numbers, at least one of which is a tracer."""
+    parts = tuple(x._number if type(x) is NumberTracer else x for x in operands)
+    checks = next(part.checks for part in parts if type(part) is Number)
+    return Number(function(*[x.value if type(x) is Number else x for x in parts]), checks, function, parts)
+
+
+def guarded(number: Number) -> Any:
+    """The real value, which each later call must then get too."""
+    number.is_fixed = True
+    number.checks.append(number)
+    return number.value
+
+
+def real(x: Any) -> Any:
+    return guarded(x._number) if type(x) is NumberTracer else x
+
+
+def method(function: Callable[..., Any], name: str, order: int, is_arithmetic: bool) -> Callable[..., Any]:
+    """The special method of this name. `order` is −1 for a reflected operator."""
+
+    def apply(*given: Any) -> Any:
+        operands = given[::order]
+        if isinstance(given[-1], Tensor | np.ndarray | np.generic) and not is_number(given[-1]):
+            return getattr(Tensor, name)(*given)
+        if not all(map(is_number, operands)):
+            return function(*map(real, operands))
+        number = applied(function, *operands)
+        if not (is_arithmetic and fits_a_program(number.value)):
+            return guarded(number)
+        # Python may raise, turn complex or pass 2⁵³, where float64 would not. An optimiser's formulas cannot.
+        number.checks += [number] * is_called_by_user()
+        result = function(*[wrap(x._array) if type(x) is NumberTracer else x for x in operands])
+        return number_tracer(result._array, number)
+
+    return apply
+
+
+for short in (*ARITHMETIC.split(), *OTHER_OPERATORS.split()):
+    function = getattr(operator, f"__{short}__")
+    for name, order in (f"__{short}__", 1), (f"__r{short}__", -1):
+        if hasattr(int, name):
+            setattr(NumberTracer, name, method(function, name, order, short in ARITHMETIC.split()))
+for function in CONVERSIONS:
+    name = f"__{function.__name__}__"
+    setattr(NumberTracer, name, method(function, name, 1, False))
