@@ -5,9 +5,12 @@ import sys
 import pytest
 
 from tests.cuda import dry_run, emulator, no_driver, stand_in
+from tinygrad_nn.capture import origins
 from tinygrad_nn.ops.devices import load_cupy
 
 no_driver.install()  # before any test can import CuPy
+# These take CuPy's place, so their code is no more the user's than CuPy's is.
+origins.ARRAY_LIBRARIES += tuple(module.__file__ for module in (dry_run, emulator, no_driver, stand_in))
 
 
 @pytest.fixture(scope="module", params=["stand-in", "dry-run", "gpu"])

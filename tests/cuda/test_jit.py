@@ -255,6 +255,7 @@ def test_host_and_device_in_one_program():
     assert_compiles_right(mixed, [on_gpu(rng.normal(size=3)), tn.Tensor([1.0, 2.0]), np.array([2, 0])])
 
 
+@pytest.mark.filterwarnings("ignore::tinygrad_nn.JitWarning")
 def test_a_function_that_moves_its_own_inputs():
     compiled = tn.jit(lambda x: np.tanh(x.to("cuda") * 2).sum())
     for x in rng.normal(size=(3, 4)):

@@ -175,6 +175,7 @@ def test_minimize_and_adam_work_unchanged(shards):
     assert_same(train, shards, rtol=1e-7)
 
 
+@pytest.mark.filterwarnings("ignore::tinygrad_nn.JitWarning")
 def test_under_jit_the_step_runs_plain(shards):
     def train(rows):
         params = [nn.Parameter(w) for w in WEIGHTS]

@@ -221,7 +221,7 @@ def test_a_compiled_tall_jacobian_keeps_nan_in_its_column(passes):
     for p in [1.0, 4], [4.0, 16], [16.0, 1]:
         assert_allclose(jacobian(np.array(p)), np.outer(t, 0.5 / np.sqrt(p)))
     assert len(passes) < 10
-    with np.errstate(all="ignore"):
+    with np.errstate(all="ignore"), pytest.warns(tn.JitWarning):
         assert_allclose(jacobian(np.array([0.0, 4])), np.outer(t, [np.inf, 0.25]))
 
 

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from types import CodeType, FrameType
 from typing import Any
 
-from .origins import is_users
+from .origins import Origin, origin_of
 
 # What these call is not part of the user's computation, even if it is user code.
 UNREPORTED = (logging.__file__, "<frozen importlib._bootstrap>")
@@ -29,6 +29,12 @@ def instructions_of(code: CodeType) -> dict[int, dis.Instruction]:
         is_prefix = instruction.opname == "EXTENDED_ARG"
         found[instruction.offset] = found[instruction.offset + 2] if is_prefix else instruction
     return found
+
+
+def is_generated_for_library(frame: FrameType) -> bool:
+    """Whether it is a method such as `__init__` of one of our dataclasses, or any named tuple's `__new__`."""
+    module = frame.f_globals.get("__name__", "")
+    return frame.f_code.co_filename == "<string>" and module.startswith(("tinygrad_nn.", "namedtuple_"))
 
 
 class Monitor:
@@ -81,9 +87,12 @@ class Monitor:
         """The hook for a new frame. It returns the hook for that frame's own events."""
         if self.unreported is not None:
             return None
+        origin = origin_of(frame.f_code.co_filename)
+        if origin is Origin.LIBRARY or is_generated_for_library(frame):
+            return None
         if self.is_unreported(frame):
             self.unreported = frame
-        elif not is_users(frame.f_code.co_filename):
+        elif origin is Origin.PLATFORM:
             return None
         frame.f_trace = functools.partial(self.on_event, instructions_of(frame.f_code), [])
         frame.f_trace_lines, frame.f_trace_opcodes = False, self.unreported is None

@@ -54,6 +54,7 @@ class Reads(Walk, Monitor):
         super().__init__()
         self.cells: dict[str, list[Place]] = defaultdict(list)  # of the functions so far, by name
         self.defaults: dict[int, list[Place]] = defaultdict(list)  # by the id of code that has yet to run
+        self.own_cells: set[str] = set()  # the names of those that the call itself has made
         self.modules: list[ModuleType] = []
         # The first exception to reach the code that other values might not raise, and its line.
         self.caught: tuple[type[BaseException], Line | None] | None = None
@@ -105,6 +106,7 @@ class Reads(Walk, Monitor):
         opname, name, self.frame = instruction.opname, instruction.argval, frame
         if self.is_printing and (instruction.offset > self.print_call[1] or opname.startswith("STORE")):  # type: ignore[index]
             self.print_call = None
+        self.own_cells.update(frame.f_code.co_cellvars)
         for place in self.defaults.pop(id(frame.f_code), ()):
             self.visit(place, f"{frame.f_code.co_name}'s defaults")
             self.explore()
@@ -139,6 +141,8 @@ class Reads(Walk, Monitor):
         if opname.endswith("_DEREF"):
             value = frame.f_locals.get(name, ABSENT)
             loaded = [self.load(place, name) for place in self.cells[name] if place.get() is value]
+            if not loaded and name not in self.own_cells:
+                self.refuse(f"{name}, of a function that it reaches through other code")
             variable = self.variable(frame, name)  # up to Python 3.12, old locals would be written back
             return loaded[0] if loaded else variable
         if "SUPER" in opname:
@@ -214,7 +218,7 @@ class Reads(Walk, Monitor):
             if function.value is len and type(first.value) in (dict, list):
                 self.on_length(*stack.pop())
             elif type(function.value) is type({}.get) and function.value.__name__ == "get":
-                self.read_item(stack, function, first, function.value.__self__)
+                self.read_item(stack, function, first, function.value.__self__)  # type: ignore[attr-defined]
             elif type(first.value) is int and any(function.value is make for make in SEEDED):
                 del stack[-count - 1]
             elif (function.value is getattr or function.value is hasattr) and type(second.value) is str:

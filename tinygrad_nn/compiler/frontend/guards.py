@@ -117,7 +117,7 @@ class Guards(Reads):
         if is_array(value) and not value.dtype.hasobject:
             contents = bytearray(bytes_of(value)), value.shape, value.dtype, type(value)
             original = np.ndarray(value.shape, value.dtype, contents[0])
-            self.restorers.append(lambda: same_array(value, *contents) or np.copyto(value, original))
+            self.restorers.append(functools.partial(refill_array, value, original))
             return f"same_array({expression}, *{self.name(contents)})"
         name = self.name(value)
         if isinstance(value, (*ATOMS, tuple, slice)) and not isinstance(value, bool | None):
@@ -190,7 +190,7 @@ class Guards(Reads):
             self.refuse(label if label.endswith(name.rpartition(".")[2]) else f"{label} ({name})")
         elif name.rpartition(".")[2] in REFLECTIVE.split() and not name.startswith(("numpy", "tinygrad_nn")):
             self.mention("getattr")
-        elif isinstance(value, ROUTINES) and not isinstance(value, FunctionType):
+        elif isinstance(value, (*ROUTINES, np.ufunc)) and not isinstance(value, FunctionType):
             if not isinstance(owner := getattr(value, "__self__", None), ModuleType):
                 self.on_fixed(owner, label)
         else:
@@ -291,6 +291,11 @@ class Guards(Reads):
             except GONE:
                 return label
         return None
+
+
+def refill_array(array: Any, original: Any) -> None:
+    if bytes_of(array) != bytes_of(original):
+        array[...] = original
 
 
 def is_input(value: Any) -> bool:
