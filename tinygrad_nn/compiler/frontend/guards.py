@@ -277,7 +277,7 @@ class Guards(Reads):
 
     def restore(self) -> None:
         """Puts back what a refused call has changed, since it may have stored tracers."""
-        for restorer in self.restorers:
+        for restorer in reversed(self.restorers):  # an array may have two copies, and the first is right
             with contextlib.suppress(*GONE):  # a container that refuses changes has had none
                 restorer()
 
