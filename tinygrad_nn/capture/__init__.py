@@ -17,6 +17,8 @@
 | threads | finds what other threads can reach |
 | generators | saves and restores the states of random generators |
 | imports | runs a user's file, with helper modules of its own |
+| scripts, taps, isolation | runs a whole program so that it reports its values, and changes no file |
+| editing | runs a function, or the body of a loop, with edits to its source |
 """
 
 from .frames import error_lines, user_line, user_locals

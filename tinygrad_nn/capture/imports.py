@@ -38,11 +38,13 @@ class UncachedLoader(SourceFileLoader):
 class Imports:
     """One file's search path and helpers. `hidden` names the helpers of a file that is active around it."""
 
-    def __init__(self, file: Path, hidden: Container[str] = ()) -> None:
+    def __init__(
+        self, file: Path, hidden: Container[str] = (), loader: type[UncachedLoader] = UncachedLoader
+    ) -> None:
         folder = str(file.resolve().parent)
         # `python -m` puts the working directory first, and it may hold the helpers of another file.
         self.shared = sys.path[1:] if sys.path[0] == os.getcwd() else sys.path
-        self.path, self.hidden = [folder, *self.shared], hidden
+        self.path, self.hidden, self.loader = [folder, *self.shared], hidden, loader
         self.modules: dict[str, ModuleType] = {}
         self.names = {module.name for module in pkgutil.iter_modules([folder])} - LOADED
 
@@ -52,7 +54,7 @@ class Imports:
             self.names.add(name)
         spec = PathFinder.find_spec(name, path) if self.is_helper(name) else None
         if spec and isinstance(spec.loader, SourceFileLoader):
-            spec.loader = UncachedLoader(name, spec.loader.path)
+            spec.loader = self.loader(name, spec.loader.path)
         return spec
 
     def is_helper(self, name: str) -> bool:

@@ -265,5 +265,9 @@ class Variables(Walk):
             self.reach(item, label)
 
     def look_into_object(self, value: Any, label: str) -> None:
-        if isinstance(value, WRAPPERS) or self.is_users_object(value):
+        if (
+            isinstance(value, WRAPPERS)
+            or self.is_users_object(value)
+            or hasattr(type(value), "followed_attributes")
+        ):
             super().look_into_object(value, label)

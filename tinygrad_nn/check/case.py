@@ -20,6 +20,8 @@ from .problem import Inputs, Problem, at, fresh_copy, in_float64, replaced, spli
 from .replay import Replay, number
 from .user_code import CheckError, HandError, NoGradientsError, line_of, located, raised
 
+UPDATE_EPSILON = 5e-7  # an update is a small difference of two weights, so it has lost digits
+
 
 def could_be_weights(x: Array) -> bool:
     """Whether it is an array that does not look like labels, which are whole numbers or sum to 1."""
@@ -233,8 +235,14 @@ class Case:
             names |= local_names(self.problem.cost)
             gradient_names = {f"d{path[-1]}" for path in paths}
             variables = {(name,): [] for name in sorted(names - gradient_names, key=str)}
-        matcher = Matcher(self.problem.hand_name, inputs, variables, names)
+        with_floats = {path[0] for path in floats}
+        settings = {
+            name: getattr(self.inputs[name], "shape", ()) for name in self.order if name not in with_floats
+        }
+        matcher = Matcher(self.problem.hand_name, inputs, variables, names, settings)
         claims = matcher.claims(self.gradients, self.order)
+        for claim in claims if self.problem.is_step else ():
+            claim.epsilon = UPDATE_EPSILON
         given = {claim.path for claim in claims}
         self.left_out = matcher.left_out + [matcher.names[path] for path in floats if path not in given]
         return claims
@@ -270,7 +278,7 @@ class Case:
     def derivation(self) -> Derivation | None:
         """The recorded derivation, if the recorder can follow it. Of two recordings, the longer is kept."""
         found = []
-        for eager in (True, False):
+        for eager in () if self.problem.is_step else (True, False):
             try:
                 recording = self.problem.record(self.problem.derivation, self.hand_arguments, eager)
                 result = split(recording.result)[1] if self.has_cost_first else recording.result

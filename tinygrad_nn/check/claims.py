@@ -53,10 +53,13 @@ class Matcher:
     """Turns what the derivation returned into Claims, or explains why a name or a length does not fit.
 
     `inputs` and `variables` map paths to choices. `unused` are locals that the cost does not depend on.
+    `settings` has the shape of each argument that holds no floats.
     """
 
-    def __init__(self, who: str, inputs: Table, variables: Table, unused: set[Any]) -> None:
-        self.who, self.inputs, self.unused = who, inputs, unused
+    def __init__(
+        self, who: str, inputs: Table, variables: Table, unused: set[Any], settings: dict[str, Any]
+    ) -> None:
+        self.who, self.inputs, self.unused, self.settings = who, inputs, unused, settings
         self.names = input_names(inputs)
         self.left_out: list[str] = []  # each δ that is None
         self.table = inputs | {path: choices for path, choices in variables.items() if path not in inputs}
@@ -66,16 +69,18 @@ class Matcher:
         """A dict is matched by its keys, a tuple to the arguments in order, and all else to the first."""
         first = (arguments[0],)
         if isinstance(gradients, dict):
-            found = [self.match(self.resolve(key, first), hand, (key,)) for key, hand in gradients.items()]
+            paths = {key: self.resolve(key, first) for key in gradients}
+            found = [self.match(path, gradients[key], (key,)) for key, path in paths.items() if path]
         elif isinstance(gradients, tuple | list) and not self.fits(first, gradients):
             if len(gradients) > len(arguments):
                 raise CheckError(
                     f"{self.who} returned {len(gradients)} gradients for {', '.join(arguments)}. "
                     "Return them in that order, or as a dict by name."
                 )
-            found = [self.match((arguments[i],), hand, (i,)) for i, hand in enumerate(gradients)]
+            owners = self.owners(gradients, arguments)
+            found = [self.match((owners[i],), hand, (i,)) for i, hand in enumerate(gradients)]
         else:
-            found = [self.match(first, gradients, ())]
+            found = [self.match((self.owners([gradients], arguments)[0],), gradients, ())]
         claims = [claim for part in found for claim in part]
         if not claims:
             raise NoGradientsError(
@@ -83,6 +88,18 @@ class Matcher:
                 f'Return a dict such as {{"{arguments[0]}": ...}}.'
             )
         return claims
+
+    def owners(self, gradients: Any, arguments: list[str]) -> list[str]:
+        """The arguments that the gradients belong to. An index or a setting before them is passed over."""
+        owners = list(arguments)
+        for i, hand in enumerate(gradients):
+            while (
+                len(owners) > len(gradients)
+                and isinstance(hand, np.ndarray)
+                and self.settings.get(owners[i], hand.shape) != hand.shape
+            ):
+                del owners[i]
+        return owners
 
     def fits(self, path: Path, gradients: Any) -> bool:
         """Whether a list is the gradient of the first argument alone."""
@@ -113,6 +130,11 @@ class Matcher:
                 )
             if found:
                 return min(inputs or found, key=len)
+        if key[-1:].isdigit() and key[1:].rstrip("0123456789") in self.unused - {
+            path[-1] for path in self.inputs
+        }:
+            self.left_out.append(key)  # dA1 belongs to one of the values that A holds in a loop
+            return ()
         if {key, key.removeprefix("d")} & self.unused:
             problem = "a variable from which the cost is not computed"
         else:

@@ -9,15 +9,17 @@ import math
 import numpy as np
 
 from ..capture.names import entries
+from ..capture.walk import Variables
 from ..engine import Array, Shape
 from ..engine.sums import axes_of
 from ..ir import Value
 from .case import Case
 from .claims import Claim
 from .differences import EPSILON
-from .judging import EXACT, largest, largest_gap
+from .judging import EXACT, Judge, largest, largest_gap
 from .known_ops import DIVIDE, MEAN, MULTIPLY
 from .replay import Replay, is_array, number
+from .report import Row
 from .user_code import line_of
 
 FINEST = 1e-12
@@ -45,6 +47,18 @@ def divisors(replay: Replay) -> set[int]:
     return whole | {x // 2 for x in whole if x % 2 == 0}
 
 
+def common_factor(pairs: list[tuple[Array, Array]]) -> float:
+    """The positive number by which the most of these gradients are multiples of the true ones."""
+    pairs = [(hand, true) for hand, true in pairs if hand.any() and true.any() and np.isfinite(true).all()]
+    factors = [float(np.linalg.norm(hand) / np.linalg.norm(true)) for hand, true in pairs]
+
+    def support(factor: float) -> tuple[float, float]:
+        gaps = [(distance(hand / factor, true), true.size) for hand, true in pairs]
+        return sum(min(size, 1.5) + size * 1e-6 for gap, size in gaps if gap < 1e-4), -min(gaps)[0]
+
+    return max(factors, key=support, default=1.0)
+
+
 class Gradients:
     """The user's gradient and the engine's, for each of the `claims`, which are nearest the cost first.
 
@@ -68,12 +82,32 @@ class Gradients:
         self.hands = {claim: claim.hand for claim in case.claims}
         if case.replay:
             self.align(case.replay)
+        self.scale = self.common_factor() if case.problem.has_factor else 1.0
+        self.hands = {
+            claim: hand if hand is None else hand / self.scale for claim, hand in self.hands.items()
+        }
         arrays = [
             self.hand(claim) if self.engine(claim) is None else self.engine(claim) for claim in self.claims
         ]
         self.overall = max((largest(x) for x in arrays if x is not None), default=0.0)
         if case.replay:
             self.excuse_guards(case.replay)
+            self.excuse_clipping()
+
+    def common_factor(self) -> float:
+        """The learning rate, or whatever else the program multiplies all its gradients by."""
+        pairs = []
+        for claim in self.claims:
+            hand, true = self.hand(claim), self.engine(claim)
+            if true is None:
+                judge = Judge(Row("", ()), self.case.surface(claim), 0)
+                hand, true = np.array(judge.along_probes(hand)), np.array([x.value for x in judge.estimates])
+            pairs.append((hand, true))
+        if abs((factor := common_factor(pairs)) - 1) > 1e-4:
+            self.notes.append(
+                f"The program multiplies its gradients by {factor:.4g}, which counts as its learning rate."
+            )
+        return factor
 
     def align(self, replay: Replay) -> None:
         """Decides which value each claim means, and then the factor under which most δ are right."""
@@ -141,10 +175,28 @@ class Gradients:
         return claim.gather({}).shape if claim.values else np.shape(claim.hand)
 
     def as_ours(self, claim: Claim, hand: Array) -> Array:
-        """The user's array in our convention. One number is one number, whatever its shape."""
+        """The user's array in our convention. Axes of length 1 make no difference to its numbers."""
         hand = claim.arranged(hand) / self.factor if claim.per_example else hand
         shape = self.shape(claim)
-        return hand.reshape(shape) if hand.size == 1 == math.prod(shape) else hand
+        is_alike = self.case.problem.is_lenient or np.squeeze(hand).shape == tuple(n for n in shape if n != 1)
+        return (
+            hand.reshape(shape)
+            if is_alike
+            and hand.size == math.prod(shape)
+            and (np.squeeze(hand).ndim < 2 or hand.shape[::-1] != shape)
+            else hand
+        )
+
+    def broadcasts(self, claim: Claim) -> bool:
+        """Whether its entries fit, but subtracting it from the parameter would give more entries than that has."""
+        shape, given = self.shape(claim), np.shape(claim.hand)
+        fits = claim.path and not self.case.problem.is_lenient and self.hand(claim).shape == shape
+        return bool(fits) and any(
+            a != b
+            for a, b in zip(
+                *(np.trim_zeros(np.array(s[::-1]) - 1, "b") for s in (shape, given)), strict=False
+            )
+        )
 
     def hand(self, claim: Claim) -> Array:
         """The user's gradient in our convention, or None if no derivation was given."""
@@ -229,3 +281,22 @@ class Gradients:
                 claim.columns = False
                 self.hands[claim] = (self.engine(claim) + gap) * (self.factor if claim.per_example else 1)
                 self.notes = [GUARDS]
+
+    def excuse_clipping(self) -> None:
+        """Accepts a gradient that is right but for being clipped at a round number."""
+        for claim in self.claims:
+            if (
+                self.gap(claim) not in (0, math.inf)
+                and (bound := largest(self.hand(claim))) == round(bound, 2) > 0
+            ):
+                engine = self.engine(claim)
+                is_clipped = (
+                    largest(np.clip(engine, -bound, bound) - self.hand(claim))
+                    <= EXACT * bound
+                    < largest(engine) - bound
+                )
+                if is_clipped and "clip" in Variables(self.case.problem.derivation).attribute_names:
+                    self.hands[claim], self.notes = (
+                        engine,
+                        [f"The gradients are clipped at ±{bound:g}, which was allowed for."],
+                    )

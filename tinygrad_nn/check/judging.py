@@ -146,8 +146,13 @@ class Judge:
         worst = int(np.argmax(gaps))
         return True, float(gaps[worst] / scale), self.probe_for(worst)
 
-    def judge(self, hand: Array | None, engine: Array | None, allowed: float = 0) -> None:
-        """Fills in the row. The derivation and the engine may differ by `allowed`."""
+    def judge(
+        self, hand: Array | None, engine: Array | None, allowed: float = 0, tolerance: float = 0
+    ) -> None:
+        """Fills in the row. The derivation and the engine may differ by `allowed`.
+
+        A derivation that is only known to a relative `tolerance` is held to no more.
+        """
         row, worst, size = self.row, 0, self.surface.point.size
         if not size:
             row.checked = False
@@ -161,7 +166,7 @@ class Judge:
             row.ok, row.hand_error, worst = self.against_engine(hand, engine, allowed)
         elif hand is not None:
             self.add_entries(size)
-            row.ok, row.hand_error, worst = self.against_differences(hand, EXACT)
+            row.ok, row.hand_error, worst = self.against_differences(hand, max(EXACT, tolerance))
         # Where the differences decide alone, a derivative that is known only roughly decides nothing.
         too_rough = math.inf if is_engine_right or not self.overall else self.overall / 100
         lost = [

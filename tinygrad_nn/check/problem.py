@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import copy
+import functools
+import math
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
 
+from ..capture.editing import Block
 from ..capture.names import Recording, record
 from ..engine import Array
 from ..trees import map_leaves, sequence_like
@@ -64,10 +67,45 @@ def lacking(who: str, missing: list[str], inputs: Iterable[str]) -> CheckError:
     return CheckError(f"{who} needs {', '.join(missing)}, but inputs has {', '.join(inputs)}.")
 
 
+def with_one_output(forward: Function, backward: Function, count: int) -> tuple[Function, Function]:
+    """A layer that returns several arrays and then its cache, as one that returns them joined in a vector."""
+    *upstream, _ = parameters_of(backward)[1] or [""]
+    if len(upstream) > 1 and all(name.startswith(("d", "grad")) for name in upstream):
+        count = len(upstream) * {*upstream}.isdisjoint(parameters_of(forward)[0])
+    if not count:
+        return forward, backward
+
+    @functools.wraps(forward)
+    def joined(**inputs: Any) -> Any:
+        *outputs, cache = forward(**inputs)
+        return np.concatenate([np.ravel(x) for x in outputs[:count]]), (
+            [np.shape(x) for x in outputs[:count]],
+            cache,
+        )
+
+    def from_joined(dout: Array, cache: Any) -> Any:
+        parts = np.split(dout, np.cumsum([math.prod(shape) for shape in cache[0]])[:-1])
+        return backward(*map(np.reshape, parts, cache[0]), cache[1])
+
+    from_joined.__name__ = backward.__name__
+    return joined, from_joined
+
+
 class Problem:
     """The user's two functions. If `by_hand` is None, the cost itself returns the gradients, or none do."""
 
-    def __init__(self, cost: Function, by_hand: Function | None) -> None:
+    # These are set for code that `check` has found by itself.
+    subject: str | None = None  # what the report says was checked
+    first: str | None = None  # the argument that a lone gradient belongs to, if that is not the first
+    keeps_scale = False  # new parameters are as small as the example's, since its data may be large
+    is_lenient = False  # a gradient may have any shape with the right number of entries
+    is_late = False  # the loss is measured after the update
+    is_step = False  # the gradients are read off a training step's updates
+    has_factor = False  # they may all be multiplied by one positive number, such as a learning rate
+
+    def __init__(self, cost: Function, by_hand: Function | None, outputs: int = 0) -> None:
+        if by_hand is not None:
+            cost, by_hand = with_one_output(cost, by_hand, outputs)
         self.cost, self.by_hand = cost, by_hand
         self.derivation = by_hand or cost
         self.cost_name, self.hand_name = described(cost), described(self.derivation)
@@ -75,6 +113,8 @@ class Problem:
         self.hand_parameters = parameters_of(self.derivation)
         self.randomness = Randomness(cost, by_hand)
         self.eager = False  # how the last recording that worked was made
+        self.blocks: list[Block] = []  # source that runs as part of it, and belongs to no function
+        self.notes: list[str] = []
 
     def arguments(self, inputs: Any) -> list[str]:
         """The names of the inputs that the cost takes, in its order."""
@@ -87,7 +127,8 @@ class Problem:
         spare = [name for name in others if name not in self.hand_parameters[0]]
         if spare and not takes_any and not self.hand_parameters[2]:
             raise CheckError(f"inputs has {', '.join(spare)}, but {self.cost_name} takes {', '.join(names)}.")
-        return [name for name in names if name in inputs] + others * takes_any
+        order = [name for name in names if name in inputs] + others * takes_any
+        return sorted(order, key=lambda name: name != self.first)
 
     def value(self, result: Any) -> Array:
         """The cost's value in what it returned, as a float64 array."""

@@ -20,7 +20,9 @@ def redrawn(case: Case, seed: int, nearness: float = 0) -> Inputs:
     rng, inputs = np.random.default_rng(seed), case.inputs
     for path in case.parameters:
         x = case.array_at(path)
-        if x.size and is_confined(case, path):
+        if case.problem.keeps_scale:
+            new = x * rng.uniform(0.5, 1.5, x.shape) * rng.choice([-1, 1], x.shape)
+        elif x.size and is_confined(case, path):
             weights = rng.uniform(0.5, 1, x.shape)  # towards the middle, so that no bound is crossed
             new = weights * x + (1 - weights) * rng.uniform(0.5, 1, x.shape) * x.mean()
         else:

@@ -73,6 +73,11 @@ class Diagnosis:
     kind: str
     text: str
     where: str | None = None  # the variable at which the mistake enters
+    # These are None unless a repair has been proven.
+    file: str | None = None
+    line: int | None = None
+    code: str | None = None  # the user's line
+    repair: str | None = None  # what to put in its place
 
 
 def entering(kind: str, where: str, text: str) -> Diagnosis:
@@ -96,6 +101,7 @@ class Report:
     examples: int = 1  # how many cases were checked
     smallest: dict[str, Any] | None = None  # the inputs of the smallest failing case
     sizes: str | None = None  # and its sizes
+    subject: str | None = None  # what was checked, if `check` had to find that out
     left_out: list[str] = field(
         default_factory=list
     )  # float inputs with no gradient, and each δ that is None
@@ -178,12 +184,22 @@ class Report:
         cases = f" on {self.examples} cases" * (self.examples > 1)
         return f"Right: {listed([*ways, 'finite differences'])} agree{cases}. {self.coverage()}".rstrip()
 
+    def heading(self) -> str:
+        """The line that says which parameters and which loss were checked, for a whole program.
+
+        >>> check.Report([], subject="W against `loss`").heading()
+        'Checked W against `loss`.\\n'
+        """
+        return f"Checked {self.subject}.\n" if self.subject else ""
+
     def __str__(self) -> str:
         table = [COLUMNS, *(row.cells() for row in self.rows)]
         widths = [max(map(len, column)) for column in zip(*table, strict=True)]
         aligns = "<<>>>><"
         lines = ["  ".join(map("{:{}{}}".format, cells, aligns, widths)).rstrip() for cells in table]
-        return "\n\n".join(filter(None, [self.verdict(), "\n".join(lines), "\n".join(self.notes)]))
+        return "\n\n".join(
+            filter(None, [self.heading() + self.verdict(), "\n".join(lines), "\n".join(self.notes)])
+        )
 
     __repr__ = __str__
 
@@ -202,7 +218,7 @@ class Report:
             f'<table style="border-collapse:collapse;text-align:right">{line(COLUMNS, "th")}{"".join(rows)}'
         )
         notes = "".join(paragraph(note, "opacity:.75") for note in self.notes)
-        return f"<div>{paragraph(self.verdict(), bar)}{table}</table>{notes}</div>"
+        return f"<div>{paragraph(self.heading() + self.verdict(), bar)}{table}</table>{notes}</div>"
 
 
 def engine_agrees(report: Report) -> bool:

@@ -1,5 +1,8 @@
 """The `check` and `new` commands."""
 
+import contextlib
+import json
+import sys
 from collections import Counter
 from importlib import resources
 from pathlib import Path
@@ -7,6 +10,7 @@ from typing import Annotated
 
 import typer
 
+VERDICTS = ["right", "wrong", "unchecked"]
 WORDS = [("right", "green"), ("wrong", "red"), ("not checked", "yellow")]  # by exit status
 
 
@@ -14,42 +18,55 @@ def check(
     files: Annotated[
         list[str],
         typer.Argument(
-            metavar="FILE[:NAME]...", help="Files with cost, by_hand and inputs. NAME replaces by_hand."
+            metavar="FILE[:NAME]...",
+            help="Scripts, notebooks or assignments, or files with cost, by_hand (or NAME) and inputs.",
         ),
     ],
     against: Annotated[
         Path | None,
         typer.Option(metavar="REF", help="A teacher's file, with cost, inputs and the gradients required."),
     ] = None,
-    time_limit: Annotated[float, typer.Option(min=0.1, help="Seconds for each file, with --against.")] = 30,
+    time_limit: Annotated[
+        float,
+        typer.Option(min=0.1, help="Seconds for each submission, or for a program to come to its training."),
+    ] = 30,
+    loss: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The variable or function that is the loss.")
+    ] = None,
+    as_json: Annotated[
+        bool, typer.Option("--json", help="Print only a list of the verdicts, as JSON.")
+    ] = False,
 ) -> None:
-    """Verify a hand-derived gradient, and name the mistake. It runs the files' code, and is no sandbox.
+    """Check hand-written gradients, and repair the mistake. It runs the files' code, and is no sandbox.
 
     Exit status: 0 right, 1 wrong, 2 could not check.
     """
     if against is None:
-        statuses = [check_one(file, titled=len(files) > 1) for file in files]
+        statuses = check_each(files, loss, time_limit, as_json)
     else:
         statuses = check_submissions(files, against, time_limit)
     raise typer.Exit(max(statuses))
 
 
-def check_one(target: str, titled: bool) -> int:
-    from tinygrad_nn.check import CheckError
-    from tinygrad_nn.check.grading import files, marking
+def check_each(targets: list[str], loss: str | None, seconds: float, as_json: bool) -> list[int]:
+    from tinygrad_nn.check.grading import files
 
-    if titled:
-        typer.secho(f"\n{target}", bold=True)
-    try:
-        report = files.check_alone(*files.parse(target))
-    except CheckError as error:
-        typer.secho(str(error), fg="yellow", err=True)
-        return marking.UNCHECKED
-    status = marking.RIGHT if report.ok else marking.WRONG
-    first, _, rest = str(report).partition("\n")
-    typer.secho(first, fg=WORDS[status][1], bold=True)
-    typer.echo(rest)
-    return status
+    statuses, objects = [], []
+    for target in targets:
+        if len(targets) > 1 and not as_json:
+            typer.secho(f"\n{target}", bold=True)
+        with contextlib.redirect_stdout(sys.stderr if as_json else sys.stdout):
+            findings = files.check_file(target, loss, seconds)
+        objects += [finding.as_json(files.parse(target)[0]) for finding in findings]
+        found = [VERDICTS.index(finding.verdict) for finding in findings]
+        statuses.append(1 if 1 in found else max(found))
+        for i, (finding, status) in enumerate(zip([] if as_json else findings, found, strict=False)):
+            first, _, rest = finding.text(is_named=len(findings) > 1).partition("\n")
+            typer.secho("\n" * (i > 0) + first, fg=WORDS[status][1], bold=True, err=status == 2)
+            typer.echo(rest, nl=bool(rest), err=status == 2)
+    if as_json:
+        typer.echo(json.dumps(objects, indent=2))
+    return statuses
 
 
 def check_submissions(targets: list[str], reference: Path, seconds: float) -> list[int]:

@@ -1,303 +1,323 @@
-"""The small edits that are tried on the user's recorded derivation, the likeliest first."""
+"""The edits that are tried on one statement of the user's source.
+
+They come in rounds, from the smallest change to the largest. Each has the kind of the mistake that it repairs.
+"""
 
 from __future__ import annotations
 
+import ast
+import contextlib
+import difflib
+import functools
+import inspect
 import itertools
-from collections.abc import Callable, Iterable, Iterator
-from functools import partial
+import re
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from ...engine import Array
-from ...ir import Step, Value
-from ...ir.chains import sigmoid
-from ..known_ops import (
-    ADD,
-    ADDITIVE,
-    ARITHMETIC,
-    CONCATENATE,
-    GETITEM,
-    IDENTITY,
-    MATMUL,
-    MEAN,
-    MULTIPLY,
-    POWER,
-    SETITEM,
-    STACK,
-    SUBTRACT,
-    SUM,
-    TOTALS,
-)
-from ..replay import Replay, groups_by, is_array
-from .expressions import written
-from .known_derivatives import STANDARD
-from .operands import alternatives
-from .repairs import Repair
-from .structure import is_square
+from ...capture.editing import Block, Edit
+from ...capture.origins import file_of, is_local
+from ...capture.taps import callee, has_calls
+from .factors import PENALTY_NAMES
 
-# A function that may have been forgotten, how it is written, and the kind of that mistake.
-FORGOTTEN_FUNCTIONS: list[tuple[Callable[[Array], Array], str, str]] = [
-    (lambda x: 1 - x, "1 - {}", "wrong-derivative"),
-    (np.exp, "exp({})", "wrong-operand"),
-    (sigmoid, "sigmoid({})", "wrong-operand"),
-    (np.tanh, "tanh({})", "wrong-operand"),
-]
-FORGOTTEN_OPERATIONS = [
-    (np.multiply, "multiply by {} too", "missing-derivative"),
-    (np.divide, "divide by {} too", "missing-derivative"),
-    (np.add, "add {}", "missing-term"),
-    (np.subtract, "subtract {}", "missing-term"),
-]
-MOST_ITERATIONS = 8  # of a loop, for every subset of them to be tried
-Group = tuple[Step, ...]  # one step, or the steps that one expression makes in a loop
-Edit = tuple[str, str, list[Step]]  # the fields of a Repair
+Proposal = tuple[str, Any, str]  # the kind of the mistake, a node, and the text to put in its place
+RATE = re.compile(r"(?<![a-z])(lr|eta|alpha|rate|learn\w*|step_?size)(?![a-z])", re.IGNORECASE)
+DERIVATIVE = re.compile(r"prime|deriv|grad|back|^d_?[a-z]|_d$|\.d_?[a-z]", re.IGNORECASE)
+DERIVATIVES = ["{0} * (1 - {0})", "(1 - {0} ** 2)", "({0} > 0)", "(1 - {0})", "(1 - np.tanh({0}) ** 2)"]
+# For each, what may stand in its place, and the kind of the mistake.
+EXCHANGES = {
+    "+": [("-", "sign")], "-": [("+", "sign")], "*": [("/", "scale"), ("@", "shape"), ("+", "unknown")],
+    "/": [("*", "scale")], "@": [("*", "shape")], "+=": [("-=", "sign"), ("=", "extra-term")],
+    "-=": [("+=", "sign"), ("=", "extra-term")], "*=": [("/=", "scale")], "/=": [("*=", "scale")],
+    "=": [("+=", "overwrite"), ("-=", "overwrite"), ("*=", "overwrite")],
+    **{sign: [(new, "wrong-derivative") for new in ("<", "<=", ">", ">=", "==", "!=")] for sign in "< <= > >= == !=".split()},
+}  # fmt: skip
+CALLEES = [
+    ("scale", "sum mean"), ("layout", "correlate convolve"), ("layout", "correlate2d convolve2d"),
+    ("shape", "dot multiply outer"), ("wrong-operand", "zeros ones"), ("wrong-operand", "zeros_like ones_like"),
+    ("wrong-operand", "max min"), ("wrong-derivative", "maximum minimum"),
+]  # fmt: skip
 
 
-def edited(step: Step, function: Callable[..., Array], *more: Value) -> Step:
-    """The step, with any function in place of its op. That is given the step's arguments, and then `more`."""
-    return Step(function, step.args + more, step.out)  # type: ignore[arg-type]
+class Statement:
+    """A statement that has run, and the values that were in scope there."""
 
-
-def with_op(steps: Iterable[Step], function: Callable[..., Array]) -> list[Step]:
-    return [edited(step, function) for step in steps]
-
-
-def with_args(step: Step, changes: dict[int, Any]) -> Step:
-    """The step, with other arguments at some positions."""
-    return Step(step.op, tuple(changes.get(i, arg) for i, arg in enumerate(step.args)), step.out)
-
-
-def with_function(step: Step, function: Callable[[Array], Array], positions: list[int]) -> Step:
-    """The step, with a function applied first to its arguments at these positions."""
-    return edited(
-        step, lambda *xs: step.op(*[function(x) if i in positions else x for i, x in enumerate(xs)])
-    )
-
-
-def followed_by(step: Step, operation: Callable[[Array, Array], Array], value: Value) -> Step:
-    """The step, with its result combined with one more value."""
-    return edited(step, lambda *xs: operation(step.op(*xs[:-1]), xs[-1]), value)
-
-
-def positions_of(step: Step, value: Value) -> list[int]:
-    return [i for i, arg in enumerate(step.args) if arg is value]
-
-
-class Edits:
-    """Proposes repairs for one `output` of the derivation. `cost` is the recorded cost, if there is one.
-
-    A line inside a loop makes a step at each iteration. An edit is made to all of them, as it would be in
-    the source, and in a short loop also to each one alone.
-    """
-
-    def __init__(self, derivation: Replay, output: Value, cost: Replay | None) -> None:
-        self.derivation, self.cost, self.users = derivation, cost, derivation.users
-        self.position = {step.out: i for i, step in enumerate(derivation.recording.program.steps)}
-        self.needed, inputs = derivation.before(output), derivation.inputs.values()
-        self.varying = derivation.varying_with(filter(is_array, inputs))
-        self.named = [value for value in [*inputs, *self.position] if value.name and value in self.varying]
-        loops: dict[object, list[Step]] = {}
-        for step in derivation.steps:
-            # One call of np.dot or np.c_ may be several steps, so they are also grouped by shape.
-            for key in (derivation.sites[step], (derivation.sites[step], step.out.shape)):
-                loops.setdefault(key, []).append(step)
-        alike = [steps for steps in loops.values() if len({step.out.shape for step in steps}) == 1]
-        self.looped = {step for steps in alike if len(steps) > 1 for step in steps}
-        groups = list(map(tuple, reversed(loops.values())))
-        groups += [(step,) for steps in groups if len(steps) <= 4 for step in steps]
-        self.groups = [group for group in dict.fromkeys(groups) if any(s.out in self.needed for s in group)]
-
-    def precedes(self, value: Value, step: Step) -> bool:
-        """Whether the value exists when the step runs."""
-        return self.position.get(value, -1) < self.position[step.out]
-
-    def candidates(self) -> Iterator[Repair]:
-        proposers = [settings, self.resets, self.branches, self.arithmetic]
-        proposers += [transposes, self.operands, self.forgotten_operations]
-        for propose, group in itertools.product(proposers, self.groups):
-            when = " on one iteration of the loop" * (len(group) == 1 and group[0] in self.looped)
-            yield from (Repair(kind, text + when, steps) for kind, text, steps in propose(group))
-        yield from self.aliases()
-        yield from self.forgotten_functions()
-        yield from self.values_of_the_cost()
-
-    def resets(self, group: Group) -> Iterator[Edit]:
-        """A running total is read, and then added to again without being reset."""
-        totals = {step.out for step in group}
-        if group[0].op is ADD:
-            late = [step for step in group if step.args[0] in totals and len(self.users[step.args[0]]) > 1]
-            if late:
-                text = f"reset {written(late[0].args[0])} to zero after each use"
-                yield "extra-term", text, with_op(late, lambda total, term: term)
-
-    def branches(self, group: Group) -> Iterator[Edit]:
-        """A loop adds a term on every iteration, where the cost adds one on only some."""
-        has_branches = self.cost and self.cost.recording.decisions
-        if has_branches and group[0].op is ADD and len(group) <= MOST_ITERATIONS:
-            text = "skip this on the iterations that the cost's `if` or `max` leaves out"
-            for count in range(1, len(group)):
-                for skipped in itertools.combinations(group, count):
-                    yield "missing-derivative", text, with_op(skipped, lambda total, term: total)
-
-    def arithmetic(self, group: Group) -> Iterator[Edit]:
-        """A sign or an exponent is wrong, or there is one term or factor too many."""
-        op, args = group[0].op, group[0].args
-        if op is ADD:
-            yield "sign", "write - instead of +", with_op(group, SUBTRACT)
-        if op is SUBTRACT:
-            yield "sign", "write + instead of -", with_op(group, ADD)
-            yield "sign", "subtract in the other order", with_op(group, lambda x, y: y - x)
-        if op is POWER and isinstance(exponent := args[1], int | float):
-            for new in (exponent + 1, exponent - 1, -exponent):
-                text = f"use the exponent {new} instead of {exponent}"
-                yield "wrong-derivative", text, [with_args(step, {1: new}) for step in group]
-        if op not in ARITHMETIC:
-            return
-        for i in (1, 0) if op in (ADD, MULTIPLY) else (1,):
-            dropped, kind, what = args[i], "scaled-term", "constant factor"
-            if op in ADDITIVE:
-                kind, what = "extra-term", "term"
-            elif isinstance(dropped, Value) and (is_array(dropped) or dropped in self.varying):
-                kind, what = "extra-derivative" if self.is_derivative(dropped) else "unknown", "factor"
-            yield (
-                kind,
-                f"remove the {what} {written(dropped)}",
-                with_op(group, lambda *args, i=i: args[1 - i]),
-            )
-
-    def is_derivative(self, factor: Value) -> bool:
-        """Whether it is a standard activation's derivative, at a value from which it is computed."""
-        sources = [
-            1.0 * value.example for value in self.derivation.before(factor) if value.shape == factor.shape
-        ]
-        return any(
-            np.allclose(derivative(x), factor.example) for x in sources for _, _, derivative in STANDARD
+    def __init__(self, block: Block, node: Any, variables: dict[str, Any], globals_: dict[str, Any]) -> None:
+        self.block, self.node, self.scope = block, node, getattr(globals_, "outer", {}) | globals_ | variables
+        self.variables, self.value = variables, functools.cache(self.evaluate)
+        self.root = getattr(node, "value", None) or getattr(node, "test", None) or node.iter
+        self.parts = [x for x in ast.walk(self.root) if isinstance(x, ast.expr)]
+        self.targets = (
+            getattr(node, "targets", None) or [node.target] * isinstance(node, ast.AugAssign | ast.AnnAssign)
+            if hasattr(node, "targets") or hasattr(node, "target")
+            else []
         )
 
-    def operands(self, group: Group) -> Iterator[Edit]:
-        """One argument is the wrong variable, or is taken from the wrong iteration."""
-        for i, used in enumerate(zip(*(step.args for step in group), strict=False)):
-            if not all(isinstance(value, Value) for value in used):
-                continue
-            for others in alternatives(self.derivation, used):
-                pairs = zip(group, others, strict=True)
-                swaps = [(s, new) for s, new in pairs if new is not s.args[i] and self.precedes(new, s)]
-                if swaps and swaps[0][1].name:
-                    right, wrong = written(swaps[0][1]), written(swaps[0][0].args[i])
-                    text = (
-                        f"use another step's {right}" if right == wrong else f"use {right} instead of {wrong}"
-                    )
-                    yield "wrong-operand", text, [with_args(step, {i: new}) for step, new in swaps]
+    def text(self, node: ast.AST) -> str:
+        """Its source, in parentheses unless it needs none anywhere."""
+        is_atom = isinstance(
+            node, ast.Name | ast.Attribute | ast.Subscript | ast.Call | ast.Constant | ast.Slice
+        )
+        return self.block.text_of(node) if is_atom else f"({self.block.text_of(node)})"
 
-    def forgotten_operations(self, group: Group) -> Iterator[Edit]:
-        """A factor of the chain rule, or a term, is in a variable that this expression does not use."""
-        if group[0].op not in (*ARITHMETIC, MATMUL):
-            return
-        known = [value for value in self.named if self.precedes(value, group[-1])]
-        for held in groups_by(known, lambda value: value.name):
-            latest = {step: value for step in group for value in held if self.precedes(value, step)}
-            for operation, text, kind in FORGOTTEN_OPERATIONS if len(latest) == len(group) else ():
-                yield kind, text.format(held[0].name), [followed_by(s, operation, latest[s]) for s in group]
+    def evaluate(self, text: str) -> Any:
+        with contextlib.suppress(Exception):
+            return eval(text, self.scope)
+        return None
 
-    def aliases(self) -> Iterator[Repair]:
-        """`dscores = scores` in place of `dscores = probs` records no step, but changes each later use."""
-        named = [value for value in self.position if value.name and is_array(value)]
-        for wrong, right in itertools.combinations(named, 2):
-            users = self.users.get(wrong, []) if wrong.shape == right.shape else []
-            later = [step for step in users if self.precedes(right, step)]
-            if len(later) > 1:
-                steps = [with_args(step, dict.fromkeys(positions_of(step, wrong), right)) for step in later]
-                yield Repair("wrong-operand", f"use {right.name} instead of {wrong.name}", steps)
+    def shape(self, text: str) -> tuple[int, ...] | None:
+        """None unless the text gives a number or an array of them."""
+        x = self.value(text)
+        is_numeric = (
+            isinstance(x, int | float | np.ndarray | np.number) and np.asarray(x).dtype.kind in "fiub"
+        )
+        return np.shape(x) if is_numeric and not isinstance(x, bool) else None
 
-    def forgotten_functions(self) -> Iterator[Repair]:
-        """`z` is used in place of `sigmoid(z)`, in one expression or in all."""
-        for (function, formula, kind), group in itertools.product(FORGOTTEN_FUNCTIONS, self.groups):
-            for used in zip(*(step.operands for step in group), strict=False):
-                if (value := used[0]) not in self.varying or value.dtype.kind != "f":
-                    continue
-                name, users = written(value, is_operand=True), self.users[value]
-                options = [dict(zip(group, used, strict=True))]
-                if len(users) > 1 and users[0] is group[0]:
-                    options.append(dict.fromkeys(users, value))
-                for uses in options:
-                    steps = [with_function(s, function, positions_of(s, x)) for s, x in uses.items()]
-                    yield Repair(kind, f"use {formula.format(name)} instead of {name}", steps)
+    @functools.cached_property
+    def names(self) -> list[str]:
+        """What the user could have written here: variables, attributes, items, and neighbours in a list."""
+        nodes = (
+            x for x in ast.walk(self.block.tree) if isinstance(x, ast.Name | ast.Attribute | ast.Subscript)
+        )
+        found = [self.block.text_of(x) for x in nodes if not has_calls(x) and getattr(x, "attr", "") != "T"]
+        for name in dict.fromkeys([*found, *self.variables]):
+            x = self.value(name)
+            found.append(name)
+            if type(x) is dict and len(x) < 30:
+                found += [f"{name}[{key!r}]" for key in x if isinstance(key, str)]
+            elif is_local(file_of(type(x))):
+                found += [f"{name}.{key}" for key in dir(x) if key[:2] != "__"]
+        return [name for name in dict.fromkeys(found) if not RATE.search(name) and name[:2] != "__"]
 
-    def values_of_the_cost(self) -> Iterator[Repair]:
-        """The derivation repeats the forward pass, and computes one value differently from the cost."""
-        steps = [
-            step for step in self.derivation.steps if step.out in self.needed and step.out in self.varying
+    @functools.cached_property
+    def functions(self) -> list[str]:
+        """The user's functions that can be called with one argument."""
+        names = dict.fromkeys([*self.names, *self.scope])
+        own = [
+            name
+            for name in names
+            if inspect.isroutine(f := self.value(name)) and is_local(file_of(getattr(f, "__func__", f)))
         ]
-        for step, right in itertools.product(steps, self.cost.steps if self.cost else []):
-            is_alike = step.op is right.op and step.out.shape == right.out.shape
-            if is_alike and not np.array_equal(step.out.example, right.out.example):
-                text = f"compute {written(step.out)} as the cost computes it"
-                yield Repair("wrong-operand", text, [Step(IDENTITY, (right.out,), step.out)])
+        required = {
+            name: sum(p.default is p.empty for p in inspect.signature(self.value(name)).parameters.values())
+            for name in own
+        }
+        return [
+            name
+            for name in own
+            if required[name] == 1 and not re.search("train|fit|main|plot|load|init", name)
+        ]
 
+    def alike(self, node: ast.AST, broadcasts: bool = False) -> list[str]:
+        """The names of the values with this node's shape, those with the most similar name first."""
+        text = self.text(node)
+        shape = self.shape(text)
 
-def settings(group: Group) -> Iterator[Edit]:
-    """A sum, a slice, a concatenation or an assignment has the wrong axis, index or order."""
-    op, args = group[0].op, group[0].args
-    if op in TOTALS:
-        for axis in {0, 1, None} - {args[1]}:
-            yield "shape", f"sum over axis={axis}", [with_args(step, {1: axis}) for step in group]
-        if not args[2]:
-            yield "shape", "sum with keepdims=True", [with_args(step, {2: True}) for step in group]
-        other = SUM if op is MEAN else MEAN
-        yield "scale", f"use a {other.name} instead of a {op.name}", with_op(group, other)
-    if op in (GETITEM, SETITEM):
-        for text, change in INDEX_CHANGES.items():
-            steps = [with_index(step, change) for step in group]
-            if any(new is not old for new, old in zip(steps[0].args, args, strict=True)):
-                yield "layout", text, steps
-    if op in (CONCATENATE, STACK) and len({len(step.args) for step in group}) == 1:
-        for i, j in itertools.combinations(range(min(len(args) - 1, 6)), 2):
-            steps = [with_args(step, {i: step.args[j], j: step.args[i]}) for step in group]
-            yield "layout", f"exchange {written(args[i])} and {written(args[j])}", steps
-    if op is SETITEM:
-        steps = with_op(group, lambda x, new, *index: added_at(x, new - x[index[:-1]], *index))
-        yield "overwrite", "use np.add.at, since += counts a repeated index only once", steps
-        yield "overwrite", "add with += or np.add.at instead of assigning", with_op(group, added_at)
+        def fits(other: tuple[int, ...] | None) -> bool:
+            if other is None or shape is None or not (broadcasts and other):
+                return other is not None and (other == shape or (shape is None and not broadcasts))
+            pairs = zip(other[::-1], shape[::-1], strict=False)
+            return len(other) <= len(shape) and all(a in (1, b) for a, b in pairs)
 
+        found = [name + end for name in self.names for end in ("", ".T") if fits(self.shape(name + end))]
+        found = [name for name in found if name != text and not (name.endswith(".T") and name[:-2] in found)]
+        return sorted(found, key=lambda name: -difflib.SequenceMatcher(None, name, text).ratio())
 
-def transposes(group: Group) -> Iterator[Edit]:
-    """A square matrix lacks a transpose, or the factors of a product are in the wrong order."""
-    for i, arg in enumerate(group[0].args):
-        if is_square(arg):
-            yield (
-                "transpose",
-                f"transpose {written(arg)}",
-                [with_function(s, np.transpose, [i]) for s in group],
+    @functools.cached_property
+    def symbols(self) -> dict[str, float]:
+        """The numbers of which a missing factor may consist."""
+        numbers = [name for name in self.names if self.shape(name) == () and "[" not in name]
+        numbers.sort(key=lambda name: not (name in ("m", "N", "n") or PENALTY_NAMES.search(name)))
+        sizes = [f"{name}.shape[{i}]" for name in self.names for i in range(len(self.shape(name) or ()))]
+        found = {float(self.value(name)): name for name in reversed([*numbers, *sizes])}
+        return {"2": 2.0} | {name: x for x, name in reversed(found.items()) if x > 0 and x not in (1, 2)}
+
+    @functools.cached_property
+    def operands(self) -> list[ast.expr]:
+        """The parts that have a value of their own, and to which a factor or a term could be added."""
+        inner = {id(x.value) for x in self.parts if isinstance(x, ast.Attribute) and x.attr == "T"}
+        inner |= {id(y) for x in self.parts if isinstance(x, ast.Subscript) for y in ast.walk(x.slice)}
+        found = [x for x in self.parts if id(x) not in inner and not isinstance(x, ast.Constant)]
+        return [
+            x
+            for x in found
+            if x is self.root or self.shape(self.text(x)) is not None and not RATE.fullmatch(self.text(x))
+        ]
+
+    def edits(self, round_: int) -> Iterator[tuple[str, Edit]]:
+        for kind, node, text in ROUNDS[round_](self):
+            first, last = node if isinstance(node, tuple) else (node, node)
+            is_bare = isinstance(first, ast.stmt | ast.Slice) or isinstance(
+                getattr(first, "ctx", None), ast.Store
             )
-    if group[0].op is MATMUL:
-        yield "transpose", "exchange the product's factors", with_op(group, lambda x, y: y @ x)
+            yield kind, Edit(self.block, first, last, text if is_bare else f"({text})")
 
 
-def shifted(part: object, length: int, by: int) -> object:
-    """A slice of the same length, moved by one place if there is room."""
-    if not isinstance(part, slice) or part.step not in (None, 1):
-        return part
-    start, stop, _ = part.indices(length)
-    return slice(start + by, stop + by) if start + by >= 0 and stop + by <= length else part
+def small_changes(s: Statement) -> Iterator[Proposal]:
+    """An operator, a constant, an index or a function is wrong, or one part is too many."""
+    node, value = s.node, s.block.text_of(s.root)
+    for target in s.targets[:1]:
+        sign = ast.unparse(node).removeprefix(ast.unparse(target)).split()[0]
+        name = s.block.text_of(target)
+        yield from ((kind, node, f"{name} {new} {value}") for new, kind in EXCHANGES.get(sign, []))
+        if isinstance(target, ast.Subscript):
+            index = ast.unparse(target.slice)
+            yield (
+                "overwrite",
+                node,
+                f"np.add.at({s.text(target.value)}, {index}, {'-' * (sign == '-=')}({value}))",
+            )
+        yield "extra-derivative" if sign == "*=" else "extra-term", node, "pass"
+    indices = [x for target in s.targets if isinstance(target, ast.Subscript) for x in ast.walk(target.slice)]
+    for part in s.parts + indices:
+        yield from ((kind, part, text) for kind, text in changes_to(s, part))
 
 
-# Each is given one part of an index and the length of its axis, and returns the new part.
-INDEX_CHANGES: dict[str, Callable[[object, int], object]] = {
-    "start the slice one place later": partial(shifted, by=1),
-    "start the slice one place earlier": partial(shifted, by=-1),
-    "do not flip the array": lambda part, _: slice(None) if getattr(part, "step", 1) == -1 else part,
-}
+def changes_to(s: Statement, node: Any) -> Iterator[tuple[str, str]]:
+    match node:
+        case ast.BinOp(left, _, right) | ast.Compare(left, [_], [right]):
+            a, b = s.text(left), s.text(right)
+            sign = ast.unparse(
+                type(node)(
+                    **{
+                        **vars(node),
+                        "left": ast.Name("a"),
+                        "right": ast.Name("b"),
+                        "comparators": [ast.Name("b")],
+                    }
+                )
+            ).split()[1]
+            yield from ((kind, f"{a} {new} {b}") for new, kind in EXCHANGES.get(sign, []))
+            if sign in "-/@":
+                yield {"-": "sign", "/": "scale", "@": "transpose"}[sign], f"{b} {sign} {a}"
+            for kept, dropped in (a, b), (b, a):
+                kind = "extra-term" if sign in "+-" else "extra-derivative" if s.shape(dropped) else "scale"
+                yield from [("wrong-derivative" if sign == "**" else kind, kept)] * (not RATE.search(dropped))
+        case ast.UnaryOp(_, operand):
+            yield "sign", s.text(operand)
+        case ast.Attribute(inner, "T"):
+            yield "transpose", s.text(inner)
+        case ast.Constant(bool(flag)):
+            yield "shape", str(not flag)
+        case ast.Constant(int(n) | float(n)):
+            yield from (
+                ("wrong-operand", str(new)) for new in dict.fromkeys([n + 1, n - 1, 0, 1, 2, -n, 2 * n])
+            )
+        case ast.Constant(str(word)):
+            yield from (
+                ("layout", repr(new)) for new in {"F": "C", "C": "F", "f": "c", "c": "f"}.get(word, "")
+            )
+        case ast.Slice():
+            yield from (("layout", new) for new in (":", "1:", ":-1", "::-1"))
+        case ast.Call(function, args):
+            text, name = ast.unparse(node), callee(node)
+            yield from (
+                ("extra-derivative", s.text(x)) for x in [*args[:2], getattr(function, "value", None)] if x
+            )
+            for kind, words in (pair for pair in CALLEES if name in pair[1].split()):
+                yield from ((kind, text.replace(f"{name}(", f"{new}(", 1)) for new in words.split())
+            if len(args) == 1:
+                yield from (("wrong-derivative", f"{f}({ast.unparse(args[0])})") for f in s.functions)
+            if len(args) == 2:
+                yield "transpose", f"{ast.unparse(function)}({ast.unparse(args[1])}, {ast.unparse(args[0])})"
+            for extra in (
+                "axis=0",
+                "axis=1",
+                "axis=0, keepdims=True",
+                "axis=1, keepdims=True",
+                "keepdims=True",
+                "order='F'",
+            ):
+                if name in (("reshape", "ravel", "flatten") if "order" in extra else ("sum", "mean")):
+                    yield (
+                        "layout" if "order" in extra else "shape",
+                        f"{text[:-1]}{', ' * bool(args or node.keywords)}{extra})",
+                    )
+            if len(args) == 1 and name.isidentifier():
+                yield "missing-derivative", f"{text[:-1]}, True)"
 
 
-def with_index(step: Step, change: Callable[[object, int], object]) -> Step:
-    first = 1 if step.op is GETITEM else 2
-    parts = map(change, step.args[first:], step.args[0].shape)
-    return with_args(step, dict(enumerate(parts, first)))
+def substitutions(s: Statement) -> Iterator[Proposal]:
+    """One variable stands for another, or lacks a sign, a transpose or a function."""
+    for node in s.operands:
+        text = s.text(node)
+        yield "sign", node, f"-{text}"
+        if len(s.shape(text) or ()) > 1:
+            yield "transpose", node, f"{text}.T"
+        if not has_calls(node) and not isinstance(node, ast.BinOp):
+            yield from (("wrong-operand", node, name) for name in s.alike(node))
+            yield from (("wrong-operand", node, f"{f}({text})") for f in s.functions)
+    subscripts = [x for x in s.parts + s.targets if isinstance(x, ast.Subscript)]
+    for index in (y for x in subscripts for y in ast.walk(x.slice) if isinstance(y, ast.Name)):
+        others = [f"{index.id} + 1", f"{index.id} - 1", "0", "-1"]
+        others += [name for name in s.variables if isinstance(s.value(name), int | np.integer)]
+        yield from (("wrong-operand", index, text) for text in others)
 
 
-def added_at(x: Array, value: Array, *index: Any) -> Array:
-    """As `setitem`, whose last argument is not part of the index, but it adds instead of assigning."""
-    total = np.array(x)
-    np.add.at(total, index[:-1], value)
-    return total
+def derivatives_at(s: Statement, names: list[str]) -> Iterator[str]:
+    forms = [f"{f}({{0}})" for f in s.functions if DERIVATIVE.search(f)] + DERIVATIVES
+    return (form.format(name) for form in forms for name in names)
+
+
+def factors(s: Statement) -> Iterator[Proposal]:
+    """A factor of the chain rule is missing, or is wrong."""
+    products = {
+        id(y) for x in s.parts if isinstance(getattr(x, "op", None), ast.Mult) for y in (x.left, x.right)
+    }
+    for node in s.operands:
+        names, text = s.alike(node, broadcasts=True), s.text(node)
+        own = [text] * (not has_calls(node))
+        if id(node) not in products:
+            yield from (
+                ("missing-derivative", node, f"{text} * {x}")
+                for x in [*derivatives_at(s, own + names), *names]
+            )
+            yield from (("missing-derivative", node, f"{text} / {x}") for x in names)
+        if id(node) in products or node is s.root:
+            yield from (("wrong-derivative", node, x) for x in derivatives_at(s, own + s.alike(node)))
+
+
+def terms(s: Statement) -> Iterator[Proposal]:
+    """A term of a sum is missing, or has the wrong factor."""
+    rates = [name for name in s.names if PENALTY_NAMES.search(name) and s.shape(name) == ()]
+    counts = [name for name in s.symbols if name not in rates][:5]
+    scales = [*rates, *(f"2 * {r}" for r in rates), *(f"{r} / {m}" for r in rates for m in counts)]
+    for node in s.operands:
+        names, text, shape = s.alike(node), s.text(node), s.shape(s.text(node))
+        for symbol, sign in itertools.product(list(s.symbols)[:6], "*/"):
+            yield "scale" if node is s.root else "scaled-term", node, f"{text} {sign} {symbol}"
+        yield from (("missing-term", node, f"{text} {sign} {x}") for x in [*names, "1"] for sign in "+-")
+        yield from (("missing-term", node, f"{text} + {scale} * {x}") for scale in scales for x in names)
+        if shape:
+            labels = [
+                x
+                for x in [*s.names, "0", "1"]
+                if s.shape(x) == shape[:-1] and np.asarray(s.value(x)).dtype.kind == "i"
+            ]
+            yield from (("missing-term", node, f"{text} - np.eye({text}.shape[-1])[{y}]") for y in labels)
+        if len(shape or ()) == 2:
+            yield "extra-term", node, f"{text} * (np.arange({text}.shape[1]) > 0)"
+        if shape and (np.prod(shape) == max(shape)):
+            yield "shape", node, f"np.ravel({text})"
+            yield "extra-term", node, f"{text} * (np.arange({text}.size) > 0).reshape({text}.shape)"
+
+
+def reorderings(s: Statement) -> Iterator[Proposal]:
+    """The statement changes a weight that a later one still needs, so that one is moved in front of it."""
+    bodies = (getattr(x, "body", None) for x in ast.walk(s.block.tree))
+    body = next((each for each in bodies if isinstance(each, list) and s.node in each), [s.node])
+    start, indent = body.index(s.node), "\n" + " " * s.node.col_offset
+    indent = "\n" + s.block.lines[s.node.lineno - s.block.first][: s.node.col_offset].decode()
+    for end in range(start + 1, min(start + 9, len(body))) if s.targets else ():
+        *between, last = map(s.block.text_of, body[start : end + 1])
+        if re.split(r"\[", s.block.text_of(s.targets[0]))[0] in last:
+            if isinstance(body[end], ast.Return):
+                orders = [[f"gradient = {last.removeprefix('return ')}", *between, "return gradient"]]
+            else:
+                orders = [[last, *between], [*between[1:], last, between[0]]]
+            yield from (("update-order", (s.node, body[end]), indent.join(order)) for order in orders)
+
+
+ROUNDS = [small_changes, substitutions, reorderings, factors, terms]

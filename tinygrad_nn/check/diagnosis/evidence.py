@@ -102,7 +102,7 @@ class Sample:
 
     def __init__(self, evidence: Evidence, gradients: Gradients) -> None:
         self.case, self.first_case, self.blocks = gradients.case, evidence.case, evidence.blocks
-        hands = {claim.name: claim.hand for claim in gradients.claims}
+        hands = {claim.name: claim.hand / gradients.scale for claim in gradients.claims}
         ours = evidence.gradients
         self.whole_hand = {claim: ours.as_ours(claim, hands[claim.name]) for claim in ours.claims}
         self.hand = {block: block.of(self.whole_hand[block.claim]) for block in self.blocks}

@@ -16,60 +16,109 @@ from ..problem import at, replaced, split
 from ..report import Diagnosis, Report, entering, listed
 from ..user_code import line_of, place, quoted
 from .evidence import Evidence
-from .lines import line_to_quote
 from .relations import misshapen
+from .repairs import CASES, Repairs
 from .search import Explanation
 
 UNKNOWN = "No known mistake gives your numbers"
+AGREES = ". The numbers agree, but an update would broadcast to more entries. The shape is wrong"
+# What an edit of each kind shows, where the numbers alone have named nothing.
+DESCRIPTIONS = {
+    "scale": "A constant factor is wrong",
+    "sign": "A sign is reversed",
+    "missing-derivative": "A factor of the chain rule is missing",
+    "extra-derivative": "There is one factor too many",
+    "wrong-derivative": "A derivative is wrong",
+    "missing-term": "A term is missing",
+    "extra-term": "There is one term too many",
+    "scaled-term": "One term has the wrong factor",
+    "transpose": "A product is transposed",
+    "layout": "The entries are in the wrong places",
+    "shape": "An axis or a shape is wrong",
+    "wrong-operand": "The wrong value is used",
+    "overwrite": "A sum keeps only one of its terms",
+    "update-order": "A weight is updated before the backward pass has used it",
+    "unknown": "The formula is wrong",
+}
+SEEN_IN_SOURCE = {"overwrite", "update-order"}  # other mistakes can give the same numbers as these
+NEAR = 12  # lines, within which two edits are given as one repair
 # The formula for a loop, written out for each iteration, is too long to help.
 LONGEST_PROGRAM, LONGEST_FORMULA = 200, 200  # steps, characters
 
 
 def describe(found: Explanation, report: Report) -> Diagnosis:
-    """The diagnosis, in the user's variables and with the user's lines."""
-    if not found.wrong:
-        return entering("unknown", report.wrong[0], f"{UNKNOWN}.")
-    evidence, first = found.evidence, found.wrong[0].name
-    kind, where, text = finding(found)
-    opening = f"{what_is_right(evidence)}The mistake enters at {where}"
+    """The diagnosis, in the user's variables. It quotes a line only if a repair of that line is proven."""
+    evidence = found.evidence
+    first = found.wrong[0].name if found.wrong else report.wrong[0]
+    kind, where, text = finding(found, first)
+    changes, right = Repairs(evidence.gradients, report, where).find()
+    opening = f"{what_is_right(evidence, report)}The mistake enters at {where}"
     if evidence.replay and where != first and sum(v.name == where for v in evidence.replay.users) > 1:
         opening, where = f"{opening}, in the layer of {first}", first  # a loop gives many values that name
-    if not found.misshapen:
-        text += right_formula(evidence, where, found.mistakes[0].line if found.mistakes else None)
-    if found.explained and (rest := [block.name for block in found.wrong if block not in found.explained]):
-        text += f"\nThat does not account for {listed(rest)}. Correct it, and check again."
-    return Diagnosis(kind, f"{opening}.\n{text}", where)
+    if not changes:
+        if kind == "overwrite":  # the same numbers come from a term that is never computed
+            kind = "missing-term"
+        gaps = listed(
+            [
+                f"{row.name} by {row.error:.0%}" if 0.01 < row.error < 1e4 else row.name
+                for row in report.rows
+                if not row.ok
+            ]
+        )
+        text += f".\nThese are wrong: {gaps}. No small edit of your code was found that makes them right."
+        return Diagnosis(kind, f"{opening}.\n{text}{right_formula(evidence, where)}", where)
+    if kind == "unknown" or (
+        kind != changes[0].kind and (not found.is_complete or {kind, changes[0].kind} & SEEN_IN_SOURCE)
+    ):
+        kind, text = changes[0].kind, DESCRIPTIONS[changes[0].kind]
+    for i, change in enumerate(changes):
+        old, new = (
+            lines.replace("\n", f"\n{sign}") for lines, sign in zip(change.lines(), "-+", strict=True)
+        )
+        text += (
+            f"\n{DESCRIPTIONS[change.kind]} too" * (i > 0)
+            + f" at {place(change.line)}:\n-   {old}\n+   {new}"
+        )
+    rest = [name for name in report.wrong if name not in {claim.name for claim in right}]
+    mended = (
+        f"{listed([name for name in report.wrong if name not in rest] or ['more'])} {'is' if len(report.wrong) - len(rest) == 1 else 'are'}"
+        if rest
+        else "every gradient is"
+    )
+    text += f"\nWith {'these changes' if changes[1:] else 'this change'}, {mended} right on {CASES} sets of inputs."
+    text += f" Another mistake affects {listed(rest)}. Check again after this one." if rest else ""
+    together = [
+        c
+        for c in changes
+        if c.edit.block is changes[0].edit.block and abs(c.line.number - changes[0].line.number) < NEAR
+    ]
+    line = min(change.line for change in together)
+    return Diagnosis(kind, f"{opening}.\n{text}", where, *line, *changes[0].lines(together))
 
 
-def finding(found: Explanation) -> tuple[str, str, str]:
-    """The kind of the mistake, the variable at which it enters, and the sentences that describe it."""
-    evidence, first = found.evidence, found.wrong[0]
+def finding(found: Explanation, first: str) -> tuple[str, str, str]:
+    """The kind of the mistake, the variable at which it enters, and what the numbers show of it."""
+    evidence, gradients = found.evidence, found.evidence.gradients
     if found.mistakes:
-        mistake, *others = found.mistakes
-        line = line_to_quote(evidence, first, mistake) or mistake.line
-        text = f"{mistake.description}{at_line(line)}\n{mistake.repair}"
-        if others:
-            rest = found.explained - evidence.explained(first, mistake)
-            text += (
-                f"\nThe same kind of mistake affects {listed([b.name for b in found.wrong if b in rest])}."
-            )
-        return mistake.kind, entry_point(evidence, mistake.value), text
-    if found.repair and evidence.case.derivation:
-        kind, instruction, steps = found.repair
-        line = evidence.case.derivation.line(steps[0].out.step)
-        return kind, entry_point(evidence), f"To correct it, {instruction}{at_line(line)}"
-    if found.misshapen:
-        block, sample = found.misshapen[0], evidence.samples[-1]
-        kind, repair = misshapen(evidence, block)
-        true, given = sample.true[block].shape, sample.hand[block].shape
-        fault = f"{block.name} has shape {true}, but this gives its gradient shape {given}"
-        return kind, block.name, f"{fault}{at_line(line_to_quote(evidence, block))}\n{repair}"
-    return "unknown", entry_point(evidence), UNKNOWN + at_line(line_to_quote(evidence, first))
+        mistake = found.mistakes[0]
+        return mistake.kind, entry_point(evidence, mistake.value), mistake.description
+    claim = (
+        found.wrong[0].claim if found.wrong else next(filter(gradients.broadcasts, gradients.claims), None)
+    )
+    if claim and (found.misshapen or not found.wrong):
+        kind, fault = misshapen(evidence, found.misshapen[0]) if found.misshapen else ("shape", AGREES)
+        return (
+            kind,
+            claim.name,
+            f"{claim.name} has shape {gradients.shape(claim)}, and its gradient {np.shape(claim.hand)}{fault}",
+        )
+    return "unknown", entry_point(evidence) if found.wrong else first, UNKNOWN
 
 
-def what_is_right(evidence: Evidence) -> str:
+def what_is_right(evidence: Evidence, report: Report) -> str:
     """A sentence that lists the right gradients, or an empty string if there are none."""
     right = [block for block in evidence.blocks if all(block not in s.wrong for s in evidence.samples)]
+    right = [block for block in right if block.name not in report.wrong]
     deltas = [block.name for block in right if not block.claim.path]
     others = sorted(block.name for block in right if block.claim.path)
     parts = [f"δ for {listed(deltas)}"] if deltas else []
@@ -109,9 +158,9 @@ def at_line(line: Line | None) -> str:
     return f" ({place(line)}).{quoted(line)}" if line else "."
 
 
-def right_formula(evidence: Evidence, name: str, line: Line | None) -> str:
+def right_formula(evidence: Evidence, name: str) -> str:
     """The lines that give the engine's formula for the variable's gradient, if that is short."""
-    if not evidence.replay or len(evidence.replay.steps) > LONGEST_PROGRAM:
+    if not evidence.replay or len(evidence.replay.steps) > LONGEST_PROGRAM or evidence.case.problem.is_step:
         return ""
     from ...formulas import formula_for  # it loads SymPy
 
@@ -128,8 +177,7 @@ def right_formula(evidence: Evidence, name: str, line: Line | None) -> str:
         formula = formula_for(scalar_cost, inputs, name)
     if not formula or len(formula) > LONGEST_FORMULA:
         return ""
-    through = f" back through line {line.number}" if line else ""
-    return f"\nThe right step{through}:\n    " + formula.replace("\n", "\n    ")
+    return f"\nThe right step:\n    " + formula.replace("\n", "\n    ")
 
 
 def mutation(case: Case) -> Diagnosis | None:

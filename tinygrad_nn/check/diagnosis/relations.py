@@ -114,7 +114,7 @@ def penalties(evidence: Evidence, block: Block, known: list[Mistake]) -> Iterato
 
 
 def misshapen(evidence: Evidence, block: Block) -> tuple[str, str]:
-    """The kind and the repair, for a gradient of the wrong shape."""
+    """The kind, and a sentence on the cause if that is known, for a gradient of the wrong shape."""
     last = evidence.samples[-1]
     hand, true = last.hand[block], last.true[block]
 
@@ -125,16 +125,14 @@ def misshapen(evidence: Evidence, block: Block) -> tuple[str, str]:
     for other in evidence.blocks:
         is_alike = other is not block and other.claim.per_example == block.claim.per_example
         if is_alike and hand.size > 1 and is_multiple(hand, last.true[other]):
-            return "layout", f"It is the gradient of {other.name}. Return each in its own place."
+            return "layout", f". It is the gradient of {other.name}"
     if np.squeeze(hand).ndim == 2 and corrects(np.transpose):
-        return "transpose", "It is the right gradient, transposed. Add or remove a .T."
-    if hand.size == true.size and corrects(lambda x: x.reshape(true.shape)):
-        return "shape", "Reshape it, or check keepdims. With this shape, an update would broadcast."
-    for axis in range(hand.ndim):
+        return "transpose", ". It is the right gradient, transposed"
+    for axis in range(hand.ndim * bool(hand.size)):
         if any(corrects(partial(np.sum, axis=axis, keepdims=keep)) for keep in (False, True)):
-            return "shape", f"It has not been summed over the examples. Sum it over axis {axis}."
+            return "shape", f". It has not been summed over axis {axis}"
         if corrects(partial(np.delete, obj=0, axis=axis)):
-            return "shape", f"It still has the bias unit's entry. Drop the first along axis {axis}."
+            return "shape", f". It still has the bias unit's entry along axis {axis}"
     if hand.size == 1 and np.isclose(hand.item(), true.sum()):
-        return "shape", "It has been summed over every axis. Sum over the examples' axis alone."
-    return "shape", "Look for a sum over the wrong axis, or an (n,) that broadcasts against an (n, 1)."
+        return "shape", ". It has been summed over every axis"
+    return "shape", ""

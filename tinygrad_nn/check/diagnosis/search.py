@@ -8,17 +8,15 @@ from functools import partial
 
 from ..replay import Item
 from .activations import at_other_values, derivatives
-from .edits import Edits
 from .evidence import Block, Evidence, Mistake
 from .jacobians import jacobians
 from .relations import penalties, relations
-from .repairs import Repair, corrected
 from .structure import operands, powers, structure
 from .target import Target
 from .terms import overwrites, terms
 from .written_derivatives import written_derivatives
 
-SECONDS = 10  # of processor time for one search, which only very large or long programs use up
+SECONDS = 3  # of processor time for one search, which only very large or long programs use up
 
 
 def candidates(evidence: Evidence, block: Block, known: list[Mistake]) -> Iterator[Mistake]:
@@ -61,7 +59,7 @@ def best(
 
 
 class Explanation:
-    """The result of the searches: `mistakes` in the backward pass, or a `repair`, or neither.
+    """The result of the searches: the `mistakes` in the backward pass, if any are found.
 
     `explained` holds the blocks that it accounts for, of those that are `wrong`.
     """
@@ -72,11 +70,8 @@ class Explanation:
         self.misshapen = [block for block in self.wrong if evidence.sample.is_misshapen(block)]
         self.mistakes: list[Mistake] = []
         self.explained: set[Block] = set()
-        self.repair: Repair | None = None
         if self.wrong and evidence.is_confirmable and self.wrong[0] not in self.misshapen:
             self.find_mistakes()
-            if not self.is_complete:
-                self.find_repair(self.wrong[0])
             if not self.explained:
                 self.find_local_mistake(self.wrong[0])
 
@@ -93,16 +88,6 @@ class Explanation:
                 break
             known.append(mistake)
             self.explained = blocks
-
-    def find_repair(self, first: Block) -> None:
-        """Takes an edit of the derivation in place of the mistakes, if it accounts for more."""
-        evidence, derivation = self.evidence, self.evidence.case.derivation
-        if derivation and first.claim in derivation.results:
-            edits = Edits(derivation, derivation.results[first.claim], evidence.replay)
-            score = partial(corrected, evidence, derivation, first)
-            repair, blocks = best(edits.candidates(), score, len(self.wrong))
-            if len(blocks) > len(self.explained):
-                self.repair, self.mistakes, self.explained = repair, [], blocks
 
     def find_local_mistake(self, first: Block) -> None:
         """Each gradient may have a formula of its own, so a mistake may be in only one of them."""

@@ -6,6 +6,7 @@ import contextlib
 import io
 import os
 import random
+import re
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -16,6 +17,8 @@ from ...capture import definition_of
 from ...capture.imports import Imports, compile_file, run_module
 from ...ir import Line
 from ...randomness import manual_seed
+from ..programs.findings import Finding
+from ..programs.program import check_program
 from ..report import GradientError, Report, listed
 from ..user_code import CheckError, Function, place, raised
 from ..verification import verify
@@ -31,8 +34,6 @@ def parse(target: str) -> tuple[Path, str | None]:
 
 def load(path: Path) -> ModuleType:
     """Runs the file as an import would, with seeded generators, so that a verdict can be repeated."""
-    if path.suffix == ".ipynb":
-        raise CheckError(f"{path} is a notebook. Export it as a .py file, or call check.verify in a cell.")
     try:
         code = compile_file(path)
     except OSError as error:
@@ -93,3 +94,30 @@ def check_alone(path: Path, name: str | None = None, needs_gradients: bool = Tru
     if needs_gradients and by_hand is None and all(row.hand_error is None for row in report.rows):
         member(module, "by_hand")
     return report
+
+
+def is_written_for_check(path: Path) -> bool:
+    """Whether it defines `cost`, `by_hand` and `inputs`. A training script may use two of those names too."""
+    text = path.read_text(encoding="utf-8", errors="replace")
+    has_inputs = re.search(
+        r"^inputs *= *(\{|dict\(|.*\b(inputs|networks|fixed_dictionaries)\()", text, re.MULTILINE
+    )
+    return bool(
+        has_inputs
+        or re.search(r"^(def )?by_hand\b|tinygrad_nn\.check|import .*\bcheck\b", text, re.MULTILINE)
+    )
+
+
+def check_file(target: str, loss: str | None = None, seconds: float = 30) -> list[Finding]:
+    """The verdict on each thing in a file that can be checked."""
+    path, name = parse(target)
+    try:
+        if path.suffix != ".ipynb" and (name or not path.is_file() or is_written_for_check(path)):
+            return [Finding(name or "by_hand", check_alone(path, name))]
+        return check_program(path, loss, seconds)
+    except CheckError as error:
+        return [Finding(name or "by_hand", reason=str(error))]
+    except (OSError, ValueError, SyntaxError) as error:
+        return [
+            Finding("program", reason=f"{path} cannot be read as Python or as a notebook in UTF-8: {error}")
+        ]

@@ -315,7 +315,9 @@ def with_numbers_cast(op: Op, args: tuple[Any, ...]) -> tuple[Any, ...]:
     dtypes = [arg.dtype for arg in args if hasattr(arg, "dtype") and not is_number(arg)]
     if not dtypes:
         has_integers = any(type(x) is NumberTracer and type(x._example()) is int for x in args)
-        return tuple(map(real, args)) if has_integers and op not in GIVE_FLOATS else args
+        if has_integers and op not in GIVE_FLOATS:  # NumPy would make its own scalars of them
+            return tuple(np.array(real(x))[()] if type(x) is NumberTracer else x for x in args)
+        return args
     dtype = np.result_type(*dtypes)
     if dtype.kind != "f" or not (op.elementwise and op.is_builtin):
         return tuple(map(real, args))

@@ -1,0 +1,182 @@
+"""Runs the user's code with edits to its source. The edits are made in memory, and never in a file."""
+
+from __future__ import annotations
+
+import ast
+import contextlib
+import dis
+import gc
+import inspect
+import linecache
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from types import CodeType, FrameType, FunctionType
+from typing import Any, NamedTuple
+
+from ..ir import Line
+from .frames import line_at, locals_of, user_frames
+from .instructions import Monitor, Stop
+from .origins import is_local
+from .places import Place, replacing
+from .taps import TAPS, Site, with_taps
+
+
+class Edit(NamedTuple):
+    """Text in place of the source from the start of one node to the end of another."""
+
+    block: Block
+    first: Any
+    last: Any
+    text: str
+
+
+class Block:
+    """The lines of a function, which can be compiled again. `tree` has the positions of the file."""
+
+    def __init__(self, function: Any, first: int, lines: list[str]) -> None:
+        self.function, self.file = function, function.__code__.co_filename
+        self.first, self.lines = first, [line.encode() for line in lines]  # columns count bytes
+        self.tree = self.parse([])
+
+    def span(self, first: Any, last: Any) -> slice:
+        """Where the nodes lie in the joined lines."""
+        start, end = (sum(map(len, self.lines[: n - self.first])) for n in (first.lineno, last.end_lineno))
+        return slice(start + first.col_offset, end + last.end_col_offset)
+
+    def text_of(self, first: Any, last: Any = None) -> str:
+        return b"".join(self.lines)[self.span(first, last or first)].decode()
+
+    def edited(self, edits: Iterable[Edit]) -> str:
+        source = bytearray(b"".join(self.lines))
+        for edit in sorted(edits, key=lambda edit: -self.span(edit.first, edit.last).start):
+            source[self.span(edit.first, edit.last)] = edit.text.encode()
+        return source.decode()
+
+    def parse(self, edits: Iterable[Edit]) -> Any:
+        """The block's one statement. An indented one is parsed as the body of an `if`."""
+        source = self.edited(edits)
+        if source[0].isspace():
+            return ast.parse("\n" * (self.first - 2) + "if 1:\n" + source).body[0].body[0]  # type: ignore[attr-defined]
+        return ast.parse("\n" * (self.first - 1) + source).body[0]
+
+    def compile(self, tree: Any) -> CodeType:
+        """The function is put inside a class and a function like its own, for private names and closures."""
+        code = self.function.__code__
+        if code.co_name == "<lambda>":
+            [tree] = [ast.Expr(node) for node in ast.walk(tree) if isinstance(node, ast.Lambda)]
+        else:
+            tree.decorator_list = []
+            tree.body += ast.parse(f"if 0: [{', '.join(code.co_freevars)}]").body
+        around: Any = ast.parse(f"class {class_of(code)}:\n def _({', '.join(code.co_freevars)}): pass")
+        around.body[0].body[0].body = [tree]
+        found = self.compiled(around)
+        for _ in range(3):
+            *_, found = (constant for constant in found.co_consts if isinstance(constant, CodeType))
+        return found
+
+    def compiled(self, module: ast.Module) -> CodeType:
+        has_taps = TAPS in self.function.__globals__
+        module = with_taps(module, self.file) if has_taps else ast.fix_missing_locations(module)
+        return compile(module, self.file, "exec", dont_inherit=True)
+
+
+def class_of(code: CodeType) -> str:
+    """The name of the class in which the code is defined, as Python needs it for names such as `__w`."""
+    return ["_", *(name for name in code.co_qualname.split(".")[:-1] if name.isidentifier())][-1]
+
+
+class Locals(dict[str, Any]):
+    """A function's locals, as the globals of code that stands for a part of it."""
+
+    def __init__(self, frame: FrameType) -> None:
+        self.outer = frame.f_globals
+        super().__init__(locals_of(frame), **{name: self.outer[name] for name in (TAPS, "__builtins__")})
+
+    def __missing__(self, name: str) -> Any:
+        return self.outer[name]
+
+
+class LoopBody(Block, ast.NodeTransformer):
+    """One iteration of a running loop, as a function of no arguments that works on `variables`.
+
+    If `is_forced`, it also takes each branch such as `if epoch % 100 == 0`.
+    """
+
+    def __init__(self, loop: Site, is_forced: bool) -> None:
+        frame, self.has_forced_branch = next(user_frames()), False
+        self.variables = frame.f_globals if frame.f_locals is frame.f_globals else Locals(frame)
+        self.owner, self.is_forced = class_of(frame.f_code), is_forced
+        function = FunctionType(compile("", frame.f_code.co_filename, "exec"), self.variables)
+        super().__init__(function, loop.line, linecache.getlines(loop.file)[loop.line - 1 : loop.last_line])
+        function.__code__ = self.compile(self.parse([]))
+
+    def compile(self, tree: Any) -> CodeType:
+        once: Any = ast.parse("for _ in [0]: pass")
+        once.body[0].body = self.generic_visit(tree).body  # type: ignore[attr-defined]
+        once.body[0].target.id = "__once__"
+        return self.compiled(once)
+
+    def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.AST:
+        return node
+
+    def visit_Return(self, node: ast.Return) -> ast.AST:
+        return ast.copy_location(ast.Break(), node)
+
+    def visit_If(self, node: ast.If) -> ast.AST:
+        if self.is_forced and not node.orelse and any(isinstance(x, ast.Mod) for x in ast.walk(node.test)):
+            node.test, self.has_forced_branch = ast.Constant(True), True
+        return self.generic_visit(node)
+
+    def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
+        if node.attr.startswith("__") and not node.attr.endswith("__"):
+            node.attr = f"_{self.owner.lstrip('_')}{node.attr}"
+        return self.generic_visit(node)
+
+
+def running_loops(loops: Iterable[Any]) -> list[Any]:
+    """Those of these loops, given by their sites, inside which the user's code is now."""
+    lines = list(map(line_at, user_frames()))
+    return [loop for loop in loops for file, n in lines if file == loop[0] and loop[1] <= n <= loop[-1]]
+
+
+def editing(edits: list[Edit]) -> contextlib.AbstractContextManager[None]:
+    """A block in which the functions run with these edits."""
+
+    def codes() -> Iterator[tuple[Place, CodeType]]:
+        for block in {edit.block for edit in edits}:
+            tree = block.parse(edit for edit in edits if edit.block is block)
+            yield Place(block.function, "__code__", True), block.compile(tree)
+
+    return replacing(codes())
+
+
+class Coverage(Monitor):
+    """The lines of local code that a call runs, in order, each with the variables that it first saw."""
+
+    INSTRUCTIONS = 60  # of each line, at which its variables are noted
+
+    def __init__(self, function: Callable[[], Any]) -> None:
+        self.scopes: dict[Line, dict[str, Any]] = {}
+        self.globals: dict[Line, dict[str, Any]] = {}
+        self.codes: dict[int, CodeType] = {}
+        self.counts: Counter[Line] = Counter()
+        with contextlib.suppress(Stop):
+            self.run(function)
+
+    def is_unreported(self, frame: FrameType) -> bool:
+        return super().is_unreported(frame) or frame.f_globals.get("__name__", "").startswith("tinygrad_nn.")
+
+    def on_instruction(self, frame: FrameType, instruction: dis.Instruction, notes: list[Any]) -> None:
+        line = Line(frame.f_code.co_filename, frame.f_lineno)
+        self.counts[line] += 1
+        if self.counts[line] <= self.INSTRUCTIONS and is_local(line.file):
+            self.codes[id(frame.f_code)], self.globals[line] = frame.f_code, frame.f_globals
+            self.scopes[line] = locals_of(frame) | self.scopes.get(line, {})
+
+    def blocks(self) -> Iterator[Block]:
+        """The functions that ran, still exist, and have a source."""
+        for function in gc.get_referrers(*self.codes.values()):
+            if isinstance(function, FunctionType) and function.__code__.co_name != "<module>":
+                with contextlib.suppress(OSError, SyntaxError):
+                    lines, first = inspect.getsourcelines(function.__code__)
+                    yield Block(function, first, lines)

@@ -1,0 +1,164 @@
+"""Rewrites a program's syntax tree, so that it reports its loops and its values as it runs."""
+
+from __future__ import annotations
+
+import ast
+import re
+from typing import Any, NamedTuple
+
+TAPS = "__taps__"  # the global through which rewritten code reports
+# These calls would open a window, or only make the check wait.
+SKIPPED = re.compile("show|imshow|waitKey|mainloop|use|switch_backend|pause|sleep")
+# These write a file from C, where Python cannot see it. Any other write is caught in isolation.py.
+WRITERS = re.compile(r"imwrite|VideoWriter|save(_weights)?|to_hdf|File")
+READERS = re.compile(r"from\w+|view|memmap|load\w*")  # to these, float32 is the layout of bytes
+GUARD = re.compile(r"(self\.)?_?(eps\w*|tiny|small\w*)|\d[\d.]*e-(0[5-9]|[1-9]\d)", re.IGNORECASE)
+NORMALISES = re.compile("var|std|sqrt|sigma")
+
+
+class Site(NamedTuple):
+    """A place in the source that reports."""
+
+    file: str
+    line: int
+    kind: str  # "=", "+=" for any update in place, "append", "return", "-", "-= 1" or "loop"
+    name: str  # of the variable or the function; for a difference, the text of both sides; for a loop, empty
+    last_line: int
+
+
+class Taps:
+    """What rewritten code calls. The first argument is always a tuple of a Site's fields."""
+
+    def loop(self, site: Any) -> bool:
+        """An iteration begins. Returns whether to leave the loop instead."""
+        return False
+
+    def value(self, site: Any, x: Any) -> Any:
+        """A value has been assigned, appended or returned."""
+        return x
+
+    def difference(self, site: Any, *sides: Any) -> None:
+        """Two values are about to be subtracted. They come in the order of their texts in the name."""
+
+    def subtract(self, site: Any, order: int, left: Any, right: Any) -> Any:
+        self.difference(site, *(left, right)[::order])
+        return left - right
+
+    def path(self, site: Any, x: Any) -> Any:
+        """An argument of a call that writes a file."""
+        return x
+
+
+def callee(node: ast.AST) -> str:
+    """The last name in what a call calls, and an empty string for any other node."""
+    return getattr(node.func, "attr", getattr(node.func, "id", "")) if isinstance(node, ast.Call) else ""
+
+
+def has_calls(node: ast.AST) -> bool:
+    return any(isinstance(part, ast.Call) for part in ast.walk(node))
+
+
+def without_guard(node: ast.expr) -> ast.expr:
+    """`a` for `a + 1e-8`. Nobody derives such a constant, and it would count as an error of about its size."""
+    match node:
+        case ast.BinOp(left, ast.Add(), right) if not NORMALISES.search(ast.unparse(node)):
+            for guard, rest in (right, left), (left, right):
+                if GUARD.fullmatch(ast.unparse(guard)):
+                    return ast.BinOp(rest, ast.Add(), ast.Constant(1e-30))
+    return node
+
+
+class Rewriter(ast.NodeTransformer):
+    """Adds the taps. It also turns float32 into float64, and takes out windows, waits and guards."""
+
+    def __init__(self, file: str) -> None:
+        self.file, self.function = file, ""
+
+    def tap(self, method: str, node: Any, kind: str, name: str, *args: ast.expr) -> ast.expr:
+        site: Any = self.file, node.lineno, kind, name, node.end_lineno
+        function = ast.Attribute(ast.Name(TAPS, ast.Load()), method, ast.Load())
+        return ast.copy_location(ast.Call(function, [ast.Constant(site), *args], []), node)
+
+    def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.AST:
+        outer, self.function = self.function, node.name
+        self.generic_visit(node)
+        self.function = outer
+        return node
+
+    def visit_For(self, node: ast.For | ast.While) -> ast.AST:
+        self.generic_visit(node)
+        node.body.insert(0, ast.If(self.tap("loop", node, "loop", ""), [ast.Break()], []))
+        return node
+
+    visit_While = visit_For
+
+    def visit_Assign(self, node: Any) -> list[ast.AST]:
+        """Each target is read again afterwards, unless that would repeat a call."""
+        is_update, before, after = isinstance(node, ast.AugAssign), [], []
+        for target in getattr(node, "targets", None) or [node.target]:
+            for part in getattr(target, "elts", [target]) if node.value else ():
+                if isinstance(part, ast.Subscript) and has_calls(part):
+                    part = part.value
+                if isinstance(part, ast.Name | ast.Attribute | ast.Subscript) and not has_calls(part):
+                    name = ast.unparse(part)
+                    after.append(
+                        self.tap("value", node, "+=" if is_update else "=", name, parsed(name, node))
+                    )
+        if is_update and isinstance(node.op, ast.Sub) and not has_calls(node.value):
+            sides = [ast.unparse(node.target), ast.unparse(node.value)]
+            kind = "-= 1" if sides[1] in ("1", "1.0") else "-"
+            before.append(self.tap("difference", node, kind, sides[0], *[parsed(x, node) for x in sides]))
+        taps = [[ast.copy_location(ast.Expr(tap), node) for tap in each] for each in (before, after)]
+        return [*taps[0], self.generic_visit(node), *taps[1]]
+
+    visit_AugAssign = visit_AnnAssign = visit_Assign
+
+    def visit_Return(self, node: ast.Return) -> ast.AST:
+        if node.value is not None:
+            node.value = self.tap("value", node, "return", self.function, self.visit(node.value))
+        return node
+
+    def visit_BinOp(self, node: ast.BinOp) -> ast.AST:
+        sides = node.left, node.right
+        if isinstance(node.op, ast.Div):
+            node.right = without_guard(node.right)
+        if not isinstance(node.op, ast.Sub) or any(isinstance(side, ast.Constant) for side in sides):
+            return self.generic_visit(node)
+        texts = list(map(ast.unparse, sides))  # they are sorted, so that a − y and y − a are one site
+        order = ast.Constant(1 if texts == sorted(texts) else -1)
+        return self.tap("subtract", node, "-", ", ".join(sorted(texts)), order, *map(self.visit, sides))
+
+    def visit_Call(self, node: ast.Call) -> ast.AST:
+        name, args = callee(node), node.args
+        if name == "subtract" and len(args) == 2 and not node.keywords:
+            return self.visit(ast.copy_location(ast.BinOp(args[0], ast.Sub(), args[1]), node))
+        if SKIPPED.fullmatch(name):
+            return ast.Constant(None)
+        receiver = ast.unparse(node.func).removesuffix(".append") if name == "append" else ""
+        node.args = list(map(without_guard, args)) if name == "log" else args
+        if not READERS.fullmatch(name):
+            self.generic_visit(node)
+        if receiver and len(args) == 1 and not isinstance(args[0], ast.Name | ast.Starred):
+            node.args = [self.tap("value", node, "append", receiver, *node.args)]
+        if WRITERS.fullmatch(name) and (name != "File" or re.search(r"'(w|a|r\+)'", ast.unparse(node))):
+            node.args = [x if isinstance(x, ast.Starred) else self.tap("path", node, "", "", x) for x in args]
+        return node
+
+    def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
+        node.attr = "float64" if node.attr in ("float32", "float16") else node.attr
+        return self.generic_visit(node)
+
+    def visit_Constant(self, node: ast.Constant) -> ast.AST:
+        return ast.Constant("float64") if node.value in ("float32", "float16") else node
+
+
+def parsed(text: str, place: ast.AST) -> ast.expr:
+    """An expression, all of which counts as lying at that place."""
+    tree = ast.parse(text, mode="eval").body
+    for node in ast.walk(tree):
+        ast.copy_location(node, place)
+    return tree
+
+
+def with_taps(tree: Any, file: str) -> Any:
+    return ast.fix_missing_locations(Rewriter(file).visit(tree))

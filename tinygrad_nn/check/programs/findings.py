@@ -1,0 +1,144 @@
+"""The verdict on each thing in a file that was checked, or the reason why there is none."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterable
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...ir import Line
+from ..case import Case
+from ..comparison import checking, judged
+from ..gradients import Gradients
+from ..problem import Inputs, Problem
+from ..report import Report
+from ..user_code import CheckError, NoGradientsError, line_of, place, quoted
+from ..verification import Verification
+
+CASES = 4
+FRAMEWORKS = re.compile(r"^\s*(?:import|from) +(torch|tensorflow|keras|jax)\b", re.MULTILINE)
+OCTAVE = re.compile(r"^\s*(function .*=|end(function|for)?;?\s*$)|\.\*", re.MULTILINE)
+PYTHON_2 = re.compile("Missing parentheses in call|'(xrange|raw_input|cPickle|unicode)'|has_key|iteritems")
+
+
+class Finding(NamedTuple):
+    name: str  # such as "training loop", or that of a function
+    report: Report | None = None
+    reason: str | None = None  # why there is no report
+
+    @property
+    def verdict(self) -> str:
+        return "unchecked" if self.report is None else "right" if self.report.ok else "wrong"
+
+    def text(self, is_named: bool = False) -> str:
+        return f"{self.name}: " * is_named + (
+            f"Not checked. {self.reason}" if self.report is None else str(self.report)
+        )
+
+    def as_json(self, file: Path) -> dict[str, Any]:
+        """A file beside the checked one is named as the user would name it."""
+        diagnosis = None if self.report is None else self.report.diagnosis
+        mistake = diagnosis and asdict(diagnosis)
+        if mistake and mistake["file"]:
+            path, _, cell = mistake["file"].partition(", cell ")
+            mistake |= {
+                "file": str(file.parent / os.path.relpath(path, file.resolve().parent)),
+                "cell": int(cell) if cell else None,
+            }
+        return {
+            "file": str(file),
+            "name": self.name,
+            "verdict": self.verdict,
+            "reason": self.reason,
+            "mistake": mistake,
+        }
+
+
+def first_look(problem: Problem, inputs: Inputs) -> Report:
+    """The verdict on these inputs alone, with no diagnosis."""
+    with checking(problem.cost, problem.by_hand):
+        gradients = Gradients(Case(problem, inputs))
+        if not gradients.case.has_derivation:
+            raise NoGradientsError(f"{problem.cost_name} returns no gradient.")
+        if not any(np.any(hand) for hand in gradients.hands.values()):
+            raise CheckError(f"The gradient of {problem.cost_name} is all zeros, as in an empty template.")
+        return judged(gradients)
+
+
+def share_wrong(report: Report) -> float:
+    """0 if it is right. It is less for a reading under which more is right, or under which all is closer."""
+    return len(report.wrong) / len(report.rows) + min(report.error, 1) / 100 if not report.ok else 0
+
+
+def checked(name: str, readings: Iterable[tuple[Problem, Inputs]]) -> Finding:
+    """Code may be read in several ways, as with two losses. It is checked in the way that suits it best."""
+    scored, errors = [], []
+    for problem, inputs in readings:
+        try:
+            report = first_look(problem, inputs)
+        except CheckError as error:
+            errors.append(error)
+            continue
+        if report.compared:
+            scored.append((share_wrong(report), len(scored), problem, inputs))
+        if report.ok:
+            break
+    for _, _, problem, inputs in sorted(scored)[:1]:
+        try:
+            with checking(problem.cost, problem.by_hand):
+                return Finding(name, Verification(problem, inputs, CASES, 0).run())
+        except CheckError as error:
+            errors.insert(0, error)
+    errors.sort(
+        key=lambda error: error.__cause__ is not None
+    )  # an error in the user's code may be due to our inputs
+    return Finding(name, reason=str([*errors, "The loss is not smooth in the parameters."][0]))
+
+
+def cause_of(error: BaseException) -> str:
+    """Why a program stopped, with the user's line and what to do next."""
+    line, text = line_of(error), f"{type(error).__name__}: {error}"
+    if isinstance(error, SyntaxError):
+        line, text = Line(error.filename or "", error.lineno or 1), f"SyntaxError: {error.msg}"
+    if PYTHON_2.search(text):
+        advice = "This is Python 2. Convert it to Python 3"
+    elif isinstance(error, ImportError):
+        advice = f"Install {error.name or 'what it imports'}, or put it beside the file"
+    elif isinstance(error, FileNotFoundError) or "not found" in text:
+        advice = "Put the data where the program looks for it, or make a few random rows in its place"
+    elif isinstance(error, EOFError):
+        advice = "It waits for input. Give those values in the code"
+    else:
+        advice = "Correct that"
+    where = f" at {place(line)}" if line else ""
+    return f"The program stopped{where}, with {text}{quoted(line)}\n{advice}, and check again."
+
+
+def why_unchecked(errors: list[BaseException], sources: list[str]) -> str:
+    text = "\n".join(sources)
+    if any(isinstance(error, SyntaxError) for error in errors) and len(OCTAVE.findall(text)) > 1:
+        return "This looks like Octave or MATLAB. Only Python can be checked, so port it to NumPy first."
+    if used := FRAMEWORKS.search(text):
+        if re.search(r"\.backward\(\)|GradientTape|\.fit\(|\bgrad\(", text):
+            return f"It uses {used[1]}, which finds the gradients itself. There is no derivation to check."
+    stopped = [error for error in errors if not isinstance(error, SystemExit)]
+    return (
+        cause_of(min(stopped, key=lambda error: isinstance(error, ImportError | NameError)))
+        if stopped
+        else NOTHING
+    )
+
+
+NOTHING = """It never trained, and has no function of a well-known assignment. These were looked for:
+  - a loop that computes a loss, or a − y, and updates what that depends on;
+  - a function that is handed to SciPy with its gradient.
+Add a loop such as
+    for step in range(3):
+        loss, gradient = your_function(W, X, y)
+        W -= 0.1 * gradient
+or define `cost`, `by_hand` and `inputs`, as in the file that `tinygrad-nn new FILE` writes."""

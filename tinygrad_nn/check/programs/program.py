@@ -1,0 +1,212 @@
+"""Runs a program, and checks each training loop and each call of a SciPy optimiser that it comes to."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import inspect
+import os
+import random
+import time
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+from unittest.mock import patch
+
+import numpy as np
+import scipy.optimize
+
+from ...capture import user_line
+from ...capture.editing import LoopBody, running_loops
+from ...capture.isolation import isolated, redirected
+from ...capture.origins import file_of, is_local
+from ...capture.scripts import Script, cells_of
+from ...capture.taps import Site, Taps
+from ...engine import Array
+from ...randomness import manual_seed
+from ..problem import Inputs, Problem
+from ..user_code import CheckError, Function, described
+from .courses import ROWS, readings, recognised, vocabulary
+from .findings import Finding, checked, first_look, why_unchecked
+from .step import Step
+
+OPTIMISERS = ("minimize", "fmin_cg", "fmin_bfgs", "fmin_ncg", "fmin_tnc", "fmin_l_bfgs_b")
+DEBUG = os.environ.get("DEBUG")
+AFTERWARDS = 2  # seconds for which a program may go on after a check, to come to another loop
+
+
+class Done(Exception):
+    """Ends the program's current top-level statement."""
+
+
+class Program(Taps):
+    """Each loop is examined once, as its second iteration begins. So inner loops come before outer ones."""
+
+    def __init__(self, loss: str | None, seconds: float) -> None:
+        self.chosen, self.seconds, self.deadline = loss, seconds, time.monotonic() + seconds
+        self.script, self.counts = Script(self), Counter[Any]()
+        self.finished: set[Any] = set()  # loops that are left at once, so that the training is skipped
+        self.findings: list[Finding] = []
+        self.checked_names: set[str] = set()  # of the functions that those cover
+        self.step: Step | None = None
+        self.is_checking = False
+        self.row: dict[str, Any] = {}  # of the assignment whose training loop is running
+
+    def loop(self, site: Any) -> bool:
+        if self.is_checking:
+            return False
+        if time.monotonic() > self.deadline:
+            raise TimeoutError(f"It came to no training loop within {self.seconds:g} s")
+        self.counts[site] += 1
+        if self.counts[site] == 2 and site not in self.finished:
+            with self.checking():
+                self.examine(Site(*site))
+        return site in self.finished
+
+    def value(self, site: Any, x: Any) -> Any:
+        self.difference(site, x)
+        return x
+
+    def difference(self, site: Any, *sides: Any) -> None:
+        if self.step is not None and self.step.listener is not None:
+            self.step.listener(Site(*site), sides)
+
+    def path(self, site: Any, x: Any) -> Any:
+        return redirected(x)
+
+    @contextlib.contextmanager
+    def checking(self) -> Iterator[None]:
+        count, self.is_checking = len(self.findings), True
+        try:
+            with np.errstate(all="ignore"):
+                yield
+        finally:
+            self.is_checking, self.step = False, None
+            if len(self.findings) > count:
+                self.deadline = time.monotonic() + AFTERWARDS
+                self.finished.update(running_loops(self.counts))
+
+    def examine(self, site: Site) -> None:
+        """Checks the loop if it trains. A loss that is computed only now and then is computed at every step."""
+        for is_forced in (True, False):
+            self.step = step = Step(LoopBody(site, is_forced), self.script.modules, self.chosen)
+            try:
+                step.find_parameters()
+                readings = list(self.readings(step)) if step.parameters else []
+                if readings:
+                    self.checked_names.update(each.name for each in step.base.counts if each.kind == "return")
+                    for problem, _ in readings if self.row else ():
+                        problem.has_factor, problem.blocks = "rate" in self.row, []
+                        problem.subject = (
+                            f"{self.row['needs']} as a part of {self.row['course']}, on inputs of ours"
+                        )
+                    return self.findings.append(checked(self.row.get("needs", "training loop"), readings))
+            except Exception:  # the program itself will come to that error, if it is one
+                if DEBUG:
+                    raise
+            finally:
+                step.first_state.restore()
+            if not step.body.has_forced_branch:
+                break
+        return None
+
+    def readings(self, step: Step) -> Iterator[tuple[Problem, Inputs]]:
+        """The program's own loss decides, unless it is measured after the update and on other data."""
+        losses = step.losses(self.script.sources)
+        own = [reading for loss in losses if loss.rank == 0 for reading in step.problems(loss)]
+        yield from own
+        if all(problem.is_late and is_unrelated(problem, inputs) for problem, inputs in own):
+            for loss in sorted((loss for loss in losses if loss.rank), key=lambda loss: loss.rank):
+                yield from step.problems(loss)
+
+    def minimize(self, original: Function, *args: Any, **kwargs: Any) -> Any:
+        """Takes the place of one of SciPy's optimisers."""
+        given = inspect.signature(original).bind(*args, **kwargs).arguments
+        function, x0 = list(given.values())[:2]
+        gradient, extra = given.get("jac", given.get("fprime")), given.get("args", ())
+        extra = extra if isinstance(extra, tuple | list) else (extra,)
+        is_joint = gradient is True or (gradient is None and "func" in given and not given.get("approx_grad"))
+        if self.is_checking or not (is_joint or callable(gradient)) or not is_called_by_local_code():
+            return original(*args, **kwargs)
+
+        def cost(x: Array) -> Any:
+            result = function(x, *extra)
+            return (result[0], np.ravel(result[1])) if is_joint else result
+
+        problem = Problem(cost, None if is_joint else lambda x: np.ravel(gradient(x, *extra)))
+        problem.subject = f"the gradient that is handed to SciPy against {described(function)}"
+        problem.keeps_scale, x = True, np.ravel(x0).astype(float)
+        x = x + np.random.default_rng(0).uniform(-1, 1, x.size) / x.size**0.5 / 2
+        name = getattr(function, "__name__", "function")
+        if name not in self.checked_names:
+            self.checked_names.update([name, getattr(gradient, "__name__", "")])
+            with self.checking():
+                self.findings.append(checked(name, [(problem, {"x": x * 0.1**k}) for k in range(4)]))
+        raise Done
+
+    def run(self, cells: list[tuple[str, str]], variables: dict[str, Any]) -> list[Finding]:
+        """Runs the cells, and then checks any assignment's functions that they have not used."""
+        optimisers = {
+            name: functools.partial(self.minimize, getattr(scipy.optimize, name)) for name in OPTIMISERS
+        }
+        manual_seed(0)
+        np.random.seed(0)
+        random.seed(0)
+        with isolated(), patch.multiple(scipy.optimize, **optimisers):
+            for file, source in cells:
+                self.script.run(file, source, variables)
+            errors = [error for error in self.script.errors if not isinstance(error, Done)]
+            self.check_assignments(variables, {file for file, _ in cells})
+        if not any(finding.report is not None for finding in self.findings) and (errors or not self.findings):
+            self.findings.insert(0, Finding("program", reason=why_unchecked(errors, self.script.sources)))
+        return self.findings
+
+    def check_assignments(self, variables: dict[str, Any], files: set[str]) -> None:
+        for (forward, backward), rows in recognised(variables, files).items():
+            name = (backward or forward).__name__
+            if name not in self.checked_names:
+                with self.checking():
+                    finding = checked(
+                        name, (x for row in rows for x in readings(forward, backward, row, variables))
+                    )
+                    self.findings += [finding] * (not str(finding.reason).endswith("returns no gradient."))
+        for row in ROWS:
+            defined = variables.get(row.get("needs", ""))
+            if (
+                defined is not None
+                and file_of(defined) in files
+                and self.checked_names.isdisjoint(
+                    [row["needs"], *(name for name in dir(defined) if name[0] != "_")]
+                )
+            ):
+                self.check_by_program(row, variables)
+
+    def check_by_program(self, row: dict[str, Any], variables: dict[str, Any]) -> None:
+        """Checks an assignment's class or functions through one of the row's own training loops."""
+        count, self.row = len(self.findings), row
+        for i, source in enumerate(row["programs"]):
+            self.deadline, self.script.errors = time.monotonic() + self.seconds, []
+            self.script.run(f"<{row['course']} {i}>", source, variables | vocabulary())
+            if len(self.findings) > count:
+                return
+        self.findings.append(Finding(row["needs"], reason=why_unchecked(self.script.errors, [])))
+
+
+def is_called_by_local_code() -> bool:
+    """scikit-learn, for one, calls SciPy too, and its gradients are not the learner's."""
+    return (line := user_line()) is not None and is_local(line.file)
+
+
+def is_unrelated(problem: Problem, inputs: Inputs) -> bool:
+    """Whether no gradient with more than one entry is right."""
+    try:
+        return not any(row.ok and np.prod(row.shape) > 1 for row in first_look(problem, inputs).rows)
+    except CheckError:
+        return True
+
+
+def check_program(path: Path, loss: str | None = None, seconds: float = 30) -> list[Finding]:
+    program, cells = Program(loss, seconds), list(cells_of(path))
+    with program.script.main(path) as variables:
+        return program.run(cells, variables)
