@@ -8,7 +8,9 @@ import dis
 import gc
 import inspect
 import linecache
-from collections import Counter
+import re
+import warnings
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from types import CodeType, FrameType, FunctionType
 from typing import Any, NamedTuple
@@ -77,7 +79,8 @@ class Block:
     def compiled(self, module: ast.Module) -> CodeType:
         has_taps = TAPS in self.function.__globals__
         module = with_taps(module, self.file) if has_taps else ast.fix_missing_locations(module)
-        return compile(module, self.file, "exec", dont_inherit=True)
+        with warnings.catch_warnings(action="ignore"):  # many edits are nonsense, such as 1[t]
+            return compile(module, self.file, "exec", dont_inherit=True)
 
 
 def class_of(code: CodeType) -> str:
@@ -99,21 +102,23 @@ class Locals(dict[str, Any]):
 class LoopBody(Block, ast.NodeTransformer):
     """One iteration of a running loop, as a function of no arguments that works on `variables`.
 
-    If `is_forced`, it also takes each branch such as `if epoch % 100 == 0`.
+    It never stops early. If `is_forced`, it also takes each branch such as `if epoch % 100 == 0`.
     """
 
     def __init__(self, loop: Site, is_forced: bool) -> None:
-        frame, self.has_forced_branch = next(user_frames()), False
+        frame, self.has_rare_branch = next(user_frames()), False
         self.variables = frame.f_globals if frame.f_locals is frame.f_globals else Locals(frame)
         self.owner, self.is_forced = class_of(frame.f_code), is_forced
         function = FunctionType(compile("", frame.f_code.co_filename, "exec"), self.variables)
         super().__init__(function, loop.line, linecache.getlines(loop.file)[loop.line - 1 : loop.last_line])
+        targets = [node.target for node in ast.walk(self.tree) if isinstance(node, ast.For)]
+        self.counters = set(re.findall(r"\w+", " ".join(map(ast.unparse, targets))))
         function.__code__ = self.compile(self.parse([]))
 
     def compile(self, tree: Any) -> CodeType:
-        once: Any = ast.parse("for _ in [0]: pass")
+        once: Any = ast.parse("for __once__ in [0]: pass")
+        self.statements = list(tree.body)
         once.body[0].body = self.generic_visit(tree).body  # type: ignore[attr-defined]
-        once.body[0].target.id = "__once__"
         return self.compiled(once)
 
     def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.AST:
@@ -123,8 +128,10 @@ class LoopBody(Block, ast.NodeTransformer):
         return ast.copy_location(ast.Break(), node)
 
     def visit_If(self, node: ast.If) -> ast.AST:
-        if self.is_forced and not node.orelse and any(isinstance(x, ast.Mod) for x in ast.walk(node.test)):
-            node.test, self.has_forced_branch = ast.Constant(True), True
+        if isinstance(node.body[-1], ast.Break | ast.Return) and node in self.statements:
+            node.test = ast.Constant(False)
+        elif not node.orelse and any(isinstance(x, ast.Mod) for x in ast.walk(node.test)):
+            node.test, self.has_rare_branch = ast.Constant(True) if self.is_forced else node.test, True
         return self.generic_visit(node)
 
     def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
@@ -139,13 +146,15 @@ def running_loops(loops: Iterable[Any]) -> list[Any]:
     return [loop for loop in loops for file, n in lines if file == loop[0] and loop[1] <= n <= loop[-1]]
 
 
-def editing(edits: list[Edit]) -> contextlib.AbstractContextManager[None]:
+def editing(edits: Iterable[Edit]) -> contextlib.AbstractContextManager[None]:
     """A block in which the functions run with these edits."""
+    by_block = defaultdict(list)
+    for edit in edits:
+        by_block[edit.block].append(edit)
 
     def codes() -> Iterator[tuple[Place, CodeType]]:
-        for block in {edit.block for edit in edits}:
-            tree = block.parse(edit for edit in edits if edit.block is block)
-            yield Place(block.function, "__code__", True), block.compile(tree)
+        for block, its_edits in by_block.items():
+            yield Place(block.function, "__code__", True), block.compile(block.parse(its_edits))
 
     return replacing(codes())
 
@@ -167,7 +176,7 @@ class Coverage(Monitor):
         return super().is_unreported(frame) or frame.f_globals.get("__name__", "").startswith("tinygrad_nn.")
 
     def on_instruction(self, frame: FrameType, instruction: dis.Instruction, notes: list[Any]) -> None:
-        line = Line(frame.f_code.co_filename, frame.f_lineno)
+        line = Line(frame.f_code.co_filename, frame.f_lineno or 0)
         self.counts[line] += 1
         if self.counts[line] <= self.INSTRUCTIONS and is_local(line.file):
             self.codes[id(frame.f_code)], self.globals[line] = frame.f_code, frame.f_globals

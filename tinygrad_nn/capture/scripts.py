@@ -70,6 +70,7 @@ class Script:
         except SyntaxError as error:
             return self.errors.append(error)
         for statement in statements:
+            self.taps.statement()
             try:
                 module = with_taps(ast.Module([statement], []), file)
                 exec(compile(module, file, "exec", dont_inherit=True), variables)

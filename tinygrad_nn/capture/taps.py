@@ -3,12 +3,17 @@
 from __future__ import annotations
 
 import ast
+import linecache
 import re
 from typing import Any, NamedTuple
 
+from ..ir import Line
+
 TAPS = "__taps__"  # the global through which rewritten code reports
 # These calls would open a window, or only make the check wait.
-SKIPPED = re.compile("show|imshow|waitKey|mainloop|use|switch_backend|pause|sleep")
+SKIPPED = re.compile(
+    r"(.*\.)?(show|imshow|waitKey|mainloop|switch_backend|pause|sleep)|(mpl|matplotlib)\.use"
+)
 # These write a file from C, where Python cannot see it. Any other write is caught in isolation.py.
 WRITERS = re.compile(r"imwrite|VideoWriter|save(_weights)?|to_hdf|File")
 READERS = re.compile(r"from\w+|view|memmap|load\w*")  # to these, float32 is the layout of bytes
@@ -21,13 +26,24 @@ class Site(NamedTuple):
 
     file: str
     line: int
-    kind: str  # "=", "+=" for any update in place, "append", "return", "-", "-= 1" or "loop"
+    kind: str  # "=", "+=" for any update in place, "append", "return", "-", "-= 1", "next" or "loop"
     name: str  # of the variable or the function; for a difference, the text of both sides; for a loop, empty
     last_line: int
+
+    @property
+    def start(self) -> Line:
+        return Line(self.file, self.line)
+
+    def text(self) -> str:
+        """Its lines, without their comments."""
+        return re.sub("#.*", "", "".join(linecache.getlines(self.file)[self.line - 1 : self.last_line]))
 
 
 class Taps:
     """What rewritten code calls. The first argument is always a tuple of a Site's fields."""
+
+    def statement(self) -> None:
+        """A statement at the top level of a file begins."""
 
     def loop(self, site: Any) -> bool:
         """An iteration begins. Returns whether to leave the loop instead."""
@@ -132,7 +148,7 @@ class Rewriter(ast.NodeTransformer):
         name, args = callee(node), node.args
         if name == "subtract" and len(args) == 2 and not node.keywords:
             return self.visit(ast.copy_location(ast.BinOp(args[0], ast.Sub(), args[1]), node))
-        if SKIPPED.fullmatch(name):
+        if SKIPPED.fullmatch(ast.unparse(node.func)):
             return ast.Constant(None)
         receiver = ast.unparse(node.func).removesuffix(".append") if name == "append" else ""
         node.args = list(map(without_guard, args)) if name == "log" else args
@@ -140,6 +156,8 @@ class Rewriter(ast.NodeTransformer):
             self.generic_visit(node)
         if receiver and len(args) == 1 and not isinstance(args[0], ast.Name | ast.Starred):
             node.args = [self.tap("value", node, "append", receiver, *node.args)]
+        if name == "next":
+            return self.tap("value", node, "next", "", node)
         if WRITERS.fullmatch(name) and (name != "File" or re.search(r"'(w|a|r\+)'", ast.unparse(node))):
             node.args = [x if isinstance(x, ast.Starred) else self.tap("path", node, "", "", x) for x in args]
         return node

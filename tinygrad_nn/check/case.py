@@ -173,7 +173,7 @@ class Case:
         """Records the cost, with and without `eager` if necessary. `obstacle` keeps the first error."""
         problem = self.problem
         self.recording: Recording | None = None
-        for eager in (problem.eager, not problem.eager):
+        for eager in () if problem.is_long else (problem.eager, not problem.eager):
             try:
                 recording = problem.record(problem.cost, self.cost_arguments, eager)
             except Exception as error:
@@ -264,7 +264,7 @@ class Case:
             def cost(x: Array) -> float:
                 return self.scalar_cost(with_input(arguments, path, x))
 
-            return Surface(cost, plain(at(arguments, path)), self.centre, self.rounding)
+            return Surface(cost, plain(at(arguments, path)), self.centre, self.rounding, self.problem.is_step)
         assert self.replay
         run = self.replay.moving(list(claim.values))
         point = plain(claim.gather({value: value.example for value in claim.values}))

@@ -99,9 +99,9 @@ class Section(NamedTuple):
     rounding: float  # of one value of the cost
     position: float  # the size of the entry that moves
 
-    def quick(self) -> Estimate:
+    def quick(self, step: float = 1e-5) -> Estimate:
         """A central difference, which is enough where it confirms what was expected."""
-        step = 1e-5 * max(1, self.position)
+        step *= max(1, self.position)
         right, left = self.at(step), self.at(-step)
         bend = (right - self.centre + (left - self.centre)) / step
         return Estimate((right - left) / (2 * step), 4 * self.rounding / step, bend)

@@ -31,6 +31,10 @@ def distance(hand: Array, true: Array) -> float:
     return largest_gap(hand, true) / (largest(true) or 1e-300)
 
 
+def squeezed(shape: Shape) -> Shape:
+    return tuple(n for n in shape if n != 1)
+
+
 def divisors(replay: Replay) -> set[int]:
     """The whole numbers by which the cost divides."""
     found: set[float] = set()
@@ -82,10 +86,14 @@ class Gradients:
         self.hands = {claim: claim.hand for claim in case.claims}
         if case.replay:
             self.align(case.replay)
-        self.scale = self.common_factor() if case.problem.has_factor else 1.0
-        self.hands = {
-            claim: hand if hand is None else hand / self.scale for claim, hand in self.hands.items()
-        }
+        if case.problem.has_factor and not case.problem.factor:
+            case.problem.factor = common_factor(list(map(self.beside_the_truth, self.claims)))
+        self.scale = case.problem.factor or 1.0
+        if abs(self.scale - 1) > 1e-6:
+            self.hands = {claim: hand / self.scale for claim, hand in self.hands.items()}
+            self.notes.append(
+                f"The gradients are multiplied by {self.scale:.4g}, which counts as the learning rate."
+            )
         arrays = [
             self.hand(claim) if self.engine(claim) is None else self.engine(claim) for claim in self.claims
         ]
@@ -94,20 +102,12 @@ class Gradients:
             self.excuse_guards(case.replay)
             self.excuse_clipping()
 
-    def common_factor(self) -> float:
-        """The learning rate, or whatever else the program multiplies all its gradients by."""
-        pairs = []
-        for claim in self.claims:
-            hand, true = self.hand(claim), self.engine(claim)
-            if true is None:
-                judge = Judge(Row("", ()), self.case.surface(claim), 0)
-                hand, true = np.array(judge.along_probes(hand)), np.array([x.value for x in judge.estimates])
-            pairs.append((hand, true))
-        if abs((factor := common_factor(pairs)) - 1) > 1e-4:
-            self.notes.append(
-                f"The program multiplies its gradients by {factor:.4g}, which counts as its learning rate."
-            )
-        return factor
+    def beside_the_truth(self, claim: Claim) -> tuple[Array, Array]:
+        """The user's gradient and the true one, or else the derivatives of both along some directions."""
+        if (true := self.engine(claim)) is not None:
+            return self.hand(claim), true
+        judge = Judge(Row("", ()), self.case.surface(claim), 0)
+        return judge.along_probes(self.hand(claim)), judge.slopes()
 
     def align(self, replay: Replay) -> None:
         """Decides which value each claim means, and then the factor under which most δ are right."""
@@ -176,27 +176,17 @@ class Gradients:
 
     def as_ours(self, claim: Claim, hand: Array) -> Array:
         """The user's array in our convention. Axes of length 1 make no difference to its numbers."""
-        hand = claim.arranged(hand) / self.factor if claim.per_example else hand
-        shape = self.shape(claim)
-        is_alike = self.case.problem.is_lenient or np.squeeze(hand).shape == tuple(n for n in shape if n != 1)
-        return (
-            hand.reshape(shape)
-            if is_alike
-            and hand.size == math.prod(shape)
-            and (np.squeeze(hand).ndim < 2 or hand.shape[::-1] != shape)
-            else hand
-        )
+        hand, shape = claim.arranged(hand) / self.factor if claim.per_example else hand, self.shape(claim)
+        is_flat = self.case.problem.is_lenient and hand.shape == (math.prod(shape),)
+        return hand.reshape(shape) if is_flat or squeezed(hand.shape) == squeezed(shape) else hand
 
-    def broadcasts(self, claim: Claim) -> bool:
-        """Whether its entries fit, but subtracting it from the parameter would give more entries than that has."""
-        shape, given = self.shape(claim), np.shape(claim.hand)
-        fits = claim.path and not self.case.problem.is_lenient and self.hand(claim).shape == shape
-        return bool(fits) and any(
-            a != b
-            for a, b in zip(
-                *(np.trim_zeros(np.array(s[::-1]) - 1, "b") for s in (shape, given)), strict=False
-            )
-        )
+    def fits(self, claim: Claim, given: Array) -> bool:
+        """Whether it has the right entries, and subtracting it from a parameter would give no more."""
+        shape = self.shape(claim)
+        if self.as_ours(claim, given).shape != shape:
+            return False
+        pairs = zip(given.shape[::-1], shape[::-1], strict=False)
+        return self.case.problem.is_lenient or not claim.path or all(a == b for a, b in pairs)
 
     def hand(self, claim: Claim) -> Array:
         """The user's gradient in our convention, or None if no derivation was given."""
@@ -285,18 +275,10 @@ class Gradients:
     def excuse_clipping(self) -> None:
         """Accepts a gradient that is right but for being clipped at a round number."""
         for claim in self.claims:
-            if (
-                self.gap(claim) not in (0, math.inf)
-                and (bound := largest(self.hand(claim))) == round(bound, 2) > 0
-            ):
-                engine = self.engine(claim)
-                is_clipped = (
-                    largest(np.clip(engine, -bound, bound) - self.hand(claim))
-                    <= EXACT * bound
-                    < largest(engine) - bound
-                )
+            if self.gap(claim) not in (0, math.inf):
+                hand, engine = self.hand(claim), self.engine(claim)
+                bound = round(largest(hand), 2)
+                is_clipped = distance(hand, engine.clip(-bound, bound)) <= EXACT < bound < largest(engine)
                 if is_clipped and "clip" in Variables(self.case.problem.derivation).attribute_names:
-                    self.hands[claim], self.notes = (
-                        engine,
-                        [f"The gradients are clipped at ±{bound:g}, which was allowed for."],
-                    )
+                    self.hands[claim] = engine
+                    self.notes = [f"The gradients are clipped at ±{bound:g}, which was allowed for."]

@@ -19,6 +19,7 @@ from .report import Row
 
 MOST_ENTRIES = 64  # a larger gradient is probed along random directions
 DIRECTIONS = 8
+FEW_PROBES = 3  # for a whole training step
 EXACT = 1e-7  # two exact gradients agree to this fraction of their largest entry
 APPROXIMATE = 1e-6  # and finite differences to this, plus their own estimated error
 
@@ -42,6 +43,7 @@ class Surface:
     point: Array
     centre: float  # the cost at the point
     rounding: float  # the error in one value of the cost
+    is_slow: bool = False  # it is then probed less often
 
     def section(self, probe: int | Array) -> Section:
         """The cost along one entry, given by its flat index, or along a direction."""
@@ -70,15 +72,18 @@ class Judge:
 
     def __init__(self, row: Row, surface: Surface, overall: float) -> None:
         self.row, self.surface, self.overall = row, surface, overall
-        self.by_entry = surface.point.size <= MOST_ENTRIES
+        self.by_entry = surface.point.size <= (FEW_PROBES if surface.is_slow else MOST_ENTRIES)
         self.probes: list[int | Array] = (
             list(range(surface.point.size)) if self.by_entry else self.directions()
         )
-        self.estimates = [surface.section(probe).quick() for probe in self.probes]
+        self.estimates = [
+            surface.section(probe).quick(1e-6 if surface.is_slow else 1e-5) for probe in self.probes
+        ]
         self.refined: set[int] = set()
         self.excused: set[int] = set()  # entries on which the derivation differs, at a kink
         is_bent = [not abs(estimate.bend) <= 1e-7 * overall for estimate in self.estimates]
-        self.on_kink = not self.by_entry and any(is_bent) and self.refine(is_bent.index(True)) is KINK
+        may_be_on_kink = not (self.by_entry or surface.is_slow)  # a training step is given random parameters
+        self.on_kink = may_be_on_kink and any(is_bent) and self.refine(is_bent.index(True)) is KINK
 
     def add_entries(self, count: int) -> None:
         """Every direction crosses an entry that is on a kink, so single entries are then tried as well."""
@@ -87,14 +92,19 @@ class Judge:
                 self.probe_for(entry)
 
     def directions(self) -> list[int | Array]:
-        self.row.directions = DIRECTIONS
-        drawn = np.random.default_rng(0).uniform(-1, 1, (DIRECTIONS, *self.surface.point.shape))
+        self.row.directions = FEW_PROBES if self.surface.is_slow else DIRECTIONS
+        drawn = np.random.default_rng(0).uniform(-1, 1, (self.row.directions, *self.surface.point.shape))
         return [direction / np.linalg.norm(direction) for direction in drawn]
 
-    def along_probes(self, gradient: Array) -> list[float]:
+    def along_probes(self, gradient: Array) -> Array:
         """The directional derivative that the gradient predicts for each probe."""
         flat = gradient.ravel()
-        return [float(flat[p] if isinstance(p, int) else flat @ p.ravel()) for p in self.probes]
+        return np.array([flat[p] if isinstance(p, int) else flat @ p.ravel() for p in self.probes], float)
+
+    def slopes(self) -> Array:
+        """The true derivative along each probe. An estimate that may have crossed a kink is refined."""
+        is_bent = [not abs(estimate.bend) <= 1e-4 * abs(estimate.value) for estimate in self.estimates]
+        return np.array([(self.refine(i) if is_bent[i] else x).value for i, x in enumerate(self.estimates)])
 
     def refine(self, i: int) -> Estimate:
         if i not in self.refined:
@@ -105,7 +115,7 @@ class Judge:
     def against_differences(self, gradient: Array, tolerance: float) -> tuple[bool, float, int]:
         """Whether they agree, the relative error, and the probe on which it is worst."""
         expected = self.along_probes(gradient)
-        scale = max(filter(math.isfinite, map(abs, expected)), default=0.0)
+        scale, expected = largest(expected), expected.tolist()
         allowed = tolerance * scale + 1e-12 * self.overall
         agrees, gaps = True, {}
         for i, estimate in enumerate(self.estimates):
@@ -176,6 +186,6 @@ class Judge:
         row.checked = not row.ok or (len(lost) < len(self.probes) and row.skipped < size)
         if row.checked:
             row.hand, row.engine = (
-                None if g is None else self.along_probes(g)[worst] for g in (hand, engine)
+                None if g is None else float(self.along_probes(g)[worst]) for g in (hand, engine)
             )
             row.numeric = self.estimates[worst].value

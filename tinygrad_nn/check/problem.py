@@ -101,7 +101,9 @@ class Problem:
     is_lenient = False  # a gradient may have any shape with the right number of entries
     is_late = False  # the loss is measured after the update
     is_step = False  # the gradients are read off a training step's updates
+    is_long = False  # it has too many operations to record
     has_factor = False  # they may all be multiplied by one positive number, such as a learning rate
+    factor = 0.0  # that number, which the first inputs decide for all the others
 
     def __init__(self, cost: Function, by_hand: Function | None, outputs: int = 0) -> None:
         if by_hand is not None:

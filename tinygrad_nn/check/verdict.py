@@ -37,7 +37,7 @@ def judged(gradients: Gradients) -> Report:
                 row.engine, row.numeric, row.hand = (
                     x and x * gradients.factor for x in (row.engine, row.numeric, row.hand)
                 )
-        row.ok &= claim.hand is None or not (claim.path in case.changed or gradients.broadcasts(claim))
+        row.ok &= claim.hand is None or (claim.path not in case.changed and gradients.fits(claim, claim.hand))
     report = Report(rows, case.inputs, delta_factor=gradients.factor, left_out=case.left_out)
     report.subject = case.problem.subject
     if any(claim.per_example for claim in gradients.claims):

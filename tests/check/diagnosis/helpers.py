@@ -6,8 +6,8 @@ import pytest
 from tests.check.helpers import X, finding, gradients, told, w
 from tinygrad_nn import check
 from tinygrad_nn.check import diagnosis
-from tinygrad_nn.check.comparison import judged
 from tinygrad_nn.check.user_code import quoted
+from tinygrad_nn.check.verdict import judged
 
 v, c, d = w / 3, X[0], X[1]
 

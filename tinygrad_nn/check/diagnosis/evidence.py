@@ -178,7 +178,8 @@ class Evidence:
     def __init__(self, gradients: Gradients, report: Report) -> None:
         self.gradients, self.case = gradients, gradients.case
         self.replay = replay = self.case.replay if engine_agrees(report) else None
-        claims = [c for c in gradients.claims if replay or (c.path and np.size(c.hand) <= MOST_NUMERIC)]
+        most = 0 if self.case.problem.is_long else MOST_NUMERIC // (20 if self.case.problem.is_step else 1)
+        claims = [c for c in gradients.claims if replay or (c.path and np.size(c.hand) <= most)]
         self.blocks = [block for claim in claims for block in self.split(claim)]
         self.has_guards = self.case.derivation and self.case.derivation.without_guards()
         self.graph: Graph | None = None

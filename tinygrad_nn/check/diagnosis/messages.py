@@ -9,16 +9,17 @@ import numpy as np
 from ...capture.names import label
 from ...engine import Array
 from ...engine.buffers import read_only
-from ...ir import Line, Value
+from ...ir import Value
 from ...trees import map_leaves
 from ..case import Case
 from ..problem import at, replaced, split
 from ..report import Diagnosis, Report, entering, listed
-from ..user_code import line_of, place, quoted
+from ..user_code import line_of, located, place
 from .evidence import Evidence
 from .relations import misshapen
 from .repairs import CASES, Repairs
 from .search import Explanation
+from .statements import old_and_new
 
 UNKNOWN = "No known mistake gives your numbers"
 AGREES = ". The numbers agree, but an update would broadcast to more entries. The shape is wrong"
@@ -56,44 +57,27 @@ def describe(found: Explanation, report: Report) -> Diagnosis:
     if evidence.replay and where != first and sum(v.name == where for v in evidence.replay.users) > 1:
         opening, where = f"{opening}, in the layer of {first}", first  # a loop gives many values that name
     if not changes:
-        if kind == "overwrite":  # the same numbers come from a term that is never computed
-            kind = "missing-term"
-        gaps = listed(
-            [
-                f"{row.name} by {row.error:.0%}" if 0.01 < row.error < 1e4 else row.name
-                for row in report.rows
-                if not row.ok
-            ]
-        )
-        text += f".\nThese are wrong: {gaps}. No small edit of your code was found that makes them right."
+        gaps = [
+            row.name + f" by {row.error:.0%}" * (0.01 < row.error < 1e4) for row in report.rows if not row.ok
+        ]
+        text += f".\nWrong: {listed(gaps)}. No small edit of your code was found that repairs this."
         return Diagnosis(kind, f"{opening}.\n{text}{right_formula(evidence, where)}", where)
-    if kind == "unknown" or (
-        kind != changes[0].kind and (not found.is_complete or {kind, changes[0].kind} & SEEN_IN_SOURCE)
-    ):
-        kind, text = changes[0].kind, DESCRIPTIONS[changes[0].kind]
-    for i, change in enumerate(changes):
-        old, new = (
-            lines.replace("\n", f"\n{sign}") for lines, sign in zip(change.lines(), "-+", strict=True)
-        )
+    edited = changes[0].kind
+    if kind == "unknown" or (kind != edited and (not found.is_complete or {kind, edited} & SEEN_IN_SOURCE)):
+        kind, text = edited, DESCRIPTIONS[edited]
+    for change in changes:
+        old, new = old_and_new([change])
         text += (
-            f"\n{DESCRIPTIONS[change.kind]} too" * (i > 0)
-            + f" at {place(change.line)}:\n-   {old}\n+   {new}"
+            f"\n{DESCRIPTIONS[change.kind]} too" * (change is not changes[0]) + f" at {place(change.line)}:"
         )
-    rest = [name for name in report.wrong if name not in {claim.name for claim in right}]
-    mended = (
-        f"{listed([name for name in report.wrong if name not in rest] or ['more'])} {'is' if len(report.wrong) - len(rest) == 1 else 'are'}"
-        if rest
-        else "every gradient is"
-    )
-    text += f"\nWith {'these changes' if changes[1:] else 'this change'}, {mended} right on {CASES} sets of inputs."
-    text += f" Another mistake affects {listed(rest)}. Check again after this one." if rest else ""
-    together = [
-        c
-        for c in changes
-        if c.edit.block is changes[0].edit.block and abs(c.line.number - changes[0].line.number) < NEAR
-    ]
-    line = min(change.line for change in together)
-    return Diagnosis(kind, f"{opening}.\n{text}", where, *line, *changes[0].lines(together))
+        text += f"\n{old}".replace("\n", "\n-   ") + f"\n{new}".replace("\n", "\n+   ")
+    rest = [name for name in report.wrong if name not in right]
+    text += f"\nWith {'these changes' if changes[1:] else 'this change'}, every gradient"
+    text += f"{f' but {listed(rest)}' if rest else ''} is right on {CASES} sets of inputs."
+    text += " There is another mistake, so check again after this one." * bool(rest)
+    block, line = changes[0].edit.block, changes[0].line
+    near = [c for c in changes if c.edit.block is block and abs(c.line.number - line.number) < NEAR]
+    return Diagnosis(kind, f"{opening}.\n{text}", where, *min(c.line for c in near), *old_and_new(near))
 
 
 def finding(found: Explanation, first: str) -> tuple[str, str, str]:
@@ -102,16 +86,12 @@ def finding(found: Explanation, first: str) -> tuple[str, str, str]:
     if found.mistakes:
         mistake = found.mistakes[0]
         return mistake.kind, entry_point(evidence, mistake.value), mistake.description
-    claim = (
-        found.wrong[0].claim if found.wrong else next(filter(gradients.broadcasts, gradients.claims), None)
-    )
-    if claim and (found.misshapen or not found.wrong):
+    unfit = [claim for claim in gradients.claims if not gradients.fits(claim, claim.hand)]
+    if found.misshapen or (unfit and not found.wrong):
+        claim = found.misshapen[0].claim if found.misshapen else unfit[0]
         kind, fault = misshapen(evidence, found.misshapen[0]) if found.misshapen else ("shape", AGREES)
-        return (
-            kind,
-            claim.name,
-            f"{claim.name} has shape {gradients.shape(claim)}, and its gradient {np.shape(claim.hand)}{fault}",
-        )
+        shapes = f"has shape {gradients.shape(claim)}, and its gradient {claim.hand.shape}"
+        return kind, claim.name, f"{claim.name} {shapes}{fault}"
     return "unknown", entry_point(evidence) if found.wrong else first, UNKNOWN
 
 
@@ -153,14 +133,9 @@ def entry_point(evidence: Evidence, start: Value | None = None) -> str:
     return str(max(shared, key=graph.replay.distances.__getitem__).name) if shared else wrong[0].name
 
 
-def at_line(line: Line | None) -> str:
-    """The end of a sentence: the line's place and a full stop, and then the line itself."""
-    return f" ({place(line)}).{quoted(line)}" if line else "."
-
-
 def right_formula(evidence: Evidence, name: str) -> str:
     """The lines that give the engine's formula for the variable's gradient, if that is short."""
-    if not evidence.replay or len(evidence.replay.steps) > LONGEST_PROGRAM or evidence.case.problem.is_step:
+    if not evidence.replay or len(evidence.replay.steps) > LONGEST_PROGRAM:
         return ""
     from ...formulas import formula_for  # it loads SymPy
 
@@ -177,7 +152,7 @@ def right_formula(evidence: Evidence, name: str) -> str:
         formula = formula_for(scalar_cost, inputs, name)
     if not formula or len(formula) > LONGEST_FORMULA:
         return ""
-    return f"\nThe right step:\n    " + formula.replace("\n", "\n    ")
+    return "\nThe right step:\n    " + formula.replace("\n", "\n    ")
 
 
 def mutation(case: Case) -> Diagnosis | None:
@@ -199,6 +174,6 @@ def mutation(case: Case) -> Diagnosis | None:
     return entering(
         "mutation",
         name,
-        f"{who} changes its input {name}{at_line(line)}\n"
-        "Work on a .copy(): a slice or a reshape shares its memory, so training would see the change.",
+        f"{who} changes its input {name}{located(line) if line else '.'}\n"
+        "Training would see the change. A slice or a reshape shares the input's memory, and a .copy() does not.",
     )

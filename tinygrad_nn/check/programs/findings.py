@@ -16,6 +16,7 @@ from ..case import Case
 from ..comparison import checking, judged
 from ..gradients import Gradients
 from ..problem import Inputs, Problem
+from ..redrawing import redrawn
 from ..report import Report
 from ..user_code import CheckError, NoGradientsError, line_of, place, quoted
 from ..verification import Verification
@@ -34,6 +35,9 @@ class Finding(NamedTuple):
     @property
     def verdict(self) -> str:
         return "unchecked" if self.report is None else "right" if self.report.ok else "wrong"
+
+    def summary(self) -> tuple[str | None, ...]:
+        return self.name, self.verdict, None if self.report is None else self.report.subject
 
     def text(self, is_named: bool = False) -> str:
         return f"{self.name}: " * is_named + (
@@ -60,19 +64,22 @@ class Finding(NamedTuple):
 
 
 def first_look(problem: Problem, inputs: Inputs) -> Report:
-    """The verdict on these inputs alone, with no diagnosis."""
+    """The verdict on one set of inputs, with no diagnosis."""
     with checking(problem.cost, problem.by_hand):
         gradients = Gradients(Case(problem, inputs))
         if not gradients.case.has_derivation:
             raise NoGradientsError(f"{problem.cost_name} returns no gradient.")
         if not any(np.any(hand) for hand in gradients.hands.values()):
             raise CheckError(f"The gradient of {problem.cost_name} is all zeros, as in an empty template.")
+        if problem.has_factor:  # on one example, a missing derivative at the output is only a factor
+            gradients = Gradients(Case(problem, redrawn(gradients.case, 1)))
         return judged(gradients)
 
 
-def share_wrong(report: Report) -> float:
-    """0 if it is right. It is less for a reading under which more is right, or under which all is closer."""
-    return len(report.wrong) / len(report.rows) + min(report.error, 1) / 100 if not report.ok else 0
+def misfit(problem: Problem, report: Report) -> tuple[bool, float, bool, float]:
+    """It is less for a reading under which more is right, and then the gradient nearest the loss."""
+    share = len(report.wrong) / len(report.rows)
+    return not report.ok, share, not report.rows[0].ok, 0 if problem.is_step else report.error
 
 
 def checked(name: str, readings: Iterable[tuple[Problem, Inputs]]) -> Finding:
@@ -81,22 +88,19 @@ def checked(name: str, readings: Iterable[tuple[Problem, Inputs]]) -> Finding:
     for problem, inputs in readings:
         try:
             report = first_look(problem, inputs)
+            scored += [(misfit(problem, report), len(scored), problem, inputs)] * bool(report.compared)
+            if report.ok:
+                break
         except CheckError as error:
             errors.append(error)
-            continue
-        if report.compared:
-            scored.append((share_wrong(report), len(scored), problem, inputs))
-        if report.ok:
-            break
     for _, _, problem, inputs in sorted(scored)[:1]:
         try:
             with checking(problem.cost, problem.by_hand):
                 return Finding(name, Verification(problem, inputs, CASES, 0).run())
         except CheckError as error:
             errors.insert(0, error)
-    errors.sort(
-        key=lambda error: error.__cause__ is not None
-    )  # an error in the user's code may be due to our inputs
+    # An error that the user's code raised is given last, because it may be due to our inputs.
+    errors.sort(key=lambda error: error.__cause__ is not None)
     return Finding(name, reason=str([*errors, "The loss is not smooth in the parameters."][0]))
 
 
@@ -123,9 +127,8 @@ def why_unchecked(errors: list[BaseException], sources: list[str]) -> str:
     text = "\n".join(sources)
     if any(isinstance(error, SyntaxError) for error in errors) and len(OCTAVE.findall(text)) > 1:
         return "This looks like Octave or MATLAB. Only Python can be checked, so port it to NumPy first."
-    if used := FRAMEWORKS.search(text):
-        if re.search(r"\.backward\(\)|GradientTape|\.fit\(|\bgrad\(", text):
-            return f"It uses {used[1]}, which finds the gradients itself. There is no derivation to check."
+    if (used := FRAMEWORKS.search(text)) and re.search(r"\.backward\(\)|GradientTape|\.fit\(|\bgrad\(", text):
+        return f"It uses {used[1]}, which finds the gradients itself. There is no derivation to check."
     stopped = [error for error in errors if not isinstance(error, SystemExit)]
     return (
         cause_of(min(stopped, key=lambda error: isinstance(error, ImportError | NameError)))

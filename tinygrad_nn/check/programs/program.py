@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import functools
 import inspect
-import os
 import random
 import time
 from collections import Counter
@@ -29,10 +28,10 @@ from ..problem import Inputs, Problem
 from ..user_code import CheckError, Function, described
 from .courses import ROWS, readings, recognised, vocabulary
 from .findings import Finding, checked, first_look, why_unchecked
+from .losses import Loss
 from .step import Step
 
 OPTIMISERS = ("minimize", "fmin_cg", "fmin_bfgs", "fmin_ncg", "fmin_tnc", "fmin_l_bfgs_b")
-DEBUG = os.environ.get("DEBUG")
 AFTERWARDS = 2  # seconds for which a program may go on after a check, to come to another loop
 
 
@@ -65,12 +64,23 @@ class Program(Taps):
         return site in self.finished
 
     def value(self, site: Any, x: Any) -> Any:
+        if self.step is not None and site[2] == "next":  # an iterator cannot be put back
+            return self.step.batches.setdefault(site, x)
         self.difference(site, x)
         return x
 
     def difference(self, site: Any, *sides: Any) -> None:
         if self.step is not None and self.step.listener is not None:
             self.step.listener(Site(*site), sides)
+
+    def statement(self) -> None:
+        """A later statement may train another model with the same loop."""
+        if not self.has_a_mistake():
+            self.counts.clear()
+            self.finished.clear()
+
+    def has_a_mistake(self) -> bool:
+        return any(finding.verdict == "wrong" for finding in self.findings)
 
     def path(self, site: Any, x: Any) -> Any:
         return redirected(x)
@@ -89,36 +99,32 @@ class Program(Taps):
 
     def examine(self, site: Site) -> None:
         """Checks the loop if it trains. A loss that is computed only now and then is computed at every step."""
-        for is_forced in (True, False):
+        for is_forced, may_infer in (False, False), (True, True), (False, True):
             self.step = step = Step(LoopBody(site, is_forced), self.script.modules, self.chosen)
-            try:
+            # If an error is the program's own, it will come to that itself.
+            with (
+                contextlib.suppress(Exception),
+                contextlib.closing(step),
+            ):
                 step.find_parameters()
-                readings = list(self.readings(step)) if step.parameters else []
-                if readings:
+                own, inferred = step.losses("\n".join(self.script.sources))
+                may_infer |= not step.body.has_rare_branch
+                if readings := self.readings(step, own, inferred if may_infer else []):
                     self.checked_names.update(each.name for each in step.base.counts if each.kind == "return")
-                    for problem, _ in readings if self.row else ():
-                        problem.has_factor, problem.blocks = "rate" in self.row, []
-                        problem.subject = (
-                            f"{self.row['needs']} as a part of {self.row['course']}, on inputs of ours"
-                        )
-                    return self.findings.append(checked(self.row.get("needs", "training loop"), readings))
-            except Exception:  # the program itself will come to that error, if it is one
-                if DEBUG:
-                    raise
-            finally:
-                step.first_state.restore()
-            if not step.body.has_forced_branch:
-                break
-        return None
+                    self.findings.append(checked(self.row.get("needs", "training loop"), readings))
+                    return
+            if not step.body.has_rare_branch:
+                return
 
-    def readings(self, step: Step) -> Iterator[tuple[Problem, Inputs]]:
+    def readings(self, step: Step, own: list[Loss], inferred: list[Loss]) -> list[tuple[Problem, Inputs]]:
         """The program's own loss decides, unless it is measured after the update and on other data."""
-        losses = step.losses(self.script.sources)
-        own = [reading for loss in losses if loss.rank == 0 for reading in step.problems(loss)]
-        yield from own
-        if all(problem.is_late and is_unrelated(problem, inputs) for problem, inputs in own):
-            for loss in sorted((loss for loss in losses if loss.rank), key=lambda loss: loss.rank):
-                yield from step.problems(loss)
+        found = [reading for loss in own for reading in step.problems(loss)]
+        if all(problem.is_late and is_unrelated(problem, inputs) for problem, inputs in found):
+            found += [reading for loss in inferred for reading in step.problems(loss)]
+        for problem, _ in found if self.row else ():
+            problem.has_factor, problem.blocks = "rate" in self.row, []
+            problem.subject = f"{self.row['needs']} as a part of {self.row['course']}, on inputs of ours"
+        return found
 
     def minimize(self, original: Function, *args: Any, **kwargs: Any) -> Any:
         """Takes the place of one of SciPy's optimisers."""
@@ -139,7 +145,7 @@ class Program(Taps):
         problem.keeps_scale, x = True, np.ravel(x0).astype(float)
         x = x + np.random.default_rng(0).uniform(-1, 1, x.size) / x.size**0.5 / 2
         name = getattr(function, "__name__", "function")
-        if name not in self.checked_names:
+        if not self.has_a_mistake():
             self.checked_names.update([name, getattr(gradient, "__name__", "")])
             with self.checking():
                 self.findings.append(checked(name, [(problem, {"x": x * 0.1**k}) for k in range(4)]))
@@ -160,7 +166,7 @@ class Program(Taps):
             self.check_assignments(variables, {file for file, _ in cells})
         if not any(finding.report is not None for finding in self.findings) and (errors or not self.findings):
             self.findings.insert(0, Finding("program", reason=why_unchecked(errors, self.script.sources)))
-        return self.findings
+        return list({finding.summary(): finding for finding in self.findings}.values())
 
     def check_assignments(self, variables: dict[str, Any], files: set[str]) -> None:
         for (forward, backward), rows in recognised(variables, files).items():

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import re
 from collections import deque
 from collections.abc import Iterator
 from types import SimpleNamespace
@@ -14,6 +16,7 @@ from ...capture.origins import file_of, is_local
 from ...engine import Array, Tensor
 from ..problem import at
 
+WEIGHT = re.compile(r"(?<![a-z])([wbu]\w{0,3}|theta|weight\w*|bias\w*|coef\w*)\d*(?![a-z])", re.IGNORECASE)
 MOST_LEAVES = 50_000  # under one variable. One with more holds data
 MOST_COPIED = 5_000_000  # entries of an array. A larger one is data too
 SMALL = 20_000  # entries of an array that is put back after every run, whether or not a run has changed it
@@ -22,18 +25,22 @@ ROWS = 16  # to which a large data set is cut
 
 def is_leaf(x: object) -> bool:
     """Whether it is a number, an array of numbers, or a list of floats."""
+    if isinstance(x, np.ndarray) and x.dtype == object:
+        x = list(x.ravel())
     if isinstance(x, list):
-        return bool(x) and all(isinstance(item, float) for item in x[:: max(1, len(x) - 1)])
+        return bool(x) and isinstance(x[0], float) and isinstance(x[-1], float)
     return isinstance(x, int | float | np.number) or (isinstance(x, np.ndarray) and x.dtype.kind in "fiub")
 
 
 def is_real(x: object) -> bool:
-    return is_leaf(x) and np.asarray(x).dtype.kind == "f"
+    return is_leaf(x) and np.asarray(x).dtype.kind in "fO"
 
 
 def items_of(x: Any) -> Any:
     """A container, or the attributes of one of the user's objects. It is None for anything else."""
-    if isinstance(x, dict | list | tuple | deque) or (isinstance(x, np.ndarray) and x.dtype == object):
+    if isinstance(x, dict | list | tuple | deque) or (
+        isinstance(x, np.ndarray) and x.dtype == object and x.ndim
+    ):
         return x
     is_users = isinstance(x, SimpleNamespace) or is_local(file_of(x if isinstance(x, type) else type(x)))
     return getattr(x, "__dict__", None) if is_users and not callable(getattr(x, "__get__", None)) else None
@@ -56,9 +63,7 @@ class State:
 
     def walk(self, x: Any, path: Path, ancestors: tuple[int, ...]) -> Iterator[tuple[Path, Any]]:
         items = x if isinstance(x, list) else items_of(x)
-        if isinstance(items, dict | list | np.ndarray) and np.ndim(
-            items if type(items) is np.ndarray else [0]
-        ):
+        if isinstance(items, dict | list | np.ndarray):
             self.containers.setdefault(id(items), (items, items.copy()))
         if is_leaf(x):
             yield path, x
@@ -102,7 +107,9 @@ class State:
             np.copyto(*self.copies[key])
         for container, copy in self.containers.values():
             if isinstance(container, dict):
-                for key in container.keys() - copy.keys():
+                for key in (
+                    container.keys() - copy.keys()
+                ):  # it may be in use as globals, so it is never emptied
                     del container[key]
                 container.update(copy)
             else:
@@ -127,14 +134,22 @@ class Parameter:
 
     def __init__(self, state: State, paths: list[Path], name: str) -> None:
         self.state, self.paths, self.name = state, paths, name
+        self.is_weight = bool(WEIGHT.search(name))
         self.start = self.joined([state.original(path) for path in paths])
         self.aliases = [path for path, x in state.leaves.items() if x is state.leaves[paths[0]]]
+
+    def is_named_in(self, text: str) -> bool:
+        names = [key for key in self.paths[0] if isinstance(key, str)]
+        return names[-1] in re.findall(r"\w+", text)
 
     def joined(self, parts: list[Any]) -> Array:
         return np.array(parts[0], float) if len(parts) == 1 else np.hstack(parts).astype(float)
 
     def get(self) -> Array:
-        return self.joined([self.state.get(path) for path in self.paths])
+        """Its values now. They are NaN if the step has put something of another size in its place."""
+        with contextlib.suppress(TypeError, ValueError):
+            return self.joined([self.state.get(path) for path in self.paths]).reshape(self.start.shape)
+        return self.start * np.nan
 
     def put(self, values: Array) -> None:
         """An array is filled in place, so that all who hold it see the values."""
@@ -151,11 +166,11 @@ class Parameter:
             state.replace(path, leaf if np.ndim(leaf) else part[0])
 
 
-def grouped(state: State, paths: list[Path]) -> list[Parameter]:
-    """The parameters at these paths. An array that has several takes the shortest."""
+def grouped(state: State, paths: list[Path], counters: set[str]) -> list[Parameter]:
+    """The parameters at these paths. An array with several takes the shortest that is not a loop's variable."""
     groups: dict[str, list[Path]] = {}
     seen = set()
-    for path in sorted(paths, key=lambda path: (path[0], path[1] != "self", len(path))):
+    for path in sorted(paths, key=lambda path: (path[1] in counters, path[0], path[1] != "self", len(path))):
         leaf, keys = state.leaves[path], path[1:]
         if not isinstance(leaf, np.ndarray):
             positions = [i for i, key in enumerate(keys) if type(key) is int]

@@ -19,13 +19,20 @@ from ..diagnosis.factors import is_multiple
 from ..problem import Inputs, Problem
 from ..report import listed
 from ..user_code import Randomness
-from .losses import Loss, inferred_losses, own_losses, rank_of
+from .losses import Loss, inferred_losses, is_a_loss, own_losses
 from .state import Parameter, State, grouped, is_real
-from .updates import Source, source_of
+from .updates import source_of
 
-WEIGHT = re.compile(r"(?<![a-z])([wbu]\w{0,3}|theta|weight\w*|bias\w*|coef\w*)\d*(?![a-z])", re.IGNORECASE)
 CARRIED = re.compile(r"prev|state|veloc|moment|(?<![a-z])v_?d?[wb]|total|sum|loss|cost|err", re.IGNORECASE)
 SLOW = 0.01  # seconds for one step, above which its data set is cut
+LONG = 5000  # reports in one step, above which the engine would take too long to follow it
+
+
+def random_values(parameters: list[Parameter]) -> dict[Parameter, Array]:
+    """Values of the size with which a layer is usually started."""
+    rng = np.random.default_rng(1)
+    widths = {p: max((4, *p.start.shape)) for p in parameters}
+    return {p: rng.uniform(-2, 2, p.start.shape) / width**0.5 for p, width in widths.items()}
 
 
 class Run:
@@ -40,7 +47,7 @@ class Run:
         self.counts[site] += 1
         if site.kind == "+=" or site.name.endswith("]"):
             self.written.add(id(values[0]))
-        if site.kind[0] == "-" or rank_of(site, self.step.chosen) is not None:
+        if site.kind[0] == "-" or is_a_loss(site, self.step.chosen):
             with contextlib.suppress(TypeError, ValueError):
                 sums = np.array([(np.asarray(x, float) ** 2).sum() for x in values])
                 self.sums[site] = self.sums.pop(site, 0) + sums
@@ -57,11 +64,16 @@ class Step:
         ]
         self.function = body.function  # `capture` follows this, to let the engine into the step
         self.listener: Any = None
+        self.batches: dict[Site, object] = {}  # what each call of `next` gave first
         self.state = self.first_state = State(self.roots)
         self.parameters: list[Parameter] = []
         self.at_rest: list[Parameter] = []  # an optimiser's averages, which are set to zero
+        self.moved: dict[Site, Array] = {}  # whether the parameters move each operand there
 
     followed_attributes = ("function",)
+
+    def close(self) -> None:
+        self.first_state.restore()
 
     @contextlib.contextmanager
     def running(self, values: dict[Parameter, Array], listener: Any) -> Iterator[None]:
@@ -85,53 +97,47 @@ class Step:
             state.settle() if not values else None
             reals = [path for path, x in state.leaves.items() if is_real(x)]
             changed = [p for p in reals if state.has_changed(p) or id(state.leaves[p]) in run.written]
-            return run, grouped(state, changed) if run.sums else []
+            return run, grouped(state, changed, self.body.counters) if run.sums else []
 
     def find_parameters(self) -> None:
         """A parameter moves a loss or a residual, and keeps most of its value from one step to the next."""
         start = time.perf_counter()
         self.base, changed = self.observe({})
-        rng = np.random.default_rng(0)
-        if time.perf_counter() - start > SLOW and changed:
+        if not changed:
+            return
+        if time.perf_counter() - start > SLOW:
             changed = self.cropped(changed)
-        points = {p: np.where(np.isfinite(p.start), p.start, 0) for p in changed}
+        drawn = {p: abs(x) / 10 for p, x in random_values(changed).items()}
         # At zero weights, a change to the first layer would not reach the loss.
-        drawn = {
-            p: rng.normal(size=p.start.shape) * 0.1 / max(p.start.shape, default=1) ** 0.5 for p in changed
-        }
-        points |= {p: drawn[p] for p in changed if WEIGHT.search(p.name) or not np.any(points[p])}
+        points = {p: np.nan_to_num(p.start) + drawn[p] * (not p.start.any()) for p in changed}
+        points |= {p: x / 10 for p, x in random_values(changed).items() if p.is_weight}
 
-        def outcome(values: dict[Parameter, Array], p: Parameter) -> tuple[Run, Array]:
+        def nudged(chosen: list[Parameter]) -> tuple[Run, dict[Parameter, Array]]:
             run = Run(self)
-            with self.running(values, run.on_tap):
-                return run, p.get()
+            with self.running(points | {p: points[p] + drawn[p] / 100 for p in chosen}, run.on_tap):
+                return run, {p: p.get() for p in changed}
 
-        self.moved: dict[Site, Array] = {}
+        def kept(p: Parameter, results: dict[Parameter, Array]) -> float:
+            return abs(np.vdot(results[p] - unmoved[p], drawn[p]) / np.vdot(drawn[p], drawn[p] / 100))
+
+        (before, unmoved), (_, all_moved) = nudged([]), nudged(changed)
         for p in changed:
-            with contextlib.suppress(Exception):
-                nudge = drawn[p] / 100
-                (before, old), (after, new) = outcome(points, p), outcome(points | {p: points[p] + nudge}, p)
-                moved = {
-                    site: x != after.sums.get(site, x)
-                    for site, x in before.sums.items()
-                    if np.isfinite(x).all()
-                }
-                is_kept = abs(np.vdot(new - old, nudge) / np.vdot(nudge, nudge)) > 0.5
-                feeds = [
-                    site
-                    for site in moved
-                    if moved[site].any() and p.paths[0][-1] not in re.findall(r"\w+", site.name)
-                ]
-                if feeds and (is_kept or WEIGHT.search(p.name)) and not CARRIED.search(p.name):
+            if CARRIED.search(p.name):
+                self.at_rest.append(p)
+            elif p.is_weight or not kept(p, all_moved) < 0.05:
+                after, results = nudged([p])
+                moved = {site: np.abs(x - after.sums.get(site, x)) > 0 for site, x in before.sums.items()}
+                # A weight's own update, W -= step, is a difference too.
+                if not any(moved[site].any() and not p.is_named_in(site.name) for site in moved):
+                    self.at_rest += [p] * bool(p.start.ndim)
+                elif p.is_weight or kept(p, results) > 0.5:
                     self.parameters.append(p)
                     self.moved |= {site: moved[site] | self.moved.get(site, False) for site in moved}
-                elif is_kept or not feeds or CARRIED.search(p.name):
-                    self.at_rest.append(p)
 
     def cropped(self, changed: list[Parameter]) -> list[Parameter]:
         """Cuts the longest axis of the data, unless the step then fails. Returns what it changes now."""
         shapes = [np.shape(x) for x in self.state.leaves.values() if isinstance(x, np.ndarray)]
-        widths = {n for p in changed if WEIGHT.search(p.name) for n in p.start.shape}
+        widths = {n for p in changed if p.is_weight for n in p.start.shape}
         used = [n for p in changed for n in p.start.shape if n not in widths] + [n for s in shapes for n in s]
         for count in sorted({n for n in used if n > 64} - widths, reverse=True)[:4]:
             self.state.crop(count)
@@ -143,15 +149,15 @@ class Step:
             self.state.restore()
         return changed
 
-    def losses(self, sources: list[str]) -> list[Loss]:
-        """The step's own losses, and then those that can be inferred."""
+    def losses(self, source: str) -> tuple[list[Loss], list[Loss]]:
+        """The step's own losses, and those that can be inferred."""
         sites = [site for site in self.base.sums if np.any(self.moved.get(site))]
-        found = list(own_losses([site for site in sites if site.kind[0] != "-"], self.chosen))
-        residuals = [site for site in sites if site.kind[0] == "-" and self.moved[site].sum() == 1]
-        order = list(self.base.counts)
-        for site in sorted(residuals, key=order.index)[:2] if self.chosen is None else ():
-            found += inferred_losses(site, int(self.moved[site][1]), sources)
-        return found
+        own = list(own_losses([site for site in sites if site.kind[0] != "-"], self.chosen))
+        residuals = [
+            s for s in self.base.counts if s in sites and s.kind[0] == "-" and sum(self.moved[s]) == 1
+        ]
+        inferred = [loss for s in residuals[:2] for loss in inferred_losses(s, int(self.moved[s][1]), source)]
+        return own, [] if self.chosen else inferred
 
     def by_parameter(self, inputs: Inputs) -> dict[Parameter, Array]:
         return {p: inputs[p.name] for p in self.parameters}
@@ -188,7 +194,7 @@ class Step:
 
         values = self.by_parameter({name: np.asarray(x) for name, x in inputs.items()})
         with self.running(values, listener):
-            return {p.name: values[p] - p.get().reshape(values[p].shape) for p in self.parameters}, named
+            return {p.name: values[p] - p.get() for p in self.parameters}, named
 
     def find_update_sites(self, inputs: Inputs) -> None:
         values, self.update_sites = self.by_parameter(inputs), set[Site]()
@@ -206,46 +212,43 @@ class Step:
 
     def start_for(self, loss: Loss) -> Inputs:
         """Random parameters, as large as they can be while no unit saturates. Zeros would hide mistakes."""
-        rng = np.random.default_rng(1)
-        shapes = {p.name: p.start.shape for p in self.parameters}
-        drawn = {
-            name: rng.uniform(-1, 1, shape) * min(1, 2 / max(shape, default=1) ** 0.5)
-            for name, shape in shapes.items()
-        }
-        starts = [{name: x * 0.3**k for name, x in drawn.items()} for k in range(12)]
-        chance = abs(self.value(loss, starts[-1], False))
-        return next((x for x in starts if abs(self.value(loss, x, False)) <= 1.5 * chance), starts[0])
+        drawn = random_values(self.parameters)
+        starts = [{p.name: x * 0.3**k for p, x in drawn.items()} for k in range(12)]
+        most = 2 * abs(self.value(loss, starts[-1], False)) + 1
+        return next((x for x in starts if abs(self.value(loss, x, False)) <= most), starts[0])
 
     def problems(self, loss: Loss) -> Iterator[tuple[Problem, Inputs]]:
         """The step as a cost and its gradients: by the updates, and then by the arrays behind them."""
         inputs = self.start_for(loss)
         self.find_update_sites(inputs)
-        is_late = bool(self.value(loss, inputs, True) != self.value(loss, inputs, False))
+        value = self.value(loss, inputs, True)
+        is_late = bool(value != self.value(loss, inputs, False))
         updates, named = self.updates(inputs)
+        if not np.isfinite(value) or all(np.allclose(x, 0, atol=1e-14) for x in updates.values()):
+            return  # a loop that checks gradients, for one, puts each parameter back
         sources = {name: source_of(update, inputs[name], named) for name, update in updates.items()}
+        sign = -1 if value < 0 and re.search("likelihood|`ll`", loss.words) else 1
 
-        def cost(**inputs: Array) -> Array:
-            return self.value(loss, inputs, is_late)
+        def the_loss(**inputs: Array) -> Array:
+            return sign * self.value(loss, inputs, is_late)
 
         def by_updates(**inputs: Array) -> Inputs:
             return self.updates(inputs)[0]
 
         def by_names(**inputs: Array) -> Inputs:
             named = self.updates(inputs)[1]
-            return {name: read(source, named).reshape(inputs[name].shape) for name, source in sources.items()}
-
-        def read(source: Source | None, named: dict[tuple[Site, int], Array]) -> Array:
-            assert source is not None
-            return source.sign * named[source[:2]]
+            return {k: s.sign * named[s[:2]].reshape(inputs[k].shape) for k, s in sources.items() if s}
 
         is_plain = not all(sources.values()) or all(
-            is_multiple(updates[name], x) for name, x in by_names(**inputs).items()
+            map(is_multiple, updates.values(), by_names(**inputs).values())
         )
-        for by_hand in [by_updates] + [by_names] * (not is_plain):
-            problem = Problem(cost, by_hand)
+        for by_hand in [by_updates] if is_plain else [by_updates, by_names]:
+            problem = Problem(the_loss, by_hand)
+            problem.cost_name, problem.hand_name = loss.words, "The training step"
             problem.is_step = problem.has_factor = problem.keeps_scale = True
             problem.blocks, problem.is_late = [self.body], is_late
-            problem.subject = f"{listed([p.name for p in self.parameters])} against {loss.words}"
+            problem.is_long = self.base.counts.total() > LONG
+            problem.subject = f"{listed(list(inputs))} against {loss.words}"
             if by_hand is by_names:
                 names = listed([f"`{source.site.name}`" for source in sources.values() if source])
                 problem.notes = [f"The updates are not multiples of the gradients, so {names} were checked."]

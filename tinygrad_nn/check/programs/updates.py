@@ -11,10 +11,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...capture import text_of
 from ...capture.taps import Site
 from ...engine import Array
-from ...ir import Line
 from ..diagnosis.factors import is_multiple
 from ..judging import largest
 
@@ -52,7 +50,7 @@ def source_of(update: Array, point: Array, named: dict[tuple[Site, int], Any]) -
             if follows(update, sign * x.reshape(update.shape), point) and not is_multiple(
                 x.ravel(), point.ravel()
             ):
-                if found and CHANGES_A_GRADIENT.search(text_of(Line(*site[:2])) + site.name):
+                if found and CHANGES_A_GRADIENT.search(site.text() + site.name):
                     return found
                 found = Source(site, count, sign)
     return found

@@ -59,6 +59,11 @@ class ScalarTracer(Tracer):
     def __setitem__(self, index: object, value: object) -> None:
         raise TypeError("A NumPy scalar does not support item assignment.")
 
+    def __deepcopy__(self, memo: object = None) -> Tensor:
+        return self
+
+    __copy__ = __deepcopy__
+
 
 for name in IN_PLACE.split():
     setattr(ScalarTracer, f"__{name}__", lambda self, other: NotImplemented)

@@ -1,0 +1,192 @@
+"""The statements of the user's source that have run, what was in scope at each, and changes to them."""
+
+from __future__ import annotations
+
+import ast
+import contextlib
+import difflib
+import functools
+import inspect
+import itertools
+import re
+from collections.abc import Iterable, Iterator
+from types import FunctionType, MethodType
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...capture.editing import Block, Coverage, Edit
+from ...capture.origins import file_of, is_local
+from ...capture.taps import callee, has_calls
+from ...engine import Shape
+from ...ir import Line
+from ..user_code import parameters_of
+from .factors import PENALTY_NAMES
+
+Proposal = tuple[str, Any, str]  # the kind of the mistake, a node or two, and the text to put in their place
+RATE = re.compile(r"(?<![a-z])(lr|eta|alpha|rate|learn\w*|step_?size)(?![a-z])", re.IGNORECASE)
+EDITABLE = ast.Assign | ast.AugAssign | ast.AnnAssign | ast.Return | ast.Expr | ast.If | ast.For
+ATOMS = ast.Name | ast.Attribute | ast.Subscript | ast.Call | ast.Constant | ast.Slice
+
+
+class Change(NamedTuple):
+    """An edit, and the kind of the mistake that it repairs."""
+
+    kind: str
+    edit: Edit
+
+    @property
+    def line(self) -> Line:
+        return Line(self.edit.block.file, self.edit.first.lineno)
+
+    def is_long(self) -> bool:
+        block, first, last, text = self.edit
+        return len(text) > len(block.text_of(first, last)) + 12
+
+    def tidied(self) -> Change:
+        """The same change without the parentheses that make no difference."""
+        block, _, _, text = self.edit
+        for i, j in itertools.combinations(range(len(text)), 2):
+            if text[i] + text[j] == "()":
+                bare = self.edit._replace(text=text[:i] + text[i + 1 : j] + text[j + 1 :])
+                with contextlib.suppress(SyntaxError):
+                    if ast.dump(block.parse([bare])) == ast.dump(block.parse([self.edit])):
+                        return self._replace(edit=bare).tidied()
+        return self
+
+
+def old_and_new(changes: list[Change]) -> list[str]:
+    """The lines of one block, from the first of these changes to the last, without them and with them."""
+    edits, block = [change.edit for change in changes], changes[0].edit.block
+    first = min(edit.first.lineno for edit in edits) - block.first
+    rest = max(edit.last.end_lineno for edit in edits) - block.first + 1 - len(block.lines)
+    return ["\n".join(block.edited(each).splitlines()[first : rest or None]).strip() for each in ([], edits)]
+
+
+class Statement:
+    """A statement, and the values that were in scope there. `root` is its value, condition or range."""
+
+    def __init__(self, block: Block, node: Any, variables: dict[str, Any], globals_: dict[str, Any]) -> None:
+        self.block, self.node, self.variables = block, node, variables
+        self.scope = getattr(globals_, "outer", {}) | globals_ | variables
+        self.value = functools.cache(self.evaluate)
+        self.root = getattr(node, "value", None) or getattr(node, "test", None) or node.iter
+        self.parts = [x for x in ast.walk(self.root) if isinstance(x, ast.expr)]
+        self.targets = [node.target] if isinstance(node, ast.AugAssign) else getattr(node, "targets", [])
+
+    def text(self, node: ast.AST) -> str:
+        """Its source, in parentheses unless it needs none anywhere."""
+        text = self.block.text_of(node)
+        return text if isinstance(node, ATOMS) else f"({text})"
+
+    def evaluate(self, text: str) -> Any:
+        with contextlib.suppress(Exception):
+            return eval(text, self.scope)
+        return None
+
+    def shape(self, text: str) -> Shape | None:
+        """None unless the text gives a number or an array of them."""
+        x = self.value(text)
+        is_numeric = isinstance(x, np.ndarray | np.number) or type(x) in (int, float)
+        return np.shape(x) if is_numeric else None
+
+    def subtracts(self) -> bool:
+        return " - " in ast.unparse(self.root)
+
+    def is_free_of(self, changes: list[Change]) -> bool:
+        lines = range(self.node.lineno, self.root.end_lineno + 1)
+        return not any(change.edit.block is self.block and change.line.number in lines for change in changes)
+
+    @functools.cached_property
+    def names(self) -> list[str]:
+        """What the user could have written here: variables, their attributes and their items."""
+        nodes = [
+            x for x in ast.walk(self.block.tree) if isinstance(x, ast.Name | ast.Attribute | ast.Subscript)
+        ]
+        found = [self.text(x) for x in nodes if not has_calls(x) and getattr(x, "attr", "") != "T"]
+        for name in dict.fromkeys([*found, *self.variables]):
+            x = self.value(name)
+            found.append(name)
+            if type(x) is dict and len(x) < 30:
+                found += [f"{name}[{key!r}]" for key in x if isinstance(key, str)]
+            elif (
+                hasattr(x, "__dict__")
+                and not callable(x)
+                and is_local(file_of(type(x)))
+                and not inspect.ismodule(x)
+            ):
+                found += [f"{name}.{key}" for key in dir(x)]
+        return [name for name in dict.fromkeys(found) if not RATE.search(name) and "__" not in name]
+
+    @functools.cached_property
+    def functions(self) -> list[str]:
+        """The user's functions that can be called with one argument."""
+        return [
+            name
+            for name in dict.fromkeys([*self.names, *self.scope])
+            if isinstance(f := self.value(name), FunctionType | MethodType)
+            and is_local(f.__code__.co_filename)
+            if len(parameters_of(f)[1]) == 1 and not re.search("train|fit|main|plot|load|save|init", name)
+        ]
+
+    def alike(self, node: ast.AST, broadcasts: bool = False) -> list[str]:
+        """The names of the values with this node's shape, those with the most similar name first."""
+        text = self.text(node)
+        shape = self.shape(text)
+
+        def fits(other: Shape | None) -> bool:
+            if shape and other and broadcasts:
+                return len(other) <= len(shape) and all(a in (1, b) for a, b in zip(other[::-1], shape[::-1]))
+            return other is not None and shape in (other, None)
+
+        found = [name if fits(self.shape(name)) else f"{name}.T" for name in self.names]
+        found = [name for name in found if name != text and fits(self.shape(name))]
+        return sorted(found, key=lambda name: -difflib.SequenceMatcher(None, name, text).ratio())
+
+    @functools.cached_property
+    def symbols(self) -> dict[str, float]:
+        """The numbers of which a missing factor may consist."""
+        numbers = [name for name in self.names if self.shape(name) == () and "[" not in name]
+        numbers.sort(key=lambda name: not (name in ("m", "N", "n") or PENALTY_NAMES.search(name)))
+        sizes = [f"{name}.shape[{i}]" for name in self.names for i in range(len(self.shape(name) or ()))]
+        first_names: dict[float, str] = {}
+        for name in ["2", *numbers, *sizes]:
+            first_names.setdefault(float(self.value(name)), name)
+        return {name: x for x, name in first_names.items() if 0 < x != 1}
+
+    @functools.cached_property
+    def operands(self) -> list[ast.expr]:
+        """The parts that have a value of their own, and to which a factor or a term could be added."""
+        inner = {x.value for x in self.parts if isinstance(x, ast.Attribute) and x.attr == "T"}
+        inner |= {y for x in self.parts if isinstance(x, ast.Subscript) for y in ast.walk(x.slice)}
+        inner |= {x for x in self.parts if isinstance(x, ast.Constant) or RATE.fullmatch(self.text(x))}
+        return [
+            x
+            for x in self.parts
+            if x is self.root or (x not in inner and self.shape(self.text(x)) is not None)
+        ]
+
+    def changes(self, proposals: Iterable[Proposal]) -> Iterator[Change]:
+        for kind, node, text in proposals:
+            first, last = node if isinstance(node, tuple) else (node, node)
+            is_bare = isinstance(first, ast.stmt | ast.Slice) or first in self.targets
+            yield Change(kind, Edit(self.block, first, last, text if is_bare else f"({text})"))
+
+
+def statements_of(coverage: Coverage, others: list[Block]) -> list[Statement]:
+    """The statements that have run, in the functions and in these other blocks, the latest first."""
+    order, found = list(coverage.scopes), {}
+    for block in [*coverage.blocks(), *others]:
+        nodes: list[Any] = [
+            x for x in ast.walk(block.tree) if isinstance(x, EDITABLE) and x is not block.tree
+        ]
+        if block.function.__name__ == "<lambda>":
+            bodies = [x.body for x in ast.walk(block.tree) if isinstance(x, ast.Lambda)]
+            nodes = [ast.copy_location(ast.Return(body), body) for body in bodies]
+        for node in nodes:
+            lines = [x for x in order if x.file == block.file and node.lineno <= x.number <= node.end_lineno]
+            if lines and getattr(node, "value", True) and callee(getattr(node, "value", node)) != "print":
+                variables = {k: x for line in reversed(lines) for k, x in coverage.scopes[line].items()}
+                statement = Statement(block, node, variables, coverage.globals[lines[0]])
+                found[order.index(lines[0]), node.col_offset] = statement
+    return [found[key] for key in sorted(found, reverse=True)]
