@@ -20,7 +20,7 @@ from .frames import line_at, locals_of, user_frames
 from .instructions import Monitor, Stop
 from .origins import is_local
 from .places import Place, replacing
-from .taps import TAPS, Site, with_taps
+from .taps import TAPS, Rewriter, Site, parsed, placed
 
 
 class Edit(NamedTuple):
@@ -32,13 +32,29 @@ class Edit(NamedTuple):
     text: str
 
 
+class CachingRewriter(Rewriter):
+    """Thousands of edits are tried, so a statement is rewritten only if its `lines` are new."""
+
+    def __init__(self, file: str, function: str) -> None:
+        super().__init__(file)
+        self.function, self.lines, self.cache = function, list[str](), dict[object, Any]()
+
+    def visit(self, node: ast.AST) -> Any:
+        if not isinstance(node, ast.stmt):
+            return super().visit(node)
+        key = node.lineno, node.col_offset, *self.lines[node.lineno : (node.end_lineno or 0) + 1]
+        if key not in self.cache:
+            self.cache[key] = super().visit(node)
+        return self.cache[key]
+
+
 class Block:
     """The lines of a function, which can be compiled again. `tree` has the positions of the file."""
 
     def __init__(self, function: Any, first: int, lines: list[str]) -> None:
         self.function, self.file = function, function.__code__.co_filename
         self.first, self.lines = first, [line.encode() for line in lines]  # columns count bytes
-        self.tree = self.parse([])
+        self.tree, self.rewriter = self.parse([]), CachingRewriter(self.file, function.__name__)
 
     def span(self, first: Any, last: Any) -> slice:
         """Where the nodes lie in the joined lines."""
@@ -61,26 +77,30 @@ class Block:
             return ast.parse("\n" * (self.first - 2) + "if 1:\n" + source).body[0].body[0]  # type: ignore[attr-defined]
         return ast.parse("\n" * (self.first - 1) + source).body[0]
 
-    def compile(self, tree: Any) -> CodeType:
+    def compile(self, edits: list[Edit]) -> CodeType:
+        """The function's code with these edits."""
+        tree = self.parse(edits)
+        if TAPS in self.function.__globals__:
+            self.rewriter.lines = [""] * self.first + self.edited(edits).splitlines()
+            tree = self.rewriter.generic_visit(tree)
+        with warnings.catch_warnings(action="ignore"):  # many edits are nonsense, such as 1[t]
+            return self.code_for(tree)
+
+    def code_for(self, tree: Any) -> CodeType:
         """The function is put inside a class and a function like its own, for private names and closures."""
         code = self.function.__code__
+        free = ", ".join(code.co_freevars)
+        around: Any = ast.parse(f"class {class_of(code)}:\n def _({free}):\n  if 0: [{free}]")
+        outer = around.body[0].body[0]
         if code.co_name == "<lambda>":
-            [tree] = [ast.Expr(node) for node in ast.walk(tree) if isinstance(node, ast.Lambda)]
+            [tree] = [placed(ast.Expr(node), node) for node in ast.walk(tree) if isinstance(node, ast.Lambda)]
         else:
-            tree.decorator_list = []
-            tree.body += ast.parse(f"if 0: [{', '.join(code.co_freevars)}]").body
-        around: Any = ast.parse(f"class {class_of(code)}:\n def _({', '.join(code.co_freevars)}): pass")
-        around.body[0].body[0].body = [tree]
-        found = self.compiled(around)
+            tree.decorator_list, tree.body = [], tree.body + outer.body
+        outer.body = [tree]
+        found = compile(around, self.file, "exec", dont_inherit=True)
         for _ in range(3):
             *_, found = (constant for constant in found.co_consts if isinstance(constant, CodeType))
         return found
-
-    def compiled(self, module: ast.Module) -> CodeType:
-        has_taps = TAPS in self.function.__globals__
-        module = with_taps(module, self.file) if has_taps else ast.fix_missing_locations(module)
-        with warnings.catch_warnings(action="ignore"):  # many edits are nonsense, such as 1[t]
-            return compile(module, self.file, "exec", dont_inherit=True)
 
 
 def class_of(code: CodeType) -> str:
@@ -99,45 +119,55 @@ class Locals(dict[str, Any]):
         return self.outer[name]
 
 
-class LoopBody(Block, ast.NodeTransformer):
-    """One iteration of a running loop, as a function of no arguments that works on `variables`.
+class IterationRewriter(CachingRewriter):
+    """Makes a loop's body fit to run alone. See LoopBody."""
 
-    It never stops early. If `is_forced`, it also takes each branch such as `if epoch % 100 == 0`.
-    """
-
-    def __init__(self, loop: Site, is_forced: bool) -> None:
-        frame, self.has_rare_branch = next(user_frames()), False
-        self.variables = frame.f_globals if frame.f_locals is frame.f_globals else Locals(frame)
-        self.owner, self.is_forced = class_of(frame.f_code), is_forced
-        function = FunctionType(compile("", frame.f_code.co_filename, "exec"), self.variables)
-        super().__init__(function, loop.line, linecache.getlines(loop.file)[loop.line - 1 : loop.last_line])
-        targets = [node.target for node in ast.walk(self.tree) if isinstance(node, ast.For)]
-        self.counters = set(re.findall(r"\w+", " ".join(map(ast.unparse, targets))))
-        function.__code__ = self.compile(self.parse([]))
-
-    def compile(self, tree: Any) -> CodeType:
-        once: Any = ast.parse("for __once__ in [0]: pass")
-        self.statements = list(tree.body)
-        once.body[0].body = self.generic_visit(tree).body  # type: ignore[attr-defined]
-        return self.compiled(once)
+    owner, is_forced, has_rare_branch = "", False, False
+    column = 0  # of the body's own statements
 
     def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.AST:
-        return node
+        return Rewriter(self.file).visit(node)
 
     def visit_Return(self, node: ast.Return) -> ast.AST:
-        return ast.copy_location(ast.Break(), node)
+        return placed(ast.Break(), node)
 
     def visit_If(self, node: ast.If) -> ast.AST:
-        if isinstance(node.body[-1], ast.Break | ast.Return) and node in self.statements:
-            node.test = ast.Constant(False)
-        elif not node.orelse and any(isinstance(x, ast.Mod) for x in ast.walk(node.test)):
-            node.test, self.has_rare_branch = ast.Constant(True) if self.is_forced else node.test, True
+        if isinstance(node.body[-1], ast.Break | ast.Return) and node.col_offset == self.column:
+            node.test = parsed("False", node)
+        elif not node.orelse and "%" in ast.unparse(node.test):
+            node.test, self.has_rare_branch = parsed("True", node) if self.is_forced else node.test, True
         return self.generic_visit(node)
 
     def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
         if node.attr.startswith("__") and not node.attr.endswith("__"):
             node.attr = f"_{self.owner.lstrip('_')}{node.attr}"
-        return self.generic_visit(node)
+        return super().visit_Attribute(node)
+
+
+class LoopBody(Block):
+    """One iteration of a running loop, as a function of no arguments that works on `variables`.
+
+    It never stops early. If `is_forced`, it also takes each rare branch, such as `if epoch % 100 == 0`.
+    """
+
+    rewriter: IterationRewriter
+
+    def __init__(self, loop: Site, is_forced: bool) -> None:
+        frame = next(user_frames())
+        self.variables = frame.f_globals if frame.f_locals is frame.f_globals else Locals(frame)
+        function = FunctionType(compile("", frame.f_code.co_filename, "exec"), self.variables)
+        super().__init__(function, loop.line, linecache.getlines(loop.file)[loop.line - 1 : loop.last_line])
+        targets = [node.target for node in ast.walk(self.tree) if isinstance(node, ast.For)]
+        self.counters = set(re.findall(r"\w+", " ".join(map(ast.unparse, targets))))
+        self.rewriter = rewriter = IterationRewriter(self.file, "")
+        rewriter.owner, rewriter.is_forced = class_of(frame.f_code), is_forced
+        rewriter.column = self.tree.body[0].col_offset
+        function.__code__ = self.compile([])
+
+    def code_for(self, tree: Any) -> CodeType:
+        once: Any = ast.parse("for __once__ in [0]: pass")
+        once.body[0].body = tree.body
+        return compile(once, self.file, "exec", dont_inherit=True)
 
 
 def running_loops(loops: Iterable[Any]) -> list[Any]:
@@ -154,7 +184,7 @@ def editing(edits: Iterable[Edit]) -> contextlib.AbstractContextManager[None]:
 
     def codes() -> Iterator[tuple[Place, CodeType]]:
         for block, its_edits in by_block.items():
-            yield Place(block.function, "__code__", True), block.compile(block.parse(its_edits))
+            yield Place(block.function, "__code__", True), block.compile(its_edits)
 
     return replacing(codes())
 

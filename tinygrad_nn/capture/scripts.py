@@ -15,7 +15,7 @@ from typing import Any
 from unittest.mock import MagicMock
 
 from .imports import Imports, UncachedLoader
-from .taps import TAPS, Taps, with_taps
+from .taps import TAPS, Rewriter, Taps
 
 TIMED = re.compile(r"\A\s*%%(time|timeit|capture|prun)\b.*|(?<![^\n ])%time +")
 
@@ -72,7 +72,7 @@ class Script:
         for statement in statements:
             self.taps.statement()
             try:
-                module = with_taps(ast.Module([statement], []), file)
+                module = Rewriter(file).visit(ast.Module([statement], []))
                 exec(compile(module, file, "exec", dont_inherit=True), variables)
             except (Exception, SystemExit) as error:
                 self.errors.append(error)

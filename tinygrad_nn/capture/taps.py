@@ -5,10 +5,11 @@ from __future__ import annotations
 import ast
 import linecache
 import re
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from ..ir import Line
 
+Node = TypeVar("Node", bound=ast.AST)
 TAPS = "__taps__"  # the global through which rewritten code reports
 # These calls would open a window, or only make the check wait.
 SKIPPED = re.compile(
@@ -65,6 +66,10 @@ class Taps:
         return x
 
 
+def placed(new: Node, old: ast.AST) -> Node:
+    return ast.fix_missing_locations(ast.copy_location(new, old))
+
+
 def callee(node: ast.AST) -> str:
     """The last name in what a call calls, and an empty string for any other node."""
     return getattr(node.func, "attr", getattr(node.func, "id", "")) if isinstance(node, ast.Call) else ""
@@ -80,7 +85,7 @@ def without_guard(node: ast.expr) -> ast.expr:
         case ast.BinOp(left, ast.Add(), right) if not NORMALISES.search(ast.unparse(node)):
             for guard, rest in (right, left), (left, right):
                 if GUARD.fullmatch(ast.unparse(guard)):
-                    return ast.BinOp(rest, ast.Add(), ast.Constant(1e-30))
+                    return placed(ast.BinOp(rest, ast.Add(), ast.Constant(1e-30)), node)
     return node
 
 
@@ -93,7 +98,7 @@ class Rewriter(ast.NodeTransformer):
     def tap(self, method: str, node: Any, kind: str, name: str, *args: ast.expr) -> ast.expr:
         site: Any = self.file, node.lineno, kind, name, node.end_lineno
         function = ast.Attribute(ast.Name(TAPS, ast.Load()), method, ast.Load())
-        return ast.copy_location(ast.Call(function, [ast.Constant(site), *args], []), node)
+        return placed(ast.Call(function, [ast.Constant(site), *args], []), node)
 
     def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.AST:
         outer, self.function = self.function, node.name
@@ -103,7 +108,7 @@ class Rewriter(ast.NodeTransformer):
 
     def visit_For(self, node: ast.For | ast.While) -> ast.AST:
         self.generic_visit(node)
-        node.body.insert(0, ast.If(self.tap("loop", node, "loop", ""), [ast.Break()], []))
+        node.body.insert(0, placed(ast.If(self.tap("loop", node, "loop", ""), [ast.Break()], []), node))
         return node
 
     visit_While = visit_For
@@ -124,7 +129,7 @@ class Rewriter(ast.NodeTransformer):
             sides = [ast.unparse(node.target), ast.unparse(node.value)]
             kind = "-= 1" if sides[1] in ("1", "1.0") else "-"
             before.append(self.tap("difference", node, kind, sides[0], *[parsed(x, node) for x in sides]))
-        taps = [[ast.copy_location(ast.Expr(tap), node) for tap in each] for each in (before, after)]
+        taps = [[placed(ast.Expr(tap), node) for tap in each] for each in (before, after)]
         return [*taps[0], self.generic_visit(node), *taps[1]]
 
     visit_AugAssign = visit_AnnAssign = visit_Assign
@@ -147,9 +152,9 @@ class Rewriter(ast.NodeTransformer):
     def visit_Call(self, node: ast.Call) -> ast.AST:
         name, args = callee(node), node.args
         if name == "subtract" and len(args) == 2 and not node.keywords:
-            return self.visit(ast.copy_location(ast.BinOp(args[0], ast.Sub(), args[1]), node))
+            return self.visit(placed(ast.BinOp(args[0], ast.Sub(), args[1]), node))
         if SKIPPED.fullmatch(ast.unparse(node.func)):
-            return ast.Constant(None)
+            return parsed("None", node)
         receiver = ast.unparse(node.func).removesuffix(".append") if name == "append" else ""
         node.args = list(map(without_guard, args)) if name == "log" else args
         if not READERS.fullmatch(name):
@@ -167,7 +172,8 @@ class Rewriter(ast.NodeTransformer):
         return self.generic_visit(node)
 
     def visit_Constant(self, node: ast.Constant) -> ast.AST:
-        return ast.Constant("float64") if node.value in ("float32", "float16") else node
+        node.value = "float64" if node.value in ("float32", "float16") else node.value
+        return node
 
 
 def parsed(text: str, place: ast.AST) -> ast.expr:
@@ -176,7 +182,3 @@ def parsed(text: str, place: ast.AST) -> ast.expr:
     for node in ast.walk(tree):
         ast.copy_location(node, place)
     return tree
-
-
-def with_taps(tree: Any, file: str) -> Any:
-    return ast.fix_missing_locations(Rewriter(file).visit(tree))

@@ -93,9 +93,14 @@ def in_an_expression(s: Statement, node: ast.AST) -> Iterator[tuple[str, str]]:
         case ast.Constant(bool(flag)):
             yield "wrong-derivative", str(not flag)
         case ast.Constant(int(n) | float(n)):
-            yield from (("wrong-operand", str(x)) for x in dict.fromkeys([n + 1, n - 1, 0, 1, 2, -n, 2 * n]))
+            yield from (("unknown", str(x)) for x in dict.fromkeys([n + 1, n - 1, 0, 1, 2, -n, 2 * n]))
         case ast.Constant(str(word)):
             yield from ((kind, repr(new)) for kind, new in exchanges(word))
+        case ast.Tuple(items) | ast.List(items):
+            for i, j in itertools.combinations(range(len(items)), 2):
+                texts = list(map(s.text, items))
+                texts[i], texts[j] = texts[j], texts[i]
+                yield "layout", ", ".join(texts)
         case ast.Slice():
             yield from (("layout", new) for new in (":", "1:", ":-1", "::-1"))
 
@@ -118,12 +123,15 @@ def in_a_call(s: Statement, node: Any) -> Iterator[tuple[str, str]]:
 
 
 def substitutions(s: Statement) -> Iterator[Proposal]:
-    """One variable stands for another, or lacks a sign, a transpose or a function."""
+    """One value stands for another, or lacks a sign, a transpose or a function."""
     for node in s.operands:
         text = s.text(node)
         yield "sign", node, f"-{text}"
         if len(s.shape(text) or ()) > 1:
             yield "transpose", node, f"{text}.T"
+        for inner in map(s.text, filter(s.operands.__contains__, list(ast.walk(node))[3:])):
+            if s.shape(inner) == s.shape(text) and not RATE.search(text):
+                yield "extra-term" if "+" in text else "extra-derivative", node, inner
         if not has_calls(node) and not isinstance(node, ast.BinOp):
             others = [*s.alike(node), *(f"{function}({text})" for function in s.functions)]
             yield from (("wrong-operand", node, other) for other in others)
@@ -179,11 +187,12 @@ def terms(s: Statement) -> Iterator[Proposal]:
             f"{rate}{scale}" for rate in rates for scale in ["", " * 2", *map(" / {}".format, s.symbols)][:7]
         ]
         added = [*names, "1", *(f"{penalty} * {name}" for penalty in penalties for name in names)]
+        # These leave out the bias, which is the first column of a matrix or the first entry of a vector.
+        masks = [f"(np.arange({text}.shape[-1]) > 0)", f"(np.arange(len({text})) > 0)[:, None]"]
+        added += [f"{x} * {mask}" for x in added[len(names) + 1 :] for mask in masks if node is s.root]
         added += [f"np.eye({text}.shape[-1])[{y}]" for y in s.names if shape and s.shape(y) == shape[:-1]]
         yield from (("missing-term", node, f"{text} {sign} {x}") for x in added for sign in "+-")
-        # These leave out the bias, which is the first column of a matrix or the first entry of a vector.
-        yield "extra-term", node, f"{text} * (np.arange({text}.shape[-1]) > 0)"
-        yield "extra-term", node, f"{text} * (np.arange(len({text})) > 0)[:, None]"
+        yield from (("extra-term", node, f"{text} * {mask}") for mask in masks)
         yield "shape", node, f"np.ravel({text})"
 
 

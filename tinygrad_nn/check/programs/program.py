@@ -108,12 +108,12 @@ class Program(Taps):
             ):
                 step.find_parameters()
                 own, inferred = step.losses("\n".join(self.script.sources))
-                may_infer |= not step.body.has_rare_branch
+                may_infer |= not step.body.rewriter.has_rare_branch
                 if readings := self.readings(step, own, inferred if may_infer else []):
                     self.checked_names.update(each.name for each in step.base.counts if each.kind == "return")
                     self.findings.append(checked(self.row.get("needs", "training loop"), readings))
                     return
-            if not step.body.has_rare_branch:
+            if not step.body.rewriter.has_rare_branch:
                 return
 
     def readings(self, step: Step, own: list[Loss], inferred: list[Loss]) -> list[tuple[Problem, Inputs]]:
