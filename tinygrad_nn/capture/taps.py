@@ -19,7 +19,7 @@ SKIPPED = re.compile(
 WRITERS = re.compile(r"imwrite|VideoWriter|save(_weights)?|to_hdf|File")
 READERS = re.compile(r"from\w+|view|memmap|load\w*")  # to these, float32 is the layout of bytes
 GUARD = re.compile(r"(self\.)?_?(eps\w*|tiny|small\w*)|\d[\d.]*e-(0[5-9]|[1-9]\d)", re.IGNORECASE)
-NORMALISES = re.compile("var|std|sqrt|sigma")
+TARGETS = re.compile(r"(?<![a-z])[yt](?![a-z])|target|label|true", re.IGNORECASE)
 
 
 class Site(NamedTuple):
@@ -82,7 +82,7 @@ def has_calls(node: ast.AST) -> bool:
 def without_guard(node: ast.expr) -> ast.expr:
     """`a` for `a + 1e-8`. Nobody derives such a constant, and it would count as an error of about its size."""
     match node:
-        case ast.BinOp(left, ast.Add(), right) if not NORMALISES.search(ast.unparse(node)):
+        case ast.BinOp(left, ast.Add(), right):
             for guard, rest in (right, left), (left, right):
                 if GUARD.fullmatch(ast.unparse(guard)):
                     return placed(ast.BinOp(rest, ast.Add(), ast.Constant(1e-30)), node)
@@ -141,7 +141,7 @@ class Rewriter(ast.NodeTransformer):
 
     def visit_BinOp(self, node: ast.BinOp) -> ast.AST:
         sides = node.left, node.right
-        if isinstance(node.op, ast.Div):
+        if isinstance(node.op, ast.Div) and TARGETS.search(ast.unparse(node.left)):  # the derivative of a log
             node.right = without_guard(node.right)
         if not isinstance(node.op, ast.Sub) or any(isinstance(side, ast.Constant) for side in sides):
             return self.generic_visit(node)

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import time
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 
 from ..replay import Item
 from .activations import at_other_values, derivatives
-from .evidence import Block, Evidence, Mistake
+from .evidence import SHAPE_ERRORS, Block, Evidence, Mistake
 from .jacobians import jacobians
 from .relations import penalties, relations
 from .structure import operands, powers, structure
@@ -71,7 +72,8 @@ class Explanation:
         self.mistakes: list[Mistake] = []
         self.explained: set[Block] = set()
         if self.wrong and evidence.is_confirmable and self.wrong[0] not in self.misshapen:
-            self.find_mistakes()
+            with contextlib.suppress(*SHAPE_ERRORS):
+                self.find_mistakes()
             if not self.explained:
                 self.find_local_mistake(self.wrong[0])
 

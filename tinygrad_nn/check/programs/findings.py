@@ -36,6 +36,15 @@ class Finding(NamedTuple):
     def verdict(self) -> str:
         return "unchecked" if self.report is None else "right" if self.report.ok else "wrong"
 
+    def is_repaired(self) -> bool:
+        return self.report is not None and getattr(self.report.diagnosis, "repair", None) is not None
+
+    def is_a_misreading(self) -> bool:
+        """Whether the function returns no gradient, or one of a size that our inputs do not account for."""
+        if self.report is None:
+            return str(self.reason).endswith("returns no gradient.")
+        return all(row.hand is None for row in self.report.rows)
+
     def summary(self) -> tuple[str | None, ...]:
         return self.name, self.verdict, None if self.report is None else self.report.subject
 

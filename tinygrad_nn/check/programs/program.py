@@ -169,24 +169,22 @@ class Program(Taps):
         return list({finding.summary(): finding for finding in self.findings}.values())
 
     def check_assignments(self, variables: dict[str, Any], files: set[str]) -> None:
+        """A function that the program has used is checked again, because its λ may have been 0 there."""
+        has_a_mistake = self.has_a_mistake()
         for (forward, backward), rows in recognised(variables, files).items():
             name = (backward or forward).__name__
-            if name not in self.checked_names:
+            if not (has_a_mistake and name in self.checked_names):
                 with self.checking():
-                    finding = checked(
+                    found = checked(
                         name, (x for row in rows for x in readings(forward, backward, row, variables))
                     )
-                    self.findings += [finding] * (not str(finding.reason).endswith("returns no gradient."))
+                if found.is_repaired() or not (name in self.checked_names or found.is_a_misreading()):
+                    self.findings.append(found)
         for row in ROWS:
-            defined = variables.get(row.get("needs", ""))
-            if (
-                defined is not None
-                and file_of(defined) in files
-                and self.checked_names.isdisjoint(
-                    [row["needs"], *(name for name in dir(defined) if name[0] != "_")]
-                )
-            ):
-                self.check_by_program(row, variables)
+            if (defined := variables.get(row.get("needs", ""))) and file_of(defined) in files:
+                names = [row["needs"], *(name for name in dir(defined) if name[0] != "_")]
+                if self.checked_names.isdisjoint(names):
+                    self.check_by_program(row, variables)
 
     def check_by_program(self, row: dict[str, Any], variables: dict[str, Any]) -> None:
         """Checks an assignment's class or functions through one of the row's own training loops."""
