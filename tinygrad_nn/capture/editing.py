@@ -215,7 +215,9 @@ class Coverage(Monitor):
     def blocks(self) -> Iterator[Block]:
         """The functions that ran, still exist, and have a source."""
         for function in gc.get_referrers(*self.codes.values()):
-            if isinstance(function, FunctionType) and function.__code__.co_name != "<module>":
+            if isinstance(function, FunctionType) and re.fullmatch(
+                r"\w+|<lambda>", function.__code__.co_name
+            ):
                 with contextlib.suppress(OSError, SyntaxError):
                     lines, first = inspect.getsourcelines(function.__code__)
                     yield Block(function, first, lines)

@@ -17,11 +17,12 @@ from .user_code import CheckError, line_of, located, quoted
 
 PER_EXAMPLE = "δ is that of one example's cost: m times ∂J/∂z."
 WHOLE_COST = "δ is that of the whole cost: ∂J/∂z itself."
+BROADCASTS = " An update would broadcast to more entries than the parameter has."
 
 
 def judged(gradients: Gradients) -> Report:
     """The table and its notes, without a diagnosis."""
-    case, rows = gradients.case, []
+    case, rows, notes = gradients.case, [], []
     for claim in gradients.claims:
         hand, engine = gradients.hand(claim), gradients.engine(claim)
         row = Row(claim.name, gradients.shape(claim), is_delta=claim.path is None)
@@ -37,8 +38,17 @@ def judged(gradients: Gradients) -> Report:
                 row.engine, row.numeric, row.hand = (
                     x and x * gradients.factor for x in (row.engine, row.numeric, row.hand)
                 )
-        row.ok &= claim.hand is None or (claim.path not in case.changed and gradients.fits(claim, claim.hand))
-    report = Report(rows, case.inputs, delta_factor=gradients.factor, left_out=case.left_out)
+        if (
+            hand is not None
+            and claim.path
+            and np.shape(hand) == row.shape != np.shape(claim.hand)
+            and not case.problem.is_lenient
+        ):
+            remark = " The numbers agree." * row.ok + BROADCASTS * (not gradients.fits(claim, claim.hand))
+            notes.append(f"{claim.name} has shape {row.shape}, and its gradient {claim.hand.shape}.{remark}")
+            row.ok &= gradients.fits(claim, claim.hand)
+        row.ok &= claim.hand is None or claim.path not in case.changed
+    report = Report(rows, case.inputs, notes=notes, delta_factor=gradients.factor, left_out=case.left_out)
     report.subject = case.problem.subject
     if any(claim.per_example for claim in gradients.claims):
         report.notes.append(PER_EXAMPLE if gradients.factor > 1 else WHOLE_COST)

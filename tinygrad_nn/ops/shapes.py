@@ -113,9 +113,9 @@ def reshape(x: Array, shape: Any, order: str = "C") -> Tensor:
             [2, 4]])
     """
     x, shape = operand(x), as_shape(shape)
-    if order == "F":
+    if order in ("F", "f"):
         return transpose(reshape(transpose(x), shape[::-1]))
-    if order != "C":
+    if order not in ("C", "c"):
         hint = " For PyTorch's flatten(1), write t.reshape(len(t), -1)." if isinstance(order, int) else ""
         raise ValueError(f'order must be "C" or "F", not {order!r}.{hint}')
     if can_reshape_as_view(x, shape):

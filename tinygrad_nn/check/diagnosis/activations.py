@@ -20,8 +20,7 @@ from .backward import Backward, Change, Edge
 from .evidence import Mistake
 from .expressions import spelling, written
 from .factors import is_multiple
-from .known_derivatives import MISREMEMBERED, RIGHT, STANDARD, Derivative
-from .operands import alternatives
+from .known_derivatives import MISREMEMBERED, STANDARD, Derivative
 from .target import LAYER_ENDS, Target, is_activation
 
 
@@ -44,10 +43,6 @@ def times_derivative_at_gradient(chain: Chain, backward: Backward) -> Array:
     return g * chain.slope(g)
 
 
-def times_derivative_at(places: dict[Chain, Value], chain: Chain, backward: Backward) -> Array:
-    return backward.gradients[chain.output] * chain.slope(backward.values[places[chain]])
-
-
 def added_too_late(site: Hashable, chain: Chain, backward: Backward) -> Array:
     """The gradient if the term that comes back from one expression is added after the multiplication."""
     edges, sites = backward.graph.incoming[chain.output], backward.graph.replay.sites
@@ -64,8 +59,8 @@ def softmax_diagonal(axis: int, z: Array) -> Array:
     return p * (1 - p)
 
 
-def wording(target: Target, chain: Chain) -> tuple[str, str, dict[str, str]]:
-    """What to call the chain's derivative, its formula, and the names of its argument "x" and result "y"."""
+def wording(target: Target, chain: Chain) -> tuple[str, dict[str, str]]:
+    """What to call the chain's derivative, and the names of its argument "x" and its result "y"."""
     x, y, name = chain.input.name, chain.output.name, chain.name
     ends = {"x": x or "z", "y": y or "a"}
     if ends["x"] == ends["y"]:
@@ -79,15 +74,10 @@ def wording(target: Target, chain: Chain) -> tuple[str, str, dict[str, str]]:
         # In a loop, the index of one iteration would mislead.
         ends = {end: re.sub(r"\[\d+]", "[i]", text) for end, text in ends.items()}
     if name:
-        what = f"The {name}'s derivative"
-    elif len(chain.steps) == 1:
-        what = f"The derivative of {spelling(chain.steps[0].op)}"
-    else:
-        what = f"The derivative of the function that computes {y or 'this value'}"
-    right = RIGHT.get(name or "", "its derivative at {x}")
-    if ends["y"] == "a" != y and "{y}" in right:
-        right += f" (a is the {name}'s result)"
-    return what, right.format(**ends), ends
+        return f"The {name}'s derivative", ends
+    if len(chain.steps) == 1:
+        return f"The derivative of {spelling(chain.steps[0].op)}", ends
+    return f"The derivative of the function that computes {y or 'this value'}", ends
 
 
 def derivatives(target: Target, of_activations: bool) -> Iterator[Mistake]:
@@ -102,20 +92,18 @@ def derivatives(target: Target, of_activations: bool) -> Iterator[Mistake]:
 
 def missing(target: Target, group: list[Chain]) -> Iterator[Mistake]:
     """The derivative is left out altogether, or from one of several terms."""
-    kind, (what, right, ends) = "missing-derivative", wording(target, group[0])
-    yield target.on_chains(group, passed_on, kind, f"{what} is missing here", f"Multiply by {right}.")
+    kind, (what, ends) = "missing-derivative", wording(target, group[0])
+    yield target.on_chains(group, passed_on, kind, f"{what} is missing")
     sums = [edges for chain in group if len(edges := target.graph.incoming[chain.output]) > 1]
     description = f"{what} is missing from one of the terms that come back to {ends['y']}"
-    repair = f"Add the terms up first, and then multiply by {right}."
     for site in dict.fromkeys(target.replay.sites[edge.step] for edges in sums for edge in edges):
-        yield target.on_chains(group, partial(added_too_late, site), kind, description, repair)
+        yield target.on_chains(group, partial(added_too_late, site), kind, description)
 
 
 def wrong(target: Target, group: list[Chain]) -> Iterator[Mistake]:
     """Another formula is used, or the right one is given the wrong argument."""
     chain, values = group[0], target.sample.values
-    what, right, ends = wording(target, chain)
-    repair = f"Multiply by {right} instead."
+    what, ends = wording(target, chain)
     if chain.input.example.size == 1:  # any one number is a multiple of any other
         values = {chain.input: PROBES, chain.output: chain.at(PROBES)}
     true = chain.slope(values[chain.input])
@@ -136,10 +124,10 @@ def wrong(target: Target, group: list[Chain]) -> Iterator[Mistake]:
             is_logit = chain.name == "softplus" and np.array_equal(tried, values[chain.input])
             kind = "wrong-operand" if is_logit else "wrong-derivative"
             send = partial(times_derivative, derivative, end)
-            yield target.on_chains(group, send, kind, f"{what} is {fault}", repair)
+            yield target.on_chains(group, send, kind, f"{what} is {fault}")
     if chain.name in ("ReLU", "leaky ReLU"):
         description = f"{what} is evaluated at the gradient instead of {ends['x']}"
-        yield target.on_chains(group, times_derivative_at_gradient, "wrong-derivative", description, repair)
+        yield target.on_chains(group, times_derivative_at_gradient, "wrong-derivative", description)
 
 
 def extra(target: Target, chosen: list[Chain], of_activations: bool) -> Iterator[Mistake]:
@@ -156,39 +144,24 @@ def extra(target: Target, chosen: list[Chain], of_activations: bool) -> Iterator
     for group in graph.groups(steps, lambda step: step, lambda step: None):
         if target.leading.isdisjoint(step.out for step in group):
             continue
-        value, line = group[0].out, target.replay.line(group[0], outermost=True)
+        value = group[0].out
         edges = [edge for step in group for edge in graph.incoming[step.out] or [graph.first_edge]]
-        for what, text, derivative in extra_derivatives(target, value, chain_at.get(value)):
+        for what, derivative in extra_derivatives(target, value, chain_at.get(value)):
             factors = derivative(target.sample.values[value])
             if np.size(factors) == 1 or np.ptp(factors) > 1e-9:  # or it would be a constant factor
                 description = f"{what} is applied once too often"
-                repair = f"Do not multiply by {text}: it has already cancelled, or it does not belong here."
                 change: Change = dict.fromkeys(edges, partial(once_more, derivative))
-                yield Mistake("extra-derivative", description, repair, change, value=value, line=line)
+                yield Mistake("extra-derivative", description, change, value=value)
 
 
-def extra_derivatives(
-    target: Target, value: Value, chain: Chain | None
-) -> Iterator[tuple[str, str, Derivative]]:
-    """The name, the formula and the function of each derivative that may be applied to a value's gradient."""
+def extra_derivatives(target: Target, value: Value, chain: Chain | None) -> Iterator[tuple[str, Derivative]]:
+    """The name and the function of each derivative that may be applied to a value's gradient."""
     name = chain and chain.name
     if (value.example.size < 2 and not name) or name == "leaky ReLU":
         return  # on a leaky ReLU, a second factor only changes the slope on the left
     if chain:
-        yield *wording(target, chain)[:2], lambda x: chain.sign * chain.slope(x)
-    for text, of, derivative in STANDARD:
-        yield f"The {of}'s derivative", text.format(value.name or "z"), derivative
+        yield wording(target, chain)[0], lambda x: chain.sign * chain.slope(x)
+    for _, of, derivative in STANDARD:
+        yield f"The {of}'s derivative", derivative
     for axis in range(len(value.shape)):
-        yield "The softmax's derivative", "p * (1 - p)", partial(softmax_diagonal, axis)
-
-
-def at_other_values(target: Target) -> Iterator[Mistake]:
-    """The right formula is evaluated at the activations of another layer or another time step."""
-    inputs = {chain.input for chain in target.chains}
-    for group in target.chain_groups([chain for chain in target.chains if chain.name]):
-        what, right, _ = wording(target, group[0])
-        description = f"{what} is evaluated at another layer's or another step's values"
-        options = alternatives(target.replay, [chain.input for chain in group])
-        for others in filter(inputs.issuperset, options):
-            send = partial(times_derivative_at, dict(zip(group, others, strict=True)))
-            yield target.on_chains(group, send, "wrong-operand", description, f"Multiply by {right}.")
+        yield "The softmax's derivative", partial(softmax_diagonal, axis)

@@ -61,16 +61,15 @@ def sign_of(node: Any) -> str:
 
 def small_changes(s: Statement) -> Iterator[Proposal]:
     """An operator, a constant, an index or a function is wrong, or one part is too many."""
-    value, parts = s.block.text_of(s.root), list(s.parts)
+    value = s.block.text_of(s.root)
     for target in s.targets[:1]:
         sign = sign_of(s.node)
         yield from ((kind, s.node, f"{s.text(target)} {new} {value}") for kind, new in exchanges(sign))
         if isinstance(target, ast.Subscript):
-            parts += ast.walk(target.slice)
             where = f"{s.text(target.value)}, {s.text(target.slice)}"
             yield "overwrite", s.node, f"np.{'subtract' if sign == '-=' else 'add'}.at({where}, {value})"
         yield "extra-derivative" if sign == "*=" else "extra-term", s.node, "pass"
-    for part in parts:
+    for part in dict.fromkeys(s.parts + s.indices):
         found = in_a_call(s, part) if isinstance(part, ast.Call) else in_an_expression(s, part)
         yield from ((kind, part, text) for kind, text in found)
 
@@ -93,7 +92,15 @@ def in_an_expression(s: Statement, node: ast.AST) -> Iterator[tuple[str, str]]:
         case ast.Constant(bool(flag)):
             yield "wrong-derivative", str(not flag)
         case ast.Constant(int(n) | float(n)):
-            yield from (("unknown", str(x)) for x in dict.fromkeys([n + 1, n - 1, 0, 1, 2, -n, 2 * n]))
+            before = s.block.lines[node.lineno - s.block.first][: node.col_offset].rstrip()
+            kind = (
+                "shape"
+                if before.endswith(b"axis=")
+                else "wrong-derivative"
+                if before.endswith(b"**")
+                else "unknown"
+            )
+            yield from ((kind, str(x)) for x in dict.fromkeys([n + 1, n - 1, 0, 1, 2, -n, 2 * n]))
         case ast.Constant(str(word)):
             yield from ((kind, repr(new)) for kind, new in exchanges(word))
         case ast.Tuple(items) | ast.List(items):
@@ -139,8 +146,7 @@ def substitutions(s: Statement) -> Iterator[Proposal]:
             if len(pieces) > 2:  # as in z * (1 - z)
                 yield from (("wrong-operand", s.root, other.join(pieces)) for other in others)
     counters = [name for name in s.variables if isinstance(s.value(name), int | np.integer)]
-    subscripts = [x for x in s.parts + s.targets if isinstance(x, ast.Subscript)]
-    for index in (y for x in subscripts for y in ast.walk(x.slice) if isinstance(y, ast.Name)):
+    for index in (x for x in s.indices if isinstance(x, ast.Name)):
         others = [f"{index.id} + 1", f"{index.id} - 1", "0", "-1", *counters]
         yield from (("wrong-operand", index, other) for other in others)
 
@@ -166,10 +172,13 @@ def factors(s: Statement) -> Iterator[Proposal]:
     products = [x for x in s.parts if isinstance(getattr(x, "op", None), ast.Mult) or callee(x) == "multiply"]
     for node in s.operands:
         names, text = s.alike(node, broadcasts=True), s.text(node)
-        slopes = [form.format(name) for form in forms for name in names + [text] * isinstance(node, ATOMS)]
+        times, arguments = "{} * {}", names + [text] * isinstance(node, ATOMS)
+        if isinstance(s.value(text), np.matrix):  # its * is the matrix product
+            times, arguments = "np.multiply({}, {})", [f"np.asarray({name})" for name in arguments]
+        slopes = [form.format(name) for form in forms for name in arguments]
         is_a_factor = any(node in ast.iter_child_nodes(x) for x in products)
         if not is_a_factor:
-            yield from (("missing-derivative", node, f"{text} * {x}") for x in slopes + names)
+            yield from (("missing-derivative", node, times.format(text, x)) for x in slopes + names)
             yield from (("missing-derivative", node, f"{text} / {x}") for x in names)
         if is_a_factor or node is s.root:
             yield from (("wrong-derivative", node, slope) for slope in slopes)
@@ -196,4 +205,4 @@ def terms(s: Statement) -> Iterator[Proposal]:
         yield "shape", node, f"np.ravel({text})"
 
 
-ROUNDS = [small_changes, substitutions, reorderings, factors, terms]
+ROUNDS = [reorderings, small_changes, substitutions, factors, terms]

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ...engine import Array
-from ...ir import Line, Program, Value
+from ...ir import Program, Value
 from ..case import Case
 from ..claims import Claim
 from ..differences import numeric_grad
@@ -48,7 +48,7 @@ class Block:
 
 
 Numbers = dict[Block, Array]
-Words = tuple[str, str, str]  # a mistake's kind, description and repair
+Words = tuple[str, str]  # a mistake's kind and description
 
 
 @dataclass
@@ -60,11 +60,9 @@ class Mistake:
 
     kind: str
     description: str  # a sentence, without its full stop
-    repair: str
     change: Change = field(default_factory=dict)
     afterwards: dict[Block, Callable[[Sample, Array], Array]] = field(default_factory=dict)
     value: Value | None = None  # whose gradient is the first to go wrong
-    line: Line | None = None  # in the cost
 
 
 def nearness(replay: Replay, block: Block) -> tuple[float, bool]:
@@ -214,7 +212,7 @@ class Evidence:
                     case.derivation = None
                 sample = Sample(self, Gradients(case))
                 fresh += [sample] * sample.fails
-            except (CheckError, KeyError):  # they left the cost's domain, or took another of its branches
+            except (KeyError, ValueError):  # they left the cost's domain, or took another of its branches
                 nearness = (2 + nearness) / 3
             if len(fresh) == 2:
                 break

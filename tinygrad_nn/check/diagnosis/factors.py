@@ -79,14 +79,3 @@ def in_words(factor: float, symbols: dict[str, float]) -> str:
                 divisor = f"/({'*'.join(below)})" if len(below) > 1 else "".join(f"/{name}" for name in below)
                 return ("*".join(above) or "1") + divisor
     return f"{factor:.4g}"
-
-
-def undoing(factor: float, symbols: dict[str, float]) -> str:
-    """The sentence that says how to remove the factor."""
-    verb, amount = ("Multiply", 1 / factor) if 0 < abs(factor) < 1 else ("Divide", factor)
-    if in_words(amount, symbols).startswith("1/"):
-        verb, amount = "Divide" if verb == "Multiply" else "Multiply", 1 / amount
-    words = in_words(amount, symbols)
-    # A letter other than the count of examples may match by chance, so its value is given too.
-    is_sure = set(re.findall(r"\b[^\W\d]\w*", words)) <= set(list(symbols)[:1])
-    return f"{verb} it by {words}." if is_sure else f"{verb} it by {words} (here {amount:.4g})."

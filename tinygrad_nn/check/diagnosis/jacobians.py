@@ -43,18 +43,14 @@ def jacobians(target: Target) -> Iterator[Mistake]:
     for group in target.chain_groups([chain for options in found for chain in options if mixes(chain)]):
         x, y, name = group[0].input.example, group[0].output.example, group[0].output.name or "this step"
         sums = [step for chain in group for step in chain.steps if step.op in TOTALS]
-        repair = "Each output depends on every input of its row."
         if any(np.allclose(softmax(x, axis), y) for axis in range(x.ndim)):
-            name, repair = "the softmax", f"{repair} The gradient is p * (g - sum(g * p)), row by row."
-            description = "The softmax's derivative is missing here"
-            yield target.on_chains(group, passed_on, "missing-derivative", description, repair)
+            name = "the softmax"
+            description = "The softmax's derivative is missing"
+            yield target.on_chains(group, passed_on, "missing-derivative", description)
         elif len(sums) > len(group):
-            words = (
-                f"The means and sums inside {name} are treated as constants",
-                "Add the paths through them.",
-            )
-            mistake = target.on_chains(group, passed_on, "missing-term", *words)
+            description = f"The means and sums inside {name} are treated as constants"
+            mistake = target.on_chains(group, passed_on, "missing-term", description)
             mistake.change = {Edge(step, 0): nothing for step in sums}
             yield mistake
         description = f"Only the diagonal of {name}'s Jacobian is used"
-        yield target.on_chains(group, times_diagonal, "wrong-derivative", description, repair)
+        yield target.on_chains(group, times_diagonal, "wrong-derivative", description)

@@ -32,11 +32,3 @@ MISREMEMBERED: list[tuple[str, str, Derivative]] = [
     ("np.exp({0})", "", np.exp),
     ("np.maximum({0}, 0)", "", lambda x: np.maximum(x, 0)),
 ]
-# What a repair advises, in terms of the argument x and the result y.
-RIGHT = {
-    "sigmoid": "{y} * (1 - {y})",
-    "tanh": "1 - {y}**2",
-    "ReLU": "({x} > 0)",
-    "softplus": "sigmoid({x})",
-    "softsign": "(1 - abs({y}))**2",
-}

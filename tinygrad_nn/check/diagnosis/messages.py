@@ -63,7 +63,9 @@ def describe(found: Explanation, report: Report) -> Diagnosis:
         text += f".\nWrong: {listed(gaps)}. No small edit of your code was found that repairs this."
         return Diagnosis(kind, f"{opening}.\n{text}{right_formula(evidence, where)}", where)
     edited = changes[0].kind
-    is_doubtful = edited != "unknown" and (not found.is_complete or {kind, edited} & SEEN_IN_SOURCE)
+    is_doubtful = (
+        edited != "unknown" and found.mistakes and (not found.is_complete or edited in SEEN_IN_SOURCE)
+    )
     if kind == "unknown" or (kind != edited and is_doubtful):
         kind, text = edited, DESCRIPTIONS[edited]
     for change in changes:

@@ -14,7 +14,7 @@ import numpy as np
 from ...engine import Array
 from ..judging import largest
 from .evidence import Block, Evidence, Mistake, Numbers, Sample
-from .factors import fitted, in_words, is_multiple, undoing
+from .factors import fitted, in_words, is_multiple
 
 Alteration = Callable[[Block, Sample, Array], Array]  # returns the user's block, given the true one
 
@@ -47,33 +47,32 @@ def relations(evidence: Evidence, block: Block, known: list[Mistake]) -> Iterato
     sample = evidence.sample
     hand, numbers = sample.hand[block], sample.predict(known)
 
-    def altered(alter: Alteration, kind: str, description: str, repair: str) -> Mistake:
+    def altered(alter: Alteration, kind: str, description: str) -> Mistake:
         """The mistake of making this alteration to the block, and to every later one that it fits."""
         later = sample.wrong[sample.wrong.index(block) + 1 :]
         fitting = [block, *(b for b in later if sample.agrees(b, alter(b, sample, numbers[b])))]
         value = None if kind in ("scale", "sign") else block.value
-        return Mistake(kind, description, repair, {}, {b: partial(alter, b) for b in fitting}, value)
+        return Mistake(kind, description, {}, {b: partial(alter, b) for b in fitting}, value)
 
     if hand.shape != numbers[block].shape:
         return
     if (factor := fitted(hand, numbers[block])) is not None:
         description = f"The gradient is multiplied by {in_words(factor, evidence.symbols)}"
-        words = "scale", description, undoing(factor, evidence.symbols)
+        words = "scale", description
         if not hand.any():
-            words = "missing-term", "The gradient is all zeros", "Compute it, and store it in this array."
+            words = "missing-term", "The gradient is all zeros"
         elif math.isclose(factor, -1, rel_tol=1e-5):
-            words = "sign", "The sign is reversed", "Negate it. A common cause is y - a instead of a - y."
+            words = "sign", "The sign is reversed"
         yield altered(lambda block, sample, x: factor * x, *words)
     if hand.ndim == 2 and block.places is None:
-        words = "transpose", "The gradient is transposed", "Add or remove a .T."
+        words = "transpose", "The gradient is transposed"
         yield altered(lambda block, sample, x: x.T, *words)
     description = "The array is flattened in one order and reshaped in the other"
-    repair = 'Use the same order, "C" or "F", in each reshape, ravel and flatten.'
-    yield altered(in_other_order, "layout", description, repair)
+    yield altered(in_other_order, "layout", description)
     description = f"Another gradient is returned instead of {block.name}'s"
-    yield altered(of_another_block, "layout", description, "Return each in its own place.")
+    yield altered(of_another_block, "layout", description)
     description = "The right numbers are in the wrong places"
-    yield altered(shuffled, "layout", description, "Keep the order in which the cost reads them.")
+    yield altered(shuffled, "layout", description)
 
 
 def with_decay(block: Block, form: np.ufunc, rates: Array, sample: Sample, numbers: Array) -> Array:
@@ -102,13 +101,13 @@ def penalties(evidence: Evidence, block: Block, known: list[Mistake]) -> Iterato
         if not dropped.any():
             is_bias = not is_off.all() or np.squeeze(is_off).ndim < 2 <= len(evidence.blocks)
             description = f"The bias is penalised too, by {term}" if is_bias else f"A penalty {term} is added"
-            words = "extra-term", description, "The cost has no penalty on those entries, so leave it out."
+            words = "extra-term", description
         elif (is_off != dropped).any():
             description = f"The penalty's term {term} skips other entries than the cost does"
-            words = "layout", description, "Skip the same row or column, which is that of the bias."
+            words = "layout", description
         else:
             description = f"The penalty's term {term} is missing"
-            words = "missing-term", description, "Add it wherever the cost has the penalty."
+            words = "missing-term", description
         decay = partial(with_decay, block, form, np.sign(rates) * rate)
         yield Mistake(*words, value=block.value, afterwards={block: decay})
 

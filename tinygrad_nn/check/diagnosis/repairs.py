@@ -153,7 +153,8 @@ class Repairs:
             if abs(factor / rate - 1) > 1e-3 and trial.right(arrays, factor) and change.edit.text[0] == "(":
                 words = in_words(rate / factor, s.symbols)
                 if not re.fullmatch(r"[\d.e+-]{4,}", words):
-                    text = f"({change.edit.text} * {words})".replace("* 1/", "/ ")
+                    scale = re.sub("[*/]", r" \g<0> ", f"*{words}".replace("*1/", "/"))
+                    text = f"({change.edit.text}{scale})"
                     scaled = change._replace(edit=change.edit._replace(text=text))
                     yield scaled, trial.slopes([*known, scaled])
 

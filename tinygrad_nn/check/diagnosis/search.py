@@ -8,14 +8,13 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 
 from ..replay import Item
-from .activations import at_other_values, derivatives
+from .activations import derivatives
 from .evidence import SHAPE_ERRORS, Block, Evidence, Mistake
 from .jacobians import jacobians
 from .relations import penalties, relations
-from .structure import operands, powers, structure
+from .structure import missed_examples, structure
 from .target import Target
-from .terms import overwrites, terms
-from .written_derivatives import written_derivatives
+from .terms import terms
 
 SECONDS = 3  # of processor time for one search, which only very large or long programs use up
 
@@ -32,15 +31,11 @@ def candidates(evidence: Evidence, block: Block, known: list[Mistake]) -> Iterat
     target = Target(evidence, evidence.graph, block, known)
     yield from derivatives(target, of_activations=True)
     yield from jacobians(target)
-    yield from overwrites(target)
+    yield from missed_examples(target)
     yield from terms(target)
     yield from structure(target)
     yield from penalties(evidence, block, known)  # late, since any one wrong entry resembles a penalised bias
     yield from derivatives(target, of_activations=False)
-    yield from operands(target)
-    yield from at_other_values(target)
-    yield from written_derivatives(target)
-    yield from powers(target)
 
 
 def best(

@@ -73,6 +73,8 @@ class Statement:
         self.root = getattr(node, "value", None) or getattr(node, "test", None) or node.iter
         self.parts = [x for x in ast.walk(self.root) if isinstance(x, ast.expr)]
         self.targets = [node.target] if isinstance(node, ast.AugAssign) else getattr(node, "targets", [])
+        subscripts = [x for x in self.parts + self.targets if isinstance(x, ast.Subscript)]
+        self.indices = [y for x in subscripts for y in ast.walk(x.slice) if isinstance(y, ast.expr)]
 
     def text(self, node: ast.AST) -> str:
         """Its source, in parentheses unless it needs none anywhere."""
@@ -136,7 +138,9 @@ class Statement:
 
         def fits(other: Shape | None) -> bool:
             if shape and other and broadcasts:
-                return len(other) <= len(shape) and all(a in (1, b) for a, b in zip(other[::-1], shape[::-1]))
+                return len(other) <= len(shape) and all(
+                    a in (1, b) for a, b in zip(other[::-1], shape[::-1], strict=False)
+                )
             return other is not None and shape in (other, None)
 
         found = [name if fits(self.shape(name)) else f"{name}.T" for name in self.names]
@@ -157,8 +161,7 @@ class Statement:
     @functools.cached_property
     def operands(self) -> list[ast.expr]:
         """The parts that have a value of their own, and to which a factor or a term could be added."""
-        inner = {x.value for x in self.parts if isinstance(x, ast.Attribute) and x.attr == "T"}
-        inner |= {y for x in self.parts if isinstance(x, ast.Subscript) for y in ast.walk(x.slice)}
+        inner = {*self.indices}
         inner |= {x for x in self.parts if isinstance(x, ast.Constant) or RATE.fullmatch(self.text(x))}
         return [
             x
@@ -170,13 +173,15 @@ class Statement:
         for kind, node, text in proposals:
             first, last = node if isinstance(node, tuple) else (node, node)
             is_bare = isinstance(first, ast.stmt | ast.Slice) or first in self.targets
+            kind = "wrong-operand" if first in self.indices and kind != "layout" else kind
             yield Change(kind, Edit(self.block, first, last, text if is_bare else f"({text})"))
 
 
 def statements_of(coverage: Coverage, others: list[Block]) -> list[Statement]:
     """The statements that have run, in the functions and in these other blocks, the latest first."""
     order, found = list(coverage.scopes), {}
-    for block in [*coverage.blocks(), *others]:
+    # A function that another defines is made anew in each call, so the outer one is edited.
+    for block in sorted([*coverage.blocks(), *others], key=lambda block: len(block.lines)):
         nodes: list[Any] = [
             x for x in ast.walk(block.tree) if isinstance(x, EDITABLE) and x is not block.tree
         ]

@@ -75,16 +75,15 @@ class Target:
 
     def without(self, edges: list[Edge]) -> Array:
         """The block's gradient if these edges send nothing."""
-        cut = Mistake("", "", "", dict.fromkeys(edges, nothing))
+        cut = Mistake("", "", dict.fromkeys(edges, nothing))
         return self.sample.predict([*self.known, cut], self.block.claim.values)[self.block]
 
     def name(self, value: Value) -> str:
         return self.evidence.name(root_of(value)) or written(value)
 
-    def on_edges(self, group: list[Edge], send: Send, kind: str, description: str, repair: str) -> Mistake:
+    def on_edges(self, group: list[Edge], send: Send, kind: str, description: str) -> Mistake:
         """The mistake in which each edge of the group sends something else."""
-        change, line = dict.fromkeys(group, send), self.replay.line(group[0].step)
-        return Mistake(kind, description, repair, change, value=group[0].operand, line=line)
+        return Mistake(kind, description, dict.fromkeys(group, send), value=group[0].operand)
 
     def chain_groups(self, found: list[Chain]) -> list[list[Chain]]:
         """The sets of chains that one mistake would affect, and that lead to the block, the latest first."""
@@ -93,9 +92,7 @@ class Target:
         groups = graph.groups(found, lambda c: c.steps[-1], lambda c: (c.name, len(c.steps)))
         return [group for group in groups if any(chain.input in self.leading for chain in group)]
 
-    def on_chains(
-        self, group: list[Chain], send: ChainSend, kind: str, description: str, repair: str
-    ) -> Mistake:
+    def on_chains(self, group: list[Chain], send: ChainSend, kind: str, description: str) -> Mistake:
         """The mistake in which each chain's input is sent something else in place of what its steps send."""
 
         def send_for(chain: Chain, backward: Backward, edge: Edge) -> Array:
@@ -105,8 +102,4 @@ class Target:
         for chain in group:
             edges = [edge for step in chain.steps for edge in edges_of(step) if edge.operand is chain.input]
             change |= dict.fromkeys(edges, nothing) | dict.fromkeys(edges[:1], partial(send_for, chain))
-        # The line that calls sigmoid(z), in the function that made z, and not the line inside sigmoid.
-        stacks, chain = self.replay.stacks, group[0]
-        depth = len(stacks[chain.input.step]) if chain.input.step else 1
-        line = next(iter(stacks[chain.steps[-1]][-depth:]), None)
-        return Mistake(kind, description, repair, change, value=chain.input, line=line)
+        return Mistake(kind, description, change, value=group[0].input)

@@ -1,4 +1,4 @@
-"""Backward passes in which one term of a sum is missing, scaled or overwritten.
+"""Backward passes in which one term of a sum is missing or scaled.
 
 A value that is used several times gets the sum of the gradients from all its uses. Each of them is a term.
 """
@@ -13,12 +13,12 @@ import numpy as np
 
 from ...engine import Array
 from ...ir import Value
-from ..known_ops import ADDITIVE, GETITEM, PRODUCTS, TOTALS
-from ..replay import groups_by, is_array, number
-from .backward import Backward, Change, Edge, Graph, nothing
+from ..known_ops import TOTALS
+from ..replay import number
+from .backward import Backward, Change, Edge, Graph
 from .evidence import Mistake, Words
 from .expressions import root_of, written
-from .factors import exact_factor, fitted, in_words, is_multiple, undoing
+from .factors import fitted, in_words, is_multiple
 from .target import Target
 
 PENALTY = "The penalty's term"
@@ -26,10 +26,6 @@ PENALTY = "The penalty's term"
 
 def scaled(factor: float, backward: Backward, edge: Edge) -> Array:
     return factor * backward.vjp(edge)
-
-
-def overwritten(what: str) -> Words:
-    return "overwrite", f"This uses = instead of +=, so only one {what} counts", "Add each one with +=."
 
 
 def is_branch(graph: Graph, group: list[Edge]) -> bool:
@@ -92,23 +88,14 @@ class Term:
     def words(self, factor: float) -> Words:
         if self.edge.step in self.target.inside_activations:
             description = f"One part of an activation's derivative is {'wrong' if factor else 'missing'}"
-            return "wrong-derivative", description, "Differentiate the activation again, one step at a time."
+            return "wrong-derivative", description
         what = self.name()
-        if factor == 0 and self.is_running_total():
-            return overwritten("iteration of the loop")
         if factor == 0:
-            return "missing-term", f"{what} is missing", self.how_to_add(what)
+            return "missing-term", f"{what} is missing"
         if math.isclose(factor, -1, rel_tol=1e-4):
-            return "sign", f"{what} has the wrong sign", "Negate it."
+            return "sign", f"{what} has the wrong sign"
         description = f"{what} is multiplied by {in_words(factor, self.symbols)}"
-        return "scale" if self.is_main() else "scaled-term", description, undoing(factor, self.symbols)
-
-    def is_running_total(self) -> bool:
-        """Whether the edge leads to the earlier value of a number that a loop adds to."""
-        step, total, sites = self.edge.step, self.edge.operand, self.target.replay.sites
-        return bool(
-            total.step and step.op in ADDITIVE and not is_array(total) and sites[total.step] == sites[step]
-        )
+        return "scale" if self.is_main() else "scaled-term", description
 
     def name(self) -> str:
         """What to call the term, as the start of a sentence."""
@@ -128,54 +115,3 @@ class Term:
         source, end = written(value), result.name or ("the result" if result.shape else "the cost")
         way = "from" if root_of(value).name else "through"
         return f"The path {way} {source} into {'the next ' * (source == end)}{end}"
-
-    def how_to_add(self, what: str) -> str:
-        block = self.target.block
-        if what != PENALTY or not block.claim.path:
-            return "Add it, with += and not =: a value that is used twice gets the sum of both gradients."
-        weights = np.where(self.part != 0, self.target.sample.point(block), 0)
-        if not (rate := exact_factor(self.part, weights)):
-            return "Add its gradient."
-        exception = "" if np.all(self.part) else ", except for the bias"
-        return f"Add {in_words(rate, self.symbols)} * {block.name}{exception}."
-
-
-def overwrites(target: Target) -> Iterator[Mistake]:
-    """`=` is written for `+=`, or a loop misses an example. The cost itself need not have the loop."""
-    for group in target.groups:
-        if group[0].step.op is GETITEM:
-            for order in (group, group[::-1]):
-                yield target.on_edges(group, partial(last_write_only, order), *overwritten("use of an entry"))
-        uses = groups_by(group, lambda edge: root_of(edge.operand))
-        if len(uses) < len(group) and len({target.replay.sites[edge.step] for edge in group}) == 1:
-            for end in (0, -1):
-                lost = [edge for edges in uses for edge in edges if edge is not edges[end]]
-                yield target.on_edges(lost, nothing, *overwritten("iteration of the loop"))
-    for group in target.groups:
-        step = group[0].step
-        is_broadcast = step.op.elementwise and group[0].operand.shape != step.out.shape
-        if step.op in PRODUCTS | TOTALS or is_broadcast:
-            for axis in np.flatnonzero(np.array(step.out.shape) > 1).tolist():
-                for end, which in [(-1, "last"), (0, "first")]:
-                    yield target.on_edges(
-                        group, partial(some_examples, axis, end, True), *overwritten("example")
-                    )
-                    words = "missing-term", f"The {which} example is missing", "Check the loop's range."
-                    yield target.on_edges(group, partial(some_examples, axis, end, False), *words)
-
-
-def some_examples(axis: int, end: int, only: bool, backward: Backward, edge: Edge) -> Array:
-    """The gradient from only the example at one end of the axis, or from all but that one."""
-    g = backward.upstream(edge)
-    is_at_end = np.zeros(g.shape, bool)
-    np.moveaxis(is_at_end, axis, 0)[end] = True
-    return backward.vjp(edge, np.where(is_at_end == only, g, 0))
-
-
-def last_write_only(order: list[Edge], backward: Backward, edge: Edge) -> Array:
-    """The gradient of an indexed array, in the entries that no later edge overwrites."""
-    sent = nothing(backward, edge)
-    for write in order[order.index(edge) :]:
-        if write.operand is edge.operand:
-            sent[*backward.arguments(write.step)[1:]] = backward.upstream(edge) if write == edge else 0
-    return sent
