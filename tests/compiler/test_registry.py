@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 import tinygrad_nn as tn
 from tests.compiler.comparing import assert_as_exact_as_plain, assert_compiles_right, places_of_arrays, seeded
+from tests.ops.samples import sample_arguments
 from tinygrad_nn.engine import REGISTRY
-from tinygrad_nn.ops.samples import sample_arguments
 
 tn.ops.load_all()
 EFFORT = int(os.environ.get("TINYGRAD_NN_EFFORT", "1"))

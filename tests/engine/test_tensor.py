@@ -124,7 +124,7 @@ def test_an_op_without_named_rules_says_how_to_write_it():
 
 def test_an_ops_traits_are_off_unless_declared():
     op = tn.op(x=lambda g: g)(lambda x: x).op
-    assert (op.symbol, op.sample, op.domain) == (None, None, (-2, 2))
+    assert (op.symbol, op.domain) == (None, (-2, 2))
     assert len({op, *op.rules.values(), REGISTRY["exp"]}) == 3
     assert REGISTRY["exp"].function is tn.exp and REGISTRY["exp"].name == "exp"
     assert op not in REGISTRY.values()

@@ -12,11 +12,11 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import tinygrad_nn as tn
+from tests.ops.samples import sample_arguments
 from tinygrad_nn import nn, optim
 from tinygrad_nn.engine import REGISTRY
 from tinygrad_nn.fast import kernels
 from tinygrad_nn.nn import functional as F
-from tinygrad_nn.ops.samples import sample_arguments
 
 pytest.importorskip("llvmlite")
 eager = pytest.importorskip("tinygrad_nn.compiler.eager")

@@ -10,13 +10,13 @@ import numpy as np
 import pytest
 
 import tinygrad_nn as tn
+from tests.ops.samples import Sampler, drawn_by
 from tinygrad_nn import fast, nn, optim
 from tinygrad_nn.engine import REGISTRY
 from tinygrad_nn.engine.implementations import Replaceable
 from tinygrad_nn.engine.sums import unbroadcast
 from tinygrad_nn.fast import kernels
 from tinygrad_nn.fast.registry import ADD_TO, ON_LARGE, OVERWRITE
-from tinygrad_nn.ops.samples import Sampler
 
 MODULES = [
     module
@@ -58,7 +58,7 @@ def samples(op, count=20):
         sampler.sizes.update({} if is_for_networks(op) or seed % 5 == 4 else LARGE)
         if seed < 2:  # nothing is broadcast
             sampler.broadcastable = functools.partial(sampler.array, "m n")
-        args = op.sample(sampler) if op.sample else [sampler.broadcastable() for _ in op.parameters]
+        args = drawn_by(sampler, op)
         yield [np.asarray(x, "df"[seed % 2]) if is_float(x) else x for x in args]
 
 

@@ -6,8 +6,8 @@ from latex2mathml.converter import convert
 
 import tinygrad_nn as tn
 from tests.formulas.costs import gradients_of
+from tests.ops.samples import sample_arguments
 from tinygrad_nn.engine import REGISTRY
-from tinygrad_nn.ops.samples import sample_arguments
 
 tn.ops.load_all()
 

@@ -11,8 +11,8 @@ import scipy.special
 
 import tinygrad_nn as tn
 from tests.ops.derivatives import assert_derivatives, parts
+from tests.ops.samples import sample_arguments
 from tinygrad_nn.ops import FUNCTIONS, find, load_all
-from tinygrad_nn.ops.samples import sample_arguments
 
 load_all()
 LINES = (Path(__file__).parent / "numpy_calls.txt").read_text(encoding="utf-8").splitlines()

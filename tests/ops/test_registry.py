@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 
 import tinygrad_nn as tn
 from tests.ops.derivatives import assert_derivatives
+from tests.ops.samples import sample_arguments
 from tinygrad_nn.engine import REGISTRY, Op
-from tinygrad_nn.ops.samples import sample_arguments
 
 tn.ops.load_all()
 SHAPES = [(), (1,), (3,), (2, 1), (2, 3), (0, 1, 3), (4, 1, 1, 1)]  # any of them broadcast together

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tinygrad_nn.ops.samples import sample_arguments
+from tests.ops.samples import sample_arguments
 
 
 def is_float(x):

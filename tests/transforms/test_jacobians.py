@@ -10,11 +10,11 @@ from hypothesis.extra import numpy as arrays
 from numpy.testing import assert_allclose, assert_array_equal
 
 import tinygrad_nn as tn
+from tests.ops.samples import sample_arguments
 from tests.transforms.drawn import as_function, is_float
 from tinygrad_nn import nn
 from tinygrad_nn.capture import Recorder
 from tinygrad_nn.engine import REGISTRY, interpreting
-from tinygrad_nn.ops.samples import sample_arguments
 from tinygrad_nn.transforms import Trace, jacobians
 from tinygrad_nn.transforms.batching import RULES, Batching
 

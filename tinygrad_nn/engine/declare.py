@@ -32,8 +32,7 @@ class Op:
     reads_only_shape: bool = False  # the values of its first argument do not matter
     accumulates: bool = False  # it has a sum inside, so float16 is computed in float32
     symbol: str | None = None  # how it prints
-    domain: tuple[float, float] = (-2, 2)  # the range of its test inputs
-    sample: Function | None = None  # draws its test arguments: see ops/samples.py
+    domain: tuple[float, float] = (-2, 2)  # a range in which it is defined, and is tested
     # Values that `forward` returns after its result, for the rules. Each has a differentiable
     # definition, whose parameters the rule must name too.
     residuals: dict[str, Function] = field(default_factory=dict)

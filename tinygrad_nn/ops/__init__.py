@@ -9,7 +9,7 @@
 | arrays/, functions/, linalg/, statistics/ | the rest of NumPy and `scipy.special`, listed in long_tail |
 | views, conversions, dispatch | how slices share values, how values leave, and how `np.*` reaches an op |
 | updating | how an optimiser changes a parameter |
-| table, samples | the public functions by name, and the arguments on which ops are tested |
+| table | the public functions by name |
 
 A name in a file's `__all__` is public, as `tn.name`, and as `np.name(t)` if NumPy has that name.
 Faster forms are in `fast/`.

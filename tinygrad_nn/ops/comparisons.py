@@ -4,7 +4,6 @@ import numpy as np
 
 from ..engine import Array
 from .elementwise import POSITIVE, elementwise, zero
-from .samples import Sampler
 
 __all__ = [
     "around", "bitwise_and", "bitwise_or", "bitwise_xor", "ceil", "equal", "floor", "floor_divide", "greater",
@@ -12,10 +11,6 @@ __all__ = [
     "logical_not", "logical_or", "logical_xor", "mod", "not_equal", "remainder", "rint", "round", "sign",
     "trunc",
 ]  # fmt: skip
-
-
-def two_masks(s: Sampler) -> tuple[Array, Array]:
-    return s.broadcastable() > 0, s.broadcastable() > 0
 
 
 @elementwise(x=None, y=None, symbol="<")
@@ -149,7 +144,7 @@ def logical_not(x: Array) -> Array:
     return np.logical_not(x)
 
 
-@elementwise(x=None, y=None, sample=two_masks)
+@elementwise(x=None, y=None)
 def bitwise_and(x: Array, y: Array) -> Array:
     """x & y, of masks or integers.
 
@@ -160,7 +155,7 @@ def bitwise_and(x: Array, y: Array) -> Array:
     return np.bitwise_and(x, y)
 
 
-@elementwise(x=None, y=None, sample=two_masks)
+@elementwise(x=None, y=None)
 def bitwise_or(x: Array, y: Array) -> Array:
     """x | y, of masks or integers.
 
@@ -171,7 +166,7 @@ def bitwise_or(x: Array, y: Array) -> Array:
     return np.bitwise_or(x, y)
 
 
-@elementwise(x=None, y=None, sample=two_masks)
+@elementwise(x=None, y=None)
 def bitwise_xor(x: Array, y: Array) -> Array:
     """x ^ y, of masks or integers. For a power, write x ** y.
 
@@ -181,7 +176,7 @@ def bitwise_xor(x: Array, y: Array) -> Array:
     return np.bitwise_xor(x, y)
 
 
-@elementwise(x=None, sample=lambda s: (s.broadcastable() > 0,))
+@elementwise(x=None)
 def invert(x: Array) -> Array:
     """~x, of a mask or of integers.
 
@@ -264,7 +259,7 @@ def remainder(x: Array, y: Array) -> Array:
 mod = remainder
 
 
-@elementwise(x=zero, sample=lambda s: (s.broadcastable(), s.pick(0, 1)))
+@elementwise(x=zero)
 def round(x: Array, decimals: int = 0) -> Array:
     """x rounded to so many decimals, with derivative 0.
 

@@ -51,7 +51,7 @@ def ones(shape: Any, dtype: DTypeLike = float, requires_grad: bool = False) -> T
     return full(shape, 1, dtype, requires_grad)
 
 
-@op(x=None, reads_only_shape=True, sample=lambda s: (s.broadcastable(), 1.5, None, s.pick(None, (2, 3))))
+@op(x=None, reads_only_shape=True)
 def full_like_op(x: Array, number: float, dtype: DTypeLike | None, shape: Any) -> Array:
     """One number, in an array that is otherwise like x."""
     return np.full_like(x, number, dtype, shape=shape)
@@ -92,7 +92,7 @@ def ones_like(x: Array, dtype: DTypeLike | None = None, *, shape: Any = None) ->
     return full_like_op(x, 1, dtype, shape)
 
 
-@op(x=None, random=True, sample=lambda s: (s.broadcastable(),))
+@op(x=None, random=True)
 def uniform_like(x: Array) -> Array:
     """Numbers drawn from [0, 1), in x's shape. Being an op, it draws afresh in a compiled step."""
     drawn = generator().random(x.shape, np.float64 if x.dtype == np.float64 else np.float32)

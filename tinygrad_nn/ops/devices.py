@@ -40,7 +40,6 @@ def device_of(x: Any) -> str:
 @op(
     x=lambda g, source, target: transfer(g, target, source),
     linear=True,
-    sample=lambda s: (s.broadcastable(), "cpu", "cpu"),
 )
 def transfer(x: Array, source: str, target: str) -> Array:
     """A copy on another device. Its gradient makes the trip back."""

@@ -374,7 +374,6 @@ def clip(
     y=lambda g, condition: np.where(condition, 0, g),
     linear=True,
     selects=True,
-    sample=lambda s: (s.broadcastable() > 0, s.broadcastable(), s.broadcastable()),
 )
 def where_op(condition: Array, x: Array, y: Array) -> Array:
     """x where the condition holds, else y. The branch not taken adds nothing to the gradient."""
@@ -390,7 +389,7 @@ def where(condition: Array, *branches: Array) -> Array:
     return where_op(condition, *branches) if branches else np.nonzero(condition != 0)
 
 
-@elementwise(x=lambda g: g, linear=True, sample=lambda s: (s.broadcastable(), np.float64))
+@elementwise(x=lambda g: g, linear=True)
 def cast(x: Array, dtype: DTypeLike | None) -> Array:
     """A copy in another dtype."""
     if np.dtype(dtype).kind not in "fiub":

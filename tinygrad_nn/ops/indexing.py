@@ -12,7 +12,6 @@ from ..engine.implementations import replaceable
 from ..engine.sums import HALF
 from .devices import add_to_entries, read_entries, write_entries, zeros_beside
 from .elementwise import where_op
-from .samples import Sampler
 from .views import as_view, check_writable, overwrite
 
 BASIC = frozenset({int, slice, type(None), type(...)})
@@ -23,22 +22,9 @@ def is_basic(index: tuple[Any, ...]) -> bool:
     return BASIC.issuperset(map(type, index))
 
 
-def sample_index(s: Sampler) -> tuple[Any, ...]:
-    """An index into an array of shape "m n"."""
-    rows, columns = s.labels("k", "m"), s.labels("k", "n")
-    basic = [(0,), (-1, 0), (slice(1, None),), (..., slice(None, None, -2)), (None, slice(None), 0)]
-    return s.pick(*basic, (rows,), (rows, columns), (slice(None), columns), (s.array("m n") > 0,))
-
-
-def sample_part(s: Sampler) -> tuple[Any, ...]:
-    index = sample_index(s)
-    return s.array("m n")[index], *index
-
-
 @op(
     x=lambda g, x_shape, index: scatter(g, x_shape, *index),
     linear=True,
-    sample=lambda s: (s.array("m n"), *sample_index(s)),
 )
 def getitem(x: Array, *index: Any) -> Array:
     """x[index]."""
@@ -61,7 +47,6 @@ def add_at(total: Array, part: Array, index: tuple[Any, ...]) -> None:
 @op(
     part=lambda g, index: getitem(g, *index),
     linear=True,
-    sample=lambda s: ((drawn := sample_part(s))[0], s.shape("m n"), *drawn[1:]),
 )
 def scatter(part: Array, shape: Shape, *index: Any) -> Array:
     """Zeros, with `part` added at the index."""
@@ -76,7 +61,6 @@ def scatter(part: Array, shape: Shape, *index: Any) -> Array:
 @op(
     g=None,
     reads_only_shape=True,
-    sample=lambda s: (s.array("m n"), *sample_index(s)),
 )
 def last_writes(g: Array, *index: Any) -> Array:
     """Which entries of g[index] are not written over by a later mention of the same place."""
@@ -99,7 +83,6 @@ def written_rule(g: Array, value_shape: Shape, index: tuple[Any, ...]) -> Array:
     x=lambda g, index: setitem(g, 0, *index),
     value=written_rule,
     linear=True,
-    sample=lambda s: (s.array("m n"), s.pick((drawn := sample_part(s))[0], s.array("")), *drawn[1:], False),
 )
 def setitem(x: Array, value: Array, *index: Any, in_place: bool = False) -> Array:
     """x with x[index] = value."""

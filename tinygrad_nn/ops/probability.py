@@ -1,7 +1,5 @@
 """Softmax and related functions, stable for large logits and for entries masked with −inf."""
 
-from typing import Any
-
 import numpy as np
 
 from ..engine import Array, Tensor, op
@@ -9,8 +7,7 @@ from ..engine.graph import Axis
 from ..engine.implementations import replaceable
 from ..engine.sums import add_up
 from .elementwise import elementwise, exp, floating, sigmoid
-from .reductions import reduction, restore
-from .samples import Sampler
+from .reductions import restore
 from .shapes import operand
 
 __all__ = ["log_expit", "log_sigmoid", "log_softmax", "logsumexp", "softmax", "softplus"]
@@ -29,16 +26,12 @@ def exp_shifted(shifted: Array, axis: Axis) -> tuple[Array, Array]:
     return exponentials, np.maximum(add_up(exponentials, axis, True), 1)
 
 
-def sample_logits(s: Sampler) -> tuple[Array, Any]:
-    return s.array(s.pick("m n", "b m n")), s.pick(-1, 0, 1, None)
-
-
 def softmax_rule(g: Array, out: Array, axis: Axis) -> Array:
     """With p = softmax(x), ∂pᵢ/∂xⱼ = pᵢ(δᵢⱼ − pⱼ). So the gradient of x is p ⊙ (g − Σ g ⊙ p)."""
     return out * (g - add_up(g * out, axis, True))
 
 
-@op(accumulates=True, x=softmax_rule, sample=sample_logits)
+@op(accumulates=True, x=softmax_rule)
 def softmax(x: Array, axis: Axis = -1) -> Array:
     """eˣ over its sum along an axis. A row that is all −inf gives zeros.
 
@@ -54,7 +47,7 @@ def log_softmax_rule(g: Array, out: Array, axis: Axis) -> Array:
     return g - np.exp(out) * add_up(g, axis, True)
 
 
-@op(accumulates=True, x=log_softmax_rule, sample=sample_logits)
+@op(accumulates=True, x=log_softmax_rule)
 def log_softmax(x: Array, axis: Axis = -1) -> Array:
     """The logarithm of softmax, finite even where softmax rounds to 0.
 
@@ -74,7 +67,7 @@ def log_total(x: Array, axis: Axis) -> Array:
     return np.log(add_up(exp(x - top), axis, True)) + top
 
 
-@reduction(accumulates=True, x=lambda g, x, axis: restore(g, x.shape, axis) * softmax(x, axis))
+@op(accumulates=True, x=lambda g, x, axis: restore(g, x.shape, axis) * softmax(x, axis))
 def logsumexp(x: Array, axis: Axis = None, keepdims: bool = False) -> Array:
     """log Σ eˣ, without overflow.
 

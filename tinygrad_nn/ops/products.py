@@ -5,7 +5,6 @@ import math
 import numpy as np
 
 from ..engine import Array, Shape, Tensor, op
-from .samples import Sampler
 from .shapes import moveaxis, operand
 
 __all__ = ["dot", "matmul"]
@@ -55,12 +54,7 @@ def right_rule(g: Array, x: Array, y: Array) -> Array:
     return rows(x).T @ rows(g) if y.ndim == 2 else summed_product(x.mT, g, y.shape)
 
 
-def sample_factors(s: Sampler) -> tuple[Array, Array]:
-    left, right = s.pick("n", "m n", "m n", "b m n", "c 1 m n"), s.pick("n", "n k", "n k", "b n k", "1 n k")
-    return s.array(left), s.array(right)
-
-
-@op(x=left_rule, y=right_rule, symbol="@", sample=sample_factors)
+@op(x=left_rule, y=right_rule, symbol="@")
 def matmul(x: Array, y: Array) -> Array:
     """x @ y.
 
@@ -95,7 +89,6 @@ def dot(a: Array, b: Array) -> Tensor:
 @op(
     x=lambda g, y: y * g[..., None],
     y=lambda g, x: x * g[..., None],
-    sample=lambda s: (s.array(s.pick("n", "m n", "b m n")), s.array(s.pick("n", "m n", "b 1 n"))),
 )
 def vecdot_op(x: Array, y: Array) -> Array:
     """The dot product of each row of x with the matching row of y."""
@@ -106,7 +99,6 @@ def vecdot_op(x: Array, y: Array) -> Array:
     x=lambda g, weight: g @ weight,
     weight=lambda g, x: rows(g).T @ rows(x),
     bias=lambda g: g if g.ndim <= 2 else rows(g),
-    sample=lambda s: (s.array(s.pick("n", "m n", "b m n")), s.array("k n"), s.pick(None, s.array("k"))),
 )
 def linear(x: Array, weight: Array, bias: Array = None) -> Array:
     """x @ weight.T + bias, as one op.

@@ -7,7 +7,6 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from ..engine import Array, Shape, Tensor, op
-from ..engine.declare import P
 from ..engine.graph import Axis
 from ..engine.sums import add_up, axes_of, count, in_float32
 from .elementwise import cast
@@ -15,11 +14,6 @@ from .shapes import broadcast_to_op, operand
 from .table import FUNCTIONS
 
 __all__ = ["all", "amax", "amin", "any", "argmax", "argmin", "max", "mean", "min", "prod", "sum"]
-
-
-def reduction(**declared: Any) -> Callable[[Callable[P, Array]], Callable[P, Tensor]]:
-    """Declares an op of the form f(x, axis, keepdims)."""
-    return op(sample=lambda s: s.reduction(), **declared)
 
 
 def restore(result: Array, x_shape: Shape, axis: Axis) -> Array:
@@ -37,13 +31,13 @@ def sum_rule(g: Array, x_shape: Shape, axis: Axis) -> Array:
     return broadcast_to_op(restore(g, x_shape, axis), x_shape)
 
 
-@reduction(x=sum_rule, linear=True, symbol="Σ")
+@op(x=sum_rule, linear=True, symbol="Σ")
 def sum_op(x: Array, axis: Axis, keepdims: bool) -> Array:
     """The sum."""
     return add_up(x, axis, keepdims)
 
 
-@reduction(x=lambda g, x_shape, axis: sum_rule(g / (count(x_shape, axis) or 1), x_shape, axis), linear=True)
+@op(x=lambda g, x_shape, axis: sum_rule(g / (count(x_shape, axis) or 1), x_shape, axis), linear=True)
 def mean_op(x: Array, axis: Axis, keepdims: bool) -> Array:
     """The mean."""
     if getattr(x, "size", 0) and x.dtype.char in "fd":
@@ -57,7 +51,7 @@ def extreme_rule(g: Array, x: Array, out: Array, axis: Axis) -> Array:
     return restore(g, x.shape, axis) / add_up(is_extreme.astype(x.dtype), axis, True) * is_extreme
 
 
-@reduction(x=extreme_rule)
+@op(x=extreme_rule)
 def max(x: Array, axis: Axis = None, *, keepdims: bool = False) -> Array:
     """The largest entry. Equal entries get equal parts of the gradient.
 
@@ -70,7 +64,7 @@ def max(x: Array, axis: Axis = None, *, keepdims: bool = False) -> Array:
 amax = max
 
 
-@reduction(x=extreme_rule)
+@op(x=extreme_rule)
 def min(x: Array, axis: Axis = None, *, keepdims: bool = False) -> Array:
     """The smallest entry. Equal entries get equal parts of the gradient.
 
@@ -106,7 +100,7 @@ def product_rule(g: Array, x: Array, out: Array, axis: Axis) -> Array:
     return restore(g, x.shape, axis) * np.moveaxis(products_of_others(rows).reshape(moved.shape), last, axes)
 
 
-@reduction(x=product_rule, symbol="Π")
+@op(x=product_rule, symbol="Π")
 def prod_op(x: Array, axis: Axis, keepdims: bool) -> Array:
     """The product."""
     return np.prod(x, axis, keepdims=keepdims)
@@ -146,10 +140,7 @@ def prod(x: Array, axis: Axis = None, dtype: DTypeLike | None = None, *, keepdim
     return prod_op(x, axis, keepdims) if dtype is None else in_dtype(prod_op, x, axis, dtype, keepdims)
 
 
-without_gradient = op(x=None, sample=lambda s: (s.array("m n"), s.pick(None, 0, -1), s.pick(False, True)))
-
-
-@without_gradient
+@op(x=None)
 def argmax(x: Array, axis: int | None = None, *, keepdims: bool = False) -> Array:
     """The position of the first largest entry. It has no gradient.
 
@@ -159,7 +150,7 @@ def argmax(x: Array, axis: int | None = None, *, keepdims: bool = False) -> Arra
     return np.argmax(x, axis=axis, keepdims=keepdims)
 
 
-@without_gradient
+@op(x=None)
 def argmin(x: Array, axis: int | None = None, *, keepdims: bool = False) -> Array:
     """The position of the first smallest entry. It has no gradient.
 
@@ -169,7 +160,7 @@ def argmin(x: Array, axis: int | None = None, *, keepdims: bool = False) -> Arra
     return np.argmin(x, axis=axis, keepdims=keepdims)
 
 
-@without_gradient
+@op(x=None)
 def any(x: Array, axis: Axis = None, *, keepdims: bool = False) -> Array:
     """Whether some entry is not 0. It has no gradient.
 
@@ -179,7 +170,7 @@ def any(x: Array, axis: Axis = None, *, keepdims: bool = False) -> Array:
     return np.any(x, axis=axis, keepdims=keepdims)
 
 
-@without_gradient
+@op(x=None)
 def all(x: Array, axis: Axis = None, *, keepdims: bool = False) -> Array:
     """Whether no entry is 0. It has no gradient.
 

@@ -53,9 +53,7 @@ def as_shape(shape: Any) -> Shape:
     return tuple(map(operator.index, shape)) if np.iterable(shape) else (operator.index(shape),)
 
 
-@op(
-    x=lambda g, x_shape: g.reshape(x_shape), linear=True, sample=lambda s: (s.array("m n"), (-1, s.size("m")))
-)
+@op(x=lambda g, x_shape: g.reshape(x_shape), linear=True)
 def reshape_op(x: Array, shape: Shape) -> Array:
     """The same entries in another shape."""
     return x.reshape(shape)
@@ -69,14 +67,13 @@ def inverse_permutation(axes: Shape) -> Shape:
     x=lambda g, axes: g.transpose(inverse_permutation(axes)),
     linear=True,
     symbol="ᵀ",
-    sample=lambda s: s.pick((s.array("m n"), (1, 0)), (s.array("b m n"), (2, 0, 1))),
 )
 def transpose_op(x: Array, axes: Shape) -> Array:
     """The axes in another order."""
     return x.transpose(axes)
 
 
-@op(x=lambda g: g, linear=True, sample=lambda s: (s.broadcastable(), s.shape("b m n")))
+@op(x=lambda g: g, linear=True)
 def broadcast_to_op(x: Array, shape: Shape) -> Array:
     """x repeated to fill a shape, by the rules of broadcasting."""
     return np.broadcast_to(x, shape)
@@ -279,7 +276,6 @@ def part_rule(g: Array, position: int, bounds: Shape, xs_shape: Sequence[Shape],
     xs=part_rule,
     residuals={"bounds": bounds_of},
     linear=True,
-    sample=lambda s: s.pick((s.array("m n"), s.array("k n"), 0), (s.array("m n"), s.array("m k"), -1)),
 )
 def concatenate_op(*xs: Array, axis: int) -> Array:
     """Arrays joined along an axis."""
@@ -289,7 +285,6 @@ def concatenate_op(*xs: Array, axis: int) -> Array:
 @op(
     xs=lambda g, position, axis: getitem(g, *along(axis % g.ndim, position)),
     linear=True,
-    sample=lambda s: (s.array("m n"), s.array("m n"), s.array("m n"), s.pick(0, 1, -1)),
 )
 def stack_op(*xs: Array, axis: int) -> Array:
     """Arrays joined along a new axis."""

@@ -79,7 +79,6 @@ def rollaxis(x: Array, axis: int, start: int = 0) -> Tensor:
 @op(
     x=lambda g, shift, axis: roll(g, np.negative(shift, dtype=np.intp, casting="unsafe").tolist(), axis),
     linear=True,
-    sample=lambda s: (s.array("m n"), *s.pick((1, None), (-2, 1), ((1, 2), (0, 1)))),
 )
 def roll(x: Array, shift: Any, axis: Axis = None) -> Array:
     """The entries shifted along axes. Those that leave at one end come back at the other.
@@ -128,7 +127,7 @@ def tile_rule(g: Array, x_shape: Shape, reps: Any) -> Array:
     return g.reshape(x_shape)
 
 
-@op(x=tile_rule, linear=True, sample=lambda s: (s.broadcastable(), s.pick((), 0, 1, 2, (2, 1), (1, 2, 3))))
+@op(x=tile_rule, linear=True)
 def tile(x: Array, reps: Any) -> Array:
     """Whole copies of x, so many along each axis.
 
@@ -142,7 +141,7 @@ def repeat_rule(g: Array, x_shape: Shape, count: int, axis: int) -> Array:
     return sum_op(g.reshape((*x_shape[: axis + 1], count, *x_shape[axis + 1 :])), axis + 1, False)
 
 
-@op(x=repeat_rule, linear=True, sample=lambda s: (s.array("m n"), s.pick(0, 1, 3, 5), s.pick(0, 1)))
+@op(x=repeat_rule, linear=True)
 def repeat_op(x: Array, count: int, axis: int) -> Array:
     """Each entry so many times along an axis."""
     return x.repeat(count, axis)

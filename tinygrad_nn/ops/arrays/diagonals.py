@@ -34,7 +34,6 @@ def diagonal_index(shape: Shape, offset: int) -> tuple[Any, ...]:
 @op(
     x=lambda g, x_shape, offset: scatter(g, x_shape, *diagonal_index(x_shape, offset)),
     linear=True,
-    sample=lambda s: (s.array(s.pick("m n", "b m n")), s.pick(-1, 0, 2), False),
 )
 def diagonal_op(x: Array, offset: int, writable: bool) -> Array:
     """A diagonal of the last two axes. NumPy lets one be written to only if it comes from `einsum`."""

@@ -87,7 +87,6 @@ def kron(x: Array, y: Array) -> Tensor:
 @op(
     x=lambda g, y: cross_op(y, g),
     y=lambda g, x: cross_op(g, x),
-    sample=lambda s: (s.array(s.pick("3", "m 3")), s.array(s.pick("3", "m 3", "b 1 3"))),
 )
 def cross_op(x: Array, y: Array) -> Array:
     """The cross products of vectors along the last axis."""

@@ -9,7 +9,6 @@ import numpy as np
 
 from ...engine import Array
 from ..elementwise import POSITIVE, elementwise
-from .gamma import sample_order
 from .special import evaluate
 
 __all__ = [
@@ -33,7 +32,7 @@ def i1_derivative(x: Array, zeroth: Array, first: Array, of_order: Callable[...,
     return np.where(near, limit, zeroth - first / np.where(near, 1, x))
 
 
-@elementwise(x=lambda g, v, x: g * half_difference(jv, v, x), sample=sample_order)
+@elementwise(x=lambda g, v, x: g * half_difference(jv, v, x))
 def jv(v: Array, x: Array) -> Array:
     """The Bessel function J of order v.
 
@@ -46,7 +45,7 @@ def jv(v: Array, x: Array) -> Array:
 jn = jv
 
 
-@elementwise(x=lambda g, v, x: g * half_difference(yv, v, x), sample=sample_order, domain=POSITIVE)
+@elementwise(x=lambda g, v, x: g * half_difference(yv, v, x), domain=POSITIVE)
 def yv(v: Array, x: Array) -> Array:
     """The Bessel function Y of order v.
 
@@ -59,7 +58,7 @@ def yv(v: Array, x: Array) -> Array:
 yn = yv
 
 
-@elementwise(x=lambda g, v, x: g * half_sum(iv, v, x), sample=sample_order)
+@elementwise(x=lambda g, v, x: g * half_sum(iv, v, x))
 def iv(v: Array, x: Array) -> Array:
     """The Bessel function I of order v.
 
@@ -69,7 +68,7 @@ def iv(v: Array, x: Array) -> Array:
     return evaluate("iv", v, x)
 
 
-@elementwise(x=lambda g, v, x: -g * half_sum(kv, v, x), sample=sample_order, domain=POSITIVE)
+@elementwise(x=lambda g, v, x: -g * half_sum(kv, v, x), domain=POSITIVE)
 def kv(v: Array, x: Array) -> Array:
     """The Bessel function K of order v.
 
@@ -82,7 +81,7 @@ def kv(v: Array, x: Array) -> Array:
 kn = kv
 
 
-@elementwise(x=lambda g, v, x, out: g * (half_sum(ive, v, x) - np.sign(x) * out), sample=sample_order)
+@elementwise(x=lambda g, v, x, out: g * (half_sum(ive, v, x) - np.sign(x) * out))
 def ive(v: Array, x: Array) -> Array:
     """iv(v, x) exp(−|x|).
 

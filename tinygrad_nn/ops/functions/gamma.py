@@ -6,7 +6,6 @@ import numpy as np
 
 from ...engine import Array, Tensor
 from ..elementwise import POSITIVE, elementwise, floating, zero
-from ..samples import Sampler
 from .special import PROBABILITY, evaluate, xlog1py, xlogy
 
 __all__ = [
@@ -15,11 +14,7 @@ __all__ = [
 ]  # fmt: skip
 
 
-def sample_order(s: Sampler) -> tuple[int, Array]:
-    return s.pick(0, 1, 2), s.broadcastable()
-
-
-@elementwise(x=lambda g, n, x: g * polygamma(n + 1, x), sample=sample_order, domain=POSITIVE)
+@elementwise(x=lambda g, n, x: g * polygamma(n + 1, x), domain=POSITIVE)
 def polygamma(n: Array, x: Array) -> Array:
     """The nth derivative of digamma.
 

@@ -14,7 +14,6 @@ import numpy as np
 from ...engine import Array
 from ..devices import through_host
 from ..elementwise import POSITIVE, UNIT, elementwise
-from ..samples import Sampler
 
 __all__ = [
     "entr", "erf", "erfc", "erfcinv", "erfcx", "erfinv", "huber", "kl_div", "log_ndtr", "logit", "ndtr",
@@ -197,14 +196,9 @@ def kl_div(x: Array, y: Array) -> Array:
     return evaluate("kl_div", x, y)
 
 
-def sample_width(s: Sampler) -> tuple[Array, Array]:
-    return s.array("", POSITIVE), s.broadcastable()
-
-
 @elementwise(
     delta=lambda g, delta, x: g * np.maximum(np.abs(x) - delta, 0),
     x=lambda g, delta, x: g * np.clip(x, -delta, delta),
-    sample=sample_width,
 )
 def huber(delta: Array, x: Array) -> Array:
     """x² / 2 up to |x| = delta, and a straight line beyond.
@@ -218,7 +212,6 @@ def huber(delta: Array, x: Array) -> Array:
 @elementwise(
     delta=lambda g, delta, x, out: g * (2 * out - delta * x * x / np.hypot(delta, x)) / delta,
     x=lambda g, delta, x: g * delta * x / np.hypot(delta, x),
-    sample=sample_width,
 )
 def pseudo_huber(delta: Array, x: Array) -> Array:
     """A smooth `huber`: delta² (√(1 + (x / delta)²) − 1).

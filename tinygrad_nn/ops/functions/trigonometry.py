@@ -191,7 +191,7 @@ def sinc_rule(g: Array, x: Array, order: int) -> Array:
     return g * sinc_derivative(x, order + 1)
 
 
-@elementwise(x=sinc_rule, sample=lambda s: (s.broadcastable(), s.pick(0, 1, 2)))
+@elementwise(x=sinc_rule)
 def sinc_derivative(x: Array, order: int) -> Array:
     """A derivative of sinc."""
     return sinc_formula(x, order) if order else np.sinc(x)

@@ -14,8 +14,7 @@ from ..arrays.diagonals import beside
 from ..devices import with_linalg_errors
 from ..elementwise import where_op
 from ..memory_order import results_in_order
-from ..samples import Sampler
-from .factors import matrices, sample_symmetric, to_triangle
+from .factors import matrices, to_triangle
 from .systems import solve_op
 
 
@@ -33,7 +32,7 @@ FACTORISE = {
 }
 
 
-@op(a=None, sample=lambda s: (sample_symmetric(s), s.pick(*FACTORISE)))
+@op(a=None)
 def factorised(a: Array, kind: str) -> Array:
     """All the factors of each matrix, end to end."""
     factors, stack = with_linalg_errors(FACTORISE[kind], a), a.shape[:-2]
@@ -83,11 +82,7 @@ def eigenvector_rule(g: Array, a: Array, kind: str, known: Array, out: Array) ->
     return from_eigenbasis(over_gaps(turned, values, values) @ out.mT, out, kind)
 
 
-def sample_eigen(s: Sampler) -> tuple[Array, str, None]:
-    return sample_symmetric(s), s.pick("L", "U", "eig"), None
-
-
-@op(a=eigenvalue_rule, known=None, sample=sample_eigen)
+@op(a=eigenvalue_rule, known=None)
 def eigenvalues(a: Array, kind: Any, known: Array = None) -> Array:
     """The eigenvalues."""
     if known is None and kind != "eig":
@@ -95,7 +90,7 @@ def eigenvalues(a: Array, kind: Any, known: Array = None) -> Array:
     return factor(a, kind, known, 0)
 
 
-@op(a=eigenvector_rule, known=None, sample=sample_eigen)
+@op(a=eigenvector_rule, known=None)
 def eigenvectors(a: Array, kind: str, known: Array = None) -> Array:
     """The eigenvectors, as columns of length 1."""
     return factor(a, kind, known, 1)

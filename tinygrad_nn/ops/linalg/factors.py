@@ -9,7 +9,6 @@ from ..arrays.diagonals import beside, tril
 from ..devices import with_linalg_errors
 from ..elementwise import floating
 from ..memory_order import results_in_order
-from ..samples import Sampler
 from ..shapes import concatenate
 from .systems import inv
 
@@ -17,17 +16,6 @@ from .systems import inv
 class QRResult(NamedTuple):
     Q: Array
     R: Array
-
-
-def sample_symmetric(s: Sampler) -> Array:
-    """Nearly symmetric and positive definite matrices, with their eigenvalues well apart."""
-    return s.array(s.pick("n n", "b n n"), (-0.2, 0.2)) + np.diag(2.0 * np.arange(1, s.size("n") + 1))
-
-
-def sample_matrix(s: Sampler, letters: str = "m n") -> Array:
-    """Matrices of full rank, with their singular values well apart."""
-    m, n = s.shape(letters)
-    return s.array(s.pick("", "b ") + letters, (-0.2, 0.2)) + 2.0 * np.eye(m, n) * np.arange(n, 0, -1)
 
 
 def matrices(a: Array) -> Array:
@@ -54,7 +42,7 @@ def cholesky_rule(g: Array, out: Array) -> Array:
     return to_triangle(inverse.mT @ lower_half(out.mT @ tril(g)) @ inverse, "L")
 
 
-@op(a=cholesky_rule, sample=lambda s: (sample_symmetric(s),))
+@op(a=cholesky_rule)
 def cholesky_op(a: Array) -> Array:
     """The lower triangular L for which L @ L.T = a."""
     return with_linalg_errors(np.linalg.cholesky, a)
@@ -78,7 +66,7 @@ def qr_rule(g: Array, out: Array, a_shape: Shape) -> Array:
     return (of_q + q @ (lower + lower.mT)) @ inv(r.mT)
 
 
-@op(a=qr_rule, sample=lambda s: (sample_matrix(s, s.pick("4 n", "n n")),))
+@op(a=qr_rule)
 def qr_op(a: Array) -> Array:
     """The two factors of a matrix that is square or tall, one above the other."""
     return np.concatenate(np.linalg.qr(a), -2)

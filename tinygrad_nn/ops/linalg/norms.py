@@ -6,14 +6,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from ...engine import Array, Node, Tensor
+from ...engine import Array, Node, Tensor, op
 from ...engine.backward import backpropagate
 from ...engine.graph import Axis
 from ...engine.sums import add_up, in_float32
 from ..conversions import holds
 from ..elementwise import floating, where_op
 from ..functions.elementary import or_one
-from ..reductions import reduction, restore, sum_op
+from ..reductions import restore, sum_op
 from ..shapes import expand_dims, moveaxis, reshape_op
 from .singular_values import svdvals
 from .systems import inv
@@ -47,7 +47,7 @@ def derivative_in(g: Tensor, out: Tensor, entries: Tensor) -> Array:
     return found.get(node, np.zeros_like(g))
 
 
-@reduction(x=length_rule)
+@op(x=length_rule)
 def norm_op(x: Array, axis: Axis, keepdims: bool) -> Array:
     """√Σx², with derivative 0 at the zero vector."""
     return np.sqrt(add_up(x * x, axis, keepdims))

@@ -11,7 +11,7 @@ from ..elementwise import floating, where_op
 from ..functions.elementary import or_one
 from ..memory_order import results_in_order
 from .eigen import factor, factorised, over_gaps, wants_vectors
-from .factors import matrices, sample_matrix
+from .factors import matrices
 
 
 class SVDResult(NamedTuple):
@@ -42,7 +42,7 @@ def singular_vector_rule(g: Array, a: Array, kind: str, known: Array, left: bool
     return result if left else result.mT
 
 
-@op(a=singular_value_rule, known=None, sample=lambda s: (sample_matrix(s), s.pick("thin", "full"), None))
+@op(a=singular_value_rule, known=None)
 def singular_values(a: Array, kind: str, known: Array = None) -> Array:
     """The singular values, largest first."""
     if known is None:
@@ -53,7 +53,6 @@ def singular_values(a: Array, kind: str, known: Array = None) -> Array:
 @op(
     a=singular_vector_rule,
     known=None,
-    sample=lambda s: (sample_matrix(s), "thin", None, s.pick(True, False)),
 )
 def singular_vectors(a: Array, kind: str, known: Array, left: bool) -> Array:
     """The left or the right singular vectors, as columns."""
@@ -101,7 +100,7 @@ def inverted(u: Array, s: Array, vh: Array, rcond: float) -> Array:
     return vh.mT * where_op(kept, 1 / where_op(kept, s, 1), 0)[..., None, :] @ u.mT
 
 
-@op(a=pseudo_inverse_rule, known=None, sample=lambda s: (sample_matrix(s), 1e-15, None))
+@op(a=pseudo_inverse_rule, known=None)
 def pseudo_inverse(a: Array, rcond: float, known: Array) -> Array:
     """The pseudo-inverse. Its gradient is that among matrices of the same rank."""
     known = factorised(a, "thin") if known is None else known

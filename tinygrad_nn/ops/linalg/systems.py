@@ -10,20 +10,14 @@ from ..conversions import holds
 from ..devices import with_linalg_errors
 from ..products import rows, summed_product
 from ..reductions import products_of_others
-from ..samples import Sampler
 from ..shapes import operand
-
-
-def sample_square(s: Sampler) -> Array:
-    """Matrices far from singular, whose determinants have either sign."""
-    return s.array(s.pick("n n", "b n n"), (-1, 1)) + s.pick(-5, 5) * np.eye(s.size("n"))
 
 
 def scaled(numbers: Array, matrices: Array) -> Array:
     return numbers[..., None, None] * matrices
 
 
-@op(a=lambda g, out: -(out.mT @ g @ out.mT), sample=lambda s: (sample_square(s),))
+@op(a=lambda g, out: -(out.mT @ g @ out.mT))
 def inv(a: Array) -> Array:
     """The inverse.
 
@@ -36,7 +30,6 @@ def inv(a: Array) -> Array:
 @op(
     a=lambda g, a, out: summed_product(solve_op(a.mT, -g), out.mT, a.shape),
     b=lambda g, a: solve_op(a.mT, g),
-    sample=lambda s: (sample_square(s), s.array(s.pick("n k", "b n k"))),
 )
 def solve_op(a: Array, b: Array) -> Array:
     """The matrix x for which a @ x = b."""
@@ -88,7 +81,6 @@ def third_derivative_rule(g: Array, a: Array, direction: Array) -> Array:
 @op(
     a=third_derivative_rule,
     direction=lambda g, a: cofactor_slopes(a, g),
-    sample=lambda s: (a := sample_square(s), s.rng.normal(size=a.shape)),
 )
 def cofactor_slopes(a: Array, direction: Array) -> Array:
     """How the cofactors change as a moves in a direction."""
@@ -100,7 +92,7 @@ def cofactor_slopes(a: Array, direction: Array) -> Array:
     return scaled(sign, u @ changes @ vh)
 
 
-@op(a=lambda g, a: cofactor_slopes(a, g), known=None, sample=lambda s: (sample_square(s), None))
+@op(a=lambda g, a: cofactor_slopes(a, g), known=None)
 def cofactors(a: Array, known: Array) -> Array:
     """The matrix of cofactors, which is the gradient of the determinant. That may be `known` already."""
     determinant = np.linalg.det(a) if known is None else known
@@ -110,7 +102,7 @@ def cofactors(a: Array, known: Array) -> Array:
     return scaled(sign, u * products_of_others(s)[..., None, :] @ vh)
 
 
-@op(a=lambda g, a, out: scaled(g, cofactors(a, out)), sample=lambda s: (sample_square(s),))
+@op(a=lambda g, a, out: scaled(g, cofactors(a, out)))
 def det(a: Array) -> Array:
     """The determinant. Its gradient and Hessian are right at singular matrices too.
 
@@ -126,7 +118,7 @@ class SlogdetResult(NamedTuple):
     logabsdet: Array
 
 
-@op(a=lambda g, a: scaled(g[1], inv(a).mT), sample=lambda s: (sample_square(s),))
+@op(a=lambda g, a: scaled(g[1], inv(a).mT))
 def slogdet_op(a: Array) -> Array:
     """The determinant's sign, stacked on the logarithm of its size."""
     return np.stack(np.linalg.slogdet(a))

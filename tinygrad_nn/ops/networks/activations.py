@@ -36,7 +36,7 @@ def leak(x: Array, slope: float, like: Array) -> Array:
     return positive + (1 - positive) * slope
 
 
-@elementwise(x=lambda g, x, slope: g * leak(x, slope, g), sample=lambda s: (s.broadcastable(), 0.1))
+@elementwise(x=lambda g, x, slope: g * leak(x, slope, g))
 def leaky_relu(x: Array, slope: float) -> Array:
     """x where it is positive, and slope · x elsewhere."""
     x = floating(x)
@@ -45,7 +45,6 @@ def leaky_relu(x: Array, slope: float) -> Array:
 
 @elementwise(
     x=lambda g, x, alpha: g * leak(x, alpha, g) * np.exp(np.clip(x, -math.inf, 0)),
-    sample=lambda s: (s.broadcastable(), 1.5),
 )
 def elu(x: Array, alpha: float) -> Array:
     """x where it is positive, and α(eˣ − 1) elsewhere."""
@@ -53,9 +52,7 @@ def elu(x: Array, alpha: float) -> Array:
     return np.clip(x, 0, math.inf) + alpha * np.expm1(np.clip(x, -math.inf, 0))
 
 
-@elementwise(
-    x=lambda g, x, low, high: g * ((x > low) & (x < high)), sample=lambda s: (s.broadcastable(), -1.0, 1.5)
-)
+@elementwise(x=lambda g, x, low, high: g * ((x > low) & (x < high)))
 def hardtanh(x: Array, low: float, high: float) -> Array:
     """x held between two bounds. On a bound its slope is 0, where `clip` has 1."""
     return np.clip(floating(x), low, high)
@@ -63,7 +60,6 @@ def hardtanh(x: Array, low: float, high: float) -> Array:
 
 @elementwise(
     x=lambda g, x, threshold: g * (sigmoid(x) * (x <= threshold) + (x > threshold)),
-    sample=lambda s: (s.broadcastable(), 20.0),
 )
 def softplus_up_to(x: Array, threshold: float) -> Array:
     """log(1 + eˣ), and plain x past a threshold that is not negative."""

@@ -8,7 +8,6 @@ import numpy as np
 from ...engine import Array, Shape, op
 from ...engine.implementations import replaceable
 from ..probability import softmax, softmax_rule
-from ..samples import Sampler
 
 Index = tuple[int | slice, ...]
 BLOCK = 1 << 18  # weights that are held at one time
@@ -51,15 +50,10 @@ def through_heads(packed: Array, g: Array, weights: Array, heads: int) -> Array:
     return join_heads(for_scores @ key, for_scores.mT @ query, weights.mT @ g)
 
 
-def sample_self_attention(s: Sampler) -> tuple[Array, ...]:
-    return s.array("b n 12", (-1, 1)), s.pick(None, s.array("n n")), s.pick(1, 2)
-
-
 @op(
     packed=lambda g, packed, penalty, heads, weights: through_heads(packed, g, weights, heads),
     penalty=None,
     residuals={"weights": packed_weights},
-    sample=sample_self_attention,
 )
 def self_attention(packed: Array, penalty: Array, heads: int) -> Array:
     """Attention among the places of `packed`: (batch, length, their queries, keys and values in a row).
@@ -132,13 +126,7 @@ def long_attention_rule(
     return total
 
 
-def sample_long_attention(s: Sampler) -> tuple[Array, ...]:
-    shapes = s.shape("m 2"), s.shape("n 2"), s.shape("n 1")
-    packed = s.array(f"2 {sum(map(math.prod, shapes))}", (-1, 1))
-    return packed, s.pick(None, s.array("m n"), s.array("2 1 n")), shapes, s.pick(False, True)
-
-
-@op(packed=long_attention_rule, penalty=None, sample=sample_long_attention)
+@op(packed=long_attention_rule, penalty=None)
 def long_attention(packed: Array, penalty: Array, shapes: tuple[Shape, ...], is_causal: bool) -> Array:
     """softmax(query @ keyᵀ + penalty) @ value, a block of queries at a time, so that memory stays linear.
 

@@ -10,8 +10,7 @@ import numpy as np
 
 from ...engine import Array, Shape, op
 from ...engine.sums import add_up
-from ..samples import Sampler
-from .windows import NO_PADDING, Padding, Pair, inside, output_size, padded, padded_shape, places
+from .windows import Padding, Pair, inside, padded, padded_shape, places
 
 Geometry: TypeAlias = tuple[Shape, Padding, Shape, int]  # stride, padding, dilation, groups
 
@@ -28,21 +27,10 @@ def by_place(weight: Array, groups: int) -> Array:
     return weight.transpose(2, 3, 0, 1).reshape(-1, groups, outputs // groups, channels)
 
 
-def sample_convolution(s: Sampler) -> tuple[Array, Array, Array, Geometry]:
-    """Images, a weight, a gradient for the result, and the settings."""
-    groups, kernel = s.pick(1, 1, 2), (s.pick(1, 2), s.pick(1, 2, 3))
-    stride, dilation = (s.pick(1, 2), s.pick(1, 2)), (s.pick(1, 2), 1)
-    padding = s.pick(NO_PADDING, ((1, 1), (0, 1)))
-    rows, columns = output_size((3, 4), kernel, stride, padding, dilation)
-    x, weight = s.array("2 2 3 4"), s.array(f"2 {2 // groups} {kernel[0]} {kernel[1]}")
-    return x, weight, s.array(f"2 2 {rows} {columns}"), (stride, padding, dilation, groups)
-
-
 @op(
     x=lambda g, weight, x_shape, geometry: conv_input_gradient(g, weight, x_shape[2:], geometry),
     weight=lambda g, x, weight_shape, geometry: conv_weight_gradient(x, g, weight_shape[2:], geometry),
     bias=lambda g: add_up(g, (0, 2, 3)),
-    sample=lambda s: (*(drawn := sample_convolution(s))[:2], s.pick(None, s.array("2")), drawn[3]),
 )
 def conv(x: Array, weight: Array, bias: Array, geometry: Geometry) -> Array:
     """Each kernel's dot product with each window of x. `geometry` is (stride, padding, dilation, groups)."""
@@ -61,7 +49,6 @@ def conv(x: Array, weight: Array, bias: Array, geometry: Geometry) -> Array:
     weight=lambda g, delta, weight_shape, geometry: conv_weight_gradient(
         g, delta, weight_shape[2:], geometry
     ),
-    sample=lambda s: ((drawn := sample_convolution(s))[2], drawn[1], (3, 4), drawn[3]),
 )
 def conv_input_gradient(delta: Array, weight: Array, size: Pair, geometry: Geometry) -> Array:
     """The gradient for `conv`'s images, of `size` rows and columns, given `delta` for its result."""
@@ -77,7 +64,6 @@ def conv_input_gradient(delta: Array, weight: Array, size: Pair, geometry: Geome
 @op(
     x=lambda g, delta, x_shape, geometry: conv_input_gradient(delta, g, x_shape[2:], geometry),
     delta=lambda g, x, geometry: conv(x, g, None, geometry),
-    sample=lambda s: ((drawn := sample_convolution(s))[0], drawn[2], drawn[1].shape[2:], drawn[3]),
 )
 def conv_weight_gradient(x: Array, delta: Array, kernel: Pair, geometry: Geometry) -> Array:
     """The gradient for `conv`'s weight, of `kernel` rows and columns, given `delta` for its result."""

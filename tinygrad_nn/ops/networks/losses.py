@@ -13,7 +13,7 @@ class LabelError(ValueError, IndexError):
     """A label names no class. PyTorch raises IndexError for that, so this is one too."""
 
 
-@op(accumulates=True, x=lambda g, x, scale: x * (g * (2 * scale)), sample=lambda s: (s.broadcastable(), 0.3))
+@op(accumulates=True, x=lambda g, x, scale: x * (g * (2 * scale)))
 def sum_of_squares(x: Array, scale: float) -> Array:
     """scale · Σ x²."""
     return np.sum(x * x) * scale
@@ -34,7 +34,6 @@ def scaled_error(z: Array, y: Array, scale: Array) -> Array:
     accumulates=True,
     z=lambda g, z, y, scale: scaled_error(z, y, g * scale),
     y=lambda g, z, scale: z * (g * -scale),
-    sample=lambda s: (s.array("m n"), s.array("m n", (0, 1)), 0.5),
 )
 def logistic_loss(z: Array, y: Array, scale: float) -> Array:
     """−scale · Σ [y log σ(z) + (1 − y) log(1 − σ(z))], finite for any logit z."""
@@ -48,7 +47,6 @@ def floored_log(x: Array) -> Array:
 @op(
     h=lambda g, h, y: g * (h - y) / np.maximum(h * (1 - h), 1e-12),
     y=lambda g, h: g * (floored_log(1 - h) - floored_log(h)),
-    sample=lambda s: (s.array("m n", (0.1, 0.9)), s.array("m n", (0.1, 0.9))),
 )
 def log_loss(h: Array, y: Array) -> Array:
     """−[y log h + (1 − y) log(1 − h)] of probabilities, with value and slope finite at h = 0 and 1."""
@@ -62,7 +60,7 @@ def log_loss(h: Array, y: Array) -> Array:
     return (y - 1) * floored_log(1 - h) - y * floored_log(h)
 
 
-@op(labels=None, sample=lambda s: (s.labels("m", "n"), s.size("n"), s.pick(None, 0), "The loss"))
+@op(labels=None)
 def checked_labels(labels: Array, classes: int, ignore_index: int | None, user: str) -> Array:
     """The labels, once each is known to name a class. Being an op, it checks in a compiled step too."""
     labels = labels.astype(np.intp)
@@ -80,7 +78,7 @@ def checked_labels(labels: Array, classes: int, ignore_index: int | None, user: 
     return labels
 
 
-@op(labels=None, sample=lambda s: (s.labels("m", "n"), s.size("n")))
+@op(labels=None)
 def label_mask(labels: Array, classes: int) -> Array:
     """A new last axis that is True at each label. A label that names no class gives no True."""
     labels = np.expand_dims(labels, -1)
@@ -94,7 +92,6 @@ def picked_rule(g: Array, labels: Array, ignore_index: int, x_shape: Shape) -> A
 @op(
     x=picked_rule,
     labels=None,
-    sample=lambda s: (s.array("m n"), s.labels("m", "n"), s.pick(-100, 0), "The loss"),
 )
 def at_labels(x: Array, labels: Array, ignore_index: int, user: str) -> Array:
     """Each row's entry at its label, and 0 for a row that is ignored."""
@@ -120,7 +117,6 @@ def cross_entropy_slope(z: Array, labels: Array, ignore_index: int, mean: bool) 
     z=lambda g, slope, z, labels, ignore_index, mean: slope * g,
     labels=None,
     residuals={"slope": cross_entropy_slope},
-    sample=lambda s: (s.array("m n"), s.labels("m", "n"), s.pick(-100, 0), s.pick(True, False)),
 )
 def cross_entropy_op(z: Array, labels: Array, ignore_index: int, mean: bool) -> Array:
     """−log softmax(z) at each row's label, summed or averaged over the rows that are not ignored."""

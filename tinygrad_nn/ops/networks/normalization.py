@@ -8,20 +8,15 @@ from ...engine.implementations import replaceable
 from ...engine.sums import count, unbroadcast
 from ..products import rows
 from ..reductions import mean_op
-from ..samples import Sampler
 
 
-def sample_axes(s: Sampler) -> tuple[Array, Axis]:
-    return s.pick((s.array("m n"), 0), (s.array("m n"), 1), (s.array("b m n"), (0, 2)))
-
-
-@op(x=lambda g, axis: centred(g, axis), sample=sample_axes)
+@op(x=lambda g, axis: centred(g, axis))
 def centred(x: Array, axis: Axis) -> Array:
     """x less its mean along the axes."""
     return x - mean_op(x, axis, True)
 
 
-@op(x=lambda g, x, axis: x * (g * (2 / (count(x.shape, axis) or 1))), sample=sample_axes)
+@op(x=lambda g, x, axis: x * (g * (2 / (count(x.shape, axis) or 1))))
 def mean_square(x: Array, axis: Axis) -> Array:
     """The mean of x² along the axes, which are kept with size 1."""
     return mean_op(x * x, axis, True)
@@ -31,7 +26,6 @@ def mean_square(x: Array, axis: Axis) -> Array:
     x=lambda g, factor: g * factor,
     factor=lambda g, x, factor_shape: unbroadcast(g * x, factor_shape),
     shift=lambda g: g,
-    sample=lambda s: (s.array("b m n"), s.array("m 1"), s.pick(None, s.array("m 1"))),
 )
 def rescaled(x: Array, factor: Array, shift: Array) -> Array:
     """x · factor + shift, where those two are small and broadcast. The shift may be None."""
@@ -59,10 +53,6 @@ def layer_norm_rule(g: Array, x: Array, weight: Array, eps: float, standard: Arr
     return gradient
 
 
-def sample_layer_norm(s: Sampler) -> tuple[Array, ...]:
-    return s.array(s.pick("m 3", "b m 3")), s.pick(None, s.array("3")), s.pick(None, s.array("3")), 0.1
-
-
 @op(
     accumulates=True,
     x=layer_norm_rule,
@@ -72,7 +62,6 @@ def sample_layer_norm(s: Sampler) -> tuple[Array, ...]:
         "standard": lambda x, eps: standardised(x, eps)[0],
         "scale": lambda x, eps: standardised(x, eps)[1],
     },
-    sample=sample_layer_norm,
 )
 def layer_norm_op(x: Array, weight: Array, bias: Array, eps: float) -> Array:
     """Each vector along the last axis brought to mean 0 and variance 1, times weight, plus bias."""

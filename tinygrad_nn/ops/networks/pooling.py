@@ -10,8 +10,7 @@ from typing import TypeAlias
 import numpy as np
 
 from ...engine import Array, op
-from ..samples import Sampler
-from .windows import NO_PADDING, Padding, Pair, inside, padded, padded_shape, places
+from .windows import Padding, Pair, inside, padded, padded_shape, places
 
 Geometry: TypeAlias = tuple[Pair, Pair, Padding, Pair]  # kernel, stride, padding, dilation
 
@@ -22,18 +21,8 @@ def pixels_of(x: Array, geometry: Geometry, outside: float = 0) -> list[Array]:
     return places(padded(x, padding, outside), kernel, stride, dilation)
 
 
-def sample_pooling(s: Sampler) -> tuple[Array, Array, Geometry]:
-    """Images, the winners in other images or None, and a geometry."""
-    kernel, stride = (s.pick(2, 3), 2), (s.pick(1, 2), s.pick(1, 2))
-    geometry = kernel, stride, s.pick(NO_PADDING, ((1, 1), (0, 1))), (1, s.pick(1, 2))
-    other = s.array("2 2 3 4")
-    winners = pool_winners(other, max_pool(other, geometry), geometry)
-    return s.array("2 2 3 4"), s.pick(None, winners), geometry
-
-
 @op(
     x=lambda g, x, out, geometry: unpool(g, pool_winners(x, out, geometry), x.shape[2:], geometry),
-    sample=lambda s: sample_pooling(s)[::2],
 )
 def max_pool(x: Array, geometry: Geometry) -> Array:
     """The largest entry of each window. Among equals the first gets the gradient, as in PyTorch."""
@@ -44,7 +33,6 @@ def max_pool(x: Array, geometry: Geometry) -> Array:
 @op(
     x=None,
     peaks=None,
-    sample=lambda s: ((drawn := sample_pooling(s))[0], max_pool(drawn[0], drawn[2]), drawn[2]),
 )
 def pool_winners(x: Array, peaks: Array, geometry: Geometry) -> Array:
     """The first place in each window, counted row by row, that holds the window's largest entry."""
@@ -61,7 +49,6 @@ def pool_winners(x: Array, peaks: Array, geometry: Geometry) -> Array:
     x=lambda g, winners, x_shape, geometry: unpool(g, winners, x_shape[2:], geometry),
     winners=None,
     linear=True,
-    sample=sample_pooling,
 )
 def sum_pool(x: Array, winners: Array, geometry: Geometry) -> Array:
     """The sum of each window or, given `winners`, its entry at that place."""
@@ -75,7 +62,6 @@ def sum_pool(x: Array, winners: Array, geometry: Geometry) -> Array:
     delta=lambda g, winners, geometry: sum_pool(g, winners, geometry),
     winners=None,
     linear=True,
-    sample=lambda s: (sum_pool(*(drawn := sample_pooling(s))), drawn[1], (3, 4), drawn[2]),
 )
 def unpool(delta: Array, winners: Array, size: Pair, geometry: Geometry) -> Array:
     """Images of `size`, with each entry of `delta` added to its whole window, or to its winner alone."""

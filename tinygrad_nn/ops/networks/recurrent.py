@@ -9,7 +9,6 @@ from ...engine import Array, op
 from ...engine.implementations import replaceable
 from ...engine.sums import add_up
 from ..products import rows
-from ..samples import Sampler
 from .cells import KINDS, State
 
 
@@ -73,17 +72,10 @@ def recurrence_rule(
     return gradient if position else (gradient @ inputs[1]).reshape(inputs[0].shape)
 
 
-def sample_recurrence(s: Sampler) -> tuple[Array, ...]:
-    kind = s.pick(*KINDS)
-    weights = [s.array(f"{2 * len(KINDS[kind].gates)} {columns}", (-1, 1)) for columns in ("n", "2", "", "")]
-    return s.array("t b n"), *weights, *[s.array("b 2") for _ in range(KINDS[kind].states)], kind
-
-
 # For a higher derivative the history must be in the graph, so the rule then computes it again.
 @op(
     inputs=recurrence_rule,
     residuals={"history": lambda: None, "passes": lambda passes: passes},
-    sample=sample_recurrence,
 )
 def recurrence(*inputs: Array, kind: str) -> Array:
     """A "tanh", "relu", "gru" or "lstm" layer's h after each step, followed by its last state.

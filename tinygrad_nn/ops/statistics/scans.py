@@ -16,7 +16,6 @@ from ..probability import logsumexp
 from ..reductions import along_first_axis
 from ..shapes import along, broadcast_to_op, concatenate, operand, part, reshape_op, resized, with_axis
 from ..table import FUNCTIONS
-from .sorting import sample_lines
 
 __all__ = ["cumprod", "cumsum", "cumulative_prod", "cumulative_sum", "diff", "ediff1d"]
 
@@ -36,7 +35,6 @@ def delayed(x: Array, axis: int, first: float) -> Array:
 @op(
     x=lambda g, axis, backwards: cumsum_op(g, axis, not backwards),
     linear=True,
-    sample=lambda s: (*sample_lines(s), s.pick(False, True)),
 )
 def cumsum_op(x: Array, axis: int, backwards: bool = False) -> Array:
     """At each place along an axis, the sum so far, from the start or from the end."""
@@ -54,7 +52,6 @@ def recurrence_rule(g: Array, factors: Array, axis: int) -> Array:
 @op(
     factors=lambda g, factors, out, axis: recurrence_rule(g, factors, axis) * delayed(out, axis, 0),
     terms=recurrence_rule,
-    sample=lambda s: (s.array("m 7"), s.array("m 7"), s.pick(0, 1)),
 )
 def linear_scan(factors: Array, terms: Array, axis: int) -> Array:
     """out[i] = factors[i] × out[i − 1] + terms[i] along an axis, by solving for every second i first."""
@@ -69,7 +66,7 @@ def linear_scan(factors: Array, terms: Array, axis: int) -> Array:
     return solve(factors.swapaxes(0, axis), terms.swapaxes(0, axis)).swapaxes(0, axis)
 
 
-@op(x=lambda g, x, out, axis: recurrence_rule(g, x, axis) * delayed(out, axis, 1), sample=sample_lines)
+@op(x=lambda g, x, out, axis: recurrence_rule(g, x, axis) * delayed(out, axis, 1))
 def cumprod_op(x: Array, axis: int) -> Array:
     """At each place along an axis, the product so far. Zeros are safe."""
     return x.cumprod(axis)
@@ -136,7 +133,7 @@ def latest_records(x: Array, axis: int, extreme: str) -> Array:
     return np.maximum.accumulate(is_record * positions, axis)
 
 
-@op(x=None, sample=lambda s: (*sample_lines(s), s.pick("maximum", "minimum")))
+@op(x=None)
 def record_holders(x: Array, axis: int, extreme: str) -> Array:
     """At each place along an axis, the latest position that holds the extreme so far."""
     return through_host(latest_records, x, axis, extreme)

@@ -14,7 +14,6 @@ from ..devices import through_host
 from ..elementwise import astype, cast, floating, where_op
 from ..indexing import getitem
 from ..memory_order import results_in_order
-from ..samples import Sampler
 from ..shapes import (
     along,
     as_shape,
@@ -40,7 +39,6 @@ __all__ = [
 @op(
     x=lambda g, kernel: inner_correlation(g, kernel),
     kernel=lambda g, x: inner_correlation(g, x),
-    sample=lambda s: (s.array("n"), s.array("k")),
 )
 def full_convolution(x: Array, kernel: Array) -> Array:
     """The convolution of two vectors, wherever they overlap at all."""
@@ -51,7 +49,6 @@ def full_convolution(x: Array, kernel: Array) -> Array:
 @op(
     x=lambda g, kernel: full_convolution(g, kernel),
     kernel=lambda g, x: inner_correlation(x, g),
-    sample=lambda s: (s.array("4"), s.array("k")),
 )
 def inner_correlation(x: Array, kernel: Array) -> Array:
     """The dot product of a kernel with each window of a longer vector."""
@@ -94,7 +91,6 @@ def correlate(x: Array, v: Array, mode: str = "valid") -> Tensor:
     known=None,
     values=None,
     sorter=None,
-    sample=lambda s: (np.sort(s.array("n")), s.broadcastable(), s.pick("left", "right"), None),
 )
 def searchsorted(known: Array, values: Array, side: Any = "left", sorter: Array = None) -> Array:
     """Where values would go in a sorted vector. It has no gradient.
@@ -243,11 +239,7 @@ def vander(x: Array, N: int | None = None, increasing: bool = False) -> Tensor:
     return x[:, None] ** beside(x, powers if increasing else powers[::-1])
 
 
-def sample_windows(s: Sampler) -> tuple[Array, int, int]:
-    return s.array("4 4"), s.size("k"), s.pick(0, 1)
-
-
-@op(x=lambda g, axis: overlap_added(g, axis), linear=True, sample=sample_windows)
+@op(x=lambda g, axis: overlap_added(g, axis), linear=True)
 def sliding_windows(x: Array, size: int, axis: int) -> Array:
     """Each window of a given size along an axis, laid along a new last axis."""
     return np.lib.stride_tricks.sliding_window_view(x, size, axis)
@@ -256,7 +248,6 @@ def sliding_windows(x: Array, size: int, axis: int) -> Array:
 @op(
     x=lambda g, x_shape, axis: sliding_windows(g, x_shape[-1], axis),
     linear=True,
-    sample=lambda s: (s.array("m n k"), s.pick(0, 1)),
 )
 def overlap_added(x: Array, axis: int) -> Array:
     """Windows put back in their places, and added where they overlap."""

@@ -13,7 +13,6 @@ from ..arrays.selecting import take_along_axis
 from ..elementwise import where_op
 from ..indexing import getitem
 from ..memory_order import results_in_order
-from ..samples import Sampler
 from ..shapes import moveaxis, operand, part, reshape_op, with_axis
 
 __all__ = [
@@ -21,11 +20,7 @@ __all__ = [
 ]  # fmt: skip
 
 
-def sample_lines(s: Sampler) -> tuple[Array, int]:
-    return s.pick((s.array("n"), 0), (s.array("m n"), 0), (s.array("b m n"), 2))
-
-
-@op(x=None, sample=lambda s: (*sample_lines(s), s.pick(None, "stable"), None))
+@op(x=None)
 def argsort(x: Array, axis: int | None = -1, kind: str | None = None, *, stable: bool | None = None) -> Array:
     """The positions that would sort x. It has no gradient.
 
@@ -47,11 +42,7 @@ def sort(x: Array, axis: int | None = -1, kind: str | None = None, *, stable: bo
     return take_along_axis(x, argsort(x, axis, kind, stable=stable), axis)
 
 
-def sample_partition(s: Sampler) -> tuple[Array, int, int]:
-    return s.array("m n"), s.pick(0, -1), s.pick(0, 1)
-
-
-@op(x=None, sample=sample_partition)
+@op(x=None)
 def argpartition(x: Array, kth: Any, axis: int | None = -1) -> Array:
     """Positions that would put the kth smallest entry in its sorted place. It has no gradient.
 
@@ -61,7 +52,7 @@ def argpartition(x: Array, kth: Any, axis: int | None = -1) -> Array:
     return np.argpartition(x, kth, axis)
 
 
-@op(x=None, sample=sample_partition)
+@op(x=None)
 def partition_order(x: Array, kth: Any, axis: int) -> Array:
     """Where each entry of NumPy's `partition` comes from, which its `argpartition` need not say."""
     ranks = np.argsort(np.argsort(np.partition(x, kth, axis), axis), axis)
