@@ -34,6 +34,8 @@ __version__ = "0.1.0"
 # The upper layers and the less common ops load on first use, so that importing the package costs little more
 # than importing NumPy. Editors and type checkers read the imports, and Python runs the other branch.
 if TYPE_CHECKING:
+    from IPython.core.interactiveshell import InteractiveShell
+
     from . import check as check
     from . import data as data
     from . import distributed as distributed
@@ -96,3 +98,10 @@ else:
         return sorted(
             {*__all__, *_SUBMODULES, *_HOMES, "linalg", *(n for n in ops.FUNCTIONS if "." not in n)}
         )
+
+
+def load_ipython_extension(shell: "InteractiveShell") -> None:
+    """IPython calls this for `%load_ext tinygrad_nn`. It adds `%%check`."""
+    from .check.programs.notebook import check_cell
+
+    shell.register_magic_function(lambda line, cell: check_cell(shell, line, cell), "cell", "check")

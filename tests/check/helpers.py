@@ -3,6 +3,7 @@
 import os
 import re
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -73,9 +74,10 @@ def finding(text):
 
 
 def told(cost, by_hand, **inputs):
-    """The diagnosis on one line, without its places, its quoted code or the right formula."""
+    """What the numbers alone show, on one line: no repair is looked for, and no formula is given."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(diagnosis.messages, "right_formula", lambda *_: "")
+        patch.setattr(diagnosis.messages, "Repairs", lambda *_: SimpleNamespace(find=lambda: ([], set())))
         found = check.compare(cost, by_hand, inputs=inputs).diagnosis
-    lines = unplaced(found.text).replace(" (HERE)", "").split("\n")
-    return " ".join([f"{found.kind} at {found.where}:", *(line for line in lines if line[0] != " ")])
+    lines = [line for line in unplaced(found.text).split("\n") if not line.startswith((" ", "Wrong: "))]
+    return " ".join([f"{found.kind} at {found.where}:", *lines])

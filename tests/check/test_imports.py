@@ -120,4 +120,4 @@ def test_the_mistake_is_named_through_the_submissions_helper():
     reference.write_text("import numpy as np\ninputs = {'w': np.arange(3.0)}\ndef cost(w): return w @ w")
     Path("slopes.py").write_text("def slope(w): dw = -2 * w; return dw")
     Path("a.py").write_text("from slopes import slope\ndef by_hand(w): return slope(w)")
-    assert marking.outcome_for("a.py", reference).text.endswith("The sign is reversed (slopes.py, line 1).")
+    assert marking.outcome_for("a.py", reference).text.endswith("The sign is reversed at slopes.py, line 1.")

@@ -8,10 +8,11 @@ import pytest
 
 from tests.check.helpers import INPUTS, W, X, case, gradients, refusal, table, w
 from tinygrad_nn import check, nn
-from tinygrad_nn.check import comparison, diagnosis
+from tinygrad_nn.check import diagnosis
 from tinygrad_nn.check.gradients import divisors
 from tinygrad_nn.check.grading import files, marking
 from tinygrad_nn.check.user_code import described
+from tinygrad_nn.check.verdict import WHOLE_COST
 
 st = check.strategies
 
@@ -127,7 +128,7 @@ def test_the_table_takes_the_convention_that_the_diagnosis_finds():
     assert table(cost, by_hand, **INPUTS).delta_factor == 5
     report = check.compare(cost, by_hand, inputs=INPUTS)
     assert (report.diagnosis.kind, report.delta_factor) == ("missing-derivative", 1)
-    assert report.notes == [comparison.WHOLE_COST]
+    assert report.notes == [WHOLE_COST]
 
 
 def test_a_variable_is_as_near_as_the_result_that_is_a_view_of_it():

@@ -12,6 +12,7 @@ from tinygrad_nn.check import comparison
 from tinygrad_nn.check.differences import EPSILON
 from tinygrad_nn.check.gradients import GUARDS, distance, divisors
 from tinygrad_nn.check.replay import number
+from tinygrad_nn.check.verdict import PER_EXAMPLE
 
 pytestmark = pytest.mark.filterwarnings("ignore::PendingDeprecationWarning")
 
@@ -435,7 +436,7 @@ def test_a_local_named_as_the_gradient_does_not_hide_the_input_where_the_engine_
 
 def test_two_examples_are_enough_for_the_convention():
     report = table(squares, lambda W, X: {"z": X @ W}, W=W[:, :1], X=X[:2])
-    assert (report.ok, report.notes) == (True, [comparison.PER_EXAMPLE])
+    assert (report.ok, report.notes) == (True, [PER_EXAMPLE])
 
 
 def test_a_slice_of_the_parameters_has_no_delta_but_a_function_of_the_data_has():

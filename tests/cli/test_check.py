@@ -39,9 +39,9 @@ def test_a_slip_is_named_at_its_line(starter):
     assert status == 1
     assert output.startswith(
         "δ for z3 and the gradients of W2 and b2 are right. The mistake enters at z2.\n"
-        "The sigmoid's derivative is missing here (net.py, line 32).\n"
+        "The sigmoid's derivative is missing at net.py, line 32:\n"
     )
-    assert "Multiply by a2 * (1 - a2)." in output
+    assert " * a2 * (1 - a2)" in output
     assert "Smallest failing case: m=3, " in output
 
 

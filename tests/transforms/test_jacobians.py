@@ -208,19 +208,19 @@ def test_memory_is_little_more_than_the_result():
     assert peak < 1.7 * hessian.nbytes
 
 
-def test_a_compiled_function_records_the_few_passes(passes):
+def test_a_compiled_function_records_the_few_passes():
     hessian = tn.jit(tn.hessian(lambda x: np.sum(x**3)))
     for x in X, X + 1, X + 2:
         assert_allclose(hessian(x), np.diag(6 * x))
-    assert len(passes) < len(X)
+    assert str(hessian.program(X)).count(" = ") < 3 * len(X)
 
 
-def test_a_compiled_tall_jacobian_keeps_nan_in_its_column(passes):
+def test_a_compiled_tall_jacobian_keeps_nan_in_its_column():
     t = np.linspace(1, 2, 300)
     jacobian = tn.jit(tn.jacobian(lambda p: np.sqrt(p).sum() * t))
     for p in [1.0, 4], [4.0, 16], [16.0, 1]:
         assert_allclose(jacobian(np.array(p)), np.outer(t, 0.5 / np.sqrt(p)))
-    assert len(passes) < 10
+    assert str(jacobian.program(np.ones(2))).count(" = ") < len(t) / 3
     with np.errstate(all="ignore"), pytest.warns(tn.JitWarning):
         assert_allclose(jacobian(np.array([0.0, 4])), np.outer(t, [np.inf, 0.25]))
 

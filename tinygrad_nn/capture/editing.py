@@ -20,7 +20,7 @@ from .frames import line_at, locals_of, user_frames
 from .instructions import Monitor, Stop
 from .origins import is_local
 from .places import Place, replacing
-from .taps import TAPS, Rewriter, Site, parsed, placed
+from .taps import TAPS, Rewriter, Site, Taps, parsed, placed
 
 
 class Edit(NamedTuple):
@@ -189,6 +189,24 @@ def editing(edits: Iterable[Edit]) -> contextlib.AbstractContextManager[None]:
     return replacing(codes())
 
 
+def blocks_of(things: Iterable[object]) -> Iterator[Block]:
+    """Those of these objects that are functions with a source."""
+    for function in things:
+        if isinstance(function, FunctionType) and re.fullmatch(r"\w+|<lambda>", function.__code__.co_name):
+            with contextlib.suppress(OSError, SyntaxError):
+                lines, first = inspect.getsourcelines(function.__code__)
+                yield Block(function, first, lines)
+
+
+def tapping(variables: dict[str, Any], taps: Taps) -> contextlib.AbstractContextManager[None]:
+    """A block in which the functions that are already defined in a notebook report to these taps."""
+    variables[TAPS] = taps
+    blocks = [
+        block for block in blocks_of(gc.get_referrers(variables)) if block.function.__name__ != "<lambda>"
+    ]
+    return replacing((Place(block.function, "__code__", True), block.compile([])) for block in blocks)
+
+
 class Coverage(Monitor):
     """The lines of local code that a call runs, in order, each with the variables that it first saw."""
 
@@ -213,11 +231,5 @@ class Coverage(Monitor):
             self.scopes[line] = locals_of(frame) | self.scopes.get(line, {})
 
     def blocks(self) -> Iterator[Block]:
-        """The functions that ran, still exist, and have a source."""
-        for function in gc.get_referrers(*self.codes.values()):
-            if isinstance(function, FunctionType) and re.fullmatch(
-                r"\w+|<lambda>", function.__code__.co_name
-            ):
-                with contextlib.suppress(OSError, SyntaxError):
-                    lines, first = inspect.getsourcelines(function.__code__)
-                    yield Block(function, first, lines)
+        """The functions that ran."""
+        return blocks_of(gc.get_referrers(*self.codes.values()))

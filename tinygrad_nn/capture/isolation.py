@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import builtins
 import contextlib
+import ctypes
 import functools
 import hashlib
 import io
@@ -11,6 +12,7 @@ import os
 import shutil
 import sys
 import tempfile
+import threading
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
@@ -22,15 +24,15 @@ from .frames import frames_from
 # The events that Python's audit hook reports for what changes a file, or reaches outside the process.
 CHANGES = {"os.remove", "os.rename", "os.rmdir", "os.truncate", "os.link", "os.symlink", "os.chmod"}
 REFUSED = {
-    "os.system", "os.exec", "os.spawn", "os.posix_spawn", "os.startfile", "subprocess.Popen", "webbrowser.open",
-    "socket.connect", "socket.getaddrinfo", "sqlite3.connect",
+    "os.system", "os.exec", "os.spawn", "os.posix_spawn", "os.startfile", "subprocess.Popen",
+    "webbrowser.open", "socket.connect", "socket.getaddrinfo", "sqlite3.connect",
 }  # fmt: skip
 WINDOWS = ("tkinter", "turtle", "pygame", "pyglet", "PyQt5", "PyQt6", "PySide6", "wx")
 scratch_folders: list[str] = []  # of the blocks that are running
 
 
 def redirected(path: Any) -> Any:
-    """The file in the scratch folder that takes the place of this one. Anything but a path is left as it is."""
+    """The file in the scratch folder that takes the place of this one, if it is a path."""
     if not isinstance(path, str | os.PathLike) or os.path.abspath(path).startswith(scratch_folders[-1]):
         return path
     digest = hashlib.sha256(os.fsencode(Path(path).absolute().parent)).hexdigest()[:16]
@@ -93,6 +95,23 @@ def isolated() -> Iterator[None]:
         scratch_folders.append(folder)
         stack.callback(scratch_folders.pop)
         yield
+
+
+class OutOfTime(BaseException):
+    """No `except Exception` catches it."""
+
+
+@contextlib.contextmanager
+def time_limit(seconds: float) -> Iterator[None]:
+    """A block that ends when the time is up, as soon as it runs Python code."""
+    target = ctypes.c_ulong(threading.get_ident()), ctypes.py_object(OutOfTime)
+    timer = threading.Timer(seconds, ctypes.pythonapi.PyThreadState_SetAsyncExc, target)
+    timer.start()
+    try:
+        with contextlib.suppress(OutOfTime):
+            yield
+    finally:
+        timer.cancel()
 
 
 def in_scratch_only(make: Any) -> Any:

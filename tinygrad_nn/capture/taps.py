@@ -80,7 +80,7 @@ def has_calls(node: ast.AST) -> bool:
 
 
 def without_guard(node: ast.expr) -> ast.expr:
-    """`a` for `a + 1e-8`. Nobody derives such a constant, and it would count as an error of about its size."""
+    """`a` for `a + 1e-8`. Nobody derives such a constant, and it would count as an error."""
     match node:
         case ast.BinOp(left, ast.Add(), right):
             for guard, rest in (right, left), (left, right):

@@ -7,9 +7,10 @@ The three ways are the user's derivation, the engine's backward pass, and finite
 | comparison, verification, engine_check | `compare`, `verify` and `gradcheck` |
 | problem, case, claims | call the user's functions, and match each gradient to an input or a variable |
 | replay, gradients, known_ops | run the recorded cost again, for the engine's gradients |
-| differences, judging, report | finite differences, the verdict on each gradient, and the table |
+| differences, judging, verdict, report | finite differences, the verdict on each gradient, and the table |
 | strategies, search, redrawing | draw inputs, and find the smallest that fail |
-| diagnosis/ | names the mistake |
+| diagnosis/ | names the mistake, and proves a repair |
+| programs/ | finds the loss and the gradients in a whole program, or in a course's file |
 | grading/ | checks files, for the `check` command |
 """
 

@@ -33,7 +33,6 @@ from ..ops.elementwise import (
 from ..ops.functions.special import xlogy
 from ..ops.functions.trigonometry import arccos, arcsin, arctanh
 from ..ops.indexing import getitem, setitem
-from ..ops.linalg.norms import norm_op
 from ..ops.products import linear, matmul
 from ..ops.reductions import max, mean_op, min, sum_op
 from ..ops.shapes import concatenate_op, reshape_op, stack_op, transpose_op
@@ -59,7 +58,6 @@ VIEWS = ops_of(getitem, reshape_op, transpose_op, cast)  # they only rearrange o
 # These are not defined for every real number.
 RESTRICTED = ops_of(log, log1p, log2, log10, sqrt, reciprocal, xlogy, arcsin, arccos, arctanh)
 
-ROOTS = by_op({sqrt: "the square root", norm_op: "the norm"})
 OPERATORS = by_op({
     add: " + ", subtract: " - ", multiply: " * ", divide: " / ", matmul: " @ ", power: "**",
     greater: " > ", greater_equal: " >= ", less: " < ", less_equal: " <= ",

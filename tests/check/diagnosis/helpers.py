@@ -1,12 +1,9 @@
 """Ways to read one part of a diagnosis."""
 
 import numpy as np
-import pytest
 
 from tests.check.helpers import X, finding, gradients, told, w
-from tinygrad_nn import check
 from tinygrad_nn.check import diagnosis
-from tinygrad_nn.check.user_code import quoted
 from tinygrad_nn.check.verdict import judged
 
 v, c, d = w / 3, X[0], X[1]
@@ -21,17 +18,9 @@ def cubes(w):
 
 
 def named(cost, by_hand, **inputs):
-    """`kind at where: The description. The repair.`"""
+    """`kind at where: The description.`"""
     heading, _, text = told(cost, by_hand, **inputs or {"w": v}).partition(":")
     return f"{heading}: {finding(text)}"
-
-
-def lines(cost, by_hand, **inputs):
-    """The line that is quoted, and the line of the cost that is blamed."""
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(diagnosis.messages, "right_formula", lambda evidence, name, line: quoted(line))
-        text = check.compare(cost, by_hand, inputs=inputs or {"w": v}).diagnosis.text
-    return [line.strip() for line in text.split("\n") if line.startswith(" ")]
 
 
 def evidence(cost, by_hand, **inputs):

@@ -3,21 +3,11 @@
 import numpy as np
 import pytest
 
-from tests.check.diagnosis.helpers import c, d, lines, named, sigmoid, v
-from tests.check.helpers import W, X
-from tinygrad_nn.check.diagnosis import known_derivatives
-from tinygrad_nn.ir.chains import ACTIVATIONS, PROBES
+from tests.check.diagnosis.helpers import c, d, named, sigmoid, v
+from tests.check.helpers import X
 from tinygrad_nn.nn import functional as F
 
 A = X[:3]
-
-
-@pytest.mark.parametrize("name", known_derivatives.RIGHT)
-def test_the_formula_that_is_advised_is_the_activations_slope(name):
-    f = ACTIVATIONS[name]
-    scope = {"z": PROBES, "a": f(PROBES, None), "sigmoid": sigmoid}
-    advised = eval(known_derivatives.RIGHT[name].format(x="z", y="a"), scope)
-    np.testing.assert_allclose(advised, (f(PROBES + 1e-6, None) - f(PROBES - 1e-6, None)) / 2e-6, atol=1e-8)
 
 
 @pytest.mark.parametrize(
@@ -48,7 +38,7 @@ def test_a_constant_factor_is_not_called_another_derivative():
 
     found = named(cost, lambda w: A.T @ (c * (A @ w)) + np.cos(w) * d)
     assert found.startswith("scaled-term at w: ")
-    assert found.endswith("is multiplied by 1/2. Multiply it by 2.")
+    assert found.endswith("is multiplied by 1/2.")
 
 
 def test_one_of_three_terms_is_added_too_late():
@@ -62,7 +52,7 @@ def test_one_of_three_terms_is_added_too_late():
 
 def test_an_activation_that_only_makes_a_mask_is_passed_over():
     found = named(lambda w: np.sum(sigmoid(w) * (np.tanh(w) > -c - 9)), lambda w: 1 + 0 * w)
-    assert found.startswith("missing-derivative at w: The sigmoid's derivative is missing here.")
+    assert found.startswith("missing-derivative at w: The sigmoid's derivative is missing.")
 
 
 def test_a_learnt_slope_still_makes_a_leaky_relu():
@@ -72,16 +62,7 @@ def test_a_learnt_slope_still_makes_a_leaky_relu():
         w=np.array([2.0, -2]),
         s=0.2,
     )
-    assert found.startswith("missing-derivative at w: The leaky ReLU's derivative is missing here.")
-
-
-def test_one_name_for_both_ends_is_not_used_in_the_advice():
-    def cost(w):
-        h = A @ w
-        h = np.tanh(h)
-        return h @ c
-
-    assert named(cost, lambda w: A.T @ c).endswith("Multiply by 1 - a**2 (a is the tanh's result).")
+    assert found.startswith("missing-derivative at w: The leaky ReLU's derivative is missing.")
 
 
 def test_ends_with_no_names_are_written_in_brackets():
@@ -91,7 +72,7 @@ def test_ends_with_no_names_are_written_in_brackets():
 
 def test_a_function_with_no_name_at_all():
     found = named(lambda w: np.exp(np.sin(w)) @ c, lambda w: c)
-    assert "The derivative of the function that computes this value is missing here." in found
+    assert "The derivative of the function that computes this value is missing." in found
 
 
 @pytest.mark.parametrize(("turns", "name"), [(1, "a[1]"), (2, "a[i]")])
@@ -102,21 +83,21 @@ def test_an_index_is_given_only_if_there_is_one_turn(turns, name):
             a.append(np.tanh(A @ a[-1]))
         return a[-1] @ c
 
-    found = named(cost, lambda w: np.linalg.matrix_power(A.T, turns) @ c)
-    assert found.endswith(f"The tanh's derivative is missing here. Multiply by 1 - {name}**2.")
+    def by_hand(w):
+        a, g = [w], c
+        for _ in range(turns):
+            a.append(np.tanh(A @ a[-1]))
+        for each in a[:0:-1]:
+            g = A.T @ (g * (1 - each))
+        return g
 
-
-def test_the_line_that_calls_the_activation_is_blamed():
-    def cost(w):
-        a = sigmoid(w)
-        return a @ c
-
-    assert lines(cost, lambda w: c)[-1] == "a = sigmoid(w)"
+    found = named(cost, by_hand)
+    assert found.endswith(f"The tanh's derivative is written as 1 - {name}.")
 
 
 def test_a_slope_applied_to_a_layer_with_no_name():
     found = named(lambda w: (X[:2] @ w) @ c[:2], lambda w: X[:2].T @ (c[:2] * (1 - (X[:2] @ w) ** 2)))
-    assert "The tanh's derivative is applied once too often. Do not multiply by 1 - z**2:" in found
+    assert "The tanh's derivative is applied once too often." in found
 
 
 def test_a_slope_applied_to_a_named_value_beside_another_branch():
@@ -132,7 +113,6 @@ def test_a_slope_applied_to_a_named_value_beside_another_branch():
         return c * d * (1 - (w * d) ** 2), A.T @ d
 
     assert named(cost, by_hand, w=v, u=c).startswith("extra-derivative at y: The tanh's derivative")
-    assert lines(cost, by_hand, w=v, u=c)[-1] == "y = scaled(w)"
 
 
 def test_a_single_neurons_slope_is_applied_twice():
@@ -151,61 +131,3 @@ def test_a_leaky_relus_slope_squared_is_only_another_slope():
 
     found = named(cost, lambda w: 2 * c * np.where(w > 0, 1, 0.01), w=np.array([2.0, -2, 3]))
     assert found.startswith("wrong-derivative at z: One part of an activation's derivative is wrong.")
-
-
-# In the rest the slope is in no table, so it must be read off the derivation.
-AS_WRITTEN = "wrong-derivative at z: The tanh's derivative is wrong here."
-
-
-def whole(W, X):
-    z = X @ W
-    back = np.tanh(z) * X[:, :2]
-    return X.T @ (back * np.cos(3 * z)) / len(X)
-
-
-def by_columns(W, X):
-    total = 0
-    for j in range(2):
-        z = X @ W[:, j]
-        back = np.tanh(z) * X[:, j]
-        total = total + np.outer(X.T @ (back * np.cos(3 * z)), np.eye(2)[j])
-    return total / len(X)
-
-
-def by_rows(order):
-    def by_hand(W, X):
-        total = 0
-        for x in X[::order]:
-            z = x @ W
-            back = np.tanh(z) * x[:2]
-            total = total + np.outer(x, back * np.cos(3 * z))
-        return total / len(X)
-
-    return by_hand
-
-
-def squashed(W, X):
-    z = X @ W
-    a = np.tanh(z)
-    return np.sum(a**2 * X[:, :2]) / 2 / len(X)
-
-
-@pytest.mark.parametrize("by_hand", [whole, by_columns, by_rows(1), by_rows(-1)])
-def test_a_slope_of_the_users_own_however_the_loop_runs(by_hand):
-    assert named(squashed, by_hand, W=W, X=X[:3]).startswith(AS_WRITTEN)
-
-
-def test_a_slope_of_the_users_own_on_two_numbers():
-    assert named(squashed, whole, W=W, X=X[:1]).startswith(AS_WRITTEN)
-
-
-def test_a_slope_of_the_users_own_where_the_cost_has_the_loop():
-    def cost(W, X):
-        total = 0
-        for x in X:
-            z = x @ W
-            a = np.tanh(z)
-            total = total + np.sum(a**2 * x[:2]) / 2
-        return total / len(X)
-
-    assert "The tanh's derivative is wrong here." in named(cost, by_rows(1), W=W, X=X[:3])

@@ -4,12 +4,10 @@ import numpy as np
 import pytest
 
 from tests.check.diagnosis.helpers import c, cubes, d, evidence, named, v
-from tests.check.helpers import W, X, case, gradients
+from tests.check.helpers import W, X, gradients
 from tinygrad_nn.check.diagnosis.evidence import shifts
-from tinygrad_nn.check.diagnosis.operands import alternatives
 from tinygrad_nn.check.diagnosis.search import Explanation
 from tinygrad_nn.check.diagnosis.target import mixing_steps
-from tinygrad_nn.check.redrawing import redrawn
 
 
 def names(blocks):
@@ -151,34 +149,6 @@ def test_a_mistake_may_be_in_one_layer_in_all_or_in_the_hidden_ones():
     assert groups == [[0], [1], [2], [0, 1, 2], [1, 2]]
 
 
-def entries_for(used):
-    """Of the five values that a loop makes, those that are offered in place of those that were used."""
-    replay = gradients(lambda w: np.stack([w * k for k in range(2, 7)]).sum(), lambda w: w, w=v).case.replay
-    xs = [step.out for step in replay.steps if step.op.name == "multiply"]
-    offered = filter(set(xs).issuperset, alternatives(replay, [xs[i] for i in used]))
-    return {tuple(map(xs.index, others)) for others in offered}
-
-
-def test_any_turn_of_a_loop_may_be_used_for_one():
-    assert entries_for([1]) == {(0,), (2,), (3,), (4,)}
-
-
-def test_a_loop_may_be_off_by_one_run_backwards_or_stick_at_an_end():
-    assert {(1, 2), (3, 4), (1, 0), (0, 0), (4, 4)} <= entries_for([2, 3])
-    assert (4, 0, 1) in entries_for([0, 1, 2])  # xs[t - 1] wraps round
-
-
-def test_lists_inside_a_dict_are_kept_apart():
-    def cost(p):
-        return np.stack([*p["a"], *p["b"]]).sum()
-
-    replay = gradients(cost, lambda p: {"p": p}, p={"a": list(X[:2]), "b": list(X[2:4])}).case.replay
-    a0, a1, b0, b1 = replay.recording.inputs.values()
-    offered = list(alternatives(replay, [a0, a1]))
-    assert [a1, a0] in offered
-    assert [b0, b1] in offered
-
-
 def test_the_matrices_of_an_unrolled_vector_are_layers_of_their_own():
     def cost(theta):
         U, V = theta[:4].reshape(2, 2), theta[4:].reshape(2, 2)
@@ -197,16 +167,6 @@ def test_slices_with_no_names_are_not_blocks():
 def test_a_guard_that_the_derivation_ignores_is_left_out():
     found = named(lambda w: np.sum(np.log(w**2 + 1e-5)), lambda w: -2 / w, w=np.array([0.01, 1, -1]))
     assert found.startswith("sign at w: The sign is reversed.")
-
-
-def test_a_gradient_that_is_wrong_on_only_some_inputs_is_mentioned():
-    def cost(a, b):
-        return a @ c + b @ d
-
-    rare = redrawn(case(cost, lambda a, b: (a, b), a=v, b=v), 1001)["a"]
-    found = named(cost, lambda a, b: (-c, -d if a[0] == rare[0] else d), a=v, b=v)
-    assert found.startswith("sign at a: The sign is reversed.")
-    assert found.endswith("That does not account for b. Correct it, and check again.")
 
 
 def test_a_cost_that_is_a_whole_number_is_diagnosed_too():

@@ -7,7 +7,7 @@ import tinygrad_nn as tn
 from tests.check.helpers import INPUTS, W, X, finding, gradients, slope, squares, told, w
 from tinygrad_nn import check
 from tinygrad_nn.capture.names import record
-from tinygrad_nn.check.diagnosis import edits, expressions, factors, known_derivatives, messages, search
+from tinygrad_nn.check.diagnosis import expressions, factors, known_derivatives, messages, repairs, search
 from tinygrad_nn.check.search import Example
 
 pytestmark = pytest.mark.filterwarnings("ignore::PendingDeprecationWarning")
@@ -26,24 +26,24 @@ SYMBOLS = {"m": 5.0, "2": 2.0, "lam": 0.7, "k": 11.0}
 
 
 @pytest.mark.parametrize(
-    ("factor", "words", "repair"),
+    ("factor", "words"),
     [
-        (5, "m", "Divide it by m."),
-        (1 / 5, "1/m", "Multiply it by m."),
-        (-2, "-2", "Divide it by -2."),
-        (-0.5, "-1/2", "Multiply it by -2."),
-        (1.00009, "1", "Divide it by 1."),
-        (25, "m*m", "Divide it by m*m."),
-        (0.07, "lam/(2*m)", "Multiply it by 2*m/lam (here 14.29)."),
-        (1 / 0.7, "1/lam", "Multiply it by lam (here 0.7)."),
-        (0.7, "lam", "Divide it by lam (here 0.7)."),
-        (38.5, "38.5", "Divide it by 38.5."),  # three letters would match too much
-        (5.0001, "5", "Divide it by 5."),
-        (16, "16", "Divide it by 16."),
+        (5, "m"),
+        (1 / 5, "1/m"),
+        (-2, "-2"),
+        (-0.5, "-1/2"),
+        (1.00009, "1"),
+        (25, "m*m"),
+        (0.07, "lam/(2*m)"),
+        (1 / 0.7, "1/lam"),
+        (0.7, "lam"),
+        (38.5, "38.5"),  # three letters would match too much
+        (5.0001, "5"),
+        (16, "16"),
     ],
 )
-def test_a_factor_in_the_users_terms(factor, words, repair):
-    assert (factors.in_words(factor, SYMBOLS), factors.undoing(factor, SYMBOLS)) == (words, repair)
+def test_a_factor_in_the_users_terms(factor, words):
+    assert factors.in_words(factor, SYMBOLS) == words
 
 
 def test_only_the_eight_likeliest_symbols_are_tried():
@@ -72,7 +72,7 @@ def test_each_slope_is_what_its_text_says(text, of, function):
     x = np.array([-1.5, 0, 0.5, 2])
     scope = {"np": np, "x": x, "sigmoid": lambda x: 1 / (1 + np.exp(-x))}
     np.testing.assert_allclose(function(x), 1.0 * eval(text.format("x"), scope))
-    assert of in ("", *known_derivatives.RIGHT)
+    assert of in ("", "sigmoid", "tanh", "ReLU")
 
 
 @pytest.mark.parametrize(
@@ -93,21 +93,6 @@ def test_a_value_with_no_name_is_written_out(f, text):
     assert expressions.written(record(f, {"a": w, "b": w}).result) == text
 
 
-@pytest.mark.parametrize(
-    ("part", "by", "moved"),
-    [
-        (slice(None, -1), 1, slice(1, 4)),
-        (slice(1, None, 1), -1, slice(0, 3)),
-        (slice(1, None), 1, slice(1, None)),
-        (slice(0, 2), -1, slice(0, 2)),
-        (slice(0, 2, 2), 1, slice(0, 2, 2)),
-        (2, 1, 2),
-    ],
-)
-def test_a_slice_moves_only_where_there_is_room(part, by, moved):
-    assert edits.shifted(part, 4, by) == moved
-
-
 def unfollowed(W, b, X, lam):
     z = np.asmatrix(X) * np.asmatrix(W)
     return np.sum(np.square(z + b)) / 2 + lam / 2 * np.sum(W[1:] ** 2)
@@ -118,13 +103,11 @@ def unfollowed(W, b, X, lam):
     [
         (
             lambda W: 0 * W,
-            "missing-term at W: {}The penalty's term lam * W is missing. "
-            "Add it wherever the cost has the penalty.",
+            "missing-term at W: {}The penalty's term lam * W is missing.",
         ),
         (
             lambda W: W,
-            "extra-term at W: {}The bias is penalised too, by lam * W. "
-            "The cost has no penalty on those entries, so leave it out.",
+            "extra-term at W: {}The bias is penalised too, by lam * W.",
         ),
     ],
 )
@@ -146,16 +129,9 @@ def cubes(w):
         (
             lambda w: 0 * w,
             "missing-term",
-            "The gradient is all zeros. Compute it, and store it in this array.",
+            "The gradient is all zeros.",
         ),
-        (lambda w: -3.0003 * w**2, "scale", "The gradient is multiplied by -1. Divide it by -1."),
-        (lambda w: 3 * w**3, "wrong-derivative", "To correct it, use the exponent 2 instead of 3."),
-        (lambda w: 3 * w**-2, "wrong-derivative", "To correct it, use the exponent 2 instead of -2."),
-        (lambda w: 3 * w**2 * np.cos(w), "unknown", "To correct it, remove the factor cos(w)."),
-        (lambda w: 3 * w**2 + np.cos(w), "extra-term", "To correct it, remove the term cos(w)."),
-        (lambda w: np.cos(w) + 3 * w**2, "extra-term", "To correct it, remove the term cos(w)."),
-        (lambda w: 3 * w**2 + np.cos(w) + np.cos(w), "sign", "To correct it, write - instead of +."),
-        (lambda w: 3 * w**2 - np.cos(w) - np.cos(w), "sign", "To correct it, write + instead of -."),
+        (lambda w: -3.0003 * w**2, "scale", "The gradient is multiplied by -1."),
     ],
 )
 def test_mistakes_in_a_small_formula(by_hand, kind, text):
@@ -188,8 +164,7 @@ def test_two_kinds_of_mistake_are_told_one_at_a_time():
         return 2 * e, -e * a, e * a * np.exp(c) / 2
 
     assert told(cost, by_hand, a=w, b=w / 3, c=w / 4) == (
-        "scale at a: The mistake enters at a. The gradient is multiplied "
-        "by 2. Divide it by 2. That does not account for b and c. Correct it, and check again."
+        "scale at a: The mistake enters at a. The gradient is multiplied by 2."
     )
 
 
@@ -223,34 +198,33 @@ def test_the_right_formula_is_given_if_it_is_short(monkeypatch):
         z = X @ W
         return np.tanh(z)
 
+    monkeypatch.setattr(repairs, "SECONDS", 0)
+
     def text():
         found = check.compare(layer, lambda dout: {"z": dout}, inputs=INPUTS).diagnosis.text
         return found.rpartition("\nThe right step")[2]
 
-    line = layer.__code__.co_firstlineno + 2
-    assert text().startswith(f" back through line {line}:\n    ")
+    assert text().startswith(":\n    ")
     assert "dout" in text()
     assert (
         "\nThe right step:\n    ∂J/∂W = "
-        in check.compare(squares, lambda W, X: -slope(W, X), inputs=INPUTS).verdict()
+        in check.compare(squares, lambda W, X: np.cos(W), inputs=INPUTS).verdict()
     )
     for limit in ("LONGEST_FORMULA", "LONGEST_PROGRAM"):
         with monkeypatch.context() as patch:
             patch.setattr(messages, limit, 1)
-            assert text().endswith("Multiply by 1 - tanh(z)**2.")
+            assert text().endswith("that repairs this.")
 
 
 def test_a_bias_units_entry_that_was_not_dropped():
     found = told(squares, lambda W, X: np.vstack([W[:1], slope(W, X)]), **INPUTS)
     assert found.startswith("shape at W")
-    assert found.endswith("shape (4, 2). It still has the bias unit's entry. Drop the first along axis 0.")
+    assert found.endswith("(4, 2). It still has the bias unit's entry along axis 0.")
 
 
 def test_an_activation_with_no_names_around_it():
     found = told(lambda W, X: np.sum(np.tanh(X @ W) ** 2), lambda W, X: X.T @ (2 * np.tanh(X @ W)), **INPUTS)
-    assert found.endswith(
-        "The tanh's derivative is missing here. Multiply by 1 - a**2 (a is the tanh's result)."
-    )
+    assert found.endswith("The tanh's derivative is missing.")
 
 
 def test_a_sigmoid_whose_minus_sign_is_inside_the_product():
@@ -264,7 +238,7 @@ def test_a_sigmoid_whose_minus_sign_is_inside_the_product():
     def sigmoid_slope(z):
         return np.exp(-z) / (1 + np.exp(-z)) ** 2
 
-    assert "The sigmoid's derivative is missing here" in told(cost, by_hand(lambda a: 1), **INPUTS)
+    assert "The sigmoid's derivative is missing" in told(cost, by_hand(lambda a: 1), **INPUTS)
     assert "is evaluated at a instead of z" in told(cost, by_hand(sigmoid_slope), **INPUTS)
     assert "applied once too often" in told(cost, by_hand(lambda a: (a * (1 - a)) ** 2), **INPUTS)
 
@@ -278,9 +252,7 @@ def test_a_reshape_inside_the_cost_that_is_undone_in_another_order(order):
         delta = v / np.cosh((X @ W).reshape(2, 5) * v) ** 2
         return X.T @ delta.ravel(order[0]).reshape((5, 2), order=order[1])
 
-    assert told(cost, by_hand, **INPUTS, v=X[:, 0]).endswith(
-        "The gradient is reshaped in the other order. Undo the reshape in its own order."
-    )
+    assert told(cost, by_hand, **INPUTS, v=X[:, 0]).endswith("The gradient is reshaped in the other order.")
 
 
 def test_a_sum_over_the_wrong_axis_of_a_square():
@@ -289,14 +261,14 @@ def test_a_sum_over_the_wrong_axis_of_a_square():
 
     found = told(cost, lambda b, X: ((X + b) * X).sum(axis=1), b=w, X=X[:3])
     assert found.startswith("shape at")
-    assert found.endswith("The gradient is summed over the wrong axis. Sum over the examples' axis.")
+    assert found.endswith("The gradient is summed over the wrong axis.")
 
 
 @pytest.mark.parametrize(("rows", "which"), [(slice(1, None), "first"), (slice(-1), "last")])
 def test_an_example_that_is_left_out(rows, which):
     found = told(squares, lambda W, X: X[rows].T @ X[rows] @ W / 5, **INPUTS)
     assert found.startswith("missing-term at")
-    assert found.endswith(f"The {which} example is missing. Check the loop's range.")
+    assert found.endswith(f"The {which} example is missing.")
 
 
 def test_a_penalty_that_the_cost_does_not_have():
@@ -322,4 +294,4 @@ def test_the_cost_is_blamed_for_its_own_write():
         w *= 2
         return np.sum(w)
 
-    assert "cost changes its input w." in told(cost, lambda w: 2 + 0 * w, w=w)
+    assert "cost changes its input w at HERE:" in told(cost, lambda w: 2 + 0 * w, w=w)

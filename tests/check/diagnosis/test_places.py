@@ -1,4 +1,4 @@
-"""The variable, the lines and the formula that a diagnosis points to."""
+"""The variable and the formula that a diagnosis points to."""
 
 import functools
 
@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import tinygrad_nn as tn
-from tests.check.diagnosis.helpers import c, cubes, d, evidence, lines, named, v
+from tests.check.diagnosis.helpers import c, cubes, d, evidence, named, v
 from tests.check.helpers import W, X, told, unplaced
 from tinygrad_nn import check, formulas
 from tinygrad_nn.capture.names import record
@@ -27,11 +27,6 @@ def test_a_name_that_two_layers_share_is_told_apart_by_the_weights():
 
     found = told(cost, by_hand, U=X[:3] / 2, V=X[2:] / 2)
     assert found.startswith("missing-derivative at V: The mistake enters at z, in the layer of V.")
-
-
-def test_the_same_mistake_in_two_formulas_is_told_once():
-    found = named(lambda a, b: np.tanh(a) @ c + np.sin(b) @ d, lambda a, b: (c, d), a=v, b=v / 2)
-    assert found.endswith("The same kind of mistake affects b.")
 
 
 def test_one_wrong_gradient_is_itself_the_place():
@@ -55,37 +50,12 @@ def test_a_wrong_delta_is_itself_the_place():
     assert named(cost, by_hand, W=W, X=X).startswith("sign at z:")
 
 
-def test_the_line_that_first_holds_two_wrong_numbers_is_quoted():
-    def by_hand(w):
-        wrong = np.exp(w) + d[:2]
-        return wrong.copy() * 1
-
-    assert lines(cubes, by_hand, w=v[:2]) == ["wrong = np.exp(w) + d[:2]"]
-
-
-def test_a_small_helper_is_quoted_where_it_is_called():
-    def helper(w):
-        return np.exp(w) + d
-
-    def outer(w):
-        return helper(w) * 1
-
-    def by_hand(w):
-        return helper(w) * 1
-
-    def through_two(w):
-        return outer(w) * 1
-
-    assert lines(cubes, by_hand) == ["return helper(w) * 1"]
-    assert lines(cubes, through_two) == ["return np.exp(w) + d"]
-
-
 def test_a_function_with_no_name_changes_its_input():
     def by_hand(k, w):
         w *= k
         return w
 
-    assert "Your function changes its input w." in told(cubes, functools.partial(by_hand, 2), w=v)
+    assert "Your function changes its input w at HERE:" in told(cubes, functools.partial(by_hand, 2), w=v)
 
 
 @pytest.mark.parametrize(
@@ -108,7 +78,7 @@ def test_the_right_formula_is_of_the_result_times_dout_and_each_line_is_indented
 
     monkeypatch.setattr(formulas, "formula_for", formula_for)
     found = evidence(lambda w: np.sin(w), lambda dout: {"w": dout}, w=v)
-    assert messages.right_formula(found, "w", None) == "\nThe right step:\n    first\n    second"
+    assert messages.right_formula(found, "w") == "\nThe right step:\n    first\n    second"
 
 
 def rule_blamed(f, x):

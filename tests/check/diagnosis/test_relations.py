@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tests.check.diagnosis.helpers import c, cubes, d, lines, named, v
+from tests.check.diagnosis.helpers import c, cubes, d, named, v
 from tests.check.helpers import W, X, gradients, told
 from tinygrad_nn.check.diagnosis import factors
 from tinygrad_nn.check.search import Example
@@ -21,7 +21,6 @@ def test_a_sign_in_every_gradient_enters_where_they_meet():
         return wanted, delta.sum(axis=0)
 
     assert named(affine, by_hand, W=W, b=v[:2]).startswith("sign at z: The sign is reversed.")
-    assert lines(affine, by_hand, W=W, b=v[:2]) == ["delta = -np.cos(X @ W + b)"]
 
 
 def test_gradients_that_change_places_enter_at_one_of_them():
@@ -30,9 +29,7 @@ def test_gradients_that_change_places_enter_at_one_of_them():
         return np.sum(z * X[2])
 
     found = named(cost, lambda a, b, e: (X[2] * d, X[2] * X[3], X[2] * c), a=v, b=v / 2, e=v / 3)
-    assert found == (
-        "layout at e: Another gradient is returned instead of e's. Return each in its own place."
-    )
+    assert found == ("layout at e: Another gradient is returned instead of e's.")
 
 
 def test_a_block_of_an_unrolled_vector_is_not_said_to_be_transposed():
@@ -55,17 +52,17 @@ def test_a_penalty_with_another_rate_on_some_entries_is_not_called_left_out(size
 
 def test_a_gradient_of_two_entries_in_anothers_place():
     found = told(lambda a, b: a @ c + b @ d[:2], lambda a, b: {"a": d[:2], "b": d[:2]}, a=v, b=v[:2])
-    assert found.endswith("It is the gradient of b. Return each in its own place.")
+    assert found.endswith("It is the gradient of b.")
 
 
 def test_one_number_is_not_taken_for_anothers_gradient():
     found = told(lambda a, s: a @ c + s * s, lambda a, s: {"a": c.sum()[None], "s": 2 * s}, a=v, s=v[:1])
-    assert found.endswith("It has been summed over every axis. Sum over the examples' axis alone.")
+    assert found.endswith("It has been summed over every axis.")
 
 
 def test_a_row_of_biases_that_is_not_summed():
     found = told(lambda b: np.sum(np.sin(X + b)), lambda b: np.cos(X + b), b=v[None])
-    assert found.endswith("It has not been summed over the examples. Sum it over axis 0.")
+    assert found.endswith("It has not been summed over axis 0.")
 
 
 @pytest.mark.parametrize("name", ["lam", "decay"])
@@ -83,7 +80,3 @@ def test_the_commonest_size_of_the_data_is_m():
     found = gradients(lambda w, a, b: np.sum(w), lambda w: w, w=v, a=np.ones((6, 4)), b=np.ones((6, 9)))
     found.case.given = Example(found.case.inputs, {"k": 9, "n": 4, "N": 6})
     assert list(factors.symbols_of(found))[:2] == ["N", "2"]
-
-
-def test_a_letters_value_is_given_where_there_are_no_examples():
-    assert factors.undoing(0.7, {"2": 2.0, "lam": 0.7}) == "Divide it by lam (here 0.7)."

@@ -21,8 +21,7 @@ pair, square = v[:2], X[:2, :2]
 )
 def test_a_mask_that_is_left_out(choose, name):
     assert named(lambda w: cubes(choose(w)), lambda w: choose(w) ** 2) == (
-        f"missing-derivative at w: The mask of {name} is missing. "
-        f"Send δ only to the entries that {name} takes from w."
+        f"missing-derivative at w: The mask of {name} is missing."
     )
 
 
@@ -38,7 +37,7 @@ def test_the_maximum_of_each_row_is_treated_as_a_mean():
 
 def test_a_linear_layers_weight_is_not_transposed():
     found = named(lambda w, U: F.linear(w, U) @ c[:2], lambda w, U: {"w": U @ c[:2]}, w=pair, U=square)
-    assert found.startswith("transpose at w: The factor U is transposed here.")
+    assert found.startswith("transpose at w: The factor U is transposed.")
 
 
 @pytest.mark.parametrize("order", ["FC", "CF"])
@@ -53,33 +52,12 @@ def test_a_reshape_between_two_matrices_is_undone_in_another_order(order):
 
 def test_a_factor_of_two_entries_is_left_out():
     found = named(lambda w, x: (w * x) @ c[:2], lambda w, x: {"w": c[:2]}, w=pair, x=d[:2])
-    assert found == "missing-derivative at w: The factor x is missing. Multiply the gradient by it too."
-
-
-def test_another_array_of_two_entries_is_used_in_a_product():
-    found = named(lambda w, x, y: np.sum(w * x + y), lambda w, x, y: {"w": y}, w=pair, x=c[:2], y=d[:2])
-    assert found == "wrong-operand at w: This uses y instead of x. Use x, as the forward pass does."
+    assert found == "missing-derivative at w: The factor x is missing."
 
 
 def test_a_bias_is_summed_over_the_wrong_axis():
     found = named(lambda b: np.sum((square + b) * X[2:4, :2]), lambda b: X[2:4, :2].sum(axis=1), b=pair)
     assert found.startswith("shape at b: The gradient is summed over the wrong axis.")
-
-
-def test_the_state_after_the_step_is_used_for_the_one_before():
-    def cost(w):
-        h = w * 0 + d
-        for _ in range(2):
-            h = np.sin(w * h)
-        return h @ c
-
-    def by_hand(w):
-        first = np.sin(w * d)
-        second = np.sin(w * first)
-        delta = c * np.cos(w * first)
-        return delta * second + delta * w * np.cos(w * d) * first
-
-    assert named(cost, by_hand).startswith("wrong-operand at w: This uses another step's h instead of h.")
 
 
 @pytest.mark.parametrize(("factor", "words"), [(2, "2"), (1 / 2, "1/2"), (5, "m"), (1 / 5, "1/m")])
@@ -102,19 +80,7 @@ def test_a_factor_that_compounds_over_two_turns(factor, words):
 
 def test_a_term_of_minus_two_times_is_more_than_a_sign():
     found = named(lambda w: np.sin(w) @ c + w @ d, lambda w: np.cos(w) * c - 2 * d)
-    assert found == "scaled-term at w: One term of the cost is multiplied by -2. Divide it by -2."
-
-
-def test_a_total_that_is_subtracted_from_is_written_over():
-    def cost(w):
-        total = 0
-        for x in X[:3]:
-            total = total - np.sin(w @ x)
-        return total
-
-    assert named(cost, lambda w: -np.cos(w @ X[2]) * X[2]).startswith(
-        "overwrite at w: This uses = instead of +=, so only one iteration of the loop counts."
-    )
+    assert found == "scaled-term at w: One term of the cost is multiplied by -2."
 
 
 def test_a_skip_connection_in_a_loop_is_no_running_total():
@@ -136,20 +102,6 @@ def test_a_path_that_goes_straight_into_the_cost():
     assert found.startswith("missing-term at w: The path through w * … into the cost is missing.")
 
 
-@pytest.mark.parametrize("order", [1, -1])
-def test_rows_that_are_looked_up_in_a_loop_are_written_over(order):
-    turns = list(zip([0, 0, 1, 1], X[:4, :2], strict=True))
-
-    def by_hand(W):
-        g = np.zeros((3, 2))
-        for row, x in turns[::order]:
-            g[row] = np.cos(W[row]) * x
-        return g
-
-    found = named(lambda W: sum(np.sin(W[row]) @ x for row, x in turns), by_hand, W=W)
-    assert found.startswith("overwrite at W: This uses = instead of +=, so only one use of an entry counts.")
-
-
 @pytest.mark.parametrize("reduce", [np.sum, np.mean])
 def test_the_second_of_two_examples_is_left_out_of_a_reduction(reduce):
     def by_hand(W):
@@ -161,7 +113,7 @@ def test_the_second_of_two_examples_is_left_out_of_a_reduction(reduce):
 
 def test_a_softmax_of_two_classes():
     found = named(lambda w: (np.exp(w) / np.exp(w).sum()) @ c[:2], lambda w: c[:2], w=pair)
-    assert found.startswith("missing-derivative at w: The softmax's derivative is missing here.")
+    assert found.startswith("missing-derivative at w: The softmax's derivative is missing.")
 
 
 def test_the_diagonal_of_a_step_with_no_name():
@@ -180,8 +132,3 @@ def test_a_branch_that_is_not_taken_sends_nothing_though_it_is_not_a_number():
 
 def test_a_parameter_that_is_itself_a_term_is_left_out():
     assert named(lambda s: s + np.sin(s), lambda s: np.cos(s), s=0.4).startswith("missing-term at s:")
-
-
-def test_another_array_for_a_scaled_one_is_no_missing_factor():
-    found = named(lambda w, x, y: np.sum(w * (2 * x) + y), lambda w, x, y: {"w": y}, w=v, x=c, y=d)
-    assert found.startswith("wrong-operand at w: This uses y instead of 2 * x.")

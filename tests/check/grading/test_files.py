@@ -65,7 +65,6 @@ def test_a_file_is_loaded_seeded_and_can_import_its_neighbours():
 @pytest.mark.parametrize(
     ("name", "source", "message"),
     [
-        ("a.ipynb", "{}", "a.ipynb is a notebook. Export it as a .py file, or call check.verify in a cell."),
         ("a.py", "\n  x = 1\n", "Syntax error at HERE: unexpected indent\n    x = 1"),
         ("a.py", "raise KeyError(1)", "Loading a.py raised KeyError at HERE: 1\n    raise KeyError(1)"),
     ],
@@ -141,7 +140,7 @@ def returning(gradients):
             COST + BY_HAND,
             returning("{'b': -1.0}"),
             WRONG,
-            "sign at b. The sign is reversed.",
+            "sign at b. The sign is reversed at a.py, line 2.",
         ),
         (JOINT, JOINT, RIGHT, ""),
         (JOINT, BY_HAND + "cost = 1", RIGHT, ""),

@@ -12,13 +12,17 @@ numbers on freshly drawn inputs too. The one that accounts for the most wrong gr
 | the candidates | |
 | --- | --- |
 | relations | the true gradient times a factor, transposed, in another order, or with a penalty |
-| activations, written_derivatives, jacobians | a backward pass with a wrong derivative of an activation |
+| activations, jacobians | a backward pass with a wrong derivative of an activation |
 | terms, structure | a backward pass with a wrong term, or a wrong rule for a product, sum or reshape |
-| edits, repairs | the user's own derivation, with one small edit that makes it right |
+
+| the repair | |
+| --- | --- |
+| statements, edits | the statements of the user's source, and the small edits that are tried on each |
+| repairs | runs each edit, and proves the one that makes the gradients right |
 
 | the report | |
 | --- | --- |
-| messages, lines, expressions, factors | the text, the line to quote, and names for values and numbers |
+| messages, expressions, factors | the text, and names for values and numbers |
 | rules | for `gradcheck`: the op whose rule is wrong |
 """
 

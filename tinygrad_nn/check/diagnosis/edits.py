@@ -115,7 +115,11 @@ def in_an_expression(s: Statement, node: ast.AST) -> Iterator[tuple[str, str]]:
 def in_a_call(s: Statement, node: Any) -> Iterator[tuple[str, str]]:
     text, name, args = s.text(node), callee(node), list(map(s.text, node.args))
     opened = text[:-1] + ", " * bool(args or node.keywords)
-    yield from (("extra-derivative", x) for x in [*args[:2], s.text(node.func).rpartition(".")[0]] if x)
+    yield from (
+        ("extra-derivative", x)
+        for x in [*args[:2], s.text(node.func).rpartition(".")[0]]
+        if x and name != "copy"
+    )
     yield from ((kind, text.replace(f"{name}(", f"{new}(", 1)) for kind, new in exchanges(name))
     if len(args) == 1:
         yield from (("wrong-derivative", f"{function}({args[0]})") for function in s.functions)
@@ -146,8 +150,8 @@ def substitutions(s: Statement) -> Iterator[Proposal]:
             if len(pieces) > 2:  # as in z * (1 - z)
                 yield from (("wrong-operand", s.root, other.join(pieces)) for other in others)
     counters = [name for name in s.variables if isinstance(s.value(name), int | np.integer)]
-    for index in (x for x in s.indices if isinstance(x, ast.Name)):
-        others = [f"{index.id} + 1", f"{index.id} - 1", "0", "-1", *counters]
+    for index in (x for x in s.indices if isinstance(x, ast.Name | ast.Constant)):
+        others = [f"{s.text(index)} + 1", f"{s.text(index)} - 1", "0", "-1", *counters]
         yield from (("wrong-operand", index, other) for other in others)
 
 

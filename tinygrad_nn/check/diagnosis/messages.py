@@ -6,6 +6,7 @@ import contextlib
 
 import numpy as np
 
+from ...capture.isolation import time_limit
 from ...capture.names import label
 from ...engine import Array
 from ...engine.buffers import read_only
@@ -19,7 +20,7 @@ from .evidence import Evidence
 from .relations import misshapen
 from .repairs import CASES, Repairs
 from .search import Explanation
-from .statements import old_and_new
+from .statements import Change, old_and_new
 
 UNKNOWN = "No known mistake gives your numbers"
 AGREES = ". The numbers agree, but an update would broadcast to more entries. The shape is wrong"
@@ -42,6 +43,7 @@ DESCRIPTIONS = {
     "unknown": "The formula is wrong",
 }
 SEEN_IN_SOURCE = {"overwrite", "update-order"}  # other mistakes can give the same numbers as these
+LONGEST_SEARCH = 20  # seconds
 NEAR = 12  # lines, within which two edits are given as one repair
 # The formula for a loop, written out for each iteration, is too long to help.
 LONGEST_PROGRAM, LONGEST_FORMULA = 200, 200  # steps, characters
@@ -52,7 +54,9 @@ def describe(found: Explanation, report: Report) -> Diagnosis:
     evidence = found.evidence
     first = found.wrong[0].name if found.wrong else report.wrong[0]
     kind, where, text = finding(found, first)
-    changes, right = Repairs(evidence.gradients, report, where).find()
+    changes, right = list[Change](), frozenset[str]()
+    with time_limit(LONGEST_SEARCH):  # an edit may make a loop endless
+        changes, right = Repairs(evidence.gradients, report, where).find()
     opening = f"{what_is_right(evidence, report)}The mistake enters at {where}"
     if evidence.replay and where != first and sum(v.name == where for v in evidence.replay.users) > 1:
         opening, where = f"{opening}, in the layer of {first}", first  # a loop gives many values that name
@@ -178,5 +182,5 @@ def mutation(case: Case) -> Diagnosis | None:
         "mutation",
         name,
         f"{who} changes its input {name}{located(line) if line else '.'}\n"
-        "Training would see the change. A slice or a reshape shares the input's memory, and a .copy() does not.",
+        "Training would see the change. A slice or a reshape shares its memory, and a .copy() does not.",
     )

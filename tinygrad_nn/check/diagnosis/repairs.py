@@ -28,7 +28,7 @@ from ..user_code import CheckError
 from ..verdict import judged
 from .edits import ROUNDS
 from .factors import in_words
-from .statements import Change, Statement, statements_of
+from .statements import RATE, Change, Statement, statements_of
 
 SECONDS = 5  # of processor time for one search
 CASES = 4  # on which a repair is proven
@@ -40,7 +40,7 @@ Tried = tuple[Change, Slopes]
 class Found(NamedTuple):
     change: Change
     right: frozenset[str]  # the gradients that are right with it
-    is_whole: bool  # whether those are all that its statement moves
+    is_whole: bool  # whether those are most of the wrong ones that its statement moves
 
 
 class Trial:
@@ -108,7 +108,7 @@ class Repairs:
         return self.trial.factor(slopes) if self.case.problem.has_factor else 1
 
     def right(self, changes: list[Change], slopes: Slopes, least: int = 0) -> set[str]:
-        """The gradients that are right in every trial, at one learning rate. It gives up at `least` of them."""
+        """The gradients that are right in every trial, at one rate. It gives up at `least` of them."""
         rate = self.rate(slopes)
         right = self.trial.right(slopes, rate)
         for trial in self.trials[1:]:
@@ -152,17 +152,20 @@ class Repairs:
             factor = trial.factor(arrays)
             if abs(factor / rate - 1) > 1e-3 and trial.right(arrays, factor) and change.edit.text[0] == "(":
                 words = in_words(rate / factor, s.symbols)
-                if not re.fullmatch(r"[\d.e+-]{4,}", words):
+                if not re.fullmatch(r"[\d.e+-]{3,}", words):
                     scale = re.sub("[*/]", r" \g<0> ", f"*{words}".replace("*1/", "/"))
                     text = f"({change.edit.text}{scale})"
                     scaled = change._replace(edit=change.edit._replace(text=text))
                     yield scaled, trial.slopes([*known, scaled])
 
-    def is_misleading(self, s: Statement, change: Change) -> bool:
-        """Whether it puts a derivative into a variable that is not the δ at which the mistake enters."""
+    def drawbacks(self, s: Statement, change: Change) -> tuple[bool, ...]:
+        """A key for sorting. The best edit is short, and leaves each variable meaning what its name says."""
         target = "".join(map(ast.unparse, s.targets))
-        is_its_delta = re.search(rf"delta|d_?z|{re.escape(self.where)}$", target, re.IGNORECASE)
-        return change.kind == "missing-derivative" and not is_its_delta
+        is_a_delta = re.search(rf"delta|d_?z|{re.escape(self.where)}$", target, re.IGNORECASE)
+        is_an_update = target in self.names or bool(RATE.search(s.text(s.root)))
+        is_misplaced = change.kind == "missing-derivative" and not is_a_delta
+        is_a_helper = isinstance(s.node, ast.Return) and len(s.block.lines) < 6
+        return is_misplaced, change.growth() > 8, is_a_helper, change.growth() > 0, is_an_update
 
     def next_change(self, influences: dict[Statement, set[str]], known: list[Change]) -> Found | None:
         """The best edit of the first round in which one is whole. Failing that, the best of any round."""
@@ -179,8 +182,12 @@ class Repairs:
                 for change, slopes in self.candidates(s, round_, known, wrong):
                     now = self.right([*known, change], slopes, len(right))
                     if len(now) > len(right) and self.trial.keeps_the_loss([*known, change]):
-                        found = Found(change, frozenset(now), now >= (influences[s] or self.names))
-                        ranks[found] = -len(now), self.is_misleading(s, change), change.is_long()
+                        found = Found(
+                            change,
+                            frozenset(now),
+                            2 * len(now - right) > len(wrong & (influences[s] or wrong)),
+                        )
+                        ranks[found] = -len(now), *self.drawbacks(s, change)
                         if now == self.names:
                             break
             proven = (

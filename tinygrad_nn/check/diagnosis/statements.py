@@ -39,9 +39,11 @@ class Change(NamedTuple):
     def line(self) -> Line:
         return Line(self.edit.block.file, self.edit.first.lineno)
 
-    def is_long(self) -> bool:
+    def growth(self) -> int:
+        """How many letters and signs it adds."""
         block, first, last, text = self.edit
-        return len(text) > len(block.text_of(first, last)) + 12
+        new, old = (len(re.sub(r"[()\s]", "", each)) for each in (text, block.text_of(first, last)))
+        return new - old
 
     def tidied(self) -> Change:
         """The same change without the parentheses that make no difference."""

@@ -51,7 +51,8 @@ def marked(teacher: ModuleType, model_answer: Function | None, by_hand: Function
     """It is right if it gives every required gradient. If `is_joint`, it must give the right cost too."""
     report = verified(teacher.cost, by_hand, teacher.inputs)
     if report.diagnosis is not None:
-        sentences = report.diagnosis.text.partition("The mistake enters")[2].splitlines()[1:2]
+        lines = report.diagnosis.text.partition("The mistake enters")[2].splitlines()[1:2]
+        sentences = [line.rstrip(":.") + "." for line in lines]
         summary = f"{report.diagnosis.kind} at {report.diagnosis.where or report.wrong[0]}"
         return Outcome(WRONG, ". ".join([summary, *sentences]))
     model = case_of(teacher.cost, model_answer, report.inputs)

@@ -8,5 +8,6 @@
 | losses | finds the program's loss, or infers one |
 | updates | reads the gradients off the updates, or off the arrays behind Adam or clipping |
 | courses | recognises the functions of well-known assignments, by the rows of assignments.toml |
+| notebook | `%%check` |
 | findings | the verdict on each thing that was checked, or the reason why there is none |
 """

@@ -98,7 +98,7 @@ class Program(Taps):
                 self.finished.update(running_loops(self.counts))
 
     def examine(self, site: Site) -> None:
-        """Checks the loop if it trains. A loss that is computed only now and then is computed at every step."""
+        """Checks the loop if it trains. If the step has no loss, its rare branches may compute one."""
         for is_forced, may_infer in (False, False), (True, True), (False, True):
             self.step = step = Step(LoopBody(site, is_forced), self.script.modules, self.chosen)
             # If an error is the program's own, it will come to that itself.

@@ -99,7 +99,7 @@ class State:
         )
 
     def settle(self) -> None:
-        """From now on, `restore` leaves out the large arrays that have not been changed since the last one."""
+        """From now on, `restore` leaves out the large arrays that are unchanged at present."""
         self.changing = {key for key, (x, copy) in self.copies.items() if x.size < SMALL or (x != copy).any()}
 
     def restore(self) -> None:
@@ -137,10 +137,7 @@ class Parameter:
         self.is_weight = bool(WEIGHT.search(name))
         self.start = self.joined([state.original(path) for path in paths])
         self.aliases = [path for path, x in state.leaves.items() if x is state.leaves[paths[0]]]
-
-    def is_named_in(self, text: str) -> bool:
-        names = [key for key in self.paths[0] if isinstance(key, str)]
-        return names[-1] in re.findall(r"\w+", text)
+        self.variables = {key for path in self.aliases for key in path[1:] if isinstance(key, str)}
 
     def joined(self, parts: list[Any]) -> Array:
         return np.array(parts[0], float) if len(parts) == 1 else np.hstack(parts).astype(float)
@@ -167,7 +164,7 @@ class Parameter:
 
 
 def grouped(state: State, paths: list[Path], counters: set[str]) -> list[Parameter]:
-    """The parameters at these paths. An array with several takes the shortest that is not a loop's variable."""
+    """The parameters at these paths. An array takes its shortest path, but not a loop's variable."""
     groups: dict[str, list[Path]] = {}
     seen = set()
     for path in sorted(paths, key=lambda path: (path[1] in counters, path[0], path[1] != "self", len(path))):

@@ -16,6 +16,7 @@ from ...capture.instructions import Stop
 from ...capture.taps import Site
 from ...engine import Array
 from ..diagnosis.factors import is_multiple
+from ..diagnosis.statements import RATE
 from ..problem import Inputs, Problem
 from ..report import listed
 from ..user_code import Randomness
@@ -23,7 +24,11 @@ from .losses import Loss, inferred_losses, is_a_loss, own_losses
 from .state import Parameter, State, grouped, is_real
 from .updates import source_of
 
-CARRIED = re.compile(r"prev|state|veloc|moment|(?<![a-z])v_?d?[wb]|total|sum|loss|cost|err", re.IGNORECASE)
+# These are carried from one step to the next, and are no parameters.
+CARRIED = re.compile(
+    r"prev|state|veloc|moment|running|(?<![a-z])v_?d?[wb]|total|sum|loss|cost|err|^(h|cell|hidden)0?$",
+    re.IGNORECASE,
+)
 SLOW = 0.01  # seconds for one step, above which its data set is cut
 LONG = 5000  # reports in one step, above which the engine would take too long to follow it
 
@@ -107,32 +112,39 @@ class Step:
             return
         if time.perf_counter() - start > SLOW:
             changed = self.cropped(changed)
-        drawn = {p: abs(x) / 10 for p, x in random_values(changed).items()}
+        drawn = {p: x / 10 for p, x in random_values(changed).items()}
         # At zero weights, a change to the first layer would not reach the loss.
-        points = {p: np.nan_to_num(p.start) + drawn[p] * (not p.start.any()) for p in changed}
-        points |= {p: x / 10 for p, x in random_values(changed).items() if p.is_weight}
+        points = {p: np.nan_to_num(p.start) if p.start.any() else abs(drawn[p]) for p in changed}
+        points |= {p: drawn[p] for p in changed if p.is_weight}
+        before, unmoved = self.outcome(points)
+        moved = self.outcome({p: x + drawn[p] / 100 for p, x in points.items()})[1]
 
-        def nudged(chosen: list[Parameter]) -> tuple[Run, dict[Parameter, Array]]:
-            run = Run(self)
-            with self.running(points | {p: points[p] + drawn[p] / 100 for p in chosen}, run.on_tap):
-                return run, {p: p.get() for p in changed}
+        def is_kept(p: Parameter) -> bool:
+            share = np.vdot(moved[p] - unmoved[p], drawn[p]) / np.vdot(drawn[p], drawn[p] / 100)
+            return p.is_weight or not abs(share) < 0.05
 
-        def kept(p: Parameter, results: dict[Parameter, Array]) -> float:
-            return abs(np.vdot(results[p] - unmoved[p], drawn[p]) / np.vdot(drawn[p], drawn[p] / 100))
+        kept = [p for p in changed if is_kept(p) and not RATE.search(p.name)]
+        # An update, W - step, is a difference too, but it is no residual.
+        names = "|".join(re.escape(name) for p in kept for name in p.variables)
+        update = re.compile(rf"(^|, )(\S+ \* )?[\w.]*\b({names})(\[.*])?(,|$)")
+        sums = {
+            site: x for site, x in before.sums.items() if site.kind != "-" or not update.search(site.name)
+        }
+        for p in kept:
+            after, results = self.outcome(points | {p: points[p] + drawn[p] / 100})
+            moved[p] = results[p]
+            effects = {site: np.abs(x - after.sums.get(site, x)) > 0 for site, x in sums.items()}
+            if CARRIED.search(p.name) or not any(map(np.any, effects.values())):
+                self.at_rest += [p] * (p.start.ndim > 0 or bool(CARRIED.search(p.name)))
+            elif is_kept(p):
+                self.parameters.append(p)
+                self.moved |= {site: x | self.moved.get(site, False) for site, x in effects.items()}
 
-        (before, unmoved), (_, all_moved) = nudged([]), nudged(changed)
-        for p in changed:
-            if CARRIED.search(p.name):
-                self.at_rest.append(p)
-            elif p.is_weight or not kept(p, all_moved) < 0.05:
-                after, results = nudged([p])
-                moved = {site: np.abs(x - after.sums.get(site, x)) > 0 for site, x in before.sums.items()}
-                # A weight's own update, W -= step, is a difference too.
-                if not any(moved[site].any() and not p.is_named_in(site.name) for site in moved):
-                    self.at_rest += [p] * bool(p.start.ndim)
-                elif p.is_weight or kept(p, results) > 0.5:
-                    self.parameters.append(p)
-                    self.moved |= {site: moved[site] | self.moved.get(site, False) for site in moved}
+    def outcome(self, values: dict[Parameter, Array]) -> tuple[Run, dict[Parameter, Array]]:
+        """What a run from these values reports, and what it leaves in their place."""
+        run = Run(self)
+        with self.running(values, run.on_tap):
+            return run, {p: p.get() for p in values}
 
     def cropped(self, changed: list[Parameter]) -> list[Parameter]:
         """Cuts the longest axis of the data, unless the step then fails. Returns what it changes now."""

@@ -1,7 +1,7 @@
 """Reads a training step's gradients off what it does to the parameters.
 
-Under gradient descent, and under momentum from rest, each update is a multiple of the gradient. Adam, clipping
-and weight decay change it, so there the gradient is an array that the step has named.
+Under gradient descent, and under momentum from rest, each update is a multiple of the gradient. Adam,
+clipping and weight decay change it, so there the gradient is an array that the step has named.
 """
 
 from __future__ import annotations

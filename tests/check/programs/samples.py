@@ -1,0 +1,332 @@
+"""Right programs, one for each way in which learners write a training script, and a mistake for each."""
+
+from typing import NamedTuple
+
+DATA = """\
+import numpy as np
+
+rng = np.random.default_rng(0)
+X = rng.normal(size=(12, 3))
+labels = (X[:, 0] > 0).astype(int) + (X[:, 1] > 0)
+Y = np.eye(3)[labels]
+
+
+def sigmoid(z):
+    return 1 / (1 + np.exp(-z))
+
+
+"""
+WEIGHTS = """\
+W1, b1 = rng.normal(size=(3, 4)), np.zeros(4)
+W2, b2 = rng.normal(size=(4, 3)), np.zeros(3)
+"""
+PASSES = """\
+for step in range(100_000):
+    a = sigmoid(X @ W1 + b1)
+    out = a @ W2 + b2
+    loss = np.sum((out - Y) ** 2) / (2 * len(X))
+    dout = (out - Y) / len(X)
+    dz = dout @ W2.T * a * (1 - a)
+    dW1, db1 = X.T @ dz, dz.sum(axis=0)
+    dW2, db2 = a.T @ dout, dout.sum(axis=0)
+"""
+DESCENT = """\
+    W1 -= 0.1 * dW1
+    b1 -= 0.1 * db1
+    W2 -= 0.1 * dW2
+    b2 -= 0.1 * db2
+"""
+INLINE = DATA + WEIGHTS + PASSES + DESCENT
+NO_SLOPE = "dout @ W2.T * a * (1 - a)", "dout @ W2.T", "missing-derivative"
+EACH = "    for p, g, m, v in zip([W1, b1, W2, b2], [dW1, db1, dW2, db2], first, second):\n"
+AVERAGES = "first, second = ([np.zeros_like(p) for p in (W1, b1, W2, b2)] for _ in range(2))\n"
+
+LAYERS = """\
+import numpy as np
+
+
+class Dense:
+    def __init__(self, inputs, outputs):
+        self.weights = np.random.randn(inputs, outputs)
+        self.bias = np.zeros((1, outputs))
+
+    def forward(self, x):
+        self.x = x
+        return x @ self.weights + self.bias
+
+    def backward(self, g, rate):
+        passed = g @ self.weights.T
+        self.weights -= rate * self.x.T @ g
+        self.bias -= rate * g.sum(axis=0, keepdims=True)
+        return passed
+
+
+class Tanh:
+    def forward(self, x):
+        self.x, self.y = x, np.tanh(x)
+        return self.y
+
+    def backward(self, g, rate):
+        return g * (1 - self.y**2)
+"""
+WITH_LAYERS = """\
+def mse(y, out):
+    return np.mean((y - out) ** 2)
+
+
+def train(network):
+    for epoch in range(1000):
+        for x, y in zip(X, Y):
+            out = x[None]
+            for layer in network:
+                out = layer.forward(out)
+            error = mse(y, out)
+            g = 2 * (out - y) / y.size
+            for layer in reversed(network):
+                g = layer.backward(g, 0.1)
+
+
+if __name__ == "__main__":
+    train([Dense(3, 4), Tanh(), Dense(4, 3)])
+"""
+
+
+class Sample(NamedTuple):
+    source: str
+    checked: str  # the start of the report
+    old: str  # a mistake is planted by replacing this
+    new: str
+    kind: str
+    helpers: str = ""  # layers.py
+
+
+SAMPLES = {
+    "an inline loop": Sample(INLINE, "W1, b1, W2 and b2 against `loss` (train.py, line 18)", *NO_SLOPE),
+    "layer classes in another file": Sample(
+        "from layers import Dense, Tanh\n" + DATA + WITH_LAYERS,
+        "network[0].weights, network[0].bias, network[2].weights and network[2].bias against `error`",
+        *("1 - self.y**2", "1 - self.x**2", "wrong-derivative", LAYERS),
+    ),
+    "an update before the backward pass has used it": Sample(
+        LAYERS + DATA + WITH_LAYERS,
+        "network[0].weights",
+        "        passed = g @ self.weights.T\n        self.weights -= rate * self.x.T @ g\n",
+        "        self.weights -= rate * self.x.T @ g\n        passed = g @ self.weights.T\n",
+        "update-order",
+    ),
+    "momentum": Sample(
+        DATA + WEIGHTS + AVERAGES + PASSES + EACH + "        m[...] = 0.9 * m - 0.1 * g\n        p += m\n",
+        *("W1, b1, W2 and b2", *NO_SLOPE),
+    ),
+    "Adam": Sample(
+        DATA + WEIGHTS + AVERAGES + PASSES + EACH + """\
+        m += 0.1 * (g - m)
+        v += 0.001 * (g * g - v)
+        p -= 0.01 * m / (1 - 0.9 ** (step + 1)) / (np.sqrt(v / (1 - 0.999 ** (step + 1))) + 1e-8)
+""",
+        *("W1, b1, W2 and b2", *NO_SLOPE),
+    ),
+    "clipping": Sample(
+        DATA + WEIGHTS + AVERAGES + PASSES + EACH + "        p -= 0.1 * np.clip(g, -0.01, 0.01)\n",
+        *("W1, b1, W2 and b2", *NO_SLOPE),
+    ),
+    "float32": Sample(
+        DATA + WEIGHTS + "X, W1, b1, W2, b2 = (x.astype(np.float32) for x in (X, W1, b1, W2, b2))\n"
+        + PASSES + DESCENT,
+        *("W1, b1, W2 and b2", "a.T @ dout,", "-a.T @ dout,", "sign"),
+    ),
+    "a decaying rate, and a loss that is computed now and then": Sample(
+        DATA + """\
+W, rate = np.zeros((3, 3)), 1.0
+for epoch in range(5000):
+    p = np.exp(X @ W)
+    p /= p.sum(axis=1, keepdims=True)
+    if epoch % 100 == 0:
+        data_loss = -np.mean(np.log(p[range(12), labels] + 1e-8))
+        cost = data_loss + 0.5 * reg * np.sum(W * W)
+        print(cost)
+    p[range(12), labels] -= 1
+    dW = X.T @ p / 12 + reg * W
+    W = W - rate * dW
+    rate *= 0.99
+""".replace("W, rate =", "reg, W, rate = 0.01,"),
+        *("W against `cost`", " + reg * W\n", "\n", "missing-term"),
+    ),
+    "no loss": Sample(
+        DATA + """\
+y = Y[:, :1]
+syn0, syn1 = rng.normal(size=(3, 4)), rng.normal(size=(4, 1))
+for _ in range(60000):
+    l1 = sigmoid(X.dot(syn0))
+    l2 = sigmoid(l1.dot(syn1))
+    error = y - l2
+    d2 = error * l2 * (1 - l2)
+    d1 = d2.dot(syn1.T) * l1 * (1 - l1)
+    syn1 += l1.T.dot(d2)
+    syn0 += X.T.dot(d1)
+""",
+        "syn0 and syn1 against the squared error, inferred",
+        *("X.T.dot(d1)", "X.T.dot(l1)", "wrong-operand"),
+    ),
+    "lists of floats, and one output for one example": Sample(
+        """\
+import math
+
+weights, bias = [0.1, -0.2], 0.0
+for epoch in range(9000):
+    for x, target in [([0.5, 1.0], 1.0), ([1.0, -0.3], 0.0)]:
+        out = 1 / (1 + math.exp(-sum(w * v for w, v in zip(weights, x)) - bias))
+        loss = (out - target) ** 2 / 2
+        delta = (out - target) * out * (1 - out)
+        for i in range(2):
+            weights[i] -= 0.5 * delta * x[i]
+        bias -= 0.5 * delta
+""",
+        *("weights and bias against `loss`", " * out * (1 - out)", "", "missing-derivative"),
+    ),
+    "np.matrix": Sample(
+        DATA + """\
+X, y, theta = np.matrix(X), np.matrix(Y[:, :1]), np.matrix(np.zeros((3, 1)))
+for i in range(400):
+    h = np.tanh(X * theta)
+    J = np.sum(np.square(h - y)) / 2
+    theta = theta - 0.01 * X.T * np.multiply(h - y, 1 - np.square(h))
+""",
+        *("theta against `J`", "np.multiply(h - y, 1 - np.square(h))", "(h - y)", "missing-derivative"),
+    ),
+    "rows of an embedding, and batches from a generator": Sample(
+        DATA + """\
+def batches():
+    while True:
+        yield rng.integers(5, size=8), rng.normal(size=8)
+
+
+E, v, stream = rng.normal(size=(5, 3)), rng.normal(size=3), batches()
+while True:
+    ids, y = next(stream)
+    h = np.tanh(E[ids])
+    loss = np.sum((h @ v - y) ** 2) / 2
+    dh = np.outer(h @ v - y, v) * (1 - h**2)
+    v -= 0.1 * h.T @ (h @ v - y)
+    np.subtract.at(E, ids, 0.1 * dh)
+    if loss < 1e3:
+        continue
+""",
+        *("E and v against `loss`", "np.subtract.at(E, ids, 0.1 * dh)", "E[ids] -= 0.1 * dh", "overwrite"),
+    ),
+    "a function that is handed to SciPy": Sample(
+        DATA + """\
+from scipy.optimize import minimize
+
+
+def objective(w, X, y):
+    h = sigmoid(X @ w)
+    J = -np.mean(y * np.log(h) + (1 - y) * np.log(1 - h))
+    return J, X.T @ (h - y) / len(X)
+
+
+print(minimize(objective, np.zeros(3), args=(X, Y[:, 0]), jac=True))
+""",
+        *("the gradient that is handed to SciPy against objective", " / len(X)\n", "\n", "scale"),
+    ),
+    "a likelihood that is maximised": Sample(
+        DATA + """\
+y, w = Y[:, 0], np.zeros(3)
+for step in range(3000):
+    p = sigmoid(X @ w)
+    log_likelihood = np.sum(y * np.log(p) + (1 - y) * np.log(1 - p))
+    w += 0.1 * X.T @ (y - p)
+""",
+        *("w against `log_likelihood`", "(y - p)\n", "(p - y)\n", "sign"),
+    ),
+}  # fmt: skip
+
+COURSES = {
+    "Coursera's exercises 2 and 3": Sample(
+        DATA + """\
+def costFunctionReg(theta, X, y, lmbda):
+    h = sigmoid(X @ theta)
+    J = -np.mean(y * np.log(h) + (1 - y) * np.log(1 - h)) + lmbda / (2 * len(y)) * np.sum(theta[1:] ** 2)
+    grad = X.T @ (h - y) / len(y)
+    grad[1:] += lmbda / len(y) * theta[1:]
+    return J, grad
+
+
+data = np.loadtxt("missing.txt")
+""",
+        *("costFunctionReg", "+= lmbda / len(y)", "+= lmbda", "scaled-term"),
+    ),
+    "CS231n's layers": Sample(
+        """\
+import numpy as np
+
+
+def affine_forward(x, w, b):
+    return x.reshape(len(x), -1) @ w + b, (x, w, b)
+
+
+def affine_backward(dout, cache):
+    x, w, b = cache
+    return (dout @ w.T).reshape(x.shape), x.reshape(len(x), -1).T @ dout, np.sum(dout, axis=0)
+""",
+        *("affine_forward", "np.sum(dout", "np.mean(dout", "scale"),
+    ),
+    "CS224n's word2vec": Sample(
+        """\
+import numpy as np
+
+
+def naiveSoftmaxLossAndGradient(centerWordVec, outsideWordIdx, outsideVectors, dataset):
+    p = np.exp(outsideVectors @ centerWordVec)
+    p /= p.sum()
+    loss, delta = -np.log(p[outsideWordIdx]), p.copy()
+    delta[outsideWordIdx] -= 1
+    return loss, outsideVectors.T @ delta, np.outer(delta, centerWordVec)
+""",
+        *("naiveSoftmaxLossAndGradient", "np.outer(delta", "np.outer(p", "missing-term wrong-operand"),
+    ),
+    "deeplearning.ai's logistic regression": Sample(
+        DATA + """\
+def propagate(w, b, X, Y):
+    A = sigmoid(w.T @ X + b)
+    cost = -np.mean(Y * np.log(A) + (1 - Y) * np.log(1 - A))
+    return {"dw": X @ (A - Y).T / X.shape[1], "db": np.mean(A - Y)}, cost
+""",
+        *("propagate", "np.mean(A - Y)", "np.mean(Y - A)", "sign"),
+    ),
+    "Nielsen's Network": Sample(
+        DATA + """\
+class Network:
+    def __init__(self, sizes):
+        self.biases = [np.random.randn(n, 1) for n in sizes[1:]]
+        self.weights = [np.random.randn(n, m) for m, n in zip(sizes, sizes[1:])]
+
+    def backprop(self, x, y):
+        a, for_biases, for_weights = [x], [], []
+        for b, w in zip(self.biases, self.weights):
+            a.append(sigmoid(w @ a[-1] + b))
+        g = a[-1] - y
+        for k in reversed(range(len(self.weights))):
+            delta = g * a[k + 1] * (1 - a[k + 1])
+            for_biases.insert(0, delta)
+            for_weights.insert(0, delta @ a[k].T)
+            g = self.weights[k].T @ delta
+        return for_biases, for_weights
+""",
+        *("Network", ".T @ delta\n", ".T @ g\n", "missing-derivative wrong-operand"),
+    ),
+    "UFLDL's softmax regression": Sample(
+        """\
+import numpy as np
+
+
+def softmax_cost(theta, num_classes, input_size, decay, data, labels):
+    W, truth = theta.reshape(num_classes, input_size), np.eye(num_classes)[labels].T
+    p = np.exp(W @ data)
+    p /= p.sum(axis=0)
+    cost = -np.sum(truth * np.log(p)) / len(labels) + decay / 2 * np.sum(W**2)
+    return cost, ((p - truth) @ data.T / len(labels) + decay * W).ravel()
+""",
+        *("softmax_cost", ".ravel()", ".T.ravel()", "layout transpose"),
+    ),
+}  # fmt: skip

@@ -1,0 +1,190 @@
+"""`check` on programs and course files as their authors left them."""
+
+import json
+import sys
+
+import nbformat
+import numpy as np
+import pytest
+from IPython.core.interactiveshell import InteractiveShell
+from typer.testing import CliRunner
+
+from tests.check.programs.samples import COURSES, DATA, DESCENT, INLINE, NO_SLOPE, PASSES, SAMPLES, WEIGHTS
+from tinygrad_nn.cli import app
+
+WRONG = INLINE.replace(*NO_SLOPE[:2])
+
+
+@pytest.fixture
+def check(tmp_path, monkeypatch):
+    """Saves a program and checks it. Returns the command's result."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(source, *options, file="train.py"):
+        (tmp_path / file).write_bytes(source if isinstance(source, bytes) else source.encode())
+        return CliRunner().invoke(app, ["check", file, *options], catch_exceptions=False)
+
+    return run
+
+
+def only_finding(result):
+    [finding] = json.loads(result.stdout)
+    assert result.exit_code == ["right", "wrong", "unchecked"].index(finding["verdict"])
+    return finding
+
+
+@pytest.mark.parametrize("name", SAMPLES | COURSES)
+def test_a_right_program_passes_and_says_what_was_checked(name, check, tmp_path):
+    sample = (SAMPLES | COURSES)[name]
+    (tmp_path / "layers.py").write_text(sample.helpers)
+    result = check(sample.source)
+    assert result.exit_code == 0, result.output
+    assert result.stdout.startswith(f"Checked {sample.checked}")
+    assert name in SAMPLES or f"as a part of {name}, on inputs of ours" in result.stdout
+
+
+@pytest.mark.parametrize("name", SAMPLES | COURSES)
+def test_a_mistake_is_named_and_its_repair_works(name, check, tmp_path):
+    sample = (SAMPLES | COURSES)[name]
+    files = {"train.py": sample.source, "layers.py": sample.helpers}
+    faulty = "layers.py" if sample.helpers else "train.py"
+    planted_line = files[faulty].partition(sample.old)[0].count("\n") + 1
+    files[faulty] = files[faulty].replace(sample.old, sample.new)
+    (tmp_path / "layers.py").write_text(files["layers.py"])
+    mistake = only_finding(check(files["train.py"], "--json"))["mistake"]
+    assert (mistake["file"], mistake["line"]) == (faulty, planted_line), mistake["text"]
+    assert mistake["kind"] in sample.kind.split(), mistake["text"]
+
+    files[faulty] = files[faulty].replace(mistake["code"], mistake["repair"])
+    (tmp_path / "layers.py").write_text(files["layers.py"])
+    assert check(files["train.py"]).exit_code == 0
+
+
+def test_the_report_shows_the_repair(check):
+    assert check(WRONG).stdout.splitlines()[:6] == [
+        "Checked W1, b1, W2 and b2 against `loss` (train.py, line 18).",
+        "The gradients of W2 and b2 are right. The mistake enters at z.",
+        "The sigmoid's derivative is missing at train.py, line 20:",
+        "-   dz = dout @ W2.T",
+        "+   dz = dout @ W2.T * a * (1 - a)",
+        "With this change, every gradient is right on 4 sets of inputs.",
+    ]
+
+
+def test_a_second_mistake_is_found_behind_the_first(check):
+    source = WRONG.replace("dout.sum(axis=0)", "dout.mean(axis=0)")
+    mistake = only_finding(check(source, "--json"))["mistake"]
+    assert "With these changes, every gradient is right" in mistake["text"]
+    assert source.replace(mistake["code"], mistake["repair"]) == INLINE
+
+
+def test_no_line_is_quoted_without_a_proof(check):
+    mistake = only_finding(check(INLINE.replace(NO_SLOPE[0], "np.cos(7 * np.cumsum(a, 0))"), "--json"))[
+        "mistake"
+    ]
+    assert [mistake[key] for key in ("file", "line", "code", "repair")] == [None] * 4
+    assert "Wrong: b1 by" in mistake["text"]
+    assert "The right step:\n    δz = " in mistake["text"]
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        (" -= 0.1", " += 0.1"),
+        ("b1 -= 0.1", "b1 -= 0.2"),
+        ("/ (2 * len(X))", "/ (2 * len(X)) + 1e-3 * np.sum(W1**2)"),
+        ("np.sum((out - Y) ** 2)", "np.sum(np.abs(out - Y))"),
+    ],
+    ids=["ascent", "two rates", "a penalty in the loss alone", "another loss than the usual one"],
+)
+def test_what_must_not_pass(old, new, check, monkeypatch):
+    monkeypatch.setattr("tinygrad_nn.check.diagnosis.repairs.SECONDS", 0)
+    assert check(INLINE.replace(old, new)).exit_code == 1
+
+
+def test_a_penalty_that_the_program_sets_to_zero_is_still_checked(check):
+    sample = COURSES["Coursera's exercises 2 and 3"]
+    loop = "w = np.zeros(3)\nfor i in range(9):\n    J, g = costFunctionReg(w, X, Y[:, 0], 0)\n    w -= g\n"
+    assert check(sample.source + loop).exit_code == 0
+    assert check(sample.source.replace(sample.old, sample.new) + loop).exit_code == 1
+
+
+def test_the_loss_can_be_named(check):
+    source = INLINE.replace("loss =", "cost = np.sum(out**4)\n    fit =")
+    assert check(source, "--loss", "fit").stdout.startswith("Checked W1, b1, W2 and b2 against `fit`")
+
+
+def test_an_empty_template_is_unchecked_and_the_rest_is_checked(check):
+    template = "def relu_forward(x):\n    return None, x\n\n\ndef relu_backward(dout, cache):\n    pass\n"
+    findings = json.loads(check(COURSES["CS231n's layers"].source + template, "--json").stdout)
+    assert {each["name"]: each["verdict"] for each in findings} == {
+        "affine_backward": "right",
+        "relu_backward": "unchecked",
+    }
+
+
+@pytest.mark.parametrize(
+    ("source", "words"),
+    [
+        ("import numpy as np\nX = np.load('X.npy')\n", ["train.py, line 2", "X.npy", "Put the data"]),
+        ("import not_installed\n", ["line 1", "Install not_installed"]),
+        ("x = (\n", ["SyntaxError", "line 1"]),
+        ("print 'hello'\n", ["Python 2"]),
+        ("function J = cost(t, X)\n  J = sum(X .* t);\nend\n", ["Octave"]),
+        ("n = int(input('How many? '))\n", ["line 1", "waits for input"]),
+        ("import torch\nloss = net(x)\nloss.backward()\n", ["It uses torch"]),
+        (DATA + "for i in range(3):\n    print(sigmoid(X))\n", ["never trained", "Add a loop"]),
+        ("while True:\n    pass\n", ["no training loop within 0.2 s"]),
+    ],
+)
+def test_bad_input_is_unchecked_with_its_cause(source, words, check, monkeypatch):
+    monkeypatch.setitem(sys.modules, "torch", None)  # it takes seconds to import
+    finding = only_finding(check(source, "--json", "--time-limit", "0.2"))
+    assert finding["verdict"] == "unchecked"
+    assert all(word in finding["reason"] for word in words), finding["reason"]
+
+
+def test_no_file_is_changed_or_made(check, tmp_path):
+    for name in "log.txt", "W.npy", "old.txt":
+        (tmp_path / name).write_text("kept")
+    saving = "    np.save('W.npy', W1)\n    open('log.txt', 'a').write('x')\n"
+    more = "import os\nos.makedirs('out')\nopen('out/new.txt', 'w').write('x')\nos.remove('old.txt')\n"
+    assert check(INLINE + saving + more).exit_code == 0
+    files = {path.name: path.read_text() for path in tmp_path.iterdir() if path.name != "train.py"}
+    assert files == dict.fromkeys(["log.txt", "W.npy", "old.txt"], "kept")
+
+
+def test_a_script_saved_on_windows_gives_the_same_report(check):
+    source = WRONG.replace("    dz =", "    # δ\n    dz =")
+    assert check(source.replace("\n", "\r\n").encode("utf-8-sig")).stdout == check(source).stdout
+
+
+def test_a_notebook_with_magics_and_plots(check):
+    cells = [
+        "%pip install nothing\n!rm -r .\n%matplotlib inline\nimport matplotlib.pyplot as plt",
+        "%%bash\nexit 1",
+        DATA + WEIGHTS + "plt.plot(X)\nplt.show()",
+        "%%time\n" + (PASSES + DESCENT).replace(*NO_SLOPE[:2]),
+    ]
+    notebook = nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, cells)))
+    text = nbformat.writes(notebook).replace("\\n", "\\r\\n").encode("utf-8-sig")
+    mistake = only_finding(check(text, "--json", file="net.ipynb"))["mistake"]
+    assert [mistake[key] for key in ("file", "cell", "line")] == ["net.ipynb", 4, 7]
+    assert mistake["repair"] == f"dz = {NO_SLOPE[0]}"
+
+
+def test_the_cell_magic_follows_earlier_cells_and_leaves_their_variables(capsys, monkeypatch, tmp_path):
+    monkeypatch.setenv("IPYTHONDIR", str(tmp_path))
+    monkeypatch.setitem(sys.modules, "__main__", sys.modules["__main__"])
+    shell = InteractiveShell.instance()
+    try:
+        body = (PASSES + DESCENT).replace(*NO_SLOPE[:2]).replace("\n", "\n    ")
+        for cell in "%load_ext tinygrad_nn", DATA + WEIGHTS, f"def train(W1, b1, W2, b2):\n    {body}":
+            shell.run_cell(cell, store_history=True).raise_error()
+        before, names = shell.user_ns["W1"].copy(), set(shell.user_ns)
+        shell.run_cell("%%check\nextra = 1\ntrain(W1, b1, W2, b2)").raise_error()
+        assert f"+   dz = {NO_SLOPE[0]}" in capsys.readouterr().out
+        assert np.array_equal(shell.user_ns["W1"], before)
+        assert set(shell.user_ns) == names
+    finally:
+        InteractiveShell.clear_instance()
