@@ -102,6 +102,48 @@ def command_seconds():
         return time.perf_counter() - start
 
 
+SCRIPT = """
+import numpy as np
+
+rng = np.random.default_rng(0)
+X, Y = rng.random(({rows}, {inputs}), dtype=np.float32), np.eye(10)[rng.integers(10, size={rows})]
+W1, b1 = rng.normal(0, 0.05, ({inputs}, {hidden})), np.zeros({hidden})
+W2, b2 = rng.normal(0, 0.05, ({hidden}, 10)), np.zeros(10)
+for epoch in range(100):
+    for start in range(0, len(X), {batch}):
+        x, y = X[start : start + {batch}], Y[start : start + {batch}]
+        a = np.tanh(x @ W1 + b1)
+        p = np.exp(a @ W2 + b2)
+        p /= p.sum(axis=1, keepdims=True)
+        loss = -np.sum(y * np.log(p)) / len(x)
+        d2 = (p - y) / len(x)
+        d1 = {delta}
+        W1 -= 0.1 * x.T @ d1
+        b1 -= 0.1 * d1.sum(axis=0)
+        W2 -= 0.1 * a.T @ d2
+        b2 -= 0.1 * d2.sum(axis=0)
+"""
+SIZES = {
+    "4-8-10, 150 rows": {"rows": 150, "inputs": 4, "hidden": 8, "batch": 150},
+    "784-128-10, 60,000 rows in batches": {"rows": 60_000, "inputs": 784, "hidden": 128, "batch": 64},
+    "784-128-10, 60,000 rows at once": {"rows": 60_000, "inputs": 784, "hidden": 128, "batch": 60_000},
+}
+DELTAS = {"right": "d2 @ W2.T * (1 - a**2)", "repaired": "d2 @ W2.T"}
+
+
+def program_seconds(sizes, outcome):
+    """From the shell, with Python's start and the making of the data."""
+    with tempfile.TemporaryDirectory() as folder:
+        file = Path(folder, "train.py")
+        file.write_text(SCRIPT.format(**sizes, delta=DELTAS[outcome]))
+        start = time.perf_counter()
+        done = subprocess.run(
+            [sys.executable, "-m", "tinygrad_nn", "check", file], capture_output=True, text=True
+        )
+        assert ("Right:" if outcome == "right" else "every gradient is right") in done.stdout, done
+        return time.perf_counter() - start
+
+
 FUNCTIONS = {
     "tanh, 4": (lambda lib, x: lib.tanh(x), [(4,)]),
     "tanh(x @ w + b), 3×4, 4×5": (lambda lib, x, w, b: lib.tanh(x @ w + b), [(3, 4), (4, 5), (5,)]),
@@ -126,6 +168,10 @@ def gradcheck_race(function, shapes):
 
 
 def main():
+    programs = {
+        title: {name: program_seconds(sizes, name) for name in DELTAS} for title, sizes in SIZES.items()
+    }
+    print_table("tinygrad-nn check train.py", programs)
     first = seconds_for("named mistake", small_inputs())
     verdicts = {"three layers, named mistake, first call": first}
     for title, inputs in [("three layers", small_inputs()), ("784-200-200-10, 100 rows", large_inputs())]:

@@ -56,7 +56,6 @@ def diagnosed(gradients: Gradients, report: Report) -> Report:
     try:
         diagnosis = diagnose(gradients, report)
     except Exception as error:  # it runs the user's code in unusual ways, and the verdict stands without it
-        import traceback; traceback.print_exc(limit=-40, file=open("/tmp/tb.txt", "a"))
         diagnosis = entering("unknown", report.wrong[0], f"The search for its name failed: {error!r}")
     report = report if gradients.factor == report.delta_factor else judged(gradients)
     report.diagnosis = diagnosis

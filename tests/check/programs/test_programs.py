@@ -2,6 +2,7 @@
 
 import json
 import sys
+from pathlib import Path
 
 import nbformat
 import numpy as np
@@ -69,6 +70,14 @@ def test_the_report_shows_the_repair(check):
         "+   dz = dout @ W2.T * a * (1 - a)",
         "With this change, every gradient is right on 4 sets of inputs.",
     ]
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/tutorial.md"])
+def test_the_manual_shows_what_the_command_prints(page, check):
+    root = Path(__file__).parents[3]
+    shown = (root / page).read_text("utf-8").partition("broken_network.py\n")[2].partition("```")[0]
+    source = (root / "examples/broken_network.py").read_text()
+    assert check(source, file="broken_network.py").stdout.partition("\n\n")[0] == shown.strip()
 
 
 def test_a_second_mistake_is_found_behind_the_first(check):

@@ -103,11 +103,6 @@ def in_an_expression(s: Statement, node: ast.AST) -> Iterator[tuple[str, str]]:
             yield from ((kind, str(x)) for x in dict.fromkeys([n + 1, n - 1, 0, 1, 2, -n, 2 * n]))
         case ast.Constant(str(word)):
             yield from ((kind, repr(new)) for kind, new in exchanges(word))
-        case ast.Tuple(items) | ast.List(items):
-            for i, j in itertools.combinations(range(len(items)), 2):
-                texts = list(map(s.text, items))
-                texts[i], texts[j] = texts[j], texts[i]
-                yield "layout", ", ".join(texts)
         case ast.Slice():
             yield from (("layout", new) for new in (":", "1:", ":-1", "::-1"))
 
@@ -209,4 +204,13 @@ def terms(s: Statement) -> Iterator[Proposal]:
         yield "shape", node, f"np.ravel({text})"
 
 
-ROUNDS = [reorderings, small_changes, substitutions, factors, terms]
+def swaps(s: Statement) -> Iterator[Proposal]:
+    """Two results are returned in each other's place."""
+    for node in (x for x in s.parts if isinstance(x, ast.Tuple | ast.List)):
+        for i, j in itertools.combinations(range(len(node.elts)), 2):
+            texts = list(map(s.text, node.elts))
+            texts[i], texts[j] = texts[j], texts[i]
+            yield "layout", node, ", ".join(texts)
+
+
+ROUNDS = [reorderings, small_changes, substitutions, factors, swaps, terms]

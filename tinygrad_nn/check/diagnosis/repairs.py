@@ -134,7 +134,9 @@ class Repairs:
                 break
             probe = [Change("", Edit(s.block, s.root, s.root, f"({s.text(s.root)} * 1.5 + 0.01)"))]
             after = {} if isinstance(s.node, ast.If | ast.Expr) else trial.slopes(probe)
-            moved = {name for name in self.names if not np.array_equal(after.get(name), before.get(name, ()))}
+            moved = {
+                name for name in self.names if not np.array_equal(after.get(name, 0), before.get(name, ()))
+            }
             # A statement of the forward pass is left out, unless it may be the a − y of an inferred loss.
             if not after or (moved and (s.subtracts() or trial.keeps_the_loss(probe))):
                 found[s] = moved if after else set()
@@ -187,7 +189,7 @@ class Repairs:
                             frozenset(now),
                             2 * len(now - right) > len(wrong & (influences[s] or wrong)),
                         )
-                        ranks[found] = -len(now), *self.drawbacks(s, change)
+                        ranks[found] = -len(now), not influences[s], *self.drawbacks(s, change)
                         if now == self.names:
                             break
             proven = (

@@ -116,7 +116,9 @@ def readings(
 
 def recognised(variables: dict[str, Any], files: set[str]) -> dict[tuple[Any, Any], list[dict[str, Any]]]:
     """Each pair of a forward and a backward function that these files define, with the rows that it fits."""
-    functions = {name: f for name, f in variables.items() if inspect.isfunction(f) and file_of(f) in files}
+    functions: dict[str, Function] = {
+        name: f for name, f in variables.items() if inspect.isfunction(f) and file_of(f) in files
+    }
     found: dict[tuple[Any, Any], list[dict[str, Any]]] = {}
     for (name, forward), row in itertools.product(functions.items(), ROWS):
         if re.fullmatch(row.get("forward", ""), name, re.IGNORECASE) and roles_of(forward, row):

@@ -93,7 +93,8 @@ def misfit(problem: Problem, report: Report) -> tuple[bool, float, bool, float]:
 
 def checked(name: str, readings: Iterable[tuple[Problem, Inputs]]) -> Finding:
     """Code may be read in several ways, as with two losses. It is checked in the way that suits it best."""
-    scored, errors = [], []
+    scored: list[tuple[object, int, Problem, Inputs]] = []
+    errors = []
     for problem, inputs in readings:
         try:
             report = first_look(problem, inputs)

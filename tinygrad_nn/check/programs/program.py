@@ -6,6 +6,7 @@ import contextlib
 import functools
 import inspect
 import random
+import re
 import time
 from collections import Counter
 from collections.abc import Iterator
@@ -18,6 +19,7 @@ import scipy.optimize
 
 from ...capture import user_line
 from ...capture.editing import LoopBody, running_loops
+from ...capture.frames import user_frames
 from ...capture.isolation import isolated, redirected
 from ...capture.origins import file_of, is_local
 from ...capture.scripts import Script, cells_of
@@ -58,7 +60,7 @@ class Program(Taps):
         if time.monotonic() > self.deadline:
             raise TimeoutError(f"It came to no training loop within {self.seconds:g} s")
         self.counts[site] += 1
-        if self.counts[site] == 2 and site not in self.finished:
+        if self.counts[site] == 2 and site not in self.finished and not is_a_gradient_check():
             with self.checking():
                 self.examine(Site(*site))
         return site in self.finished
@@ -130,7 +132,8 @@ class Program(Taps):
         """Takes the place of one of SciPy's optimisers."""
         given = inspect.signature(original).bind(*args, **kwargs).arguments
         function, x0 = list(given.values())[:2]
-        gradient, extra = given.get("jac", given.get("fprime")), given.get("args", ())
+        gradient: Any = given.get("jac", given.get("fprime"))
+        extra = given.get("args", ())
         extra = extra if isinstance(extra, tuple | list) else (extra,)
         is_joint = gradient is True or (gradient is None and "func" in given and not given.get("approx_grad"))
         if self.is_checking or not (is_joint or callable(gradient)) or not is_called_by_local_code():
@@ -153,7 +156,7 @@ class Program(Taps):
 
     def run(self, cells: list[tuple[str, str]], variables: dict[str, Any]) -> list[Finding]:
         """Runs the cells, and then checks any assignment's functions that they have not used."""
-        optimisers = {
+        optimisers: dict[str, Any] = {
             name: functools.partial(self.minimize, getattr(scipy.optimize, name)) for name in OPTIMISERS
         }
         manual_seed(0)
@@ -195,6 +198,11 @@ class Program(Taps):
             if len(self.findings) > count:
                 return
         self.findings.append(Finding(row["needs"], reason=why_unchecked(self.script.errors, [])))
+
+
+def is_a_gradient_check() -> bool:
+    """Such a loop changes the parameters and computes the loss, but does not train."""
+    return bool(re.search("check|numeric", next(user_frames()).f_code.co_name, re.IGNORECASE))
 
 
 def is_called_by_local_code() -> bool:

@@ -52,7 +52,7 @@ class State:
     def __init__(self, roots: list[dict[str, Any]]) -> None:
         self.roots = roots
         self.leaves: dict[Path, Any] = {}
-        self.containers = {id(root): (root, dict(root)) for root in roots}
+        self.containers: dict[int, tuple[Any, Any]] = {id(root): (root, dict(root)) for root in roots}
         for i, root in enumerate(roots):
             for name in [name for name in root if name[:2] != "__"]:
                 found = list(zip(range(MOST_LEAVES), self.walk(root[name], (i, name), ()), strict=False))
@@ -103,8 +103,8 @@ class State:
         self.changing = {key for key, (x, copy) in self.copies.items() if x.size < SMALL or (x != copy).any()}
 
     def restore(self) -> None:
-        for key in self.changing:
-            np.copyto(*self.copies[key])
+        for identity in self.changing:
+            np.copyto(*self.copies[identity])
         for container, copy in self.containers.values():
             if isinstance(container, dict):
                 for key in (

@@ -117,28 +117,30 @@ class Step:
         points = {p: np.nan_to_num(p.start) if p.start.any() else abs(drawn[p]) for p in changed}
         points |= {p: drawn[p] for p in changed if p.is_weight}
         before, unmoved = self.outcome(points)
-        moved = self.outcome({p: x + drawn[p] / 100 for p, x in points.items()})[1]
 
-        def is_kept(p: Parameter) -> bool:
-            share = np.vdot(moved[p] - unmoved[p], drawn[p]) / np.vdot(drawn[p], drawn[p] / 100)
-            return p.is_weight or not abs(share) < 0.05
+        def nudged(chosen: list[Parameter]) -> Iterator[tuple[Parameter, Run]]:
+            """Those of which a part of the nudge is left after the step, with what that run reported."""
+            run, moved = self.outcome(points | {p: points[p] + drawn[p] / 100 for p in chosen})
+            for p in chosen:
+                share = np.vdot(moved[p] - unmoved[p], drawn[p]) / np.vdot(drawn[p], drawn[p] / 100)
+                if p.is_weight or not (abs(share) < 0.05 or RATE.search(p.name)):
+                    yield p, run
 
-        kept = [p for p in changed if is_kept(p) and not RATE.search(p.name)]
+        # One run with all of them nudged leaves few to try alone.
+        kept = dict(each for p, _ in nudged(changed) for each in nudged([p]))
         # An update, W - step, is a difference too, but it is no residual.
         names = "|".join(re.escape(name) for p in kept for name in p.variables)
         update = re.compile(rf"(^|, )(\S+ \* )?[\w.]*\b({names})(\[.*])?(,|$)")
         sums = {
             site: x for site, x in before.sums.items() if site.kind != "-" or not update.search(site.name)
         }
-        for p in kept:
-            after, results = self.outcome(points | {p: points[p] + drawn[p] / 100})
-            moved[p] = results[p]
-            effects = {site: np.abs(x - after.sums.get(site, x)) > 0 for site, x in sums.items()}
-            if CARRIED.search(p.name) or not any(map(np.any, effects.values())):
-                self.at_rest += [p] * (p.start.ndim > 0 or bool(CARRIED.search(p.name)))
-            elif is_kept(p):
+        for p, run in kept.items():
+            effects = {site: np.abs(x - run.sums.get(site, x)) > 0 for site, x in sums.items()}
+            if not CARRIED.search(p.name) and any(map(np.any, effects.values())):
                 self.parameters.append(p)
                 self.moved |= {site: x | self.moved.get(site, False) for site, x in effects.items()}
+            elif p.start.ndim or CARRIED.search(p.name):
+                self.at_rest.append(p)
 
     def outcome(self, values: dict[Parameter, Array]) -> tuple[Run, dict[Parameter, Array]]:
         """What a run from these values reports, and what it leaves in their place."""
@@ -237,7 +239,7 @@ class Step:
         is_late = bool(value != self.value(loss, inputs, False))
         updates, named = self.updates(inputs)
         if not np.isfinite(value) or all(np.allclose(x, 0, atol=1e-14) for x in updates.values()):
-            return  # a loop that checks gradients, for one, puts each parameter back
+            return
         sources = {name: source_of(update, inputs[name], named) for name, update in updates.items()}
         sign = -1 if value < 0 and re.search("likelihood|`ll`", loss.words) else 1
 

@@ -25,7 +25,7 @@ class Source(NamedTuple):
     """The value that a site reported for the nth time, times a sign."""
 
     site: Site
-    count: int
+    turn: int
     sign: float
 
 
