@@ -9,7 +9,6 @@ import gc
 import inspect
 import linecache
 import re
-import warnings
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from types import CodeType, FrameType, FunctionType
@@ -83,8 +82,7 @@ class Block:
         if TAPS in self.function.__globals__:
             self.rewriter.lines = [""] * self.first + self.edited(edits).splitlines()
             tree = self.rewriter.generic_visit(tree)
-        with warnings.catch_warnings(action="ignore"):  # many edits are nonsense, such as 1[t]
-            return self.code_for(tree)
+        return self.code_for(tree)
 
     def code_for(self, tree: Any) -> CodeType:
         """The function is put inside a class and a function like its own, for private names and closures."""

@@ -184,6 +184,17 @@ for epoch in range(9000):
 """,
         *("weights and bias against `loss`", " * out * (1 - out)", "", "missing-derivative"),
     ),
+    "batches that are views of the data": Sample(
+        DATA + """\
+W = rng.normal(size=(3, 3))
+for epoch in range(100):
+    for start in range(0, 12, 64):
+        x, y = X[start : start + 64], Y[start : start + 64]
+        loss = np.sum((x @ W - y) ** 2)
+        W -= 0.01 * x.T @ (x @ W - y)
+""",
+        *("W against `loss`", "0.01 * x.T", "0.01 * y.T", "wrong-operand"),
+    ),
     "np.matrix": Sample(
         DATA + """\
 X, y, theta = np.matrix(X), np.matrix(Y[:, :1]), np.matrix(np.zeros((3, 1)))

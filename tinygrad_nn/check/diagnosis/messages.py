@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import warnings
 
 import numpy as np
 
@@ -55,7 +56,8 @@ def describe(found: Explanation, report: Report) -> Diagnosis:
     first = found.wrong[0].name if found.wrong else report.wrong[0]
     kind, where, text = finding(found, first)
     changes, right = list[Change](), frozenset[str]()
-    with time_limit(LONGEST_SEARCH):  # an edit may make a loop endless
+    # Most edits are nonsense, and one may make a loop endless.
+    with time_limit(LONGEST_SEARCH), warnings.catch_warnings(action="ignore"):
         changes, right = Repairs(evidence.gradients, report, where).find()
     opening = f"{what_is_right(evidence, report)}The mistake enters at {where}"
     if evidence.replay and where != first and sum(v.name == where for v in evidence.replay.users) > 1:

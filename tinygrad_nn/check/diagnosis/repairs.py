@@ -189,7 +189,8 @@ class Repairs:
                             frozenset(now),
                             2 * len(now - right) > len(wrong & (influences[s] or wrong)),
                         )
-                        ranks[found] = -len(now), not influences[s], *self.drawbacks(s, change)
+                        is_blind = not influences[s] and not isinstance(s.root, ast.Tuple)
+                        ranks[found] = -len(now), is_blind, *self.drawbacks(s, change)
                         if now == self.names:
                             break
             proven = (

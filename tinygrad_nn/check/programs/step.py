@@ -40,6 +40,10 @@ def random_values(parameters: list[Parameter]) -> dict[Parameter, Array]:
     return {p: rng.uniform(-2, 2, p.start.shape) / width**0.5 for p, width in widths.items()}
 
 
+def is_a_view(x: Array, arrays: list[Array]) -> bool:
+    return getattr(x, "base", None) is not None and any(np.may_share_memory(x, y) for y in arrays)
+
+
 class Run:
     """What the taps reported during one run of the step. `sums` holds each site's total for each operand."""
 
@@ -95,19 +99,25 @@ class Step:
             self.listener = None
             self.state.restore()
 
-    def observe(self, values: dict[Parameter, Array]) -> tuple[Run, list[Parameter]]:
+    def observe(self) -> tuple[Run, list[Parameter]]:
         """Runs it, and returns what it reported and all that it changed or wrote to."""
         run, state = Run(self), self.state
-        with self.running(values, run.on_tap):
-            state.settle() if not values else None
+        with self.running({}, run.on_tap):
+            state.settle()
+            if not run.sums:
+                return run, []
             reals = [path for path, x in state.leaves.items() if is_real(x)]
             changed = [p for p in reals if state.has_changed(p) or id(state.leaves[p]) in run.written]
-            return run, grouped(state, changed, self.body.counters) if run.sums else []
+            # A batch may be a view of the data, which a change to it would change too.
+            ids = {id(state.leaves[p]) for p in changed}
+            data = [x for x in state.leaves.values() if isinstance(x, np.ndarray) and id(x) not in ids]
+            own = [p for p in changed if not is_a_view(state.leaves[p], data)]
+            return run, grouped(state, own, self.body.counters)
 
     def find_parameters(self) -> None:
         """A parameter moves a loss or a residual, and keeps most of its value from one step to the next."""
         start = time.perf_counter()
-        self.base, changed = self.observe({})
+        self.base, changed = self.observe()
         if not changed:
             return
         if time.perf_counter() - start > SLOW:
@@ -157,7 +167,7 @@ class Step:
             self.state.crop(count)
         try:
             self.state = State(self.roots)
-            self.base, changed = self.observe({})
+            self.base, changed = self.observe()
         except Exception:
             self.state = self.first_state
             self.state.restore()
