@@ -8,7 +8,7 @@ from numpy import ndarray  # np.ndarray is a slow look-up, since NumPy has a __g
 
 from ..engine import Array, Shape
 from ..engine.declare import Function
-from ..ops.products import left_rule, linear, matmul, right_rule, rows, vecdot_op
+from ..ops.products import left_rule, linear, matmul, right_rule, rows
 from .kernels import whole
 from .registry import forward_of, reference, vjp_of
 from .thresholds import FEW, LARGE_BATCH, MANY, ONE_THREAD, SMALL_LAYER, SMALL_PRODUCT, TINY_SIDE
@@ -86,8 +86,3 @@ vjp_of(linear, "x")(product)
 @vjp_of(linear, "weight")
 def weight_gradient(g: Array, x: Array) -> Array:
     return product(g.T, x) if g.ndim == 2 else product(rows(g).T, rows(x))
-
-
-@forward_of(vecdot_op)
-def vecdot_in_blas(x: Array, y: Array) -> Array:
-    return np.vecdot(x, y) if type(x) is type(y) is ndarray else reference(vecdot_op)(x, y)

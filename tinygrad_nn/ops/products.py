@@ -87,15 +87,6 @@ def dot(a: Array, b: Array) -> Tensor:
 
 
 @op(
-    x=lambda g, y: y * g[..., None],
-    y=lambda g, x: x * g[..., None],
-)
-def vecdot_op(x: Array, y: Array) -> Array:
-    """The dot product of each row of x with the matching row of y."""
-    return np.sum(x * y, -1, dtype=np.result_type(x, y))
-
-
-@op(
     x=lambda g, weight: g @ weight,
     weight=lambda g, x: rows(g).T @ rows(x),
     bias=lambda g: g if g.ndim <= 2 else rows(g),

@@ -78,12 +78,8 @@ amin = min
 
 
 def products_before(x: Array) -> Array:
-    """Along the last axis, the product of all earlier entries, in log n steps and with no division."""
-    before, reach = np.concatenate([np.ones_like(x[..., :1]), x[..., :-1]], -1), 1
-    while reach < x.shape[-1]:
-        before = np.concatenate([before[..., :reach], before[..., reach:] * before[..., :-reach]], -1)
-        reach *= 2
-    return before
+    """Along the last axis, the product of all earlier entries."""
+    return np.cumprod(np.concatenate([np.ones_like(x[..., :1]), x[..., :-1]], -1), -1)
 
 
 def products_of_others(x: Array) -> Array:

@@ -87,10 +87,6 @@ def roll(x: Array, shift: Any, axis: Axis = None) -> Array:
     array([0., 0., 1.])
     """
     shift = shift.tolist() if hasattr(shift, "tolist") else shift  # an unsigned one cannot be negated
-    if isinstance(x, Tensor) and type(shift) is type(axis) is int and x.size:  # tn.jit is decomposing it
-        axis = normalize_axis_index(axis, x.ndim)
-        cut = -shift % x.shape[axis]
-        return np.concatenate([x[along(axis, slice(cut, None))], x[along(axis, slice(cut))]], axis)
     return np.roll(x, shift, axis)
 
 

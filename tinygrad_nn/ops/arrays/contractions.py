@@ -13,7 +13,7 @@ from numpy.typing import DTypeLike
 from ...engine import Array, Shape, Tensor
 from ..elementwise import cast, multiply
 from ..memory_order import copy
-from ..products import matmul, vecdot_op
+from ..products import matmul
 from ..reductions import sum_op
 from ..shapes import operand, reshape_op, transpose, transpose_op
 from .diagonals import diagonal_view
@@ -50,7 +50,7 @@ def plan(subscripts: str, shapes: tuple[Shape, ...]) -> Plan:
     except ValueError as error:
         raise ValueError(f"einsum({subscripts!r}) cannot take the shapes {list(shapes)}: {error}") from None
     left, arrow, output = subscripts.replace(" ", "").partition("->")
-    spare = "".join(letter for letter in LETTERS if letter not in subscripts)
+    spare = without(LETTERS, subscripts)
     inputs, widest = [], 0
     for labels, shape in zip(left.split(","), shapes, strict=True):
         width = len(shape) - len(labels.replace("...", ""))
@@ -87,18 +87,25 @@ def simplified(x: Array, labels: str, sizes: dict[str, int]) -> Term:
     return (x if full == labels else reshape_op(x, tuple([sizes[label] for label in full]))), full
 
 
+def among(labels: str, others: str) -> str:
+    return "".join([label for label in labels if label in others])
+
+
+def without(labels: str, others: str) -> str:
+    return "".join([label for label in labels if label not in others])
+
+
 def summed_to(x: Array, labels: str, needed: str) -> Term:
     axes = tuple([axis for axis, label in enumerate(labels) if label not in needed])
     if not axes:
         return x, labels
     total = sum_op(x, axes, False)
-    kept = "".join([label for label in labels if label in needed])
-    return (total if total.dtype == x.dtype else cast(total, x.dtype)), kept
+    return (total if total.dtype == x.dtype else cast(total, x.dtype)), among(labels, needed)
 
 
 def arranged(x: Array, labels: str, groups: Sequence[str], sizes: dict[str, int]) -> Array:
     """x with one axis for each group of labels. A label that x lacks counts as size 1."""
-    order = tuple([labels.index(label) for label in "".join(groups) if label in labels])
+    order = tuple(map(labels.index, among("".join(groups), labels)))
     if order != tuple(range(len(order))):
         x = transpose_op(x, order)
     shape = tuple([math.prod([sizes[label] for label in group if label in labels]) for group in groups])
@@ -109,18 +116,16 @@ def contract(first: Term, second: Term, needed: str, sizes: dict[str, int]) -> T
     """The product of two terms, summed over the labels that are not needed later."""
     x, x_labels = summed_to(*first, needed + second[1])
     y, y_labels = summed_to(*second, needed + first[1])
-    rows = "".join([label for label in x_labels if label not in y_labels])
-    columns = "".join([label for label in y_labels if label not in x_labels])
-    batch = "".join([label for label in x_labels if label in y_labels and label in needed])
-    inner = "".join([label for label in x_labels if label in y_labels and label not in needed])
-    if not inner and not (rows and columns):
+    rows, columns, shared = (
+        without(x_labels, y_labels),
+        without(y_labels, x_labels),
+        among(x_labels, y_labels),
+    )
+    batch, inner = among(shared, needed), without(shared, needed)
+    if not (inner or (rows and columns)) or (batch and not (rows or columns)):  # no matrix product is in it
         labels = y_labels if columns else x_labels
-        return multiply(arranged(x, x_labels, labels, sizes), arranged(y, y_labels, labels, sizes)), labels
-    if batch and not rows and not columns:
-        if x_labels != batch + inner:  # turning both round would cost more than the product
-            return summed_to(multiply(x, arranged(y, y_labels, x_labels, sizes)), x_labels, needed)
-        groups = [*batch, inner]
-        return vecdot_op(arranged(x, x_labels, groups, sizes), arranged(y, y_labels, groups, sizes)), batch
+        product = multiply(arranged(x, x_labels, labels, sizes), arranged(y, y_labels, labels, sizes))
+        return summed_to(product, labels, needed)
     x = arranged(x, x_labels, [*batch, rows, inner], sizes)
     y = arranged(y, y_labels, [*batch, inner, columns], sizes)
     labels = batch + rows + columns

@@ -2,12 +2,10 @@
 
 import operator
 
-import numpy as np
-
-from ...engine import Array, Tensor, op
+from ...engine import Array, Tensor
 from ..memory_order import results_in_order
-from ..products import matmul, vecdot_op
-from ..shapes import concatenate, moveaxis, operand, ravel, reshape_op, transpose_op
+from ..products import matmul
+from ..shapes import moveaxis, operand, ravel, reshape_op, stack, transpose_op
 from .contractions import einsum
 
 __all__ = ["cross", "kron", "matvec", "outer", "vdot", "vecdot", "vecmat"]
@@ -33,23 +31,17 @@ def vdot(x: Array, y: Array) -> Tensor:
     return matmul(ravel(x), ravel(y))
 
 
-def last(x: Array, axis: int) -> Array:
-    """x with this axis at the end."""
-    x = operand(x)
-    return x if axis == -1 and x.ndim else moveaxis(x, axis, -1)
-
-
 def vecdot(x: Array, y: Array, *, axis: int = -1) -> Tensor:
     """The dot products of vectors that lie along an axis.
 
     >>> tn.vecdot(tn.Tensor([[1.0, 2.0], [3.0, 4.0]]), [[1.0, 1.0], [1.0, -1.0]])
     Tensor([ 3., -1.])
     """
-    x, y = last(x, axis), last(y, axis)
+    x, y = moveaxis(x, axis, -1), moveaxis(y, axis, -1)
     if x.shape[-1] != y.shape[-1]:
         raise ValueError(f"vecdot needs vectors of one length, not {x.shape[-1]} and {y.shape[-1]}.")
-    if x.shape == y.shape:
-        return vecdot_op(x, y)
+    if x.shape == y.shape and x.dtype.kind == "f":
+        return (x * y).sum(-1)
     return einsum("...i,...i->...", x, y)  # which turns broadcasting into a matrix product
 
 
@@ -84,16 +76,6 @@ def kron(x: Array, y: Array) -> Tensor:
     return reshape_op(transpose_op(pairs, in_turns), tuple(map(operator.mul, outers, inners)))
 
 
-@op(
-    x=lambda g, y: cross_op(y, g),
-    y=lambda g, x: cross_op(g, x),
-)
-def cross_op(x: Array, y: Array) -> Array:
-    """The cross products of vectors along the last axis."""
-    a, b = ([v[..., i : i + 1] for i in range(3)] for v in (x, y))
-    return np.concatenate([a[i - 2] * b[i - 1] - a[i - 1] * b[i - 2] for i in range(3)], -1)
-
-
 @results_in_order("C")
 def cross(
     x: Array, y: Array, axisa: int = -1, axisb: int = -1, axisc: int = -1, axis: int | None = None
@@ -105,11 +87,12 @@ def cross(
     """
     if axis is not None:
         axisa = axisb = axisc = axis
-    x, y = last(x, axisa), last(y, axisb)
-    lengths = x.shape[-1], y.shape[-1]
-    if not set(lengths) <= {2, 3}:
-        raise ValueError(f"cross needs vectors of 2 or 3 entries, not {lengths[0]} and {lengths[1]}.")
-    if lengths == (2, 2):
-        return x[..., 0] * y[..., 1] - x[..., 1] * y[..., 0]
-    x, y = (v if v.shape[-1] == 3 else concatenate([v, np.zeros_like(v[..., :1])], -1) for v in (x, y))
-    return cross_op(x, y) if axisc == -1 else moveaxis(cross_op(x, y), -1, axisc)
+    x, y = moveaxis(x, axisa, 0), moveaxis(y, axisb, 0)
+    if not {len(x), len(y)} <= {2, 3}:
+        raise ValueError(f"cross needs vectors of 2 or 3 entries, not {len(x)} and {len(y)}.")
+    a, b = [*x, 0], [*y, 0]  # the third entry of a vector in the plane is 0
+
+    def area(i: int, j: int) -> Array:
+        return a[i] * b[j] - a[j] * b[i]
+
+    return area(0, 1) if len(x) == len(y) == 2 else stack([area(1, 2), area(2, 0), area(0, 1)], axisc)

@@ -147,8 +147,7 @@ def hypot(x: Array, y: Array) -> Array:
     return np.hypot(x, y)
 
 
-@elementwise(x=lambda g: g * DEGREE, linear=True)
-def deg2rad(x: Array) -> Array:
+def deg2rad(x: Array) -> Tensor:
     """Degrees as radians.
 
     >>> tn.grad(lambda degrees: np.sin(np.deg2rad(degrees)))(0.0)  # π / 180, not 1
@@ -160,8 +159,7 @@ def deg2rad(x: Array) -> Array:
 radians = deg2rad
 
 
-@elementwise(x=lambda g: g / DEGREE, linear=True)
-def rad2deg(x: Array) -> Array:
+def rad2deg(x: Array) -> Tensor:
     """Radians as degrees.
 
     >>> tn.rad2deg(tn.Tensor([np.pi / 2, np.pi]))

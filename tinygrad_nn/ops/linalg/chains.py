@@ -18,16 +18,17 @@ from .systems import inv
 @functools.lru_cache(maxsize=64)
 def cheapest_order(sides: Shape) -> list[int]:
     """For a chain of matrices, which of the sides between them to sum over first, which next, and so on."""
-    best: dict[Shape, tuple[int, list[int]]] = {(i, i + 1): (0, []) for i in range(len(sides) - 1)}
-    for length in range(2, len(sides)):
-        for start in range(len(sides) - length):
-            end = start + length
-            cost, cut = min(
-                (best[start, cut][0] + best[cut, end][0] + sides[start] * sides[cut] * sides[end], cut)
-                for cut in range(start + 1, end)
-            )
-            best[start, end] = cost, [*best[start, cut][1], *best[cut, end][1], cut]
-    return best[0, len(sides) - 1][1]
+
+    @functools.cache
+    def best(start: int, end: int) -> tuple[int, list[int]]:
+        """The fewest multiplications for the matrices between two sides, and the order that needs them."""
+        options = []
+        for cut in range(start + 1, end):
+            (left, first), (right, second) = best(start, cut), best(cut, end)
+            options.append((left + right + sides[start] * sides[cut] * sides[end], [*first, *second, cut]))
+        return min(options, key=operator.itemgetter(0), default=(0, []))
+
+    return best(0, len(sides) - 1)[1]
 
 
 def multi_dot(xs: Sequence[Array]) -> Tensor:

@@ -76,9 +76,7 @@ def as_lines(x: Array, axis: Axis, keepdims: bool) -> tuple[Array, tuple[int, ..
     shape = tuple(1 if i in axes else size for i, size in enumerate(x.shape) if keepdims or i not in axes)
     if not (length := count(x.shape, axis)):
         raise ValueError(f"There is no middle of no entries, and this has shape {x.shape}.")
-    if sorted(axes) != list(last := range(x.ndim - len(axes), x.ndim)):
-        x = moveaxis(x, axes, last)
-    return reshape_op(x, (math.prod(shape), length)), shape
+    return reshape_op(moveaxis(x, axes, range(-len(axes), 0)), (math.prod(shape), length)), shape
 
 
 def ranked(lines: Array, ranks: Array) -> Array:
