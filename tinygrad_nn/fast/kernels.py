@@ -7,7 +7,7 @@ fresh lambda, and run on Tensors too. Its Python numbers and other settings are 
 import functools
 import importlib
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from types import FunctionType
 from typing import Any
 
@@ -48,6 +48,11 @@ def compiler_for(args: tuple[Any, ...]) -> Any:
     return find_compiler()
 
 
+def as_returned(results: Sequence[Array]) -> Any:
+    """A kernel's results as its function returns them: one array, or a tuple of several."""
+    return results[0] if len(results) == 1 else tuple(results)
+
+
 def by_tiles(function: Function, *args: Any, by_rows: bool = False, in_place: int = 0) -> Any:
     """A list of the results of `function(*args)`, or None, and then NumPy has to do it.
 
@@ -78,7 +83,7 @@ def fused(function: Function, x: Array, *others: Any, by_rows: bool = False) -> 
         and x.nbytes >= MANY
         and (results := by_tiles(function, x, *others, by_rows=by_rows))
     ):
-        return results[0] if len(results) == 1 else tuple(results)
+        return as_returned(results)
     return function(x, *others)
 
 
@@ -103,5 +108,5 @@ def prepared(function: Function, *args: Any) -> Any:
 def at_once(function: Function, x: Array, *others: Any) -> Any:
     """`function(x, *others)`, compiled whole if x is large. See `whole`."""
     if type(x) is ndarray and x.nbytes >= MANY and (results := whole(function, x, *others)):
-        return results[0] if len(results) == 1 else tuple(results)
+        return as_returned(results)
     return function(x, *others)

@@ -6,7 +6,7 @@ A run is recognised by its values at a few probe points, so it does not matter h
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -90,11 +90,6 @@ def is_straight(probed: tuple[float, ...]) -> bool:
     return bool(np.allclose(slopes, slopes[0]))
 
 
-def depending_on(program: Program, sources: Iterable[Value]) -> set[Value]:
-    """Returns the sources, and every value that is computed from their entries."""
-    return program.downstream(sources, lambda step: not step.op.reads_only_shape)
-
-
 def runs(program: Program, varying: set[Value], allowed: Callable[[Step], bool]) -> Iterator[list[Chain]]:
     """Yields, for each value from the newest, the chains of allowed steps that end in it, shortest first."""
     position = {step.out: i for i, step in enumerate(program.steps)}
@@ -127,7 +122,7 @@ def chains(program: Program, varying: set[Value]) -> list[Chain]:
     >>> [(chain.name, len(chain.steps)) for chain in found]
     [('sigmoid', 4)]
     """
-    varying = depending_on(program, varying)
+    varying = program.downstream(varying, lambda step: not step.op.reads_only_shape)
 
     def allowed(step: Step) -> bool:
         constants = [operand.example for operand in step.operands if operand not in varying]

@@ -95,12 +95,6 @@ class Program:
                 found.add(step.out)
         return found
 
-    def replace(self, replacements: Mapping[Value, Value]) -> None:
-        """Makes every step read the replacements in place of the values that they replace."""
-        for step in self.steps:
-            args = [replacements.get(arg, arg) if isinstance(arg, Value) else arg for arg in step.args]
-            step.become(step.op, tuple(args))
-
     def run(
         self, given: Mapping[Value, Array], changes: Mapping[Step, Callable[..., Array]] | None = None
     ) -> dict[Value, Array]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import threading
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -116,10 +117,7 @@ class CpuExecutable:
             raise RunsPlain  # another thread has the arena
         try:
             for segment, then in zip(self.segments, [*self.breaks, None], strict=True):
-                if self.limits_blas:
-                    with one_blas_thread():
-                        status = segment(*arrays)
-                else:
+                with one_blas_thread() if self.limits_blas else contextlib.nullcontext():
                     status = segment(*arrays)
                 if status or then is None:
                     break

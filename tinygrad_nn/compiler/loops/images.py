@@ -19,7 +19,7 @@ from ...ops.networks import pooling
 from ...ops.networks.conv import Geometry as ConvGeometry
 from ...ops.networks.pooling import Geometry as PoolGeometry
 from ...ops.networks.windows import NO_PADDING, Padding, Pair, output_size, padded_shape
-from .builder import Builder, NoNativeForm, constant
+from .builder import Builder, constant, require_floats
 from .statements import View, new_view
 
 CHANNELS_LAST = (0, 2, 3, 1)
@@ -52,11 +52,6 @@ def windows(padded: View, kernel: Shape, stride: Shape, dilation: Shape) -> View
 def grouped(x: View, axis: int, groups: int) -> View:
     """The axis split into the groups and each one's channels."""
     return x.reshaped((*x.shape[:axis], groups, x.shape[axis] // groups, *x.shape[axis + 1 :]))  # type: ignore[return-value]
-
-
-def require_floats(x: Value) -> None:
-    if x.dtype.kind != "f":
-        raise NoNativeForm
 
 
 def convolve(

@@ -5,60 +5,27 @@ An instruction is a function of single numbers. Each back end has code for every
 
 import numpy as np
 
-from ...engine import by_op
+from ...engine import by_op, ops_of
 from ...ops import comparisons, elementwise
 from ...ops.functions import elementary, special, trigonometry
 
-INSTRUCTIONS = by_op(
+# Each of these ops is the instruction of its own name.
+SINGLE_INSTRUCTIONS = ops_of(
+    elementwise.add, elementwise.subtract, elementwise.multiply, elementwise.divide, elementwise.negative,
+    elementwise.absolute, elementwise.maximum, elementwise.minimum, elementwise.where_op, elementwise.sqrt,
+    elementwise.exp, elementwise.expm1, elementwise.log, elementwise.log2, elementwise.log10,
+    elementwise.log1p, elementwise.sigmoid, elementwise.sin, elementwise.cos, elementwise.tan,
+    elementwise.tanh, elementary.exp2, special.erf, special.ndtr,
+    trigonometry.arcsin, trigonometry.arccos, trigonometry.arctan, trigonometry.sinh, trigonometry.cosh,
+    trigonometry.arcsinh, trigonometry.arccosh, trigonometry.arctanh,
+    comparisons.sign, comparisons.floor, comparisons.ceil, comparisons.trunc, comparisons.rint,
+    comparisons.less, comparisons.less_equal, comparisons.greater, comparisons.greater_equal,
+    comparisons.equal, comparisons.not_equal,
+    comparisons.bitwise_and, comparisons.bitwise_or, comparisons.bitwise_xor, comparisons.invert,
+)  # fmt: skip
+# The logical ops are the bitwise instructions, applied to booleans.
+INSTRUCTIONS = {op: op.name for op in SINGLE_INSTRUCTIONS} | by_op(
     {
-        elementwise.add: "add",
-        elementwise.subtract: "subtract",
-        elementwise.multiply: "multiply",
-        elementwise.divide: "divide",
-        elementwise.negative: "negative",
-        elementwise.absolute: "absolute",
-        elementwise.maximum: "maximum",
-        elementwise.minimum: "minimum",
-        elementwise.where_op: "where",
-        elementwise.sqrt: "sqrt",
-        elementwise.exp: "exp",
-        elementwise.expm1: "expm1",
-        elementwise.log: "log",
-        elementwise.log2: "log2",
-        elementwise.log10: "log10",
-        elementwise.log1p: "log1p",
-        elementwise.sigmoid: "sigmoid",
-        elementwise.sin: "sin",
-        elementwise.cos: "cos",
-        elementwise.tan: "tan",
-        elementwise.tanh: "tanh",
-        elementary.exp2: "exp2",
-        special.erf: "erf",
-        special.ndtr: "ndtr",
-        trigonometry.arcsin: "arcsin",
-        trigonometry.arccos: "arccos",
-        trigonometry.arctan: "arctan",
-        trigonometry.sinh: "sinh",
-        trigonometry.cosh: "cosh",
-        trigonometry.arcsinh: "arcsinh",
-        trigonometry.arccosh: "arccosh",
-        trigonometry.arctanh: "arctanh",
-        comparisons.sign: "sign",
-        comparisons.floor: "floor",
-        comparisons.ceil: "ceil",
-        comparisons.trunc: "trunc",
-        comparisons.rint: "rint",
-        comparisons.less: "less",
-        comparisons.less_equal: "less_equal",
-        comparisons.greater: "greater",
-        comparisons.greater_equal: "greater_equal",
-        comparisons.equal: "equal",
-        comparisons.not_equal: "not_equal",
-        comparisons.bitwise_and: "bitwise_and",
-        comparisons.bitwise_or: "bitwise_or",
-        comparisons.bitwise_xor: "bitwise_xor",
-        comparisons.invert: "invert",
-        # The logical ops are the bitwise instructions, applied to booleans.
         comparisons.logical_and: "bitwise_and",
         comparisons.logical_or: "bitwise_or",
         comparisons.logical_xor: "bitwise_xor",

@@ -17,6 +17,7 @@ import numpy as np
 
 from ...engine import Shape
 from ...ir import Step
+from ...ops.shapes import resized
 
 DType = np.dtype[Any]
 remembered = functools.lru_cache(4096)  # a long program has few layouts, and uses each many times
@@ -104,11 +105,10 @@ class View(NamedTuple):
         }
         return View(self.buffer, tuple(space.values()), tuple([own.get(x, 0) for x in space]), self.offset)
 
-    def sliced(self, axis: int, start: int, size: int, step: int = 1) -> View:
+    def sliced(self, axis: int, start: int, size: int) -> View:
         """Returns `size` entries along an axis, from `start` on."""
-        shape, strides = list(self.shape), list(self.strides)
-        shape[axis], strides[axis] = size, strides[axis] * step
-        return View(self.buffer, tuple(shape), tuple(strides), self.offset + start * self.strides[axis])
+        shape = resized(self.shape, axis, size)
+        return self._replace(shape=shape, offset=self.offset + start * self.strides[axis])
 
     def reshaped(self, shape: Shape) -> View | None:
         """Returns the same entries in another shape, or None if that needs a copy."""
