@@ -91,7 +91,6 @@ class Algebra:
             ops.power: self.on_power,
             ops.exp: self.on_exp,
             ops.bitwise_or: self.on_or,
-            ops.bitwise_and: self.on_and,
             where_op: self.on_where,
             reshape_op: self.on_reshape,
             transpose_op: self.on_transpose,
@@ -223,9 +222,6 @@ class Algebra:
             return ONE
         return sides[0] if len(sides) == 2 and sides[0] == sides[1] else None
 
-    def on_and(self, *args: Term | bool) -> Expr | None:
-        return ZERO if any(isinstance(side, Term) and side.expr == 0 for side in args) else None
-
     def on_where(self, condition: Term | bool, x: Term | float, y: Term | float) -> Expr | None:
         if self.out.kind != "f" or not isinstance(condition, Term):
             return None
@@ -320,7 +316,4 @@ class Algebra:
         return outside * self.call(op, self.expanded(Term(inside, x.shape)), axis, bool(keepdims))
 
     def sums_to_one(self, x: Expr, axes: Shape) -> bool:
-        inner = resolved(x)
-        if head(inner) is known.SOFTMAX:
-            return axes == axes_of(inner.operands[1], len(inner.shape))
-        return head(inner) is Kind.ONEHOT and axes == (len(inner.shape) - 1,)
+        return head(resolved(x)) is Kind.ONEHOT and axes == (rank_of(x) - 1,)

@@ -33,10 +33,6 @@ def is_whole_axis(part: object) -> bool:
     return isinstance(part, slice) and part == ALL
 
 
-def is_array(part: object) -> bool:
-    return isinstance(part, sympy.Basic) and bool(shape_of(part))
-
-
 def sliced_axis(index: Index) -> int | None:
     """Returns the axis if the index takes one contiguous range of one axis, and otherwise None."""
     match index:
@@ -93,10 +89,6 @@ class IndexAlgebra(Algebra):
     def getitem(self, x: Expr, index: Index, first: Any) -> Expr:
         """Returns x[index], or a simpler formula for it. `first` is the first part of the index as given."""
         match x, index, first:
-            case Atom(known.SCATTER, (part, _, *at)), _, _ if tuple(at) == index and not any(
-                map(is_array, at)
-            ):
-                return part
             case Atom(known.CONCATENATE, (parts, _)), (_,), int() if set(map(shape_of, parts)) == {(1,)}:
                 scale, entry = split(parts[first])
                 if head(entry) in FILLS:
@@ -105,18 +97,11 @@ class IndexAlgebra(Algebra):
                 return self.onehot(labels)
         if self.simplifying and is_matrix_product(x) and (axis := sliced_axis(index)) is not None:
             factors = list(x.operands)  # slice the factor rather than the product
-            shape = tuple(
-                self.out.shape[i] if i == axis else n for i, n in enumerate(shape_of(factors[axis]))
-            )
-            factors[axis] = self.slice_of(factors[axis], axis, index[-1], shape)
+            (rows, columns), inner = self.out.shape, shape_of(factors[0])[1]
+            shape = (inner, columns) if axis else (rows, inner)
+            factors[axis] = self.call(known.GETITEM, factors[axis], *index, shape=shape)
             return self.call(known.MATMUL, *factors)
         return self.call(known.GETITEM, x, *index)
-
-    def slice_of(self, x: Expr, axis: int, part: slice, shape: Shape) -> Expr:
-        """Returns a slice of a matrix, taken before any transpose."""
-        if head(x) is known.TRANSPOSE:
-            return self.transpose(self.slice_of(x.operands[0], 1 - axis, part, shape[::-1]))
-        return self.call(known.GETITEM, x, *[ALL] * axis, part, shape=shape)
 
     def on_scatter(self, part: Term, _: Shape, *parts: Any) -> Expr:
         shape = self.out.shape

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import io
+import itertools
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -69,24 +70,27 @@ def general_lengths(inputs: dict[str, Any], sizes: dict[Any, Size]) -> dict[Axis
     return found
 
 
-def padded(x: Array, extra: list[int]) -> Array:
-    """x with its first rows and columns repeated. A square matrix stays invertible, or positive definite."""
-    bigger = np.pad(x, [(0, count) for count in extra], mode="wrap")
-    if x.ndim == 2 and x.dtype.kind == "f" and x.shape[0] == x.shape[1] and extra[0] == extra[1]:
+def resized(x: Array, extra: list[int]) -> Array:
+    """x with its first rows and columns repeated, or its last ones cut off where `extra` is negative.
+
+    A square matrix that grows stays invertible, or positive definite.
+    """
+    new = x[np.ix_(*[np.arange(n + count) % n for n, count in zip(x.shape, extra, strict=True)])]
+    if x.ndim == 2 and x.dtype.kind == "f" and x.shape[0] == x.shape[1] and extra[0] == extra[1] > 0:
         n = len(x)
-        bigger[n:], bigger[:, n:] = 0, 0
-        bigger[n:, n:] = np.abs(x).max() * np.eye(extra[0])
-    return bigger
+        new[n:], new[:, n:] = 0, 0
+        new[n:, n:] = np.abs(x).max() * np.eye(extra[0])
+    return new
 
 
 def grown(inputs: dict[str, Any], growth: Growth) -> dict[str, Any]:
-    """The inputs with these axes made longer."""
+    """The inputs with these axes made longer, or shorter where the growth is negative."""
 
     def grow(path: Path, x: Any) -> Any:
         if is_whole(x):
             return x + growth.get(Axis(path, None), 0)
         extra = [growth.get(Axis(path, i), 0) for i in range(x.ndim)] if isinstance(x, np.ndarray) else []
-        return padded(x, extra) if any(extra) else x
+        return resized(x, extra) if any(extra) else x
 
     return map_entries(grow, inputs)
 
@@ -169,9 +173,8 @@ def free_sizes(cost: Callable[..., Any], inputs: dict[str, Any], first: Collecti
     for seed in axes:
         if not is_placed(seed):
             search(seed, {seed: 1})
-    tried_lengths = set()
-    for seed in axes:  # in a recurrent net, say, no one axis more gets the cost any further
-        if not is_placed(seed) and length[seed] not in tried_lengths:
-            tried_lengths.add(length[seed])
-            search(seed, {axis: 1 for axis in axes if length[axis] == length[seed] and not is_placed(axis)})
+    # In a recurrent net, say, no one axis more gets the cost any further, so equal axes grow together.
+    for _, equal in itertools.groupby(axes, length.get):
+        if unplaced := [axis for axis in equal if not is_placed(axis)]:
+            search(unplaced[0], dict.fromkeys(unplaced, 1))
     return sizes

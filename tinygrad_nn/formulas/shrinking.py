@@ -12,24 +12,13 @@ import numpy as np
 import sympy
 
 from ..capture.names import Path, entries
-from .resizing import free_sizes, general_lengths, is_whole, lengths, map_entries, quietly
+from .resizing import free_sizes, general_lengths, grown, lengths, quietly
 from .sizes import General, evaluate, generalise, take_apart
 from .tracing import Listing
 
 MANY = 20_000  # entries in all the inputs
 SHORT = 20  # an axis up to this long stays as it is: it may count classes, which the labels must fit
 GAP = 3  # lengths that lie closer, as n and n + 1 do, keep their distance
-
-
-def cropped(inputs: dict[str, Any], shorter: dict[int, int]) -> dict[str, Any]:
-    """Returns the inputs with each length, and each integer, replaced as `shorter` says."""
-
-    def crop(_: Path, x: Any) -> Any:
-        if isinstance(x, np.ndarray) and x.ndim:
-            return x[tuple(slice(shorter.get(n, n)) for n in x.shape)]
-        return shorter.get(x, x) if is_whole(x) else x
-
-    return map_entries(crop, inputs)
 
 
 def small_copies(inputs: dict[str, Any]) -> Iterator[dict[str, Any]]:
@@ -39,7 +28,8 @@ def small_copies(inputs: dict[str, Any]) -> Iterator[dict[str, Any]]:
     long = sorted({SHORT, *(n for n in lengths(inputs).values() if n > SHORT)})
     for cut in [long, long[-2:]][: len(long) - 1]:
         gaps = [min(b - a, GAP) for a, b in itertools.pairwise(cut)]
-        yield cropped(inputs, dict(zip(cut, itertools.accumulate(gaps, initial=cut[0]), strict=True)))
+        shorter = dict(zip(cut, itertools.accumulate(gaps, initial=cut[0]), strict=True))
+        yield grown(inputs, {axis: shorter.get(n, n) - n for axis, n in lengths(inputs).items()})
 
 
 def with_symbols(

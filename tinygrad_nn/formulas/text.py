@@ -66,8 +66,6 @@ class Text(Printer):
                 return self.word("set") + self.brackets(assignment), ATOM
             case known.CONCATENATE, parts, axis if axis >= len(x.shape) - 2:
                 return self.block_matrix(parts, axis - len(x.shape)), ATOM
-            case known.STACK, parts, axis:
-                return self.call("stack", *parts, axis=axis) if axis else self.call("stack", *parts)
         return super().atom(x)
 
     def block_matrix(self, parts: tuple[Expr, ...], axis: int) -> str:

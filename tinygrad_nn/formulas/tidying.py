@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 
 import sympy
 
-from .atoms import ONE, Expr, Kind, complexity, is_negative, shape_of
+from .atoms import ONE, Expr, complexity, is_negative, shape_of
 
 MOST_OPS = 30  # factoring becomes very slow on longer formulas
 
@@ -56,25 +56,10 @@ def rewritings(x: Expr) -> Iterator[Expr]:
             yield other.xreplace(dict(zip(symbols.values(), symbols, strict=True)))
 
 
-def inlined(x: Expr) -> Expr:
-    """Returns x with variables replaced by their definitions, where those contain no calls."""
-    defined = [atom for atom in x.free_symbols if atom.definition is not None]
-    plain = [
-        a for a in defined if all(not b.operands or b.op is Kind.NUMBER for b in a.definition.free_symbols)
-    ]
-    return x.xreplace({atom: atom.definition for atom in plain})
-
-
 @functools.lru_cache(maxsize=4096)
 def tidy(x: Expr) -> Expr:
     """Returns the shortest formula found that is equal to x."""
-    if x.is_Atom:
-        return x
-    x = x.func(*map(tidy, x.args))
-    best = min(rewritings(x), key=complexity)
-    if (other := inlined(x)) != x:  # inlining hides the user's names, so it must save more than a word
-        best = min(best, *rewritings(other), key=lambda y: complexity(y) + (y is not best))
-    return best
+    return x if x.is_Atom else min(rewritings(x.func(*map(tidy, x.args))), key=complexity)
 
 
 def factors(x: Expr) -> list[Expr]:
