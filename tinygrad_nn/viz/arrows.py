@@ -50,7 +50,9 @@ def add_arrows(
             continue
         look = {"weight": "20"} if (tail, head) in longest_path and (parents[tail] or uses[tail] == 1) else {}
         ends, colours = [ids[tail], ids[head]], [BACKWARD, LINE]
-        is_its_own = parent.op is None and uses[tail] == 1 and folding.box(tail) is folding.box(head)
+        is_its_own = (
+            parent.op is None and uses[tail] == 1 and folding.box_of.get(tail) is folding.box_of.get(head)
+        )
         if is_its_own and (tail, head) not in longest_path and isinstance(head, Node) and beside[head] < 2:
             look["minlen"] = "0"  # a leaf that one op uses stands above it or below it
             beside[head] += 1

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import bisect
+import functools
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,37 +23,36 @@ class Group:
 
     title: str
     members: list[Node]  # the ops inside it, at any depth, oldest first
-    parent: Group | None = None
+    module: Any = None
     folded: bool = False
     steps: int = 0  # how many repeats it folds
-    module: Any = None
 
     def at_first_step(self, node: Node) -> Node:
         """Returns the node of the first repeat that corresponds to this one."""
         return self.members[self.members.index(node) % (len(self.members) // self.steps)]
 
-    @property
-    def level(self) -> int:
-        return 0 if self.parent is None else self.parent.level + 1
+    @functools.cached_property
+    def parameters(self) -> dict[Node, str]:
+        """The nodes of the module's parameters, with their names. A fold of repeats has no module."""
+        named = () if self.module is None else self.module.named_parameters()
+        return {p._node or p._constant: name for name, p in named}
 
 
 Unit = Node | Group  # what one card stands for
 
 
 class Folding:
-    """Decides which groups are folded. `group_of` maps a node to the innermost group that contains it."""
+    """Decides which groups are folded. `box_of` maps a unit to the innermost group around it."""
 
     def __init__(self, survey: Survey, depth: int | None, fold_repeats: bool) -> None:
         self.survey = survey
-        self.group_of: dict[Node, Group] = {}
-        self.parameters: dict[int, dict[Node, str]] = {}
-        self.first_inputs: dict[Group, set[Node]] = {}
+        self.box_of: dict[Unit, Group | None] = {}
         self.ops = [node for node in survey.nodes if node.op is not None]
-        modules = self.find_modules()
-        deepest = max((group.level + 1 for group in modules), default=0)
+        levels = {group: len(self.boxes_around(group)) for group in self.find_modules()}
+        deepest = max(levels.values(), default=-1) + 1
         for level in range(deepest, min(deepest, 1) - 1, -1) if depth is None else [depth]:
-            for group in modules:
-                group.folded = group.level >= level
+            for group in levels:
+                group.folded = levels[group] >= level
             if len(self.units()) <= SCREEN // 2:
                 break
         for _ in range(MOST_FOLDS if fold_repeats else 0):
@@ -60,40 +62,21 @@ class Folding:
 
     def unit(self, node: Node) -> Unit:
         """Returns what is drawn for a node: the outermost folded group around it, or the node itself."""
-        drawn: Unit = node
-        group = self.group_of.get(node)
-        while group is not None:
-            drawn, group = group if group.folded else drawn, group.parent
-        return drawn
+        return next((box for box in self.boxes_around(node) if box.folded), node)
 
     def units(self) -> list[Unit]:
         return list(dict.fromkeys(map(self.unit, self.ops)))
 
-    def box(self, unit: Unit) -> Group | None:
-        """Returns the innermost group around a unit."""
-        return unit.parent if isinstance(unit, Group) else self.group_of.get(unit)
-
-    def find_modules(self) -> list[Group]:
-        """Returns one group for each call of a module. A call made during another is nested in it."""
-        calls: dict[int, tuple[Any, int]] = {}
-        for node in self.ops:  # a module with several results is done when the last one is
-            calls |= {start: (module, node.order) for module, start in node.calls if node.order < start}
-        groups: list[Group] = []
-        waiting = sorted(calls)
-        running: list[tuple[int, Group]] = []
-        for node in self.ops:
-            while waiting and waiting[-1] > node.order:
-                start = waiting.pop()
-                running = [(end, group) for end, group in running if end < start]
-                module, end = calls[start]
-                groups.append(Group(type(module).__name__, [], running[-1][1] if running else None))
-                groups[-1].module = module
-                running.append((end, groups[-1]))
-            running = [(end, group) for end, group in running if end <= node.order]
-            for _, group in running:
-                group.members.append(node)
-                self.group_of[node] = group
-        return groups
+    def find_modules(self) -> Iterator[Group]:
+        """Yields one group for each call of a module. A call made during another is nested in it."""
+        # Orders count down. A module with several results is done when the last one is.
+        calls = {start: (module, i) for i, node in enumerate(self.ops) for module, start in node.calls}
+        for start, (module, last) in sorted(calls.items(), reverse=True):
+            first = bisect.bisect(self.ops, -start, key=lambda node: -node.order)
+            group = Group(type(module).__name__, self.ops[first : last + 1], module)
+            self.box_of[group] = self.box_of.get(self.ops[first])
+            self.box_of |= dict.fromkeys(group.members, group)
+            yield group
 
     def fold_longest_repeat(self) -> bool:
         """Leaves the last step of the longest run in a box, and folds the steps before it into one."""
@@ -104,11 +87,11 @@ class Folding:
         if steps < FEWEST_REPEATS:
             return False
         start, steps = self.align(units, start, period, steps, codes)
-        parts = [units[start + i * period : start + (i + 1) * period] for i in range(steps)]
-        outer = self.common_box([unit for part in parts for unit in part])
-        earlier = self.enclose(f"steps 1 to {steps - 1:,}", [u for part in parts[:-1] for u in part], outer)
+        end = start + steps * period
+        outer = self.common_box(units[start:end])
+        earlier = self.enclose(f"steps 1 to {steps - 1:,}", units[start : end - period], outer)
         earlier.folded, earlier.steps = True, steps - 1
-        self.enclose(f"step {steps:,} of {steps:,}", parts[-1], outer)
+        self.enclose(f"step {steps:,} of {steps:,}", units[end - period : end], outer)
         return True
 
     def signature(self, unit: Unit) -> Any:
@@ -139,7 +122,7 @@ class Folding:
 
     def boxes_around(self, unit: Unit) -> list[Group]:
         """Returns the groups that contain a unit, outermost first."""
-        box = self.box(unit)
+        box = self.box_of.get(unit)
         return [] if box is None else [*self.boxes_around(box), box]
 
     def common_box(self, units: list[Unit]) -> Group | None:
@@ -150,45 +133,34 @@ class Folding:
 
     def enclose(self, title: str, units: list[Unit], outer: Group | None) -> Group:
         """Returns a new group inside `outer`, around these units and the groups wholly within them."""
-        group = Group(title, [node for unit in units for node in nodes_of(unit)], outer)
-        inside, skip = set(group.members), 0 if outer is None else outer.level + 1
+        group = Group(title, [node for unit in units for node in nodes_of(unit)])
+        self.box_of[group] = outer
+        inside, skip = set(group.members), len(self.boxes_around(group))
         for unit in units:
             boxes = [box for box in self.boxes_around(unit)[skip:] if box is not group]
-            whole = [box for box in boxes if box.members[0] in inside and box.members[-1] in inside]
-            top = whole[0] if whole else unit
-            if isinstance(top, Group):
-                top.parent = group
-            else:
-                self.group_of[top] = group
+            whole = (box for box in boxes if box.members[0] in inside and box.members[-1] in inside)
+            self.box_of[next(whole, unit)] = group
         return group
 
     def place_leaves(self) -> None:
         """Puts a parameter in its module's group, and a leaf that only a fold uses in that fold."""
+        first_inputs = functools.cache(self.inputs_of_first_step)
         for node in self.survey.nodes:
             if node.op is None:
                 units = list(dict.fromkeys(map(self.unit, self.survey.users[node])))
                 is_in_a_fold = len(units) == 1 and isinstance(units[0], Group)
                 box: Any = units[0] if is_in_a_fold else self.common_box(units)
-                while box is not None and not (box.steps or node in self.parameters_of(box.module)):
-                    box = box.parent
-                if box is not None and not (box.steps and node in self.inputs_of_first_step(box)):
-                    self.group_of[node] = box
+                while box is not None and not (box.steps or node in box.parameters):
+                    box = self.box_of[box]
+                if box is not None and not (box.steps and node in first_inputs(box)):
+                    self.box_of[node] = box
 
     def inputs_of_first_step(self, fold: Group) -> set[Node]:
         """Returns the leaves other than parameters that the first step reads. They stay visible."""
-        if fold not in self.first_inputs:
-            first = fold.members[: len(fold.members) // fold.steps]
-            owned = {p for node in first for p in self.parameters_of(self.group_of[node].module)}
-            inputs = {parent for node in first for parent in self.survey.parents(node)} - owned
-            self.first_inputs[fold] = {n for n in inputs if n.op is None and self.survey.value(n) is not None}
-        return self.first_inputs[fold]
-
-    def parameters_of(self, module: Any) -> dict[Node, str]:
-        """Returns the nodes of a module's parameters, with their names. A fold of repeats has no module."""
-        if id(module) not in self.parameters:
-            named = () if module is None else module.named_parameters()
-            self.parameters[id(module)] = {p._node or p._constant: name for name, p in named}
-        return self.parameters[id(module)]
+        first = fold.members[: len(fold.members) // fold.steps]
+        owned = {p for node in first for p in self.boxes_around(node)[-1].parameters}
+        inputs = {parent for node in first for parent in self.survey.parents(node)} - owned
+        return {node for node in inputs if node.op is None and self.survey.value(node) is not None}
 
 
 def nodes_of(unit: Unit) -> list[Node]:

@@ -175,9 +175,8 @@ class Drawing:
         parameters = [node for node in self.contents[group] if node.op is None]
         if len(parameters) > 4:
             return [note(f"{sum(node.size for node in parameters):,} parameters")]
-        names = self.folding.parameters_of(group.module)
         return [
-            note(f"{names[node]} {cards.shape_text(node.shape)}", BLUE)
+            note(f"{group.parameters[node]} {cards.shape_text(node.shape)}", BLUE)
             + "".join(self.gradient_note(node, "  "))
             for node in parameters
         ]

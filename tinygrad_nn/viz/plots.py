@@ -36,13 +36,11 @@ def tile_images(rows: Any, shape: tuple[int, int] | None = None, columns: int | 
             f"A row of {pixels} values is not a {height}×{width} image. Pass shape=(height, width)."
         )
     columns = min(columns or math.ceil(math.sqrt(count)), count)
-    lines = math.ceil(count / columns)
 
     peaks = np.abs(rows).max(axis=1, keepdims=True)
-    cells = np.full((lines * columns, height + 1, width + 1), np.nan)
-    cells[:count, :height, :width] = (rows / np.where(peaks, peaks, 1)).reshape(count, height, width)
-    grid = cells.reshape(lines, columns, height + 1, width + 1).swapaxes(1, 2)
-    return grid.reshape(lines * (height + 1), -1)[:-1, :-1]
+    images = (rows / np.where(peaks, peaks, 1)).reshape(count, height, width)
+    cells = np.pad(images, [(0, -count % columns), (0, 1), (0, 1)], constant_values=np.nan)
+    return np.vstack([np.hstack(line) for line in np.split(cells, len(cells) // columns)])[:-1, :-1]
 
 
 def plot_images(rows: Any, shape: tuple[int, int] | None = None, columns: int | None = None) -> Figure:
