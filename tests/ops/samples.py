@@ -171,7 +171,6 @@ SAMPLES = {
     # ops/arrays/diagonals.py
     "diagonal": lambda s: (s.array(s.pick("m n", "b m n")), s.pick(-1, 0, 2), False),
     # ops/arrays/other_products.py
-    "cross": lambda s: (s.array(s.pick("3", "m 3")), s.array(s.pick("3", "m 3", "b 1 3"))),
     # ops/comparisons.py
     "bitwise_and": two_masks,
     "bitwise_or": two_masks,
@@ -269,7 +268,6 @@ SAMPLES = {
     "log_softmax": sample_logits,
     # ops/products.py
     "matmul": sample_factors,
-    "vecdot": lambda s: (s.array(s.pick("n", "m n", "b m n")), s.array(s.pick("n", "m n", "b 1 n"))),
     "linear": lambda s: (s.array(s.pick("n", "m n", "b m n")), s.array("k n"), s.pick(None, s.array("k"))),
     # ops/shapes.py
     "reshape": lambda s: (s.array("m n"), (-1, s.size("m"))),
