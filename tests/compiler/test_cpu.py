@@ -17,22 +17,8 @@ from tinygrad_nn import nn, optim
 from tinygrad_nn.nn import functional as F
 
 pytestmark = pytest.mark.usefixtures("native", "never_plain")
-FUNCTIONS = [
-    *(
-        np.exp,
-        np.exp2,
-        np.expm1,
-        np.log,
-        np.log2,
-        np.log10,
-        np.log1p,
-        special.expit,
-        special.erf,
-        special.ndtr,
-    ),
-    *(np.sin, np.cos, np.tan, np.arcsin, np.arccos, np.arctan),
-    *(np.sinh, np.cosh, np.tanh, np.arcsinh, np.arccosh, np.arctanh),
-]
+FUNCTIONS = [np.exp, np.expm1, np.log, np.log1p, np.sin, np.cos, np.tanh]
+FUNCTIONS += [special.expit, special.erf, special.ndtr]
 SPECIAL = [0.0, -0.0, 1.0, -1.0, np.inf, -np.inf, np.nan, 800.0, -800.0]
 
 
@@ -76,20 +62,6 @@ def test_elementary_functions_over_their_whole_range(any_cpu, dtype):
             np.testing.assert_array_equal(result[~finite], exact[~finite], function.__name__)
             allowed = (ulps * info.eps * np.abs(exact) + info.tiny)[finite]
             assert np.all(np.abs(result - exact)[finite] <= allowed), function.__name__
-
-
-@pytest.mark.parametrize("dtype", [np.float32, np.float64])
-def test_whole_powers_have_whole_logarithms(any_cpu, dtype):
-    """Users count digits and bits by rounding these down."""
-    info = np.finfo(dtype)
-    bits = np.arange(info.minexp - info.nmant, info.maxexp).astype(dtype)
-    digits = np.arange(int(np.log10(info.tiny)), int(np.log10(info.max)) + 1)
-    twos, tens = np.ldexp(dtype(1), bits.astype(int)), np.array([f"1e{n}" for n in digits], dtype)
-    results = tn.jit(lambda bits, twos, tens: (np.exp2(bits), np.log2(twos), np.log10(tens)))(
-        bits, twos, tens
-    )
-    for result, expected in zip(results, (twos, bits, digits), strict=True):
-        np.testing.assert_array_equal(result, expected)
 
 
 @pytest.mark.filterwarnings("ignore::tinygrad_nn.JitWarning")

@@ -90,7 +90,7 @@ def without_guard(node: ast.expr) -> ast.expr:
 
 
 class Rewriter(ast.NodeTransformer):
-    """Adds the taps. It also turns float32 into float64, and takes out windows, waits and guards."""
+    """Adds the taps. It also widens float32, seeds generators, and takes out windows, waits and guards."""
 
     def __init__(self, file: str) -> None:
         self.file, self.function = file, ""
@@ -161,6 +161,8 @@ class Rewriter(ast.NodeTransformer):
             self.generic_visit(node)
         if receiver and len(args) == 1 and not isinstance(args[0], ast.Name | ast.Starred):
             node.args = [self.tap("value", node, "append", receiver, *node.args)]
+        if name in ("default_rng", "RandomState") and not (args or node.keywords):
+            node.args = [parsed("0", node)]
         if name == "next":
             return self.tap("value", node, "next", "", node)
         if WRITERS.fullmatch(name) and (name != "File" or re.search(r"'(w|a|r\+)'", ast.unparse(node))):

@@ -12,13 +12,10 @@ from ..ops.elementwise import (
     expm1,
     log,
     log1p,
-    log2,
-    log10,
     power,
     relu,
     sigmoid,
     sin,
-    tan,
     tanh,
     where_op,
 )
@@ -27,7 +24,7 @@ from .kernels import by_tiles, fused
 from .registry import forward_of, reference
 from .thresholds import FEW, MANY
 
-fuse(exp, expm1, log, log1p, log2, log10, sin, cos, tan, tanh, sigmoid)
+fuse(exp, expm1, log, log1p, sin, cos, tanh, sigmoid)
 
 
 @forward_of(power)

@@ -130,6 +130,54 @@ SAMPLES = {
         DATA + WEIGHTS + AVERAGES + PASSES + EACH + "        p -= 0.1 * np.clip(g, -0.01, 0.01)\n",
         *("W1, b1, W2 and b2", *NO_SLOPE),
     ),
+    "clipping of the whole gradient's norm, and dropout from an unseeded generator": Sample(
+        DATA + WEIGHTS + """\
+for step in range(1000):
+    mask = np.random.default_rng().random((12, 4)) < 0.8
+    a = sigmoid(X @ W1)
+    loss = np.sum((a * mask @ W2 - Y) ** 2) / 2
+    dout = a * mask @ W2 - Y
+    dz = dout @ W2.T * a * (1 - a) * mask
+    dW1 = X.T @ dz
+    dW2 = (a * mask).T @ dout
+    size = np.sqrt(np.sum(dW1**2) + np.sum(dW2**2))
+    W1 -= dW1 / size
+    W2 -= dW2 / size
+""",
+        *("W1 and W2", " * mask\n    dW1", "\n    dW1", "missing-derivative"),
+    ),
+    "weight decay in the update alone": Sample(
+        INLINE.replace("W1 -= 0.1 * dW1", "W1 = 0.999 * W1 - 0.1 * dW1"), "W1, b1, W2 and b2", *NO_SLOPE
+    ),
+    "a recurrence, clipping in place, and AdaGrad": Sample(
+        DATA + """\
+def backpropagate(hprev):
+    hs, loss = {-1: hprev}, 0
+    for t in range(4):
+        hs[t] = np.tanh(U @ X[t] + R @ hs[t - 1])
+        loss += np.sum((hs[t] - Y[t]) ** 2) / 2
+    dU, dR, back = np.zeros((3, 3)), np.zeros((3, 3)), np.zeros(3)
+    for t in reversed(range(4)):
+        dh = hs[t] - Y[t] + back
+        raw = dh * (1 - hs[t] ** 2)
+        dU += np.outer(raw, X[t])
+        dR += np.outer(raw, hs[t - 1])
+        back = R.T @ raw
+    for d in dU, dR:
+        np.clip(d, -0.2, 0.2, out=d)
+    return loss, dU, dR, hs[3]
+
+
+U, R = rng.normal(size=(3, 3)), rng.normal(size=(3, 3))
+squares, hprev = [np.zeros((3, 3)), np.zeros((3, 3))], np.zeros(3)
+while True:
+    loss, dU, dR, hprev = backpropagate(hprev)
+    for p, d, square in zip([U, R], [dU, dR], squares):
+        square += d * d
+        p -= 0.1 * d / np.sqrt(square + 1e-8)
+""",
+        *("U and R against `loss`", " + back\n", "\n", "missing-term"),
+    ),
     "float32": Sample(
         DATA + WEIGHTS + "X, W1, b1, W2, b2 = (x.astype(np.float32) for x in (X, W1, b1, W2, b2))\n"
         + PASSES + DESCENT,

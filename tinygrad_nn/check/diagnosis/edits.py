@@ -129,10 +129,12 @@ def in_a_call(s: Statement, node: Any) -> Iterator[tuple[str, str]]:
 
 
 def substitutions(s: Statement) -> Iterator[Proposal]:
-    """One value stands for another, or lacks a sign, a transpose or a function."""
+    """One value stands for another, or lacks a sign, a transpose, a function or a term."""
     for node in s.operands:
         text = s.text(node)
         yield "sign", node, f"-{text}"
+        if node is s.root:
+            yield from (("missing-term", node, f"{text} + {name}") for name in s.alike(node))
         if len(s.shape(text) or ()) > 1:
             yield "transpose", node, f"{text}.T"
         for inner in map(s.text, filter(s.operands.__contains__, list(ast.walk(node))[3:])):
@@ -186,6 +188,7 @@ def factors(s: Statement) -> Iterator[Proposal]:
 def terms(s: Statement) -> Iterator[Proposal]:
     """A term of a sum is missing, or has the wrong factor."""
     rates = [name for name in s.names if PENALTY_NAMES.search(name) and s.shape(name) == ()]
+    rates += re.findall(r"\b0\.0\d+", s.block.edited([]))
     for node in s.operands:
         names, text = s.alike(node), s.text(node)
         shape = s.shape(text) or ()
@@ -214,3 +217,4 @@ def swaps(s: Statement) -> Iterator[Proposal]:
 
 
 ROUNDS = [reorderings, small_changes, substitutions, factors, swaps, terms]
+FIRST_LONG_ROUND = ROUNDS.index(factors)

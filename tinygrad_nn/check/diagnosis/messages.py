@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import textwrap
 import warnings
 
 import numpy as np
@@ -75,7 +76,7 @@ def describe(found: Explanation, report: Report) -> Diagnosis:
     if kind == "unknown" or (kind != edited and is_doubtful):
         kind, text = edited, DESCRIPTIONS[edited]
     for change in changes:
-        old, new = old_and_new([change])
+        old, new = map(textwrap.dedent, old_and_new([change]))
         text += (
             f"\n{DESCRIPTIONS[change.kind]} too" * (change is not changes[0]) + f" at {place(change.line)}:"
         )
@@ -86,7 +87,9 @@ def describe(found: Explanation, report: Report) -> Diagnosis:
     text += " There is another mistake, so check again after this one." * bool(rest)
     block, line = changes[0].edit.block, changes[0].line
     near = [c for c in changes if c.edit.block is block and abs(c.line.number - line.number) < NEAR]
-    return Diagnosis(kind, f"{opening}.\n{text}", where, *min(c.line for c in near), *old_and_new(near))
+    return Diagnosis(
+        kind, f"{opening}.\n{text}", where, *min(c.line for c in near), *map(str.strip, old_and_new(near))
+    )
 
 
 def finding(found: Explanation, first: str) -> tuple[str, str, str]:

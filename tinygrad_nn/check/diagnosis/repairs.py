@@ -26,7 +26,7 @@ from ..redrawing import redrawn
 from ..report import Report, Row, engine_agrees
 from ..user_code import CheckError
 from ..verdict import judged
-from .edits import ROUNDS
+from .edits import FIRST_LONG_ROUND, ROUNDS
 from .factors import in_words
 from .statements import RATE, Change, Statement, statements_of
 
@@ -164,7 +164,7 @@ class Repairs:
         """A key for sorting. The best edit is short, and leaves each variable meaning what its name says."""
         target = "".join(map(ast.unparse, s.targets))
         is_a_delta = re.search(rf"delta|d_?z|{re.escape(self.where)}$", target, re.IGNORECASE)
-        is_an_update = target in self.names or bool(RATE.search(s.text(s.root)))
+        is_an_update = target in (*self.names, *map(s.text, s.parts)) or bool(RATE.search(s.text(s.root)))
         is_misplaced = change.kind == "missing-derivative" and not is_a_delta
         is_a_helper = isinstance(s.node, ast.Return) and len(s.block.lines) < 6
         return is_misplaced, change.growth() > 8, is_a_helper, change.growth() > 0, is_an_update
@@ -180,6 +180,8 @@ class Repairs:
         partial: list[Found] = []
         for round_ in range(len(ROUNDS)):
             ranks = {}
+            if round_ == FIRST_LONG_ROUND:  # it is kept for the statements that move no right gradient
+                suspects = [s for s in suspects if not influences[s] & right]
             for s in suspects:
                 for change, slopes in self.candidates(s, round_, known, wrong):
                     now = self.right([*known, change], slopes, len(right))

@@ -62,7 +62,7 @@ def old_and_new(changes: list[Change]) -> list[str]:
     edits, block = [change.edit for change in changes], changes[0].edit.block
     first = min(edit.first.lineno for edit in edits) - block.first
     rest = max(edit.last.end_lineno for edit in edits) - block.first + 1 - len(block.lines)
-    return ["\n".join(block.edited(each).splitlines()[first : rest or None]).strip() for each in ([], edits)]
+    return ["\n".join(block.edited(each).splitlines()[first : rest or None]) for each in ([], edits)]
 
 
 class Statement:

@@ -6,6 +6,7 @@
 | state | the arrays and numbers that a loop can change, and a way to put them back |
 | step | runs one iteration of a loop again and again, and finds its parameters |
 | losses | finds the program's loss, or infers one |
+| readings | the step and a loss, as a cost and a derivation |
 | updates | reads the gradients off the updates, or off the arrays behind Adam or clipping |
 | courses | recognises the functions of well-known assignments, by the rows of assignments.toml |
 | notebook | `%%check` |

@@ -92,7 +92,7 @@ def backward_passes(name: str, row: dict[str, Any], functions: dict[str, Functio
     return [None, *(f for f in others if sorted((roles_of(f, row) or {}).values()) == roles)]
 
 
-def readings(
+def on_our_inputs(
     forward: Function, backward: Function | None, row: dict[str, Any], variables: dict[str, Any]
 ) -> Iterator[tuple[Problem, Inputs]]:
     """The function on each combination of the forms that its inputs may take."""

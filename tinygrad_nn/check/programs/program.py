@@ -28,9 +28,10 @@ from ...engine import Array
 from ...randomness import manual_seed
 from ..problem import Inputs, Problem
 from ..user_code import CheckError, Function, described
-from .courses import ROWS, readings, recognised, vocabulary
+from .courses import ROWS, on_our_inputs, recognised, vocabulary
 from .findings import Finding, checked, first_look, why_unchecked
 from .losses import Loss
+from .readings import Reading
 from .step import Step
 
 OPTIMISERS = ("minimize", "fmin_cg", "fmin_bfgs", "fmin_ncg", "fmin_tnc", "fmin_l_bfgs_b")
@@ -104,10 +105,7 @@ class Program(Taps):
         for is_forced, may_infer in (False, False), (True, True), (False, True):
             self.step = step = Step(LoopBody(site, is_forced), self.script.modules, self.chosen)
             # If an error is the program's own, it will come to that itself.
-            with (
-                contextlib.suppress(Exception),
-                contextlib.closing(step),
-            ):
+            with contextlib.suppress(Exception), contextlib.closing(step):
                 step.find_parameters()
                 own, inferred = step.losses("\n".join(self.script.sources))
                 may_infer |= not step.body.rewriter.has_rare_branch
@@ -120,9 +118,9 @@ class Program(Taps):
 
     def readings(self, step: Step, own: list[Loss], inferred: list[Loss]) -> list[tuple[Problem, Inputs]]:
         """The program's own loss decides, unless it is measured after the update and on other data."""
-        found = [reading for loss in own for reading in step.problems(loss)]
+        found = [reading for loss in own for reading in Reading(step, loss).problems()]
         if all(problem.is_late and is_unrelated(problem, inputs) for problem, inputs in found):
-            found += [reading for loss in inferred for reading in step.problems(loss)]
+            found += [reading for loss in inferred for reading in Reading(step, loss).problems()]
         for problem, _ in found if self.row else ():
             problem.has_factor, problem.blocks = "rate" in self.row, []
             problem.subject = f"{self.row['needs']} as a part of {self.row['course']}, on inputs of ours"
@@ -179,7 +177,7 @@ class Program(Taps):
             if not (has_a_mistake and name in self.checked_names):
                 with self.checking():
                     found = checked(
-                        name, (x for row in rows for x in readings(forward, backward, row, variables))
+                        name, (x for row in rows for x in on_our_inputs(forward, backward, row, variables))
                     )
                 if found.is_repaired() or not (name in self.checked_names or found.is_a_misreading()):
                     self.findings.append(found)

@@ -15,22 +15,17 @@ from ...capture.editing import LoopBody
 from ...capture.instructions import Stop
 from ...capture.taps import Site
 from ...engine import Array
-from ..diagnosis.factors import is_multiple
 from ..diagnosis.statements import RATE
-from ..problem import Inputs, Problem
-from ..report import listed
 from ..user_code import Randomness
 from .losses import Loss, inferred_losses, is_a_loss, own_losses
 from .state import Parameter, State, grouped, is_real
-from .updates import source_of
 
 # These are carried from one step to the next, and are no parameters.
 CARRIED = re.compile(
-    r"prev|state|veloc|moment|running|(?<![a-z])v_?d?[wb]|total|sum|loss|cost|err|^(h|cell|hidden)0?$",
+    r"^(?!w).*(prev|state|veloc|moment|running|(?<![a-z])v_?d?[wb]|total|sum|loss|cost|err)|^(h|cell)0?$",
     re.IGNORECASE,
 )
 SLOW = 0.01  # seconds for one step, above which its data set is cut
-LONG = 5000  # reports in one step, above which the engine would take too long to follow it
 
 
 def random_values(parameters: list[Parameter]) -> dict[Parameter, Array]:
@@ -67,10 +62,7 @@ class Step:
 
     def __init__(self, body: LoopBody, modules: list[dict[str, Any]], chosen: str | None) -> None:
         self.body, self.chosen, self.randomness = body, chosen, Randomness(body.function)
-        self.roots = [
-            body.variables,
-            *(variables for variables in modules if variables is not body.variables),
-        ]
+        self.roots = [body.variables, *(each for each in modules if each is not body.variables)]
         self.function = body.function  # `capture` follows this, to let the engine into the step
         self.listener: Any = None
         self.batches: dict[Site, object] = {}  # what each call of `next` gave first
@@ -182,98 +174,3 @@ class Step:
         ]
         inferred = [loss for s in residuals[:2] for loss in inferred_losses(s, int(self.moved[s][1]), source)]
         return own, [] if self.chosen else inferred
-
-    def by_parameter(self, inputs: Inputs) -> dict[Parameter, Array]:
-        return {p: inputs[p.name] for p in self.parameters}
-
-    def value(self, loss: Loss, inputs: Inputs, is_held: bool) -> Array:
-        """The loss. If the parameters are `is_held`, each update is undone at once."""
-        terms, values = list[Array](), self.by_parameter(inputs)
-
-        def listener(site: Site, reported: tuple[Any, ...]) -> None:
-            if site == loss.site:
-                terms.append(loss.term(*reported))
-                if len(terms) == self.base.counts[site] and not is_held:
-                    raise Stop  # the backward pass is not needed
-            elif is_held and site in self.update_sites:
-                for parameter, x in values.items():
-                    parameter.put(x)
-
-        with self.running(values, listener):
-            return sum(terms[1:], terms[0]) if loss.is_summed else terms[-1]
-
-    def updates(self, inputs: Inputs) -> tuple[Inputs, dict[tuple[Site, int], Array]]:
-        """What the step subtracts from each parameter, and the arrays of their sizes that it names."""
-        named: dict[tuple[Site, int], Array] = {}
-        counts, sizes = Counter[Site](), {p.start.size for p in self.parameters}
-
-        def listener(site: Site, reported: tuple[Any, ...]) -> None:
-            if (
-                site.kind[0] != "-"
-                and isinstance(x := reported[0], np.ndarray | float)
-                and np.size(x) in sizes
-            ):
-                counts[site] += 1
-                named[site, counts[site]] = np.array(x, float)
-
-        values = self.by_parameter({name: np.asarray(x) for name, x in inputs.items()})
-        with self.running(values, listener):
-            return {p.name: values[p] - p.get() for p in self.parameters}, named
-
-    def find_update_sites(self, inputs: Inputs) -> None:
-        values, self.update_sites = self.by_parameter(inputs), set[Site]()
-
-        def listener(site: Site, _: object) -> None:
-            if site.kind != "-" and (
-                moved := [p for p, x in values.items() if not np.array_equal(p.get(), x)]
-            ):
-                self.update_sites.add(site)
-                for parameter in moved:
-                    parameter.put(values[parameter])
-
-        with self.running(values, listener):
-            return
-
-    def start_for(self, loss: Loss) -> Inputs:
-        """Random parameters, as large as they can be while no unit saturates. Zeros would hide mistakes."""
-        drawn = random_values(self.parameters)
-        starts = [{p.name: x * 0.3**k for p, x in drawn.items()} for k in range(12)]
-        most = 2 * abs(self.value(loss, starts[-1], False)) + 1
-        return next((x for x in starts if abs(self.value(loss, x, False)) <= most), starts[0])
-
-    def problems(self, loss: Loss) -> Iterator[tuple[Problem, Inputs]]:
-        """The step as a cost and its gradients: by the updates, and then by the arrays behind them."""
-        inputs = self.start_for(loss)
-        self.find_update_sites(inputs)
-        value = self.value(loss, inputs, True)
-        is_late = bool(value != self.value(loss, inputs, False))
-        updates, named = self.updates(inputs)
-        if not np.isfinite(value) or all(np.allclose(x, 0, atol=1e-14) for x in updates.values()):
-            return
-        sources = {name: source_of(update, inputs[name], named) for name, update in updates.items()}
-        sign = -1 if value < 0 and re.search("likelihood|`ll`", loss.words) else 1
-
-        def the_loss(**inputs: Array) -> Array:
-            return sign * self.value(loss, inputs, is_late)
-
-        def by_updates(**inputs: Array) -> Inputs:
-            return self.updates(inputs)[0]
-
-        def by_names(**inputs: Array) -> Inputs:
-            named = self.updates(inputs)[1]
-            return {k: s.sign * named[s[:2]].reshape(inputs[k].shape) for k, s in sources.items() if s}
-
-        is_plain = not all(sources.values()) or all(
-            map(is_multiple, updates.values(), by_names(**inputs).values())
-        )
-        for by_hand in [by_updates] if is_plain else [by_updates, by_names]:
-            problem = Problem(the_loss, by_hand)
-            problem.cost_name, problem.hand_name = loss.words, "The training step"
-            problem.is_step = problem.has_factor = problem.keeps_scale = True
-            problem.blocks, problem.is_late = [self.body], is_late
-            problem.is_long = self.base.counts.total() > LONG
-            problem.subject = f"{listed(list(inputs))} against {loss.words}"
-            if by_hand is by_names:
-                names = listed([f"`{source.site.name}`" for source in sources.values() if source])
-                problem.notes = [f"The updates are not multiples of the gradients, so {names} were checked."]
-            yield problem, inputs

@@ -7,15 +7,16 @@ clipping and weight decay change it, so there the gradient is an array that the 
 from __future__ import annotations
 
 import re
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from ...capture.taps import Site
 from ...engine import Array
-from ..diagnosis.factors import is_multiple
+from ..diagnosis.factors import exact_factor, is_multiple
 from ..judging import largest
 
+Named = dict[tuple[Site, int], Array]  # what each site reported the first time, the second, and so on
 CHANGES_A_GRADIENT = re.compile(
     r"sqrt|\*\* *\(?(0?\.5|1 */ *2)|clip|(?<![a-z])norm(?![a-z])|sign\(", re.IGNORECASE
 )
@@ -42,15 +43,30 @@ def follows(update: Array, named: Array, point: Array) -> bool:
     )
 
 
-def source_of(update: Array, point: Array, named: dict[tuple[Site, int], Any]) -> Source | None:
+def source_of(update: Array, point: Array, named: Named) -> Source | None:
     """The last array that the update follows, before any is clipped or divided by a root."""
-    found = None
-    for (site, count), x in named.items():
-        for sign in (1, -1) if x.size == update.size and np.isfinite(x).all() else ():
-            if follows(update, sign * x.reshape(update.shape), point) and not is_multiple(
-                x.ravel(), point.ravel()
-            ):
-                if found and CHANGES_A_GRADIENT.search(site.text() + site.name):
-                    return found
-                found = Source(site, count, sign)
+    found, latest = None, update
+    for (site, turn), x in named.items():
+        if x.size != update.size or not np.isfinite(x).all():
+            continue
+        x = x.reshape(update.shape)
+        is_the_parameter = np.allclose(x, point - update) or (x.size > 1 and is_multiple(x, point))
+        for sign in (sign for sign in (1, -1) if not is_the_parameter and follows(update, sign * x, point)):
+            is_clipped = np.array_equal(x, latest.clip(-largest(x), largest(x))) and largest(x) < largest(
+                latest
+            )
+            if found and (is_clipped or CHANGES_A_GRADIENT.search(site.text())):
+                return found
+            found, latest = Source(site, turn, sign), x
     return found
+
+
+def unscaled_sources(updates: dict[str, Array], named: Named) -> dict[str, Source]:
+    """The first arrays of which the updates are all one multiple, as when their norm is clipped."""
+    found, factors = {}, []
+    for name, update in updates.items():
+        for (site, turn), x in named.items():
+            if name not in found and (factor := exact_factor(update.ravel(), x.ravel())) > 0:
+                found[name] = Source(site, turn, 1)
+                factors.append(factor)
+    return found if np.allclose(factors, factors[:1], rtol=1e-6, atol=0) else {}

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from fractions import Fraction
 
 import numpy as np
@@ -16,7 +16,6 @@ import numpy as np
 from .writer import Vector
 
 LN2 = Fraction("0.693147180559945309417232121458176568")
-LN10 = Fraction("2.302585092994045684017991454684364208")
 
 
 def by_precision(x: Vector, single: int, double: int) -> int:
@@ -99,19 +98,9 @@ def exp_as_ratio(x: Vector) -> tuple[Vector, Vector, Vector]:
 
 
 def exp(x: Vector) -> Vector:
-    x = at_most(at_least(x, by_precision(x, -105, -746)), by_precision(x, 89, 710))
-    return scaled_exp(*reduced(x, 2 * (np.finfo(x.dtype).maxexp - 1)))
-
-
-def exp2(x: Vector) -> Vector:
-    x = at_most(at_least(x, by_precision(x, -152, -1077)), by_precision(x, 129, 1025))
-    shift = rounder(x) + 2 * (np.finfo(x.dtype).maxexp - 1)
-    shifted = x + shift
-    return scaled_exp((x - (shifted - shift)) * math.log(2), shifted.reinterpret("u"))
-
-
-def scaled_exp(r: Vector, twice_biased: Vector) -> Vector:
     """Returns 2ⁿ eʳ. The power is applied as two factors, so that it underflows and overflows correctly."""
+    x = at_most(at_least(x, by_precision(x, -105, -746)), by_precision(x, 89, 710))
+    r, twice_biased = reduced(x, 2 * (np.finfo(x.dtype).maxexp - 1))
     half = twice_biased >> 1
     first = power_of_two(half)
     return small_expm1(r).fma(first, first) * power_of_two(twice_biased - half)
@@ -137,8 +126,8 @@ def sigmoid(x: Vector) -> Vector:
     return below / scale.fma(even + odd, below)
 
 
-def logarithm(x: Vector, join: Callable[[Vector, Vector], Vector]) -> Vector:
-    """For x = 2ⁿ m, returns `join(n, ln m)`. Zero, negative numbers, inf and NaN give what NumPy gives."""
+def log(x: Vector) -> Vector:
+    """For x = 2ⁿ m, returns n ln 2 + ln m. Zero, negative numbers, inf and NaN give what NumPy gives."""
     info = np.finfo(x.dtype)
     is_tiny = x < float(info.tiny)
     bits = is_tiny.choose(x * 2.0**60, x).reinterpret("u")
@@ -153,23 +142,9 @@ def logarithm(x: Vector, join: Callable[[Vector, Vector], Vector]) -> Vector:
     s = f / (m + 1)
     square = s * s
     tail = square * polynomial(square, [2 / (2 * k + 3) for k in range(by_precision(x, 4, 10))])
-    result = join(n, s.fma(tail - f, f))
+    result = n.fma(math.log(2), s.fma(tail - f, f))
     odd = x.compare("eq", 0).choose(-math.inf, (x < 0).choose(math.nan, x))
     return ((x > 0) * (x < math.inf)).choose(result, odd)
-
-
-def log(x: Vector) -> Vector:
-    return logarithm(x, lambda n, rest: n.fma(math.log(2), rest))
-
-
-def log2(x: Vector) -> Vector:
-    return logarithm(x, lambda n, rest: rest.fma(1 / math.log(2), n))
-
-
-def log10(x: Vector) -> Vector:
-    """The small terms are added first, so that a power of ten gives a whole number."""
-    high, low = pieces(LN2 / LN10, by_precision(x, 12, 32), 2)
-    return logarithm(x, lambda n, rest: n.fma(high, rest.fma(float(1 / LN10), n * low)))
 
 
 def log1p(x: Vector) -> Vector:

@@ -44,7 +44,6 @@ class Form(NamedTuple):
     space: Shape
     accesses: tuple[Access, ...]
     instructions: tuple[Instruction, ...]
-    prefetch: int = 0  # bytes that a product asks the cache for meanwhile, from one more operand
 
 
 def form_of(kernel: Kernel, rows: int) -> tuple[Form, list[View]]:

@@ -37,7 +37,7 @@ class LoopKernel:
     def __init__(self, form: Form) -> None:
         if not form.space:
             form = Form((1,), tuple([a._replace(strides=(0,)) for a in form.accesses]), form.instructions)
-        self.space, self.accesses, self.instructions, _ = form
+        self.space, self.accesses, self.instructions = form
         self.writer = Writer()
         self.sums: dict[int, Variable] = {}
         self.lost: dict[int, Variable] = {}

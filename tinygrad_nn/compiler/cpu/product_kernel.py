@@ -85,7 +85,7 @@ class ProductKernel:
         numbers = [operand.key for operand in self.instruction.operands]
         # The target, the narrow operand, the wide one and, if there is one, the start of each sum.
         numbers = [self.instruction.target or 0, numbers[1 - wide], numbers[wide], *numbers[2:]]
-        pointers = self.writer.pointers(len(form.accesses) + bool(form.prefetch))
+        pointers = self.writer.pointers(len(form.accesses))
         self.cursors = [Cursor(pointers[number], form.accesses[number].strides) for number in numbers]
         target, _, dense = (cursor.strides for cursor in self.cursors[:3])
         self.summed = [axis for axis, stride in enumerate(target) if not stride]
@@ -100,7 +100,6 @@ class ProductKernel:
         self.outer = [axis for axis in kept if dense[axis]]
         self.more_rows = [axis for axis in kept if not dense[axis] and axis != self.rows]
         self.readers = self.height * math.prod(self.space[axis] for axis in self.more_rows)  # of each strip
-        self.prefetch = self.start_prefetch(pointers[-1], form.prefetch) if form.prefetch else None
 
     def strips(self) -> list[tuple[int, int]]:
         """Strips of columns, as (how many, how wide). Only the last may end in part of a vector."""
@@ -217,16 +216,6 @@ class ProductKernel:
                 self.writer.store(entries, self.place(target, 0, column), 1, entries.lanes)
         return copy
 
-    def start_prefetch(self, pointer: str, size: int) -> tuple[str, int]:
-        """Returns a variable for the address to prefetch, and a step that covers `size` bytes in all."""
-        blocks = sum(
-            count * repeats for count, width in self.strips() for repeats, _ in self.blocks_of(width)
-        )
-        turns = blocks * math.prod(self.space[axis] for axis in self.outer + self.more_rows + self.summed)
-        variable = self.writer.stack(8)
-        self.writer.lines.append(f"store ptr {pointer}, ptr {variable}")
-        return variable, min(LINE, math.ceil(size / turns))
-
     def block(self, cursors: list[Cursor], rows: int, width: int, terms: Terms | None, adds_on: bool) -> None:
         """Writes the innermost loop: each term adds an outer product to a block of sums in registers."""
         target, *factors = cursors[:3]
@@ -239,8 +228,6 @@ class ProductKernel:
         }
         if terms is not None:
             with self.loops(terms, factors) as (narrow, wide):
-                if self.prefetch:
-                    writer.prefetch(*self.prefetch)
                 vectors = {column: self.load(wide, 0, column, width) for column in columns}
                 for row in range(rows):
                     entry = self.load(narrow, row, 0, width)

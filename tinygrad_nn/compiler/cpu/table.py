@@ -177,10 +177,6 @@ class Table:
         form, views = form_of(kernel, rows)
         targets = {statement.target.buffer for statement in kernel.statements}
         addresses = [self.address(view, first.axis, stage, view.buffer in targets) for view in views]
-        if stage.rows and (buffer := self.memory.tiles[stage].prefetches.get(kernel)):
-            by_rows = self.address(View(buffer, (stage.rows,), (buffer.size // stage.rows,)), 0, stage)
-            form = form._replace(prefetch=rows * by_rows.per_row)
-            addresses.append(by_rows.moved(form.prefetch))
         return [(form, addresses)]
 
     def blas_calls(self, kernel: Kernel, stage: Stage, rows: int) -> list[Call]:

@@ -217,13 +217,6 @@ class Writer:
         self.entry.append(f"{(name := self.fresh())} = alloca [{size} x i8], align 64")
         return name
 
-    def prefetch(self, variable: str, step: int) -> None:
-        """Asks the second-level cache for the address in the variable, and moves that on. It cannot fault."""
-        self.dependencies["prefetch"] = "declare void @llvm.prefetch.p0(ptr, i32, i32, i32)"
-        address = self.emit(f"load ptr, ptr {variable}")
-        self.lines.append(f"call void @llvm.prefetch.p0(ptr {address}, i32 0, i32 2, i32 1)")
-        self.lines.append(f"store ptr {self.moved(address, BOOL, step)}, ptr {variable}")
-
     def pointers(self, count: int) -> list[str]:
         """Returns a kernel's operands. Its one argument is an array of their addresses."""
         return [

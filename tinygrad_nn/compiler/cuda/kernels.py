@@ -25,7 +25,7 @@ OPERATORS = {
 }  # fmt: skip
 FORMULAS = {
     **{name: f"{{0}} {symbol} {{1}}" for name, symbol in OPERATORS.items()},
-    **{name: name.replace("arc", "a") + "({0})" for name in TRANSCENDENTAL | INTRINSICS},
+    **{name: name + "({0})" for name in TRANSCENDENTAL | INTRINSICS},
     **dict.fromkeys(("copy", "gather", "scatter"), "{0}"),
     "negative": "-{0}",
     "absolute": "{0} <= 0 ? 0 - {0} : {0}",

@@ -7,17 +7,15 @@ import numpy as np
 
 from ...engine import by_op, ops_of
 from ...ops import comparisons, elementwise
-from ...ops.functions import elementary, special, trigonometry
+from ...ops.functions import special
 
 # Each of these ops is the instruction of its own name.
 SINGLE_INSTRUCTIONS = ops_of(
     elementwise.add, elementwise.subtract, elementwise.multiply, elementwise.divide, elementwise.negative,
     elementwise.absolute, elementwise.maximum, elementwise.minimum, elementwise.where_op, elementwise.sqrt,
-    elementwise.exp, elementwise.expm1, elementwise.log, elementwise.log2, elementwise.log10,
-    elementwise.log1p, elementwise.sigmoid, elementwise.sin, elementwise.cos, elementwise.tan,
-    elementwise.tanh, elementary.exp2, special.erf, special.ndtr,
-    trigonometry.arcsin, trigonometry.arccos, trigonometry.arctan, trigonometry.sinh, trigonometry.cosh,
-    trigonometry.arcsinh, trigonometry.arccosh, trigonometry.arctanh,
+    elementwise.exp, elementwise.expm1, elementwise.log,
+    elementwise.log1p, elementwise.sigmoid, elementwise.sin, elementwise.cos,
+    elementwise.tanh, special.erf, special.ndtr,
     comparisons.sign, comparisons.floor, comparisons.ceil, comparisons.trunc, comparisons.rint,
     comparisons.less, comparisons.less_equal, comparisons.greater, comparisons.greater_equal,
     comparisons.equal, comparisons.not_equal,
@@ -33,11 +31,7 @@ INSTRUCTIONS = {op: op.name for op in SINGLE_INSTRUCTIONS} | by_op(
     }
 )
 COMPARISONS = {"less", "less_equal", "greater", "greater_equal", "equal", "not_equal"}
-TRANSCENDENTAL = {
-    "exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "sigmoid", "erf", "ndtr",
-    "sin", "cos", "tan", "arcsin", "arccos", "arctan",
-    "sinh", "cosh", "tanh", "arcsinh", "arccosh", "arctanh",
-}  # fmt: skip
+TRANSCENDENTAL = {"exp", "expm1", "log", "log1p", "sigmoid", "tanh", "sin", "cos", "erf", "ndtr"}
 INTRINSICS = {"sqrt", "floor", "ceil", "trunc", "rint"}  # LLVM and CUDA both have these under the same names
 ON_FLOATS = {*TRANSCENDENTAL, *INTRINSICS, "divide"}  # they have no form for integers
 BOOL, INDEX = np.dtype(bool), np.dtype(np.int64)

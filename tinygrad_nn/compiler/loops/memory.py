@@ -16,7 +16,7 @@ from ..plan import Plan
 from .fusion import Kernel
 from .stages import Stage
 from .statements import Buffer, Statement
-from .tiling import GAP, keeps_to_rows, work_of
+from .tiling import GAP, keeps_to_rows
 
 LINE = 64  # bytes
 CACHE = 128 << 10  # bytes that a tile keeps to, so that the next one and the weights fit in the cache too
@@ -100,9 +100,6 @@ class Tiles:
                 lives[kernel] = Life(turn, turn, first.target.entries * first.dtype.itemsize)
         self.offsets, size = pack(lives)
         self.room = size + GAP * (stage.parts > 1)  # bytes for each core
-        self.prefetches: dict[Kernel, Buffer] = {}
-        if self.count > 2 * stage.parts:
-            self.share_out_prefetches(kernels, passing)
 
     def bytes_of(self, buffer: Buffer, rows: int) -> int:
         return buffer.size // self.stage.rows * rows * buffer.dtype.itemsize
@@ -110,14 +107,6 @@ class Tiles:
     def lives(self, rows: int) -> dict[Hashable, Life]:
         """Returns the life of each local buffer within one tile of so many rows."""
         return {x: Life(self.turns[x][0], self.turns[x][-1], self.bytes_of(x, rows)) for x in self.local}
-
-    def share_out_prefetches(self, kernels: list[Kernel], passing: list[Buffer]) -> None:
-        """Products use little memory bandwidth, so each one prefetches the next tile of a large buffer."""
-        products = [kernel for kernel in kernels if kernel.statements[0].function == "product"]
-        large = [buffer for buffer in passing if self.bytes_of(buffer, self.stage.rows) > 4 * CACHE]
-        for buffer in sorted(large, key=lambda buffer: -buffer.size)[: len(products)]:
-            idle = [kernel for kernel in products if kernel not in self.prefetches]
-            self.prefetches[max(reversed(idle), key=lambda k: work_of(k.statements[0]))] = buffer
 
 
 def fewest_rows(statement: Statement) -> int:
