@@ -424,16 +424,6 @@ def test_the_rounding_error_follows_the_largest_total_and_the_coarsest_float():
     assert case(lambda w: w, lambda dout: dout, w=w, dout=[2, 2, -2]).rounding == EPSILON * 8.5
 
 
-def test_a_derivation_is_recorded_with_a_value_for_each_gradient_that_it_computes():
-    def joint(W, X):
-        return squares(W, X), {"W": slope(W, X), "X": np.asarray([[1] * 3] * 5)}
-
-    for made in (case(joint, **INPUTS), case(squares, lambda W, X: joint(W, X)[1], **INPUTS)):
-        ((claim, value),) = made.derivation.results.items()
-        assert claim.name == "W"
-        np.testing.assert_allclose(value.example, slope(W, X))
-
-
 def test_data_in_globals_is_followed_through_its_own_methods():
     def cost(W):
         z = X.dot(W)
@@ -496,23 +486,7 @@ def test_of_two_recordings_the_one_that_follows_more_is_kept():
         return X.T.dot(X.dot(W)) + W
 
     made = case(cost, by_hand, W=W)
-    assert (made.replay.recording.leaks, made.derivation.recording.leaks) == ([], [])
-
-
-def test_a_derivation_that_needs_plain_integers_is_recorded_with_them():
-    def by_hand(w, n):
-        return w * n if type(n) is np.ndarray else {}[0]
-
-    assert len(case(lambda w, n: w @ w, by_hand, w=w, n=np.arange(3)).derivation.steps) == 1
-
-
-def test_what_is_unpacked_from_a_cache_goes_by_its_own_name():
-    def backward(dout, cache):
-        weights, _ = cache
-        return dout * weights
-
-    derivation = case(lambda w: (w * w, (w, w)), backward, w=w).derivation
-    assert [value.name for value in derivation.steps[0].operands] == ["dout", "weights"]
+    assert made.replay.recording.leaks == []
 
 
 def test_the_users_own_line_comes_before_one_in_an_installed_package():

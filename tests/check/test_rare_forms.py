@@ -50,14 +50,6 @@ def test_one_number_with_no_engine_and_no_derivation_still_gets_its_slope():
     assert (row.hand, row.engine, row.numeric) == (None, None, pytest.approx(6))
 
 
-def test_a_derivation_that_leaks_is_recorded_the_other_way_too():
-    def by_hand(w, n):
-        return 2 * w if isinstance(n, np.ndarray) else 2 * np.array(w.tolist())
-
-    derivation = case(lambda w, n: w @ w, by_hand, w=w, n=np.arange(2)).derivation
-    assert (derivation.recording.leaks, len(derivation.results)) == ([], 1)
-
-
 def looped(W, X):
     total = 0
     for x in X:

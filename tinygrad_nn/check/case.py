@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import math
 from typing import Any
@@ -27,14 +28,6 @@ def could_be_weights(x: Array) -> bool:
     """Whether it is an array that does not look like labels, which are whole numbers or sum to 1."""
     sums_to_one = any(np.allclose(x.sum(axis), 1) for axis in range(x.ndim))
     return x.ndim > 0 and not sums_to_one and bool((x != np.round(x)).any())
-
-
-class Derivation(Replay):
-    """The recorded derivation. `results` holds the Value that it returns for each claim."""
-
-    def __init__(self, recording: Recording, results: dict[Claim, Value]) -> None:
-        super().__init__(recording, results.values())
-        self.results = results
 
 
 class Case:
@@ -275,21 +268,16 @@ class Case:
         return Surface(replayed, point, replayed(point), self.rounding)
 
     @functools.cached_property
-    def derivation(self) -> Derivation | None:
-        """The recorded derivation, if the recorder can follow it. Of two recordings, the longer is kept."""
-        found = []
+    def unguarded_hands(self) -> dict[Claim, Array]:
+        """The user's gradients that change if the derivation's guards, such as 1e-8, are left out."""
         for eager in () if self.problem.is_step else (True, False):
-            try:
+            with contextlib.suppress(Exception):
                 recording = self.problem.record(self.problem.derivation, self.hand_arguments, eager)
                 result = split(recording.result)[1] if self.has_cost_first else recording.result
-                outputs = {claim: at(result, claim.source) for claim in self.claims}
-            except Exception:
-                continue
-            for variable in recording.variables:  # `x, w = cache`
-                value, *others = variable.values
-                if not (variable.depth or others or variable.path[1:]) and "[" in str(value.name):
-                    value.name = variable.path[0]
-            found.append(Derivation(recording, {c: v for c, v in outputs.items() if isinstance(v, Value)}))
-            if not recording.leaks:
-                break
-        return max(found, key=lambda derivation: len(derivation.steps), default=None)
+                outputs = {c: x for c in self.claims if isinstance(x := at(result, c.source), Value)}
+                replay = Replay(recording, outputs.values())
+                guards = replay.without_guards()
+                if guards or not recording.leaks:
+                    values = replay.after(step.out for step in guards).run({}, guards)
+                    return {claim: values[x] for claim, x in outputs.items() if x in values}
+        return {}

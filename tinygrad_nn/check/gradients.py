@@ -261,10 +261,8 @@ class Gradients:
         engines, hands = [self.found], [dict(self.hands)]
         if guards := replay.without_guards():
             engines.append(replay.gradients(self.values, self.case.upstream, guards))
-        is_slight = any(self.gap(claim) < 0.1 for claim in near)
-        if is_slight and (derivation := self.case.derivation) and (guards := derivation.without_guards()):
-            values = derivation.after(step.out for step in guards).run({}, guards)
-            hands.append(self.hands | {c: values[v] for c, v in derivation.results.items() if v in values})
+        if any(self.gap(claim) < 0.1 for claim in near):
+            hands.append(self.hands | self.case.unguarded_hands)
         for claim, hand, found in itertools.product(near, hands, engines):
             engine = claim.gather(found)
             if largest(gap := self.as_ours(claim, hand[claim]) - engine) <= EXACT * largest(engine):

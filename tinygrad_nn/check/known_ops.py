@@ -32,21 +32,21 @@ from ..ops.elementwise import (
 )
 from ..ops.functions.special import xlogy
 from ..ops.functions.trigonometry import arccos, arcsin, arctanh
-from ..ops.indexing import getitem, setitem
+from ..ops.indexing import getitem
 from ..ops.products import linear, matmul
 from ..ops.reductions import max, mean_op, min, sum_op
-from ..ops.shapes import concatenate_op, reshape_op, stack_op, transpose_op
+from ..ops.shapes import concatenate_op, reshape_op, transpose_op
 
 
 def each_op(*functions: Callable[..., object]) -> list[Op]:
     return list(map(op_of, functions))
 
 
-ADD, SUBTRACT, MULTIPLY, DIVIDE = each_op(add, subtract, multiply, divide)
-NEGATIVE, POWER, ABSOLUTE, LOG, MATMUL = each_op(negative, power, absolute, log, matmul)
-SUM, MEAN, MAX, MIN = each_op(sum_op, mean_op, max, min)
-RESHAPE, TRANSPOSE, CONCATENATE, STACK = each_op(reshape_op, transpose_op, concatenate_op, stack_op)
-GETITEM, SETITEM, IDENTITY, DETACH, TRANSFER = each_op(getitem, setitem, identity, detach, transfer)
+ADD, MULTIPLY, DIVIDE = each_op(add, multiply, divide)
+NEGATIVE, POWER, ABSOLUTE, LOG = each_op(negative, power, absolute, log)
+MEAN, MAX, MIN = each_op(mean_op, max, min)
+RESHAPE, TRANSPOSE, CONCATENATE = each_op(reshape_op, transpose_op, concatenate_op)
+IDENTITY, DETACH, TRANSFER = each_op(identity, detach, transfer)
 
 ADDITIVE = ops_of(add, subtract)
 MULTIPLICATIVE = ops_of(multiply, divide)

@@ -141,7 +141,7 @@ class Replay:
         """The least of their distances. A value that the outputs do not depend on is infinitely far."""
         return min((self.distances.get(value, math.inf) for value in values), default=0)
 
-    def line(self, step: Step | None, outermost: bool = False) -> Line | None:
-        """The user's line that made the step, or else the outermost call that led there."""
+    def line(self, step: Step | None) -> Line | None:
+        """The user's line that made the step."""
         stack = self.stacks.get(step) if step else None
-        return stack[-1 if outermost else 0] if stack else None
+        return stack[0] if stack else None

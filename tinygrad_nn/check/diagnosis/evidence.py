@@ -87,8 +87,7 @@ def values_on(replay: Replay, inputs: Inputs, changes: Changes | None = None) ->
     steps = replay.recording.program.steps
     given = {value: np.asarray(at(inputs, path)) for path, value in replay.inputs.items()}
     given |= {step.out: step.out.example for step in steps if step.op.random}
-    constants = {value: value.example for value in replay.outputs}  # one may be returned as it is
-    return constants | Program(steps).run(given, changes)
+    return Program(steps).run(given, changes)
 
 
 class Sample:
@@ -99,7 +98,7 @@ class Sample:
     """
 
     def __init__(self, evidence: Evidence, gradients: Gradients) -> None:
-        self.case, self.first_case, self.blocks = gradients.case, evidence.case, evidence.blocks
+        self.case, self.blocks = gradients.case, evidence.blocks
         hands = {claim.name: claim.hand / gradients.scale for claim in gradients.claims}
         ours = evidence.gradients
         self.whole_hand = {claim: ours.as_ours(claim, hands[claim.name]) for claim in ours.claims}
@@ -130,12 +129,6 @@ class Sample:
             block: floor + scales[block] * (min(1e-5, gap / 100) if block in self.wrong else 2 * slight)
             for block, gap in gaps.items()
         }
-
-    @functools.cached_property
-    def hand_values(self) -> dict[Value, Array]:
-        """Every value in the recorded derivation."""
-        assert self.first_case.derivation
-        return values_on(self.first_case.derivation, self.case.hand_arguments)
 
     def numeric(self, claim: Claim) -> Array:
         surface = self.case.surface(claim)
@@ -179,7 +172,7 @@ class Evidence:
         most = 0 if self.case.problem.is_long else MOST_NUMERIC // (20 if self.case.problem.is_step else 1)
         claims = [c for c in gradients.claims if replay or (c.path and np.size(c.hand) <= most)]
         self.blocks = [block for claim in claims for block in self.split(claim)]
-        self.has_guards = self.case.derivation and self.case.derivation.without_guards()
+        self.has_guards = bool(self.case.unguarded_hands)
         self.graph: Graph | None = None
         if replay:
             # A derivation seldom includes the guard in a cost's np.log(a + 1e-8).
@@ -209,7 +202,7 @@ class Evidence:
             try:
                 case = Case(self.case.problem, redrawn(self.case, seed, nearness))
                 if not self.has_guards:  # only they would need the derivation to be recorded again
-                    case.derivation = None
+                    case.unguarded_hands = {}
                 sample = Sample(self, Gradients(case))
                 fresh += [sample] * sample.fails
             except (KeyError, ValueError):  # they left the cost's domain, or took another of its branches
