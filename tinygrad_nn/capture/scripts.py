@@ -17,12 +17,12 @@ from unittest.mock import MagicMock
 from .imports import Imports, UncachedLoader
 from .taps import TAPS, Rewriter, Taps
 
-TIMED = re.compile(r"\A\s*%%(time|timeit|capture|prun)\b.*|(?<![^\n ])%time +")
+TIMED = re.compile(r"\A\s*%%(time|timeit|capture|prun|check)\b.*|(?<![^\n ])%time +")
 
 
 def cells_of(path: Path) -> Iterator[tuple[str, str]]:
     """The name and the Python source of a script, or of each code cell of a notebook."""
-    if path.suffix != ".ipynb":
+    if path.suffix.lower() != ".ipynb":
         with tokenize.open(path) as file:
             yield str(path.resolve()), file.read()
         return

@@ -177,8 +177,8 @@ def test_a_notebook_with_magics_and_plots(check):
     ]
     notebook = nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, cells)))
     text = nbformat.writes(notebook).replace("\\n", "\\r\\n").encode("utf-8-sig")
-    mistake = only_finding(check(text, "--json", file="net.ipynb"))["mistake"]
-    assert [mistake[key] for key in ("file", "cell", "line")] == ["net.ipynb", 4, 7]
+    mistake = only_finding(check(text, "--json", file="net.IPYNB"))["mistake"]
+    assert [mistake[key] for key in ("file", "cell", "line")] == ["net.IPYNB", 4, 7]
     assert mistake["repair"] == f"dz = {NO_SLOPE[0]}"
 
 

@@ -112,7 +112,7 @@ def check_file(target: str, loss: str | None = None, seconds: float = 30) -> lis
     """The verdict on each thing in a file that can be checked."""
     path, name = parse(target)
     try:
-        if path.suffix != ".ipynb" and (name or not path.is_file() or is_written_for_check(path)):
+        if path.suffix.lower() != ".ipynb" and (name or not path.is_file() or is_written_for_check(path)):
             return [Finding(name or "by_hand", check_alone(path, name))]
         return check_program(path, loss, seconds)
     except CheckError as error:

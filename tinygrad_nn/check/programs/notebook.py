@@ -25,7 +25,7 @@ def check_cell(shell: InteractiveShell, loss: str, cell: str) -> None:
     state, source = State([variables]), "\n" + as_python(cell)  # the first line is that of `%%check`
     try:
         with Randomness(), tapping(variables, program):
-            findings = program.run([(f"cell {shell.execution_count}", source)], variables)
+            findings = program.run([("this cell", source)], variables)
     finally:
         state.restore()
     for finding in findings:
