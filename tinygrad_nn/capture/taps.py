@@ -28,7 +28,7 @@ class Site(NamedTuple):
     file: str
     line: int
     kind: str  # "=", "+=" for any update in place, "append", "return", "-", "-= 1", "next" or "loop"
-    name: str  # of the variable or the function; for a difference, the text of both sides; for a loop, empty
+    name: str  # of the variable or the function around it; for a difference, the text of both sides
     last_line: int
 
     @property
@@ -108,7 +108,9 @@ class Rewriter(ast.NodeTransformer):
 
     def visit_For(self, node: ast.For | ast.While) -> ast.AST:
         self.generic_visit(node)
-        node.body.insert(0, placed(ast.If(self.tap("loop", node, "loop", ""), [ast.Break()], []), node))
+        node.body.insert(
+            0, placed(ast.If(self.tap("loop", node, "loop", self.function), [ast.Break()], []), node)
+        )
         return node
 
     visit_While = visit_For

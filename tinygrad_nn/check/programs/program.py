@@ -19,7 +19,6 @@ import scipy.optimize
 
 from ...capture import user_line
 from ...capture.editing import LoopBody, running_loops
-from ...capture.frames import user_frames
 from ...capture.isolation import isolated, redirected
 from ...capture.origins import file_of, is_local
 from ...capture.scripts import Script, cells_of
@@ -35,6 +34,7 @@ from .readings import Reading
 from .step import Step
 
 OPTIMISERS = ("minimize", "fmin_cg", "fmin_bfgs", "fmin_ncg", "fmin_tnc", "fmin_l_bfgs_b")
+GRADIENT_CHECK = re.compile("check|numeric", re.IGNORECASE)  # such a function changes parameters too
 AFTERWARDS = 2  # seconds for which a program may go on after a check, to come to another loop
 
 
@@ -61,7 +61,7 @@ class Program(Taps):
         if time.monotonic() > self.deadline:
             raise TimeoutError(f"It came to no training loop within {self.seconds:g} s")
         self.counts[site] += 1
-        if self.counts[site] == 2 and site not in self.finished and not is_a_gradient_check():
+        if self.counts[site] == 2 and site not in self.finished and not GRADIENT_CHECK.search(site[3]):
             with self.checking():
                 self.examine(Site(*site))
         return site in self.finished
@@ -196,11 +196,6 @@ class Program(Taps):
             if len(self.findings) > count:
                 return
         self.findings.append(Finding(row["needs"], reason=why_unchecked(self.script.errors, [])))
-
-
-def is_a_gradient_check() -> bool:
-    """Such a loop changes the parameters and computes the loss, but does not train."""
-    return bool(re.search("check|numeric", next(user_frames()).f_code.co_name, re.IGNORECASE))
 
 
 def is_called_by_local_code() -> bool:

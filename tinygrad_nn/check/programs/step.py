@@ -22,7 +22,7 @@ from .state import Parameter, State, grouped, is_real
 
 # These are carried from one step to the next, and are no parameters.
 CARRIED = re.compile(
-    r"^(?!w).*(prev|state|veloc|moment|running|(?<![a-z])v_?d?[wb]|total|sum|loss|cost|err)|^(h|cell)0?$",
+    r"^(?!w).*(prev|state|veloc|moment|running|(?<![a-z])v_?d?[wb]|total|sum|loss|cost|err)|^(h|cell|hidden)0?$",
     re.IGNORECASE,
 )
 SLOW = 0.01  # seconds for one step, above which its data set is cut
@@ -45,7 +45,7 @@ class Run:
     def __init__(self, step: Step) -> None:
         self.step, self.counts = step, Counter[Site]()
         self.sums: dict[Site, Array] = {}
-        self.written: set[int] = set()
+        self.written: set[int] = set()  # the arrays that were updated in place
 
     def on_tap(self, site: Site, values: tuple[Any, ...]) -> None:
         self.counts[site] += 1
@@ -125,7 +125,8 @@ class Step:
             run, moved = self.outcome(points | {p: points[p] + drawn[p] / 100 for p in chosen})
             for p in chosen:
                 share = np.vdot(moved[p] - unmoved[p], drawn[p]) / np.vdot(drawn[p], drawn[p] / 100)
-                if p.is_weight or not (abs(share) < 0.05 or RATE.search(p.name)):
+                least = 0.05 if id(self.state.leaves[p.paths[0]]) in self.base.written else 0.5
+                if p.is_weight or not (abs(share) < least or RATE.search(p.name)):
                     yield p, run
 
         # One run with all of them nudged leaves few to try alone.
