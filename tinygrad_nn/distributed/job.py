@@ -56,21 +56,21 @@ class Job:
 
     name: str
     pickled: bytes
-    kinds: list[type]  # of the tensors that were taken out, the tracked ones first
+    kinds: list[type]  # of the tensors that were taken out
+    constants: list[Array]  # their values, or None for those that are tracked
     forms: list[Form]  # of the tracked ones
-    constants: list[Array]  # the values of the others
     tracking: bool
     seed: int
     cuts: tuple[int, ...] = ()
 
     def unpack(self, vector: Tensor) -> tuple[Callable[..., Any], tuple[Any, ...], list[Tensor]]:
         """The function, its arguments, and the tensors inside them."""
-        tracked = split(vector, self.forms)
-        others: list[Tensor] = list(map(Tensor, self.constants))
-        for tensor, kind in zip(tracked + others, self.kinds, strict=True):
+        tracked = iter(split(vector, self.forms))
+        tensors = [next(tracked) if values is None else Tensor(values) for values in self.constants]
+        for tensor, kind in zip(tensors, self.kinds, strict=True):
             tensor.__class__ = kind  # so that a module still finds its parameters
-        f, params = Unpickler(self.pickled, tracked, others).load()
-        return f, params, tracked + others
+        f, params = Unpickler(self.pickled, tensors).load()
+        return f, params, tensors
 
 
 def pack(f: Callable[..., Any], params: tuple[Any, ...]) -> tuple[Job, list[Tensor]]:
@@ -85,15 +85,16 @@ def pack(f: Callable[..., Any], params: tuple[Any, ...]) -> tuple[Job, list[Tens
             f"shards.sum cannot send its function and arguments to the workers: {error}. The function "
             "must not reach the client, the shards, an open file or the like."
         ) from error
-    tracked, others = pickler.tracked, pickler.others
-    if any(tensor.device != "cpu" for tensor in tracked + others):
+    tensors = list(pickler.places)
+    tracked = [tensor for tensor in tensors if tensor.requires_grad]
+    if any(tensor.device != "cpu" for tensor in tensors):
         raise TypeError('The workers compute on "cpu". Move the parameters there with .to("cpu").')
     job = Job(
         name=uuid.uuid4().hex,
         pickled=file.getvalue(),
-        kinds=[type(tensor) for tensor in tracked + others],
+        kinds=[type(tensor) for tensor in tensors],
+        constants=[None if tensor.requires_grad else tensor.numpy() for tensor in tensors],
         forms=forms_of(tracked),
-        constants=[tensor.numpy() for tensor in others],
         tracking=current_mode().tracking,
         seed=int(generator().integers(1 << 62)),
     )
@@ -117,16 +118,10 @@ def sent_by_value(module: Any) -> Iterator[None]:
 class Pickler(cloudpickle.Pickler):
     def __init__(self, file: io.BytesIO) -> None:
         super().__init__(file)
-        self.tracked: list[Tensor] = []
-        self.others: list[Tensor] = []
-        self.places: dict[int, tuple[bool, int]] = {}
+        self.places: dict[Tensor, int] = {}
 
-    def persistent_id(self, obj: Any) -> tuple[bool, int] | None:
-        if isinstance(obj, Tensor) and id(obj) not in self.places:
-            group = self.tracked if obj.requires_grad else self.others
-            self.places[id(obj)] = obj.requires_grad, len(group)
-            group.append(obj)
-        return self.places.get(id(obj))
+    def persistent_id(self, obj: Any) -> int | None:
+        return self.places.setdefault(obj, len(self.places)) if isinstance(obj, Tensor) else None
 
     def reducer_override(self, obj: Any) -> Any:
         if inspect.iscode(obj):  # cloudpickle drops the file's name, which a traceback needs
@@ -142,13 +137,12 @@ class Pickler(cloudpickle.Pickler):
 
 
 class Unpickler(pickle.Unpickler):
-    def __init__(self, pickled: bytes, tracked: list[Tensor], others: list[Tensor]) -> None:
+    def __init__(self, pickled: bytes, tensors: list[Tensor]) -> None:
         super().__init__(io.BytesIO(pickled))
-        self.groups = {True: tracked, False: others}
+        self.tensors = tensors
 
-    def persistent_load(self, place: tuple[bool, int]) -> Tensor:
-        is_tracked, position = place
-        return self.groups[is_tracked][position]
+    def persistent_load(self, place: int) -> Tensor:
+        return self.tensors[place]
 
 
 def library_op(name: str) -> Callable[..., Any]:

@@ -116,7 +116,7 @@ class Repeatable(Interpreter):
     lock = threading.Lock()  # a worker's threads share the library's generator
 
     def __init__(self, tensors: list[Tensor], seed: tuple[int, int]) -> None:
-        self.tensors = {id(tensor): tensor for tensor in tensors}
+        self.tensors = set(tensors)
         self.state: Any = np.random.PCG64(seed).state
 
     def call(self, op: Op, args: tuple[Any, ...]) -> Any:
@@ -131,7 +131,7 @@ class Repeatable(Interpreter):
                 self.state, bits.state = bits.state, outer
 
     def write(self, tensor: Tensor) -> None:
-        if id(tensor) in self.tensors:
+        if tensor in self.tensors:
             raise RuntimeError(
                 "The function given to shards.sum changes a parameter or a buffer, and the change would stay "
                 "on the worker. Make it outside the function. For BatchNorm, call model.eval() first, or "
