@@ -3,7 +3,6 @@
 import json
 import math
 import tempfile
-from collections.abc import Callable
 from pathlib import Path
 
 from tinygrad_nn.notes import report
@@ -16,9 +15,8 @@ KEYS = ("lesson", "claim", "expected", "measured", "ok")
 
 def prepare(folder: Path) -> None:
     """Make the folder, or refuse it if the report could not be written there without loss."""
-    owners: dict[str, Callable[[bytes], bool]] = {PAGE: _is_our_page, RESULTS: _are_our_results}
     try:
-        for name, is_ours in owners.items():
+        for name, is_ours in (PAGE, _is_our_page), (RESULTS, _are_our_results):
             path = folder / name
             if path.exists() and not (path.is_file() and is_ours(path.read_bytes())):
                 raise NotesError(f"{path} was not written by tinygrad-nn. Move it, or choose another --out.")

@@ -120,7 +120,7 @@ def the_size_of_the_step(lab: Lab) -> None:
     paths["α = 2.1/L"] = too_large[:9]
     lab.figure(
         "Three sizes of step in a convex bowl, from one start.",
-        plot_surface(lambda *w: line(np.array(w)), (-1.8, 2.8), (-2.3, 1.5), paths, xlabel="w₁", ylabel="w₂"),
+        plot_surface(lambda *w: line(w), (-1.8, 2.8), (-2.3, 1.5), paths, xlabel="w₁", ylabel="w₂"),
     )
 
 
@@ -148,7 +148,7 @@ def many_minima(lab: Lab) -> None:
     lab.figure(
         "The cost of h = w₂ tanh(w₁x + 1) over its two weights. It has two valleys, and one is deeper.",
         plot_surface(
-            lambda *w: network(np.array(w)),
+            lambda *w: network(w),
             (-5, 4),
             (-3.5, 3.5),
             {f"ends at J = {network(path[-1]):.3f}": path for path in paths},

@@ -58,8 +58,7 @@ DERIVATIONS = [NEURONS]
 
 def circuit(*layers: list[list[float]]) -> nn.Sequential:
     """Layers of gates, each gate its bias and then its weights."""
-    net = ex4.Network([np.array(layer) for layer in layers])
-    return nn.Sequential(*(part for layer in net.layers for part in (layer, nn.Sigmoid())))
+    return nn.Sequential(ex4.Network([np.array(layer) for layer in layers]), nn.Sigmoid())
 
 
 def worst_error(net: nn.Sequential, truth: list[int]) -> float:

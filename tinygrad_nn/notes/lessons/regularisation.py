@@ -34,9 +34,7 @@ def coursera_cost(W: list[Array], b: list[Array], X: Array, Y: Array, lam: float
 
 
 def coursera_by_hand(W: list[Array], b: list[Array], X: Array, Y: Array, lam: float) -> dict:
-    fit = backprop.sigmoid_by_hand(W, b, X, Y)
-    decayed = [g + lam / len(X) * w for g, w in zip(fit["W"], W, strict=True)]
-    return {"W": decayed, "b": fit["b"]}
+    return ufldl_by_hand(W, b, X, Y, lam / len(X))  # the same gradient, with λ/m in place of λ
 
 
 def ufldl_cost(W: list[Array], b: list[Array], X: Array, Y: Array, lam: float) -> Array:
