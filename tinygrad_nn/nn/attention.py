@@ -5,14 +5,14 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..engine import Array, Shape, Tensor
+from ..engine import Array, Tensor
 from ..engine.buffers import is_on_gpu
 from ..engine.interpreters import is_recording
 from ..ops.elementwise import floating
 from ..ops.networks.attention import attention_weights, later_keys, long_attention, scaled
 from ..ops.shapes import operand
 from .dropout import dropout
-from .validation import wrong_shape
+from .validation import common_shape, wrong_shape
 
 LONG = 512  # queries and keys, from which the weights are not saved for the backward pass
 
@@ -63,16 +63,6 @@ def blockwise_attention(query: Array, key: Array, value: Array, mask: Array, is_
         for x, shape in zip((query, key, value), shapes, strict=True)
     ]
     return long_attention(np.concatenate(rows, -1), mask, shapes, is_causal)
-
-
-def common_shape(*shapes: Shape) -> Shape | None:
-    """The shape that they broadcast to, or None if they do not."""
-    if len(set(shapes)) == 1:
-        return shapes[0]
-    try:
-        return np.broadcast_shapes(*shapes)
-    except ValueError:
-        return None
 
 
 def scaled_dot_product_attention(

@@ -42,7 +42,7 @@ def batch_norm(
     check_shapes("BatchNorm", x, x.shape[1:2], weight=weight, bias=bias, **statistics)
     axes = (0, *range(2, x.ndim))
     if training:
-        count = math.prod(x.shape[axis] for axis in axes)
+        count = len(x) * math.prod(x.shape[2:])
         if count < 2:
             raise ValueError(
                 f"BatchNorm needs two or more values in each channel to find a variance, but got shape "

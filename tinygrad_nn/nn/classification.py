@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..engine import Array, Tensor
+from ..engine import Array, Shape, Tensor
 from ..engine.sums import in_float32
 from ..ops.elementwise import floating, where
 from ..ops.networks.losses import at_labels, cross_entropy_op
@@ -12,7 +12,12 @@ from ..ops.shapes import operand
 from .losses import reduce_losses
 
 
-def check_labels(name: str, scores: Array, labels: Array) -> None:
+def classes_last(x: Array) -> Array:
+    return np.moveaxis(x, 1, -1) if x.ndim > 2 else x
+
+
+def as_rows(name: str, scores: Array, labels: Array) -> tuple[Array, Array]:
+    """Checks the labels. Returns a matrix with a row for each label, and the labels as integers."""
     wanted = scores.shape[:1] + scores.shape[2:] if scores.ndim > 1 else ()
     if labels.shape != wanted or not scores.ndim:
         repair = "Give one label for each row, and put the classes on axis 1."
@@ -26,14 +31,6 @@ def check_labels(name: str, scores: Array, labels: Array) -> None:
         )
     if labels.dtype.kind not in "iub":
         raise TypeError(f"{name} needs class labels as integers, not {labels.dtype}. Write .astype(int).")
-
-
-def classes_last(x: Array) -> Array:
-    return np.moveaxis(x, 1, -1) if x.ndim > 2 else x
-
-
-def as_rows(scores: Array, labels: Array) -> tuple[Array, Array]:
-    """A matrix with a row for each label, and the labels as a vector of integers."""
     if labels.ndim != 1:
         scores = classes_last(scores)
         scores, labels = scores.reshape(labels.size, scores.shape[-1]), labels.reshape(labels.size)
@@ -48,9 +45,16 @@ def class_weights(weight: Array, scores: Array) -> Array:
 
 @in_float32
 def label_loss(
-    log_p: Array, labels: Array, name: str, weight: Array, ignore_index: int, reduction: str, smoothing: float
+    log_p: Array,
+    labels: Array,
+    shape: Shape,
+    name: str,
+    weight: Array,
+    ignore_index: int,
+    reduction: str,
+    smoothing: float,
 ) -> Array:
-    """The loss with every option, given rows of log-probabilities."""
+    """The loss with every option, given rows of log-probabilities. Unreduced, it has this shape."""
     losses, counts = -at_labels(log_p, labels, ignore_index, name), labels != ignore_index
     weights = counts.astype(log_p.dtype)
     if weight is not None:
@@ -61,13 +65,9 @@ def label_loss(
         mean_log_p = (log_p if weight is None else log_p * weight).mean(axis=1)
         losses = (1 - smoothing) * losses - smoothing * np.where(counts, mean_log_p, 0)
     if reduction != "mean":
-        return reduce_losses(losses, reduction)
+        return reduce_losses(losses.reshape(shape), reduction)
     total = weights.sum()
     return losses.sum() / (total + (total == 0))
-
-
-def reshape_like(labels: Array, losses: Array) -> Array:
-    return losses.reshape(labels.shape) if losses.ndim and labels.ndim != 1 else losses
 
 
 def cross_entropy(
@@ -87,24 +87,15 @@ def cross_entropy(
     500.0
     """
     input, target = floating(input), operand(target)
-    is_plain = weight is None and not label_smoothing and reduction in ("mean", "sum")
-    if (
-        is_plain
-        and len(shape := input.shape) == 2
-        and target.shape == shape[:1]
-        and target.dtype.kind in "iu"
-    ):
-        return cross_entropy_op(input, target, ignore_index, reduction == "mean")
     if not 0 <= label_smoothing <= 1:
         raise ValueError(f"label_smoothing is between 0 and 1, not {label_smoothing}.")
     if input.shape == target.shape and input.ndim:
         return soft_cross_entropy(input, target, weight, ignore_index, reduction, float(label_smoothing))
-    check_labels("cross_entropy", input, target)
-    rows, labels = as_rows(input, target)
-    if is_plain:
+    rows, labels = as_rows("cross_entropy", input, target)
+    if weight is None and not label_smoothing and reduction in ("mean", "sum"):
         return cross_entropy_op(rows, labels, ignore_index, reduction == "mean")
     options = weight, ignore_index, reduction, float(label_smoothing)
-    return reshape_like(target, label_loss(log_softmax(rows), labels, "cross_entropy", *options))
+    return label_loss(log_softmax(rows), labels, target.shape, "cross_entropy", *options)
 
 
 def soft_cross_entropy(
@@ -141,7 +132,5 @@ def nll_loss(
     >>> print(F.nll_loss([[-1.0, -2.0]], [1]))
     2.0
     """
-    input, target = floating(input), operand(target)
-    check_labels("nll_loss", input, target)
-    losses = label_loss(*as_rows(input, target), "nll_loss", weight, ignore_index, reduction, 0)
-    return reshape_like(target, losses)
+    rows, labels = as_rows("nll_loss", floating(input), operand(target))
+    return label_loss(rows, labels, np.shape(target), "nll_loss", weight, ignore_index, reduction, 0)

@@ -26,7 +26,7 @@ class Container(Module):
             raise TypeError(f"{type(self).__name__} holds modules, not {item!r}. {repair}")
         return item
 
-    def _attributes(self) -> Mapping[Any, Any]:
+    def _attributes(self) -> dict[Any, Any]:
         others = {name: value for name, value in vars(self).items() if name != "_items"}
         return (self._items if isinstance(self._items, dict) else dict(enumerate(self._items))) | others
 

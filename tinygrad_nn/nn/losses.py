@@ -11,6 +11,7 @@ from ..ops.elementwise import floating
 from ..ops.networks.losses import log_loss, logistic_loss, sum_of_squares
 from ..ops.probability import softplus
 from ..ops.shapes import operand
+from .validation import common_shape
 
 
 def prediction_and_target(name: str, input: Array, target: Array) -> tuple[Array, Array]:
@@ -39,16 +40,14 @@ def reduce_losses(losses: Array, reduction: str, count: int | None = None) -> Ar
     """The losses themselves, their sum, or their sum over `count`, which by default is their number."""
     if reduction == "none":
         return losses
-    scale = reduction_scale(reduction, losses.size if count is None else count)
-    return losses.sum() * scale
+    return losses.sum() * reduction_scale(reduction, losses.size if count is None else count)
 
 
 def apply_weight(name: str, losses: Array, weight: Array) -> Array:
     if weight is None:
         return losses
     weight = operand(weight)
-    sizes = zip(weight.shape[::-1], losses.shape[::-1], strict=False)
-    if weight.ndim > losses.ndim or any(size not in (1, wanted) for size, wanted in sizes):
+    if common_shape(weight.shape, losses.shape) != losses.shape:
         raise ValueError(
             f"{name} has weights of shape {weight.shape}, which do not fit shape {losses.shape}."
         )

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from ..engine import Array, Tensor
-from ..ops.networks.attention import attention_weights, scaled, self_attention, split_heads
+from ..ops.networks.attention import attention_weights, join_heads, scaled, self_attention, split_heads
 from ..ops.products import linear
 from ..ops.shapes import operand
 from . import init
@@ -15,6 +15,7 @@ from .dropout import dropout
 from .linear import Linear
 from .module import Module
 from .parameter import OptionalParameter, optional_parameter
+from .reshaping import pad
 from .validation import check_counts, wrong_shape
 
 
@@ -96,10 +97,9 @@ class MultiheadAttention(Module):
         if query is key is value:
             return [self._to_batch_first(linear(query, self.in_proj_weight, self.in_proj_bias))]
         apart = [self.q_proj_weight, self.k_proj_weight, self.v_proj_weight]
-        weights = apart if self.in_proj_weight is None else thirds(self.in_proj_weight)
-        biases = [None] * 3 if self.in_proj_bias is None else thirds(self.in_proj_bias)
-        inputs = zip((query, key, value), weights, biases, strict=True)
-        return [self._to_batch_first(linear(x, weight, bias)) for x, weight, bias in inputs]
+        weights = apart if self.in_proj_weight is None else np.split(self.in_proj_weight, 3)
+        biases = [None] * 3 if self.in_proj_bias is None else np.split(self.in_proj_bias, 3)
+        return [self._to_batch_first(x) for x in map(linear, (query, key, value), weights, biases)]
 
     def _merge_masks(self, projected: list[Array], batched: bool, padding: Array, mask: Array) -> Array:
         """One additive mask that broadcasts to (batch, heads, queries, keys), or None."""
@@ -130,19 +130,19 @@ class MultiheadAttention(Module):
         heads = (part for x in projected for part in split_heads(x, self.num_heads, 3 // len(projected)))
         if is_plain and is_long(queries, keys, like, mask):
             q, k, v = heads
-            return merge_heads(blockwise_attention(scaled(q), k, v, mask, is_causal)), None
+            return join_heads(blockwise_attention(scaled(q), k, v, mask, is_causal)), None
         mask = with_causal_mask(mask, is_causal, queries, keys, like)
         if is_plain and len(projected) == 1 and not is_tracked(mask):
             return self_attention(like, mask, self.num_heads), None
         q, k, v = heads
-        extras = [] if self.bias_k is None else [(self.bias_k, self.bias_v)]
+        if self.bias_k is not None:
+            k, v = append_position(k, self.bias_k), append_position(v, self.bias_v)
         if self.add_zero_attn:
-            extras.append((np.zeros_like(k, shape=self.embed_dim),) * 2)
-        for extra_key, extra_value in extras:  # one more position, which every query may see
-            k, v = append_position(k, extra_key), append_position(v, extra_value)
-            mask = None if mask is None else np.concatenate([mask, np.zeros_like(mask[..., :1])], -1)
+            k, v = (pad(x, (0, 0, 0, 1)) for x in (k, v))
+        if has_extras and mask is not None:  # every query may see the added positions
+            mask = pad(mask, (0, k.shape[2] - keys))
         weights = dropout(attention_weights(q, k, mask), self.dropout, self.training)
-        return merge_heads(weights @ v), weights
+        return join_heads(weights @ v), weights
 
     def forward(
         self,
@@ -169,16 +169,6 @@ class MultiheadAttention(Module):
 
     def extra_repr(self) -> str:
         return f"{self.embed_dim}, num_heads={self.num_heads}, batch_first={self.batch_first}"
-
-
-def merge_heads(heads: Array) -> Array:
-    """From (batch, heads, length, width) to (batch, length, heads × width)."""
-    batch, count, length, width = heads.shape
-    return heads.swapaxes(1, 2).reshape(batch, length, count * width)
-
-
-def thirds(x: Array) -> list[Array]:
-    return list(x.reshape(3, len(x) // 3, *x.shape[1:]))
 
 
 def append_position(heads: Array, vector: Array) -> Array:

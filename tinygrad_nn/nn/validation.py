@@ -44,6 +44,14 @@ def check_probability(name: str, p: float) -> None:
         raise ValueError(f"{name} is a probability, from 0 to 1, not {p}.")
 
 
+def common_shape(*shapes: Shape) -> Shape | None:
+    """The shape that they broadcast to, or None if they do not."""
+    try:
+        return np.broadcast_shapes(*shapes)
+    except ValueError:
+        return None
+
+
 def wrong_shape(
     layer: str, wanted: object, given: Array, what: str = "input", repair: str = ""
 ) -> ValueError:
