@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from typing import Any, ParamSpec, Protocol, Self, TypeVar
 
 import numpy as np
@@ -97,18 +97,22 @@ class Module:
         """
         setattr(self, name, module)
 
-    def _attributes(self) -> dict[Any, Any]:
+    def _attributes(self) -> Mapping[Any, Any]:
         return vars(self)
 
     def _members(self, kind: type[T]) -> list[tuple[str, T]]:
         """The attributes of one type, then those in plain containers that have no other name."""
         attributes = self._attributes()
-        direct = [(str(name), value) for name, value in attributes.items() if isinstance(value, kind)]
-        everything = members(attributes, kind)
-        if len(everything) == len(direct):
+        direct, plain = [], {}
+        for name, value in attributes.items():
+            if isinstance(value, kind):
+                direct.append((str(name), value))
+            elif isinstance(value, PLAIN_CONTAINERS):
+                plain[name] = value
+        if not plain or not (nested := members(plain, kind)):
             return direct
         known = held_directly(self, set())
-        return direct + [(name, value) for name, value in everything if id(value) not in known]
+        return direct + [(name, value) for name, value in nested if id(value) not in known]
 
     def _children(self, ancestors: tuple[int, ...]) -> list[tuple[str, Module]]:
         """The modules directly inside this one, except for references back to an ancestor, given by id."""
@@ -263,8 +267,18 @@ class Module:
         >>> print(layer.weight.grad)
         None
         """
-        for parameter in self.parameters():
-            parameter.grad = None if set_to_none or parameter.grad is None else 0
+        waiting: list[Module | list | tuple | dict] = [
+            self
+        ]  # this runs at every step, so it spends no time on names or order
+        seen = set()
+        while waiting:
+            if id(holder := waiting.pop()) not in seen:
+                seen.add(id(holder))
+                for value in contents(holder):
+                    if isinstance(value, Parameter):
+                        value.grad = None if set_to_none or value.grad is None else 0
+                    elif isinstance(value, HOLDERS):
+                        waiting.append(value)
 
     def apply(self, fn: Callable[[Module], object]) -> Self:
         """Calls `fn` on every module, the innermost first.
@@ -333,13 +347,28 @@ class Module:
         return describe(self)
 
 
+HOLDERS = (Module, *PLAIN_CONTAINERS)
+
+
+def contents(holder: Module | list | tuple | dict) -> Collection[object]:
+    """The values in a module or a plain container, or none for a long one such as a list of losses."""
+    if isinstance(holder, Module):
+        return vars(holder).values()
+    values = holder.values() if isinstance(holder, dict) else holder
+    if len(values) > 64 and not any(
+        issubclass(kind, (Parameter, HOLDERS)) for kind in set(map(type, values))
+    ):
+        return ()
+    return values
+
+
 def members(holder: list | tuple | dict, kind: type[T], prefix: str = "") -> list[tuple[str, T]]:
     """The instances of `kind` in nested dicts, lists and tuples, with their dotted names."""
     found = []
     for key, value in holder.items() if isinstance(holder, dict) else enumerate(holder):
         if isinstance(value, kind):
             found.append((f"{prefix}{key}", value))
-        elif isinstance(value, PLAIN_CONTAINERS):
+        elif isinstance(value, PLAIN_CONTAINERS) and contents(value):
             found += members(value, kind, f"{prefix}{key}.")
     return found
 

@@ -17,7 +17,7 @@ from ..report import listed
 from .losses import Loss
 from .state import Parameter
 from .step import Step, random_values
-from .updates import Named, source_of, unscaled_sources
+from .updates import CHANGES_A_GRADIENT, Named, source_of, unscaled_sources
 
 LONG = 5000  # reports in one step, above which the engine would take too long to follow it
 
@@ -108,7 +108,8 @@ class Reading:
 
         ways = [by_names, by_updates]
         if all(map(is_multiple, updates.values(), by_names(**self.start).values())):
-            sources, ways = unscaled_sources(updates, named), ways[::-1]
+            has_a_norm = any(CHANGES_A_GRADIENT.search(site.text()) for site in self.step.base.counts)
+            sources, ways = unscaled_sources(updates, named) if has_a_norm else {}, ways[::-1]
         for by_hand in ways if len(sources) == len(updates) else [by_updates]:
             problem = Problem(the_loss, by_hand)
             problem.cost_name, problem.hand_name = self.loss.words, "The training step"

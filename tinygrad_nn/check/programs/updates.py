@@ -69,5 +69,4 @@ def unscaled_sources(updates: dict[str, Array], named: Named) -> dict[str, Sourc
             if name not in found and (factor := exact_factor(update.ravel(), x.ravel())) > 0:
                 found[name] = Source(site, turn, 1)
                 factors.append(factor)
-    has_a_norm = any(CHANGES_A_GRADIENT.search(site.text()) for site, _ in named)
-    return found if has_a_norm and np.allclose(factors, factors[:1], rtol=1e-6, atol=0) else {}
+    return found if np.allclose(factors, factors[:1], rtol=1e-6, atol=0) else {}
