@@ -196,8 +196,6 @@ SAMPLES = {
     # ops/functions/special.py
     "huber": sample_width,
     "pseudo_huber": sample_width,
-    # ops/functions/trigonometry.py
-    "sinc_derivative": lambda s: (s.broadcastable(), s.pick(0, 1, 2)),
     # ops/indexing.py
     "getitem": lambda s: (s.array("m n"), *sample_index(s)),
     "scatter": lambda s: ((drawn := sample_part(s))[0], s.shape("m n"), *drawn[1:]),
@@ -279,7 +277,6 @@ SAMPLES = {
     "stack": lambda s: (s.array("m n"), s.array("m n"), s.array("m n"), s.pick(0, 1, -1)),
     # ops/statistics/scans.py
     "cumsum": lambda s: (*sample_lines(s), s.pick(False, True)),
-    "linear_scan": lambda s: (s.array("m 7"), s.array("m 7"), s.pick(0, 1)),
     "cumprod": sample_lines,
     "record_holders": lambda s: (*sample_lines(s), s.pick("maximum", "minimum")),
     # ops/statistics/signals.py
@@ -287,7 +284,6 @@ SAMPLES = {
     "inner_correlation": lambda s: (s.array("4"), s.array("k")),
     "searchsorted": lambda s: (np.sort(s.array("n")), s.broadcastable(), s.pick("left", "right"), None),
     "sliding_windows": sample_windows,
-    "overlap_added": lambda s: (s.array("m n k"), s.pick(0, 1)),
     # ops/statistics/sorting.py
     "argsort": lambda s: (*sample_lines(s), s.pick(None, "stable"), None),
     "argpartition": sample_partition,

@@ -1,16 +1,14 @@
 """Fast forms of softmax and related functions."""
 
-from functools import partial
-
 import numpy as np
 
 from ..engine import Array
 from ..engine.declare import Function
 from ..engine.graph import Axis
 from ..ops.probability import log_softmax, log_total, peak, softmax, softplus
-from .fusion import fuse
+from .fusion import fuse, fuse_rule
 from .kernels import fused
-from .registry import forward_of, reference, rule_of
+from .registry import forward_of, reference
 from .thresholds import MANY, SHORT_ROW
 
 
@@ -23,8 +21,8 @@ def by_rows(function: Function, x: Array, *others: Array) -> Array:
 
 fuse(softplus)
 fuse(softmax, log_softmax, log_total, how=by_rows)
-for rule in rule_of(softmax, "x"), rule_of(log_softmax, "x"):
-    rule.vjp = partial(by_rows, rule.function)
+fuse_rule(softmax, "x", by_rows)
+fuse_rule(log_softmax, "x", by_rows)
 
 
 @forward_of(peak)

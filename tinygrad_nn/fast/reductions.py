@@ -1,14 +1,12 @@
-"""Fast forms of extremes and products. Those of sums are in sums.py."""
+"""Fast forms of extremes. Those of sums are in sums.py."""
 
 from functools import partial
-
-import numpy as np
 
 from ..engine import Array
 from ..engine.declare import Function
 from ..engine.graph import Axis
 from ..ops import reductions
-from ..ops.reductions import extreme_rule, prod_op, product_rule, restore
+from ..ops.reductions import extreme_rule
 from .kernels import at_once
 from .registry import forward_of, reference, vjp_of
 
@@ -29,11 +27,3 @@ def extreme_gradient(x: Array, g: Array, out: Array, axis: Axis) -> Array:
 for extreme in reductions.max, reductions.min:
     forward_of(extreme)(partial(fused_extreme, reference(extreme)))
     vjp_of(extreme, "x")(lambda g, x, out, axis: at_once(extreme_gradient, x, g, out, axis))
-
-
-@vjp_of(prod_op, "x")
-def product_over_each(g: Array, x: Array, out: Array, axis: Axis) -> Array:
-    """Divides by x, if every product is finite and far enough from 0 to have all its digits."""
-    if type(x) is np.ndarray and np.all(np.isfinite(out) & (abs(out) >= np.finfo(out.dtype).tiny)):
-        return restore(out, x.shape, axis) / x * restore(g, x.shape, axis)
-    return product_rule(g, x, out, axis)

@@ -44,6 +44,11 @@ def resized(shape: Shape, axis: int, size: int) -> Shape:
     return (*shape[:axis], size, *shape[axis + 1 :])
 
 
+def with_ndim(x: Array, ndim: int) -> Array:
+    """x with axes of size 1 in front, until it has at least `ndim` axes."""
+    return reshape_op(operand(x), (1,) * (ndim - np.ndim(x)) + np.shape(x))
+
+
 def part(x: Array, axis: int, start: int | None, stop: int | None) -> Array:
     """A range of x along an axis, which later writes to x do not reach."""
     return getitem(x, *along(axis, slice(start, stop)))
@@ -170,16 +175,18 @@ def flatten(x: Array, order: str = "C") -> Tensor:
     return cast(vector, vector.dtype)
 
 
+def numbered_axes(x: Array) -> Array:
+    """An empty array of shape (0, 1, 2...). Once NumPy has moved its axes, its shape is their new order."""
+    return np.empty(range(np.ndim(x)), dtype=[])
+
+
 def swapaxes(x: Array, axis1: int, axis2: int) -> Tensor:
     """Two axes exchanged.
 
     >>> tn.zeros((2, 3, 4)).swapaxes(0, 1).shape
     (3, 2, 4)
     """
-    axes = list(range(np.ndim(x)))
-    i, j = normalize_axis_index(axis1, len(axes)), normalize_axis_index(axis2, len(axes))
-    axes[i], axes[j] = j, i
-    return transpose(x, axes)
+    return transpose(x, numbered_axes(x).swapaxes(axis1, axis2).shape)
 
 
 def matrix_transpose(x: Array) -> Tensor:
@@ -197,13 +204,9 @@ def moveaxis(x: Array, source: Any, destination: Any) -> Tensor:
     >>> np.moveaxis(tn.zeros((8, 28, 28, 3)), -1, 1).shape  # channels first
     (8, 3, 28, 28)
     """
-    sources, places = (normalize_axis_tuple(axes, np.ndim(x)) for axes in (source, destination))
-    if len(sources) != len(places):
+    if np.size(source) != np.size(destination):
         raise ValueError(f"moveaxis needs a destination for each source, not {destination} for {source}.")
-    axes = [axis for axis in range(np.ndim(x)) if axis not in sources]
-    for place, axis in sorted(zip(places, sources, strict=True)):
-        axes.insert(place, axis)
-    return transpose(x, axes)
+    return transpose(x, np.moveaxis(numbered_axes(x), source, destination).shape)
 
 
 def shape_only(x: Array) -> Array:

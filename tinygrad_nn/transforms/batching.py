@@ -28,7 +28,7 @@ from ..ops.linalg.systems import solve_op
 from ..ops.networks.normalization import centred
 from ..ops.products import matmul
 from ..ops.reductions import mean_op, sum_op
-from ..ops.shapes import broadcast_to_op, concatenate_op, moveaxis, reshape_op, stack_op, transpose_op
+from ..ops.shapes import broadcast_to_op, concatenate_op, reshape_op, stack_op, transpose_op
 from ..ops.statistics.scans import cumsum_op
 
 EVERY_EXAMPLE = slice(None)
@@ -193,12 +193,8 @@ def multiplying(op: Op, size: int, x: Array, y: Array) -> Tensor | None:
 
 
 def solving(op: Op, size: int, a: Array, b: Batch) -> Tensor | None:
-    """The examples become more columns of b, so that the matrix is factorised once."""
-    if type(a) is Batch:
-        return None
-    *leading, columns = b.shape
-    solution = op(a, reshape_op(moveaxis(b.examples, 0, -1), (*leading, columns * size)))
-    return moveaxis(reshape_op(solution, (*solution.shape[:-1], columns, size)), -1, 0)
+    """If the examples share their matrices, `solve` broadcasts those."""
+    return None if type(a) is Batch else op(a, aligned(b, a.ndim))
 
 
 RULES: dict[Op, BatchingRule] = {

@@ -10,7 +10,6 @@ from tests.ops.numpy_cases import ARRAYS, assert_gradient, assert_value, calls, 
 from tinygrad_nn.engine import REGISTRY
 from tinygrad_nn.ops import find
 from tinygrad_nn.ops.indexing import setitem
-from tinygrad_nn.ops.statistics.signals import overlap_added
 
 AS_NUMPY = """
 roll(A, 9, 1); roll(A, 0, 0); roll(A, 4, -1); roll(A, 1, (0, 1)); rot90(T, 3); rot90(T, 6, (1, 2))
@@ -156,7 +155,6 @@ def written_over(x):
         lambda x: np.cumsum(x, 1),
         lambda x: np.broadcast_to(x, (2, 2, 2)),
         lambda x: sliding_window_view(x, 2, 1),
-        lambda x: overlap_added(x[None], 0),
     ],
 )
 def test_the_branch_not_taken_adds_nothing(move):

@@ -1,11 +1,11 @@
 """Flipping, rolling and repeating."""
 
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
+from numpy.lib.array_utils import normalize_axis_tuple
 
 from ...engine import Array, Shape, Tensor, op
 from ...engine.graph import Axis
@@ -13,7 +13,19 @@ from ..creation import full_like
 from ..indexing import getitem
 from ..memory_order import results_in_order
 from ..reductions import sum_op
-from ..shapes import along, as_shape, broadcast_to, moveaxis, operand, ravel, reshape, swapaxes, with_axis
+from ..shapes import (
+    along,
+    as_shape,
+    broadcast_to,
+    numbered_axes,
+    operand,
+    ravel,
+    reshape,
+    shape_only,
+    swapaxes,
+    transpose,
+    with_axis,
+)
 from ..table import expose
 
 __all__ = [
@@ -71,9 +83,7 @@ def rollaxis(x: Array, axis: int, start: int = 0) -> Tensor:
     >>> np.rollaxis(tn.zeros((2, 3, 4)), 2).shape
     (4, 2, 3)
     """
-    axis = normalize_axis_index(axis, np.ndim(x))
-    start = start if start >= 0 else normalize_axis_index(start, np.ndim(x))
-    return moveaxis(x, axis, start - (axis < start))
+    return transpose(x, np.rollaxis(numbered_axes(x), axis, start).shape)
 
 
 @op(
@@ -90,9 +100,10 @@ def roll(x: Array, shift: Any, axis: Axis = None) -> Array:
     return np.roll(x, shift, axis)
 
 
-def shift_by_half(x: Array, axes: Any, direction: int) -> Array:
-    axes = tuple(range(np.ndim(x))) if axes is None else normalize_axis_tuple(axes, np.ndim(x))
-    return roll(x, [direction * (np.shape(x)[axis] // 2) for axis in axes], axes)
+def rearranged(numpys: Callable[..., Array], x: Array, setting: Any) -> Tensor:
+    """Applies a NumPy function that only moves entries to their positions, and reads x at the result."""
+    positions = np.arange(np.size(x)).reshape(np.shape(x))
+    return getitem(ravel(x), numpys(positions, setting))
 
 
 @expose("fft.fftshift")
@@ -102,7 +113,7 @@ def fftshift(x: Array, axes: Any = None) -> Tensor:
     >>> np.fft.fftshift(tn.Tensor([0, 1, 2, -2, -1]))
     Tensor([-2, -1, 0, 1, 2])
     """
-    return shift_by_half(x, axes, 1)
+    return rearranged(np.fft.fftshift, x, axes)
 
 
 @expose("fft.ifftshift")
@@ -112,7 +123,7 @@ def ifftshift(x: Array, axes: Any = None) -> Tensor:
     >>> np.fft.ifftshift(tn.Tensor([-2, -1, 0, 1, 2]))
     Tensor([ 0, 1, 2, -2, -1])
     """
-    return shift_by_half(x, axes, -1)
+    return rearranged(np.fft.ifftshift, x, axes)
 
 
 def tile_rule(g: Array, x_shape: Shape, reps: Any) -> Array:
@@ -162,10 +173,7 @@ def resize(x: Array, new_shape: Any) -> Tensor:
     >>> np.resize(tn.Tensor([1, 2]), 5)
     Tensor([1, 2, 1, 2, 1])
     """
-    x, shape = ravel(x), as_shape(new_shape)
-    if x.size == 0:
-        return full_like(x, 0, shape=shape)
-    return getitem(x, np.resize(np.arange(x.size), shape))
+    return rearranged(np.resize, x, new_shape) if np.size(x) else full_like(x, 0, shape=new_shape)
 
 
 def broadcast_arrays(*xs: Array) -> tuple[Tensor, ...]:
@@ -188,6 +196,6 @@ def meshgrid(*xs: Array, copy: bool = True, sparse: bool = False, indexing: str 
     """
     if indexing not in ("xy", "ij"):
         raise ValueError(f'indexing must be "xy" or "ij", not {indexing!r}.')
-    axes = [1, 0, *range(2, len(xs))] if indexing == "xy" and len(xs) > 1 else range(len(xs))
-    lines = [reshape(x, [-1 if i == a else 1 for i in range(len(xs))]) for x, a in zip(xs, axes, strict=True)]
+    blanks = np.meshgrid(*map(shape_only, xs), sparse=True, indexing=indexing)  # type: ignore[call-overload]
+    lines = [reshape(x, blank.shape) for x, blank in zip(xs, blanks, strict=True)]
     return tuple(x.copy() if copy else x for x in (lines if sparse else broadcast_arrays(*lines)))

@@ -117,8 +117,7 @@ def diag(x: Array, k: int = 0) -> Tensor:
 
 
 def lower_mask(x: Array, k: int) -> Array:
-    rows = x.shape[-2] if x.ndim > 1 else len(x)  # NumPy broadcasts a vector to a square
-    return beside(x, np.tri(rows, x.shape[-1], k, dtype=bool))
+    return beside(x, np.tril(np.ones(x.shape[-2:], bool), k))
 
 
 def tril(x: Array, k: int = 0) -> Tensor:

@@ -16,10 +16,9 @@ from ..shapes import (
     atleast_3d,
     concatenate,
     moveaxis,
-    operand,
     reshape,
-    reshape_op,
     with_axis,
+    with_ndim,
 )
 
 __all__ = [
@@ -76,6 +75,15 @@ def dstack(xs: Sequence[Array]) -> Tensor:
     return concatenate([atleast_3d(x) for x in xs], 2)
 
 
+def depth(item: Any) -> int:
+    """How deeply the lists are nested."""
+    if not isinstance(item, list):
+        return 0
+    if len(depths := set(map(depth, item))) != 1:
+        raise ValueError("block needs lists that are not empty, and all nested to the same depth.")
+    return depths.pop() + 1
+
+
 def block(arrays: Any) -> Tensor:
     """One array from nested lists of blocks. The innermost lists are joined along the last axis.
 
@@ -84,24 +92,11 @@ def block(arrays: Any) -> Tensor:
     Tensor([[ 1, 0],
             [ 0, -1]])
     """
-
-    def depth(item: Any) -> int:
-        if not isinstance(item, list):
-            return 0
-        if len(depths := set(map(depth, item))) != 1:
-            raise ValueError("block needs lists that are not empty, and all nested to the same depth.")
-        return depths.pop() + 1
-
-    def most_axes(item: Any) -> int:
-        return max(map(most_axes, item)) if isinstance(item, list) else np.ndim(item)
-
-    def join(item: Any, level: int) -> Array:
-        if level:
-            return concatenate([join(inner, level - 1) for inner in item], -level)
-        return reshape_op(operand(item), (1,) * (ndim - np.ndim(item)) + np.shape(item))
-
-    ndim = max(levels := depth(arrays), most_axes(arrays))
-    return join(arrays, levels) if levels else copy(arrays)
+    if not (levels := depth(arrays)):
+        return copy(arrays)
+    pieces = [block(item) for item in arrays]
+    ndim = max(levels, *map(np.ndim, pieces))
+    return concatenate([with_ndim(piece, ndim) for piece in pieces], -levels)
 
 
 def array_split(x: Array, indices_or_sections: Any, axis: int = 0) -> list[Tensor]:

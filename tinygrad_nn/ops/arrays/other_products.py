@@ -2,10 +2,12 @@
 
 import operator
 
+import numpy as np
+
 from ...engine import Array, Tensor
 from ..memory_order import results_in_order
 from ..products import matmul
-from ..shapes import moveaxis, operand, ravel, reshape_op, stack, transpose_op
+from ..shapes import expand_dims, moveaxis, operand, ravel, reshape_op, stack, with_ndim
 from .contractions import einsum
 
 __all__ = ["cross", "kron", "matvec", "outer", "vdot", "vecdot", "vecmat"]
@@ -40,8 +42,6 @@ def vecdot(x: Array, y: Array, *, axis: int = -1) -> Tensor:
     x, y = moveaxis(x, axis, -1), moveaxis(y, axis, -1)
     if x.shape[-1] != y.shape[-1]:
         raise ValueError(f"vecdot needs vectors of one length, not {x.shape[-1]} and {y.shape[-1]}.")
-    if x.shape == y.shape and x.dtype.kind == "f":
-        return (x * y).sum(-1)
     return einsum("...i,...i->...", x, y)  # which turns broadcasting into a matrix product
 
 
@@ -69,11 +69,10 @@ def kron(x: Array, y: Array) -> Tensor:
     >>> tn.kron(tn.Tensor([1.0, 10.0]), [1.0, 2.0, 3.0])
     Tensor([ 1.,  2.,  3., 10., 20., 30.])
     """
-    x, y = operand(x), operand(y)
-    outers, inners = (1,) * (y.ndim - x.ndim) + x.shape, (1,) * (x.ndim - y.ndim) + y.shape
-    pairs = reshape_op(outer(x, y), outers + inners)
-    in_turns = tuple(axis + offset for axis in range(len(outers)) for offset in (0, len(outers)))
-    return reshape_op(transpose_op(pairs, in_turns), tuple(map(operator.mul, outers, inners)))
+    x, y = with_ndim(x, np.ndim(y)), with_ndim(y, np.ndim(x))
+    axes = tuple(range(2 * x.ndim))  # those of x and those of y take turns
+    pairs = expand_dims(x, axes[1::2]) * expand_dims(y, axes[::2])
+    return reshape_op(pairs, tuple(map(operator.mul, x.shape, y.shape)))
 
 
 @results_in_order("C")

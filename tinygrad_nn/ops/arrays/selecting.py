@@ -22,6 +22,7 @@ from ..shapes import (
     resized,
     stack,
     with_axis,
+    with_ndim,
 )
 from .diagonals import beside
 
@@ -162,14 +163,13 @@ def insert(x: Array, obj: Any, values: Array, axis: int | None = None) -> Tensor
             [1, 7, 8]])
     """
     x, axis = with_axis(x, axis)
-    size, values = x.shape[axis], fitted_to(x, values)
+    size, values = x.shape[axis], with_ndim(fitted_to(x, values), x.ndim)
     places = np.arange(size)[obj] if isinstance(obj, slice) else np.asarray(obj)
     places = np.flatnonzero(places) if places.dtype == bool else places
     if places.size and places.dtype.kind == "f":
         raise TypeError(f"Positions must be integers, not {obj}.")
     if places.size and not -size <= places.min() <= places.max() <= size:
         raise IndexError(f"Cannot insert at {obj} along an axis of size {size}.")
-    values = reshape_op(values, (1,) * (x.ndim - values.ndim) + values.shape)
     if places.ndim == 0:  # one number takes the values as whole lines, and so their first axis as new
         values = moveaxis(values, 0, axis)
     count = values.shape[axis] if places.size == 1 else places.size

@@ -1,13 +1,11 @@
 """The rest of NumPy's functions that act on each entry."""
 
 import math
-from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
 from ...engine import Array, Tensor
-from ..elementwise import POSITIVE, elementwise, floating, sigmoid, to_winner, where_op, zero
+from ..elementwise import POSITIVE, elementwise, floating, sigmoid, where_op, zero
 from ..memory_order import copy
 from ..shapes import operand
 
@@ -63,31 +61,27 @@ def float_power(x: Array, y: Array) -> Tensor:
     return operand(x).astype(np.float64) ** y
 
 
-def winner_rules(beats: Callable[..., Any]) -> dict[str, Callable[..., Any]]:
-    return {
-        "x": lambda g, x, y: to_winner(g, beats(x, y) | np.isnan(y), x == y),
-        "y": lambda g, x, y: to_winner(g, beats(y, x) | (np.isnan(x) & (y == y)), x == y),
-    }
+def unless_nan(result: Array, x: Array, y: Array) -> Array:
+    """The result where x and y are both numbers. Where one of them is NaN, it is the other."""
+    return where_op(np.isnan(y), x, where_op(np.isnan(x), y, result))
 
 
-@elementwise(**winner_rules(np.greater))
-def fmax(x: Array, y: Array) -> Array:
+def fmax(x: Array, y: Array) -> Tensor:
     """The larger of each pair, passing over NaN.
 
     >>> tn.grad(tn.fmax, (0, 1))(np.nan, 1.0)
     (array(0.), array(1.))
     """
-    return np.fmax(x, y)
+    return unless_nan(np.maximum(x, y), x, y)
 
 
-@elementwise(**winner_rules(np.less))
-def fmin(x: Array, y: Array) -> Array:
+def fmin(x: Array, y: Array) -> Tensor:
     """The smaller of each pair, passing over NaN.
 
     >>> tn.grad(tn.fmin, (0, 1))(1.0, np.nan)
     (array(1.), array(0.))
     """
-    return np.fmin(x, y)
+    return unless_nan(np.minimum(x, y), x, y)
 
 
 @elementwise(x=lambda g: g, y=lambda g, x, y, out: g * np.rint((out - x) / y), domain=POSITIVE)

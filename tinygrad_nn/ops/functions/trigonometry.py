@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from ...engine import Array, Tensor
-from ..elementwise import UNIT, elementwise
+from ..elementwise import UNIT, elementwise, floating
 from .elementary import copysign, or_one
 
 __all__ = [
@@ -58,9 +58,8 @@ atan = arctan
 
 def over_squared_length(x: Array, y: Array) -> Array:
     """x / (x² + y²), with no overflow or underflow in the squares."""
-    scale = np.maximum(np.abs(x), np.abs(y))
-    x, y = x / scale, y / scale
-    return x / (x * x + y * y) / scale
+    length = np.hypot(x, y)
+    return x / length / length
 
 
 @elementwise(
@@ -171,37 +170,19 @@ def rad2deg(x: Array) -> Tensor:
 degrees = rad2deg
 
 
-def sinc_formula(x: Array, order: int) -> Array:
-    """Near 0, where the quotient rule cancels, the series takes over."""
-    near = np.abs(x) < 0.3
-    small, large = math.pi * np.where(near, x, 0), math.pi * np.where(near, 1, x)
-    value = np.sin(large) / large
-    for n in range(1, order + 1):
-        value = (np.sin(large + n * math.pi / 2) - n * value) / large
-    series, square = 0, small * small
-    for power in reversed(range(order % 2, 20, 2)):
-        sign = (-1) ** ((order + power) // 2)
-        series = series * square + sign / ((order + power + 1) * math.factorial(power))
-    return math.pi**order * np.where(near, series * small if order % 2 else series, value)
-
-
-def sinc_rule(g: Array, x: Array, order: int) -> Array:
-    return g * sinc_derivative(x, order + 1)
-
-
-@elementwise(x=sinc_rule)
-def sinc_derivative(x: Array, order: int) -> Array:
-    """A derivative of sinc."""
-    return sinc_formula(x, order) if order else np.sinc(x)
-
-
 def sinc(x: Array) -> Tensor:
     """sin(πx) / πx, smooth through 0.
 
     >>> tn.grad(tn.grad(tn.sinc))(0.0)  # −π² / 3
     array(-3.28986813)
     """
-    return sinc_derivative(x, 0)
+    x = floating(x)
+    near = np.abs(x) < 0.3  # there the quotient rule would lose its digits, so the Taylor series is used
+    small, large = math.pi * np.where(near, x, 0), math.pi * np.where(near, 1, x)
+    series = 1
+    for n in range(20, 0, -2):
+        series = 1 - series * small**2 / (n * (n + 1))
+    return np.where(near, series, np.sin(large) / large)
 
 
 def angle(x: Array, deg: bool = False) -> Tensor:

@@ -5,11 +5,11 @@ gaps between them. To factorise only once, each is handed `known`: all the facto
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from ...engine import Array, Tensor, current_mode, op
+from ...engine import Array, Tensor, op
 from ..arrays.diagonals import beside
 from ..devices import with_linalg_errors
 from ..elementwise import where_op
@@ -83,15 +83,13 @@ def eigenvector_rule(g: Array, a: Array, kind: str, known: Array, out: Array) ->
 
 
 @op(a=eigenvalue_rule, known=None)
-def eigenvalues(a: Array, kind: Any, known: Array = None) -> Array:
+def eigenvalues(a: Array, kind: str, known: Array) -> Array:
     """The eigenvalues."""
-    if known is None and kind != "eig":
-        return with_linalg_errors(np.linalg.eigvalsh, a, kind)
     return factor(a, kind, known, 0)
 
 
 @op(a=eigenvector_rule, known=None)
-def eigenvectors(a: Array, kind: str, known: Array = None) -> Array:
+def eigenvectors(a: Array, kind: str, known: Array) -> Array:
     """The eigenvectors, as columns of length 1."""
     return factor(a, kind, known, 1)
 
@@ -102,17 +100,6 @@ def eigensystem(a: Array, kind: str) -> EigResult:
     return EigResult(eigenvalues(a, kind, known), eigenvectors(a, kind, known))
 
 
-def triangle(name: str) -> str:
-    if name.upper() not in ("L", "U"):
-        raise ValueError(f'UPLO must be "L" or "U", not {name!r}.')
-    return name.upper()
-
-
-def wants_vectors(a: Array) -> bool:
-    """Whether a rule will need them. If so, factorising once in full is cheaper than twice."""
-    return getattr(a, "requires_grad", False) and current_mode().tracking
-
-
 @results_in_order("C")
 def eigh(a: Array, UPLO: str = "L") -> EigResult:
     """The rising eigenvalues and the eigenvectors of a symmetric matrix, read from one triangle.
@@ -121,7 +108,9 @@ def eigh(a: Array, UPLO: str = "L") -> EigResult:
     >>> values, vectors[:, 1] ** 2
     (Tensor([1., 3.]), Tensor([0.5, 0.5]))
     """
-    return eigensystem(a, triangle(UPLO))
+    if UPLO.upper() not in ("L", "U"):
+        raise ValueError(f'UPLO must be "L" or "U", not {UPLO!r}.')
+    return eigensystem(a, UPLO.upper())
 
 
 def eigvalsh(a: Array, UPLO: str = "L") -> Tensor:
@@ -132,8 +121,7 @@ def eigvalsh(a: Array, UPLO: str = "L") -> Tensor:
     array([[0.5, 0.5],
            [0.5, 0.5]])
     """
-    kind = triangle(UPLO)
-    return eigenvalues(a, kind, factorised(a, kind) if wants_vectors(a) else None)
+    return eigh(a, UPLO).eigenvalues
 
 
 @results_in_order("C")

@@ -6,11 +6,10 @@ import numpy as np
 
 from ...engine import Array, Tensor, op
 from ..conversions import holds
-from ..devices import with_linalg_errors
 from ..elementwise import floating, where_op
 from ..functions.elementary import or_one
 from ..memory_order import results_in_order
-from .eigen import factor, factorised, over_gaps, wants_vectors
+from .eigen import factor, factorised, over_gaps
 from .factors import matrices
 
 
@@ -43,10 +42,8 @@ def singular_vector_rule(g: Array, a: Array, kind: str, known: Array, left: bool
 
 
 @op(a=singular_value_rule, known=None)
-def singular_values(a: Array, kind: str, known: Array = None) -> Array:
+def singular_values(a: Array, kind: str, known: Array) -> Array:
     """The singular values, largest first."""
-    if known is None:
-        return with_linalg_errors(lambda a: np.linalg.svd(a, compute_uv=False), a)
     return factor(a, kind, known, 1)
 
 
@@ -65,7 +62,7 @@ def svdvals(a: Array) -> Tensor:
     >>> tn.grad(lambda A: np.linalg.svdvals(A)[0])(np.array([[3.0, 4.0]]))  # u vᵀ, for its two vectors
     array([[0.6, 0.8]])
     """
-    return singular_values(a, "thin", factorised(a, "thin") if wants_vectors(a) else None)
+    return singular_values(a, "thin", factorised(a, "thin"))
 
 
 def decomposition(a: Array, kind: str, known: Array) -> SVDResult:
@@ -103,7 +100,6 @@ def inverted(u: Array, s: Array, vh: Array, rcond: float) -> Array:
 @op(a=pseudo_inverse_rule, known=None)
 def pseudo_inverse(a: Array, rcond: float, known: Array) -> Array:
     """The pseudo-inverse. Its gradient is that among matrices of the same rank."""
-    known = factorised(a, "thin") if known is None else known
     u, s, vh = (factor(a, "thin", known, position) for position in range(3))
     return inverted(u, s, vh, rcond)
 

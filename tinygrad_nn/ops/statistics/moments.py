@@ -132,15 +132,13 @@ def cov(
         rows = concatenate([rows, variables(y, rowvar or len(atleast_2d(y)) == 1)])
     dtype = dtype or np.float64
     rows, ddof = cast(rows, dtype), int(not bias) if ddof is None else ddof
-    if fweights is None and aweights is None:
-        deviations = rows - np.mean(rows, 1, keepdims=True)
-        return squeeze(deviations @ deviations.T / max(rows.shape[1] - ddof, 0))
-    frequency, importance = (1 if w is None else cast(w, dtype) for w in (fweights, aweights))
+    ones = np.ones_like(rows, shape=rows.shape[1])
+    frequency, importance = (ones if w is None else cast(w, dtype) for w in (fweights, aweights))
     weights: Array = frequency * importance
     if holds(np.any(weights < 0)):
         raise ValueError("A covariance cannot have negative weights.")
     deviations = rows - average(rows, 1, weights, keepdims=True)
-    freedom = np.sum(weights) - ddof * np.sum(weights * importance) / np.sum(weights)
+    freedom = np.sum(weights) - ddof * average(importance, weights=weights)
     return squeeze(deviations * weights @ deviations.T / np.maximum(freedom, 0))
 
 

@@ -7,7 +7,6 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from ...engine import Array, Tensor, op
-from ..arrays.arranging import flip
 from ..arrays.selecting import fitted_to, take_along_axis
 from ..devices import through_host
 from ..elementwise import cast
@@ -22,16 +21,6 @@ __all__ = ["cumprod", "cumsum", "cumulative_prod", "cumulative_sum", "diff", "ed
 Function = Callable[..., Any]
 
 
-def line_of(x: Array, axis: int, value: Array) -> Array:
-    """One position along an axis of x, filled with a value."""
-    return np.full_like(x, value, shape=resized(x.shape, axis, 1))
-
-
-def delayed(x: Array, axis: int, first: float) -> Array:
-    """x moved one step on along an axis, with a number in the place that it leaves."""
-    return concatenate([line_of(x, axis, first), part(x, axis, None, -1)], axis) if x.shape[axis] else x
-
-
 @op(
     x=lambda g, axis, backwards: cumsum_op(g, axis, not backwards),
     linear=True,
@@ -44,29 +33,20 @@ def cumsum_op(x: Array, axis: int, backwards: bool = False) -> Array:
     return x[order].cumsum(axis)[order]
 
 
-def recurrence_rule(g: Array, factors: Array, axis: int) -> Array:
-    """Each step's gradient in a recurrence: its own, plus the next step's times the next factor."""
-    return flip(linear_scan(delayed(flip(factors, axis), axis, 0), flip(g, axis), axis), axis)
+def cumprod_rule(g: Array, x: Array, out: Array, axis: int) -> Array:
+    """Each entry's gradient is the product before it, times total[i] = g[i] + x[i + 1] × total[i + 1].
+
+    Each round of the loop doubles the number of terms that are in the totals. Nothing is divided by x.
+    """
+    total, x, out = (array.swapaxes(0, axis) for array in (g, x, out))
+    factors, reach = x[1:], 1
+    while len(factors):
+        total = concatenate([total[:-reach] + factors * total[reach:], total[-reach:]])
+        factors, reach = factors[:-reach] * factors[reach:], 2 * reach
+    return concatenate([total[:1], total[1:] * out[:-1]]).swapaxes(0, axis)
 
 
-@op(
-    factors=lambda g, factors, out, axis: recurrence_rule(g, factors, axis) * delayed(out, axis, 0),
-    terms=recurrence_rule,
-)
-def linear_scan(factors: Array, terms: Array, axis: int) -> Array:
-    """out[i] = factors[i] × out[i − 1] + terms[i] along an axis, by solving for every second i first."""
-
-    def solve(a: Array, b: Array) -> Array:
-        out = b.astype(np.result_type(a, b))
-        if len(b) > 1:
-            out[1::2] = solve(a[1::2] * a[:-1:2], a[1::2] * b[:-1:2] + b[1::2])
-            out[2::2] += a[2::2] * out[1:-1:2]
-        return out
-
-    return solve(factors.swapaxes(0, axis), terms.swapaxes(0, axis)).swapaxes(0, axis)
-
-
-@op(x=lambda g, x, out, axis: recurrence_rule(g, x, axis) * delayed(out, axis, 1))
+@op(x=cumprod_rule)
 def cumprod_op(x: Array, axis: int) -> Array:
     """At each place along an axis, the product so far. Zeros are safe."""
     return x.cumprod(axis)
@@ -102,7 +82,9 @@ def from_initial(
     if axis is None and np.ndim(x) > 1:
         raise ValueError(f"A running sum or product of shape {np.shape(x)} needs an axis.")
     result, axis = with_axis(running(x, axis, dtype), axis)
-    return result if initial is None else concatenate([line_of(result, axis, initial), result], axis)
+    if initial is None:
+        return result
+    return concatenate([np.full_like(result, initial, shape=resized(result.shape, axis, 1)), result], axis)
 
 
 def cumulative_sum(

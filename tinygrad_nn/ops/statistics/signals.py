@@ -6,13 +6,14 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from numpy.typing import DTypeLike
 
-from ...engine import Array, Tensor, op, op_of
+from ...engine import Array, Shape, Tensor, op, op_of
 from ...engine.graph import Axis
 from ..arrays.arranging import flip
 from ..arrays.diagonals import beside
+from ..creation import full_like
 from ..devices import through_host
-from ..elementwise import astype, cast, floating, where_op
-from ..indexing import getitem
+from ..elementwise import cast, floating, where_op
+from ..indexing import getitem, scatter
 from ..memory_order import results_in_order
 from ..shapes import (
     along,
@@ -130,33 +131,16 @@ def slopes_along(f: Array, axis: int, spacing: Array, edge_order: int) -> Array:
         raise ValueError(f"gradient needs edge_order 1 or 2 and more points, not {edge_order} and {size}.")
     if np.shape(spacing) not in ((), (size,)):
         raise ValueError(f"An axis of size {size} cannot have coordinates of shape {np.shape(spacing)}.")
-    is_even = np.ndim(spacing) == 0
-    steps = (
-        spacing if is_even else reshape_op(diff(floating(spacing)), resized((1,) * f.ndim, axis, size - 1))
-    )
-
-    def step(start: int, stop: int) -> Array:
-        return steps if is_even else part(steps, axis, start, stop)
-
-    def chord(start: int, stop: int) -> Array:
-        """The slopes from these points to their next ones."""
-        return (part(f, axis, start + 1, stop + 1) - part(f, axis, start, stop)) / step(start, stop)
-
-    def parabola(start: int, stop: int, point: int) -> Array:
-        """Of the parabolas through these points and their next two, the slopes at point 0, 1 or 2."""
-        before, after, first = step(start, stop), step(start + 1, stop + 1), chord(start, stop)
-        bend = (chord(start + 1, stop + 1) - first) / (before + after)
-        return first + bend * (-before, before, before + 2 * after)[point]
-
-    if is_even:
-        middle = (part(f, axis, 2, None) - part(f, axis, None, -2)) / (2 * spacing)
-    else:
-        middle = parabola(0, size - 2, 1)
-    if edge_order == 1:
-        start, end = chord(0, 1), chord(size - 2, size - 1)
-    else:
-        start, end = parabola(0, 1, 0), parabola(size - 3, size - 2, 2)
-    return astype(concatenate([start, middle, end], axis), f.dtype, copy=False)
+    f, is_even = moveaxis(f, axis, -1), np.ndim(spacing) == 0
+    steps = full_like(f, spacing, shape=size - 1) if is_even else diff(floating(spacing))
+    chords = diff(f) / steps
+    # The parabola through three neighbours has the slope chord ∓ bend × step at the two ends of a chord.
+    bends = diff(chords) / (steps[:-1] + steps[1:])
+    middle = (f[..., 2:] - f[..., :-2]) / (2 * spacing) if is_even else chords[..., :-1] + bends * steps[:-1]
+    start, end = chords[..., :1], chords[..., -1:]
+    if edge_order == 2:
+        start, end = start - bends[..., :1] * steps[0], end + bends[..., -1:] * steps[-1]
+    return moveaxis(concatenate([start, middle, end], -1), -1, axis).astype(f.dtype)
 
 
 @results_in_order("K")
@@ -239,25 +223,16 @@ def vander(x: Array, N: int | None = None, increasing: bool = False) -> Tensor:
     return x[:, None] ** beside(x, powers if increasing else powers[::-1])
 
 
-@op(x=lambda g, axis: overlap_added(g, axis), linear=True)
+def windows_rule(g: Array, x_shape: Shape, size: int, axis: int) -> Array:
+    """The windows are put back in their places, and added where they overlap."""
+    places = np.add.outer(np.arange(g.shape[axis]), np.arange(size))
+    return scatter(moveaxis(g, -1, axis + 1), x_shape, *along(axis, places))
+
+
+@op(x=windows_rule, linear=True)
 def sliding_windows(x: Array, size: int, axis: int) -> Array:
     """Each window of a given size along an axis, laid along a new last axis."""
     return np.lib.stride_tricks.sliding_window_view(x, size, axis)
-
-
-@op(
-    x=lambda g, x_shape, axis: sliding_windows(g, x_shape[-1], axis),
-    linear=True,
-)
-def overlap_added(x: Array, axis: int) -> Array:
-    """Windows put back in their places, and added where they overlap."""
-    if x.shape[-1] > x.shape[axis]:  # the two axes play the same part, so loop over the shorter
-        x = x.swapaxes(axis, -1)
-    count, size = x.shape[axis], x.shape[-1]
-    total = np.zeros_like(x, shape=(*x.shape[:axis], max(count + size - 1, 0), *x.shape[axis + 1 : -1]))
-    for offset in range(size):
-        total[along(axis, slice(offset, offset + count))] += x[..., offset]
-    return total
 
 
 @expose("lib.stride_tricks.sliding_window_view")

@@ -11,9 +11,8 @@ from ...engine.sums import axes_of, count
 from ..arrays.diagonals import beside
 from ..arrays.selecting import take_along_axis
 from ..elementwise import where_op
-from ..indexing import getitem
 from ..memory_order import results_in_order
-from ..shapes import moveaxis, operand, part, reshape_op, with_axis
+from ..shapes import moveaxis, operand, reshape_op, with_axis
 
 __all__ = [
     "argpartition", "argsort", "median", "nanmedian", "partition", "percentile", "quantile", "sort",
@@ -79,11 +78,11 @@ def as_lines(x: Array, axis: Axis, keepdims: bool) -> tuple[Array, tuple[int, ..
     return reshape_op(moveaxis(x, axes, range(-len(axes), 0)), (math.prod(shape), length)), shape
 
 
-def ranked(lines: Array, ranks: Array) -> Array:
-    """The entries that would stand at these places in each sorted row, or NaN if the row holds one."""
-    chosen = take_along_axis(lines, getitem(argsort(lines, 1), ..., np.append(ranks, -1)), 1)
-    largest = part(chosen, 1, -1, None)
-    return where_op(np.isnan(largest), largest, part(chosen, 1, None, -1))
+def ranked(lines: Array) -> Array:
+    """Each row in rising order, or all NaN if it holds one."""
+    ordered = sort(lines)
+    largest = ordered[:, -1:]
+    return where_op(np.isnan(largest), largest, ordered)
 
 
 def median(x: Array, axis: Axis = None, *, keepdims: bool = False) -> Tensor:
@@ -94,7 +93,7 @@ def median(x: Array, axis: Axis = None, *, keepdims: bool = False) -> Tensor:
     """
     lines, shape = as_lines(operand(x), axis, keepdims)
     length = lines.shape[1]
-    return reshape_op(ranked(lines, np.arange((length - 1) // 2, length // 2 + 1)).mean(1), shape)
+    return reshape_op(ranked(lines)[:, (length - 1) // 2 : length // 2 + 1].mean(1), shape)
 
 
 def nanmedian(x: Array, axis: Axis = None, *, keepdims: bool = False) -> Tensor:
@@ -121,10 +120,11 @@ def quantile(
     lines = lines.astype(np.quantile(np.zeros(2, lines.dtype), q, method=method).dtype, copy=False)
     # The quantiles of 0, 1, 2... are the places between the sorted entries that each method takes.
     places = np.ravel(np.quantile(np.arange(float(lines.shape[1])), q, method=method))
-    ends = ranked(lines, np.concatenate([np.floor(places), np.ceil(places)]).astype(np.intp))
-    values, fractions = ends[:, : len(places)], places % 1
+    ordered, fractions = ranked(lines), places % 1
+    values = ordered[:, places.astype(int)]
     if fractions.any():  # or else ∞ − ∞ would spoil an entry that is only picked
-        values = values + (ends[:, len(places) :] - values) * beside(lines, fractions.astype(lines.dtype))
+        following = ordered[:, np.ceil(places).astype(int)]
+        values = values + (following - values) * beside(lines, fractions.astype(lines.dtype))
     return reshape_op(values.T, np.shape(q) + shape)
 
 
