@@ -276,7 +276,7 @@ SAMPLES = {
     ),
     "stack": lambda s: (s.array("m n"), s.array("m n"), s.array("m n"), s.pick(0, 1, -1)),
     # ops/statistics/scans.py
-    "cumsum": lambda s: (*sample_lines(s), s.pick(False, True)),
+    "cumsum": sample_lines,
     "cumprod": sample_lines,
     "record_holders": lambda s: (*sample_lines(s), s.pick("maximum", "minimum")),
     # ops/statistics/signals.py

@@ -32,7 +32,6 @@ def assert_every_way_agrees(f, xs, rows_in_a_pass):
     expected = row_by_row(f, *xs)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(jacobians, "FEWEST_ROWS", 1)
-        patch.setattr(jacobians, "FEWEST_WITH_RECURRENCE", 1)
         patch.setattr(jacobians, "rows_that_fit", lambda trace: rows_in_a_pass)
         for way in jacobians.Jacobians.by_rows, jacobians.Jacobians.by_columns:
             trace = Trace(f, tuple(xs))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Container
+from collections.abc import Iterable
 from sys import getrefcount
 from typing import TYPE_CHECKING, Any, cast
 
@@ -140,16 +140,14 @@ def fitted(tensor: Tensor, value: Array, what: str, keep_tensor: bool = False) -
     return array
 
 
-def depends_on(node: Node, sources: Container[Node]) -> bool:
-    """Whether a gradient can flow from this node to any of the sources."""
-    seen, stack = {node}, [node]
+def ancestors(nodes: Iterable[Node], start: int = 1) -> set[Node]:
+    """The nodes, and all that their gradients reach. The search stops at a node of order `start` or older."""
+    found, stack = set(), list(nodes)
     while stack:
-        if (node := stack.pop()) in sources:
-            return True
-        parents = {parent for parent, _, _ in node.edges or ()} - seen
-        seen |= parents
-        stack += parents
-    return False
+        if (node := stack.pop()) not in found:
+            found.add(node)
+            stack += [parent for parent, _, _ in node.edges or () if node.order < start]
+    return found
 
 
 def require_constant(value: object, route: str) -> None:
@@ -157,7 +155,7 @@ def require_constant(value: object, route: str) -> None:
     if not (isinstance(value, Storage) and (sources := differentiated.get())):
         return
     node = (value if value._view is None else value._view.root)._node  # a slice under no_grad has none
-    if node is not None and depends_on(node, sources):
+    if node is not None and sources & ancestors([node]):
         raise GraphError(
             f"{route} copies only the values of this tensor, which depends on an argument that is being "
             f"differentiated, so that gradient would be lost. {WEIGHTS_REPAIR} If the values should count as "

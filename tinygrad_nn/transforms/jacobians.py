@@ -6,17 +6,15 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ..engine import Array, Interpreter, Node, Rule, Tensor, current_mode, interpreting, op_of
+from ..engine import Array, Interpreter, Node, Rule, Tensor, current_mode, interpreting
 from ..engine.tensor import wrap
 from ..ops.conversions import holds
-from ..ops.networks.recurrent import recurrence
 from ..trees import map_leaves
 from .batching import Batching, in_a_loop
 from .trace import Trace, plain
 
 # A batched pass runs the rules on Tensors, and costs as much as this many passes on arrays.
 FEWEST_ROWS = 8
-FEWEST_WITH_RECURRENCE = 48  # on Tensors its rule goes through the whole sequence again
 IN_CACHE = 1 << 18  # entries of one gradient, for all the rows of a pass
 IN_MEMORY = 1 << 23  # entries of all the gradients of a pass
 
@@ -29,8 +27,6 @@ class Jacobians:
         self.fewest = 2 if trace.on_tensors else FEWEST_ROWS
         if is_each_pass_watched() or max(y.size for y in trace.outputs) < self.fewest:
             return
-        if not trace.on_tensors and any(node.op is op_of(recurrence) for node in trace.within):
-            self.fewest = FEWEST_WITH_RECURRENCE
         self.rows_in_a_pass = rows_that_fit(trace)
         users = [node for node in trace.within if node.op and not node.op.is_builtin]
         self.may_go_forward = not users  # a user's rule need not be linear in g, or differentiable

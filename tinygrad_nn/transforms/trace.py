@@ -12,7 +12,7 @@ from ..engine.backward import backpropagate
 from ..engine.buffers import is_array
 from ..engine.declare import Function
 from ..engine.interpreters import differentiated, is_recording, tracking
-from ..engine.storage import WEIGHTS_REPAIR
+from ..engine.storage import WEIGHTS_REPAIR, ancestors
 from ..engine.tensor import wrap
 from ..ops.elementwise import identity
 from ..trees import leaves, map_leaves
@@ -95,11 +95,7 @@ class Trace:
         if not (self.nested or any(leaf._is_parameter for leaf in self.own_leaves)):
             return
         start = min((node.order for node, _ in self.inputs), default=0)  # the newest argument's
-        used, stack = set(), [y._node for y in self.outputs if y.requires_grad]
-        while stack:
-            if (node := stack.pop()) not in used:
-                used.add(node)
-                stack += [parent for parent, _, _ in node.edges or () if node.order < start]
+        used = ancestors([y._node for y in self.outputs if y.requires_grad], start)
         for argument, _ in self.inputs:
             leaf = argument
             # Go back through the enclosing calls and, from an unused argument, through slices too.

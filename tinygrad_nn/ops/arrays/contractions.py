@@ -11,7 +11,8 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from numpy.typing import DTypeLike
 
 from ...engine import Array, Shape, Tensor
-from ..elementwise import cast, multiply
+from ..creation import result_type
+from ..elementwise import multiply
 from ..memory_order import copy
 from ..products import matmul
 from ..reductions import sum_op
@@ -99,8 +100,7 @@ def summed_to(x: Array, labels: str, needed: str) -> Term:
     axes = tuple([axis for axis, label in enumerate(labels) if label not in needed])
     if not axes:
         return x, labels
-    total = sum_op(x, axes, False)
-    return (total if total.dtype == x.dtype else cast(total, x.dtype)), among(labels, needed)
+    return sum_op(x, axes, False).astype(x.dtype, copy=False), among(labels, needed)
 
 
 def arranged(x: Array, labels: str, groups: Sequence[str], sizes: dict[str, int]) -> Array:
@@ -141,10 +141,8 @@ def einsum(*args: Any, dtype: DTypeLike | None = None, optimize: Any = True) -> 
            [0., 1.]])
     """
     subscripts, xs = as_subscripts(args)
-    xs = [operand(x) for x in xs]
-    if dtype is not None or len({x.dtype for x in xs}) > 1:
-        dtype = dtype or np.result_type(*[x.dtype for x in xs])
-        xs = [x if x.dtype == dtype else cast(x, dtype) for x in xs]
+    dtype = dtype or result_type(*map(operand, xs))
+    xs = [operand(x).astype(dtype, copy=False) for x in xs]
     inputs, output, sizes, path = plan(subscripts, tuple([x.shape for x in xs]))
     terms = [simplified(x, labels, sizes) for x, labels in zip(xs, inputs, strict=True)]
     for positions in path:

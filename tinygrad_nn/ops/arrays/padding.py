@@ -8,10 +8,9 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from ...engine import Array, Tensor
 from ..elementwise import cast
-from ..indexing import getitem, scatter, setitem
+from ..indexing import getitem, scatter
 from ..memory_order import copy, results_in_order
 from ..shapes import along, broadcast_to, broadcast_to_op, concatenate, operand, resized
-from .arranging import repeat_op
 from .selecting import fitted_to
 
 __all__ = ["pad"]
@@ -40,12 +39,14 @@ def pad(x: Array, pad_width: Any, mode: str = "constant", *, constant_values: An
     if mode != "constant" and constant_values is not None:
         raise ValueError(f'constant_values goes with mode="constant", not {mode!r}.')
     widths = widths_by_axis(pad_width, x.ndim)
-    if mode == "constant":
-        return pad_with_constants(x, widths, constant_values)
+    if mode == "constant" and constant_values is None:
+        return pad_with_zeros(x, widths)
+    if constant_values is not None:
+        constant_values = broadcast_to(fitted_to(x, constant_values), (x.ndim, 2))
     padded = x
-    for axis, (before, after) in enumerate(widths):
-        if before or after:
-            start, end = borders(padded, axis, before, after, mode)
+    for axis, sizes in enumerate(widths):
+        if any(sizes):
+            start, end = borders(padded, axis, sizes, mode, constant_values)
             padded = concatenate([start, padded, end], axis)
     return copy(x) if padded is x else padded
 
@@ -61,29 +62,23 @@ def widths_by_axis(pad_width: Any, ndim: int) -> list[list[int]]:
     return widths.tolist()
 
 
-def borders(x: Array, axis: int, before: int, after: int, mode: str) -> list[Array]:
+def borders(x: Array, axis: int, widths: list[int], mode: str, constants: Array) -> list[Array]:
     """What goes before x along an axis, and what goes after it."""
-    size = x.shape[axis]
-    if size == 0:
+    size, before = x.shape[axis], widths[0]
+    if mode == "constant":
+        fills = constants[axis]
+    elif size == 0:
         raise ValueError(f'Axis {axis} has no entries for mode "{mode}" to use. Pad it with constants.')
-    if mode in STATISTICS:
+    elif mode in STATISTICS:
         line = STATISTICS[mode](x, axis, keepdims=True)
-        line = line if line.dtype == x.dtype else cast(np.round(line), x.dtype)
-        return [repeat_op(line, before, axis), repeat_op(line, after, axis)]
-    places = np.pad(np.arange(size), (before, after), mode)  # type: ignore[call-overload]
-    return [getitem(x, *along(axis, source)) for source in (places[:before], places[before + size :])]
+        fills = [line if line.dtype == x.dtype else cast(np.round(line), x.dtype)] * 2
+    else:
+        places = np.pad(np.arange(size), widths, mode)  # type: ignore[call-overload]
+        return [getitem(x, *along(axis, source)) for source in (places[:before], places[before + size :])]
+    return [broadcast_to_op(fill, resized(x.shape, axis, n)) for fill, n in zip(fills, widths, strict=True)]
 
 
-def pad_with_constants(x: Array, widths: list[list[int]], constants: Any) -> Array:
+def pad_with_zeros(x: Array, widths: list[list[int]]) -> Array:
     shape = tuple(before + size + after for size, (before, after) in zip(x.shape, widths, strict=True))
     inside = [slice(before, before + size) for size, (before, _) in zip(x.shape, widths, strict=True)]
-    if constants is None:
-        return scatter(x, shape, *inside)
-    constants = fitted_to(x, constants)
-    if constants.ndim == 0:
-        return setitem(broadcast_to_op(constants, shape), x, *inside)
-    for axis, (sizes, pair) in enumerate(zip(widths, broadcast_to(constants, (x.ndim, 2)), strict=True)):
-        shapes = [resized(x.shape, axis, size) for size in sizes]
-        before, after = map(broadcast_to_op, pair, shapes)
-        x = concatenate([before, x, after], axis)
-    return x
+    return scatter(x, shape, *inside)

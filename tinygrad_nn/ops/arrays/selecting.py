@@ -38,7 +38,7 @@ def fitted_to(x: Array, values: Any) -> Array:
     """Values that are to stand among x's entries, in its dtype."""
     refuse_rounding(x, values)
     values = values if hasattr(values, "shape") else beside(x, np.array(values))
-    return values if values.dtype == x.dtype else cast(values, x.dtype)
+    return values.astype(x.dtype, copy=False)
 
 
 def as_positions(indices: Any) -> Array:
@@ -46,7 +46,7 @@ def as_positions(indices: Any) -> Array:
     indices = operand(*as_index((indices,)))
     if indices.dtype.kind not in "iub":
         raise TypeError(f"Positions must be integers, not {indices.dtype}. Write .astype(int).")
-    return indices if indices.dtype == np.intp else cast(indices, np.intp)
+    return indices.astype(np.intp, copy=False)
 
 
 def wrapped_or_clipped(indices: Array, size: int, mode: str) -> Array:
@@ -168,7 +168,7 @@ def insert(x: Array, obj: Any, values: Array, axis: int | None = None) -> Tensor
     places = np.flatnonzero(places) if places.dtype == bool else places
     if places.size and places.dtype.kind == "f":
         raise TypeError(f"Positions must be integers, not {obj}.")
-    if places.size and not -size <= places.min() <= places.max() <= size:
+    if np.any((places < -size) | (places > size)):
         raise IndexError(f"Cannot insert at {obj} along an axis of size {size}.")
     if places.ndim == 0:  # one number takes the values as whole lines, and so their first axis as new
         values = moveaxis(values, 0, axis)

@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ...engine import Array
+from ...engine import Array, Tensor
 from ..elementwise import POSITIVE, elementwise
 from .special import evaluate
 
@@ -23,13 +23,6 @@ def half_sum(f: Callable[..., Array], v: Array, x: Array) -> Array:
 
 def half_difference(f: Callable[..., Array], v: Array, x: Array) -> Array:
     return (f(v - 1, x) - f(v + 1, x)) / 2
-
-
-def i1_derivative(x: Array, zeroth: Array, first: Array, of_order: Callable[..., Array]) -> Array:
-    """I₀ − I₁ / x. Near 0 it is (I₀ + I₂) / 2, which SciPy is slow to give elsewhere."""
-    near = np.abs(x) < 0.05
-    limit = (zeroth + of_order(2, np.where(near, x, 0))) / 2
-    return np.where(near, limit, zeroth - first / np.where(near, 1, x))
 
 
 @elementwise(x=lambda g, v, x: g * half_difference(jv, v, x))
@@ -91,86 +84,79 @@ def ive(v: Array, x: Array) -> Array:
     return evaluate("ive", v, x)
 
 
-@elementwise(x=lambda g, x: -g * j1(x))
-def j0(x: Array) -> Array:
+def j0(x: Array) -> Tensor:
     """jv(0, x).
 
     >>> tn.grad(tn.grad(tn.j0))(0.0)  # near 0 it is 1 − x² / 4
     array(-0.5)
     """
-    return evaluate("j0", x)
+    return jv(0, x)
 
 
-@elementwise(x=lambda g, x: g * (j0(x) - jv(2, x)) / 2)
-def j1(x: Array) -> Array:
+def j1(x: Array) -> Tensor:
     """jv(1, x).
 
     >>> tn.grad(tn.j1)(0.0)  # near 0 it is x / 2
     array(0.5)
     """
-    return evaluate("j1", x)
+    return jv(1, x)
 
 
-@elementwise(x=lambda g, x: -g * y1(x), domain=POSITIVE)
-def y0(x: Array) -> Array:
+def y0(x: Array) -> Tensor:
     """yv(0, x).
 
     >>> tn.grad(tn.y0)(1.0) / tn.y1(tn.Tensor(1.0))
     Tensor(-1.)
     """
-    return evaluate("y0", x)
+    return yv(0, x)
 
 
-@elementwise(x=lambda g, x, out: g * (y0(x) - out / x), domain=POSITIVE)
-def y1(x: Array) -> Array:
+def y1(x: Array) -> Tensor:
     """yv(1, x).
 
     >>> tn.grad(lambda x: x * tn.y1(x) / tn.y0(2.0))(2.0)  # (x y1)′ = x y0
     array(2.)
     """
-    return evaluate("y1", x)
+    return yv(1, x)
 
 
-@elementwise(x=lambda g, x: g * i1(x))
-def i0(x: Array) -> Array:
+def i0(x: Array) -> Tensor:
     """iv(0, x).
 
     >>> tn.grad(tn.grad(tn.i0))(0.0)  # near 0 it is 1 + x² / 4
     array(0.5)
     """
-    return evaluate("i0", x)
+    return iv(0, x)
 
 
-@elementwise(x=lambda g, x, out: g * i1_derivative(x, i0(x), out, iv))
-def i1(x: Array) -> Array:
+def i1(x: Array) -> Tensor:
     """iv(1, x).
 
     >>> tn.grad(tn.i1)(0.0)  # near 0 it is x / 2
     array(0.5)
     """
-    return evaluate("i1", x)
+    return iv(1, x)
 
 
-@elementwise(x=lambda g, x: -g * k1(x), domain=POSITIVE)
-def k0(x: Array) -> Array:
+def k0(x: Array) -> Tensor:
     """kv(0, x).
 
     >>> tn.grad(tn.k0)(1.0) / tn.k1(tn.Tensor(1.0))
     Tensor(-1.)
     """
-    return evaluate("k0", x)
+    return kv(0, x)
 
 
-@elementwise(x=lambda g, x, out: -g * (k0(x) + out / x), domain=POSITIVE)
-def k1(x: Array) -> Array:
+def k1(x: Array) -> Tensor:
     """kv(1, x).
 
     >>> tn.grad(lambda x: x * tn.k1(x) / tn.k0(2.0))(2.0)  # (x k1)′ = −x k0
     array(-2.)
     """
-    return evaluate("k1", x)
+    return kv(1, x)
 
 
+# These two are ops of their own, because `ive` gives NaN where x is very large.
 @elementwise(x=lambda g, x, out: g * (i1e(x) - np.sign(x) * out))
 def i0e(x: Array) -> Array:
     """ive(0, x).
@@ -181,7 +167,14 @@ def i0e(x: Array) -> Array:
     return evaluate("i0e", x)
 
 
-@elementwise(x=lambda g, x, out: g * (i1_derivative(x, i0e(x), out, ive) - np.sign(x) * out))
+def i1e_rule(g: Array, x: Array, out: Array) -> Array:
+    """The derivative of I₁ is I₀ − I₁ / x. Near 0 it is (I₀ + I₂) / 2."""
+    near = np.abs(x) < 0.05
+    slope = np.where(near, half_sum(ive, 1, np.where(near, x, 0)), i0e(x) - out / np.where(near, 1, x))
+    return g * (slope - np.sign(x) * out)
+
+
+@elementwise(x=i1e_rule)
 def i1e(x: Array) -> Array:
     """ive(1, x).
 

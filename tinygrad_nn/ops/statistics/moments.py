@@ -221,11 +221,9 @@ def or_nan(result: Array, x: Array, axis: Axis, keepdims: bool) -> Array:
     return where_op(np.all(np.isnan(x), axis, keepdims=keepdims), np.nan, result)
 
 
-def numbers_of(x: Array, axis: Axis, dtype: DTypeLike | None) -> tuple[Array, Array, Array]:
-    """x with 0 for NaN, where its NaNs are, and how many numbers go into each result."""
-    x = floating(x) if dtype is None else cast(x, dtype)
-    missing = np.isnan(x)
-    return where_op(missing, 0, x), missing, count(x.shape, axis) - np.sum(missing, axis)
+def numbers_in(x: Array, axis: Axis) -> Array:
+    """How many entries that are not NaN go into each result."""
+    return np.sum(~np.isnan(x), axis)
 
 
 def per(total: Array, number: Array) -> Array:
@@ -242,13 +240,13 @@ def nanmean(x: Array, axis: Axis = None, dtype: DTypeLike | None = None, *, keep
     >>> tn.grad(np.nanmean)(np.array([1.0, np.nan, 3.0]))
     array([0.5, 0. , 0.5])
     """
-    numbers, _, how_many = numbers_of(x, axis, dtype)
-    return per(sum_op(numbers, axis, keepdims), how_many)
+    x = floating(x) if dtype is None else cast(x, dtype)
+    return per(nansum(x, axis, keepdims=keepdims), numbers_in(x, axis))
 
 
-def nan_deviations_of(x: Array, axis: Axis, dtype: DTypeLike | None) -> tuple[Array, Array]:
-    numbers, missing, how_many = numbers_of(x, axis, dtype)
-    return where_op(missing, 0, numbers - per(sum_op(numbers, axis, True), how_many)), how_many
+def nan_deviations_of(x: Array, axis: Axis, dtype: DTypeLike | None) -> Array:
+    x = floating(x) if dtype is None else cast(x, dtype)
+    return where_op(np.isnan(x), 0, x - nanmean(x, axis, keepdims=True))
 
 
 @in_float32
@@ -260,8 +258,8 @@ def nanvar(
     >>> tn.grad(np.nanvar)(np.array([1.0, np.nan, 3.0]))
     array([-1., 0., 1.])
     """
-    deviations, how_many = nan_deviations_of(x, axis, dtype)
-    return per(sum_op(deviations**2, axis, keepdims), how_many - ddof)
+    deviations = nan_deviations_of(x, axis, dtype)
+    return per(sum_op(deviations**2, axis, keepdims), numbers_in(x, axis) - ddof)
 
 
 @in_float32
@@ -273,5 +271,5 @@ def nanstd(
     >>> tn.grad(np.nanstd)(np.array([1.0, np.nan, 3.0]))
     array([-0.5, 0. , 0.5])
     """
-    deviations, how_many = nan_deviations_of(x, axis, dtype)
-    return per(norm_op(deviations, axis, keepdims), np.sqrt(np.maximum(how_many - ddof, 0)))
+    deviations = nan_deviations_of(x, axis, dtype)
+    return per(norm_op(deviations, axis, keepdims), np.sqrt(np.maximum(numbers_in(x, axis) - ddof, 0)))

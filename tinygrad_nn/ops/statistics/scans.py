@@ -7,13 +7,14 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from ...engine import Array, Tensor, op
+from ..arrays.arranging import flip
 from ..arrays.selecting import fitted_to, take_along_axis
 from ..devices import through_host
 from ..elementwise import cast
 from ..memory_order import results_in_order
 from ..probability import logsumexp
 from ..reductions import along_first_axis
-from ..shapes import along, broadcast_to_op, concatenate, operand, part, reshape_op, resized, with_axis
+from ..shapes import broadcast_to_op, concatenate, operand, part, reshape_op, resized, with_axis
 from ..table import FUNCTIONS
 
 __all__ = ["cumprod", "cumsum", "cumulative_prod", "cumulative_sum", "diff", "ediff1d"]
@@ -21,16 +22,12 @@ __all__ = ["cumprod", "cumsum", "cumulative_prod", "cumulative_sum", "diff", "ed
 Function = Callable[..., Any]
 
 
-@op(
-    x=lambda g, axis, backwards: cumsum_op(g, axis, not backwards),
-    linear=True,
-)
-def cumsum_op(x: Array, axis: int, backwards: bool = False) -> Array:
-    """At each place along an axis, the sum so far, from the start or from the end."""
-    order = along(axis, slice(None, None, -1 if backwards else 1))
+@op(x=lambda g, axis: flip(cumsum_op(flip(g, axis), axis), axis), linear=True)
+def cumsum_op(x: Array, axis: int) -> Array:
+    """At each place along an axis, the sum so far."""
     if x.dtype.char in "ef":  # a long sum in float16 or float32 would lose digits
-        return x[order].cumsum(axis, np.float64)[order].astype(x.dtype)
-    return x[order].cumsum(axis)[order]
+        return x.cumsum(axis, np.float64).astype(x.dtype)
+    return x.cumsum(axis)
 
 
 def cumprod_rule(g: Array, x: Array, out: Array, axis: int) -> Array:
