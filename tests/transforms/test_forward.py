@@ -1,4 +1,4 @@
-"""A sweep forward gives what the rules give backward."""
+"""Forward mode gives what the rules give backward."""
 
 import numpy as np
 import pytest
@@ -9,30 +9,29 @@ from numpy.testing import assert_allclose, assert_array_equal
 import tinygrad_nn as tn
 from tests.transforms.drawn import as_function, is_float
 from tinygrad_nn.engine import REGISTRY
-from tinygrad_nn.transforms import Trace, forward
 
 tn.ops.load_all()
-SWEPT = [name for name, op in REGISTRY.items() if op.elementwise or op.linear or op in forward.FACTORS]
+NAMES = ["matmul", "linear", *(name for name, op in REGISTRY.items() if op.elementwise or op.linear)]
 X, V = np.arange(1.0, 7), np.array([0.5, -1, 2, 0.25, 3, -2])
 
 
-def assert_swept(f, xs, tangents):
-    (found,) = forward.push_forward(Trace(f, tuple(xs)), tangents)
+def assert_tangent(f, xs, tangents):
+    _, found = tn.jvp(f, xs, tangents)
     blocks = tn.jacobian(f, tuple(range(len(xs))))(*xs)
     expected = sum(np.tensordot(block, v, v.ndim) for block, v in zip(blocks, tangents, strict=True))
     assert_allclose(found, expected, rtol=1e-9, atol=1e-11, strict=True)
 
 
-@pytest.mark.parametrize("name", sorted(name for name in SWEPT if any(REGISTRY[name].rules.values())))
+@pytest.mark.parametrize("name", sorted(name for name in NAMES if any(REGISTRY[name].rules.values())))
 @settings(max_examples=settings.default.max_examples // 4)
 @given(seed=st.integers(0, 2**32))
 def test_an_op_with_all_its_inputs_and_with_each_alone(name, seed):
     f, xs = as_function(REGISTRY[name], seed)
     tangents = [np.random.default_rng(i).normal(size=x.shape) for i, x in enumerate(xs)]
     if xs and is_float(f(*xs)):
-        assert_swept(f, xs, tangents)
+        assert_tangent(f, xs, tangents)
         for i in range(len(xs) * (len(xs) > 1)):
-            assert_swept(lambda x, i=i: f(*xs[:i], x, *xs[i + 1 :]), xs[i : i + 1], tangents[i : i + 1])
+            assert_tangent(lambda x, i=i: f(*xs[:i], x, *xs[i + 1 :]), xs[i : i + 1], tangents[i : i + 1])
 
 
 def overwritten(x):
@@ -62,7 +61,7 @@ def with_changing_arrays(x):
     ],
 )
 def test_programs(f):
-    assert_swept(f, [X], [V])
+    assert_tangent(f, [X], [V])
 
 
 def test_a_tangent_has_its_values_dtype_and_the_callers_is_not_changed():
@@ -82,7 +81,7 @@ def test_only_the_branch_not_taken_is_spared_a_warning():
         assert_array_equal(tn.jvp(np.sqrt, (x,), (ones,))[1], [np.inf, 0.25])
 
 
-def test_other_ops_go_back_through_the_pullback():
+def test_a_users_op_and_a_reduction():
     mislabelled = tn.op(x=lambda g: np.roll(g, -1), elementwise=True)(lambda x: np.roll(x, 1))
     assert_array_equal(tn.jvp(mislabelled, (X,), (V,))[1], np.roll(V, 1))
     assert_allclose(tn.jvp(np.prod, (X,), (V,))[1], np.prod(X) / X @ V)

@@ -3,7 +3,6 @@
 | file | job |
 | --- | --- |
 | trace | one call of a function, and vector-Jacobian products through it |
-| forward | forward mode, for `jvp` |
 | jacobians | whole Jacobians, by rows or by columns |
 | batching | an interpreter that runs code on many examples at once |
 """
@@ -19,9 +18,7 @@ import numpy as np
 from ..engine import Array, Tensor
 from ..engine.accumulation import seed_for
 from ..engine.declare import Function
-from ..engine.tensor import wrap
 from ..trees import leaves_like, map_leaves, rebuild
-from .forward import push_forward
 from .trace import Trace
 
 Argnums = int | Sequence[int]
@@ -140,13 +137,9 @@ def jvp(f: Function, args: Sequence[Any], tangents: Sequence[Any]) -> tuple[Any,
     """
     if not isinstance(args, list | tuple) or not isinstance(tangents, list | tuple):
         raise TypeError("jvp takes a tuple of arguments and a tuple of tangents: jvp(f, (x,), (v,)).")
-    trace = Trace(f, tuple(args))
-    value, given = map_leaves(trace.release, trace.result), leaves_like(trace.args, tangents)
-    seeds = [seed_for(wrap(x), tangent) for (_, x), tangent in zip(trace.inputs, given, strict=True)]
-    if (found := push_forward(trace, seeds)) is not None:
-        return value, rebuild(trace.result, map(trace.release, found))
+    value, pullback = vjp(f, *args)
     # The pullback is linear in its argument, so its own VJP gives forward mode for any op.
-    _, pushforward = vjp(functools.partial(apply_vjp, trace), map_leaves(np.ones_like, value))
+    _, pushforward = vjp(pullback, map_leaves(np.ones_like, value))
     return value, pushforward(tangents)[0]
 
 
