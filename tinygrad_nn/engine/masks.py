@@ -26,7 +26,10 @@ def masked_edges(
         if mask is not None and not op.linear:
             gradient = np.where(mask, gradient, 0)
         if carries_mask(parent) and (parent not in reached or parent in masks):
-            live = moved(mask, g, rule, saved) if op.linear else mask
+            live = mask
+            if op.linear:  # it moves a mask as it moves a gradient
+                flags = np.ones_like(g, dtype=np.float32) if mask is None else mask.astype(np.float32)
+                live = rule.vjp(flags, *saved)
             live = unbroadcast(live, parent.shape, node).astype(bool)
             masks[parent] = live | masks[parent] if parent in masks else live
         return gradient
@@ -36,8 +39,3 @@ def masked_edges(
 
 def carries_mask(node: Node) -> bool:
     return node.op is not None and (node.op.elementwise or node.op.linear)
-
-
-def moved(mask: Array, g: Array, rule: Rule, saved: tuple[object, ...]) -> Array:
-    """A linear op moves a mask as it moves a gradient."""
-    return rule.vjp(np.ones_like(g, dtype=np.float32) if mask is None else mask.astype(np.float32), *saved)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from sys import getrefcount
 from typing import TYPE_CHECKING, Any, cast
 
@@ -37,6 +37,7 @@ class Storage:
     _is_parameter = False  # it is an nn.Parameter
     _constant: Node | None = None  # stands for it in graphs while it is not tracked
     _trail: Any = None  # what the backward pass from here saw, if it was the latest
+    _wrap: Callable[..., Tensor]  # `tensor.wrap`, for the modules that cannot import it
 
     def _is_tracked(self) -> bool:
         if self._view is not None:
@@ -120,10 +121,6 @@ class Storage:
             "array.dot(t), tn.logsumexp for SciPy's, and fill a tn.zeros(...) in place of an array. "
             "To leave on purpose: t.item(), t.numpy() or t.detach()."
         )
-
-    @staticmethod
-    def _wrap(array: Array, node: Node | None = None) -> Tensor:
-        raise NotImplementedError
 
 
 def fitted(tensor: Tensor, value: Array, what: str, keep_tensor: bool = False) -> Array:

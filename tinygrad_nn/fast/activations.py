@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from ..engine import Array, op_of
+from ..engine import Array
 from ..ops.networks.activations import elu, gelu, leaky_relu, normal_cdf, softplus_up_to
 from .fusion import fuse
 from .kernels import fused
-from .registry import forward_of
+from .registry import forward_of, reference
 
 # Φ(x) = 1 / (1 + exp(x · P(x²))) to within 3e-8. P is a minimax fit on |x| ≤ 6, and only falls beyond that.
 PROBIT = (
@@ -31,7 +31,7 @@ def single_precision_cdf(x: Array) -> Array:
 @forward_of(normal_cdf)
 def fast_normal_cdf(x: Array) -> Array:
     is_single = getattr(x, "dtype", None) == np.float32
-    return fused(single_precision_cdf if is_single else op_of(normal_cdf).forward, x)
+    return fused(single_precision_cdf if is_single else reference(normal_cdf), x)
 
 
 fuse(gelu, leaky_relu, elu, softplus_up_to)

@@ -5,11 +5,11 @@ from typing import Literal
 
 import numpy as np
 
-from ..engine import Array, op_of
+from ..engine import Array
 from ..ops.networks.losses import cross_entropy_op, logistic_losses, scaled_error, sum_of_squares
 from .fusion import fuse
 from .kernels import MANY, whole
-from .registry import forward_of
+from .registry import forward_of, reference
 from .thresholds import DOT_TERMS, FEW_CLASSES
 
 fuse(logistic_losses, scaled_error)
@@ -18,7 +18,7 @@ fuse(logistic_losses, scaled_error)
 @forward_of(sum_of_squares)
 def squares_by_blas(x: Array, scale: float) -> Array:
     if type(x) is not np.ndarray:
-        return op_of(sum_of_squares).forward(x, scale)
+        return reference(sum_of_squares)(x, scale)
     flat = x.ravel("K")
     if flat.size <= DOT_TERMS:
         return flat.dot(flat) * scale
@@ -29,16 +29,16 @@ def squares_by_blas(x: Array, scale: float) -> Array:
 
 @forward_of(cross_entropy_op)
 def cross_entropy(z: Array, labels: Array, ignore_index: int, mean: bool) -> tuple[Array, Array]:
-    reference = op_of(cross_entropy_op).forward
+    forward = reference(cross_entropy_op)
     if type(z) is type(labels) is np.ndarray and z.size:
-        if z.nbytes >= MANY and (results := whole(reference, z, labels, ignore_index, mean)):
+        if z.nbytes >= MANY and (results := whole(forward, z, labels, ignore_index, mean)):
             return results[0][()], results[1]
         if not 0 <= ignore_index < z.shape[1]:
             try:
                 return every_row_counts(z, labels, 1 / len(z) if mean else 1.0)
             except ValueError:  # some label names no class
                 pass
-    return reference(z, labels, ignore_index, mean)
+    return forward(z, labels, ignore_index, mean)
 
 
 finfo = functools.cache(np.finfo)

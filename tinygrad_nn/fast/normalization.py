@@ -4,13 +4,13 @@ from functools import partial
 
 import numpy as np
 
-from ..engine import Array, op_of
+from ..engine import Array
 from ..engine.graph import Axis
 from ..engine.sums import count
 from ..ops.networks.normalization import centred, layer_norm_op, mean_square, rescaled, row_means
 from .fusion import fuse, fuse_rule
 from .kernels import at_once, fused
-from .registry import forward_of, vjp_of
+from .registry import forward_of, reference, vjp_of
 from .sums import ones
 
 by_rows = partial(fused, by_rows=True)
@@ -33,6 +33,6 @@ def mean_square_rule(g: Array, x: Array, axis: Axis) -> Array:
 def means_by_blas(x: Array, y: Array = None) -> Array:
     """A dot product needs no temporary array."""
     if type(x) is not np.ndarray or x.dtype.char not in "fd":
-        return op_of(row_means).forward(x, y)
+        return reference(row_means)(x, y)
     sums = x @ ones(x.shape[-1], x.dtype) if y is None else np.vecdot(x, y)
     return sums[..., None] / x.shape[-1]

@@ -5,17 +5,17 @@ import math
 
 import numpy as np
 
-from ..engine import Array, Shape, op_of
+from ..engine import Array, Shape
 from ..ops.networks.pooling import Geometry, max_pool, pixels_of, sum_pool, unpool
 from ..ops.networks.windows import NO_PADDING, Pair
-from .registry import forward_of, rule_of, vjp_of
+from .registry import forward_of, reference, rule_of, vjp_of
 from .thresholds import FEW_POOLED
 from .windows import by_loops
 
 
 @forward_of(max_pool)
 def compiled_max_pool(x: Array, geometry: Geometry) -> Array:
-    return by_loops(max_pool, op_of(max_pool).forward, x.size, x, geometry)
+    return by_loops(max_pool, reference(max_pool), x.size, x, geometry)
 
 
 @functools.lru_cache(maxsize=32)
@@ -37,10 +37,10 @@ def max_pool_rule(g: Array, x: Array, out: Array, geometry: Geometry) -> Array:
 
 @forward_of(sum_pool)
 def compiled_sum_pool(x: Array, winners: Array, geometry: Geometry) -> Array:
-    return by_loops(sum_pool, op_of(sum_pool).forward, x.size, x, winners, geometry)
+    return by_loops(sum_pool, reference(sum_pool), x.size, x, winners, geometry)
 
 
 @forward_of(unpool)
 def compiled_unpool(delta: Array, winners: Array, size: Pair, geometry: Geometry) -> Array:
     entries = math.prod(delta.shape[:2] + size)
-    return by_loops(unpool, op_of(unpool).forward, entries, delta, winners, size, geometry)
+    return by_loops(unpool, reference(unpool), entries, delta, winners, size, geometry)

@@ -4,11 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..engine import op_of
 from ..ops.networks.cells import State
 from ..ops.networks.recurrent import scan
 from .kernels import Function, prepared
-from .registry import forward_of
+from .registry import forward_of, reference
 from .thresholds import MANY_OUTPUTS, MANY_STEPS
 
 
@@ -24,4 +23,4 @@ def compiled_scan(
             for item in sequence:
                 history.append(kernel([*dense, *map(np.ascontiguousarray, item), *history[-1][:count]]))
             return history
-    return op_of(scan).forward(step, kind, weights, state, sequence)
+    return reference(scan)(step, kind, weights, state, sequence)

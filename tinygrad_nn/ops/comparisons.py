@@ -246,7 +246,12 @@ def floor_divide(x: Array, y: Array) -> Array:
     return np.floor_divide(x, y)
 
 
-@elementwise(x=lambda g: g, y=lambda g, x, y, out: g * np.rint((out - x) / y), symbol="%", domain=POSITIVE)
+def divisor_rule(g: Array, x: Array, y: Array, out: Array) -> Array:
+    """A remainder is x + n × y for a whole number n, which is its derivative in y."""
+    return g * np.rint((out - x) / y)
+
+
+@elementwise(x=lambda g: g, y=divisor_rule, symbol="%", domain=POSITIVE)
 def remainder(x: Array, y: Array) -> Array:
     """What is left of x after taking out whole multiples of y.
 

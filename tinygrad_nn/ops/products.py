@@ -82,8 +82,7 @@ def dot(a: Array, b: Array) -> Tensor:
         return x * y
     if x.ndim == 1 or y.ndim <= 2:
         return matmul(x, y)
-    columns = rows(y.mT).T
-    return matmul(x, columns).reshape(*x.shape[:-1], *y.shape[:-2], y.shape[-1])
+    return np.tensordot(x, y, (-1, -2))  # type: ignore[return-value]
 
 
 @op(

@@ -90,9 +90,9 @@ def products_of_others(x: Array) -> Array:
 def product_rule(g: Array, x: Array, out: Array, axis: Axis) -> Array:
     """g times the product of the other entries. That equals out / x, except at zeros and on underflow."""
     axes = axes_of(axis, x.ndim)
-    last = tuple(range(x.ndim - len(axes), x.ndim))
+    last = tuple(range(-len(axes), 0))
     moved = np.moveaxis(x, axes, last)
-    rows = moved.reshape((*moved.shape[: x.ndim - len(axes)], count(x.shape, axis)))
+    rows = moved.reshape(out.size, count(x.shape, axis))
     return restore(g, x.shape, axis) * np.moveaxis(products_of_others(rows).reshape(moved.shape), last, axes)
 
 
@@ -102,10 +102,11 @@ def prod_op(x: Array, axis: Axis, keepdims: bool) -> Array:
     return np.prod(x, axis, keepdims=keepdims)
 
 
-def in_dtype(
-    reduce: Callable[..., Any], x: Array, axis: Axis, dtype: DTypeLike | None, keepdims: bool
-) -> Array:
-    return cast(reduce(cast(x, dtype), axis, keepdims), dtype)
+def in_dtype(reduce: Callable[..., Any], dtype: DTypeLike | None, x: Array, *settings: Any) -> Array:
+    """`reduce(x, *settings)`, with its terms and its result in a dtype if one is given."""
+    if dtype is None:
+        return reduce(x, *settings)
+    return cast(reduce(cast(x, dtype), *settings), dtype)
 
 
 def sum(x: Array, axis: Axis = None, dtype: DTypeLike | None = None, *, keepdims: bool = False) -> Tensor:
@@ -114,7 +115,7 @@ def sum(x: Array, axis: Axis = None, dtype: DTypeLike | None = None, *, keepdims
     >>> tn.grad(np.sum)(np.array([4.0, 5.0]))
     array([1., 1.])
     """
-    return sum_op(x, axis, keepdims) if dtype is None else in_dtype(sum_op, x, axis, dtype, keepdims)
+    return in_dtype(sum_op, dtype, x, axis, keepdims)
 
 
 @in_float32
@@ -124,7 +125,7 @@ def mean(x: Array, axis: Axis = None, dtype: DTypeLike | None = None, *, keepdim
     >>> tn.grad(np.mean)(np.ones(4))
     array([0.25, 0.25, 0.25, 0.25])
     """
-    return mean_op(x, axis, keepdims) if dtype is None else in_dtype(mean_op, x, axis, dtype, keepdims)
+    return in_dtype(mean_op, dtype, x, axis, keepdims)
 
 
 def prod(x: Array, axis: Axis = None, dtype: DTypeLike | None = None, *, keepdims: bool = False) -> Tensor:
@@ -133,7 +134,7 @@ def prod(x: Array, axis: Axis = None, dtype: DTypeLike | None = None, *, keepdim
     >>> tn.grad(np.prod)(np.array([2.0, 0.0, 3.0]))  # the product of the others
     array([0., 6., 0.])
     """
-    return prod_op(x, axis, keepdims) if dtype is None else in_dtype(prod_op, x, axis, dtype, keepdims)
+    return in_dtype(prod_op, dtype, x, axis, keepdims)
 
 
 @op(x=None)

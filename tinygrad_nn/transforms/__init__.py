@@ -119,14 +119,13 @@ def vjp(f: Function, *args: Any) -> tuple[Any, Callable[[Any], tuple[Any, ...]]]
     (array([ 2., 40.]),)
     """
     trace = Trace(f, args)
-    return map_leaves(trace.release, trace.result), functools.partial(apply_vjp, trace)
 
+    def pullback(upstream: Any) -> tuple[Any, ...]:
+        seeds = map(seed_for, trace.outputs, leaves_like(trace.result, upstream))
+        gradients = trace.vjp_of_all(list(zip(trace.outputs, seeds, strict=True)))
+        return rebuild(args, [trace.release(x, tracked_seed=True) for x in gradients])
 
-def apply_vjp(trace: Trace, upstream: Any) -> tuple[Any, ...]:
-    """Returns the arguments' gradients, given a tree of gradients that is shaped like the result."""
-    seeds = leaves_like(trace.result, upstream)
-    given = [(y, seed_for(y, seed)) for y, seed in zip(trace.outputs, seeds, strict=True)]
-    return rebuild(trace.args, [trace.release(x, tracked_seed=True) for x in trace.vjp_of_all(given)])
+    return map_leaves(trace.release, trace.result), pullback
 
 
 def jvp(f: Function, args: Sequence[Any], tangents: Sequence[Any]) -> tuple[Any, Any]:

@@ -13,6 +13,7 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Callable, Sequence
+from types import EllipsisType
 from typing import Any
 
 import numpy as np
@@ -141,27 +142,17 @@ def joining(op: Op, size: int, *args: Array) -> Tensor:
     return op(*[with_batch_axis(x, size) for x in xs], axis if axis < 0 else axis + 1)
 
 
-def is_slice(part: object) -> bool:
-    """Whether a part of an index is a slice, an ellipsis or a new axis."""
-    return part is None or part is ... or type(part) is slice
-
-
 def keeps_batch_first(index: Index) -> bool:
     """NumPy moves the axes of index arrays in front of the batch axis if a slice stands between them."""
-    places = [i for i, part in enumerate(index) if not is_slice(part)]
+    places = [i for i, part in enumerate(index) if not isinstance(part, slice | EllipsisType | None)]
     return is_basic(index) or places[-1] - places[0] < len(places)
 
 
-def ndim_at(shape: Shape, index: Index) -> int:
-    """Returns the number of axes of x[index], for an x of this shape."""
-    ndim, from_arrays = len(shape), 0
-    for part in index:
-        if part is None:
-            ndim += 1
-        elif not is_slice(part):
-            taken, given = (np.ndim(part), 1) if np.result_type(part).kind == "b" else (1, np.ndim(part))
-            ndim, from_arrays = ndim - taken, max(from_arrays, given)
-    return ndim + from_arrays
+def aligned_at(x: Array, shape: Shape, index: Index) -> Array:
+    """Returns x ready to broadcast against array[index], for examples of this shape."""
+    if type(x) is not Batch:
+        return x
+    return aligned(x, getitem(np.zeros_like(x.examples, bool, shape=shape), *index).ndim)
 
 
 def reading(op: Op, size: int, x: Batch, *index: Any) -> Tensor | None:
@@ -171,7 +162,7 @@ def reading(op: Op, size: int, x: Batch, *index: Any) -> Tensor | None:
 def scattering(op: Op, size: int, part: Batch, shape: Shape, *index: Any) -> Tensor | None:
     if not keeps_batch_first(index):
         return None
-    return op(aligned(part, ndim_at(shape, index)), (size, *shape), EVERY_EXAMPLE, *index)
+    return op(aligned_at(part, shape, index), (size, *shape), EVERY_EXAMPLE, *index)
 
 
 def writing(op: Op, size: int, x: Array, value: Array, *rest: Any) -> Tensor | None:
@@ -179,7 +170,7 @@ def writing(op: Op, size: int, x: Array, value: Array, *rest: Any) -> Tensor | N
     index = rest[:-1]
     if not keeps_batch_first(index):
         return None
-    return op(with_batch_axis(x, size), aligned(value, ndim_at(x.shape, index)), EVERY_EXAMPLE, *index, False)
+    return op(with_batch_axis(x, size), aligned_at(value, x.shape, index), EVERY_EXAMPLE, *index, False)
 
 
 def multiplying(op: Op, size: int, x: Array, y: Array) -> Tensor | None:

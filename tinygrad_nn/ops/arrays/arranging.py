@@ -107,6 +107,7 @@ def rearranged(numpys: Callable[..., Array], x: Array, setting: Any) -> Tensor:
 
 
 @expose("fft.fftshift")
+@results_in_order("K")
 def fftshift(x: Array, axes: Any = None) -> Tensor:
     """x rolled so that its first entry is in the middle.
 
@@ -117,6 +118,7 @@ def fftshift(x: Array, axes: Any = None) -> Tensor:
 
 
 @expose("fft.ifftshift")
+@results_in_order("K")
 def ifftshift(x: Array, axes: Any = None) -> Tensor:
     """Undoes `fftshift`.
 
@@ -127,11 +129,10 @@ def ifftshift(x: Array, axes: Any = None) -> Tensor:
 
 
 def tile_rule(g: Array, x_shape: Shape, reps: Any) -> Array:
+    """Each axis of g is split in two: which copy, and the place within it. The copies are added up."""
     counts, sizes = ((1,) * (g.ndim - len(shape)) + shape for shape in (as_shape(reps), x_shape))
-    for axis, (count, size) in enumerate(zip(counts, sizes, strict=True)):
-        if count != 1:
-            g = sum_op(g.reshape((*g.shape[:axis], count, size, *g.shape[axis + 1 :])), axis, False)
-    return g.reshape(x_shape)
+    copies = g.reshape([size for pair in zip(counts, sizes, strict=True) for size in pair])
+    return sum_op(copies, tuple(range(0, copies.ndim, 2)), False).reshape(x_shape)
 
 
 @op(x=tile_rule, linear=True)

@@ -70,10 +70,8 @@ def plan(subscripts: str, shapes: tuple[Shape, ...]) -> Plan:
                     f"{'...' if label in spare else label} has both size {known} and size {size}."
                 )
             sizes[label] = size if known == 1 else known
-    path = [tuple(range(len(shapes)))]
-    if len(shapes) > 2:
-        blanks = [np.broadcast_to(0.0, shape) for shape in shapes]
-        path = np.einsum_path(f"{','.join(inputs)}->{output}", *blanks, optimize=("greedy", 2**62))[0][1:]
+    blanks = [np.broadcast_to(0.0, shape) for shape in shapes]
+    path = np.einsum_path(f"{','.join(inputs)}->{output}", *blanks, optimize=("greedy", 2**62))[0][1:]
     return Plan(inputs, output, sizes, path)
 
 

@@ -26,9 +26,7 @@ def identity_like(x: Array) -> Array:
 
 
 def diagonal_index(shape: Shape, offset: int) -> tuple[Any, ...]:
-    row, column = max(-offset, 0), max(offset, 0)
-    steps = np.arange(min(shape[-2] - row, shape[-1] - column))
-    return ..., steps + row, steps + column
+    return ..., *np.eye(*shape[-2:], k=offset, dtype=bool).nonzero()
 
 
 @op(
@@ -117,7 +115,8 @@ def diag(x: Array, k: int = 0) -> Tensor:
 
 
 def lower_mask(x: Array, k: int) -> Array:
-    return beside(x, np.tril(np.ones(x.shape[-2:], bool), k))
+    rows = x.shape[-2] if x.ndim > 1 else len(x)  # NumPy broadcasts a vector to a square
+    return beside(x, np.tri(rows, x.shape[-1], k, dtype=bool))
 
 
 def tril(x: Array, k: int = 0) -> Tensor:

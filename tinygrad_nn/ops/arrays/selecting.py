@@ -75,9 +75,8 @@ def index_along(shape: Shape, indices: Array, axis: int) -> tuple[Array, ...]:
         raise IndexError(
             f"Shape {shape} needs integer indices with as many axes, not {indices.dtype}{indices.shape}."
         )
-    ones = (1,) * len(shape)
-    index = [np.arange(size).reshape(resized(ones, i, size)) for i, size in enumerate(shape) if i != axis]
-    return *index[:axis], indices, *index[axis:]
+    index = np.indices(shape, sparse=True)
+    return *index[:axis], indices, *index[axis + 1 :]
 
 
 def take_along_axis(x: Array, indices: Array, axis: int | None = -1) -> Tensor:

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from ...engine import Array, Tensor
+from ..comparisons import divisor_rule
 from ..elementwise import POSITIVE, elementwise, floating, sigmoid, where_op, zero
 from ..memory_order import copy
 from ..shapes import operand
@@ -84,7 +85,7 @@ def fmin(x: Array, y: Array) -> Tensor:
     return unless_nan(np.minimum(x, y), x, y)
 
 
-@elementwise(x=lambda g: g, y=lambda g, x, y, out: g * np.rint((out - x) / y), domain=POSITIVE)
+@elementwise(x=lambda g: g, y=divisor_rule, domain=POSITIVE)
 def fmod(x: Array, y: Array) -> Array:
     """The remainder of x / y, with the sign of x.
 

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from ...engine import Array, Tensor
+from ...engine import Array
 from ..devices import through_host
 from ..elementwise import POSITIVE, UNIT, elementwise
 
@@ -182,13 +182,18 @@ def rel_entr(x: Array, y: Array) -> Array:
     return evaluate("rel_entr", x, y)
 
 
-def kl_div(x: Array, y: Array) -> Tensor:
+@elementwise(
+    x=lambda g, x, y: g * np.log(x / y),
+    y=lambda g, x, y: g * (1 - x / unless_both_zero(x, y)),
+    domain=POSITIVE,
+)
+def kl_div(x: Array, y: Array) -> Array:
     """x log(x / y) − x + y.
 
     >>> tn.grad(tn.kl_div, (0, 1))(0.3, 0.3)  # it is least where the two agree
     (array(0.), array(0.))
     """
-    return rel_entr(x, y) - x + y
+    return evaluate("kl_div", x, y)
 
 
 @elementwise(

@@ -10,10 +10,9 @@ from ...engine import Array, Tensor, op
 from ..arrays.arranging import flip
 from ..arrays.selecting import fitted_to, take_along_axis
 from ..devices import through_host
-from ..elementwise import cast
 from ..memory_order import results_in_order
 from ..probability import logsumexp
-from ..reductions import along_first_axis
+from ..reductions import along_first_axis, in_dtype
 from ..shapes import broadcast_to_op, concatenate, operand, part, reshape_op, resized, with_axis
 from ..table import FUNCTIONS
 
@@ -49,19 +48,13 @@ def cumprod_op(x: Array, axis: int) -> Array:
     return x.cumprod(axis)
 
 
-def scan(running: Function, x: Array, axis: int | None, dtype: DTypeLike | None) -> Array:
-    if dtype is None:
-        return running(*with_axis(x, axis))
-    return cast(running(*with_axis(cast(x, dtype), axis)), dtype)
-
-
 def cumsum(x: Array, axis: int | None = None, dtype: DTypeLike | None = None) -> Tensor:
     """The running sum.
 
     >>> tn.grad(lambda x: np.cumsum(x).sum())(np.ones(3))  # an entry is in all later sums
     array([3., 2., 1.])
     """
-    return scan(cumsum_op, x, axis, dtype)
+    return in_dtype(cumsum_op, dtype, *with_axis(x, axis))
 
 
 def cumprod(x: Array, axis: int | None = None, dtype: DTypeLike | None = None) -> Tensor:
@@ -70,7 +63,7 @@ def cumprod(x: Array, axis: int | None = None, dtype: DTypeLike | None = None) -
     >>> tn.grad(lambda x: np.cumprod(x).sum())(np.array([2.0, 0.0, 3.0]))  # a + ab + abc
     array([1., 8., 0.])
     """
-    return scan(cumprod_op, x, axis, dtype)
+    return in_dtype(cumprod_op, dtype, *with_axis(x, axis))
 
 
 def from_initial(
@@ -107,7 +100,7 @@ def cumulative_prod(
 
 
 def latest_records(x: Array, axis: int, extreme: str) -> Array:
-    positions = np.arange(x.shape[axis]).reshape(-1, *[1] * (x.ndim - axis - 1))
+    positions = np.indices(x.shape, sparse=True)[axis]
     is_record = (x == getattr(np, extreme).accumulate(x, axis)) | np.isnan(x)
     return np.maximum.accumulate(is_record * positions, axis)
 

@@ -1,6 +1,5 @@
 """Sorting, and the statistics that rest on it. An entry's gradient follows it to its new place."""
 
-import math
 from typing import Any
 
 import numpy as np
@@ -75,7 +74,7 @@ def as_lines(x: Array, axis: Axis, keepdims: bool) -> tuple[Array, tuple[int, ..
     shape = tuple(1 if i in axes else size for i, size in enumerate(x.shape) if keepdims or i not in axes)
     if not (length := count(x.shape, axis)):
         raise ValueError(f"There is no middle of no entries, and this has shape {x.shape}.")
-    return reshape_op(moveaxis(x, axes, range(-len(axes), 0)), (math.prod(shape), length)), shape
+    return reshape_op(moveaxis(x, axes, range(-len(axes), 0)), (-1, length)), shape
 
 
 def ranked(lines: Array) -> Array:
