@@ -66,6 +66,11 @@ def fit_gradient(gradient: Array, parent: Node, node: Node) -> Array:
     return gradient if gradient.dtype == parent.dtype else gradient.astype(parent.dtype)
 
 
+def wrong_shape(given: Shape, shape: Shape, node: Node | None) -> ValueError:
+    name = node.op.name if node and node.op else "An op"
+    return ValueError(f"{name}'s rule returned shape {given} for an input of shape {shape}.")
+
+
 def unbroadcast(grad: Array, shape: Shape, node: Node | None = None) -> Array:
     """An input that was broadcast over an axis gets the sum of the gradient along it."""
     given, extra = grad.shape, grad.ndim - len(shape)
@@ -75,7 +80,6 @@ def unbroadcast(grad: Array, shape: Shape, node: Node | None = None) -> Array:
         return grad
     axes = [extra + i for i, size in enumerate(shape) if extra >= 0 and size != given[extra + i]]
     if extra < 0 or any(shape[axis - extra] != 1 for axis in axes):
-        name = node.op.name if node and node.op else "An op"
-        raise ValueError(f"{name}'s rule returned shape {given} for an input of shape {shape}.")
+        raise wrong_shape(given, shape, node)
     total = add_up(grad, (*range(extra), *axes), True)
     return total.reshape(shape) if extra else total

@@ -26,7 +26,7 @@ def identity_like(x: Array) -> Array:
 
 
 def diagonal_index(shape: Shape, offset: int) -> tuple[Any, ...]:
-    return ..., *np.eye(*shape[-2:], k=offset, dtype=bool).nonzero()
+    return ..., *np.eye(shape[-2], shape[-1], offset, bool).nonzero()
 
 
 @op(

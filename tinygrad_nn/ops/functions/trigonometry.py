@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from ...engine import Array, Tensor
-from ..elementwise import UNIT, elementwise, floating
+from ..elementwise import UNIT, elementwise, floating, where_op
 from .elementary import copysign, or_one
 
 __all__ = [
@@ -179,10 +179,10 @@ def sinc(x: Array) -> Tensor:
     x = floating(x)
     near = np.abs(x) < 0.3  # there the quotient rule would lose its digits, so the Taylor series is used
     small, large = math.pi * np.where(near, x, 0), math.pi * np.where(near, 1, x)
-    series = 1
+    series: Array = 1
     for n in range(20, 0, -2):
         series = 1 - series * small**2 / (n * (n + 1))
-    return np.where(near, series, np.sin(large) / large)
+    return where_op(near, series, np.sin(large) / large)
 
 
 def angle(x: Array, deg: bool = False) -> Tensor:
