@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from .backward import backpropagate
-from .buffers import TWO_DEVICES, beside, is_array, is_gpu_type, is_private, real_array
+from .buffers import TWO_DEVICES, beside, is_array, is_gpu_type, is_private, new_array, real_array
 from .graph import SMALL, Array, GraphError, Node
 from .interpreters import is_recording, tracking
 from .storage import Storage
@@ -67,11 +67,7 @@ def accumulate(owner: Tensor, node: Node, gradients: dict[Node, Array]) -> None:
     elif node.size > LARGE and is_private(getrefcount(gradients[node]), gradients[node]):
         owner._grad = gradients[node].astype(node.dtype, "C", copy=False)
     else:
-        owner._grad = gradients[node].copy() if node.shape else scalar_array(gradients[node])
-
-
-def scalar_array(value: Array) -> Array:
-    return value.copy() if is_array(value) else np.array(value)
+        owner._grad = gradients[node].copy() if node.shape else new_array(gradients[node])
 
 
 def seed_for(tensor: Tensor, grad: Array) -> Array:

@@ -85,6 +85,11 @@ def snapshot(value: Any) -> Any:
     return value if callable(value) else copy.copy(value)
 
 
+def new_array(value: Array) -> Array:
+    """A copy that is an array, even if the value is one of NumPy's scalars."""
+    return value.copy() if is_array(value) else np.array(value)
+
+
 def read_only(value: Any) -> Any:
     if type(value) is tuple:
         return tuple(map(read_only, value))

@@ -115,7 +115,7 @@ def sum(x: Array, axis: Axis = None, dtype: DTypeLike | None = None, *, keepdims
     >>> tn.grad(np.sum)(np.array([4.0, 5.0]))
     array([1., 1.])
     """
-    return in_dtype(sum_op, dtype, x, axis, keepdims)
+    return sum_op(x, axis, keepdims) if dtype is None else in_dtype(sum_op, dtype, x, axis, keepdims)
 
 
 @in_float32
@@ -125,7 +125,7 @@ def mean(x: Array, axis: Axis = None, dtype: DTypeLike | None = None, *, keepdim
     >>> tn.grad(np.mean)(np.ones(4))
     array([0.25, 0.25, 0.25, 0.25])
     """
-    return in_dtype(mean_op, dtype, x, axis, keepdims)
+    return mean_op(x, axis, keepdims) if dtype is None else in_dtype(mean_op, dtype, x, axis, keepdims)
 
 
 def prod(x: Array, axis: Axis = None, dtype: DTypeLike | None = None, *, keepdims: bool = False) -> Tensor:

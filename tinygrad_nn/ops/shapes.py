@@ -12,13 +12,15 @@ from ..engine import Array, Shape, Tensor, current_mode, op, op_of
 from ..engine.graph import Axis
 from .elementwise import cast
 from .indexing import getitem
-from .views import as_view, can_reshape_as_view, ravel_copies
+from .views import as_view, can_reshape_as_view, true_layout
 
 __all__ = [
     "atleast_1d", "atleast_2d", "atleast_3d", "broadcast_to", "concat", "concatenate", "expand_dims",
     "flatten", "matrix_transpose", "moveaxis", "permute_dims", "ravel", "reshape", "squeeze", "stack",
     "swapaxes", "transpose",
 ]  # fmt: skip
+
+NO_BYTES = np.dtype([])  # for arrays of which only the shape matters
 
 
 def operand(x: Any) -> Array:
@@ -161,8 +163,9 @@ def ravel(x: Array, order: str = "C") -> Tensor:
     >>> tn.Tensor([[1, 2], [3, 4]]).ravel()
     Tensor([1, 2, 3, 4])
     """
-    x = operand(x)
-    return flatten(x, order) if ravel_copies(x, order) else reshape(x, -1, order)
+    if isinstance(x, Tensor) and not getattr(true_layout(x).flags, f"{order.lower()}_contiguous", True):
+        return flatten(x, order)
+    return reshape(x, -1, order)
 
 
 def flatten(x: Array, order: str = "C") -> Tensor:
@@ -177,7 +180,7 @@ def flatten(x: Array, order: str = "C") -> Tensor:
 
 def numbered_axes(x: Array) -> Array:
     """An empty array of shape (0, 1, 2...). Once NumPy has moved its axes, its shape is their new order."""
-    return np.empty(range(np.ndim(x)), dtype=[])
+    return np.empty(range(np.ndim(x)), NO_BYTES)
 
 
 def swapaxes(x: Array, axis1: int, axis2: int) -> Tensor:
@@ -211,7 +214,7 @@ def moveaxis(x: Array, source: Any, destination: Any) -> Tensor:
 
 def shape_only(x: Array) -> Array:
     """An array of x's shape that takes no memory, for NumPy to work out a new shape on."""
-    return np.empty(np.shape(x), dtype=[])
+    return np.empty(np.shape(x), NO_BYTES)
 
 
 def squeeze(x: Array, axis: Axis = None) -> Tensor:

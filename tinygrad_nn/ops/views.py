@@ -89,11 +89,6 @@ def can_reshape_as_view(x: Array, shape: Shape) -> bool:
     return layout.flags.c_contiguous or np.may_share_memory(layout, layout.reshape(shape))
 
 
-def ravel_copies(x: Array, order: str) -> bool:
-    """Whether x is a Tensor for which NumPy's `ravel` would return a copy, and not a view."""
-    return isinstance(x, Tensor) and not getattr(true_layout(x).flags, f"{order.lower()}_contiguous", True)
-
-
 def check_writable(tensor: Tensor, value: object = None) -> None:
     view, grad_is_on = tensor._view, current_mode().tracking
     node = (tensor if view is None else view.root)._node

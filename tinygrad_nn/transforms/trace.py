@@ -9,7 +9,7 @@ import numpy as np
 
 from ..engine import Array, GraphError, Node, Rule, Tensor, current_mode, op_of
 from ..engine.backward import backpropagate
-from ..engine.buffers import is_array
+from ..engine.buffers import new_array
 from ..engine.declare import Function
 from ..engine.interpreters import differentiated, is_recording, tracking
 from ..engine.storage import WEIGHTS_REPAIR, ancestors
@@ -141,7 +141,7 @@ class Trace:
             if (tracer := x._reveal("result")) is not None:
                 return tracer
             x = x._read()
-        return x.copy() if is_array(x) else np.array(x)
+        return new_array(x)
 
 
 NOBODY: Any = weakref.ref(wrap(None))  # an owner that is gone: the gradient is found, and fills no .grad
