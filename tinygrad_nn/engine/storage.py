@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Container
+from collections.abc import Callable, Iterable
 from sys import getrefcount
 from typing import TYPE_CHECKING, Any, cast
 
@@ -37,6 +37,7 @@ class Storage:
     _is_parameter = False  # it is an nn.Parameter
     _constant: Node | None = None  # stands for it in graphs while it is not tracked
     _trail: Any = None  # what the backward pass from here saw, if it was the latest
+    _wrap: Callable[..., Tensor]  # `tensor.wrap`, for the modules that cannot import it
 
     def _is_tracked(self) -> bool:
         if self._view is not None:
@@ -121,10 +122,6 @@ class Storage:
             "To leave on purpose: t.item(), t.numpy() or t.detach()."
         )
 
-    @staticmethod
-    def _wrap(array: Array, node: Node | None = None) -> Tensor:
-        raise NotImplementedError
-
 
 def fitted(tensor: Tensor, value: Array, what: str, keep_tensor: bool = False) -> Array:
     """A value for `.grad` or `.data`, in the tensor's shape and dtype."""
@@ -140,16 +137,14 @@ def fitted(tensor: Tensor, value: Array, what: str, keep_tensor: bool = False) -
     return array
 
 
-def depends_on(node: Node, sources: Container[Node]) -> bool:
-    """Whether a gradient can flow from this node to any of the sources."""
-    seen, stack = {node}, [node]
+def ancestors(nodes: Iterable[Node], start: int = 1) -> set[Node]:
+    """The nodes, and all that their gradients reach. The search stops at a node of order `start` or older."""
+    found, stack = set(), list(nodes)
     while stack:
-        if (node := stack.pop()) in sources:
-            return True
-        parents = {parent for parent, _, _ in node.edges or ()} - seen
-        seen |= parents
-        stack += parents
-    return False
+        if (node := stack.pop()) not in found:
+            found.add(node)
+            stack += [parent for parent, _, _ in node.edges or () if node.order < start]
+    return found
 
 
 def require_constant(value: object, route: str) -> None:
@@ -157,7 +152,7 @@ def require_constant(value: object, route: str) -> None:
     if not (isinstance(value, Storage) and (sources := differentiated.get())):
         return
     node = (value if value._view is None else value._view.root)._node  # a slice under no_grad has none
-    if node is not None and depends_on(node, sources):
+    if node is not None and sources & ancestors([node]):
         raise GraphError(
             f"{route} copies only the values of this tensor, which depends on an argument that is being "
             f"differentiated, so that gradient would be lost. {WEIGHTS_REPAIR} If the values should count as "

@@ -12,13 +12,15 @@ from ..engine import Array, Shape, Tensor, current_mode, op, op_of
 from ..engine.graph import Axis
 from .elementwise import cast
 from .indexing import getitem
-from .views import as_view, can_reshape_as_view, ravel_copies
+from .views import as_view, can_reshape_as_view, true_layout
 
 __all__ = [
     "atleast_1d", "atleast_2d", "atleast_3d", "broadcast_to", "concat", "concatenate", "expand_dims",
     "flatten", "matrix_transpose", "moveaxis", "permute_dims", "ravel", "reshape", "squeeze", "stack",
     "swapaxes", "transpose",
 ]  # fmt: skip
+
+NO_BYTES = np.dtype([])  # for arrays of which only the shape matters
 
 
 def operand(x: Any) -> Array:
@@ -42,6 +44,11 @@ def along(axis: int, index: Any) -> tuple[Any, ...]:
 def resized(shape: Shape, axis: int, size: int) -> Shape:
     """The shape with another size along one axis."""
     return (*shape[:axis], size, *shape[axis + 1 :])
+
+
+def with_ndim(x: Array, ndim: int) -> Array:
+    """x with axes of size 1 in front, until it has at least `ndim` axes."""
+    return reshape_op(operand(x), (1,) * (ndim - np.ndim(x)) + np.shape(x))
 
 
 def part(x: Array, axis: int, start: int | None, stop: int | None) -> Array:
@@ -156,8 +163,9 @@ def ravel(x: Array, order: str = "C") -> Tensor:
     >>> tn.Tensor([[1, 2], [3, 4]]).ravel()
     Tensor([1, 2, 3, 4])
     """
-    x = operand(x)
-    return flatten(x, order) if ravel_copies(x, order) else reshape(x, -1, order)
+    if isinstance(x, Tensor) and not getattr(true_layout(x).flags, f"{order.lower()}_contiguous", True):
+        return flatten(x, order)
+    return reshape(x, -1, order)
 
 
 def flatten(x: Array, order: str = "C") -> Tensor:
@@ -170,16 +178,18 @@ def flatten(x: Array, order: str = "C") -> Tensor:
     return cast(vector, vector.dtype)
 
 
+def numbered_axes(x: Array) -> Array:
+    """An empty array of shape (0, 1, 2...). Once NumPy has moved its axes, its shape is their new order."""
+    return np.empty(range(np.ndim(x)), NO_BYTES)
+
+
 def swapaxes(x: Array, axis1: int, axis2: int) -> Tensor:
     """Two axes exchanged.
 
     >>> tn.zeros((2, 3, 4)).swapaxes(0, 1).shape
     (3, 2, 4)
     """
-    axes = list(range(np.ndim(x)))
-    i, j = normalize_axis_index(axis1, len(axes)), normalize_axis_index(axis2, len(axes))
-    axes[i], axes[j] = j, i
-    return transpose(x, axes)
+    return transpose(x, numbered_axes(x).swapaxes(axis1, axis2).shape)
 
 
 def matrix_transpose(x: Array) -> Tensor:
@@ -197,18 +207,14 @@ def moveaxis(x: Array, source: Any, destination: Any) -> Tensor:
     >>> np.moveaxis(tn.zeros((8, 28, 28, 3)), -1, 1).shape  # channels first
     (8, 3, 28, 28)
     """
-    sources, places = (normalize_axis_tuple(axes, np.ndim(x)) for axes in (source, destination))
-    if len(sources) != len(places):
+    if np.size(source) != np.size(destination):
         raise ValueError(f"moveaxis needs a destination for each source, not {destination} for {source}.")
-    axes = [axis for axis in range(np.ndim(x)) if axis not in sources]
-    for place, axis in sorted(zip(places, sources, strict=True)):
-        axes.insert(place, axis)
-    return transpose(x, axes)
+    return transpose(x, np.moveaxis(numbered_axes(x), source, destination).shape)
 
 
 def shape_only(x: Array) -> Array:
     """An array of x's shape that takes no memory, for NumPy to work out a new shape on."""
-    return np.empty(np.shape(x), dtype=[])
+    return np.empty(np.shape(x), NO_BYTES)
 
 
 def squeeze(x: Array, axis: Axis = None) -> Tensor:

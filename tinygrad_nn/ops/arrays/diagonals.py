@@ -26,9 +26,7 @@ def identity_like(x: Array) -> Array:
 
 
 def diagonal_index(shape: Shape, offset: int) -> tuple[Any, ...]:
-    row, column = max(-offset, 0), max(offset, 0)
-    steps = np.arange(min(shape[-2] - row, shape[-1] - column))
-    return ..., steps + row, steps + column
+    return ..., *np.eye(shape[-2], shape[-1], offset, bool).nonzero()
 
 
 @op(

@@ -22,6 +22,7 @@ from ..shapes import (
     resized,
     stack,
     with_axis,
+    with_ndim,
 )
 from .diagonals import beside
 
@@ -37,7 +38,7 @@ def fitted_to(x: Array, values: Any) -> Array:
     """Values that are to stand among x's entries, in its dtype."""
     refuse_rounding(x, values)
     values = values if hasattr(values, "shape") else beside(x, np.array(values))
-    return values if values.dtype == x.dtype else cast(values, x.dtype)
+    return values.astype(x.dtype, copy=False)
 
 
 def as_positions(indices: Any) -> Array:
@@ -45,7 +46,7 @@ def as_positions(indices: Any) -> Array:
     indices = operand(*as_index((indices,)))
     if indices.dtype.kind not in "iub":
         raise TypeError(f"Positions must be integers, not {indices.dtype}. Write .astype(int).")
-    return indices if indices.dtype == np.intp else cast(indices, np.intp)
+    return indices.astype(np.intp, copy=False)
 
 
 def wrapped_or_clipped(indices: Array, size: int, mode: str) -> Array:
@@ -74,9 +75,8 @@ def index_along(shape: Shape, indices: Array, axis: int) -> tuple[Array, ...]:
         raise IndexError(
             f"Shape {shape} needs integer indices with as many axes, not {indices.dtype}{indices.shape}."
         )
-    ones = (1,) * len(shape)
-    index = [np.arange(size).reshape(resized(ones, i, size)) for i, size in enumerate(shape) if i != axis]
-    return *index[:axis], indices, *index[axis:]
+    index = np.indices(shape, sparse=True)
+    return *index[:axis], indices, *index[axis + 1 :]
 
 
 def take_along_axis(x: Array, indices: Array, axis: int | None = -1) -> Tensor:
@@ -162,14 +162,13 @@ def insert(x: Array, obj: Any, values: Array, axis: int | None = None) -> Tensor
             [1, 7, 8]])
     """
     x, axis = with_axis(x, axis)
-    size, values = x.shape[axis], fitted_to(x, values)
+    size, values = x.shape[axis], with_ndim(fitted_to(x, values), x.ndim)
     places = np.arange(size)[obj] if isinstance(obj, slice) else np.asarray(obj)
     places = np.flatnonzero(places) if places.dtype == bool else places
     if places.size and places.dtype.kind == "f":
         raise TypeError(f"Positions must be integers, not {obj}.")
-    if places.size and not -size <= places.min() <= places.max() <= size:
+    if np.any((places < -size) | (places > size)):
         raise IndexError(f"Cannot insert at {obj} along an axis of size {size}.")
-    values = reshape_op(values, (1,) * (x.ndim - values.ndim) + values.shape)
     if places.ndim == 0:  # one number takes the values as whole lines, and so their first axis as new
         values = moveaxis(values, 0, axis)
     count = values.shape[axis] if places.size == 1 else places.size
