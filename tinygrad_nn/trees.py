@@ -15,6 +15,16 @@ def map_leaves(function: Callable[[Any], Any], tree: Any) -> Any:
     return sequence_like(tree, [map_leaves(function, value) for value in tree])
 
 
+def children(branch: Any) -> Iterable[tuple[Any, Any]]:
+    """Returns the items of a list, a tuple or a dict, each after its position or its key."""
+    return branch.items() if isinstance(branch, dict) else enumerate(branch)
+
+
+def with_children(branch: Any, items: list[Any]) -> Any:
+    """Returns a list, a tuple or a dict like this one that has these items."""
+    return dict(zip(branch, items, strict=True)) if isinstance(branch, dict) else sequence_like(branch, items)
+
+
 def sequence_like(original: Any, items: list[Any]) -> Any:
     """Returns a list, a tuple or a named tuple of the same type that has these items."""
     return type(original)(*items) if hasattr(original, "_fields") else type(original)(items)

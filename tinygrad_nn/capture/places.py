@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import operator
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
@@ -27,12 +28,12 @@ class Place(NamedTuple):
             return ABSENT
 
     def put(self, value: Any) -> None:
-        if self.is_attribute:
-            setattr(self.holder, self.key, value)
-        elif value is ABSENT:
-            self.holder.pop(self.key, None)
+        if value is not ABSENT:
+            (setattr if self.is_attribute else operator.setitem)(self.holder, self.key, value)
+        elif self.is_attribute:
+            delattr(self.holder, self.key)
         else:
-            self.holder[self.key] = value
+            self.holder.pop(self.key, None)
 
 
 @contextlib.contextmanager

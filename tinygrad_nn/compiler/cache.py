@@ -16,7 +16,7 @@ from ..engine import current_mode
 from ..ir import Line
 from .errors import JitError, JitWarning, RunsPlain
 from .frontend.choices import Choices
-from .frontend.replay import MISS, PLAIN, Replay, write_plain, write_replay
+from .frontend.replay import MISS, PLAIN, Replay, Writer, write_plain
 from .plan import Executable, is_compiling
 
 MOST_PROGRAMS = 16  # kept for one function
@@ -112,18 +112,18 @@ class Cache:
                 raise error
             if error is None:
                 try:
-                    recording.make_plan()
-                    executable = recording.backend.build(recording.plan)
+                    plan = recording.make_plan()
+                    executable = recording.backend.build(plan)
                 except Exception as failure:  # the recording was valid, so the plain call is too
                     error = failure
+            if isinstance(error, RunsPlain):
+                return Entry(write_plain(recording), error)
             if error is not None:
-                is_known = isinstance(error, RunsPlain)
-                reason = (
-                    error if isinstance(error, RunsPlain) else RunsPlain(f"Compiling it raised {error!r}.")
+                return Entry(
+                    write_plain(recording), RunsPlain(f"Compiling it raised {error!r}."), is_on_trial=True
                 )
-                return Entry(write_plain(recording), reason, is_on_trial=not is_known)
             self.compilations += 1
-            entry = Entry(write_replay(recording, executable), executable)
+            entry = Entry(Writer(recording).replay(plan, executable), executable)
         if recording.guards.output:
             self.warn(PRINTS, "", recording.guards.output)
         return entry

@@ -18,11 +18,9 @@ import numpy as np
 
 from ..engine import Array, Mode
 from ..engine.tensor import wrap
-from ..ir.simplify import simplify
 from .cpu.executable import CpuExecutable
 from .cpu.repeated import Repeated
 from .errors import RunsPlain
-from .frontend.abstract_values import abstract
 from .frontend.interpreter import TracingInterpreter
 from .layouts import Layout, as_matrices, layout_of, memory_order, transposed
 from .loops.lower import PRIMITIVES
@@ -157,20 +155,13 @@ def build_whole(function: Function, args: list[Any], layouts: Sequence[Layout]) 
 def record(function: Function, args: list[Any], warns: bool) -> Plan:
     """Returns the function's plan. It asserts the function's own checks and, if `warns`, finite results."""
     recorder = TracingInterpreter(PRIMITIVES)
-    buffers, inputs = zip(
-        *[recorder.add_input(x, f"x{i}") for i, x in enumerate(arrays_in(args))], strict=True
-    )
+    inputs = [recorder.add_input(x, f"x{i}") for i, x in enumerate(arrays_in(args))]
     with Mode(False, recorder):
-        results = listed(function(*with_arrays(args, list(map(wrap, buffers)))))
-        checks = [~np.isfinite(result.sum()) for result in results if warns]
-        wanted = [
-            *map(recorder.known_as, results + checks),
-            *recorder.assertions,
-        ]  # reading a slice may record
-    program, wanted = simplify(recorder.program, inputs, wanted)
-    for value in inputs:
-        value.example = abstract(value.example)
-    return Plan(program, list(inputs), wanted[: len(results)], wanted[len(results) :], {})
+        for result in listed(function(*with_arrays(args, [wrap(x.example) for x in inputs]))):
+            recorder.add_output(result)
+            if warns:
+                recorder.assertions.append(recorder.known_as(~np.isfinite(result.sum())))
+    return recorder.make_plan(inputs)
 
 
 def sampled(results: Any) -> list[Array]:

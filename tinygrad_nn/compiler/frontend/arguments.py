@@ -3,54 +3,43 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from ...capture.places import Place
-from ...trees import sequence_like
+from ...trees import children, with_children
 from .guards import Guards, Site
 
 
 def guard_arguments(
     guards: Guards, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
-) -> Callable[[], tuple[Any, Any]]:
-    """Adds the guards and sites of `args` and `kwargs`.
+) -> dict[str, Any]:
+    """Adds the guards and sites of `args` and `kwargs`. Returns copies of both, which may hold tracers."""
 
-    It returns a function that gives copies of both, with whatever has been put in their sites.
-    """
-    contents: dict[str, Any] = {}
-
-    def visit(expression: str, value: Any, label: str, labels: list[str] | None = None) -> Callable[[], Any]:
+    def visit(expression: str, value: Any, label: str) -> Any:
         kind = type(value)
         if kind in (list, tuple, dict) or (isinstance(value, tuple) and hasattr(value, "_fields")):
-            keys = list(value) if kind is dict else range(len(value))
-            form = f"len({expression}) == {len(keys)}"
-            if kind is dict and keys:
-                form = f"list({expression}) == {guards.name(keys)}"
-            if labels is None:
-                form = f"type({expression}) is {guards.name(kind)} and {form}"
-                labels = [f"{label}[{key!r}]" for key in keys]
-            guards.require(form, label)
-            parts = [
-                visit(guards.item(expression, key), value[key], part_label)
-                for key, part_label in zip(keys, labels, strict=True)
-            ]
-            return lambda: rebuilt(value, [part() for part in parts])
-        contents[expression] = value
-        guards.add(Site(expression, label, value, Place(contents, expression), is_argument=True))
+            guards.require(f"type({expression}) is {guards.name(kind)}", label)
+            return visit_items(expression, value, label, [f"{label}[{key!r}]" for key, _ in children(value)])
+        place = Place([value], 0)
+        guards.add(Site(expression, label, value, place, is_argument=True))
         guards.reach(value, label)
-        return lambda: contents[expression]
+        return place.get()
 
-    positional = visit("args", args, "the arguments", parameter_names(function, len(args)))
-    keywords = visit("kwargs", kwargs, "the arguments", list(kwargs))
-    return lambda: (positional(), keywords())
+    def visit_items(expression: str, container: Any, label: str, labels: Iterable[str]) -> Any:
+        if type(container) is dict and container:
+            guards.require(f"list({expression}) == {guards.name(list(container))}", label)
+        else:
+            guards.require(f"len({expression}) == {len(container)}", label)
+        parts = zip(children(container), labels, strict=True)
+        return with_children(
+            container, [visit(guards.item(expression, key), x, name) for (key, x), name in parts]
+        )
 
-
-def rebuilt(container: Any, items: list[Any]) -> Any:
-    """A container like this one, with other items."""
-    if isinstance(container, dict):
-        return dict(zip(container, items, strict=True))
-    return sequence_like(container, items)
+    return {
+        "args": visit_items("args", args, "the arguments", parameter_names(function, len(args))),
+        "kwargs": visit_items("kwargs", kwargs, "the arguments", kwargs),
+    }
 
 
 def parameter_names(function: Callable[..., Any], count: int) -> list[str]:

@@ -38,7 +38,10 @@ class Choices:
             recording.record(args, kwargs)
             error, sites = recording.error, recording.guards.sites
             arrays = {site.label for site in sites if is_array(site.value) and not site.must_vary}
-            optional = {x.value: x.sites[0].label for x in recording.inputs if x.is_optional}
+            # These inputs could be built into the program instead.
+            optional = {
+                x.value: x.site.label for x in recording.inputs if not (x.is_tensor or x.site.must_vary)
+            }
             to_blame = {optional[value] for value in optional.keys() & recording.sources_of_refusal}
             needed = choose_backend([getattr(site.value, "_array", site.value) for site in sites])
             if error is None and needed is backend:

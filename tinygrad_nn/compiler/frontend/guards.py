@@ -10,7 +10,7 @@ import builtins
 import contextlib
 import functools
 import sys
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from types import FunctionType, ModuleType
 from typing import Any, NamedTuple, NoReturn
@@ -142,16 +142,15 @@ class Guards(Reads):
 
     def on_place(self, place: Place, value: Any, label: str) -> None:
         holder, key = self.name(place.holder), place.key
+        if place.is_writable:
+            self.restorers.append(functools.partial(place.put, value))
         if value is ABSENT and place.is_attribute:
             self.require(f"{self.name(place)}.get() is {self.name(ABSENT)}", label)
         elif value is ABSENT:
             self.require(f"{self.name(key)} not in {holder}", label)
-            self.restorers += [functools.partial(place.put, value)] * place.is_writable
         else:
             if varying := self.varying.get(id(place.holder), ()):
                 self.varying.setdefault(id(value), varying)
-            if place.is_writable:
-                self.restorers.append(functools.partial(place.put, value))
             expression = f"{holder}.{key}" if place.is_attribute else self.item(holder, key)
             varies = type(key) is str and key in varying
             self.add(Site(expression, label, value, place if place.is_writable else None, varies=varies))
@@ -247,8 +246,9 @@ class Guards(Reads):
     def on_length(self, container: Any, label: str) -> None:
         self.require(f"len({self.name(container)}) == {len(container)}", label)
 
-    def guard_tensors(self, tensors: list[Site]) -> None:
+    def guard_tensors(self) -> None:
         """Adds the guards that only some functions need, on what a Tensor has besides its values."""
+        tensors = [site for site in self.sites if isinstance(site.value, Tensor)]
         names = {name for site in tensors for name in attributes_of(site.value)[0]}
         for site in tensors if any(map(self.is_mentioned, names)) else ():
             self.require(
@@ -280,17 +280,6 @@ class Guards(Reads):
         for restorer in reversed(self.restorers):  # an array may have two copies, and the first is right
             with contextlib.suppress(*GONE):  # a container that refuses changes has had none
                 restorer()
-
-    def first_failing(self, guards: Iterable[Guard], **variables: Any) -> str | None:
-        """The label of the first of these guards that no longer holds."""
-        names = self.scope | variables
-        for test, label in guards:
-            try:
-                if not eval(test, names):
-                    return label
-            except GONE:
-                return label
-        return None
 
 
 def refill_array(array: Any, original: Any) -> None:

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Collection, Container
-from dataclasses import dataclass
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -17,13 +16,16 @@ from ...engine.buffers import is_array, real_array
 from ...engine.interpreters import tracking
 from ...engine.tensor import wrap
 from ...ir import Step, Value
+from ...ir.simplify import simplify
 from ...ops.devices import device_of, transfer
 from ...ops.elementwise import cast, identity
 from ...ops.indexing import setitem
 from ...trees import leaves
 from ..errors import RunsPlain, at_users_line, ignores_errors
+from ..plan import Plan
 from ..residuals import with_recorded_residuals
-from .abstract_values import AbstractRecorder
+from .abstract_values import AbstractRecorder, abstract
+from .inputs import Input
 from .numbers import NumberTracer, guarded, is_number, real
 from .tracers import DataOf, ScalarTracer, Tracer, data_of, new_tracer
 
@@ -63,17 +65,6 @@ SHAPE_REFUSAL = (
 )
 
 
-@dataclass
-class Use:
-    """What the function did with one tensor that is not its own."""
-
-    written: bool = False
-    grad_read: bool = False  # before it was replaced
-    grad_replaced: bool = False
-    grad: Value | None = None  # the input for the gradient that it had
-    shared_as: str | None = None  # its label, if another thread can reach it
-
-
 class TracingInterpreter(AbstractRecorder):
     """Records a call as a program of `primitives`, which are the ops that the back end has code for.
 
@@ -84,9 +75,9 @@ class TracingInterpreter(AbstractRecorder):
         super().__init__()
         self.primitives = primitives
         self.monitor = monitor or Reads()
-        self.uses: dict[int, Use] = {}  # by the tensor's id
+        self.inputs: dict[int, Input] = {}  # by the id of the tensor or the tracer
         self.temporaries: dict[int, weakref.ref[Tensor]] = {}  # all others, which must not outlive the call
-        self.read_only: dict[int, str] = {}  # tracers for arrays, with their labels
+        self.outputs: list[Value] = []
         self.live: set[Value] = set()  # those that may differ on the next call
         self.assertions: list[Value] = []  # single booleans: if one is true, the program does not hold
         self.repeats: set[Step] = set()  # they compute again the residuals of a forward pass
@@ -101,13 +92,27 @@ class TracingInterpreter(AbstractRecorder):
             self.refusal, self.revealed = error, list(causes)
         return error
 
-    def add_input(self, array: Array, name: str) -> tuple[Array, Value]:
-        """A buffer with an identity of its own, and the Value that it is known as."""
+    def add_input(self, array: Array, name: str) -> Value:
+        """A new input of the program. Its example is a buffer with an identity of its own."""
         buffer = array.view() if is_array(array) else np.array(array)
         value = Value(buffer, name=name)
         self.values[id(buffer)] = buffer, value
         self.live.add(value)
-        return buffer, value
+        return value
+
+    def add_output(self, x: Array) -> int:
+        """Makes the program return these values, and gives their position among its outputs."""
+        self.outputs.append(self.known_as(x))
+        return len(self.outputs) - 1
+
+    def make_plan(self, inputs: list[Value], kept: Collection[Value] = ()) -> Plan:
+        """The simplified program. It computes the `kept` values even if nothing uses them."""
+        program, wanted = simplify(self.program, inputs, [*self.outputs, *self.assertions, *kept])
+        count = len(self.outputs)
+        assertions = dict.fromkeys(wanted[count : count + len(self.assertions)])
+        for value in inputs:
+            value.example = abstract(value.example)
+        return Plan(program, inputs, wanted[:count], list(assertions), {})
 
     def first_seen(self, x: Array, buffer: Array) -> Value:
         if isinstance(x, Tensor):
@@ -116,7 +121,7 @@ class TracingInterpreter(AbstractRecorder):
 
     def note(self, tensor: Tensor) -> None:
         """Remembers a tensor that is no input, so as to check later that it did not outlive the call."""
-        if id(tensor) not in self.uses:
+        if id(tensor) not in self.inputs:
             self.temporaries[id(tensor)] = weakref.ref(tensor)
 
     def call(self, op: Op, args: tuple[Any, ...]) -> Any:
@@ -148,10 +153,8 @@ class TracingInterpreter(AbstractRecorder):
             return Interpreter.call(self, op, args)
         if not ignores_errors():
             raise self.refuse(RunsPlain(OBEYS_ERRSTATE))
-        if not LISTS.isdisjoint(map(type, args)):
-            args = self.with_arrays_for_lists(op, args)
-        if len(op.rules) < len(op.parameters):
-            self.check_settings(op, args)
+        args = self.with_arrays_for_lists(op, args)
+        self.check_settings(op, args)
         if any(type(tensor._array) is not np.ndarray for tensor in tensors):
             args = uploaded(op, args)
         result = super().call(op, args)
@@ -174,8 +177,9 @@ class TracingInterpreter(AbstractRecorder):
         for leaf in leaves([arg for arg in args if type(arg) in LISTS]):
             if isinstance(leaf, Tensor):
                 self.reveal(leaf, "A list of tensors (write np.stack)")
-        inputs = array_positions(op, args)
-        return tuple(real_array(x) if i in inputs and type(x) in LISTS else x for i, x in enumerate(args))
+        return tuple(
+            real_array(x) if type(x) in LISTS and may_be_array(op, args, i) else x for i, x in enumerate(args)
+        )
 
     def check_settings(self, op: Op, args: tuple[Any, ...]) -> None:
         """A setting may change from call to call only if it is an array that cannot affect the shape."""
@@ -263,37 +267,37 @@ class TracingInterpreter(AbstractRecorder):
             tensor = tensor._owner
             if tensor._is_computed():
                 raise ValueError("assignment destination is read-only")
-        if id(tensor) in self.read_only:
+        if (input := self.inputs.get(id(tensor))) and not input.is_tensor:
             message = (
-                f"This writes to the array {self.read_only[id(tensor)]}, which a compiled call would not do. "
+                f"This writes to the array {input.site.label}, which a compiled call would not do. "
                 "Make it a Tensor, or change a copy and return that."
             )
             raise self.refuse(at_users_line(message))
-        if (use := self.changing(tensor)) is not None:
-            use.written = True
+        if input := self.changing(tensor):
+            input.written = True
 
-    def changing(self, tensor: Tensor) -> Use | None:
-        """The tensor's values or gradient are about to change. Returns its Use, if it is an input."""
+    def changing(self, tensor: Tensor) -> Input | None:
+        """The tensor's values or gradient are about to change. Returns its Input, if it has one."""
         self.note(tensor)
-        use = self.uses.get(id(tensor))
-        if use is not None and use.shared_as:
-            raise self.refuse(RunsPlain(SHARED.format(use.shared_as)))
+        input = self.inputs.get(id(tensor))
+        if input and input.is_shared:
+            raise self.refuse(RunsPlain(SHARED.format(input.site.label)))
         if self.has_printed_values and self.monitor.print_call:
             raise self.refuse(RunsPlain(SHOWS_VALUES))
-        return use
+        return input
 
     def use_grad(self, tensor: Tensor, replacing: bool) -> None:
         super().use_grad(tensor, replacing)
-        use, grad = self.changing(tensor), tensor._grad
+        input, grad = self.changing(tensor), tensor._grad
         if replacing:
-            if use is not None:
-                use.grad_replaced = True
+            if input:
+                input.grad_replaced = True
             return
-        if use is not None and not (use.grad_read or use.grad_replaced):
-            use.grad_read = True
+        if input and not (input.grad_read or input.grad_replaced):
+            input.grad_read = True
             if grad is not None:
-                buffer, use.grad = self.add_input(grad, f"{tensor.name or 'a tensor'}.grad")
-                grad = wrap(buffer)
+                input.grad = self.add_input(grad, f"{tensor.name or 'a tensor'}.grad")
+                grad = wrap(input.grad.example)
         # The backward pass may have given two tensors one Tensor, and each needs its own to write to.
         if isinstance(grad, Tensor) and vars(grad).get("_grad_of") != id(tensor):
             tensor._grad = new_tracer(grad._read())
@@ -324,18 +328,21 @@ def with_numbers_cast(op: Op, args: tuple[Any, ...]) -> tuple[Any, ...]:
     return tuple(cast(new_tracer(x._array), dtype) if type(x) is NumberTracer else x for x in args)
 
 
-def array_positions(op: Op, args: tuple[Any, ...]) -> Container[int]:
-    """Which of the arguments may be arrays. For an elementwise op, all may."""
-    return range(len(args)) if op.elementwise else input_positions(op, args)
+def may_be_array(op: Op, args: tuple[Any, ...], position: int) -> bool:
+    """Whether this argument may be an array. For an elementwise op, all may."""
+    return op.elementwise or position in input_positions(op, args)
 
 
 def uploaded(op: Op, args: tuple[Any, ...]) -> tuple[Any, ...]:
     """Plain arrays and numbers follow a tensor to its GPU, so their tracers must too."""
-    if op is op_of(transfer) or not any(device_of(arg) == "cuda" for arg in args):
+    if op is op_of(transfer) or "cuda" not in map(device_of, args):
         return args
-    inputs = array_positions(op, args)
 
-    def follows(x: Any) -> bool:
-        return (isinstance(x, Tracer) or is_array(x)) and device_of(x) == "cpu"
+    def follows(x: Any, position: int) -> bool:
+        return (
+            (isinstance(x, Tracer) or is_array(x))
+            and device_of(x) == "cpu"
+            and may_be_array(op, args, position)
+        )
 
-    return tuple(transfer(x, "cpu", "cuda") if i in inputs and follows(x) else x for i, x in enumerate(args))
+    return tuple(transfer(x, "cpu", "cuda") if follows(x, i) else x for i, x in enumerate(args))

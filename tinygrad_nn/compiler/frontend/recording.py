@@ -15,18 +15,16 @@ from ...capture.threads import OtherThreads
 from ...engine import Mode, Tensor, current_mode, interpreting, op_of
 from ...engine.buffers import is_array
 from ...ir import Step, Value
-from ...ir.simplify import simplify
 from ...ops import power
-from ...trees import leaves
 from ..errors import JitError, NeedsValues, RunsPlain
 from ..loops.lower import PRIMITIVES
 from ..plan import Backend, Plan, is_by_columns
-from .abstract_values import abstract
 from .arguments import guard_arguments
-from .guards import Guard, Guards, Site
-from .interpreter import SHARED, TracingInterpreter, Use
+from .guards import GONE, Guard, Guards, Site
+from .inputs import Input
+from .interpreter import SHARED, TracingInterpreter
 from .numbers import Number, NumberTracer, is_number, number_tracer
-from .signature import Input, Result, describe
+from .signature import describe
 from .tracers import ScalarTracer, Tracer, new_tracer
 
 CHANGES_STATE = (
@@ -60,14 +58,11 @@ class Recording:
         self.guards, self.other_threads = Guards(self.add_site), OtherThreads()
         self.interpreter = TracingInterpreter(backend.primitives, self.guards)
         self.interpreter.may_abstract = may_abstract
-        self.inputs: list[Input] = []
-        self.by_object: dict[int, Input] = {}
+        self.inputs = self.interpreter.inputs.values()
         self.built_in: list[Guard] = []  # on the sites that are not inputs
         self.numbers: list[Number] = []  # those that each later call checks
         self.undo = contextlib.ExitStack()
         self.error: BaseException | None = None
-        self.is_final = False  # no other way of recording it can help
-        self.sources_of_refusal: set[Value] = set()
 
     def record(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         """Sets `inputs` and `result`, or else `error`. Either way, the call is undone."""
@@ -82,7 +77,7 @@ class Recording:
         if changed and not self.other_threads:  # their changes would be undone too
             guards.restore()
             changed = None if self.error else changed  # a call that had gone on might have changed it back
-        self.is_final = bool(guards.unsafe or changed)
+        self.is_final = bool(guards.unsafe or changed)  # no other way of recording it can help
         self.error = changed or guards.unsafe or interpreter.refusal or self.error
         self.sources_of_refusal = interpreter.program.upstream(interpreter.revealed)
         guards.frame = guards.print_call = None
@@ -94,21 +89,20 @@ class Recording:
     def run(self, arguments: dict[str, Any]) -> None:
         """Calls the function on copies of the arguments, and notes what it returned and wrote."""
         guards, interpreter = self.guards, self.interpreter
-        args, kwargs = guard_arguments(guards, self.function, **arguments)()
-        arguments.update(args=args, kwargs=kwargs)
+        arguments |= guard_arguments(guards, self.function, **arguments)
         guards.reach(self.function, getattr(self.function, "__name__", "self"))
         guards.explore()
         randomness.source.set(interpreter.generator)
         with interpreting(interpreter):
-            returned = guards.run(lambda: self.function(*args, **kwargs))
+            returned = guards.run(lambda: self.function(*arguments["args"], **arguments["kwargs"]))
             if guards.caught is not None:
                 raise RunsPlain(CATCHES.format(guards.caught[0].__name__), guards.caught[1])
-            self.result = describe(returned, self.inputs, interpreter, guards)
             for input in self.inputs:
-                tensor, use = input.given, input.use
-                input.new_value = interpreter.known_as(tensor) if use.written else None
-                if (use.grad_read or use.grad_replaced) and tensor._grad is not None:
-                    input.new_grad = interpreter.known_as(tensor._grad)
+                if input.written:
+                    input.value_at = interpreter.add_output(input.given)
+                if (input.grad_read or input.grad_replaced) and input.given._grad is not None:
+                    input.grad_at = interpreter.add_output(input.given._grad)
+            self.result = describe(returned, interpreter, guards)
 
     def add_site(self, site: Site) -> None:
         """Makes the site an input of the program, or else guards its value."""
@@ -121,23 +115,27 @@ class Recording:
             self.guards.stop(SHARED.format(site.label))
         if place is None or is_shared or not self.is_input(site):
             return self.built_in.append(Guard(self.guards.test_for(site.expression, held), site.label))
-        buffer, value = self.interpreter.add_input(float(held) if is_number(held) else held, site.label)
+        value = self.interpreter.add_input(float(held) if is_number(held) else held, site.label)
         if is_number(held):
-            given = number_tracer(buffer, Number(held, self.numbers))
+            given = number_tracer(value.example, Number(held, self.numbers))
         else:
-            given = new_tracer(buffer, Tracer if is_array(held) else ScalarTracer)
-        self.inputs.append(Input([site], value, given))
-        self.interpreter.uses[id(given)], self.interpreter.read_only[id(given)] = Use(), site.label
+            given = new_tracer(value.example, Tracer if is_array(held) else ScalarTracer)
+        self.add_input(site, value, given)
         return self.undo.enter_context(replacing([(place, given)]))
+
+    def add_input(self, site: Site, value: Value, given: Tensor) -> Input:
+        is_shared = id(given) in self.other_threads.seen
+        input = Input(site, [site], f"x{len(self.inputs)}", value, given, given.requires_grad, is_shared)
+        return self.interpreter.inputs.setdefault(id(given), input)
 
     def add_tensor(self, site: Site) -> None:
         """A Tensor is always an input, however many sites hold it."""
-        tensor, uses = site.value, self.interpreter.uses
-        if (known := self.by_object.get(id(tensor))) is not None:
+        tensor, inputs = site.value, self.interpreter.inputs
+        if known := inputs.get(id(tensor)):
             known.sites.append(site)
             known.value.name = tensor.name or clearest(known.sites).label
             return
-        if tensor._view is not None and uses.get(id(tensor._view.root), Use()).written:
+        if tensor._view and (root := inputs.get(id(tensor._view.root))) and root.written:
             self.guards.stop(
                 f"It changes the tensor of which {site.label} is a slice. Take the slice inside."
             )
@@ -146,25 +144,17 @@ class Recording:
                 self.guards.stop(
                     f"{site.label} is part of a graph, which it adds to. Compile all that uses it."
                 )
-            buffer, value = self.interpreter.add_input(tensor._read(), tensor.name or site.label)
-        input = self.by_object[id(tensor)] = Input([site], value, tensor, tensor.requires_grad)
-        self.inputs.append(input)
-        uses[id(tensor)] = input.use
-        input.use.shared_as = site.label if id(tensor) in self.other_threads.seen else None
-        self.undo.callback(
-            put_back, input, buffer, tensor._array, tensor._node, tensor._settled, {**vars(tensor)}
-        )
-        tensor._array, tensor._settled, tensor._view = (
-            buffer,
-            True,
-            None,
-        )  # each replay handles slices and loans
+            value = self.interpreter.add_input(tensor._read(), tensor.name or site.label)
+        input = self.add_input(site, value, tensor)
+        self.undo.callback(put_back, input, tensor._array, tensor._node, tensor._settled, {**vars(tensor)})
+        # Each replay handles slices and loans.
+        tensor._array, tensor._settled, tensor._view = value.example, True, None
 
     def change_of_state(self, arguments: dict[str, Any]) -> JitError | None:
         """The error for a function that has changed what a replay would not."""
         tests, scope = self.guards.tests + self.built_in, self.guards.scope
         for input in self.inputs:
-            site, given = input.sites[0], input.given
+            site, given = input.site, input.given
             if site.varies and (now := eval(site.expression, dict(scope))) is not given and is_number(now):
                 input.new_number = now._number if type(now) is NumberTracer else now
             else:
@@ -175,52 +165,43 @@ class Recording:
                 return JitError(KEEPS_GRAPH.format(site.label))
             if given.requires_grad != input.was_tracked:
                 return JitError(CHANGES_STATE.format(f"{site.label}.requires_grad"))
-        label = self.guards.first_failing(tests, **arguments)
-        return None if label is None else JitError(CHANGES_STATE.format(label))
+        names = scope | arguments
+        return next(
+            (JitError(CHANGES_STATE.format(label)) for test, label in tests if not holds(test, names)), None
+        )
 
-    def make_plan(self) -> None:
-        """Sets `plan`, and `positions`, which says which of its outputs is which."""
-        interpreter = self.interpreter
-        self.guards.guard_tensors([site for site in self.guards.sites if isinstance(site.value, Tensor)])
-        grads = [input.use.grad for input in self.inputs if input.use.grad is not None]
-        inputs = [input.value for input in self.inputs] + grads
-        outputs: dict[Any, Value] = {}  # by each Result, and each (Input, "value" or "grad")
-        replaces = {}
-        for position, input in enumerate(self.inputs):
-            if input.new_value is not None:
-                replaces[len(outputs)], outputs[input, "value"] = position, input.new_value
-            if input.new_grad is not None:
-                outputs[input, "grad"] = input.new_grad
-        for result in leaves(self.result):
-            if isinstance(result, Result) and result.grad_of is None:
-                outputs[result] = result.value
-        self.positions = {key: position for position, key in enumerate(outputs)}
-        # These stay, even if unused.
+    def make_plan(self) -> Plan:
+        """The program of a call that was recorded without an error."""
+        interpreter, inputs = self.interpreter, self.inputs
+        self.guards.guard_tensors()
+        by_columns = {x.value for x in inputs if is_by_columns(x.value.example) and not x.written}
         fallible = [
             step.out
             for step in interpreter.program.steps
             if may_fail(step) and step not in interpreter.repeats
         ]
-        program, wanted = simplify(
-            interpreter.program, inputs, [*outputs.values(), *interpreter.assertions, *fallible]
-        )
-        assertions = dict.fromkeys(wanted[len(outputs) : len(outputs) + len(interpreter.assertions)])
-        by_columns = {x.value for x in self.inputs if is_by_columns(x.value.example) and not x.use.written}
-        self.plan = Plan(program, inputs, wanted[: len(outputs)], list(assertions), replaces, by_columns)
-        for value in inputs:
-            value.example = abstract(value.example)
+        plan = interpreter.make_plan([x.value for x in inputs] + [x.grad for x in inputs if x.grad], fallible)
+        plan.replaces = {x.value_at: i for i, x in enumerate(inputs) if x.value_at is not None}
+        plan.by_columns = by_columns
+        return plan
 
 
-def put_back(
-    input: Input, buffer: Any, array: Any, node: Any, settled: bool, attributes: dict[str, Any]
-) -> None:
+def holds(test: str, names: dict[str, Any]) -> bool:
+    """Evaluates the test of a guard."""
+    try:
+        return eval(test, names)
+    except GONE:
+        return False
+
+
+def put_back(input: Input, array: Any, node: Any, settled: bool, attributes: dict[str, Any]) -> None:
     """Makes a tensor as it was before the recording, unless another thread has changed it meanwhile."""
     tensor = input.given
-    if not input.use.shared_as:
+    if not input.is_shared:
         vars(tensor).clear()
         vars(tensor).update(attributes)
         tensor._point_at(node)
-    if not input.use.shared_as or tensor._array is buffer:
+    if not input.is_shared or tensor._array is input.value.example:
         tensor._array, tensor._settled, tensor._view = array, settled, attributes.get("_view")
 
 
