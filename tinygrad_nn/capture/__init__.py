@@ -9,7 +9,7 @@
 
 | imported by name, when needed | job |
 | --- | --- |
-| walk, bytecode | finds all that a function can reach by name |
+| walk | finds all that a function can reach by name |
 | places | replaces globals and other variables for the length of a block |
 | tracing_numpy | the NumPy that a recorded function sees, whose new arrays are Tensors |
 | names | records a call, and names its values after the user's variables |

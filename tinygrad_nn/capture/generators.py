@@ -1,37 +1,25 @@
 """Reads and sets the state of any random generator of NumPy's or Python's."""
 
+import pickle
 import random
 from typing import Any
 
 import numpy as np
 
 GENERATORS = (np.random.Generator, np.random.RandomState, np.random.BitGenerator, random.Random)
-SHARED = [("np.random", np.random.mtrand._rand), ("random", random)]  # any code may draw from these
+# Any code may draw from these.
+SHARED = [("np.random", np.random.mtrand._rand), ("random", random._inst)]  # type: ignore[attr-defined]
 
 
 def state_of(source: Any) -> Any:
-    if isinstance(source, np.random.RandomState):
-        return source.get_state(legacy=False)
-    if hasattr(source, "getstate"):
-        return source.getstate()
-    return getattr(source, "bit_generator", source).state
+    """The state as `pickle` would save it. A `Generator` keeps its state in its bit generator."""
+    return getattr(source, "bit_generator", source).__getstate__()
 
 
 def set_state(source: Any, state: Any) -> None:
-    if isinstance(source, np.random.RandomState):
-        source.set_state(state)
-    elif hasattr(source, "setstate"):
-        source.setstate(state)
-    else:
-        getattr(source, "bit_generator", source).state = state
+    getattr(source, "bit_generator", source).__setstate__(state)
 
 
 def has_state(source: Any, state: Any) -> bool:
-    """Whether nothing has been drawn since the generator had this state."""
-    return is_equal(state_of(source), state)
-
-
-def is_equal(a: Any, b: Any) -> bool:
-    if isinstance(a, dict):
-        return all(is_equal(a[key], b[key]) for key in a)
-    return a.tobytes() == b.tobytes() if isinstance(a, np.ndarray) else a == b
+    """Whether nothing has been drawn since the generator had this state. A state may hold arrays."""
+    return pickle.dumps(state_of(source)) == pickle.dumps(state)

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import dataclass
 from types import FrameType
 from typing import Any, NamedTuple
 
-from ..engine import Array, Op, Tensor, interpreting
+from ..engine import Op, Tensor, interpreting
 from ..ir.program import Line, Program, Step, Value
-from ..trees import map_leaves
+from ..trees import BRANCHES, children, map_leaves
 from .frames import NewFrames, line_at, locals_of
 from .recorder import Recorder
 from .tracing_numpy import as_tensors, tracing_numpy
@@ -28,10 +29,10 @@ def label(path: Path, short: bool = True) -> str:
 
 def entries(tree: Any, path: Path = (), depth: int = 6) -> Iterator[tuple[Path, Any]]:
     """What lies at the ends of nested lists, tuples and dicts."""
-    if not isinstance(tree, dict | list | tuple):
+    if not isinstance(tree, BRANCHES):
         yield path, tree
     elif depth:
-        for key, part in tree.items() if isinstance(tree, dict) else enumerate(tree):
+        for key, part in children(tree):
             yield from entries(part, (*path, key), depth - 1)
 
 
@@ -66,8 +67,6 @@ class NamingRecorder(Recorder):
         self.depths: dict[FrameType, int] = {}
         # Code goes by its id, which the held frames keep unique: hashing it reads all its instructions.
         self.held: dict[tuple[int, int, Path], dict[Value, None]] = {}
-        self.positions: dict[int, list[Any]] = {}
-        self.noted: dict[tuple[FrameType, str], Array] = {}
         self.sites: dict[Step, Hashable] = {}
         self.stacks: dict[Step, tuple[Line, ...]] = {}
         self.leaks: list[tuple[Value, Line | None]] = []
@@ -86,21 +85,12 @@ class NamingRecorder(Recorder):
         for depth, frame in enumerate(reversed(frames)):
             self.depths[frame] = depth
             for name, x in locals_of(frame).items():
-                if isinstance(x, Tensor) and self.noted.get((frame, name)) is not x._array:
-                    self.note(frame, (name,), x)
-                    self.noted[frame, name] = x._array if id(x._array) in self.values else None
+                self.note(frame, (name,), x)
         result = super().call(op, args)
         step = self.program.steps[-1]
-        self.sites[step] = (op, *map(self.position, frames))
+        self.sites[step] = (op, *map(position, frames))
         self.stacks[step] = tuple(map(line_at, frames))
         return result
-
-    def position(self, frame: FrameType) -> Hashable:
-        """The running instruction's place in the source. Its offset moves as Python specialises the code."""
-        code = id(frame.f_code)
-        if code not in self.positions:
-            self.positions[code] = list(frame.f_code.co_positions())
-        return code, self.positions[code][frame.f_lasti // 2]
 
     def reveal(self, tensor: Tensor, route: str) -> Any:
         if route == "item" and tensor.size == 1 and tensor.dtype.kind == "f":
@@ -131,6 +121,11 @@ class NamingRecorder(Recorder):
         if positions > 1:  # such as caches[2][5]
             return 3
         return 2 if in_a_loop else int(positions > 0 or len(sites) > 1)
+
+
+def position(frame: FrameType) -> Hashable:
+    """The running instruction's place in the source. Its offset moves as Python specialises the code."""
+    return id(frame.f_code), next(itertools.islice(frame.f_code.co_positions(), frame.f_lasti // 2, None))
 
 
 def record(

@@ -62,3 +62,16 @@ def file_of(thing: object) -> str:
     if name in sys.builtin_module_names:
         return STANDARD_LIBRARY
     return getattr(sys.modules.get(name), "__file__", None) or ""
+
+
+@functools.lru_cache(maxsize=256)
+def names_used_by_library(kind: type) -> set[str]:
+    """What this class's bases in the library define or mention, such as `forward`. Empty if it has none."""
+    names: set[str] = set()
+    for base in kind.__mro__:
+        if origin_of(file_of(base)) is Origin.LIBRARY:
+            for name, member in vars(base).items():
+                names.add(name)
+                if isinstance(member, FunctionType):
+                    names.update(member.__code__.co_names)
+    return names

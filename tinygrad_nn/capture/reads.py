@@ -22,7 +22,6 @@ from ..engine.buffers import is_array
 from ..ir import Line
 from .frames import user_line
 from .instructions import Monitor, instructions_of
-from .origins import file_of
 from .places import ABSENT, Place
 from .walk import ATOMS, REFLECTION, Walk, closure_of
 
@@ -96,10 +95,7 @@ class Reads(Walk, Monitor):
     def is_unreported(self, frame: FrameType) -> bool:
         if frame.f_code.co_filename == logging.__file__ and frame.f_code.co_name in LOGGING:
             self.on_output()
-        is_output = self.print_call and self.print_call == (
-            frame.f_back,
-            frame.f_back and frame.f_back.f_lasti,
-        )
+        is_output = frame.f_back and self.print_call == (frame.f_back, frame.f_back.f_lasti)
         return is_output or super().is_unreported(frame)
 
     def on_instruction(self, frame: FrameType, instruction: dis.Instruction, stack: list[Loaded]) -> None:
@@ -179,8 +175,10 @@ class Reads(Walk, Monitor):
         if type(value) is not ModuleType:
             self.reach(value, owner.label)
             self.explore()
-            self.mention(name, self.class_names)
-        elif not self.follows(file_of(value)) and name not in vars(value):  # it may be loaded on first use
+            if name not in self.class_names:
+                self.class_names.add(name)
+                self.look_again()
+        elif not self.follows(value) and name not in vars(value):  # it may be loaded on first use
             self.on_fixed(getattr(value, name, None), label)
         if type(members := getattr(value, "__dict__", None)) is not dict:
             return Loaded()
@@ -189,12 +187,12 @@ class Reads(Walk, Monitor):
         self.visit(Place(members, name), label)
         return Loaded()
 
-    def mention(self, name: str, names: set[str] | None = None) -> None:
-        """Counts an attribute as read from every object, or else adds it to the given names."""
-        if name not in (self.attribute_names if names is None else names):
-            for module in self.modules if names is None else ():
+    def mention(self, name: str) -> None:
+        """Counts an attribute as read from every object."""
+        if name not in self.attribute_names:
+            for module in self.modules:
                 self.attribute(Loaded(module, module.__name__), name)
-            (self.attribute_names if names is None else names).add(name)
+            self.attribute_names.add(name)
             self.look_again()
 
     def import_module(self, frame: FrameType, name: str, level: int) -> None:

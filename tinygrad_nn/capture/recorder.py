@@ -64,8 +64,8 @@ class Recorder(Interpreter):
             saved = saved_result(result._node, saved)
         out = Value(result._array)
         self.values[id(out.example)] = out.example, out
-        if not isinstance(saved, np.bool_):
-            self.values.setdefault(id(saved), (saved, out))
+        if not isinstance(saved, np.bool_) and id(saved) not in self.values:
+            self.values[id(saved)] = saved, out
         out.step = Step(op, tuple(recorded), out, current_mode().tracking, user_line())
         self.program.steps.append(out.step)
         return result
@@ -77,6 +77,16 @@ def saved_result(node: Node, default: Array) -> Array:
         if "out" in rule.saves:
             return saved[rule.saves.index("out")]
     return default
+
+
+def nodes_behind(node: Node) -> set[Node]:
+    """The node, and all those that a backward pass from it would reach."""
+    stack, seen = [node], {node}
+    while stack:
+        parents = {parent for parent, _, _ in stack.pop().edges or ()} - seen
+        seen |= parents
+        stack += parents
+    return seen
 
 
 def recorders() -> Iterator[Recorder]:

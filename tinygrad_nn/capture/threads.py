@@ -15,6 +15,8 @@ WAITING = {"Thread.join", "Future.result"}  # a thread in one of these is waitin
 class OtherThreads(Walk):
     """It is false if no other thread is running the user's local code."""
 
+    follows_file = staticmethod(is_local)
+
     def __init__(self) -> None:
         super().__init__()
         for thread, innermost in sys._current_frames().items():
@@ -25,9 +27,6 @@ class OtherThreads(Walk):
                     if frame.f_locals is not frame.f_globals:
                         self.reach(list(locals_of(frame).values()), "")
         self.explore()
-
-    def follows(self, file: str) -> bool:
-        return is_local(file)
 
     def __bool__(self) -> bool:
         return bool(self.seen)

@@ -22,8 +22,18 @@ from .places import Place, replacing
 from .recorder import interpreters
 from .walk import Variables
 
-CONSTRUCTORS = (np.zeros, np.ones, np.empty, np.full, np.eye, np.identity)
-LIKES = (np.zeros_like, np.ones_like, np.empty_like, np.full_like)
+CONSTRUCTORS = (
+    np.zeros,
+    np.ones,
+    np.empty,
+    np.full,
+    np.eye,
+    np.identity,
+    np.zeros_like,
+    np.ones_like,
+    np.empty_like,
+    np.full_like,
+)
 MATH = ("exp", "expm1", "log", "log1p", "sqrt", "sin", "cos", "tan", "tanh", "pow", "fabs", "erf")
 
 
@@ -100,21 +110,19 @@ def reducing_lists(original: Callable[..., Any]) -> Callable[..., Any]:
 @functools.cache
 def replacements() -> dict[int, Any]:
     """The replacements that any recording can use, by the identity of what each one replaces."""
-    table: dict[Any, Any] = {}
-    for kind in (float, np.float64):
-        table[id(kind)] = type_proxy(kind, on_tensors(kind, as_float))
-    table[id(np.array)] = on_tensors(np.array, functools.partial(as_array, copy=True))
-    for convert in (np.asarray, np.asanyarray, np.ascontiguousarray):
-        table[id(convert)] = on_tensors(convert, as_array)
-    for reduce in (np.sum, np.mean, np.max, np.min, np.prod, np.squeeze, np.transpose):
-        table[id(reduce)] = reducing_lists(reduce)
-    for name in MATH:
-        original, ours = getattr(math, name), find(name)
-        assert ours is not None
-        table[id(original)] = on_tensors(original, ours)
-    table[id(np.c_)] = Joiner(np.c_, np.column_stack)
-    table[id(np.r_)] = Joiner(np.r_, np.concatenate)
-    return table
+    ours: dict[Any, Any] = {getattr(math, name): find(name) for name in MATH}
+    ours |= dict.fromkeys((np.asarray, np.asanyarray, np.ascontiguousarray), as_array)
+    ours[np.array] = functools.partial(as_array, copy=True)
+    return {
+        **{id(original): on_tensors(original, ours[original]) for original in ours},
+        **{id(kind): type_proxy(kind, on_tensors(kind, as_float)) for kind in (float, np.float64)},
+        **{
+            id(reduce): reducing_lists(reduce)
+            for reduce in (np.sum, np.mean, np.max, np.min, np.prod, np.squeeze, np.transpose)
+        },
+        id(np.c_): Joiner(np.c_, np.column_stack),
+        id(np.r_): Joiner(np.r_, np.concatenate),
+    }
 
 
 def constructing(original: Callable[..., Any], interpreter: Interpreter) -> Callable[..., Any]:
@@ -132,7 +140,7 @@ def replacement(thing: Any, interpreter: Interpreter) -> Any:
     """What the recorded function is given in place of `thing`."""
     if isinstance(thing, ModuleType) and thing.__name__ in ("numpy", "math", "scipy", "scipy.special"):
         return ModuleProxy(thing, lambda _, member: replacement(member, interpreter))
-    if any(thing is constructor for constructor in CONSTRUCTORS + LIKES):
+    if any(thing is constructor for constructor in CONSTRUCTORS):
         return constructing(thing, interpreter)
     is_special = isinstance(thing, FunctionType) and str(thing.__module__).startswith("scipy.special")
     if is_special and thing.__name__ in ("softmax", "log_softmax", "logsumexp"):

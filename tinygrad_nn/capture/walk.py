@@ -8,6 +8,7 @@ their class is ours and lists its `followed_attributes`.
 from __future__ import annotations
 
 import builtins
+import dis
 import functools
 import gc
 import io
@@ -23,9 +24,10 @@ import numpy as np
 
 from ..engine import Tensor
 from ..engine.buffers import is_array
-from .bytecode import mentions, names_used_by_library
+from ..trees import BRANCHES, children, leaves
 from .generators import GENERATORS
-from .origins import file_of, is_local, is_users
+from .instructions import instructions_of
+from .origins import file_of, is_local, is_users, names_used_by_library
 from .places import ABSENT, Place
 
 NameFilter = Callable[[str], bool]
@@ -44,6 +46,8 @@ class Walk:
     Each value comes with a label, which is what the user would call it.
     """
 
+    follows_file = staticmethod(is_users)
+
     def __init__(self) -> None:
         self.waiting: deque[tuple[Any, str]] = deque()  # reached, and not yet looked into
         self.seen: dict[int, Any] = {}
@@ -54,9 +58,9 @@ class Walk:
         self.by_name: list[Callable[[], None]] = []  # each looks again at one object, as more names are known
         self.generators: list[tuple[str, Any]] = []
 
-    def follows(self, file: str) -> bool:
-        """Whether to read the code in this file."""
-        return is_users(file)
+    def follows(self, thing: object) -> bool:
+        """Whether to read the code of this function, class or module."""
+        return self.follows_file(file_of(thing))
 
     def explore(self) -> None:
         """Follows what has been reached so far, until nothing new is found."""
@@ -97,7 +101,7 @@ class Walk:
         elif isinstance(value, ModuleType):
             self.look_into_module(value, label)
         elif isinstance(value, type):
-            if self.follows(file_of(value)):
+            if self.follows(value):
                 self.look_into_class(value)
         elif isinstance(value, Tensor):
             self.follow_names(vars(value), label, lambda name: name[0] != "_" and self.is_mentioned(name))
@@ -111,7 +115,7 @@ class Walk:
 
     def look_into_function(self, function: FunctionType) -> None:
         label = function.__name__
-        if not self.follows(file_of(function)):  # but it may wrap the user's, as `tn.grad` and `tn.op` do
+        if not self.follows(function):  # but it may wrap the user's, as `tn.grad` and `tn.op` do
             for name, place in closure_of(function).items():
                 self.on_fixed(place.get(), name)
             self.reach(getattr(function, "op", None), label)
@@ -129,18 +133,27 @@ class Walk:
         self.follow_mentions(function.__code__, function.__globals__)
 
     def follow_mentions(self, code: CodeType, globals_: dict[str, Any]) -> None:
-        """Follows every name in the code, whether or not a call would come to it."""
-        used = mentions(code)
-        self.attribute_names |= used.attributes
-        self.global_names.update(used.globals, code.co_freevars, code.co_cellvars)
-        for name in sorted(used.globals.union(globals_ if used.globals & {"globals", "eval"} else ())):
-            self.visit(Place(globals_, name), name)
-        for name in sorted(used.imports):
-            self.reach(sys.modules.get(name), name)
-            self.reach(sys.modules.get(name.partition(".")[0]), name)
+        """Follows every name in the code and its inner functions, whether or not a call would reach it."""
+        self.global_names.update(code.co_freevars, code.co_cellvars)
+        for instruction in instructions_of(code).values():
+            name = instruction.argval
+            if instruction.opname.endswith(("_GLOBAL", "LOAD_NAME")):
+                self.global_names.add(name)
+                for each in [name, *globals_] if name in ("globals", "eval") else [name]:
+                    self.visit(Place(globals_, each), each)
+            elif instruction.opname == "IMPORT_NAME":
+                for each in name, name.partition(".")[0]:
+                    self.reach(sys.modules.get(each), name)
+            elif instruction.opcode in dis.hasname:
+                self.attribute_names.add(name)
+        for constant in leaves(code.co_consts):
+            if isinstance(constant, CodeType):
+                self.follow_mentions(constant, globals_)
+            elif isinstance(constant, str):  # `getattr` may be given it
+                self.attribute_names.add(constant)
 
     def look_into_module(self, module: ModuleType, label: str) -> None:
-        if self.follows(file_of(module)):
+        if self.follows(module):
             self.follow_names(vars(module), label, self.is_mentioned)
 
     def look_into_class(self, kind: type) -> None:
@@ -156,16 +169,13 @@ class Walk:
             self.reach(base, base.__name__)
 
     def look_into_items(self, container: Any, label: str) -> None:
-        if isinstance(container, dict):
-            for i, key in enumerate(container):
-                self.on_fixed(key, label)
-                self.visit(Place(container, key), f"{label}[{repr(key) if isinstance(key, ATOMS) else i}]")
-        elif isinstance(container, list | deque):
-            for i in range(len(container)):
-                self.visit(Place(container, i), f"{label}[{i}]")
-        else:
-            for i, item in enumerate(container):
-                self.on_fixed(item, f"{label}[{i}]")
+        for i, (key, item) in enumerate(list(children(container))):
+            item_label = f"{label}[{repr(key) if isinstance(key, ATOMS) else i}]"
+            self.on_fixed(key, label)
+            if isinstance(container, dict | list | deque):
+                self.visit(Place(container, key), item_label)
+            else:
+                self.on_fixed(item, item_label)
 
     def look_into_object(self, value: Any, label: str) -> None:
         kind: Any = type(value)
@@ -207,7 +217,7 @@ class Walk:
     look_into_attributes = follow_names
 
     def is_users_object(self, value: object) -> bool:
-        return self.follows(file_of(type(value))) or type(value).__name__ in RECORDS
+        return self.follows(type(value)) or type(value).__name__ in RECORDS
 
     def is_mentioned(self, name: str) -> bool:
         if name in self.attribute_names:
@@ -233,8 +243,8 @@ def slots_of(kind: type) -> list[str]:
 
 def holds_state(value: Any) -> bool:
     """Whether this is a parameter or a module, or a container of them."""
-    if isinstance(value, dict | list | tuple):
-        return any(map(holds_state, value.values() if isinstance(value, dict) else value))
+    if isinstance(value, BRANCHES):
+        return any(holds_state(item) for _, item in children(value))
     if isinstance(value, Tensor):
         return type(value) is not Tensor or (value.requires_grad and not value._is_computed())
     return bool(names_used_by_library(value.__class__))
@@ -243,6 +253,7 @@ def holds_state(value: Any) -> bool:
 class Variables(Walk):
     """The globals, enclosing variables and attributes that these functions use in the user's local code."""
 
+    follows_file = staticmethod(is_local)
     MOST_ITEMS = 100  # a longer container holds data, and no code
 
     def __init__(self, *functions: object) -> None:
@@ -251,9 +262,6 @@ class Variables(Walk):
         for function in functions:
             self.reach(function, "")
         self.explore()
-
-    def follows(self, file: str) -> bool:
-        return is_local(file)
 
     def on_place(self, place: Place, value: Any, label: str) -> None:
         if isinstance(place.holder, dict | CellType):

@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import contextlib
-import gc
 import sys
 import threading
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from ..capture import definition_of, user_line
@@ -17,7 +15,7 @@ from ..ir import Line
 from .errors import JitError, JitWarning, RunsPlain
 from .frontend.choices import Choices
 from .frontend.replay import MISS, PLAIN, Replay, Writer, write_plain
-from .plan import Executable, is_compiling
+from .plan import Executable, undisturbed
 
 MOST_PROGRAMS = 16  # kept for one function
 FIRST_WAIT, LONGEST_WAIT = 16, 4096  # plain calls between compilations, once those have come too often
@@ -134,16 +132,3 @@ class Cache:
         if isinstance(executable, RunsPlain):
             raise JitError(f"This call has no program. {executable}{as_in_traceback(executable.line)}")
         return executable
-
-
-@contextlib.contextmanager
-def undisturbed() -> Iterator[None]:
-    """The collector would run unrelated code in a recording, and an op's kernel would be used only once."""
-    was_enabled, token = gc.isenabled(), is_compiling.set(True)
-    gc.disable()
-    try:
-        yield
-    finally:
-        is_compiling.reset(token)
-        if was_enabled:
-            gc.enable()

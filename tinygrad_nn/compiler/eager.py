@@ -24,7 +24,7 @@ from .errors import RunsPlain
 from .frontend.interpreter import TracingInterpreter
 from .layouts import Layout, as_matrices, layout_of, memory_order, transposed
 from .loops.lower import PRIMITIVES
-from .plan import Plan, is_compiling
+from .plan import Plan, is_compiling, undisturbed
 
 Function = Callable[..., Any]
 TILE = 2048  # entries
@@ -102,14 +102,11 @@ def kernel_for(function: Function, key: Hashable, build: Callable[[], Any]) -> A
     if is_compiling.get():  # recording runs the function, which may be the one that asked
         return None
     if key not in known and len(known) < MOST_KERNELS:
-        with compile_lock, Mode(False, None), np.errstate(all="ignore"):
-            token = is_compiling.set(True)
+        with compile_lock, undisturbed(), Mode(False, None), np.errstate(all="ignore"):
             try:
                 known[key] = known[key] if key in known else build()
             except Exception:  # it has no loops, or bad arguments, which NumPy will name
                 known[key] = None
-            finally:
-                is_compiling.reset(token)
     return known.get(key)
 
 

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Sequence
+import contextlib
+import gc
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
@@ -78,3 +80,16 @@ def fitted(array: Array, example: Array) -> Array:
     if (array.shape, array.dtype, on_host) != (example.shape, example.dtype, type(example) is np.ndarray):
         raise Misfit
     return array
+
+
+@contextlib.contextmanager
+def undisturbed() -> Iterator[None]:
+    """The collector would run unrelated code in a recording, and an op's kernel would be used only once."""
+    was_enabled, token = gc.isenabled(), is_compiling.set(True)
+    gc.disable()
+    try:
+        yield
+    finally:
+        is_compiling.reset(token)
+        if was_enabled:
+            gc.enable()

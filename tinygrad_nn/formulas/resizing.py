@@ -17,7 +17,7 @@ from ..capture.names import Path, entries
 from ..capture.tracing_numpy import as_tensors, tracing_numpy
 from ..engine import Array, Interpreter, Op
 from ..engine.interpreters import Mode
-from ..trees import sequence_like
+from ..trees import BRANCHES, children, with_children
 
 
 class Axis(NamedTuple):
@@ -43,10 +43,10 @@ def is_whole(x: Any) -> bool:
 
 
 def map_entries(function: Callable[[Path, Any], Any], tree: Any, path: Path = ()) -> Any:
-    if isinstance(tree, dict):
-        return {key: map_entries(function, part, (*path, key)) for key, part in tree.items()}
-    if isinstance(tree, list | tuple):
-        return sequence_like(tree, [map_entries(function, part, (*path, i)) for i, part in enumerate(tree)])
+    if isinstance(tree, BRANCHES):
+        return with_children(
+            tree, [map_entries(function, part, (*path, key)) for key, part in children(tree)]
+        )
     return function(path, tree)
 
 

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -37,7 +38,7 @@ def take_apart(listing: Listing) -> tuple[Any, list[Any]]:
     return map_numbers(numbers.append, (listing.entries, listing.conditions)), numbers
 
 
-def guesses(value: float, alone: list[float], symbols: dict[Atom, int]) -> Iterator[Expr]:
+def guesses(value: float, alone: Sequence[float], symbols: dict[Atom, int]) -> Iterator[Expr]:
     """Yields possible formulas for a number, given what it became as each size in turn grew by 1."""
     moved = {s: other for s, other in zip(symbols, alone, strict=True) if other != value}
     slopes = sum((number(other - value) * (s - symbols[s]) for s, other in moved.items()), sympy.S.Zero)
@@ -80,10 +81,9 @@ def evaluate(formula: Expr, sizes: dict[Atom, int]) -> float:
     return float(formula.xreplace({**constants, **sizes}))
 
 
-def fit(row: tuple[Any, ...], before: dict[Atom, int], after: dict[Atom, int]) -> Any:
-    """Returns a formula for a number, or None. `row` has its values before, after, and as each size grew."""
-    value, final, *others = row
-    if all(x == value or math.isnan(x) for x in row):
+def fit(before: dict[Atom, int], after: dict[Atom, int], value: Any, final: Any, *others: Any) -> Any:
+    """Returns a formula for a number, or None. It takes the values before, after, and as each size grew."""
+    if all(x == value or math.isnan(x) for x in (value, final, *others)):
         return value
     right = (f for f in guesses(value, others, before) if math.isclose(evaluate(f, after), final))
     return next((f for f in right if not is_whole(value) or is_integer_valued(f)), None)
@@ -118,12 +118,12 @@ def generalise(
             together.update({axis: (after[s] - before[s]) * rate for axis, rate in size.growth.items()})
         if (finals := numbers_at(dict(together))) is None:
             return None
-        rows = list(zip(numbers, finals, *[alone[size] for size in chosen], strict=True))
-        keys = [(type(row[0]), row) for row in rows]  # 1 and 1.0 are equal, and must not share a formula
-        formulas = {key: fit(key[1], before, after) for key in set(keys)}
-        if any(formula is None for formula in formulas.values()):
+        # The cache goes by type too, since 1 and 1.0 are equal, and must not share a formula.
+        fit_once = functools.lru_cache(None, typed=True)(functools.partial(fit, before, after))
+        formulas = list(map(fit_once, numbers, finals, *map(alone.get, chosen)))
+        if any(formula is None for formula in formulas):
             return None
-        remaining = (formulas[key] for key in keys)
+        remaining = iter(formulas)
         entries, conditions = map_numbers(lambda _: next(remaining), (base.entries, base.conditions))
         return replace(base, entries=list(entries), conditions=conditions), symbols
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from ..capture.names import Path, entries
 from ..ir import Value
+from ..trees import BRANCHES, children
 from .analysis import Analysis
 from .atoms import Kind
 from .derivation import Derivation, Line
@@ -79,10 +80,9 @@ class Module:
 
     def nested(self, tree: Any, path: Path, found: dict[Any, str]) -> str:
         """Returns code that arranges the gradients in `found` as the inputs are nested."""
-        if not isinstance(tree, dict | list | tuple):
+        if not isinstance(tree, BRANCHES):
             return found.get(path, "None")
-        keys = tree if isinstance(tree, dict) else range(len(tree))
-        parts = {key: self.nested(tree[key], (*path, key), found) for key in keys}
+        parts = {key: self.nested(part, (*path, key), found) for key, part in children(tree)}
         if isinstance(tree, dict):
             kept = [f"{self.literal(key)}: {part}" for key, part in parts.items() if part != "None"]
             return "{" + ", ".join(kept) + "}"

@@ -10,9 +10,9 @@ import numpy as np
 
 from ..capture import Recorder
 from ..capture.names import Path, Recording, record
-from ..capture.recorder import input_positions
+from ..capture.recorder import input_positions, nodes_behind
 from ..capture.source import outer_variables
-from ..engine import Array, Node, Op, Tensor, interpreting, op_of
+from ..engine import Array, Op, Tensor, interpreting, op_of
 from ..engine.backward import backpropagate
 from ..engine.interpreters import tracking
 from ..engine.tensor import wrap
@@ -89,15 +89,9 @@ def with_arrays(op: Op, args: tuple[Any, ...]) -> list[Any]:
     ]
 
 
-def parameters_behind(result: Any) -> dict[str, Tensor]:
+def parameters_behind(result: Tensor) -> dict[str, Tensor]:
     """The tracked tensors that the cost found by itself, as in a model, by the best names that they have."""
-    seen: set[Node] = set()
-    stack = [result._node] if isinstance(result, Tensor) and result._node is not None else []
-    while stack:
-        if (node := stack.pop()) not in seen:
-            seen.add(node)
-            stack += [parent for parent, _, _ in node.edges or ()]
-    nodes = sorted(seen, key=lambda node: -node.order)
+    nodes = sorted(nodes_behind(result._node) if result._node else (), key=lambda node: -node.order)
     keys = {id(p): key for node in nodes for module, _ in node.calls for key, p in module.named_parameters()}
     leaves = [leaf for node in nodes if node.op is None and node.owner and (leaf := node.owner()) is not None]
     found: dict[str, Tensor] = {}

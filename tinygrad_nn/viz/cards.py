@@ -14,12 +14,12 @@ MOST_ROWS, MOST_COLUMNS = 5, 5
 
 
 class Look(NamedTuple):
-    """The colours and the outline of one kind of card."""
+    """The colours and the outline of one kind of card, as Graphviz attributes."""
 
-    outline: str
-    fill: str
+    color: str
+    fillcolor: str
     style: str = "rounded,filled"
-    width: float = 1
+    penwidth: str = "1"
 
 
 LOOKS = {
@@ -28,9 +28,9 @@ LOOKS = {
     "constant": Look(LINE, PALE_GREY, "filled"),
     "computed": Look(LINE, "#ffffff"),
     "folded": Look(VIOLET, "#f4f0fc"),
-    "result": Look(INK, "#fff4cc", width=1.6),
-    "vanished gradient": Look(ORANGE, "#ffffff", "rounded,filled,dashed", 1.4),
-    "NaN or inf": Look(RED, "#fde3e3", width=2),
+    "result": Look(INK, "#fff4cc", penwidth="1.6"),
+    "vanished gradient": Look(ORANGE, "#ffffff", "rounded,filled,dashed", "1.4"),
+    "NaN or inf": Look(RED, "#fde3e3", penwidth="2"),
 }
 
 
@@ -106,7 +106,7 @@ def legend(kinds: set[str], gradient_of: str | None, arrows_left_out: int) -> st
         if kind in kinds and kind != "computed":
             style: dict[str, Any] = {"style": "dashed"} if "dashed" in look.style else {}
             swatch = table(
-                [[styled("   ", size=7)]], border=1, color=look.outline, bgcolor=look.fill, **style
+                [[styled("   ", size=7)]], border=1, color=look.color, bgcolor=look.fillcolor, **style
             )
             keys += [swatch, note(f"{kind}    ")]
     if gradient_of is not None:

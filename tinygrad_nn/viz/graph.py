@@ -207,16 +207,9 @@ class Drawing:
         if any(map(cards.has_nan_or_inf, values + gradients)):
             look = cards.LOOKS[kind := "NaN or inf"]
         elif any(map(cards.has_vanished, gradients)):
-            look = cards.LOOKS[kind := "vanished gradient"]._replace(fill=look.fill)
+            look = cards.LOOKS[kind := "vanished gradient"]._replace(fillcolor=look.fillcolor)
         self.kinds.add(kind)
-        return {
-            "label": stacked(*rows),
-            "penwidth": str(look.width),
-            "class": kind.split()[0].lower(),
-            "color": look.outline,
-            "fillcolor": look.fill,
-            "style": look.style,
-        }
+        return {"label": stacked(*rows), "class": kind.split()[0].lower(), **look._asdict()}
 
     def picture(self) -> Picture:
         picture = Picture("computation", graph_attr=LAYOUT, node_attr=CARD, edge_attr=ARROW)

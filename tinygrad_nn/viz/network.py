@@ -101,8 +101,7 @@ def add_text(picture: Picture, markup: str, x: float, y: float, **attributes: st
 
 def tint(colour: str, strength: float) -> str:
     """Returns the colour mixed with white."""
-    channels = [int(colour[i : i + 2], 16) for i in (1, 3, 5)]
-    return "#" + "".join(f"{round(255 + (channel - 255) * strength):02x}" for channel in channels)
+    return "#" + bytes(round(255 + (channel - 255) * strength) for channel in bytes.fromhex(colour[1:])).hex()
 
 
 def relative_sizes(values: Array, floor: float) -> Array:

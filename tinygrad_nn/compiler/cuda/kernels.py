@@ -63,7 +63,7 @@ def indented(lines: Sequence[str]) -> list[str]:
 
 
 class LoopWriter:
-    """`lines` is the code for block number `block` of one loop. Pointer `p{i}` is the start of `views[i]`."""
+    """Writes the code of one loop. Pointer `p{i}` is the start of `views[i]`."""
 
     def __init__(self, loop: Loop) -> None:
         self.loop, statements = loop, loop.kernel.statements
@@ -78,7 +78,7 @@ class LoopWriter:
         self.body: list[str] = []
         for statement in statements:
             self.write(statement)
-        self.lines = self.reduction() if loop.reduced else self.pointwise()
+        self.lines = self.code()
 
     def entry(self, view: View, shift: str = "") -> str:
         """Returns the C expression for a view's entry at this point, plus `shift` entries."""
@@ -140,17 +140,11 @@ class LoopWriter:
             inner *= self.space[axis]
         return lines
 
-    def pointwise(self) -> list[str]:
-        """Returns the code of a loop with no reduction, in which each thread takes one point."""
-        return [
-            f"const {self.index} point = ({self.index})block * {THREADS} + thread;",
-            f"if (point >= {self.loop.rows}) return;",
-            *self.coordinates("point", self.loop.kept),
-            *self.body,
-        ]
+    def code(self) -> list[str]:
+        """Returns the code for one block: each thread combines some terms, and then its team joins them.
 
-    def reduction(self) -> list[str]:
-        """Returns the code of a reduction: each thread combines some terms, and then its team joins them."""
+        A loop with no reduction has one term in each row, and teams of one thread.
+        """
         loop, index, team = self.loop, self.index, self.loop.team
         rows, terms, side_by_side = loop.rows, loop.terms, THREADS // team
         if loop.runs_along_rows:

@@ -44,8 +44,8 @@ class Loop:
 
     @property
     def runs_along_rows(self) -> bool:
-        """Whether neighbours in memory belong to one sum, and so must go to neighbouring threads."""
-        return bool(self.reduced) and self.reduced[-1] > max(self.kept, default=-1)
+        """Whether neighbours in memory go to neighbouring threads, as they must if they belong to one sum."""
+        return not self.reduced or self.reduced[-1] > max(self.kept, default=-1)
 
     @property
     def blocks(self) -> int:

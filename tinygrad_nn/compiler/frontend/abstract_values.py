@@ -37,10 +37,6 @@ class Identities(dict[int, tuple[Array, Value]]):
             entry = weakref.ref(entry[0], lambda _: self.pop(key, None)), entry[1]
         super().__setitem__(key, entry)
 
-    def setdefault(self, key: int, entry: Any) -> None:  # type: ignore[override]
-        if key not in self:
-            self[key] = entry
-
 
 class Abstractor(Interpreter):
     """Runs each op for the recorder, and makes a large result abstract."""
@@ -92,15 +88,10 @@ class AbstractRecorder(Recorder, Abstractor):
         """Needs a Tensor among the arguments."""
         if self.abstract_values and not op.is_builtin:
             self.need_values(*[arg for arg in args if isinstance(arg, Tensor)])
-        if self.abstract_values:
-            with np.errstate(all="ignore"):
-                result = super().call(op, args)
-        else:
+        with np.errstate(all="ignore" if self.abstract_values else None):
             result = super().call(op, args)
         step = self.program.steps[-1]
-        if self.made_abstract or (
-            self.abstract_values and not self.abstract_values.isdisjoint(step.operands)
-        ):
+        if self.made_abstract or not self.abstract_values.isdisjoint(step.operands):
             self.abstract_values.add(step.out)
         for value in (*step.operands, step.out):
             release(value)

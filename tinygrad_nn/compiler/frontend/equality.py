@@ -27,14 +27,9 @@ def same_items(now: Any, then: list[Any]) -> bool:
     return len(now) == len(then) and all(map(operator.is_, now, then))
 
 
-def bytes_of(array: Any) -> memoryview:
-    on_host = array if isinstance(array, np.ndarray) else array.get()
-    return np.ascontiguousarray(on_host).reshape(-1).view("u1").data
-
-
-def same_array(now: Any, contents: bytearray, shape: Any, dtype: Any, kind: Any) -> bool:
-    """Whether the array still has this type, shape and dtype, and these bytes."""
-    return type(now) is kind and now.shape == shape and now.dtype == dtype and contents == bytes_of(now)
+def contents_of(array: Any) -> tuple[Any, ...]:
+    """All that must be equal for two arrays to count as the same."""
+    return type(array), array.shape, array.dtype, array.tobytes()
 
 
 def attributes_of(tensor: Any) -> tuple[tuple[Any, ...], ...]:

@@ -18,18 +18,17 @@ from typing import Any, NamedTuple, NoReturn
 import numpy as np
 
 from ...capture import user_line
-from ...capture.bytecode import names_used_by_library
 from ...capture.instructions import Stop
-from ...capture.origins import file_of
+from ...capture.origins import names_used_by_library
 from ...capture.places import ABSENT, Place, replacing
 from ...capture.reads import Reads
 from ...capture.walk import ATOMS, NameFilter
-from ...engine import Mode, Op, Tensor
+from ...engine import Mode, Op, Shape, Tensor
 from ...engine.buffers import is_array
 from ...ir import Line
 from ..errors import RunsPlain
 from ..source import Scope
-from .equality import attributes_of, bytes_of, same, same_array, same_items
+from .equality import attributes_of, contents_of, same, same_items
 from .numbers import fits_a_program
 from .safe_list import REFLECTIVE, ROUTINES, full_name, is_safe
 from .tracers import TYPE_TESTS, Tracer
@@ -78,7 +77,7 @@ class Guards(Reads):
     def __init__(self, on_site: Callable[[Site], None]) -> None:
         super().__init__()
         self.scope = Scope(
-            same=same, same_items=same_items, same_array=same_array, attributes_of=attributes_of
+            same=same, same_items=same_items, contents_of=contents_of, attributes_of=attributes_of
         )
         self.name, self.on_site = self.scope.name, on_site
         self.tests: list[Guard] = []
@@ -115,10 +114,9 @@ class Guards(Reads):
     def test_for(self, expression: str, value: Any) -> str:
         """The test that the expression still gives this object or, for an array or an atom, an equal one."""
         if is_array(value) and not value.dtype.hasobject:
-            contents = bytearray(bytes_of(value)), value.shape, value.dtype, type(value)
-            original = np.ndarray(value.shape, value.dtype, contents[0])
-            self.restorers.append(functools.partial(refill_array, value, original))
-            return f"same_array({expression}, *{self.name(contents)})"
+            contents = contents_of(value)
+            self.restorers.append(functools.partial(refill_array, value, *contents))
+            return f"contents_of({expression}) == {self.name(contents)}"
         name = self.name(value)
         if isinstance(value, (*ATOMS, tuple, slice)) and not isinstance(value, bool | None):
             return f"({expression} is {name} or same({expression}, {name}))"
@@ -168,7 +166,7 @@ class Guards(Reads):
 
     def look_into(self, value: Any, label: str) -> None:
         code = value if isinstance(value, FunctionType | type) else type(value)
-        is_users = self.follows(file_of(code)) and not getattr(code, "__flags__", 0) & WRITTEN_IN_C
+        is_users = self.follows(code) and not getattr(code, "__flags__", 0) & WRITTEN_IN_C
         if isinstance(value, Op):
             rules = [rule.function for rule in value.rules.values() if rule]
             for function in [] if value.is_builtin else [value.forward, *rules]:
@@ -226,7 +224,7 @@ class Guards(Reads):
 
     def look_into_object(self, value: Any, label: str) -> None:
         kind: Any = type(value)
-        if self.follows(file_of(kind)):
+        if self.follows(kind):
             self.require(f"type({self.name(value)}) is {self.name(kind)}", label)
         if names_used_by_library(kind):
             if hasattr(kind, "varying"):
@@ -282,9 +280,10 @@ class Guards(Reads):
                 restorer()
 
 
-def refill_array(array: Any, original: Any) -> None:
-    if bytes_of(array) != bytes_of(original):
-        array[...] = original
+def refill_array(array: Any, kind: type, shape: Shape, dtype: Any, data: bytes) -> None:
+    """Gives an array the values that `contents_of` found in it."""
+    if array.tobytes() != data:
+        array[...] = np.ndarray(shape, dtype, data)
 
 
 def is_input(value: Any) -> bool:

@@ -125,9 +125,9 @@ class TracingInterpreter(AbstractRecorder):
             self.temporaries[id(tensor)] = weakref.ref(tensor)
 
     def call(self, op: Op, args: tuple[Any, ...]) -> Any:
-        if op.is_builtin:  # it reads no clock and no file
-            return self.monitor.unmonitored(self.draw if op.random else self.record, op, args)
-        return self.draw(op, args) if op.random else self.record(op, args)
+        run = self.draw if op.random else self.record
+        # A built-in op reads no clock and no file.
+        return self.monitor.unmonitored(run, op, args) if op.is_builtin else run(op, args)
 
     def draw(self, op: Op, args: tuple[Any, ...]) -> Any:
         """Records a random op, even if it is given no Tensor."""

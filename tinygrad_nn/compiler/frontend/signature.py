@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ...capture.recorder import nodes_behind
 from ...engine import Node, Tensor
 from ...engine.buffers import is_array
 from ...engine.graph import SMALL
@@ -71,26 +72,14 @@ def describe(returned: Any, interpreter: TracingInterpreter, guards: Guards) -> 
             raise RunsPlain("It returns a view of an array or a tensor that it did not make. Return a copy.")
         if not isinstance(x, Tensor):
             return Result(interpreter.add_output(x), Tracer)
-        if x._grad is not None or (x._node is not None and not is_freed(x._node)):
+        has_graph = x._node and all(node.edges is not None for node in nodes_behind(x._node))
+        if has_graph or x._grad is not None:
             raise RunsPlain(RETURNS_GRAPH)
         if id(x) in grads:
             return GradOf(grads[id(x)])
         return Result(interpreter.add_output(x), type(x), x._node and freed_node(x._node), x.name)
 
     return of_part(returned)
-
-
-def is_freed(node: Node) -> bool:
-    """Whether a backward pass from here would reach a part of the graph that is gone."""
-    stack, seen = [node], {node}
-    while stack:
-        edges = stack.pop().edges
-        if edges is None:
-            return True
-        parents = {parent for parent, _, _ in edges} - seen
-        seen |= parents
-        stack += parents
-    return False
 
 
 def freed_node(like: Node) -> Node:
