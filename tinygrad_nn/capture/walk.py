@@ -268,8 +268,7 @@ class Variables(Walk):
             self.found.append((place, vars(builtins).get(place.key) if value is ABSENT else value))
 
     def look_into_items(self, container: Any, label: str) -> None:
-        items = container.values() if isinstance(container, dict) else container
-        for item in itertools.islice(items, self.MOST_ITEMS):
+        for _, item in itertools.islice(children(container), self.MOST_ITEMS):
             self.reach(item, label)
 
     def look_into_object(self, value: Any, label: str) -> None:

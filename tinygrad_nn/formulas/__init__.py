@@ -4,7 +4,7 @@
 | --- | --- |
 | record the cost and its backward pass | inputs, tracing, idioms |
 | replace the sizes with symbols | resizing, sizes, shrinking, watching, conditions |
-| gather the results as one program | analysis, symbolic |
+| gather the results as one program | analysis |
 | turn each op into a formula | atoms, algebra, indexing, assumptions, tidying, known |
 | divide the formulas into named lines | derivation |
 | write the lines | printing, ordering, wording, text, latex, numpy_code |

@@ -11,10 +11,10 @@ import numpy as np
 from ..capture.names import Path, entries
 from ..engine import Tensor
 from ..ir import Value
+from .conditions import as_formulas
 from .inputs import is_list_of_floats, likely_parameters, with_reals
 from .resizing import Axis, map_entries
 from .shrinking import with_symbols
-from .symbolic import SymbolicProgram
 from .tracing import Listing, trace
 from .watching import Watcher
 from .wording import claim_name
@@ -45,12 +45,15 @@ class Analysis:
         except TypeError:  # an op may have no rule for its targets
             untracked += [path for path in floats if path not in parameters]
             base = listing_of(self.inputs)
-        if captured := [path for path in base.inputs if path not in given]:  # such as a model's parameters
+        if captured := [
+            path for path in base.inputs.values() if path not in given
+        ]:  # such as a model's parameters
             parameters = captured + marked
-        data = [path for path in base.inputs if path not in parameters]
-        listing, self.sizes = with_symbols(cost, self.inputs, base, data, listing_of)
+        data = [path for path in base.inputs.values() if path not in parameters]
+        self.program, self.sizes = with_symbols(cost, self.inputs, base, data, listing_of)
         self.size_values = {symbol: size.value for symbol, size in self.sizes.items()}
-        self.program = SymbolicProgram(listing)
+        self.program.apply_entries()
+        self.conditions = as_formulas(self.program.conditions)
         values = {path: value for value, path in self.program.inputs.items()}
         self.parameters = [values[path] for path in parameters]
         self.differentiable = [

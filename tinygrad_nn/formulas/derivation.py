@@ -18,8 +18,8 @@ from ..ops.shapes import reshape_op, transpose_op
 from . import known
 from .algebra import Algebra, Term, same
 from .atoms import ONE, ZERO, Atom, Expr, Kind, atoms_in, complexity, head, is_size, shape_of
-from .symbolic import SymbolicProgram
 from .tidying import split, tidy
+from .tracing import Listing
 from .wording import claim_name, layer_of
 
 # The complexities from which a formula gets a line: if it is a δ that a textbook would write down, if it
@@ -55,7 +55,7 @@ class Derivation:
 
     def __init__(
         self,
-        program: SymbolicProgram,
+        program: Listing,
         algebra: Algebra,
         shown: list[Value],
         others: Collection[Value] = (),
@@ -79,6 +79,7 @@ class Derivation:
         self.result = self.terms[program.result].expr
         self.gradients = {value: self.add_gradient(value) for value in targets}
         self.decisions = [(algebra.expanded(self.terms[v]), seen) for v, seen in program.decisions.items()]
+        self.needed = self.lines_for(self.result, *self.gradients.values())  # the lines that the text shows
         self.name_variables()
 
     def possible_deltas(self, needed: set[Value], shown: list[Value]) -> dict[Value, tuple[Value, int]]:
@@ -246,8 +247,7 @@ class Derivation:
 
     def used_once(self) -> set[Value]:
         """Returns the forward values that the user did not name, and whose variables are mentioned once."""
-        lines = self.lines_for(self.result, *self.gradients.values())
-        mentions = Counter(atom for line in lines for atom in atoms_in(line.expr, line.atom.of))
+        mentions = Counter(atom for line in self.needed for atom in atoms_in(line.expr, line.atom.of))
         return {
             v for v, atom in self.atoms.items() if mentions[atom] == 1 and atom in self.forward and not v.name
         }

@@ -129,13 +129,12 @@ def for_reading(analysis: Analysis, shown: list[Value]) -> Derivation:
 
 def write_out(analysis: Analysis, derivation: Derivation, notation: type[Text]) -> Written:
     write = notation(derivation.result.label, analysis.size_values)
-    lines = derivation.lines_for(derivation.result, *derivation.gradients.values())
-    first, second = derivation.by_pass(lines)
+    first, second = derivation.by_pass(derivation.needed)
     forward, backward = (
         {line.atom: write.equation(*line) for line in part} for part in (first, in_reading_order(second))
     )
     notes = list(map(write.prose, derivation.algebra.assumptions))
-    notes += map(write, analysis.program.conditions[:MOST_CONDITIONS])
+    notes += map(write, analysis.conditions[:MOST_CONDITIONS])
     notes += [
         write(x, SUM) + write.prose(f" is {seen}") for x, seen in derivation.decisions[:MOST_CONDITIONS]
     ]

@@ -51,7 +51,7 @@ class Module:
         lines.append(f"{code.word('require_shapes')}([{given}], [{expected}])")
         code.word("require")  # require_shapes calls it
         integers = [f"{self.length(axis)} == {code(n)}" for axis, n in general.items() if axis.number is None]
-        return [*lines, *map(self.require, [*integers, *map(code, self.analysis.program.conditions)])]
+        return [*lines, *map(self.require, [*integers, *map(code, self.analysis.conditions)])]
 
     def setting_checks(self) -> list[str]:
         """Returns lines that check the lengths of lists, and the inputs that are not numbers."""

@@ -16,7 +16,7 @@ from ..engine import Array, Op, Tensor, interpreting, op_of
 from ..engine.backward import backpropagate
 from ..engine.interpreters import tracking
 from ..engine.tensor import wrap
-from ..ir import Step, Value
+from ..ir import Program, Step, Value
 from ..ops.indexing import getitem
 from ..ops.reductions import sum_op
 from .conditions import Condition, unchanging
@@ -50,19 +50,38 @@ class Entry(NamedTuple):
     kind: str  # of its dtype
 
 
-@dataclass
-class Listing:
-    """The forward pass, and then the backward pass. A value is known by its position in `entries`."""
+@dataclass(kw_only=True)
+class Listing(Program):
+    """The forward pass, and then the backward pass. `entries` is flat, so that two runs can be compared.
+
+    The values are abstract: in place of an array, `example` holds the value's Entry. That has its shape and
+    the kind of its dtype, and says how a constant is made.
+    """
 
     entries: list[Entry]
-    forward_length: int
-    result: int
-    inputs: dict[Path, int]  # a model's parameters are among them, by their state_dict keys
-    names: dict[int, str]
-    gradients: dict[int, int]
-    decisions: dict[int, Array]  # what the cost's `if`s and `int()`s saw
-    examples: dict[int, Array]  # the inputs' values
-    conditions: Sequence[Condition] = ()  # on the sizes
+    values: list[Value]  # one for each entry, so the inputs and constants too
+    forward: set[Value]
+    result: Value
+    inputs: dict[Value, Path]  # a model's parameters are among them, by their state_dict keys
+    examples: dict[Value, Array]  # the inputs' values
+    gradients: dict[Value, Value]
+    decisions: dict[Value, Array]  # what the cost's `if`s and `int()`s saw
+    conditions: Sequence[Condition]  # on the sizes
+
+    def apply_entries(self) -> None:
+        """Gives the values and the steps the shapes and the numbers in `entries`, which may be formulas."""
+        for value, entry in zip(self.values, self.entries, strict=True):
+            value.example = entry
+            if value.step:
+                value.step.become(
+                    value.step.op,
+                    tuple(self.values[x.index] if isinstance(x, Ref) else x for x in entry.args),
+                )
+
+    def outputs(self, targets: list[Value]) -> list[Value]:
+        """Returns the values that a derivation of these targets' gradients must reach."""
+        gradients = [self.gradients[value] for value in targets if value in self.gradients]
+        return [self.result, *self.decisions, *self.inputs, *gradients]
 
 
 def describe_constant(array: Array) -> tuple[str, tuple[Any, ...]]:
@@ -171,10 +190,11 @@ def trace(cost: Callable[..., Any], inputs: dict[str, Any], untracked: Collectio
             for path, value in recording.inputs.items()
         }
         recorder = Recorder()
+        steps = recorder.program.steps
         with interpreting(recorder):
             tensors = program.run(leaves)
             forward = {value: recorder.value_of(tensor) for value, tensor in tensors.items()}
-            forward_steps = len(recorder.program.steps)
+            forward_steps = len(steps)
             found = gradients_of(tensors[recording.result], tensors.values())
             gradients = {
                 forward[value]: recorder.value_of(found[tensor._node])
@@ -182,40 +202,44 @@ def trace(cost: Callable[..., Any], inputs: dict[str, Any], untracked: Collectio
                 if tensor._node in found
             }
 
-    entries: list[Entry] = []
     places: dict[Value, int] = {}
 
     def add(value: Value, op: Op | str, args: tuple[Any, ...]) -> None:
-        places[value] = len(entries)
-        entries.append(Entry(op, args, value.shape, value.dtype.kind))
+        places[value] = len(places)
+        value.example = Entry(op, args, value.shape, value.dtype.kind)
 
     def place(value: Value) -> int:
         if value not in places:
             add(value, *describe_constant(np.asarray(value.example)))
         return places[value]
 
-    def add_steps(steps: list[Any]) -> None:
-        for step in steps:
+    def add_steps(part: list[Step]) -> None:
+        for step in part:
             args = with_arrays(step.op, step.args)
             add(step.out, step.op, tuple(Ref(place(x)) if isinstance(x, Value) else x for x in args))
 
     for value in leaves:
         add(forward[value], "input", ())
-    add_steps(recorder.program.steps[:forward_steps])
-    forward_length = len(entries)
+    add_steps(steps[:forward_steps])
+    forward_values = set(places)
     # A mask that is all true, as np.triu(A, -100) makes of a small A, need not be so at other sizes.
-    full_masks = [entry.shape for entry in entries if entry.op == "full" and entry.kind == "b"]
-    add_steps(recorder.program.steps[forward_steps:])
+    full_masks = [unchanging(x.shape) for x in places if x.example.op == "full" and x.example.kind == "b"]
+    add_steps(steps[forward_steps:])
+    for gradient in gradients.values():
+        place(gradient)
+    for old, new in forward.items():
+        new.name = old.name or new.name
     return Listing(
-        entries,
-        forward_length,
-        place(forward[recording.result]),
-        {path: places[forward[value]] for path, value in recording.inputs.items()},
-        {place(new): str(old.name) for old, new in forward.items() if old.name is not None},
-        {place(value): place(gradient) for value, gradient in gradients.items()},
-        {place(forward[value]): value.example for value in decisions},
-        {places[forward[value]]: value.example for value in leaves},
-        [unchanging(shape) for shape in full_masks],
+        steps=steps,
+        entries=[value.example for value in places],
+        values=list(places),
+        forward=forward_values,
+        result=forward[recording.result],
+        inputs={forward[value]: path for path, value in recording.inputs.items()},
+        examples={forward[value]: value.example for value in leaves},
+        gradients=gradients,
+        decisions={forward[value]: value.example for value in decisions},
+        conditions=full_masks,
     )
 
 

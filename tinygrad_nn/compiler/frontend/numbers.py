@@ -60,13 +60,6 @@ def fits_a_program(x: object) -> bool:
     return type(x) is float or (type(x) is int and abs(x) < EXACT)
 
 
-def applied(function: Callable[..., Any], *operands: Any) -> Number:
-    """The result of a function of numbers, at least one of which is a tracer."""
-    parts = tuple(x._number if type(x) is NumberTracer else x for x in operands)
-    checks = next(part.checks for part in parts if type(part) is Number)
-    return Number(function(*[x.value if type(x) is Number else x for x in parts]), checks, function, parts)
-
-
 def guarded(number: Number) -> Any:
     """The real value, which each later call must then get too."""
     number.is_fixed = True
@@ -87,8 +80,10 @@ def method(function: Callable[..., Any], name: str, order: int, is_arithmetic: b
             return getattr(Tensor, name)(*given)
         if not all(map(is_number, operands)):
             return function(*map(real, operands))
-        number = applied(function, *operands)
-        if not (is_arithmetic and fits_a_program(number.value)):
+        parts = tuple(x._number if type(x) is NumberTracer else x for x in operands)
+        value = function(*[x.value if type(x) is Number else x for x in parts])
+        number = Number(value, given[0]._number.checks, function, parts)
+        if not (is_arithmetic and fits_a_program(value)):
             return guarded(number)
         # Python may raise, turn complex or pass 2⁵³, where float64 would not. An optimiser's formulas cannot.
         number.checks += [number] * is_called_by_user()
