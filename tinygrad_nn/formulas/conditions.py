@@ -84,8 +84,7 @@ def op_conditions(op: Op, args: tuple[Any, ...]) -> Iterator[Condition]:
 
 def always_holds(name: str, left: Expr, right: Expr) -> bool:
     """Whether the comparison is true at all sizes from 1 upwards."""
-    at_least_one = {x: 1 + sympy.Dummy(nonnegative=True) for x in (left - right).free_symbols}
-    sizes = {x: value for x, value in at_least_one.items() if x.op is Kind.SIZE}
+    sizes = {x: 1 + sympy.Dummy(nonnegative=True) for x in (left - right).free_symbols if x.op is Kind.SIZE}
     return RELATIONS[name](sympy.expand((left - right).xreplace(sizes)), 0) is sympy.true
 
 

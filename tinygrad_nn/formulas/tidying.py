@@ -24,23 +24,15 @@ def regrouped(x: Expr) -> Expr:
     return factor * tidy(sympy.Add(*[term / factor for term in sharing])) + tidy(rest)
 
 
-@functools.cache
-def placeholder(position: int, is_positive: bool | None) -> Expr:
-    """Returns a symbol to put in place of an atom, so that one layer's cached result serves the next."""
-    return sympy.Dummy(f"t{position:09}", positive=is_positive)
-
-
-@functools.lru_cache(maxsize=4096)
-def opened_and_factored(x: Expr) -> list[Expr]:
-    """Returns x multiplied out and x factored, each only where it may help and is quick to find."""
+def opened_and_factored(x: Expr) -> Iterator[Expr]:
+    """Yields x multiplied out and x factored, each only where it may help and is quick to find."""
     if sympy.count_ops(x) > MOST_OPS:
-        return []
-    exponents, found = [power.exp for power in x.atoms(sympy.Pow)], []
+        return
+    exponents = [power.exp for power in x.atoms(sympy.Pow)]
     if any(exponent.is_negative for exponent in exponents):  # something may cancel
-        found.append(sympy.expand_mul(x, deep=False))
+        yield sympy.expand_mul(x, deep=False)
     if all(exponent.is_Integer and abs(exponent) <= 4 for exponent in exponents):
-        found.append(sympy.factor(x))
-    return found
+        yield sympy.factor(x)
 
 
 def rewritings(x: Expr) -> Iterator[Expr]:
@@ -50,10 +42,7 @@ def rewritings(x: Expr) -> Iterator[Expr]:
         yield regrouped(x)
     mentions = [part for part in sympy.preorder_traversal(x) if part.is_Symbol]
     if x.has(sympy.Add) and len(set(mentions)) < len(mentions) <= MOST_OPS:  # otherwise nothing can cancel
-        atoms = sorted(set(mentions), key=lambda atom: atom.serial)
-        symbols = {atom: placeholder(i, atom.is_positive) for i, atom in enumerate(atoms)}
-        for other in opened_and_factored(x.xreplace(symbols)):
-            yield other.xreplace(dict(zip(symbols.values(), symbols, strict=True)))
+        yield from opened_and_factored(x)
 
 
 @functools.lru_cache(maxsize=4096)
