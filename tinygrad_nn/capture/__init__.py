@@ -23,7 +23,7 @@
 
 from .frames import error_lines, user_line, user_locals
 from .origins import Origin, is_local, is_users, origin_of
-from .recorder import Recorder, recorders
+from .recorder import Recorder
 from .source import definition_of, text_of
 
 __all__ = [
@@ -34,7 +34,6 @@ __all__ = [
     "is_local",
     "is_users",
     "origin_of",
-    "recorders",
     "text_of",
     "user_line",
     "user_locals",

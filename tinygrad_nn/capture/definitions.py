@@ -47,5 +47,4 @@ def outside_variables(thing: FunctionType | type) -> dict[str, Any]:
     """Returns the globals and the closure variables that the definition can see, by name."""
     if isinstance(thing, type):
         return vars(sys.modules[thing.__module__])
-    cells = [cell.cell_contents for cell in thing.__closure__ or ()]
-    return thing.__globals__ | dict(zip(thing.__code__.co_freevars, cells, strict=True))
+    return {**thing.__globals__, **inspect.getclosurevars(thing).nonlocals}

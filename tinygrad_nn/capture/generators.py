@@ -8,7 +8,7 @@ import numpy as np
 
 GENERATORS = (np.random.Generator, np.random.RandomState, np.random.BitGenerator, random.Random)
 # Any code may draw from these.
-SHARED = [("np.random", np.random.mtrand._rand), ("random", random._inst)]  # type: ignore[attr-defined]
+SHARED = [("np.random", np.random.mtrand._rand), ("random", random._inst)]
 
 
 def state_of(source: Any) -> Any:

@@ -109,8 +109,11 @@ class NamingRecorder(Recorder):
                 local["self"] = getattr(local["self"], "__dict__", None)
             for path, x in entries(local):
                 self.note(frame, path, x)
-        found = [Variable(path, depth, list(values)) for (depth, _, path), values in self.held.items()]
-        found = [variable for variable in found if variable.path[0].strip("_").isidentifier()]
+        found = [
+            Variable(path, depth, list(values))
+            for (depth, _, path), values in self.held.items()
+            if path[0].strip("_").isidentifier()
+        ]
         return sorted(found, key=lambda v: (self.rank(v), v.depth, len(v.path)))
 
     def rank(self, variable: Variable) -> int:

@@ -89,11 +89,6 @@ def nodes_behind(node: Node) -> set[Node]:
     return seen
 
 
-def recorders() -> Iterator[Recorder]:
-    """The recorders in the stack of interpreters, innermost first."""
-    return (each for each in interpreters() if isinstance(each, Recorder))
-
-
 def interpreters() -> Iterator[Interpreter]:
     """The stack of interpreters, innermost first."""
     interpreter = current_mode().interpreter

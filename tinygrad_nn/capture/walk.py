@@ -46,7 +46,7 @@ class Walk:
     Each value comes with a label, which is what the user would call it.
     """
 
-    follows_file = staticmethod(is_users)
+    follows_file: Callable[[str], bool] = staticmethod(is_users)
 
     def __init__(self) -> None:
         self.waiting: deque[tuple[Any, str]] = deque()  # reached, and not yet looked into

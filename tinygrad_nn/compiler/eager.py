@@ -18,6 +18,7 @@ import numpy as np
 
 from ..engine import Array, Mode
 from ..engine.tensor import wrap
+from ..trees import leaves
 from .cpu.executable import CpuExecutable
 from .cpu.repeated import Repeated
 from .errors import RunsPlain
@@ -154,7 +155,7 @@ def record(function: Function, args: list[Any], warns: bool) -> Plan:
     recorder = TracingInterpreter(PRIMITIVES)
     inputs = [recorder.add_input(x, f"x{i}") for i, x in enumerate(arrays_in(args))]
     with Mode(False, recorder):
-        for result in listed(function(*with_arrays(args, [wrap(x.example) for x in inputs]))):
+        for result in leaves(function(*with_arrays(args, [wrap(x.example) for x in inputs]))):
             recorder.add_output(result)
             if warns:
                 recorder.assertions.append(recorder.known_as(~np.isfinite(result.sum())))
@@ -163,7 +164,7 @@ def record(function: Function, args: list[Any], warns: bool) -> Plan:
 
 def sampled(results: Any) -> list[Array]:
     """Returns evenly spaced entries of each result."""
-    return [] if results is None else [x.flat[:: x.size // SAMPLE | 1] for x in listed(results)]
+    return [x.flat[:: x.size // SAMPLE | 1] for x in leaves(results)]
 
 
 def confirm(ours: list[Array], numpys: list[Array]) -> None:
@@ -173,7 +174,3 @@ def confirm(ours: list[Array], numpys: list[Array]) -> None:
         size = np.max(abs(wanted), initial=0, where=np.isfinite(wanted))
         if not np.allclose(x, wanted, 0, slack * size, equal_nan=True):
             raise RunsPlain
-
-
-def listed(results: Any) -> list[Any]:
-    return list(results) if isinstance(results, tuple | list) else [results]

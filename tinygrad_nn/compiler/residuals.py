@@ -11,9 +11,9 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from ..capture import recorders
+from ..capture.recorder import Recorder, interpreters
 from ..engine import Array, Op, Tensor
-from ..ir import Step, Value
+from ..ir import Step
 
 
 def residual(out: Array, position: int) -> Array:
@@ -26,25 +26,23 @@ RESIDUAL = Op(residual)
 
 def with_recorded_residuals(step: Step) -> Op:
     """Returns a copy of the step's op, for its graph node, whose residuals are recorded as `RESIDUAL`."""
+
+    def recorded(position: int, definition: Callable[..., Any]) -> Callable[..., Any]:
+        """Returns the definition, changed so that the step that makes its result becomes a `RESIDUAL`."""
+
+        @functools.wraps(definition)
+        def record(*args: Any) -> Any:
+            # A returned tensor holds this op, so the op must not hold the recorder.
+            recorder: Any = next(each for each in interpreters() if isinstance(each, Recorder))
+            steps = recorder.program.steps
+            start, result = len(steps), definition(*args)
+            if isinstance(result, Tensor) and (last := recorder.known_as(result).step) in steps[start:]:
+                recorder.repeats.update(steps[start:])
+                last.become(RESIDUAL, (step.out, position))
+            return result
+
+        return record
+
     op = copy.copy(step.op)
-    op.residuals = {
-        name: recorded_as((step.out, position), definition)
-        for position, (name, definition) in enumerate(op.residuals.items(), 1)
-    }
+    op.residuals = {name: recorded(i, op.residuals[name]) for i, name in enumerate(op.residuals, 1)}
     return op
-
-
-def recorded_as(place: tuple[Value, int], definition: Callable[..., Any]) -> Callable[..., Any]:
-    """Returns the definition, changed so that the step that makes its result becomes a `RESIDUAL` step."""
-
-    @functools.wraps(definition)
-    def record(*args: Any) -> Any:
-        recorder: Any = next(recorders())
-        steps = recorder.program.steps
-        start, result = len(steps), definition(*args)
-        if isinstance(result, Tensor) and (last := recorder.known_as(result).step) in steps[start:]:
-            recorder.repeats.update(steps[start:])
-            last.become(RESIDUAL, place)
-        return result
-
-    return record

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -38,7 +37,8 @@ class Analysis:
 
         def listing_of(example: dict[str, Any]) -> Listing:
             conditions, listing = watcher.conditions(example), trace(cost, example, untracked)
-            return replace(listing, conditions=[*listing.conditions, *conditions])
+            listing.conditions += conditions
+            return listing
 
         try:
             base = listing_of(self.inputs)
@@ -52,7 +52,8 @@ class Analysis:
         data = [path for path in base.inputs.values() if path not in parameters]
         self.program, self.sizes = with_symbols(cost, self.inputs, base, data, listing_of)
         self.size_values = {symbol: size.value for symbol, size in self.sizes.items()}
-        self.program.apply_entries()
+        for value, entry in zip(self.program.values, self.program.entries, strict=True):
+            value.example = entry  # so that its shape and its arguments are formulas in the sizes
         self.conditions = as_formulas(self.program.conditions)
         values = {path: value for value, path in self.program.inputs.items()}
         self.parameters = [values[path] for path in parameters]

@@ -19,7 +19,7 @@ from . import known
 from .algebra import Algebra, Term, same
 from .atoms import ONE, ZERO, Atom, Expr, Kind, atoms_in, complexity, head, is_size, shape_of
 from .tidying import split, tidy
-from .tracing import Listing
+from .tracing import Listing, Ref
 from .wording import claim_name, layer_of
 
 # The complexities from which a formula gets a line: if it is a δ that a textbook would write down, if it
@@ -130,8 +130,7 @@ class Derivation:
             return
         is_forward = value in self.program.forward
         self.algebra.simplifying = not is_forward
-        if value.step:
-            args = tuple(self.terms[arg] if isinstance(arg, Value) else arg for arg in value.step.args)
+        args = tuple(self.terms[self.program.values[x.index]] if isinstance(x, Ref) else x for x in args)
         term = self.terms[value] = self.algebra.apply(op, args, shape, kind)
         if value in self.deltas and self.add_delta(value):
             return

@@ -122,9 +122,9 @@ def paired(text: dict[Atom, str], latex: dict[Atom, str]) -> list[Formula]:
 def for_reading(analysis: Analysis, shown: list[Value]) -> Derivation:
     """Returns the derivation for the text. A first attempt shows which variables are not worth a line."""
     draft = Derivation(analysis.program, AssumingAlgebra(analysis.size_values), shown)
-    if inlined := draft.used_once():
-        return Derivation(analysis.program, AssumingAlgebra(analysis.size_values), shown, inlined=inlined)
-    return draft
+    return Derivation(
+        analysis.program, AssumingAlgebra(analysis.size_values), shown, inlined=draft.used_once()
+    )
 
 
 def write_out(analysis: Analysis, derivation: Derivation, notation: type[Text]) -> Written:

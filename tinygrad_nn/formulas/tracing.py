@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -58,7 +58,7 @@ class Listing(Program):
     the kind of its dtype, and says how a constant is made.
     """
 
-    entries: list[Entry]
+    entries: list[Entry]  # their numbers may be replaced with formulas in the sizes
     values: list[Value]  # one for each entry, so the inputs and constants too
     forward: set[Value]
     result: Value
@@ -66,17 +66,7 @@ class Listing(Program):
     examples: dict[Value, Array]  # the inputs' values
     gradients: dict[Value, Value]
     decisions: dict[Value, Array]  # what the cost's `if`s and `int()`s saw
-    conditions: Sequence[Condition]  # on the sizes
-
-    def apply_entries(self) -> None:
-        """Gives the values and the steps the shapes and the numbers in `entries`, which may be formulas."""
-        for value, entry in zip(self.values, self.entries, strict=True):
-            value.example = entry
-            if value.step:
-                value.step.become(
-                    value.step.op,
-                    tuple(self.values[x.index] if isinstance(x, Ref) else x for x in entry.args),
-                )
+    conditions: list[Condition]  # on the sizes
 
     def outputs(self, targets: list[Value]) -> list[Value]:
         """Returns the values that a derivation of these targets' gradients must reach."""
@@ -100,12 +90,12 @@ def describe_constant(array: Array) -> tuple[str, tuple[Any, ...]]:
     return "literal", (Literal(array),)
 
 
-def with_arrays(op: Op, args: tuple[Any, ...]) -> list[Any]:
+def with_arrays(op: Op, args: tuple[Any, ...]) -> tuple[Any, ...]:
     """An op's arguments, with a constant for each list that stands for an array."""
     inputs = input_positions(op, args)
-    return [
+    return tuple(
         Value(np.array(x)) if i in inputs and isinstance(x, list | tuple) else x for i, x in enumerate(args)
-    ]
+    )
 
 
 def parameters_behind(result: Tensor) -> dict[str, Tensor]:
@@ -215,8 +205,8 @@ def trace(cost: Callable[..., Any], inputs: dict[str, Any], untracked: Collectio
 
     def add_steps(part: list[Step]) -> None:
         for step in part:
-            args = with_arrays(step.op, step.args)
-            add(step.out, step.op, tuple(Ref(place(x)) if isinstance(x, Value) else x for x in args))
+            step.become(step.op, with_arrays(step.op, step.args))
+            add(step.out, step.op, tuple(Ref(place(x)) if isinstance(x, Value) else x for x in step.args))
 
     for value in leaves:
         add(forward[value], "input", ())

@@ -56,15 +56,14 @@ _patching = threading.RLock()
 def note(*conditions: Condition) -> None:
     if (watcher := _watcher.get()) is not None:
         watcher.found += conditions
-        watcher.meet_caller()
-
-
-def is_number(x: Any) -> bool:
-    return is_whole(x) or isinstance(x, float | np.floating)
+        if (scope := user_globals()) is not None:
+            watcher.scopes[id(scope)] = scope
 
 
 def is_numbers(x: Any) -> bool:
-    return is_number(x) or (isinstance(x, np.ndarray) and x.dtype.kind in "iuf" and x.size > 0)
+    if isinstance(x, np.ndarray):
+        return x.dtype.kind in "iuf" and x.size > 0
+    return is_whole(x) or isinstance(x, float | np.floating)
 
 
 def watched(tree: Any) -> Any:
@@ -156,9 +155,10 @@ def conversion_by(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 for short, name in (ARITHMETIC | OTHER_OPERATORS).items():
-    setattr(Watched, f"__{short}__", method(name, getattr(operator, f"__{short}__")))
-for short, name in ARITHMETIC.items():
-    setattr(Watched, f"__r{short}__", method(name, getattr(operator, f"__{short}__"), reflected=True))
+    function = getattr(operator, f"__{short}__")
+    setattr(Watched, f"__{short}__", method(name, function))
+    if short in ARITHMETIC:
+        setattr(Watched, f"__r{short}__", method(name, function, reflected=True))
 for function in math.floor, math.ceil, math.trunc, round, divmod:
     setattr(Watched, f"__{function.__name__}__", method(function.__name__, function))
 for conversion in int, float, hash, iter, len, np.array:
@@ -195,10 +195,6 @@ class Watcher(Interpreter):
         self.cost = cost
         self.found: list[Condition] = []
         self.scopes: dict[int, dict[str, Any]] = {}  # the globals of the code that has met a size
-
-    def meet_caller(self) -> None:
-        if (scope := user_globals()) is not None:
-            self.scopes[id(scope)] = scope
 
     def call(self, op: Op, args: tuple[Any, ...]) -> Any:
         args = plain(args)

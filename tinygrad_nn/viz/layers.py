@@ -50,7 +50,7 @@ class Layer:
 
 
 def as_floats(x: Any) -> Array:
-    return np.array(plain(x) if isinstance(x, Tensor) else x, dtype=float)
+    return np.array(plain(x), dtype=float)
 
 
 def from_thetas(thetas: list[Array]) -> Callable[[Tensor], Tensor]:

@@ -71,18 +71,18 @@ class Survey:
             )
         self.arguments: dict[Node, tuple[Any, ...]] = {}
         self.users: dict[Node, list[Node]] = {self.root: []}
+        self.constants: dict[int, Node] = {}  # by the id of the array
         self.walk()
         self.nodes = sorted(self.users, key=lambda node: -node.order)
         self.names = self.find_names()
 
     def walk(self) -> None:
-        """Fills in `arguments` and `users`."""
-        constants: dict[int, tuple[Array, Node]] = {}
+        """Fills in `arguments`, `users` and `constants`."""
 
         def once(arg: Any) -> Any:
             """A plain array gets a new node at each use."""
             if isinstance(arg, Node) and self.is_constant(arg) and (array := held(arg)) is not None:
-                return constants.setdefault(id(array), (array, arg))[1]
+                return self.constants.setdefault(id(array), arg)
             return arg
 
         stack = [self.root]
@@ -106,12 +106,9 @@ class Survey:
     def find_names(self) -> dict[Node, str]:
         """A tensor's own name, or else its place in a model, or else the caller's variable."""
         names: dict[Node, str] = {}
-        by_array = {
-            id(array): n for n in self.nodes if self.is_constant(n) and (array := held(n)) is not None
-        }
         for name, value in user_locals().items():
             node = value._node if isinstance(value, Tensor) else None
-            node = node or by_array.get(id(value._array if isinstance(value, Tensor) else value))
+            node = node or self.constants.get(id(value._array if isinstance(value, Tensor) else value))
             if node in self.users and not name.startswith("_"):
                 names.setdefault(node, name)
         modules = {id(module): module for node in self.nodes for module, _ in node.calls}

@@ -7,7 +7,6 @@ lie, with a graph for each set of their addresses. No input changes until the la
 from __future__ import annotations
 
 import functools
-import itertools
 import threading
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
@@ -165,7 +164,7 @@ class CudaExecutable:
         """Adds one launch for the loops of each group, and then its calls of cuBLAS and CuPy."""
         for group in groups:
             writers = [LoopWriter(item) for item in group if isinstance(item, Loop)]
-            for launch in split_for_launches(writers, lambda writer: len(writer.views)):
+            for launch in split_for_launches(writers):
                 self.add_action(self.launcher(launch))
             for item in group:
                 if isinstance(item, Statement) and item.function == "blas":
@@ -199,15 +198,12 @@ class CudaExecutable:
             )
             for slot, value in slots
         ]
-        groups = [
-            (*self.source.copies(group, inward), len(group))
-            for group in split_for_launches(items, lambda _: 1)
-        ]
+        parts = [slice(start, start + MOST_ARGUMENTS) for start in range(0, len(items), MOST_ARGUMENTS)]
+        kernels = [(part, *self.source.copies(items[part], inward)) for part in parts]
 
         def copy(arrays: list[Array]) -> None:
-            remaining = iter(arrays)
-            for name, blocks, count in groups:
-                self.function(name)((blocks,), (THREADS,), (self.arena, *itertools.islice(remaining, count)))
+            for part, name, blocks in kernels:
+                self.function(name)((blocks,), (THREADS,), (self.arena, *arrays[part]))
 
         return copy
 
@@ -283,14 +279,14 @@ def key_of(buffer: Buffer) -> Hashable:
     return buffer if buffer.slot is None else buffer.slot
 
 
-def split_for_launches(items: list[Any], arguments: Callable[[Any], int]) -> list[list[Any]]:
-    """Returns the items in as few lists as the limit on a launch's arguments allows."""
-    groups: list[list[Any]] = []
+def split_for_launches(writers: list[LoopWriter]) -> list[list[LoopWriter]]:
+    """Returns the loops in as few lists as the limit on a launch's arguments allows."""
+    groups: list[list[LoopWriter]] = []
     room = 0
-    for item in items:
-        if arguments(item) > room:
+    for writer in writers:
+        if len(writer.views) > room:
             groups.append([])
             room = MOST_ARGUMENTS
-        groups[-1].append(item)
-        room -= arguments(item)
+        groups[-1].append(writer)
+        room -= len(writer.views)
     return groups

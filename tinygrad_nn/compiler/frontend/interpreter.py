@@ -26,7 +26,7 @@ from ..plan import Plan
 from ..residuals import with_recorded_residuals
 from .abstract_values import AbstractRecorder, abstract
 from .inputs import Input
-from .numbers import NumberTracer, guarded, is_number, real
+from .numbers import NumberTracer, guarded, is_integer_tracer, is_number, real
 from .tracers import DataOf, ScalarTracer, Tracer, data_of, new_tracer
 
 REFUSALS = {
@@ -241,8 +241,7 @@ class TracingInterpreter(AbstractRecorder):
         if route in ("numpy", "result"):
             return new_tracer(tensor._read())
         value, node = self.known_as(tensor), tensor._node
-        is_integer = type(tensor) is NumberTracer and type(tensor._example()) is int
-        if route == "Tensor()" and not is_integer:
+        if route == "Tensor()" and not is_integer_tracer(tensor):
             is_lost = node is not None and not node.finished and current_mode().tracking
             return None if is_lost else wrap(tensor._read())  # the engine has the error for that
         if type(tensor) is NumberTracer and route[0] == ".":
@@ -318,8 +317,9 @@ def with_numbers_cast(op: Op, args: tuple[Any, ...]) -> tuple[Any, ...]:
     """A Python number takes on a float array's dtype, so its tracer must too. Other uses fix its value."""
     dtypes = [arg.dtype for arg in args if hasattr(arg, "dtype") and not is_number(arg)]
     if not dtypes:
-        has_integers = any(type(x) is NumberTracer and type(x._example()) is int for x in args)
-        if has_integers and op not in GIVE_FLOATS:  # NumPy would make its own scalars of them
+        if (
+            any(map(is_integer_tracer, args)) and op not in GIVE_FLOATS
+        ):  # NumPy would make its own scalars of them
             return tuple(np.array(real(x))[()] if type(x) is NumberTracer else x for x in args)
         return args
     dtype = np.result_type(*dtypes)

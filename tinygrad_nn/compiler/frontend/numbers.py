@@ -34,6 +34,7 @@ class Number:
     function: Callable[..., Any] | None = None
     operands: tuple[Any, ...] = ()
     is_fixed: bool = False  # later calls must get the same value, and not only the same type
+    variable: str | None = None  # its name in the generated code, once that has computed it
 
 
 class NumberTracer(ScalarTracer):
@@ -54,6 +55,10 @@ def number_tracer(buffer: Any, number: Number) -> NumberTracer:
 def is_number(x: object) -> bool:
     """Whether it is a Python number, or a tracer for one."""
     return type(x) in (int, float, bool, NumberTracer)
+
+
+def is_integer_tracer(x: object) -> bool:
+    return type(x) is NumberTracer and type(x._number.value) is int
 
 
 def fits_a_program(x: object) -> bool:

@@ -117,15 +117,19 @@ class Recording:
             return self.built_in.append(Guard(self.guards.test_for(site.expression, held), site.label))
         value = self.interpreter.add_input(float(held) if is_number(held) else held, site.label)
         if is_number(held):
-            given = number_tracer(value.example, Number(held, self.numbers))
+            given = number_tracer(value.example, Number(held, self.numbers, variable=self.next_variable()))
         else:
             given = new_tracer(value.example, Tracer if is_array(held) else ScalarTracer)
         self.add_input(site, value, given)
         return self.undo.enter_context(replacing([(place, given)]))
 
+    def next_variable(self) -> str:
+        """The name that the next input will have in the generated code."""
+        return f"x{len(self.inputs)}"
+
     def add_input(self, site: Site, value: Value, given: Tensor) -> Input:
         is_shared = id(given) in self.other_threads.seen
-        input = Input(site, [site], f"x{len(self.inputs)}", value, given, given.requires_grad, is_shared)
+        input = Input(site, [site], self.next_variable(), value, given, given.requires_grad, is_shared)
         return self.interpreter.inputs.setdefault(id(given), input)
 
     def add_tensor(self, site: Site) -> None:

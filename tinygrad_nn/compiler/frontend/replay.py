@@ -14,12 +14,12 @@ from ...capture.threads import OtherThreads
 from ...engine import Array, Tensor, current_mode
 from ...engine.tensor import wrap
 from ...randomness import generator
-from ...trees import children, leaves, with_children
+from ...trees import leaves
 from ..errors import ERRSTATE, Misfit, RunsPlain, ignores_errors
 from ..plan import Executable, Plan
 from .guards import GONE
 from .inputs import Input
-from .numbers import EXACT, Number, NumberTracer
+from .numbers import EXACT, Number
 from .recording import Recording
 from .signature import GradOf, Result
 from .tracers import ScalarTracer, Tracer
@@ -48,9 +48,6 @@ class Writer:
 
     def __init__(self, recording: Recording) -> None:
         self.recording, self.inputs, self.name = recording, recording.inputs, recording.guards.name
-        self.numbers: dict[Number, str] = {
-            x.given._number: x.variable for x in self.inputs if type(x.given) is NumberTracer
-        }
         self.lines: list[str] = []
 
     def write(self, *lines: str) -> None:
@@ -84,7 +81,7 @@ class Writer:
             Misfit=Misfit, Tensor=Tensor, GONE=GONE, MISS=MISS, PLAIN=PLAIN, current_mode=current_mode,
             errstate=ERRSTATE.get, generator=generator, getrefcount=getrefcount, graph_state=graph_state,
             ignores_errors=ignores_errors, rewind=rewind, settle=settle, thread_count=threading.active_count,
-            unsettled=unsettled, with_children=with_children, wrap=wrap,
+            unsettled=unsettled, wrap=wrap,
         )  # fmt: skip
         return scope.function(["args", "kwargs"], [*self.lines, f"return {result}"])
 
@@ -203,21 +200,25 @@ class Writer:
     def expression_for(self, part: Any) -> str:
         """The expression for a number, or for a part of the result."""
         match part:
-            case dict() | list() | tuple():
-                items = "".join(f"{self.expression_for(x)}, " for _, x in children(part))
-                return f"({items})" if type(part) is tuple else f"with_children({self.name(part)}, [{items}])"
-            case Input(variable=x):
+            case dict():
+                pairs = ", ".join(f"{self.name(key)}: {self.expression_for(part[key])}" for key in part)
+                return f"{{{pairs}}}"
+            case list() | tuple():
+                items = "".join(f"{self.expression_for(x)}, " for x in part)
+                if type(part) is list:
+                    return f"[{items}]"
+                return f"({items})" if type(part) is tuple else f"{self.name(type(part))}({items})"
+            case Input(variable=x) | Number(variable=str(x)):
                 return x
             case GradOf(input):
                 return f"{input.variable}._grad"
             case Result(position):
                 return f"y{position}"
-            case Number():
-                if part not in self.numbers:  # Python does the arithmetic again, which keeps the types
-                    call = self.name(part.function) + self.expression_for(part.operands)
-                    self.numbers[part] = f"n{len(self.numbers)}"
-                    self.write(f"{self.numbers[part]} = {call}")
-                return self.numbers[part]
+            case Number(function=function, operands=operands):  # Python does it again, which keeps the types
+                call = self.name(function) + self.expression_for(operands)
+                part.variable = f"n{len(self.lines)}"
+                self.write(f"{part.variable} = {call}")
+                return part.variable
         return self.name(part)
 
 
