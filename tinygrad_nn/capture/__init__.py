@@ -9,7 +9,7 @@
 
 | imported by name, when needed | job |
 | --- | --- |
-| walk, bytecode | finds all that a function can reach by name |
+| walk | finds all that a function can reach by name |
 | places | replaces globals and other variables for the length of a block |
 | tracing_numpy | the NumPy that a recorded function sees, whose new arrays are Tensors |
 | names | records a call, and names its values after the user's variables |
@@ -23,7 +23,7 @@
 
 from .frames import error_lines, user_line, user_locals
 from .origins import Origin, is_local, is_users, origin_of
-from .recorder import Recorder, recorders
+from .recorder import Recorder
 from .source import definition_of, text_of
 
 __all__ = [
@@ -34,7 +34,6 @@ __all__ = [
     "is_local",
     "is_users",
     "origin_of",
-    "recorders",
     "text_of",
     "user_line",
     "user_locals",

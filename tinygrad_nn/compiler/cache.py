@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import contextlib
-import gc
 import sys
 import threading
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from ..capture import definition_of, user_line
@@ -16,8 +14,8 @@ from ..engine import current_mode
 from ..ir import Line
 from .errors import JitError, JitWarning, RunsPlain
 from .frontend.choices import Choices
-from .frontend.replay import MISS, PLAIN, Replay, write_plain, write_replay
-from .plan import Executable, is_compiling
+from .frontend.replay import MISS, PLAIN, Replay, Writer, write_plain
+from .plan import Executable, undisturbed
 
 MOST_PROGRAMS = 16  # kept for one function
 FIRST_WAIT, LONGEST_WAIT = 16, 4096  # plain calls between compilations, once those have come too often
@@ -112,18 +110,18 @@ class Cache:
                 raise error
             if error is None:
                 try:
-                    recording.make_plan()
-                    executable = recording.backend.build(recording.plan)
+                    plan = recording.make_plan()
+                    executable = recording.backend.build(plan)
                 except Exception as failure:  # the recording was valid, so the plain call is too
                     error = failure
+            if isinstance(error, RunsPlain):
+                return Entry(write_plain(recording), error)
             if error is not None:
-                is_known = isinstance(error, RunsPlain)
-                reason = (
-                    error if isinstance(error, RunsPlain) else RunsPlain(f"Compiling it raised {error!r}.")
+                return Entry(
+                    write_plain(recording), RunsPlain(f"Compiling it raised {error!r}."), is_on_trial=True
                 )
-                return Entry(write_plain(recording), reason, is_on_trial=not is_known)
             self.compilations += 1
-            entry = Entry(write_replay(recording, executable), executable)
+            entry = Entry(Writer(recording).replay(plan, executable), executable)
         if recording.guards.output:
             self.warn(PRINTS, "", recording.guards.output)
         return entry
@@ -134,16 +132,3 @@ class Cache:
         if isinstance(executable, RunsPlain):
             raise JitError(f"This call has no program. {executable}{as_in_traceback(executable.line)}")
         return executable
-
-
-@contextlib.contextmanager
-def undisturbed() -> Iterator[None]:
-    """The collector would run unrelated code in a recording, and an op's kernel would be used only once."""
-    was_enabled, token = gc.isenabled(), is_compiling.set(True)
-    gc.disable()
-    try:
-        yield
-    finally:
-        is_compiling.reset(token)
-        if was_enabled:
-            gc.enable()

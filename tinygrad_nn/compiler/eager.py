@@ -18,15 +18,14 @@ import numpy as np
 
 from ..engine import Array, Mode
 from ..engine.tensor import wrap
-from ..ir.simplify import simplify
+from ..trees import leaves
 from .cpu.executable import CpuExecutable
 from .cpu.repeated import Repeated
 from .errors import RunsPlain
-from .frontend.abstract_values import abstract
 from .frontend.interpreter import TracingInterpreter
 from .layouts import Layout, as_matrices, layout_of, memory_order, transposed
 from .loops.lower import PRIMITIVES
-from .plan import Plan, is_compiling
+from .plan import Plan, is_compiling, undisturbed
 
 Function = Callable[..., Any]
 TILE = 2048  # entries
@@ -104,14 +103,11 @@ def kernel_for(function: Function, key: Hashable, build: Callable[[], Any]) -> A
     if is_compiling.get():  # recording runs the function, which may be the one that asked
         return None
     if key not in known and len(known) < MOST_KERNELS:
-        with compile_lock, Mode(False, None), np.errstate(all="ignore"):
-            token = is_compiling.set(True)
+        with compile_lock, undisturbed(), Mode(False, None), np.errstate(all="ignore"):
             try:
                 known[key] = known[key] if key in known else build()
             except Exception:  # it has no loops, or bad arguments, which NumPy will name
                 known[key] = None
-            finally:
-                is_compiling.reset(token)
     return known.get(key)
 
 
@@ -157,25 +153,18 @@ def build_whole(function: Function, args: list[Any], layouts: Sequence[Layout]) 
 def record(function: Function, args: list[Any], warns: bool) -> Plan:
     """Returns the function's plan. It asserts the function's own checks and, if `warns`, finite results."""
     recorder = TracingInterpreter(PRIMITIVES)
-    buffers, inputs = zip(
-        *[recorder.add_input(x, f"x{i}") for i, x in enumerate(arrays_in(args))], strict=True
-    )
+    inputs = [recorder.add_input(x, f"x{i}") for i, x in enumerate(arrays_in(args))]
     with Mode(False, recorder):
-        results = listed(function(*with_arrays(args, list(map(wrap, buffers)))))
-        checks = [~np.isfinite(result.sum()) for result in results if warns]
-        wanted = [
-            *map(recorder.known_as, results + checks),
-            *recorder.assertions,
-        ]  # reading a slice may record
-    program, wanted = simplify(recorder.program, inputs, wanted)
-    for value in inputs:
-        value.example = abstract(value.example)
-    return Plan(program, list(inputs), wanted[: len(results)], wanted[len(results) :], {})
+        for result in leaves(function(*with_arrays(args, [wrap(x.example) for x in inputs]))):
+            recorder.add_output(result)
+            if warns:
+                recorder.assertions.append(recorder.known_as(~np.isfinite(result.sum())))
+    return recorder.make_plan(inputs)
 
 
 def sampled(results: Any) -> list[Array]:
     """Returns evenly spaced entries of each result."""
-    return [] if results is None else [x.flat[:: x.size // SAMPLE | 1] for x in listed(results)]
+    return [x.flat[:: x.size // SAMPLE | 1] for x in leaves(results)]
 
 
 def confirm(ours: list[Array], numpys: list[Array]) -> None:
@@ -185,7 +174,3 @@ def confirm(ours: list[Array], numpys: list[Array]) -> None:
         size = np.max(abs(wanted), initial=0, where=np.isfinite(wanted))
         if not np.allclose(x, wanted, 0, slack * size, equal_nan=True):
             raise RunsPlain
-
-
-def listed(results: Any) -> list[Any]:
-    return list(results) if isinstance(results, tuple | list) else [results]

@@ -34,6 +34,7 @@ class Number:
     function: Callable[..., Any] | None = None
     operands: tuple[Any, ...] = ()
     is_fixed: bool = False  # later calls must get the same value, and not only the same type
+    variable: str | None = None  # its name in the generated code, once that has computed it
 
 
 class NumberTracer(ScalarTracer):
@@ -56,15 +57,12 @@ def is_number(x: object) -> bool:
     return type(x) in (int, float, bool, NumberTracer)
 
 
+def is_integer_tracer(x: object) -> bool:
+    return type(x) is NumberTracer and type(x._number.value) is int
+
+
 def fits_a_program(x: object) -> bool:
     return type(x) is float or (type(x) is int and abs(x) < EXACT)
-
-
-def applied(function: Callable[..., Any], *operands: Any) -> Number:
-    """The result of a function of numbers, at least one of which is a tracer."""
-    parts = tuple(x._number if type(x) is NumberTracer else x for x in operands)
-    checks = next(part.checks for part in parts if type(part) is Number)
-    return Number(function(*[x.value if type(x) is Number else x for x in parts]), checks, function, parts)
 
 
 def guarded(number: Number) -> Any:
@@ -87,8 +85,10 @@ def method(function: Callable[..., Any], name: str, order: int, is_arithmetic: b
             return getattr(Tensor, name)(*given)
         if not all(map(is_number, operands)):
             return function(*map(real, operands))
-        number = applied(function, *operands)
-        if not (is_arithmetic and fits_a_program(number.value)):
+        parts = tuple(x._number if type(x) is NumberTracer else x for x in operands)
+        value = function(*[x.value if type(x) is Number else x for x in parts])
+        number = Number(value, given[0]._number.checks, function, parts)
+        if not (is_arithmetic and fits_a_program(value)):
             return guarded(number)
         # Python may raise, turn complex or pass 2⁵³, where float64 would not. An optimiser's formulas cannot.
         number.checks += [number] * is_called_by_user()
