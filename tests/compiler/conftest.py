@@ -40,7 +40,7 @@ def small_tiles(native, monkeypatch):
         (products, "BLAS_SIDES", [(9, 9)]),
         (products, "BLAS_VOLUME", 0),
         (product_kernel, "FIRST_CACHE", 256),
-        (product_kernel, "WORTH_COPYING", 4),
+        (product_kernel, "MANY_READERS", 2),
         (stages, "SHORT_STAGE", 0),
         (table, "SHARED_TIME", 0),
         (executable, "cores", lambda: 3),

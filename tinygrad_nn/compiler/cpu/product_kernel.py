@@ -13,7 +13,6 @@ from typing import NamedTuple
 
 from ...engine import Shape
 from ..loops.memory import LINE
-from ..loops.statements import dense_strides
 from .form import Form
 from .loop_kernel import power_of_two_from
 from .machine import cpu
@@ -22,7 +21,7 @@ from .writer import Variable, Vector, Writer
 ENOUGH_SUMS = 8  # so many independent multiply-adds keep a core busy
 MOST_ROWS = 12
 FIRST_CACHE = 16 << 10  # bytes for a strip of the wide operand: half of the first-level cache
-WORTH_COPYING = 40  # rows that read a strip
+MANY_READERS = 20  # rows that read a strip, from which it is worth cutting long sums into pieces
 
 
 class Cursor(NamedTuple):
@@ -122,7 +121,7 @@ class ProductKernel:
         """The sums in pieces, each with a strip short enough for the first-level cache."""
         sizes = {axis: self.space[axis] for axis in self.summed}
         room = FIRST_CACHE // (self.strips()[0][1] * self.dtype.itemsize)
-        if math.prod(sizes.values()) <= 2 * room or self.readers < WORTH_COPYING // 2:
+        if math.prod(sizes.values()) <= 2 * room or self.readers < MANY_READERS:
             return [Sweep([], None, 0, 1, sizes)]
         inner: dict[int, int] = {}
         while sizes[axis := next(reversed(sizes))] * math.prod(inner.values()) <= room:
@@ -154,14 +153,15 @@ class ProductKernel:
         """Goes once over the target, strip by strip, and sums these terms if there are any."""
         left = 0
         for count, width in self.strips():
-            with self.steps(cursors, self.columns, left, count, width) as strip:
-                strip[2] = self.copied_together(strip[2], width, terms or {})
-                with self.loops(self.more_rows, strip) as moved:
-                    top = 0
-                    for repeats, rows in [(self.height, 1)] if terms is None else self.blocks_of(width):
-                        with self.steps(moved, self.rows, top, repeats, rows) as block:
-                            self.block(block, rows, width, terms, adds_on)
-                        top += repeats * rows
+            with (
+                self.steps(cursors, self.columns, left, count, width) as strip,
+                self.loops(self.more_rows, strip) as moved,
+            ):
+                top = 0
+                for repeats, rows in [(self.height, 1)] if terms is None else self.blocks_of(width):
+                    with self.steps(moved, self.rows, top, repeats, rows) as block:
+                        self.block(block, rows, width, terms, adds_on)
+                    top += repeats * rows
             left += count * width
 
     def moved(self, cursor: Cursor, axis: int | None, step: int, index: str | None = None) -> Cursor:
@@ -196,25 +196,6 @@ class ProductKernel:
         count = min(lanes, width - column)
         return self.writer.load(self.place(cursor, row, column), self.dtype, stride, count, lanes)
 
-    def copied_together(self, wide: Cursor, width: int, terms: Terms) -> Cursor:
-        """Returns a dense copy of a strip of the wide operand if that is worth making, or else the strip.
-
-        Rows that lie far apart map to few of the cache's sets, and would evict each other.
-        """
-        size, count = self.dtype.itemsize, math.prod(terms.values())
-        padded = math.ceil(width / self.lanes) * self.lanes
-        apart = min((abs(wide.strides[axis]) * size for axis in terms), default=0)
-        worth = WORTH_COPYING // 2 if apart % (8 * LINE) == 0 else WORTH_COPYING
-        if self.readers < worth or apart <= max(LINE, padded * size) or count * apart <= FIRST_CACHE:
-            return wide
-        shape = [terms.get(axis, padded if axis == self.columns else 1) for axis in range(len(self.space))]
-        strides = dense_strides(tuple(shape), [*terms, self.columns])
-        copy = Cursor(self.writer.stack(count * padded * size), strides)
-        with self.loops(terms, [wide, copy]) as (source, target):
-            for column in range(0, width, self.lanes):
-                entries = self.load(source, 0, column, width)
-                self.writer.store(entries, self.place(target, 0, column), 1, entries.lanes)
-        return copy
 
     def block(self, cursors: list[Cursor], rows: int, width: int, terms: Terms | None, adds_on: bool) -> None:
         """Writes the innermost loop: each term adds an outer product to a block of sums in registers."""
