@@ -62,7 +62,11 @@ class Folding:
 
     def unit(self, node: Node) -> Unit:
         """Returns what is drawn for a node: the outermost folded group around it, or the node itself."""
-        return next((box for box in self.boxes_around(node) if box.folded), node)
+        drawn: Unit = node
+        inner: Unit = node
+        while box := self.box_of.get(inner):
+            drawn, inner = box if box.folded else drawn, box
+        return drawn
 
     def units(self) -> list[Unit]:
         return list(dict.fromkeys(map(self.unit, self.ops)))

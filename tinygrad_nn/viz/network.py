@@ -65,7 +65,7 @@ def draw_network(model: Any, x: Any = None, path: Destination = None, *, y: Any 
     sizes = [layers[0].weights.shape[1], *(len(layer.weights) for layer in layers)]
     has_bias = [layer.bias is not None for layer in layers] + [False]
     units = [shown_units(size, bias) for size, bias in zip(sizes, has_bias, strict=True)]
-    stride = max(COLUMN, 0.6 * ROW * max(map(len, units[:-1])))
+    stride = max(COLUMN, 0.6 * ROW * (max(map(len, units[:-1])) + 1))
     columns = [Column(size, lay_out(units[i], i * stride, i == len(layers))) for i, size in enumerate(sizes)]
     heights = [height for column in columns for _, height in column.places.values()]
     for i, column in enumerate(columns):
@@ -162,19 +162,11 @@ def add_weights(picture: Picture, index: int, before: Column, after: Column, lay
             penwidth=f"{0.5 + (1.5 if is_sparse else 1.1) * strengths[k]:.2f}",
             arrowhead="normal" if is_sparse else "none",
         )
-    lines = [(np.array(before.places[j]), np.array(after.places[i])) for j, i in pairs]
-    taken: list[Array] = []
-    for k, (start, end) in enumerate(lines if is_sparse else []):
-        spots = [start + part * (end - start) for part in (0.5, 0.4, 0.6, 0.32, 0.68, 0.25, 0.75)]
-        taken.append(max(spots, key=lambda spot: min(clearance(spot, lines[:k] + lines[k + 1 :], taken), 17)))
-        label = styled(number(weights[k], 3 if abs(weights[k]) >= 1 else 2), colours[k])
-        add_text(picture, label, taken[-1][0], taken[-1][1], bgcolor="white")
-
-
-def clearance(spot: Array, lines: list[tuple[Array, Array]], labels: list[Array]) -> float:
-    """Returns how far a label at this spot would be from the other lines and labels."""
-    gaps = [np.hypot(*(spot - label)) / 2 for label in labels]
-    for start, end in lines:
-        (dx, dy), (x, y) = end - start, spot - start
-        gaps.append(abs(dx * y - dy * x) / np.hypot(dx, dy))
-    return min(gaps, default=np.inf)
+    # At this fraction of their length, the edges lie at even heights, so no label covers another.
+    inputs, outputs = len(before.places), after.size
+    along = 1 / (outputs + 1) if outputs <= inputs else inputs / (inputs + 1)
+    for (j, i), weight, colour in zip(pairs, weights, colours, strict=True) if is_sparse else ():
+        spot = np.average([before.places[j], after.places[i]], 0, [1 - along, along])
+        add_text(
+            picture, styled(number(weight, 3 if abs(weight) >= 1 else 2), colour), *spot, bgcolor="white"
+        )

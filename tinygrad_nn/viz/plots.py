@@ -40,7 +40,7 @@ def tile_images(rows: Any, shape: tuple[int, int] | None = None, columns: int | 
     peaks = np.abs(rows).max(axis=1, keepdims=True)
     images = (rows / np.where(peaks, peaks, 1)).reshape(count, height, width)
     cells = np.pad(images, [(0, -count % columns), (0, 1), (0, 1)], constant_values=np.nan)
-    return np.vstack([np.hstack(list(line)) for line in np.split(cells, len(cells) // columns)])[:-1, :-1]
+    return np.block([list(line) for line in np.split(cells, len(cells) // columns)])[:-1, :-1]
 
 
 def plot_images(rows: Any, shape: tuple[int, int] | None = None, columns: int | None = None) -> Figure:
