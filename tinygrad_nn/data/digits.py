@@ -161,27 +161,23 @@ def find_idx_files(folder: Path) -> dict[str, list[Path]]:
     return found
 
 
-def _read_copies(paths: list[Path]) -> np.ndarray:
-    array = read_idx(paths[0])
-    for other in paths[1:]:
+def _read_copies(paths: list[Path], content: str, axes: int) -> np.ndarray:
+    """The images or the labels, which every copy of their file must agree on."""
+    path, *others = paths
+    array = read_idx(path)
+    for other in others:
         if not np.array_equal(array, read_idx(other)):
-            raise DataError(
-                f"{paths[0]} and {other} belong to different sets. Name a folder that has just one."
-            )
+            raise DataError(f"{path} and {other} belong to different sets. Name a folder that has just one.")
+    if array.ndim != axes or array.dtype != np.uint8 or not array.size:
+        raise DataError(
+            f"{path} does not hold {content}: it has {array.dtype} of shape {array.shape}, where "
+            f"{content} are a {axes}-d array of uint8, not empty. Check that each file has its own name."
+        )
     return array
 
 
 def _read_split(image_files: list[Path], label_files: list[Path]) -> Split:
-    images, labels = _read_copies(image_files), _read_copies(label_files)
-    for path, array, content, axes in (
-        (image_files[0], images, "images", 3),
-        (label_files[0], labels, "labels", 1),
-    ):
-        if array.ndim != axes or array.dtype != np.uint8 or not array.size:
-            raise DataError(
-                f"{path} does not hold {content}: it has {array.dtype} of shape {array.shape}, where "
-                f"{content} are a {axes}-d array of uint8, not empty. Check that each file has its own name."
-            )
+    images, labels = _read_copies(image_files, "images", 3), _read_copies(label_files, "labels", 1)
     if len(images) != len(labels):
         raise DataError(
             f"{image_files[0]} has {len(images):,} images but {label_files[0]} has {len(labels):,} labels. "

@@ -33,21 +33,15 @@ def read_idx(path: str | os.PathLike[str]) -> np.ndarray:
     """
     try:
         with open(path, "rb") as file:
-            if not file.peek(2).startswith(GZIP_MAGIC):
-                return _parse(file, path)
-            file.seek(max(0, os.path.getsize(path) - 4))
-            stated = int.from_bytes(file.read(), "little")  # gzip ends with the unpacked length
-            file.seek(0)
-            return _parse(gzip.GzipFile(fileobj=file), path, stated)
+            is_gzipped = file.peek(2).startswith(GZIP_MAGIC)
+            return _parse(gzip.GzipFile(fileobj=file) if is_gzipped else file, path)
     except (EOFError, zlib.error, gzip.BadGzipFile) as error:
         raise DataError(f"{path} is cut short or damaged ({error}). {REPLACE_IT}") from error
     except OSError as error:
         raise DataError(f"Cannot read {path}: {error.strerror}. Check the path and its rights.") from error
 
 
-def _parse(
-    file: io.BufferedIOBase, path: str | os.PathLike[str], stated_length: int | None = None
-) -> np.ndarray:
+def _parse(file: io.BufferedIOBase, path: str | os.PathLike[str]) -> np.ndarray:
     magic = file.read(4)
     if len(magic) < 4:
         raise DataError(f"{path} is empty or cut short: it has no IDX header. {REPLACE_IT}")
@@ -62,18 +56,16 @@ def _parse(
 
     expected = header + math.prod(shape) * dtype.itemsize
     # Seeking streams through a gzipped file without keeping it, so a false header costs no memory.
-    if expected == stated_length or expected == file.seek(0, io.SEEK_END):
-        file.seek(header)
-        values = np.empty(math.prod(shape), dtype)
-        file.readinto(values.view(np.uint8).data)
     if (actual := file.seek(0, io.SEEK_END)) != expected:
         fault = "is cut short" if actual < expected else "is too long"
         raise DataError(
             f"{path} {fault}: its header promises shape {shape}, which takes {expected:,} bytes, "
             f"and it holds {actual:,}. {REPLACE_IT}"
         )
+    file.seek(header)
+    values = np.frombuffer(file.read(), dtype)
     try:
-        return values.astype(dtype.newbyteorder("="), copy=False).reshape(shape)
+        return values.astype(dtype.newbyteorder("=")).reshape(shape)
     except ValueError as error:  # Too many axes, or huge ones beside an empty one.
         raise DataError(
             f"{path} is not an IDX file: no array has its shape ({error}). {REPLACE_IT}"
