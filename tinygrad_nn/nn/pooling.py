@@ -57,31 +57,17 @@ def padded_geometry(
     return window_geometry(layer, shape, kernel, stride, tuple(sides), dilation)
 
 
-def is_one_window(images: Array, geometry: Geometry) -> bool:
-    """Whether one large window is the whole image. A reduction is then faster than pooling."""
-    kernel, _, padding, _ = geometry
-    return kernel == images.shape[2:] and padding == NO_PADDING and math.prod(kernel) > 16
-
-
-def max_indices(images: Array, maxima: Array, geometry: Geometry) -> Array:
-    """The position of each maximum in its flattened image."""
-    numbers = np.arange(math.prod(images.shape[2:]), like=images).reshape(images.shape[2:])
-    return sum_pool(np.broadcast_to(numbers, images.shape), pool_winners(images, maxima, geometry), geometry)
-
-
 def max_pool_nd(axes: int, x: Array, return_indices: bool, *settings: Any) -> Array:
-    """The maxima over one or two axes, or the maxima and their indices."""
+    """The maxima over one or two axes, or the maxima and the position of each in its flattened image."""
     x = operand(x)
     geometry, images = pool_geometry(f"MaxPool{axes}d", x, axes, *settings), as_images(x, axes)
-    if is_one_window(images, geometry):
-        entries = images.reshape(*images.shape[:2], 1, math.prod(images.shape[2:]))
-        indices = entries.argmax(axis=3, keepdims=True)
-        maxima: Array = np.take_along_axis(entries, indices, 3)
-    else:
-        maxima = max_pool(images, geometry)
-        indices = max_indices(images, maxima, geometry) if return_indices else None
-    out = like_input(maxima, x, axes)
-    return (out, like_input(indices, x, axes)) if return_indices else out
+    maxima = max_pool(images, geometry)
+    if not return_indices:
+        return like_input(maxima, x, axes)
+    numbers = np.arange(math.prod(images.shape[2:]), like=images).reshape(images.shape[2:])
+    winners = pool_winners(images, maxima, geometry)
+    indices = sum_pool(np.broadcast_to(numbers, images.shape), winners, geometry)
+    return like_input(maxima, x, axes), like_input(indices, x, axes)
 
 
 def window_sizes(images: Array, geometry: Geometry, count_padding: bool) -> Array:
@@ -92,8 +78,7 @@ def window_sizes(images: Array, geometry: Geometry, count_padding: bool) -> Arra
     for n, count, k, step, (pad, _) in zip(size, output_size(size, *geometry), *geometry[:3], strict=True):
         starts, margin = np.arange(count) * step - pad, pad * count_padding
         lengths.append(np.minimum(starts + k, n + margin) - np.maximum(starts, -margin))
-    sizes = np.outer(*lengths)
-    return int(sizes.max()) if sizes.min() == sizes.max() else np.asarray(sizes, images.dtype, like=images)
+    return np.asarray(np.outer(*lengths), images.dtype, like=images)
 
 
 @in_float32
@@ -112,9 +97,7 @@ def avg_pool_nd(
     if divisor == 0:
         raise ValueError(f"{layer} cannot divide by divisor_override=0. Leave it None for the mean.")
     divisor = divisor or window_sizes(images, geometry, count_padding)
-    whole = is_one_window(images, geometry)
-    sums = images.sum(axis=(2, 3), keepdims=True) if whole else sum_pool(images, None, geometry)
-    return like_input((sums / divisor).astype(x.dtype, copy=False), x, axes)
+    return like_input((sum_pool(images, None, geometry) / divisor).astype(x.dtype, copy=False), x, axes)
 
 
 def adaptive_avg_pool_nd(axes: int, x: Array, wanted: OutputSize) -> Array:
@@ -128,9 +111,6 @@ def adaptive_avg_pool_nd(axes: int, x: Array, wanted: OutputSize) -> Array:
     counts = per_axis(layer, "output_size", wanted, axes)
     if max(counts) == 1:
         return x.mean(axis=tuple(range(-axes, 0)), keepdims=True)
-    if not any(n % count for n, count in zip(size, counts, strict=True)):
-        kernel = tuple(n // count for n, count in zip(size, counts, strict=True))
-        return avg_pool_nd(x, axes, kernel, None, 0, False, True, None)
     for axis, n, count in zip(range(-axes, 0), size, counts, strict=True):
         spans = [slice(i * n // count, math.ceil((i + 1) * n / count)) for i in range(count)]
         later_axes = [slice(None)] * (-1 - axis)
