@@ -222,13 +222,13 @@ def test_the_formula_for_one_step():
     assert formula_for(cost, inputs, "nothing") is None
 
 
-def test_a_failing_report_shows_the_right_formula():
+def test_a_report_without_a_repair_shows_the_right_formula():
     def cost(W, X):
         z = X @ W
         a = np.tanh(z)
         return np.sum(a**2) / 2
 
-    report = check.compare(cost, lambda W, X: {"z": np.tanh(X @ W)}, inputs={"W": W, "X": X})
+    report = check.compare(cost, lambda W, X: {"z": np.cumsum(np.cos(X @ W), 0)}, inputs={"W": W, "X": X})
     assert "δz = a ⊙ (1 − a²)" in str(report)
 
 

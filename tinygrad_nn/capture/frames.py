@@ -54,6 +54,11 @@ def user_line() -> Line | None:
     return next(map(line_at, user_frames()), None)
 
 
+def call_stack() -> tuple[int, ...]:
+    """The instruction that each frame of user code is at. It is the same for all calls from one loop."""
+    return tuple(frame.f_lasti for frame in user_frames())
+
+
 def user_locals() -> dict[str, Any]:
     """The variables of the innermost running function of user code."""
     return next(map(locals_of, user_frames()), {})

@@ -79,16 +79,6 @@ def saved_result(node: Node, default: Array) -> Array:
     return default
 
 
-def nodes_behind(node: Node) -> set[Node]:
-    """The node, and all those that a backward pass from it would reach."""
-    stack, seen = [node], {node}
-    while stack:
-        parents = {parent for parent, _, _ in stack.pop().edges or ()} - seen
-        seen |= parents
-        stack += parents
-    return seen
-
-
 def interpreters() -> Iterator[Interpreter]:
     """The stack of interpreters, innermost first."""
     interpreter = current_mode().interpreter

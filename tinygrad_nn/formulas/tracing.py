@@ -10,11 +10,12 @@ import numpy as np
 
 from ..capture import Recorder
 from ..capture.names import Path, Recording, record
-from ..capture.recorder import input_positions, nodes_behind
+from ..capture.recorder import input_positions
 from ..capture.source import outer_variables
 from ..engine import Array, Op, Tensor, interpreting, op_of
 from ..engine.backward import backpropagate
 from ..engine.interpreters import tracking
+from ..engine.storage import ancestors
 from ..engine.tensor import wrap
 from ..ir import Program, Step, Value
 from ..ops.indexing import getitem
@@ -100,7 +101,7 @@ def with_arrays(op: Op, args: tuple[Any, ...]) -> tuple[Any, ...]:
 
 def parameters_behind(result: Tensor) -> dict[str, Tensor]:
     """The tracked tensors that the cost found by itself, as in a model, by the best names that they have."""
-    nodes = sorted(nodes_behind(result._node) if result._node else (), key=lambda node: -node.order)
+    nodes = sorted(ancestors([result._node]) if result._node else (), key=lambda node: -node.order)
     keys = {id(p): key for node in nodes for module, _ in node.calls for key, p in module.named_parameters()}
     leaves = [leaf for node in nodes if node.op is None and node.owner and (leaf := node.owner()) is not None]
     found: dict[str, Tensor] = {}

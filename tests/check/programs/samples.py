@@ -118,6 +118,72 @@ SAMPLES = {
         DATA + WEIGHTS + AVERAGES + PASSES + EACH + "        m[...] = 0.9 * m - 0.1 * g\n        p += m\n",
         *("W1, b1, W2 and b2", *NO_SLOPE),
     ),
+    "velocities with a short name, and a loss that follows the update": Sample(
+        DATA + """\
+W, Ms = rng.normal(size=(3, 3)), [np.zeros((3, 3))]
+for step in range(500):
+    a = sigmoid(X @ W)
+    dz = (a - Y) * a * (1 - a)
+    Ms = [0.9 * Ms[0] - 0.1 * X.T @ dz]
+    W = W + Ms[0]
+    loss = np.sum((sigmoid(X @ W) - Y) ** 2) / 2
+""",
+        *("W against `loss`", " * a * (1 - a)", "", "missing-derivative"),
+    ),
+    "a penalty, and no loss": Sample(
+        DATA + """\
+W, l2 = rng.normal(size=(3, 3)), 0.3
+for step in range(500):
+    a = sigmoid(X @ W)
+    dW = X.T @ ((a - Y) * a * (1 - a))
+    dW += l2 * W
+    W -= 0.1 * dW
+""",
+        *("W against the squared error, inferred", "* (1 - a))", "* (1 + a))", "sign wrong-derivative"),
+    ),
+    "a loss that is called for each example, and a generator of parameters": Sample(
+        DATA + """\
+def example_loss(out, y):
+    return np.sum((out - y) ** 2) / 2
+
+
+def pairs():
+    for pair in [(W, dW), (b, db)]:
+        yield pair
+
+
+W, b = rng.normal(size=(3, 3)), np.zeros(3)
+for step in range(500):
+    dW, db = np.zeros((3, 3)), np.zeros(3)
+    for x, y in zip(X, Y):
+        out = x @ W + b
+        print(example_loss(out, y))
+        dW += np.outer(x, out - y)
+        db += out - y
+    for p, g in pairs():
+        p -= 0.01 * g
+""",
+        *("W and b against `example_loss`", "dW += np", "dW = np", "overwrite"),
+    ),
+    "sequences of which the first have one entry": Sample(
+        DATA + """\
+U, W_rec = rng.normal(size=(3, 3)), rng.normal(size=(3, 3))
+for xs in [X[:1]] * 4 + [X[:3]] * 50:
+    hs = [np.zeros(3)]
+    for x in xs:
+        hs.append(np.tanh(U @ x + W_rec @ hs[-1]))
+    loss = np.sum((hs[-1] - Y[0]) ** 2) / 2
+    dU, dW, dh = np.zeros((3, 3)), np.zeros((3, 3)), hs[-1] - Y[0]
+    for t in reversed(range(len(xs))):
+        dz = dh * (1 - hs[t + 1] ** 2)
+        dU += np.outer(dz, xs[t])
+        dW += np.outer(dz, hs[t])
+        dh = W_rec.T @ dz
+    U -= 0.1 * dU
+    W_rec -= 0.1 * dW
+""",
+        *("U and W_rec against `loss`", "W_rec.T @ dz", "W_rec @ dz", "transpose"),
+    ),
     "Adam": Sample(
         DATA + WEIGHTS + AVERAGES + PASSES + EACH + """\
         m += 0.1 * (g - m)

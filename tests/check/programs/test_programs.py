@@ -118,6 +118,25 @@ def test_a_penalty_that_the_program_sets_to_zero_is_still_checked(check):
     assert check(sample.source.replace(sample.old, sample.new) + loop).exit_code == 1
 
 
+def test_a_function_named_after_the_cross_entropy_is_not_checked_against_the_squared_error(check):
+    source = f"""{DATA}def cross_entropy_gradient(out, y):
+    return out - y
+
+
+W = rng.normal(size=(3, 3))
+for step in range(9):
+    W -= 0.1 * X.T @ cross_entropy_gradient(X @ W, Y)
+"""
+    assert check(source).exit_code != 0
+    assert check(source.replace("(X @ W, Y)", "(sigmoid(X @ W), Y)")).exit_code == 0
+
+
+def test_a_course_file_that_stops_early_says_so_and_its_other_gradient_is_checked(check):
+    source = COURSES["Coursera's exercises 2 and 3"].source
+    assert "The rest was not checked. The program stopped at train.py" in check(source).stdout
+    assert check(f"{source}def jac(theta, X, y, lmbda):\n    return X.T @ y\n").exit_code == 1
+
+
 def test_the_loss_can_be_named(check):
     source = INLINE.replace("loss =", "cost = np.sum(out**4)\n    fit =")
     assert check(source, "--loss", "fit").stdout.startswith("Checked W1, b1, W2 and b2 against `fit`")

@@ -62,6 +62,7 @@ def sign_of(node: Any) -> str:
 def small_changes(s: Statement) -> Iterator[Proposal]:
     """An operator, a constant, an index or a function is wrong, or one part is too many."""
     value = s.block.text_of(s.root)
+    yield "scale", s.root, value  # the search supplies the factor
     for target in s.targets[:1]:
         sign = sign_of(s.node)
         yield from ((kind, s.node, f"{s.text(target)} {new} {value}") for kind, new in exchanges(sign))
@@ -140,7 +141,7 @@ def substitutions(s: Statement) -> Iterator[Proposal]:
         for inner in map(s.text, filter(s.operands.__contains__, list(ast.walk(node))[3:])):
             if s.shape(inner) == s.shape(text) and not RATE.search(text):
                 yield "extra-term" if "+" in text else "extra-derivative", node, inner
-        if not has_calls(node) and not isinstance(node, ast.BinOp):
+        if not (has_calls(node) or isinstance(node, ast.BinOp) or RATE.search(text)):
             others = [*s.alike(node), *(f"{function}({text})" for function in s.functions)]
             yield from (("wrong-operand", node, other) for other in others)
             pieces = re.split(rf"(?<![\w.]){re.escape(text)}(?!\w)", s.block.text_of(s.root))

@@ -54,7 +54,8 @@ LONGEST_PROGRAM, LONGEST_FORMULA = 200, 200  # steps, characters
 def describe(found: Explanation, report: Report) -> Diagnosis:
     """The diagnosis, in the user's variables. It quotes a line only if a repair of that line is proven."""
     evidence = found.evidence
-    first = found.wrong[0].name if found.wrong else report.wrong[0]
+    passed = {row.name for row in report.rows if row.ok}
+    first = next((block.name for block in found.wrong if block.name not in passed), report.wrong[0])
     kind, where, text = finding(found, first)
     changes, right = list[Change](), frozenset[str]()
     # Most edits are nonsense, and one may make a loop endless.

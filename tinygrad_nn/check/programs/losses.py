@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import linecache
 import re
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
@@ -96,11 +97,16 @@ def binary_cross_entropy(a: Array, y: Array) -> Array:
 def inferred_losses(site: Site, position: int, source: str) -> Iterator[Loss]:
     """The usual losses on a difference whose side at this position is the prediction.
 
-    If the source has a loss of its own outside the step, only losses of that family are offered.
+    Only one family is offered if the function around the difference is named after it, or else if the source
+    has a loss of that family outside the step.
     """
     named = rf"^ *def \w*(?:{LOSS.pattern})\w*\(.*\n(?:(?! *def ).*\n){{0,12}}|^.*(?:{LOSS.pattern}).*"
     own = " ".join(m[0] for m in re.finditer(named, re.sub("#.*", "", source), re.MULTILINE | re.IGNORECASE))
-    is_squared, has_logs = SQUARED.search(own), CROSS_ENTROPY.search(own)
+    is_squared, has_logs = bool(SQUARED.search(own)), bool(CROSS_ENTROPY.search(own))
+    above = "".join(linecache.getlines(site.file)[: site.line])
+    *_, heading = "", *re.findall(r"^(?: *def |\w).*", above, re.MULTILINE)
+    if re.search(r"def \w*entropy", heading, re.IGNORECASE):
+        is_squared, has_logs = False, True
     families = [squared_error] if is_squared or not has_logs else []
     if has_logs or not is_squared:
         families += [cross_entropy] if site.kind == "-= 1" else [binary_cross_entropy, cross_entropy]

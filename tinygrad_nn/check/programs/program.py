@@ -26,6 +26,7 @@ from ...capture.taps import Site, Taps
 from ...engine import Array
 from ...randomness import manual_seed
 from ..problem import Inputs, Problem
+from ..report import listed
 from ..user_code import CheckError, Function, described
 from .courses import ROWS, on_our_inputs, recognised, vocabulary
 from .findings import Finding, checked, first_look, why_unchecked
@@ -35,6 +36,7 @@ from .step import Step
 
 OPTIMISERS = ("minimize", "fmin_cg", "fmin_bfgs", "fmin_ncg", "fmin_tnc", "fmin_l_bfgs_b")
 GRADIENT_CHECK = re.compile("check|numeric", re.IGNORECASE)  # such a function changes parameters too
+PATIENCE = 20  # iterations that may be passed over because they leave a weight unused
 AFTERWARDS = 2  # seconds for which a program may go on after a check, to come to another loop
 
 
@@ -52,7 +54,7 @@ class Program(Taps):
         self.findings: list[Finding] = []
         self.checked_names: set[str] = set()  # of the functions that those cover
         self.step: Step | None = None
-        self.is_checking = False
+        self.is_checking, self.patience = False, PATIENCE
         self.row: dict[str, Any] = {}  # of the assignment whose training loop is running
 
     def loop(self, site: Any) -> bool:
@@ -62,7 +64,7 @@ class Program(Taps):
             raise TimeoutError(f"It came to no training loop within {self.seconds:g} s")
         self.counts[site] += 1
         if self.counts[site] == 2 and site not in self.finished and not GRADIENT_CHECK.search(site[3]):
-            with self.checking():
+            with self.checking(), contextlib.suppress(SyntaxError):  # a body with `yield` cannot run alone
                 self.examine(Site(*site))
         return site in self.finished
 
@@ -107,6 +109,10 @@ class Program(Taps):
             # If an error is the program's own, it will come to that itself.
             with contextlib.suppress(Exception), contextlib.closing(step):
                 step.find_parameters()
+                if step.parameters and step.idle and self.patience:  # as for a sequence of one word
+                    self.patience -= 1
+                    self.counts[site] -= 1
+                    return
                 own, inferred = step.losses("\n".join(self.script.sources))
                 may_infer |= not step.body.rewriter.has_rare_branch
                 if readings := self.readings(step, own, inferred if may_infer else []):
@@ -119,8 +125,13 @@ class Program(Taps):
     def readings(self, step: Step, own: list[Loss], inferred: list[Loss]) -> list[tuple[Problem, Inputs]]:
         """The program's own loss decides, unless it is measured after the update and on other data."""
         found = [reading for loss in own for reading in Reading(step, loss).problems()]
-        if all(problem.is_late and is_unrelated(problem, inputs) for problem, inputs in found):
+        notes = [f"This step does not use {listed(step.idle)}, which was not checked."] if step.idle else []
+        if inferred and all(problem.is_late and is_unrelated(problem, inputs) for problem, inputs in found):
+            if names := step.drop_penalties():
+                notes.append(f"An inferred loss has no penalty, so {listed(names)} counted as 0.")
             found += [reading for loss in inferred for reading in Reading(step, loss).problems()]
+        for problem, _ in found:
+            problem.notes += notes
         for problem, _ in found if self.row else ():
             problem.has_factor, problem.blocks = "rate" in self.row, []
             problem.subject = f"{self.row['needs']} as a part of {self.row['course']}, on inputs of ours"
@@ -164,9 +175,13 @@ class Program(Taps):
             for file, source in cells:
                 self.script.run(file, source, variables)
             errors = [error for error in self.script.errors if not isinstance(error, Done)]
+            has_trained = bool(self.findings)
             self.check_assignments(variables, {file for file, _ in cells})
-        if not any(finding.report is not None for finding in self.findings) and (errors or not self.findings):
+        reports = [finding.report for finding in self.findings if finding.report is not None]
+        if not reports and (errors or not self.findings):
             self.findings.insert(0, Finding("program", reason=why_unchecked(errors, self.script.sources)))
+        elif not has_trained and any(isinstance(error, Exception) for error in errors):
+            reports[-1].notes.append(f"The rest was not checked. {why_unchecked(errors, [])}")
         return list({finding.summary(): finding for finding in self.findings}.values())
 
     def check_assignments(self, variables: dict[str, Any], files: set[str]) -> None:

@@ -119,5 +119,5 @@ class Reading:
             problem.subject = f"{listed(list(updates))} against {self.loss.words}"
             if by_hand is by_names:
                 names = listed(list({f"`{source.site.name}`": None for source in sources.values()}))
-                problem.notes = [f"The updates are made from {names}, which was taken as the gradient."]
+                problem.notes = [f"The gradients were read from {names}, from which the updates are made."]
             yield problem, self.start

@@ -5,16 +5,18 @@ from __future__ import annotations
 import contextlib
 import re
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from ...capture.editing import LoopBody
+from ...capture.frames import call_stack
 from ...capture.instructions import Stop
 from ...capture.taps import Site
 from ...engine import Array
+from ..diagnosis.factors import is_multiple
 from ..diagnosis.statements import RATE
 from ..user_code import Randomness
 from .losses import Loss, inferred_losses, is_a_loss, own_losses
@@ -25,6 +27,7 @@ CARRIED = re.compile(
     r"^(?!w).*(prev|state|veloc|moment|running|(?<![a-z])v_?d?[wb]|total|sum|loss|cost|err)|^(h|cell|hidden)0?$",
     re.IGNORECASE,
 )
+PENALTY = re.compile(r"l[12](_\w+)?|lam\w*|lmb\w*|reg\w*|weight_decay", re.IGNORECASE)
 SLOW = 0.01  # seconds for one step, above which its data set is cut
 
 
@@ -45,16 +48,22 @@ class Run:
     def __init__(self, step: Step) -> None:
         self.step, self.counts = step, Counter[Site]()
         self.sums: dict[Site, Array] = {}
+        self.callers = defaultdict[Site, set[object]](set)  # the stacks from which a loss was returned
         self.written: set[int] = set()  # the arrays that were updated in place
 
     def on_tap(self, site: Site, values: tuple[Any, ...]) -> None:
         self.counts[site] += 1
         if site.kind == "+=" or site.name.endswith("]"):
             self.written.add(id(values[0]))
+        if site.kind == "return" and is_a_loss(site, self.step.chosen):
+            self.callers[site].add(call_stack())
         if site.kind[0] == "-" or is_a_loss(site, self.step.chosen):
             with contextlib.suppress(TypeError, ValueError):
                 sums = np.array([(np.asarray(x, float) ** 2).sum() for x in values])
                 self.sums[site] = self.sums.pop(site, 0) + sums
+
+
+Outcome = tuple[Run, dict[Parameter, Array]]
 
 
 class Step:
@@ -69,6 +78,7 @@ class Step:
         self.state = self.first_state = State(self.roots)
         self.parameters: list[Parameter] = []
         self.at_rest: list[Parameter] = []  # an optimiser's averages, which are set to zero
+        self.idle: list[str] = []  # weights that this iteration writes to, but neither uses nor moves
         self.moved: dict[Site, Array] = {}  # whether the parameters move each operand there
 
     followed_attributes = ("function",)
@@ -120,14 +130,14 @@ class Step:
         points |= {p: drawn[p] for p in changed if p.is_weight}
         before, unmoved = self.outcome(points)
 
-        def nudged(chosen: list[Parameter]) -> Iterator[tuple[Parameter, Run]]:
-            """Those of which a part of the nudge is left after the step, with what that run reported."""
+        def nudged(chosen: list[Parameter]) -> Iterator[tuple[Parameter, Outcome]]:
+            """Those of which a part of the nudge is left after the step, with the outcome of that run."""
             run, moved = self.outcome(points | {p: points[p] + drawn[p] / 100 for p in chosen})
             for p in chosen:
                 share = np.vdot(moved[p] - unmoved[p], drawn[p]) / np.vdot(drawn[p], drawn[p] / 100)
                 least = 0.05 if id(self.state.leaves[p.paths[0]]) in self.base.written else 0.5
                 if p.is_weight or not (abs(share) < least or RATE.search(p.name)):
-                    yield p, run
+                    yield p, (run, moved)
 
         # One run with all of them nudged leaves few to try alone.
         kept = dict(each for p, _ in nudged(changed) for each in nudged([p]))
@@ -137,15 +147,28 @@ class Step:
         sums = {
             site: x for site, x in before.sums.items() if site.kind != "-" or not update.search(site.name)
         }
-        for p, run in kept.items():
+        for p, (run, moved) in kept.items():
+            # A velocity is added to another array as it is, so it moves a loss that follows the update.
+            others = [moved[q] - unmoved[q] for q in kept if q is not p and q.start.shape == p.start.shape]
+            is_velocity = not p.is_weight and any(x.size > 1 and is_multiple(x, drawn[p]) for x in others)
+            is_carried = is_velocity or CARRIED.search(p.name)
             effects = {site: np.abs(x - run.sums.get(site, x)) > 0 for site, x in sums.items()}
-            if not CARRIED.search(p.name) and any(map(np.any, effects.values())):
+            if not is_carried and any(map(np.any, effects.values())):
                 self.parameters.append(p)
                 self.moved |= {site: x | self.moved.get(site, False) for site, x in effects.items()}
-            elif p.start.ndim or CARRIED.search(p.name):
+            elif p.start.ndim or is_carried:
                 self.at_rest.append(p)
+                if p.is_weight and p.start.any() and np.array_equal(unmoved[p], points[p]):
+                    self.idle.append(p.name)
 
-    def outcome(self, values: dict[Parameter, Array]) -> tuple[Run, dict[Parameter, Array]]:
+    def drop_penalties(self) -> list[str]:
+        """Sets the strength of each penalty on the weights to zero, and returns their names."""
+        numbers = [path for path, x in self.state.leaves.items() if isinstance(x, float) and x]
+        found = grouped(self.state, [path for path in numbers if PENALTY.fullmatch(str(path[-1]))], set())
+        self.at_rest += found
+        return [p.name for p in found]
+
+    def outcome(self, values: dict[Parameter, Array]) -> Outcome:
         """What a run from these values reports, and what it leaves in their place."""
         run = Run(self)
         with self.running(values, run.on_tap):
@@ -170,6 +193,8 @@ class Step:
         """The step's own losses, and those that can be inferred."""
         sites = [site for site in self.base.sums if np.any(self.moved.get(site))]
         own = list(own_losses([site for site in sites if site.kind[0] != "-"], self.chosen))
+        # A function that a loop calls gives one term each time, as for each example or each output unit.
+        own = [x._replace(is_summed=True) if len(self.base.callers[x.site]) == 1 else x for x in own]
         residuals = [
             s for s in self.base.counts if s in sites and s.kind[0] == "-" and sum(self.moved[s]) == 1
         ]

@@ -12,7 +12,6 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from ...engine import Shape
-from ..loops.memory import LINE
 from .form import Form
 from .loop_kernel import power_of_two_from
 from .machine import cpu
@@ -195,7 +194,6 @@ class ProductKernel:
         lanes, stride = min(self.lanes, power_of_two_from(width)), cursor.strides[self.columns]
         count = min(lanes, width - column)
         return self.writer.load(self.place(cursor, row, column), self.dtype, stride, count, lanes)
-
 
     def block(self, cursors: list[Cursor], rows: int, width: int, terms: Terms | None, adds_on: bool) -> None:
         """Writes the innermost loop: each term adds an outer product to a block of sums in registers."""

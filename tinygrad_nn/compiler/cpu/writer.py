@@ -178,7 +178,6 @@ class Writer:
 
     def __init__(self) -> None:
         self.lines: list[str] = []
-        self.entry: list[str] = []
         self.dependencies: dict[str, str] = {}  # the functions that it calls, with their text
         self.block = "entry"
         self.count = 0
@@ -199,9 +198,7 @@ class Writer:
 
     def text(self, head: str, result: str = "void") -> str:
         """Returns the definition of the whole function."""
-        return "\n".join(
-            [f"define {head} nounwind {{", "entry:", *self.entry, *self.lines, f"ret {result}", "}"]
-        )
+        return "\n".join([f"define {head} nounwind {{", "entry:", *self.lines, f"ret {result}", "}"])
 
     def constant(self, number: Any, dtype: DType, lanes: int) -> Vector:
         """Returns a vector with this number in every lane."""
@@ -211,11 +208,6 @@ class Writer:
         else:
             digits = str(int(number))
         return Vector(self, f"splat ({scalar_type(dtype)} {digits})", dtype, lanes)
-
-    def stack(self, size: int) -> str:
-        """Returns a pointer to so many bytes, which last until the function returns."""
-        self.entry.append(f"{(name := self.fresh())} = alloca [{size} x i8], align 64")
-        return name
 
     def pointers(self, count: int) -> list[str]:
         """Returns a kernel's operands. Its one argument is an array of their addresses."""

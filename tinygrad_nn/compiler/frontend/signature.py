@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from ...capture.recorder import nodes_behind
 from ...engine import Node, Tensor
 from ...engine.buffers import is_array
 from ...engine.graph import SMALL
+from ...engine.storage import ancestors
 from ...trees import children, with_children
 from ..errors import RunsPlain
 from .guards import Guards
@@ -72,7 +72,7 @@ def describe(returned: Any, interpreter: TracingInterpreter, guards: Guards) -> 
             raise RunsPlain("It returns a view of an array or a tensor that it did not make. Return a copy.")
         if not isinstance(x, Tensor):
             return Result(interpreter.add_output(x), Tracer)
-        has_graph = x._node and all(node.edges is not None for node in nodes_behind(x._node))
+        has_graph = x._node and all(node.edges is not None for node in ancestors([x._node]))
         if has_graph or x._grad is not None:
             raise RunsPlain(RETURNS_GRAPH)
         if id(x) in grads:
