@@ -177,6 +177,7 @@ class Writer:
     """The body of one LLVM function. Pointers and counters are the names of registers, as strings."""
 
     def __init__(self) -> None:
+        self.allocations: list[str] = []  # they come first, or LLVM would not move them into registers
         self.lines: list[str] = []
         self.dependencies: dict[str, str] = {}  # the functions that it calls, with their text
         self.block = "entry"
@@ -198,7 +199,8 @@ class Writer:
 
     def text(self, head: str, result: str = "void") -> str:
         """Returns the definition of the whole function."""
-        return "\n".join([f"define {head} nounwind {{", "entry:", *self.lines, f"ret {result}", "}"])
+        body = "\n".join(self.allocations + self.lines)
+        return f"define {head} nounwind {{\nentry:\n{body}\nret {result}\n}}"
 
     def constant(self, number: Any, dtype: DType, lanes: int) -> Vector:
         """Returns a vector with this number in every lane."""
@@ -294,7 +296,7 @@ class Variable:
 
     def __init__(self, start: Vector) -> None:
         self.model, self.place = start, start.writer.fresh()
-        start.writer.entry.append(f"{self.place} = alloca {start.type}")
+        start.writer.allocations.append(f"{self.place} = alloca {start.type}")
         self.set(start)
 
     def get(self) -> Vector:
