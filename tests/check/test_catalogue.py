@@ -88,6 +88,7 @@ def test_a_further_mistake_is_named(name, row):
 
 def test_two_mistakes_are_both_repaired(monkeypatch):
     monkeypatch.setattr(diagnosis.repairs, "SECONDS", 60)
+    monkeypatch.setattr(diagnosis.messages, "LONGEST_SEARCH", 300)
     edits = [" * np.int64(A2 > 0)", "", "lambd / m * W1", "lambd * W1"]
     found = verdict(load("columns", edits)).diagnosis
     assert (found.kind, found.where) == ("missing-derivative", "Z2")

@@ -120,7 +120,7 @@ class Locals(dict[str, Any]):
 class IterationRewriter(CachingRewriter):
     """Makes a loop's body fit to run alone. See LoopBody."""
 
-    owner, is_forced, has_rare_branch = "", False, False
+    is_forced, has_rare_branch = False, False
     column = 0  # of the body's own statements
 
     def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.AST:
@@ -135,11 +135,6 @@ class IterationRewriter(CachingRewriter):
         elif not node.orelse and "%" in ast.unparse(node.test):
             node.test, self.has_rare_branch = parsed("True", node) if self.is_forced else node.test, True
         return self.generic_visit(node)
-
-    def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
-        if node.attr.startswith("__") and not node.attr.endswith("__"):
-            node.attr = f"_{self.owner.lstrip('_')}{node.attr}"
-        return super().visit_Attribute(node)
 
 
 class LoopBody(Block):
@@ -158,14 +153,25 @@ class LoopBody(Block):
         targets = [node.target for node in ast.walk(self.tree) if isinstance(node, ast.For)]
         self.counters = set(re.findall(r"\w+", " ".join(map(ast.unparse, targets))))
         self.rewriter = rewriter = IterationRewriter(self.file, "")
-        rewriter.owner, rewriter.is_forced = class_of(frame.f_code), is_forced
-        rewriter.column = self.tree.body[0].col_offset
+        rewriter.is_forced, rewriter.column = is_forced, self.tree.body[0].col_offset
+        self.owner = class_of(frame.f_code).lstrip("_")
         function.__code__ = self.compile([])
 
     def code_for(self, tree: Any) -> CodeType:
         once: Any = ast.parse("for __once__ in [0]: pass")
         once.body[0].body = tree.body
+        for node in ast.walk(once) if b".__" in b"".join(self.lines) else ():
+            if isinstance(node, ast.Attribute) and re.fullmatch(r"__\w*[^_]", node.attr):
+                node.attr = f"_{self.owner}{node.attr}"  # as Python does inside a class
         return compile(once, self.file, "exec", dont_inherit=True)
+
+    def first_values(self, count: int) -> list[dict[str, Any]]:
+        """The loop's own variables in each of its first iterations. They are empty if they are unknown."""
+        with contextlib.suppress(Exception):
+            target, items = ast.unparse(self.tree.target), ast.unparse(self.tree.iter)
+            entries = ", ".join(f"{name!r}: {name}" for name in re.findall(r"\w+", target))
+            return eval(f"[{{{entries}}} for _, ({target}) in zip(range({count}), {items})]", self.variables)
+        return [{}] * count
 
 
 def running_loops(loops: Iterable[Any]) -> list[Any]:

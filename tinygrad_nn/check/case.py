@@ -17,7 +17,7 @@ from ..trees import map_leaves
 from .claims import Claim, Matcher, Table, numeric_paths, variables_of
 from .differences import EPSILON, plain, uneven_weights
 from .judging import Surface
-from .problem import Inputs, Problem, at, fresh_copy, in_float64, replaced, split, with_input
+from .problem import ITERATION, Inputs, Problem, at, fresh_copy, in_float64, replaced, split, with_input
 from .replay import Replay, number
 from .user_code import CheckError, HandError, NoGradientsError, line_of, located, raised
 
@@ -41,7 +41,7 @@ class Case:
         self.problem, self.order = problem, problem.arguments(inputs)
         self.wants_tensors = any(isinstance(x, Tensor) for _, x in entries(dict(inputs)))
         self.inputs: Inputs = map_leaves(in_float64, dict(inputs))
-        self.given = inputs
+        self.given, self.iteration = inputs, inputs.get(ITERATION)
         self.run()
         # A gradient's input must be able to move by a small step.
         if whole := [claim.path for claim in self.claims if claim.path and self.is_whole(claim.path)]:

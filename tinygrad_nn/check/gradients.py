@@ -86,9 +86,10 @@ class Gradients:
         self.hands = {claim: claim.hand for claim in case.claims}
         if case.replay:
             self.align(case.replay)
-        if case.problem.has_factor and not case.problem.factor:
-            case.problem.factor = common_factor(list(map(self.beside_the_truth, self.claims)))
-        self.scale = case.problem.factor or 1.0
+        factors = case.problem.factors
+        if case.problem.has_factor and case.iteration not in factors:
+            factors[case.iteration] = common_factor(list(map(self.beside_the_truth, self.claims)))
+        self.scale = factors.get(case.iteration, 1.0)
         if abs(self.scale - 1) > 1e-6:
             self.hands = {claim: hand / self.scale for claim, hand in self.hands.items()}
             self.notes.append(

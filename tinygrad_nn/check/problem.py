@@ -18,6 +18,7 @@ from .differences import on_cpu, plain
 from .user_code import CheckError, Function, Randomness, described, parameters_of
 
 Inputs = dict[str, Any]
+ITERATION = "iteration of the loop"  # the input that chooses a training step's examples
 
 
 def in_float64(x: Any) -> Any:
@@ -103,7 +104,6 @@ class Problem:
     is_step = False  # the gradients are read off a training step's updates
     is_long = False  # it has too many operations to record
     has_factor = False  # they may all be multiplied by one positive number, such as a learning rate
-    factor = 0.0  # that number, which the first inputs decide for all the others
 
     def __init__(self, cost: Function, by_hand: Function | None, outputs: int = 0) -> None:
         if by_hand is not None:
@@ -117,6 +117,8 @@ class Problem:
         self.eager = False  # how the last recording that worked was made
         self.blocks: list[Block] = []  # source that runs as part of it, and belongs to no function
         self.notes: list[str] = []
+        self.iterations: list[object] = []  # on which a training step is checked
+        self.factors: dict[object, float] = {}  # by iteration. The first inputs decide each for all others
 
     def arguments(self, inputs: Any) -> list[str]:
         """The names of the inputs that the cost takes, in its order."""

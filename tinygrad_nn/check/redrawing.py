@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from ..capture.names import Path
@@ -9,7 +11,7 @@ from ..ir import Step, Value
 from .case import Case
 from .judging import largest
 from .known_ops import ARITHMETIC, CHOICES, DIVIDE, NEGATIVE, POWER, RESTRICTED
-from .problem import Inputs, with_input
+from .problem import ITERATION, Inputs, with_input
 
 # These pass on a bound: if an argument must be positive, so may the input from which it is computed.
 KEEP_BOUNDS = ARITHMETIC | CHOICES | {NEGATIVE}
@@ -32,6 +34,13 @@ def redrawn(case: Case, seed: int, nearness: float = 0) -> Inputs:
         new = new + nearness * (x - new)
         inputs = with_input(inputs, path, new)
     return case.copies(inputs)
+
+
+def on_other_examples(case: Case) -> Iterator[Inputs]:
+    """New inputs for each other iteration of a training loop. One example, such as (0, 1), hides much."""
+    for seed, iteration in enumerate(case.problem.iterations):
+        if iteration is not case.iteration:
+            yield redrawn(case, 3000 + seed) | {ITERATION: iteration}
 
 
 def has_a_domain(step: Step, reached: set[Value]) -> bool:

@@ -96,7 +96,7 @@ class Randomness:
     def seed(self, seed: int) -> None:
         """From now on, the three shared generators start each block from this seed."""
         shared = [np.random.default_rng(seed), np.random.RandomState(seed), random.Random(seed)]
-        self.states[:3] = map(state_of, shared)
+        self.states = [*map(state_of, shared), *self.states[3:]]
 
     def __enter__(self) -> None:
         self.rewind()

@@ -9,7 +9,7 @@ from .case import Case
 from .comparison import checking, diagnosed, judged
 from .gradients import Gradients
 from .problem import Inputs, Problem
-from .redrawing import redrawn
+from .redrawing import on_other_examples, redrawn
 from .report import Diagnosis, GradientError, Report, engine_agrees
 from .search import cases, shrink, sizes_of, total_size
 from .user_code import CheckError, Function, HandError
@@ -72,6 +72,7 @@ class Verification:
         is_long = first.replay and len(first.replay.steps) > LONG
         count = min(self.count, 3) if is_long or total_size(self.inputs) > LARGE else self.count
         yield from (redrawn(first, self.seed * self.count + i) for i in range(1, count))
+        yield from on_other_examples(first)
 
     def run(self) -> Report:
         passed: list[Report] = []

@@ -111,11 +111,9 @@ def in_an_expression(s: Statement, node: ast.AST) -> Iterator[tuple[str, str]]:
 def in_a_call(s: Statement, node: Any) -> Iterator[tuple[str, str]]:
     text, name, args = s.text(node), callee(node), list(map(s.text, node.args))
     opened = text[:-1] + ", " * bool(args or node.keywords)
-    yield from (
-        ("extra-derivative", x)
-        for x in [*args[:2], s.text(node.func).rpartition(".")[0]]
-        if x and name != "copy"
-    )
+    parts = [*args[:2], s.text(node.func).rpartition(".")[0]]
+    kind = "extra-derivative" if args[1:] or DERIVATIVE.search(name) else "wrong-derivative"
+    yield from ((kind, x) for x in parts if x and name != "copy")
     yield from ((kind, text.replace(f"{name}(", f"{new}(", 1)) for kind, new in exchanges(name))
     if len(args) == 1:
         yield from (("wrong-derivative", f"{function}({args[0]})") for function in s.functions)
@@ -141,8 +139,9 @@ def substitutions(s: Statement) -> Iterator[Proposal]:
         for inner in map(s.text, filter(s.operands.__contains__, list(ast.walk(node))[3:])):
             if s.shape(inner) == s.shape(text) and not RATE.search(text):
                 yield "extra-term" if "+" in text else "extra-derivative", node, inner
-        if not (has_calls(node) or isinstance(node, ast.BinOp) or RATE.search(text)):
+        if not RATE.search(text) and callee(node) != "copy":
             others = [*s.alike(node), *(f"{function}({text})" for function in s.functions)]
+            others = others[:4] if has_calls(node) or isinstance(node, ast.BinOp) else others
             yield from (("wrong-operand", node, other) for other in others)
             pieces = re.split(rf"(?<![\w.]){re.escape(text)}(?!\w)", s.block.text_of(s.root))
             if len(pieces) > 2:  # as in z * (1 - z)
@@ -150,6 +149,7 @@ def substitutions(s: Statement) -> Iterator[Proposal]:
     counters = [name for name in s.variables if isinstance(s.value(name), int | np.integer)]
     for index in (x for x in s.indices if isinstance(x, ast.Name | ast.Constant)):
         others = [f"{s.text(index)} + 1", f"{s.text(index)} - 1", "0", "-1", *counters]
+        others = s.alike(index) if s.shape(s.text(index)) else others  # an array in a mask
         yield from (("wrong-operand", index, other) for other in others)
 
 
@@ -180,7 +180,7 @@ def factors(s: Statement) -> Iterator[Proposal]:
         slopes = [form.format(name) for form in forms for name in arguments]
         is_a_factor = any(node in ast.iter_child_nodes(x) for x in products)
         if not is_a_factor:
-            yield from (("missing-derivative", node, times.format(text, x)) for x in slopes + names)
+            yield from (("missing-derivative", node, times.format(text, x)) for x in names + slopes)
             yield from (("missing-derivative", node, f"{text} / {x}") for x in names)
         if is_a_factor or node is s.root:
             yield from (("wrong-derivative", node, slope) for slope in slopes)

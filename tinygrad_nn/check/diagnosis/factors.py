@@ -68,9 +68,9 @@ def in_words(factor: float, symbols: dict[str, float]) -> str:
         return "-" + in_words(-factor, symbols)
     if math.isclose(factor, 1, rel_tol=1e-4):
         return "1"
-    powers = [(name, power) for name in list(symbols)[:8] for power in (1, -1)]
+    powers = list(itertools.product(symbols, (1, -1)))
     for count in (1, 2, 3):
-        for chosen in itertools.combinations_with_replacement(powers, count):
+        for chosen in itertools.combinations_with_replacement(powers[:16] if count > 1 else powers, count):
             if count > 1 and len({name for name, _ in chosen} - {"2"}) > 2:
                 continue
             product = math.prod(symbols[name] ** power for name, power in chosen)

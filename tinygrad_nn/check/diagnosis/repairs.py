@@ -22,7 +22,7 @@ from ..case import Case
 from ..gradients import Gradients, common_factor
 from ..judging import Judge, largest
 from ..problem import at, split
-from ..redrawing import redrawn
+from ..redrawing import on_other_examples, redrawn
 from ..report import Report, Row, engine_agrees
 from ..user_code import CheckError
 from ..verdict import judged
@@ -40,7 +40,7 @@ Tried = tuple[Change, Slopes]
 class Found(NamedTuple):
     change: Change
     right: frozenset[str]  # the gradients that are right with it
-    is_whole: bool  # whether those are most of the wrong ones that its statement moves
+    is_whole: bool  # whether it repairs a mistake, and does not only hide a part of its effect
 
 
 class Trial:
@@ -101,6 +101,9 @@ class Repairs:
                     fresh.factor = gradients.factor
                     self.trials.append(Trial(fresh, report))
         self.trials.sort(key=lambda trial: len(trial.right(trial.slopes([]), gradients.scale)))
+        for inputs in on_other_examples(self.case):
+            with contextlib.suppress(CheckError):
+                self.trials.append(Trial(Gradients(Case(self.case.problem, inputs)), report))
         self.trial, self.names = self.trials[0], set(self.trials[0].claims)
         self.deadline = time.process_time() + SECONDS
 
@@ -108,18 +111,23 @@ class Repairs:
         return self.trial.factor(slopes) if self.case.problem.has_factor else 1
 
     def right(self, changes: list[Change], slopes: Slopes, least: int = 0) -> set[str]:
-        """The gradients that are right in every trial, at one rate. It gives up at `least` of them."""
+        """The gradients that are right in every trial, at one rate for each iteration of a loop.
+
+        It gives up at `least` of them.
+        """
         rate = self.rate(slopes)
         right = self.trial.right(slopes, rate)
         for trial in self.trials[1:]:
             if len(right) > least:
-                right &= trial.right(trial.slopes(changes), rate)
+                slopes = trial.slopes(changes)
+                is_alike = trial.case.iteration is self.case.iteration
+                right &= trial.right(slopes, rate if is_alike else trial.factor(slopes))
         return right
 
     def is_proven(self, changes: list[Change], names: frozenset[str]) -> bool:
         """Whether the loss is what it was, and a whole check of the user's inputs passes these gradients."""
         problem = copy.copy(self.case.problem)
-        problem.factor = self.rate(self.trial.slopes(changes))
+        problem.factors = {self.case.iteration: self.rate(self.trial.slopes(changes))}
         with contextlib.suppress(CheckError), editing(change.edit for change in changes):
             report = judged(Gradients(Case(problem, self.case.inputs)))
             return names.isdisjoint(report.wrong) and all(trial.keeps_the_loss([]) for trial in self.trials)
@@ -160,14 +168,15 @@ class Repairs:
                     scaled = change._replace(edit=change.edit._replace(text=text))
                     yield scaled, trial.slopes([*known, scaled])
 
-    def drawbacks(self, s: Statement, change: Change) -> tuple[bool, ...]:
+    def drawbacks(self, s: Statement, change: Change) -> tuple[int, ...]:
         """A key for sorting. The best edit is short, and leaves each variable meaning what its name says."""
         target = "".join(map(ast.unparse, s.targets))
         is_a_delta = re.search(rf"delta|d_?z|{re.escape(self.where)}$", target, re.IGNORECASE)
         is_an_update = target in (*self.names, *map(s.text, s.parts)) or bool(RATE.search(s.text(s.root)))
         is_misplaced = change.kind == "missing-derivative" and not is_a_delta
         is_a_helper = isinstance(s.node, ast.Return) and len(s.block.lines) < 6
-        return is_misplaced, change.growth() > 8, is_a_helper, change.growth() > 0, is_an_update
+        growth = max(change.growth(), 0)
+        return is_misplaced, growth > 8, is_a_helper, growth > 0, is_an_update, growth
 
     def next_change(self, influences: dict[Statement, set[str]], known: list[Change]) -> Found | None:
         """The best edit of the first round in which one is whole. Failing that, the best of any round."""
@@ -185,16 +194,12 @@ class Repairs:
             for s in suspects:
                 for change, slopes in self.candidates(s, round_, known, wrong):
                     now = self.right([*known, change], slopes, len(right))
-                    if len(now) > len(right) and self.trial.keeps_the_loss([*known, change]):
-                        found = Found(
-                            change,
-                            frozenset(now),
-                            2 * len(now - right) > len(wrong & (influences[s] or wrong)),
-                        )
+                    moved = wrong & (influences[s] or wrong)  # any other became right only by another rate
+                    if len(now) > len(right) and now & moved and self.trial.keeps_the_loss([*known, change]):
+                        is_most = 2 * len(now & moved) > len(moved)
+                        found = Found(change, frozenset(now), is_most or change.kind == "update-order")
                         is_blind = not influences[s] and not isinstance(s.root, ast.Tuple)
                         ranks[found] = -len(now), is_blind, *self.drawbacks(s, change)
-                        if now == self.names:
-                            break
             proven = (
                 f
                 for f in sorted(ranks, key=ranks.__getitem__)[:8]

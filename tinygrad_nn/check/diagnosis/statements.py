@@ -18,6 +18,7 @@ import numpy as np
 from ...capture.editing import Block, Coverage, Edit
 from ...capture.origins import file_of, is_local
 from ...capture.taps import callee, has_calls
+from ...capture.walk import Variables
 from ...engine import Shape
 from ...ir import Line
 from ..user_code import parameters_of
@@ -124,13 +125,14 @@ class Statement:
 
     @functools.cached_property
     def functions(self) -> list[str]:
-        """The user's functions that can be called with one argument."""
+        """The user's functions of one argument. One that leads back here could use up all memory."""
         return [
             name
             for name in dict.fromkeys([*self.names, *self.scope])
             if isinstance(f := self.value(name), FunctionType | MethodType)
             and is_local(f.__code__.co_filename)
             if len(parameters_of(f)[1]) == 1 and not re.search("train|fit|main|plot|load|save|init", name)
+            if id(self.block.function) not in Variables(f).seen
         ]
 
     def alike(self, node: ast.AST, broadcasts: bool = False) -> list[str]:
@@ -154,7 +156,9 @@ class Statement:
         """The numbers of which a missing factor may consist."""
         numbers = [name for name in self.names if self.shape(name) == () and "[" not in name]
         numbers.sort(key=lambda name: not (name in ("m", "N", "n") or PENALTY_NAMES.search(name)))
-        sizes = [f"{name}.shape[{i}]" for name in self.names for i in range(len(self.shape(name) or ()))]
+        sizes = re.findall(r"len\([\w.]+\)|[\w.]+\.shape\[\d]", self.block.edited([]))
+        sizes = [size for size in sizes if self.shape(size) == ()]
+        sizes += [f"{name}.shape[{i}]" for name in self.names for i in range(len(self.shape(name) or ()))]
         first_names: dict[float, str] = {}
         for name in ["2", *numbers, *sizes]:
             first_names.setdefault(float(self.value(name)), name)

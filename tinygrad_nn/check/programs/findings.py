@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import asdict
 from pathlib import Path
@@ -14,7 +15,7 @@ import numpy as np
 from ...ir import Line
 from ..case import Case
 from ..comparison import checking, judged
-from ..gradients import Gradients
+from ..gradients import Gradients, common_factor
 from ..problem import Inputs, Problem
 from ..redrawing import redrawn
 from ..report import Report
@@ -80,9 +81,20 @@ def first_look(problem: Problem, inputs: Inputs) -> Report:
             raise NoGradientsError(f"{problem.cost_name} returns no gradient.")
         if not any(np.any(hand) for hand in gradients.hands.values()):
             raise CheckError(f"The gradient of {problem.cost_name} is all zeros, as in an empty template.")
-        if problem.has_factor:  # on one example, a missing derivative at the output is only a factor
-            gradients = Gradients(Case(problem, redrawn(gradients.case, 1)))
+        if problem.has_factor:
+            second = Case(problem, redrawn(gradients.case, 1))
+            problem.factors[second.iteration] *= factor_of_both(gradients, Gradients(second))
+            gradients = Gradients(second)
         return judged(gradients)
+
+
+def factor_of_both(*cases: Gradients) -> float:
+    """On one example a missing derivative may be only a factor, but that changes with the parameters."""
+    pairs = defaultdict(list)
+    for gradients in cases:
+        for claim in gradients.claims:
+            pairs[claim.name].append(np.reshape(gradients.beside_the_truth(claim), (2, -1)))
+    return common_factor([tuple(np.hstack(both)) for both in pairs.values()])
 
 
 def misfit(problem: Problem, report: Report) -> tuple[bool, float, bool, float]:

@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
+import functools
+import itertools
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -12,28 +16,37 @@ from ...capture.instructions import Stop
 from ...capture.taps import Site
 from ...engine import Array
 from ..diagnosis.factors import is_multiple
-from ..problem import Inputs, Problem
+from ..problem import ITERATION, Inputs, Problem
 from ..report import listed
 from .losses import Loss
-from .state import Parameter
-from .step import Step, random_values
-from .updates import CHANGES_A_GRADIENT, Named, source_of, unscaled_sources
+from .state import Values
+from .step import Iteration, Step, random_values
+from .updates import CHANGES_A_GRADIENT, Named, Source, source_of, unscaled_sources
 
 LONG = 5000  # reports in one step, above which the engine would take too long to follow it
 
 
 class Reading:
-    """One way to understand a step. Its inputs are the values of the step's parameters, by name."""
+    """One way to understand a step. Its inputs are the values of the step's parameters, by name.
+
+    It `runs_twice` for a loop that ends with its forward pass: the second run uses the results of the first.
+    """
 
     followed_attributes = ("step",)
 
-    def __init__(self, step: Step, loss: Loss) -> None:
-        self.step, self.loss = step, loss
+    def __init__(self, step: Step, loss: Loss, runs_twice: bool = False) -> None:
+        self.step, self.loss, self.runs_twice = step, loss, runs_twice
         self.start = self.random_start()
         self.update_sites = self.find_update_sites()
 
-    def by_parameter(self, inputs: Inputs) -> dict[Parameter, Array]:
+    def by_parameter(self, inputs: Inputs) -> Values:
+        """The parameters' values. The step is also set to the iteration that the inputs name."""
+        self.step.iteration = inputs[ITERATION]
         return {p: inputs[p.name] for p in self.step.parameters}
+
+    def undo_update(self, values: Values, site: Site, _: object = None) -> None:
+        for parameter, x in values.items() if site in self.update_sites else ():
+            parameter.put(x)
 
     def value(self, inputs: Inputs, is_held: bool = False) -> Array:
         """The loss. If the parameters are `is_held`, each update is undone at once."""
@@ -44,9 +57,8 @@ class Reading:
                 terms.append(loss.term(*reported))
                 if len(terms) == self.step.base.counts[site] and not is_held:
                     raise Stop  # the backward pass is not needed
-            elif is_held and site in self.update_sites:
-                for parameter, x in values.items():
-                    parameter.put(x)
+            elif is_held:
+                self.undo_update(values, site)
 
         with self.step.running(values, listener):
             return sum(terms[1:], terms[0]) if loss.is_summed else terms[-1]
@@ -63,7 +75,8 @@ class Reading:
                 counts[site] += 1
                 named[site, counts[site]] = np.array(x, float)
 
-        with self.step.running(values, listener):
+        first_run = [functools.partial(self.undo_update, values)] * self.runs_twice
+        with self.step.running(values, *first_run, listener):
             return {p.name: x - p.get() for p, x in values.items()}, named
 
     def find_update_sites(self) -> set[Site]:
@@ -80,10 +93,39 @@ class Reading:
 
     def random_start(self) -> Inputs:
         """Random parameters, as large as they can be while no unit saturates. Zeros would hide mistakes."""
-        drawn = random_values(self.step.parameters)
-        starts = [{p.name: x * 0.3**k for p, x in drawn.items()} for k in range(12)]
+        drawn, first = random_values(self.step.parameters), {ITERATION: self.step.first_iteration}
+        starts = [{p.name: x * 0.3**k for p, x in drawn.items()} | first for k in range(12)]
         most = 2 * abs(self.value(starts[-1])) + 1
         return next((x for x in starts if abs(self.value(x)) <= most), starts[0])
+
+    def sources(self) -> dict[str, Source]:
+        """The named array that each update follows. Small arrays could follow by chance at one point."""
+        rng, values, points = np.random.default_rng(0), self.by_parameter(self.start), [self.start]
+        while len(points) * min(map(np.size, values.values())) < 6:
+            points.append(self.start | {p.name: x * rng.uniform(-1, 1, x.shape) for p, x in values.items()})
+        updates, named = zip(*map(self.updates, points), strict=True)
+
+        def joined(runs: Sequence[dict[Any, Array]], key: object) -> Array:
+            return np.concatenate([run.get(key, np.nan) for run in runs], axis=None)
+
+        flat = {key: joined(named, key) for key in named[0]}
+        found = {name: source_of(joined(updates, name), joined(points, name), flat) for name in updates[0]}
+        return {name: source for name, source in found.items() if source}
+
+    def iterations(self) -> Iterator[Iteration]:
+        """The first iteration, and then others that run the same statements on other examples."""
+        step, losses = self.step, [self.value(self.start)]
+        values = self.by_parameter(self.start)
+        counts = step.outcome(values)[0].counts
+        yield step.first_iteration
+        for iteration in step.other_iterations():
+            with contextlib.suppress(Exception):
+                loss = self.value(self.start | {ITERATION: iteration})
+                run, moved = step.outcome(values)
+                is_finite = np.isfinite(loss + sum(map(np.sum, moved.values())))
+                if is_finite and run.counts == counts and loss not in losses:
+                    losses.append(loss)
+                    yield iteration
 
     def problems(self) -> Iterator[tuple[Problem, Inputs]]:
         """The gradients are the updates themselves, or the arrays behind them."""
@@ -92,9 +134,7 @@ class Reading:
             return
         is_late = bool(value != self.value(self.start))
         sign = -1 if value < 0 and re.search("likelihood|`ll`", self.loss.words) else 1
-        sources = {
-            name: found for name, x in updates.items() if (found := source_of(x, self.start[name], named))
-        }
+        sources, iterations = self.sources(), list(itertools.islice(self.iterations(), 3))
 
         def the_loss(**inputs: Array) -> Array:
             return sign * self.value(inputs, is_late)
@@ -114,10 +154,12 @@ class Reading:
             problem = Problem(the_loss, by_hand)
             problem.cost_name, problem.hand_name = self.loss.words, "The training step"
             problem.is_step = problem.has_factor = problem.keeps_scale = True
-            problem.blocks, problem.is_late = [self.step.body], is_late
+            problem.blocks, problem.is_late, problem.iterations = [self.step.body], is_late, [*iterations]
             problem.is_long = self.step.base.counts.total() > LONG
             problem.subject = f"{listed(list(updates))} against {self.loss.words}"
             if by_hand is by_names:
                 names = listed(list({f"`{source.site.name}`": None for source in sources.values()}))
                 problem.notes = [f"The gradients were read from {names}, from which the updates are made."]
             yield problem, self.start
+        if is_late and not self.runs_twice:
+            yield from Reading(self.step, self.loss, runs_twice=True).problems()

@@ -16,7 +16,7 @@ from ...capture.origins import file_of, is_local
 from ...engine import Array, Tensor
 from ..problem import at
 
-WEIGHT = re.compile(r"(?<![a-z])([wbu]\w{0,3}|theta|weight\w*|bias\w*|coef\w*)\d*(?![a-z])", re.IGNORECASE)
+WEIGHT = re.compile(r"(?<![a-z])([wbu]\w{0,3}|theta|(weight|bias|coef)\w*)\d*(?![a-z])", re.IGNORECASE)
 MOST_LEAVES = 50_000  # under one variable. One with more holds data
 MOST_COPIED = 5_000_000  # entries of an array. A larger one is data too
 SMALL = 20_000  # entries of an array that is put back after every run, whether or not a run has changed it
@@ -161,6 +161,9 @@ class Parameter:
             if np.ndim(leaf):
                 leaf[:] = part.tolist() if isinstance(leaf, list) else part.reshape(leaf.shape)
             state.replace(path, leaf if np.ndim(leaf) else part[0])
+
+
+Values = dict[Parameter, Array]
 
 
 def grouped(state: State, paths: list[Path], counters: set[str]) -> list[Parameter]:

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import contextlib
+import copy
 import re
 import time
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -19,8 +21,8 @@ from ...engine import Array
 from ..diagnosis.factors import is_multiple
 from ..diagnosis.statements import RATE
 from ..user_code import Randomness
-from .losses import Loss, inferred_losses, is_a_loss, own_losses
-from .state import Parameter, State, grouped, is_real
+from .losses import Loss, inferred_losses, is_a_loss, last_name, own_losses
+from .state import Parameter, State, Values, grouped, is_real
 
 # These are carried from one step to the next, and are no parameters.
 CARRIED = re.compile(
@@ -28,10 +30,11 @@ CARRIED = re.compile(
     re.IGNORECASE,
 )
 PENALTY = re.compile(r"l[12](_\w+)?|lam\w*|lmb\w*|reg\w*|weight_decay", re.IGNORECASE)
+UPDATE = re.compile(r"[-+]=|([\w.]+) *= *\1 *[-+]")  # a large rate may leave nothing of a nudge
 SLOW = 0.01  # seconds for one step, above which its data set is cut
 
 
-def random_values(parameters: list[Parameter]) -> dict[Parameter, Array]:
+def random_values(parameters: list[Parameter]) -> Values:
     """Values of the size with which a layer is usually started."""
     rng = np.random.default_rng(1)
     widths = {p: max((4, *p.start.shape)) for p in parameters}
@@ -63,14 +66,23 @@ class Run:
                 self.sums[site] = self.sums.pop(site, 0) + sums
 
 
-Outcome = tuple[Run, dict[Parameter, Array]]
+Outcome = tuple[Run, Values]
+
+
+@dataclass(eq=False)
+class Iteration:
+    """What chooses the examples for one step: the loop's own variables, and the random generators."""
+
+    variables: dict[str, Any]
+    randomness: Randomness
 
 
 class Step:
     """`parameters` is empty unless the iteration updates something on which a loss or a residual depends."""
 
     def __init__(self, body: LoopBody, modules: list[dict[str, Any]], chosen: str | None) -> None:
-        self.body, self.chosen, self.randomness = body, chosen, Randomness(body.function)
+        self.body, self.chosen = body, chosen
+        self.iteration = self.first_iteration = Iteration({}, Randomness(body.function))
         self.roots = [body.variables, *(each for each in modules if each is not body.variables)]
         self.function = body.function  # `capture` follows this, to let the engine into the step
         self.listener: Any = None
@@ -86,15 +98,26 @@ class Step:
     def close(self) -> None:
         self.first_state.restore()
 
+    def other_iterations(self) -> Iterator[Iteration]:
+        """The fourth, the third and the first iteration, each with a seed of its own."""
+        with self.first_iteration.randomness:
+            values = self.body.first_values(4)
+        self.state.restore()
+        for seed, variables in enumerate(values[:1:-1] + values[:1], 1):
+            randomness = copy.copy(self.first_iteration.randomness)
+            randomness.seed(seed)
+            yield Iteration(variables, randomness)
+
     @contextlib.contextmanager
-    def running(self, values: dict[Parameter, Array], listener: Any) -> Iterator[None]:
-        """Runs the step with these values. Until the block ends, the state is as the step left it."""
+    def running(self, values: Values, *listeners: Any) -> Iterator[None]:
+        """Runs the step from these values, once for each listener. The block sees the state that it left."""
         try:
-            for parameter, x in ({p: 0 * p.start for p in self.at_rest} | values).items():
-                parameter.put(x)
-            self.listener = listener
-            with self.randomness, contextlib.suppress(Stop):
-                self.function()
+            for self.listener in listeners:
+                self.body.variables.update(self.iteration.variables)
+                for parameter, x in ({p: 0 * p.start for p in self.at_rest} | values).items():
+                    parameter.put(x)
+                with self.iteration.randomness, contextlib.suppress(Stop):
+                    self.function()
             self.listener = None
             yield
         finally:
@@ -128,7 +151,16 @@ class Step:
         # At zero weights, a change to the first layer would not reach the loss.
         points = {p: np.nan_to_num(p.start) if p.start.any() else abs(drawn[p]) for p in changed}
         points |= {p: drawn[p] for p in changed if p.is_weight}
+        self.classify(points, drawn)
+        # A ReLU may be off at one point. It is then on where the weights have the opposite signs.
+        if any(p.is_weight for p in self.at_rest):
+            first, self.at_rest, self.idle = self.at_rest, [], []
+            self.classify({p: -x if p.is_weight else x for p, x in points.items()}, drawn, first)
+
+    def classify(self, points: Values, drawn: Values, only: Sequence[Parameter] = ()) -> None:
+        """Adds each candidate to `parameters`, to `at_rest` or to neither, by what a nudge to it does."""
         before, unmoved = self.outcome(points)
+        updated = {last_name(site) for site in self.base.counts if UPDATE.search(site.text())}
 
         def nudged(chosen: list[Parameter]) -> Iterator[tuple[Parameter, Outcome]]:
             """Those of which a part of the nudge is left after the step, with the outcome of that run."""
@@ -136,18 +168,20 @@ class Step:
             for p in chosen:
                 share = np.vdot(moved[p] - unmoved[p], drawn[p]) / np.vdot(drawn[p], drawn[p] / 100)
                 least = 0.05 if id(self.state.leaves[p.paths[0]]) in self.base.written else 0.5
-                if p.is_weight or not (abs(share) < least or RATE.search(p.name)):
+                is_kept = abs(share) >= least or not updated.isdisjoint(p.variables)
+                if p.is_weight or (is_kept and not RATE.search(p.name)):
                     yield p, (run, moved)
 
         # One run with all of them nudged leaves few to try alone.
-        kept = dict(each for p, _ in nudged(changed) for each in nudged([p]))
+        kept = dict(each for p, _ in nudged(list(points)) for each in nudged([p]))
         # An update, W - step, is a difference too, but it is no residual.
         names = "|".join(re.escape(name) for p in kept for name in p.variables)
         update = re.compile(rf"(^|, )(\S+ \* )?[\w.]*\b({names})(\[.*])?(,|$)")
         sums = {
             site: x for site, x in before.sums.items() if site.kind != "-" or not update.search(site.name)
         }
-        for p, (run, moved) in kept.items():
+        for p in only or kept:
+            run, moved = kept.get(p, (before, unmoved))
             # A velocity is added to another array as it is, so it moves a loss that follows the update.
             others = [moved[q] - unmoved[q] for q in kept if q is not p and q.start.shape == p.start.shape]
             is_velocity = not p.is_weight and any(x.size > 1 and is_multiple(x, drawn[p]) for x in others)
@@ -168,7 +202,7 @@ class Step:
         self.at_rest += found
         return [p.name for p in found]
 
-    def outcome(self, values: dict[Parameter, Array]) -> Outcome:
+    def outcome(self, values: Values) -> Outcome:
         """What a run from these values reports, and what it leaves in their place."""
         run = Run(self)
         with self.running(values, run.on_tap):

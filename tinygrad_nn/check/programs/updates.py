@@ -15,6 +15,7 @@ from ...capture.taps import Site
 from ...engine import Array
 from ..diagnosis.factors import exact_factor, is_multiple
 from ..judging import largest
+from .losses import is_a_loss
 
 Named = dict[tuple[Site, int], Array]  # what each site reported the first time, the second, and so on
 CHANGES_A_GRADIENT = re.compile(
@@ -32,25 +33,21 @@ class Source(NamedTuple):
 
 def follows(update: Array, named: Array, point: Array) -> bool:
     """Whether the update rises with the named array, or is a multiple of it but for weight decay."""
-    basis = np.stack([named.ravel(), point.ravel()], 1)
-    fit = np.linalg.lstsq(basis, update.ravel())[0]
-    if named.size > 2 and fit[0] > 0 and is_multiple(update.ravel(), basis @ fit):
+    basis = np.stack([named, point], 1)
+    fit = np.linalg.lstsq(basis, update)[0]
+    if fit[0] > 0 and is_multiple(update, basis @ fit):
         return True
-    ordered = update.ravel()[np.argsort(named, None)]
-    slack = 1e-6 * largest(update)
-    return bool(
-        (np.diff(ordered) >= -slack).all() and (update * np.sign(named) >= -slack).all() and named.any()
-    )
+    rises = np.diff(update[np.argsort(named)])
+    return bool(min(rises.min(), (update * np.sign(named)).min()) >= -1e-6 * largest(update))
 
 
 def source_of(update: Array, point: Array, named: Named) -> Source | None:
-    """The last array that the update follows, before any is clipped or divided by a root."""
+    """The last array that the update follows, before any is clipped or divided by a root. All are flat."""
     found, latest = None, update
     for (site, turn), x in named.items():
-        if x.size != update.size or not np.isfinite(x).all():
+        if x.size != update.size or not 0 < np.ptp(x) < np.inf or is_a_loss(site, None):
             continue
-        x = x.reshape(update.shape)
-        is_the_parameter = np.allclose(x, point - update) or (x.size > 1 and is_multiple(x, point))
+        is_the_parameter = np.allclose(x, point - update) or is_multiple(x, point)
         for sign in (sign for sign in (1, -1) if not is_the_parameter and follows(update, sign * x, point)):
             is_clipped = np.array_equal(x, latest.clip(-largest(x), largest(x))) and largest(x) < largest(
                 latest
