@@ -30,12 +30,3 @@ def local_names(function: Callable[..., Any]) -> set[str]:
     """The names of a function's parameters and other variables."""
     code = getattr(function, "__code__", None)
     return {*code.co_varnames, *code.co_cellvars} if code else set()
-
-
-def outer_variables(function: Callable[..., Any]) -> dict[str, Any]:
-    """The globals and the enclosing functions' variables that a function uses."""
-    try:
-        found = inspect.getclosurevars(function)
-    except (TypeError, ValueError):
-        return {}
-    return {**found.globals, **found.nonlocals}

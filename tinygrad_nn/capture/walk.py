@@ -259,11 +259,14 @@ class Variables(Walk):
     def __init__(self, *functions: object) -> None:
         super().__init__()
         self.found: list[tuple[Place, Any]] = []  # a global that is absent has its builtin's value
+        self.named: dict[str, Any] = {}  # the variables, without the attributes
         for function in functions:
             self.reach(function, "")
         self.explore()
 
     def on_place(self, place: Place, value: Any, label: str) -> None:
+        if label.isidentifier():
+            self.named.setdefault(label, value)
         if isinstance(place.holder, dict | CellType):
             self.found.append((place, vars(builtins).get(place.key) if value is ABSENT else value))
 

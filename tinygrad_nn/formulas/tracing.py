@@ -11,7 +11,7 @@ import numpy as np
 from ..capture import Recorder
 from ..capture.names import Path, Recording, record
 from ..capture.recorder import input_positions
-from ..capture.source import outer_variables
+from ..capture.walk import Variables
 from ..engine import Array, Op, Tensor, interpreting, op_of
 from ..engine.backward import backpropagate
 from ..engine.interpreters import tracking
@@ -128,7 +128,7 @@ def record_cost(cost: Callable[..., Any], inputs: dict[str, Any]) -> Recording:
             f"explain needs a cost that returns one number computed from its inputs, and this gave {got}. "
             "Return J alone, after np.sum or np.mean, and pass it the arrays: explain(cost, W=W)."
         )
-    outer = outer_variables(cost)
+    outer = Variables(cost).named
     constants = {v for step in recording.program.steps for v in step.operands if v.step is None}
     constants -= set(recording.inputs.values())
     for key, parameter in parameters_behind(returned[0]).items():

@@ -8,6 +8,7 @@ import pytest
 
 from tests.check.helpers import X
 from tinygrad_nn import check
+from tinygrad_nn.capture.editing import Block
 from tinygrad_nn.check.diagnosis import messages, repairs
 
 INPUTS = {"W": X[:3] / 2, "b": X[3], "A": X[1:4], "B": X[2:], "lam": 0.7}
@@ -115,6 +116,25 @@ def test_an_edit_that_makes_a_loop_endless_is_stopped(monkeypatch):
             return n + w**9
     """
     assert diagnosis_of(textwrap.dedent(source), {"w": 0.7}).text.count("No small edit") == 1
+
+
+def test_no_edit_makes_a_function_call_itself(monkeypatch):
+    """Its argument could double at each call, until no memory is left."""
+    tried, original = [], Block.compile
+    monkeypatch.setattr(Block, "compile", lambda self, edits: tried.extend(edits) or original(self, edits))
+    source = """
+        def cost(w):
+            return (w**5).sum()
+        def slope(w):
+            return 7**w
+        def by_hand(w):
+            return slope(w)
+    """
+    diagnosis_of(textwrap.dedent(source), {"w": X[0]})
+    texts = " ".join(edit.text for edit in tried if edit.block.function.__name__ == "slope")
+    assert "cost(w)" in texts
+    assert "slope(" not in texts
+    assert "by_hand(" not in texts
 
 
 def test_the_functions_are_left_as_they_were():

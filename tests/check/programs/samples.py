@@ -298,6 +298,117 @@ for epoch in range(9000):
 """,
         *("weights and bias against `loss`", " * out * (1 - out)", "", "missing-derivative"),
     ),
+    "examples with zeros in them, and private attributes": Sample(
+        DATA + """\
+class Net:
+    def __init__(self):
+        self.__w = [0.3, -0.2]
+
+    def train(self):
+        for x, y in [([0, 0], 0), ([0, 1], 1), ([1, 0], 1), ([1, 1], 1)] * 500:
+            out = sigmoid(self.__w[0] * x[0] + self.__w[1] * x[1])
+            delta = (out - y) * out * (1 - out)
+            self.__w[0] -= delta * x[0]
+            self.__w[1] -= delta * x[1]
+
+
+Net().train()
+""",
+        *("_Net__w against the squared error", "-= delta * x[0]", "+= delta * x[0]", "sign"),
+    ),
+    "nested lists": Sample(
+        DATA + """\
+W = [[0.3, -0.2], [0.1, 0.4]]
+for x, y in zip(X.tolist(), Y.tolist()):
+    errors = [W[i][0] * x[0] + W[i][1] * x[1] - y[i] for i in range(2)]
+    for i in range(2):
+        for j in range(2):
+            W[i][j] -= 0.1 * errors[i] * x[j]
+""",
+        *("W against the squared error", "errors[i] * x[j]", "errors[j] * x[i]", "transpose"),
+    ),
+    "a ReLU that is off at most points": Sample(
+        DATA + """\
+x, y, w1, w2, w3 = np.abs(X[:, 0]), X[:, 1], 1.0, -1.0, 1.0
+for step in range(500):
+    z1, z2 = w1 * x, -w2 * x
+    error = w3 * x + np.maximum(z1, 0) + np.maximum(z2, 0) - y
+    loss = np.sum(error**2) / 2
+    w1 -= 0.01 * np.sum(error * x * (z1 > 0))
+    w2 += 0.01 * np.sum(error * x * (z2 > 0))
+    w3 -= 0.01 * np.sum(error * x)
+""",
+        *("w", "w2 += 0.01", "w2 -= 0.01", "sign"),
+    ),
+    "a rate that reaches the minimum in one step": Sample(
+        DATA + """\
+x, y, m, c = X[:, 0], X[:, 1], 0.0, 0.0
+for step in range(500):
+    error = m * x + c - y
+    m = m - 0.5 * 2 * np.mean(error * x)
+    c = c - 0.5 * 2 * np.mean(error)
+""",
+        *("m and c against the squared error", "c = c - 0.5", "c = c + 0.5", "sign"),
+    ),
+    "a forward pass at the end of the loop": Sample(
+        DATA + """\
+W = rng.normal(size=(3, 3))
+a = sigmoid(X @ W)
+for step in range(500):
+    dz = (a - Y) * a * (1 - a)
+    W -= 0.1 * X.T @ dz
+    a = sigmoid(X @ W)
+    loss = np.sum((a - Y) ** 2) / 2
+""",
+        *("W against `loss`", " * a * (1 - a)", "", "missing-derivative"),
+    ),
+    "a comparison of rates, of which the first is zero": Sample(
+        DATA + """\
+def train(rate):
+    W = np.ones((3, 3))
+    for step in range(3000):
+        loss = np.sum((X @ W - Y) ** 2) / 2
+        W -= rate * X.T @ (X @ W - Y)
+    return loss
+
+
+for rate in np.arange(0, 0.01, 0.00001):
+    cost = train(rate)
+""",
+        *("W against `loss`", "X.T @ (X @ W - Y)", "X.T @ (X @ W + Y)", "sign"),
+    ),
+    "one output, and RMSprop in a function": Sample(
+        DATA + """\
+def rmsprop(d, key):
+    squares[key] = 0.9 * squares[key] + 0.1 * d**2
+    return d / (np.sqrt(squares[key]) + 1e-8)
+
+
+w, b, squares = np.ones(3), np.ones(1), {"w": np.zeros(3), "b": np.zeros(1)}
+for step in range(500):
+    a = sigmoid(X @ w + b)
+    loss = np.sum((a + 1) ** 2) / 2
+    dz = (a + 1) * a * (1 - a)
+    dw = X.T @ dz
+    db = dz.sum(keepdims=True)
+    w -= 0.01 * rmsprop(dw, "w")
+    b -= 0.01 * rmsprop(db, "b")
+""",
+        *("w and b against `loss`", "dz.sum(", "dz.mean(", "scale"),
+    ),
+    "a derivative that is left out on the way back, on single examples": Sample(
+        DATA + """\
+W1, W2 = rng.normal(size=(4, 3)), rng.normal(size=(1, 4))
+for x, y in zip(X, Y[:, :1]):
+    h = sigmoid(W1 @ x)
+    out = sigmoid(W2 @ h)
+    error = y - out
+    hidden_error = W2.T @ (error * out * (1 - out))
+    W2 += 0.1 * np.outer(error * out * (1 - out), h)
+    W1 += 0.1 * np.outer(hidden_error * h * (1 - h), x)
+""",
+        *("W1 and W2", "W2.T @ (error * out * (1 - out))", "W2.T @ error", "missing-derivative"),
+    ),
     "batches that are views of the data": Sample(
         DATA + """\
 W = rng.normal(size=(3, 3))

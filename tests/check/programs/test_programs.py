@@ -87,6 +87,28 @@ def test_a_second_mistake_is_found_behind_the_first(check):
     assert source.replace(mistake["code"], mistake["repair"]) == INLINE
 
 
+def test_each_of_two_updates_that_come_too_early_is_moved(check):
+    source = f"""{DATA}U, V, W = rng.normal(size=(3, 3, 3))
+for step in range(9):
+    g = np.tanh(X @ U)
+    h = np.tanh(g @ V)
+    error = h @ W - Y
+    W -= 0.1 * h.T @ error
+    dh = error @ W.T * (1 - h**2)
+    V -= 0.1 * g.T @ dh
+    dg = dh @ V.T * (1 - g**2)
+    U -= 0.1 * X.T @ dg
+"""
+    mistake = only_finding(check(source, "--json"))["mistake"]
+    assert mistake["kind"] == "update-order"
+    assert check(source.replace(mistake["code"], mistake["repair"])).exit_code == 0
+
+
+def test_the_right_formula_calls_the_data_by_its_name(check, monkeypatch):
+    monkeypatch.setattr("tinygrad_nn.check.diagnosis.repairs.SECONDS", 0)
+    assert "∂loss/∂W1 = Xᵀ @ δz" in check(INLINE.replace("X.T @ dz", "np.cos(W1)")).stdout
+
+
 def test_no_line_is_quoted_without_a_proof(check):
     mistake = only_finding(check(INLINE.replace(NO_SLOPE[0], "np.cos(7 * np.cumsum(a, 0))"), "--json"))[
         "mistake"

@@ -208,7 +208,16 @@ def terms(s: Statement) -> Iterator[Proposal]:
         yield "shape", node, f"np.ravel({text})"
 
 
-def swaps(s: Statement) -> Iterator[Proposal]:
+def swapped_indices(s: Statement) -> Iterator[Proposal]:
+    """Two indices stand in each other's place, as in W[i][j] for W[j][i]."""
+    counters = dict.fromkeys(x.id for x in s.indices if isinstance(x, ast.Name))
+    for node, (a, b) in itertools.product(s.operands + s.targets, itertools.combinations(counters, 2)):
+        words = re.split(r"(\w+)", s.text(node))
+        if a in words and b in words:
+            yield "transpose", node, "".join({a: b, b: a}.get(word, word) for word in words)
+
+
+def swapped_results(s: Statement) -> Iterator[Proposal]:
     """Two results are returned in each other's place."""
     for node in (x for x in s.parts if isinstance(x, ast.Tuple | ast.List)):
         for i, j in itertools.combinations(range(len(node.elts)), 2):
@@ -217,5 +226,5 @@ def swaps(s: Statement) -> Iterator[Proposal]:
             yield "layout", node, ", ".join(texts)
 
 
-ROUNDS = [reorderings, small_changes, substitutions, factors, swaps, terms]
+ROUNDS = [reorderings, small_changes, swapped_indices, substitutions, factors, swapped_results, terms]
 FIRST_LONG_ROUND = ROUNDS.index(factors)

@@ -195,7 +195,7 @@ class Repairs:
                 for change, slopes in self.candidates(s, round_, known, wrong):
                     now = self.right([*known, change], slopes, len(right))
                     moved = wrong & (influences[s] or wrong)  # any other became right only by another rate
-                    if len(now) > len(right) and now & moved and self.trial.keeps_the_loss([*known, change]):
+                    if now > right and now & moved and self.trial.keeps_the_loss([*known, change]):
                         is_most = 2 * len(now & moved) > len(moved)
                         found = Found(change, frozenset(now), is_most or change.kind == "update-order")
                         is_blind = not influences[s] and not isinstance(s.root, ast.Tuple)

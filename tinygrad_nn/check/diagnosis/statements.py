@@ -49,7 +49,7 @@ class Change(NamedTuple):
     def tidied(self) -> Change:
         """The same change without the parentheses that make no difference."""
         block, _, _, text = self.edit
-        for i, j in itertools.combinations(range(len(text)), 2):
+        for i, j in itertools.combinations(range(len(text) * (self.kind != "update-order")), 2):
             if text[i] + text[j] == "()":
                 bare = self.edit._replace(text=text[:i] + text[i + 1 : j] + text[j + 1 :])
                 with contextlib.suppress(SyntaxError):

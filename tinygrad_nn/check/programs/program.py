@@ -37,6 +37,7 @@ from .step import Step
 OPTIMISERS = ("minimize", "fmin_cg", "fmin_bfgs", "fmin_ncg", "fmin_tnc", "fmin_l_bfgs_b")
 GRADIENT_CHECK = re.compile("check|numeric", re.IGNORECASE)  # such a function changes parameters too
 PATIENCE = 20  # iterations that may be passed over because they leave a weight unused
+MANY_STEPS = 1000  # iterations of a loop that updates parameters, above which it is the training itself
 AFTERWARDS = 2  # seconds for which a program may go on after a check, to come to another loop
 
 
@@ -51,6 +52,7 @@ class Program(Taps):
         self.chosen, self.seconds, self.deadline = loss, seconds, time.monotonic() + seconds
         self.script, self.counts = Script(self), Counter[Any]()
         self.finished: set[Any] = set()  # loops that are left at once, so that the training is skipped
+        self.updating = Counter[Any]()  # loops that have parameters, with their iterations during a check
         self.findings: list[Finding] = []
         self.checked_names: set[str] = set()  # of the functions that those cover
         self.step: Step | None = None
@@ -59,11 +61,18 @@ class Program(Taps):
 
     def loop(self, site: Any) -> bool:
         if self.is_checking:
+            if site in self.updating:
+                self.updating[site] += 1
+                if self.updating[site] > MANY_STEPS and self.step and not self.step.parameters:
+                    raise Done  # the loop that is being examined repeats a whole training
             return False
         if time.monotonic() > self.deadline:
             raise TimeoutError(f"It came to no training loop within {self.seconds:g} s")
         self.counts[site] += 1
-        if self.counts[site] == 2 and site not in self.finished and not GRADIENT_CHECK.search(site[3]):
+        count = self.counts[site]
+        # One that gave no verdict is tried again now and then, because its rate may have been zero.
+        is_due = count == 2 or (site in self.updating and count > 2 and count.bit_count() == 1)
+        if is_due and site not in self.finished and not GRADIENT_CHECK.search(site[3]):
             with self.checking(), contextlib.suppress(SyntaxError):  # a body with `yield` cannot run alone
                 self.examine(Site(*site))
         return site in self.finished
@@ -109,6 +118,7 @@ class Program(Taps):
             # If an error is the program's own, it will come to that itself.
             with contextlib.suppress(Exception), contextlib.closing(step):
                 step.find_parameters()
+                self.updating = Counter(dict.fromkeys([*self.updating, *[site] * bool(step.parameters)], 0))
                 if step.parameters and step.idle and self.patience:  # as for a sequence of one word
                     self.patience -= 1
                     self.counts[site] -= 1

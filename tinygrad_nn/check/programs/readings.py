@@ -16,6 +16,7 @@ from ...capture.instructions import Stop
 from ...capture.taps import Site
 from ...engine import Array
 from ..diagnosis.factors import is_multiple
+from ..judging import largest
 from ..problem import ITERATION, Inputs, Problem
 from ..report import listed
 from .losses import Loss
@@ -127,12 +128,18 @@ class Reading:
                     losses.append(loss)
                     yield iteration
 
+    def is_stale(self, updates: Inputs) -> bool:
+        """Whether an update ignores the parameters, because it uses an earlier iteration's forward pass."""
+        halved = self.updates(self.start | {name: self.start[name] / 2 for name in updates})[0]
+        return any(largest(x - halved[name]) < 1e-11 * largest(x) for name, x in updates.items())
+
     def problems(self) -> Iterator[tuple[Problem, Inputs]]:
         """The gradients are the updates themselves, or the arrays behind them."""
         value, (updates, named) = self.value(self.start, True), self.updates(self.start)
         if not np.isfinite(value) or all(np.allclose(x, 0, atol=1e-14) for x in updates.values()):
             return
         is_late = bool(value != self.value(self.start))
+        may_run_twice = is_late and not self.runs_twice
         sign = -1 if value < 0 and re.search("likelihood|`ll`", self.loss.words) else 1
         sources, iterations = self.sources(), list(itertools.islice(self.iterations(), 3))
 
@@ -150,7 +157,8 @@ class Reading:
         if all(map(is_multiple, updates.values(), by_names(**self.start).values())):
             has_a_norm = any(CHANGES_A_GRADIENT.search(site.text()) for site in self.step.base.counts)
             sources, ways = unscaled_sources(updates, named) if has_a_norm else {}, ways[::-1]
-        for by_hand in ways if len(sources) == len(updates) else [by_updates]:
+        ways = ways if len(sources) == len(updates) else [by_updates]
+        for by_hand in [] if may_run_twice and self.is_stale(updates) else ways:
             problem = Problem(the_loss, by_hand)
             problem.cost_name, problem.hand_name = self.loss.words, "The training step"
             problem.is_step = problem.has_factor = problem.keeps_scale = True
@@ -161,5 +169,5 @@ class Reading:
                 names = listed(list({f"`{source.site.name}`": None for source in sources.values()}))
                 problem.notes = [f"The gradients were read from {names}, from which the updates are made."]
             yield problem, self.start
-        if is_late and not self.runs_twice:
+        if may_run_twice:
             yield from Reading(self.step, self.loss, runs_twice=True).problems()

@@ -153,9 +153,9 @@ class Step:
         points |= {p: drawn[p] for p in changed if p.is_weight}
         self.classify(points, drawn)
         # A ReLU may be off at one point. It is then on where the weights have the opposite signs.
-        if any(p.is_weight for p in self.at_rest):
-            first, self.at_rest, self.idle = self.at_rest, [], []
-            self.classify({p: -x if p.is_weight else x for p, x in points.items()}, drawn, first)
+        if unused := [p for p in changed if p.is_weight and p not in self.parameters]:
+            self.at_rest, self.idle = [p for p in self.at_rest if not p.is_weight], []
+            self.classify({p: -x if p.is_weight else x for p, x in points.items()}, drawn, unused)
 
     def classify(self, points: Values, drawn: Values, only: Sequence[Parameter] = ()) -> None:
         """Adds each candidate to `parameters`, to `at_rest` or to neither, by what a nudge to it does."""
@@ -176,12 +176,12 @@ class Step:
         kept = dict(each for p, _ in nudged(list(points)) for each in nudged([p]))
         # An update, W - step, is a difference too, but it is no residual.
         names = "|".join(re.escape(name) for p in kept for name in p.variables)
-        update = re.compile(rf"(^|, )(\S+ \* )?[\w.]*\b({names})(\[.*])?(,|$)")
+        update = re.compile(rf"(^|, )(\S+ \* )?[\w.]*\b({names})(\[[^*]*])?(,|$)")
         sums = {
             site: x for site, x in before.sums.items() if site.kind != "-" or not update.search(site.name)
         }
         for p in only or kept:
-            run, moved = kept.get(p, (before, unmoved))
+            run, moved = kept[p]
             # A velocity is added to another array as it is, so it moves a loss that follows the update.
             others = [moved[q] - unmoved[q] for q in kept if q is not p and q.start.shape == p.start.shape]
             is_velocity = not p.is_weight and any(x.size > 1 and is_multiple(x, drawn[p]) for x in others)
@@ -190,9 +190,9 @@ class Step:
             if not is_carried and any(map(np.any, effects.values())):
                 self.parameters.append(p)
                 self.moved |= {site: x | self.moved.get(site, False) for site, x in effects.items()}
-            elif p.start.ndim or is_carried:
-                self.at_rest.append(p)
-                if p.is_weight and p.start.any() and np.array_equal(unmoved[p], points[p]):
+            else:
+                self.at_rest += [p] * bool(p.start.ndim or is_carried)
+                if p.is_weight and not is_carried and p.start.any() and np.all(unmoved[p] == points[p]):
                     self.idle.append(p.name)
 
     def drop_penalties(self) -> list[str]:

@@ -48,7 +48,9 @@ def source_of(update: Array, point: Array, named: Named) -> Source | None:
         if x.size != update.size or not 0 < np.ptp(x) < np.inf or is_a_loss(site, None):
             continue
         is_the_parameter = np.allclose(x, point - update) or is_multiple(x, point)
-        for sign in (sign for sign in (1, -1) if not is_the_parameter and follows(update, sign * x, point)):
+        if is_the_parameter or (found and is_multiple(x, latest**2)):  # the second is RMSprop's average
+            continue
+        for sign in (sign for sign in (1, -1) if follows(update, sign * x, point)):
             is_clipped = np.array_equal(x, latest.clip(-largest(x), largest(x))) and largest(x) < largest(
                 latest
             )
