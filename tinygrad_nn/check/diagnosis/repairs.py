@@ -27,7 +27,7 @@ from ..report import Report, Row, engine_agrees
 from ..user_code import CheckError
 from ..verdict import judged
 from .edits import FIRST_LONG_ROUND, ROUNDS
-from .factors import in_words
+from .factors import in_words, is_multiple
 from .statements import RATE, Change, Statement, statements_of
 
 SECONDS = 5  # of processor time for one search
@@ -153,7 +153,7 @@ class Repairs:
     def candidates(self, s: Statement, round_: int, known: list[Change], wrong: set[str]) -> Iterator[Tried]:
         """Each edit, with the gradients that it gives. One that lacks only a factor gets that too."""
         trial = self.trial
-        rate = self.rate(trial.slopes(known))
+        rate = self.rate(before := trial.slopes(known))
         for change in s.changes(ROUNDS[round_](s)):
             if time.process_time() > self.deadline:
                 return
@@ -162,7 +162,9 @@ class Repairs:
             factor = trial.factor(arrays)
             if abs(factor / rate - 1) > 1e-3 and trial.right(arrays, factor) and change.edit.text[0] == "(":
                 words = in_words(rate / factor, s.symbols)
-                if not re.fullmatch(r"[\d.e+-]{3,}", words):
+                # Two changes to one factor may be shorter than one, but right for these sizes alone.
+                is_rescaled = all(is_multiple(x, before.get(name)) for name, x in arrays.items())
+                if not (re.fullmatch(r"[\d.e+-]{3,}", words) or (is_rescaled and not change.is_empty())):
                     scale = re.sub("[*/]", r" \g<0> ", f"*{words}".replace("*1/", "/"))
                     text = f"({change.edit.text}{scale})"
                     scaled = change._replace(edit=change.edit._replace(text=text))

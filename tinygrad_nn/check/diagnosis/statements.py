@@ -46,6 +46,10 @@ class Change(NamedTuple):
         new, old = (len(re.sub(r"[()\s]", "", each)) for each in (text, block.text_of(first, last)))
         return new - old
 
+    def is_empty(self) -> bool:
+        block, first, last, text = self.edit
+        return text == f"({block.text_of(first, last)})"
+
     def tidied(self) -> Change:
         """The same change without the parentheses that make no difference."""
         block, _, _, text = self.edit
