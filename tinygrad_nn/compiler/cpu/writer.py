@@ -178,6 +178,7 @@ class Writer:
 
     def __init__(self) -> None:
         self.lines: list[str] = []
+        self.entry: list[str] = []  # the variables, which must be allocated in the first block
         self.dependencies: dict[str, str] = {}  # the functions that it calls, with their text
         self.block = "entry"
         self.count = 0
@@ -198,7 +199,9 @@ class Writer:
 
     def text(self, head: str, result: str = "void") -> str:
         """Returns the definition of the whole function."""
-        return "\n".join([f"define {head} nounwind {{", "entry:", *self.lines, f"ret {result}", "}"])
+        return "\n".join(
+            [f"define {head} nounwind {{", "entry:", *self.entry, *self.lines, f"ret {result}", "}"]
+        )
 
     def constant(self, number: Any, dtype: DType, lanes: int) -> Vector:
         """Returns a vector with this number in every lane."""
