@@ -17,6 +17,7 @@ from typing import Any
 import numpy as np
 
 from ..engine import Array, Mode
+from ..engine.buffers import is_numpy
 from ..engine.tensor import wrap
 from ..trees import leaves
 from .cpu.executable import CpuExecutable
@@ -83,13 +84,13 @@ def prepared(function: Function, args: list[Any], layouts: tuple[Layout, ...] = 
 
 
 def arrays_in(args: Sequence[Any]) -> list[Array]:
-    return [np.asarray(x) for x in args if isinstance(x, np.ndarray | np.generic)]
+    return [np.asarray(x) for x in args if is_numpy(x)]
 
 
 def with_arrays(args: Sequence[Any], arrays: Sequence[Any]) -> list[Any]:
     """Returns the arguments with these arrays in place of their own."""
     remaining = iter(arrays)
-    return [next(remaining) if isinstance(x, np.ndarray | np.generic) else x for x in args]
+    return [next(remaining) if is_numpy(x) else x for x in args]
 
 
 def cache_key(arg: Any) -> Hashable:
@@ -143,7 +144,7 @@ def build_whole(function: Function, args: list[Any], layouts: Sequence[Layout]) 
                 return None
 
     executable = CpuExecutable(record(unpacked, args, warns=False))
-    if executable.breaks or executable.table.memory.size > MOST_SCRATCH:
+    if executable.table.breaks or executable.table.memory.size > MOST_SCRATCH:
         raise RunsPlain
     run, spares, lock = executable.run, [None] * len(executable.plan.outputs), threading.Lock()
     confirm(sampled(kernel(arrays_in(args))), sampled(unpacked(*args)))

@@ -28,7 +28,7 @@ class Names:
             return f"{arg:.6g}" if isinstance(arg, float) else getattr(arg, "__name__", str(arg))
         if arg in self.names:
             return self.names[arg]
-        return self.of(arg.example.item()) if arg.example.size == 1 else f"constant {kind_of(arg)}"
+        return self.of(arg.example.item()) if arg.size == 1 else f"constant {kind_of(arg)}"
 
     def statement(self, step: Step) -> str:
         """Returns a step as an assignment, such as `v2 = v1 + 1`."""

@@ -1,13 +1,13 @@
 """The back end that needs nothing but NumPy: the ops' forward passes, one after another."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from sys import getrefcount
 from typing import Any
 
 import numpy as np
 
 from ..engine import Array, by_op, op_of
-from ..engine.buffers import is_array, is_private
+from ..engine.buffers import are_alike, is_array, is_private
 from ..engine.declare import Function
 from ..ir import Step, Value
 from ..ops.elementwise import add, divide, multiply, subtract
@@ -42,10 +42,12 @@ class NumPyExecutable:
 
     def __init__(self, plan: Plan) -> None:
         self.plan = plan
-        self.scope = Scope(fitted=fitted, owned=owned, spare=spare, RunsPlain=RunsPlain, ndarray=np.ndarray)
+        self.scope = Scope(fitted=fitted, owned=owned, spare=spare, RunsPlain=RunsPlain)
         self.variables = {value: f"v{i}" for i, value in enumerate(plan.inputs)}
         parameters = [*self.variables.values(), "*spares"]
-        lines = [self.check(value) for value in plan.inputs]
+        lines = [
+            f"{x} = fitted({x}, {self.scope.name(value.example)})" for value, x in self.variables.items()
+        ]
         steps = [step for step in plan.program.steps if step.op is not RESIDUAL]
         self.residuals = {step.args: step.out for step in plan.program.steps if step.op is RESIDUAL}
         last_use: dict[Value, Step | None] = {x: step for step in steps for x in step.operands}
@@ -59,15 +61,6 @@ class NumPyExecutable:
         run = self.scope.function(parameters, [*lines, "return owned(results)"])
         # Rules run on the branch that `where` did not take, too, so warnings are switched off.
         self.run = np.errstate(all="ignore")(run)
-
-    def check(self, input: Value) -> str:
-        """Returns the line that checks an input's shape and dtype, with a quick test for the usual case."""
-        x, name = self.variables[input], self.scope.name
-        line = f"{x} = fitted({x}, {name(input.example)})"
-        if type(input.example) is not np.ndarray:
-            return line
-        is_alike = f"type({x}) is ndarray and {x}.shape == {input.shape} and {x}.dtype is {name(input.dtype)}"
-        return f"if not ({is_alike}): {line}"
 
     def source_of(self, arg: Any) -> str:
         """Returns the name of a variable or a constant in the generated code."""
@@ -84,15 +77,14 @@ class NumPyExecutable:
         op, words, out = step.op, [self.source_of(arg) for arg in step.args], self.variable_for(step.out)
         if op in ARITHMETIC:
             symbol, ufunc = ARITHMETIC[op]
-            reusable = [x for x in finished if (x.shape, x.dtype) == (step.out.shape, step.out.dtype)]
+            reusable = [x for x in finished if are_alike(x, step.out)]
             if not reusable or step.out.example.nbytes < LARGE:
                 return [f"{out} = {words[0]} {symbol} {words[1]}"]
             room, call = self.variables[reusable[0]], self.scope.name(ufunc)
             return [f"room = spare([{room}])", f"{out} = {call}({words[0]}, {words[1]}, room)", "del room"]
-        cut = len(words) - len(op.keywords)
-        words[cut:] = [f"{key}={word}" for key, word in zip(op.keywords, words[cut:], strict=True)]
         extras = [self.variable_for(self.residuals.get((step.out, i + 1))) for i in range(len(op.residuals))]
-        call = f"{', '.join([out, *extras])} = {self.scope.name(checked_forward(step))}({', '.join(words)})"
+        forward = self.scope.name(checked_forward(step))
+        call = f"{', '.join([out, *extras])} = {forward}({op.argument_text(words)})"
         return [call, "del _"] if "_" in extras else [call]
 
     def __str__(self) -> str:
@@ -116,17 +108,12 @@ def checked_forward(step: Step) -> Function:
     return checked
 
 
-def evaluator(step: Step) -> Callable[[Iterator[Array]], Array]:
-    """Returns a function from the step's operands to its result, for a step that has no loop."""
-    forward = checked_forward(step)
-
-    @np.errstate(all="ignore")
-    def evaluate(operands: Iterator[Array]) -> Array:
-        args = tuple([next(operands) if isinstance(arg, Value) else arg for arg in step.args])
-        result = step.op.invoke(forward, args)
-        return result[0] if step.op.residuals else result
-
-    return evaluate
+@np.errstate(all="ignore")
+def evaluate(step: Step, operands: Iterator[Array]) -> Array:
+    """Returns the result of a step that has no loop, given its operands."""
+    args = tuple([next(operands) if isinstance(arg, Value) else arg for arg in step.args])
+    result = step.op.invoke(checked_forward(step), args)
+    return result[0] if step.op.residuals else result
 
 
 def spare(box: list[Array]) -> Array:

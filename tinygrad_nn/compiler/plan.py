@@ -12,6 +12,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from ..engine import Array, Op
+from ..engine.buffers import are_alike, is_numpy
 from ..ir import Program, Value
 from .errors import Misfit
 
@@ -76,8 +77,7 @@ def fitted(array: Array, example: Array) -> Array:
     """Returns the input if it has the example's shape, dtype and device, and otherwise raises `Misfit`."""
     if type(array) is float:
         array = np.float64(array)
-    on_host = isinstance(array, np.ndarray | np.generic)
-    if (array.shape, array.dtype, on_host) != (example.shape, example.dtype, type(example) is np.ndarray):
+    if not are_alike(array, example) or is_numpy(array) != is_numpy(example):
         raise Misfit
     return array
 

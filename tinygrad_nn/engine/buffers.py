@@ -5,7 +5,7 @@ import functools
 from collections.abc import Callable, Sequence
 from numbers import Number
 from sys import getrefcount
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 
@@ -33,6 +33,22 @@ def is_on_gpu(value: Any) -> bool:
 def is_array(value: Any) -> bool:
     """True of NumPy's and CuPy's arrays, and not of Tensors or NumPy's scalars."""
     return type(value) is np.ndarray or is_gpu_type(type(value))
+
+
+def is_numpy(value: object) -> TypeGuard[np.ndarray | np.generic]:
+    """True of NumPy's arrays and scalars."""
+    return isinstance(value, np.ndarray | np.generic)
+
+
+def are_alike(x: Array, y: Array) -> bool:
+    """Whether the two have the same shape and the same dtype."""
+    return x.shape == y.shape and x.dtype == y.dtype
+
+
+def is_dense(array: Array) -> bool:
+    """Whether it runs forwards through as much memory as its entries need."""
+    span = sum((size - 1) * stride for size, stride in zip(array.shape, array.strides, strict=True))
+    return span + array.itemsize == array.nbytes
 
 
 def holds_numbers(x: object) -> bool:
@@ -66,11 +82,10 @@ def owns_gpu_memory(array: Array) -> bool:
     `.base` does not tell: CuPy's `as_strided` and sliding windows neither set it nor hold their source.
     But every array holds a pointer, `.data`, and every pointer holds its allocation, `.mem`.
     """
-    span = sum((size - 1) * stride for size, stride in zip(array.shape, array.strides, strict=True))
     return (
         getrefcount(array.data) == getrefcount(array.data.mem) == 2
         and type(array.data.mem).__name__ not in BORROWED_MEMORY
-        and span + array.itemsize == array.nbytes
+        and is_dense(array)
     )
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 import math
+import operator
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, ParamSpec, TypeVar
@@ -72,6 +73,11 @@ class Op:
     def invoke(self, function: Function, args: tuple[Array, ...]) -> Array:
         cut = len(args) - len(self.keywords)
         return function(*args[:cut], **dict(zip(self.keywords, args[cut:], strict=True)))
+
+    def argument_text(self, words: list[str]) -> str:
+        """The source for a call's arguments, given that for each one."""
+        names = [""] * (len(words) - len(self.keywords)) + [f"{name}=" for name in self.keywords]
+        return ", ".join(map(operator.add, names, words))
 
     def bind(self, args: tuple[Array, ...]) -> dict[str, Array]:
         """The arguments by name, with a tuple for a `*xs` parameter."""

@@ -7,6 +7,7 @@ Terms that are added one at a time lose digits: float16 stops at 2048, and a mil
 import functools
 import inspect
 import math
+from collections.abc import Container
 from typing import cast
 
 import numpy as np
@@ -27,6 +28,11 @@ def axes_of(axis: Axis, ndim: int) -> Shape:
 def count(x_shape: Shape, axis: Axis) -> int:
     """How many entries go into each result."""
     return math.prod(x_shape if axis is None else [x_shape[i] for i in axes_of(axis, len(x_shape))])
+
+
+def shape_with_ones(shape: Shape, axes: Container[int]) -> Shape:
+    """The shape of a reduction over these axes, if it keeps them."""
+    return tuple([1 if i in axes else size for i, size in enumerate(shape)])
 
 
 @replaceable

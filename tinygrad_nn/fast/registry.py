@@ -10,7 +10,7 @@ from sys import getrefcount
 import numpy as np
 
 from ..engine import Array, Node, Rule, op_of
-from ..engine.buffers import is_private
+from ..engine.buffers import are_alike, is_private
 from ..engine.declare import Function
 from ..engine.graph import Edge
 from ..engine.implementations import F
@@ -81,9 +81,7 @@ def edges_in_place(node: Node, edges: Iterable[Edge], gradients: dict[Node, Arra
 
 def may_overwrite(node: Node, parent: Node, rule: Rule, gradients: dict[Node, Array]) -> bool:
     """The two holders of a node's gradient are the dict, and `g` in `backpropagate`."""
-    fits = (
-        rule in OVERWRITE and node.owner is None and (node.shape, node.dtype) == (parent.shape, parent.dtype)
-    )
+    fits = rule in OVERWRITE and node.owner is None and are_alike(node, parent)
     return fits and is_private(getrefcount(gradients[node]), gradients[node], holders=2)
 
 

@@ -18,7 +18,7 @@ import sympy
 from .. import ops
 from ..engine import Array, Op, by_op
 from ..engine.graph import Axis
-from ..engine.sums import axes_of
+from ..engine.sums import axes_of, shape_with_ones
 from ..ops.creation import full_like_op
 from ..ops.elementwise import cast, detach, identity, where_op
 from ..ops.networks.losses import sum_of_squares
@@ -260,7 +260,7 @@ class Algebra:
                 return scalar * self.on_reshape(Term(inner, shape_of(inner), x.kind))
             case Atom(known.SUM | known.MEAN, (inner, axis, _)):  # the reshape may only change keepdims
                 axes = axes_of(axis, rank_of(inner))
-                kept = tuple(1 if i in axes else n for i, n in enumerate(shape_of(inner)))
+                kept = shape_with_ones(shape_of(inner), axes)
                 if same(kept, shape) or same(tuple(n for i, n in enumerate(kept) if i not in axes), shape):
                     return scalar * self.call(rest.op, inner, axis, len(kept) == len(shape))
         return scalar * self.call(known.RESHAPE, rest, shape)

@@ -84,8 +84,8 @@ def equal_call(chain: Chain) -> Call | None:
 
 def recognise(step: Step, position: dict[Value, int]) -> None:
     """Replaces the step with one op on an earlier value, if an idiom ends in it. The longest idiom wins."""
-    if step.op is known.CONCATENATE and step.out.example.size:  # np.insert at an end leaves an empty piece
-        step.become(step.op, tuple(x for x in step.args if not isinstance(x, Value) or x.example.size))
+    if step.op is known.CONCATENATE and step.out.size:  # np.insert at an end leaves an empty piece
+        step.become(step.op, tuple(x for x in step.args if not isinstance(x, Value) or x.size))
     elif step.op in LAST_STEPS and step.tracking:
         for chain in reversed(list(chains_ending_in(step, position))):
             if call := equal_call(chain):

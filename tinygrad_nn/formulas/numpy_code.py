@@ -122,9 +122,7 @@ class Numpy(Printer):
         for i, name in enumerate(() if op.variadic or ufunc_for(op) else op.parameters):
             if name in op.rules and isinstance(args[i], sympy.Basic) and not shape_of(args[i]):
                 listed[i] = f"np.asarray({listed[i]})"  # a definition expects a 0-d array, not a float
-        cut = len(listed) - len(op.keywords)
-        listed[cut:] = [f"{key}={text}" for key, text in zip(op.keywords, listed[cut:], strict=True)]
-        return f"{self.embedder.expression(op.function)}({', '.join(listed)})", ATOM
+        return f"{self.embedder.expression(op.function)}({op.argument_text(listed)})", ATOM
 
     def fresh(self, preferred: str) -> str:
         """Returns an unused identifier that resembles the preferred name."""

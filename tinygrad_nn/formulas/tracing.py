@@ -122,7 +122,7 @@ def record_cost(cost: Callable[..., Any], inputs: dict[str, Any]) -> Recording:
     with tracking(True), np.errstate(all="ignore"):
         recording = record(keeping_result, inputs, eager=True)
     result = recording.result
-    if not isinstance(result, Value) or result.example.size != 1:
+    if not isinstance(result, Value) or result.size != 1:
         got = f"shape {result.shape}" if isinstance(result, Value) else f"a {type(result).__name__}"
         raise ValueError(
             f"explain needs a cost that returns one number computed from its inputs, and this gave {got}. "
@@ -164,7 +164,7 @@ def decisions_in(recording: Recording) -> list[Value]:
                 count.step = Step(op_of(sum_op), (mask, None, False), count)
                 program.steps.append(count.step)
                 decisions.append(count)
-    arrays = {v for step in program.steps for v in step.operands if v.step is None and v.example.size > 1}
+    arrays = {v for step in program.steps for v in step.operands if v.step is None and v.size > 1}
     growing = [v for v in arrays if describe_constant(v.example)[0] != "literal"] if decisions else []
     varying = program.downstream([*recording.inputs.values(), *growing])
     return [value for value in decisions if value in varying]

@@ -36,6 +36,14 @@ class Value:
         return self.example.shape
 
     @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return self.example.size
+
+    @property
     def dtype(self) -> np.dtype[Any]:
         return self.example.dtype
 

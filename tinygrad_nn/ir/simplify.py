@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..engine import Mode, by_op, op_of, ops_of
+from ..engine.buffers import are_alike, is_numpy
 from ..ops import reductions
 from ..ops.creation import full_like_op
 from ..ops.elementwise import cast, detach, divide, identity, multiply, negative, power, subtract
@@ -89,8 +90,7 @@ class Rewriter:
         for position, neutral in NEUTRAL.get(step.op, {}).items():
             if (number := self.number_in(args[position])) == neutral and not np.signbit(number):
                 same = args[1 - position]
-        alike = isinstance(same, Value) and (same.shape, same.dtype) == (step.out.shape, step.out.dtype)
-        return same if alike else None
+        return same if isinstance(same, Value) and are_alike(same, step.out) else None
 
     def number_in(self, arg: Any) -> Any:
         """Returns the one number that fills this argument, or None."""
@@ -98,16 +98,16 @@ class Rewriter:
             return arg if np.isscalar(arg) else None
         if arg.step is not None and arg.step.op is BROADCAST:
             return self.number_in(arg.step.args[0])
-        return arg.example.item() if self.is_constant(arg) and arg.example.size == 1 else None
+        return arg.example.item() if self.is_constant(arg) and arg.size == 1 else None
 
     def folded(self, step: Step) -> Value | None:
         """Constant folding: computes a step on constants now, unless that would take much memory."""
         if step.op.random or not all(map(self.is_constant, step.args)):
             return None
         limit = 1 if step.op is BROADCAST else FOLDED_GROWTH
-        if step.out.example.size > max([limit, *(operand.example.size for operand in step.operands)]):
+        if step.out.size > max([limit, *(operand.size for operand in step.operands)]):
             return None
-        if step.op in ops_of(transpose_op, reshape_op) and step.out.example.size > FOLDED_GROWTH:
+        if step.op in ops_of(transpose_op, reshape_op) and step.out.size > FOLDED_GROWTH:
             return None  # as a view it takes no memory
         result = step.op(*[arg.example if isinstance(arg, Value) else arg for arg in step.args])
         return self.current(Value(np.asarray(result) if np.isscalar(result) else result))
@@ -146,7 +146,7 @@ def fingerprint(x: Any) -> Hashable:
         return type(x), *map(fingerprint, x)
     if isinstance(x, slice):
         return slice, fingerprint((x.start, x.stop, x.step))
-    if isinstance(x, np.ndarray | np.generic) and x.dtype.kind in "fiub":
+    if is_numpy(x) and x.dtype.kind in "fiub":
         return x.dtype, x.shape, hashlib.sha256(np.ascontiguousarray(x).data).digest()
     if x is None or isinstance(x, int | float | str | type | np.dtype):
         return type(x), x.hex() if isinstance(x, float) else x

@@ -8,7 +8,7 @@ from numpy.typing import DTypeLike
 
 from ..engine import Array, Shape, Tensor, op
 from ..engine.graph import Axis
-from ..engine.sums import add_up, axes_of, count, in_float32
+from ..engine.sums import add_up, axes_of, count, in_float32, shape_with_ones
 from .elementwise import cast
 from .shapes import broadcast_to_op, operand
 from .table import FUNCTIONS
@@ -23,7 +23,7 @@ def restore(result: Array, x_shape: Shape, axis: Axis) -> Array:
     axes = axes_of(axis, len(x_shape))
     if axes == (0,):
         return result
-    return result.reshape([1 if i in axes else size for i, size in enumerate(x_shape)])
+    return result.reshape(shape_with_ones(x_shape, axes))
 
 
 def sum_rule(g: Array, x_shape: Shape, axis: Axis) -> Array:
@@ -43,6 +43,13 @@ def mean_op(x: Array, axis: Axis, keepdims: bool) -> Array:
     if getattr(x, "size", 0) and x.dtype.char in "fd":
         return add_up(x, axis, keepdims) / count(x.shape, axis)
     return np.mean(x, axis, keepdims=keepdims)
+
+
+def limits_of(dtype: np.dtype[Any]) -> tuple[float, float]:
+    """The lowest and the highest value of a dtype, from which a maximum and a minimum start."""
+    if dtype.kind in "iu":
+        return np.iinfo(dtype).min, np.iinfo(dtype).max
+    return (-np.inf, np.inf) if dtype.kind == "f" else (False, True)
 
 
 def extreme_rule(g: Array, x: Array, out: Array, axis: Axis) -> Array:

@@ -134,7 +134,7 @@ def find_layers(program: Program, start: Value) -> list[Layer]:
             raise ValueError(NOT_DENSE.format("this model has a connection that skips one"))
         others = [value for value in step.operands if value not in depth]
         if (dense := as_dense(step, activations)) is not None:
-            if dense[0].shape[1] != (layers[-1].z if layers else start).example.size:
+            if dense[0].shape[1] != (layers[-1].z if layers else start).size:
                 raise ValueError(NOT_DENSE.format("this model changes the number of units between two"))
             layers.append(Layer(*dense, step.out, step.out))
         elif step.op is CONV:
@@ -147,7 +147,7 @@ def find_layers(program: Program, start: Value) -> list[Layer]:
                 last.after += (step.op,)
             last.a = step.out
         depth[step.out] = len(layers)
-    if not layers or layers[-1].a.example.size != len(layers[-1].weights):
+    if not layers or layers[-1].a.size != len(layers[-1].weights):
         raise ValueError(NOT_DENSE.format("this model does not end in one"))
     return layers
 

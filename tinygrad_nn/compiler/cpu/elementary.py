@@ -54,12 +54,17 @@ def polynomial(x: Vector, coefficients: Sequence[float]) -> Vector:
     return terms[0]
 
 
-def at_least(x: Vector, low: float) -> Vector:
-    return (x < low).choose(low, x)  # NaN stays
-
-
 def at_most(x: Vector, high: float) -> Vector:
-    return (x > high).choose(high, x)
+    return (x > high).choose(high, x)  # NaN stays
+
+
+def clipped(x: Vector, low: float, high: float) -> Vector:
+    return at_most((x < low).choose(low, x), high)
+
+
+def exponent_bias(x: Vector) -> int:
+    """Returns what a float's exponent field holds for 2⁰."""
+    return by_precision(x, 127, 1023)
 
 
 def rounder(x: Vector) -> float:
@@ -91,7 +96,7 @@ def exp_as_ratio(x: Vector) -> tuple[Vector, Vector, Vector]:
 
     This Padé approximant needs fewer terms than the series, and suits functions that divide anyway.
     """
-    r, biased = reduced(x, np.finfo(x.dtype).maxexp - 1)
+    r, biased = reduced(x, exponent_bias(x))
     order, square = by_precision(x, 3, 6), r * r
     terms = [math.comb(order, k) / math.perm(2 * order, k) for k in range(order + 1)]
     return power_of_two(biased), polynomial(square, terms[::2]), polynomial(square, terms[1::2]) * r
@@ -99,16 +104,16 @@ def exp_as_ratio(x: Vector) -> tuple[Vector, Vector, Vector]:
 
 def exp(x: Vector) -> Vector:
     """Returns 2ⁿ eʳ. The power is applied as two factors, so that it underflows and overflows correctly."""
-    x = at_most(at_least(x, by_precision(x, -105, -746)), by_precision(x, 89, 710))
-    r, twice_biased = reduced(x, 2 * (np.finfo(x.dtype).maxexp - 1))
+    x = clipped(x, by_precision(x, -105, -746), by_precision(x, 89, 710))
+    r, twice_biased = reduced(x, 2 * exponent_bias(x))
     half = twice_biased >> 1
     first = power_of_two(half)
     return small_expm1(r).fma(first, first) * power_of_two(twice_biased - half)
 
 
 def expm1(x: Vector) -> Vector:
-    held = at_most(at_least(x, -40), by_precision(x, 89, 710))
-    r, biased = reduced(held, np.finfo(x.dtype).maxexp - 2)
+    held = clipped(x, -40, by_precision(x, 89, 710))
+    r, biased = reduced(held, exponent_bias(x) - 1)
     half = power_of_two(biased)  # 2ⁿ itself may overflow where the result does not
     return (abs(x) < 1e-30).choose(x, small_expm1(r).fma(half, half - 0.5) * 2)
 
@@ -121,7 +126,7 @@ def tanh(x: Vector) -> Vector:
 
 
 def sigmoid(x: Vector) -> Vector:
-    scale, even, odd = exp_as_ratio(at_most(at_least(-x, -40), by_precision(x, 89, 710)))  # at the top, ∞
+    scale, even, odd = exp_as_ratio(clipped(-x, -40, by_precision(x, 89, 710)))  # at the top, ∞
     below = even - odd
     return below / scale.fma(even + odd, below)
 
@@ -135,7 +140,7 @@ def log(x: Vector) -> Vector:
     moved = bits + (one - root)  # so that x = 2ⁿ m with m in [√½, √2)
     m = (moved.binary("and", 2**info.nmant - 1) + root).reinterpret("f")
     shifted = ((moved >> info.nmant) + x.like(rounder(x)).reinterpret("u")).reinterpret("f")
-    bias = rounder(x) + info.maxexp - 1
+    bias = rounder(x) + exponent_bias(x)
     n = shifted - is_tiny.choose(x.like(bias + 60), bias)
     # log m = 2 atanh(s), where s = (m − 1) / (m + 1)
     f = m - 1

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import threading
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -17,9 +18,9 @@ from ..loops.listing import listing
 from ..loops.lower import lower
 from ..loops.memory import may_overwrite
 from ..loops.stages import make_stages
-from ..loops.statements import Statement, View
+from ..loops.statements import View
 from ..loops.tiling import work_of
-from ..numpy_backend import NumPyExecutable, evaluator
+from ..numpy_backend import NumPyExecutable, evaluate
 from ..plan import Executable, Plan, fitted
 from ..source import Scope
 from .machine import cpu
@@ -32,7 +33,7 @@ LONG_TIME = 20_000  # nanoseconds: a longer program lets other Python threads ru
 
 
 def build(plan: Plan) -> Executable:
-    if all(x.example.size and x.dtype.isnative and x.dtype.char not in "eg" for x in plan.values):
+    if all(x.size and x.dtype.isnative and x.dtype.char not in "eg" for x in plan.values):
         return CpuExecutable(plan)
     return NumPyExecutable(plan)  # there is no code for empty arrays, float16 or long double
 
@@ -66,16 +67,15 @@ class CpuExecutable:
             for stages in table.segments
         ]
         self.kept = failure.constant  # the tables point at it
-        self.breaks = [self.numpy_call(statement) for statement in table.breaks]
         self.lock = threading.Lock()
-        self.enter = self.segments[0] if not self.breaks and not self.limits_blas else self.enter_by_segments
+        self.enter = self.enter_by_segments if table.breaks or self.limits_blas else self.segments[0]
 
     def layout(self, value: Value, flags: int) -> list[int]:
         """Returns a `%Layout` of runtime.ll, against which an input or an output is checked on each call."""
         dtype = np.dtype(value.dtype.char)
         scalar = 0 if flags or value.shape else id(float if dtype == np.float64 else dtype.type)
         order = F_CONTIGUOUS if not flags and value in self.plan.by_columns else C_CONTIGUOUS
-        ndim_and_flags = np.array([len(value.shape), flags | order | ALIGNED], np.int32).view(np.int64)
+        ndim_and_flags = np.array([value.ndim, flags | order | ALIGNED], np.int32).view(np.int64)
         return [id(dtype), scalar, int(ndim_and_flags[0]), self.table.keep(value.shape)]
 
     @property
@@ -116,41 +116,28 @@ class CpuExecutable:
         if not self.lock.acquire(blocking=False):
             raise RunsPlain  # another thread has the arena
         try:
-            for segment, then in zip(self.segments, [*self.breaks, None], strict=True):
+            for segment, then in itertools.zip_longest(self.segments, self.table.breaks):
                 with one_blas_thread() if self.limits_blas else contextlib.nullcontext():
                     status = segment(*arrays)
                 if status or then is None:
                     break
-                then(arrays)
+                operands = (self.array(view, arrays) for view in then.operands)
+                self.array(then.target, arrays)[...] = evaluate(then.step, operands)
         finally:
             self.lock.release()
         return status
 
-    def numpy_call(self, statement: Statement) -> Callable[[Sequence[Array]], None]:
-        """Returns a function that runs a statement through NumPy, given a call's inputs and outputs."""
-        assert statement.step is not None
-        evaluate, (target, *operands) = evaluator(statement.step), map(self.finder, statement.views)
+    def array(self, view: View, arrays: Sequence[Array]) -> Array:
+        """Returns the view as a NumPy array, given a call's inputs and outputs."""
+        buffer, size = view.buffer, view.dtype.itemsize
+        memory = buffer.constant
+        if buffer.slot is not None:
+            memory = np.ravel(arrays[buffer.slot], "K")
+        elif buffer.is_temporary:
+            memory = self.table.arena[self.table.memory.offsets[buffer] :]
+        return np.ndarray(
+            view.shape, view.dtype, memory, view.offset * size, [n * size for n in view.strides]
+        )
 
-        def call(arrays: Sequence[Array]) -> None:
-            target(arrays)[...] = evaluate(operand(arrays) for operand in operands)
-
-        return call
-
-    def finder(self, view: View) -> Callable[[Sequence[Array]], Array]:
-        """Returns a function that gives the view as a NumPy array, given a call's inputs and outputs."""
-        buffer, table, size = view.buffer, self.table, view.dtype.itemsize
-        strides = [stride * size for stride in view.strides]
-
-        def within(memory: Array) -> Array:
-            return np.ndarray(view.shape, view.dtype, memory, view.offset * size, strides)
-
-        if (slot := buffer.slot) is not None:
-            return lambda arrays: within(np.ravel(arrays[slot], "K"))
-        memory = table.arena[table.memory.offsets[buffer] :] if buffer.is_temporary else buffer.constant
-        array = within(memory)
-        return lambda arrays: array
-
-    def __str__(self) -> str:
+    def __repr__(self) -> str:
         return listing(self.plan, self.schedule, self.table.memory.size, self.table.memory.tiles)
-
-    __repr__ = __str__

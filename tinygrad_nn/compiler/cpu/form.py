@@ -8,6 +8,8 @@ from ...engine import Shape
 from ..loops.fusion import Kernel
 from ..loops.statements import Buffer, DType, View, coalesce
 
+IN_REGISTER = -1  # in place of the number of an access
+
 
 class Access(NamedTuple):
     """How a kernel moves through one array in memory."""
@@ -33,8 +35,8 @@ class Instruction(NamedTuple):
     dtype: DType  # that it works in
     operands: tuple[Operand, ...]
     result: DType
-    target: int | None  # the access that it stores to
-    combine: str | None
+    target: int  # the access that it stores to
+    combine: str
     adds_on: bool
 
 
@@ -66,11 +68,18 @@ def form_of(kernel: Kernel, rows: int) -> tuple[Form, list[View]]:
             operand(view, not statement.is_loop or (function == "gather" and i == 0))
             for i, view in enumerate(statement.operands)
         ]
-        access = None if target.buffer in kernel.in_registers else views.setdefault(target, len(views))
+        access = IN_REGISTER if target.buffer in kernel.in_registers else views.setdefault(target, len(views))
         results[target.buffer] = Operand("result", len(instructions), target.dtype)
-        how = statement.combine, statement.adds_on
         instructions.append(
-            Instruction(function, statement.dtype, tuple(operands), target.dtype, access, *how)
+            Instruction(
+                function,
+                statement.dtype,
+                tuple(operands),
+                target.dtype,
+                access,
+                statement.combine,
+                statement.adds_on,
+            )
         )
     space = list(statement.space)
     if statement.axis is not None:

@@ -6,7 +6,7 @@ import functools
 import operator
 from collections.abc import Callable
 
-from ..loops.instructions import INTRINSICS, TRANSCENDENTAL
+from ..loops.instructions import COMPARISONS, INTRINSICS, TRANSCENDENTAL
 from ..loops.statements import DType
 from . import elementary, trigonometry
 from .writer import Vector, Writer
@@ -34,14 +34,6 @@ def method(name: str, *settings: str) -> Callable[..., Vector]:
 ELEMENTARY: dict[str, Callable[[Vector], Vector]] = {
     name: getattr(elementary, name, None) or getattr(trigonometry, name) for name in TRANSCENDENTAL
 }
-RELATIONS = {
-    "less": "lt",
-    "less_equal": "le",
-    "greater": "gt",
-    "greater_equal": "ge",
-    "equal": "eq",
-    "not_equal": "ne",
-}
 FUNCTIONS: dict[str, Callable[..., Vector]] = {
     "copy": lambda x: x,
     "add": operator.add,
@@ -58,7 +50,7 @@ FUNCTIONS: dict[str, Callable[..., Vector]] = {
     "power": method("intrinsic", "pow"),
     **{f"bitwise_{name}": method("binary", name) for name in ("and", "or", "xor")},
     **{name: method("intrinsic", name) for name in INTRINSICS},
-    **{name: method("compare", relation) for name, relation in RELATIONS.items()},
+    **{name: method("compare", relation) for name, relation in COMPARISONS.items()},
 }
 
 

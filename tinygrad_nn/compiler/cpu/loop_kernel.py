@@ -6,13 +6,14 @@ The axes that are reduced come innermost, so each sum stays in a register until 
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
 
 from ..loops.instructions import operand_dtypes
 from ..loops.statements import neutral
 from ..loops.tiling import WIDE
-from .form import Access, Form, Instruction, Operand
+from .form import IN_REGISTER, Form, Instruction, Operand
 from .functions import ELEMENTARY, FUNCTIONS, across_lanes, apply
 from .machine import cpu
 from .writer import DOUBLE, Variable, Vector, Writer
@@ -30,8 +31,7 @@ class LoopKernel:
     """Chooses the order of a form's loops and the axis that goes by vectors. `write` then makes the code.
 
     `reducers` are the positions of the instructions that reduce, and `reduced` are their axes. `sums` holds
-    their running results, `lost` the rounding errors of long sums, and `steady` the operands that never
-    change.
+    their running results, and `lost` the rounding errors of long sums.
     """
 
     def __init__(self, form: Form) -> None:
@@ -42,17 +42,17 @@ class LoopKernel:
         self.sums: dict[int, Variable] = {}
         self.lost: dict[int, Variable] = {}
         self.reducers = [i for i, each in enumerate(self.instructions) if self.reduced_by(each)]
-        self.reduced = self.reduced_by(self.instructions[self.reducers[0]]) if self.reducers else []
+        self.reduced = max(map(self.reduced_by, self.instructions))  # all the reducers have the same axes
         if self.adds_up_wide_rows():
             self.reducers, self.reduced = [], []
+        self.terms = math.prod(self.space[axis] for axis in self.reduced)  # in each sum
         self.order = [axis for axis in range(len(self.space)) if axis not in self.reduced] + self.reduced
         self.axis = min(reversed(range(len(self.space))), key=self.cost_along)  # the one that goes by vectors
         self.lanes = self.lanes_along(self.axis)
-        self.steady: dict[int, Vector] = {}
 
     def reduced_by(self, instruction: Instruction) -> list[int]:
         """Returns the axes along which the instruction combines values."""
-        if instruction.combine is None or instruction.function == "scatter" or instruction.target is None:
+        if not instruction.combine or instruction.function == "scatter":
             return []
         strides = self.accesses[instruction.target].strides
         return [axis for axis, size in enumerate(self.space) if size > 1 and not strides[axis]]
@@ -81,8 +81,7 @@ class LoopKernel:
         work = sum(20 if each.function in ELEMENTARY else 1 for each in instructions) + len(self.accesses)
         gathered = sum(access.strides[axis] not in (0, 1) for access in self.accesses)
         gathered += sum(self.is_scattered(each, axis) for each in instructions)
-        terms = math.prod(self.space[reduced] for reduced in self.reduced)
-        return work * math.ceil(size / lanes) / size + 2 * gathered + 8 * (axis in self.reduced) / terms
+        return work * math.ceil(size / lanes) / size + 2 * gathered + 8 * (axis in self.reduced) / self.terms
 
     def is_scattered(self, instruction: Instruction, axis: int) -> bool:
         """Whether its offsets differ from lane to lane."""
@@ -93,13 +92,7 @@ class LoopKernel:
 
     def write(self) -> Writer:
         """Writes the whole kernel."""
-        pointers = self.writer.pointers(len(self.accesses))
-        read = {x.key for each in self.instructions for x in each.operands if x.kind == "memory"}
-        for i in sorted(read) if self.space != (1,) else ():
-            dtype, strides, _ = self.accesses[i]
-            if not any(strides):  # LLVM could not know that no store changes it
-                self.steady[i] = self.writer.load(pointers[i], dtype, 0, 1, self.lanes)
-        self.nest(0, pointers, self.lanes, self.lanes)
+        self.nest(0, self.writer.pointers(len(self.accesses)), self.lanes, self.lanes)
         return self.writer
 
     def nest(self, level: int, pointers: list[str], count: int, lanes: int) -> None:
@@ -132,9 +125,7 @@ class LoopKernel:
 
     def start_sums(self, lanes: int) -> None:
         """Makes a variable for each reduction. A long sum of floats gets extra precision."""
-        terms = math.prod(self.space[axis] for axis in self.reduced)
-        if self.axis in self.reduced:
-            terms //= lanes
+        terms = self.terms // lanes if self.axis in self.reduced else self.terms
         for i in self.reducers:
             each = self.instructions[i]
             is_long = each.combine == "add" and each.result.kind == "f" and terms > LONG_SUM
@@ -159,15 +150,15 @@ class LoopKernel:
             if i in self.lost:  # it is NaN once the sum is infinite
                 total = (abs(total) < math.inf).choose(total + self.lost[i].get(), total)
             if self.axis in self.reduced:
-                total, count = across_lanes(str(each.combine), total), 1
-            self.store(each, total.cast(each.result), pointers[each.target or 0], count)
+                total, count = across_lanes(each.combine, total), 1
+            self.store(each, total.cast(each.result), pointers[each.target], count)
 
     def store(self, instruction: Instruction, value: Vector, pointer: str, count: int) -> None:
         """Stores a result, or combines it with what the target holds."""
-        stride = self.accesses[instruction.target or 0].strides[self.axis]
+        stride = self.accesses[instruction.target].strides[self.axis]
         if instruction.adds_on:
             held = self.writer.load(pointer, value.dtype, stride, count, value.lanes)
-            value = FUNCTIONS[str(instruction.combine)](held, value)
+            value = FUNCTIONS[instruction.combine](held, value)
         self.writer.store(value, pointer, stride, count)
 
     def body(self, pointers: list[str], count: int, lanes: int) -> None:
@@ -181,8 +172,6 @@ class LoopKernel:
                 return self.writer.constant(np.frombuffer(literal, dtype)[0], dtype, lanes)
             if kind == "result":
                 return results[key]
-            if key in self.steady:
-                return self.steady[key].first(lanes, lanes)
             return self.writer.load(pointers[key], dtype, self.accesses[key].strides[self.axis], count, lanes)
 
         for i, each in enumerate(self.instructions):
@@ -197,11 +186,10 @@ class LoopKernel:
                 value = apply(each.function, *operands).cast(each.result)
             results.append(value)
             if i in self.sums:
-                combine = str(each.combine)
                 if self.axis in self.reduced:
-                    value = value.first(count, lanes, neutral(combine, value.dtype))
-                self.add_term(i, combine, value)
-            elif each.target is not None and each.function != "scatter":
+                    value = value.first(count, lanes, neutral(each.combine, value.dtype))
+                self.add_term(i, each.combine, value)
+            elif each.target != IN_REGISTER and each.function != "scatter":
                 if self.accesses[each.target].is_output:
                     outputs.append((each, value, pointers[each.target], count))
                 else:
@@ -209,31 +197,32 @@ class LoopKernel:
         for output in outputs:
             self.store(*output)
 
-    def places(self, access: Access, pointer: str, offsets: Vector, count: int) -> list[str]:
-        """Returns the address of each lane of a gather or a scatter."""
-        writer, stride = self.writer, access.strides[self.axis]
-        starts = [writer.moved(pointer, access.dtype, lane * stride) for lane in range(count)]
-        return [writer.moved(start, access.dtype, 1, offsets.lane(lane)) for lane, start in enumerate(starts)]
+    def places(self, key: int, pointers: list[str], offsets: Vector) -> Iterator[str]:
+        """Yields the address of each lane of a gather or a scatter."""
+        dtype, strides, _ = self.accesses[key]
+        for lane in range(offsets.lanes):
+            start = self.writer.moved(pointers[key], dtype, lane * strides[self.axis])
+            yield self.writer.moved(start, dtype, 1, offsets.lane(lane))
 
     def gather(self, instruction: Instruction, pointers: list[str], offsets: Vector, count: int) -> Vector:
         """Loads lane by lane if the offsets differ, and otherwise as one vector."""
         source = instruction.operands[0].key
-        access, lanes = self.accesses[source], offsets.lanes
+        dtype, strides, _ = self.accesses[source]
+        places = self.places(source, pointers, offsets)
         if self.is_scattered(instruction, self.axis):
-            return self.writer.load_each(
-                self.places(access, pointers[source], offsets, count), access.dtype, lanes
-            )
-        (start,) = self.places(access, pointers[source], offsets, 1)
-        return self.writer.load(start, access.dtype, access.strides[self.axis], count, lanes)
+            return self.writer.load_each([next(places) for _ in range(count)], dtype, offsets.lanes)
+        return self.writer.load(next(places), dtype, strides[self.axis], count, offsets.lanes)
 
     def scatter(
         self, instruction: Instruction, value: Vector, pointers: list[str], offsets: Vector, count: int
     ) -> None:
         """Adds lane by lane if two lanes may have one address, and otherwise as one vector."""
-        target = instruction.target or 0
-        access = self.accesses[target]
-        if self.is_scattered(instruction, self.axis) or not access.strides[self.axis]:
-            for lane, place in enumerate(self.places(access, pointers[target], offsets, count)):
-                self.store(instruction, value.shuffle([lane]), place, 1)  # one by one, as two may meet
+        places = self.places(instruction.target, pointers, offsets)
+        if (
+            self.is_scattered(instruction, self.axis)
+            or not self.accesses[instruction.target].strides[self.axis]
+        ):
+            for lane in range(count):
+                self.store(instruction, value.shuffle([lane]), next(places), 1)  # one by one, as two may meet
         else:
-            self.store(instruction, value, self.places(access, pointers[target], offsets, 1)[0], count)
+            self.store(instruction, value, next(places), count)

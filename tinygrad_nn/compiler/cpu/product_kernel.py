@@ -30,24 +30,14 @@ class Cursor(NamedTuple):
     strides: Shape
 
 
-Terms = dict[int, int]  # for each axis that is summed over, how many steps
-
-
-class Sweep(NamedTuple):
-    """So many pieces of a sum, from `start` on along `axis`, for each point of the axes `around` it."""
-
-    around: list[int]
-    axis: int | None
-    start: int
-    pieces: int
-    terms: Terms
+Sizes = dict[int, int]  # for each axis of a nest of loops, how many steps
 
 
 def product_kernel(form: Form) -> Writer:
     """Finds the axis that can go by vectors, and writes the kernel."""
     (instruction,) = form.instructions
     strides = [form.accesses[operand.key].strides for operand in instruction.operands]
-    target = form.accesses[instruction.target or 0].strides
+    target = form.accesses[instruction.target].strides
     for wide in (1, 0):
         for axis in reversed(range(len(form.space))):
             if (target[axis], strides[wide][axis], strides[1 - wide][axis]) == (1, 1, 0):
@@ -82,22 +72,23 @@ class ProductKernel:
         self.lanes = cpu().vector_bytes // self.dtype.itemsize
         numbers = [operand.key for operand in self.instruction.operands]
         # The target, the narrow operand, the wide one and, if there is one, the start of each sum.
-        numbers = [self.instruction.target or 0, numbers[1 - wide], numbers[wide], *numbers[2:]]
+        numbers = [self.instruction.target, numbers[1 - wide], numbers[wide], *numbers[2:]]
         pointers = self.writer.pointers(len(form.accesses))
         self.cursors = [Cursor(pointers[number], form.accesses[number].strides) for number in numbers]
         target, _, dense = (cursor.strides for cursor in self.cursors[:3])
-        self.summed = [axis for axis, stride in enumerate(target) if not stride]
-        kept = [axis for axis, stride in enumerate(target) if stride and axis != columns]
+        sizes = list(enumerate(self.space))
+        self.summed = {axis: size for axis, size in sizes if not target[axis]}
+        kept = {axis: size for axis, size in sizes if target[axis] and axis != columns}
 
         def merit(axis: int) -> tuple[bool, int, int]:
             """Rows that overlap, as in a convolution's gradient, would each wait for the last one's store."""
             return abs(target[axis]) >= self.space[columns], min(self.space[axis], MOST_ROWS), axis
 
-        self.rows = max((axis for axis in kept if not dense[axis]), key=merit, default=None)
-        self.height = 1 if self.rows is None else self.space[self.rows]
-        self.outer = [axis for axis in kept if dense[axis]]
-        self.more_rows = [axis for axis in kept if not dense[axis] and axis != self.rows]
-        self.readers = self.height * math.prod(self.space[axis] for axis in self.more_rows)  # of each strip
+        self.outer = {axis: size for axis, size in kept.items() if dense[axis]}
+        self.more_rows = {axis: size for axis, size in kept.items() if not dense[axis]}
+        self.readers = math.prod(self.more_rows.values())  # of each strip
+        self.rows = max(self.more_rows, key=merit, default=None)
+        self.height = 1 if self.rows is None else self.more_rows.pop(self.rows)
 
     def strips(self) -> list[tuple[int, int]]:
         """Strips of columns, as (how many, how wide). Only the last may end in part of a vector."""
@@ -116,73 +107,51 @@ class ProductKernel:
         most = min(MOST_ROWS, (cpu().registers - vectors - 1) // vectors)
         return split(self.height, most, math.ceil(ENOUGH_SUMS / vectors))
 
-    def sweeps(self) -> list[Sweep]:
-        """The sums in pieces, each with a strip short enough for the first-level cache."""
-        sizes = {axis: self.space[axis] for axis in self.summed}
-        room = FIRST_CACHE // (self.strips()[0][1] * self.dtype.itemsize)
-        if math.prod(sizes.values()) <= 2 * room or self.readers < MANY_READERS:
-            return [Sweep([], None, 0, 1, sizes)]
-        inner: dict[int, int] = {}
-        while sizes[axis := next(reversed(sizes))] * math.prod(inner.values()) <= room:
-            inner = {axis: sizes.pop(axis), **inner}
-        most, sweeps, start = max(1, 3 * room // 2 // math.prod(inner.values())), [], 0
-        for count, size in split(sizes.pop(axis), most, (most + 1) // 2):
-            sweeps.append(Sweep(list(sizes), axis, start, count, {axis: size, **inner}))
-            start += count * size
-        return sweeps
-
     def write(self) -> Writer:
-        """Writes the whole kernel."""
-        sweeps, adds_on = self.sweeps(), self.instruction.adds_on
+        """Writes the whole kernel. Long sums go in pieces, whose strips fit in the first-level cache."""
+        terms, adds_on = self.summed, self.instruction.adds_on
+        length = math.prod(terms.values())
+        room = FIRST_CACHE // (self.strips()[0][1] * self.dtype.itemsize)
         with self.loops(self.outer, self.cursors) as cursors:
-            if sweeps[0].axis is not None:  # the target is started first, and each piece adds to it
-                if not adds_on:
-                    self.sweep(cursors, None, adds_on=False)
-                cursors, adds_on = cursors[:3], True
-            for around, axis, start, count, terms in sweeps:
-                size = 0 if axis is None else terms[axis]
-                with (
-                    self.loops(around, cursors) as moved,
-                    self.steps(moved, axis, start, count, size) as piece,
-                ):
-                    self.sweep(piece, terms, adds_on)
+            if length <= 2 * room or self.readers < MANY_READERS:
+                self.sweep(cursors, terms, adds_on)
+                return self.writer
+            if not adds_on:  # the target is started first, and each piece adds to it
+                self.sweep(cursors, None, adds_on=False)
+            axis = min(terms)  # the outermost
+            most = max(1, 3 * room // 2 * terms[axis] // length)
+            for piece, size in self.pieces(cursors[:3], axis, split(terms[axis], most, (most + 1) // 2)):
+                self.sweep(piece, terms | {axis: size}, adds_on=True)
         return self.writer
 
-    def sweep(self, cursors: list[Cursor], terms: Terms | None, adds_on: bool) -> None:
+    def sweep(self, cursors: list[Cursor], terms: Sizes | None, adds_on: bool) -> None:
         """Goes once over the target, strip by strip, and sums these terms if there are any."""
-        left = 0
-        for count, width in self.strips():
-            with (
-                self.steps(cursors, self.columns, left, count, width) as strip,
-                self.loops(self.more_rows, strip) as moved,
-            ):
-                top = 0
-                for repeats, rows in [(self.height, 1)] if terms is None else self.blocks_of(width):
-                    with self.steps(moved, self.rows, top, repeats, rows) as block:
-                        self.block(block, rows, width, terms, adds_on)
-                    top += repeats * rows
-            left += count * width
+        for strip, width in self.pieces(cursors, self.columns, self.strips()):
+            with self.loops(self.more_rows, strip) as moved:
+                blocks = [(self.height, 1)] if terms is None else self.blocks_of(width)
+                for block, rows in self.pieces(moved, self.rows, blocks):
+                    self.block(block, rows, width, terms, adds_on)
 
     def moved(self, cursor: Cursor, axis: int | None, step: int, index: str | None = None) -> Cursor:
         stride = 0 if axis is None else cursor.strides[axis]
         return Cursor(self.writer.moved(cursor.pointer, self.dtype, stride * step, index), cursor.strides)
 
-    @contextlib.contextmanager
-    def steps(
-        self, cursors: list[Cursor], axis: int | None, start: int, count: int, size: int
-    ) -> Iterator[list[Cursor]]:
-        """Writes a loop of `count` steps of `size` along an axis, and yields the cursors inside it."""
-        cursors = [self.moved(cursor, axis, start) for cursor in cursors]
-        with self.writer.loop(count) as index:
-            yield [self.moved(cursor, axis, size, index) for cursor in cursors]
+    def pieces(
+        self, cursors: list[Cursor], axis: int | None, runs: list[tuple[int, int]]
+    ) -> Iterator[tuple[list[Cursor], int]]:
+        """Writes a loop along an axis for each (how many, how large), and yields its cursors and its step."""
+        for count, size in runs:
+            with self.writer.loop(count) as index:
+                yield [self.moved(cursor, axis, size, index) for cursor in cursors], size
+            cursors = [self.moved(cursor, axis, count * size) for cursor in cursors]
 
     @contextlib.contextmanager
-    def loops(self, axes: list[int] | Terms, cursors: list[Cursor]) -> Iterator[list[Cursor]]:
+    def loops(self, sizes: Sizes, cursors: list[Cursor]) -> Iterator[list[Cursor]]:
         """Writes nested loops along these axes, and yields the cursors inside the innermost."""
         with contextlib.ExitStack() as stack:
-            for axis in axes:
-                count = axes[axis] if isinstance(axes, dict) else self.space[axis]
-                cursors = stack.enter_context(self.steps(cursors, axis, 0, count, 1))
+            for axis, size in sizes.items():
+                index = stack.enter_context(self.writer.loop(size))
+                cursors = [self.moved(cursor, axis, 1, index) for cursor in cursors]
             yield cursors
 
     def place(self, cursor: Cursor, row: int, column: int) -> str:
@@ -195,7 +164,7 @@ class ProductKernel:
         count = min(lanes, width - column)
         return self.writer.load(self.place(cursor, row, column), self.dtype, stride, count, lanes)
 
-    def block(self, cursors: list[Cursor], rows: int, width: int, terms: Terms | None, adds_on: bool) -> None:
+    def block(self, cursors: list[Cursor], rows: int, width: int, terms: Sizes | None, adds_on: bool) -> None:
         """Writes the innermost loop: each term adds an outer product to a block of sums in registers."""
         target, *factors = cursors[:3]
         writer, columns = self.writer, range(0, width, self.lanes)

@@ -10,6 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from ...engine import Array
+from ...engine.buffers import are_alike
 from ..errors import RunsPlain
 from ..loops.fusion import fuse
 from ..loops.lower import lower
@@ -38,11 +39,10 @@ class Repeated(Table):
         # Each tile has failure flags of its own, as outputs, since the cores would race for a shared one.
         extended = replace(plan, outputs=plan.outputs + plan.assertions, assertions=[])
         statements, failure = lower(extended, cpu().vector_bytes)
-        is_by_rows = all(len(value.shape) == 2 and value.shape[0] == tile for value in plan.outputs)
+        is_by_rows = all(value.ndim == 2 and value.shape[0] == tile for value in plan.outputs)
         if not is_by_rows or not all(x.is_loop and x.target.buffer is not failure for x in statements):
             raise RunsPlain
-        pairs = zip(plan.inputs, plan.outputs[: len(plan.replaces)], strict=False)
-        if any((x.shape, x.dtype) != (y.shape, y.dtype) for x, y in pairs):
+        if not all(map(are_alike, plan.inputs, plan.outputs[: len(plan.replaces)])):
             raise RunsPlain
         link(statements)
         schedule = fuse([Stage(statements=statements)])
@@ -67,7 +67,7 @@ class Repeated(Table):
         address, buffer = super().address(view, axis, stage, is_target), view.buffer
         if buffer.slot is not None:
             has_rows = buffer.slot >= len(self.has_rows) or self.has_rows[buffer.slot]
-            return address._replace(per_row=buffer.size * buffer.dtype.itemsize * has_rows)
+            return address._replace(per_row=buffer.nbytes * has_rows)
         if buffer.constant is not None:
             return address
         return Address(1 + self.slots, address.offset - self.start, per_part=self.room)

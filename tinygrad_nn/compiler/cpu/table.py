@@ -73,13 +73,12 @@ def compile_forms(forms: list[Form]) -> dict[Form, Compiled]:
     return known
 
 
-def flat_copy(like: View, source: View | None = None) -> Form:
-    """Returns the form that fills so many entries from a literal or, without one, adds others to them."""
+def flat_copy(like: View, source: View, combine: str = "") -> Form:
+    """Returns the form that copies so many entries from the source, or combines them with the target's."""
     target = new_view((like.entries,), like.dtype)
-    if source is None:
-        statement = Statement("copy", target, (new_view(target.shape, like.dtype),), like.dtype, "add", True)
-    else:
-        statement = Statement("copy", target, (source.broadcast(target.shape),), like.dtype)
+    statement = Statement(
+        "copy", target, (source.broadcast(target.shape),), like.dtype, combine, bool(combine)
+    )
     return form_of(Kernel([statement]), 0)[0]
 
 
@@ -99,13 +98,16 @@ class Table:
         self.breaks: list[Statement] = []
         segments: list[list[Row]] = [[]]
         for stage, kernels in schedule.items():
-            segments[-1].append(self.tiled(stage, kernels) if stage.rows else Row([], [], []))
-            for kernel in [] if stage.rows else kernels:
+            if stage.rows:
+                segments[-1].append(self.tiled(stage, kernels))
+                continue
+            segments[-1].append(row := Row([], [], []))
+            for kernel in kernels:
                 if kernel.statements[0].function == "numpy":
-                    self.breaks.append(kernel.statements[0])
-                    segments.append([Row([], [], [])])
+                    self.breaks += kernel.statements
+                    segments.append([row := Row([], [], [])])
                 else:
-                    segments[-1][-1].last.extend(self.calls(kernel, stage, 0))
+                    row.last.extend(self.calls(kernel, stage, 0))
         rows = [row for segment in segments for row in segment]
         self.is_shared = any(row.counts[3] for row in rows)
         functions = dict.fromkeys(call[0] for row in rows for call in row.first + row.each + row.last)
@@ -161,7 +163,7 @@ class Table:
             return Address(0, address_of(buffer.constant) + offset, per_row)
         if buffer not in memory.offsets:
             return self.in_tile(buffer, stage).moved(offset)
-        per_part = buffer.size // buffer.parts * size if buffer.parts and is_target else 0
+        per_part = buffer.nbytes // buffer.parts if buffer.parts and is_target else 0
         return Address(0, self.start + memory.offsets[buffer] + offset, per_row, per_part)
 
     def in_tile(self, key: Any, stage: Stage) -> Address:
@@ -192,7 +194,8 @@ class Table:
         afterwards: list[Call] = []
         if statement.adds_on:
             room = self.in_tile(kernel, stage)
-            afterwards, addresses[2] = [(flat_copy(target), [room, addresses[2]])], room
+            adding = flat_copy(target, new_view((target.entries,), target.dtype), "add")
+            afterwards, addresses[2] = [(adding, [room, addresses[2]])], room
         strides = [view.strides[-4] if batch else 0 for view in views]
         strides += [a.strides[-3], a.strides[-1], b.strides[-1], b.strides[-2], *target.strides[-3:-1]]
         sizes = self.keep([batch[-1] if batch else 1, m, k, n])

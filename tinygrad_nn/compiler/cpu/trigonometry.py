@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from fractions import Fraction
 
-from .elementary import at_least, at_most, by_precision, pieces, polynomial, rounder
+from .elementary import by_precision, clipped, pieces, polynomial, rounder
 from .writer import DOUBLE, Vector
 
 PI = Fraction("3.141592653589793238462643383279502884197169")
@@ -24,7 +24,7 @@ def sine(x: Vector, quarter_turns: int, name: str) -> Vector:
     r = r.reinterpret("u").binary("xor", shifted.reinterpret("u") << 63).reinterpret("f")
     series = [(-1) ** k / math.factorial(2 * k + 1) for k in range(1, by_precision(x, 7, 12))]
     square = r * r
-    result = at_most(at_least((r * square).fma(polynomial(square, series), r), -1), 1).cast(x.dtype)
+    result = clipped((r * square).fma(polynomial(square, series), r), -1, 1).cast(x.dtype)
     is_far = abs(x) > 1e5  # there the C library, lane by lane, reduces the angle exactly
     bits = x.writer.emit(f"bitcast {is_far} to i{x.lanes}")
     return x.writer.unless(

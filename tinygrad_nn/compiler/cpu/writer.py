@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from ..loops.instructions import BOOL
+from ..loops.instructions import BOOL, INDEX
 from ..loops.statements import DType
 
 BYTE, DOUBLE = np.dtype(np.uint8), np.dtype(np.float64)  # a boolean is stored as a byte
@@ -85,10 +85,13 @@ class Vector:
         """self × factor + term, in one instruction where the CPU has it."""
         return self.intrinsic("fmuladd", factor, term)
 
+    def converted(self, how: str, dtype: DType) -> Vector:
+        """Writes one of LLVM's conversions, such as "sitofp"."""
+        return self.new(f"{how} {self} to <{self.lanes} x {scalar_type(dtype)}>", dtype)
+
     def reinterpret(self, kind: str) -> Vector:
         """Returns the same bits as another kind of number, such as "u" or "f"."""
-        dtype = np.dtype(f"{kind}{self.dtype.itemsize}")
-        return self.new(f"bitcast {self} to <{self.lanes} x {scalar_type(dtype)}>", dtype)
+        return self.converted("bitcast", np.dtype(f"{kind}{self.dtype.itemsize}"))
 
     def shuffle(self, picks: Sequence[int], other: Any = 0) -> Vector:
         """Returns the chosen lanes. Those of `other` are numbered after this vector's own."""
@@ -114,8 +117,7 @@ class Vector:
         if dtype.kind == "b":
             return self.compare("ne", 0)
         if old.kind == "f" and dtype.kind != "f":
-            wide = np.dtype(np.uint64 if dtype == np.uint64 else np.int64)
-            whole = self.new(f"fpto{'u' if wide.kind == 'u' else 's'}i {self} to <{self.lanes} x i64>", wide)
+            whole = self.converted("fptoui", dtype) if dtype == np.uint64 else self.converted("fptosi", INDEX)
             return whole.new(f"freeze {whole}").cast(dtype)  # NaN gives some number, and spoils no other
         if dtype.kind == "f":
             grows = "fpext" if dtype.itemsize > old.itemsize else "fptrunc"
@@ -126,7 +128,7 @@ class Vector:
             how = "sext" if old.kind == "i" else "zext"
         else:
             how = "trunc" if dtype.itemsize < old.itemsize else "bitcast"
-        return self.new(f"{how} {self} to <{self.lanes} x {scalar_type(dtype)}>", dtype)
+        return self.converted(how, dtype)
 
     def arithmetic(self, name: str, other: Any) -> Vector:
         """As in NumPy, the sum of booleans is their "or", and the product is their "and"."""
@@ -197,6 +199,11 @@ class Writer:
         self.lines.append(f"{block}:")
         self.block = block
 
+    def jump_to(self, block: str) -> None:
+        """Ends the present basic block with a jump, and starts the block that it jumps to."""
+        self.lines.append(f"br label %{block}")
+        self.begin(block)
+
     def text(self, head: str, result: str = "void") -> str:
         """Returns the definition of the whole function."""
         return "\n".join(
@@ -228,16 +235,14 @@ class Writer:
             index = self.emit(f"sub i64 0, {index}")
         return self.emit(f"getelementptr [{abs(stride) * dtype.itemsize} x i8], ptr {pointer}, i64 {index}")
 
-    def loop(self, count: int) -> contextlib.AbstractContextManager[str]:
-        """The instructions written inside the `with` block run `count` times, which is at least once."""
-        return contextlib.nullcontext("0") if count == 1 else self.repeat(count)
-
     @contextlib.contextmanager
-    def repeat(self, count: int) -> Iterator[str]:
-        """Writes a loop around the `with` block, and yields its counter."""
+    def loop(self, count: int) -> Iterator[str]:
+        """Writes a loop around the `with` block, and yields its counter. `count` is at least 1."""
+        if count == 1:
+            yield "0"
+            return
         head, index, before = self.fresh("loop"), self.fresh(), self.block
-        self.lines.append(f"br label %{head}")
-        self.begin(head)
+        self.jump_to(head)
         place = len(self.lines)
         self.lines.append("")
         yield index
@@ -254,8 +259,7 @@ class Writer:
         self.lines.append(f"br i1 {condition}, label %{name}, label %{name}.end")
         self.begin(name)
         other = rare()
-        self.lines.append(f"br label %{name}.end")
-        self.begin(f"{name}.end")
+        self.jump_to(f"{name}.end")
         return usual.new(f"phi {usual.type} [{usual.name}, %{before}], [{other.name}, %{name}]")
 
     def load(self, pointer: str, dtype: DType, stride: int, count: int, lanes: int) -> Vector:

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from ...engine import Array, op_of
-from ...engine.buffers import is_on_gpu, owns_gpu_memory
+from ...engine.buffers import are_alike, is_on_gpu, owns_gpu_memory
 from ...ir import Value
 from ...ops.conversions import on_host
 from ...ops.devices import device_of, load_cupy
@@ -23,7 +23,7 @@ from ..errors import RunsPlain
 from ..loops.listing import listing
 from ..loops.memory import Life, pack, rounded_up, stored
 from ..loops.statements import Buffer, Statement, View
-from ..numpy_backend import NumPyExecutable, evaluator
+from ..numpy_backend import NumPyExecutable, evaluate
 from ..plan import Executable, Plan, fitted
 from .kernels import ATOMIC, MOST_ARGUMENTS, TYPES, LoopWriter, Source
 from .launch_groups import THREADS, LaunchGroup, Loop, kernel_of, launch_groups, schedule
@@ -38,7 +38,7 @@ Action = Callable[[], None]
 def build(plan: Plan) -> Executable:
     """There are no kernels for empty arrays, for float16, or for scatters that CUDA cannot add atomically."""
     scattered = [step.out for step in plan.program.steps if step.op is op_of(scatter)]
-    has_types = all(value.example.size and value.dtype.name in TYPES for value in plan.values)
+    has_types = all(value.size and value.dtype.name in TYPES for value in plan.values)
     if has_types and all(value.dtype.name in ATOMIC for value in scattered):
         return CudaExecutable(plan)
     return NumPyExecutable(plan)
@@ -136,7 +136,7 @@ class CudaExecutable:
             for buffer in (buffer for item in group for buffer in stored(kernel_of(item))):
                 first, last = (turn, turn) if buffer.constant is None else (-1, end)
                 if buffer.slot not in self.large:
-                    keep(key_of(buffer), first, last, buffer.size * buffer.dtype.itemsize)
+                    keep(key_of(buffer), first, last, buffer.nbytes)
         self.offsets, size = pack(lives)
         self.arena = self.cupy.zeros(size, np.uint8)
         for key in lives:
@@ -149,7 +149,7 @@ class CudaExecutable:
         if buffer.slot in self.large:
             return self.given[buffer.slot].reshape(-1)
         start = self.offsets[key_of(buffer)]
-        return self.arena[start : start + buffer.size * buffer.dtype.itemsize].view(buffer.dtype)
+        return self.arena[start : start + buffer.nbytes].view(buffer.dtype)
 
     def address(self, view: View) -> int:
         return self.entries(view.buffer).data.ptr + view.offset * view.dtype.itemsize
@@ -167,10 +167,11 @@ class CudaExecutable:
             for launch in split_for_launches(writers):
                 self.add_action(self.launcher(launch))
             for item in group:
-                if isinstance(item, Statement) and item.function == "blas":
-                    self.add_action(functools.partial(self.device.blas.multiply, item, self.address))
-                elif isinstance(item, Statement):
-                    self.segments.append(functools.partial(self.through_cupy, item))
+                match item:
+                    case Statement(function="blas"):
+                        self.add_action(functools.partial(self.device.blas.multiply, item, self.address))
+                    case Statement():
+                        self.segments.append(functools.partial(self.through_cupy, item))
 
     def add_action(self, action: Action) -> None:
         """Adds a launch to the last graph, or starts a new graph after work on the host."""
@@ -193,7 +194,7 @@ class CudaExecutable:
         items = [
             (
                 self.offsets[slot],
-                None if inward and self.is_number(value) else value.example.size,
+                None if inward and self.is_number(value) else value.size,
                 value.dtype,
             )
             for slot, value in slots
@@ -220,7 +221,7 @@ class CudaExecutable:
         step = statement.step
         assert step is not None
         operands = zip(map(self.array, statement.operands), step.operands, strict=True)
-        result = evaluator(step)(x.get()[()] if value in self.hosted else x for x, value in operands)
+        result = evaluate(step, (x.get()[()] if value in self.hosted else x for x, value in operands))
         self.array(statement.target)[...] = self.cupy.asarray(result)
 
     def run(self, *arrays: Any) -> Sequence[Array]:
@@ -263,15 +264,13 @@ class CudaExecutable:
     def fits(self, spare: Any, value: Value) -> bool:
         """Whether a spare array may be overwritten with this output."""
         is_own = is_on_gpu(spare) and owns_gpu_memory(spare) and spare.flags.c_contiguous
-        return is_own and spare.shape == value.shape and spare.dtype == value.dtype
+        return is_own and are_alike(spare, value)
 
-    def __str__(self) -> str:
+    def __repr__(self) -> str:
         stages = {stage: kernels for stage, kernels in self.stages.items() if kernels}
         graphs = sum(isinstance(segment, list) for segment in self.segments)
         text = listing(self.plan, stages, self.arena.size, {}).replace("through NumPy", "through CuPy")
         return f"{text}\non the GPU: {self.launches} launches in {graphs} CUDA graph{'s' * (graphs != 1)}"
-
-    __repr__ = __str__
 
 
 def key_of(buffer: Buffer) -> Hashable:

@@ -121,7 +121,7 @@ class LoopWriter:
 
     def combined(self, statement: Statement, total: str, term: str) -> str:
         """Returns the line that combines a term with a running result."""
-        return f"{total} = {FORMULAS[statement.combine or ''].format(total, term)};"
+        return f"{total} = {FORMULAS[statement.combine].format(total, term)};"
 
     def stored(self, statement: Statement, place: str, value: str) -> str:
         """Returns the line that stores a value, or combines it with what the target holds."""
@@ -237,7 +237,7 @@ class Source:
             inner, outer = f"(({kind}*)(arena + {offset}))[{point}]", f"x{i}[{point}]" if size else f"x{i}"
             parameters.append(f"{kind}{'*' * bool(size)} x{i}")
             copy = f"{inner} = {outer}" if inward else f"{outer} = {inner}"
-            calls.append((-(-(size or 1) // THREADS), f"if ({point} < {size or 1}) {copy}"))
+            calls.append((math.ceil((size or 1) / THREADS), f"if ({point} < {size or 1}) {copy}"))
         return self.kernel(parameters, calls), sum(blocks for blocks, _ in calls)
 
     def __str__(self) -> str:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from ...engine import Op, op_of, ops_of
+from ...engine.sums import shape_with_ones
 from ...ir import Value
 from ...ops.devices import transfer
 from ...ops.networks.conv import conv, conv_input_gradient, conv_weight_gradient
@@ -49,7 +50,7 @@ class Loop:
 
     @property
     def blocks(self) -> int:
-        return -(-self.rows * self.team // THREADS) * self.pieces
+        return math.ceil(self.rows * self.team / THREADS) * self.pieces
 
 
 LaunchGroup = list[Loop | Statement]  # none needs another's result. A Statement is for cuBLAS or CuPy.
@@ -86,9 +87,8 @@ def in_pieces(statement: Statement, loop: Loop) -> Statement:
     target = statement.target.axes(loop.kept)
     partial = new_view((loop.pieces, *target.shape), target.dtype)
     joined = replace(statement, function="copy", target=target.broadcast(partial.shape), operands=(partial,))
-    strides = dict(zip(loop.kept, partial.strides[1:], strict=True))
-    space = statement.space
-    statement.target = View(partial.buffer, space, tuple(strides.get(axis, 0) for axis in range(len(space))))
+    first_piece = new_view(shape_with_ones(statement.space, loop.reduced), target.dtype)
+    statement.target = first_piece._replace(buffer=partial.buffer).broadcast(statement.space)
     statement.adds_on = False
     return joined
 

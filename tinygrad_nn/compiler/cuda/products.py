@@ -19,7 +19,7 @@ WORKSPACE = 32 << 20  # bytes, as cuBLAS asks for on an H100
 
 def matmul(b: Builder, out: Value, left: Value, right: Value) -> View:
     x, y = as_matrices(b, out, b.view(left), b.view(right))
-    if len(y.shape) == 2:  # a stack of matrices times one matrix is a single product
+    if y.ndim == 2:  # a stack of matrices times one matrix is a single product
         x = b.reshape(x, (math.prod(x.shape[:-1]), x.shape[-1]))
     batch = np.broadcast_shapes(x.shape[:-2], y.shape[:-2])
     sides = (*x.shape[-2:], y.shape[-1])
@@ -33,7 +33,7 @@ def as_stack(b: Builder, x: View, batch: tuple[int, ...]) -> View:
     x = b.reshape(x.broadcast((*batch, *x.shape[-2:])), (math.prod(batch), *x.shape[-2:]))
     (_, rows, columns), (between, down, along) = x.shape, x.strides
     is_dense = (along == 1 and down >= columns) or (down == 1 and along >= rows)
-    return x if is_dense and between >= 0 else b.laid_out(x, (0, 1, 2))
+    return x if is_dense and between >= 0 else b.laid_out(x)
 
 
 class Blas:

@@ -14,6 +14,7 @@ import numpy as np
 
 from ...capture import Recorder
 from ...engine import Array, Interpreter, Op, Tensor
+from ...engine.buffers import is_dense
 from ...ir import Value
 from ..errors import NeedsValues
 
@@ -64,8 +65,7 @@ class Abstractor(Interpreter):
 
 def is_new(array: Array, args: tuple[Any, ...]) -> bool:
     """Whether it is dense, and no view of an argument."""
-    span = sum(stride * (size - 1) for stride, size in zip(array.strides, array.shape, strict=True))
-    if min(array.strides) < 0 or span + array.itemsize != array.nbytes:
+    if min(array.strides) < 0 or not is_dense(array):
         return False
     return not any(np.may_share_memory(array, x._array) for x in args if isinstance(x, Tensor))
 
@@ -109,6 +109,6 @@ class AbstractRecorder(Recorder, Abstractor):
 
 def release(value: Value) -> Value:
     """Frees the entries of a large computed value, and returns it."""
-    if value.step is not None and value.example.size > HELD:
+    if value.step is not None and value.size > HELD:
         value.example = abstract(value.example)
     return value

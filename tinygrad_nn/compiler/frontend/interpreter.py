@@ -12,7 +12,7 @@ from ... import ops
 from ...capture.reads import Reads
 from ...capture.recorder import input_positions
 from ...engine import Array, Interpreter, Op, Tensor, current_mode, op_of, ops_of
-from ...engine.buffers import is_array, real_array
+from ...engine.buffers import are_alike, is_array, real_array
 from ...engine.interpreters import tracking
 from ...engine.tensor import wrap
 from ...ir import Step, Value
@@ -204,7 +204,7 @@ class TracingInterpreter(AbstractRecorder):
         temporaries, self.temporaries = self.temporaries, {}  # NumPy may never free those that it fails on
         value = self.trace_forward(step.op, tuple(given))
         self.temporaries, met = temporaries, self.temporaries
-        is_alike = value is not None and (value.shape, value.dtype) == (step.out.shape, step.out.dtype)
+        is_alike = value is not None and are_alike(value, step.out)
         if not is_alike or not all(inner.op in (self.primitives or ()) for inner in steps[start:]):
             del steps[start:], self.assertions[assertions:]
             return

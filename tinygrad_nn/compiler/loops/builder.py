@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ...engine import Shape
+from ...engine.sums import shape_with_ones
 from ...ir import Step, Value
 from ..plan import Plan
 from .instructions import BOOL, COMPARISONS
@@ -43,7 +44,7 @@ class Builder:
         self.results = Counter([*plan.outputs, *plan.assertions])  # they are read after the last step
         self.uses_left: Counter[Buffer] = Counter()
         for slot, value in enumerate(plan.inputs):
-            order = range(len(value.shape))[:: -1 if value in by_columns else 1]
+            order = range(value.ndim)[:: -1 if value in by_columns else 1]
             self.define(value, new_view(value.shape, value.dtype, order))
             self.views[value].buffer.slot = slot
 
@@ -77,9 +78,9 @@ class Builder:
         if target.shape:
             # Loops follow the order in memory: of the target or, in a reduction, of what is read.
             lead = max(views, key=lambda view: view.entries) if how.get("combine") else target
-            order = range(len(target.shape)) if function in ("product", "blas", "scatter") else lead.order
+            order = range(target.ndim) if function in ("product", "blas", "scatter") else lead.order
             axes = [axis for axis in order if target.shape[axis] > 1]
-            if axes != list(range(len(target.shape))):
+            if axes != list(range(target.ndim)):
                 views = [view.axes(axes) for view in views]
         statement = Statement(
             function, views[0], tuple(views[1:]), dtype or target.dtype, step=self.step, **how
@@ -88,6 +89,10 @@ class Builder:
             self.statements[statement] = None
         self.copies.pop(target.buffer, None)
         return statement
+
+    def accumulate(self, total: View, term: View, combine: str = "add") -> None:
+        """Combines the term with what `total` holds already."""
+        self.add("copy", total, [term], combine=combine, adds_on=True)
 
     def map(self, function: str, *operands: View, dtype: DType | None = None) -> View:
         """Applies an instruction to each entry, in `dtype`. The result is laid out as the operands are."""
@@ -111,9 +116,9 @@ class Builder:
 
     def reduce(self, combine: str, x: View, axes: Sequence[int], dtype: DType | None = None) -> View:
         """Combines the entries along these axes, which the result keeps with size 1."""
-        shape = tuple([1 if axis in axes else size for axis, size in enumerate(x.shape)])
+        shape = shape_with_ones(x.shape, axes)
         target = new_view(shape, dtype or x.dtype, x.order)
-        self.add("copy", target.broadcast(x.shape), [x], combine=combine if shape != x.shape else None)
+        self.add("copy", target.broadcast(x.shape), [x], combine=combine if shape != x.shape else "")
         return target
 
     def first_place(self, x: View, peaks: View, places: View, axes: Sequence[int]) -> View:
@@ -130,10 +135,11 @@ class Builder:
         self.add("copy", target, [x])
         return target
 
-    def laid_out(self, x: View, order: Sequence[int], dtype: DType | None = None) -> View:
-        """Returns x with no gaps and its axes in this order. Equal requests share one copy."""
+    def laid_out(self, x: View, order: Sequence[int] = (), dtype: DType | None = None) -> View:
+        """Returns x with no gaps and its axes in this order, or in C's. Equal requests share one copy."""
+        order = order or range(x.ndim)
         dtype = dtype or x.dtype
-        if x.dtype == dtype and x.broadcast(x.shape).strides == dense_strides(x.shape, order):
+        if x.dtype == dtype and x.strides == dense_strides(x.shape, order):
             return x
         known, key = self.copies.setdefault(x.buffer, {}), (x, tuple(order), dtype)
         if key not in known:
@@ -142,20 +148,20 @@ class Builder:
 
     def reshape(self, x: View, shape: Shape) -> View:
         """Returns x in another shape, and copies it only if it has to."""
-        return x.reshaped(shape) or self.laid_out(x, range(len(x.shape))).reshaped(shape)  # type: ignore[return-value]
+        return x.reshaped(shape) or self.laid_out(x).reshaped(shape)  # type: ignore[return-value]
 
     def filled(self, shape: Shape, number: Any, dtype: DType, order: Sequence[int] | None = None) -> View:
         """Returns a new buffer that is filled with one number."""
         return self.copy(self.view(number, dtype).broadcast(shape), order)
 
-    def writable(self, arg: Any, shape: Shape, dtype: DType) -> View:
+    def writable(self, arg: Value) -> View:
         """Returns an operand of this step to write into: itself if nothing else needs it, or a copy."""
-        x = self.view(arg, dtype)
+        x = self.view(arg)
         is_free = self.uses_left[x.buffer] == 1 and x.buffer.is_temporary
-        if is_free and (x.shape, x.dtype) == (shape, dtype) and x.is_whole() and not self.is_shared_copy(x):
+        if is_free and x.is_whole() and not self.is_shared_copy(x):
             self.products.clear()  # none of them may be moved past this write
             return x
-        return self.copy(x.broadcast(shape), dtype=dtype)
+        return self.copy(x)
 
     def is_shared_copy(self, x: View) -> bool:
         """Whether `laid_out` may give x's buffer to a later step."""
@@ -163,8 +169,8 @@ class Builder:
 
     def fail_if(self, wrong: View) -> None:
         """Adds an assertion: the program stops if any entry of `wrong` is true."""
-        anywhere = self.reduce("maximum", wrong, range(len(wrong.shape))).axes(()) if wrong.shape else wrong
-        self.add("copy", self.failure, [anywhere], combine="maximum", adds_on=True)
+        anywhere = self.reduce("maximum", wrong, range(wrong.ndim)).axes(()) if wrong.shape else wrong
+        self.accumulate(self.failure, anywhere, "maximum")
 
 
 def constant(array: Any) -> View:

@@ -59,7 +59,7 @@ def may_join(
     if statement.reduced and any(other.reduced not in ((), statement.reduced) for other in members):
         return False
     users = [user for user in statement.later if home.get(user) is kernel]
-    is_final = statement.combine is None and writes[statement.target.buffer] == 1
+    is_final = not statement.combine and writes[statement.target.buffer] == 1
     return not users or (is_final and all(takes_from_register(user, statement) for user in users))
 
 

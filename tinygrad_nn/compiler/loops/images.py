@@ -8,6 +8,7 @@ channel) and o (output channel).
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Callable
 
 import numpy as np
@@ -83,7 +84,7 @@ def convolve(
         return
     b.add("multiply", target, operands, combine="add", adds_on=adds_on)
     if bias is not None:
-        b.add("copy", result, [b.reshape(bias, (*bias.shape, 1, 1))], combine="add", adds_on=True)
+        b.accumulate(result, b.reshape(bias, (*bias.shape, 1, 1)))
 
 
 OUTPUTS_LAST, INPUTS_LAST = (2, 3, 1, 0), (0, 2, 3, 1)  # orders of a weight
@@ -93,7 +94,7 @@ def conv(b: Builder, out: Value, x: Value, weight: Value, bias: Value | None, ge
     require_floats(out)
     result = new_view(out.shape, out.dtype, CHANNELS_LAST)
     kernels = b.laid_out(b.view(weight), OUTPUTS_LAST, out.dtype)
-    start = None if bias is None else b.laid_out(b.view(bias), (0,), out.dtype)
+    start = None if bias is None else b.laid_out(b.view(bias), dtype=out.dtype)
     convolve(b, "result", pad(b, x, geometry[1], out.dtype), kernels, result, geometry, start)
     return result
 
@@ -105,7 +106,7 @@ def conv_weight_gradient(
     weight = new_view(out.shape, out.dtype, OUTPUTS_LAST)
     deltas = b.laid_out(b.view(delta), CHANNELS_LAST, out.dtype)
     convolve(b, "weight", pad(b, x, geometry[1], out.dtype), weight, deltas, geometry)
-    return b.laid_out(weight, range(4))
+    return b.laid_out(weight)
 
 
 def conv_input_gradient(
@@ -141,9 +142,12 @@ def places(kernel: Shape, dtype: np.dtype) -> Array:
     return np.arange(math.prod(kernel), dtype=dtype).reshape(*kernel, 1)
 
 
-def winning(b: Builder, winners: Value, kernel: Shape) -> View:
-    """Whether each place in each window is its winner."""
-    return b.map("equal", per_window(b, winners), constant(places(kernel, winners.dtype)))
+def at_winners(b: Builder, patches: View, winners: Value | None, kernel: Shape) -> View:
+    """The windows with zeros at all places but their winners, if there are winners."""
+    if winners is None:
+        return patches
+    wins = b.map("equal", per_window(b, winners), constant(places(kernel, winners.dtype)))
+    return b.map("where", wins, patches, b.view(0, patches.dtype))
 
 
 def max_pool(b: Builder, out: Value, x: Value, geometry: PoolGeometry) -> View:
@@ -162,9 +166,7 @@ def pool_winners(b: Builder, out: Value, x: Value, peaks: Value, geometry: PoolG
 
 
 def sum_pool(b: Builder, out: Value, x: Value, winners: Value | None, geometry: PoolGeometry) -> View:
-    patches = pooled(b, x, geometry, 0)
-    if winners is not None:
-        patches = b.map("where", winning(b, winners, geometry[0]), patches, b.view(0, out.dtype))
+    patches = at_winners(b, pooled(b, x, geometry, 0), winners, geometry[0])
     return as_images(b.reduce("add", patches, (3, 4)))
 
 
@@ -172,17 +174,14 @@ def unpool(
     b: Builder, out: Value, delta: Value, winners: Value | None, size: Pair, geometry: PoolGeometry
 ) -> View:
     kernel, stride, padding, dilation = geometry
-    shape, share = padded_shape(out.shape, padding), per_window(b, delta)
-    covered = tuple(count * side for count, side in zip(delta.shape[2:], kernel, strict=True))
+    shape = padded_shape(out.shape, padding)
+    covered = tuple(map(operator.mul, delta.shape[2:], kernel))
     if (kernel, dilation, covered) == (stride, (1, 1), shape[2:]):  # each pixel is in just one window
-        images, how = new_view(shape, out.dtype, CHANNELS_LAST), {}
+        images, combine = new_view(shape, out.dtype, CHANNELS_LAST), ""
     else:
-        images, how = b.filled(shape, 0, out.dtype, CHANNELS_LAST), {"combine": "add", "adds_on": True}
-    target = windows(images, kernel, stride, dilation)
-    if winners is None:
-        b.add("copy", target, [share], **how)
-    else:
-        b.add("where", target, [winning(b, winners, kernel), share, b.view(0, out.dtype)], **how)
+        images, combine = b.filled(shape, 0, out.dtype, CHANNELS_LAST), "add"
+    share = at_winners(b, per_window(b, delta), winners, kernel)
+    b.add("copy", windows(images, kernel, stride, dilation), [share], combine=combine, adds_on=bool(combine))
     return inside(images, out.shape, padding)
 
 

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...engine import Op, by_op, op_of
+from ...engine.buffers import are_alike
 from ...ir import Value
 from ...ops import elementwise, indexing, shapes
 from .builder import Builder, NoNativeForm
@@ -51,7 +52,7 @@ def select(b: Builder, x: View, index: tuple[Any, ...]) -> Selection:
             shape.append(1)
             strides.append(0)
         elif part is ...:
-            end = axis + len(x.shape) - taken
+            end = axis + x.ndim - taken
             shape += x.shape[axis:end]
             strides += x.strides[axis:end]
             axis = end
@@ -125,7 +126,7 @@ def add_at(b: Builder, total: View, part: View, index: tuple[Any, ...]) -> View:
     """Adds `part` to `total[index]` in place, and returns `total`."""
     view, offsets, reach = select(b, total, index)
     if not any(map(is_array_index, index)):
-        b.add("copy", view, [part], combine="add", adds_on=True)
+        b.accumulate(view, part)
     else:
         b.add("scatter", view, [part, offsets or b.view(0, INDEX)], combine="add", adds_on=True, reach=reach)
     return total
@@ -137,7 +138,7 @@ def is_only_added(b: Builder, value: Value) -> bool:
     if user is None or user.op is not op_of(elementwise.add) or user.args[1] is not value:
         return False
     other = user.args[0]
-    return isinstance(other, Value) and (other.shape, other.dtype) == (value.shape, value.dtype)
+    return isinstance(other, Value) and are_alike(other, value)
 
 
 def scatter(b: Builder, out: Value, part: Value, shape: Any, *index: Any) -> View:
@@ -155,7 +156,7 @@ def add_scatter(b: Builder, out: Value, x: Any, y: Any) -> View | None:
     """Returns x + y if y is a postponed scatter. It costs only the part, so a loop over rows stays linear."""
     if not isinstance(y, Value) or y not in b.postponed:
         return None
-    return add_at(b, b.writable(x, out.shape, out.dtype), *b.postponed.pop(y))
+    return add_at(b, b.writable(x), *b.postponed.pop(y))
 
 
 def setitem(b: Builder, out: Value, x: Value, value: Any, *index: Any) -> View:
@@ -165,7 +166,7 @@ def setitem(b: Builder, out: Value, x: Value, value: Any, *index: Any) -> View:
     source = b.view(value, out.dtype)
     if source.dtype.kind == "f" and out.dtype.kind != "f" and not isinstance(value, Value):
         raise NoNativeForm
-    total = b.writable(x, out.shape, out.dtype)
+    total = b.writable(x)
     b.add("copy", select(b, total, index).view, [source])
     return total
 
@@ -173,7 +174,7 @@ def setitem(b: Builder, out: Value, x: Value, value: Any, *index: Any) -> View:
 def join(b: Builder, out: Value, *args: Any, new_axis: bool = False) -> View:
     """Lowers concatenate and stack: each part is copied to its slice of the result."""
     *parts, axis = args
-    axis, start = axis % len(out.shape), 0
+    axis, start = axis % out.ndim, 0
     views = [b.view(part) for part in parts]
     if new_axis:
         views = [b.reshape(view, (*view.shape[:axis], 1, *view.shape[axis:])) for view in views]

@@ -30,7 +30,15 @@ INSTRUCTIONS = {op: op.name for op in SINGLE_INSTRUCTIONS} | by_op(
         comparisons.logical_not: "invert",
     }
 )
-COMPARISONS = {"less", "less_equal", "greater", "greater_equal", "equal", "not_equal"}
+# Each with its short name, as LLVM and Python's `operator` have it.
+COMPARISONS = {
+    "less": "lt",
+    "less_equal": "le",
+    "greater": "gt",
+    "greater_equal": "ge",
+    "equal": "eq",
+    "not_equal": "ne",
+}
 TRANSCENDENTAL = {"exp", "expm1", "log", "log1p", "sigmoid", "tanh", "sin", "cos", "erf", "ndtr"}
 INTRINSICS = {"sqrt", "floor", "ceil", "trunc", "rint"}  # LLVM and CUDA both have these under the same names
 ON_FLOATS = {*TRANSCENDENTAL, *INTRINSICS, "divide"}  # they have no form for integers

@@ -12,7 +12,8 @@ from functools import partial
 
 import numpy as np
 
-from ...engine import Array, Op, Shape, by_op, op_of
+from ...engine import Array, Op, by_op, op_of
+from ...engine.buffers import are_alike
 from ...engine.graph import Axis
 from ...engine.sums import axes_of, count
 from ...ir import Step, Value
@@ -92,7 +93,7 @@ def power(b: Builder, out: Value, x: Array, y: Array) -> View:
 
 
 def reduction(combine: str, b: Builder, out: Value, x: Value, axis: Axis, keepdims: bool) -> View:
-    return b.reshape(b.reduce(combine, b.view(x), axes_of(axis, len(x.shape)), out.dtype), out.shape)
+    return b.reshape(b.reduce(combine, b.view(x), axes_of(axis, x.ndim), out.dtype), out.shape)
 
 
 def mean(b: Builder, out: Value, x: Value, axis: Axis, keepdims: bool) -> View:
@@ -102,22 +103,10 @@ def mean(b: Builder, out: Value, x: Value, axis: Axis, keepdims: bool) -> View:
 
 def index_of_extreme(combine: str, b: Builder, out: Value, x: Value, axis: Axis, keepdims: bool) -> View:
     """Lowers argmax and argmin: finds the extreme, and then the first position that holds it."""
-    view, axes = b.view(x), axes_of(axis, len(x.shape))
+    view, axes = b.view(x), axes_of(axis, x.ndim)
     shape = [size if i in axes else 1 for i, size in enumerate(x.shape)]
     places = constant(np.arange(math.prod(shape), dtype=out.dtype).reshape(shape))
     return b.reshape(b.first_place(view, b.reduce(combine, view, axes), places, axes), out.shape)
-
-
-def reshape(b: Builder, out: Value, x: Value, shape: Shape) -> View:
-    return b.reshape(b.view(x), out.shape)
-
-
-def transpose(b: Builder, out: Value, x: Value, axes: Shape) -> View:
-    return b.view(x).axes(axes)
-
-
-def broadcast_to(b: Builder, out: Value, x: Value, shape: Shape) -> View:
-    return b.view(x).broadcast(out.shape)
 
 
 LOWERINGS: dict[Op, Lowering] = {
@@ -144,9 +133,9 @@ LOWERINGS: dict[Op, Lowering] = {
             reductions.all: partial(reduction, "minimum"),
             reductions.argmax: partial(index_of_extreme, "maximum"),
             reductions.argmin: partial(index_of_extreme, "minimum"),
-            shapes.reshape_op: reshape,
-            shapes.transpose_op: transpose,
-            shapes.broadcast_to_op: broadcast_to,
+            shapes.reshape_op: lambda b, out, x, shape: b.reshape(b.view(x), out.shape),
+            shapes.transpose_op: lambda b, out, x, axes: b.view(x).axes(axes),
+            shapes.broadcast_to_op: lambda b, out, x, shape: b.view(x).broadcast(out.shape),
         }
     ),
     **indexing.LOWERINGS,
@@ -177,7 +166,7 @@ def lower(
         except (NoNativeForm, OverflowError):
             assert len(b.statements) == known, "a lowering must refuse before it adds anything"
             view = through_numpy(b, step)
-        assert (view.shape, view.dtype) == (step.out.shape, step.out.dtype), step.op.name
+        assert are_alike(view, step.out), step.op.name
         for operand in step.operands:
             b.uses_left[b.view(operand).buffer] -= 1
         b.define(step.out, view)
@@ -185,7 +174,7 @@ def lower(
             b.fail_if(view)
     for slot, value in enumerate(plan.outputs, len(plan.inputs)):
         view, b.step = b.view(value), value.step
-        is_ready = view.buffer.is_temporary and view.is_whole(range(len(view.shape)))
+        is_ready = view.buffer.is_temporary and view.is_whole(range(view.ndim))
         (view if is_ready else b.copy(view)).buffer.slot = slot
     return list(b.statements), b.failure.buffer
 
@@ -193,8 +182,8 @@ def lower(
 def through_numpy(b: Builder, step: Step) -> View:
     """Adds a statement that runs the op's own forward pass, and returns the view of its result."""
     target = new_view(step.out.shape, step.out.dtype)
-    operands = [b.view(operand) for operand in step.operands]
+    operands = list(map(b.view, step.operands))
     if step.op is op_of(creation.uniform_like):  # it needs only the shape, so it need not wait for the values
-        operands = [b.view(0, operands[0].dtype).broadcast(operands[0].shape)]
+        operands = [b.view(0, operands[0].dtype).broadcast(target.shape)]
     b.statements[Statement("numpy", target, tuple(operands), target.dtype, step=step)] = None
     return target

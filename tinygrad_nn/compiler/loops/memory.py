@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import bisect
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable
 from typing import NamedTuple
 
@@ -39,13 +39,13 @@ def pack(lives: dict[Hashable, Life]) -> tuple[dict[Hashable, int], int]:
 
     Each takes the smallest free block that fits, unless that is far too large, and otherwise new memory.
     """
-    events = [(life.first, False, i, key) for i, (key, life) in enumerate(lives.items())]
-    events += [(life.last, True, i, key) for i, (key, life) in enumerate(lives.items())]
+    events = [(life.first, False, key) for key, life in lives.items()]
+    events += [(life.last, True, key) for key, life in lives.items()]
     offsets: dict[Hashable, int] = {}
     blocks: dict[Hashable, int] = {}  # the size of the block that each has
     free: list[tuple[int, int]] = []  # sizes and offsets, in order
     end = 0
-    for _, is_death, _, key in sorted(events):
+    for _, is_death, key in sorted(events, key=lambda event: event[:2]):
         if is_death:
             bisect.insort(free, (blocks[key], offsets[key]))
             continue
@@ -71,24 +71,31 @@ def stored(kernel: Kernel) -> Iterable[Buffer]:
     return dict.fromkeys([view.buffer for view in views if view.buffer not in kernel.in_registers])
 
 
+def turns_of(kernels: list[Kernel]) -> dict[Buffer, list[int]]:
+    """Returns the positions of the kernels that use each buffer in memory."""
+    turns = defaultdict(list)
+    for turn, kernel in enumerate(kernels):
+        for buffer in stored(kernel):
+            turns[buffer].append(turn)
+    return turns
+
+
 class Tiles:
     """A tiled stage's memory. A buffer that no other stage uses has room for one tile for each core.
 
     `rows` is the height of a tile, chosen so that a tile's buffers fit in the cache, and `count` is their
-    number.
+    number. `users` says how many stages use each temporary buffer.
     """
 
-    def __init__(self, stage: Stage, kernels: list[Kernel], is_own: set[Buffer]) -> None:
+    def __init__(self, stage: Stage, kernels: list[Kernel], users: Counter[Buffer]) -> None:
         self.stage = stage
-        self.turns: dict[Buffer, list[int]] = defaultdict(list)
-        for turn, kernel in enumerate(kernels):
-            for buffer in stored(kernel):
-                self.turns[buffer].append(turn)
+        self.turns = turns_of(kernels)
         shared = {
             x.buffer for each in stage.statements for x in each.views if not keeps_to_rows(each, x.buffer)
         }
-        self.local = [buffer for buffer in self.turns if buffer not in shared and buffer in is_own]
-        passing = [buffer for buffer in self.turns if buffer not in shared and buffer not in is_own]
+        by_rows = [buffer for buffer in self.turns if buffer not in shared]
+        self.local = [buffer for buffer in by_rows if users[buffer] == 1]
+        passing = [buffer for buffer in by_rows if users[buffer] != 1]
         footprint = pack(self.lives(LINE))[1] + sum(self.bytes_of(buffer, LINE) for buffer in passing)
         wanted = max(1, LINE * CACHE // max(1, footprint), *map(fewest_rows, stage.statements))
         self.rows = tile_rows(stage, wanted)
@@ -102,7 +109,7 @@ class Tiles:
         self.room = size + GAP * (stage.parts > 1)  # bytes for each core
 
     def bytes_of(self, buffer: Buffer, rows: int) -> int:
-        return buffer.size // self.stage.rows * rows * buffer.dtype.itemsize
+        return buffer.nbytes // self.stage.rows * rows
 
     def lives(self, rows: int) -> dict[Hashable, Life]:
         """Returns the life of each local buffer within one tile of so many rows."""
@@ -137,25 +144,20 @@ class Memory:
     """One arena of `size` bytes, with an offset for each whole buffer and for each stage's tiles."""
 
     def __init__(self, schedule: Schedule) -> None:
-        turns: dict[Buffer, list[int]] = defaultdict(list)
-        stages: dict[Buffer, set[Stage]] = defaultdict(set)
+        lives: dict[Hashable, Life] = {}
+        users: Counter[Buffer] = Counter()  # how many stages use each
         spans: dict[Stage, tuple[int, int]] = {}
         start = 0
         for stage, kernels in schedule.items():
             spans[stage] = start, start + len(kernels) - 1
-            for turn, kernel in enumerate(kernels, start):
-                for buffer in stored(kernel):
-                    if buffer.is_temporary:
-                        turns[buffer] += spans[stage] if stage.rows else [turn]  # each tile uses it again
-                        stages[buffer].add(stage)
+            for buffer, turns in turns_of(kernels).items():
+                if buffer.is_temporary:  # in a tiled stage, each tile uses it again
+                    first, last = spans[stage] if stage.rows else (start + turns[0], start + turns[-1])
+                    lives[buffer] = Life(lives[buffer].first if users[buffer] else first, last, buffer.nbytes)
+                    users[buffer] += 1
             start += len(kernels)
-        is_own = {buffer for buffer, users in stages.items() if len(users) == 1}
         self.tiles = {
-            stage: Tiles(stage, kernels, is_own) for stage, kernels in schedule.items() if stage.rows
-        }
-        lives: dict[Hashable, Life] = {
-            buffer: Life(used[0], used[-1], buffer.size * buffer.dtype.itemsize)
-            for buffer, used in turns.items()
+            stage: Tiles(stage, kernels, users) for stage, kernels in schedule.items() if stage.rows
         }
         for stage, tiles in self.tiles.items():
             lives[stage] = Life(*spans[stage], tiles.room * stage.parts)
@@ -204,7 +206,7 @@ def may_overwrite(schedule: Schedule, plan: Plan, failure: Buffer) -> set[int]:
         if len(found := writes[len(plan.inputs) + output]) != 1:
             return False
         (write,) = found
-        is_plain = write.statement.is_loop and write.statement.combine is None
+        is_plain = write.statement.is_loop and not write.statement.combine
         return is_plain and write.turn > last_risk and all(is_safe(write, x, input) for x in reads[input])
 
     return {output for output, input in plan.replaces.items() if may_replace(output, input)}

@@ -7,7 +7,10 @@ from collections.abc import Callable
 from string import ascii_uppercase
 from typing import Any
 
+import numpy as np
+
 from ...engine import Op, by_op, op_of
+from ...engine.buffers import are_alike
 from ...ir import Value
 from ...ops import products
 from ...ops.shapes import transpose_op
@@ -24,7 +27,7 @@ TURN = 1000  # a result that is made transposed also ends a run of tiles
 def matmul(b: Builder, out: Value, x: Value, y: Value) -> View:
     left, right = as_matrices(b, out, b.view(x), b.view(y))
     user = b.only_user(out)
-    if len(out.shape) == 2 == len(left.shape) == len(right.shape) and user and user.op is op_of(transpose_op):
+    if out.ndim == 2 == left.ndim == right.ndim and user and user.op is op_of(transpose_op):
         return swapped(multiply(b, swapped(right), swapped(left)))  # a gradient for W.T
     return b.reshape(multiply(b, left, right), out.shape)
 
@@ -37,9 +40,9 @@ def linear(b: Builder, out: Value, x: Value, weight: Value, bias: Value | None) 
 def as_matrices(b: Builder, out: Value, x: View, y: View) -> list[View]:
     """Returns both factors in the result's dtype. As in `np.matmul`, a vector becomes a row or a column."""
     require_floats(out)
-    if len(x.shape) == 1:
+    if x.ndim == 1:
         x = b.reshape(x, (1, *x.shape))
-    if len(y.shape) == 1:
+    if y.ndim == 1:
         y = b.reshape(y, (*y.shape, 1))
     return [view if view.dtype == out.dtype else b.laid_out(view, view.order, out.dtype) for view in (x, y)]
 
@@ -47,14 +50,14 @@ def as_matrices(b: Builder, out: Value, x: View, y: View) -> list[View]:
 def multiply(b: Builder, x: View, y: View, start: View | None = None) -> View:
     """Returns start + x @ y, for factors of one dtype that have two axes or more."""
     rows = x.reshaped((math.prod(x.shape[:-1]), x.shape[-1]))
-    if rows and len(x.shape) > 2 == len(y.shape):
+    if rows and x.ndim > 2 == y.ndim:
         return b.reshape(multiply(b, rows, y, start), (*x.shape[:-1], y.shape[1]))
     way = cheapest_way(b, x, y)
     if way == "rows":
         return contract(b, "product", x, rows_dense(b, y), start)
     if way == "columns":
         total = swapped(contract(b, "product", swapped(y), rows_dense(b, swapped(x))))
-        total = b.laid_out(total, range(len(total.shape)))
+        total = b.laid_out(total)
     elif way == "blas":
         total = contract(b, "blas", for_blas(b, x), for_blas(b, y))
     else:
@@ -90,32 +93,30 @@ def cheapest_way(b: Builder, x: View, y: View) -> str:
 
 def for_blas(b: Builder, x: View) -> View:
     """Returns x with dense rows or dense columns, which BLAS needs."""
-    return x if min(x.strides[-2:]) == 1 else b.laid_out(x, range(len(x.shape)))
+    return x if min(x.strides[-2:]) == 1 else b.laid_out(x)
 
 
 def swapped(x: View) -> View:
     """Returns x with its last two axes exchanged."""
-    last = len(x.shape) - 1
-    return x.axes((*range(last - 1), last, last - 1))
+    return x.axes((*range(x.ndim - 2), -1, -2))
 
 
 def rows_dense(b: Builder, x: View) -> View:
-    return x if x.strides[-1] == 1 else b.laid_out(x, range(len(x.shape)))
+    return x if x.strides[-1] == 1 else b.laid_out(x)
 
 
 def contract(b: Builder, function: str, x: View, y: View, start: View | None = None) -> View:
     """Adds the statement total[m, n] = Σₖ x[m, k] × y[k, n], with any batch axes, and returns the total."""
-    extra = max(len(x.shape), len(y.shape)) - 2
-    batch = ascii_uppercase[:extra]
-    x, y = (view.broadcast((1,) * (extra + 2 - len(view.shape)) + view.shape) for view in (x, y))
-    space = dict(zip(batch, map(max, x.shape, y.shape), strict=False))
+    sizes = np.broadcast_shapes(x.shape[:-2], y.shape[:-2])
+    batch = ascii_uppercase[: len(sizes)]
+    space = dict(zip(batch, sizes, strict=True))
     space |= {"m": x.shape[-2], "n": y.shape[-1], "k": x.shape[-1]}
     total = new_view(tuple(space.values())[:-1], x.dtype)
     operands = [x.spread(batch + "mk", space), y.spread(batch + "kn", space)]
     if start is not None:
         start = start if start.dtype == x.dtype else b.map("copy", start, dtype=x.dtype)
-        operands.append(start.broadcast(total.shape).spread(batch + "mn", space))
-    combine = "add" if space["k"] > 1 else None
+        operands.append(start.spread(batch + "mn", space))
+    combine = "add" if space["k"] > 1 else ""
     statement = b.add(function, total.spread(batch + "mn", space), operands, combine=combine)
     if function == "product" and start is None and not batch:
         b.products[total] = statement
@@ -129,7 +130,7 @@ def add_to_product(b: Builder, out: Value, x: Any, y: Any) -> View | None:
             continue
         total = b.view(product)
         statement = b.products.get(total)
-        fits = (total.shape, total.dtype, other.dtype) == (out.shape, out.dtype, out.dtype)
+        fits = are_alike(total, out) and other.dtype == out.dtype
         if statement and fits and b.uses_left[total.buffer] == 1 and product.step.op in LOWERINGS:
             start = b.view(other).broadcast(out.shape)
             # A computed row, such as a penalty's slope, may come late, and would delay the product.

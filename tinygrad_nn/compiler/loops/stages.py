@@ -49,7 +49,7 @@ def group(tiling: Tiling) -> list[Stage]:
         rounds = [place[other][0] + needs_all_of(statement, other) for other in statement.earlier]
         place[statement] = max(rounds, default=0), statement.rows
     for statement in reversed(tiling.statements):
-        if statement.is_loop and statement.combine is None and statement.later:
+        if statement.is_loop and not statement.combine and statement.later:
             postpone(statement, place)
     stages = {key: Stage(key[1], tiling.parts(key[1])) for key in sorted(set(place.values()))}
     for statement in tiling.statements:

@@ -17,6 +17,7 @@ import numpy as np
 
 from ...engine import Shape
 from ...ir import Step
+from ...ops.reductions import limits_of
 from ...ops.shapes import resized
 
 DType = np.dtype[Any]
@@ -39,6 +40,10 @@ class Buffer:
         return self.slot is None and self.constant is None
 
     @property
+    def nbytes(self) -> int:
+        return self.size * self.dtype.itemsize
+
+    @property
     def is_literal(self) -> bool:
         return self.size == 1 and self.constant is not None
 
@@ -57,6 +62,10 @@ class View(NamedTuple):
     @property
     def dtype(self) -> DType:
         return self.buffer.dtype
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
 
     @property
     def entries(self) -> int:
@@ -99,10 +108,9 @@ class View(NamedTuple):
         return View(self.buffer, shape, (*[0] * len(shape), *strides)[len(strides) :], self.offset)
 
     def spread(self, letters: str, space: dict[str, int]) -> View:
-        """Returns the view, whose axes `letters` names, over a space of more letters, as in `np.einsum`."""
-        own = {
-            x: stride * (size > 1) for x, size, stride in zip(letters, self.shape, self.strides, strict=True)
-        }
+        """Returns the view over a space of letters, as in `np.einsum`. The last `letters` name its axes."""
+        axes = zip(reversed(letters), reversed(self.shape), reversed(self.strides), strict=False)
+        own = {x: stride * (size > 1) for x, size, stride in axes}
         return View(self.buffer, tuple(space.values()), tuple([own.get(x, 0) for x in space]), self.offset)
 
     def sliced(self, axis: int, start: int, size: int) -> View:
@@ -179,7 +187,7 @@ class Statement:
     target: View
     operands: tuple[View, ...]
     dtype: DType  # that the operands are cast to
-    combine: str | None = None  # "add", "maximum" or "minimum": for values that land on one entry
+    combine: str = ""  # "add", "maximum" or "minimum": for values that land on one entry
     adds_on: bool = False  # they are combined with what the target holds already
     reach: int = 0  # the largest of the offsets
     step: Step | None = None  # that it comes from
@@ -209,7 +217,7 @@ class Statement:
     @property
     def reduced(self) -> Shape:
         """The axes that it sums over, or finds an extreme along."""
-        if self.combine is None or self.function == "scatter":
+        if not self.combine or self.function == "scatter":
             return ()
         return tuple([axis for axis, stride in enumerate(self.target.strides) if not stride])
 
@@ -219,14 +227,11 @@ class Statement:
         return neutral(self.combine, self.target.dtype)
 
 
-def neutral(combine: str | None, dtype: DType) -> Any:
+def neutral(combine: str, dtype: DType) -> Any:
     """Returns the value that a reduction starts from, such as 0 for a sum."""
     if combine == "add":
         return 0
-    if dtype.kind in "fb":
-        low, high = (-np.inf, np.inf) if dtype.kind == "f" else (0, 1)
-    else:
-        low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
+    low, high = limits_of(dtype)
     return low if combine == "maximum" else high
 
 

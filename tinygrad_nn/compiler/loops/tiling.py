@@ -14,6 +14,7 @@ from dataclasses import replace
 import numpy as np
 
 from ...engine import Shape
+from ...engine.sums import shape_with_ones
 from .instructions import TRANSCENDENTAL
 from .statements import Buffer, Statement, View, new_view, remembered
 
@@ -57,7 +58,7 @@ def keeps_to_rows(statement: Statement, buffer: Buffer) -> bool:
 def extent_of_row(shape: Shape, strides: Shape, axis: int) -> tuple[int, int]:
     """Returns how far a row reaches before and after its first entry."""
     spans = [(shape[i] - 1) * strides[i] for i in range(len(shape)) if i != axis]
-    return sum(span for span in spans if span < 0), sum(span for span in spans if span > 0)
+    return sum(min(span, 0) for span in spans), sum(max(span, 0) for span in spans)
 
 
 def choose_axis(statement: Statement, cores: int) -> int | None:
@@ -135,9 +136,9 @@ class Tiling:
 
     def split_sum(self, statement: Statement) -> None:
         """Gives a sum over the rows a partial result for each core, and adds statements that join them."""
-        whole, parts, combine = statement.target, self.parts(statement.rows), str(statement.combine)
+        whole, parts, combine = statement.target, self.parts(statement.rows), statement.combine
         kept = [axis for axis in whole.order if whole.strides[axis]]
-        shape = tuple(size if axis in kept else 1 for axis, size in enumerate(whole.shape))
+        shape = shape_with_ones(whole.shape, statement.reduced)
         is_long = statement.is_loop and whole.entries >= WIDE and statement.rows > LONG_SUM
         partial = new_view(
             shape, np.float64 if is_long and whole.dtype == np.float32 else whole.dtype, whole.order
@@ -152,8 +153,8 @@ class Tiling:
         statement.target = partial.broadcast(whole.shape)
 
         def then(function: str, target: View, *operands: View, adds_on: bool = False) -> View:
-            how = combine if adds_on else None, adds_on
-            finish = Statement(function, target, operands, whole.dtype, *how, step=statement.step)
+            how = combine if adds_on else ""
+            finish = Statement(function, target, operands, whole.dtype, how, adds_on, step=statement.step)
             finish.axis = choose_axis(finish, self.cores)
             self.add(finish)
             return target

@@ -10,6 +10,7 @@ from typing import TypeAlias
 import numpy as np
 
 from ...engine import Array, op
+from ..reductions import limits_of
 from .windows import Padding, Pair, inside, padded, padded_shape, places
 
 Geometry: TypeAlias = tuple[Pair, Pair, Padding, Pair]  # kernel, stride, padding, dilation
@@ -26,7 +27,7 @@ def pixels_of(x: Array, geometry: Geometry, outside: float = 0) -> list[Array]:
 )
 def max_pool(x: Array, geometry: Geometry) -> Array:
     """The largest entry of each window. Among equals the first gets the gradient, as in PyTorch."""
-    lowest = -math.inf if x.dtype.kind == "f" else False if x.dtype.kind == "b" else np.iinfo(x.dtype).min
+    lowest, _ = limits_of(x.dtype)
     return functools.reduce(np.maximum, pixels_of(x, geometry, lowest))
 
 
