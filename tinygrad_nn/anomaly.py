@@ -14,7 +14,7 @@ from .engine import Array, Interpreter, Node, Op, Tensor, by_op, interpreting
 from .engine.buffers import is_array
 from .ir import Line
 from .ops import divide, exp, log, sqrt
-from .ops.conversions import on_host
+from .ops.conversions import host_values
 
 REPAIRS = by_op(
     {
@@ -43,9 +43,7 @@ class AnomalyError(FloatingPointError):
 
 def values_of(x: Any) -> Array:
     """An argument's numbers, on the host; None for a setting."""
-    if isinstance(x, Tensor):
-        x = x._read()
-    return np.asarray(on_host(x)) if is_array(x) or isinstance(x, int | float | np.generic) else None
+    return host_values(x) if is_array(x) or isinstance(x, Tensor | int | float | np.generic) else None
 
 
 def describe(values: Array, bad: Array) -> tuple[str, tuple[int, ...]]:

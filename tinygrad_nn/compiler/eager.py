@@ -18,6 +18,7 @@ import numpy as np
 
 from ..engine import Array, Mode
 from ..engine.buffers import is_numpy
+from ..engine.declare import Function
 from ..engine.tensor import wrap
 from ..trees import leaves
 from .cpu.executable import CpuExecutable
@@ -28,7 +29,6 @@ from .layouts import Layout, as_matrices, layout_of, memory_order, transposed
 from .loops.lower import PRIMITIVES
 from .plan import Plan, is_compiling, undisturbed
 
-Function = Callable[..., Any]
 TILE = 2048  # entries
 SAMPLE = 10_000  # entries of a result that a new kernel is tried on
 MOST_SCRATCH = 8 << 20  # bytes. A kernel keeps its temporaries for good, so one that needs more is not used

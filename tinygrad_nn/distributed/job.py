@@ -8,7 +8,6 @@ import dataclasses
 import inspect
 import io
 import marshal
-import math
 import pickle
 import uuid
 from collections.abc import Callable, Iterator, Sequence
@@ -20,6 +19,7 @@ import numpy as np
 from ..capture import is_local
 from ..engine import REGISTRY, Array, Op, Shape, Tensor, current_mode
 from ..ops import load_all
+from ..ops.shapes import unpacked
 from ..randomness import generator
 
 
@@ -40,10 +40,8 @@ def join(arrays: Sequence[Array]) -> Array:
 
 
 def split(vector: Array, forms: Sequence[Form]) -> list[Array]:
-    arrays, start = [], 0
-    for shape, dtype in forms:
-        arrays.append(vector[start : (start := start + math.prod(shape))].reshape(shape).astype(dtype))
-    return arrays
+    arrays = unpacked(vector, [form.shape for form in forms])
+    return [x.astype(form.dtype) for x, form in zip(arrays, forms, strict=True)]
 
 
 @dataclasses.dataclass(frozen=True)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..engine import Array, Interpreter, Mode, Op, Tensor, interpreting
+from ..engine.arguments import as_tensor
 from ..engine.buffers import read_only
 from ..engine.tensor import wrap
 from ..randomness import generator
@@ -67,7 +68,7 @@ class Part:
         rows = [wrap(array) if array.dtype.kind == "f" else read_only(array) for array in self.arrays]
         with interpreting(Repeatable(tensors, seed=(job.seed, self.number))):
             result = f(*params, *rows)
-        sums = [y if isinstance(y, Tensor) else Tensor(y) for y in leaves(result)]
+        sums = list(map(as_tensor, leaves(result)))
         if not sums:
             raise TypeError("The function given to shards.sum returned nothing. Is a `return` missing?")
         sums = [y if y.dtype.kind == "f" else y.astype(np.int64) for y in sums]  # True + True is 2

@@ -11,7 +11,8 @@ import dask
 import numpy as np
 from dask.distributed import Client, Future
 
-from ..engine import Array, Tensor, op
+from ..engine import Array, op
+from ..engine.storage import plain
 from ..engine.tensor import wrap
 from ..trees import rebuild
 from .cluster import require_running, wait_for, workers_of
@@ -158,7 +159,7 @@ def vjp_of_sum(g: Array, out: Array, x: Array, request: Request) -> Array:
     """The gradient of a sum is the sum of the parts' gradients: the same op again."""
     pullback = dataclasses.replace(request.job, cuts=(*request.job.cuts, x.size))
     both = total_at(join([x, g]), Request(request.shards, pullback))
-    before, again = (y._read() if isinstance(y, Tensor) else y for y in (out, both[x.size :]))
+    before, again = plain(out), plain(both[x.size :])
     if not np.allclose(before, again, rtol=1e-4, atol=1e-6 * np.abs(before).max(initial=0), equal_nan=True):
         raise RuntimeError(
             "A worker had to run the function given to shards.sum again, and got another value. If it draws "

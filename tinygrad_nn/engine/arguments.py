@@ -21,6 +21,15 @@ def operand(x: Array, is_input: bool) -> Array:
     return real_array(x)
 
 
+def as_tensor(x: Array) -> Tensor:
+    return x if isinstance(x, Tensor) else Tensor(x)
+
+
+def buffer_of(x: Array) -> Array:
+    """A Tensor's array, for its layout or its device, or anything else as it is."""
+    return x._array if isinstance(x, Tensor) else x
+
+
 def untracked(out: Array, args: tuple[Array, ...]) -> Array:
     for x in args:
         if isinstance(x, Tensor):
@@ -65,7 +74,7 @@ def no_rule(op: Op, name: str) -> None:
 
 def recover(error: Exception, op: Op, args: tuple[Array, ...]) -> tuple[Array, ...]:
     """Arguments to try again with, if plain arrays need only follow the rest to a GPU, or an error."""
-    arrays = [x._array if isinstance(x, Tensor) else x for x in args if isinstance(x, Tensor) or is_array(x)]
+    arrays = [buffer_of(x) for x in args if isinstance(x, Tensor) or is_array(x)]
     shapes = " and ".join(str(x.shape) for x in arrays)
     if (on_gpu := next(filter(is_on_gpu, arrays), None)) is not None:
         devices = {x.device for x in args if isinstance(x, Tensor)}

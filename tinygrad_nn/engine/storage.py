@@ -137,6 +137,16 @@ def fitted(tensor: Tensor, value: Array, what: str, keep_tensor: bool = False) -
     return array
 
 
+def plain(x: Array) -> Array:
+    """A Tensor's present values, or anything else as it is."""
+    return x._read() if isinstance(x, Storage) else x
+
+
+def owner_of(node: Node) -> Tensor | None:
+    """The Tensor whose `.grad` the node fills, if there is one."""
+    return node.owner() if node.owner else None
+
+
 def ancestors(nodes: Iterable[Node], start: int = 1) -> set[Node]:
     """The nodes, and all that their gradients reach. The search stops at a node of order `start` or older."""
     found, stack = set(), list(nodes)

@@ -7,7 +7,7 @@ fresh lambda, and run on Tensors too. Its Python numbers and other settings are 
 import functools
 import importlib
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from types import FunctionType
 from typing import Any
 
@@ -15,9 +15,9 @@ import numpy as np
 from numpy import ndarray
 
 from ..engine import Array
+from ..engine.declare import Function
 from .thresholds import MANY
 
-Function = Callable[..., Any]
 SETTINGS = (float, int, str, slice, type(None), type(...), FunctionType)
 
 

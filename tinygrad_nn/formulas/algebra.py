@@ -24,7 +24,7 @@ from ..ops.elementwise import cast, detach, identity, where_op
 from ..ops.networks.losses import sum_of_squares
 from ..ops.products import linear
 from ..ops.reductions import mean_op, sum_op
-from ..ops.shapes import broadcast_to_op, reshape_op, transpose_op
+from ..ops.shapes import broadcast_to_op, is_in_order, reshape_op, transpose_op
 from . import known
 from .atoms import ONE, ZERO, Atom, Expr, Head, Kind, Shape, head, number, rank_of, resolved, shape_of
 from .tidying import split, tidy
@@ -48,6 +48,10 @@ class Term(NamedTuple):
     expr: Expr
     shape: Shape
     kind: str = "f"
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
 
 
 def same(one: Shape, other: Shape) -> bool:
@@ -149,7 +153,7 @@ class Algebra:
         expr = self.simplified(x.expr)
         if same(shape_of(expr), x.shape):
             return expr
-        is_reshaped = shape_of(expr) and same(padded(shape_of(expr), len(x.shape)), x.shape)
+        is_reshaped = shape_of(expr) and same(padded(shape_of(expr), x.ndim), x.shape)
         if is_reshaped or x.kind != "f":
             op = known.RESHAPE if is_reshaped else known.BROADCAST_TO
             return self.call(op, expr, x.shape, shape=x.shape, kind=x.kind)
@@ -175,7 +179,7 @@ class Algebra:
 
     def as_outer_product(self, x: Expr) -> Expr:
         """Rewrites u[:, None] * v as an outer product."""
-        if not (self.simplifying and x.is_Mul and len(self.out.shape) == 2):
+        if not (self.simplifying and x.is_Mul and self.out.ndim == 2):
             return x
         scalar, rest = split(x)
         for pair in itertools.permutations(rest.args) if rest.is_Mul and len(rest.args) == 2 else ():
@@ -251,7 +255,7 @@ class Algebra:
 
     def on_reshape(self, x: Term, _: Shape = ()) -> Expr:
         shape = self.out.shape
-        is_a_column = len(x.shape) == 1 and shape == (1, 1)  # an outer product needs to see u[:, None]
+        is_a_column = x.ndim == 1 and shape == (1, 1)  # an outer product needs to see u[:, None]
         if not shape_of(x.expr) or (same(padded(x.shape, len(shape)), shape) and not is_a_column):
             return x.expr
         scalar, rest = self.scaled(x)
@@ -266,7 +270,7 @@ class Algebra:
         return scalar * self.call(known.RESHAPE, rest, shape)
 
     def on_transpose(self, x: Term, axes: Shape) -> Expr:
-        if not shape_of(x.expr) or axes == tuple(range(len(axes))):
+        if not shape_of(x.expr) or is_in_order(axes):
             return x.expr
         scalar, rest = self.scaled(x)
         return scalar * self.transpose(rest, axes)
@@ -277,13 +281,13 @@ class Algebra:
         if head(x) is known.TRANSPOSE:
             inner, first = x.operands
             both = tuple(first[axis] for axis in axes)
-            return inner if both == tuple(range(len(both))) else self.transpose(inner, both)
+            return inner if is_in_order(both) else self.transpose(inner, both)
         if self.simplifying and is_matrix_product(x):
             return self.call(known.MATMUL, *map(self.transpose, x.operands[::-1]), shape=shape)
         return self.call(known.TRANSPOSE, x, axes, shape=shape, kind=getattr(x, "dtype_kind", "f"))
 
     def on_matmul(self, x: Term, y: Term) -> Expr:
-        ranks = len(x.shape), len(y.shape)
+        ranks = x.ndim, y.ndim
         has_no_sum = ranks == (2, 2) and x.shape[1] == 1
         if self.simplifying and has_no_sum and not (shape_of(x.expr) and shape_of(y.expr)):
             return self.numeric(x) * self.numeric(y)
@@ -298,9 +302,9 @@ class Algebra:
 
     def on_sum(self, x: Term, axis: Axis = None, keepdims: bool = False, op: Op = known.SUM) -> Expr:
         """Returns a sum or a mean, with the factors that are constant along the axes moved in front."""
-        rank = len(x.shape)
+        rank = x.ndim
         axes = tuple(sorted(axes_of(axis, rank)))
-        stays_aligned = keepdims or axes == tuple(range(len(axes)))
+        stays_aligned = keepdims or is_in_order(axes)
 
         def varies(factor: Expr) -> bool:
             shape = shape_of(factor)

@@ -10,6 +10,7 @@ import sympy
 
 from ..engine import Op, op_of, ops_of
 from ..ops import equal, find
+from ..ops.devices import parts_with_axes
 from ..ops.indexing import getitem, setitem
 from ..ops.networks.conv import conv
 from ..ops.networks.pooling import max_pool, sum_pool
@@ -62,15 +63,9 @@ def slice_conditions(part: slice, length: int) -> Iterator[Condition]:
 def index_conditions(shape: tuple[int, ...], index: tuple[Any, ...]) -> Iterator[Condition]:
     """The conditions for the slices in an index."""
 
-    def axes_used(part: Any) -> int:
-        is_mask = getattr(part, "dtype", None) == np.bool_
-        return part.ndim if is_mask else int(part is not None and part is not ...)
-
-    axis = 0
-    for part in index:
+    for part, axis in parts_with_axes(index, len(shape)):
         if isinstance(part, slice):
             yield from slice_conditions(part, shape[axis])
-        axis += len(shape) - sum(map(axes_used, index)) if part is ... else axes_used(part)
 
 
 def op_conditions(op: Op, args: tuple[Any, ...]) -> Iterator[Condition]:

@@ -58,11 +58,10 @@ def candidates(chain: Chain) -> tuple[list[Call], tuple[int, ...]]:
         return [(ACTIVATIONS[chain.name], (x,))] if chain.name in ACTIVATIONS else [], (FEW,)
     if not any(step.op in (known.SUM, known.LOGSUMEXP) for step in chain.steps):
         return [], x.shape
-    rank = len(x.shape)
-    axes = [*range(rank), None] if rank > 1 else [None] * rank
+    axes = [*range(x.ndim), None] if x.ndim > 1 else [None] * x.ndim
     if x.shape == out.shape:
         return [(op, (x, axis)) for op in (known.SOFTMAX, known.LOG_SOFTMAX) for axis in axes], x.shape
-    return [(known.LOGSUMEXP, (x, axis, rank == len(out.shape))) for axis in axes], x.shape
+    return [(known.LOGSUMEXP, (x, axis, x.ndim == out.ndim)) for axis in axes], x.shape
 
 
 def agree(ours: Array, theirs: Array) -> bool:
@@ -119,10 +118,17 @@ def label_read(value: object, row: int) -> tuple[Value, int] | None:
     return None
 
 
+def new_step(op: Op, x: Value, *settings: Any) -> Step:
+    """Returns a step that applies an op to one value."""
+    out = Value(np.asarray(op.forward(x.example, *settings)))
+    out.step = Step(op, (x, *settings), out)
+    return out.step
+
+
 def without_loop(step: Step) -> list[Step]:
     """Returns `for i in range(m): Y[i, y[i]] = 1` as one assignment, so that m is free to change."""
     before, reads = step.out, set()
-    for row in reversed(range(step.out.shape[0] if len(step.out.shape) == 2 else 0)):
+    for row in reversed(range(step.out.shape[0] if step.out.ndim == 2 else 0)):
         match before.step:
             case Step(known.SETITEM, (Value() as before, 1, int(index), column, _)) if index == row:
                 reads.add(label_read(column, row))
@@ -131,11 +137,9 @@ def without_loop(step: Step) -> list[Step]:
     read = reads.pop() if len(reads) == 1 else None
     if read is None or read[0].shape != step.out.shape[:1]:
         return [step]
-    labels, offset = read
-    columns, rows = Value(labels.example - offset), Value(np.arange(len(labels.example)))
-    columns.step = Step(known.SUBTRACT, read, columns)
-    step.become(step.op, (before, 1, rows, columns, False))
-    return [columns.step, step]
+    columns = new_step(known.SUBTRACT, *read)
+    step.become(step.op, (before, 1, Value(np.arange(columns.out.size)), columns.out, False))
+    return [columns, step]
 
 
 def with_idioms(program: Program, result: Value, others: list[Value]) -> Program:

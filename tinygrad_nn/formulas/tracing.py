@@ -12,16 +12,15 @@ from ..capture import Recorder
 from ..capture.names import Path, Recording, record
 from ..capture.recorder import input_positions
 from ..capture.source import outer_variables
-from ..engine import Array, Op, Tensor, interpreting, op_of
+from ..engine import Array, Op, Tensor, interpreting
 from ..engine.backward import backpropagate
 from ..engine.interpreters import tracking
-from ..engine.storage import ancestors
+from ..engine.storage import ancestors, owner_of, plain
 from ..engine.tensor import wrap
 from ..ir import Program, Step, Value
-from ..ops.indexing import getitem
-from ..ops.reductions import sum_op
+from . import known
 from .conditions import Condition, unchanging
-from .idioms import with_idioms
+from .idioms import new_step, with_idioms
 
 
 @dataclass(frozen=True)
@@ -83,11 +82,9 @@ def describe_constant(array: Array) -> tuple[str, tuple[Any, ...]]:
         start = array.flat[0].item()
         if float(start).is_integer() and np.array_equal(array.ravel(), start + np.arange(array.size)):
             return "arange", (int(start),)
-    if array.ndim == 2:
-        rows, columns = np.indices(array.shape)
-        for name, pattern in [("eye", rows == columns), ("tri", rows >= columns)]:
-            if np.array_equal(array, pattern):
-                return name, ()
+    for pattern in (np.eye, np.tri) if array.ndim == 2 else ():
+        if np.array_equal(array, pattern(*array.shape, dtype=bool)):
+            return pattern.__name__, ()
     return "literal", (Literal(array),)
 
 
@@ -103,7 +100,7 @@ def parameters_behind(result: Tensor) -> dict[str, Tensor]:
     """The tracked tensors that the cost found by itself, as in a model, by the best names that they have."""
     nodes = sorted(ancestors([result._node]) if result._node else (), key=lambda node: -node.order)
     keys = {id(p): key for node in nodes for module, _ in node.calls for key, p in module.named_parameters()}
-    leaves = [leaf for node in nodes if node.op is None and node.owner and (leaf := node.owner()) is not None]
+    leaves = [leaf for node in nodes if node.op is None and (leaf := owner_of(node)) is not None]
     found: dict[str, Tensor] = {}
     for i, leaf in enumerate(leaves, 1):
         name = keys.get(id(leaf)) or leaf.name or f"p{i}"
@@ -129,7 +126,7 @@ def record_cost(cost: Callable[..., Any], inputs: dict[str, Any]) -> Recording:
             "Return J alone, after np.sum or np.mean, and pass it the arrays: explain(cost, W=W)."
         )
     outer = outer_variables(cost)
-    constants = {v for step in recording.program.steps for v in step.operands if v.step is None}
+    constants = {v for v in recording.program.users() if v.step is None}
     constants -= set(recording.inputs.values())
     for key, parameter in parameters_behind(returned[0]).items():
         key = next((name for name, thing in outer.items() if thing is parameter), key)
@@ -137,7 +134,7 @@ def record_cost(cost: Callable[..., Any], inputs: dict[str, Any]) -> Recording:
             value.name = key + "_" * (key in inputs)
             recording.inputs[(value.name,)] = value
             constants.remove(value)
-    arrays = {name: x._read() if isinstance(x, Tensor) else x for name, x in outer.items()}
+    arrays = {name: plain(x) for name, x in outer.items()}
     for value in constants:
         equal = (
             n for n, x in arrays.items() if isinstance(x, np.ndarray) and np.array_equal(x, value.example)
@@ -158,13 +155,11 @@ def decisions_in(recording: Recording) -> list[Value]:
     """What the cost branched on, if other inputs could change it, and the number that each mask picks."""
     program, decisions = recording.program, list(recording.decisions)
     for step in list(program.steps):
-        for mask in step.operands[1:] if step.op is op_of(getitem) else ():
+        for mask in step.operands[1:] if step.op is known.GETITEM else ():
             if mask.dtype.kind == "b":
-                count = Value(np.array(mask.example.sum()))
-                count.step = Step(op_of(sum_op), (mask, None, False), count)
-                program.steps.append(count.step)
-                decisions.append(count)
-    arrays = {v for step in program.steps for v in step.operands if v.step is None and v.size > 1}
+                program.steps.append(new_step(known.SUM, mask, None, False))
+                decisions.append(program.steps[-1].out)
+    arrays = {v for v in program.users() if v.step is None and v.size > 1}
     growing = [v for v in arrays if describe_constant(v.example)[0] != "literal"] if decisions else []
     varying = program.downstream([*recording.inputs.values(), *growing])
     return [value for value in decisions if value in varying]

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..engine import Array, Tensor
+from ..engine.arguments import buffer_of
 from ..engine.buffers import is_on_gpu
 from ..engine.interpreters import is_recording
 from ..ops.elementwise import floating
@@ -51,7 +52,7 @@ def is_long(queries: int, keys: int, like: Array, mask: Array) -> bool:
     """Whether to work block by block. On a GPU or in a recording, that would be slow."""
     if min(queries, keys) < LONG or is_recording() or is_tracked(mask):
         return False
-    return not is_on_gpu(getattr(like, "_array", like))
+    return not is_on_gpu(buffer_of(like))
 
 
 def blockwise_attention(query: Array, key: Array, value: Array, mask: Array, is_causal: bool) -> Tensor:

@@ -90,11 +90,8 @@ class BatchNorm(Normalization):
         self.affine, self.track_running_stats = affine, track_running_stats
         zeros = new_parameter(num_features, dtype, device).detach()
         count = np.zeros_like(zeros, np.int64, shape=())
-        for name, start in (
-            ("running_mean", zeros),
-            ("running_var", zeros + 1),
-            ("num_batches_tracked", count),
-        ):
+        starts = {"running_mean": zeros, "running_var": zeros + 1, "num_batches_tracked": count}
+        for name, start in starts.items():
             self.register_buffer(name, start if track_running_stats else None)
         self._add_weights(num_features, affine, bias, device, dtype)
 
@@ -116,15 +113,13 @@ class BatchNorm(Normalization):
         if x.ndim not in self.layouts or x.shape[1] != self.num_features:
             wanted = " or ".join(f"(batch, {self.num_features}{rest})" for rest in self.layouts.values())
             raise wrong_shape(f"{type(self).__name__}({self.num_features})", wanted, x)
+        arrays = x, self.running_mean, self.running_var, self.weight, self.bias
         if not self.training and self.running_mean is not None:
-            return batch_norm(x, self.running_mean, self.running_var, self.weight, self.bias, eps=self.eps)
+            return batch_norm(*arrays, eps=self.eps)
         if not self.track_running_stats:
             return batch_norm(x, None, None, self.weight, self.bias, True, eps=self.eps)
         seen = self.num_batches_tracked + 1
-        momentum = 1 / seen if self.momentum is None else self.momentum
-        out = batch_norm(
-            x, self.running_mean, self.running_var, self.weight, self.bias, True, momentum, self.eps
-        )
+        out = batch_norm(*arrays, True, 1 / seen if self.momentum is None else self.momentum, self.eps)
         self.num_batches_tracked[...] = seen
         return out
 

@@ -8,6 +8,7 @@ from typing import Any, Self
 from numpy.typing import ArrayLike
 
 from ..engine import Tensor
+from ..trees import children
 from .module import Module
 from .parameter import Parameter
 
@@ -28,7 +29,7 @@ class Container(Module):
 
     def _attributes(self) -> dict[Any, Any]:
         others = {name: value for name, value in vars(self).items() if name != "_items"}
-        return (self._items if isinstance(self._items, dict) else dict(enumerate(self._items))) | others
+        return dict(children(self._items)) | others
 
     def __len__(self) -> int:
         return len(self._items)

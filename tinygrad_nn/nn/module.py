@@ -11,11 +11,11 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 from ..engine import Tensor
 from ..engine.graph import countdown
 from ..engine.storage import WEIGHTS_REPAIR
+from ..trees import BRANCHES, children
 from .parameter import Parameter, float_type
 from .printing import describe
 from .state import Mismatch, convert, load_into
 
-PLAIN_CONTAINERS = (list, tuple, dict)
 P = ParamSpec("P")
 R = TypeVar("R", covariant=True)
 T = TypeVar("T")
@@ -107,7 +107,7 @@ class Module:
         for name, value in attributes.items():
             if isinstance(value, kind):
                 direct.append((str(name), value))
-            elif isinstance(value, PLAIN_CONTAINERS):
+            elif isinstance(value, BRANCHES):
                 plain[name] = value
         if not plain or not (nested := members(plain, kind)):
             return direct
@@ -267,9 +267,8 @@ class Module:
         >>> print(layer.weight.grad)
         None
         """
-        waiting: list[Module | list | tuple | dict] = [
-            self
-        ]  # this runs at every step, so it spends no time on names or order
+        # This runs at every step, so it spends no time on names or order.
+        waiting: list[Module | list | tuple | dict] = [self]
         seen = set()
         while waiting:
             if id(holder := waiting.pop()) not in seen:
@@ -347,7 +346,7 @@ class Module:
         return describe(self)
 
 
-HOLDERS = (Module, *PLAIN_CONTAINERS)
+HOLDERS = (Module, *BRANCHES)
 
 
 def contents(holder: Module | list | tuple | dict) -> Collection[object]:
@@ -365,10 +364,10 @@ def contents(holder: Module | list | tuple | dict) -> Collection[object]:
 def members(holder: list | tuple | dict, kind: type[T], prefix: str = "") -> list[tuple[str, T]]:
     """The instances of `kind` in nested dicts, lists and tuples, with their dotted names."""
     found = []
-    for key, value in holder.items() if isinstance(holder, dict) else enumerate(holder):
+    for key, value in children(holder):
         if isinstance(value, kind):
             found.append((f"{prefix}{key}", value))
-        elif isinstance(value, PLAIN_CONTAINERS) and contents(value):
+        elif isinstance(value, BRANCHES) and contents(value):
             found += members(value, kind, f"{prefix}{key}.")
     return found
 

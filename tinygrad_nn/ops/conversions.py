@@ -9,6 +9,7 @@ import numpy as np
 from ..engine import Array, Tensor
 from ..engine.buffers import is_on_gpu, read_only
 from ..engine.interpreters import is_recording
+from ..engine.storage import plain
 from ..trees import map_leaves
 
 # By the module whose function asked for a plain array. The first that fits is used.
@@ -28,6 +29,11 @@ calling_module: Callable[[tuple[str, ...]], str] | None = None
 
 def on_host(array: Array) -> Array:
     return array.get() if is_on_gpu(array) else array
+
+
+def host_values(x: Array) -> Array:
+    """The numbers in a Tensor or an array, as a NumPy array, to look at. None stays None."""
+    return None if x is None else np.asarray(on_host(plain(x)))
 
 
 def revealed(tensor: Tensor, route: str) -> Array:
@@ -94,7 +100,7 @@ def to_index(tensor: Tensor) -> int:
 
 
 def to_text(tensor: Tensor) -> str:
-    text = np.array2string(np.asarray(on_host(revealed(tensor, "text"))), separator=", ", prefix="Tensor(")
+    text = np.array2string(host_values(revealed(tensor, "text")), separator=", ", prefix="Tensor(")
     if tensor.dtype.name not in ("float64", "int64", "bool"):
         text += f", dtype={tensor.dtype}"
     if tensor.device != "cpu":
@@ -109,7 +115,7 @@ def to_text(tensor: Tensor) -> str:
 def to_format(tensor: Tensor, spec: str) -> str:
     if not spec:
         return to_text(tensor)
-    values = np.asarray(on_host(revealed(tensor, "text")))
+    values = host_values(revealed(tensor, "text"))
     if values.size == 1:
         return format(values.item(), spec)
     return np.array2string(values, separator=", ", formatter={"all": lambda value: format(value, spec)})
@@ -144,7 +150,7 @@ def duplicate(tensor: Tensor) -> Tensor:
 def outside_the_graph(function: Any, name: str, args: Any, kwargs: Any, has_gradient: bool = True) -> Any:
     """Runs a NumPy function that has no rule on the plain values, on the host."""
 
-    def plain(x: Any) -> Any:
+    def unwrapped(x: Any) -> Any:
         if isinstance(x, Tensor):
             try:
                 x = x._leave(name) if has_gradient else revealed(x, name)
@@ -158,7 +164,7 @@ def outside_the_graph(function: Any, name: str, args: Any, kwargs: Any, has_grad
         return x if name.endswith("_memory") else read_only(on_host(x))  # a copy would share no memory
 
     try:
-        return function(*map_leaves(plain, args), **map_leaves(plain, kwargs))
+        return function(*map_leaves(unwrapped, args), **map_leaves(unwrapped, kwargs))
     except ValueError as error:
         if "read-only" in str(error):
             error.add_note(f"{name} cannot write to a Tensor. Write t[index] = values.")

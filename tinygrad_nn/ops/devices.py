@@ -1,6 +1,6 @@
 """Moving tensors between the host and a GPU. There, the same ops and rules run on CuPy's arrays."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -92,22 +92,26 @@ def zeros_beside(x: Array, shape: Shape) -> Array:
 # Indexing that acts as NumPy's does on either device. With arrays in the index, CuPy silently differs.
 
 
+def parts_with_axes(index: tuple[Any, ...], ndim: int) -> Iterator[tuple[Any, int]]:
+    """Yields each part of an index, with the first of the axes that it applies to."""
+
+    def axes_used(part: Any) -> int:
+        is_mask = isinstance(part, bool) or getattr(part, "dtype", None) == np.bool_
+        return np.ndim(part) if is_mask else int(part is not None and part is not ...)
+
+    axis = 0
+    for part in index:
+        yield part, axis
+        axis += ndim - sum(map(axes_used, index)) if part is ... else axes_used(part)
+
+
 def require_in_range(shape: Shape, index: tuple[Any, ...]) -> None:
     """CuPy wraps an integer array's entries into range, where NumPy raises."""
-    is_mask = [i.dtype.kind == "b" if is_array(i) else isinstance(i, bool) for i in index]
-    widths = [
-        np.ndim(i) if mask else int(i is not None and i is not ...)
-        for i, mask in zip(index, is_mask, strict=True)
-    ]
-    axis = 0
-    for i, mask, width in zip(index, is_mask, widths, strict=True):
-        if is_array(i) and not mask and axis < len(shape):
-            outside = (i < -shape[axis]) | (i >= shape[axis])
-            if outside.any():
-                raise IndexError(
-                    f"index {int(i[outside][0])} is out of bounds for axis {axis} with size {shape[axis]}"
-                )
-        axis += len(shape) - sum(widths) if i is ... else width
+    for i, axis in parts_with_axes(index, len(shape)):
+        if is_array(i) and i.dtype.kind != "b" and axis < len(shape):
+            size = shape[axis]
+            if (outside := i[(i < -size) | (i >= size)]).size:
+                raise IndexError(f"index {int(outside[0])} is out of bounds for axis {axis} with size {size}")
 
 
 def read_entries(x: Array, index: tuple[Any, ...]) -> Array:

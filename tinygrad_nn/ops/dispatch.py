@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from ..engine import Array, Tensor
+from ..engine.arguments import as_tensor
 from .conversions import leave, outside_the_graph
 from .devices import load_cupy
 from .elementwise import astype, where_op
@@ -93,7 +94,7 @@ def deliver(out: Any, result: Array) -> Array:
         return result
     if isinstance(out, Tensor):
         check_writable(out)
-        return store(out, result if isinstance(result, Tensor) else Tensor(result))
+        return store(out, as_tensor(result))
     if isinstance(result, Tensor):
         repair = "Write array = array + t for array += t, or start from a Tensor such as tn.zeros(...)."
         result = leave(result, "Writing into an array", repair)

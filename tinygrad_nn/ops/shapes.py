@@ -1,6 +1,7 @@
 """Reshaping, transposing, broadcasting and joining."""
 
 import itertools
+import math
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -36,6 +37,11 @@ def with_axis(x: Array, axis: int | None) -> tuple[Array, int]:
     return x, normalize_axis_index(axis or 0, x.ndim)
 
 
+def chosen_axes(x: Array, axis: Axis) -> Shape:
+    """The given axes of x counted from the front, or all of them for None."""
+    return tuple(range(x.ndim)) if axis is None else normalize_axis_tuple(axis, x.ndim)
+
+
 def along(axis: int, index: Any) -> tuple[Any, ...]:
     """An index that acts on one axis, which is counted from the front."""
     return (*[slice(None)] * axis, index)
@@ -56,6 +62,16 @@ def part(x: Array, axis: int, start: int | None, stop: int | None) -> Array:
     return getitem(x, *along(axis, slice(start, stop)))
 
 
+def unpacked(packed: Array, shapes: Sequence[Shape]) -> list[Array]:
+    """The arrays of these shapes whose entries lie end to end along the last axis."""
+    arrays, start = [], 0
+    for shape in shapes:
+        end = start + math.prod(shape)
+        arrays.append(packed[..., start:end].reshape(packed.shape[:-1] + shape))
+        start = end
+    return arrays
+
+
 def as_shape(shape: Any) -> Shape:
     return tuple(map(operator.index, shape)) if np.iterable(shape) else (operator.index(shape),)
 
@@ -64,6 +80,11 @@ def as_shape(shape: Any) -> Shape:
 def reshape_op(x: Array, shape: Shape) -> Array:
     """The same entries in another shape."""
     return x.reshape(shape)
+
+
+def is_in_order(axes: Sequence[int]) -> bool:
+    """Whether these are the axes 0, 1, 2 and so on."""
+    return list(axes) == list(range(len(axes)))
 
 
 def inverse_permutation(axes: Shape) -> Shape:

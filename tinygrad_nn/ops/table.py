@@ -6,11 +6,10 @@ import sys
 from collections.abc import Callable
 from types import ModuleType
 
-from ..engine import Array
+from ..engine.declare import Function
 from ..engine.implementations import F
 from ..engine.pytorch_hints import with_keyword_hints
 
-Function = Callable[..., Array]
 FUNCTIONS: dict[str, Function] = {}  # by NumPy's or SciPy's name: "exp", "linalg.norm", "add.reduce"
 
 

@@ -2,16 +2,17 @@
 
 import contextlib
 import importlib.util
-import itertools
 import math
 from collections.abc import Callable
 
 import numpy as np
 
-from ..engine import Array, Tensor, current_mode, no_grad
+from ..engine import Array, Tensor, no_grad
 from ..engine.accumulation import seed_for
 from ..engine.backward import backpropagate
-from ..engine.interpreters import tracking
+from ..engine.interpreters import is_recording, tracking
+from ..engine.storage import plain
+from ..ops.shapes import unpacked
 from ..ops.views import editable
 from .optimizer import working_dtype
 
@@ -28,11 +29,9 @@ def differentiate(cost: Callable[[], object], params: list[Tensor]) -> tuple[Ten
         raise ValueError(f"cost() must return a scalar, not shape {J.shape}. Sum or average it.")
     if J._node.finished:
         raise TypeError("cost() must only return the loss. Leave out backward(): minimize does that.")
-    seed, interpreter = seed_for(J, None), current_mode().interpreter
+    seed = seed_for(J, None)
     with no_grad():
-        found = backpropagate(
-            J._node, Tensor(seed) if interpreter and interpreter.wants_tensors else seed, False
-        )
+        found = backpropagate(J._node, Tensor(seed) if is_recording() else seed)
     gradients = [found.get(p._node) for p in params]  # type: ignore[arg-type]
     if all(gradient is None for gradient in gradients):
         raise ValueError("cost() depends on none of the parameters. Are they those of another model?")
@@ -46,8 +45,7 @@ class Objective:
         self.params = params
         self.plain = lambda: differentiate(cost, params)  # jit guards all that this reaches, so not self
         self.start = np.concatenate([p._read().ravel().astype(working_dtype(p)) for p in params])
-        ends = itertools.accumulate((p.size for p in params), initial=0)
-        self.parts = [slice(*bounds) for bounds in itertools.pairwise(ends)]
+        self.shapes = [p.shape for p in params]
         self.best_cost, self.best_x, self.best_gradient = math.inf, self.start, np.zeros_like(self.start)
         self.evaluations = self.failures = 0
         self.compiled: Callable[[], tuple[Tensor, list[Array]]] | None = None
@@ -57,8 +55,8 @@ class Objective:
     def load(self, x: Array) -> None:
         """Writes a point into the parameters."""
         with no_grad():
-            for p, part in zip(self.params, self.parts, strict=True):
-                editable(p)[...] = x[part].reshape(p.shape)
+            for p, values in zip(self.params, unpacked(x, self.shapes), strict=True):
+                editable(p)[...] = values
 
     def compile(self) -> None:
         """Makes later evaluations go through `tn.jit`, if the package has its compiler."""
@@ -93,8 +91,8 @@ class Objective:
         with tracking(True):
             J, gradients = self.evaluate()
         cost, flat = J.item(), np.empty_like(self.start)
-        for p, part, g in zip(self.params, self.parts, gradients, strict=True):
-            flat[part].reshape(p.shape)[...] = 0 if g is None else g._read() if isinstance(g, Tensor) else g
+        for part, g in zip(unpacked(flat, self.shapes), gradients, strict=True):
+            part[...] = 0 if g is None else plain(g)
         self.evaluations += 1
         if not (math.isfinite(cost) and np.isfinite(flat).all()):
             self.failures += 1

@@ -16,16 +16,15 @@ from typing import Any, Self
 import numpy as np
 
 from ..engine import Array, Tensor, current_mode, no_grad
+from ..engine.arguments import as_tensor
 from ..ops.updating import update_entries
 from ..ops.views import editable
 
 SMALL = 4096  # entries of a parameter, up to which a fast form of its update could gain nothing
 Group = dict[str, Any]
 Coefficients = tuple[Any, ...]  # numbers, or None to switch a term off
-LIMITS = dict.fromkeys(("lr", "eps", "weight_decay", "momentum", "dampening"), np.inf) | {
-    "betas": 1,
-    "alpha": 1,
-}
+LIMITS = dict.fromkeys(("lr", "eps", "weight_decay", "momentum", "dampening"), np.inf)
+LIMITS |= {"betas": 1, "alpha": 1}
 
 
 class State(Tensor):
@@ -208,7 +207,7 @@ class Optimizer:
                 p[...] = wide
         elif isinstance(p, Tensor):
             with no_grad():
-                self.update(p, g if isinstance(g, Tensor) else Tensor(g), averages, coefficients)
+                self.update(p, as_tensor(g), averages, coefficients)
         elif p.ndim == 0:  # NumPy would make scalars of the temporaries, which cannot be written to
             self.update(p[None], g[None], [average[None] for average in averages], coefficients)
         elif p.size > SMALL and str(self.update.__module__).startswith(f"{__package__}."):

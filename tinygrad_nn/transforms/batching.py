@@ -42,10 +42,12 @@ BatchingRule = Callable[..., Tensor | None]
 class Batch:
     """An argument that differs between the examples. `shape` is that of one example."""
 
-    __slots__ = ("examples", "shape")
+    __slots__ = ("examples", "ndim", "shape")
 
     def __init__(self, examples: Tensor) -> None:
-        self.examples, self.shape = examples, examples.shape[1:]
+        self.examples = examples
+        self.shape = examples.shape[1:]
+        self.ndim = examples.ndim - 1
 
 
 class Batching(Interpreter):
@@ -114,8 +116,8 @@ def aligned(x: Array, ndim: int) -> Array:
     """Returns x ready to broadcast against examples of `ndim` axes: a Batch gains axes of size 1."""
     if type(x) is not Batch:
         return x
-    missing = (1,) * (ndim - len(x.shape))
-    return reshape_op(x.examples, (x.examples.shape[0], *missing, *x.shape)) if missing else x.examples
+    missing = (1,) * (ndim - x.ndim)
+    return reshape_op(x.examples, (len(x.examples), *missing, *x.shape)) if missing else x.examples
 
 
 def in_a_loop(function: Function, size: int, *args: Array) -> Tensor:
@@ -125,14 +127,14 @@ def in_a_loop(function: Function, size: int, *args: Array) -> Tensor:
 
 def elementwise(op: Op, size: int, *args: Array) -> Tensor:
     """Broadcasting does the work, once the batch axes are aligned."""
-    ndim = max(len(x.shape) for x in args if isinstance(x, Batch | Tensor) or is_array(x))
+    ndim = max(x.ndim for x in args if isinstance(x, Batch | Tensor) or is_array(x))
     return op(*[aligned(x, ndim) for x in args])
 
 
 def along_axes(op: Op, size: int, x: Batch, *args: Any) -> Tensor:
     """For an op of one array that works along `axis`. Each axis moves up by one."""
     settings, place = list(args), op.parameters.index("axis") - 1
-    axes = tuple(axis + 1 for axis in axes_of(settings[place], len(x.shape)))
+    axes = tuple(axis + 1 for axis in axes_of(settings[place], x.ndim))
     settings[place] = axes[0] if len(axes) == 1 else axes
     return op(x.examples, *settings)
 
@@ -177,9 +179,9 @@ def multiplying(op: Op, size: int, x: Array, y: Array) -> Tensor | None:
     """If one factor is a single matrix, one product serves all the examples."""
     if type(y) is not Batch and y.ndim <= 2:
         return op(x.examples, y)
-    if type(x) is not Batch and x.ndim <= 2 and len(y.shape) == 1:
+    if type(x) is not Batch and x.ndim <= 2 and y.ndim == 1:
         return op(y.examples, x.T)
-    fewest, most = sorted([len(x.shape), len(y.shape)])
+    fewest, most = sorted([x.ndim, y.ndim])
     return op(aligned(x, most), aligned(y, most)) if fewest >= 2 else None
 
 

@@ -7,11 +7,12 @@ from collections.abc import Iterator
 import numpy as np
 
 from ..engine import Array, Interpreter, Node, Rule, Tensor, current_mode, interpreting
+from ..engine.storage import plain
 from ..engine.tensor import wrap
 from ..ops.conversions import holds
 from ..trees import map_leaves
 from .batching import Batching, in_a_loop
-from .trace import Trace, plain
+from .trace import Trace
 
 # A batched pass runs the rules on Tensors, and costs as much as this many passes on arrays.
 FEWEST_ROWS = 8
@@ -37,7 +38,7 @@ class Jacobians:
 
     def of(self, y: Tensor) -> list[Array]:
         """Returns, for each input x, the derivatives of the output y, in the shape y.shape + x.shape."""
-        inputs = [x for _, x in self.trace.inputs]
+        inputs = self.trace.inputs.values()
         is_tall = y.size > 2 * sum(x.size for x in inputs) + min(4 * self.rows_in_a_pass, 128)
         if is_tall and self.may_go_forward and all(x.dtype == y.dtype for x in inputs):
             blocks = self.by_columns(y)
@@ -52,12 +53,12 @@ class Jacobians:
         blocks = []
         for gradient in back.trace.outputs:
             (block,) = back.by_rows(gradient)
-            blocks.append(block.transpose((*range(gradient.ndim, block.ndim), *range(gradient.ndim))).copy())
+            blocks.append(np.moveaxis(block, range(-y.ndim, 0), range(y.ndim)).copy())
         return blocks
 
     def by_rows(self, y: Tensor) -> list[Array]:
         """Reverse mode: joins the rows that the backward passes find."""
-        inputs = [x for _, x in self.trace.inputs]
+        inputs = self.trace.inputs.values()
         if self.trace.on_tensors and y.size:
             by_input = zip(*(runs for _, runs in self.passes(y)), strict=True)
             blocks = [self.trace.release(np.concatenate(runs)) for runs in by_input]

@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 
 from ..engine import Array, GraphError, Node, Rule, Tensor, current_mode, op_of
+from ..engine.arguments import as_tensor
 from ..engine.backward import backpropagate
 from ..engine.buffers import new_array
 from ..engine.declare import Function
 from ..engine.interpreters import differentiated, is_recording, tracking
-from ..engine.storage import WEIGHTS_REPAIR, ancestors
+from ..engine.storage import WEIGHTS_REPAIR, ancestors, owner_of, plain
 from ..engine.tensor import wrap
 from ..ops.elementwise import identity
 from ..trees import leaves, map_leaves
@@ -31,8 +32,8 @@ class Trace:
         self.own_leaves: list[Tensor] = []
         with tracking(True):
             inputs = map_leaves(self.tracer_for, args)
-            self.inputs = [(x._node, x._array) for x in leaves(inputs)]
-            token = differentiated.set(differentiated.get().union(dict(self.inputs)))
+            self.inputs = {x._node: x._array for x in leaves(inputs)}
+            token = differentiated.set(differentiated.get().union(self.inputs))
             try:
                 self.result = map_leaves(as_tensor, f(*inputs))
                 self.outputs = leaves(self.result)
@@ -64,7 +65,7 @@ class Trace:
 
     def nodes_between(self) -> set[Node]:
         """Returns the nodes between inputs and outputs. A leaf that a Tensor owns makes the trace nested."""
-        within = {node for node, _ in self.inputs}
+        within = set(self.inputs)
         start = max((node.order for node in within), default=0)
         reached = {y._node for y in self.outputs if y.requires_grad} - within
         stack, only_ours = list(reached), True
@@ -73,9 +74,8 @@ class Trace:
             if not node.edges:
                 only_ours = False
                 self.nested |= node.edges is None or owner_of(node) is not None
-                if (
-                    node.edges is None and node.order < start
-                ):  # freed inside f: the backward pass raises the error
+                # If it was freed inside f, the backward pass raises the error.
+                if node.edges is None and node.order < start:
                     within.add(node)
             elif node.order < start or not self.nested:
                 for parent, _, _ in node.edges:
@@ -94,9 +94,9 @@ class Trace:
         """Refuses a function that reads one of its arguments from a module or a closure instead."""
         if not (self.nested or any(leaf._is_parameter for leaf in self.own_leaves)):
             return
-        start = min((node.order for node, _ in self.inputs), default=0)  # the newest argument's
+        start = min((node.order for node in self.inputs), default=0)  # the newest argument's
         used = ancestors([y._node for y in self.outputs if y.requires_grad], start)
-        for argument, _ in self.inputs:
+        for argument in self.inputs:
             leaf = argument
             # Go back through the enclosing calls and, from an unused argument, through slices too.
             while (
@@ -125,13 +125,13 @@ class Trace:
             is_tracked &= current_mode().tracking
             convert = as_tensor if is_tracked or self.nested or is_recording() else plain
             root, seed = joined([(node, convert(seed)) for node, seed in starts])
-            for node, _ in self.inputs:
+            for node in self.inputs:
                 node.owner = node.owner or NOBODY
             with tracking(is_tracked):
                 found = backpropagate(
                     root, seed, retain_graph or self.nested, self.within if self.has_others else None
                 )
-        return [found[node] if node in found else np.zeros_like(x) for node, x in self.inputs]
+        return [found[node] if node in found else np.zeros_like(x) for node, x in self.inputs.items()]
 
     def release(self, x: Array, tracked_seed: bool = False) -> Array:
         """Returns x for the caller: as a Tensor if an outer graph needs it, and otherwise as a new array."""
@@ -157,19 +157,6 @@ def joined(starts: list[tuple[Node, Array]]) -> tuple[Node, Array]:
     return Node(op_of(identity), np.zeros(()), (None,), edges), starts[0][1]
 
 
-def owner_of(node: Node) -> Tensor | None:
-    return node.owner() if node.owner else None
-
-
 def is_parameter(leaf: Node) -> bool:
     owner = owner_of(leaf)
     return owner is not None and owner._is_parameter
-
-
-def as_tensor(x: Array) -> Tensor:
-    return x if isinstance(x, Tensor) else Tensor(x)
-
-
-def plain(x: Array) -> Array:
-    """Returns a Tensor's array, or anything else as it is."""
-    return x._read() if isinstance(x, Tensor) else x

@@ -18,13 +18,13 @@ from ..formulas import known
 from ..formulas.idioms import with_idioms
 from ..ir import Program, Step, Value
 from ..nn import Module
+from ..ops.conversions import host_values
 from ..ops.elementwise import cast, identity, sigmoid
 from ..ops.indexing import getitem
 from ..ops.networks.conv import conv
 from ..ops.probability import log_softmax, softplus
 from ..ops.products import linear
 from ..ops.shapes import reshape_op, transpose_op
-from .survey import plain
 
 LINEAR, CONV = op_of(linear), op_of(conv)
 NOT_ACTIVATIONS = ops_of(reshape_op, transpose_op, cast, identity, getitem)
@@ -50,7 +50,7 @@ class Layer:
 
 
 def as_floats(x: Any) -> Array:
-    return np.array(plain(x), dtype=float)
+    return np.array(host_values(x), dtype=float)
 
 
 def from_thetas(thetas: list[Array]) -> Callable[[Tensor], Tensor]:
@@ -116,7 +116,7 @@ def as_dense(step: Step, activations: list[Value]) -> tuple[Array, Array] | None
     """Returns the weights and the bias if the step multiplies activations by a matrix, or else None."""
     if step.op not in (LINEAR, known.MATMUL) or len(activations) != 1:
         return None
-    left, right, *bias = (plain(arg.example) if isinstance(arg, Value) else arg for arg in step.args)
+    left, right, *bias = (host_values(arg.example) if isinstance(arg, Value) else arg for arg in step.args)
     if step.op is LINEAR:
         return right, bias[0]
     return np.atleast_2d(right.T if step.args[0] is activations[0] else left), None
@@ -142,7 +142,7 @@ def find_layers(program: Program, start: Value) -> list[Layer]:
         elif layers:
             last = layers[-1]
             if step.op is known.ADD and others and not last.after and last.bias is None:
-                last.bias, last.z = np.resize(plain(others[0].example), len(last.weights)), step.out
+                last.bias, last.z = np.resize(host_values(others[0].example), len(last.weights)), step.out
             elif step.op not in NOT_ACTIVATIONS:
                 last.after += (step.op,)
             last.a = step.out
@@ -155,7 +155,7 @@ def find_layers(program: Program, start: Value) -> list[Layer]:
 def usual_cost(last: Layer, z: Tensor, h: Tensor, y: Any) -> tuple[Tensor, str]:
     """Returns the cost that suits the output layer, and a caption that says what δ then means."""
     if y is None:
-        top = int(np.argmax(plain(h)))
+        top = int(np.argmax(host_values(h)))
         return h[top], "δ = ∂h/∂z" + (f", for the largest output, number {top + 1}" if h.size > 1 else "")
     target = as_floats(y).ravel()
     is_label = target.size == 1 < h.size and target[0] in range(h.size)
@@ -188,6 +188,6 @@ def survey_network(model: Any, x: Any, y: Any) -> tuple[list[Layer], Array, str 
             tensors[layer.z].retain_grad()
         found = backpropagate(cost._node, seed_for(cost, None), False)  # type: ignore[arg-type]
     for layer in layers:
-        layer.activations = plain(layer.a.example).ravel()
-        layer.deltas = plain(found[tensors[layer.z]._node]).ravel()
-    return layers, plain(start.example).ravel(), meaning
+        layer.activations = host_values(layer.a.example).ravel()
+        layer.deltas = host_values(found[tensors[layer.z]._node]).ravel()
+    return layers, host_values(start.example).ravel(), meaning

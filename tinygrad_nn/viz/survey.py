@@ -13,22 +13,16 @@ import numpy as np
 from ..capture import user_locals
 from ..engine import Array, GraphError, Interpreter, Node, Tensor, interpreting, latest_pass, op_of
 from ..engine.accumulation import seed_for
+from ..engine.arguments import buffer_of
 from ..engine.backward import backpropagate
-from ..ops.conversions import on_host
+from ..engine.storage import owner_of
+from ..ops.conversions import host_values
 from ..ops.indexing import setitem
-
-
-def plain(x: Array) -> Array:
-    return None if x is None else np.asarray(on_host(x._read() if isinstance(x, Tensor) else x))
 
 
 def held(node: Node) -> Array:
     """The node's values, or None if they have been freed."""
     return node.value() if isinstance(node.value, weakref.ref) else node.value
-
-
-def owner_of(node: Node) -> Tensor | None:
-    return None if node.owner is None else node.owner()
 
 
 class Collector(Interpreter):
@@ -92,9 +86,8 @@ class Survey:
             self.arguments[node] = tuple(map(once, inputs))
             for parent in self.parents(node):
                 if parent not in self.users:
-                    self.users[parent] = []
                     stack.append(parent)
-                self.users[parent].append(node)
+                self.users.setdefault(parent, []).append(node)
 
     def parents(self, node: Node) -> list[Node]:
         return [arg for arg in self.arguments[node] if isinstance(arg, Node)]
@@ -108,7 +101,7 @@ class Survey:
         names: dict[Node, str] = {}
         for name, value in user_locals().items():
             node = value._node if isinstance(value, Tensor) else None
-            node = node or self.constants.get(id(value._array if isinstance(value, Tensor) else value))
+            node = node or self.constants.get(id(buffer_of(value)))
             if node in self.users and not name.startswith("_"):
                 names.setdefault(node, name)
         modules = {id(module): module for node in self.nodes for module, _ in node.calls}
@@ -119,13 +112,13 @@ class Survey:
     def value(self, node: Node) -> Array:
         """Its values, or None if they are no longer held."""
         if node is self.root:
-            return plain(self.tensor)
+            return host_values(self.tensor)
         if any(user.op is op_of(setitem) and self.arguments[user][-1] for user in self.users[node]):
             return None  # a later write has taken over its buffer
         owner = owner_of(node)
         if node.op is None and owner is not None and (not self.after_backward or held(node) is None):
-            return plain(owner)  # a leaf's node outlives its values
-        return plain(held(node))
+            return host_values(owner)  # a leaf's node outlives its values
+        return host_values(held(node))
 
     def gradients(self, wanted: Container[Node]) -> dict[Node, Array]:
         """Those of the latest backward pass, or else of a pass of our own, which fills no .grad."""
@@ -134,12 +127,12 @@ class Survey:
             seed = collector.totals[self.root] = seed_for(self.tensor, None)
             with interpreting(collector), np.errstate(all="ignore"), contextlib.suppress(GraphError):
                 backpropagate(self.root, seed, retain_graph=True)
-                return {node: plain(g) for node, g in collector.totals.items()}
+                return {node: host_values(g) for node, g in collector.totals.items()}
         found = {}
         for node, (_, g) in self.trail.items() if self.after_backward else ():
             if node in wanted:
                 owner = owner_of(node)
-                found[node] = plain(owner._grad if g is None and owner is not None else g)
+                found[node] = host_values(owner._grad if g is None and owner is not None else g)
         return {node: g for node, g in found.items() if g is not None}
 
     def commonest_ops(self) -> str:

@@ -8,7 +8,6 @@ channel) and o (output channel).
 from __future__ import annotations
 
 import math
-import operator
 from collections.abc import Callable
 
 import numpy as np
@@ -142,12 +141,9 @@ def places(kernel: Shape, dtype: np.dtype) -> Array:
     return np.arange(math.prod(kernel), dtype=dtype).reshape(*kernel, 1)
 
 
-def at_winners(b: Builder, patches: View, winners: Value | None, kernel: Shape) -> View:
-    """The windows with zeros at all places but their winners, if there are winners."""
-    if winners is None:
-        return patches
-    wins = b.map("equal", per_window(b, winners), constant(places(kernel, winners.dtype)))
-    return b.map("where", wins, patches, b.view(0, patches.dtype))
+def winning(b: Builder, winners: Value, kernel: Shape) -> View:
+    """Whether each place in each window is its winner."""
+    return b.map("equal", per_window(b, winners), constant(places(kernel, winners.dtype)))
 
 
 def max_pool(b: Builder, out: Value, x: Value, geometry: PoolGeometry) -> View:
@@ -155,18 +151,18 @@ def max_pool(b: Builder, out: Value, x: Value, geometry: PoolGeometry) -> View:
 
 
 def pool_winners(b: Builder, out: Value, x: Value, peaks: Value, geometry: PoolGeometry) -> View:
-    kernel, stride, padding, dilation = geometry
+    kernel, _, padding, _ = geometry
     patches, numbers = pooled(b, x, geometry, -math.inf), places(kernel, out.dtype)
-    if any(map(any, padding)):  # the padding never wins, even against −inf
-        is_real = np.pad(np.ones(x.shape[2:], bool), padding)
-        view = windows(constant(is_real[None, None]), kernel, stride, dilation)
-        is_real = np.ndarray(view.shape, bool, is_real, strides=view.strides)
-        numbers = np.where(is_real, numbers, out.dtype.type(math.prod(kernel)))
+    if padding != NO_PADDING:  # the padding never wins, even against −inf
+        is_real = np.stack(pooling.pixels_of(np.ones((1, 1, *x.shape[2:]), bool), geometry), -1)
+        numbers = np.where(is_real.reshape(*patches.shape[1:5], 1), numbers, out.dtype.type(numbers.size))
     return as_images(b.first_place(patches, per_window(b, peaks), constant(numbers), (3, 4)))
 
 
 def sum_pool(b: Builder, out: Value, x: Value, winners: Value | None, geometry: PoolGeometry) -> View:
-    patches = at_winners(b, pooled(b, x, geometry, 0), winners, geometry[0])
+    patches = pooled(b, x, geometry, 0)
+    if winners is not None:
+        patches = b.map("where", winning(b, winners, geometry[0]), patches, b.view(0, out.dtype))
     return as_images(b.reduce("add", patches, (3, 4)))
 
 
@@ -174,14 +170,17 @@ def unpool(
     b: Builder, out: Value, delta: Value, winners: Value | None, size: Pair, geometry: PoolGeometry
 ) -> View:
     kernel, stride, padding, dilation = geometry
-    shape = padded_shape(out.shape, padding)
-    covered = tuple(map(operator.mul, delta.shape[2:], kernel))
+    shape, share = padded_shape(out.shape, padding), per_window(b, delta)
+    covered = tuple(np.multiply(delta.shape[2:], kernel))
     if (kernel, dilation, covered) == (stride, (1, 1), shape[2:]):  # each pixel is in just one window
-        images, combine = new_view(shape, out.dtype, CHANNELS_LAST), ""
+        images, how = new_view(shape, out.dtype, CHANNELS_LAST), {}
     else:
-        images, combine = b.filled(shape, 0, out.dtype, CHANNELS_LAST), "add"
-    share = at_winners(b, per_window(b, delta), winners, kernel)
-    b.add("copy", windows(images, kernel, stride, dilation), [share], combine=combine, adds_on=bool(combine))
+        images, how = b.filled(shape, 0, out.dtype, CHANNELS_LAST), {"combine": "add", "adds_on": True}
+    target = windows(images, kernel, stride, dilation)
+    if winners is None:
+        b.add("copy", target, [share], **how)
+    else:
+        b.add("where", target, [winning(b, winners, kernel), share, b.view(0, out.dtype)], **how)
     return inside(images, out.shape, padding)
 
 

@@ -17,6 +17,7 @@ from ..shapes import (
     along,
     as_shape,
     broadcast_to,
+    chosen_axes,
     numbered_axes,
     operand,
     ravel,
@@ -41,7 +42,7 @@ def flip(x: Array, axis: Axis = None) -> Tensor:
     Tensor([3, 2, 1])
     """
     x = operand(x)
-    axes = range(x.ndim) if axis is None else normalize_axis_tuple(axis, x.ndim)
+    axes = chosen_axes(x, axis)
     return x[tuple(slice(None, None, -1 if i in axes else 1) for i in range(x.ndim))]
 
 

@@ -16,7 +16,7 @@ from ..elementwise import multiply
 from ..memory_order import copy
 from ..products import matmul
 from ..reductions import sum_op
-from ..shapes import operand, reshape_op, transpose, transpose_op
+from ..shapes import is_in_order, operand, reshape_op, transpose, transpose_op
 from .diagonals import diagonal_view
 
 __all__ = ["einsum", "inner", "tensordot"]
@@ -83,7 +83,12 @@ def simplified(x: Array, labels: str, sizes: dict[str, int]) -> Term:
         x = diagonal_view(x, 0, (first, last), writable=True)
         labels = labels[:first] + labels[first + 1 : last] + labels[last + 1 :] + label
     full = "".join([label for label, size in zip(labels, x.shape, strict=True) if size == sizes[label]])
-    return (x if full == labels else reshape_op(x, tuple([sizes[label] for label in full]))), full
+    return with_shape(x, [sizes[label] for label in full]), full
+
+
+def with_shape(x: Array, shape: list[int]) -> Array:
+    """x in this shape, with no op if it has that already."""
+    return x if list(x.shape) == shape else reshape_op(x, tuple(shape))
 
 
 def among(labels: str, others: str) -> str:
@@ -104,21 +109,20 @@ def summed_to(x: Array, labels: str, needed: str) -> Term:
 def arranged(x: Array, labels: str, groups: Sequence[str], sizes: dict[str, int]) -> Array:
     """x with one axis for each group of labels. A label that x lacks counts as size 1."""
     order = tuple(map(labels.index, among("".join(groups), labels)))
-    if order != tuple(range(len(order))):
+    if not is_in_order(order):
         x = transpose_op(x, order)
-    shape = tuple([math.prod([sizes[label] for label in group if label in labels]) for group in groups])
-    return x if x.shape == shape else reshape_op(x, shape)
+    return with_shape(
+        x, [math.prod([sizes[label] for label in group if label in labels]) for group in groups]
+    )
 
 
 def contract(first: Term, second: Term, needed: str, sizes: dict[str, int]) -> Term:
     """The product of two terms, summed over the labels that are not needed later."""
     x, x_labels = summed_to(*first, needed + second[1])
     y, y_labels = summed_to(*second, needed + first[1])
-    rows, columns, shared = (
-        without(x_labels, y_labels),
-        without(y_labels, x_labels),
-        among(x_labels, y_labels),
-    )
+    rows = without(x_labels, y_labels)
+    columns = without(y_labels, x_labels)
+    shared = among(x_labels, y_labels)
     batch, inner = among(shared, needed), without(shared, needed)
     if not (inner or (rows and columns)) or (batch and not (rows or columns)):  # no matrix product is in it
         labels = y_labels if columns else x_labels
@@ -127,8 +131,7 @@ def contract(first: Term, second: Term, needed: str, sizes: dict[str, int]) -> T
     x = arranged(x, x_labels, [*batch, rows, inner], sizes)
     y = arranged(y, y_labels, [*batch, inner, columns], sizes)
     labels = batch + rows + columns
-    product, shape = matmul(x, y), tuple([sizes[label] for label in labels])
-    return (product if product.shape == shape else reshape_op(product, shape)), labels
+    return with_shape(matmul(x, y), [sizes[label] for label in labels]), labels
 
 
 def einsum(*args: Any, dtype: DTypeLike | None = None, optimize: Any = True) -> Tensor:

@@ -7,6 +7,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from numpy.typing import DTypeLike
 
 from ...engine import Array, Shape, Tensor, buffers, op, op_of
+from ...engine.arguments import buffer_of
 from ..elementwise import where_op
 from ..indexing import scatter, setitem
 from ..shapes import moveaxis, operand, ravel
@@ -17,7 +18,7 @@ __all__ = ["diag", "diagflat", "diagonal", "trace", "tril", "triu"]
 
 def beside(x: Array, constant: Array) -> Array:
     """A constant array, on the device that holds x."""
-    return buffers.beside(constant, x._array if isinstance(x, Tensor) else x)
+    return buffers.beside(constant, buffer_of(x))
 
 
 def identity_like(x: Array) -> Array:

@@ -1,11 +1,12 @@
 """Taking, inserting and deleting entries by their positions or by conditions."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from ...engine import Array, Shape, Tensor
+from ...engine.declare import Function
 from ..conversions import holds
 from ..elementwise import cast, where_op
 from ..indexing import as_index, getitem, refuse_rounding, scatter
@@ -30,8 +31,6 @@ __all__ = [
     "apply_along_axis", "bincount", "choose", "compress", "delete", "extract", "insert", "select", "take",
     "take_along_axis",
 ]  # fmt: skip
-
-Function = Callable[..., Any]
 
 
 def fitted_to(x: Array, values: Any) -> Array:

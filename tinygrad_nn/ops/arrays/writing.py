@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ...engine import Array, Tensor
+from ...engine.declare import Function
 from ..conversions import outside_the_graph
 from ..indexing import as_index, scatter
 from ..shapes import operand, reshape_op, with_axis
@@ -15,8 +16,6 @@ from ..views import check_writable, overwrite
 from .selecting import fitted_to, index_along
 
 __all__ = ["copyto", "fill_diagonal", "put_along_axis"]
-
-Function = Callable[..., Any]
 
 
 def writer(name: str) -> Callable[[Function], Function]:

@@ -14,6 +14,7 @@ from ..arrays.diagonals import beside
 from ..devices import with_linalg_errors
 from ..elementwise import where_op
 from ..memory_order import results_in_order
+from ..shapes import unpacked
 from .factors import matrices, to_triangle
 from .systems import solve_op
 
@@ -35,22 +36,21 @@ FACTORISE = {
 @op(a=None)
 def factorised(a: Array, kind: str) -> Array:
     """All the factors of each matrix, end to end."""
-    factors, stack = with_linalg_errors(FACTORISE[kind], a), a.shape[:-2]
-    if factors[0].dtype.kind == "c" and np.imag(factors[0]).any():  # newer NumPy's eig is always complex
+    found, stack = with_linalg_errors(FACTORISE[kind], a), a.shape[:-2]
+    if found[0].dtype.kind == "c" and np.imag(found[0]).any():  # newer NumPy's eig is always complex
         raise TypeError(
             "This matrix has complex eigenvalues, and a Tensor holds real numbers. If it is symmetric, "
             "write np.linalg.eigh. If no gradient is needed, pass t.numpy()."
         )
-    return np.concatenate([np.real(x).reshape(*stack, math.prod(x.shape[len(stack) :])) for x in factors], -1)
+    return np.concatenate([np.real(x).reshape(*stack, math.prod(x.shape[len(stack) :])) for x in found], -1)
 
 
-def factor(a: Array, kind: str, known: Array, position: int) -> Array:
-    known = factorised(a, kind) if known is None else known
+def factors(a: Array, kind: str, known: Array) -> list[Array]:
+    """The factors that lie end to end in `known`, as views."""
     m, n = a.shape[-2:]
     k = min(m, n)
     shapes = {"thin": [(m, k), (k,), (k, n)], "full": [(m, m), (k,), (n, n)]}.get(kind, [(n,), (n, n)])
-    start, shape = sum(map(math.prod, shapes[:position])), shapes[position]
-    return known[..., start : start + math.prod(shape)].reshape(a.shape[:-2] + shape)
+    return unpacked(factorised(a, kind) if known is None else known, shapes)
 
 
 def over_gaps(top: Array, of_rows: Array, of_columns: Array) -> Array:
@@ -85,13 +85,13 @@ def eigenvector_rule(g: Array, a: Array, kind: str, known: Array, out: Array) ->
 @op(a=eigenvalue_rule, known=None)
 def eigenvalues(a: Array, kind: str, known: Array) -> Array:
     """The eigenvalues."""
-    return factor(a, kind, known, 0)
+    return factors(a, kind, known)[0]
 
 
 @op(a=eigenvector_rule, known=None)
 def eigenvectors(a: Array, kind: str, known: Array) -> Array:
     """The eigenvectors, as columns of length 1."""
-    return factor(a, kind, known, 1)
+    return factors(a, kind, known)[1]
 
 
 def eigensystem(a: Array, kind: str) -> EigResult:

@@ -4,7 +4,6 @@ import weakref
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_tuple
 
 from ...engine import Array, Node, Tensor, op
 from ...engine.backward import backpropagate
@@ -14,7 +13,7 @@ from ..conversions import holds
 from ..elementwise import floating, where_op
 from ..functions.elementary import or_one
 from ..reductions import restore, sum_op
-from ..shapes import expand_dims, moveaxis, reshape_op
+from ..shapes import chosen_axes, expand_dims, moveaxis, reshape_op
 from .singular_values import svdvals
 from .systems import inv
 
@@ -65,13 +64,12 @@ def vector_norm(x: Array, *, axis: Axis = None, keepdims: bool = False, ord: Any
         return norm_op(x, axis, keepdims)
     if isinstance(ord, str):
         raise ValueError(f"ord={ord!r} is a norm of matrices. For vectors, give a number.")
-    if ord == 0:
-        return sum_op(np.sign(np.abs(x)), axis, keepdims)
+    sizes = np.abs(x)
+    if ord in (0, 1):
+        return sum_op(sizes if ord else np.sign(sizes), axis, keepdims)
     if abs(ord) == np.inf:
-        return (np.max if ord > 0 else np.min)(np.abs(x), axis, keepdims=keepdims)
-    if ord == 1:
-        return sum_op(np.abs(x), axis, keepdims)
-    sizes, p = np.abs(x), float(ord)
+        return (np.max if ord > 0 else np.min)(sizes, axis, keepdims=keepdims)
+    p = float(ord)
     # Below order 1, a power's derivative at 0 is infinite. Below order 0, one zero makes the whole norm 0.
     total = np.sum(sizes**p if p > 1 else where_op(x == 0, 0, or_one(sizes) ** p), axis, keepdims=keepdims)
     is_zero = total == 0 if p > 0 else np.any(x == 0, axis, keepdims=keepdims)
@@ -103,7 +101,7 @@ def norm(x: Array, ord: Any = None, axis: Axis = None, keepdims: bool = False) -
     array([0.6, 0.8])
     """
     x = floating(x)
-    axes = tuple(range(x.ndim)) if axis is None else normalize_axis_tuple(axis, x.ndim)
+    axes = chosen_axes(x, axis)
     if len(axes) == 1 or (ord is None and axis is None):
         return vector_norm(x, axis=axis, keepdims=keepdims, ord=ord)
     if len(axes) != 2:

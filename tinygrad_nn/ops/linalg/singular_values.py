@@ -9,7 +9,7 @@ from ..conversions import holds
 from ..elementwise import floating, where_op
 from ..functions.elementary import or_one
 from ..memory_order import results_in_order
-from .eigen import factor, factorised, over_gaps
+from .eigen import factorised, factors, over_gaps
 from .factors import matrices
 
 
@@ -44,7 +44,7 @@ def singular_vector_rule(g: Array, a: Array, kind: str, known: Array, left: bool
 @op(a=singular_value_rule, known=None)
 def singular_values(a: Array, kind: str, known: Array) -> Array:
     """The singular values, largest first."""
-    return factor(a, kind, known, 1)
+    return factors(a, kind, known)[1]
 
 
 @op(
@@ -53,7 +53,8 @@ def singular_values(a: Array, kind: str, known: Array) -> Array:
 )
 def singular_vectors(a: Array, kind: str, known: Array, left: bool) -> Array:
     """The left or the right singular vectors, as columns."""
-    return factor(a, kind, known, 0) if left else factor(a, kind, known, 2).mT
+    u, _, vh = factors(a, kind, known)
+    return u if left else vh.mT
 
 
 def svdvals(a: Array) -> Tensor:
@@ -92,23 +93,27 @@ def pseudo_inverse_rule(g: Array, a: Array, out: Array) -> Array:
     return off_columns + off_rows - out.mT @ back
 
 
+def are_above(s: Array, fraction: float) -> Array:
+    """Which singular values are above this fraction of the largest."""
+    return s > fraction * s[..., :1]
+
+
 def inverted(u: Array, s: Array, vh: Array, rcond: float) -> Array:
-    kept = s > rcond * s[..., :1]
+    kept = are_above(s, rcond)
     return vh.mT * where_op(kept, 1 / where_op(kept, s, 1), 0)[..., None, :] @ u.mT
 
 
 @op(a=pseudo_inverse_rule, known=None)
 def pseudo_inverse(a: Array, rcond: float, known: Array) -> Array:
     """The pseudo-inverse. Its gradient is that among matrices of the same rank."""
-    u, s, vh = (factor(a, "thin", known, position) for position in range(3))
-    return inverted(u, s, vh, rcond)
+    return inverted(*factors(a, "thin", known), rcond)
 
 
 def cut_off_inverse(a: Array, rcond: float, known: Array) -> Array:
     rounding = max(a.shape[-2:]) * np.finfo(a.dtype).eps
     if rcond > max(rounding, 1e-15):
-        s = factor(a, "thin", known, 1)
-        if holds(np.any((s <= rcond * s[..., :1]) & (s > rounding * s[..., :1]))):
+        _, s, _ = factors(a, "thin", known)
+        if holds(np.any(are_above(s, rounding) & ~are_above(s, rcond))):
             return inverted(*decomposition(a, "thin", known), rcond)  # the vectors cut off still turn with a
     return pseudo_inverse(a, rcond, known)
 
@@ -140,6 +145,6 @@ def lstsq(a: Array, b: Array, rcond: float | None = None) -> tuple[Array, ...]:
     rcond = eps * max(a.shape) if rcond is None else eps if rcond < 0 else float(rcond)
     known = factorised(a, "thin")
     x, s = cut_off_inverse(a, rcond, known) @ b, singular_values(a, "thin", known)
-    rank = int(np.sum(s > rcond * s[:1]))
+    rank = int(np.sum(are_above(s, rcond)))
     residuals = np.atleast_1d(np.sum((a @ x - b) ** 2, 0))
     return x, residuals if len(a) > rank == a.shape[1] else residuals[:0], rank, s

@@ -8,6 +8,7 @@ import numpy as np
 from ...engine import Array, Shape, op
 from ...engine.implementations import replaceable
 from ..probability import softmax, softmax_rule
+from ..shapes import unpacked
 
 Index = tuple[int | slice, ...]
 BLOCK = 1 << 18  # weights that are held at one time
@@ -63,12 +64,6 @@ def self_attention(packed: Array, penalty: Array, heads: int) -> Array:
     """
     weights = packed_weights(packed, penalty, heads)
     return join_heads(weights @ split_heads(packed, heads, 3)[2]), weights
-
-
-def unpacked(packed: Array, shapes: tuple[Shape, ...]) -> list[Array]:
-    """The three matrices that lie one after another along the last axis, as views."""
-    parts = np.split(packed, np.cumsum([math.prod(shape) for shape in shapes[:2]]).tolist(), -1)
-    return [part.reshape(packed.shape[:-1] + shape) for part, shape in zip(parts, shapes, strict=True)]
 
 
 def blocks_of(

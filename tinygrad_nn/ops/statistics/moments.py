@@ -7,6 +7,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from numpy.typing import DTypeLike
 
 from ...engine import Array, Tensor
+from ...engine.declare import Function
 from ...engine.graph import Axis
 from ...engine.sums import count, in_float32
 from ..arrays.diagonals import diagonal
@@ -23,11 +24,16 @@ __all__ = [
 ]  # fmt: skip
 
 
+def in_floats(x: Array, dtype: DTypeLike | None) -> Array:
+    """x in the given dtype, or else as floats."""
+    return floating(x) if dtype is None else cast(x, dtype)
+
+
 def deviations_of(
     x: Array, axis: Axis, dtype: DTypeLike | None, ddof: float, correction: Any
 ) -> tuple[Array, float]:
     """x less its mean, and the degrees of freedom. `correction` is NumPy's other name for ddof."""
-    x = operand(x) if dtype is None else cast(x, dtype)
+    x = in_floats(x, dtype)
     freedom = count(x.shape, axis) - (ddof if correction is None else correction)
     return x - mean_op(x, axis, True), max(freedom, 0)
 
@@ -203,7 +209,7 @@ def nanmax(x: Array, axis: Axis = None, *, keepdims: bool = False) -> Tensor:
     >>> tn.grad(np.nanmax)(np.array([1.0, np.nan, 3.0]))
     array([0., 0., 1.])
     """
-    return or_nan(np.max(replacing_nan(x, -np.inf), axis, keepdims=keepdims), x, axis, keepdims)
+    return extreme_number(np.max, -np.inf, x, axis, keepdims)
 
 
 def nanmin(x: Array, axis: Axis = None, *, keepdims: bool = False) -> Tensor:
@@ -212,10 +218,12 @@ def nanmin(x: Array, axis: Axis = None, *, keepdims: bool = False) -> Tensor:
     >>> tn.grad(np.nanmin)(np.array([1.0, np.nan, 3.0]))
     array([1., 0., 0.])
     """
-    return or_nan(np.min(replacing_nan(x, np.inf), axis, keepdims=keepdims), x, axis, keepdims)
+    return extreme_number(np.min, np.inf, x, axis, keepdims)
 
 
-def or_nan(result: Array, x: Array, axis: Axis, keepdims: bool) -> Array:
+def extreme_number(reduce: Function, neutral: float, x: Array, axis: Axis, keepdims: bool) -> Array:
+    """The maximum or the minimum with `neutral` for each NaN, or NaN where all the entries are."""
+    result = reduce(replacing_nan(x, neutral), axis, keepdims=keepdims)
     if result.dtype.kind != "f":
         return result
     return where_op(np.all(np.isnan(x), axis, keepdims=keepdims), np.nan, result)
@@ -240,12 +248,12 @@ def nanmean(x: Array, axis: Axis = None, dtype: DTypeLike | None = None, *, keep
     >>> tn.grad(np.nanmean)(np.array([1.0, np.nan, 3.0]))
     array([0.5, 0. , 0.5])
     """
-    x = floating(x) if dtype is None else cast(x, dtype)
+    x = in_floats(x, dtype)
     return per(nansum(x, axis, keepdims=keepdims), numbers_in(x, axis))
 
 
 def nan_deviations_of(x: Array, axis: Axis, dtype: DTypeLike | None) -> Array:
-    x = floating(x) if dtype is None else cast(x, dtype)
+    x = in_floats(x, dtype)
     return where_op(np.isnan(x), 0, x - nanmean(x, axis, keepdims=True))
 
 

@@ -1,12 +1,10 @@
 """Running sums and products, differences, and the ufuncs' `accumulate` and `outer`."""
 
-from collections.abc import Callable
-from typing import Any
-
 import numpy as np
 from numpy.typing import DTypeLike
 
 from ...engine import Array, Tensor, op
+from ...engine.declare import Function
 from ..arrays.arranging import flip
 from ..arrays.selecting import fitted_to, take_along_axis
 from ..devices import through_host
@@ -17,8 +15,6 @@ from ..shapes import broadcast_to_op, concatenate, operand, part, reshape_op, re
 from ..table import FUNCTIONS
 
 __all__ = ["cumprod", "cumsum", "cumulative_prod", "cumulative_sum", "diff", "ediff1d"]
-
-Function = Callable[..., Any]
 
 
 @op(x=lambda g, axis: flip(cumsum_op(flip(g, axis), axis), axis), linear=True)

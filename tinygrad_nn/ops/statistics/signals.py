@@ -19,6 +19,7 @@ from ..shapes import (
     along,
     as_shape,
     atleast_1d,
+    chosen_axes,
     concatenate,
     moveaxis,
     operand,
@@ -115,7 +116,8 @@ def interp(x: Array, xp: Array, fp: Array, left: Array = None, right: Array = No
         )
     below, above = x < xp[0], x > xp[-1]
     end = np.clip(searchsorted(xp, x, "right"), min(1, xp.size - 1), xp.size - 1)
-    (x0, f0), (x1, f1) = ((getitem(xp, i), getitem(fp, i)) for i in (end - 1, end))
+    x0, x1 = getitem(xp, end - 1), getitem(xp, end)
+    f0, f1 = getitem(fp, end - 1), getitem(fp, end)
     tied = x1 == x0  # only at the last point, or outside
     inside = where_op(
         tied, f1, f0 + (f1 - f0) / where_op(tied, 1, x1 - x0) * (where_op(below | above, x0, x) - x0)
@@ -151,7 +153,7 @@ def gradient(f: Array, *spacings: Array, axis: Axis = None, edge_order: int = 1)
     Tensor([0., 2., 4., 6.])
     """
     f = floating(f)
-    axes = range(f.ndim) if axis is None else normalize_axis_tuple(axis, f.ndim)
+    axes = chosen_axes(f, axis)
     if not spacings or (len(spacings) == 1 and np.ndim(spacings[0]) == 0):
         spacings = (spacings or (1.0,)) * len(axes)
     if len(spacings) != len(axes):
