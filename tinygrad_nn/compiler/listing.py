@@ -1,6 +1,5 @@
 """Names for a plan's values, and its steps as text."""
 
-import operator
 from typing import Any
 
 from ..engine import op_of
@@ -40,9 +39,10 @@ class Names:
         elif op.symbol and len(words) == len(op.rules) == 2:
             formula = f"{words[0]} {'==' if op.symbol == '=' else op.symbol} {words[1]}"
         else:
-            names = ["" if op.variadic or name in op.rules else f"{name}=" for name in op.parameters]
-            names += [""] * len(words)
-            formula = f"{op.name}({', '.join(map(operator.add, names, words))})"
+            for i, name in enumerate(() if op.variadic else op.parameters):
+                if name not in op.rules:
+                    words[i] = f"{name}={words[i]}"
+            formula = f"{op.name}({', '.join(words)})"
         return f"{self.of(step.out)} = {formula}"
 
     def heading(self) -> list[str]:

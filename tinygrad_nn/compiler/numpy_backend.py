@@ -109,8 +109,9 @@ def checked_forward(step: Step) -> Function:
 
 
 @np.errstate(all="ignore")
-def evaluate(step: Step, operands: Iterator[Array]) -> Array:
+def evaluate(step: Step | None, operands: Iterator[Array]) -> Array:
     """Returns the result of a step that has no loop, given its operands."""
+    assert step is not None
     args = tuple([next(operands) if isinstance(arg, Value) else arg for arg in step.args])
     result = step.op.invoke(checked_forward(step), args)
     return result[0] if step.op.residuals else result

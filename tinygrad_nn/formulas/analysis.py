@@ -45,9 +45,8 @@ class Analysis:
         except TypeError:  # an op may have no rule for its targets
             untracked += [path for path in floats if path not in parameters]
             base = listing_of(self.inputs)
-        if captured := [
-            path for path in base.inputs.values() if path not in given
-        ]:  # such as a model's parameters
+        # The cost may find tracked tensors by itself, such as a model's parameters.
+        if captured := [path for path in base.inputs.values() if path not in given]:
             parameters = captured + marked
         data = [path for path in base.inputs.values() if path not in parameters]
         self.program, self.sizes = with_symbols(cost, self.inputs, base, data, listing_of)
@@ -65,7 +64,7 @@ class Analysis:
     def name_sizes(self, inputs: dict[Path, Value], data: Collection[Path]) -> None:
         """Labels the sizes with the user's names, or else m for the number of examples, n, k and so on."""
         sizes, parameters = self.sizes.values(), inputs.keys() - data
-        rows = {Axis(path, 0) for path in data if len(inputs[path].shape) > 1}
+        rows = {Axis(path, 0) for path in data if inputs[path].ndim > 1}
         of_data = [size for size in sizes if not any(axis.path in parameters for axis in size.growth)]
         of_data = of_data or [size for size in sizes if size.axis in rows]
         variables = {value.name for value in self.program.values}

@@ -124,9 +124,9 @@ class Derivation:
         """Finds the formula for a value, and gives it a line if it needs one."""
         op, args, shape, kind = value.example
         if value in self.program.inputs or op == Kind.LITERAL:
-            self.atoms[value] = Atom(Kind.LITERAL if args else Kind.VARIABLE, args, shape, kind, value.name)
-            self.terms[value] = Term(self.atoms[value], shape, kind)
-            self.algebra.examples[self.atoms[value]] = self.program.examples.get(value)
+            atom = Atom(Kind.LITERAL if args else Kind.VARIABLE, args, shape, kind, value.name)
+            self.atoms[value], self.terms[value] = atom, Term(atom, shape, kind)
+            self.algebra.examples[atom] = self.program.examples.get(value)
             return
         is_forward = value in self.program.forward
         self.algebra.simplifying = not is_forward

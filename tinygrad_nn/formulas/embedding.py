@@ -14,6 +14,7 @@ import numpy as np
 from ..capture.definitions import outside_variables, syntax_tree
 from ..capture.origins import file_of, is_local
 from ..engine import Op, Tensor
+from ..engine.buffers import is_numpy
 
 
 def is_ours(thing: object) -> bool:
@@ -86,7 +87,7 @@ class Embedder:
             return str.__repr__(thing)
         if thing is None or thing is ... or type(thing) in (bool, int, float, slice):
             return repr(thing)
-        if isinstance(thing, np.ndarray | np.generic):
+        if is_numpy(thing):
             array = f"np.array({self.expression(thing.tolist())}, {thing.dtype.name!r})"
             return array if thing.ndim else f"{array}[()]"
         if isinstance(thing, np.dtype):
@@ -136,9 +137,8 @@ class Embedder:
             self.copy(thing, name)
         else:
             module = "scipy.special" if isinstance(thing, np.ufunc) else thing.__module__
-            homes = (
-                ("types", key) for key, value in vars(types).items() if value is thing
-            )  # such as NoneType
+            # Some classes, such as NoneType, can be imported only from `types`.
+            homes = (("types", key) for key, value in vars(types).items() if value is thing)
             self.imports.append(
                 "from {} import {} as {}".format(*next(homes, (module, thing.__name__)), name)
             )

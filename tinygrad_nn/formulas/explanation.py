@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+from collections import Counter
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -92,12 +93,10 @@ class Explanation:
         derivation = Derivation(analysis.program, algebra, self._shown, analysis.differentiable, inlined)
         return Module(analysis, derivation).text([v for v in self._shown if v in analysis.differentiable])
 
-    def __str__(self) -> str:
+    def __repr__(self) -> str:
         *passes, notes = self._text
         parts = ["\n".join(part.values()) for part in passes]
         return "\n\n".join(parts + [f"where {', '.join(notes)}"] * bool(notes))
-
-    __repr__ = __str__
 
     def _repr_latex_(self) -> str:
         return f"$${self.latex}$$"
@@ -208,8 +207,9 @@ def formula_for(cost: Callable[..., Any], inputs: dict[str, Any], name: str) -> 
             steps += [a for a in dict.fromkeys(new) if a not in steps]
         del steps[MOST_STEPS:]
         mentioned = {a.of or a for atom in steps for a in atoms_in(atom, lines[atom])} & own_names.keys()
+        counts = Counter(map(own_names.get, mentioned))
         for atom in mentioned:  # a name needs its number only if it repeats within these steps
-            if [own_names[other] for other in mentioned].count(own_names[atom]) == 1:
+            if counts[own_names[atom]] == 1:
                 atom.label = own_names[atom]
         write = Text(derivation.result.label, analysis.size_values)
         step, *notes = [write.equation(atom, lines[atom]) for atom in steps]

@@ -9,6 +9,7 @@ from typing import Any
 import sympy
 
 from ..engine import Op
+from ..ops.shapes import resized
 from . import known
 from .algebra import Algebra, Term, is_matrix_product, same
 from .atoms import FILLS, ZERO, Atom, Expr, Kind, Shape, head, resolved, shape_of
@@ -22,7 +23,7 @@ Piece = tuple[Expr, Term]  # where it starts along the axis, and its entries
 def normalised(index: Index, rank: int) -> Index:
     """Returns the index with its `...` written out, and with no `:` at its end."""
     if any(part is ... for part in index):
-        used = sum(len(p.shape) if isinstance(p, Term) and p.kind == "b" else p is not None for p in index)
+        used = sum(p.ndim if isinstance(p, Term) and p.kind == "b" else p is not None for p in index)
         index = tuple(q for p in index for q in ([ALL] * (rank - used + 1) if p is ... else [p]))
     while index and is_whole_axis(index[-1]):
         index = index[:-1]
@@ -75,7 +76,7 @@ class IndexAlgebra(Algebra):
         return self.call(Kind.ONEHOT, labels, self.out.shape[-1], kind="f")
 
     def on_getitem(self, x: Term, *parts: Any) -> Expr:
-        index = self.index_operands(parts, len(x.shape))
+        index = self.index_operands(parts, x.ndim)
         axis = sliced_axis(index)
         if not index or (axis is not None and same(x.shape, self.out.shape)) or not shape_of(x.expr):
             return x.expr
@@ -141,7 +142,7 @@ class IndexAlgebra(Algebra):
         return sympy.Mul(*outside) * column.expr
 
     def on_setitem(self, x: Term, value: Term | float, *rest: Any) -> Expr:
-        index = self.index_operands(rest[:-1], len(x.shape))
+        index = self.index_operands(rest[:-1], x.ndim)
         if not index and self.out.kind == "f":
             return self.numeric(value)
         new = self.simplified(self.numeric(value))
@@ -151,7 +152,7 @@ class IndexAlgebra(Algebra):
         return scalar * self.call(known.SETITEM, old, new, *index)
 
     def on_concatenate(self, *args: Any) -> Expr:
-        return self.join(known.CONCATENATE, args[:-1], args[-1] % len(self.out.shape))
+        return self.join(known.CONCATENATE, args[:-1], args[-1] % self.out.ndim)
 
     def join(self, op: Op, parts: Sequence[Term], axis: int) -> Expr:
         """Returns a concatenation or a stack, whose operands are the tuple of parts and the axis."""
@@ -166,7 +167,7 @@ class IndexAlgebra(Algebra):
             if self.at_example(gap) < 0:
                 return None
             if gap != 0:
-                parts.append(self.expanded(Term(ZERO, (*shape[:axis], gap, *shape[axis + 1 :]))))
+                parts.append(self.expanded(Term(ZERO, resized(shape, axis, gap))))
             parts.append(self.expanded(piece))
             end = start + piece.shape[axis]
         return parts[0] if len(parts) == 2 else self.call(known.CONCATENATE, tuple(parts[:-1]), axis)

@@ -6,6 +6,7 @@ import re
 from typing import Any
 
 import numpy as np
+from sympy.core.alphabets import greeks
 
 from . import known
 from .atoms import Atom, Expr, Kind, head, shape_of
@@ -13,11 +14,8 @@ from .printing import ATOM, POWER, PRODUCT, Powers, Printed
 from .text import Text
 from .wording import short_exponent
 
-GREEK = {
-    "alpha", "beta", "gamma", "delta", "epsilon", "eta", "theta", "kappa", "lambda", "mu", "nu", "xi", "pi",
-    "rho", "sigma", "tau", "phi", "psi", "omega", "Gamma", "Delta", "Theta", "Lambda", "Sigma",
-    "Phi", "Omega",
-}  # fmt: skip
+CAPITALS = {"Gamma", "Delta", "Theta", "Lambda", "Sigma", "Phi", "Omega"}
+GREEK = CAPITALS.union(greeks) - {"omicron"}  # LaTeX has no command for that
 ABBREVIATIONS = {"lam": "lambda", "lambd": "lambda", "lmbda": "lambda", "lambda_": "lambda", "eps": "epsilon"}
 WORDS = {
     "σ": r"\sigma", "Π": r"\prod", "exp": r"\exp", "log": r"\log", "tanh": r"\tanh", "sin": r"\sin",

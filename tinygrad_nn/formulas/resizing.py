@@ -153,8 +153,9 @@ def free_sizes(cost: Callable[..., Any], inputs: dict[str, Any], first: Collecti
         others.sort(key=lambda axis: (is_placed(axis), length[axis]))
         yield from ({axis: 1} for axis in others)
         for axis in others:
-            if length[axis] > length[seed] and length[axis] % length[seed] == 0:
-                yield {axis: length[axis] // length[seed]}
+            times, rest = divmod(length[axis], length[seed])
+            if times > 1 and not rest:
+                yield {axis: times}
 
     def is_placed(axis: Axis) -> bool:
         return any(axis in size.growth for size in sizes)

@@ -90,8 +90,11 @@ class BatchNorm(Normalization):
         self.affine, self.track_running_stats = affine, track_running_stats
         zeros = new_parameter(num_features, dtype, device).detach()
         count = np.zeros_like(zeros, np.int64, shape=())
-        starts = {"running_mean": zeros, "running_var": zeros + 1, "num_batches_tracked": count}
-        for name, start in starts.items():
+        for name, start in (
+            ("running_mean", zeros),
+            ("running_var", zeros + 1),
+            ("num_batches_tracked", count),
+        ):
             self.register_buffer(name, start if track_running_stats else None)
         self._add_weights(num_features, affine, bias, device, dtype)
 

@@ -3,6 +3,7 @@
 import functools
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -203,60 +204,57 @@ def adaptive_avg_pool2d(input: ArrayLike, output_size: OutputSize) -> Tensor:
     return adaptive_avg_pool_nd(2, input, output_size)
 
 
-class MaxPool1d(FunctionLayer, function=max_pool1d):
+@dataclass(init=False, repr=False, eq=False)
+class Pooling(FunctionLayer):
+    """The base of the layers that pool over a sliding window."""
+
+    kernel_size: Sizes
+    stride: Sizes | None = None
+    padding: Sizes = 0
+
+
+class MaxPool1d(Pooling, function=max_pool1d):
     """`F.max_pool1d` as a layer.
 
     >>> nn.MaxPool1d(2)(np.ones((10, 3, 8))).shape
     (10, 3, 4)
     """
 
-    kernel_size: Sizes
-    stride: Sizes | None = None
-    padding: Sizes = 0
     dilation: Sizes = 1
     return_indices: bool = False
     ceil_mode: bool = False
 
 
-class MaxPool2d(FunctionLayer, function=max_pool2d):
+class MaxPool2d(Pooling, function=max_pool2d):
     """`F.max_pool2d` as a layer.
 
     >>> nn.MaxPool2d(2)(np.ones((10, 3, 8, 8))).shape
     (10, 3, 4, 4)
     """
 
-    kernel_size: Sizes
-    stride: Sizes | None = None
-    padding: Sizes = 0
     dilation: Sizes = 1
     return_indices: bool = False
     ceil_mode: bool = False
 
 
-class AvgPool1d(FunctionLayer, function=avg_pool1d):
+class AvgPool1d(Pooling, function=avg_pool1d):
     """`F.avg_pool1d` as a layer.
 
     >>> nn.AvgPool1d(2)(np.ones((10, 3, 8))).shape
     (10, 3, 4)
     """
 
-    kernel_size: Sizes
-    stride: Sizes | None = None
-    padding: Sizes = 0
     ceil_mode: bool = False
     count_include_pad: bool = True
 
 
-class AvgPool2d(FunctionLayer, function=avg_pool2d):
+class AvgPool2d(Pooling, function=avg_pool2d):
     """`F.avg_pool2d` as a layer.
 
     >>> nn.AvgPool2d(2)(np.ones((10, 3, 8, 8))).shape
     (10, 3, 4, 4)
     """
 
-    kernel_size: Sizes
-    stride: Sizes | None = None
-    padding: Sizes = 0
     ceil_mode: bool = False
     count_include_pad: bool = True
     divisor_override: int | None = None

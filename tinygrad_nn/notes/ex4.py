@@ -44,6 +44,11 @@ def random_network(rng: np.random.Generator, *widths: int, epsilon: float = 0.12
     return Network([rng.uniform(-epsilon, epsilon, (out, into + 1)) for into, out in pairwise(widths)])
 
 
+def constant_network(value: float, *widths: int) -> Network:
+    """A network whose weights and biases all start at one value."""
+    return Network([np.full((out, into + 1), value) for into, out in pairwise(widths)])
+
+
 def digit_network(lab: Lab, *hidden: int) -> Network:
     """A random network from exercise 4's pixels to the classes, with hidden layers of these widths."""
     return random_network(lab.rng, 400, *hidden, lab.data.classes)

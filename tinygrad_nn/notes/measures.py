@@ -7,6 +7,7 @@ import numpy as np
 import tinygrad_nn as tn
 from tinygrad_nn.notes.dataset import Examples
 from tinygrad_nn.notes.plain import Array
+from tinygrad_nn.trees import leaves
 
 Model = Callable[[np.ndarray], tn.Tensor]
 
@@ -26,12 +27,12 @@ def accuracy(model: Model, examples: Examples) -> float:
 
 
 def unrolled(*parts: Array) -> np.ndarray:
-    """Arrays and lists of arrays as one vector, each column by column, as the course unrolls them."""
-    return np.concatenate([unrolled(*p) if isinstance(p, list | tuple) else np.ravel(p, "F") for p in parts])
+    """Arrays, and lists or dicts of arrays, as one vector, each column by column, as the course unrolls them."""
+    return np.concatenate([np.ravel(array, "F") for array in leaves(parts)])
 
 
 def difference(a: Array, b: Array) -> float:
-    """The course's relative difference, ‖a − b‖ / ‖a + b‖, of two arrays or two lists of arrays."""
+    """The course's relative difference, ‖a − b‖ / ‖a + b‖. Each side may be several arrays."""
     a, b = unrolled(a), unrolled(b)
     return float(np.linalg.norm(a - b) / np.linalg.norm(a + b))
 

@@ -176,13 +176,11 @@ def writing(op: Op, size: int, x: Array, value: Array, *rest: Any) -> Tensor | N
 
 
 def multiplying(op: Op, size: int, x: Array, y: Array) -> Tensor | None:
-    """If one factor is a single matrix, one product serves all the examples."""
+    """If the right factor is a single matrix, one product serves all the examples."""
     if type(y) is not Batch and y.ndim <= 2:
         return op(x.examples, y)
-    if type(x) is not Batch and x.ndim <= 2 and y.ndim == 1:
-        return op(y.examples, x.T)
-    fewest, most = sorted([x.ndim, y.ndim])
-    return op(aligned(x, most), aligned(y, most)) if fewest >= 2 else None
+    ndim = max(x.ndim, y.ndim)
+    return op(aligned(x, ndim), aligned(y, ndim)) if min(x.ndim, y.ndim) >= 2 else None
 
 
 def solving(op: Op, size: int, a: Array, b: Batch) -> Tensor | None:

@@ -39,21 +39,22 @@ def add_arrows(
         path.append(max(parents[head], key=lambda p: (column[p], bool(parents[p]), is_input(edges[p, head]))))
     longest_path = set(itertools.pairwise(path[::-1]))  # it is drawn straight
 
-    passed = {edge: column[edge[1]] - column[edge[0]] - 1 for edge in edges}
-    by_length = sorted(edges, key=passed.__getitem__)
-    totals = itertools.accumulate(map(passed.__getitem__, by_length))
-    too_long = {edge for edge, total in zip(by_length, totals, strict=True) if total > MOST_PASSED}
+    passed = {(tail, head): column[head] - column[tail] - 1 for tail, head in edges}
+    drawn = sum(total <= MOST_PASSED for total in itertools.accumulate(sorted(passed.values())))
+    too_long = set(sorted(edges, key=passed.__getitem__)[drawn:])
 
     uses, beside = Counter(tail for tail, _ in edges), Counter[Unit]()
-    for (tail, head), parent in edges.items():
-        if (tail, head) in too_long:
+    for edge, parent in edges.items():
+        if edge in too_long:
             continue
-        look = {"weight": "20"} if (tail, head) in longest_path and (parents[tail] or uses[tail] == 1) else {}
+        tail, head = edge
+        is_straight = edge in longest_path
+        look = {"weight": "20"} if is_straight and (parents[tail] or uses[tail] == 1) else {}
         ends, colours = [ids[tail], ids[head]], [BACKWARD, LINE]
         is_its_own = (
             parent.op is None and uses[tail] == 1 and folding.box_of.get(tail) is folding.box_of.get(head)
         )
-        if is_its_own and (tail, head) not in longest_path and isinstance(head, Node) and beside[head] < 2:
+        if is_its_own and not is_straight and isinstance(head, Node) and beside[head] < 2:
             look["minlen"] = "0"  # a leaf that one op uses stands above it or below it
             beside[head] += 1
             if beside[head] == 2:

@@ -113,8 +113,7 @@ class Drawing:
         if not isinstance(arg, Node):
             return number(float(arg)) if isinstance(arg, float | int | np.number) else str(arg)
         source = self.source_of(arg)
-        name = self.names.get(source, "…")
-        return name + "ᵀ" * (source is not arg)
+        return self.names.get(source, "…") + "ᵀ" * (source is not arg)
 
     def formula(self, node: Node) -> str:
         """Returns the text of the call that made a node, such as `a × b`."""

@@ -186,7 +186,7 @@ def survey_network(model: Any, x: Any, y: Any) -> tuple[list[Layer], Array, str 
         cost, meaning = usual_cost(last, tensors[last.z].ravel(), tensors[last.a].ravel(), y)
         for layer in layers:
             tensors[layer.z].retain_grad()
-        found = backpropagate(cost._node, seed_for(cost, None), False)  # type: ignore[arg-type]
+        found = backpropagate(cost._node, seed_for(cost, None))  # type: ignore[arg-type]
     for layer in layers:
         layer.activations = host_values(layer.a.example).ravel()
         layer.deltas = host_values(found[tensors[layer.z]._node]).ravel()

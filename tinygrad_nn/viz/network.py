@@ -64,14 +64,14 @@ def draw_network(model: Any, x: Any = None, path: Destination = None, *, y: Any 
     )
     sizes = [layers[0].weights.shape[1], *(len(layer.weights) for layer in layers)]
     has_bias = [layer.bias is not None for layer in layers] + [False]
-    units = [shown_units(size, bias) for size, bias in zip(sizes, has_bias, strict=True)]
+    units = list(map(shown_units, sizes, has_bias))
     stride = max(COLUMN, 0.6 * ROW * (max(map(len, units[:-1])) + 1))
     columns = [Column(size, lay_out(units[i], i * stride, i == len(layers))) for i, size in enumerate(sizes)]
     heights = [height for column in columns for _, height in column.places.values()]
     for i, column in enumerate(columns):
         layer = layers[i - 1] if i else None
-        add_units(picture, i, column, layer, example, is_last=i == len(layers))
         role = "input" if i == 0 else "output" if i == len(layers) else "hidden"
+        add_units(picture, i, column, layer, example, is_last=role == "output")
         details = [f"{column.size:,} units"] * (GAP in column.places) + ([layer.activation] if layer else [])
         heading = [[styled(f"Layer {i + 1}: {role}", INK, 12, bold=True)], [styled(", ".join(details), GREY)]]
         add_text(picture, table(heading), i * stride, max(heights) + RADIUS + 30)
@@ -93,6 +93,11 @@ def lay_out(units: list[int], x: float, is_last: bool) -> dict[int, tuple[float,
     """Returns the position of each unit. Outputs have their δs beside them, so they can be closer."""
     row = 2 * RADIUS + 6 if is_last and len(units) > 6 else ROW
     return {unit: (x, ((len(units) - 1) / 2 - i) * row) for i, unit in enumerate(units)}
+
+
+def neuron(index: int, unit: int) -> str:
+    """Returns the name of a unit's node."""
+    return f"u{index}_{unit + 1}"
 
 
 def add_text(picture: Picture, markup: str, x: float, y: float, **attributes: str) -> None:
@@ -121,10 +126,11 @@ def add_units(
         if unit == GAP:
             add_text(picture, styled("⋮", GREY, 24), x, y)
             continue
+        subscript = str(unit + 1).translate(SUBSCRIPTS)
         if unit == BIAS:
             rows, look = [styled("+1", GREY, 13)], {"color": LINE, "fillcolor": PALE_GREY}
         else:
-            name = ("a" if layer else "x") + str(unit + 1).translate(SUBSCRIPTS)
+            name = ("a" if layer else "x") + subscript
             name += f"⁽{str(index + 1).translate(SUPERSCRIPTS)}⁾" if layer else ""
             rows = [styled(name, INK, 14 if unit < 9 else 12)]
             if values is not None:  # 0.99995 and 0.00005 are a gate's 1 and 0
@@ -134,16 +140,16 @@ def add_units(
                 "fillcolor": tint(colour, 0.08 + 0.3 * strengths[unit]),
             }
         label = stacked(*rows, padding=0)
-        picture.node(f"u{index}_{unit + 1}", label, pos=f"{x},{y}!", penwidth="1.3", **CIRCLE, **look)
+        picture.node(neuron(index, unit), label, pos=f"{x},{y}!", penwidth="1.3", **CIRCLE, **look)
         if unit >= 0 and layer is not None and layer.deltas is not None:
             beside = (x + RADIUS + 30, y - 15) if is_last and len(column.places) > 6 else (x, y - RADIUS - 11)
             add_text(
                 picture, styled(f"δ = {number(layer.deltas[unit], 2)}", ORANGE), *beside, bgcolor="white"
             )
         if is_last:
-            name = "h(x)" if column.size == 1 else f"h(x){str(unit + 1).translate(SUBSCRIPTS)}"
+            name = "h(x)" if column.size == 1 else f"h(x){subscript}"
             picture.node(f"h{unit}", f"<{styled(f' {name}', INK, 13)}>", pos=f"{x + 84},{y}!")
-            picture.edge(f"u{index}_{unit + 1}", f"h{unit}", color=GREY)
+            picture.edge(neuron(index, unit), f"h{unit}", color=GREY)
 
 
 def add_weights(picture: Picture, index: int, before: Column, after: Column, layer: Layer) -> None:
@@ -156,8 +162,8 @@ def add_weights(picture: Picture, index: int, before: Column, after: Column, lay
         j, i = pairs[k]
         least = 0.4 if is_sparse else 0.1
         picture.edge(
-            f"u{index - 1}_{j + 1}",
-            f"u{index}_{i + 1}",
+            neuron(index - 1, j),
+            neuron(index, i),
             color=tint(colours[k], least + (0.8 - least) * strengths[k]),
             penwidth=f"{0.5 + (1.5 if is_sparse else 1.1) * strengths[k]:.2f}",
             arrowhead="normal" if is_sparse else "none",

@@ -103,7 +103,7 @@ class Table:
                 continue
             segments[-1].append(row := Row([], [], []))
             for kernel in kernels:
-                if kernel.statements[0].function == "numpy":
+                if kernel.first.function == "numpy":
                     self.breaks += kernel.statements
                     segments.append([row := Row([], [], [])])
                 else:
@@ -173,7 +173,7 @@ class Table:
 
     def calls(self, kernel: Kernel, stage: Stage, rows: int) -> list[Call]:
         """Returns the calls that run a kernel on a tile of so many rows."""
-        first = kernel.statements[0]
+        first = kernel.first
         if first.function == "blas":
             return self.blas_calls(kernel, stage, rows)
         form, views = form_of(kernel, rows)

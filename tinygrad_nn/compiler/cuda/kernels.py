@@ -80,17 +80,17 @@ class LoopWriter:
             self.write(statement)
         self.lines = self.code()
 
-    def entry(self, view: View, shift: str = "") -> str:
+    def entry(self, view: View, shift: str = "0") -> str:
         """Returns the C expression for a view's entry at this point, plus `shift` entries."""
         if view not in self.views:
             self.views.append(view)
         terms = [f"i{axis} * {stride}" for axis, stride in enumerate(view.strides) if stride]
-        return f"p{self.views.index(view)}[{' + '.join(terms + [shift] * bool(shift)) or 0}]"
+        return f"p{self.views.index(view)}[{' + '.join([*terms, shift])}]"
 
     def variable(self, dtype: DType, expression: str) -> str:
         """Writes the definition of a constant variable, and returns its name."""
         name = f"v{len(self.body)}"
-        self.body.append(f"const {TYPES[dtype.name]} {name} = ({TYPES[dtype.name]})({expression});")
+        self.body.append(f"const auto {name} = ({TYPES[dtype.name]})({expression});")
         return name
 
     def read(self, view: View, dtype: DType) -> str:
@@ -104,9 +104,9 @@ class LoopWriter:
     def write(self, statement: Statement) -> None:
         """Adds one statement to the body."""
         function, target, operands = statement.function, statement.target, statement.operands
-        shift = self.read(operands[1], operands[1].dtype) if function in ("gather", "scatter") else ""
+        shift = self.read(operands[1], operands[1].dtype) if function in ("gather", "scatter") else "0"
         if function == "gather":
-            words, shift = [self.entry(operands[0], shift)], ""
+            words, shift = [self.entry(operands[0], shift)], "0"
         else:
             dtypes = operand_dtypes(function, statement.dtype)
             words = list(map(self.read, operands[: 2 if function == "product" else None], dtypes))
@@ -157,17 +157,18 @@ class LoopWriter:
             *self.coordinates("row", loop.kept),
         ]
         for statement, total in self.sums.items():
-            dtype = statement.target.dtype
-            lines.append(f"{TYPES[dtype.name]} {total} = {literal(statement.start, dtype)};")
+            lines.append(f"auto {total} = {literal(statement.start, statement.target.dtype)};")
         lines += [
             f"if (row < {rows}) for ({index} term = piece * {team} + member; term < {terms}; "
             f"term += {team * loop.pieces}) {{",
             *indented([*self.coordinates("term", loop.reduced), *self.body]),
             "}",
         ]
+        results = []
         for statement, total in self.sums.items():
-            lines += self.across_team(statement, total, gap) if team > 1 else []
-        results = [line for statement, total in self.sums.items() for line in self.result(statement, total)]
+            if team > 1:
+                lines += self.across_team(statement, total, gap)
+            results += self.result(statement, total)
         return [*lines, f"if (row < {rows} && member == 0) {{", *indented(results), "}"]
 
     def across_team(self, statement: Statement, total: str, gap: int) -> list[str]:
@@ -187,7 +188,7 @@ class LoopWriter:
         lines = []
         if statement.function == "product" and len(statement.operands) > 2:
             lines.append(f"if (piece == 0) {total} += {self.entry(statement.operands[2])};")
-        shift = f"piece * {self.loop.rows}" if self.loop.pieces > 1 else ""
+        shift = f"piece * {self.loop.rows}" if self.loop.pieces > 1 else "0"
         return [*lines, self.stored(statement, self.entry(statement.target, shift), total)]
 
 

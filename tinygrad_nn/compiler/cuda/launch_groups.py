@@ -58,7 +58,7 @@ LaunchGroup = list[Loop | Statement]  # none needs another's result. A Statement
 
 def loops_for(kernel: Kernel) -> list[Loop]:
     """Returns the kernel as a Loop, followed by those that add up its pieces if its sums are very long."""
-    space = kernel.statements[0].space
+    space = kernel.first.space
     reduced = max(statement.reduced for statement in kernel.statements)
     kept = tuple(axis for axis in range(len(space)) if axis not in reduced)
     rows, terms = (math.prod(space[axis] for axis in axes) for axes in (kept, reduced))
@@ -101,8 +101,7 @@ def launch_groups(kernels: list[Kernel]) -> list[LaunchGroup]:
     """Returns the kernels in groups, each in the first group after all those that it depends on."""
     items: LaunchGroup = []
     for kernel in kernels:
-        first = kernel.statements[0]
-        items += [first] if first.function in ("blas", "numpy") else loops_for(kernel)
+        items += kernel.statements if kernel.first.function in ("blas", "numpy") else loops_for(kernel)
     link(statement for item in items for statement in kernel_of(item).statements)
     groups: dict[int, LaunchGroup] = defaultdict(list)
     turns: dict[Statement, int] = {}
@@ -126,7 +125,8 @@ def schedule(plan: Plan) -> tuple[dict[Stage, list[Kernel]], Buffer]:
     for statement in reversed(statements):
         if statement.target.buffer is failure or not checks.isdisjoint(statement.later):
             checks.add(statement)
-    first, second = ([each for each in statements if (each in checks) is wanted] for wanted in (True, False))
+    first = [each for each in statements if each in checks]
+    second = [each for each in statements if each not in checks]
     return fuse([Stage(statements=first), Stage(statements=second)]), failure
 
 

@@ -32,8 +32,12 @@ class Input:
         return self.given is self.site.value
 
     @property
+    def uses_grad(self) -> bool:
+        return self.grad_read or self.grad_replaced
+
+    @property
     def is_affected(self) -> bool:
-        return self.written or self.grad_read or self.grad_replaced
+        return self.written or self.uses_grad
 
     @property
     def is_pinned(self) -> bool:

@@ -57,7 +57,6 @@ SHARED = (
     "It changes {}, which another running thread can reach and would see while it is being recorded. Make "
     "the first call before that thread starts."
 )
-LISTS = {list, tuple}
 GIVE_FLOATS = ops_of(ops.sqrt, ops.exp, ops.log, ops.sin, ops.cos, ops.tanh, transfer)  # of a Python int too
 SHAPE_REFUSAL = (
     "The shape of {}'s result depends on a tensor's values. Keep the shape and mask the entries, as in "
@@ -174,11 +173,12 @@ class TracingInterpreter(AbstractRecorder):
 
     def with_arrays_for_lists(self, op: Op, args: tuple[Any, ...]) -> tuple[Any, ...]:
         """The op would make the array itself, unseen, and so build in any Tensor in the list."""
-        for leaf in leaves([arg for arg in args if type(arg) in LISTS]):
+        for leaf in leaves([arg for arg in args if type(arg) in (list, tuple)]):
             if isinstance(leaf, Tensor):
                 self.reveal(leaf, "A list of tensors (write np.stack)")
         return tuple(
-            real_array(x) if type(x) in LISTS and may_be_array(op, args, i) else x for i, x in enumerate(args)
+            real_array(x) if type(x) in (list, tuple) and may_be_array(op, args, i) else x
+            for i, x in enumerate(args)
         )
 
     def check_settings(self, op: Op, args: tuple[Any, ...]) -> None:
@@ -292,7 +292,7 @@ class TracingInterpreter(AbstractRecorder):
             if input:
                 input.grad_replaced = True
             return
-        if input and not (input.grad_read or input.grad_replaced):
+        if input and not input.uses_grad:
             input.grad_read = True
             if grad is not None:
                 input.grad = self.add_input(grad, f"{tensor.name or 'a tensor'}.grad")
@@ -317,9 +317,8 @@ def with_numbers_cast(op: Op, args: tuple[Any, ...]) -> tuple[Any, ...]:
     """A Python number takes on a float array's dtype, so its tracer must too. Other uses fix its value."""
     dtypes = [arg.dtype for arg in args if hasattr(arg, "dtype") and not is_number(arg)]
     if not dtypes:
-        if (
-            any(map(is_integer_tracer, args)) and op not in GIVE_FLOATS
-        ):  # NumPy would make its own scalars of them
+        # NumPy would make its own scalars of them.
+        if any(map(is_integer_tracer, args)) and op not in GIVE_FLOATS:
             return tuple(np.array(real(x))[()] if type(x) is NumberTracer else x for x in args)
         return args
     dtype = np.result_type(*dtypes)

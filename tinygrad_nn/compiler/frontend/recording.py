@@ -83,8 +83,8 @@ class Recording:
         guards.frame = guards.print_call = None
         if self.error is None and any_alive(interpreter):
             gc.collect()
-        if self.error is None and any_alive(interpreter):
-            self.error = JitError(ESCAPES)
+            if any_alive(interpreter):
+                self.error = JitError(ESCAPES)
 
     def run(self, arguments: dict[str, Any]) -> None:
         """Calls the function on copies of the arguments, and notes what it returned and wrote."""
@@ -100,7 +100,7 @@ class Recording:
             for input in self.inputs:
                 if input.written:
                     input.value_at = interpreter.add_output(input.given)
-                if (input.grad_read or input.grad_replaced) and input.given._grad is not None:
+                if input.uses_grad and input.given._grad is not None:
                     input.grad_at = interpreter.add_output(input.given._grad)
             self.result = describe(returned, interpreter, guards)
 

@@ -32,7 +32,6 @@ Replay = Callable[[tuple[Any, ...], dict[str, Any]], Any]
 def write_plain(recording: Recording) -> Replay:
     """Recognises the calls that are like this one, which cannot be compiled."""
     writer = Writer(recording)
-    writer.require(*(guard.test for guard in recording.guards.tests))
     if recording.other_threads:
         writer.require(f"thread_count() == {threading.active_count()}")
     for site in recording.guards.sites:
@@ -49,6 +48,7 @@ class Writer:
     def __init__(self, recording: Recording) -> None:
         self.recording, self.inputs, self.name = recording, recording.inputs, recording.guards.name
         self.lines: list[str] = []
+        self.require(*(guard.test for guard in recording.guards.tests))
 
     def write(self, *lines: str) -> None:
         self.lines += lines
@@ -88,7 +88,7 @@ class Writer:
     def replay(self, plan: Plan, executable: Executable) -> Replay:
         """The function that makes a compiled call. It returns the call's result, MISS or PLAIN."""
         recording = self.recording
-        self.require(*(guard.test for guard in recording.guards.tests + recording.built_in))
+        self.require(*(guard.test for guard in recording.built_in))
         for input in self.inputs:
             self.fetch(input)
         self.check_distinctness()

@@ -6,7 +6,7 @@ entry, because each of its instructions is followed.
 
 import re
 from collections.abc import Iterator
-from types import FunctionType, MethodDescriptorType, ModuleType, WrapperDescriptorType
+from types import BuiltinFunctionType, FunctionType, MethodDescriptorType, ModuleType, WrapperDescriptorType
 
 import numpy as np
 
@@ -41,14 +41,14 @@ SAFE = re.compile(
     """,
     re.VERBOSE,
 )
-ROUTINES = (type, FunctionType, type(len), type(np.sum))
+ROUTINES = (type, FunctionType, BuiltinFunctionType, type(np.sum))
 
 
 def full_name(thing: object) -> str:
     """The module and the name of a function or a class. A method or an instance gives those of its class."""
     if isinstance(thing, FunctionType):
         return f"{module_of(thing)}.{thing.__name__}"
-    owner = getattr(thing, "__self__", None) if isinstance(thing, type(len)) else None
+    owner = getattr(thing, "__self__", None) if isinstance(thing, BuiltinFunctionType) else None
     if isinstance(thing, MethodDescriptorType | WrapperDescriptorType):
         thing = thing.__objclass__
     elif not isinstance(owner, ModuleType | None):

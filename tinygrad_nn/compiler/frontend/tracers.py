@@ -13,6 +13,7 @@ import numpy as np
 from ...capture.frames import is_called_by_user
 from ...capture.tracing_numpy import type_proxy
 from ...engine import Array, Tensor
+from ...engine.tensor import wrap
 
 IN_PLACE = "iadd isub imul itruediv ifloordiv imod ipow iand ior ixor"
 
@@ -70,8 +71,8 @@ for name in IN_PLACE.split():
 
 
 def new_tracer(array: Array, kind: type[Tracer] = Tracer) -> Any:
-    tracer = object.__new__(kind)
-    tracer._array, tracer._node, tracer._settled = array, None, True
+    tracer = wrap(array)
+    tracer.__class__ = kind
     return tracer
 
 
@@ -111,6 +112,4 @@ class DataOf(Tracer):
 def data_of(tensor: Tensor) -> Tensor:
     """The tracer for a tensor's `.data`."""
     view = tensor._view
-    if view is None:
-        return DataOf(tensor)
-    return view.of_array(DataOf(view.root))
+    return DataOf(tensor) if view is None else view.of_array(DataOf(view.root))

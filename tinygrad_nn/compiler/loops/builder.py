@@ -45,8 +45,8 @@ class Builder:
         self.uses_left: Counter[Buffer] = Counter()
         for slot, value in enumerate(plan.inputs):
             order = range(value.ndim)[:: -1 if value in by_columns else 1]
-            self.define(value, new_view(value.shape, value.dtype, order))
-            self.views[value].buffer.slot = slot
+            self.define(value, view := new_view(value.shape, value.dtype, order))
+            view.buffer.slot = slot
 
     def define(self, value: Value, view: View) -> None:
         """Notes that the view holds this value."""
@@ -120,14 +120,6 @@ class Builder:
         target = new_view(shape, dtype or x.dtype, x.order)
         self.add("copy", target.broadcast(x.shape), [x], combine=combine if shape != x.shape else "")
         return target
-
-    def first_place(self, x: View, peaks: View, places: View, axes: Sequence[int]) -> View:
-        """Returns the least of `places` along the axes at which x equals `peaks` or is NaN."""
-        wins = self.map("equal", x, peaks)
-        if x.dtype.kind == "f":
-            wins = self.map("maximum", wins, self.map("not_equal", x, x))
-        never = self.view(np.iinfo(places.dtype).max, places.dtype)
-        return self.reduce("minimum", self.map("where", wins, places, never), axes)
 
     def copy(self, x: View, order: Sequence[int] | None = None, dtype: DType | None = None) -> View:
         """Returns x in a buffer of its own."""

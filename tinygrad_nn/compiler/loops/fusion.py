@@ -19,6 +19,11 @@ class Kernel:
     turn: int = 0  # the higher, the sooner it runs
     in_registers: set[Buffer] = field(default_factory=set)  # nothing outside it reads these
 
+    @property
+    def first(self) -> Statement:
+        """Its first statement. All have the same space, and only loops share a kernel."""
+        return self.statements[0]
+
 
 def fuse(stages: list[Stage]) -> dict[Stage, list[Kernel]]:
     """Returns each stage's kernels in order.
@@ -51,7 +56,7 @@ def may_join(
     statement: Statement, kernel: Kernel, home: dict[Statement, Kernel], writes: Counter[Buffer]
 ) -> bool:
     """Whether the statement has the kernel's space, and the kernel needs its result only point by point."""
-    members, first = kernel.statements, kernel.statements[0]
+    members, first = kernel.statements, kernel.first
     if len(members) >= LONGEST or not (statement.is_loop and first.is_loop):
         return False
     if (statement.space, statement.axis) != (first.space, first.axis):

@@ -31,7 +31,7 @@ def listing(plan: Plan, schedule: Schedule, size: int, tiles: dict[Stage, Tiles]
         return [names.statement(each) for each in sorted(behind, key=turns.__getitem__)]
 
     def described(kernel: Kernel) -> list[str]:
-        first = kernel.statements[0]
+        first = kernel.first
         lines = [
             f"{KINDS.get(first.function, 'loop')} over {' × '.join(map(str, first.space)) or 'one number'}:"
         ]

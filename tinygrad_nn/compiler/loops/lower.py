@@ -20,7 +20,7 @@ from ...ir import Step, Value
 from ...ops import comparisons, creation, elementwise, reductions, shapes
 from ..plan import Plan
 from . import images, indexing, products
-from .builder import Builder, NoNativeForm, constant, require_floats
+from .builder import Builder, NoNativeForm, require_floats
 from .instructions import COMPARISONS, INDEX, INSTRUCTIONS, ON_FLOATS, operand_dtypes
 from .statements import Buffer, Statement, View, new_view
 
@@ -51,7 +51,6 @@ def add(b: Builder, out: Value, x: Array, y: Array) -> View:
 
 
 def isnan(b: Builder, out: Value, x: Value) -> View:
-    require_floats(x)
     return b.map("not_equal", b.view(x), b.view(x))
 
 
@@ -101,14 +100,6 @@ def mean(b: Builder, out: Value, x: Value, axis: Axis, keepdims: bool) -> View:
     return b.map("divide", total, b.view(count(x.shape, axis), out.dtype))
 
 
-def index_of_extreme(combine: str, b: Builder, out: Value, x: Value, axis: Axis, keepdims: bool) -> View:
-    """Lowers argmax and argmin: finds the extreme, and then the first position that holds it."""
-    view, axes = b.view(x), axes_of(axis, x.ndim)
-    shape = [size if i in axes else 1 for i, size in enumerate(x.shape)]
-    places = constant(np.arange(math.prod(shape), dtype=out.dtype).reshape(shape))
-    return b.reshape(b.first_place(view, b.reduce(combine, view, axes), places, axes), out.shape)
-
-
 LOWERINGS: dict[Op, Lowering] = {
     **{op: partial(single_instruction, instruction) for op, instruction in INSTRUCTIONS.items()},
     **by_op(
@@ -131,8 +122,6 @@ LOWERINGS: dict[Op, Lowering] = {
             reductions.min: partial(reduction, "minimum"),
             reductions.any: partial(reduction, "maximum"),
             reductions.all: partial(reduction, "minimum"),
-            reductions.argmax: partial(index_of_extreme, "maximum"),
-            reductions.argmin: partial(index_of_extreme, "minimum"),
             shapes.reshape_op: lambda b, out, x, shape: b.reshape(b.view(x), out.shape),
             shapes.transpose_op: lambda b, out, x, axes: b.view(x).axes(axes),
             shapes.broadcast_to_op: lambda b, out, x, shape: b.view(x).broadcast(out.shape),

@@ -102,7 +102,7 @@ class Tiles:
         self.count = math.ceil(stage.rows / self.rows)
         lives = self.lives(self.rows)
         for turn, kernel in enumerate(kernels):
-            first = kernel.statements[0]
+            first = kernel.first
             if first.function == "blas" and first.adds_on:  # NumPy's loop can only overwrite
                 lives[kernel] = Life(turn, turn, first.target.entries * first.dtype.itemsize)
         self.offsets, size = pack(lives)

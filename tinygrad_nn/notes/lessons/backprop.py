@@ -151,9 +151,9 @@ def run(lab: Lab) -> None:
     vectorised = [np.c_[bias, weight] for weight, bias in zip(apart["W"], apart["b"], strict=True)]
     lab.claim(
         "The loop that accumulates Δ equals the vectorised form (relative difference)",
-        difference(list(loop_by_hand(Theta1, Theta2, X, Y).values()), vectorised),
+        difference(loop_by_hand(Theta1, Theta2, X, Y), vectorised),
         at_most(1e-12),
-        control=("= for +=", difference(list(last_example_only(Theta1, Theta2, X, Y).values()), vectorised)),
+        control=("= for +=", difference(last_example_only(Theta1, Theta2, X, Y), vectorised)),
     )
     gradients = tn.grad(theta_cost, argnums=(0, 1))
     bias_last = gradients(np.c_[W[0], b[0]], np.c_[W[1], b[1]], X, Y)

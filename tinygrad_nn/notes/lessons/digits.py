@@ -123,7 +123,7 @@ def the_recipe(lab: Lab) -> None:
     )
 
     # Ten logistic regressions share no weight, so minimising the sum of their costs minimises each.
-    one_vs_all = ex4.Network([np.zeros((classes, 401))])
+    one_vs_all = ex4.constant_network(0.0, 400, classes)
     untrained = accuracy(one_vs_all, train)
     linear_costs = ex4.fit(lab, "one-vs-all", one_vs_all, train, max_iter=100, lam=0.1)
     lab.finding(

@@ -173,7 +173,7 @@ def exclusive_or_overlapping(lab: Lab) -> None:
     def softmax_lead(task: str, table: Array) -> float:
         """Softmax’s lead over binary classifiers, in points of test images with all labels right."""
         Y, truth = table[train.y].astype(float), table[test.y]
-        binary = ex4.Network([np.zeros((Y.shape[1], 401))])
+        binary = ex4.constant_network(0.0, 400, Y.shape[1])
         lab.fit(f"binary classifiers, {task}", binary, ex4.cost, train.X, Y, max_iter=50, decay=1e-3)
         single = nn.Sequential(pretrain.softmax_layer(400, Y.shape[1], float))
         targets = Y / Y.sum(axis=1, keepdims=True)

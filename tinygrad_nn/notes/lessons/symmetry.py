@@ -34,12 +34,11 @@ def spread(net: ex4.Network) -> float:
 
 def run(lab: Lab) -> None:
     train, classes = lab.data.ex4.train.few(1000), lab.data.classes
-    shapes = (HIDDEN, 401), (classes, HIDDEN + 1)
     nets = {
-        "from zero": ex4.Network([np.zeros(shape) for shape in shapes]),
-        "from equal weights": ex4.Network([np.full(shape, 0.1) for shape in shapes]),
+        "from zero": ex4.constant_network(0.0, 400, HIDDEN, classes),
+        "from equal weights": ex4.constant_network(0.1, 400, HIDDEN, classes),
         "from random weights": ex4.digit_network(lab, HIDDEN),
-        "logistic regression from zero": ex4.Network([np.zeros((classes, 401))]),
+        "logistic regression from zero": ex4.constant_network(0.0, 400, classes),
     }
     costs = {name: ex4.fit(lab, name, net, train, max_iter=50, method="CG") for name, net in nets.items()}
     zero, equal, random, logistic = nets.values()

@@ -1,5 +1,6 @@
 """The singular value decomposition, the pseudo-inverse and least squares. See eigen.py for `known`."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -98,7 +99,8 @@ def are_above(s: Array, fraction: float) -> Array:
     return s > fraction * s[..., :1]
 
 
-def inverted(u: Array, s: Array, vh: Array, rcond: float) -> Array:
+def inverted(svd: Sequence[Array], rcond: float) -> Array:
+    u, s, vh = svd
     kept = are_above(s, rcond)
     return vh.mT * where_op(kept, 1 / where_op(kept, s, 1), 0)[..., None, :] @ u.mT
 
@@ -106,7 +108,7 @@ def inverted(u: Array, s: Array, vh: Array, rcond: float) -> Array:
 @op(a=pseudo_inverse_rule, known=None)
 def pseudo_inverse(a: Array, rcond: float, known: Array) -> Array:
     """The pseudo-inverse. Its gradient is that among matrices of the same rank."""
-    return inverted(*factors(a, "thin", known), rcond)
+    return inverted(factors(a, "thin", known), rcond)
 
 
 def cut_off_inverse(a: Array, rcond: float, known: Array) -> Array:
@@ -114,7 +116,7 @@ def cut_off_inverse(a: Array, rcond: float, known: Array) -> Array:
     if rcond > max(rounding, 1e-15):
         _, s, _ = factors(a, "thin", known)
         if holds(np.any(are_above(s, rounding) & ~are_above(s, rcond))):
-            return inverted(*decomposition(a, "thin", known), rcond)  # the vectors cut off still turn with a
+            return inverted(decomposition(a, "thin", known), rcond)  # the vectors cut off still turn with a
     return pseudo_inverse(a, rcond, known)
 
 
