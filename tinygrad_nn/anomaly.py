@@ -1,7 +1,5 @@
 """Finds the op that first makes a NaN or an infinity, forward or backward."""
 
-from __future__ import annotations
-
 import contextlib
 from collections.abc import Iterator
 from typing import Any
@@ -10,8 +8,7 @@ import numpy as np
 
 from .capture import user_line
 from .capture.source import as_in_traceback
-from .engine import Array, Interpreter, Node, Op, Tensor, by_op, interpreting
-from .engine.buffers import is_array
+from .engine import Array, Interpreter, Node, Op, Tensor, by_op, interpreting, is_array
 from .ir import Line
 from .ops import divide, exp, log, sqrt
 from .ops.conversions import host_values

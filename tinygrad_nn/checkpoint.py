@@ -17,8 +17,7 @@ import numpy as np
 from safetensors import SafetensorError, deserialize, safe_open
 from safetensors.numpy import save_file
 
-from .engine import Array, Tensor
-from .engine.buffers import is_array
+from .engine import Array, Tensor, is_array
 from .ops.conversions import on_host
 from .randomness import generator
 

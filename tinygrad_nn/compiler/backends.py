@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 from importlib.util import find_spec
 
-from ..engine import Array
-from ..engine.buffers import is_on_gpu
+from ..engine import Array, is_on_gpu
 from . import numpy_backend
 from .plan import Backend
 

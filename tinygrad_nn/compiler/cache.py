@@ -1,7 +1,5 @@
 """A compiled function's programs, and the choice between using one, making one and running plain."""
 
-from __future__ import annotations
-
 import sys
 import threading
 import warnings

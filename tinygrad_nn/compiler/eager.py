@@ -16,10 +16,7 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Array, Mode
-from ..engine.buffers import is_numpy
-from ..engine.declare import Function
-from ..engine.tensor import wrap
+from ..engine import Array, Function, Mode, is_numpy, wrap
 from ..trees import leaves
 from .cpu.executable import CpuExecutable
 from .cpu.repeated import Repeated

@@ -1,7 +1,5 @@
 """The decorator, and the compiled function that it returns."""
 
-from __future__ import annotations
-
 import contextlib
 import functools
 import pkgutil

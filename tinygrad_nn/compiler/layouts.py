@@ -1,7 +1,5 @@
 """Brings a caller's arrays, however they are broadcast or transposed, to the dense form that kernels take."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from typing import NamedTuple

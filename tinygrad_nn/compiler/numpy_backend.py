@@ -6,9 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Array, by_op, op_of
-from ..engine.buffers import are_alike, is_array, is_private
-from ..engine.declare import Function
+from ..engine import Array, Function, are_alike, by_op, is_array, is_private, op_of
 from ..ir import Step, Value
 from ..ops.elementwise import add, divide, multiply, subtract
 from ..ops.indexing import scatter

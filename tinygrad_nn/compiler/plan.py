@@ -1,7 +1,5 @@
 """The interface between the compiler's front end, which records a function, and a back end, which runs it."""
 
-from __future__ import annotations
-
 import contextlib
 import gc
 from collections.abc import Callable, Collection, Iterator, Sequence
@@ -11,8 +9,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from ..engine import Array, Op
-from ..engine.buffers import are_alike, is_numpy
+from ..engine import Array, Op, are_alike, is_numpy
 from ..ir import Program, Value
 from .errors import Misfit
 

@@ -4,8 +4,6 @@ A recorded backward pass computes them again from their definitions, which costs
 NumPy back end has no fusion, so there the program takes them from the forward pass, as the plain call does.
 """
 
-from __future__ import annotations
-
 import copy
 import functools
 from collections.abc import Callable

@@ -5,10 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Array, Interpreter, Mode, Op, Tensor, interpreting
-from ..engine.arguments import as_tensor
-from ..engine.buffers import read_only
-from ..engine.tensor import wrap
+from ..engine import Array, Interpreter, Mode, Op, Tensor, as_tensor, interpreting, read_only, wrap
 from ..randomness import generator
 from ..transforms import Trace, vjp
 from ..trees import leaves, map_leaves

@@ -11,9 +11,7 @@ import dask
 import numpy as np
 from dask.distributed import Client, Future
 
-from ..engine import Array, op
-from ..engine.storage import plain
-from ..engine.tensor import wrap
+from ..engine import Array, op, plain, wrap
 from ..trees import rebuild
 from .cluster import require_running, wait_for, workers_of
 from .job import Job, join, pack, split

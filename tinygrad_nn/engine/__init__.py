@@ -18,29 +18,57 @@
 | interpreters, implementations | the two ways by which higher layers take part |
 """
 
-from .accumulation import latest_pass
-from .declare import REGISTRY, Op, by_op, op, op_of, ops_of
-from .graph import Array, GraphError, Node, Rule, Shape
-from .interpreters import Interpreter, Mode, current_mode, interpreting, no_grad
-from .tensor import Tensor
-
-__all__ = [
-    "REGISTRY",
-    "Array",
-    "GraphError",
-    "Interpreter",
-    "Mode",
-    "Node",
-    "Op",
-    "Rule",
-    "Shape",
-    "Tensor",
-    "by_op",
-    "current_mode",
-    "interpreting",
-    "latest_pass",
-    "no_grad",
-    "op",
-    "op_of",
-    "ops_of",
-]
+# `name as name` tells type checkers that the name is exported.
+# ruff: noqa: I001
+from .accumulation import latest_pass as latest_pass, seed_for as seed_for
+from .arguments import as_tensor as as_tensor, buffer_of as buffer_of
+from .backward import backpropagate as backpropagate
+from .buffers import (
+    are_alike as are_alike,
+    is_array as is_array,
+    is_numpy as is_numpy,
+    is_on_gpu as is_on_gpu,
+    is_private as is_private,
+    read_only as read_only,
+)
+from .declare import (
+    Function as Function,
+    Op as Op,
+    REGISTRY as REGISTRY,
+    by_op as by_op,
+    op as op,
+    op_of as op_of,
+    ops_of as ops_of,
+)
+from .graph import (
+    Array as Array,
+    Axis as Axis,
+    GraphError as GraphError,
+    Node as Node,
+    Rule as Rule,
+    Shape as Shape,
+)
+from .implementations import replaceable as replaceable
+from .interpreters import (
+    Interpreter as Interpreter,
+    Mode as Mode,
+    current_mode as current_mode,
+    interpreting as interpreting,
+    is_recording as is_recording,
+    no_grad as no_grad,
+    tracking as tracking,
+)
+from .storage import (
+    ancestors as ancestors,
+    owner_of as owner_of,
+    plain as plain,
+    require_constant as require_constant,
+)
+from .sums import (
+    add_up as add_up,
+    axes_of as axes_of,
+    count as count,
+    in_float32 as in_float32,
+    shape_with_ones as shape_with_ones,
+)
+from .tensor import Tensor as Tensor, wrap as wrap

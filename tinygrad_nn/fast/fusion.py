@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Array, Op, op_of
-from ..engine.declare import Function
+from ..engine import Array, Function, Op, op_of
 from ..ops.elementwise import power
 from .kernels import by_tiles, fused
 from .registry import ON_LARGE, OVERWRITE, reuse_buffers, rule_of

@@ -14,8 +14,7 @@ from typing import Any
 import numpy as np
 from numpy import ndarray
 
-from ..engine import Array
-from ..engine.declare import Function
+from ..engine import Array, Function
 from .thresholds import MANY
 
 SETTINGS = (float, int, str, slice, type(None), type(...), FunctionType)

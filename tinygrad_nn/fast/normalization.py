@@ -4,9 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from ..engine import Array
-from ..engine.graph import Axis
-from ..engine.sums import count
+from ..engine import Array, Axis, count
 from ..ops.networks.normalization import centred, layer_norm_op, mean_square, rescaled, row_means
 from .fusion import fuse, fuse_rule
 from .kernels import at_once, fused

@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from ..engine import Array
-from ..engine.graph import Axis
+from ..engine import Array, Axis
 from ..ops.linalg.norms import norm_op
 from .registry import forward_of, reference
 

@@ -2,9 +2,7 @@
 
 import numpy as np
 
-from ..engine import Array
-from ..engine.declare import Function
-from ..engine.graph import Axis
+from ..engine import Array, Axis, Function
 from ..ops.probability import log_softmax, log_total, peak, softmax, softplus
 from .fusion import fuse, fuse_rule
 from .kernels import fused

@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 from numpy import ndarray  # np.ndarray is a slow look-up, since NumPy has a __getattr__
 
-from ..engine import Array, Shape
-from ..engine.declare import Function
+from ..engine import Array, Function, Shape
 from ..ops.products import left_rule, linear, matmul, right_rule, rows
 from .kernels import whole
 from .registry import forward_of, reference, vjp_of

@@ -2,9 +2,7 @@
 
 from functools import partial
 
-from ..engine import Array
-from ..engine.declare import Function
-from ..engine.graph import Axis
+from ..engine import Array, Axis, Function
 from ..ops import reductions
 from ..ops.reductions import extreme_rule
 from .kernels import at_once

@@ -9,9 +9,7 @@ from sys import getrefcount
 
 import numpy as np
 
-from ..engine import Array, Node, Rule, op_of
-from ..engine.buffers import are_alike, is_private
-from ..engine.declare import Function
+from ..engine import Array, Function, Node, Rule, are_alike, is_private, op_of
 from ..engine.graph import Edge
 from ..engine.implementations import F
 from .thresholds import REUSE

@@ -5,9 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Array, sums
-from ..engine.graph import Axis
-from ..engine.sums import axes_of, count
+from ..engine import Array, Axis, axes_of, count, sums
 from .registry import forward_of, reference
 from .thresholds import BLAS_ROW, BLAS_ROWS, FEW_ROWS, RUN
 

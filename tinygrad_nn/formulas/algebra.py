@@ -4,8 +4,6 @@ Broadcasting is delayed: a term may represent a larger shape than its formula ha
 of a mean stays a scalar, and it can be moved out of every linear op that follows.
 """
 
-from __future__ import annotations
-
 import functools
 import itertools
 import operator
@@ -16,9 +14,7 @@ import numpy as np
 import sympy
 
 from .. import ops
-from ..engine import Array, Op, by_op
-from ..engine.graph import Axis
-from ..engine.sums import axes_of, shape_with_ones
+from ..engine import Array, Axis, Op, axes_of, by_op, shape_with_ones
 from ..ops.creation import full_like_op
 from ..ops.elementwise import cast, detach, identity, where_op
 from ..ops.networks.losses import sum_of_squares

@@ -1,7 +1,5 @@
 """Runs a cost on its example inputs, and finds its program, its parameters and its sizes."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Collection
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The simplifications that a textbook makes. The text makes them and lists them; the source never does."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """What must be true of the sizes for a cost to take the steps that it took in the example."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 

@@ -1,7 +1,5 @@
 """Decides which values get a line of their own, and what each is called."""
 
-from __future__ import annotations
-
 from collections import Counter, defaultdict
 from collections.abc import Collection
 from typing import Any, NamedTuple

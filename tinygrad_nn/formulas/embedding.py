@@ -1,7 +1,5 @@
 """Copies an op's reference definition, and everything that it uses, into generated source."""
 
-from __future__ import annotations
-
 import ast
 import importlib
 import inspect
@@ -13,8 +11,7 @@ import numpy as np
 
 from ..capture.definitions import outside_variables, syntax_tree
 from ..capture.origins import file_of, is_local
-from ..engine import Op, Tensor
-from ..engine.buffers import is_numpy
+from ..engine import Op, Tensor, is_numpy
 
 
 def is_ours(thing: object) -> bool:

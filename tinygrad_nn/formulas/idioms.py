@@ -1,7 +1,5 @@
 """Replaces the steps that compute a sigmoid, a softmax or a related function with that one op."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The algebra of slices, concatenation and class labels."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any

@@ -1,7 +1,5 @@
 """Interprets the example inputs: their names, which are numbers, and which are the parameters."""
 
-from __future__ import annotations
-
 import inspect
 import re
 from collections.abc import Callable

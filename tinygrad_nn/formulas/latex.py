@@ -1,7 +1,5 @@
 """Writes a formula as LaTeX, using only commands that MathJax, KaTeX and latex2mathml all support."""
 
-from __future__ import annotations
-
 import re
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Writes a formula as NumPy code. A user's name appears in it only as an identifier or a string."""
 
-from __future__ import annotations
-
 import builtins
 import keyword
 import re

@@ -1,7 +1,5 @@
 """Sort keys for the order in which a textbook writes the terms of a sum and the factors of a product."""
 
-from __future__ import annotations
-
 import sympy
 
 from . import known

@@ -1,7 +1,5 @@
 """What the text, LaTeX and NumPy printers share: precedence, the layout of sums and products, and calls."""
 
-from __future__ import annotations
-
 import math
 from abc import ABC, abstractmethod
 from typing import Any

@@ -15,8 +15,7 @@ from ..capture import error_lines
 from ..capture.frames import NewFrames
 from ..capture.names import Path, entries
 from ..capture.tracing_numpy import as_tensors, tracing_numpy
-from ..engine import Array, Interpreter, Op
-from ..engine.interpreters import Mode
+from ..engine import Array, Interpreter, Mode, Op
 from ..trees import BRANCHES, children, with_children
 
 

@@ -1,7 +1,5 @@
 """Finding the sizes takes many runs of the cost, so a large example is first tried as a small copy."""
 
-from __future__ import annotations
-
 import contextlib
 import itertools
 from collections.abc import Callable, Collection, Iterator

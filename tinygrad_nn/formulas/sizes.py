@@ -1,7 +1,5 @@
 """Replaces sizes with symbols. `len(X)` is a plain int, so the cost is recorded at several sizes."""
 
-from __future__ import annotations
-
 import functools
 import itertools
 import math

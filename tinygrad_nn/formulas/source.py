@@ -1,7 +1,5 @@
 """Writes a derivation as a module that needs only NumPy."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from ..capture.names import Path, entries

@@ -1,7 +1,5 @@
 """Writes a formula in mathematical notation, as plain text."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

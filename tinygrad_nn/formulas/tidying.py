@@ -1,7 +1,5 @@
 """Simplifies a formula: tries it factored, multiplied out and regrouped, and keeps the shortest."""
 
-from __future__ import annotations
-
 import functools
 from collections import Counter
 from collections.abc import Callable, Iterator

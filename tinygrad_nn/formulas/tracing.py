@@ -1,7 +1,5 @@
 """Records a cost and its backward pass as one flat listing, which holds no arrays but the constants."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -12,11 +10,18 @@ from ..capture import Recorder
 from ..capture.names import Path, Recording, record
 from ..capture.recorder import input_positions
 from ..capture.source import outer_variables
-from ..engine import Array, Op, Tensor, interpreting
-from ..engine.backward import backpropagate
-from ..engine.interpreters import tracking
-from ..engine.storage import ancestors, owner_of, plain
-from ..engine.tensor import wrap
+from ..engine import (
+    Array,
+    Op,
+    Tensor,
+    ancestors,
+    backpropagate,
+    interpreting,
+    owner_of,
+    plain,
+    tracking,
+    wrap,
+)
 from ..ir import Program, Step, Value
 from . import known
 from .conditions import Condition, unchanging

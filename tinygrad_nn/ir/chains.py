@@ -3,16 +3,13 @@
 A run is recognised by its values at a few probe points, so it does not matter how its formula is written.
 """
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
-from ..engine import Array, Mode, Tensor, op_of
-from ..engine.backward import backpropagate
+from ..engine import Array, Mode, Tensor, backpropagate, op_of
 from ..ops.elementwise import divide
 from .program import Program, Step, Value
 

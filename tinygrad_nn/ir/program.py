@@ -11,9 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..engine import Array, Op, Shape, Tensor, current_mode
-from ..engine.interpreters import tracking
-from ..engine.tensor import wrap
+from ..engine import Array, Op, Shape, Tensor, current_mode, tracking, wrap
 
 
 class Line(NamedTuple):

@@ -1,15 +1,12 @@
 """Makes a program shorter without changing what it gives, NaN and inf included."""
 
-from __future__ import annotations
-
 import hashlib
 from collections.abc import Hashable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
-from ..engine import Mode, by_op, op_of, ops_of
-from ..engine.buffers import are_alike, is_numpy
+from ..engine import Mode, are_alike, by_op, is_numpy, op_of, ops_of
 from ..ops import reductions
 from ..ops.creation import full_like_op
 from ..ops.elementwise import cast, detach, divide, identity, multiply, negative, power, subtract

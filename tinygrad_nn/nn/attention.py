@@ -5,10 +5,7 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..engine import Array, Tensor
-from ..engine.arguments import buffer_of
-from ..engine.buffers import is_on_gpu
-from ..engine.interpreters import is_recording
+from ..engine import Array, Tensor, buffer_of, is_on_gpu, is_recording
 from ..ops.elementwise import floating
 from ..ops.networks.attention import attention_weights, later_keys, long_attention, scaled
 from ..ops.shapes import operand

@@ -6,8 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from ..engine import Tensor, no_grad
-from ..engine.sums import in_float32
+from ..engine import Tensor, in_float32, no_grad
 from ..ops.elementwise import floating
 from ..ops.networks.normalization import centred, mean_square, rescaled
 from ..ops.shapes import operand

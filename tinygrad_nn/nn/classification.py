@@ -3,8 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..engine import Array, Shape, Tensor
-from ..engine.sums import in_float32
+from ..engine import Array, Shape, Tensor, in_float32
 from ..ops.elementwise import floating, where
 from ..ops.networks.losses import at_labels, cross_entropy_op
 from ..ops.probability import log_softmax

@@ -1,7 +1,5 @@
 """Modules that hold other modules, or parameters, in order or by name."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Mapping, MutableMapping, MutableSequence
 from typing import Any, Self
 

@@ -5,8 +5,7 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..engine import Tensor, no_grad
-from ..engine.storage import require_constant
+from ..engine import Tensor, no_grad, require_constant
 from ..randomness import generator
 from .validation import check_choice
 

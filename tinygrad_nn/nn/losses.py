@@ -5,8 +5,7 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..engine import Array, Tensor
-from ..engine.sums import in_float32
+from ..engine import Array, Tensor, in_float32
 from ..ops.elementwise import floating
 from ..ops.networks.losses import log_loss, logistic_loss, sum_of_squares
 from ..ops.probability import softplus

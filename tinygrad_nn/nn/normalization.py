@@ -5,8 +5,7 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from ..engine import Array, Tensor
-from ..engine.sums import in_float32
+from ..engine import Array, Tensor, in_float32
 from ..ops.elementwise import floating
 from ..ops.linalg.norms import vector_norm
 from ..ops.networks.normalization import layer_norm_op, rescaled

@@ -6,8 +6,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from ..engine import Tensor
-from ..engine.storage import require_constant
+from ..engine import Tensor, require_constant
 from ..engine.tensor import ScalarT
 
 

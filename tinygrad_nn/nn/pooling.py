@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..engine import Array, Shape, Tensor
-from ..engine.sums import in_float32
+from ..engine import Array, Shape, Tensor, in_float32
 from ..ops.elementwise import floating
 from ..ops.networks.pooling import Geometry, max_pool, pool_winners, sum_pool
 from ..ops.networks.windows import NO_PADDING, output_size, reach_of

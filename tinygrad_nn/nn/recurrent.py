@@ -5,8 +5,7 @@ from typing import ClassVar
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from ..engine import Array, Tensor
-from ..engine.interpreters import is_recording
+from ..engine import Array, Tensor, is_recording
 from ..ops.indexing import getitem
 from ..ops.networks.cells import KINDS, State
 from ..ops.networks.recurrent import recurrence

@@ -6,9 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from ..engine import Array, Node, Tensor, no_grad
-from ..engine.buffers import is_array
-from ..engine.storage import require_constant
+from ..engine import Array, Node, Tensor, is_array, no_grad, require_constant
 
 
 class Mismatch(NamedTuple):

@@ -6,8 +6,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from ..engine import Array, Tensor, no_grad
-from ..engine.tensor import wrap
+from ..engine import Array, Tensor, no_grad, wrap
 from ..ops.conversions import holds
 from ..ops.networks.losses import sum_of_squares
 

@@ -27,7 +27,7 @@ def accuracy(model: Model, examples: Examples) -> float:
 
 
 def unrolled(*parts: Array) -> np.ndarray:
-    """Arrays, and lists or dicts of arrays, as one vector, each column by column, as the course unrolls them."""
+    """Arrays, also in lists or dicts, as one vector, each column by column, as the course unrolls them."""
     return np.concatenate([np.ravel(array, "F") for array in leaves(parts)])
 
 

@@ -6,10 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Array, Tensor
-from ..engine.buffers import is_on_gpu, read_only
-from ..engine.interpreters import is_recording
-from ..engine.storage import plain
+from ..engine import Array, Tensor, is_on_gpu, is_recording, plain, read_only
 from ..trees import map_leaves
 
 # By the module whose function asked for a plain array. The first that fits is used.

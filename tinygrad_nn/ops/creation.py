@@ -7,9 +7,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 from numpy.typing import DTypeLike
 
-from ..engine import Array, Tensor, op
-from ..engine.buffers import is_array
-from ..engine.graph import Axis
+from ..engine import Array, Axis, Tensor, is_array, op
 from ..randomness import generator
 
 __all__ = [

@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ..engine import Array, Tensor
-from ..engine.arguments import as_tensor
+from ..engine import Array, Tensor, as_tensor
 from .conversions import leave, outside_the_graph
 from .devices import load_cupy
 from .elementwise import astype, where_op

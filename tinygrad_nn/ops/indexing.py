@@ -6,9 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Array, Shape, Tensor, current_mode, op, op_of
-from ..engine.buffers import is_array, is_private
-from ..engine.implementations import replaceable
+from ..engine import Array, Shape, Tensor, current_mode, is_array, is_private, op, op_of, replaceable
 from ..engine.sums import HALF
 from .devices import add_to_entries, read_entries, write_entries, zeros_beside
 from .elementwise import where_op

@@ -2,10 +2,7 @@
 
 import numpy as np
 
-from ..engine import Array, Tensor, op
-from ..engine.graph import Axis
-from ..engine.implementations import replaceable
-from ..engine.sums import add_up
+from ..engine import Array, Axis, Tensor, add_up, op, replaceable
 from .elementwise import elementwise, exp, floating, sigmoid
 from .reductions import restore
 from .shapes import operand

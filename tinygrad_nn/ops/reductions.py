@@ -6,9 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ..engine import Array, Shape, Tensor, op
-from ..engine.graph import Axis
-from ..engine.sums import add_up, axes_of, count, in_float32, shape_with_ones
+from ..engine import Array, Axis, Shape, Tensor, add_up, axes_of, count, in_float32, op, shape_with_ones
 from .elementwise import cast
 from .shapes import broadcast_to_op, operand
 from .table import FUNCTIONS

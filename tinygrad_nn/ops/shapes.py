@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from ..engine import Array, Shape, Tensor, current_mode, op, op_of
-from ..engine.graph import Axis
+from ..engine import Array, Axis, Shape, Tensor, current_mode, op, op_of
 from .elementwise import cast
 from .indexing import getitem
 from .views import as_view, can_reshape_as_view, true_layout

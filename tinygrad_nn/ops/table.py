@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable
 from types import ModuleType
 
-from ..engine.declare import Function
+from ..engine import Function
 from ..engine.implementations import F
 from ..engine.pytorch_hints import with_keyword_hints
 

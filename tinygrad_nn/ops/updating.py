@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from ..engine import Array
-from ..engine.implementations import replaceable
+from ..engine import Array, replaceable
 
 
 @replaceable

@@ -12,10 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Array, GraphError, Op, Shape, Tensor, current_mode
-from ..engine.buffers import is_array
-from ..engine.interpreters import tracking
-from ..engine.storage import require_constant
+from ..engine import Array, GraphError, Op, Shape, Tensor, current_mode, is_array, require_constant, tracking
 
 
 @dataclass(slots=True)

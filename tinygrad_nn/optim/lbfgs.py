@@ -1,7 +1,5 @@
 """L-BFGS and BFGS. Their long vectors keep the parameters' device; only short ones go to the CPU."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Iterator
 from typing import NamedTuple

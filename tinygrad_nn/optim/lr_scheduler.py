@@ -7,8 +7,6 @@
 [0.5]
 """
 
-from __future__ import annotations
-
 import bisect
 import math
 from collections import Counter

@@ -7,11 +7,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ..engine import Array, Tensor, no_grad
-from ..engine.accumulation import seed_for
-from ..engine.backward import backpropagate
-from ..engine.interpreters import is_recording, tracking
-from ..engine.storage import plain
+from ..engine import Array, Tensor, backpropagate, is_recording, no_grad, plain, seed_for, tracking
 from ..ops.shapes import unpacked
 from ..ops.views import editable
 from .optimizer import working_dtype

@@ -15,8 +15,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from ..engine import Array, Tensor, current_mode, no_grad
-from ..engine.arguments import as_tensor
+from ..engine import Array, Tensor, as_tensor, current_mode, no_grad
 from ..ops.updating import update_entries
 from ..ops.views import editable
 

@@ -15,9 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Array, Tensor
-from ..engine.accumulation import seed_for
-from ..engine.declare import Function
+from ..engine import Array, Function, Tensor, seed_for
 from ..trees import leaves_like, map_leaves, rebuild
 from .trace import Trace
 

@@ -9,8 +9,6 @@ rules of their own. An op without a rule runs in a loop, which is right but slow
 therefore assume that indices and settings are the same for every example.
 """
 
-from __future__ import annotations
-
 import weakref
 from collections.abc import Callable, Sequence
 from types import EllipsisType
@@ -18,11 +16,20 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Array, GraphError, Interpreter, Op, Shape, Tensor, by_op, ops_of
-from ..engine.buffers import is_array
-from ..engine.declare import Function
-from ..engine.sums import axes_of
-from ..engine.tensor import wrap
+from ..engine import (
+    Array,
+    Function,
+    GraphError,
+    Interpreter,
+    Op,
+    Shape,
+    Tensor,
+    axes_of,
+    by_op,
+    is_array,
+    ops_of,
+    wrap,
+)
 from ..ops.arrays.arranging import repeat_op
 from ..ops.indexing import getitem, is_basic, scatter, setitem
 from ..ops.linalg.systems import solve_op

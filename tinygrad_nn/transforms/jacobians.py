@@ -6,9 +6,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ..engine import Array, Interpreter, Node, Rule, Tensor, current_mode, interpreting
-from ..engine.storage import plain
-from ..engine.tensor import wrap
+from ..engine import Array, Interpreter, Node, Rule, Tensor, current_mode, interpreting, plain, wrap
 from ..ops.conversions import holds
 from ..trees import map_leaves
 from .batching import Batching, in_a_loop

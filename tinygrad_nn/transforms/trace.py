@@ -1,20 +1,26 @@
 """One call of a function, kept so that vector-Jacobian products (VJPs) can be taken through it."""
 
-from __future__ import annotations
-
 import weakref
 from typing import Any
 
 import numpy as np
 
-from ..engine import Array, GraphError, Node, Rule, Tensor, current_mode, op_of
-from ..engine.arguments import as_tensor
-from ..engine.backward import backpropagate
+from ..engine import (
+    Array,
+    Function,
+    GraphError,
+    Node,
+    Rule,
+    Tensor,
+    as_tensor,
+    backpropagate,
+    current_mode,
+    op_of,
+    wrap,
+)
 from ..engine.buffers import new_array
-from ..engine.declare import Function
 from ..engine.interpreters import differentiated, is_recording, tracking
 from ..engine.storage import WEIGHTS_REPAIR, ancestors, owner_of, plain
-from ..engine.tensor import wrap
 from ..ops.elementwise import identity
 from ..trees import leaves, map_leaves
 

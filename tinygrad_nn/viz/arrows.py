@@ -1,7 +1,5 @@
 """The arrows between cards: grey for values going forward, orange for gradients coming back."""
 
-from __future__ import annotations
-
 import itertools
 from collections import Counter
 from graphlib import TopologicalSorter

@@ -1,7 +1,5 @@
 """What a node of the computation graph shows: a title, its value and its gradient."""
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple
 
 import numpy as np

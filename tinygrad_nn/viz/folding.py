@@ -1,7 +1,5 @@
 """Groups a graph's nodes: the calls of modules, and steps that repeat. A group is boxed or folded."""
 
-from __future__ import annotations
-
 import bisect
 import functools
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """Draws the computation graph, with each node's value and gradient."""
 
-from __future__ import annotations
-
 import itertools
 from collections import defaultdict
 from typing import Any

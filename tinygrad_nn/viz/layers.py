@@ -1,7 +1,5 @@
 """Finds the dense layers of a model by running one example through it, and its δs by backpropagation."""
 
-from __future__ import annotations
-
 import contextlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -10,10 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..capture import Recorder
-from ..engine import Array, Op, Tensor, interpreting, op_of, ops_of
-from ..engine.accumulation import seed_for
-from ..engine.backward import backpropagate
-from ..engine.interpreters import Mode, tracking
+from ..engine import Array, Mode, Op, Tensor, backpropagate, interpreting, op_of, ops_of, seed_for, tracking
 from ..formulas import known
 from ..formulas.idioms import with_idioms
 from ..ir import Program, Step, Value

@@ -1,7 +1,5 @@
 """The textbook picture of a network: neurons, bias units and weights."""
 
-from __future__ import annotations
-
 import itertools
 from typing import Any, NamedTuple
 

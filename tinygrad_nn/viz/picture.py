@@ -1,7 +1,5 @@
 """A Graphviz graph that renders itself, with no `dot` program, and the look that all drawings share."""
 
-from __future__ import annotations
-
 import contextlib
 import functools
 import html

@@ -1,7 +1,5 @@
 """Reads a computation graph, before its backward pass or after it, and changes nothing in it."""
 
-from __future__ import annotations
-
 import contextlib
 import weakref
 from collections import Counter
@@ -11,11 +9,20 @@ from typing import Any
 import numpy as np
 
 from ..capture import user_locals
-from ..engine import Array, GraphError, Interpreter, Node, Tensor, interpreting, latest_pass, op_of
-from ..engine.accumulation import seed_for
-from ..engine.arguments import buffer_of
-from ..engine.backward import backpropagate
-from ..engine.storage import owner_of
+from ..engine import (
+    Array,
+    GraphError,
+    Interpreter,
+    Node,
+    Tensor,
+    backpropagate,
+    buffer_of,
+    interpreting,
+    latest_pass,
+    op_of,
+    owner_of,
+    seed_for,
+)
 from ..ops.conversions import host_values
 from ..ops.indexing import setitem
 

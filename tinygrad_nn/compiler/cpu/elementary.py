@@ -4,8 +4,6 @@ Each reduces its argument to a short range, on which a truncated series is accur
 place (ulp). The coefficients are computed here, and not copied from a table.
 """
 
-from __future__ import annotations
-
 import functools
 import math
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """A kernel without its addresses. Kernels of one form, as in the steps of a recurrence, share their code."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 from ...engine import Shape

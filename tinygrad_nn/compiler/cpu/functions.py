@@ -1,7 +1,5 @@
 """The code of each instruction of the loop language, on vectors, with NumPy's treatment of NaN."""
 
-from __future__ import annotations
-
 import functools
 import operator
 from collections.abc import Callable

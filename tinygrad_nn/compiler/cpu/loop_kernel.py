@@ -3,8 +3,6 @@
 The axes that are reduced come innermost, so each sum stays in a register until it is complete.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 

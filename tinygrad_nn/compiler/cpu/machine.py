@@ -1,7 +1,5 @@
 """What this CPU has, and LLVM's text turned into code for it."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Iterable
 from typing import Any, NamedTuple

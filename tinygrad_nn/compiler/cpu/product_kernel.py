@@ -4,8 +4,6 @@ One axis goes by vectors: along it the target and one operand (the wide one) are
 the block's rows, only the other operand moves, and each of its entries is spread over a vector.
 """
 
-from __future__ import annotations
-
 import contextlib
 import math
 from collections.abc import Iterator

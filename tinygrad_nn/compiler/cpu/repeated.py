@@ -1,7 +1,5 @@
 """A plan for one tile of rows, as code that runs down any number of rows on every core."""
 
-from __future__ import annotations
-
 import ctypes
 import functools
 from collections.abc import Sequence
@@ -9,8 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ...engine import Array
-from ...engine.buffers import are_alike
+from ...engine import Array, are_alike
 from ..errors import RunsPlain
 from ..loops.fusion import fuse
 from ..loops.lower import lower

@@ -1,7 +1,5 @@
 """Loads runtime.ll, starts the threads that share its stages, and finds NumPy's BLAS."""
 
-from __future__ import annotations
-
 import ctypes
 import functools
 import os

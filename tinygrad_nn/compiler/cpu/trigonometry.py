@@ -1,7 +1,5 @@
 """The sine and the cosine, in the manner of `elementary`."""
 
-from __future__ import annotations
-
 import math
 from fractions import Fraction
 

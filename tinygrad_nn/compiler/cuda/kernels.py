@@ -1,7 +1,5 @@
 """CUDA source for loops. Strides are constants and addresses are arguments, so similar loops share code."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from typing import Any

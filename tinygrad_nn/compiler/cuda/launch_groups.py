@@ -1,14 +1,11 @@
 """Shares loops out over threads, and groups independent ones, since a launch costs more than a small loop."""
 
-from __future__ import annotations
-
 import math
 from collections import defaultdict
 from dataclasses import dataclass, replace
 from typing import Any
 
-from ...engine import Op, op_of, ops_of
-from ...engine.sums import shape_with_ones
+from ...engine import Op, op_of, ops_of, shape_with_ones
 from ...ir import Value
 from ...ops.devices import transfer
 from ...ops.networks.conv import conv, conv_input_gradient, conv_weight_gradient

@@ -1,7 +1,5 @@
 """Matrix products: small ones are loops like any other, and the rest go to cuBLAS."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from typing import Any

@@ -5,8 +5,6 @@ result by an abstract value: zeros, in memory that all such values share. If any
 of a value that depends on one, the recording is made again with real values.
 """
 
-from __future__ import annotations
-
 import weakref
 from typing import Any
 

@@ -1,7 +1,5 @@
 """A call's arguments. Lists, tuples and dicts may be new on each call, so only their form is required."""
 
-from __future__ import annotations
-
 import inspect
 from collections.abc import Callable, Iterable
 from typing import Any

@@ -1,11 +1,9 @@
 """Decides which numbers and arrays are inputs of a program, and which are built into it."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 
-from ...engine.buffers import is_array
+from ...engine import is_array
 from ..backends import choose_backend
 from ..errors import JitError, RunsPlain
 from ..plan import LARGE

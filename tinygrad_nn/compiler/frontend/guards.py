@@ -4,8 +4,6 @@ One of the library's classes may list the numbers that are `varying`, as a learn
 in `_prepare_to_record` what it would otherwise make on first use.
 """
 
-from __future__ import annotations
-
 import builtins
 import contextlib
 import functools
@@ -23,8 +21,7 @@ from ...capture.origins import names_used_by_library
 from ...capture.places import ABSENT, Place, replacing
 from ...capture.reads import Reads
 from ...capture.walk import ATOMS, NameFilter
-from ...engine import Mode, Op, Shape, Tensor
-from ...engine.buffers import is_array
+from ...engine import Mode, Op, Shape, Tensor, is_array
 from ...ir import Line
 from ..errors import RunsPlain
 from ..source import Scope

@@ -1,7 +1,5 @@
 """The recorder for `jit`. It also notes what is written, and refuses what a replay would get wrong."""
 
-from __future__ import annotations
-
 import weakref
 from collections.abc import Collection
 from typing import Any
@@ -11,10 +9,8 @@ import numpy as np
 from ... import ops
 from ...capture.reads import Reads
 from ...capture.recorder import input_positions
-from ...engine import Array, Interpreter, Op, Tensor, current_mode, op_of, ops_of
+from ...engine import Array, Interpreter, Op, Tensor, current_mode, op_of, ops_of, tracking, wrap
 from ...engine.buffers import are_alike, is_array, real_array
-from ...engine.interpreters import tracking
-from ...engine.tensor import wrap
 from ...ir import Step, Value
 from ...ir.simplify import simplify
 from ...ops.devices import device_of, transfer

@@ -15,8 +15,7 @@ from typing import Any
 import numpy as np
 
 from ...capture.frames import is_called_by_user
-from ...engine import Tensor
-from ...engine.tensor import wrap
+from ...engine import Tensor, wrap
 from .tracers import ScalarTracer, new_tracer
 
 ARITHMETIC = "add sub mul truediv floordiv mod pow neg pos abs"

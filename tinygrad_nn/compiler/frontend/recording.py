@@ -1,7 +1,5 @@
 """One call, run on tracers and then undone. It leaves a plan, and the places of its inputs and outputs."""
 
-from __future__ import annotations
-
 import contextlib
 import contextvars
 import gc
@@ -12,8 +10,7 @@ from ... import randomness
 from ...capture.instructions import Stop
 from ...capture.places import replacing
 from ...capture.threads import OtherThreads
-from ...engine import Mode, Tensor, current_mode, interpreting, op_of
-from ...engine.buffers import is_array
+from ...engine import Mode, Tensor, current_mode, interpreting, is_array, op_of
 from ...ir import Step, Value
 from ...ops import power
 from ..errors import JitError, NeedsValues, RunsPlain

@@ -3,16 +3,13 @@
 For a small model this is most of a call's time, which is why it is written out for each program.
 """
 
-from __future__ import annotations
-
 import threading
 from collections.abc import Callable
 from sys import getrefcount
 from typing import Any
 
 from ...capture.threads import OtherThreads
-from ...engine import Array, Tensor, current_mode
-from ...engine.tensor import wrap
+from ...engine import Array, Tensor, current_mode, wrap
 from ...randomness import generator
 from ...trees import leaves
 from ..errors import ERRSTATE, Misfit, RunsPlain, ignores_errors

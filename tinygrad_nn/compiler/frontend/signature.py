@@ -1,16 +1,12 @@
 """What a recorded call returned."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from ...engine import Node, Tensor
-from ...engine.buffers import is_array
+from ...engine import Node, Tensor, ancestors, is_array
 from ...engine.graph import SMALL
-from ...engine.storage import ancestors
 from ...trees import children, with_children
 from ..errors import RunsPlain
 from .guards import Guards

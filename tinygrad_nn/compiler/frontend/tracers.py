@@ -12,8 +12,7 @@ import numpy as np
 
 from ...capture.frames import is_called_by_user
 from ...capture.tracing_numpy import type_proxy
-from ...engine import Array, Tensor
-from ...engine.tensor import wrap
+from ...engine import Array, Tensor, wrap
 
 IN_PLACE = "iadd isub imul itruediv ifloordiv imod ipow iand ior ixor"
 

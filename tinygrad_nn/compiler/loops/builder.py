@@ -1,15 +1,12 @@
 """The builder with which lowerings add statements. Most of its methods return the view of a result."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Container, Hashable, Sequence
 from typing import Any
 
 import numpy as np
 
-from ...engine import Shape
-from ...engine.sums import shape_with_ones
+from ...engine import Shape, shape_with_ones
 from ...ir import Step, Value
 from ..plan import Plan
 from .instructions import BOOL, COMPARISONS

@@ -1,7 +1,5 @@
 """Loop fusion: joins statements into kernels, so that intermediate results stay in registers."""
 
-from __future__ import annotations
-
 from collections import Counter
 from dataclasses import dataclass, field
 

@@ -5,8 +5,6 @@ are b (batch), y and x (a place in the result), i and j (a place in the window),
 channel) and o (output channel).
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 

@@ -1,15 +1,12 @@
 """Indexing and joining as loops. A slice is only a view; an array of indices becomes checked offsets."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...engine import Op, by_op, op_of
-from ...engine.buffers import are_alike
+from ...engine import Op, are_alike, by_op, op_of
 from ...ir import Value
 from ...ops import elementwise, indexing, shapes
 from .builder import Builder, NoNativeForm

@@ -1,7 +1,5 @@
 """A schedule as text, in the user's own ops: what was fused, what is tiled, and what is left to NumPy."""
 
-from __future__ import annotations
-
 from ...ir import Step
 from ..listing import Names
 from ..plan import Plan

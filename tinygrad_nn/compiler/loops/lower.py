@@ -4,18 +4,13 @@ A lowering is given the builder, the step's result and the op's arguments. It ad
 the view that holds the result. No derivative appears here, because the backward pass was recorded as steps.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Container
 from functools import partial
 
 import numpy as np
 
-from ...engine import Array, Op, by_op, op_of
-from ...engine.buffers import are_alike
-from ...engine.graph import Axis
-from ...engine.sums import axes_of, count
+from ...engine import Array, Axis, Op, are_alike, axes_of, by_op, count, op_of
 from ...ir import Step, Value
 from ...ops import comparisons, creation, elementwise, reductions, shapes
 from ..plan import Plan

@@ -4,8 +4,6 @@ Two buffers may share memory if no kernel runs while both are in use. A kernel's
 order in which the kernels run.
 """
 
-from __future__ import annotations
-
 import bisect
 import math
 from collections import Counter, defaultdict

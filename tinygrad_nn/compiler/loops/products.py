@@ -1,7 +1,5 @@
 """Matrix products: in BLAS if they are large, and otherwise by whichever loop wastes least."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from string import ascii_uppercase
@@ -9,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ...engine import Op, by_op, op_of
-from ...engine.buffers import are_alike
+from ...engine import Op, are_alike, by_op, op_of
 from ...ir import Value
 from ...ops import products
 from ...ops.shapes import transpose_op

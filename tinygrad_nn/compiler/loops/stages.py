@@ -4,8 +4,6 @@ In a tiled stage each statement needs only its own rows of what the stage makes,
 the forward and the backward pass while it is in cache.
 """
 
-from __future__ import annotations
-
 from collections import defaultdict
 from dataclasses import dataclass, field, replace
 

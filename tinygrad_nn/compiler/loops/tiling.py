@@ -4,8 +4,6 @@ Each core keeps its own part of a sum over the rows, and these partial results a
 in the same order. So a result does not depend on which thread came first.
 """
 
-from __future__ import annotations
-
 import math
 from collections import defaultdict
 from collections.abc import Container
@@ -13,8 +11,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ...engine import Shape
-from ...engine.sums import shape_with_ones
+from ...engine import Shape, shape_with_ones
 from .instructions import TRANSCENDENTAL
 from .statements import Buffer, Statement, View, new_view, remembered
 

@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from ...engine import Array, Shape, Tensor, op
-from ...engine.graph import Axis
+from ...engine import Array, Axis, Shape, Tensor, op
 from ..creation import full_like
 from ..indexing import getitem
 from ..memory_order import results_in_order

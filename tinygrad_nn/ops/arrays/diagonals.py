@@ -6,8 +6,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 from numpy.typing import DTypeLike
 
-from ...engine import Array, Shape, Tensor, buffers, op, op_of
-from ...engine.arguments import buffer_of
+from ...engine import Array, Shape, Tensor, buffer_of, buffers, op, op_of
 from ..elementwise import where_op
 from ..indexing import scatter, setitem
 from ..shapes import moveaxis, operand, ravel

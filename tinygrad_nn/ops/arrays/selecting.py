@@ -5,8 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ...engine import Array, Shape, Tensor
-from ...engine.declare import Function
+from ...engine import Array, Function, Shape, Tensor
 from ..conversions import holds
 from ..elementwise import cast, where_op
 from ..indexing import as_index, getitem, refuse_rounding, scatter

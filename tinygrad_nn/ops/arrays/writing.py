@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ...engine import Array, Tensor
-from ...engine.declare import Function
+from ...engine import Array, Function, Tensor
 from ..conversions import outside_the_graph
 from ..indexing import as_index, scatter
 from ..shapes import operand, reshape_op, with_axis

@@ -5,10 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...engine import Array, Node, Tensor, op
-from ...engine.backward import backpropagate
-from ...engine.graph import Axis
-from ...engine.sums import add_up, in_float32
+from ...engine import Array, Axis, Node, Tensor, add_up, backpropagate, in_float32, op
 from ..conversions import holds
 from ..elementwise import floating, where_op
 from ..functions.elementary import or_one

@@ -5,8 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ...engine import Array, Shape, op
-from ...engine.implementations import replaceable
+from ...engine import Array, Shape, op, replaceable
 from ..probability import softmax, softmax_rule
 from ..shapes import unpacked
 

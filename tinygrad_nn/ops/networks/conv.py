@@ -8,8 +8,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from ...engine import Array, Shape, op
-from ...engine.sums import add_up
+from ...engine import Array, Shape, add_up, op
 from .windows import Padding, Pair, inside, padded, padded_shape, places
 
 Geometry: TypeAlias = tuple[Shape, Padding, Shape, int]  # stride, padding, dilation, groups

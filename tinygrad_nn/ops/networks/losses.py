@@ -2,9 +2,7 @@
 
 import numpy as np
 
-from ...engine import Array, Shape, op
-from ...engine.implementations import replaceable
-from ...engine.sums import add_up
+from ...engine import Array, Shape, add_up, op, replaceable
 from ..elementwise import sigmoid
 from ..probability import exp_shifted, peak, softmax, softplus_tail
 

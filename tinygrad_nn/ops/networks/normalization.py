@@ -2,9 +2,7 @@
 
 import numpy as np
 
-from ...engine import Array, op
-from ...engine.graph import Axis
-from ...engine.implementations import replaceable
+from ...engine import Array, Axis, op, replaceable
 from ...engine.sums import count, unbroadcast
 from ..products import rows
 from ..reductions import mean_op

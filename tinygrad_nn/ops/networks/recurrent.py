@@ -5,9 +5,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from ...engine import Array, op
-from ...engine.implementations import replaceable
-from ...engine.sums import add_up
+from ...engine import Array, add_up, op, replaceable
 from ..products import rows
 from .cells import KINDS, State
 

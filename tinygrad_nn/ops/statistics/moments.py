@@ -6,10 +6,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 from numpy.typing import DTypeLike
 
-from ...engine import Array, Tensor
-from ...engine.declare import Function
-from ...engine.graph import Axis
-from ...engine.sums import count, in_float32
+from ...engine import Array, Axis, Function, Tensor, count, in_float32
 from ..arrays.diagonals import diagonal
 from ..conversions import holds
 from ..elementwise import cast, floating, where_op

@@ -3,8 +3,7 @@
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ...engine import Array, Tensor, op
-from ...engine.declare import Function
+from ...engine import Array, Function, Tensor, op
 from ..arrays.arranging import flip
 from ..arrays.selecting import fitted_to, take_along_axis
 from ..devices import through_host

@@ -6,8 +6,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from numpy.typing import DTypeLike
 
-from ...engine import Array, Shape, Tensor, op, op_of
-from ...engine.graph import Axis
+from ...engine import Array, Axis, Shape, Tensor, op, op_of
 from ..arrays.arranging import flip
 from ..arrays.diagonals import beside
 from ..creation import full_like

@@ -4,9 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ...engine import Array, Tensor, op
-from ...engine.graph import Axis
-from ...engine.sums import axes_of, count
+from ...engine import Array, Axis, Tensor, axes_of, count, op
 from ..arrays.diagonals import beside
 from ..arrays.selecting import take_along_axis
 from ..elementwise import where_op
