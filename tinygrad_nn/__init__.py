@@ -36,28 +36,28 @@ __version__ = "0.1.0"
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell
 
-    from . import check as check
-    from . import data as data
-    from . import distributed as distributed
-    from . import nn as nn
-    from . import optim as optim
-    from . import pretrain as pretrain
-    from . import viz as viz
-    from .anomaly import AnomalyError as AnomalyError
-    from .anomaly import detect_anomaly as detect_anomaly
-    from .checkpoint import get_rng_state as get_rng_state
-    from .checkpoint import load as load
-    from .checkpoint import save as save
-    from .checkpoint import set_rng_state as set_rng_state
-    from .compiler import JitError as JitError
-    from .compiler import JitWarning as JitWarning
-    from .compiler import jit as jit
+    from . import (
+        check as check,
+        data as data,
+        distributed as distributed,
+        nn as nn,
+        optim as optim,
+        pretrain as pretrain,
+        viz as viz,
+    )
+    from .anomaly import AnomalyError as AnomalyError, detect_anomaly as detect_anomaly
+    from .checkpoint import (
+        get_rng_state as get_rng_state,
+        load as load,
+        save as save,
+        set_rng_state as set_rng_state,
+    )
+    from .compiler import JitError as JitError, JitWarning as JitWarning, jit as jit
     from .formulas import explain as explain
     from .ops import *  # noqa: F403
     from .ops import linalg as linalg
     from .ops.long_tail import *  # noqa: F403
-    from .viz import draw as draw
-    from .viz import draw_network as draw_network
+    from .viz import draw as draw, draw_network as draw_network
 else:
     # Pyright would take every name that is missing from this list for a private one.
     __all__ = [

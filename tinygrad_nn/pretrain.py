@@ -19,7 +19,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from tinygrad_nn import nn, optim
-from tinygrad_nn.engine import Tensor, no_grad
+from tinygrad_nn.engine import Tensor, is_float, no_grad
 from tinygrad_nn.nn import functional as F
 
 Fit = Callable[..., list[float]]
@@ -196,7 +196,7 @@ def _as_rows(X: ArrayLike) -> Tensor:
         raise ValueError(
             f"X needs one example in each row, not shape {rows.shape}. Write X.reshape(len(X), -1)."
         )
-    return rows if rows.dtype.kind == "f" else rows.astype(np.float32)
+    return rows if is_float(rows) else rows.astype(np.float32)
 
 
 def _frozen_output(layers: nn.Module, X: Tensor) -> Tensor:

@@ -16,7 +16,7 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Array, Function, Mode, is_numpy, wrap
+from ..engine import Array, Function, Mode, is_float, is_numpy, wrap
 from ..trees import leaves
 from .cpu.executable import CpuExecutable
 from .cpu.repeated import Repeated
@@ -168,7 +168,7 @@ def sampled(results: Any) -> list[Array]:
 def confirm(ours: list[Array], numpys: list[Array]) -> None:
     """Raises `RunsPlain` unless the results agree. The user did not ask for a kernel, so it is checked."""
     for x, wanted in zip(ours, numpys, strict=True):
-        slack = math.sqrt(np.finfo(x.dtype).eps) if x.dtype.kind == "f" else 0
+        slack = math.sqrt(np.finfo(x.dtype).eps) if is_float(x) else 0
         size = np.max(abs(wanted), initial=0, where=np.isfinite(wanted))
         if not np.allclose(x, wanted, 0, slack * size, equal_nan=True):
             raise RunsPlain

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..engine import Array, Shape
+from ..ops.shapes import inverse_permutation
 from .loops.statements import coalesce
 
 
@@ -25,7 +26,7 @@ class Layout(NamedTuple):
 
     def unpack(self, x: Array) -> Array:
         """The inverse of `pack`. It runs on Tensors too, so it can be recorded as part of a kernel."""
-        x = x.transpose(tuple(map(self.order.index, range(len(self.order)))))
+        x = x.transpose(inverse_permutation(self.order))
         return np.broadcast_to(x, self.shape) if self.broadcast_axes else x
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Array, Interpreter, Mode, Op, Tensor, as_tensor, interpreting, read_only, wrap
+from ..engine import Array, Interpreter, Mode, Op, Tensor, as_tensor, interpreting, is_float, read_only, wrap
 from ..randomness import generator
 from ..transforms import Trace, vjp
 from ..trees import leaves, map_leaves
@@ -62,13 +62,13 @@ class Part:
         """The function's results on these rows, joined into a vector."""
         f, params, tensors = job.unpack(vector)
         # A graph copies a plain array that it keeps, and a Tensor's buffer it does not.
-        rows = [wrap(array) if array.dtype.kind == "f" else read_only(array) for array in self.arrays]
+        rows = [wrap(array) if is_float(array) else read_only(array) for array in self.arrays]
         with interpreting(Repeatable(tensors, seed=(job.seed, self.number))):
             result = f(*params, *rows)
         sums = list(map(as_tensor, leaves(result)))
         if not sums:
             raise TypeError("The function given to shards.sum returned nothing. Is a `return` missing?")
-        sums = [y if y.dtype.kind == "f" else y.astype(np.int64) for y in sums]  # True + True is 2
+        sums = [y if is_float(y) else y.astype(np.int64) for y in sums]  # True + True is 2
         return join(sums), (map_leaves(lambda _: 0, result), forms_of(sums))
 
     def trace(self, job: Job, vector: Array) -> tuple[Trace, Layout]:

@@ -26,6 +26,7 @@ from .backward import backpropagate as backpropagate
 from .buffers import (
     are_alike as are_alike,
     is_array as is_array,
+    is_float as is_float,
     is_numpy as is_numpy,
     is_on_gpu as is_on_gpu,
     is_private as is_private,

@@ -40,6 +40,11 @@ def is_numpy(value: object) -> TypeGuard[np.ndarray | np.generic]:
     return isinstance(value, np.ndarray | np.generic)
 
 
+def is_float(x: Array) -> bool:
+    """Whether its entries are floating-point numbers."""
+    return x.dtype.kind == "f"
+
+
 def are_alike(x: Array, y: Array) -> bool:
     """Whether the two have the same shape and the same dtype."""
     return x.shape == y.shape and x.dtype == y.dtype

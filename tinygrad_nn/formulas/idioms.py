@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from .. import ops
-from ..engine import Array, Op, op_of, ops_of
+from ..engine import Array, Op, is_float, op_of, ops_of
 from ..ir import Program, Step, Value
 from ..ir.chains import Chain
 from ..ops.elementwise import cast
@@ -39,7 +39,7 @@ def chains_ending_in(step: Step, position: dict[Value, int]) -> Iterator[Chain]:
     steps, frontier = [step], set(step.operands)
     while frontier and len(steps) <= LONGEST:
         newest = max(frontier, key=lambda value: position.get(value, -1))
-        if len(frontier) == 1 and newest.dtype.kind == "f" and any(s.op in EXPONENTIALS for s in steps):
+        if len(frontier) == 1 and is_float(newest) and any(s.op in EXPONENTIALS for s in steps):
             yield Chain(newest, step.out, steps[::-1])
         before = newest.step
         if before is None or before.op not in SMOOTH or not (before.tracking or before.op is known.MAX):

@@ -15,7 +15,7 @@ from ..capture import error_lines
 from ..capture.frames import NewFrames
 from ..capture.names import Path, entries
 from ..capture.tracing_numpy import as_tensors, tracing_numpy
-from ..engine import Array, Interpreter, Mode, Op
+from ..engine import Array, Interpreter, Mode, Op, is_float
 from ..trees import BRANCHES, children, with_children
 
 
@@ -75,7 +75,7 @@ def resized(x: Array, extra: list[int]) -> Array:
     A square matrix that grows stays invertible, or positive definite.
     """
     new = x[np.ix_(*[np.arange(n + count) % n for n, count in zip(x.shape, extra, strict=True)])]
-    if x.ndim == 2 and x.dtype.kind == "f" and x.shape[0] == x.shape[1] and extra[0] == extra[1] > 0:
+    if x.ndim == 2 and is_float(x) and x.shape[0] == x.shape[1] and extra[0] == extra[1] > 0:
         n = len(x)
         new[n:], new[:, n:] = 0, 0
         new[n:, n:] = np.abs(x).max() * np.eye(extra[0])

@@ -17,6 +17,7 @@ from ..engine import (
     ancestors,
     backpropagate,
     interpreting,
+    is_float,
     owner_of,
     plain,
     tracking,
@@ -177,7 +178,7 @@ def trace(cost: Callable[..., Any], inputs: dict[str, Any], untracked: Collectio
     with tracking(True), np.errstate(all="ignore"):
         program = with_idioms(recording.program, recording.result, decisions)
         leaves = {
-            value: Tensor(value.example, requires_grad=value.dtype.kind == "f" and path not in untracked)
+            value: Tensor(value.example, requires_grad=is_float(value) and path not in untracked)
             for path, value in recording.inputs.items()
         }
         recorder = Recorder()

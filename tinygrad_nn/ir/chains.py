@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..engine import Array, Mode, Tensor, backpropagate, op_of
+from ..engine import Array, Mode, Tensor, backpropagate, is_float, op_of
 from ..ops.elementwise import divide
 from .program import Program, Step, Value
 
@@ -127,9 +127,9 @@ def chains(program: Program, varying: set[Value]) -> list[Chain]:
             return False
         return step.op.elementwise and all(x.size and (x == x.flat[0]).all() for x in constants)
 
-    options = [found for found in runs(program, varying, allowed) if found[0].output.dtype.kind == "f"]
+    options = [found for found in runs(program, varying, allowed) if is_float(found[0].output)]
     for chain in (chain for found in options for chain in found):
-        if chain.input.dtype.kind == "f":
+        if is_float(chain.input):
             chain.recognise()
     known = {chain.output for found in options for chain in found if chain.name}
     chosen: list[Chain] = []
@@ -140,7 +140,7 @@ def chains(program: Program, varying: set[Value]) -> list[Chain]:
             chain for chain in found if not any(s.out.name or s.out in known for s in chain.steps[:-1])
         ]
         best = ([chain for chain in found if chain.name] or whole)[-1]
-        if used.isdisjoint(best.steps) and best.input.dtype.kind == "f" and not is_straight(best.probed):
+        if used.isdisjoint(best.steps) and is_float(best.input) and not is_straight(best.probed):
             chosen.append(best)
             used.update(best.steps)
     return chosen[::-1]

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..engine import Array, Tensor, buffer_of, is_on_gpu, is_recording
+from ..engine import Array, Tensor, buffer_of, is_float, is_on_gpu, is_recording
 from ..ops.elementwise import floating
 from ..ops.networks.attention import attention_weights, later_keys, long_attention, scaled
 from ..ops.shapes import operand
@@ -21,7 +21,7 @@ def additive_mask(layer: str, mask: Array, like: Array, true_masks: bool) -> Arr
         mask = np.asarray(mask, like=like)
     if mask.dtype.kind == "b":
         mask = np.where(mask, -np.inf, 0) if true_masks else np.where(mask, 0, -np.inf)
-    elif mask.dtype.kind != "f":
+    elif not is_float(mask):
         meaning = "not allowed" if true_masks else "allowed"
         raise TypeError(
             f"{layer} takes a mask of booleans, True where attention is {meaning}, "

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..engine import Array, Shape, Tensor, in_float32
+from ..engine import Array, Shape, Tensor, in_float32, is_float
 from ..ops.elementwise import floating, where
 from ..ops.networks.losses import at_labels, cross_entropy_op
 from ..ops.probability import log_softmax
@@ -103,12 +103,12 @@ def soft_cross_entropy(
     log_p, target = log_softmax(classes_last(scores)), classes_last(target)
     if ignore_index >= 0:
         raise ValueError("ignore_index needs class labels, but the target holds probabilities.")
-    if log_p.shape[-1] == 1 or (scores.ndim == 1 and target.dtype.kind != "f"):
+    if log_p.shape[-1] == 1 or (scores.ndim == 1 and not is_float(target)):
         raise ValueError(
             f"cross_entropy needs a score for each class, but scores and target both have shape "
             f"{scores.shape}. For one logit an example, write binary_cross_entropy_with_logits."
         )
-    target = target if target.dtype.kind == "f" else target.astype(log_p.dtype)
+    target = target if is_float(target) else target.astype(log_p.dtype)
     if smoothing:
         target = target * (1 - smoothing) + smoothing / log_p.shape[-1]
     if weight is not None:

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..engine import Array, Tensor, in_float32
+from ..engine import Array, Tensor, in_float32, is_float
 from ..ops.elementwise import floating
 from ..ops.networks.losses import log_loss, logistic_loss, sum_of_squares
 from ..ops.probability import softplus
@@ -24,7 +24,7 @@ def prediction_and_target(name: str, input: Array, target: Array) -> tuple[Array
             f"{name} needs a prediction and a target of one shape, but they have shapes {input.shape} and "
             f"{target.shape}. {repair}"
         )
-    return input, target if target.dtype.kind == "f" else target.astype(input.dtype)
+    return input, target if is_float(target) else target.astype(input.dtype)
 
 
 def reduction_scale(reduction: str, count: int) -> float:

@@ -8,7 +8,7 @@ from typing import Any, ParamSpec, Protocol, Self, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from ..engine import Tensor
+from ..engine import Tensor, is_float
 from ..engine.graph import countdown
 from ..engine.storage import WEIGHTS_REPAIR
 from ..trees import BRANCHES, children
@@ -299,7 +299,7 @@ class Module:
         if device is not None and not str(device).startswith(("cpu", "cuda")):
             device, dtype = None, float_type(device)
         for tensor in (*self.parameters(), *self.buffers()):
-            convert(tensor, device, float_type(dtype) if dtype and tensor.dtype.kind == "f" else tensor.dtype)
+            convert(tensor, device, float_type(dtype) if dtype and is_float(tensor) else tensor.dtype)
         return self
 
     def double(self) -> Self:

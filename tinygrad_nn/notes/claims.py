@@ -3,6 +3,8 @@
 import math
 from dataclasses import dataclass
 
+from tinygrad_nn.formulas.wording import short_exponent
+
 
 @dataclass(frozen=True)
 class Expected:
@@ -40,7 +42,7 @@ def show(value: float, digits: int = 4) -> str:
     """A number as a person writes it: 3,126,250 and 1e-9."""
     if 10**digits <= abs(value) < 1e7:
         return f"{value:,.0f}"
-    return f"{value:,.{digits}g}".replace("e-0", "e-").replace("e+0", "e").replace("e+", "e")
+    return short_exponent(f"{value:,.{digits}g}")
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ..engine import Array, Shape, Tensor, op
+from ..engine import Array, Shape, Tensor, is_float, op
 from ..engine.buffers import beside, is_array, is_on_gpu
 from .conversions import on_host
 
@@ -125,7 +125,7 @@ def add_to_entries(total: Array, index: tuple[Any, ...], part: Array) -> None:
     """`np.add.at`, which does not hand a tuple on to CuPy."""
     if isinstance(total, np.ndarray):
         np.add.at(total, index, part)
-    elif total.dtype.kind == "f" or total.itemsize >= 4:
+    elif is_float(total) or total.itemsize >= 4:
         load_cupy().add.at(total, index, part)
     else:  # CuPy has no atomic addition for Booleans and short integers
         wide = total.astype(np.int32)

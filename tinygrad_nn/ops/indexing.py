@@ -6,7 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Array, Shape, Tensor, current_mode, is_array, is_private, op, op_of, replaceable
+from ..engine import (
+    Array,
+    Shape,
+    Tensor,
+    current_mode,
+    is_array,
+    is_float,
+    is_private,
+    op,
+    op_of,
+    replaceable,
+)
 from ..engine.sums import HALF
 from .devices import add_to_entries, read_entries, write_entries, zeros_beside
 from .elementwise import where_op
@@ -102,7 +113,7 @@ def index_part(part: Any) -> Any:
         return slice(*[bound if bound is None else operator.index(bound) for bound in bounds])
     if isinstance(part, np.integer):
         return int(part)
-    if isinstance(part, Tensor) and part.dtype.kind == "f":
+    if isinstance(part, Tensor) and is_float(part):
         raise IndexError(f"An index must be of integers or booleans, not {part.dtype}. Write .astype(int).")
     if isinstance(part, list | tuple | range):
         return np.array(part) if len(part) else np.empty(0, np.intp)
@@ -135,7 +146,7 @@ def length(tensor: Tensor) -> int:
 
 def refuse_rounding(x: Array, value: Any) -> None:
     """Raises if a tracked value is about to be put among integers."""
-    if x.dtype.kind != "f" and getattr(value, "requires_grad", False) and current_mode().tracking:
+    if not is_float(x) and getattr(value, "requires_grad", False) and current_mode().tracking:
         raise TypeError(
             f"A tensor of {x.dtype} would round this tracked value and lose its gradient. "
             "Make it a float tensor first, with .astype(float)."

@@ -15,6 +15,7 @@ from ..engine import (
     as_tensor,
     backpropagate,
     current_mode,
+    is_float,
     op_of,
     wrap,
 )
@@ -61,7 +62,7 @@ class Trace:
             return identity(x)
         if isinstance(x, Tensor):
             # A frozen parameter is tracked during the call, so that a use through its module can be seen.
-            floats = x if x.dtype.kind == "f" else x.astype(np.float64)
+            floats = x if is_float(x) else x.astype(np.float64)
             leaf = x if floats._is_parameter else wrap(floats._read())
             leaf._point_at(Node(None, leaf._array, (), []))
         else:

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from fractions import Fraction
 
 import numpy as np
+from numpy.polynomial import Chebyshev, Polynomial
 
 from .writer import Vector
 
@@ -36,10 +37,8 @@ def economised(series: tuple[float, ...], radius: float, terms: int) -> list[flo
 
     Chebyshev economisation writes the series in Chebyshev polynomials, and drops the highest of them.
     """
-    scales = radius ** np.arange(len(series))
-    dropped = np.polynomial.chebyshev.poly2cheb(series * scales)
-    dropped[:terms] = 0
-    return (series - np.polynomial.chebyshev.cheb2poly(dropped) / scales)[:terms].tolist()
+    chebyshev = Polynomial(series).convert([-radius, radius], Chebyshev)
+    return chebyshev.truncate(terms).convert(kind=Polynomial).coef.tolist()
 
 
 def polynomial(x: Vector, coefficients: Sequence[float]) -> Vector:
@@ -159,16 +158,15 @@ def log1p(x: Vector) -> Vector:
 @functools.cache
 def tail_fit(far: float, degree: int) -> list[float]:
     """Returns P, for erfc(a) = t e^(−a²) P(u) on [0, far]. Here t = 1 / (3 + a), and u is t on [−1, 1]."""
-    low, high = 1 / (3 + far), 1 / 3
-    t = (low + high + (high - low) * np.cos(np.linspace(0, math.pi, 16 * degree))) / 2
-    a = (1 / t - 3).astype(np.float32).astype(np.float64)  # so that a² is exact
-    u = (2 / (3 + a) - low - high) / (high - low)
-    values = [math.erfc(x) * math.exp(x * x) * (3 + x) for x in a]
-    coefficients = np.zeros(degree + 1)
+    from scipy.special import erfcx  # e^(a²) erfc(a)
+
+    u = np.cos(np.linspace(0, math.pi, 16 * degree))
+    t = np.interp(u, [-1, 1], [1 / (3 + far), 1 / 3])
+    values = erfcx(1 / t - 3) / t
+    fit = Polynomial(0)
     for _ in range(2):  # the second round fits what the first one's rounding left
-        left = values - np.polynomial.polynomial.polyval(u, coefficients)
-        coefficients += np.polynomial.chebyshev.cheb2poly(np.polynomial.chebyshev.chebfit(u, left, degree))
-    return coefficients.tolist()
+        fit += Chebyshev.fit(u, values - fit(u), degree).convert(kind=Polynomial)
+    return fit.coef.tolist()
 
 
 def erfc_of_positive(a: Vector) -> Vector:

@@ -45,6 +45,11 @@ class Form(NamedTuple):
     accesses: tuple[Access, ...]
     instructions: tuple[Instruction, ...]
 
+    def with_unit_axis(self, stride: int) -> "Form":
+        """Returns the form with a further axis of size 1, for a kernel that has no other for its vectors."""
+        accesses = [access._replace(strides=(*access.strides, stride)) for access in self.accesses]
+        return Form((*self.space, 1), tuple(accesses), self.instructions)
+
 
 def form_of(kernel: Kernel, rows: int) -> tuple[Form, list[View]]:
     """Returns the form of a kernel for a tile of so many rows, and the view behind each access."""

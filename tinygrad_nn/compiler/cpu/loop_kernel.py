@@ -33,9 +33,7 @@ class LoopKernel:
     """
 
     def __init__(self, form: Form) -> None:
-        if not form.space:
-            form = Form((1,), tuple([a._replace(strides=(0,)) for a in form.accesses]), form.instructions)
-        self.space, self.accesses, self.instructions = form
+        self.space, self.accesses, self.instructions = form if form.space else form.with_unit_axis(0)
         self.writer = Writer()
         self.sums: dict[int, Variable] = {}
         self.lost: dict[int, Variable] = {}

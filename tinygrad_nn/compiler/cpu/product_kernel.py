@@ -41,8 +41,7 @@ def product_kernel(form: Form) -> Writer:
             if (target[axis], strides[wide][axis], strides[1 - wide][axis]) == (1, 1, 0):
                 return ProductKernel(form, axis, wide).write()
     # A tile of one row or one column has lost that axis. Then the vectors are one entry wide.
-    accesses = tuple(access._replace(strides=(*access.strides, 1)) for access in form.accesses)
-    return ProductKernel(form._replace(space=(*form.space, 1), accesses=accesses), len(form.space), 1).write()
+    return ProductKernel(form.with_unit_axis(1), len(form.space), 1).write()
 
 
 def split(size: int, most: int, fewest: int) -> list[tuple[int, int]]:

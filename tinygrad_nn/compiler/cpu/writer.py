@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from ...engine import is_float
 from ..loops.instructions import BOOL, INDEX
 from ..loops.statements import DType
 
@@ -60,7 +61,7 @@ class Vector:
 
     def compare(self, relation: str, other: Any) -> Vector:
         """`relation` is "lt", "le", "gt", "ge", "eq" or "ne". As in NumPy, only "ne" holds of NaN."""
-        if self.dtype.kind == "f":
+        if is_float(self):
             test = f"fcmp {'u' if relation == 'ne' else 'o'}{relation}"
         else:
             sign = "" if relation in ("eq", "ne") else "s" if self.dtype.kind == "i" else "u"
@@ -134,7 +135,7 @@ class Vector:
         """As in NumPy, the sum of booleans is their "or", and the product is their "and"."""
         if self.dtype.kind == "b":
             return self.binary("or" if name == "add" else "and", other)
-        return self.binary("f" * (self.dtype.kind == "f") + name, other)
+        return self.binary("f" * (is_float(self)) + name, other)
 
     def __add__(self, other: Any) -> Vector:
         return self.arithmetic("add", other)
@@ -155,10 +156,10 @@ class Vector:
         return self.like(other) / self
 
     def __neg__(self) -> Vector:
-        return self.new(f"fneg {self}") if self.dtype.kind == "f" else 0 - self
+        return self.new(f"fneg {self}") if is_float(self) else 0 - self
 
     def __abs__(self) -> Vector:
-        if self.dtype.kind == "f":
+        if is_float(self):
             return self.intrinsic("fabs")
         return (self < 0).choose(-self, self) if self.dtype.kind == "i" else self
 

@@ -10,7 +10,7 @@ from ... import randomness
 from ...capture.instructions import Stop
 from ...capture.places import replacing
 from ...capture.threads import OtherThreads
-from ...engine import Mode, Tensor, current_mode, interpreting, is_array, op_of
+from ...engine import Mode, Tensor, current_mode, interpreting, is_array, is_float, op_of
 from ...ir import Step, Value
 from ...ops import power
 from ..errors import JitError, NeedsValues, RunsPlain
@@ -212,7 +212,7 @@ def may_fail(step: Step) -> bool:
     if op not in PRIMITIVES:
         return True
     has_indices = op.variadic == "index" and any(isinstance(x, Value) for x in op.bind(step.args)["index"])
-    return has_indices or (op is op_of(power) and step.out.dtype.kind != "f")
+    return has_indices or (op is op_of(power) and not is_float(step.out))
 
 
 def clearest(sites: list[Site]) -> Site:

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from ...engine import Shape, shape_with_ones
+from ...engine import Shape, is_float, shape_with_ones
 from ...ir import Step, Value
 from ..plan import Plan
-from .instructions import BOOL, COMPARISONS
+from .instructions import BOOL, COMPARISONS, operand_dtypes
 from .statements import Buffer, DType, Statement, View, dense_strides, new_view
 
 
@@ -18,7 +18,7 @@ class NoNativeForm(Exception):
 
 
 def require_floats(value: Value) -> None:
-    if value.dtype.kind != "f":
+    if not is_float(value):
         raise NoNativeForm
 
 
@@ -51,7 +51,9 @@ class Builder:
         self.uses_left[view.buffer] += len(self.users.get(value, ())) + self.results[value]
 
     def view(self, arg: Any, dtype: DType | None = None) -> View:
-        """Returns the view of a Value, or a new constant. A Python number is made in `dtype`."""
+        """Returns a View as it is, the view of a Value, or a new constant. A Python number gets `dtype`."""
+        if isinstance(arg, View):
+            return arg
         if not isinstance(arg, Value):
             with np.errstate(over="ignore"):
                 return constant(np.asarray(arg, dtype if isinstance(arg, int | float) else None))
@@ -91,9 +93,13 @@ class Builder:
         """Combines the term with what `total` holds already."""
         self.add("copy", total, [term], combine=combine, adds_on=True)
 
-    def map(self, function: str, *operands: View, dtype: DType | None = None) -> View:
-        """Applies an instruction to each entry, in `dtype`. The result is laid out as the operands are."""
-        dtype = operands[-1].dtype if dtype is None else dtype
+    def map(self, function: str, *args: View | Value | float, dtype: DType | None = None) -> View:
+        """Applies an instruction to each entry, in `dtype` or else in that of the last array.
+
+        The result is laid out as the operands are.
+        """
+        dtype = dtype or [x.dtype for x in args if isinstance(x, View | Value)][-1]
+        operands = list(map(self.view, args, operand_dtypes(function, dtype)))
         result = BOOL if function in COMPARISONS else dtype
         shapes = {view.shape for view in operands}
         shape = shapes.pop() if len(shapes) == 1 else np.broadcast_shapes(*shapes)
@@ -124,8 +130,9 @@ class Builder:
         self.add("copy", target, [x])
         return target
 
-    def laid_out(self, x: View, order: Sequence[int] = (), dtype: DType | None = None) -> View:
-        """Returns x with no gaps and its axes in this order, or in C's. Equal requests share one copy."""
+    def laid_out(self, array: View | Value, order: Sequence[int] = (), dtype: DType | None = None) -> View:
+        """Returns it with no gaps and its axes in this order, or in C's. Equal requests share one copy."""
+        x = self.view(array)
         order = order or range(x.ndim)
         dtype = dtype or x.dtype
         if x.dtype == dtype and x.strides == dense_strides(x.shape, order):

@@ -9,6 +9,7 @@ import math
 from collections.abc import Callable
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from ...engine import Array, Op, Shape, by_op
 from ...ir import Value
@@ -16,16 +17,16 @@ from ...ops.networks import conv as conv_ops
 from ...ops.networks import pooling
 from ...ops.networks.conv import Geometry as ConvGeometry
 from ...ops.networks.pooling import Geometry as PoolGeometry
-from ...ops.networks.windows import NO_PADDING, Padding, Pair, output_size, padded_shape
+from ...ops.networks.windows import NO_PADDING, Padding, Pair, inside, padded_shape, reach_of
 from .builder import Builder, constant, require_floats
 from .statements import View, new_view
 
 CHANNELS_LAST = (0, 2, 3, 1)
 
 
-def inside(padded: View, shape: Shape, padding: Padding) -> View:
-    """The part of padded images that is not padding. `shape` is its shape."""
-    return padded.sliced(2, padding[0][0], shape[2]).sliced(3, padding[1][0], shape[3])
+def unpadded(images: View, padding: Padding) -> View:
+    """The part of padded images that is not padding."""
+    return images.moved_by_numpy(lambda array: inside(array, padding))
 
 
 def pad(b: Builder, images: Value, padding: Padding, dtype: np.dtype, number: float = 0) -> View:
@@ -35,16 +36,16 @@ def pad(b: Builder, images: Value, padding: Padding, dtype: np.dtype, number: fl
     if shape == x.shape:
         return b.laid_out(x, CHANNELS_LAST, dtype)
     padded = b.filled(shape, number, dtype, CHANNELS_LAST)
-    b.add("copy", inside(padded, x.shape, padding), [x])
+    b.add("copy", unpadded(padded, padding), [x])
     return padded
 
 
 def windows(padded: View, kernel: Shape, stride: Shape, dilation: Shape) -> View:
     """A view of every window, with the axes b, y, x, i, j, c."""
-    size = output_size(padded.shape[2:], kernel, stride, NO_PADDING, dilation)
-    batch, channel, down, along = padded.strides
-    strides = (batch, down * stride[0], along * stride[1], down * dilation[0], along * dilation[1], channel)
-    return View(padded.buffer, (padded.shape[0], *size, *kernel, padded.shape[1]), strides, padded.offset)
+    reach = reach_of(kernel, dilation)
+    steps = [slice(None, None, step) for step in (*stride, *dilation)]
+    every = padded.moved_by_numpy(lambda images: sliding_window_view(images, reach, axis=(2, 3)))
+    return every.indexed(..., *steps).axes((0, 2, 3, 4, 5, 1))
 
 
 def grouped(x: View, axis: int, groups: int) -> View:
@@ -81,7 +82,7 @@ def convolve(
         return
     b.add("multiply", target, operands, combine="add", adds_on=adds_on)
     if bias is not None:
-        b.accumulate(result, b.reshape(bias, (*bias.shape, 1, 1)))
+        b.accumulate(result, bias.indexed(..., None, None))
 
 
 OUTPUTS_LAST, INPUTS_LAST = (2, 3, 1, 0), (0, 2, 3, 1)  # orders of a weight
@@ -90,8 +91,8 @@ OUTPUTS_LAST, INPUTS_LAST = (2, 3, 1, 0), (0, 2, 3, 1)  # orders of a weight
 def conv(b: Builder, out: Value, x: Value, weight: Value, bias: Value | None, geometry: ConvGeometry) -> View:
     require_floats(out)
     result = new_view(out.shape, out.dtype, CHANNELS_LAST)
-    kernels = b.laid_out(b.view(weight), OUTPUTS_LAST, out.dtype)
-    start = None if bias is None else b.laid_out(b.view(bias), dtype=out.dtype)
+    kernels = b.laid_out(weight, OUTPUTS_LAST, out.dtype)
+    start = None if bias is None else b.laid_out(bias, dtype=out.dtype)
     convolve(b, "result", pad(b, x, geometry[1], out.dtype), kernels, result, geometry, start)
     return result
 
@@ -101,7 +102,7 @@ def conv_weight_gradient(
 ) -> View:
     require_floats(out)
     weight = new_view(out.shape, out.dtype, OUTPUTS_LAST)
-    deltas = b.laid_out(b.view(delta), CHANNELS_LAST, out.dtype)
+    deltas = b.laid_out(delta, CHANNELS_LAST, out.dtype)
     convolve(b, "weight", pad(b, x, geometry[1], out.dtype), weight, deltas, geometry)
     return b.laid_out(weight)
 
@@ -111,9 +112,9 @@ def conv_input_gradient(
 ) -> View:
     require_floats(out)
     images = b.filled(padded_shape(out.shape, geometry[1]), 0, out.dtype, CHANNELS_LAST)
-    kernels = b.laid_out(b.view(weight), INPUTS_LAST, out.dtype)
-    convolve(b, "images", images, kernels, b.laid_out(b.view(delta), CHANNELS_LAST, out.dtype), geometry)
-    return inside(images, out.shape, geometry[1])
+    kernels = b.laid_out(weight, INPUTS_LAST, out.dtype)
+    convolve(b, "images", images, kernels, b.laid_out(delta, CHANNELS_LAST, out.dtype), geometry)
+    return unpadded(images, geometry[1])
 
 
 def pooled(b: Builder, x: Value, geometry: PoolGeometry, outside: float) -> View:
@@ -125,8 +126,7 @@ def pooled(b: Builder, x: Value, geometry: PoolGeometry, outside: float) -> View
 
 def per_window(b: Builder, x: Value) -> View:
     """Images as axes b, y, x, i, j, c, with one entry for each window."""
-    view = b.laid_out(b.view(x), CHANNELS_LAST).axes(CHANNELS_LAST)
-    return b.reshape(view, (*view.shape[:3], 1, 1, view.shape[3]))
+    return b.laid_out(x, CHANNELS_LAST).axes(CHANNELS_LAST).indexed(..., None, None, slice(None))
 
 
 def as_images(x: View) -> View:
@@ -163,7 +163,7 @@ def pool_winners(b: Builder, out: Value, x: Value, peaks: Value, geometry: PoolG
 def sum_pool(b: Builder, out: Value, x: Value, winners: Value | None, geometry: PoolGeometry) -> View:
     patches = pooled(b, x, geometry, 0)
     if winners is not None:
-        patches = b.map("where", winning(b, winners, geometry[0]), patches, b.view(0, out.dtype))
+        patches = b.map("where", winning(b, winners, geometry[0]), patches, 0)
     return as_images(b.reduce("add", patches, (3, 4)))
 
 
@@ -182,7 +182,7 @@ def unpool(
         b.add("copy", target, [share], **how)
     else:
         b.add("where", target, [winning(b, winners, kernel), share, b.view(0, out.dtype)], **how)
-    return inside(images, out.shape, padding)
+    return unpadded(images, padding)
 
 
 LOWERINGS: dict[Op, Callable[..., View]] = by_op(

@@ -6,9 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...engine import Op, are_alike, by_op, op_of
+from ...engine import Op, are_alike, by_op, is_float, op_of
 from ...ir import Value
 from ...ops import elementwise, indexing, shapes
+from ...ops.devices import parts_with_axes
 from .builder import Builder, NoNativeForm
 from .instructions import INDEX
 from .statements import View, new_view
@@ -39,51 +40,31 @@ def require_supported(index: tuple[Any, ...], arrays_allowed: bool = True) -> No
 
 def select(b: Builder, x: View, index: tuple[Any, ...]) -> Selection:
     """Returns x[index] by NumPy's rules of indexing, applied to strides."""
-    taken = sum(part is not None and part is not ... for part in index)
-    shape, strides, offset, axis = list[int](), list[int](), x.offset, 0
-    arrays: list[tuple[Value, int]] = []
-    mentions: list[int] = []  # where the arrays stand in the index, and with them the ints
-    home = 0  # the result's first axis that comes from them
-    for position, part in enumerate(index if any(part is ... for part in index) else (*index, ...)):
-        if part is None:
-            shape.append(1)
-            strides.append(0)
-        elif part is ...:
-            end = axis + x.ndim - taken
-            shape += x.shape[axis:end]
-            strides += x.strides[axis:end]
-            axis = end
-        elif isinstance(part, slice):
-            chosen = range(x.shape[axis])[part]
-            shape.append(len(chosen))
-            strides.append(x.strides[axis] * chosen.step * (len(chosen) > 1))
-            offset, axis = offset + chosen.start * x.strides[axis], axis + 1
-        else:
-            mentions.append(position)
-            home = len(shape) if mentions[-1] - mentions[0] == len(mentions) - 1 else 0
-            if is_array_index(part):
-                arrays.append((part, axis))
-            else:
-                offset += part % x.shape[axis] * x.strides[axis]
-            axis += 1
+    index = index if ... in index else (*index, ...)
+    parts = list(parts_with_axes(index, x.ndim))
+    arrays = [(part, axis) for part, axis in parts if is_array_index(part)]
+    first = x.indexed(*[0 if is_array_index(part) else part for part in index])
     if not arrays:
-        return Selection(View(x.buffer, tuple(shape), tuple(strides), offset))
+        return Selection(first)
+    # The result's axes that come from the arrays start at `home`. For that, an int counts as an array.
+    mentions = [i for i, part in enumerate(index) if isinstance(part, Value | int)]
+    start = mentions[0]
+    home = parts[start][1] + index[:start].count(None) if mentions[-1] - start < len(mentions) else 0
     common = np.broadcast_shapes(*(array.shape for array, _ in arrays))
-    steady, offsets, reach = [0] * len(common), None, 0
+    steady, offsets, reach = np.zeros(len(common), int), None, 0
     for array, axis in arrays:
         places, stride = b.view(array), x.strides[axis]
         if counts_up(places):  # as in z[np.arange(m), y], which keeps to its own row
-            steady = [
-                a + step * stride for a, step in zip(steady, places.broadcast(common).strides, strict=True)
-            ]
+            steady += stride * np.array(places.broadcast(common).strides, int)
             continue
-        term = b.map("multiply", checked(b, places, x.shape[axis]), b.view(stride, INDEX))
+        term = b.map("multiply", checked(b, places, x.shape[axis]), stride)
         offsets = term if offsets is None else b.map("add", offsets, term)
         reach += abs(stride) * (x.shape[axis] - 1)
-    after = (1,) * (len(shape) - home)
-    shape[home:home], strides[home:home] = common, steady
-    view = View(x.buffer, tuple(shape), tuple(strides), offset)
-    return Selection(view, offsets and b.reshape(offsets, offsets.shape + after), reach)
+    shape, strides = list(first.shape), list(first.strides)
+    shape[home:home], strides[home:home] = common, steady.tolist()
+    view = View(x.buffer, tuple(shape), tuple(strides), first.offset)
+    later_axes = [None] * (first.ndim - home)
+    return Selection(view, offsets and offsets.indexed(..., *later_axes), reach)
 
 
 def counts_up(places: View) -> bool:
@@ -97,10 +78,9 @@ def checked(b: Builder, places: View, size: int) -> View:
 
     It is also clipped, because the kernel that reads it runs to its end before the program stops.
     """
-    zero = b.view(0, INDEX)
-    from_end = b.map("add", places, b.view(size, INDEX))
-    places = b.map("where", b.map("less", places, zero), from_end, places, dtype=INDEX)
-    held = b.map("minimum", b.map("maximum", places, zero), b.view(size - 1, INDEX))
+    from_end = b.map("add", places, size, dtype=INDEX)
+    places = b.map("where", b.map("less", places, 0, dtype=INDEX), from_end, places, dtype=INDEX)
+    held = b.map("minimum", b.map("maximum", places, 0), size - 1)
     b.fail_if(b.map("not_equal", held, places))
     return held
 
@@ -161,7 +141,7 @@ def setitem(b: Builder, out: Value, x: Value, value: Any, *index: Any) -> View:
     index = index[:-1]  # the last argument is `in_place`
     require_supported(index, arrays_allowed=False)
     source = b.view(value, out.dtype)
-    if source.dtype.kind == "f" and out.dtype.kind != "f" and not isinstance(value, Value):
+    if is_float(source) and not is_float(out) and not isinstance(value, Value):
         raise NoNativeForm
     total = b.writable(x)
     b.add("copy", select(b, total, index).view, [source])
@@ -174,11 +154,12 @@ def join(b: Builder, out: Value, *args: Any, new_axis: bool = False) -> View:
     axis, start = axis % out.ndim, 0
     views = [b.view(part) for part in parts]
     if new_axis:
-        views = [b.reshape(view, (*view.shape[:axis], 1, *view.shape[axis:])) for view in views]
+        views = [view.indexed(*shapes.along(axis, None)) for view in views]
     total = new_view(out.shape, out.dtype, max(views, key=lambda view: view.entries).order)
     for view in views:
-        b.add("copy", total.sliced(axis, start, view.shape[axis]), [view])
-        start += view.shape[axis]
+        end = start + view.shape[axis]
+        b.add("copy", total.indexed(*shapes.along(axis, slice(start, end))), [view])
+        start = end
     return total
 
 

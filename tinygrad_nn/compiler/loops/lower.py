@@ -16,7 +16,7 @@ from ...ops import comparisons, creation, elementwise, reductions, shapes
 from ..plan import Plan
 from . import images, indexing, products
 from .builder import Builder, NoNativeForm, require_floats
-from .instructions import COMPARISONS, INDEX, INSTRUCTIONS, ON_FLOATS, operand_dtypes
+from .instructions import COMPARISONS, INDEX, INSTRUCTIONS, ON_FLOATS
 from .statements import Buffer, Statement, View, new_view
 
 Lowering = Callable[..., View]
@@ -27,7 +27,7 @@ def single_instruction(instruction: str, b: Builder, out: Value, *args: Array) -
     if instruction in ON_FLOATS:
         require_floats(out)
     dtype = comparison_dtype(b, args) if instruction in COMPARISONS else out.dtype
-    return b.map(instruction, *map(b.view, args, operand_dtypes(instruction, dtype)), dtype=dtype)
+    return b.map(instruction, *args, dtype=dtype)
 
 
 def comparison_dtype(b: Builder, args: tuple[Array, ...]) -> np.dtype:
@@ -46,28 +46,27 @@ def add(b: Builder, out: Value, x: Array, y: Array) -> View:
 
 
 def isnan(b: Builder, out: Value, x: Value) -> View:
-    return b.map("not_equal", b.view(x), b.view(x))
+    return b.map("not_equal", x, x)
 
 
 def compare_with_infinity(comparison: str, b: Builder, out: Value, x: Value) -> View:
     require_floats(x)
-    return b.map(comparison, b.map("absolute", b.view(x)), b.view(math.inf, x.dtype))
+    return b.map(comparison, b.map("absolute", x), math.inf)
 
 
 def cast(b: Builder, out: Value, x: Array, dtype: object = None) -> View:
-    return b.map("copy", b.view(x), dtype=out.dtype)
+    return b.map("copy", x, dtype=out.dtype)
 
 
 def relu(b: Builder, out: Value, x: Value) -> View:
-    return b.map("maximum", b.view(x), b.view(0, out.dtype))
+    return b.map("maximum", x, 0, dtype=out.dtype)
 
 
 def logaddexp(b: Builder, out: Value, x: Array, y: Array) -> View:
     """log(eˣ + eʸ) = high + log(1 + exp(low − high)), which cannot overflow."""
     call = partial(b.map, dtype=out.dtype)
-    x, y = b.view(x, out.dtype), b.view(y, out.dtype)
     high, low = call("maximum", x, y), call("minimum", x, y)
-    gap = call("where", call("equal", x, y), b.view(0, out.dtype), call("subtract", low, high))  # ∞ − ∞
+    gap = call("where", call("equal", x, y), 0, call("subtract", low, high))  # ∞ − ∞
     return call("add", high, call("log1p", call("exp", gap)))
 
 
@@ -79,9 +78,9 @@ def power(b: Builder, out: Value, x: Array, y: Array) -> View:
     if number == 0.5:
         return call("sqrt", base)
     if number == -1:
-        return call("divide", b.view(1, out.dtype), base)
+        return call("divide", 1, base)
     if number not in (2, 3, 4):
-        return call("power", base, b.view(y, out.dtype))
+        return call("power", base, y)
     square = call("multiply", base, base)
     return square if number == 2 else call("multiply", base if number == 3 else square, square)
 
@@ -92,7 +91,7 @@ def reduction(combine: str, b: Builder, out: Value, x: Value, axis: Axis, keepdi
 
 def mean(b: Builder, out: Value, x: Value, axis: Axis, keepdims: bool) -> View:
     total = reduction("add", b, out, x, axis, keepdims)
-    return b.map("divide", total, b.view(count(x.shape, axis), out.dtype))
+    return b.map("divide", total, count(x.shape, axis))
 
 
 LOWERINGS: dict[Op, Lowering] = {

@@ -38,9 +38,9 @@ def as_matrices(b: Builder, out: Value, x: View, y: View) -> list[View]:
     """Returns both factors in the result's dtype. As in `np.matmul`, a vector becomes a row or a column."""
     require_floats(out)
     if x.ndim == 1:
-        x = b.reshape(x, (1, *x.shape))
+        x = x.indexed(None)
     if y.ndim == 1:
-        y = b.reshape(y, (*y.shape, 1))
+        y = y.indexed(..., None)
     return [view if view.dtype == out.dtype else b.laid_out(view, view.order, out.dtype) for view in (x, y)]
 
 

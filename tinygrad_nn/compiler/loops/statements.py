@@ -9,16 +9,15 @@ from __future__ import annotations
 import functools
 import itertools
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...engine import Shape
+from ...engine import Array, Shape
 from ...ir import Step
 from ...ops.reductions import limits_of
-from ...ops.shapes import resized
 
 DType = np.dtype[Any]
 remembered = functools.lru_cache(4096)  # a long program has few layouts, and uses each many times
@@ -113,24 +112,23 @@ class View(NamedTuple):
         own = {x: stride * (size > 1) for x, size, stride in axes}
         return View(self.buffer, tuple(space.values()), tuple([own.get(x, 0) for x in space]), self.offset)
 
-    def sliced(self, axis: int, start: int, size: int) -> View:
-        """Returns `size` entries along an axis, from `start` on."""
-        shape = resized(self.shape, axis, size)
-        return self._replace(shape=shape, offset=self.offset + start * self.strides[axis])
+    def indexed(self, *index: object) -> View:
+        """Returns the view for a basic index of NumPy's."""
+        return self.moved_by_numpy(lambda x: x[index])
 
     def reshaped(self, shape: Shape) -> View | None:
         """Returns the same entries in another shape, or None if that needs a copy."""
-        sizes, (strides,) = coalesce(self.shape, [self.strides])
-        runs, new = list(zip(sizes, strides, strict=True)), []
-        left, stride = 1, 0
-        for size in reversed(shape):
-            if left == 1 and size > 1:
-                left, stride = runs.pop()
-            if left % size:
-                return None
-            new.append(stride * (size > 1))
-            left, stride = left // size, stride * size
-        return View(self.buffer, shape, tuple(new[::-1]), self.offset)
+        try:
+            return self.moved_by_numpy(lambda x: x.reshape(shape, copy=False))
+        except ValueError:
+            return None
+
+    def moved_by_numpy(self, function: Callable[[Array], Array]) -> View:
+        """Returns the view that a function makes of a NumPy array with this layout. No entry is read."""
+        memory = np.empty(self.buffer.size, np.uint8)  # one byte for each entry, so the strides are the same
+        new = function(np.ndarray(self.shape, np.uint8, memory, self.offset, self.strides))
+        strides = [stride * (size > 1) for size, stride in zip(new.shape, new.strides, strict=True)]
+        return View(self.buffer, new.shape, tuple(strides), new.ctypes.data - memory.ctypes.data)
 
 
 @remembered

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ...engine import Array, Function, Shape, Tensor
+from ...engine import Array, Function, Shape, Tensor, is_float
 from ..conversions import holds
 from ..elementwise import cast, where_op
 from ..indexing import as_index, getitem, refuse_rounding, scatter
@@ -163,7 +163,7 @@ def insert(x: Array, obj: Any, values: Array, axis: int | None = None) -> Tensor
     size, values = x.shape[axis], with_ndim(fitted_to(x, values), x.ndim)
     places = np.arange(size)[obj] if isinstance(obj, slice) else np.asarray(obj)
     places = np.flatnonzero(places) if places.dtype == bool else places
-    if places.size and places.dtype.kind == "f":
+    if places.size and is_float(places):
         raise TypeError(f"Positions must be integers, not {obj}.")
     if np.any((places < -size) | (places > size)):
         raise IndexError(f"Cannot insert at {obj} along an axis of size {size}.")

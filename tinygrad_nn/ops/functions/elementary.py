@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from ...engine import Array, Tensor
+from ...engine import Array, Tensor, is_float
 from ..comparisons import divisor_rule
 from ..elementwise import POSITIVE, elementwise, floating, sigmoid, where_op, zero
 from ..memory_order import copy
@@ -152,7 +152,7 @@ def nan_to_num(
     array([1., 0.])
     """
     x = operand(x)
-    if x.dtype.kind != "f":
+    if not is_float(x):
         return x.copy() if copy else x
     largest = np.finfo(x.dtype).max
     infinite = np.where(x > 0, largest if posinf is None else posinf, -largest if neginf is None else neginf)

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 from numpy.typing import DTypeLike
 
-from ...engine import Array, Axis, Function, Tensor, count, in_float32
+from ...engine import Array, Axis, Function, Tensor, count, in_float32, is_float
 from ..arrays.diagonals import diagonal
 from ..conversions import holds
 from ..elementwise import cast, floating, where_op
@@ -161,7 +161,7 @@ def corrcoef(x: Array, y: Array = None, rowvar: bool = True, *, dtype: DTypeLike
 
 def replacing_nan(x: Array, number: float) -> Array:
     x = operand(x)
-    return where_op(np.isnan(x), number, x) if x.dtype.kind == "f" else x
+    return where_op(np.isnan(x), number, x) if is_float(x) else x
 
 
 def nansum(x: Array, axis: Axis = None, dtype: DTypeLike | None = None, *, keepdims: bool = False) -> Tensor:
@@ -221,7 +221,7 @@ def nanmin(x: Array, axis: Axis = None, *, keepdims: bool = False) -> Tensor:
 def extreme_number(reduce: Function, neutral: float, x: Array, axis: Axis, keepdims: bool) -> Array:
     """The maximum or the minimum with `neutral` for each NaN, or NaN where all the entries are."""
     result = reduce(replacing_nan(x, neutral), axis, keepdims=keepdims)
-    if result.dtype.kind != "f":
+    if not is_float(result):
         return result
     return where_op(np.all(np.isnan(x), axis, keepdims=keepdims), np.nan, result)
 
