@@ -36,7 +36,7 @@ def test_constants_are_worked_out_once():
 
 
 def test_steps_that_change_nothing_go():
-    assert simplified(lambda x: np.negative(-(np.ones_like(x) * x.T.T / 1 - 0).copy()) ** 1) == []
+    assert simplified(lambda x: (np.ones_like(x) * x / 1 - 0).copy() ** 1) == []
 
 
 def test_steps_that_only_look_idle_stay():

@@ -9,7 +9,7 @@ import numpy as np
 from ..engine import Mode, are_alike, by_op, is_numpy, op_of, ops_of
 from ..ops import reductions
 from ..ops.creation import full_like_op
-from ..ops.elementwise import cast, detach, divide, identity, multiply, negative, power, subtract
+from ..ops.elementwise import cast, detach, divide, identity, multiply, power, subtract
 from ..ops.shapes import broadcast_to_op, reshape_op, transpose_op
 from .program import Program, Step, Value
 
@@ -78,12 +78,8 @@ class Rewriter:
 
     def shortcut(self, step: Step) -> Value | None:
         """Algebraic simplification: returns an earlier value that equals this step's result."""
-        args, same = step.args, None
-        inner = args[0].step if args and isinstance(args[0], Value) else None
-        if step.op in COPIES:
-            same = args[0]
-        elif inner is not None and inner.op is step.op and undoes(step, inner):
-            same = inner.args[0]
+        args = step.args
+        same = args[0] if step.op in COPIES else None
         for position, neutral in NEUTRAL.get(step.op, {}).items():
             if (number := self.number_in(args[position])) == neutral and not np.signbit(number):
                 same = args[1 - position]
@@ -126,13 +122,6 @@ class Rewriter:
             step.out.step = step
             self.steps.append(step)
         return self.known[key]
-
-
-def undoes(step: Step, inner: Step) -> bool:
-    """Whether a step and an earlier one of the same op cancel, given that the shape ends as it began."""
-    if step.op is op_of(transpose_op):
-        return all(inner.args[1][axis] == i for i, axis in enumerate(step.args[1]))
-    return step.op in ops_of(negative, reshape_op)
 
 
 def fingerprint(x: Any) -> Hashable:

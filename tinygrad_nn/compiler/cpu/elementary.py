@@ -42,13 +42,11 @@ def economised(series: tuple[float, ...], radius: float, terms: int) -> list[flo
 
 
 def polynomial(x: Vector, coefficients: Sequence[float]) -> Vector:
-    """Evaluates by pairs (Estrin's scheme), since in Horner's scheme each step waits for the one before."""
-    terms = [x.like(c) for c in coefficients]
-    while len(terms) > 1:
-        pairs = [high.fma(x, low) for low, high in zip(terms[::2], terms[1::2], strict=False)]
-        terms = pairs + terms[2 * len(pairs) :]
-        x = x * x if len(terms) > 1 else x
-    return terms[0]
+    """Evaluates a polynomial by Horner's scheme, given its coefficients from the constant term up."""
+    total = x.like(coefficients[-1])
+    for coefficient in reversed(coefficients[:-1]):
+        total = total.fma(x, coefficient)
+    return total
 
 
 def at_most(x: Vector, high: float) -> Vector:

@@ -100,22 +100,12 @@ class Builder:
         """
         dtype = dtype or [x.dtype for x in args if isinstance(x, View | Value)][-1]
         operands = list(map(self.view, args, operand_dtypes(function, dtype)))
-        result = BOOL if function in COMPARISONS else dtype
         shapes = {view.shape for view in operands}
         shape = shapes.pop() if len(shapes) == 1 else np.broadcast_shapes(*shapes)
-        if not shape:
-            self.add(function, target := new_view((), result), operands, dtype)
-            return target
-        views = [view.broadcast(shape) for view in operands]
-        # Along an axis on which every operand is constant, so is the result.
-        varies = map(any, zip(*[view.strides for view in views], strict=True))
-        compact = tuple([size if is_needed else 1 for size, is_needed in zip(shape, varies, strict=True)])
-        lead = max(views, key=lambda view: (view.entries, view.buffer.slot is not None))
-        target = new_view(compact, result, lead.order)
-        if compact != shape:
-            views = [view._replace(shape=compact) for view in views]
-        self.add(function, target, views, dtype)
-        return target.broadcast(shape)
+        lead = max(operands, key=lambda view: (view.entries, view.buffer.slot is not None))
+        target = new_view(shape, BOOL if function in COMPARISONS else dtype, lead.broadcast(shape).order)
+        self.add(function, target, operands, dtype)
+        return target
 
     def reduce(self, combine: str, x: View, axes: Sequence[int], dtype: DType | None = None) -> View:
         """Combines the entries along these axes, which the result keeps with size 1."""
