@@ -34,7 +34,8 @@ class AnomalyError(FloatingPointError):
     """
 
     def __init__(self, what: str, op: str = "", line: Line | None = None, repair: str | None = None) -> None:
-        self.op, self.line = op, line
+        self.op = op
+        self.line = line
         super().__init__(f"{what}{as_in_traceback(line)}\n{repair or ''}".rstrip())
 
 

@@ -22,7 +22,8 @@ from .ops.conversions import on_host
 from .randomness import generator
 
 VERSION = 1
-VERSION_KEY, LAYOUT_KEY = "tinygrad_nn.format_version", "tinygrad_nn.layout"
+VERSION_KEY = "tinygrad_nn.format_version"
+LAYOUT_KEY = "tinygrad_nn.layout"
 DEEPEST = 100  # levels of nesting: load stays well within Python's limit on recursion
 PLAIN = (str, int, float, bool, type(None))
 
@@ -51,7 +52,8 @@ def save(state: Mapping[Any, Any], path: str | os.PathLike[str]) -> None:
         raise FileNotFoundError(f"Cannot save {path}: there is no folder {target.parent}. Make it first.")
     try:
         with tempfile.TemporaryDirectory(dir=target.parent, prefix=".saving-") as folder:
-            draft, ordinary = Path(folder, "draft"), Path(folder, "ordinary")
+            draft = Path(folder, "draft")
+            ordinary = Path(folder, "ordinary")
             # Hugging Face's loaders want "format" to say whose layouts the weights have.
             save_file(arrays, draft, {"format": "pt", VERSION_KEY: str(VERSION), LAYOUT_KEY: layout})
             # A draft that safetensors cannot open must not replace the old file.

@@ -61,7 +61,8 @@ def layerwise(
     >>> untrained(np.ones((5, 4))).shape
     (5, 2)
     """
-    features, layers = _as_rows(X), []
+    features = _as_rows(X)
+    layers = []
     for width in widths:
         layers += [train_layer(features, width), nn.Sigmoid()]
         features = _frozen_output(nn.Sequential(*layers[-2:]), features)

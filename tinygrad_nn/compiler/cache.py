@@ -44,7 +44,8 @@ class Cache:
     """The programs of one function, the latest used first."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
-        self.function, self.choices = function, Choices()
+        self.function = function
+        self.choices = Choices()
         self.latest: Replay = lambda args, kwargs: MISS
         self.entries: list[Entry] = []
         self.warned: set[str] = set()
@@ -92,7 +93,8 @@ class Cache:
         """A function whose guards keep failing runs plain, and is compiled ever more rarely."""
         self.misses += 1
         if self.credit <= 0 and self.misses > self.wait:
-            self.credit, self.wait = 1, min(2 * self.wait, LONGEST_WAIT)
+            self.credit = 1
+            self.wait = min(2 * self.wait, LONGEST_WAIT)
         if self.credit > 0:
             self.misses = 0
         return self.credit > 0

@@ -40,7 +40,8 @@ def by_tiles(function: Function, args: Sequence[Any], by_rows: bool, in_place: i
 
     So one kernel serves any number of rows and, for an elementwise function, any shape.
     """
-    shape, arrays = args[0].shape, arrays_in(args)
+    shape = args[0].shape
+    arrays = arrays_in(args)
     order = None if by_rows or arrays[0].flags.c_contiguous else memory_order(arrays, shape)
     if order is not None:
         arrays = [transposed(x, shape, order) for x in arrays]

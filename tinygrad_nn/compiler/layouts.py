@@ -86,7 +86,8 @@ def as_matrix(x: Array, shape: Shape, sizes: Shape, by_rows: bool) -> Array:
     if not any(x.strides) and not is_wide:
         return np.array(x.flat[0], ndmin=2)
     if by_rows and not is_wide:
-        shape, sizes = (*shape[:-1], 1), (sizes[0], 1)
+        shape = *shape[:-1], 1
+        sizes = sizes[0], 1
     if x.shape != shape or not x.flags.c_contiguous:
         x = broadcast(x, shape).reshape(sizes)
         x = x if x.strides[-1] or is_wide else x[..., :1]

@@ -31,7 +31,8 @@ class Names:
 
     def statement(self, step: Step) -> str:
         """Returns a step as an assignment, such as `v2 = v1 + 1`."""
-        op, words = step.op, [self.of(arg) for arg in step.args]
+        op = step.op
+        words = [self.of(arg) for arg in step.args]
         if op is op_of(getitem):
             formula = f"{words[0]}[{', '.join(words[1:])}]"
         elif op is op_of(transpose_op) and step.args[1] == (1, 0):

@@ -78,7 +78,8 @@ class NumPyExecutable:
             reusable = [x for x in finished if are_alike(x, step.out)]
             if not reusable or step.out.example.nbytes < LARGE:
                 return [f"{out} = {words[0]} {symbol} {words[1]}"]
-            room, call = self.variables[reusable[0]], self.scope.name(ufunc)
+            room = self.variables[reusable[0]]
+            call = self.scope.name(ufunc)
             return [f"room = spare([{room}])", f"{out} = {call}({words[0]}, {words[1]}, room)", "del room"]
         extras = [self.variable_for(self.residuals.get((step.out, i + 1))) for i in range(len(op.residuals))]
         forward = self.scope.name(checked_forward(step))
@@ -95,7 +96,8 @@ def checked_forward(step: Step) -> Function:
     """Returns the op's forward pass. A user's may give a shape that depends on values, so that is checked."""
     if step.op.is_builtin:
         return step.op.compute
-    forward, expected = step.op.compute, (step.out.shape, step.out.dtype)
+    forward = step.op.compute
+    expected = step.out.shape, step.out.dtype
 
     def checked(*args: Any, **kwargs: Any) -> Array:
         result = forward(*args, **kwargs)

@@ -82,7 +82,8 @@ def fitted(array: Array, example: Array) -> Array:
 @contextlib.contextmanager
 def undisturbed() -> Iterator[None]:
     """The collector would run unrelated code in a recording, and an op's kernel would be used only once."""
-    was_enabled, token = gc.isenabled(), is_compiling.set(True)
+    was_enabled = gc.isenabled()
+    token = is_compiling.set(True)
     gc.disable()
     try:
         yield

@@ -33,7 +33,8 @@ def with_recorded_residuals(step: Step) -> Op:
             # A returned tensor holds this op, so the op must not hold the recorder.
             recorder: Any = next(each for each in interpreters() if isinstance(each, Recorder))
             steps = recorder.program.steps
-            start, result = len(steps), definition(*args)
+            start = len(steps)
+            result = definition(*args)
             if isinstance(result, Tensor) and (last := recorder.known_as(result).step) in steps[start:]:
                 recorder.repeats.update(steps[start:])
                 last.become(RESIDUAL, (step.out, position))

@@ -58,7 +58,8 @@ class ImageSet:
                 "Put all four IDX files there, or name the folder that has them."
             )
         files = list(found.values())
-        train, test = _read_split(*files[:2]), _read_split(*files[2:])
+        train = _read_split(*files[:2])
+        test = _read_split(*files[2:])
         if train[0].shape[1:] != test[0].shape[1:]:
             raise DataError(
                 f"The training images in {folder} have shape {train[0].shape[1:]} and the test images "
@@ -85,7 +86,8 @@ class ImageSet:
         """
         labels = self.train_labels
         firsts = [np.flatnonzero(labels == label)[:SAMPLE_PER_CLASS] for label in np.unique(labels)]
-        train, test = np.sort(np.concatenate(firsts)), slice(SAMPLE_TEST_IMAGES)
+        train = np.sort(np.concatenate(firsts))
+        test = slice(SAMPLE_TEST_IMAGES)
         return type(self)(
             self.train_images[train], labels[train], self.test_images[test], self.test_labels[test]
         )
@@ -177,7 +179,8 @@ def _read_copies(paths: list[Path], content: str, axes: int) -> np.ndarray:
 
 
 def _read_split(image_files: list[Path], label_files: list[Path]) -> Split:
-    images, labels = _read_copies(image_files, "images", 3), _read_copies(label_files, "labels", 1)
+    images = _read_copies(image_files, "images", 3)
+    labels = _read_copies(label_files, "labels", 1)
     if len(images) != len(labels):
         raise DataError(
             f"{image_files[0]} has {len(images):,} images but {label_files[0]} has {len(labels):,} labels. "

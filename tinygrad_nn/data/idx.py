@@ -50,7 +50,8 @@ def _parse(file: io.BufferedIOBase, path: str | os.PathLike[str]) -> np.ndarray:
             f"{path} is not an IDX file: it starts with {magic!r}, where IDX has two zero bytes and a type "
             "code. If it is an archive, unpack it; otherwise download it again."
         )
-    dtype, axes = np.dtype(">" + DTYPES[magic[2]]), magic[3]
+    dtype = np.dtype(">" + DTYPES[magic[2]])
+    axes = magic[3]
     shape = tuple(int.from_bytes(file.read(4)) for _ in range(axes))
     header = 4 + 4 * axes
 

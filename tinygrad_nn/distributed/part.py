@@ -122,11 +122,13 @@ class Repeatable(Interpreter):
             return super().call(op, args)
         with self.lock:
             bits = generator().bit_generator
-            outer, bits.state = bits.state, self.state
+            outer = bits.state
+            bits.state = self.state
             try:
                 return super().call(op, args)
             finally:
-                self.state, bits.state = bits.state, outer
+                self.state = bits.state
+                bits.state = outer
 
     def write(self, tensor: Tensor) -> None:
         if tensor in self.tensors:

@@ -121,11 +121,13 @@ class Request:
     """A job, and the shards that it runs on. Calling it gives the sum at a point."""
 
     def __init__(self, shards: Shards, job: Job) -> None:
-        self.shards, self.job = shards, job
+        self.shards = shards
+        self.job = job
         self.layouts: Sequence[Layout] = ()
 
     def __call__(self, vector: Array) -> Array:
-        client, parts = self.shards.client, self.shards.parts
+        client = self.shards.client
+        parts = self.shards.parts
         require_running(client)
         # Dask may queue a large group of like-named tasks without regard to where their rows are.
         keys = [(f"sum-{uuid.uuid4().hex}", number) for number in range(len(parts))]
@@ -157,7 +159,8 @@ def vjp_of_sum(g: Array, out: Array, x: Array, request: Request) -> Array:
     """The gradient of a sum is the sum of the parts' gradients: the same op again."""
     pullback = dataclasses.replace(request.job, cuts=(*request.job.cuts, x.size))
     both = total_at(join([x, g]), Request(request.shards, pullback))
-    before, again = plain(out), plain(both[x.size :])
+    before = plain(out)
+    again = plain(both[x.size :])
     if not np.allclose(before, again, rtol=1e-4, atol=1e-6 * np.abs(before).max(initial=0), equal_nan=True):
         raise RuntimeError(
             "A worker had to run the function given to shards.sum again, and got another value. If it draws "

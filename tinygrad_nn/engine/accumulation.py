@@ -35,7 +35,8 @@ def backward(tensor: Tensor, grad: Array, retain_graph: bool, create_graph: bool
             "backward() needs a tracked tensor, and this one depends on none. Make the parameters with "
             "requires_grad=True, and compute it outside no_grad, without .data, .numpy() or .detach()."
         )
-    seed, trail = seed_for(tensor, grad), Trail()
+    seed = seed_for(tensor, grad)
+    trail = Trail()
     if is_recording():
         with tracking(False):
             seed = seed if isinstance(seed, Storage) else tensor._wrap(real_array(seed))
@@ -46,7 +47,8 @@ def backward(tensor: Tensor, grad: Array, retain_graph: bool, create_graph: bool
     root.finished = True
     if (previous := latest_root()) is not None:
         previous._trail = None
-    _latest.root, tensor._trail = weakref.ref(tensor), trail
+    _latest.root = weakref.ref(tensor)
+    tensor._trail = trail
     with _grad_lock:
         for node in gradients:
             if node.owner is not None and (owner := node.owner()) is not None:

@@ -48,7 +48,8 @@ def constant(x: Array) -> Array:
 
 
 def unwrap_many(xs: tuple[Array, ...], is_input: bool) -> tuple[list[Array], list[Node | None]]:
-    values, nodes = [], []
+    values = []
+    nodes = []
     for x in xs:
         is_tensor = type(x) is not int and isinstance(x, Tensor)
         values.append(x._read() if is_tensor else operand(x, is_input))

@@ -16,7 +16,8 @@ class Replaceable:
     """A function of plain arrays that is not an op. As on an `Op`, `compute` may be a faster `forward`."""
 
     def __init__(self, forward: Callable[..., Array]) -> None:
-        self.forward, self.compute = forward, self.first_call
+        self.forward = forward
+        self.compute = self.first_call
 
     def first_call(self, *args: Array) -> Array:
         self.compute = self.forward

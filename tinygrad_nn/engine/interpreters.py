@@ -66,7 +66,8 @@ class Mode:
     __slots__ = ("_token", "interpreter", "tracking")
 
     def __init__(self, tracking: bool, interpreter: Interpreter | None) -> None:
-        self.tracking, self.interpreter = tracking, interpreter
+        self.tracking = tracking
+        self.interpreter = interpreter
 
     def __enter__(self) -> None:
         self._token = _mode.set(self)

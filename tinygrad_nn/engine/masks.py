@@ -17,7 +17,8 @@ def masked_edges(
     node: Node, edges: Iterable[Edge], masks: dict[Node, Array], reached: Container[Node]
 ) -> Iterator[Edge]:
     """Restricts each rule to the live entries of `node`, and notes each parent's in `masks`."""
-    op, mask = node.op, masks.pop(node, None)
+    op = node.op
+    mask = masks.pop(node, None)
     assert op is not None
 
     def vjp(g: Array, parent: Node, rule: Rule, saved: tuple[object, ...]) -> Array:

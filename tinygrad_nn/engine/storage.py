@@ -52,7 +52,8 @@ class Storage:
         if self._array.dtype.kind != "f":
             raise TypeError(f"{self._array.dtype} values have no gradient. Write t.astype(float) first.")
         if self._view is not None:
-            self._view, self._settled = None, True
+            self._view = None
+            self._settled = True
         self._version += 1
         self._point_at(Node(None, self._array, (), []) if wanted else None)
 
@@ -98,7 +99,8 @@ class Storage:
     def _point_at(self, node: Node | None) -> None:
         if self._node is not None:
             self._node.owner = None
-        self._node, self._constant = node, None
+        self._node = node
+        self._constant = None
         if node is not None:
             node.name = self._name
             if node.op is None or self._retains or self._name is not None:
@@ -112,7 +114,8 @@ class Storage:
         """The values, for a route that the user may not know ends the graph."""
         if (tracer := self._reveal(route)) is not None:
             return tracer
-        array, node = self._read(), self._node
+        array = self._read()
+        node = self._node
         if node is None or node.finished or not current_mode().tracking:
             return array
         raise TypeError(
@@ -149,7 +152,8 @@ def owner_of(node: Node) -> Tensor | None:
 
 def ancestors(nodes: Iterable[Node], start: int = 1) -> set[Node]:
     """The nodes, and all that their gradients reach. The search stops at a node of order `start` or older."""
-    found, stack = set(), list(nodes)
+    found = set()
+    stack = list(nodes)
     while stack:
         if (node := stack.pop()) not in found:
             found.add(node)

@@ -79,7 +79,8 @@ def wrong_shape(given: Shape, shape: Shape, node: Node | None) -> ValueError:
 
 def unbroadcast(grad: Array, shape: Shape, node: Node | None = None) -> Array:
     """An input that was broadcast over an axis gets the sum of the gradient along it."""
-    given, extra = grad.shape, grad.ndim - len(shape)
+    given = grad.shape
+    extra = grad.ndim - len(shape)
     if extra == 1 and given[1:] == shape:  # a bias
         return add_up(grad, 0)
     if given == shape:

@@ -35,7 +35,8 @@ class Traversal:
 
     def edges_of(self, node: Node) -> Iterable[Edge]:
         """The edges to follow from a node whose gradient is complete."""
-        op, edges = node.op, node.edges
+        op = node.op
+        edges = node.edges
         if edges is None:
             raise GraphError(
                 "backward() already ran through this graph and freed it. To go through it twice, call "

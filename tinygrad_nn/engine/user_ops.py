@@ -22,7 +22,8 @@ def guard_forward(forward: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def guard_rule(title: str, rule: Callable[..., Any], saves: tuple[str, ...]) -> Callable[..., Any]:
-    names, takes_g = ("g", *saves), "g" in inspect.signature(rule).parameters
+    names = "g", *saves
+    takes_g = "g" in inspect.signature(rule).parameters
 
     def guarded(*args: Any) -> Array:
         versions = [x._version for x in args if isinstance(x, Tensor)]

@@ -22,7 +22,8 @@ PROBIT = (
 
 @np.errstate(over="ignore")  # ±∞ gives the right value
 def single_precision_cdf(x: Array) -> Array:
-    square, polynomial = x * x, PROBIT[0]
+    square = x * x
+    polynomial = PROBIT[0]
     for coefficient in PROBIT[1:]:
         polynomial = polynomial * square + coefficient
     return 1 / (1 + np.exp(x * polynomial))

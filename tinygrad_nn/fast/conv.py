@@ -16,7 +16,8 @@ from .registry import forward_of
 from .thresholds import COLUMN_ENTRIES, GPU_COLUMN_ENTRIES
 from .windows import by_loops
 
-TO_BATCH_LAST, FROM_BATCH_LAST = (1, 2, 3, 0), (3, 0, 1, 2)
+TO_BATCH_LAST = (1, 2, 3, 0)
+FROM_BATCH_LAST = (3, 0, 1, 2)
 
 
 def as_matrices(x: Array, groups: int) -> Array:
@@ -31,7 +32,8 @@ def columns_of(x: Array, kernel: Shape, geometry: Geometry) -> Iterator[tuple[sl
     images = padded(x.transpose(TO_BATCH_LAST).copy().transpose(FROM_BATCH_LAST), padding)
     pixels = [pixel.transpose(TO_BATCH_LAST) for pixel in places(images, kernel, stride, dilation)]
     channels, rows, columns, batch = pixels[0].shape
-    window, row = channels * len(pixels), columns * batch
+    window = channels * len(pixels)
+    row = columns * batch
     entries = COLUMN_ENTRIES if type(x) is np.ndarray else GPU_COLUMN_ENTRIES
     height = entries // (window * row or 1) or 1
     for top in range(0, rows, height):
@@ -41,10 +43,12 @@ def columns_of(x: Array, kernel: Shape, geometry: Geometry) -> Iterator[tuple[sl
 
 def conv_by_columns(x: Array, weight: Array, bias: Array, geometry: Geometry) -> Array:
     """`conv`, as the product of the kernels, one in each row, and the windows, one in each column."""
-    groups, size = geometry[3], output_size(x.shape[2:], weight.shape[2:], *geometry[:3])
+    groups = geometry[3]
+    size = output_size(x.shape[2:], weight.shape[2:], *geometry[:3])
     dtype = np.result_type(x, weight, weight if bias is None else bias)
     out = np.empty((len(weight), *size, len(x)), dtype, like=x).transpose(FROM_BATCH_LAST)
-    kernels, matrices = weight.reshape(groups, len(weight) // groups, -1), as_matrices(out, groups)
+    kernels = weight.reshape(groups, len(weight) // groups, -1)
+    matrices = as_matrices(out, groups)
     for part, columns in columns_of(x, weight.shape[2:], geometry):
         np.matmul(kernels, columns, out=matrices[..., part])
     if bias is not None:
@@ -57,7 +61,8 @@ def input_gradient_by_products(delta: Array, weight: Array, size: Pair, geometry
     stride, padding, dilation, groups = geometry
     batch, *shape = padded_shape((len(delta), groups * weight.shape[1], *size), padding)
     images = np.zeros((*shape, batch), np.result_type(delta, weight), like=delta).transpose(FROM_BATCH_LAST)
-    deltas, pixels = as_matrices(delta, groups), places(images, weight.shape[2:], stride, dilation)
+    deltas = as_matrices(delta, groups)
+    pixels = places(images, weight.shape[2:], stride, dilation)
     for pixel, w in zip(pixels, by_place(weight, groups).mT.copy(), strict=True):
         pixel = pixel.transpose(TO_BATCH_LAST)
         pixel += (w @ deltas).reshape(pixel.shape)
@@ -86,5 +91,6 @@ def fast_input_gradient(delta: Array, weight: Array, size: Pair, geometry: Geome
 
 @forward_of(conv_weight_gradient)
 def fast_weight_gradient(x: Array, delta: Array, kernel: Pair, geometry: Geometry) -> Array:
-    entries, args = x.size + delta.size, (x, delta, kernel, geometry)
+    entries = x.size + delta.size
+    args = x, delta, kernel, geometry
     return by_loops(conv_weight_gradient, weight_gradient_by_columns, entries, *args, order=(0, 1, 2, 3))

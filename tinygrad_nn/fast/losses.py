@@ -47,7 +47,8 @@ finfo = functools.cache(np.finfo)
 def every_row_counts(z: Array, labels: Array, weight: float) -> tuple[Array, Array]:
     """The cross-entropy and its gradient, where no row is ignored and each has this weight."""
     # NumPy is slow on short runs of memory, so with few classes each class gets a run of its own.
-    (rows, classes), limits = z.shape, finfo(z.dtype)
+    rows, classes = z.shape
+    limits = finfo(z.dtype)
     order: Literal["C", "F"] = "C" if classes <= FEW_CLASSES and classes <= rows else "F"
     scores = z.T.copy(order)
     flat = scores.ravel(order)

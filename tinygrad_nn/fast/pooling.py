@@ -28,7 +28,8 @@ def window_table(shape: Shape, geometry: Geometry) -> Array:
 @vjp_of(max_pool, "x")
 def max_pool_rule(g: Array, x: Array, out: Array, geometry: Geometry) -> Array:
     if type(g) is np.ndarray and geometry[2] == NO_PADDING and x.size * math.prod(geometry[0]) <= FEW_POOLED:
-        table, total = window_table(x.shape, geometry), np.zeros(x.size, g.dtype)
+        table = window_table(x.shape, geometry)
+        total = np.zeros(x.size, g.dtype)
         np.add.at(total, table[np.arange(len(table)), x.take(table).argmax(1)], g.ravel())
         return total.reshape(x.shape)
     rule = rule_of(max_pool, "x").function

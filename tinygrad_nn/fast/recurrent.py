@@ -15,11 +15,13 @@ from .thresholds import MANY_OUTPUTS, MANY_STEPS
 def compiled_scan(
     step: Function, kind: str, weights: State, state: State, sequence: Sequence[State]
 ) -> list[State]:
-    steps, first = len(sequence), state[0]
+    steps = len(sequence)
+    first = state[0]
     if type(first) is np.ndarray and steps >= MANY_STEPS and steps * first.size >= MANY_OUTPUTS:
         dense = [np.ascontiguousarray(weight, first.dtype) for weight in weights]
         if kernel := prepared(step, kind, *dense, *sequence[0], *state):
-            history, count = [state], len(state)
+            history = [state]
+            count = len(state)
             for item in sequence:
                 history.append(kernel([*dense, *map(np.ascontiguousarray, item), *history[-1][:count]]))
             return history

@@ -54,7 +54,8 @@ def vjp_of(function: Function, input: str) -> Callable[[F], F]:
 def reuse_buffers(function: Function, above: float = REUSE) -> None:
     """Makes the backward pass use the three tables for this op's results of more than `above` entries."""
     op = op_of(function)
-    op.large_edges, op.large = edges_in_place, above
+    op.large_edges = edges_in_place
+    op.large = above
 
 
 def edges_in_place(node: Node, edges: Iterable[Edge], gradients: dict[Node, Array]) -> Iterator[Edge]:

@@ -25,7 +25,8 @@ def column_sums(x: Array) -> Array:
 
 def sequential_terms(x: Array, axis: Axis) -> int:
     """How many terms NumPy adds one at a time. It adds pairwise only along the innermost axes in memory."""
-    axes, innermost = set(axes_of(axis, x.ndim)), x.ndim - 1
+    axes = set(axes_of(axis, x.ndim))
+    innermost = x.ndim - 1
     while x.flags.c_contiguous and innermost in axes:
         axes.remove(innermost)
         innermost -= 1

@@ -113,7 +113,8 @@ class Algebra:
 
     def call(self, op: Head, *operands: Any, shape: Shape | None = None, kind: str | None = None) -> Atom:
         """Returns the one atom for this call. By default it has the shape and kind of the current result."""
-        shape, kind = self.out.shape if shape is None else shape, kind or self.out.kind
+        shape = self.out.shape if shape is None else shape
+        kind = kind or self.out.kind
         key = op, repr(operands), shape, kind
         if key not in self.calls:
             self.calls[key] = Atom(op, operands, shape, kind)
@@ -206,7 +207,8 @@ class Algebra:
         return self.call(known.CAST, self.expanded(x), np.dtype(dtype).name)
 
     def on_power(self, x: Term | float, y: Term | float) -> Expr | None:
-        base, exponent = self.numeric(x), self.numeric(y)
+        base = self.numeric(x)
+        exponent = self.numeric(y)
         return None if shape_of(exponent) or base.is_number else base**exponent
 
     def on_exp(self, x: Term) -> Expr | None:
@@ -239,7 +241,8 @@ class Algebra:
             inner = [a for a in branch.free_symbols if a.op is known.WHERE and a.operands[0] == condition]
             return self.simplified(branch.xreplace({atom: atom.operands[side] for atom in inner}))
 
-        x, y = decided(x, 1), decided(y, 2)
+        x = decided(x, 1)
+        y = decided(y, 2)
         if x == y:
             return x
         scalars = [set(sympy.Mul.make_args(split(branch)[0])) for branch in (x, y) if branch != 0]
@@ -287,7 +290,8 @@ class Algebra:
         has_no_sum = ranks == (2, 2) and x.shape[1] == 1
         if self.simplifying and has_no_sum and not (shape_of(x.expr) and shape_of(y.expr)):
             return self.numeric(x) * self.numeric(y)
-        (a, left), (b, right) = self.scaled(x), self.scaled(y)
+        a, left = self.scaled(x)
+        b, right = self.scaled(y)
         if self.simplifying and ranks == (1, 2):  # textbooks write Aᵀv, not vA
             left, right = self.transpose(right), left
         return a * b * self.call(known.MATMUL, left, right)

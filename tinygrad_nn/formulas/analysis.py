@@ -34,7 +34,8 @@ class Analysis:
         watcher = Watcher(cost)
 
         def listing_of(example: dict[str, Any]) -> Listing:
-            conditions, listing = watcher.conditions(example), trace(cost, example, untracked)
+            conditions = watcher.conditions(example)
+            listing = trace(cost, example, untracked)
             listing.conditions += conditions
             return listing
 
@@ -61,7 +62,8 @@ class Analysis:
 
     def name_sizes(self, inputs: dict[Path, Value], data: Collection[Path]) -> None:
         """Labels the sizes with the user's names, or else m for the number of examples, n, k and so on."""
-        sizes, parameters = self.sizes.values(), inputs.keys() - data
+        sizes = self.sizes.values()
+        parameters = inputs.keys() - data
         rows = {Axis(path, 0) for path in data if inputs[path].ndim > 1}
         of_data = [size for size in sizes if not any(axis.path in parameters for axis in size.growth)]
         of_data = of_data or [size for size in sizes if size.axis in rows]

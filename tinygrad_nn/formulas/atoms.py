@@ -16,7 +16,8 @@ from . import known
 
 Expr: TypeAlias = Any  # a SymPy expression; SymPy has no type annotations to check it against
 Shape: TypeAlias = tuple[Any, ...]  # integers, or formulas in the sizes
-ONE, ZERO = sympy.S.One, sympy.S.Zero
+ONE = sympy.S.One
+ZERO = sympy.S.Zero
 _serials = itertools.count()
 
 
@@ -68,7 +69,8 @@ class Atom(sympy.Dummy):
         self = super().__new__(cls, f"t{serial:09}", positive=True if op == Kind.SIZE else None)
         self.op = op
         self.operands, self.shape, self.dtype_kind = operands, shape, kind
-        self.label, self.serial = label, serial
+        self.label = label
+        self.serial = serial
         flat = [part for x in operands for part in (x if isinstance(x, tuple) else [x])]
         arrays = [x for x in flat if isinstance(x, sympy.Basic) and not is_size(x)]
         self.complexity = (op not in (known.TRANSPOSE, Kind.INDICATOR)) + sum(map(complexity, arrays))

@@ -20,7 +20,8 @@ RELATIONS = {
 }  # fmt: skip
 OPPOSITES = {"less": "greater_equal", "greater": "less_equal", "equal": "not_equal"}
 OPPOSITES |= {opposite: name for name, opposite in OPPOSITES.items()}
-INDEXING, WINDOWED = ops_of(getitem, setitem), ops_of(conv, max_pool, sum_pool)
+INDEXING = ops_of(getitem, setitem)
+WINDOWED = ops_of(conv, max_pool, sum_pool)
 
 
 class Condition(NamedTuple):

@@ -66,7 +66,8 @@ class Derivation:
         self.forward: set[Atom] = set()  # the variables of the forward pass
         self.scale: Expr | None = None  # each δ is this times the gradient
 
-        outputs, targets = program.outputs(shown), [*shown, *others]
+        outputs = program.outputs(shown)
+        targets = [*shown, *others]
         self.reused = {
             value for value, users in program.needed_for(outputs).users().items() if len(users) > 1
         }
@@ -89,7 +90,8 @@ class Derivation:
         gradients = self.program.gradients
 
         def threshold(step: Step) -> int:
-            op, value = step.op, step.out
+            op = step.op
+            value = step.out
             divides = len({x for x in step.operands if gradients.get(x) in needed}) > 1
             if value in shown:
                 return 0
@@ -123,7 +125,8 @@ class Derivation:
         op, args, shape, kind = value.example
         if value in self.program.inputs or op == Kind.LITERAL:
             atom = Atom(Kind.LITERAL if args else Kind.VARIABLE, args, shape, kind, value.name)
-            self.atoms[value], self.terms[value] = atom, Term(atom, shape, kind)
+            self.atoms[value] = atom
+            self.terms[value] = Term(atom, shape, kind)
             self.algebra.examples[atom] = self.program.examples.get(value)
             return
         is_forward = value in self.program.forward
@@ -153,7 +156,8 @@ class Derivation:
 
     def add_variable(self, value: Value) -> None:
         """Adds a line for a value. In the backward pass, scalar factors stay outside the variable."""
-        term, is_forward = self.terms[value], value in self.program.forward
+        term = self.terms[value]
+        is_forward = value in self.program.forward
         scalar, expr = split(term.expr) if shape_of(term.expr) and not is_forward else (ONE, term.expr)
         atom = self.atoms[value] = Atom(Kind.VARIABLE, (), shape_of(expr), term.kind)
         atom.definition = expr
@@ -164,7 +168,8 @@ class Derivation:
 
     def add_delta(self, gradient: Value) -> bool:
         """Adds a line for a computed value's gradient if it is long enough, and returns whether it did."""
-        (owner, threshold), term = self.deltas[gradient], self.terms[gradient]
+        owner, threshold = self.deltas[gradient]
+        term = self.terms[gradient]
         if complexity(term.expr) < threshold:
             return False
         expr = tidy(term.expr)
@@ -214,14 +219,16 @@ class Derivation:
             return "z" if atom in with_delta else "a" if head(atom.definition) in ACTIVATIONS else "u"
 
         stems = {value: value.name or default_name(atom) for value, atom in self.atoms.items()}
-        counts, taken = Counter(stems.values()), set[str]()
+        counts = Counter(stems.values())
+        taken: set[str] = set()
 
         def needs_a_number(value: Value) -> bool:
             is_unique = value.name and counts[value.name] == 1
             return not (is_unique or value in self.program.inputs or self.atoms[value] is self.result)
 
         for value in sorted(stems, key=needs_a_number):
-            atom, stem = self.atoms[value], stems[value]
+            atom = self.atoms[value]
+            stem = stems[value]
             preferred = [] if needs_a_number(value) else [stem]
             if stem == "a" and not value.name:  # the activation of z2 is a2, or h2
                 layer = layer_of(str(getattr(atom.definition.operands[0], "label", "")))
@@ -230,7 +237,8 @@ class Derivation:
 
     def lines_for(self, *roots: Any) -> list[Line]:
         """Returns the lines that these formulas need, in order."""
-        needed, kept = set(atoms_in(*roots)), []
+        needed = set(atoms_in(*roots))
+        kept = []
         for line in reversed(self.lines):
             if line.atom in needed:
                 needed.update(atoms_in(line.expr))

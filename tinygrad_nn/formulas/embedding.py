@@ -47,7 +47,8 @@ class Linker(ast.NodeTransformer):
     """Replaces each outside name in a definition with code for its value, and removes the annotations."""
 
     def __init__(self, scope: dict[str, Any], expression: Callable[[Any], str]) -> None:
-        self.scope, self.expression = scope, expression
+        self.scope = scope
+        self.expression = expression
 
     def visit(self, node: ast.AST) -> ast.AST:
         match node:
@@ -143,7 +144,8 @@ class Embedder:
     def copy(self, thing: Any, name: str) -> None:
         """Copies a definition without the library's decorators, such as `@op` and `@replaceable`."""
         thing = inspect.unwrap(thing)
-        tree, scope = syntax_tree(thing), outside_variables(thing)
+        tree = syntax_tree(thing)
+        scope = outside_variables(thing)
 
         def is_foreign(decorator: ast.expr) -> bool:
             first = next(node.id for node in ast.walk(decorator) if isinstance(node, ast.Name))

@@ -54,7 +54,8 @@ class Explanation:
     """
 
     def __init__(self, analysis: Analysis, shown: list[Value]) -> None:
-        self._analysis, self._shown = analysis, shown
+        self._analysis = analysis
+        self._shown = shown
 
     def wrt(self, *names: str) -> Explanation:
         """Returns the same derivation, for the gradients of these inputs or variables."""
@@ -89,7 +90,8 @@ class Explanation:
     def source(self) -> str:
         """A module that needs only NumPy. Its `gradients(**inputs)` gives those of all the float inputs."""
         analysis = self._analysis
-        algebra, inlined = IndexAlgebra(analysis.size_values), self._derivation.inlined
+        algebra = IndexAlgebra(analysis.size_values)
+        inlined = self._derivation.inlined
         derivation = Derivation(analysis.program, algebra, self._shown, analysis.differentiable, inlined)
         return Module(analysis, derivation).text([v for v in self._shown if v in analysis.differentiable])
 
@@ -200,7 +202,8 @@ def formula_for(cost: Callable[..., Any], inputs: dict[str, Any], name: str) -> 
         analysis = Analysis(cost, inputs)
         (value,) = analysis.values_called(name)
         derivation = for_reading(analysis, [*analysis.parameters, value])
-        lines, steps = dict(derivation.lines), [derivation.gradients[value]]
+        lines = dict(derivation.lines)
+        steps = [derivation.gradients[value]]
         own_names = {atom: v.name for v, atom in derivation.atoms.items() if v.name}
         for atom in steps:  # a variable that the user did not name must be defined too
             new = (a for a in atoms_in(lines[atom]) if a in lines and (a.of or a) not in own_names)

@@ -36,7 +36,8 @@ def chains_ending_in(step: Step, position: dict[Value, int]) -> Iterator[Chain]:
 
     Unlike those of `ir.chains.runs`, they may change the shape, and other steps may read their values.
     """
-    steps, frontier = [step], set(step.operands)
+    steps = [step]
+    frontier = set(step.operands)
     while frontier and len(steps) <= LONGEST:
         newest = max(frontier, key=lambda value: position.get(value, -1))
         if len(frontier) == 1 and is_float(newest) and any(s.op in EXPONENTIALS for s in steps):
@@ -50,7 +51,8 @@ def chains_ending_in(step: Step, position: dict[Value, int]) -> Iterator[Chain]:
 
 def candidates(chain: Chain) -> tuple[list[Call], tuple[int, ...]]:
     """Returns the calls that the chain may be equal to, and the shape of an input that can tell."""
-    x, out = chain.input, chain.output
+    x = chain.input
+    out = chain.output
     if all(step.op.elementwise for step in chain.steps) and x.shape == out.shape:
         chain.recognise()
         return [(ACTIVATIONS[chain.name], (x,))] if chain.name in ACTIVATIONS else [], (FEW,)
@@ -109,7 +111,8 @@ def label_read(value: object, row: int) -> tuple[Value, int] | None:
     offset = 0
     match value:
         case Value(step=Step(known.SUBTRACT, (label, int(subtracted)))):
-            value, offset = label, subtracted
+            value = label
+            offset = subtracted
     match value:
         case Value(step=Step(known.GETITEM, (Value(shape=(_,)) as labels, int(index)))) if index == row:
             return labels, offset
@@ -125,7 +128,8 @@ def new_step(op: Op, x: Value, *settings: Any) -> Step:
 
 def without_loop(step: Step) -> list[Step]:
     """Returns `for i in range(m): Y[i, y[i]] = 1` as one assignment, so that m is free to change."""
-    before, reads = step.out, set()
+    before = step.out
+    reads = set()
     for row in reversed(range(step.out.shape[0] if step.out.ndim == 2 else 0)):
         match before.step:
             case Step(known.SETITEM, (Value() as before, 1, int(index), column, _)) if index == row:

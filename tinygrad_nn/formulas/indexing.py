@@ -96,7 +96,8 @@ class IndexAlgebra(Algebra):
                 return self.onehot(labels)
         if self.simplifying and is_matrix_product(x) and (axis := sliced_axis(index)) is not None:
             factors = list(x.operands)  # slice the factor rather than the product
-            (rows, columns), inner = self.out.shape, shape_of(factors[0])[1]
+            rows, columns = self.out.shape
+            inner = shape_of(factors[0])[1]
             shape = (inner, columns) if axis else (rows, inner)
             factors[axis] = self.call(known.GETITEM, factors[axis], *index, shape=shape)
             return self.call(known.MATMUL, *factors)
@@ -112,7 +113,8 @@ class IndexAlgebra(Algebra):
         if (labels := labels_in(index, shape)) is not None:
             return self.onehot(labels) * self.row_factors(part, index)
         if len(shape) == 1 and not part.shape and isinstance(index[0], int):  # one entry of a vector
-            index, part = (slice(index[0], None),), part._replace(shape=(1,))
+            index = (slice(index[0], None),)
+            part = part._replace(shape=(1,))
         scalar, rest = self.scaled(part)
         if (axis := sliced_axis(index)) is not None:
             start = index[-1].start or 0
@@ -126,7 +128,8 @@ class IndexAlgebra(Algebra):
 
         In that product, p[arange(m), y] can be replaced with p itself if p is positive, as a softmax is.
         """
-        outside, inside = [], []
+        outside = []
+        inside = []
         for factor in sympy.Mul.make_args(self.simplified(part.expr)):
             base, power = factor.as_base_exp()
             match resolved(base):

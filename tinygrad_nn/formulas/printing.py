@@ -21,7 +21,8 @@ COMPARISONS = ops_of(ops.less, ops.less_equal, ops.greater, ops.greater_equal, o
 
 def arranged(x: Expr) -> tuple[Expr, Powers]:
     """Returns the rational coefficient of a product, and its other factors in the order of writing."""
-    coefficient, powers = ONE, []
+    coefficient = ONE
+    powers = []
     for factor in sympy.Mul.make_args(x):
         base, exponent = factor.as_base_exp()
         if factor.is_Rational:
@@ -30,7 +31,8 @@ def arranged(x: Expr) -> tuple[Expr, Powers]:
         if base.is_Add and exponent.is_Integer:
             scale, base = content(base)
             if sign_order(-base) < sign_order(base) and not is_size(base):
-                scale, base = -scale, -base
+                scale = -scale
+                base = -base
             coefficient *= scale**exponent
         powers.append((base, exponent))
     powers.sort(key=lambda power: factor_order(power[0]))
@@ -41,7 +43,8 @@ def arranged(x: Expr) -> tuple[Expr, Powers]:
     for i, (base, exponent) in enumerate(powers):  # −(a − b) is b − a
         is_difference = base.is_Add and exponent == 1 and any(map(is_negative, base.args))
         if coefficient < 0 and is_difference and (base.as_coeff_Add()[0] <= 0 or len(powers) == 1):
-            coefficient, powers[i] = -coefficient, (-base, exponent)
+            coefficient = -coefficient
+            powers[i] = -base, exponent
     return coefficient, powers
 
 
@@ -106,7 +109,8 @@ class Printer(ABC):
     def factors(self, powers: Powers) -> Printed:
         if len(powers) == 1:
             return self.power(*powers[0])
-        text, arrays = "", sum(bool(shape_of(base)) for base, _ in powers)
+        text = ""
+        arrays = sum(bool(shape_of(base)) for base, _ in powers)
         for i, (base, exponent) in enumerate(powers):
             is_unambiguous = arrays <= 1 and head(base) in (known.MATMUL, Kind.OUTER)  # as in 2 · A @ B
             part = self.within(self.factor(base, exponent), PRODUCT if is_unambiguous else POWER)

@@ -77,7 +77,8 @@ def resized(x: Array, extra: list[int]) -> Array:
     new = x[np.ix_(*[np.arange(n + count) % n for n, count in zip(x.shape, extra, strict=True)])]
     if x.ndim == 2 and is_float(x) and x.shape[0] == x.shape[1] and extra[0] == extra[1] > 0:
         n = len(x)
-        new[n:], new[:, n:] = 0, 0
+        new[n:] = 0
+        new[:, n:] = 0
         new[n:, n:] = np.abs(x).max() * np.eye(extra[0])
     return new
 
@@ -117,7 +118,8 @@ class Trial(Interpreter):
     """One run of the cost, which notes how far it got, and the whole numbers among its variables."""
 
     def __init__(self, cost: Callable[..., Any], inputs: dict[str, Any]) -> None:
-        self.ops, self.frames = 0, NewFrames()
+        self.ops = 0
+        self.frames = NewFrames()
         self.failure: tuple[int, ...] | None = None  # the later, the greater
         try:
             with running(cost, inputs, self) as arguments:
@@ -144,7 +146,8 @@ def free_sizes(cost: Callable[..., Any], inputs: dict[str, Any], first: Collecti
     """
     length = {axis: value for axis, value in lengths(inputs).items() if value > 1}
     axes = sorted(length, key=lambda axis: (length[axis], axis.number is not None, axis.path not in first))
-    base, sizes = Trial(cost, inputs), list[Size]()
+    base = Trial(cost, inputs)
+    sizes: list[Size] = []
 
     def additions(seed: Axis, growth: Growth) -> Iterator[Growth]:
         taken = {size.axis for size in sizes} | growth.keys()
@@ -160,13 +163,15 @@ def free_sizes(cost: Callable[..., Any], inputs: dict[str, Any], first: Collecti
         return any(axis in size.growth for size in sizes)
 
     def search(seed: Axis, growth: Growth) -> None:
-        value, trial = length[seed], Trial(cost, grown(inputs, growth))
+        value = length[seed]
+        trial = Trial(cost, grown(inputs, growth))
         while trial.failure is not None:
             tried = ((more, Trial(cost, grown(inputs, growth | more))) for more in additions(seed, growth))
             better = next((pair for pair in tried if pair[1].got_further_than(trial)), None)
             if better is None:
                 return
-            growth, trial = growth | better[0], better[1]
+            growth = growth | better[0]
+            trial = better[1]
         names = (k for k, v in base.wholes.items() if v == value and trial.wholes.get(k) == value + 1)
         sizes.append(Size(seed, value, growth, next(names, None)))
 

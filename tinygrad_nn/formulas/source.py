@@ -38,7 +38,8 @@ class Module:
 
     def size_checks(self) -> list[str]:
         """Returns lines that read the sizes, and check the shapes and the conditions on the sizes."""
-        code, sizes = self.code, self.analysis.sizes
+        code = self.code
+        sizes = self.analysis.sizes
         general = general_lengths(self.inputs, sizes)
         lines = [f"{code(symbol)} = {self.length(size.axis)}" for symbol, size in sizes.items()]
         given = ", ".join(map(self.access, self.paths.values()))
@@ -92,7 +93,8 @@ class Module:
 
     def body(self, shown: list[Value]) -> list[list[str]]:
         """Returns the paragraphs of the function, each as a list of lines."""
-        derivation, code = self.derivation, self.code
+        derivation = self.derivation
+        code = self.code
         start = [f"{x} = np.asarray({x})" for x in (self.access((name,)) for name in self.analysis.lists)]
         start += self.setting_checks() + self.size_checks() + self.unpacking()
         gradients = {value: derivation.gradients[value] for value in self.analysis.differentiable}

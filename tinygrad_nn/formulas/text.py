@@ -26,7 +26,8 @@ class Text(Printer):
 
     def __init__(self, cost: str, sizes: dict[Atom, int]) -> None:
         super().__init__()
-        self.cost, self.sizes = cost, sizes
+        self.cost = cost
+        self.sizes = sizes
 
     def atom(self, x: Atom) -> Printed:
         match x.parts:

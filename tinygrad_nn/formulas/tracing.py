@@ -159,7 +159,8 @@ def record_cost(cost: Callable[..., Any], inputs: dict[str, Any]) -> Recording:
 
 def decisions_in(recording: Recording) -> list[Value]:
     """What the cost branched on, if other inputs could change it, and the number that each mask picks."""
-    program, decisions = recording.program, list(recording.decisions)
+    program = recording.program
+    decisions = list(recording.decisions)
     for step in list(program.steps):
         for mask in step.operands[1:] if step.op is known.GETITEM else ():
             if mask.dtype.kind == "b":

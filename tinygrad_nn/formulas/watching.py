@@ -219,7 +219,8 @@ class Watcher(Interpreter):
         """Runs the cost, and again if it reads sizes in a module that had no replacements yet."""
         known = -1
         while known < len(self.scopes):
-            known, self.found = len(self.scopes), []
+            known = len(self.scopes)
+            self.found = []
             token = _watcher.set(self)
             try:
                 with _patching, running(self.cost, inputs, self) as arguments, replacing(self.replacements()):

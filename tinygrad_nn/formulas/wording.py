@@ -12,7 +12,8 @@ SUPERSCRIPTS = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 def inputs_and_settings(op: Op, args: tuple[Any, ...]) -> tuple[list[Any], dict[str, Any]]:
     """Returns the array arguments of a call, and its other arguments by name, without any None or False."""
-    inputs, settings = list[Any](), {}
+    inputs: list[Any] = []
+    settings = {}
     for name, value in op.bind(args).items():
         if name in op.rules:
             inputs += value if name == op.variadic else [value]

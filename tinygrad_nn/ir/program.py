@@ -62,7 +62,8 @@ class Step:
 
     def become(self, op: Op, args: tuple[Any, ...]) -> None:
         """Makes the step compute the same value with another op or other arguments."""
-        self.op, self.args = op, args
+        self.op = op
+        self.args = args
         self.operands = [arg for arg in args if isinstance(arg, Value)]
 
 
@@ -109,7 +110,8 @@ class Program:
         `given` replaces inputs or intermediates; other inputs keep their examples. `changes` runs a
         function in place of a step's op, such as the same op with a rule made wrong.
         """
-        values, changes = dict(given), changes or {}
+        values = dict(given)
+        changes = changes or {}
         on_tensors = any(isinstance(x, Tensor) for x in values.values())
         for step in self.steps:
             if step.out in values:

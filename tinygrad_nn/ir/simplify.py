@@ -63,11 +63,13 @@ class Rewriter:
 
     def rewrite(self, step: Step) -> None:
         """Brings a step to a standard form, and applies the first rule that suits it."""
-        op, out = step.op, step.out
+        op = step.op
+        out = step.out
         args = tuple(self.current(arg) if isinstance(arg, Value) else arg for arg in step.args)
         if op is op_of(full_like_op):  # it takes only a shape from its operand
             number = Value(np.full_like(out.example, args[1], shape=np.shape(args[1])))
-            op, args = BROADCAST, (self.current(number), out.shape)
+            op = BROADCAST
+            args = self.current(number), out.shape
         elif op in REDUCTIONS and type(args[1]) is int and args[0].shape:
             args = (args[0], args[1] % len(args[0].shape), *args[2:])  # so that axis −1 equals the last axis
         new = Step(op, args, Value(out.example, name=out.name), step.tracking, step.line)

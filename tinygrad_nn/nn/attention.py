@@ -93,7 +93,8 @@ def scaled_dot_product_attention(
             f"{name} takes a query, key and value of shapes (..., queries, width), (..., keys, width) and "
             f"(..., keys, any), but got {shapes[0]}, {shapes[1]} and {shapes[2]}."
         )
-    queries, keys = query.shape[-2], key.shape[-2]
+    queries = query.shape[-2]
+    keys = key.shape[-2]
     scores = (*batch, queries, keys)
     mask = None if attn_mask is None else additive_mask(name, attn_mask, query, true_masks=False)
     if mask is not None and common_shape(scores, mask.shape) != scores:

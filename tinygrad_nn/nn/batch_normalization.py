@@ -58,7 +58,8 @@ def batch_norm(
     elif running_mean is None or running_var is None:
         raise ValueError("BatchNorm needs running_mean and running_var, unless training=True.")
     else:
-        deviations, variance = x - along_channels(running_mean, x), along_channels(operand(running_var), x)
+        deviations = x - along_channels(running_mean, x)
+        variance = along_channels(operand(running_var), x)
     scale = (variance + eps) ** -0.5
     factor = scale if weight is None else scale * along_channels(weight, x)
     return rescaled(deviations, factor, along_channels(bias, x))
@@ -86,7 +87,8 @@ class BatchNorm(Normalization):
     ) -> None:
         check_counts(self, num_features=num_features)
         self.num_features, self.eps, self.momentum = num_features, eps, momentum
-        self.affine, self.track_running_stats = affine, track_running_stats
+        self.affine = affine
+        self.track_running_stats = track_running_stats
         zeros = new_parameter(num_features, dtype, device).detach()
         count = np.zeros_like(zeros, np.int64, shape=())
         for name, start in (

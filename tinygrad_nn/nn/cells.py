@@ -98,12 +98,14 @@ class Cell(Recurrent[StateT]):
         self.reset_parameters()
 
     def forward(self, input: ArrayLike, hx: ArrayLike | None = None) -> StateT:
-        x, (weight_ih, weight_hh, bias_ih, bias_hh) = operand(input), self._weights("")
+        x = operand(input)
+        weight_ih, weight_hh, bias_ih, bias_hh = self._weights("")
         if x.ndim not in (1, 2) or x.shape[-1] != self.input_size:
             raise wrong_shape(self._title(), f"(batch, {self.input_size}) or ({self.input_size},)", x)
         shapes = [(*x.shape[:-1], self.hidden_size)] * KINDS[self.kind].states
         state = self._initial_state(hx, x, shapes, weight_hh)
-        from_x, from_h = linear(x, weight_ih, bias_ih), linear(state[0], weight_hh, bias_hh)
+        from_x = linear(x, weight_ih, bias_ih)
+        from_h = linear(state[0], weight_hh, bias_hh)
         return self._public(KINDS[self.kind].advance(from_x, from_h, state))
 
 

@@ -32,7 +32,8 @@ def as_rows(name: str, scores: Array, labels: Array) -> tuple[Array, Array]:
         raise TypeError(f"{name} needs class labels as integers, not {labels.dtype}. Write .astype(int).")
     if labels.ndim != 1:
         scores = classes_last(scores)
-        scores, labels = scores.reshape(labels.size, scores.shape[-1]), labels.reshape(labels.size)
+        scores = scores.reshape(labels.size, scores.shape[-1])
+        labels = labels.reshape(labels.size)
     return scores, labels.astype(np.intp) if labels.dtype.kind == "b" else labels
 
 
@@ -54,7 +55,8 @@ def label_loss(
     smoothing: float,
 ) -> Array:
     """The loss with every option, given rows of log-probabilities. Unreduced, it has this shape."""
-    losses, counts = -at_labels(log_p, labels, ignore_index, name), labels != ignore_index
+    losses = -at_labels(log_p, labels, ignore_index, name)
+    counts = labels != ignore_index
     weights = counts.astype(log_p.dtype)
     if weight is not None:
         weight = class_weights(weight, log_p)
@@ -85,7 +87,8 @@ def cross_entropy(
     >>> print(F.cross_entropy([[0.0, 1000.0], [0.0, 1000.0]], [1, 0]))
     500.0
     """
-    input, target = floating(input), operand(target)
+    input = floating(input)
+    target = operand(target)
     if not 0 <= label_smoothing <= 1:
         raise ValueError(f"label_smoothing is between 0 and 1, not {label_smoothing}.")
     if input.shape == target.shape and input.ndim:
@@ -100,7 +103,8 @@ def cross_entropy(
 def soft_cross_entropy(
     scores: Array, target: Array, weight: Array, ignore_index: int, reduction: str, smoothing: float
 ) -> Array:
-    log_p, target = log_softmax(classes_last(scores)), classes_last(target)
+    log_p = log_softmax(classes_last(scores))
+    target = classes_last(target)
     if ignore_index >= 0:
         raise ValueError("ignore_index needs class labels, but the target holds probabilities.")
     if log_p.shape[-1] == 1 or (scores.ndim == 1 and not is_float(target)):

@@ -55,12 +55,14 @@ def convolve(
         raise wrong_shape(layer, weight.shape[:1], operand(bias), "a bias")
     check_images(f"{layer} with a weight of shape {weight.shape}", x, axes, weight.shape[1] * groups)
     kernel = weight.shape[2:]
-    stride, dilation = per_axis(layer, "stride", stride, axes), per_axis(layer, "dilation", dilation, axes)
+    stride = per_axis(layer, "stride", stride, axes)
+    dilation = per_axis(layer, "dilation", dilation, axes)
     sides = padding_per_side(layer, padding, kernel, stride, dilation)
     _, stride, sides, dilation = window_geometry(layer, x.shape, kernel, stride, sides, dilation)
     images = as_images(x, axes)
     if padding_mode != "zeros":
-        images, sides = pad(images, (*sides[1], *sides[0]), padding_mode), NO_PADDING
+        images = pad(images, (*sides[1], *sides[0]), padding_mode)
+        sides = NO_PADDING
     return like_input(conv(images, as_images(weight, axes), bias, (stride, sides, dilation, groups)), x, axes)
 
 
@@ -140,7 +142,8 @@ class Convolution(Affine):
         return convolve(self.axes, input, self.weight, self.bias, *settings)
 
     def extra_repr(self) -> str:
-        ones, zeros = (1,) * self.axes, (0,) * self.axes
+        ones = (1,) * self.axes
+        zeros = (0,) * self.axes
         defaults = {"stride": ones, "padding": zeros, "dilation": ones, "groups": 1, "padding_mode": "zeros"}
         sizes = f"{self.in_channels}, {self.out_channels}, kernel_size={self.kernel_size}"
         return ", ".join(

@@ -51,7 +51,8 @@ class Dropout(Module):
 
     def __init__(self, p: float = 0.5, inplace: bool = False) -> None:
         check_probability("Dropout's p", p)
-        self.p, self.inplace = p, inplace
+        self.p = p
+        self.inplace = inplace
 
     def forward(self, input: ArrayLike) -> Tensor:
         return dropout(input, self.p, self.training, self.inplace)

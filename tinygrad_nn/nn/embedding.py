@@ -76,7 +76,8 @@ class Embedding(Module):
         dtype: DTypeLike | None = None,
     ) -> None:
         check_counts(self, num_embeddings=num_embeddings, embedding_dim=embedding_dim)
-        self.num_embeddings, self.embedding_dim = num_embeddings, embedding_dim
+        self.num_embeddings = num_embeddings
+        self.embedding_dim = embedding_dim
         self.padding_idx = None if padding_idx is None else padding_row(padding_idx, num_embeddings)
         self.weight = new_parameter((num_embeddings, embedding_dim), dtype, device)
         self.reset_parameters()
@@ -92,7 +93,8 @@ class Embedding(Module):
         """
         rows, width = np.shape(embeddings)
         layer = cls(rows, 1, padding_idx)  # so that no large table is drawn, only to be replaced
-        layer.embedding_dim, layer.weight = width, Parameter(embeddings)
+        layer.embedding_dim = width
+        layer.weight = Parameter(embeddings)
         return layer.requires_grad_(not freeze)
 
     def reset_parameters(self) -> None:

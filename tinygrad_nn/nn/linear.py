@@ -55,7 +55,8 @@ class Linear(Affine):
         dtype: DTypeLike | None = None,
     ) -> None:
         check_counts(self, in_features=in_features, out_features=out_features)
-        self.in_features, self.out_features = in_features, out_features
+        self.in_features = in_features
+        self.out_features = out_features
         self._add_weights((out_features, in_features), bias, device, dtype)
 
     def forward(self, input: ArrayLike) -> Tensor:

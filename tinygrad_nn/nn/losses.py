@@ -15,7 +15,8 @@ from .validation import common_shape
 
 def prediction_and_target(name: str, input: Array, target: Array) -> tuple[Array, Array]:
     """Both as floats of one shape. Whole-number targets take the prediction's dtype."""
-    input, target = floating(input), operand(target)
+    input = floating(input)
+    target = operand(target)
     if input.shape != target.shape:
         repair = "Give one target for each prediction."
         if input.size == target.size:
@@ -165,6 +166,7 @@ def kl_sparsity(activations: ArrayLike, rho: float) -> Tensor:
     """
     if not 0 < rho < 1:
         raise ValueError(f"rho is the mean activation to aim for, between 0 and 1, not {rho}.")
-    activations, rho = floating(activations), float(rho)
+    activations = floating(activations)
+    rho = float(rho)
     means = activations.mean(axis=0) if activations.ndim > 1 else activations
     return (rho * np.log(rho / means) + (1 - rho) * np.log((1 - rho) / (1 - means))).sum()

@@ -103,7 +103,8 @@ class Module:
     def _members(self, kind: type[T]) -> list[tuple[str, T]]:
         """The attributes of one type, then those in plain containers that have no other name."""
         attributes = self._attributes()
-        direct, plain = [], {}
+        direct = []
+        plain = {}
         for name, value in attributes.items():
             if isinstance(value, kind):
                 direct.append((str(name), value))

@@ -49,7 +49,8 @@ class MultiheadAttention(Module):
         def parameter(wanted: bool, *shape: int) -> OptionalParameter:
             return optional_parameter(wanted, shape, dtype, device)
 
-        self.kdim, self.vdim = embed_dim if kdim is None else kdim, embed_dim if vdim is None else vdim
+        self.kdim = embed_dim if kdim is None else kdim
+        self.vdim = embed_dim if vdim is None else vdim
         check_counts(self, embed_dim=embed_dim, num_heads=num_heads, kdim=self.kdim, vdim=self.vdim)
         if embed_dim % num_heads:
             raise ValueError(f"MultiheadAttention's num_heads={num_heads} must divide embed_dim={embed_dim}.")
@@ -103,8 +104,10 @@ class MultiheadAttention(Module):
 
     def _merge_masks(self, projected: list[Array], batched: bool, padding: Array, mask: Array) -> Array:
         """One additive mask that broadcasts to (batch, heads, queries, keys), or None."""
-        layer, like = "MultiheadAttention", projected[0]
-        (batch, queries, _), keys = like.shape, projected[-1].shape[1]
+        layer = "MultiheadAttention"
+        like = projected[0]
+        batch, queries, _ = like.shape
+        keys = projected[-1].shape[1]
         if padding is not None:
             padding = additive_mask(layer, padding, like, true_masks=True)
             wanted = (batch, keys) if batched else (keys,)
@@ -113,7 +116,8 @@ class MultiheadAttention(Module):
             padding = padding.reshape(batch, 1, 1, keys)
         if mask is not None:
             mask = additive_mask(layer, mask, like, true_masks=True)
-            shared, by_head = (queries, keys), (batch * self.num_heads, queries, keys)
+            shared = queries, keys
+            by_head = batch * self.num_heads, queries, keys
             if mask.shape not in (shared, by_head):
                 raise wrong_shape(layer, f"{shared} or {by_head}", mask, "an attn_mask")
             if mask.ndim == 3:
@@ -136,7 +140,8 @@ class MultiheadAttention(Module):
             return self_attention(like, mask, self.num_heads), None
         q, k, v = heads
         if self.bias_k is not None:
-            k, v = append_position(k, self.bias_k), append_position(v, self.bias_v)
+            k = append_position(k, self.bias_k)
+            v = append_position(v, self.bias_v)
         if self.add_zero_attn:
             k, v = (pad(x, (0, 0, 0, 1)) for x in (k, v))
         if has_extras and mask is not None:  # every query may see the added positions
@@ -157,7 +162,8 @@ class MultiheadAttention(Module):
     ) -> tuple[Tensor, Tensor | Any]:  # the weights are None unless need_weights
         query, key, value = operand(query), operand(key), operand(value)
         self._check(query, key, value)
-        projected, batched = self._project(query, key, value), query.ndim == 3
+        projected = self._project(query, key, value)
+        batched = query.ndim == 3
         mask = self._merge_masks(projected, batched, key_padding_mask, attn_mask)
         heads, weights = self._attend(projected, mask, is_causal, need_weights)
         output = self.out_proj(self._to_batch_first(heads) if batched else heads[0])  # a swap undoes itself

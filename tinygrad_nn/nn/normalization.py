@@ -62,7 +62,8 @@ def layer_norm(
     array([[-1.,  1.],
            [ 1., -1.]])
     """
-    x, shape = floating(input), as_shape(normalized_shape)
+    x = floating(input)
+    shape = as_shape(normalized_shape)
     if x.shape[-len(shape) :] != shape:
         raise wrong_shape(f"LayerNorm({shape})", f"(..., {', '.join(map(str, shape))})", x)
     check_shapes("LayerNorm", x, shape, weight=weight, bias=bias)
@@ -84,7 +85,8 @@ def group_norm(
     >>> F.group_norm([[1.0, 3.0, 10.0, 0.0]], 2, eps=0)
     array([[-1.,  1.,  1., -1.]])
     """
-    x, (groups,) = floating(input), per_axis("GroupNorm", "num_groups", num_groups, 1)
+    x = floating(input)
+    (groups,) = per_axis("GroupNorm", "num_groups", num_groups, 1)
     if x.ndim < 2 or x.shape[1] % groups:
         raise wrong_shape("GroupNorm", f"(batch, a multiple of {groups} channels, ...)", x)
     check_shapes("GroupNorm", x, x.shape[1:2], weight=weight, bias=bias)
@@ -133,7 +135,8 @@ class LayerNorm(Normalization):
         dtype: DTypeLike | None = None,
     ) -> None:
         self.normalized_shape = shape = as_shape(normalized_shape)
-        self.eps, self.elementwise_affine = eps, elementwise_affine
+        self.eps = eps
+        self.elementwise_affine = elementwise_affine
         self._add_weights(shape, elementwise_affine, bias, device, dtype)
 
     def forward(self, input: ArrayLike) -> Tensor:

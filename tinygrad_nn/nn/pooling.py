@@ -60,7 +60,8 @@ def padded_geometry(
 def max_pool_nd(axes: int, x: Array, return_indices: bool, *settings: Any) -> Array:
     """The maxima over one or two axes, or the maxima and the position of each in its flattened image."""
     x = operand(x)
-    geometry, images = pool_geometry(f"MaxPool{axes}d", x, axes, *settings), as_images(x, axes)
+    geometry = pool_geometry(f"MaxPool{axes}d", x, axes, *settings)
+    images = as_images(x, axes)
     maxima = max_pool(images, geometry)
     if not return_indices:
         return like_input(maxima, x, axes)
@@ -74,9 +75,11 @@ def window_sizes(images: Array, geometry: Geometry, count_padding: bool) -> Arra
     """How many entries each window holds. What ceil_mode adds beyond the padding never counts."""
     if geometry[2] == NO_PADDING:
         return math.prod(geometry[0])
-    size, lengths = images.shape[2:], []
+    size = images.shape[2:]
+    lengths = []
     for n, count, k, step, (pad, _) in zip(size, output_size(size, *geometry), *geometry[:3], strict=True):
-        starts, margin = np.arange(count) * step - pad, pad * count_padding
+        starts = np.arange(count) * step - pad
+        margin = pad * count_padding
         lengths.append(np.minimum(starts + k, n + margin) - np.maximum(starts, -margin))
     return np.asarray(np.outer(*lengths), images.dtype, like=images)
 
@@ -92,8 +95,10 @@ def avg_pool_nd(
     count_padding: bool,
     divisor: int | None,
 ) -> Array:
-    layer, x = f"AvgPool{axes}d", floating(x)
-    geometry, images = pool_geometry(layer, x, axes, kernel, stride, padding, 1, ceil), as_images(x, axes)
+    layer = f"AvgPool{axes}d"
+    x = floating(x)
+    geometry = pool_geometry(layer, x, axes, kernel, stride, padding, 1, ceil)
+    images = as_images(x, axes)
     if divisor == 0:
         raise ValueError(f"{layer} cannot divide by divisor_override=0. Leave it None for the mean.")
     divisor = divisor or window_sizes(images, geometry, count_padding)
@@ -101,7 +106,8 @@ def avg_pool_nd(
 
 
 def adaptive_avg_pool_nd(axes: int, x: Array, wanted: OutputSize) -> Array:
-    layer, x = f"AdaptiveAvgPool{axes}d", floating(x)
+    layer = f"AdaptiveAvgPool{axes}d"
+    x = floating(x)
     check_images(layer, x, axes)
     size: Shape = x.shape[-axes:]
     if 0 in size:

@@ -20,8 +20,10 @@ def describe(model: Module) -> str:
 
 def outline(module: Module, label: str, ancestors: tuple[int, ...]) -> Iterator[tuple[str, str]]:
     """The lines for a module and all inside it, each with its parameter count."""
-    indent, ancestors = "  " * len(ancestors), (*ancestors, id(module))
-    children, settings = module._children(ancestors), module.extra_repr()
+    indent = "  " * len(ancestors)
+    ancestors = *ancestors, id(module)
+    children = module._children(ancestors)
+    settings = module.extra_repr()
     heading = f"{indent}{label}{type(module).__name__}({settings}"
     yield heading + ("," * bool(settings) if children else ")"), parameter_count(module)
     for name, child in children:

@@ -92,7 +92,8 @@ class RecurrentLayers(Recurrent[StateT]):
         shapes = [(self.num_layers * (1 + self.bidirectional), *x.shape[1:-1], size) for size in sizes]
         first = self._initial_state(hx, input, shapes, self._weights("_l0")[0])
         if not batched:
-            x, first = x[:, None], tuple(part[:, None] for part in first)
+            x = x[:, None]
+            first = tuple(part[:, None] for part in first)
 
         ends: list[State] = []
         for layer in range(self.num_layers):
@@ -108,7 +109,8 @@ class RecurrentLayers(Recurrent[StateT]):
 
         last = ends[0] if len(ends) == 1 else tuple(map(np.concatenate, zip(*ends, strict=True)))
         if not batched:
-            x, last = x[:, 0], tuple(part[:, 0] for part in last)
+            x = x[:, 0]
+            last = tuple(part[:, 0] for part in last)
         elif self.batch_first:
             x = x.swapaxes(0, 1)
         return x, self._public(last)

@@ -59,18 +59,21 @@ def pad(input: ArrayLike, pad: Sequence[int], mode: str = "constant", value: flo
 
 def flatten(input: ArrayLike, start_dim: int = 1, end_dim: int = -1) -> Tensor:
     input = operand(input)
-    shape, axes = input.shape, range(-input.ndim, input.ndim)
+    shape = input.shape
+    axes = range(-input.ndim, input.ndim)
     if start_dim not in axes or end_dim not in axes or start_dim % len(shape) > end_dim % len(shape):
         raise ValueError(
             f"Flatten cannot join axes {start_dim} to {end_dim} of shape {shape}. It takes a batch: for one "
             "example, write x[None]."
         )
-    start, end = start_dim % len(shape), end_dim % len(shape) + 1
+    start = start_dim % len(shape)
+    end = end_dim % len(shape) + 1
     return input.reshape((*shape[:start], math.prod(shape[start:end]), *shape[end:]))
 
 
 def unflatten(input: ArrayLike, dim: int, unflattened_size: Sequence[int]) -> Tensor:
-    input, sizes = operand(input), tuple(unflattened_size)
+    input = operand(input)
+    sizes = tuple(unflattened_size)
     try:
         axis = range(input.ndim)[dim]
         return input.reshape((*input.shape[:axis], *sizes, *input.shape[axis + 1 :]))

@@ -34,8 +34,10 @@ def load_into(own: dict[str, Tensor], state: Mapping[str, ArrayLike], strict: bo
         raise TypeError(
             f"load_state_dict takes a dict, not a {type(state).__name__}. For a file: tn.load(path)."
         )
-    missing, unexpected = [key for key in own if key not in state], [key for key in state if key not in own]
-    values, faults = {key: as_array(state[key]) for key in own if key in state}, []
+    missing = [key for key in own if key not in state]
+    unexpected = [key for key in state if key not in own]
+    values = {key: as_array(state[key]) for key in own if key in state}
+    faults = []
     if strict and missing:
         faults.append(f"it lacks {shortened_list(missing)}")
     if strict and unexpected:

@@ -53,7 +53,8 @@ class TransformerEncoderLayer(Module):
         self.dropout = Dropout(dropout)
         self.linear2 = Linear(dim_feedforward, d_model, **common)
         self.norm1, self.norm2 = (LayerNorm(d_model, layer_norm_eps, **common) for _ in range(2))
-        self.dropout1, self.dropout2 = Dropout(dropout), Dropout(dropout)
+        self.dropout1 = Dropout(dropout)
+        self.dropout2 = Dropout(dropout)
         self.activation = activation if callable(activation) else ACTIVATIONS[activation]
         self.norm_first = norm_first
 
@@ -79,7 +80,8 @@ class TransformerEncoderLayer(Module):
         def feed_forward(x: Tensor) -> Tensor:
             return self.dropout2(self.linear2(self.dropout(self.activation(self.linear1(x)))))
 
-        x, width = operand(src), self.linear1.in_features
+        x = operand(src)
+        width = self.linear1.in_features
         if x.ndim not in (2, 3) or x.shape[-1] != width:
             raise wrong_shape(f"TransformerEncoderLayer(d_model={width})", self.self_attn._layouts(), x)
         if self.norm_first:
@@ -110,7 +112,8 @@ class TransformerEncoder(Module):
         if enable_nested_tensor:
             raise ValueError("TransformerEncoder has no nested tensors. Leave enable_nested_tensor out.")
         self.layers = ModuleList(copy.deepcopy(encoder_layer) for _ in range(num_layers))
-        self.num_layers, self.norm = num_layers, norm
+        self.num_layers = num_layers
+        self.norm = norm
 
     def forward(
         self,

@@ -11,7 +11,8 @@ import scipy.io
 from tinygrad_nn.data import DataError, ImageSet
 from tinygrad_nn.data.digits import find_files, find_idx_files
 
-MNIST_CHECKSUM, SAMPLE_CHECKSUM = 0x1939F699, 0xF3BD54BE
+MNIST_CHECKSUM = 0x1939F699
+SAMPLE_CHECKSUM = 0xF3BD54BE
 EX4_SIDE = 20
 EX4_SHAPES = {"Theta1": (25, 401), "Theta2": (10, 26)}
 

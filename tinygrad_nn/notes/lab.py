@@ -94,7 +94,8 @@ class Lab:
         """Claims that a derivation, the engine and finite differences agree, whatever Hypothesis draws."""
         proof = prove(derivation, self._seed)
         self._outcome.proofs.append(proof)
-        report, expected = proof.report, at_most(1e-7)
+        report = proof.report
+        expected = at_most(1e-7)
         # A check can also fail with no large error, as when a formula raises at some sizes.
         error = math.nan if not report.ok and report.error in expected else report.error
         self.claim(

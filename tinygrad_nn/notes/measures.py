@@ -33,7 +33,8 @@ def unrolled(*parts: Array) -> np.ndarray:
 
 def difference(a: Array, b: Array) -> float:
     """The course's relative difference, ‖a − b‖ / ‖a + b‖. Each side may be several arrays."""
-    a, b = unrolled(a), unrolled(b)
+    a = unrolled(a)
+    b = unrolled(b)
     return float(np.linalg.norm(a - b) / np.linalg.norm(a + b))
 
 

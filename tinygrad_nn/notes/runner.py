@@ -55,7 +55,8 @@ def run_lesson(lesson: Lesson, dataset: Dataset, trainer: Trainer, seed: int) ->
         lab.restart()
         lesson.module.run(lab)
     except Exception as error:
-        outcome.error, outcome.traceback = f"{type(error).__name__}: {error}", traceback.format_exc()
+        outcome.error = f"{type(error).__name__}: {error}"
+        outcome.traceback = traceback.format_exc()
         trainer.terminal.say(f"  FAILS    The lesson stopped with {outcome.error}", "bold red")
     outcome.seconds = time.perf_counter() - started
     return outcome
@@ -64,7 +65,8 @@ def run_lesson(lesson: Lesson, dataset: Dataset, trainer: Trainer, seed: int) ->
 def summarise(outcomes: list[Outcome]) -> str:
     """The run in a few sentences. If a lesson raised, some claims were never made, so no total is given."""
     counts = Counter(claim.verdict for outcome in outcomes for claim in outcome.claims)
-    judged, sentences = counts["holds"] + counts["fails"], []
+    judged = counts["holds"] + counts["fails"]
+    sentences = []
     if stopped := [outcome.lesson.name for outcome in outcomes if outcome.error]:
         sentences.append(f"The run is incomplete: {', '.join(stopped)} stopped with an error.")
         sentences.append(

@@ -48,7 +48,8 @@ class Terminal:
         def advance() -> None:
             nonlocal logged
             bar.advance(task)
-            now, done = time.monotonic(), bar.tasks[0].completed
+            now = time.monotonic()
+            done = bar.tasks[0].completed
             if bar.disable and now - logged >= LOG_EVERY:
                 logged = now
                 remaining = timedelta(seconds=round((now - started) * (iterations - done) / done))

@@ -65,7 +65,8 @@ def array_ufunc(ufunc: np.ufunc, method: str, args: tuple[Any, ...], kwargs: dic
 
 def call_ufunc(ufunc: np.ufunc, ours: Function, args: Any, outs: Any, **keywords: Any) -> list[Array]:
     """A call with the keywords that all ufuncs share: `out`, `dtype` and `where`."""
-    dtype, mask = keywords.pop("dtype", None), keywords.pop("where", True)
+    dtype = keywords.pop("dtype", None)
+    mask = keywords.pop("where", True)
     if dtype is not None:
         args = cast_for_result(ufunc, args, dtype)
     if mask is not True:

@@ -47,7 +47,8 @@ __all__ = [
     "where",
 ]  # fmt: skip
 
-POSITIVE, UNIT = (0.3, 3.0), (-0.8, 0.8)
+POSITIVE = (0.3, 3.0)
+UNIT = -0.8, 0.8
 
 
 def elementwise(**declared: Any) -> Callable[[Callable[P, Array]], Callable[P, Tensor]]:
@@ -361,7 +362,8 @@ def clip(
     >>> tn.grad(lambda x: tn.clip(x, 0, 1).sum())(np.array([0.5, 1.0, 2.0]))
     array([1., 1., 0.])
     """
-    low, high = min if a_min is None else a_min, max if a_max is None else a_max
+    low = min if a_min is None else a_min
+    high = max if a_max is None else a_max
     if (low is None or high is None) and np.result_type(getattr(x, "dtype", float)).kind != "f":
         x = x if low is None else maximum(x, low)  # ∞ would turn integers into floats
         return x if high is None else minimum(x, high)

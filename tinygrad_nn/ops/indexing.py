@@ -129,7 +129,8 @@ def put_back(parent: Tensor, new: Array, *index: Any) -> Tensor:
 def read(tensor: Tensor, index: Any) -> Tensor:
     """tensor[index]."""
     if type(index) is int:
-        index, is_view = (index,), tensor._array.ndim > 1
+        index = (index,)
+        is_view = tensor._array.ndim > 1
     else:
         kinds = set(map(type, index := as_index(index)))
         is_view = kinds <= BASIC and not (kinds <= {int} and len(index) == tensor._array.ndim)

@@ -27,7 +27,8 @@ def in_order(result: Array, order: str, model: Array) -> Array:
     """The result, copied if it does not lie in memory as `np.copy(model, order)` would."""
     if np.ndim(result) < 2:
         return result
-    axes, model = tuple(range(result.ndim)), layout_of(model)
+    axes = tuple(range(result.ndim))
+    model = layout_of(model)
     if getattr(model, "ndim", None) == result.ndim and not model.flags.c_contiguous:
         if order == "K":
             axes = tuple(sorted(axes, key=lambda axis: -abs(model.strides[axis])))

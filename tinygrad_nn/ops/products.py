@@ -77,7 +77,8 @@ def dot(a: Array, b: Array) -> Tensor:
     >>> tn.grad(lambda x: np.dot(x, x))(np.array([1.0, 2.0]))
     array([2., 4.])
     """
-    x, y = operand(a), operand(b)
+    x = operand(a)
+    y = operand(b)
     if x.ndim == 0 or y.ndim == 0:
         return x * y
     if x.ndim == 1 or y.ndim <= 2:

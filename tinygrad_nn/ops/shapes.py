@@ -63,7 +63,8 @@ def part(x: Array, axis: int, start: int | None, stop: int | None) -> Array:
 
 def unpacked(packed: Array, shapes: Sequence[Shape]) -> list[Array]:
     """The arrays of these shapes whose entries lie end to end along the last axis."""
-    arrays, start = [], 0
+    arrays = []
+    start = 0
     for shape in shapes:
         end = start + math.prod(shape)
         arrays.append(packed[..., start:end].reshape(packed.shape[:-1] + shape))
@@ -136,7 +137,8 @@ def reshape(x: Array, shape: Any, order: str = "C") -> Tensor:
     Tensor([[1, 3],
             [2, 4]])
     """
-    x, shape = operand(x), as_shape(shape)
+    x = operand(x)
+    shape = as_shape(shape)
     if order in ("F", "f"):
         return transpose(reshape(transpose(x), shape[::-1]))
     if order not in ("C", "c"):

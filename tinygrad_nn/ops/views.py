@@ -52,7 +52,8 @@ class View:
             with tracking(self.tracking):
                 for step in self.recipe():
                     fresh = step.op(fresh, *step.settings)
-            tensor._array, self.version = fresh._array, self.root._version
+            tensor._array = fresh._array
+            self.version = self.root._version
             tensor._point_at(fresh._node)
 
 
@@ -60,16 +61,19 @@ def as_view(x: Array, op: Op, settings: tuple[Any, ...], put_back: Callable[...,
     """`op(x, *settings)`, tied to x as a NumPy view is to its base."""
     result = op.function(x, *settings)
     if isinstance(x, Tensor):
-        view, parent = View(), x._view
+        view = View()
+        parent = x._view
         view.tracking = current_mode().tracking or x._node is None
         if parent is None:
             view.root, view.last, view.compacted = x, Step(None, op, settings, put_back), False
         else:
-            view.root, view.last = parent.root, Step(parent.last, op, settings, put_back)
+            view.root = parent.root
+            view.last = Step(parent.last, op, settings, put_back)
             view.compacted, view.tracking = parent.compacted, parent.tracking and view.tracking
         view.version = view.root._version
         view.compacted |= result._array.base is None
-        result._view, result._settled = view, False
+        result._view = view
+        result._settled = False
     return result
 
 
@@ -87,7 +91,8 @@ def can_reshape_as_view(x: Array, shape: Shape) -> bool:
 
 
 def check_writable(tensor: Tensor, value: object = None) -> None:
-    view, grad_is_on = tensor._view, current_mode().tracking
+    view = tensor._view
+    grad_is_on = current_mode().tracking
     node = (tensor if view is None else view.root)._node
     if not grad_is_on:
         require_constant(value, "A write under no_grad")
@@ -109,7 +114,8 @@ def overwrite(tensor: Tensor, new: Tensor) -> None:
     """Makes `tensor` stand for `new`, which has its shape and dtype and which nothing else holds."""
     view = tensor._view
     if view is not None:
-        steps, parents = view.recipe(), [view.root]
+        steps = view.recipe()
+        parents = [view.root]
         for step in steps[:-1]:
             parents.append(step.op(parents[-1], *step.settings))
         if any(step.put_back is None for step in steps):
@@ -124,7 +130,8 @@ def overwrite(tensor: Tensor, new: Tensor) -> None:
     if new._node is None and tensor._on_loan():
         tensor._array[...] = new._array  # whoever holds its .data sees the change
     else:
-        tensor._array, tensor._settled = new._array, True
+        tensor._array = new._array
+        tensor._settled = True
     tensor._version += 1
     if tensor._node is None or tensor._node.op is not None:  # a parameter stays the leaf that it is
         tensor._point_at(new._node)

@@ -52,7 +52,8 @@ class Run:
 
     def reason_for_no_progress(self) -> tuple[int, str]:
         """Why no step lowers the cost."""
-        objective, best = self.objective, self.objective.best_cost
+        objective = self.objective
+        best = self.objective.best_cost
         if best < -1e30 < self.history[0]:
             return UNBOUNDED
         again, _ = objective(objective.best_x)  # if this is not finite, it counts as a failure too
@@ -85,7 +86,8 @@ class Run:
         # SciPy's steps can be too short to change a rounded parameter, so L-BFGS continues where CG cannot.
         if method == "CG" and (reason := self.conjugate_gradients()):
             return reason
-        objective, gradient = self.objective, self.objective.best_gradient
+        objective = self.objective
+        gradient = self.objective.best_gradient
         size = min(history_size, self.max_iter)
         memory = lbfgs.FullMemory(gradient) if method == "BFGS" else lbfgs.Memory(size, gradient)
         for _ in lbfgs.iterations(objective, objective.best_x, objective.best_cost, memory):
@@ -97,7 +99,8 @@ class Run:
         """Returns the reason to stop, or None if SciPy finds no lower cost."""
         import scipy.optimize
 
-        objective, reason = self.objective, None
+        objective = self.objective
+        reason = None
 
         def on_the_host(x: Array) -> tuple[float, Array]:
             cost, gradient = objective(np.asarray(x.astype(objective.start.dtype), like=objective.start))
@@ -110,7 +113,8 @@ class Run:
 
         options = {"maxiter": self.max_iter + 1, "gtol": 0}  # the reasons to stop are ours
         while reason is None:  # when its line search fails, it starts again from the best point
-            before, start = objective.best_cost, on_host(objective.best_x).astype(float)
+            before = objective.best_cost
+            start = on_host(objective.best_x).astype(float)
             iterations = len(self.history)
             scipy.optimize.minimize(
                 on_the_host, start, method="CG", jac=True, callback=after_iteration, options=options

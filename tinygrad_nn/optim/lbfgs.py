@@ -30,7 +30,8 @@ class Memory:
         self.gradient = gradient
         self.pairs = np.empty_like(gradient, shape=(size, 2, gradient.size))
         self.slots: list[int] = []  # oldest first
-        self.sy, self.yy = np.zeros((size, size)), np.zeros((size, size))
+        self.sy = np.zeros((size, size))
+        self.yy = np.zeros((size, size))
         self.products = np.zeros((2, size))  # every s, and every y, times the gradient
 
     def is_empty(self) -> bool:
@@ -47,24 +48,28 @@ class Memory:
 
     def add(self, s: Array, gradient: Array) -> None:
         """Records a step, and the gradient where it ended."""
-        y, self.gradient = gradient - self.gradient, gradient
+        y = gradient - self.gradient
+        self.gradient = gradient
         sy, yy, slot = float(s @ y), float(y @ y), None
         if has_positive_curvature(sy, yy):
             slot = self.slots.pop(0) if len(self.slots) == len(self.pairs) else len(self.slots)
             self.slots.append(slot)
-            self.pairs[slot, 0], self.pairs[slot, 1] = s, y
+            self.pairs[slot, 0] = s
+            self.pairs[slot, 1] = y
         before = self.products.copy()
         self.products[:, : len(self.slots)] = on_host(self.rows() @ gradient).reshape(-1, 2).T
         if slot is not None:  # the older pairs' products with y are differences of known ones
             self.sy[:, slot], self.yy[:, slot] = self.products - before
-            self.sy[slot, slot], self.yy[slot, slot] = sy, yy
+            self.sy[slot, slot] = sy
+            self.yy[slot, slot] = yy
             self.yy[slot] = self.yy[:, slot]
 
     def direction(self) -> Array:
         """−H · gradient, once the memory holds a step."""
         gradient = self.gradient
         by_age = np.ix_(self.slots, self.slots)
-        sy, yy = np.triu(self.sy[by_age]), self.yy[by_age]
+        sy = np.triu(self.sy[by_age])
+        yy = self.yy[by_age]
         sg, yg = self.products[:, self.slots]
         scale = float(sy[-1, -1] / yy[-1, -1])
         q = np.linalg.solve(sy, sg)
@@ -96,7 +101,8 @@ class FullMemory:
     def add(self, s: Array, gradient: Array) -> None:
         """Records a step, and the gradient where it ended."""
         s, y, self.gradient = s.astype(float), (gradient - self.gradient).astype(float), gradient
-        sy, yy = float(s @ y), float(y @ y)
+        sy = float(s @ y)
+        yy = float(y @ y)
         if not has_positive_curvature(sy, yy):
             return
         if self.inverse is None:  # the identity, if the curvature allows: a guess too large is soon corrected
@@ -158,7 +164,8 @@ def line_search(evaluate: Evaluate, start: Trial, direction: Array, length: floa
         else:
             if trial.slope * (length - low.length) >= 0:  # it has passed a minimum
                 high = low
-            before, low = low, trial
+            before = low
+            low = trial
         if high is not None and abs(high.length - low.length) <= 1e-3 * low.length:
             break
         length = next_length(before, low, high)

@@ -71,7 +71,8 @@ class StepLR(LRScheduler):
         self, optimizer: Optimizer, step_size: int, gamma: float = 0.1, last_epoch: int = -1
     ) -> None:
         require(step_size >= 1 and gamma >= 0, self, "a step_size of 1 or more, and a gamma of 0 or more")
-        self.step_size, self.gamma = step_size, gamma
+        self.step_size = step_size
+        self.gamma = gamma
         super().__init__(optimizer, last_epoch)
 
     def get_lr(self) -> list[float]:
@@ -103,7 +104,8 @@ class MultiStepLR(LRScheduler):
         self, optimizer: Optimizer, milestones: Iterable[int], gamma: float = 0.1, last_epoch: int = -1
     ) -> None:
         require(gamma >= 0, self, "a gamma of 0 or more")
-        self.milestones, self.gamma = list(milestones), gamma
+        self.milestones = list(milestones)
+        self.gamma = gamma
         super().__init__(optimizer, last_epoch)
 
     def get_lr(self) -> list[float]:
@@ -172,11 +174,13 @@ class CosineAnnealingLR(LRScheduler):
 
     def __init__(self, optimizer: Optimizer, T_max: int, eta_min: float = 0.0, last_epoch: int = -1) -> None:
         require(T_max >= 1, self, "a T_max of 1 or more")
-        self.T_max, self.eta_min = T_max, eta_min
+        self.T_max = T_max
+        self.eta_min = eta_min
         super().__init__(optimizer, last_epoch)
 
     def get_lr(self) -> list[float]:
-        step, low = self.last_epoch, self.eta_min
+        step = self.last_epoch
+        low = self.eta_min
         now, before = (math.cos(math.pi / 2 * t / self.T_max) ** 2 for t in (step, max(step - 1, 0)))
         if (step - 1) % (2 * self.T_max) == self.T_max and step:  # at the minimum, the ratio below is 0/0
             return [
@@ -207,7 +211,8 @@ class SequentialLR(LRScheduler):
         require(
             not needs_metric, self, "schedules that step without a metric. Step ReduceLROnPlateau beside it"
         )
-        self._schedulers, self._milestones = list(schedulers), list(milestones)
+        self._schedulers = list(schedulers)
+        self._milestones = list(milestones)
         super().__init__(optimizer)
 
     def step(self) -> None:
@@ -263,7 +268,8 @@ class ReduceLROnPlateau(LRScheduler):
         require(threshold_mode in ("rel", "abs"), self, 'the threshold_mode "rel" or "abs"')
         require(0 <= factor < 1, self, "a factor of 0 or more, and below 1")
         self.mode, self.factor, self.patience, self.cooldown, self.eps = mode, factor, patience, cooldown, eps
-        self.threshold, self.threshold_mode = threshold, threshold_mode
+        self.threshold = threshold
+        self.threshold_mode = threshold_mode
         self.best = math.inf if mode == "min" else -math.inf
         self.num_bad_epochs = self.cooldown_counter = 0
         self._attach(optimizer, 0)
@@ -278,11 +284,14 @@ class ReduceLROnPlateau(LRScheduler):
         self.last_epoch += 1
         self.num_bad_epochs += 1
         if self._is_improvement(value):
-            self.best, self.num_bad_epochs = value, 0
+            self.best = value
+            self.num_bad_epochs = 0
         if self.cooldown_counter:
-            self.cooldown_counter, self.num_bad_epochs = self.cooldown_counter - 1, 0
+            self.cooldown_counter = self.cooldown_counter - 1
+            self.num_bad_epochs = 0
         if self.num_bad_epochs > self.patience:
-            self.cooldown_counter, self.num_bad_epochs = self.cooldown, 0
+            self.cooldown_counter = self.cooldown
+            self.num_bad_epochs = 0
             self._set(list(map(self._lowered, self.get_last_lr(), self.min_lrs)))
 
     def _lowered(self, lr: float, least: float) -> float:

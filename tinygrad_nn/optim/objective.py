@@ -86,7 +86,8 @@ class Objective:
         self.load(x)
         with tracking(True):
             J, gradients = self.evaluate()
-        cost, flat = J.item(), np.empty_like(self.start)
+        cost = J.item()
+        flat = np.empty_like(self.start)
         for part, g in zip(unpacked(flat, self.shapes), gradients, strict=True):
             part[...] = 0 if g is None else plain(g)
         self.evaluations += 1

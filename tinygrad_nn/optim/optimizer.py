@@ -139,7 +139,8 @@ class Optimizer:
         ValueError: SGD's lr must be a finite number, 0 or more, not -1.
         """
         for name in sorted(LIMITS.keys() & self.defaults.keys()):
-            values, limit = np.ravel(group[name]), LIMITS[name]
+            values = np.ravel(group[name])
+            limit = LIMITS[name]
             if values.dtype.kind not in "fiub" or not all(0 <= x < limit for x in values):
                 allowed = "at least 0 and below 1" if limit == 1 else "a finite number, 0 or more"
                 raise ValueError(f"{type(self).__name__}'s {name} must be {allowed}, not {group[name]!r}.")
@@ -187,14 +188,16 @@ class Optimizer:
         loss = None if closure is None else closure()
         is_interpreted = current_mode().interpreter is not None
         for group in self.param_groups:
-            names, known_step = self.averages(group), None
+            names = self.averages(group)
+            known_step = None
             for p in group["params"]:
                 if p._node is None or (g := p.grad) is None:
                     continue
                 state = self._state_of(p, names)
                 step = state["step"] = state["step"] + 1
                 if is_interpreted or step != known_step:
-                    coefficients, known_step = self.coefficients(group, step), step
+                    coefficients = self.coefficients(group, step)
+                    known_step = step
                 self._apply(coefficients, editable(p), g, *[editable(state[name]) for name in names])
         return loss
 

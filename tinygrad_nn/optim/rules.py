@@ -72,7 +72,8 @@ class SGD(Optimizer):
         return ("momentum_buffer",) if group["momentum"] else ()
 
     def coefficients(self, group: Group, step: int) -> Coefficients:
-        momentum, dampening = float(group["momentum"]), float(group["dampening"])
+        momentum = float(group["momentum"])
+        dampening = float(group["dampening"])
         weight = 1 - dampening * (1 - 0.0 ** (step - 1)) if dampening else None  # 1 at the first step
         look_ahead = momentum if group["nesterov"] else None
         return *common_coefficients(group), momentum, weight, look_ahead
@@ -138,7 +139,8 @@ class Adam(Optimizer):
             decay, shrink = None, 1 - lr * decay
         # Both averages start at 0. The corrections for that are folded into the rate and eps.
         root = (1 - beta2**step) ** 0.5
-        rate, eps = lr * root / (1 - beta1**step), float(group["eps"]) * root
+        rate = lr * root / (1 - beta1**step)
+        eps = float(group["eps"]) * root
         return sign, decay, shrink, beta1, 1 - beta1, beta2, 1 - beta2, rate, eps
 
     def update(self, p: Array, g: Array, averages: Sequence[Array], coefficients: Coefficients) -> None:

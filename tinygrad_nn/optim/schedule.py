@@ -40,7 +40,8 @@ class LRScheduler:
     def _attach(self, optimizer: Optimizer, last_epoch: int) -> None:
         if not isinstance(optimizer, Optimizer):
             raise TypeError(f"{type(self).__name__} takes an optimiser, not a {type(optimizer).__name__}.")
-        self.optimizer, self.last_epoch = optimizer, last_epoch
+        self.optimizer = optimizer
+        self.last_epoch = last_epoch
 
     def get_lr(self) -> list[float]:
         """The rates that the groups should have now.

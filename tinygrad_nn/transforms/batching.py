@@ -78,7 +78,8 @@ class Batching(Interpreter):
 
     def tracer(self, examples: Tensor) -> Tensor:
         """Returns a Tensor that represents all the examples. Its own buffer is a view of the first."""
-        first, batches = examples._array[0, ...], self.batches
+        first = examples._array[0, ...]
+        batches = self.batches
         key = id(first)
         batches[key] = Batch(examples), weakref.ref(first, lambda _: batches.pop(key))
         return wrap(first)
@@ -140,7 +141,8 @@ def elementwise(op: Op, size: int, *args: Array) -> Tensor:
 
 def along_axes(op: Op, size: int, x: Batch, *args: Any) -> Tensor:
     """For an op of one array that works along `axis`. Each axis moves up by one."""
-    settings, place = list(args), op.parameters.index("axis") - 1
+    settings = list(args)
+    place = op.parameters.index("axis") - 1
     axes = tuple(axis + 1 for axis in axes_of(settings[place], x.ndim))
     settings[place] = axes[0] if len(axes) == 1 else axes
     return op(x.examples, *settings)

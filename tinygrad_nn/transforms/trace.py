@@ -35,7 +35,8 @@ class Trace:
 
     def __init__(self, f: Function, args: Any) -> None:
         outer = current_mode()
-        self.args, self.nested = args, False
+        self.args = args
+        self.nested = False
         self.own_leaves: list[Tensor] = []
         with tracking(True):
             inputs = map_leaves(self.tracer_for, args)
@@ -75,7 +76,8 @@ class Trace:
         within = set(self.inputs)
         start = max((node.order for node in within), default=0)
         reached = {y._node for y in self.outputs if y.requires_grad} - within
-        stack, only_ours = list(reached), True
+        stack = list(reached)
+        only_ours = True
         while stack:
             node = stack.pop()
             if not node.edges:

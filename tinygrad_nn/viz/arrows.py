@@ -30,7 +30,8 @@ def add_arrows(
     parents: dict[Unit, list[Unit]] = {unit: [] for unit in ids}
     for tail, head in edges:
         parents[head].append(tail)
-    column, is_input = columns_of(parents), folding.survey.is_constant
+    column = columns_of(parents)
+    is_input = folding.survey.is_constant
     path = [max(column, key=column.__getitem__)]
     while parents[path[-1]]:
         head = path[-1]
@@ -41,14 +42,16 @@ def add_arrows(
     drawn = sum(total <= MOST_PASSED for total in itertools.accumulate(sorted(passed.values())))
     too_long = set(sorted(edges, key=passed.__getitem__)[drawn:])
 
-    uses, beside = Counter(tail for tail, _ in edges), Counter[Unit]()
+    uses = Counter(tail for tail, _ in edges)
+    beside = Counter[Unit]()
     for edge, parent in edges.items():
         if edge in too_long:
             continue
         tail, head = edge
         is_straight = edge in longest_path
         look = {"weight": "20"} if is_straight and (parents[tail] or uses[tail] == 1) else {}
-        ends, colours = [ids[tail], ids[head]], [BACKWARD, LINE]
+        ends = [ids[tail], ids[head]]
+        colours = [BACKWARD, LINE]
         is_its_own = (
             parent.op is None and uses[tail] == 1 and folding.box_of.get(tail) is folding.box_of.get(head)
         )

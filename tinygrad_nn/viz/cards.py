@@ -8,7 +8,8 @@ from ..engine import Array, Shape
 from .picture import BLUE, GREEN, INK, LINE, ORANGE, PALE_GREY, RED, VIOLET, note, number, styled, table
 
 VANISHED = 1e-7  # float32 can no longer add a gradient below this to a weight near 1
-MOST_ROWS, MOST_COLUMNS = 5, 5
+MOST_ROWS = 5
+MOST_COLUMNS = 5
 
 
 class Look(NamedTuple):
@@ -67,7 +68,8 @@ def summary(values: Array, is_gradient: bool) -> str:
         return ", ".join(f"{count:,} {what}" for what, count in counts.items() if count)
     if is_gradient:
         return f"rms {root_mean_square(values)}"
-    low, high = float(values.min()), float(values.max())
+    low = float(values.min())
+    high = float(values.max())
     return f"all {number(low)}" if low == high else f"{number(low, 2)} … {number(high, 2)}"
 
 

@@ -63,7 +63,8 @@ class Folding:
         drawn: Unit = node
         inner: Unit = node
         while box := self.box_of.get(inner):
-            drawn, inner = box if box.folded else drawn, box
+            drawn = box if box.folded else drawn
+            inner = box
         return drawn
 
     def units(self) -> list[Unit]:
@@ -92,7 +93,8 @@ class Folding:
         end = start + steps * period
         outer = self.common_box(units[start:end])
         earlier = self.enclose(f"steps 1 to {steps - 1:,}", units[start : end - period], outer)
-        earlier.folded, earlier.steps = True, steps - 1
+        earlier.folded = True
+        earlier.steps = steps - 1
         self.enclose(f"step {steps:,} of {steps:,}", units[end - period : end], outer)
         return True
 
@@ -137,7 +139,8 @@ class Folding:
         """Returns a new group inside `outer`, around these units and the groups wholly within them."""
         group = Group(title, [node for unit in units for node in nodes_of(unit)])
         self.box_of[group] = outer
-        inside, skip = set(group.members), len(self.boxes_around(group))
+        inside = set(group.members)
+        skip = len(self.boxes_around(group))
         for unit in units:
             boxes = [box for box in self.boxes_around(unit)[skip:] if box is not group]
             whole = (box for box in boxes if box.members[0] in inside and box.members[-1] in inside)
@@ -171,11 +174,13 @@ def nodes_of(unit: Unit) -> list[Node]:
 
 def longest_repeat(codes: np.ndarray) -> tuple[int, int, int]:
     """Returns the start, the period and the number of steps of the run that would fold the most units."""
-    best, most_folded = (0, 1, 0), 0
+    best = (0, 1, 0)
+    most_folded = 0
     for period in range(1, min(LONGEST_STEP, len(codes) // FEWEST_REPEATS) + 1):
         breaks = np.flatnonzero(np.concatenate([[True], codes[period:] != codes[:-period], [True]]))
         longest = np.argmax(np.diff(breaks))
         steps = int(breaks[longest + 1] - breaks[longest] - 1) // period + 1
         if steps >= FEWEST_REPEATS and (steps - 1) * period > most_folded:
-            best, most_folded = (int(breaks[longest]), period, steps), (steps - 1) * period
+            best = int(breaks[longest]), period, steps
+            most_folded = (steps - 1) * period
     return best

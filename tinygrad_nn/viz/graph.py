@@ -31,7 +31,8 @@ from .picture import (
 )
 from .survey import Survey
 
-MOST_NODES, MOST_OUTPUTS = 1000, 3
+MOST_NODES = 1000
+MOST_OUTPUTS = 3
 LAYOUT = {"rankdir": "LR", "ranksep": "0.36", "nodesep": "0.28", "pad": "0.15", "fontname": FONT}
 CARD = {"shape": "box", "margin": "0.09,0.06", "width": "0", "height": "0", "fontname": FONT}
 ARROW = {"color": LINE, "arrowsize": "0.6"}
@@ -62,7 +63,8 @@ class Drawing:
     """Builds the picture of a graph. A card is the rectangle that is drawn for a node or a folded group."""
 
     def __init__(self, survey: Survey, folding: Folding) -> None:
-        self.survey, self.folding = survey, folding
+        self.survey = survey
+        self.folding = folding
         self.names = dict(survey.names)
         self.contents: dict[Unit, list[Node]] = defaultdict(list)  # the nodes that each card stands for
         for node in survey.nodes:
@@ -115,7 +117,8 @@ class Drawing:
 
     def formula(self, node: Node) -> str:
         """Returns the text of the call that made a node, such as `a × b`."""
-        op, arguments = node.op, self.survey.arguments[node]
+        op = node.op
+        arguments = self.survey.arguments[node]
         assert op is not None
         if not arguments:
             return f"{op.name}(…), freed"
@@ -186,7 +189,8 @@ class Drawing:
 
     def card(self, unit: Unit) -> dict[str, str]:
         """Returns the Graphviz attributes of a card."""
-        rows, outputs = [self.title(unit)], self.outputs[unit]
+        rows = [self.title(unit)]
+        outputs = self.outputs[unit]
         values = [self.survey.value(node) for node in outputs]
         for node, value in zip(outputs, values, strict=True):
             heading = self.name(node) + " " if len(outputs) > 1 else ""

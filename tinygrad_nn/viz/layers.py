@@ -21,7 +21,8 @@ from ..ops.probability import log_softmax, softplus
 from ..ops.products import linear
 from ..ops.shapes import reshape_op, transpose_op
 
-LINEAR, CONV = op_of(linear), op_of(conv)
+LINEAR = op_of(linear)
+CONV = op_of(conv)
 NOT_ACTIVATIONS = ops_of(reshape_op, transpose_op, cast, identity, getitem)
 NOT_DENSE = "draw_network draws a chain of dense layers, and {}. For any model, write tn.draw(model(x))."
 
@@ -82,7 +83,8 @@ def record_example(model: Any, x: Any) -> tuple[Program, Value]:
     )
     if isinstance(model, list | tuple) and model:
         matrices = [as_floats(theta) for theta in model]
-        model, matrices = from_thetas(matrices), [matrices[0][:, 1:]]
+        model = from_thetas(matrices)
+        matrices = [matrices[0][:, 1:]]
     if not callable(model):
         raise TypeError(
             f"draw_network takes a module, a function or a list of Θ matrices, not {model!r:.40}."
@@ -100,7 +102,8 @@ def record_example(model: Any, x: Any) -> tuple[Program, Value]:
         given = given.astype(matrices[0].dtype).to(matrices[0].device)
     recorder = Recorder()
     with evaluating(model), tracking(True), interpreting(recorder):
-        start, out = recorder.value_of(given), model(given)
+        start = recorder.value_of(given)
+        out = model(given)
         if not isinstance(out, Tensor):
             raise TypeError(NOT_DENSE.format(f"this model returns a {type(out).__name__}"))
         end = recorder.value_of(out)
@@ -137,7 +140,8 @@ def find_layers(program: Program, start: Value) -> list[Layer]:
         elif layers:
             last = layers[-1]
             if step.op is known.ADD and others and not last.after and last.bias is None:
-                last.bias, last.z = np.resize(host_values(others[0].example), len(last.weights)), step.out
+                last.bias = np.resize(host_values(others[0].example), len(last.weights))
+                last.z = step.out
             elif step.op not in NOT_ACTIVATIONS:
                 last.after += (step.op,)
             last.a = step.out

@@ -126,7 +126,8 @@ def add_units(
             continue
         subscript = str(unit + 1).translate(SUBSCRIPTS)
         if unit == BIAS:
-            rows, look = [styled("+1", GREY, 13)], {"color": LINE, "fillcolor": PALE_GREY}
+            rows = [styled("+1", GREY, 13)]
+            look = {"color": LINE, "fillcolor": PALE_GREY}
         else:
             name = ("a" if layer else "x") + subscript
             name += f"⁽{str(index + 1).translate(SUPERSCRIPTS)}⁾" if layer else ""
@@ -154,7 +155,8 @@ def add_weights(picture: Picture, index: int, before: Column, after: Column, lay
     """Adds a layer's edges: thicker and darker for larger weights, and labelled if they are few."""
     pairs = [(j, i) for j, i in itertools.product(before.places, after.places) if j != GAP and i >= 0]
     weights = np.array([layer.bias[i] if j == BIAS else layer.weights[i, j] for j, i in pairs], float)
-    strengths, is_sparse = relative_sizes(weights, 1e-300), len(pairs) <= MOST_LABELS
+    strengths = relative_sizes(weights, 1e-300)
+    is_sparse = len(pairs) <= MOST_LABELS
     colours = [NEGATIVE if weight < 0 else POSITIVE for weight in weights]
     for k in np.argsort(strengths):
         j, i = pairs[k]
@@ -167,7 +169,8 @@ def add_weights(picture: Picture, index: int, before: Column, after: Column, lay
             arrowhead="normal" if is_sparse else "none",
         )
     # At this fraction of their length, the edges lie at even heights, so no label covers another.
-    inputs, outputs = len(before.places), after.size
+    inputs = len(before.places)
+    outputs = after.size
     along = 1 / (outputs + 1) if outputs <= inputs else inputs / (inputs + 1)
     for (j, i), weight, colour in zip(pairs, weights, colours, strict=True) if is_sparse else ():
         spot = np.average([before.places[j], after.places[i]], 0, [1 - along, along])

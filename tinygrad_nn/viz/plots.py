@@ -91,7 +91,8 @@ def plot_surface(
     >>> from tinygrad_nn.viz.plots import plot_surface
     >>> plot_surface(lambda u, v: u**2 + 3 * v**2, (-1, 1), (-1, 1)).savefig("bowl.png")
     """
-    xs, ys = np.linspace(*xlim, 60), np.linspace(*ylim, 60)
+    xs = np.linspace(*xlim, 60)
+    ys = np.linspace(*ylim, 60)
     heights = np.array([[f(x, y) for x in xs] for y in ys])
     if levels is None:  # The levels are closest near the minimum, so that its surroundings are visible.
         levels = np.unique(np.quantile(heights[np.isfinite(heights)], np.linspace(0, 1, 15) ** 2))

@@ -92,7 +92,8 @@ def exp_as_ratio(x: Vector) -> tuple[Vector, Vector, Vector]:
     This Padé approximant needs fewer terms than the series, and suits functions that divide anyway.
     """
     r, biased = reduced(x, exponent_bias(x))
-    order, square = by_precision(x, 3, 6), r * r
+    order = by_precision(x, 3, 6)
+    square = r * r
     terms = [math.comb(order, k) / math.perm(2 * order, k) for k in range(order + 1)]
     return power_of_two(biased), polynomial(square, terms[::2]), polynomial(square, terms[1::2]) * r
 
@@ -116,7 +117,8 @@ def expm1(x: Vector) -> Vector:
 def tanh(x: Vector) -> Vector:
     size = at_most(abs(x), 20)
     scale, even, odd = exp_as_ratio(size + size)
-    above, below = scale + 1, scale - 1
+    above = scale + 1
+    below = scale - 1
     return at_most(below.fma(even, above * odd) / above.fma(even, below * odd), 1).intrinsic("copysign", x)
 
 

@@ -58,7 +58,8 @@ class CpuExecutable:
 
         words = [word for value in plan.inputs for word in self.layout(value, 0)]
         words += [word for value in plan.outputs for word in self.layout(value, OWNS_DATA | WRITEABLE)]
-        count, flag = len(plan.inputs + plan.outputs), address_of(failure.constant)
+        count = len(plan.inputs + plan.outputs)
+        flag = address_of(failure.constant)
         layouts = table.keep(words)
         bases = table.keep([flag] + [0] * (1 + count)) + 8  # runtime.ll finds the flag just before them
         is_long = sum(map(work_of, statements)) > LONG_TIME
@@ -129,7 +130,8 @@ class CpuExecutable:
 
     def array(self, view: View, arrays: Sequence[Array]) -> Array:
         """Returns the view as a NumPy array, given a call's inputs and outputs."""
-        buffer, size = view.buffer, view.dtype.itemsize
+        buffer = view.buffer
+        size = view.dtype.itemsize
         memory = buffer.constant
         if buffer.slot is not None:
             memory = np.ravel(arrays[buffer.slot], "K")

@@ -66,7 +66,8 @@ def form_of(kernel: Kernel, rows: int) -> tuple[Form, list[View]]:
         return Operand("memory", views.setdefault(view, len(views)), buffer.dtype)
 
     for statement in kernel.statements:
-        target, function = statement.target, statement.function
+        target = statement.target
+        function = statement.function
         operands = [
             operand(view, not statement.is_loop or (function == "gather" and i == 0))
             for i, view in enumerate(statement.operands)

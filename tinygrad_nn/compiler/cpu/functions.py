@@ -68,7 +68,8 @@ def definition(name: str, dtype: DType, lanes: int) -> tuple[str, dict[str, str]
 
     On vectors it is inlined. On single numbers it stays a call, since many copies would be slow to compile.
     """
-    writer, function = Writer(), f"@{name}.{lanes}.{dtype.name}"
+    writer = Writer()
+    function = f"@{name}.{lanes}.{dtype.name}"
     x = Vector(writer, "%x", dtype, lanes)
     result = ELEMENTARY[name](x)
     head = f"internal {x.type} {function}({x}) {'alwaysinline' if lanes > 1 else 'noinline'}"

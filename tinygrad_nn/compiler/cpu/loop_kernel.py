@@ -40,7 +40,8 @@ class LoopKernel:
         self.reducers = [i for i, each in enumerate(self.instructions) if self.reduced_by(each)]
         self.reduced = max(map(self.reduced_by, self.instructions))  # all the reducers have the same axes
         if self.adds_up_wide_rows():
-            self.reducers, self.reduced = [], []
+            self.reducers = []
+            self.reduced = []
         self.terms = math.prod(self.space[axis] for axis in self.reduced)  # in each sum
         self.order = [axis for axis in range(len(self.space)) if axis not in self.reduced] + self.reduced
         self.axis = min(reversed(range(len(self.space))), key=self.cost_along)  # the one that goes by vectors
@@ -70,7 +71,8 @@ class LoopKernel:
 
     def cost_along(self, axis: int) -> float:
         """Returns roughly how many instructions an entry costs if this axis goes by vectors."""
-        instructions, size = self.instructions, self.space[axis]
+        instructions = self.instructions
+        size = self.space[axis]
         if not self.reduced and any(axis in self.reduced_by(each) for each in instructions):
             return math.inf  # all the lanes would add to one place in memory
         lanes = cpu().vector_bytes // max(4, instructions[-1].dtype.itemsize)
@@ -142,11 +144,13 @@ class LoopKernel:
     def finish_sums(self, pointers: list[str], count: int) -> None:
         """Combines the lanes of each running result if they belong to one sum, and stores it."""
         for i, variable in self.sums.items():
-            each, total = self.instructions[i], variable.get()
+            each = self.instructions[i]
+            total = variable.get()
             if i in self.lost:  # it is NaN once the sum is infinite
                 total = (abs(total) < math.inf).choose(total + self.lost[i].get(), total)
             if self.axis in self.reduced:
-                total, count = across_lanes(each.combine, total), 1
+                total = across_lanes(each.combine, total)
+                count = 1
             self.store(each, total.cast(each.result), pointers[each.target], count)
 
     def store(self, instruction: Instruction, value: Vector, pointer: str, count: int) -> None:

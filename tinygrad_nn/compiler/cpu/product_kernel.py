@@ -90,7 +90,8 @@ class ProductKernel:
     def strips(self) -> list[tuple[int, int]]:
         """Strips of columns, as (how many, how wide). Only the last may end in part of a vector."""
         size = self.space[self.columns]
-        vectors, registers = math.ceil(size / self.lanes), cpu().registers
+        vectors = math.ceil(size / self.lanes)
+        registers = cpu().registers
         # With few rows, only a wider strip has enough sums.
         widest = max(3 if registers <= 16 else 4, (registers - 1) // (self.height + 1))
         blocks = split(vectors, widest, max(2, widest - 2))
@@ -106,7 +107,8 @@ class ProductKernel:
 
     def write(self) -> Writer:
         """Writes the whole kernel. Long sums go in pieces, whose strips fit in the first-level cache."""
-        terms, adds_on = self.summed, self.instruction.adds_on
+        terms = self.summed
+        adds_on = self.instruction.adds_on
         length = math.prod(terms.values())
         room = FIRST_CACHE // (self.strips()[0][1] * self.dtype.itemsize)
         with self.loops(self.outer, self.cursors) as cursors:
@@ -157,14 +159,16 @@ class ProductKernel:
 
     def load(self, cursor: Cursor, row: int, column: int, width: int) -> Vector:
         """Loads one vector of a strip that is `width` columns wide."""
-        lanes, stride = min(self.lanes, power_of_two_from(width)), cursor.strides[self.columns]
+        lanes = min(self.lanes, power_of_two_from(width))
+        stride = cursor.strides[self.columns]
         count = min(lanes, width - column)
         return self.writer.load(self.place(cursor, row, column), self.dtype, stride, count, lanes)
 
     def block(self, cursors: list[Cursor], rows: int, width: int, terms: Sizes | None, adds_on: bool) -> None:
         """Writes the innermost loop: each term adds an outer product to a block of sums in registers."""
         target, *factors = cursors[:3]
-        writer, columns = self.writer, range(0, width, self.lanes)
+        writer = self.writer
+        columns = range(0, width, self.lanes)
         zero = writer.constant(0, self.dtype, min(self.lanes, power_of_two_from(width)))
         sums = {
             (row, column): Variable(self.load(cursors[3], row, column, width) if cursors[3:] else zero)

@@ -48,7 +48,8 @@ class Repeated(Table):
         ):
             raise RunsPlain
         self.slots = len(plan.inputs + extended.outputs)
-        self.work, self.most_parts = sum(map(work_of, statements)), PARTS * cores()
+        self.work = sum(map(work_of, statements))
+        self.most_parts = PARTS * cores()
         super().__init__(schedule)
         runtime().start_workers()
         signature = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.py_object, ctypes.c_void_p, ctypes.c_int64)
@@ -61,7 +62,8 @@ class Repeated(Table):
 
     def address(self, view: View, axis: int | None, stage: Stage, is_target: bool = False) -> Address:
         """Here the runtime's row is the number of a tile, and each call brings its own arena."""
-        address, buffer = super().address(view, axis, stage, is_target), view.buffer
+        address = super().address(view, axis, stage, is_target)
+        buffer = view.buffer
         if buffer.slot is not None:
             has_rows = buffer.slot >= len(self.has_rows) or self.has_rows[buffer.slot]
             return address._replace(per_row=buffer.nbytes * has_rows)
@@ -75,9 +77,11 @@ class Repeated(Table):
 
     def __call__(self, inputs: Sequence[Array], rows: int) -> list[Array] | None:
         """Returns the outputs, or None if an assertion failed."""
-        tile, count = self.tile, len(self.plan.replaces)
+        tile = self.tile
+        count = len(self.plan.replaces)
         fresh = [np.empty((rows, value.shape[1]), value.dtype) for value in self.plan.outputs[count:]]
-        overwritten, ends = inputs[:count], []
+        overwritten = inputs[:count]
+        ends = []
         failures = np.zeros((len(self.plan.assertions), rows // tile + 1), bool)
         if rows % tile:  # the last rows go in a tile that overlaps the one before
             ends = [x[-tile:].copy() for x in overwritten]
@@ -92,7 +96,8 @@ class Repeated(Table):
         """Runs so many tiles. Its tables and its arena are new, so several threads may call it at once."""
         parts = max(1, min(tiles, self.most_parts, int(tiles * self.work // CORE_TIME)))
         words = np.empty(HEAD + len(arrays) + parts * self.room // 8 + LINE, np.int64)
-        start, (calls,) = address_of(words), self.segments
+        start = address_of(words)
+        (calls,) = self.segments
         # In the layout of runtime.ll: an Entry, a Stage, a zero that ends any list, a flag, and the bases.
         stage, zero, failure, bases = start + 8 * 7, start + 8 * 14, start + 8 * 15, start + 8 * 17
         arena = rounded_up(start + 8 * (HEAD + len(arrays)), LINE)

@@ -121,7 +121,8 @@ class OneBlasThread:
         from threadpoolctl import ThreadpoolController
 
         self.libraries = ThreadpoolController().select(user_api="blas").lib_controllers
-        self.lock, self.inside = threading.Lock(), 0
+        self.lock = threading.Lock()
+        self.inside = 0
         self.counts: list[tuple[Any, int]] = []
 
     def __enter__(self) -> None:

@@ -51,7 +51,8 @@ class Compiled:
     """A kernel's address. It keeps the kernel's code alive."""
 
     def __init__(self, code: Code, name: str) -> None:
-        self.code, self.address = code, code.address(name)
+        self.code = code
+        self.address = code.address(name)
 
 
 in_use: weakref.WeakValueDictionary[Form, Compiled] = weakref.WeakValueDictionary()
@@ -155,7 +156,8 @@ class Table:
     def address(self, view: View, axis: int | None, stage: Stage, is_target: bool = False) -> Address:
         """Returns where a view starts, as a formula in the row and the part that are running."""
         buffer, memory, size = view.buffer, self.memory, view.dtype.itemsize
-        offset, per_row = view.offset * size, 0 if axis is None else view.strides[axis] * size
+        offset = view.offset * size
+        per_row = 0 if axis is None else view.strides[axis] * size
         if buffer.slot is not None:
             return Address(1 + buffer.slot, offset, per_row)
         if buffer.constant is not None:
@@ -188,14 +190,16 @@ class Table:
         """
         (statement,) = kernel.statements
         a, b, target = views = (*statement.operands, statement.target)
-        size, axis = target.dtype.itemsize, statement.axis
+        size = target.dtype.itemsize
+        axis = statement.axis
         *batch, m, n, k = (rows if i == axis else count for i, count in enumerate(statement.space))
         addresses = [self.address(view, axis, stage, view is target) for view in views]
         afterwards: list[Call] = []
         if statement.adds_on:
             room = self.in_tile(kernel, stage)
             adding = flat_copy(target, new_view((target.entries,), target.dtype), "add")
-            afterwards, addresses[2] = [(adding, [room, addresses[2]])], room
+            afterwards = [(adding, [room, addresses[2]])]
+            addresses[2] = room
         strides = [view.strides[-4] if batch else 0 for view in views]
         strides += [a.strides[-3], a.strides[-1], b.strides[-1], b.strides[-2], *target.strides[-3:-1]]
         sizes = self.keep([batch[-1] if batch else 1, m, k, n])

@@ -16,7 +16,8 @@ def sine(x: Vector, quarter_turns: int, name: str) -> Vector:
     """
     wide = x.cast(DOUBLE)
     shifted = wide.fma(1 / math.pi, quarter_turns / 2) + rounder(wide)
-    turns, r = shifted - rounder(wide) - quarter_turns / 2, wide
+    turns = shifted - rounder(wide) - quarter_turns / 2
+    r = wide
     for piece in pieces(PI, 32, 3):
         r = turns.fma(-piece, r)
     r = r.reinterpret("u").binary("xor", shifted.reinterpret("u") << 63).reinterpret("f")

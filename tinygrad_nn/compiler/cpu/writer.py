@@ -256,7 +256,8 @@ class Writer:
 
     def unless(self, condition: str, usual: Vector, rare: Callable[[], Vector]) -> Vector:
         """Returns `usual`, or what `rare` computes if the condition holds. Only then does that code run."""
-        name, before = self.fresh("rare"), self.block
+        name = self.fresh("rare")
+        before = self.block
         self.lines.append(f"br i1 {condition}, label %{name}, label %{name}.end")
         self.begin(name)
         other = rare()
@@ -269,7 +270,8 @@ class Writer:
             return self.load_each(
                 [self.moved(pointer, dtype, i * stride) for i in range(count)], dtype, lanes
             )
-        count, held = count if stride else 1, BYTE if dtype.kind == "b" else dtype
+        count = count if stride else 1
+        held = BYTE if dtype.kind == "b" else dtype
         name = self.emit(f"load <{count} x {stored_type(dtype)}>, ptr {pointer}, align {dtype.itemsize}")
         loaded = Vector(self, name, held, count)
         spread = loaded.shuffle([0] * lanes) if stride == 0 and lanes > 1 else loaded.first(count, lanes)
@@ -301,7 +303,8 @@ class Variable:
     """A vector that a loop changes. LLVM keeps it in a register."""
 
     def __init__(self, start: Vector) -> None:
-        self.model, self.place = start, start.writer.fresh()
+        self.model = start
+        self.place = start.writer.fresh()
         start.writer.entry.append(f"{self.place} = alloca {start.type}")
         self.set(start)
 

@@ -48,7 +48,8 @@ class Device:
     """What all programs share: a stream to capture on, and cuBLAS."""
 
     def __init__(self, cupy: Any) -> None:
-        self.cupy, self.lock = cupy, threading.RLock()
+        self.cupy = cupy
+        self.lock = threading.RLock()
         self.stream = cupy.cuda.Stream(non_blocking=True)
         self.latest_stream: int | None = None
 
@@ -91,7 +92,8 @@ class CudaExecutable:
     """
 
     def __init__(self, plan: Plan) -> None:
-        self.plan, self.cupy = plan, load_cupy()
+        self.plan = plan
+        self.cupy = load_cupy()
         self.device = device(self.cupy)
         self.hosted = {value for value in plan.values if device_of(value.example) == "cpu"}
         for constant in plan.values.difference(plan.inputs):
@@ -104,7 +106,8 @@ class CudaExecutable:
         self.graphs: dict[tuple[int, ...], dict[int, Any]] = {}
         self.place_buffers()
 
-        self.source, self.launches = Source(), 0
+        self.source = Source()
+        self.launches = 0
         self.segments: list[list[Action] | Action] = []  # a list can be captured, and the host does the rest
         self.add_groups(self.checks)
         if self.checks:
@@ -119,7 +122,8 @@ class CudaExecutable:
 
     def place_buffers(self) -> None:
         """Allocates one arena for all but the large inputs, and uploads the constants."""
-        plan, groups = self.plan, self.checks + self.groups
+        plan = self.plan
+        groups = self.checks + self.groups
         lives: dict[Hashable, Life] = {}
 
         def keep(key: Hashable, first: int, last: int, size: int) -> None:
@@ -183,7 +187,8 @@ class CudaExecutable:
 
     def launcher(self, writers: list[LoopWriter]) -> Action:
         """Returns a function that launches these loops as one kernel."""
-        name, blocks = self.source.loops(writers), sum(writer.loop.blocks for writer in writers)
+        name = self.source.loops(writers)
+        blocks = sum(writer.loop.blocks for writer in writers)
         views = [view for writer in writers for view in writer.views]
         return lambda: self.function(name)(
             (blocks,), (THREADS,), tuple(map(np.uint64, map(self.address, views)))

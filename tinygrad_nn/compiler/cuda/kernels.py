@@ -64,7 +64,8 @@ class LoopWriter:
     """Writes the code of one loop. Pointer `p{i}` is the start of `views[i]`."""
 
     def __init__(self, loop: Loop) -> None:
-        self.loop, statements = loop, loop.kernel.statements
+        self.loop = loop
+        statements = loop.kernel.statements
         self.space = statements[0].space
         largest = max(
             math.prod(self.space), *(view.buffer.size for each in statements for view in each.views)
@@ -104,7 +105,8 @@ class LoopWriter:
         function, target, operands = statement.function, statement.target, statement.operands
         shift = self.read(operands[1], operands[1].dtype) if function in ("gather", "scatter") else "0"
         if function == "gather":
-            words, shift = [self.entry(operands[0], shift)], "0"
+            words = [self.entry(operands[0], shift)]
+            shift = "0"
         else:
             dtypes = operand_dtypes(function, statement.dtype)
             words = list(map(self.read, operands[: 2 if function == "product" else None], dtypes))
@@ -131,7 +133,8 @@ class LoopWriter:
 
     def coordinates(self, number: str, axes: Sequence[int]) -> list[str]:
         """Returns the lines that turn a flat index into an index along each of these axes."""
-        lines, inner = [], 1
+        lines = []
+        inner = 1
         for axis in reversed(axes):
             wrapped = f" % {self.space[axis]}" * (axis != axes[0])
             lines.append(f"const {self.index} i{axis} = {number} / {inner}{wrapped};")
@@ -230,10 +233,13 @@ class Source:
 
         An item is an offset in the arena, a number of entries (None for a number given by value) and a dtype.
         """
-        parameters, calls = ["char* arena"], []
+        parameters = ["char* arena"]
+        calls = []
         for i, (offset, size, dtype) in enumerate(items):
-            kind, point = TYPES[dtype.name], f"(long long)block * {THREADS} + thread"
-            inner, outer = f"(({kind}*)(arena + {offset}))[{point}]", f"x{i}[{point}]" if size else f"x{i}"
+            kind = TYPES[dtype.name]
+            point = f"(long long)block * {THREADS} + thread"
+            inner = f"(({kind}*)(arena + {offset}))[{point}]"
+            outer = f"x{i}[{point}]" if size else f"x{i}"
             parameters.append(f"{kind}{'*' * bool(size)} x{i}")
             copy = f"{inner} = {outer}" if inward else f"{outer} = {inner}"
             calls.append((math.ceil((size or 1) / THREADS), f"if ({point} < {size or 1}) {copy}"))

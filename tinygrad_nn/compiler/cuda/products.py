@@ -29,7 +29,8 @@ def matmul(b: Builder, out: Value, left: Value, right: Value) -> View:
 def as_stack(b: Builder, x: View, batch: tuple[int, ...]) -> View:
     """Returns x with three axes, as evenly spaced matrices whose rows or whose columns are dense."""
     x = b.reshape(x.broadcast((*batch, *x.shape[-2:])), (math.prod(batch), *x.shape[-2:]))
-    (_, rows, columns), (between, down, along) = x.shape, x.strides
+    _, rows, columns = x.shape
+    between, down, along = x.strides
     is_dense = (along == 1 and down >= columns) or (down == 1 and along >= rows)
     return x if is_dense and between >= 0 else b.laid_out(x)
 
@@ -40,7 +41,8 @@ class Blas:
     def __init__(self, cupy: Any, stream: Any) -> None:
         from nvmath.bindings import cublas
 
-        self.cublas, self.handle = cublas, cublas.create()
+        self.cublas = cublas
+        self.handle = cublas.create()
         self.workspace = cupy.empty(WORKSPACE, np.uint8)
         cublas.set_stream(self.handle, stream.ptr)
         cublas.set_workspace(self.handle, self.workspace.data.ptr, WORKSPACE)  # set_stream resets it
@@ -58,6 +60,7 @@ class Blas:
 
         (how_y, at_y), (how_x, at_x), (_, at_z) = operand(y, -1, -2), operand(x, -3, -1), operand(z, -3, -2)
         factors = np.array([1, 0], z.dtype)
-        one, zero = factors.ctypes.data, factors.ctypes.data + factors.itemsize
+        one = factors.ctypes.data
+        zero = factors.ctypes.data + factors.itemsize
         gemm = getattr(self.cublas, f"{'s' if z.dtype == np.float32 else 'd'}gemm_strided_batched")
         gemm(self.handle, how_y, how_x, n, m, k, one, *at_y, *at_x, zero, *at_z, math.prod(batch))

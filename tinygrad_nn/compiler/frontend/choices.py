@@ -24,8 +24,10 @@ class Choices:
         self, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> Recording:
         """Records the call, and again with other choices if that may help. The last attempt may fail too."""
-        backend, may_abstract = choose_backend([]), True
-        tried, fixed = set[str](), set(self.fixed)
+        backend = choose_backend([])
+        may_abstract = True
+        tried: set[str] = set()
+        fixed = set(self.fixed)
 
         def is_input(site: Site) -> bool:
             is_wanted = self.has_changed(site) or site.label in tried
@@ -34,7 +36,8 @@ class Choices:
         while True:
             recording = Recording(function, backend, is_input, may_abstract)
             recording.record(args, kwargs)
-            error, sites = recording.error, recording.guards.sites
+            error = recording.error
+            sites = recording.guards.sites
             arrays = {site.label for site in sites if is_array(site.value) and not site.must_vary}
             # These inputs could be built into the program instead.
             optional = {

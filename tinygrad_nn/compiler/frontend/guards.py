@@ -76,7 +76,8 @@ class Guards(Reads):
         self.scope = Scope(
             same=same, same_items=same_items, contents_of=contents_of, attributes_of=attributes_of
         )
-        self.name, self.on_site = self.scope.name, on_site
+        self.name = self.scope.name
+        self.on_site = on_site
         self.tests: list[Guard] = []
         self.sites: list[Site] = []
         self.restorers: list[Callable[[], object]] = []
@@ -136,7 +137,8 @@ class Guards(Reads):
         super().reach(value, label)
 
     def on_place(self, place: Place, value: Any, label: str) -> None:
-        holder, key = self.name(place.holder), place.key
+        holder = self.name(place.holder)
+        key = place.key
         if place.is_writable:
             self.restorers.append(functools.partial(place.put, value))
         if value is ABSENT and place.is_attribute:
@@ -261,7 +263,8 @@ class Guards(Reads):
 
     def keep_copy(self, container: Any) -> None:
         """Notes the items of a list, a dict, a set or a deque, for `restore`."""
-        keys, items = list(container), list(container.items() if isinstance(container, dict) else container)
+        keys = list(container)
+        items = list(container.items() if isinstance(container, dict) else container)
 
         def refill() -> None:
             if not same_items(container, keys):

@@ -84,7 +84,8 @@ class TracingInterpreter(AbstractRecorder):
     def refuse(self, error: Exception, *causes: Value) -> Exception:
         """The error to raise. Within a decomposition it only means that the op stays whole."""
         if not (self.decomposing or self.refusal):
-            self.refusal, self.revealed = error, list(causes)
+            self.refusal = error
+            self.revealed = list(causes)
         return error
 
     def add_input(self, array: Array, name: str) -> Value:
@@ -192,7 +193,8 @@ class TracingInterpreter(AbstractRecorder):
         if step.op in self.decomposing:  # its forward pass is the NumPy function that stands for it
             raise NotImplementedError
         steps = self.program.steps
-        start, assertions = len(steps), len(self.assertions)
+        start = len(steps)
+        assertions = len(self.assertions)
         given = [
             wrap(arg._array if known.step else known.example) if isinstance(known, Value) else arg
             for arg, known in zip(args, step.args, strict=True)
@@ -236,7 +238,8 @@ class TracingInterpreter(AbstractRecorder):
             return data_of(tensor)
         if route in ("numpy", "result"):
             return new_tracer(tensor._read())
-        value, node = self.known_as(tensor), tensor._node
+        value = self.known_as(tensor)
+        node = tensor._node
         if route == "Tensor()" and not is_integer_tracer(tensor):
             is_lost = node is not None and not node.finished and current_mode().tracking
             return None if is_lost else wrap(tensor._read())  # the engine has the error for that
@@ -283,7 +286,8 @@ class TracingInterpreter(AbstractRecorder):
 
     def use_grad(self, tensor: Tensor, replacing: bool) -> None:
         super().use_grad(tensor, replacing)
-        input, grad = self.changing(tensor), tensor._grad
+        input = self.changing(tensor)
+        grad = tensor._grad
         if replacing:
             if input:
                 input.grad_replaced = True

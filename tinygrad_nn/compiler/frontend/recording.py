@@ -52,7 +52,8 @@ class Recording:
         may_abstract: bool,
     ) -> None:
         self.function, self.backend, self.is_input = function, backend, is_input
-        self.guards, self.other_threads = Guards(self.add_site), OtherThreads()
+        self.guards = Guards(self.add_site)
+        self.other_threads = OtherThreads()
         self.interpreter = TracingInterpreter(backend.primitives, self.guards)
         self.interpreter.may_abstract = may_abstract
         self.inputs = self.interpreter.inputs.values()
@@ -85,7 +86,8 @@ class Recording:
 
     def run(self, arguments: dict[str, Any]) -> None:
         """Calls the function on copies of the arguments, and notes what it returned and wrote."""
-        guards, interpreter = self.guards, self.interpreter
+        guards = self.guards
+        interpreter = self.interpreter
         arguments |= guard_arguments(guards, self.function, **arguments)
         guards.reach(self.function, getattr(self.function, "__name__", "self"))
         guards.explore()
@@ -131,7 +133,8 @@ class Recording:
 
     def add_tensor(self, site: Site) -> None:
         """A Tensor is always an input, however many sites hold it."""
-        tensor, inputs = site.value, self.interpreter.inputs
+        tensor = site.value
+        inputs = self.interpreter.inputs
         if known := inputs.get(id(tensor)):
             known.sites.append(site)
             known.value.name = tensor.name or clearest(known.sites).label
@@ -153,9 +156,11 @@ class Recording:
 
     def change_of_state(self, arguments: dict[str, Any]) -> JitError | None:
         """The error for a function that has changed what a replay would not."""
-        tests, scope = self.guards.tests + self.built_in, self.guards.scope
+        tests = self.guards.tests + self.built_in
+        scope = self.guards.scope
         for input in self.inputs:
-            site, given = input.site, input.given
+            site = input.site
+            given = input.given
             if site.varies and (now := eval(site.expression, dict(scope))) is not given and is_number(now):
                 input.new_number = now._number if type(now) is NumberTracer else now
             else:
@@ -173,7 +178,8 @@ class Recording:
 
     def make_plan(self) -> Plan:
         """The program of a call that was recorded without an error."""
-        interpreter, inputs = self.interpreter, self.inputs
+        interpreter = self.interpreter
+        inputs = self.inputs
         self.guards.guard_tensors()
         by_columns = {x.value for x in inputs if is_by_columns(x.value.example) and not x.written}
         fallible = [

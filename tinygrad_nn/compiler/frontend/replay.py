@@ -114,7 +114,8 @@ class Writer:
 
     def fetch(self, input: Input) -> None:
         """Adds the lines that read an input, and check that it is of the kind that was recorded."""
-        x, held = input.variable, input.site.value
+        x = input.variable
+        held = input.site.value
         self.write(f"{x} = {input.site.expression}")
         if input.is_pinned:
             self.require(f"{x} is {self.name(held)}")
@@ -144,7 +145,8 @@ class Writer:
         """Adds the lines that call the program."""
         written = f"[{', '.join(input.variable for input in self.inputs if input.written)}]"
         outputs = [f"y{i}" for i in range(len(plan.outputs))]
-        arrays, spares = [], ["None"] * len(outputs)
+        arrays = []
+        spares = ["None"] * len(outputs)
         for input in self.inputs:
             x = input.variable
             if not input.is_tensor:
@@ -242,7 +244,8 @@ def settle(tensor: Tensor) -> bool:
 
 def unsettled(tensor: Tensor, written: list[Tensor]) -> Array:
     """The values of a slice, or of a tensor whose .data is on loan."""
-    node, array = tensor._node, tensor._read()
+    node = tensor._node
+    array = tensor._read()
     view = tensor._view
     if tensor._node is not node or (view is not None and any(view.root is other for other in written)):
         raise RunsPlain

@@ -127,7 +127,8 @@ class Builder:
         dtype = dtype or x.dtype
         if x.dtype == dtype and x.strides == dense_strides(x.shape, order):
             return x
-        known, key = self.copies.setdefault(x.buffer, {}), (x, tuple(order), dtype)
+        known = self.copies.setdefault(x.buffer, {})
+        key = x, tuple(order), dtype
         if key not in known:
             known[key] = self.copy(x, order, dtype)
         return known[key]

@@ -54,7 +54,8 @@ def may_join(
     statement: Statement, kernel: Kernel, home: dict[Statement, Kernel], writes: Counter[Buffer]
 ) -> bool:
     """Whether the statement has the kernel's space, and the kernel needs its result only point by point."""
-    members, first = kernel.statements, kernel.first
+    members = kernel.statements
+    first = kernel.first
     if len(members) >= LONGEST or not (statement.is_loop and first.is_loop):
         return False
     if (statement.space, statement.axis) != (first.space, first.axis):

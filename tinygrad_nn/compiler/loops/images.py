@@ -73,7 +73,8 @@ def convolve(
         "weight": grouped(weight, 0, groups).spread("gocij", space),
     }
     target = views.pop(wanted)
-    operands, adds_on = list(views.values()), wanted == "images"
+    operands = list(views.values())
+    adds_on = wanted == "images"
     along = sizes["c"] if adds_on else sizes["o"]
     terms = math.prod(target.shape) // target.entries
     if along > 1 and terms > 1:
@@ -150,7 +151,8 @@ def max_pool(b: Builder, out: Value, x: Value, geometry: PoolGeometry) -> View:
 
 def pool_winners(b: Builder, out: Value, x: Value, peaks: Value, geometry: PoolGeometry) -> View:
     kernel, _, padding, _ = geometry
-    patches, numbers = pooled(b, x, geometry, -math.inf), places(kernel, out.dtype)
+    patches = pooled(b, x, geometry, -math.inf)
+    numbers = places(kernel, out.dtype)
     never = np.array(numbers.size, out.dtype)
     if padding != NO_PADDING:  # the padding never wins, even against −inf
         is_real = np.stack(pooling.pixels_of(np.ones((1, 1, *x.shape[2:]), bool), geometry), -1)
@@ -171,12 +173,15 @@ def unpool(
     b: Builder, out: Value, delta: Value, winners: Value | None, size: Pair, geometry: PoolGeometry
 ) -> View:
     kernel, stride, padding, dilation = geometry
-    shape, share = padded_shape(out.shape, padding), per_window(b, delta)
+    shape = padded_shape(out.shape, padding)
+    share = per_window(b, delta)
     covered = tuple(np.multiply(delta.shape[2:], kernel))
     if (kernel, dilation, covered) == (stride, (1, 1), shape[2:]):  # each pixel is in just one window
-        images, how = new_view(shape, out.dtype, CHANNELS_LAST), {}
+        images = new_view(shape, out.dtype, CHANNELS_LAST)
+        how = {}
     else:
-        images, how = b.filled(shape, 0, out.dtype, CHANNELS_LAST), {"combine": "add", "adds_on": True}
+        images = b.filled(shape, 0, out.dtype, CHANNELS_LAST)
+        how = {"combine": "add", "adds_on": True}
     target = windows(images, kernel, stride, dilation)
     if winners is None:
         b.add("copy", target, [share], **how)

@@ -53,15 +53,18 @@ def select(b: Builder, x: View, index: tuple[Any, ...]) -> Selection:
     common = np.broadcast_shapes(*(array.shape for array, _ in arrays))
     steady, offsets, reach = np.zeros(len(common), int), None, 0
     for array, axis in arrays:
-        places, stride = b.view(array), x.strides[axis]
+        places = b.view(array)
+        stride = x.strides[axis]
         if counts_up(places):  # as in z[np.arange(m), y], which keeps to its own row
             steady += stride * np.array(places.broadcast(common).strides, int)
             continue
         term = b.map("multiply", checked(b, places, x.shape[axis]), stride)
         offsets = term if offsets is None else b.map("add", offsets, term)
         reach += abs(stride) * (x.shape[axis] - 1)
-    shape, strides = list(first.shape), list(first.strides)
-    shape[home:home], strides[home:home] = common, steady.tolist()
+    shape = list(first.shape)
+    strides = list(first.strides)
+    shape[home:home] = common
+    strides[home:home] = steady.tolist()
     view = View(x.buffer, tuple(shape), tuple(strides), first.offset)
     later_axes = [None] * (first.ndim - home)
     return Selection(view, offsets and offsets.indexed(..., *later_axes), reach)
@@ -151,7 +154,8 @@ def setitem(b: Builder, out: Value, x: Value, value: Any, *index: Any) -> View:
 def join(b: Builder, out: Value, *args: Any, new_axis: bool = False) -> View:
     """Lowers concatenate and stack: each part is copied to its slice of the result."""
     *parts, axis = args
-    axis, start = axis % out.ndim, 0
+    axis = axis % out.ndim
+    start = 0
     views = [b.view(part) for part in parts]
     if new_axis:
         views = [view.indexed(*shapes.along(axis, None)) for view in views]

@@ -42,7 +42,8 @@ COMPARISONS = {
 TRANSCENDENTAL = {"exp", "expm1", "log", "log1p", "sigmoid", "tanh", "sin", "cos", "erf", "ndtr"}
 INTRINSICS = {"sqrt", "floor", "ceil", "trunc", "rint"}  # LLVM and CUDA both have these under the same names
 ON_FLOATS = {*TRANSCENDENTAL, *INTRINSICS, "divide"}  # they have no form for integers
-BOOL, INDEX = np.dtype(bool), np.dtype(np.int64)
+BOOL = np.dtype(bool)
+INDEX = np.dtype(np.int64)
 
 
 def operand_dtypes(instruction: str, dtype: np.dtype) -> tuple[np.dtype, ...]:

@@ -20,7 +20,8 @@ def listing(plan: Plan, schedule: Schedule, size: int, tiles: dict[Stage, Tiles]
 
     def lines_of(step: Step) -> list[str]:
         """The step, after those behind it that needed no loop, such as slices."""
-        behind, waiting = [], [step]
+        behind = []
+        waiting = [step]
         while waiting:
             behind.append(waiting.pop())
             makers = [x.step for x in behind[-1].operands if x.step and x.step not in last_kernel]

@@ -65,7 +65,8 @@ def relu(b: Builder, out: Value, x: Value) -> View:
 def logaddexp(b: Builder, out: Value, x: Array, y: Array) -> View:
     """log(eˣ + eʸ) = high + log(1 + exp(low − high)), which cannot overflow."""
     call = partial(b.map, dtype=out.dtype)
-    high, low = call("maximum", x, y), call("minimum", x, y)
+    high = call("maximum", x, y)
+    low = call("minimum", x, y)
     gap = call("where", call("equal", x, y), 0, call("subtract", low, high))  # ∞ − ∞
     return call("add", high, call("log1p", call("exp", gap)))
 
@@ -74,7 +75,8 @@ def power(b: Builder, out: Value, x: Array, y: Array) -> View:
     """Common exponents become products, a quotient or a root, which are far quicker than a general power."""
     require_floats(out)
     call = partial(b.map, dtype=out.dtype)
-    base, number = b.view(x, out.dtype).broadcast(out.shape), y if type(y) in (int, float) else None
+    base = b.view(x, out.dtype).broadcast(out.shape)
+    number = y if type(y) in (int, float) else None
     if number == 0.5:
         return call("sqrt", base)
     if number == -1:
@@ -139,7 +141,8 @@ def lower(
 
     The outputs are in C's order. So are the inputs, except those in `by_columns`.
     """
-    b, assertions = Builder(plan, vector_bytes, by_columns), set(plan.assertions)
+    b = Builder(plan, vector_bytes, by_columns)
+    assertions = set(plan.assertions)
     for step in plan.program.steps:
         b.step, known = step, len(b.statements)
         try:
@@ -156,7 +159,8 @@ def lower(
         if step.out in assertions:
             b.fail_if(view)
     for slot, value in enumerate(plan.outputs, len(plan.inputs)):
-        view, b.step = b.view(value), value.step
+        view = b.view(value)
+        b.step = value.step
         is_ready = view.buffer.is_temporary and view.is_whole(range(view.ndim))
         (view if is_ready else b.copy(view)).buffer.slot = slot
     return list(b.statements), b.failure.buffer

@@ -54,7 +54,8 @@ def pack(lives: dict[Hashable, Life]) -> tuple[dict[Hashable, int], int]:
         if at < len(free) and free[at][0] <= 4 * size:
             blocks[key], offsets[key] = free.pop(at)
         else:
-            blocks[key], offsets[key] = size, rounded_up(end, unit)
+            blocks[key] = size
+            offsets[key] = rounded_up(end, unit)
             end = offsets[key] + size
     return offsets, rounded_up(end, LINE)
 
@@ -190,7 +191,8 @@ def may_overwrite(schedule: Schedule, plan: Plan, failure: Buffer) -> set[int]:
                     (reads if i else writes)[view.buffer.slot].append(Use(turn, stage, statement))
 
     def is_safe(write: Use, read: Use, slot: int) -> bool:
-        target, reader = write.statement.target, read.statement
+        target = write.statement.target
+        reader = read.statement
         views = [view for view in reader.operands if view.buffer.slot == slot]
         if read.turn == write.turn:  # each entry is read just before it is written
             return reader.function != "gather" and all(view[1:] == target[1:] for view in views)

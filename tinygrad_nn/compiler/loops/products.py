@@ -15,7 +15,8 @@ from .builder import Builder, require_floats
 from .statements import View, new_view
 
 # BLAS takes a product of so many multiplications, if its two shorter sides are as long as in one pair.
-BLAS_VOLUME, BLAS_SIDES = 1 << 24, ((96, 192), (16, 512))
+BLAS_VOLUME = 1 << 24
+BLAS_SIDES = (96, 192), (16, 512)
 # Costs, in vector multiply-adds. Gathering moves one entry; a dot product loads twice, and ends in a sum.
 GATHER, DOT_STEP, DOT_END = 2, 3, 12
 TURN = 1000  # a result that is made transposed also ends a run of tiles
@@ -68,7 +69,8 @@ def cheapest_way(b: Builder, x: View, y: View) -> str:
     They may run along the result's rows, along its columns, or along each dot product. A factor that is not
     dense in that direction has to be copied first, which counts towards the cost.
     """
-    (m, k), n = x.shape[-2:], y.shape[-1]
+    m, k = x.shape[-2:]
+    n = y.shape[-1]
     least, middle, _ = sorted((m, n, k))
     if any(least >= low and middle >= high for low, high in BLAS_SIDES) and m * n * k >= BLAS_VOLUME:
         return "blas"

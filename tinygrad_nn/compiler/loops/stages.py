@@ -71,7 +71,8 @@ def needs_all_of(statement: Statement, other: Statement) -> bool:
 
 def postpone(statement: Statement, place: dict[Statement, Place]) -> None:
     """Moves a statement to its first user's stage, if no more has to be stored between the two."""
-    here, there = place[statement], min([place[other] for other in statement.later])
+    here = place[statement]
+    there = min([place[other] for other in statement.later])
     if here == there or here[1] != there[1]:
         return
     made_here = sum(place[other] == here and other.space == statement.space for other in statement.earlier)

@@ -94,7 +94,8 @@ class View(NamedTuple):
 
     def axes(self, axes: Sequence[int]) -> View:
         """Returns the view with these axes in this order. Any left out are taken at index 0."""
-        shape, strides = self.shape, self.strides
+        shape = self.shape
+        strides = self.strides
         return View(
             self.buffer, tuple([shape[i] for i in axes]), tuple([strides[i] for i in axes]), self.offset
         )
@@ -140,7 +141,8 @@ def order_of(shape: Shape, strides: Shape) -> Shape:
 
 def dense_strides(shape: Shape, order: Sequence[int]) -> Shape:
     """Returns the strides of an array that has no gaps, with its axes from outermost to innermost."""
-    strides, step = [0] * len(shape), 1
+    strides = [0] * len(shape)
+    step = 1
     for axis in reversed(order):
         strides[axis], step = step * (shape[axis] > 1), step * shape[axis]
     return tuple(strides)
@@ -163,7 +165,8 @@ def coalesce(shape: Shape, strides: Sequence[Shape]) -> tuple[Shape, list[Shape]
         if size == 1:
             continue
         if kept and all(each[kept[-1]] == each[axis] * size for each in strides):
-            kept[-1], sizes[-1] = axis, sizes[-1] * size
+            kept[-1] = axis
+            sizes[-1] = sizes[-1] * size
         else:
             kept.append(axis)
             sizes.append(size)
@@ -243,7 +246,8 @@ def link(statements: Iterable[Statement]) -> None:
         if statement.function == "numpy" and statement.step and statement.step.op.random:
             waits.append(writer.get("the generator"))
             writer["the generator"] = statement
-        statement.earlier, statement.later = [other for other in dict.fromkeys(waits) if other], []
+        statement.earlier = [other for other in dict.fromkeys(waits) if other]
+        statement.later = []
         for other in statement.earlier:
             other.later.append(statement)
         for view in statement.operands:

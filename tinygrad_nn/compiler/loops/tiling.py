@@ -44,8 +44,10 @@ def keeps_to_rows(statement: Statement, buffer: Buffer) -> bool:
     for i, view in enumerate(statement.views):
         if view.buffer is buffer:
             takes_offsets = i == (1 if statement.function == "gather" else 0)
-            row, (back, on) = view.strides[axis], extent_of_row(view.shape, view.strides, axis)
-            first, last = view.offset + back, view.offset + on + statement.reach * takes_offsets
+            row = view.strides[axis]
+            back, on = extent_of_row(view.shape, view.strides, axis)
+            first = view.offset + back
+            last = view.offset + on + statement.reach * takes_offsets
             if row * view.shape[axis] != buffer.size or first < 0 or last >= row:
                 return False
     return True
@@ -73,7 +75,8 @@ def choose_axis(statement: Statement, cores: int) -> int | None:
 
 def product_axis(statement: Statement, long: list[int], cores: int) -> int:
     """Returns the one of the `long` axes along which a product is tiled."""
-    target, (a, b) = statement.target, statement.operands[:2]
+    target = statement.target
+    a, b = statement.operands[:2]
     kept = [axis for axis in long if target.strides[axis]]
     summed = statement.reduced[0]
     # A weight's gradient goes with the rows that it sums over, unless it is as large as they are.
@@ -120,7 +123,8 @@ class Tiling:
         Tiled, its total would be known only after the last tile, and the backward pass would have to wait for
         it.
         """
-        rows, work = statement.rows, work_of(statement)
+        rows = statement.rows
+        work = work_of(statement)
         follows = any(x.buffer in self.tiled and keeps_to_rows(statement, x.buffer) for x in statement.views)
         if (
             follows
@@ -141,12 +145,14 @@ class Tiling:
             shape, np.float64 if is_long and whole.dtype == np.float32 else whole.dtype, whole.order
         )
         apart = whole.entries + GAP // whole.dtype.itemsize * (parts > 1)
-        partial.buffer.size, partial.buffer.parts = apart * parts, parts
+        partial.buffer.size = apart * parts
+        partial.buffer.parts = parts
         terms = [partial._replace(offset=part * apart).axes(kept) for part in range(parts)]
         if not statement.is_loop:
             terms += [start.axes(kept) for start in statement.operands[2:]]
             statement.operands = statement.operands[:2]
-        adds_on, statement.adds_on = statement.adds_on, True
+        adds_on = statement.adds_on
+        statement.adds_on = True
         statement.target = partial.broadcast(whole.shape)
 
         def then(function: str, target: View, *operands: View, adds_on: bool = False) -> View:

@@ -47,7 +47,8 @@ def network(g: Callable, slope: Callable) -> tuple[Callable, Callable]:
         return cross_entropy(sigmoid(z[-1]), Y)
 
     def by_hand(W: list[Array], b: list[Array], X: Array, Y: Array) -> dict[str, list[Array]]:
-        m, a = len(X), [X]
+        m = len(X)
+        a = [X]
         for layer in range(len(W) - 1):
             a.append(g(a[-1] @ W[layer].T + b[layer]))
         delta = [sigmoid(a[-1] @ W[-1].T + b[-1]) - Y]
@@ -71,7 +72,8 @@ def theta_cost(Theta1: Array, Theta2: Array, X: Array, Y: Array) -> Array:
 
 
 def loop_by_hand(Theta1: Array, Theta2: Array, X: Array, Y: Array) -> dict[str, Array]:
-    Delta1, Delta2 = np.zeros_like(Theta1), np.zeros_like(Theta2)
+    Delta1 = np.zeros_like(Theta1)
+    Delta2 = np.zeros_like(Theta2)
     for x, y in zip(X, Y, strict=True):
         a1 = np.r_[1, x]
         a2 = np.r_[1, sigmoid(Theta1 @ a1)]
@@ -116,7 +118,8 @@ DERIVATIONS = [
 
 def on_the_engine(W: list[Array], b: list[Array], X: Array, Y: Array) -> tuple[tn.Tensor, list[Array]]:
     """The cost of a sigmoid network, and ∂J/∂z of each layer. A tensor that has a name keeps its gradient."""
-    a, zs = tn.Tensor(X, name="X"), []
+    a = tn.Tensor(X, name="X")
+    zs = []
     for layer, (weights, biases) in enumerate(zip(W, b, strict=True), 1):
         weight = tn.Tensor(weights, requires_grad=True, name=f"W{layer}")
         bias = tn.Tensor(biases, requires_grad=True, name=f"b{layer}")
@@ -129,9 +132,11 @@ def on_the_engine(W: list[Array], b: list[Array], X: Array, Y: Array) -> tuple[t
 
 
 def run(lab: Lab) -> None:
-    m, rng = 7, lab.rng
+    m = 7
+    rng = lab.rng
     X, Y = random_examples(rng, m)
-    W, b = list(rng.normal(size=(5, 3, 3))), list(rng.normal(size=(5, 3)))
+    W = list(rng.normal(size=(5, 3, 3)))
+    b = list(rng.normal(size=(5, 3)))
 
     def furthest_ratio(deltas: list[Array]) -> float:
         ratios = np.ravel(np.array(deltas) / on_the_engine(W, b, X, Y)[1])
@@ -146,7 +151,8 @@ def run(lab: Lab) -> None:
     )
 
     # The same two layers in the course's form: the bias is column 0 of Θ.
-    Theta1, Theta2 = np.c_[b[0], W[0]], np.c_[b[1], W[1]]
+    Theta1 = np.c_[b[0], W[0]]
+    Theta2 = np.c_[b[1], W[1]]
     apart = sigmoid_by_hand(W[:2], b[:2], X, Y)
     vectorised = [np.c_[bias, weight] for weight, bias in zip(apart["W"], apart["b"], strict=True)]
     lab.claim(

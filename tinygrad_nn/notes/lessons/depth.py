@@ -93,7 +93,8 @@ def vanishing_delta(lab: Lab) -> None:
     top = pretrain.softmax_layer(64, lab.data.classes)
 
     def sizes_of_delta(g: Callable) -> Array:
-        a, zs = X, []
+        a = X
+        zs = []
         for layer in layers:
             zs.append(layer(a).retain_grad())
             a = g(zs[-1])

@@ -76,7 +76,8 @@ def run(lab: Lab) -> None:
 
 
 def the_steepest_direction(lab: Lab) -> None:
-    w, angles = lab.rng.uniform(0.2, 0.8, size=2), np.radians(np.arange(0, 360, 0.5))
+    w = lab.rng.uniform(0.2, 0.8, size=2)
+    angles = np.radians(np.arange(0, 360, 0.5))
     directions = np.c_[np.cos(angles), np.sin(angles)]
     slopes = [(network(w + 1e-5 * u) - network(w - 1e-5 * u)) / 2e-5 for u in directions]
 
@@ -159,12 +160,15 @@ def many_minima(lab: Lab) -> None:
 
 
 def better_methods(lab: Lab) -> None:
-    train, iterations = lab.data.ex4.train.few(1000), 50
-    X, Y = tn.Tensor(train.X), tn.Tensor(ex4.one_hot(train.y, lab.data.classes))
+    train = lab.data.ex4.train.few(1000)
+    iterations = 50
+    X = tn.Tensor(train.X)
+    Y = tn.Tensor(ex4.one_hot(train.y, lab.data.classes))
     start = ex4.digit_network(lab, 25).thetas()
 
     def gradient_descent(step: float) -> list[float]:
-        net, costs = ex4.Network(start), []
+        net = ex4.Network(start)
+        costs = []
         optimiser = optim.SGD(net.parameters(), lr=step)
         for _ in range(iterations + 1):
             optimiser.zero_grad()

@@ -42,7 +42,8 @@ def by_hand(Theta1: Array, Theta2: Array, X: Array, Y: Array, lam: float) -> dic
     a3 = sigmoid(with_bias(a2) @ Theta2.T)
     delta3 = a3 - Y  # cross-entropy cancels g′(z³)
     delta2 = delta3 @ Theta2[:, 1:] * a2 * (1 - a2)  # the bias unit has no δ
-    grad1, grad2 = delta2.T @ with_bias(X) / m, delta3.T @ with_bias(a2) / m
+    grad1 = delta2.T @ with_bias(X) / m
+    grad2 = delta3.T @ with_bias(a2) / m
     grad1[:, 1:] += lam / m * Theta1[:, 1:]  # column 0, the bias, is not penalised
     grad2[:, 1:] += lam / m * Theta2[:, 1:]
     return {"z3": delta3, "z2": delta2, "Theta2": grad2, "Theta1": grad1}
@@ -67,7 +68,8 @@ def run(lab: Lab) -> None:
 
 def the_courses_weights(lab: Lab, net: ex4.Network) -> None:
     train = lab.data.ex4.train
-    X, Y = train.X, ex4.one_hot(train.y, 10)
+    X = train.X
+    Y = ex4.one_hot(train.y, 10)
     for lam, published in (0, 0.287629), (1, 0.383770), (3, 0.576051):
         lab.claim(
             f"The cost with the course’s weights at λ = {lam}",
@@ -85,7 +87,8 @@ def the_courses_weights(lab: Lab, net: ex4.Network) -> None:
 
 
 def the_recipe(lab: Lab) -> None:
-    train, classes = lab.data.ex4.train, lab.data.classes
+    train = lab.data.ex4.train
+    classes = lab.data.classes
     X, Y, m = train.X, ex4.one_hot(train.y, classes), len(train.X)
 
     net = ex4.digit_network(lab, 25)  # 1. initialise
@@ -146,12 +149,14 @@ def the_recipe(lab: Lab) -> None:
 def rules_of_thumb(lab: Lab) -> None:
     train, test = lab.data.ex4
     train = train._replace(X=train.X.astype(np.float32))
-    score, weights = {}, {}
+    score = {}
+    weights = {}
     for hidden in (), (5,), (10,), (25,), (50,), (25, 25), (45, 5), (5, 45):
         start = ex4.digit_network(lab, *hidden).thetas()
         net = ex4.Network([Theta.astype(np.float32) for Theta in start])
         ex4.fit(lab, f"hidden layers {hidden}", net, train, max_iter=100)
-        score[hidden], weights[hidden] = accuracy(net, test), sum(p.size for p in net.parameters())
+        score[hidden] = accuracy(net, test)
+        weights[hidden] = sum(p.size for p in net.parameters())
 
     lab.finding(
         "One hidden layer is a good default: a second adds little (points of test accuracy)",

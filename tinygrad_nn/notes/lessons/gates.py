@@ -27,7 +27,8 @@ FORMULAS = [
 
 CORNERS = np.array([[0.0, 0], [0, 1], [1, 0], [1, 1]])
 AND, OR, NOT, NOR = [-30.0, 20, 20], [-10.0, 20, 20], [10.0, -20], [10.0, -20, -20]
-XNOR_TRUTH, AND_TRUTH = [1, 0, 0, 1], [0, 0, 0, 1]
+XNOR_TRUTH = [1, 0, 0, 1]
+AND_TRUTH = [0, 0, 0, 1]
 
 
 def cost(W: Array, b: Array, X: Array, Y: Array) -> Array:
@@ -108,7 +109,8 @@ def run(lab: Lab) -> None:
         control=("fed into AND", worst_error(circuit([AND, NOR], [AND]), XNOR_TRUTH)),
     )
 
-    alone, hidden = learn(lab, XNOR_TRUTH, 2, 1), learn(lab, XNOR_TRUTH, 2, 4, 1)
+    alone = learn(lab, XNOR_TRUTH, 2, 1)
+    hidden = learn(lab, XNOR_TRUTH, 2, 4, 1)
     lab.claim(
         "No single neuron learns XNOR: its least cost is log 2, that of a coin toss",
         alone[-1],

@@ -65,7 +65,8 @@ def the_courses_check(lab: Lab) -> None:
     for lam, other, published in (0, 3, 2.100950569902), (3, 0, 2.146359815024):
         value, gradient = tn.value_and_grad(J)(THETA, lam)
         other_value, other_gradient = tn.value_and_grad(J)(THETA, other)
-        printed, numeric = PRINTED[f"lambda_{lam}"], check.numeric_grad(partial(J, lam=lam), THETA, eps=1e-4)
+        printed = PRINTED[f"lambda_{lam}"]
+        numeric = check.numeric_grad(partial(J, lam=lam), THETA, eps=1e-4)
         lab.claim(
             f"The cost of the course’s 3-5-3 network at λ = {lam}",
             value,
@@ -87,7 +88,8 @@ def the_courses_check(lab: Lab) -> None:
 
 
 def the_size_of_epsilon(lab: Lab) -> None:
-    exact, powers = tn.grad(J)(THETA), range(1, 13)
+    exact = tn.grad(J)(THETA)
+    powers = range(1, 13)
     two_sided, one_sided = (
         {p: difference(check.numeric_grad(J, THETA, eps=10.0**-p, method=method), exact) for p in powers}
         for method in ("central", "forward")
@@ -137,7 +139,8 @@ def what_it_costs(lab: Lab) -> None:
     def growth(differentiate: Callable) -> float:
         return evaluations(differentiate, 381) / evaluations(differentiate, 38)
 
-    numeric, backward = growth(partial(check.numeric_grad, eps=1e-4)), growth(lambda f, x: tn.grad(f)(x))
+    numeric = growth(partial(check.numeric_grad, eps=1e-4))
+    backward = growth(lambda f, x: tn.grad(f)(x))
     lab.claim(
         "Ten times the parameters take finite differences ten times the evaluations of the cost",
         numeric,

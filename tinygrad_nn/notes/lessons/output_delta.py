@@ -76,7 +76,8 @@ sigmoid_cost, sigmoid_by_hand = squared_error(sigmoid, sigmoid_slope)
 tanh_cost, tanh_by_hand = squared_error(np.tanh, tanh_slope)
 linear_cost, linear_by_hand = squared_error(lambda z: z, lambda a: 1)
 INPUTS = st.inputs(z="m k", Y=st.one_hot("m k"))
-A_MINUS_Y, WITH_SLOPE = ("σ(z) − y", logistic_by_hand), ("(σ(z) − y) ⊙ σ′", sigmoid_by_hand)
+A_MINUS_Y = "σ(z) − y", logistic_by_hand
+WITH_SLOPE = "(σ(z) − y) ⊙ σ′", sigmoid_by_hand
 DERIVATIONS = [
     Derivation("δ = a − y for logistic units", logistic_cost, logistic_by_hand, INPUTS, WITH_SLOPE),
     Derivation("δ = a − y for softmax", softmax_cost, softmax_by_hand, INPUTS, A_MINUS_Y),
@@ -94,7 +95,8 @@ def recovery(cost: Callable[[Array, Array], Array]) -> Array:
 
 def run(lab: Lab) -> None:
     z, Y = random_examples(lab.rng, 20)
-    squared, logistic = tn.grad(sigmoid_cost)(z, Y), tn.grad(logistic_cost)(z, Y)
+    squared = tn.grad(sigmoid_cost)(z, Y)
+    logistic = tn.grad(logistic_cost)(z, Y)
     lab.claim(
         "a − y is wrong for squared error on σ (relative difference from the engine)",
         difference(logistic_by_hand(z, Y), squared),

@@ -72,8 +72,10 @@ def cost_with_biases(net: ex4.Network, X: tn.Tensor, Y: tn.Tensor, decay: float)
 
 
 def run(lab: Lab) -> None:
-    m, lam = 8, 3.0
-    W, b = list(lab.rng.normal(size=(2, 3, 3))), list(lab.rng.normal(size=(2, 3)))
+    m = 8
+    lam = 3.0
+    W = list(lab.rng.normal(size=(2, 3, 3)))
+    b = list(lab.rng.normal(size=(2, 3)))
     X, Y = random_examples(lab.rng, m)
     coursera = tn.grad(coursera_cost)(W, b, X, Y, lam)
     lab.claim(
@@ -84,7 +86,8 @@ def run(lab: Lab) -> None:
     )
 
     # Few examples, so that the network can overfit.
-    train, test = lab.data.ex4.train.few(500), lab.data.ex4.test
+    train = lab.data.ex4.train.few(500)
+    test = lab.data.ex4.test
     start = ex4.digit_network(lab, 25).thetas()
 
     def scores(lam: float, cost: Callable[..., tn.Tensor] = ex4.cost) -> tuple[float, float]:
@@ -92,7 +95,8 @@ def run(lab: Lab) -> None:
         ex4.fit(lab, f"λ = {lam}", net, train, max_iter=150, lam=lam, cost=cost)
         return accuracy(net, train), accuracy(net, test)
 
-    training, testing = {}, {}
+    training = {}
+    testing = {}
     for lam in LAMBDAS:
         training[lam], testing[lam] = scores(lam)
     lab.finding(

@@ -34,12 +34,15 @@ def compactness(images: Array, shape: tuple[int, int]) -> float:
 def run(lab: Lab) -> None:
     everything, test = lab.data.chosen
     middle = lab.data.classes / 2
-    unlabelled, labelled = everything.X[everything.y >= middle], everything.take(everything.y < middle)
+    unlabelled = everything.X[everything.y >= middle]
+    labelled = everything.take(everything.y < middle)
     if lab.data.full:  # The published recipe tests on the second half of these training images.
         half = len(labelled.y) // 2
-        train, test = labelled.take(slice(half)), labelled.take(slice(half, None))
+        train = labelled.take(slice(half))
+        test = labelled.take(slice(half, None))
     else:
-        train, test = labelled, test.take(test.y < middle)
+        train = labelled
+        test = test.take(test.y < middle)
 
     def features(images: Array, max_iter: int) -> nn.Sequential:
         recipe = {"rho": 0.1, "beta": 3, "weight_decay": 3e-3}

@@ -59,7 +59,8 @@ def optimum(lab: Lab, J: Callable[[Array], Array], *shape: int) -> Array:
 
 
 def run(lab: Lab) -> None:
-    X, y = lab.rng.normal(size=(M, N)), np.arange(M) % K
+    X = lab.rng.normal(size=(M, N))
+    y = np.arange(M) % K
     X[:, 0] += y
     redundant_parameters(lab, X, np.eye(K)[y])
     one_optimum(lab, X, y)
@@ -68,7 +69,8 @@ def run(lab: Lab) -> None:
 
 
 def redundant_parameters(lab: Lab, X: Array, Y: Array) -> None:
-    theta, psi = lab.rng.normal(size=(K, N)) / 3, lab.rng.normal(size=N)
+    theta = lab.rng.normal(size=(K, N)) / 3
+    psi = lab.rng.normal(size=N)
 
     def change_after_subtracting(shift: Array) -> float:
         return largest_difference(tn.softmax(X @ (theta - shift).T), tn.softmax(X @ theta.T))
@@ -168,11 +170,13 @@ def on_digits(lab: Lab) -> None:
 
 
 def exclusive_or_overlapping(lab: Lab) -> None:
-    train, test = lab.data.ex4.train.few(2000), lab.data.ex4.test
+    train = lab.data.ex4.train.few(2000)
+    test = lab.data.ex4.test
 
     def softmax_lead(task: str, table: Array) -> float:
         """Softmax’s lead over binary classifiers, in points of test images with all labels right."""
-        Y, truth = table[train.y].astype(float), table[test.y]
+        Y = table[train.y].astype(float)
+        truth = table[test.y]
         binary = ex4.constant_network(0.0, 400, Y.shape[1])
         lab.fit(f"binary classifiers, {task}", binary, ex4.cost, train.X, Y, max_iter=50, decay=1e-3)
         single = nn.Sequential(pretrain.softmax_layer(400, Y.shape[1], float))

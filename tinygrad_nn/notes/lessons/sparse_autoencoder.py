@@ -152,8 +152,10 @@ def orientation(filters: Array) -> float:
 
 
 def edges(lab: Lab) -> None:
-    patches, rho = data.whitened_patches(data.photos().values(), count=10_000, size=8), 0.01
-    filters, activity = {}, {}
+    patches = data.whitened_patches(data.photos().values(), count=10_000, size=8)
+    rho = 0.01
+    filters = {}
+    activity = {}
     for beta in 3, 0:
         net = nn.SparseAutoencoder(64, 25, rho=rho, beta=beta, weight_decay=1e-4)
         lab.fit(f"photographs, β = {beta}", net, nn.SparseAutoencoder.cost, patches, max_iter=400)

@@ -26,7 +26,8 @@ FORMULAS = [
 
 
 def cost(W: list[Array], b: list[Array], theta: Array, X: Array, Y: Array, lam: float) -> Array:
-    a, z = X, []
+    a = X
+    z = []
     for layer in range(len(W)):
         z.append(a @ W[layer].T + b[layer])
         a = sigmoid(z[-1])
@@ -35,7 +36,8 @@ def cost(W: list[Array], b: list[Array], theta: Array, X: Array, Y: Array, lam: 
 
 
 def by_hand(W: list[Array], b: list[Array], theta: Array, X: Array, Y: Array, lam: float) -> dict:
-    m, a = len(X), [X]
+    m = len(X)
+    a = [X]
     for layer in range(len(W)):
         a.append(sigmoid(a[-1] @ W[layer].T + b[layer]))
     error = softmax(a[-1] @ theta.T) - Y
@@ -69,7 +71,8 @@ def run(lab: Lab) -> None:
     tuned = copy.deepcopy(net)
     costs = pretrain.fine_tune(tuned, *train, **recipe)
 
-    before, after = accuracy(net, test), accuracy(tuned, test)
+    before = accuracy(net, test)
+    after = accuracy(tuned, test)
     untrained = nn.Sequential(*stack, pretrain.softmax_layer(200, lab.data.classes))
     lab.accuracy(
         "Two autoencoders and softmax, before fine-tuning",

@@ -33,7 +33,8 @@ def spread(net: ex4.Network) -> float:
 
 
 def run(lab: Lab) -> None:
-    train, classes = lab.data.ex4.train.few(1000), lab.data.classes
+    train = lab.data.ex4.train.few(1000)
+    classes = lab.data.classes
     nets = {
         "from zero": ex4.constant_network(0.0, 400, HIDDEN, classes),
         "from equal weights": ex4.constant_network(0.1, 400, HIDDEN, classes),

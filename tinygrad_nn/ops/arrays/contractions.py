@@ -52,7 +52,8 @@ def plan(subscripts: str, shapes: tuple[Shape, ...]) -> Plan:
         raise ValueError(f"einsum({subscripts!r}) cannot take the shapes {list(shapes)}: {error}") from None
     left, arrow, output = subscripts.replace(" ", "").partition("->")
     spare = without(LETTERS, subscripts)
-    inputs, widest = [], 0
+    inputs = []
+    widest = 0
     for labels, shape in zip(left.split(","), shapes, strict=True):
         width = len(shape) - len(labels.replace("...", ""))
         inputs.append(labels.replace("...", spare[:width][::-1]))
@@ -79,7 +80,8 @@ def simplified(x: Array, labels: str, sizes: dict[str, int]) -> Term:
     """The term without repeated labels, and without the axes along which it is only broadcast."""
     while len(set(labels)) < len(labels):
         label = max(labels, key=labels.count)
-        first, last = labels.index(label), labels.rindex(label)
+        first = labels.index(label)
+        last = labels.rindex(label)
         x = diagonal_view(x, 0, (first, last), writable=True)
         labels = labels[:first] + labels[first + 1 : last] + labels[last + 1 :] + label
     full = "".join([label for label, size in zip(labels, x.shape, strict=True) if size == sizes[label]])
@@ -123,7 +125,8 @@ def contract(first: Term, second: Term, needed: str, sizes: dict[str, int]) -> T
     rows = without(x_labels, y_labels)
     columns = without(y_labels, x_labels)
     shared = among(x_labels, y_labels)
-    batch, inner = among(shared, needed), without(shared, needed)
+    batch = among(shared, needed)
+    inner = without(shared, needed)
     if not (inner or (rows and columns)) or (batch and not (rows or columns)):  # no matrix product is in it
         labels = y_labels if columns else x_labels
         product = multiply(arranged(x, x_labels, labels, sizes), arranged(y, y_labels, labels, sizes))
@@ -165,9 +168,11 @@ def tensordot(x: Array, y: Array, axes: Any = 2) -> Tensor:
     >>> tn.tensordot(tn.ones((2, 3, 4)), tn.ones((4, 5, 3)), ([1, 2], [2, 0])).shape
     (2, 5)
     """
-    x, y = operand(x), operand(y)
+    x = operand(x)
+    y = operand(y)
     of_x, of_y = axes if np.iterable(axes) else (range(-axes, 0), range(axes))
-    of_x, of_y = normalize_axis_tuple(of_x, x.ndim), normalize_axis_tuple(of_y, y.ndim)
+    of_x = normalize_axis_tuple(of_x, x.ndim)
+    of_y = normalize_axis_tuple(of_y, y.ndim)
     if [x.shape[axis] for axis in of_x] != [y.shape[axis] for axis in of_y]:
         raise ValueError(f"The axes {of_x} of shape {x.shape} do not match the axes {of_y} of {y.shape}.")
     y_labels = [of_x[of_y.index(axis)] if axis in of_y else x.ndim + axis for axis in range(y.ndim)]

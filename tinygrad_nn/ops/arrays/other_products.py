@@ -39,7 +39,8 @@ def vecdot(x: Array, y: Array, *, axis: int = -1) -> Tensor:
     >>> tn.vecdot(tn.Tensor([[1.0, 2.0], [3.0, 4.0]]), [[1.0, 1.0], [1.0, -1.0]])
     Tensor([ 3., -1.])
     """
-    x, y = moveaxis(x, axis, -1), moveaxis(y, axis, -1)
+    x = moveaxis(x, axis, -1)
+    y = moveaxis(y, axis, -1)
     if x.shape[-1] != y.shape[-1]:
         raise ValueError(f"vecdot needs vectors of one length, not {x.shape[-1]} and {y.shape[-1]}.")
     return einsum("...i,...i->...", x, y)  # which turns broadcasting into a matrix product
@@ -86,7 +87,8 @@ def cross(
     """
     if axis is not None:
         axisa = axisb = axisc = axis
-    x, y = moveaxis(x, axisa, 0), moveaxis(y, axisb, 0)
+    x = moveaxis(x, axisa, 0)
+    y = moveaxis(y, axisb, 0)
     if not {len(x), len(y)} <= {2, 3}:
         raise ValueError(f"cross needs vectors of 2 or 3 entries, not {len(x)} and {len(y)}.")
     a, b = [*x, 0], [*y, 0]  # the third entry of a vector in the plane is 0

@@ -64,7 +64,8 @@ def widths_by_axis(pad_width: Any, ndim: int) -> list[list[int]]:
 
 def borders(x: Array, axis: int, widths: list[int], mode: str, constants: Array) -> list[Array]:
     """What goes before x along an axis, and what goes after it."""
-    size, before = x.shape[axis], widths[0]
+    size = x.shape[axis]
+    before = widths[0]
     if mode == "constant":
         fills = constants[axis]
     elif size == 0:

@@ -160,7 +160,8 @@ def insert(x: Array, obj: Any, values: Array, axis: int | None = None) -> Tensor
             [1, 7, 8]])
     """
     x, axis = with_axis(x, axis)
-    size, values = x.shape[axis], with_ndim(fitted_to(x, values), x.ndim)
+    size = x.shape[axis]
+    values = with_ndim(fitted_to(x, values), x.ndim)
     places = np.arange(size)[obj] if isinstance(obj, slice) else np.asarray(obj)
     places = np.flatnonzero(places) if places.dtype == bool else places
     if places.size and is_float(places):

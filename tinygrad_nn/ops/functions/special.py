@@ -22,7 +22,8 @@ __all__ = [
 
 PROBABILITY = (0.1, 0.9)
 NOT_IN_CUPY = {"jv", "yv", "iv", "kv", "ive", "polygamma"}  # as ufuncs, which is how a call would reach it
-ERF_SCALE, LOG_NORMAL_PEAK = 2 / math.sqrt(math.pi), -math.log(2 * math.pi) / 2
+ERF_SCALE = 2 / math.sqrt(math.pi)
+LOG_NORMAL_PEAK = -math.log(2 * math.pi) / 2
 
 
 @functools.cache

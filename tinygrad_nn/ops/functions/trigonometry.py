@@ -178,7 +178,8 @@ def sinc(x: Array) -> Tensor:
     """
     x = floating(x)
     near = np.abs(x) < 0.3  # there the quotient rule would lose its digits, so the Taylor series is used
-    small, large = math.pi * np.where(near, x, 0), math.pi * np.where(near, 1, x)
+    small = math.pi * np.where(near, x, 0)
+    large = math.pi * np.where(near, 1, x)
     series: Array = 1
     for n in range(20, 0, -2):
         series = 1 - series * small**2 / (n * (n + 1))

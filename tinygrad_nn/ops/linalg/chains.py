@@ -24,7 +24,8 @@ def cheapest_order(sides: Shape) -> list[int]:
         """The fewest multiplications for the matrices between two sides, and the order that needs them."""
         options = []
         for cut in range(start + 1, end):
-            (left, first), (right, second) = best(start, cut), best(cut, end)
+            left, first = best(start, cut)
+            right, second = best(cut, end)
             options.append((left + right + sides[start] * sides[cut] * sides[end], [*first, *second, cut]))
         return min(options, key=operator.itemgetter(0), default=(0, []))
 
@@ -62,7 +63,8 @@ def matrix_power(x: Array, n: int) -> Tensor:
     Tensor([[89., 55.],
             [55., 34.]])
     """
-    x, n = operand(x), operator.index(n)
+    x = operand(x)
+    n = operator.index(n)
     if x.ndim < 2 or x.shape[-1] != x.shape[-2]:
         raise np.linalg.LinAlgError(f"matrix_power needs square matrices, not shape {x.shape}.")
     if n < 0:

@@ -36,7 +36,8 @@ FACTORISE = {
 @op(a=None)
 def factorised(a: Array, kind: str) -> Array:
     """All the factors of each matrix, end to end."""
-    found, stack = with_linalg_errors(FACTORISE[kind], a), a.shape[:-2]
+    found = with_linalg_errors(FACTORISE[kind], a)
+    stack = a.shape[:-2]
     if found[0].dtype.kind == "c" and np.imag(found[0]).any():  # newer NumPy's eig is always complex
         raise TypeError(
             "This matrix has complex eigenvalues, and a Tensor holds real numbers. If it is symmetric, "
@@ -76,7 +77,8 @@ def eigenvalue_rule(g: Array, a: Array, kind: str, known: Array) -> Array:
 
 
 def eigenvector_rule(g: Array, a: Array, kind: str, known: Array, out: Array) -> Array:
-    values, turned = eigenvalues(a, kind, known), out.mT @ g
+    values = eigenvalues(a, kind, known)
+    turned = out.mT @ g
     if kind == "eig":  # each vector keeps its length, though they are not at right angles
         turned = turned - out.mT @ out * np.diagonal(turned, 0, -2, -1)[..., None, :]
     return from_eigenbasis(over_gaps(turned, values, values) @ out.mT, out, kind)

@@ -85,7 +85,8 @@ def qr(a: Array, mode: str = "reduced") -> Array:
     if mode not in ("reduced", "r") and (mode != "complete" or rows > columns):
         raise ValueError(f'qr has a gradient in the modes "reduced" and "r", not {mode!r}.')
     both = qr_op(a[..., :rows] if columns > rows else a)
-    q, r = both[..., :rows, :], both[..., rows:, :]
+    q = both[..., :rows, :]
+    r = both[..., rows:, :]
     if columns > rows:
         r = concatenate([r, q.mT @ a[..., rows:]], -1)
     return r if mode == "r" else QRResult(q, r)

@@ -36,7 +36,8 @@ class Since(NamedTuple):
 @np.errstate(all="ignore")
 def derivative_in(g: Tensor, out: Tensor, entries: Tensor) -> Array:
     """The derivative of g in `out` at some entries, which by l'Hôpital's rule is the limit of g / out."""
-    root, node = g._node, out._node
+    root = g._node
+    node = out._node
     assert root is not None and node is not None
     node.owner = node.owner or weakref.ref(Tensor(0))  # any owner will do, for its gradient to be found
     found = backpropagate(root, entries.astype(g.dtype), retain_graph=True, within=Since(node))

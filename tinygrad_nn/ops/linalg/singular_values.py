@@ -26,8 +26,10 @@ def singular_value_rule(g: Array, a: Array, kind: str, known: Array) -> Array:
 
 
 def singular_vector_rule(g: Array, a: Array, kind: str, known: Array, left: bool, out: Array) -> Array:
-    s, (length, count) = singular_values(a, kind, known), out.shape[-2:]
-    k, turned = s.shape[-1], out.mT @ g
+    s = singular_values(a, kind, known)
+    length, count = out.shape[-2:]
+    k = s.shape[-1]
+    turned = out.mT @ g
     spin = turned - turned.mT
     padded = s if count == k else np.pad(s, [(0, 0)] * (s.ndim - 1) + [(0, count - k)])
     weight = s[..., None, :] / or_one(s[..., None, :] + padded[..., :, None])
@@ -81,14 +83,16 @@ def svd(a: Array, full_matrices: bool = True, compute_uv: bool = True) -> Array:
     Tensor([[1.5, 1.5],
             [1.5, 1.5]])
     """
-    a, kind = matrices(a), "full" if full_matrices else "thin"
+    a = matrices(a)
+    kind = "full" if full_matrices else "thin"
     return decomposition(a, kind, factorised(a, kind)) if compute_uv else svdvals(a)
 
 
 def pseudo_inverse_rule(g: Array, a: Array, out: Array) -> Array:
     if a.shape[-2] < a.shape[-1]:  # so that no product is square in the longer side
         return pseudo_inverse_rule(g.mT, a.mT, out.mT).mT
-    back, square = g @ out.mT, out @ out.mT
+    back = g @ out.mT
+    square = out @ out.mT
     off_columns = (g.mT - a @ back.mT) @ square
     off_rows = out.mT @ (back.mT - back.mT @ (out @ a))
     return off_columns + off_rows - out.mT @ back
@@ -138,7 +142,8 @@ def lstsq(a: Array, b: Array, rcond: float | None = None) -> tuple[Array, ...]:
     >>> tn.grad(lambda y: np.linalg.lstsq(X, y)[0][0])(np.ones(3))  # each point's weight in the intercept
     array([ 0.83333333,  0.33333333, -0.16666667])
     """
-    a, b = matrices(a), floating(b)
+    a = matrices(a)
+    b = floating(b)
     if a.ndim != 2 or b.ndim not in (1, 2) or len(a) != len(b):
         raise np.linalg.LinAlgError(
             f"lstsq needs a matrix and a row of b for each, not {a.shape}, {b.shape}."
@@ -146,7 +151,8 @@ def lstsq(a: Array, b: Array, rcond: float | None = None) -> tuple[Array, ...]:
     eps = float(np.finfo(a.dtype).eps)
     rcond = eps * max(a.shape) if rcond is None else eps if rcond < 0 else float(rcond)
     known = factorised(a, "thin")
-    x, s = cut_off_inverse(a, rcond, known) @ b, singular_values(a, "thin", known)
+    x = cut_off_inverse(a, rcond, known) @ b
+    s = singular_values(a, "thin", known)
     rank = int(np.sum(are_above(s, rcond)))
     residuals = np.atleast_1d(np.sum((a @ x - b) ** 2, 0))
     return x, residuals if len(a) > rank == a.shape[1] else residuals[:0], rank, s

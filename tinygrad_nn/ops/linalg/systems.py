@@ -48,7 +48,8 @@ def solve(a: Array, b: Array) -> Tensor:
     >>> tn.grad(lambda b: np.linalg.solve(A, b)[0])(np.ones(2))  # the first row of A's inverse
     array([ 0.5, -0.5])
     """
-    a, b = operand(a), operand(b)
+    a = operand(a)
+    b = operand(b)
     if a.ndim > 1 and b.shape[-2:][:1] != a.shape[-1:]:
         raise ValueError(
             f"solve needs b to be one vector or to hold matrices, with a row for each of a's columns, not "
@@ -71,8 +72,10 @@ def signed_svd(a: Array) -> tuple[Array, ...]:
 
 def third_derivative_rule(g: Array, a: Array, direction: Array) -> Array:
     inverse = inv(a)
-    p, q = inverse @ direction, inverse @ g
-    p_trace, q_trace = matrix_trace(p), matrix_trace(q)
+    p = inverse @ direction
+    q = inverse @ g
+    p_trace = matrix_trace(p)
+    q_trace = matrix_trace(q)
     total = scaled(p_trace * q_trace - matrix_trace(p @ q), identity_like(a))
     total = total - scaled(p_trace, q) - scaled(q_trace, p) + p @ q + q @ p
     return scaled(det(a), total @ inverse).mT

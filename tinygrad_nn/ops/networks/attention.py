@@ -45,7 +45,8 @@ def packed_weights(packed: Array, penalty: Array, heads: int) -> Array:
 @replaceable
 def through_heads(packed: Array, g: Array, weights: Array, heads: int) -> Array:
     """The gradients of the queries, keys and values, packed as they are."""
-    (query, key, value), (g,) = split_heads(packed, heads, 3), split_heads(g, heads, 1)
+    query, key, value = split_heads(packed, heads, 3)
+    (g,) = split_heads(g, heads, 1)
     for_scores = softmax_rule(scaled(g) @ value.mT, weights, -1)
     return join_heads(for_scores @ key, for_scores.mT @ query, weights.mT @ g)
 
@@ -80,7 +81,8 @@ def blocks_of(
         seen = min(math.ceil(end / stride) * stride, keys) if is_causal else keys
         barred = [later_keys(range(start, end), seen, query)] if is_causal else []
         for head in np.ndindex(*batch):
-            these, visible = (*head, slice(start, end)), (*head, slice(seen))
+            these = *head, slice(start, end)
+            visible = *head, slice(seen)
             yield these, visible, barred if penalty is None else [*barred, penalty[*these, :seen]]
 
 
@@ -111,7 +113,8 @@ def long_attention_rule(
     g: Array, packed: Array, penalty: Array, shapes: tuple[Shape, ...], is_causal: bool
 ) -> Array:
     total = np.zeros_like(packed)
-    (query, key, value), (for_query, for_key, for_value) = unpacked(packed, shapes), unpacked(total, shapes)
+    query, key, value = unpacked(packed, shapes)
+    for_query, for_key, for_value = unpacked(total, shapes)
     for these, visible, penalties in blocks_of(query, key, penalty, is_causal):
         parts = block_back(query[these], key[visible], value[visible], g[these], *penalties)
         for_query[these] = parts[0]

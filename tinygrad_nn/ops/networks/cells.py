@@ -44,8 +44,10 @@ def relu_back(weight_hh: Array, dh: Array, h: Array, new_h: Array) -> State:
 
 def gru_step(from_x: Array, from_h: Array, h: Array) -> State:
     """r is the reset gate, z the update gate, and n the candidate for the next h."""
-    (x_r, x_z, x_n), (h_r, h_z, h_n) = split(from_x, 3), split(from_h, 3)
-    r, z = sigmoid(x_r + h_r), sigmoid(x_z + h_z)
+    x_r, x_z, x_n = split(from_x, 3)
+    h_r, h_z, h_n = split(from_h, 3)
+    r = sigmoid(x_r + h_r)
+    z = sigmoid(x_z + h_z)
     n = np.tanh(x_n + r * h_n)
     return n + z * (h - n), r, z, n, h_n
 

@@ -49,7 +49,8 @@ def unroll(inputs: State, kind: str) -> list[State]:
 
 def through_time(g: Array, inputs: State, kind: str, history: list[State]) -> State:
     """The gradient of x @ weight_ihᵀ as a matrix, and then that of each input after x."""
-    x, states = inputs[0], KINDS[kind].states
+    x = inputs[0]
+    states = KINDS[kind].states
     backwards = [(g[t], *history[t][:states], *history[t + 1]) for t in reversed(range(len(x)))]
     _, *results = scan(one_step_back, kind, (inputs[2],), tuple(g[len(x) :]), backwards)
     deltas = [np.concatenate(each) for each in list(zip(*results[::-1], strict=True))[states:]]

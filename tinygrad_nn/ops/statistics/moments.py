@@ -134,7 +134,8 @@ def cov(
     if y is not None:  # NumPy reads a single row as one variable here, whatever rowvar says
         rows = concatenate([rows, variables(y, rowvar or len(atleast_2d(y)) == 1)])
     dtype = dtype or np.float64
-    rows, ddof = cast(rows, dtype), int(not bias) if ddof is None else ddof
+    rows = cast(rows, dtype)
+    ddof = int(not bias) if ddof is None else ddof
     ones = np.ones_like(rows, shape=rows.shape[1])
     frequency, importance = (ones if w is None else cast(w, dtype) for w in (fweights, aweights))
     weights: Array = frequency * importance

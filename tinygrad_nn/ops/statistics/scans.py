@@ -30,10 +30,12 @@ def cumprod_rule(g: Array, x: Array, out: Array, axis: int) -> Array:
     Each round of the loop doubles the number of terms that are in the totals. Nothing is divided by x.
     """
     total, x, out = (array.swapaxes(0, axis) for array in (g, x, out))
-    factors, reach = x[1:], 1
+    factors = x[1:]
+    reach = 1
     while len(factors):
         total = concatenate([total[:-reach] + factors * total[reach:], total[-reach:]])
-        factors, reach = factors[:-reach] * factors[reach:], 2 * reach
+        factors = factors[:-reach] * factors[reach:]
+        reach = 2 * reach
     return concatenate([total[:1], total[1:] * out[:-1]]).swapaxes(0, axis)
 
 
@@ -148,7 +150,8 @@ def diff(x: Array, n: int = 1, axis: int = -1, prepend: Array = None, append: Ar
         pieces = [operand(piece) for piece in (prepend, x, append) if piece is not None]
         x = concatenate([piece if piece.ndim else broadcast_to_op(piece, line) for piece in pieces], axis)
     for _ in range(n):
-        later, earlier = part(x, axis, 1, None), part(x, axis, None, -1)
+        later = part(x, axis, 1, None)
+        earlier = part(x, axis, None, -1)
         x = later != earlier if x.dtype == bool else later - earlier
     return x
 

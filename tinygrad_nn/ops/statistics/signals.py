@@ -74,7 +74,8 @@ def convolve(x: Array, v: Array, mode: str = "full") -> Tensor:
     short, long = sorted(vectors(x, v, mode), key=len)
     if mode == "valid":
         return inner_correlation(long, flip(short))
-    full, start = full_convolution(long, short), (len(short) - 1) // 2
+    full = full_convolution(long, short)
+    start = (len(short) - 1) // 2
     return full if mode == "full" else part(full, 0, start, start + len(long))
 
 
@@ -113,10 +114,13 @@ def interp(x: Array, xp: Array, fp: Array, left: Array = None, right: Array = No
         raise ValueError(
             f"interp needs xp and fp to be vectors of one length, not {xp.shape} and {fp.shape}."
         )
-    below, above = x < xp[0], x > xp[-1]
+    below = x < xp[0]
+    above = x > xp[-1]
     end = np.clip(searchsorted(xp, x, "right"), min(1, xp.size - 1), xp.size - 1)
-    x0, x1 = getitem(xp, end - 1), getitem(xp, end)
-    f0, f1 = getitem(fp, end - 1), getitem(fp, end)
+    x0 = getitem(xp, end - 1)
+    x1 = getitem(xp, end)
+    f0 = getitem(fp, end - 1)
+    f1 = getitem(fp, end)
     tied = x1 == x0  # only at the last point, or outside
     inside = where_op(
         tied, f1, f0 + (f1 - f0) / where_op(tied, 1, x1 - x0) * (where_op(below | above, x0, x) - x0)
@@ -132,15 +136,18 @@ def slopes_along(f: Array, axis: int, spacing: Array, edge_order: int) -> Array:
         raise ValueError(f"gradient needs edge_order 1 or 2 and more points, not {edge_order} and {size}.")
     if np.shape(spacing) not in ((), (size,)):
         raise ValueError(f"An axis of size {size} cannot have coordinates of shape {np.shape(spacing)}.")
-    f, is_even = moveaxis(f, axis, -1), np.ndim(spacing) == 0
+    f = moveaxis(f, axis, -1)
+    is_even = np.ndim(spacing) == 0
     steps = full_like(f, spacing, shape=size - 1) if is_even else diff(floating(spacing))
     chords = diff(f) / steps
     # The parabola through three neighbours has the slope chord ∓ bend × step at the two ends of a chord.
     bends = diff(chords) / (steps[:-1] + steps[1:])
     middle = (f[..., 2:] - f[..., :-2]) / (2 * spacing) if is_even else chords[..., :-1] + bends * steps[:-1]
-    start, end = chords[..., :1], chords[..., -1:]
+    start = chords[..., :1]
+    end = chords[..., -1:]
     if edge_order == 2:
-        start, end = start - bends[..., :1] * steps[0], end + bends[..., -1:] * steps[-1]
+        start = start - bends[..., :1] * steps[0]
+        end = end + bends[..., -1:] * steps[-1]
     return moveaxis(concatenate([start, middle, end], -1), -1, axis).astype(f.dtype)
 
 
@@ -167,7 +174,8 @@ def trapezoid(y: Array, x: Array = None, dx: Array = 1.0, axis: int = -1) -> Ten
     >>> tn.grad(np.trapezoid)(np.ones(4))  # the rule's weights
     array([0.5, 1. , 1. , 0.5])
     """
-    y, given = floating(y), axis
+    y = floating(y)
+    given = axis
     axis = normalize_axis_index(axis, y.ndim)
     if x is not None:
         dx = reshape_op(diff(x), resized((1,) * y.ndim, axis, -1)) if np.ndim(x) == 1 else diff(x, axis=given)
@@ -188,7 +196,8 @@ def linspace(
     >>> tn.jacobian(lambda stop: np.linspace(0, stop, 3))(8.0)
     array([0. , 0.5, 1. ])
     """
-    span, intervals = floating(np.subtract(stop, start)), num - bool(endpoint)
+    span = floating(np.subtract(stop, start))
+    intervals = num - bool(endpoint)
     fractions = np.linspace(0, 1, num, endpoint, dtype=span.dtype).reshape((num,) + (1,) * span.ndim)
     fractions = beside(span, fractions)
     values = moveaxis(where_op(fractions == 1, stop, start + fractions * span), 0, axis)
@@ -244,7 +253,8 @@ def sliding_window_view(x: Array, window_shape: Any, axis: Axis = None) -> Tenso
     >>> tn.grad(lambda x: windows(x, 2).sum())(np.ones(4))  # how many windows hold each entry
     array([1., 2., 2., 1.])
     """
-    x, sizes = operand(x), as_shape(window_shape)
+    x = operand(x)
+    sizes = as_shape(window_shape)
     axes = range(x.ndim) if axis is None else normalize_axis_tuple(axis, x.ndim, allow_duplicate=True)
     if len(sizes) != len(axes):
         raise ValueError(f"A window over {len(axes)} axes needs as many sizes, not {sizes}.")

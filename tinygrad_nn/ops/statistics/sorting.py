@@ -117,7 +117,8 @@ def quantile(
     lines = lines.astype(np.quantile(np.zeros(2, lines.dtype), q, method=method).dtype, copy=False)
     # The quantiles of 0, 1, 2... are the places between the sorted entries that each method takes.
     places = np.ravel(np.quantile(np.arange(float(lines.shape[1])), q, method=method))
-    ordered, fractions = ranked(lines), places % 1
+    ordered = ranked(lines)
+    fractions = places % 1
     values = ordered[:, places.astype(int)]
     if fractions.any():  # or else ∞ − ∞ would spoil an entry that is only picked
         following = ordered[:, np.ceil(places).astype(int)]
