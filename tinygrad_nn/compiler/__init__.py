@@ -12,8 +12,8 @@
 | numpy_backend, cpu/, cuda/ | the back ends: NumPy, machine code, and a GPU |
 """
 
-from .errors import JitError, JitWarning
+# `name as name` tells type checkers that the name is exported.
+# ruff: noqa: I001
+from .errors import JitError as JitError, JitWarning as JitWarning
 from .frontend import recording  # noqa: F401
-from .function import jit
-
-__all__ = ["JitError", "JitWarning", "jit"]
+from .function import jit as jit

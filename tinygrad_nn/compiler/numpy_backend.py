@@ -112,7 +112,7 @@ def checked_forward(step: Step) -> Function:
 def evaluate(step: Step | None, operands: Iterator[Array]) -> Array:
     """Returns the result of a step that has no loop, given its operands."""
     assert step is not None
-    args = tuple([next(operands) if isinstance(arg, Value) else arg for arg in step.args])
+    args = step.args_with(lambda _: next(operands))
     result = step.op.invoke(checked_forward(step), args)
     return result[0] if step.op.residuals else result
 

@@ -84,12 +84,14 @@ class ImageSet:
         >>> len(small.train_images), len(small.test_images)
         (1000, 5000)
         """
-        labels = self.train_labels
-        firsts = [np.flatnonzero(labels == label)[:SAMPLE_PER_CLASS] for label in np.unique(labels)]
+        firsts = [
+            np.flatnonzero(self.train_labels == label)[:SAMPLE_PER_CLASS]
+            for label in np.unique(self.train_labels)
+        ]
         train = np.sort(np.concatenate(firsts))
         test = slice(SAMPLE_TEST_IMAGES)
         return type(self)(
-            self.train_images[train], labels[train], self.test_images[test], self.test_labels[test]
+            self.train_images[train], self.train_labels[train], self.test_images[test], self.test_labels[test]
         )
 
     def rows(self) -> tuple[Split, Split]:

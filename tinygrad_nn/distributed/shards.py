@@ -127,13 +127,12 @@ class Request:
 
     def __call__(self, vector: Array) -> Array:
         client = self.shards.client
-        parts = self.shards.parts
         require_running(client)
         # Dask may queue a large group of like-named tasks without regard to where their rows are.
-        keys = [(f"sum-{uuid.uuid4().hex}", number) for number in range(len(parts))]
+        keys = [(f"sum-{uuid.uuid4().hex}", number) for number in range(len(self.shards.parts))]
         # As arguments, the job and the vector would be searched for Dask's own kinds of object.
         with dask.config.set(LARGE_MESSAGES):
-            futures = client.map(operator.methodcaller("run", self.job, vector), parts, key=keys)
+            futures = client.map(operator.methodcaller("run", self.job, vector), self.shards.parts, key=keys)
         wait_for(client, futures)
         shares, self.layouts = zip(*client.gather(futures), strict=True)
         if any(layout != self.layouts[0] for layout in self.layouts):

@@ -78,10 +78,9 @@ class Analysis:
 
     def values_called(self, name: str) -> list[Value]:
         """Returns the inputs nested under this name, or else the last value of this name with a gradient."""
-        program = self.program
-        if nested := [value for value in self.differentiable if program.inputs[value][0] == name]:
+        if nested := [value for value in self.differentiable if self.program.inputs[value][0] == name]:
             return nested
-        computed = filter(program.gradients.__contains__, program.values)
+        computed = filter(self.program.gradients.__contains__, self.program.values)
         named = {value.name: value for value in [*computed, *self.differentiable] if value.name}
         if name not in named:
             raise ValueError(f"The cost has no gradient for {name!r}. Choose from {', '.join(named)}.")

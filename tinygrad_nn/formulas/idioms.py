@@ -52,16 +52,15 @@ def chains_ending_in(step: Step, position: dict[Value, int]) -> Iterator[Chain]:
 def candidates(chain: Chain) -> tuple[list[Call], tuple[int, ...]]:
     """Returns the calls that the chain may be equal to, and the shape of an input that can tell."""
     x = chain.input
-    out = chain.output
-    if all(step.op.elementwise for step in chain.steps) and x.shape == out.shape:
+    if all(step.op.elementwise for step in chain.steps) and x.shape == chain.output.shape:
         chain.recognise()
         return [(ACTIVATIONS[chain.name], (x,))] if chain.name in ACTIVATIONS else [], (FEW,)
     if not any(step.op in (known.SUM, known.LOGSUMEXP) for step in chain.steps):
         return [], x.shape
     axes = [*range(x.ndim), None] if x.ndim > 1 else [None] * x.ndim
-    if x.shape == out.shape:
+    if x.shape == chain.output.shape:
         return [(op, (x, axis)) for op in (known.SOFTMAX, known.LOG_SOFTMAX) for axis in axes], x.shape
-    return [(known.LOGSUMEXP, (x, axis, x.ndim == out.ndim)) for axis in axes], x.shape
+    return [(known.LOGSUMEXP, (x, axis, x.ndim == chain.output.ndim)) for axis in axes], x.shape
 
 
 def agree(ours: Array, theirs: Array) -> bool:

@@ -39,9 +39,8 @@ class Module:
     def size_checks(self) -> list[str]:
         """Returns lines that read the sizes, and check the shapes and the conditions on the sizes."""
         code = self.code
-        sizes = self.analysis.sizes
-        general = general_lengths(self.inputs, sizes)
-        lines = [f"{code(symbol)} = {self.length(size.axis)}" for symbol, size in sizes.items()]
+        general = general_lengths(self.inputs, self.analysis.sizes)
+        lines = [f"{code(symbol)} = {self.length(size.axis)}" for symbol, size in self.analysis.sizes.items()]
         given = ", ".join(map(self.access, self.paths.values()))
         expected = ", ".join(
             code(tuple(general.get(Axis(path, i), n) for i, n in enumerate(value.shape)))
@@ -94,7 +93,6 @@ class Module:
     def body(self, shown: list[Value]) -> list[list[str]]:
         """Returns the paragraphs of the function, each as a list of lines."""
         derivation = self.derivation
-        code = self.code
         start = [f"{x} = np.asarray({x})" for x in (self.access((name,)) for name in self.analysis.lists)]
         start += self.setting_checks() + self.size_checks() + self.unpacking()
         gradients = {value: derivation.gradients[value] for value in self.analysis.differentiable}
@@ -103,11 +101,14 @@ class Module:
         rest = [line for line in derivation.lines_for(*gradients.values()) if line not in done]
         forward, backward = map(self.assignments, derivation.by_pass(main))
         for x, seen in derivation.decisions:
-            forward.append(self.require(f"{code(x, SUM)} == {self.literal(seen.tolist())}"))
+            forward.append(self.require(f"{self.code(x, SUM)} == {self.literal(seen.tolist())}"))
         others = [f"    {line}" for line in self.assignments(rest)]
-        scale = derivation.scale
-        meaning = "" if scale in (None, 1) else f". Each delta is {code(scale)} times its gradient."
-        found = {self.paths[value]: code(atom) for value, atom in gradients.items()}
+        meaning = (
+            ""
+            if derivation.scale in (None, 1)
+            else f". Each delta is {self.code(derivation.scale)} times its gradient."
+        )
+        found = {self.paths[value]: self.code(atom) for value, atom in gradients.items()}
         return [
             start,
             ["# Forward", *forward] * bool(forward),

@@ -209,7 +209,7 @@ def trace(cost: Callable[..., Any], inputs: dict[str, Any], untracked: Collectio
     def add_steps(part: list[Step]) -> None:
         for step in part:
             step.become(step.op, with_arrays(step.op, step.args))
-            add(step.out, step.op, tuple(Ref(place(x)) if isinstance(x, Value) else x for x in step.args))
+            add(step.out, step.op, step.args_with(lambda value: Ref(place(value))))
 
     for value in leaves:
         add(forward[value], "input", ())

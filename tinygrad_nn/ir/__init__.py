@@ -1,5 +1,5 @@
 """The one form of a recorded computation, with the analyses that `check`, `explain` and `jit` share."""
 
-from .program import Line, Program, Step, Value
-
-__all__ = ["Line", "Program", "Step", "Value"]
+# `name as name` tells type checkers that the name is exported.
+# ruff: noqa: I001
+from .program import Line as Line, Program as Program, Step as Step, Value as Value

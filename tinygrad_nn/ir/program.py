@@ -66,6 +66,10 @@ class Step:
         self.args = args
         self.operands = [arg for arg in args if isinstance(arg, Value)]
 
+    def args_with(self, replacement: Callable[[Value], Array]) -> tuple[Any, ...]:
+        """Returns the arguments, with each Value among them replaced by the function's result for it."""
+        return tuple([replacement(arg) if isinstance(arg, Value) else arg for arg in self.args])
+
 
 @dataclass
 class Program:
@@ -119,7 +123,6 @@ class Program:
             for operand in step.operands:
                 if operand not in values:
                     values[operand] = wrap(operand.example) if on_tensors else operand.example
-            args = [values[arg] if isinstance(arg, Value) else arg for arg in step.args]
             with tracking(step.tracking and current_mode().tracking):
-                values[step.out] = changes.get(step, step.op)(*args)
+                values[step.out] = changes.get(step, step.op)(*step.args_with(values.get))
         return values

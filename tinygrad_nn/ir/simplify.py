@@ -65,7 +65,7 @@ class Rewriter:
         """Brings a step to a standard form, and applies the first rule that suits it."""
         op = step.op
         out = step.out
-        args = tuple(self.current(arg) if isinstance(arg, Value) else arg for arg in step.args)
+        args = step.args_with(self.current)
         if op is op_of(full_like_op):  # it takes only a shape from its operand
             number = Value(np.full_like(out.example, args[1], shape=np.shape(args[1])))
             op = BROADCAST
@@ -104,14 +104,14 @@ class Rewriter:
             return None
         if step.op in ops_of(transpose_op, reshape_op) and step.out.size > FOLDED_GROWTH:
             return None  # as a view it takes no memory
-        result = step.op(*[arg.example if isinstance(arg, Value) else arg for arg in step.args])
+        result = step.op(*step.args_with(lambda value: value.example))
         return self.current(Value(np.asarray(result) if np.isscalar(result) else result))
 
     def uniform(self, step: Step) -> Value | None:
         """Computes an elementwise step once if each operand is filled with one number, and broadcasts it."""
         if not step.op.elementwise or any(self.number_in(x) is None for x in step.operands):
             return None
-        args = [np.full((), self.number_in(x), x.dtype) if isinstance(x, Value) else x for x in step.args]
+        args = step.args_with(lambda x: np.full((), self.number_in(x), x.dtype))
         number = self.current(Value(np.asarray(step.op(*args))))
         if number.shape:  # a list among the arguments gave it a shape
             return None

@@ -11,6 +11,7 @@ from ..ops.shapes import operand
 from . import init
 from .module import Module
 from .parameter import Parameter, new_parameter
+from .printing import non_default_settings
 from .validation import check_counts
 
 
@@ -110,5 +111,5 @@ class Embedding(Module):
         return embedding(input, self.weight, self.padding_idx)
 
     def extra_repr(self) -> str:
-        padding = "" if self.padding_idx is None else f", padding_idx={self.padding_idx}"
-        return f"{self.num_embeddings}, {self.embedding_dim}{padding}"
+        sizes = f"{self.num_embeddings}, {self.embedding_dim}"
+        return ", ".join([sizes, *non_default_settings(self, {"padding_idx": None})])

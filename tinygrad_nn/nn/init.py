@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..engine import Tensor, no_grad, require_constant
+from ..engine import Tensor, buffer_of, no_grad, require_constant
 from ..randomness import generator
 from .validation import check_choice
 
@@ -16,7 +16,7 @@ GAINS |= dict.fromkeys(("linear", "conv1d", "conv2d", "conv3d", "sigmoid"), 1.0)
 def _fill(tensor: Tensor, values: ArrayLike) -> Tensor:
     require_constant(values, "nn.init")
     with no_grad():
-        tensor[...] = np.asarray(values, tensor.dtype, like=getattr(tensor, "_array", tensor))
+        tensor[...] = np.asarray(values, tensor.dtype, like=buffer_of(tensor))
     return tensor
 
 

@@ -71,9 +71,10 @@ def fit(
     cost: Callable[..., tn.Tensor] = cost,
 ) -> list[float]:
     """Trains the network in place, with the course's λ, and returns the cost at each iteration."""
-    X = examples.X
     Y = one_hot(examples.y, lab.data.classes).astype(examples.X.dtype)
-    return lab.fit(stage, net, cost, X, Y, max_iter=max_iter, method=method, decay=lam / len(X))
+    return lab.fit(
+        stage, net, cost, examples.X, Y, max_iter=max_iter, method=method, decay=lam / len(examples.X)
+    )
 
 
 def images() -> tuple[np.ndarray, np.ndarray]:

@@ -14,6 +14,7 @@ import tinygrad_nn as tn
 from tinygrad_nn import nn, optim
 from tinygrad_nn.notes.backends import Backend, Device, Objective
 from tinygrad_nn.notes.terminal import Terminal
+from tinygrad_nn.ops.conversions import host_values
 
 FORMAT = 1  # of a saved stage: the model's state_dict, and the cost's history under HISTORY
 HISTORY = "cost history"
@@ -41,7 +42,7 @@ class Trainer:
 
         A stage is saved under a digest of all that decides its result, so no other run can find it.
         """
-        arrays = [array.numpy() if isinstance(array, tn.Tensor) else array for array in data]
+        arrays = list(map(host_values, data))
         recipe = (FORMAT, tn.__version__, cost.__module__, cost.__qualname__, max_iter, method, settings)
         path = self.folder / f"{_digest(recipe, model, arrays)}.safetensors"
 

@@ -87,9 +87,12 @@ class Run:
         if method == "CG" and (reason := self.conjugate_gradients()):
             return reason
         objective = self.objective
-        gradient = self.objective.best_gradient
         size = min(history_size, self.max_iter)
-        memory = lbfgs.FullMemory(gradient) if method == "BFGS" else lbfgs.Memory(size, gradient)
+        memory = (
+            lbfgs.FullMemory(self.objective.best_gradient)
+            if method == "BFGS"
+            else lbfgs.Memory(size, self.objective.best_gradient)
+        )
         for _ in lbfgs.iterations(objective, objective.best_x, objective.best_cost, memory):
             if reason := self.end_iteration():
                 return reason

@@ -180,13 +180,13 @@ class CosineAnnealingLR(LRScheduler):
 
     def get_lr(self) -> list[float]:
         step = self.last_epoch
-        low = self.eta_min
         now, before = (math.cos(math.pi / 2 * t / self.T_max) ** 2 for t in (step, max(step - 1, 0)))
         if (step - 1) % (2 * self.T_max) == self.T_max and step:  # at the minimum, the ratio below is 0/0
             return [
-                lr + (base - low) * now for lr, base in zip(self.get_last_lr(), self.base_lrs, strict=True)
+                lr + (base - self.eta_min) * now
+                for lr, base in zip(self.get_last_lr(), self.base_lrs, strict=True)
             ]
-        return [low + (lr - low) * now / before for lr in self.get_last_lr()]
+        return [self.eta_min + (lr - self.eta_min) * now / before for lr in self.get_last_lr()]
 
 
 class SequentialLR(LRScheduler):

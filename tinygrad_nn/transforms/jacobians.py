@@ -72,8 +72,7 @@ class Jacobians:
         step = self.rows_in_a_pass if min(self.rows_in_a_pass, y.size) >= self.fewest else 1
         for start in range(0, y.size, step):
             count = min(step, y.size - start)
-            units = np.zeros_like(y._array, shape=count * y.size)
-            units[start :: y.size + 1] = 1
+            units = np.eye(count, y.size, start, y.dtype, like=y)
             if count == 1:
                 runs = [part[None] for part in self.trace.vjp(y, units.reshape(y.shape))]
             else:

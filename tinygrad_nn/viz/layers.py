@@ -114,7 +114,7 @@ def as_dense(step: Step, activations: list[Value]) -> tuple[Array, Array] | None
     """Returns the weights and the bias if the step multiplies activations by a matrix, or else None."""
     if step.op not in (LINEAR, known.MATMUL) or len(activations) != 1:
         return None
-    left, right, *bias = (host_values(arg.example) if isinstance(arg, Value) else arg for arg in step.args)
+    left, right, *bias = step.args_with(lambda value: host_values(value.example))
     if step.op is LINEAR:
         return right, bias[0]
     return np.atleast_2d(right.T if step.args[0] is activations[0] else left), None

@@ -170,8 +170,7 @@ def add_weights(picture: Picture, index: int, before: Column, after: Column, lay
         )
     # At this fraction of their length, the edges lie at even heights, so no label covers another.
     inputs = len(before.places)
-    outputs = after.size
-    along = 1 / (outputs + 1) if outputs <= inputs else inputs / (inputs + 1)
+    along = 1 / (after.size + 1) if after.size <= inputs else inputs / (inputs + 1)
     for (j, i), weight, colour in zip(pairs, weights, colours, strict=True) if is_sparse else ():
         spot = np.average([before.places[j], after.places[i]], 0, [1 - along, along])
         add_text(

@@ -6,7 +6,7 @@ place (ulp). The coefficients are computed here, and not copied from a table.
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable
 from fractions import Fraction
 
 import numpy as np
@@ -32,19 +32,19 @@ def pieces(number: Fraction, bits: int, count: int) -> list[float]:
 
 
 @functools.cache
-def economised(series: tuple[float, ...], radius: float, terms: int) -> list[float]:
+def economised(series: tuple[float, ...], radius: float, terms: int) -> Polynomial:
     """Returns a power series with fewer terms, whose error is spread evenly over [−radius, radius].
 
     Chebyshev economisation writes the series in Chebyshev polynomials, and drops the highest of them.
     """
     chebyshev = Polynomial(series).convert([-radius, radius], Chebyshev)
-    return chebyshev.truncate(terms).convert(kind=Polynomial).coef.tolist()
+    return chebyshev.truncate(terms).convert(kind=Polynomial)
 
 
-def polynomial(x: Vector, coefficients: Sequence[float]) -> Vector:
+def polynomial(x: Vector, coefficients: Iterable[complex]) -> Vector:
     """Evaluates a polynomial by Horner's scheme, given its coefficients from the constant term up."""
-    total = x.like(coefficients[-1])
-    for coefficient in reversed(coefficients[:-1]):
+    *lower, total = map(x.like, coefficients)
+    for coefficient in reversed(lower):
         total = total.fma(x, coefficient)
     return total
 
@@ -156,17 +156,17 @@ def log1p(x: Vector) -> Vector:
 
 
 @functools.cache
-def tail_fit(far: float, degree: int) -> list[float]:
+def tail_fit(far: float, degree: int) -> Polynomial:
     """Returns P, for erfc(a) = t e^(−a²) P(u) on [0, far]. Here t = 1 / (3 + a), and u is t on [−1, 1]."""
     from scipy.special import erfcx  # e^(a²) erfc(a)
 
     u = np.cos(np.linspace(0, math.pi, 16 * degree))
     t = np.interp(u, [-1, 1], [1 / (3 + far), 1 / 3])
     values = erfcx(1 / t - 3) / t
-    fit = Polynomial(0)
+    fit = Polynomial([0])
     for _ in range(2):  # the second round fits what the first one's rounding left
         fit += Chebyshev.fit(u, values - fit(u), degree).convert(kind=Polynomial)
-    return fit.coef.tolist()
+    return fit
 
 
 def erfc_of_positive(a: Vector) -> Vector:

@@ -167,9 +167,8 @@ class ProductKernel:
     def block(self, cursors: list[Cursor], rows: int, width: int, terms: Sizes | None, adds_on: bool) -> None:
         """Writes the innermost loop: each term adds an outer product to a block of sums in registers."""
         target, *factors = cursors[:3]
-        writer = self.writer
         columns = range(0, width, self.lanes)
-        zero = writer.constant(0, self.dtype, min(self.lanes, power_of_two_from(width)))
+        zero = self.writer.constant(0, self.dtype, min(self.lanes, power_of_two_from(width)))
         sums = {
             (row, column): Variable(self.load(cursors[3], row, column, width) if cursors[3:] else zero)
             for row in range(rows)
@@ -186,4 +185,4 @@ class ProductKernel:
             total = variable.get()
             if adds_on:
                 total += self.load(target, row, column, width)
-            writer.store(total, self.place(target, row, column), 1, min(total.lanes, width - column))
+            self.writer.store(total, self.place(target, row, column), 1, min(total.lanes, width - column))

@@ -16,7 +16,7 @@ WORKSPACE = 32 << 20  # bytes, as cuBLAS asks for on an H100
 
 
 def matmul(b: Builder, out: Value, left: Value, right: Value) -> View:
-    x, y = as_matrices(b, out, b.view(left), b.view(right))
+    x, y = as_matrices(b, out, left, right)
     if y.ndim == 2:  # a stack of matrices times one matrix is a single product
         x = b.reshape(x, (math.prod(x.shape[:-1]), x.shape[-1]))
     batch = np.broadcast_shapes(x.shape[:-2], y.shape[:-2])

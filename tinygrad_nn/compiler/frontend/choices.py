@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from ...engine import is_array
+from ...engine import buffer_of, is_array
 from ..backends import choose_backend
 from ..errors import JitError, RunsPlain
 from ..plan import LARGE
@@ -44,7 +44,7 @@ class Choices:
                 x.value: x.site.label for x in recording.inputs if not (x.is_tensor or x.site.must_vary)
             }
             to_blame = {optional[value] for value in optional.keys() & recording.sources_of_refusal}
-            needed = choose_backend([getattr(site.value, "_array", site.value) for site in sites])
+            needed = choose_backend([buffer_of(site.value) for site in sites])
             if error is None and needed is backend:
                 self.changing |= tried
                 self.fixed = fixed

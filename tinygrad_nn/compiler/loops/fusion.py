@@ -54,13 +54,12 @@ def may_join(
     statement: Statement, kernel: Kernel, home: dict[Statement, Kernel], writes: Counter[Buffer]
 ) -> bool:
     """Whether the statement has the kernel's space, and the kernel needs its result only point by point."""
-    members = kernel.statements
     first = kernel.first
-    if len(members) >= LONGEST or not (statement.is_loop and first.is_loop):
+    if len(kernel.statements) >= LONGEST or not (statement.is_loop and first.is_loop):
         return False
     if (statement.space, statement.axis) != (first.space, first.axis):
         return False
-    if statement.reduced and any(other.reduced not in ((), statement.reduced) for other in members):
+    if statement.reduced and any(other.reduced not in ((), statement.reduced) for other in kernel.statements):
         return False
     users = [user for user in statement.later if home.get(user) is kernel]
     is_final = not statement.combine and writes[statement.target.buffer] == 1

@@ -23,7 +23,7 @@ TURN = 1000  # a result that is made transposed also ends a run of tiles
 
 
 def matmul(b: Builder, out: Value, x: Value, y: Value) -> View:
-    left, right = as_matrices(b, out, b.view(x), b.view(y))
+    left, right = as_matrices(b, out, x, y)
     user = b.only_user(out)
     if out.ndim == 2 == left.ndim == right.ndim and user and user.op is op_of(transpose_op):
         return swapped(multiply(b, swapped(right), swapped(left)))  # a gradient for W.T
@@ -31,13 +31,14 @@ def matmul(b: Builder, out: Value, x: Value, y: Value) -> View:
 
 
 def linear(b: Builder, out: Value, x: Value, weight: Value, bias: Value | None) -> View:
-    left, right = as_matrices(b, out, b.view(x), swapped(b.view(weight)))
+    left, right = as_matrices(b, out, x, swapped(b.view(weight)))
     return b.reshape(multiply(b, left, right, None if bias is None else b.view(bias)), out.shape)
 
 
-def as_matrices(b: Builder, out: Value, x: View, y: View) -> list[View]:
+def as_matrices(b: Builder, out: Value, *factors: View | Value) -> list[View]:
     """Returns both factors in the result's dtype. As in `np.matmul`, a vector becomes a row or a column."""
     require_floats(out)
+    x, y = map(b.view, factors)
     if x.ndim == 1:
         x = x.indexed(None)
     if y.ndim == 1:

@@ -51,6 +51,7 @@ class View(NamedTuple):
     """An array within a buffer: entry i is at `offset + sum(i × strides)`, counted in entries, not bytes.
 
     Slicing, transposing, broadcasting and most reshaping only make a new View, so they need no loop.
+    An axis of size 1 always has a stride of 0.
     """
 
     buffer: Buffer
@@ -74,7 +75,7 @@ class View(NamedTuple):
     @property
     def order(self) -> Shape:
         """Its axes, from the outermost in memory to the innermost. Broadcast axes keep their places."""
-        return order_of(self.shape, self.strides)
+        return order_of(self.strides)
 
     @property
     def overlaps(self) -> bool:
@@ -89,28 +90,22 @@ class View(NamedTuple):
     def is_whole(self, order: Sequence[int] | None = None) -> bool:
         """Whether it is all of its buffer, once, with its axes in this order or in any."""
         wanted = dense_strides(self.shape, self.order if order is None else order)
-        fits = all(a == b or size == 1 for a, b, size in zip(self.strides, wanted, self.shape, strict=True))
-        return fits and self.offset == 0 and math.prod(self.shape) == self.buffer.size
+        return self.strides == wanted and self.offset == 0 and math.prod(self.shape) == self.buffer.size
 
     def axes(self, axes: Sequence[int]) -> View:
         """Returns the view with these axes in this order. Any left out are taken at index 0."""
-        shape = self.shape
-        strides = self.strides
-        return View(
-            self.buffer, tuple([shape[i] for i in axes]), tuple([strides[i] for i in axes]), self.offset
-        )
+        shape = tuple([self.shape[i] for i in axes])
+        return View(self.buffer, shape, tuple([self.strides[i] for i in axes]), self.offset)
 
     def broadcast(self, shape: Shape) -> View:
         """Returns the view in a larger shape, with a stride of 0 along each new axis."""
         if shape == self.shape:
             return self
-        strides = [stride * (size > 1) for size, stride in zip(self.shape, self.strides, strict=True)]
-        return View(self.buffer, shape, (*[0] * len(shape), *strides)[len(strides) :], self.offset)
+        return View(self.buffer, shape, ((0,) * len(shape) + self.strides)[self.ndim :], self.offset)
 
     def spread(self, letters: str, space: dict[str, int]) -> View:
         """Returns the view over a space of letters, as in `np.einsum`. The last `letters` name its axes."""
-        axes = zip(reversed(letters), reversed(self.shape), reversed(self.strides), strict=False)
-        own = {x: stride * (size > 1) for x, size, stride in axes}
+        own = dict(zip(reversed(letters), reversed(self.strides), strict=False))
         return View(self.buffer, tuple(space.values()), tuple([own.get(x, 0) for x in space]), self.offset)
 
     def indexed(self, *index: object) -> View:
@@ -133,10 +128,10 @@ class View(NamedTuple):
 
 
 @remembered
-def order_of(shape: Shape, strides: Shape) -> Shape:
-    moving = [axis for axis, stride in enumerate(strides) if stride and shape[axis] > 1]
+def order_of(strides: Shape) -> Shape:
+    moving = [axis for axis, stride in enumerate(strides) if stride]
     ranked = iter(sorted(moving, key=lambda axis: -abs(strides[axis])))
-    return tuple([next(ranked) if axis in moving else axis for axis in range(len(shape))])
+    return tuple([next(ranked) if axis in moving else axis for axis in range(len(strides))])
 
 
 def dense_strides(shape: Shape, order: Sequence[int]) -> Shape:

@@ -133,10 +133,9 @@ def on_the_engine(W: list[Array], b: list[Array], X: Array, Y: Array) -> tuple[t
 
 def run(lab: Lab) -> None:
     m = 7
-    rng = lab.rng
-    X, Y = random_examples(rng, m)
-    W = list(rng.normal(size=(5, 3, 3)))
-    b = list(rng.normal(size=(5, 3)))
+    X, Y = random_examples(lab.rng, m)
+    W = list(lab.rng.normal(size=(5, 3, 3)))
+    b = list(lab.rng.normal(size=(5, 3)))
 
     def furthest_ratio(deltas: list[Array]) -> float:
         ratios = np.ravel(np.array(deltas) / on_the_engine(W, b, X, Y)[1])

@@ -86,7 +86,12 @@ def erfcinv(x: Array) -> Array:
     return evaluate("erfcinv", x)
 
 
-@elementwise(x=lambda g, x: g * np.exp(LOG_NORMAL_PEAK - x * x / 2))
+def density_rule(g: Array, x: Array) -> Array:
+    """g times the density of the standard normal distribution, which is the derivative of Φ."""
+    return g * np.exp(LOG_NORMAL_PEAK - 0.5 * x * x)
+
+
+@elementwise(x=density_rule)
 def ndtr(x: Array) -> Array:
     """The normal distribution function, Φ.
 

@@ -6,12 +6,8 @@ import numpy as np
 
 from ...engine import Array
 from ..elementwise import elementwise, floating, sigmoid
+from ..functions.special import density_rule
 from ..probability import softplus_tail
-
-
-def density_rule(g: Array, x: Array) -> Array:
-    """g times the density of the standard normal distribution, which is the derivative of Φ."""
-    return g * np.exp(-0.5 * x * x - math.log(2 * math.pi) / 2)
 
 
 @elementwise(x=density_rule, symbol="Φ")

@@ -105,8 +105,8 @@ def block_back(query: Array, key: Array, value: Array, g: Array, *penalties: Arr
 
 def later_keys(queries: range, keys: int, like: Array) -> Array:
     """The causal penalty: −inf where the key comes after the query, and 0 elsewhere."""
-    is_later = np.arange(keys) > np.arange(queries.start, queries.stop)[:, None]
-    return np.asarray(np.where(is_later, like.dtype.type(-np.inf), 0), like=like)
+    is_seen = np.tri(len(queries), keys, queries.start, bool)
+    return np.asarray(np.where(is_seen, 0, like.dtype.type(-np.inf)), like=like)
 
 
 def long_attention_rule(
