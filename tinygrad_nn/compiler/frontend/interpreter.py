@@ -1,5 +1,7 @@
 """The recorder for `jit`. It also notes what is written, and refuses what a replay would get wrong."""
 
+from __future__ import annotations
+
 import weakref
 from collections.abc import Collection
 from typing import Any
