@@ -180,8 +180,8 @@ class Writer:
     """The body of one LLVM function. Pointers and counters are the names of registers, as strings."""
 
     def __init__(self) -> None:
+        self.allocations: list[str] = []  # they come first, or LLVM would not move them into registers
         self.lines: list[str] = []
-        self.entry: list[str] = []  # the variables, which must be allocated in the first block
         self.dependencies: dict[str, str] = {}  # the functions that it calls, with their text
         self.block = "entry"
         self.count = 0
@@ -207,9 +207,8 @@ class Writer:
 
     def text(self, head: str, result: str = "void") -> str:
         """Returns the definition of the whole function."""
-        return "\n".join(
-            [f"define {head} nounwind {{", "entry:", *self.entry, *self.lines, f"ret {result}", "}"]
-        )
+        body = "\n".join(self.allocations + self.lines)
+        return f"define {head} nounwind {{\nentry:\n{body}\nret {result}\n}}"
 
     def constant(self, number: Any, dtype: DType, lanes: int) -> Vector:
         """Returns a vector with this number in every lane."""
@@ -303,7 +302,7 @@ class Variable:
     def __init__(self, start: Vector) -> None:
         self.model = start
         self.place = start.writer.fresh()
-        start.writer.entry.append(f"{self.place} = alloca {start.type}")
+        start.writer.allocations.append(f"{self.place} = alloca {start.type}")
         self.set(start)
 
     def get(self) -> Vector:
