@@ -122,6 +122,7 @@ class CudaExecutable:
 
     def place_buffers(self) -> None:
         """Allocates one arena for all but the large inputs, and uploads the constants."""
+        plan = self.plan
         groups = self.checks + self.groups
         lives: dict[Hashable, Life] = {}
 
@@ -131,9 +132,9 @@ class CudaExecutable:
 
         end = len(groups)
         keep(self.failure, -1, end, 1)
-        for slot, value in enumerate([*self.plan.inputs, *self.plan.outputs]):
+        for slot, value in enumerate([*plan.inputs, *plan.outputs]):
             if slot not in self.large:
-                turn = -1 if slot < len(self.plan.inputs) else end
+                turn = -1 if slot < len(plan.inputs) else end
                 keep(slot, turn, turn, value.example.nbytes)
         for turn, group in enumerate(groups):
             for buffer in (buffer for item in group for buffer in stored(kernel_of(item))):
@@ -229,12 +230,11 @@ class CudaExecutable:
         self.array(statement.target)[...] = self.cupy.asarray(result)
 
     def run(self, *arrays: Any) -> Sequence[Array]:
-        inputs = [
-            self.on_device(array, value) for array, value in zip(arrays, self.plan.inputs, strict=False)
-        ]
+        plan = self.plan
+        inputs = [self.on_device(array, value) for array, value in zip(arrays, plan.inputs, strict=False)]
         outputs = [
             spare if self.fits(spare, value) else self.cupy.empty(value.shape, value.dtype)
-            for spare, value in zip(arrays[len(inputs) :], self.plan.outputs, strict=True)
+            for spare, value in zip(arrays[len(inputs) :], plan.outputs, strict=True)
         ]
         with self.device.lock:
             self.device.take_turn()
@@ -246,8 +246,7 @@ class CudaExecutable:
             finally:
                 self.given = []
         return [
-            y.get() if value in self.hosted else y
-            for y, value in zip(outputs, self.plan.outputs, strict=True)
+            y.get() if value in self.hosted else y for y, value in zip(outputs, plan.outputs, strict=True)
         ]
 
     def run_segments(self, addresses: tuple[int, ...]) -> None:

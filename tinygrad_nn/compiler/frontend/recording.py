@@ -178,17 +178,16 @@ class Recording:
 
     def make_plan(self) -> Plan:
         """The program of a call that was recorded without an error."""
+        interpreter = self.interpreter
         inputs = self.inputs
         self.guards.guard_tensors()
         by_columns = {x.value for x in inputs if is_by_columns(x.value.example) and not x.written}
         fallible = [
             step.out
-            for step in self.interpreter.program.steps
-            if may_fail(step) and step not in self.interpreter.repeats
+            for step in interpreter.program.steps
+            if may_fail(step) and step not in interpreter.repeats
         ]
-        plan = self.interpreter.make_plan(
-            [x.value for x in inputs] + [x.grad for x in inputs if x.grad], fallible
-        )
+        plan = interpreter.make_plan([x.value for x in inputs] + [x.grad for x in inputs if x.grad], fallible)
         plan.replaces = {x.value_at: i for i, x in enumerate(inputs) if x.value_at is not None}
         plan.by_columns = by_columns
         return plan

@@ -246,8 +246,7 @@ def unsettled(tensor: Tensor, written: list[Tensor]) -> Array:
     """The values of a slice, or of a tensor whose .data is on loan."""
     node = tensor._node
     array = tensor._read()
-    if tensor._node is not node or (
-        tensor._view is not None and any(tensor._view.root is other for other in written)
-    ):
+    view = tensor._view
+    if tensor._node is not node or (view is not None and any(view.root is other for other in written)):
         raise RunsPlain
     return array

@@ -191,18 +191,15 @@ def may_overwrite(schedule: Schedule, plan: Plan, failure: Buffer) -> set[int]:
                     (reads if i else writes)[view.buffer.slot].append(Use(turn, stage, statement))
 
     def is_safe(write: Use, read: Use, slot: int) -> bool:
+        target = write.statement.target
         reader = read.statement
         views = [view for view in reader.operands if view.buffer.slot == slot]
         if read.turn == write.turn:  # each entry is read just before it is written
-            return reader.function != "gather" and all(
-                view[1:] == write.statement.target[1:] for view in views
-            )
+            return reader.function != "gather" and all(view[1:] == target[1:] for view in views)
         if read.turn > write.turn:
             return False
         if read.stage is write.stage and read.stage.rows:  # a later tile must not read what this one writes
-            return keeps_to_rows(reader, views[0].buffer) and keeps_to_rows(
-                write.statement, write.statement.target.buffer
-            )
+            return keeps_to_rows(reader, views[0].buffer) and keeps_to_rows(write.statement, target.buffer)
         return True
 
     def may_replace(output: int, input: int) -> bool:
