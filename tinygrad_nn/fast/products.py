@@ -10,7 +10,12 @@ from ..engine import Array, Function, Shape
 from ..ops.products import left_rule, linear, matmul, right_rule, rows
 from .kernels import whole
 from .registry import forward_of, reference, vjp_of
-from .thresholds import FEW, LARGE_BATCH, MANY, ONE_THREAD, SMALL_LAYER, SMALL_PRODUCT
+from .thresholds import FEW, LARGE_BATCH, MANY, ONE_THREAD, SMALL_LAYER, SMALL_PRODUCT, TINY_SIDE
+
+
+def are_floats(x: Array, *others: Array) -> bool:
+    """Whether all have the same float dtype."""
+    return x.dtype.kind == "f" and all(y.dtype == x.dtype for y in others)
 
 
 def if_thin(function: Function, columns: int, x: Array, *others: Array) -> Any:
@@ -21,9 +26,7 @@ def if_thin(function: Function, columns: int, x: Array, *others: Array) -> Any:
     """
     batch = max(math.prod(x.shape[:-1]), x.shape[-1])
     is_thin = batch >= LARGE_BATCH and ONE_THREAD < x.size * columns <= batch * SMALL_LAYER
-    if is_thin and x.dtype.kind == "f" and all(y.dtype == x.dtype for y in others):
-        return whole(function, x, *others)
-    return None
+    return whole(function, x, *others) if is_thin and are_floats(x, *others) else None
 
 
 @forward_of(matmul)
@@ -38,6 +41,10 @@ def product(x: Array, y: Array) -> Array:
             return results[0]
     elif getattr(x, "ndim", 0) > 2 == getattr(y, "ndim", 0) and x.shape[-1] == len(y):
         return product(rows(x), y).reshape(*x.shape[:-1], y.shape[1])  # NumPy would take one matrix at a time
+    elif type(x) is type(y) is ndarray and x.ndim > 2 < y.ndim and x.nbytes >= MANY:
+        are_tiny = max(*x.shape[-2:], y.shape[-1]) < TINY_SIDE
+        if are_tiny and are_floats(x, y) and (results := whole(np.matmul, x, y)):
+            return results[0]
     return reference(matmul)(x, y)
 
 

@@ -18,6 +18,7 @@ SHORT_ROW = 32  # entries in a row, up to which NumPy spends more on starting th
 
 # Matrix products
 SMALL_PRODUCT = 1 << 14  # entries in both factors, below which `dot` is quicker than `@`
+TINY_SIDE = 16  # below which a call to BLAS for each matrix of a stack costs more than the product
 LARGE_BATCH = 1024  # rows
 SMALL_LAYER = 1 << 14  # weights
 ONE_THREAD = 1 << 18  # multiplications, up to which OpenBLAS does not start its own threads

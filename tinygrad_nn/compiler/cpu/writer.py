@@ -229,9 +229,11 @@ class Writer:
         """Returns the pointer plus `stride` entries, or plus `stride × index` entries."""
         if stride == 0 or index == "0":
             return pointer
-        step = stride * dtype.itemsize
-        offset = step if index is None else self.emit(f"mul i64 {index}, {step}")
-        return self.emit(f"getelementptr i8, ptr {pointer}, i64 {offset}")
+        if index is None:
+            return self.emit(f"getelementptr i8, ptr {pointer}, i64 {stride * dtype.itemsize}")
+        if stride < 0:
+            index = self.emit(f"sub i64 0, {index}")
+        return self.emit(f"getelementptr [{abs(stride) * dtype.itemsize} x i8], ptr {pointer}, i64 {index}")
 
     @contextlib.contextmanager
     def loop(self, count: int) -> Iterator[str]:

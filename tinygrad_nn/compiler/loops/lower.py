@@ -96,6 +96,17 @@ def mean(b: Builder, out: Value, x: Value, axis: Axis, keepdims: bool) -> View:
     return b.map("divide", total, count(x.shape, axis))
 
 
+def index_of_extreme(combine: str, b: Builder, out: Value, x: Value, axis: Axis, keepdims: bool) -> View:
+    """Lowers argmax and argmin: finds the extreme, and then the first position that holds it or a NaN."""
+    axes = axes_of(axis, x.ndim)
+    wins = b.map("equal", x, b.reduce(combine, b.view(x), axes))
+    if x.dtype.kind == "f":
+        wins = b.map("maximum", wins, b.map("not_equal", x, x))
+    shape = [size if i in axes else 1 for i, size in enumerate(x.shape)]
+    places = b.view(np.arange(math.prod(shape), dtype=out.dtype).reshape(shape))
+    return b.reshape(b.reduce("minimum", b.map("where", wins, places, x.size), axes), out.shape)
+
+
 LOWERINGS: dict[Op, Lowering] = {
     **{op: partial(single_instruction, instruction) for op, instruction in INSTRUCTIONS.items()},
     **by_op(
@@ -118,6 +129,8 @@ LOWERINGS: dict[Op, Lowering] = {
             reductions.min: partial(reduction, "minimum"),
             reductions.any: partial(reduction, "maximum"),
             reductions.all: partial(reduction, "minimum"),
+            reductions.argmax: partial(index_of_extreme, "maximum"),
+            reductions.argmin: partial(index_of_extreme, "minimum"),
             shapes.reshape_op: lambda b, out, x, shape: b.reshape(b.view(x), out.shape),
             shapes.transpose_op: lambda b, out, x, axes: b.view(x).axes(axes),
             shapes.broadcast_to_op: lambda b, out, x, shape: b.view(x).broadcast(out.shape),

@@ -62,30 +62,28 @@ def extent_of_row(shape: Shape, strides: Shape, axis: int) -> tuple[int, int]:
 
 def choose_axis(statement: Statement, cores: int) -> int | None:
     """Returns the axis to tile along, or None if no axis is long or two tiles could write one entry."""
+    target = statement.target
     long = [axis for axis, size in enumerate(statement.space) if size >= 2 * FEWEST_ROWS]
     if statement.function == "numpy" or not long:
         return None
     axis = long[0] if statement.is_loop else product_axis(statement, long, cores)
-    may_collide = statement.function == "scatter" or (statement.adds_on and statement.target.overlaps)
-    if may_collide and not keeps_to_rows(replace(statement, axis=axis), statement.target.buffer):
+    may_collide = statement.function == "scatter" or (statement.adds_on and target.overlaps)
+    if may_collide and not keeps_to_rows(replace(statement, axis=axis), target.buffer):
         return None
     return axis
 
 
 def product_axis(statement: Statement, long: list[int], cores: int) -> int:
     """Returns the one of the `long` axes along which a product is tiled."""
+    target = statement.target
     a, b = statement.operands[:2]
-    kept = [axis for axis in long if statement.target.strides[axis]]
+    kept = [axis for axis in long if target.strides[axis]]
     summed = statement.reduced[0]
     # A weight's gradient goes with the rows that it sums over, unless it is as large as they are.
     is_outermost = all(view.strides[summed] == max(view.strides) for view in (a, b))
-    if summed in long and is_outermost and 2 * cores * statement.target.entries <= a.entries + b.entries:
+    if summed in long and is_outermost and 2 * cores * target.entries <= a.entries + b.entries:
         return summed
-    if (
-        statement.function == "blas"
-        and len(kept) == 2
-        and b.entries > max(a.entries, statement.target.entries)
-    ):
+    if statement.function == "blas" and len(kept) == 2 and b.entries > max(a.entries, target.entries):
         return kept[1]  # with a short batch and a large weight, each core reads a share of the weight
     return (kept or long)[0]
 
