@@ -58,7 +58,7 @@ class Detector(Interpreter):
         result = super().call(op, args)
         if isinstance(result, Tensor):
             line = user_line()
-            if result._node is not None:
+            if result._node:
                 result._node.line = line
             out = values_of(result)
             if not np.isfinite(out).all():

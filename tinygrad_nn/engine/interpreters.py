@@ -41,22 +41,22 @@ class Interpreter:
 
     def write(self, tensor: Tensor) -> None:
         """The tensor's values are about to change."""
-        if self.outer is not None:
+        if self.outer:
             self.outer.write(tensor)
 
     def use_grad(self, tensor: Tensor, replacing: bool) -> None:
         """The tensor's .grad is about to be read, or replaced."""
-        if self.outer is not None:
+        if self.outer:
             self.outer.use_grad(tensor, replacing)
 
     def use_unit_axes(self, tensor: Tensor) -> None:
         """The next result's shape depends on which of the tensor's axes have size 1, as for `squeeze()`."""
-        if self.outer is not None:
+        if self.outer:
             self.outer.use_unit_axes(tensor)
 
     def on_gradient(self, node: Node, parent: Node, gradient: Array) -> None:
         """One of the node's rules has made this gradient for `parent`."""
-        if self.outer is not None:
+        if self.outer:
             self.outer.on_gradient(node, parent, gradient)
 
 

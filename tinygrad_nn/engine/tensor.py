@@ -87,7 +87,7 @@ class Tensor(Storage, Generic[ScalarT]):
     @property
     def grad(self) -> Array:
         """None, or an array of this tensor's shape and dtype. It accumulates until set to None."""
-        if (interpreter := current_mode().interpreter) is not None:
+        if interpreter := current_mode().interpreter:
             interpreter.use_grad(self, replacing=False)
         return self._grad
 
@@ -95,7 +95,7 @@ class Tensor(Storage, Generic[ScalarT]):
     def grad(self, value: Array) -> None:
         if value is not None and value is self._grad:  # as in the last part of `p.grad *= 2`
             return
-        if (interpreter := current_mode().interpreter) is not None:
+        if interpreter := current_mode().interpreter:
             interpreter.use_grad(self, replacing=True)
         if value is not None:
             if is_recording():

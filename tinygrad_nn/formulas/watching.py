@@ -54,7 +54,7 @@ _patching = threading.RLock()
 
 
 def note(*conditions: Condition) -> None:
-    if (watcher := _watcher.get()) is not None:
+    if watcher := _watcher.get():
         watcher.found += conditions
         if (scope := user_globals()) is not None:
             watcher.scopes[id(scope)] = scope

@@ -74,7 +74,7 @@ class Rewriter:
             args = (args[0], args[1] % len(args[0].shape), *args[2:])  # so that axis −1 equals the last axis
         new = Step(op, args, Value(out.example, name=out.name), step.tracking, step.line)
         result = self.shortcut(new) or self.folded(new) or self.uniform(new) or self.merged(new)
-        if result.step is not None:
+        if result.step:
             result.name = result.name or out.name
         self.became[out] = result
 
@@ -91,7 +91,7 @@ class Rewriter:
         """Returns the one number that fills this argument, or None."""
         if not isinstance(arg, Value):
             return arg if np.isscalar(arg) else None
-        if arg.step is not None and arg.step.op is BROADCAST:
+        if arg.step and arg.step.op is BROADCAST:
             return self.number_in(arg.step.args[0])
         return arg.example.item() if self.is_constant(arg) and arg.size == 1 else None
 

@@ -245,7 +245,7 @@ def squeeze(x: Array, axis: Axis = None) -> Tensor:
     >>> tn.zeros((5, 1)).squeeze().shape
     (5,)
     """
-    if axis is None and isinstance(x, Tensor) and (interpreter := current_mode().interpreter) is not None:
+    if axis is None and isinstance(x, Tensor) and (interpreter := current_mode().interpreter):
         interpreter.use_unit_axes(x)
     return reshape(x, shape_only(x).squeeze(axis).shape)
 

@@ -35,7 +35,7 @@ class View:
 
     def recipe(self) -> list[Step]:
         steps = [self.last]
-        while (previous := steps[-1].previous) is not None:
+        while previous := steps[-1].previous:
             steps.append(previous)
         return steps[::-1]
 
@@ -133,7 +133,7 @@ def overwrite(tensor: Tensor, new: Tensor) -> None:
         tensor._array = new._array
         tensor._settled = True
     tensor._version += 1
-    if tensor._node is None or tensor._node.op is not None:  # a parameter stays the leaf that it is
+    if tensor._node is None or tensor._node.op:  # a parameter stays the leaf that it is
         tensor._point_at(new._node)
 
 

@@ -166,7 +166,7 @@ def line_search(evaluate: Evaluate, start: Trial, direction: Array, length: floa
                 high = low
             before = low
             low = trial
-        if high is not None and abs(high.length - low.length) <= 1e-3 * low.length:
+        if high and abs(high.length - low.length) <= 1e-3 * low.length:
             break
         length = next_length(before, low, high)
     return low if low.cost < start.cost else start

@@ -287,7 +287,7 @@ class ReduceLROnPlateau(LRScheduler):
             self.best = value
             self.num_bad_epochs = 0
         if self.cooldown_counter:
-            self.cooldown_counter = self.cooldown_counter - 1
+            self.cooldown_counter -= 1
             self.num_bad_epochs = 0
         if self.num_bad_epochs > self.patience:
             self.cooldown_counter = self.cooldown

@@ -45,7 +45,7 @@ class Folding:
     def __init__(self, survey: Survey, depth: int | None, fold_repeats: bool) -> None:
         self.survey = survey
         self.box_of: dict[Unit, Group | None] = {}
-        self.ops = [node for node in survey.nodes if node.op is not None]
+        self.ops = [node for node in survey.nodes if node.op]
         levels = {group: len(self.boxes_around(group)) for group in self.find_modules()}
         deepest = max(levels.values(), default=-1) + 1
         for level in range(deepest, min(deepest, 1) - 1, -1) if depth is None else [depth]:

@@ -142,7 +142,7 @@ class Drawing:
             return "result"
         if isinstance(unit, Group):
             return "folded"
-        if unit.op is not None:
+        if unit.op:
             return "computed"
         if not self.survey.is_constant(unit):
             return "parameter"

@@ -73,7 +73,7 @@ def draw_network(model: Any, x: Any = None, path: Destination = None, *, y: Any 
         details = [f"{column.size:,} units"] * (GAP in column.places) + ([layer.activation] if layer else [])
         heading = [[styled(f"Layer {i + 1}: {role}", INK, 12, bold=True)], [styled(", ".join(details), GREY)]]
         add_text(picture, table(heading), i * stride, max(heights) + RADIUS + 30)
-        if layer is not None:
+        if layer:
             add_weights(picture, i, columns[i - 1], column, layer)
     key = note("positive weight    ", POSITIVE) + note("negative weight", NEGATIVE)
     key += note(f"    {meaning}", ORANGE) if meaning else ""
@@ -140,7 +140,7 @@ def add_units(
             }
         label = stacked(*rows, padding=0)
         picture.node(neuron(index, unit), label, pos=f"{x},{y}!", penwidth="1.3", **CIRCLE, **look)
-        if unit >= 0 and layer is not None and layer.deltas is not None:
+        if unit >= 0 and layer and layer.deltas is not None:
             beside = (x + RADIUS + 30, y - 15) if is_last and len(column.places) > 6 else (x, y - RADIUS - 11)
             add_text(
                 picture, styled(f"δ = {number(layer.deltas[unit], 2)}", ORANGE), *beside, bgcolor="white"

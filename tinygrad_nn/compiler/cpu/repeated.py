@@ -95,13 +95,14 @@ class Repeated(Table):
     def run(self, arrays: list[Array], tiles: int) -> None:
         """Runs so many tiles. Its tables and its arena are new, so several threads may call it at once."""
         parts = max(1, min(tiles, self.most_parts, int(tiles * self.work // CORE_TIME)))
-        words = np.empty(HEAD + len(arrays) + parts * self.room // 8 + LINE, np.int64)
+        used = HEAD + len(arrays)
+        words = np.empty(used + parts * self.room // 8 + LINE, np.int64)
         start = address_of(words)
         (calls,) = self.segments
         # In the layout of runtime.ll: an Entry, a Stage, a zero that ends any list, a flag, and the bases.
         stage, zero, failure, bases = start + 8 * 7, start + 8 * 14, start + 8 * 15, start + 8 * 17
-        arena = rounded_up(start + 8 * (HEAD + len(arrays)), LINE)
-        words[: HEAD + len(arrays)] = (
+        arena = rounded_up(start + 8 * used, LINE)
+        words[:used] = (
             *(0, 0, stage, bases, 0, True, failure),
             *(parts, tiles, 1, parts > 1, zero, calls, calls),
             *(0, 0, failure, 0, *map(address_of, arrays), arena),

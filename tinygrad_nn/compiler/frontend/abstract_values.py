@@ -78,7 +78,7 @@ class AbstractRecorder(Recorder, Abstractor):
 
     def value_of(self, x: Array) -> Value:
         value = super().value_of(x)
-        if value.step is not None and isinstance(x, Tensor):
+        if value.step and isinstance(x, Tensor):
             value.example = x._array  # until the op that asked is done
         return value
 
@@ -107,6 +107,6 @@ class AbstractRecorder(Recorder, Abstractor):
 
 def release(value: Value) -> Value:
     """Frees the entries of a large computed value, and returns it."""
-    if value.step is not None and value.size > HELD:
+    if value.step and value.size > HELD:
         value.example = abstract(value.example)
     return value

@@ -94,7 +94,7 @@ class Recording:
         randomness.source.set(interpreter.generator)
         with interpreting(interpreter):
             returned = guards.run(lambda: self.function(*arguments["args"], **arguments["kwargs"]))
-            if guards.caught is not None:
+            if guards.caught:
                 raise RunsPlain(CATCHES.format(guards.caught[0].__name__), guards.caught[1])
             for input in self.inputs:
                 if input.written:

@@ -82,7 +82,7 @@ def convolve(
         b.add("product", target, operands + start, combine="add", adds_on=adds_on)
         return
     b.add("multiply", target, operands, combine="add", adds_on=adds_on)
-    if bias is not None:
+    if bias:
         b.accumulate(result, bias.indexed(..., None, None))
 
 
@@ -164,7 +164,7 @@ def pool_winners(b: Builder, out: Value, x: Value, peaks: Value, geometry: PoolG
 
 def sum_pool(b: Builder, out: Value, x: Value, winners: Value | None, geometry: PoolGeometry) -> View:
     patches = pooled(b, x, geometry, 0)
-    if winners is not None:
+    if winners:
         patches = b.map("where", winning(b, winners, geometry[0]), patches, 0)
     return as_images(b.reduce("add", patches, (3, 4)))
 

@@ -113,7 +113,7 @@ def contract(b: Builder, function: str, x: View, y: View, start: View | None = N
     space |= {"m": x.shape[-2], "n": y.shape[-1], "k": x.shape[-1]}
     total = new_view(tuple(space.values())[:-1], x.dtype)
     operands = [x.spread(batch + "mk", space), y.spread(batch + "kn", space)]
-    if start is not None:
+    if start:
         start = start if start.dtype == x.dtype else b.map("copy", start, dtype=x.dtype)
         operands.append(start.spread(batch + "mn", space))
     combine = "add" if space["k"] > 1 else ""

@@ -161,7 +161,7 @@ def coalesce(shape: Shape, strides: Sequence[Shape]) -> tuple[Shape, list[Shape]
             continue
         if kept and all(each[kept[-1]] == each[axis] * size for each in strides):
             kept[-1] = axis
-            sizes[-1] = sizes[-1] * size
+            sizes[-1] *= size
         else:
             kept.append(axis)
             sizes.append(size)
