@@ -1,7 +1,5 @@
 """Finds the op that first makes a NaN or an infinity, forward or backward."""
 
-from __future__ import annotations
-
 import contextlib
 from collections.abc import Iterator
 from typing import Any
@@ -10,11 +8,10 @@ import numpy as np
 
 from .capture import user_line
 from .capture.source import as_in_traceback
-from .engine import Array, Interpreter, Node, Op, Tensor, by_op, interpreting
-from .engine.buffers import is_array
+from .engine import Array, Interpreter, Node, Op, Tensor, by_op, interpreting, is_array
 from .ir import Line
 from .ops import divide, exp, log, sqrt
-from .ops.conversions import on_host
+from .ops.conversions import host_values
 
 REPAIRS = by_op(
     {
@@ -37,15 +34,14 @@ class AnomalyError(FloatingPointError):
     """
 
     def __init__(self, what: str, op: str = "", line: Line | None = None, repair: str | None = None) -> None:
-        self.op, self.line = op, line
+        self.op = op
+        self.line = line
         super().__init__(f"{what}{as_in_traceback(line)}\n{repair or ''}".rstrip())
 
 
 def values_of(x: Any) -> Array:
     """An argument's numbers, on the host; None for a setting."""
-    if isinstance(x, Tensor):
-        x = x._read()
-    return np.asarray(on_host(x)) if is_array(x) or isinstance(x, int | float | np.generic) else None
+    return host_values(x) if is_array(x) or isinstance(x, Tensor | int | float | np.generic) else None
 
 
 def describe(values: Array, bad: Array) -> tuple[str, tuple[int, ...]]:
@@ -62,7 +58,7 @@ class Detector(Interpreter):
         result = super().call(op, args)
         if isinstance(result, Tensor):
             line = user_line()
-            if result._node is not None:
+            if result._node:
                 result._node.line = line
             out = values_of(result)
             if not np.isfinite(out).all():

@@ -19,7 +19,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from tinygrad_nn import nn, optim
-from tinygrad_nn.engine import Tensor, no_grad
+from tinygrad_nn.engine import Tensor, is_float, no_grad
 from tinygrad_nn.nn import functional as F
 
 Fit = Callable[..., list[float]]
@@ -61,7 +61,8 @@ def layerwise(
     >>> untrained(np.ones((5, 4))).shape
     (5, 2)
     """
-    features, layers = _as_rows(X), []
+    features = _as_rows(X)
+    layers = []
     for width in widths:
         layers += [train_layer(features, width), nn.Sigmoid()]
         features = _frozen_output(nn.Sequential(*layers[-2:]), features)
@@ -196,7 +197,7 @@ def _as_rows(X: ArrayLike) -> Tensor:
         raise ValueError(
             f"X needs one example in each row, not shape {rows.shape}. Write X.reshape(len(X), -1)."
         )
-    return rows if rows.dtype.kind == "f" else rows.astype(np.float32)
+    return rows if is_float(rows) else rows.astype(np.float32)
 
 
 def _frozen_output(layers: nn.Module, X: Tensor) -> Tensor:

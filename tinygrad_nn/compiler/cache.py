@@ -1,7 +1,5 @@
 """A compiled function's programs, and the choice between using one, making one and running plain."""
 
-from __future__ import annotations
-
 import sys
 import threading
 import warnings
@@ -46,7 +44,8 @@ class Cache:
     """The programs of one function, the latest used first."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
-        self.function, self.choices = function, Choices()
+        self.function = function
+        self.choices = Choices()
         self.latest: Replay = lambda args, kwargs: MISS
         self.entries: list[Entry] = []
         self.warned: set[str] = set()
@@ -94,7 +93,8 @@ class Cache:
         """A function whose guards keep failing runs plain, and is compiled ever more rarely."""
         self.misses += 1
         if self.credit <= 0 and self.misses > self.wait:
-            self.credit, self.wait = 1, min(2 * self.wait, LONGEST_WAIT)
+            self.credit = 1
+            self.wait = min(2 * self.wait, LONGEST_WAIT)
         if self.credit > 0:
             self.misses = 0
         return self.credit > 0

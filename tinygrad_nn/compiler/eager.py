@@ -16,8 +16,7 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Array, Mode
-from ..engine.tensor import wrap
+from ..engine import Array, Function, Mode, is_float, is_numpy, wrap
 from ..trees import leaves
 from .cpu.executable import CpuExecutable
 from .cpu.repeated import Repeated
@@ -27,7 +26,6 @@ from .layouts import Layout, as_matrices, layout_of, memory_order, transposed
 from .loops.lower import PRIMITIVES
 from .plan import Plan, is_compiling, undisturbed
 
-Function = Callable[..., Any]
 TILE = 2048  # entries
 SAMPLE = 10_000  # entries of a result that a new kernel is tried on
 MOST_SCRATCH = 8 << 20  # bytes. A kernel keeps its temporaries for good, so one that needs more is not used
@@ -42,7 +40,8 @@ def by_tiles(function: Function, args: Sequence[Any], by_rows: bool, in_place: i
 
     So one kernel serves any number of rows and, for an elementwise function, any shape.
     """
-    shape, arrays = args[0].shape, arrays_in(args)
+    shape = args[0].shape
+    arrays = arrays_in(args)
     order = None if by_rows or arrays[0].flags.c_contiguous else memory_order(arrays, shape)
     if order is not None:
         arrays = [transposed(x, shape, order) for x in arrays]
@@ -83,13 +82,13 @@ def prepared(function: Function, args: list[Any], layouts: tuple[Layout, ...] = 
 
 
 def arrays_in(args: Sequence[Any]) -> list[Array]:
-    return [np.asarray(x) for x in args if isinstance(x, np.ndarray | np.generic)]
+    return [np.asarray(x) for x in args if is_numpy(x)]
 
 
 def with_arrays(args: Sequence[Any], arrays: Sequence[Any]) -> list[Any]:
     """Returns the arguments with these arrays in place of their own."""
     remaining = iter(arrays)
-    return [next(remaining) if isinstance(x, np.ndarray | np.generic) else x for x in args]
+    return [next(remaining) if is_numpy(x) else x for x in args]
 
 
 def cache_key(arg: Any) -> Hashable:
@@ -143,7 +142,7 @@ def build_whole(function: Function, args: list[Any], layouts: Sequence[Layout]) 
                 return None
 
     executable = CpuExecutable(record(unpacked, args, warns=False))
-    if executable.breaks or executable.table.memory.size > MOST_SCRATCH:
+    if executable.table.breaks or executable.table.memory.size > MOST_SCRATCH:
         raise RunsPlain
     run, spares, lock = executable.run, [None] * len(executable.plan.outputs), threading.Lock()
     confirm(sampled(kernel(arrays_in(args))), sampled(unpacked(*args)))
@@ -170,7 +169,7 @@ def sampled(results: Any) -> list[Array]:
 def confirm(ours: list[Array], numpys: list[Array]) -> None:
     """Raises `RunsPlain` unless the results agree. The user did not ask for a kernel, so it is checked."""
     for x, wanted in zip(ours, numpys, strict=True):
-        slack = math.sqrt(np.finfo(x.dtype).eps) if x.dtype.kind == "f" else 0
+        slack = math.sqrt(np.finfo(x.dtype).eps) if is_float(x) else 0
         size = np.max(abs(wanted), initial=0, where=np.isfinite(wanted))
         if not np.allclose(x, wanted, 0, slack * size, equal_nan=True):
             raise RunsPlain

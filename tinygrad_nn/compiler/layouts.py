@@ -1,7 +1,5 @@
 """Brings a caller's arrays, however they are broadcast or transposed, to the dense form that kernels take."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -9,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..engine import Array, Shape
+from ..ops.shapes import inverse_permutation
 from .loops.statements import coalesce
 
 
@@ -27,7 +26,7 @@ class Layout(NamedTuple):
 
     def unpack(self, x: Array) -> Array:
         """The inverse of `pack`. It runs on Tensors too, so it can be recorded as part of a kernel."""
-        x = x.transpose(tuple(map(self.order.index, range(len(self.order)))))
+        x = x.transpose(inverse_permutation(self.order))
         return np.broadcast_to(x, self.shape) if self.broadcast_axes else x
 
 
@@ -87,7 +86,8 @@ def as_matrix(x: Array, shape: Shape, sizes: Shape, by_rows: bool) -> Array:
     if not any(x.strides) and not is_wide:
         return np.array(x.flat[0], ndmin=2)
     if by_rows and not is_wide:
-        shape, sizes = (*shape[:-1], 1), (sizes[0], 1)
+        shape = *shape[:-1], 1
+        sizes = sizes[0], 1
     if x.shape != shape or not x.flags.c_contiguous:
         x = broadcast(x, shape).reshape(sizes)
         x = x if x.strides[-1] or is_wide else x[..., :1]

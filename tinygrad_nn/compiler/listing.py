@@ -1,6 +1,5 @@
 """Names for a plan's values, and its steps as text."""
 
-import operator
 from typing import Any
 
 from ..engine import op_of
@@ -28,11 +27,12 @@ class Names:
             return f"{arg:.6g}" if isinstance(arg, float) else getattr(arg, "__name__", str(arg))
         if arg in self.names:
             return self.names[arg]
-        return self.of(arg.example.item()) if arg.example.size == 1 else f"constant {kind_of(arg)}"
+        return self.of(arg.example.item()) if arg.size == 1 else f"constant {kind_of(arg)}"
 
     def statement(self, step: Step) -> str:
         """Returns a step as an assignment, such as `v2 = v1 + 1`."""
-        op, words = step.op, [self.of(arg) for arg in step.args]
+        op = step.op
+        words = [self.of(arg) for arg in step.args]
         if op is op_of(getitem):
             formula = f"{words[0]}[{', '.join(words[1:])}]"
         elif op is op_of(transpose_op) and step.args[1] == (1, 0):
@@ -40,9 +40,10 @@ class Names:
         elif op.symbol and len(words) == len(op.rules) == 2:
             formula = f"{words[0]} {'==' if op.symbol == '=' else op.symbol} {words[1]}"
         else:
-            names = ["" if op.variadic or name in op.rules else f"{name}=" for name in op.parameters]
-            names += [""] * len(words)
-            formula = f"{op.name}({', '.join(map(operator.add, names, words))})"
+            for i, name in enumerate(() if op.variadic else op.parameters):
+                if name not in op.rules:
+                    words[i] = f"{name}={words[i]}"
+            formula = f"{op.name}({', '.join(words)})"
         return f"{self.of(step.out)} = {formula}"
 
     def heading(self) -> list[str]:

@@ -1,7 +1,5 @@
 """The interface between the compiler's front end, which records a function, and a back end, which runs it."""
 
-from __future__ import annotations
-
 import contextlib
 import gc
 from collections.abc import Callable, Collection, Iterator, Sequence
@@ -11,7 +9,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from ..engine import Array, Op
+from ..engine import Array, Op, are_alike, is_numpy
 from ..ir import Program, Value
 from .errors import Misfit
 
@@ -76,8 +74,7 @@ def fitted(array: Array, example: Array) -> Array:
     """Returns the input if it has the example's shape, dtype and device, and otherwise raises `Misfit`."""
     if type(array) is float:
         array = np.float64(array)
-    on_host = isinstance(array, np.ndarray | np.generic)
-    if (array.shape, array.dtype, on_host) != (example.shape, example.dtype, type(example) is np.ndarray):
+    if not are_alike(array, example) or is_numpy(array) != is_numpy(example):
         raise Misfit
     return array
 
@@ -85,7 +82,8 @@ def fitted(array: Array, example: Array) -> Array:
 @contextlib.contextmanager
 def undisturbed() -> Iterator[None]:
     """The collector would run unrelated code in a recording, and an op's kernel would be used only once."""
-    was_enabled, token = gc.isenabled(), is_compiling.set(True)
+    was_enabled = gc.isenabled()
+    token = is_compiling.set(True)
     gc.disable()
     try:
         yield

@@ -11,8 +11,7 @@ import dask
 import numpy as np
 from dask.distributed import Client, Future
 
-from ..engine import Array, Tensor, op
-from ..engine.tensor import wrap
+from ..engine import Array, op, plain, wrap
 from ..trees import rebuild
 from .cluster import require_running, wait_for, workers_of
 from .job import Job, join, pack, split
@@ -122,17 +121,18 @@ class Request:
     """A job, and the shards that it runs on. Calling it gives the sum at a point."""
 
     def __init__(self, shards: Shards, job: Job) -> None:
-        self.shards, self.job = shards, job
+        self.shards = shards
+        self.job = job
         self.layouts: Sequence[Layout] = ()
 
     def __call__(self, vector: Array) -> Array:
-        client, parts = self.shards.client, self.shards.parts
+        client = self.shards.client
         require_running(client)
         # Dask may queue a large group of like-named tasks without regard to where their rows are.
-        keys = [(f"sum-{uuid.uuid4().hex}", number) for number in range(len(parts))]
+        keys = [(f"sum-{uuid.uuid4().hex}", number) for number in range(len(self.shards.parts))]
         # As arguments, the job and the vector would be searched for Dask's own kinds of object.
         with dask.config.set(LARGE_MESSAGES):
-            futures = client.map(operator.methodcaller("run", self.job, vector), parts, key=keys)
+            futures = client.map(operator.methodcaller("run", self.job, vector), self.shards.parts, key=keys)
         wait_for(client, futures)
         shares, self.layouts = zip(*client.gather(futures), strict=True)
         if any(layout != self.layouts[0] for layout in self.layouts):
@@ -158,7 +158,8 @@ def vjp_of_sum(g: Array, out: Array, x: Array, request: Request) -> Array:
     """The gradient of a sum is the sum of the parts' gradients: the same op again."""
     pullback = dataclasses.replace(request.job, cuts=(*request.job.cuts, x.size))
     both = total_at(join([x, g]), Request(request.shards, pullback))
-    before, again = (y._read() if isinstance(y, Tensor) else y for y in (out, both[x.size :]))
+    before = plain(out)
+    again = plain(both[x.size :])
     if not np.allclose(before, again, rtol=1e-4, atol=1e-6 * np.abs(before).max(initial=0), equal_nan=True):
         raise RuntimeError(
             "A worker had to run the function given to shards.sum again, and got another value. If it draws "

@@ -9,9 +9,7 @@ from sys import getrefcount
 
 import numpy as np
 
-from ..engine import Array, Node, Rule, op_of
-from ..engine.buffers import is_private
-from ..engine.declare import Function
+from ..engine import Array, Function, Node, Rule, are_alike, is_private, op_of
 from ..engine.graph import Edge
 from ..engine.implementations import F
 from .thresholds import REUSE
@@ -56,7 +54,8 @@ def vjp_of(function: Function, input: str) -> Callable[[F], F]:
 def reuse_buffers(function: Function, above: float = REUSE) -> None:
     """Makes the backward pass use the three tables for this op's results of more than `above` entries."""
     op = op_of(function)
-    op.large_edges, op.large = edges_in_place, above
+    op.large_edges = edges_in_place
+    op.large = above
 
 
 def edges_in_place(node: Node, edges: Iterable[Edge], gradients: dict[Node, Array]) -> Iterator[Edge]:
@@ -81,9 +80,7 @@ def edges_in_place(node: Node, edges: Iterable[Edge], gradients: dict[Node, Arra
 
 def may_overwrite(node: Node, parent: Node, rule: Rule, gradients: dict[Node, Array]) -> bool:
     """The two holders of a node's gradient are the dict, and `g` in `backpropagate`."""
-    fits = (
-        rule in OVERWRITE and node.owner is None and (node.shape, node.dtype) == (parent.shape, parent.dtype)
-    )
+    fits = rule in OVERWRITE and node.owner is None and are_alike(node, parent)
     return fits and is_private(getrefcount(gradients[node]), gradients[node], holders=2)
 
 

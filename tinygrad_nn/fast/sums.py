@@ -5,9 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Array, sums
-from ..engine.graph import Axis
-from ..engine.sums import axes_of, count
+from ..engine import Array, Axis, axes_of, count, sums
 from .registry import forward_of, reference
 from .thresholds import BLAS_ROW, BLAS_ROWS, FEW_ROWS, RUN
 
@@ -27,7 +25,8 @@ def column_sums(x: Array) -> Array:
 
 def sequential_terms(x: Array, axis: Axis) -> int:
     """How many terms NumPy adds one at a time. It adds pairwise only along the innermost axes in memory."""
-    axes, innermost = set(axes_of(axis, x.ndim)), x.ndim - 1
+    axes = set(axes_of(axis, x.ndim))
+    innermost = x.ndim - 1
     while x.flags.c_contiguous and innermost in axes:
         axes.remove(innermost)
         innermost -= 1

@@ -4,8 +4,6 @@ Broadcasting is delayed: a term may represent a larger shape than its formula ha
 of a mean stays a scalar, and it can be moved out of every linear op that follows.
 """
 
-from __future__ import annotations
-
 import functools
 import itertools
 import operator
@@ -16,15 +14,13 @@ import numpy as np
 import sympy
 
 from .. import ops
-from ..engine import Array, Op, by_op
-from ..engine.graph import Axis
-from ..engine.sums import axes_of
+from ..engine import Array, Axis, Op, axes_of, by_op, shape_with_ones
 from ..ops.creation import full_like_op
 from ..ops.elementwise import cast, detach, identity, where_op
 from ..ops.networks.losses import sum_of_squares
 from ..ops.products import linear
 from ..ops.reductions import mean_op, sum_op
-from ..ops.shapes import broadcast_to_op, reshape_op, transpose_op
+from ..ops.shapes import broadcast_to_op, is_in_order, reshape_op, transpose_op
 from . import known
 from .atoms import ONE, ZERO, Atom, Expr, Head, Kind, Shape, head, number, rank_of, resolved, shape_of
 from .tidying import split, tidy
@@ -48,6 +44,10 @@ class Term(NamedTuple):
     expr: Expr
     shape: Shape
     kind: str = "f"
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
 
 
 def same(one: Shape, other: Shape) -> bool:
@@ -113,7 +113,8 @@ class Algebra:
 
     def call(self, op: Head, *operands: Any, shape: Shape | None = None, kind: str | None = None) -> Atom:
         """Returns the one atom for this call. By default it has the shape and kind of the current result."""
-        shape, kind = self.out.shape if shape is None else shape, kind or self.out.kind
+        shape = self.out.shape if shape is None else shape
+        kind = kind or self.out.kind
         key = op, repr(operands), shape, kind
         if key not in self.calls:
             self.calls[key] = Atom(op, operands, shape, kind)
@@ -149,7 +150,7 @@ class Algebra:
         expr = self.simplified(x.expr)
         if same(shape_of(expr), x.shape):
             return expr
-        is_reshaped = shape_of(expr) and same(padded(shape_of(expr), len(x.shape)), x.shape)
+        is_reshaped = shape_of(expr) and same(padded(shape_of(expr), x.ndim), x.shape)
         if is_reshaped or x.kind != "f":
             op = known.RESHAPE if is_reshaped else known.BROADCAST_TO
             return self.call(op, expr, x.shape, shape=x.shape, kind=x.kind)
@@ -175,7 +176,7 @@ class Algebra:
 
     def as_outer_product(self, x: Expr) -> Expr:
         """Rewrites u[:, None] * v as an outer product."""
-        if not (self.simplifying and x.is_Mul and len(self.out.shape) == 2):
+        if not (self.simplifying and x.is_Mul and self.out.ndim == 2):
             return x
         scalar, rest = split(x)
         for pair in itertools.permutations(rest.args) if rest.is_Mul and len(rest.args) == 2 else ():
@@ -206,7 +207,8 @@ class Algebra:
         return self.call(known.CAST, self.expanded(x), np.dtype(dtype).name)
 
     def on_power(self, x: Term | float, y: Term | float) -> Expr | None:
-        base, exponent = self.numeric(x), self.numeric(y)
+        base = self.numeric(x)
+        exponent = self.numeric(y)
         return None if shape_of(exponent) or base.is_number else base**exponent
 
     def on_exp(self, x: Term) -> Expr | None:
@@ -239,7 +241,8 @@ class Algebra:
             inner = [a for a in branch.free_symbols if a.op is known.WHERE and a.operands[0] == condition]
             return self.simplified(branch.xreplace({atom: atom.operands[side] for atom in inner}))
 
-        x, y = decided(x, 1), decided(y, 2)
+        x = decided(x, 1)
+        y = decided(y, 2)
         if x == y:
             return x
         scalars = [set(sympy.Mul.make_args(split(branch)[0])) for branch in (x, y) if branch != 0]
@@ -251,7 +254,7 @@ class Algebra:
 
     def on_reshape(self, x: Term, _: Shape = ()) -> Expr:
         shape = self.out.shape
-        is_a_column = len(x.shape) == 1 and shape == (1, 1)  # an outer product needs to see u[:, None]
+        is_a_column = x.ndim == 1 and shape == (1, 1)  # an outer product needs to see u[:, None]
         if not shape_of(x.expr) or (same(padded(x.shape, len(shape)), shape) and not is_a_column):
             return x.expr
         scalar, rest = self.scaled(x)
@@ -260,13 +263,13 @@ class Algebra:
                 return scalar * self.on_reshape(Term(inner, shape_of(inner), x.kind))
             case Atom(known.SUM | known.MEAN, (inner, axis, _)):  # the reshape may only change keepdims
                 axes = axes_of(axis, rank_of(inner))
-                kept = tuple(1 if i in axes else n for i, n in enumerate(shape_of(inner)))
+                kept = shape_with_ones(shape_of(inner), axes)
                 if same(kept, shape) or same(tuple(n for i, n in enumerate(kept) if i not in axes), shape):
                     return scalar * self.call(rest.op, inner, axis, len(kept) == len(shape))
         return scalar * self.call(known.RESHAPE, rest, shape)
 
     def on_transpose(self, x: Term, axes: Shape) -> Expr:
-        if not shape_of(x.expr) or axes == tuple(range(len(axes))):
+        if not shape_of(x.expr) or is_in_order(axes):
             return x.expr
         scalar, rest = self.scaled(x)
         return scalar * self.transpose(rest, axes)
@@ -277,17 +280,18 @@ class Algebra:
         if head(x) is known.TRANSPOSE:
             inner, first = x.operands
             both = tuple(first[axis] for axis in axes)
-            return inner if both == tuple(range(len(both))) else self.transpose(inner, both)
+            return inner if is_in_order(both) else self.transpose(inner, both)
         if self.simplifying and is_matrix_product(x):
             return self.call(known.MATMUL, *map(self.transpose, x.operands[::-1]), shape=shape)
         return self.call(known.TRANSPOSE, x, axes, shape=shape, kind=getattr(x, "dtype_kind", "f"))
 
     def on_matmul(self, x: Term, y: Term) -> Expr:
-        ranks = len(x.shape), len(y.shape)
+        ranks = x.ndim, y.ndim
         has_no_sum = ranks == (2, 2) and x.shape[1] == 1
         if self.simplifying and has_no_sum and not (shape_of(x.expr) and shape_of(y.expr)):
             return self.numeric(x) * self.numeric(y)
-        (a, left), (b, right) = self.scaled(x), self.scaled(y)
+        a, left = self.scaled(x)
+        b, right = self.scaled(y)
         if self.simplifying and ranks == (1, 2):  # textbooks write Aᵀv, not vA
             left, right = self.transpose(right), left
         return a * b * self.call(known.MATMUL, left, right)
@@ -298,9 +302,9 @@ class Algebra:
 
     def on_sum(self, x: Term, axis: Axis = None, keepdims: bool = False, op: Op = known.SUM) -> Expr:
         """Returns a sum or a mean, with the factors that are constant along the axes moved in front."""
-        rank = len(x.shape)
+        rank = x.ndim
         axes = tuple(sorted(axes_of(axis, rank)))
-        stays_aligned = keepdims or axes == tuple(range(len(axes)))
+        stays_aligned = keepdims or is_in_order(axes)
 
         def varies(factor: Expr) -> bool:
             shape = shape_of(factor)

@@ -1,7 +1,5 @@
 """Runs a cost on its example inputs, and finds its program, its parameters and its sizes."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Collection
 from typing import Any
 
@@ -36,7 +34,8 @@ class Analysis:
         watcher = Watcher(cost)
 
         def listing_of(example: dict[str, Any]) -> Listing:
-            conditions, listing = watcher.conditions(example), trace(cost, example, untracked)
+            conditions = watcher.conditions(example)
+            listing = trace(cost, example, untracked)
             listing.conditions += conditions
             return listing
 
@@ -45,9 +44,8 @@ class Analysis:
         except TypeError:  # an op may have no rule for its targets
             untracked += [path for path in floats if path not in parameters]
             base = listing_of(self.inputs)
-        if captured := [
-            path for path in base.inputs.values() if path not in given
-        ]:  # such as a model's parameters
+        # The cost may find tracked tensors by itself, such as a model's parameters.
+        if captured := [path for path in base.inputs.values() if path not in given]:
             parameters = captured + marked
         data = [path for path in base.inputs.values() if path not in parameters]
         self.program, self.sizes = with_symbols(cost, self.inputs, base, data, listing_of)
@@ -64,8 +62,9 @@ class Analysis:
 
     def name_sizes(self, inputs: dict[Path, Value], data: Collection[Path]) -> None:
         """Labels the sizes with the user's names, or else m for the number of examples, n, k and so on."""
-        sizes, parameters = self.sizes.values(), inputs.keys() - data
-        rows = {Axis(path, 0) for path in data if len(inputs[path].shape) > 1}
+        sizes = self.sizes.values()
+        parameters = inputs.keys() - data
+        rows = {Axis(path, 0) for path in data if inputs[path].ndim > 1}
         of_data = [size for size in sizes if not any(axis.path in parameters for axis in size.growth)]
         of_data = of_data or [size for size in sizes if size.axis in rows]
         variables = {value.name for value in self.program.values}
@@ -79,10 +78,9 @@ class Analysis:
 
     def values_called(self, name: str) -> list[Value]:
         """Returns the inputs nested under this name, or else the last value of this name with a gradient."""
-        program = self.program
-        if nested := [value for value in self.differentiable if program.inputs[value][0] == name]:
+        if nested := [value for value in self.differentiable if self.program.inputs[value][0] == name]:
             return nested
-        computed = filter(program.gradients.__contains__, program.values)
+        computed = filter(self.program.gradients.__contains__, self.program.values)
         named = {value.name: value for value in [*computed, *self.differentiable] if value.name}
         if name not in named:
             raise ValueError(f"The cost has no gradient for {name!r}. Choose from {', '.join(named)}.")

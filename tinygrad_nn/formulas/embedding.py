@@ -1,7 +1,5 @@
 """Copies an op's reference definition, and everything that it uses, into generated source."""
 
-from __future__ import annotations
-
 import ast
 import importlib
 import inspect
@@ -13,7 +11,7 @@ import numpy as np
 
 from ..capture.definitions import outside_variables, syntax_tree
 from ..capture.origins import file_of, is_local
-from ..engine import Op, Tensor
+from ..engine import Op, Tensor, is_numpy
 
 
 def is_ours(thing: object) -> bool:
@@ -49,7 +47,8 @@ class Linker(ast.NodeTransformer):
     """Replaces each outside name in a definition with code for its value, and removes the annotations."""
 
     def __init__(self, scope: dict[str, Any], expression: Callable[[Any], str]) -> None:
-        self.scope, self.expression = scope, expression
+        self.scope = scope
+        self.expression = expression
 
     def visit(self, node: ast.AST) -> ast.AST:
         match node:
@@ -86,7 +85,7 @@ class Embedder:
             return str.__repr__(thing)
         if thing is None or thing is ... or type(thing) in (bool, int, float, slice):
             return repr(thing)
-        if isinstance(thing, np.ndarray | np.generic):
+        if is_numpy(thing):
             array = f"np.array({self.expression(thing.tolist())}, {thing.dtype.name!r})"
             return array if thing.ndim else f"{array}[()]"
         if isinstance(thing, np.dtype):
@@ -136,9 +135,8 @@ class Embedder:
             self.copy(thing, name)
         else:
             module = "scipy.special" if isinstance(thing, np.ufunc) else thing.__module__
-            homes = (
-                ("types", key) for key, value in vars(types).items() if value is thing
-            )  # such as NoneType
+            # Some classes, such as NoneType, can be imported only from `types`.
+            homes = (("types", key) for key, value in vars(types).items() if value is thing)
             self.imports.append(
                 "from {} import {} as {}".format(*next(homes, (module, thing.__name__)), name)
             )
@@ -146,7 +144,8 @@ class Embedder:
     def copy(self, thing: Any, name: str) -> None:
         """Copies a definition without the library's decorators, such as `@op` and `@replaceable`."""
         thing = inspect.unwrap(thing)
-        tree, scope = syntax_tree(thing), outside_variables(thing)
+        tree = syntax_tree(thing)
+        scope = outside_variables(thing)
 
         def is_foreign(decorator: ast.expr) -> bool:
             first = next(node.id for node in ast.walk(decorator) if isinstance(node, ast.Name))

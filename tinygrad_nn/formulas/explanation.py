@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+from collections import Counter
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -53,7 +54,8 @@ class Explanation:
     """
 
     def __init__(self, analysis: Analysis, shown: list[Value]) -> None:
-        self._analysis, self._shown = analysis, shown
+        self._analysis = analysis
+        self._shown = shown
 
     def wrt(self, *names: str) -> Explanation:
         """Returns the same derivation, for the gradients of these inputs or variables."""
@@ -88,16 +90,15 @@ class Explanation:
     def source(self) -> str:
         """A module that needs only NumPy. Its `gradients(**inputs)` gives those of all the float inputs."""
         analysis = self._analysis
-        algebra, inlined = IndexAlgebra(analysis.size_values), self._derivation.inlined
+        algebra = IndexAlgebra(analysis.size_values)
+        inlined = self._derivation.inlined
         derivation = Derivation(analysis.program, algebra, self._shown, analysis.differentiable, inlined)
         return Module(analysis, derivation).text([v for v in self._shown if v in analysis.differentiable])
 
-    def __str__(self) -> str:
+    def __repr__(self) -> str:
         *passes, notes = self._text
         parts = ["\n".join(part.values()) for part in passes]
         return "\n\n".join(parts + [f"where {', '.join(notes)}"] * bool(notes))
-
-    __repr__ = __str__
 
     def _repr_latex_(self) -> str:
         return f"$${self.latex}$$"
@@ -201,15 +202,17 @@ def formula_for(cost: Callable[..., Any], inputs: dict[str, Any], name: str) -> 
         analysis = Analysis(cost, inputs)
         (value,) = analysis.values_called(name)
         derivation = for_reading(analysis, [*analysis.parameters, value])
-        lines, steps = dict(derivation.lines), [derivation.gradients[value]]
+        lines = dict(derivation.lines)
+        steps = [derivation.gradients[value]]
         own_names = {atom: v.name for v, atom in derivation.atoms.items() if v.name}
         for atom in steps:  # a variable that the user did not name must be defined too
             new = (a for a in atoms_in(lines[atom]) if a in lines and (a.of or a) not in own_names)
             steps += [a for a in dict.fromkeys(new) if a not in steps]
         del steps[MOST_STEPS:]
         mentioned = {a.of or a for atom in steps for a in atoms_in(atom, lines[atom])} & own_names.keys()
+        counts = Counter(map(own_names.get, mentioned))
         for atom in mentioned:  # a name needs its number only if it repeats within these steps
-            if [own_names[other] for other in mentioned].count(own_names[atom]) == 1:
+            if counts[own_names[atom]] == 1:
                 atom.label = own_names[atom]
         write = Text(derivation.result.label, analysis.size_values)
         step, *notes = [write.equation(atom, lines[atom]) for atom in steps]

@@ -1,14 +1,12 @@
 """Replaces the steps that compute a sigmoid, a softmax or a related function with that one op."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from .. import ops
-from ..engine import Array, Op, op_of, ops_of
+from ..engine import Array, Op, is_float, op_of, ops_of
 from ..ir import Program, Step, Value
 from ..ir.chains import Chain
 from ..ops.elementwise import cast
@@ -38,10 +36,11 @@ def chains_ending_in(step: Step, position: dict[Value, int]) -> Iterator[Chain]:
 
     Unlike those of `ir.chains.runs`, they may change the shape, and other steps may read their values.
     """
-    steps, frontier = [step], set(step.operands)
+    steps = [step]
+    frontier = set(step.operands)
     while frontier and len(steps) <= LONGEST:
         newest = max(frontier, key=lambda value: position.get(value, -1))
-        if len(frontier) == 1 and newest.dtype.kind == "f" and any(s.op in EXPONENTIALS for s in steps):
+        if len(frontier) == 1 and is_float(newest) and any(s.op in EXPONENTIALS for s in steps):
             yield Chain(newest, step.out, steps[::-1])
         before = newest.step
         if before is None or before.op not in SMOOTH or not (before.tracking or before.op is known.MAX):
@@ -52,17 +51,16 @@ def chains_ending_in(step: Step, position: dict[Value, int]) -> Iterator[Chain]:
 
 def candidates(chain: Chain) -> tuple[list[Call], tuple[int, ...]]:
     """Returns the calls that the chain may be equal to, and the shape of an input that can tell."""
-    x, out = chain.input, chain.output
-    if all(step.op.elementwise for step in chain.steps) and x.shape == out.shape:
+    x = chain.input
+    if all(step.op.elementwise for step in chain.steps) and x.shape == chain.output.shape:
         chain.recognise()
         return [(ACTIVATIONS[chain.name], (x,))] if chain.name in ACTIVATIONS else [], (FEW,)
     if not any(step.op in (known.SUM, known.LOGSUMEXP) for step in chain.steps):
         return [], x.shape
-    rank = len(x.shape)
-    axes = [*range(rank), None] if rank > 1 else [None] * rank
-    if x.shape == out.shape:
+    axes = [*range(x.ndim), None] if x.ndim > 1 else [None] * x.ndim
+    if x.shape == chain.output.shape:
         return [(op, (x, axis)) for op in (known.SOFTMAX, known.LOG_SOFTMAX) for axis in axes], x.shape
-    return [(known.LOGSUMEXP, (x, axis, rank == len(out.shape))) for axis in axes], x.shape
+    return [(known.LOGSUMEXP, (x, axis, x.ndim == chain.output.ndim)) for axis in axes], x.shape
 
 
 def agree(ours: Array, theirs: Array) -> bool:
@@ -84,8 +82,8 @@ def equal_call(chain: Chain) -> Call | None:
 
 def recognise(step: Step, position: dict[Value, int]) -> None:
     """Replaces the step with one op on an earlier value, if an idiom ends in it. The longest idiom wins."""
-    if step.op is known.CONCATENATE and step.out.example.size:  # np.insert at an end leaves an empty piece
-        step.become(step.op, tuple(x for x in step.args if not isinstance(x, Value) or x.example.size))
+    if step.op is known.CONCATENATE and step.out.size:  # np.insert at an end leaves an empty piece
+        step.become(step.op, tuple(x for x in step.args if not isinstance(x, Value) or x.size))
     elif step.op in LAST_STEPS and step.tracking:
         for chain in reversed(list(chains_ending_in(step, position))):
             if call := equal_call(chain):
@@ -112,17 +110,26 @@ def label_read(value: object, row: int) -> tuple[Value, int] | None:
     offset = 0
     match value:
         case Value(step=Step(known.SUBTRACT, (label, int(subtracted)))):
-            value, offset = label, subtracted
+            value = label
+            offset = subtracted
     match value:
         case Value(step=Step(known.GETITEM, (Value(shape=(_,)) as labels, int(index)))) if index == row:
             return labels, offset
     return None
 
 
+def new_step(op: Op, x: Value, *settings: Any) -> Step:
+    """Returns a step that applies an op to one value."""
+    out = Value(np.asarray(op.forward(x.example, *settings)))
+    out.step = Step(op, (x, *settings), out)
+    return out.step
+
+
 def without_loop(step: Step) -> list[Step]:
     """Returns `for i in range(m): Y[i, y[i]] = 1` as one assignment, so that m is free to change."""
-    before, reads = step.out, set()
-    for row in reversed(range(step.out.shape[0] if len(step.out.shape) == 2 else 0)):
+    before = step.out
+    reads = set()
+    for row in reversed(range(step.out.shape[0] if step.out.ndim == 2 else 0)):
         match before.step:
             case Step(known.SETITEM, (Value() as before, 1, int(index), column, _)) if index == row:
                 reads.add(label_read(column, row))
@@ -131,11 +138,9 @@ def without_loop(step: Step) -> list[Step]:
     read = reads.pop() if len(reads) == 1 else None
     if read is None or read[0].shape != step.out.shape[:1]:
         return [step]
-    labels, offset = read
-    columns, rows = Value(labels.example - offset), Value(np.arange(len(labels.example)))
-    columns.step = Step(known.SUBTRACT, read, columns)
-    step.become(step.op, (before, 1, rows, columns, False))
-    return [columns.step, step]
+    columns = new_step(known.SUBTRACT, *read)
+    step.become(step.op, (before, 1, Value(np.arange(columns.out.size)), columns.out, False))
+    return [columns, step]
 
 
 def with_idioms(program: Program, result: Value, others: list[Value]) -> Program:

@@ -1,7 +1,5 @@
 """Writes a formula as NumPy code. A user's name appears in it only as an identifier or a string."""
 
-from __future__ import annotations
-
 import builtins
 import keyword
 import re
@@ -122,9 +120,7 @@ class Numpy(Printer):
         for i, name in enumerate(() if op.variadic or ufunc_for(op) else op.parameters):
             if name in op.rules and isinstance(args[i], sympy.Basic) and not shape_of(args[i]):
                 listed[i] = f"np.asarray({listed[i]})"  # a definition expects a 0-d array, not a float
-        cut = len(listed) - len(op.keywords)
-        listed[cut:] = [f"{key}={text}" for key, text in zip(op.keywords, listed[cut:], strict=True)]
-        return f"{self.embedder.expression(op.function)}({', '.join(listed)})", ATOM
+        return f"{self.embedder.expression(op.function)}({op.argument_text(listed)})", ATOM
 
     def fresh(self, preferred: str) -> str:
         """Returns an unused identifier that resembles the preferred name."""

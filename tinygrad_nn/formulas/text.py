@@ -1,7 +1,5 @@
 """Writes a formula in mathematical notation, as plain text."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np
@@ -28,7 +26,8 @@ class Text(Printer):
 
     def __init__(self, cost: str, sizes: dict[Atom, int]) -> None:
         super().__init__()
-        self.cost, self.sizes = cost, sizes
+        self.cost = cost
+        self.sizes = sizes
 
     def atom(self, x: Atom) -> Printed:
         match x.parts:

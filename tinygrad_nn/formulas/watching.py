@@ -54,7 +54,7 @@ _patching = threading.RLock()
 
 
 def note(*conditions: Condition) -> None:
-    if (watcher := _watcher.get()) is not None:
+    if watcher := _watcher.get():
         watcher.found += conditions
         if (scope := user_globals()) is not None:
             watcher.scopes[id(scope)] = scope
@@ -219,7 +219,8 @@ class Watcher(Interpreter):
         """Runs the cost, and again if it reads sizes in a module that had no replacements yet."""
         known = -1
         while known < len(self.scopes):
-            known, self.found = len(self.scopes), []
+            known = len(self.scopes)
+            self.found = []
             token = _watcher.set(self)
             try:
                 with _patching, running(self.cost, inputs, self) as arguments, replacing(self.replacements()):

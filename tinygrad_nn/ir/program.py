@@ -11,9 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..engine import Array, Op, Shape, Tensor, current_mode
-from ..engine.interpreters import tracking
-from ..engine.tensor import wrap
+from ..engine import Array, Op, Shape, Tensor, current_mode, tracking, wrap
 
 
 class Line(NamedTuple):
@@ -36,6 +34,14 @@ class Value:
         return self.example.shape
 
     @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return self.example.size
+
+    @property
     def dtype(self) -> np.dtype[Any]:
         return self.example.dtype
 
@@ -56,8 +62,13 @@ class Step:
 
     def become(self, op: Op, args: tuple[Any, ...]) -> None:
         """Makes the step compute the same value with another op or other arguments."""
-        self.op, self.args = op, args
+        self.op = op
+        self.args = args
         self.operands = [arg for arg in args if isinstance(arg, Value)]
+
+    def args_with(self, replacement: Callable[[Value], Array]) -> tuple[Any, ...]:
+        """Returns the arguments, with each Value among them replaced by the function's result for it."""
+        return tuple([replacement(arg) if isinstance(arg, Value) else arg for arg in self.args])
 
 
 @dataclass
@@ -103,7 +114,8 @@ class Program:
         `given` replaces inputs or intermediates; other inputs keep their examples. `changes` runs a
         function in place of a step's op, such as the same op with a rule made wrong.
         """
-        values, changes = dict(given), changes or {}
+        values = dict(given)
+        changes = changes or {}
         on_tensors = any(isinstance(x, Tensor) for x in values.values())
         for step in self.steps:
             if step.out in values:
@@ -111,7 +123,6 @@ class Program:
             for operand in step.operands:
                 if operand not in values:
                     values[operand] = wrap(operand.example) if on_tensors else operand.example
-            args = [values[arg] if isinstance(arg, Value) else arg for arg in step.args]
             with tracking(step.tracking and current_mode().tracking):
-                values[step.out] = changes.get(step, step.op)(*args)
+                values[step.out] = changes.get(step, step.op)(*step.args_with(values.get))
         return values

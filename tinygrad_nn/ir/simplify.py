@@ -1,17 +1,15 @@
 """Makes a program shorter without changing what it gives, NaN and inf included."""
 
-from __future__ import annotations
-
 import hashlib
 from collections.abc import Hashable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
-from ..engine import Mode, by_op, op_of, ops_of
+from ..engine import Mode, are_alike, by_op, is_numpy, op_of, ops_of
 from ..ops import reductions
 from ..ops.creation import full_like_op
-from ..ops.elementwise import cast, detach, divide, identity, multiply, negative, power, subtract
+from ..ops.elementwise import cast, detach, divide, identity, multiply, power, subtract
 from ..ops.shapes import broadcast_to_op, reshape_op, transpose_op
 from .program import Program, Step, Value
 
@@ -65,58 +63,55 @@ class Rewriter:
 
     def rewrite(self, step: Step) -> None:
         """Brings a step to a standard form, and applies the first rule that suits it."""
-        op, out = step.op, step.out
-        args = tuple(self.current(arg) if isinstance(arg, Value) else arg for arg in step.args)
+        op = step.op
+        out = step.out
+        args = step.args_with(self.current)
         if op is op_of(full_like_op):  # it takes only a shape from its operand
             number = Value(np.full_like(out.example, args[1], shape=np.shape(args[1])))
-            op, args = BROADCAST, (self.current(number), out.shape)
+            op = BROADCAST
+            args = self.current(number), out.shape
         elif op in REDUCTIONS and type(args[1]) is int and args[0].shape:
             args = (args[0], args[1] % len(args[0].shape), *args[2:])  # so that axis −1 equals the last axis
         new = Step(op, args, Value(out.example, name=out.name), step.tracking, step.line)
         result = self.shortcut(new) or self.folded(new) or self.uniform(new) or self.merged(new)
-        if result.step is not None:
+        if result.step:
             result.name = result.name or out.name
         self.became[out] = result
 
     def shortcut(self, step: Step) -> Value | None:
         """Algebraic simplification: returns an earlier value that equals this step's result."""
-        args, same = step.args, None
-        inner = args[0].step if args and isinstance(args[0], Value) else None
-        if step.op in COPIES:
-            same = args[0]
-        elif inner is not None and inner.op is step.op and undoes(step, inner):
-            same = inner.args[0]
+        args = step.args
+        same = args[0] if step.op in COPIES else None
         for position, neutral in NEUTRAL.get(step.op, {}).items():
             if (number := self.number_in(args[position])) == neutral and not np.signbit(number):
                 same = args[1 - position]
-        alike = isinstance(same, Value) and (same.shape, same.dtype) == (step.out.shape, step.out.dtype)
-        return same if alike else None
+        return same if isinstance(same, Value) and are_alike(same, step.out) else None
 
     def number_in(self, arg: Any) -> Any:
         """Returns the one number that fills this argument, or None."""
         if not isinstance(arg, Value):
             return arg if np.isscalar(arg) else None
-        if arg.step is not None and arg.step.op is BROADCAST:
+        if arg.step and arg.step.op is BROADCAST:
             return self.number_in(arg.step.args[0])
-        return arg.example.item() if self.is_constant(arg) and arg.example.size == 1 else None
+        return arg.example.item() if self.is_constant(arg) and arg.size == 1 else None
 
     def folded(self, step: Step) -> Value | None:
         """Constant folding: computes a step on constants now, unless that would take much memory."""
         if step.op.random or not all(map(self.is_constant, step.args)):
             return None
         limit = 1 if step.op is BROADCAST else FOLDED_GROWTH
-        if step.out.example.size > max([limit, *(operand.example.size for operand in step.operands)]):
+        if step.out.size > max([limit, *(operand.size for operand in step.operands)]):
             return None
-        if step.op in ops_of(transpose_op, reshape_op) and step.out.example.size > FOLDED_GROWTH:
+        if step.op in ops_of(transpose_op, reshape_op) and step.out.size > FOLDED_GROWTH:
             return None  # as a view it takes no memory
-        result = step.op(*[arg.example if isinstance(arg, Value) else arg for arg in step.args])
+        result = step.op(*step.args_with(lambda value: value.example))
         return self.current(Value(np.asarray(result) if np.isscalar(result) else result))
 
     def uniform(self, step: Step) -> Value | None:
         """Computes an elementwise step once if each operand is filled with one number, and broadcasts it."""
         if not step.op.elementwise or any(self.number_in(x) is None for x in step.operands):
             return None
-        args = [np.full((), self.number_in(x), x.dtype) if isinstance(x, Value) else x for x in step.args]
+        args = step.args_with(lambda x: np.full((), self.number_in(x), x.dtype))
         number = self.current(Value(np.asarray(step.op(*args))))
         if number.shape:  # a list among the arguments gave it a shape
             return None
@@ -131,13 +126,6 @@ class Rewriter:
         return self.known[key]
 
 
-def undoes(step: Step, inner: Step) -> bool:
-    """Whether a step and an earlier one of the same op cancel, given that the shape ends as it began."""
-    if step.op is op_of(transpose_op):
-        return all(inner.args[1][axis] == i for i, axis in enumerate(step.args[1]))
-    return step.op in ops_of(negative, reshape_op)
-
-
 def fingerprint(x: Any) -> Hashable:
     """Returns a key that is equal only for arguments that act alike. 1, 1.0 and True differ, as do ±0.0."""
     if isinstance(x, Value):
@@ -146,7 +134,7 @@ def fingerprint(x: Any) -> Hashable:
         return type(x), *map(fingerprint, x)
     if isinstance(x, slice):
         return slice, fingerprint((x.start, x.stop, x.step))
-    if isinstance(x, np.ndarray | np.generic) and x.dtype.kind in "fiub":
+    if is_numpy(x) and x.dtype.kind in "fiub":
         return x.dtype, x.shape, hashlib.sha256(np.ascontiguousarray(x).data).digest()
     if x is None or isinstance(x, int | float | str | type | np.dtype):
         return type(x), x.hex() if isinstance(x, float) else x

@@ -5,9 +5,7 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..engine import Array, Tensor
-from ..engine.buffers import is_on_gpu
-from ..engine.interpreters import is_recording
+from ..engine import Array, Tensor, buffer_of, is_float, is_on_gpu, is_recording
 from ..ops.elementwise import floating
 from ..ops.networks.attention import attention_weights, later_keys, long_attention, scaled
 from ..ops.shapes import operand
@@ -23,7 +21,7 @@ def additive_mask(layer: str, mask: Array, like: Array, true_masks: bool) -> Arr
         mask = np.asarray(mask, like=like)
     if mask.dtype.kind == "b":
         mask = np.where(mask, -np.inf, 0) if true_masks else np.where(mask, 0, -np.inf)
-    elif mask.dtype.kind != "f":
+    elif not is_float(mask):
         meaning = "not allowed" if true_masks else "allowed"
         raise TypeError(
             f"{layer} takes a mask of booleans, True where attention is {meaning}, "
@@ -51,7 +49,7 @@ def is_long(queries: int, keys: int, like: Array, mask: Array) -> bool:
     """Whether to work block by block. On a GPU or in a recording, that would be slow."""
     if min(queries, keys) < LONG or is_recording() or is_tracked(mask):
         return False
-    return not is_on_gpu(getattr(like, "_array", like))
+    return not is_on_gpu(buffer_of(like))
 
 
 def blockwise_attention(query: Array, key: Array, value: Array, mask: Array, is_causal: bool) -> Tensor:
@@ -95,7 +93,8 @@ def scaled_dot_product_attention(
             f"{name} takes a query, key and value of shapes (..., queries, width), (..., keys, width) and "
             f"(..., keys, any), but got {shapes[0]}, {shapes[1]} and {shapes[2]}."
         )
-    queries, keys = query.shape[-2], key.shape[-2]
+    queries = query.shape[-2]
+    keys = key.shape[-2]
     scores = (*batch, queries, keys)
     mask = None if attn_mask is None else additive_mask(name, attn_mask, query, true_masks=False)
     if mask is not None and common_shape(scores, mask.shape) != scores:

@@ -6,8 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from ..engine import Tensor, no_grad
-from ..engine.sums import in_float32
+from ..engine import Tensor, in_float32, no_grad
 from ..ops.elementwise import floating
 from ..ops.networks.normalization import centred, mean_square, rescaled
 from ..ops.shapes import operand
@@ -59,7 +58,8 @@ def batch_norm(
     elif running_mean is None or running_var is None:
         raise ValueError("BatchNorm needs running_mean and running_var, unless training=True.")
     else:
-        deviations, variance = x - along_channels(running_mean, x), along_channels(operand(running_var), x)
+        deviations = x - along_channels(running_mean, x)
+        variance = along_channels(operand(running_var), x)
     scale = (variance + eps) ** -0.5
     factor = scale if weight is None else scale * along_channels(weight, x)
     return rescaled(deviations, factor, along_channels(bias, x))
@@ -87,7 +87,8 @@ class BatchNorm(Normalization):
     ) -> None:
         check_counts(self, num_features=num_features)
         self.num_features, self.eps, self.momentum = num_features, eps, momentum
-        self.affine, self.track_running_stats = affine, track_running_stats
+        self.affine = affine
+        self.track_running_stats = track_running_stats
         zeros = new_parameter(num_features, dtype, device).detach()
         count = np.zeros_like(zeros, np.int64, shape=())
         for name, start in (
@@ -116,15 +117,13 @@ class BatchNorm(Normalization):
         if x.ndim not in self.layouts or x.shape[1] != self.num_features:
             wanted = " or ".join(f"(batch, {self.num_features}{rest})" for rest in self.layouts.values())
             raise wrong_shape(f"{type(self).__name__}({self.num_features})", wanted, x)
+        arrays = x, self.running_mean, self.running_var, self.weight, self.bias
         if not self.training and self.running_mean is not None:
-            return batch_norm(x, self.running_mean, self.running_var, self.weight, self.bias, eps=self.eps)
+            return batch_norm(*arrays, eps=self.eps)
         if not self.track_running_stats:
             return batch_norm(x, None, None, self.weight, self.bias, True, eps=self.eps)
         seen = self.num_batches_tracked + 1
-        momentum = 1 / seen if self.momentum is None else self.momentum
-        out = batch_norm(
-            x, self.running_mean, self.running_var, self.weight, self.bias, True, momentum, self.eps
-        )
+        out = batch_norm(*arrays, True, 1 / seen if self.momentum is None else self.momentum, self.eps)
         self.num_batches_tracked[...] = seen
         return out
 

@@ -1,13 +1,12 @@
 """Modules that hold other modules, or parameters, in order or by name."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Mapping, MutableMapping, MutableSequence
 from typing import Any, Self
 
 from numpy.typing import ArrayLike
 
 from ..engine import Tensor
+from ..trees import children
 from .module import Module
 from .parameter import Parameter
 
@@ -28,7 +27,7 @@ class Container(Module):
 
     def _attributes(self) -> dict[Any, Any]:
         others = {name: value for name, value in vars(self).items() if name != "_items"}
-        return (self._items if isinstance(self._items, dict) else dict(enumerate(self._items))) | others
+        return dict(children(self._items)) | others
 
     def __len__(self) -> int:
         return len(self._items)

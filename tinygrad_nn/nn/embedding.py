@@ -11,6 +11,7 @@ from ..ops.shapes import operand
 from . import init
 from .module import Module
 from .parameter import Parameter, new_parameter
+from .printing import non_default_settings
 from .validation import check_counts
 
 
@@ -76,7 +77,8 @@ class Embedding(Module):
         dtype: DTypeLike | None = None,
     ) -> None:
         check_counts(self, num_embeddings=num_embeddings, embedding_dim=embedding_dim)
-        self.num_embeddings, self.embedding_dim = num_embeddings, embedding_dim
+        self.num_embeddings = num_embeddings
+        self.embedding_dim = embedding_dim
         self.padding_idx = None if padding_idx is None else padding_row(padding_idx, num_embeddings)
         self.weight = new_parameter((num_embeddings, embedding_dim), dtype, device)
         self.reset_parameters()
@@ -92,7 +94,8 @@ class Embedding(Module):
         """
         rows, width = np.shape(embeddings)
         layer = cls(rows, 1, padding_idx)  # so that no large table is drawn, only to be replaced
-        layer.embedding_dim, layer.weight = width, Parameter(embeddings)
+        layer.embedding_dim = width
+        layer.weight = Parameter(embeddings)
         return layer.requires_grad_(not freeze)
 
     def reset_parameters(self) -> None:
@@ -108,5 +111,5 @@ class Embedding(Module):
         return embedding(input, self.weight, self.padding_idx)
 
     def extra_repr(self) -> str:
-        padding = "" if self.padding_idx is None else f", padding_idx={self.padding_idx}"
-        return f"{self.num_embeddings}, {self.embedding_dim}{padding}"
+        sizes = f"{self.num_embeddings}, {self.embedding_dim}"
+        return ", ".join([sizes, *non_default_settings(self, {"padding_idx": None})])

@@ -5,8 +5,7 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..engine import Array, Tensor
-from ..engine.sums import in_float32
+from ..engine import Array, Tensor, in_float32, is_float
 from ..ops.elementwise import floating
 from ..ops.networks.losses import log_loss, logistic_loss, sum_of_squares
 from ..ops.probability import softplus
@@ -16,7 +15,8 @@ from .validation import common_shape
 
 def prediction_and_target(name: str, input: Array, target: Array) -> tuple[Array, Array]:
     """Both as floats of one shape. Whole-number targets take the prediction's dtype."""
-    input, target = floating(input), operand(target)
+    input = floating(input)
+    target = operand(target)
     if input.shape != target.shape:
         repair = "Give one target for each prediction."
         if input.size == target.size:
@@ -25,7 +25,7 @@ def prediction_and_target(name: str, input: Array, target: Array) -> tuple[Array
             f"{name} needs a prediction and a target of one shape, but they have shapes {input.shape} and "
             f"{target.shape}. {repair}"
         )
-    return input, target if target.dtype.kind == "f" else target.astype(input.dtype)
+    return input, target if is_float(target) else target.astype(input.dtype)
 
 
 def reduction_scale(reduction: str, count: int) -> float:
@@ -166,6 +166,7 @@ def kl_sparsity(activations: ArrayLike, rho: float) -> Tensor:
     """
     if not 0 < rho < 1:
         raise ValueError(f"rho is the mean activation to aim for, between 0 and 1, not {rho}.")
-    activations, rho = floating(activations), float(rho)
+    activations = floating(activations)
+    rho = float(rho)
     means = activations.mean(axis=0) if activations.ndim > 1 else activations
     return (rho * np.log(rho / means) + (1 - rho) * np.log((1 - rho) / (1 - means))).sum()

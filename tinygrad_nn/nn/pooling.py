@@ -3,13 +3,13 @@
 import functools
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..engine import Array, Shape, Tensor
-from ..engine.sums import in_float32
+from ..engine import Array, Shape, Tensor, in_float32
 from ..ops.elementwise import floating
 from ..ops.networks.pooling import Geometry, max_pool, pool_winners, sum_pool
 from ..ops.networks.windows import NO_PADDING, output_size, reach_of
@@ -60,7 +60,8 @@ def padded_geometry(
 def max_pool_nd(axes: int, x: Array, return_indices: bool, *settings: Any) -> Array:
     """The maxima over one or two axes, or the maxima and the position of each in its flattened image."""
     x = operand(x)
-    geometry, images = pool_geometry(f"MaxPool{axes}d", x, axes, *settings), as_images(x, axes)
+    geometry = pool_geometry(f"MaxPool{axes}d", x, axes, *settings)
+    images = as_images(x, axes)
     maxima = max_pool(images, geometry)
     if not return_indices:
         return like_input(maxima, x, axes)
@@ -74,9 +75,11 @@ def window_sizes(images: Array, geometry: Geometry, count_padding: bool) -> Arra
     """How many entries each window holds. What ceil_mode adds beyond the padding never counts."""
     if geometry[2] == NO_PADDING:
         return math.prod(geometry[0])
-    size, lengths = images.shape[2:], []
+    size = images.shape[2:]
+    lengths = []
     for n, count, k, step, (pad, _) in zip(size, output_size(size, *geometry), *geometry[:3], strict=True):
-        starts, margin = np.arange(count) * step - pad, pad * count_padding
+        starts = np.arange(count) * step - pad
+        margin = pad * count_padding
         lengths.append(np.minimum(starts + k, n + margin) - np.maximum(starts, -margin))
     return np.asarray(np.outer(*lengths), images.dtype, like=images)
 
@@ -92,8 +95,10 @@ def avg_pool_nd(
     count_padding: bool,
     divisor: int | None,
 ) -> Array:
-    layer, x = f"AvgPool{axes}d", floating(x)
-    geometry, images = pool_geometry(layer, x, axes, kernel, stride, padding, 1, ceil), as_images(x, axes)
+    layer = f"AvgPool{axes}d"
+    x = floating(x)
+    geometry = pool_geometry(layer, x, axes, kernel, stride, padding, 1, ceil)
+    images = as_images(x, axes)
     if divisor == 0:
         raise ValueError(f"{layer} cannot divide by divisor_override=0. Leave it None for the mean.")
     divisor = divisor or window_sizes(images, geometry, count_padding)
@@ -101,7 +106,8 @@ def avg_pool_nd(
 
 
 def adaptive_avg_pool_nd(axes: int, x: Array, wanted: OutputSize) -> Array:
-    layer, x = f"AdaptiveAvgPool{axes}d", floating(x)
+    layer = f"AdaptiveAvgPool{axes}d"
+    x = floating(x)
     check_images(layer, x, axes)
     size: Shape = x.shape[-axes:]
     if 0 in size:
@@ -203,60 +209,57 @@ def adaptive_avg_pool2d(input: ArrayLike, output_size: OutputSize) -> Tensor:
     return adaptive_avg_pool_nd(2, input, output_size)
 
 
-class MaxPool1d(FunctionLayer, function=max_pool1d):
+@dataclass(init=False, repr=False, eq=False)
+class Pooling(FunctionLayer):
+    """The base of the layers that pool over a sliding window."""
+
+    kernel_size: Sizes
+    stride: Sizes | None = None
+    padding: Sizes = 0
+
+
+class MaxPool1d(Pooling, function=max_pool1d):
     """`F.max_pool1d` as a layer.
 
     >>> nn.MaxPool1d(2)(np.ones((10, 3, 8))).shape
     (10, 3, 4)
     """
 
-    kernel_size: Sizes
-    stride: Sizes | None = None
-    padding: Sizes = 0
     dilation: Sizes = 1
     return_indices: bool = False
     ceil_mode: bool = False
 
 
-class MaxPool2d(FunctionLayer, function=max_pool2d):
+class MaxPool2d(Pooling, function=max_pool2d):
     """`F.max_pool2d` as a layer.
 
     >>> nn.MaxPool2d(2)(np.ones((10, 3, 8, 8))).shape
     (10, 3, 4, 4)
     """
 
-    kernel_size: Sizes
-    stride: Sizes | None = None
-    padding: Sizes = 0
     dilation: Sizes = 1
     return_indices: bool = False
     ceil_mode: bool = False
 
 
-class AvgPool1d(FunctionLayer, function=avg_pool1d):
+class AvgPool1d(Pooling, function=avg_pool1d):
     """`F.avg_pool1d` as a layer.
 
     >>> nn.AvgPool1d(2)(np.ones((10, 3, 8))).shape
     (10, 3, 4)
     """
 
-    kernel_size: Sizes
-    stride: Sizes | None = None
-    padding: Sizes = 0
     ceil_mode: bool = False
     count_include_pad: bool = True
 
 
-class AvgPool2d(FunctionLayer, function=avg_pool2d):
+class AvgPool2d(Pooling, function=avg_pool2d):
     """`F.avg_pool2d` as a layer.
 
     >>> nn.AvgPool2d(2)(np.ones((10, 3, 8, 8))).shape
     (10, 3, 4, 4)
     """
 
-    kernel_size: Sizes
-    stride: Sizes | None = None
-    padding: Sizes = 0
     ceil_mode: bool = False
     count_include_pad: bool = True
     divisor_override: int | None = None

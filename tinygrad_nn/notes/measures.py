@@ -7,6 +7,7 @@ import numpy as np
 import tinygrad_nn as tn
 from tinygrad_nn.notes.dataset import Examples
 from tinygrad_nn.notes.plain import Array
+from tinygrad_nn.trees import leaves
 
 Model = Callable[[np.ndarray], tn.Tensor]
 
@@ -26,13 +27,14 @@ def accuracy(model: Model, examples: Examples) -> float:
 
 
 def unrolled(*parts: Array) -> np.ndarray:
-    """Arrays and lists of arrays as one vector, each column by column, as the course unrolls them."""
-    return np.concatenate([unrolled(*p) if isinstance(p, list | tuple) else np.ravel(p, "F") for p in parts])
+    """Arrays, also in lists or dicts, as one vector, each column by column, as the course unrolls them."""
+    return np.concatenate([np.ravel(array, "F") for array in leaves(parts)])
 
 
 def difference(a: Array, b: Array) -> float:
-    """The course's relative difference, ‖a − b‖ / ‖a + b‖, of two arrays or two lists of arrays."""
-    a, b = unrolled(a), unrolled(b)
+    """The course's relative difference, ‖a − b‖ / ‖a + b‖. Each side may be several arrays."""
+    a = unrolled(a)
+    b = unrolled(b)
     return float(np.linalg.norm(a - b) / np.linalg.norm(a + b))
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ..engine import Array, Tensor
+from ..engine import Array, Tensor, as_tensor
 from .conversions import leave, outside_the_graph
 from .devices import load_cupy
 from .elementwise import astype, where_op
@@ -65,7 +65,8 @@ def array_ufunc(ufunc: np.ufunc, method: str, args: tuple[Any, ...], kwargs: dic
 
 def call_ufunc(ufunc: np.ufunc, ours: Function, args: Any, outs: Any, **keywords: Any) -> list[Array]:
     """A call with the keywords that all ufuncs share: `out`, `dtype` and `where`."""
-    dtype, mask = keywords.pop("dtype", None), keywords.pop("where", True)
+    dtype = keywords.pop("dtype", None)
+    mask = keywords.pop("where", True)
     if dtype is not None:
         args = cast_for_result(ufunc, args, dtype)
     if mask is not True:
@@ -93,7 +94,7 @@ def deliver(out: Any, result: Array) -> Array:
         return result
     if isinstance(out, Tensor):
         check_writable(out)
-        return store(out, result if isinstance(result, Tensor) else Tensor(result))
+        return store(out, as_tensor(result))
     if isinstance(result, Tensor):
         repair = "Write array = array + t for array += t, or start from a Tensor such as tn.zeros(...)."
         result = leave(result, "Writing into an array", repair)

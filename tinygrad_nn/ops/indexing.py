@@ -6,9 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Array, Shape, Tensor, current_mode, op, op_of
-from ..engine.buffers import is_array, is_private
-from ..engine.implementations import replaceable
+from ..engine import (
+    Array,
+    Shape,
+    Tensor,
+    current_mode,
+    is_array,
+    is_float,
+    is_private,
+    op,
+    op_of,
+    replaceable,
+)
 from ..engine.sums import HALF
 from .devices import add_to_entries, read_entries, write_entries, zeros_beside
 from .elementwise import where_op
@@ -104,7 +113,7 @@ def index_part(part: Any) -> Any:
         return slice(*[bound if bound is None else operator.index(bound) for bound in bounds])
     if isinstance(part, np.integer):
         return int(part)
-    if isinstance(part, Tensor) and part.dtype.kind == "f":
+    if isinstance(part, Tensor) and is_float(part):
         raise IndexError(f"An index must be of integers or booleans, not {part.dtype}. Write .astype(int).")
     if isinstance(part, list | tuple | range):
         return np.array(part) if len(part) else np.empty(0, np.intp)
@@ -120,7 +129,8 @@ def put_back(parent: Tensor, new: Array, *index: Any) -> Tensor:
 def read(tensor: Tensor, index: Any) -> Tensor:
     """tensor[index]."""
     if type(index) is int:
-        index, is_view = (index,), tensor._array.ndim > 1
+        index = (index,)
+        is_view = tensor._array.ndim > 1
     else:
         kinds = set(map(type, index := as_index(index)))
         is_view = kinds <= BASIC and not (kinds <= {int} and len(index) == tensor._array.ndim)
@@ -137,7 +147,7 @@ def length(tensor: Tensor) -> int:
 
 def refuse_rounding(x: Array, value: Any) -> None:
     """Raises if a tracked value is about to be put among integers."""
-    if x.dtype.kind != "f" and getattr(value, "requires_grad", False) and current_mode().tracking:
+    if not is_float(x) and getattr(value, "requires_grad", False) and current_mode().tracking:
         raise TypeError(
             f"A tensor of {x.dtype} would round this tracked value and lose its gradient. "
             "Make it a float tensor first, with .astype(float)."

@@ -1,6 +1,7 @@
 """Reshaping, transposing, broadcasting and joining."""
 
 import itertools
+import math
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -8,8 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from ..engine import Array, Shape, Tensor, current_mode, op, op_of
-from ..engine.graph import Axis
+from ..engine import Array, Axis, Shape, Tensor, current_mode, op, op_of
 from .elementwise import cast
 from .indexing import getitem
 from .views import as_view, can_reshape_as_view, true_layout
@@ -36,6 +36,11 @@ def with_axis(x: Array, axis: int | None) -> tuple[Array, int]:
     return x, normalize_axis_index(axis or 0, x.ndim)
 
 
+def chosen_axes(x: Array, axis: Axis) -> Shape:
+    """The given axes of x counted from the front, or all of them for None."""
+    return tuple(range(x.ndim)) if axis is None else normalize_axis_tuple(axis, x.ndim)
+
+
 def along(axis: int, index: Any) -> tuple[Any, ...]:
     """An index that acts on one axis, which is counted from the front."""
     return (*[slice(None)] * axis, index)
@@ -56,6 +61,17 @@ def part(x: Array, axis: int, start: int | None, stop: int | None) -> Array:
     return getitem(x, *along(axis, slice(start, stop)))
 
 
+def unpacked(packed: Array, shapes: Sequence[Shape]) -> list[Array]:
+    """The arrays of these shapes whose entries lie end to end along the last axis."""
+    arrays = []
+    start = 0
+    for shape in shapes:
+        end = start + math.prod(shape)
+        arrays.append(packed[..., start:end].reshape(packed.shape[:-1] + shape))
+        start = end
+    return arrays
+
+
 def as_shape(shape: Any) -> Shape:
     return tuple(map(operator.index, shape)) if np.iterable(shape) else (operator.index(shape),)
 
@@ -64,6 +80,11 @@ def as_shape(shape: Any) -> Shape:
 def reshape_op(x: Array, shape: Shape) -> Array:
     """The same entries in another shape."""
     return x.reshape(shape)
+
+
+def is_in_order(axes: Sequence[int]) -> bool:
+    """Whether these are the axes 0, 1, 2 and so on."""
+    return list(axes) == list(range(len(axes)))
 
 
 def inverse_permutation(axes: Shape) -> Shape:
@@ -116,7 +137,8 @@ def reshape(x: Array, shape: Any, order: str = "C") -> Tensor:
     Tensor([[1, 3],
             [2, 4]])
     """
-    x, shape = operand(x), as_shape(shape)
+    x = operand(x)
+    shape = as_shape(shape)
     if order in ("F", "f"):
         return transpose(reshape(transpose(x), shape[::-1]))
     if order not in ("C", "c"):
@@ -223,7 +245,7 @@ def squeeze(x: Array, axis: Axis = None) -> Tensor:
     >>> tn.zeros((5, 1)).squeeze().shape
     (5,)
     """
-    if axis is None and isinstance(x, Tensor) and (interpreter := current_mode().interpreter) is not None:
+    if axis is None and isinstance(x, Tensor) and (interpreter := current_mode().interpreter):
         interpreter.use_unit_axes(x)
     return reshape(x, shape_only(x).squeeze(axis).shape)
 

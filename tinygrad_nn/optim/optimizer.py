@@ -15,17 +15,15 @@ from typing import Any, Self
 
 import numpy as np
 
-from ..engine import Array, Tensor, current_mode, no_grad
+from ..engine import Array, Tensor, as_tensor, current_mode, no_grad
 from ..ops.updating import update_entries
 from ..ops.views import editable
 
 SMALL = 4096  # entries of a parameter, up to which a fast form of its update could gain nothing
 Group = dict[str, Any]
 Coefficients = tuple[Any, ...]  # numbers, or None to switch a term off
-LIMITS = dict.fromkeys(("lr", "eps", "weight_decay", "momentum", "dampening"), np.inf) | {
-    "betas": 1,
-    "alpha": 1,
-}
+LIMITS = dict.fromkeys(("lr", "eps", "weight_decay", "momentum", "dampening"), np.inf)
+LIMITS |= {"betas": 1, "alpha": 1}
 
 
 class State(Tensor):
@@ -141,7 +139,8 @@ class Optimizer:
         ValueError: SGD's lr must be a finite number, 0 or more, not -1.
         """
         for name in sorted(LIMITS.keys() & self.defaults.keys()):
-            values, limit = np.ravel(group[name]), LIMITS[name]
+            values = np.ravel(group[name])
+            limit = LIMITS[name]
             if values.dtype.kind not in "fiub" or not all(0 <= x < limit for x in values):
                 allowed = "at least 0 and below 1" if limit == 1 else "a finite number, 0 or more"
                 raise ValueError(f"{type(self).__name__}'s {name} must be {allowed}, not {group[name]!r}.")
@@ -189,14 +188,16 @@ class Optimizer:
         loss = None if closure is None else closure()
         is_interpreted = current_mode().interpreter is not None
         for group in self.param_groups:
-            names, known_step = self.averages(group), None
+            names = self.averages(group)
+            known_step = None
             for p in group["params"]:
                 if p._node is None or (g := p.grad) is None:
                     continue
                 state = self._state_of(p, names)
                 step = state["step"] = state["step"] + 1
                 if is_interpreted or step != known_step:
-                    coefficients, known_step = self.coefficients(group, step), step
+                    coefficients = self.coefficients(group, step)
+                    known_step = step
                 self._apply(coefficients, editable(p), g, *[editable(state[name]) for name in names])
         return loss
 
@@ -208,7 +209,7 @@ class Optimizer:
                 p[...] = wide
         elif isinstance(p, Tensor):
             with no_grad():
-                self.update(p, g if isinstance(g, Tensor) else Tensor(g), averages, coefficients)
+                self.update(p, as_tensor(g), averages, coefficients)
         elif p.ndim == 0:  # NumPy would make scalars of the temporaries, which cannot be written to
             self.update(p[None], g[None], [average[None] for average in averages], coefficients)
         elif p.size > SMALL and str(self.update.__module__).startswith(f"{__package__}."):

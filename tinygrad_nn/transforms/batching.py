@@ -9,8 +9,6 @@ rules of their own. An op without a rule runs in a loop, which is right but slow
 therefore assume that indices and settings are the same for every example.
 """
 
-from __future__ import annotations
-
 import weakref
 from collections.abc import Callable, Sequence
 from types import EllipsisType
@@ -18,11 +16,20 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Array, GraphError, Interpreter, Op, Shape, Tensor, by_op, ops_of
-from ..engine.buffers import is_array
-from ..engine.declare import Function
-from ..engine.sums import axes_of
-from ..engine.tensor import wrap
+from ..engine import (
+    Array,
+    Function,
+    GraphError,
+    Interpreter,
+    Op,
+    Shape,
+    Tensor,
+    axes_of,
+    by_op,
+    is_array,
+    ops_of,
+    wrap,
+)
 from ..ops.arrays.arranging import repeat_op
 from ..ops.indexing import getitem, is_basic, scatter, setitem
 from ..ops.linalg.systems import solve_op
@@ -42,10 +49,12 @@ BatchingRule = Callable[..., Tensor | None]
 class Batch:
     """An argument that differs between the examples. `shape` is that of one example."""
 
-    __slots__ = ("examples", "shape")
+    __slots__ = ("examples", "ndim", "shape")
 
     def __init__(self, examples: Tensor) -> None:
-        self.examples, self.shape = examples, examples.shape[1:]
+        self.examples = examples
+        self.shape = examples.shape[1:]
+        self.ndim = examples.ndim - 1
 
 
 class Batching(Interpreter):
@@ -69,7 +78,8 @@ class Batching(Interpreter):
 
     def tracer(self, examples: Tensor) -> Tensor:
         """Returns a Tensor that represents all the examples. Its own buffer is a view of the first."""
-        first, batches = examples._array[0, ...], self.batches
+        first = examples._array[0, ...]
+        batches = self.batches
         key = id(first)
         batches[key] = Batch(examples), weakref.ref(first, lambda _: batches.pop(key))
         return wrap(first)
@@ -114,8 +124,8 @@ def aligned(x: Array, ndim: int) -> Array:
     """Returns x ready to broadcast against examples of `ndim` axes: a Batch gains axes of size 1."""
     if type(x) is not Batch:
         return x
-    missing = (1,) * (ndim - len(x.shape))
-    return reshape_op(x.examples, (x.examples.shape[0], *missing, *x.shape)) if missing else x.examples
+    missing = (1,) * (ndim - x.ndim)
+    return reshape_op(x.examples, (len(x.examples), *missing, *x.shape)) if missing else x.examples
 
 
 def in_a_loop(function: Function, size: int, *args: Array) -> Tensor:
@@ -125,14 +135,15 @@ def in_a_loop(function: Function, size: int, *args: Array) -> Tensor:
 
 def elementwise(op: Op, size: int, *args: Array) -> Tensor:
     """Broadcasting does the work, once the batch axes are aligned."""
-    ndim = max(len(x.shape) for x in args if isinstance(x, Batch | Tensor) or is_array(x))
+    ndim = max(x.ndim for x in args if isinstance(x, Batch | Tensor) or is_array(x))
     return op(*[aligned(x, ndim) for x in args])
 
 
 def along_axes(op: Op, size: int, x: Batch, *args: Any) -> Tensor:
     """For an op of one array that works along `axis`. Each axis moves up by one."""
-    settings, place = list(args), op.parameters.index("axis") - 1
-    axes = tuple(axis + 1 for axis in axes_of(settings[place], len(x.shape)))
+    settings = list(args)
+    place = op.parameters.index("axis") - 1
+    axes = tuple(axis + 1 for axis in axes_of(settings[place], x.ndim))
     settings[place] = axes[0] if len(axes) == 1 else axes
     return op(x.examples, *settings)
 
@@ -174,13 +185,11 @@ def writing(op: Op, size: int, x: Array, value: Array, *rest: Any) -> Tensor | N
 
 
 def multiplying(op: Op, size: int, x: Array, y: Array) -> Tensor | None:
-    """If one factor is a single matrix, one product serves all the examples."""
+    """If the right factor is a single matrix, one product serves all the examples."""
     if type(y) is not Batch and y.ndim <= 2:
         return op(x.examples, y)
-    if type(x) is not Batch and x.ndim <= 2 and len(y.shape) == 1:
-        return op(y.examples, x.T)
-    fewest, most = sorted([len(x.shape), len(y.shape)])
-    return op(aligned(x, most), aligned(y, most)) if fewest >= 2 else None
+    ndim = max(x.ndim, y.ndim)
+    return op(aligned(x, ndim), aligned(y, ndim)) if min(x.ndim, y.ndim) >= 2 else None
 
 
 def solving(op: Op, size: int, a: Array, b: Batch) -> Tensor | None:

@@ -1,7 +1,5 @@
 """Finds the dense layers of a model by running one example through it, and its δs by backpropagation."""
 
-from __future__ import annotations
-
 import contextlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -10,23 +8,21 @@ from typing import Any
 import numpy as np
 
 from ..capture import Recorder
-from ..engine import Array, Op, Tensor, interpreting, op_of, ops_of
-from ..engine.accumulation import seed_for
-from ..engine.backward import backpropagate
-from ..engine.interpreters import Mode, tracking
+from ..engine import Array, Mode, Op, Tensor, backpropagate, interpreting, op_of, ops_of, seed_for, tracking
 from ..formulas import known
 from ..formulas.idioms import with_idioms
 from ..ir import Program, Step, Value
 from ..nn import Module
+from ..ops.conversions import host_values
 from ..ops.elementwise import cast, identity, sigmoid
 from ..ops.indexing import getitem
 from ..ops.networks.conv import conv
 from ..ops.probability import log_softmax, softplus
 from ..ops.products import linear
 from ..ops.shapes import reshape_op, transpose_op
-from .survey import plain
 
-LINEAR, CONV = op_of(linear), op_of(conv)
+LINEAR = op_of(linear)
+CONV = op_of(conv)
 NOT_ACTIVATIONS = ops_of(reshape_op, transpose_op, cast, identity, getitem)
 NOT_DENSE = "draw_network draws a chain of dense layers, and {}. For any model, write tn.draw(model(x))."
 
@@ -50,7 +46,7 @@ class Layer:
 
 
 def as_floats(x: Any) -> Array:
-    return np.array(plain(x), dtype=float)
+    return np.array(host_values(x), dtype=float)
 
 
 def from_thetas(thetas: list[Array]) -> Callable[[Tensor], Tensor]:
@@ -87,7 +83,8 @@ def record_example(model: Any, x: Any) -> tuple[Program, Value]:
     )
     if isinstance(model, list | tuple) and model:
         matrices = [as_floats(theta) for theta in model]
-        model, matrices = from_thetas(matrices), [matrices[0][:, 1:]]
+        model = from_thetas(matrices)
+        matrices = [matrices[0][:, 1:]]
     if not callable(model):
         raise TypeError(
             f"draw_network takes a module, a function or a list of Θ matrices, not {model!r:.40}."
@@ -105,7 +102,8 @@ def record_example(model: Any, x: Any) -> tuple[Program, Value]:
         given = given.astype(matrices[0].dtype).to(matrices[0].device)
     recorder = Recorder()
     with evaluating(model), tracking(True), interpreting(recorder):
-        start, out = recorder.value_of(given), model(given)
+        start = recorder.value_of(given)
+        out = model(given)
         if not isinstance(out, Tensor):
             raise TypeError(NOT_DENSE.format(f"this model returns a {type(out).__name__}"))
         end = recorder.value_of(out)
@@ -116,7 +114,7 @@ def as_dense(step: Step, activations: list[Value]) -> tuple[Array, Array] | None
     """Returns the weights and the bias if the step multiplies activations by a matrix, or else None."""
     if step.op not in (LINEAR, known.MATMUL) or len(activations) != 1:
         return None
-    left, right, *bias = (plain(arg.example) if isinstance(arg, Value) else arg for arg in step.args)
+    left, right, *bias = step.args_with(lambda value: host_values(value.example))
     if step.op is LINEAR:
         return right, bias[0]
     return np.atleast_2d(right.T if step.args[0] is activations[0] else left), None
@@ -134,7 +132,7 @@ def find_layers(program: Program, start: Value) -> list[Layer]:
             raise ValueError(NOT_DENSE.format("this model has a connection that skips one"))
         others = [value for value in step.operands if value not in depth]
         if (dense := as_dense(step, activations)) is not None:
-            if dense[0].shape[1] != (layers[-1].z if layers else start).example.size:
+            if dense[0].shape[1] != (layers[-1].z if layers else start).size:
                 raise ValueError(NOT_DENSE.format("this model changes the number of units between two"))
             layers.append(Layer(*dense, step.out, step.out))
         elif step.op is CONV:
@@ -142,12 +140,13 @@ def find_layers(program: Program, start: Value) -> list[Layer]:
         elif layers:
             last = layers[-1]
             if step.op is known.ADD and others and not last.after and last.bias is None:
-                last.bias, last.z = np.resize(plain(others[0].example), len(last.weights)), step.out
+                last.bias = np.resize(host_values(others[0].example), len(last.weights))
+                last.z = step.out
             elif step.op not in NOT_ACTIVATIONS:
                 last.after += (step.op,)
             last.a = step.out
         depth[step.out] = len(layers)
-    if not layers or layers[-1].a.example.size != len(layers[-1].weights):
+    if not layers or layers[-1].a.size != len(layers[-1].weights):
         raise ValueError(NOT_DENSE.format("this model does not end in one"))
     return layers
 
@@ -155,7 +154,7 @@ def find_layers(program: Program, start: Value) -> list[Layer]:
 def usual_cost(last: Layer, z: Tensor, h: Tensor, y: Any) -> tuple[Tensor, str]:
     """Returns the cost that suits the output layer, and a caption that says what δ then means."""
     if y is None:
-        top = int(np.argmax(plain(h)))
+        top = int(np.argmax(host_values(h)))
         return h[top], "δ = ∂h/∂z" + (f", for the largest output, number {top + 1}" if h.size > 1 else "")
     target = as_floats(y).ravel()
     is_label = target.size == 1 < h.size and target[0] in range(h.size)
@@ -186,8 +185,8 @@ def survey_network(model: Any, x: Any, y: Any) -> tuple[list[Layer], Array, str 
         cost, meaning = usual_cost(last, tensors[last.z].ravel(), tensors[last.a].ravel(), y)
         for layer in layers:
             tensors[layer.z].retain_grad()
-        found = backpropagate(cost._node, seed_for(cost, None), False)  # type: ignore[arg-type]
+        found = backpropagate(cost._node, seed_for(cost, None))  # type: ignore[arg-type]
     for layer in layers:
-        layer.activations = plain(layer.a.example).ravel()
-        layer.deltas = plain(found[tensors[layer.z]._node]).ravel()
-    return layers, plain(start.example).ravel(), meaning
+        layer.activations = host_values(layer.a.example).ravel()
+        layer.deltas = host_values(found[tensors[layer.z]._node]).ravel()
+    return layers, host_values(start.example).ravel(), meaning

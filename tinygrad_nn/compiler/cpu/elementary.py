@@ -4,14 +4,13 @@ Each reduces its argument to a short range, on which a truncated series is accur
 place (ulp). The coefficients are computed here, and not copied from a table.
 """
 
-from __future__ import annotations
-
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable
 from fractions import Fraction
 
 import numpy as np
+from numpy.polynomial import Chebyshev, Polynomial
 
 from .writer import Vector
 
@@ -33,33 +32,34 @@ def pieces(number: Fraction, bits: int, count: int) -> list[float]:
 
 
 @functools.cache
-def economised(series: tuple[float, ...], radius: float, terms: int) -> list[float]:
+def economised(series: tuple[float, ...], radius: float, terms: int) -> Polynomial:
     """Returns a power series with fewer terms, whose error is spread evenly over [−radius, radius].
 
     Chebyshev economisation writes the series in Chebyshev polynomials, and drops the highest of them.
     """
-    scales = radius ** np.arange(len(series))
-    dropped = np.polynomial.chebyshev.poly2cheb(series * scales)
-    dropped[:terms] = 0
-    return (series - np.polynomial.chebyshev.cheb2poly(dropped) / scales)[:terms].tolist()
+    chebyshev = Polynomial(series).convert([-radius, radius], Chebyshev)
+    return chebyshev.truncate(terms).convert(kind=Polynomial)
 
 
-def polynomial(x: Vector, coefficients: Sequence[float]) -> Vector:
-    """Evaluates by pairs (Estrin's scheme), since in Horner's scheme each step waits for the one before."""
-    terms = [x.like(c) for c in coefficients]
-    while len(terms) > 1:
-        pairs = [high.fma(x, low) for low, high in zip(terms[::2], terms[1::2], strict=False)]
-        terms = pairs + terms[2 * len(pairs) :]
-        x = x * x if len(terms) > 1 else x
-    return terms[0]
-
-
-def at_least(x: Vector, low: float) -> Vector:
-    return (x < low).choose(low, x)  # NaN stays
+def polynomial(x: Vector, coefficients: Iterable[complex]) -> Vector:
+    """Evaluates a polynomial by Horner's scheme, given its coefficients from the constant term up."""
+    *lower, total = map(x.like, coefficients)
+    for coefficient in reversed(lower):
+        total = total.fma(x, coefficient)
+    return total
 
 
 def at_most(x: Vector, high: float) -> Vector:
-    return (x > high).choose(high, x)
+    return (x > high).choose(high, x)  # NaN stays
+
+
+def clipped(x: Vector, low: float, high: float) -> Vector:
+    return at_most((x < low).choose(low, x), high)
+
+
+def exponent_bias(x: Vector) -> int:
+    """Returns what a float's exponent field holds for 2⁰."""
+    return by_precision(x, 127, 1023)
 
 
 def rounder(x: Vector) -> float:
@@ -91,24 +91,25 @@ def exp_as_ratio(x: Vector) -> tuple[Vector, Vector, Vector]:
 
     This Padé approximant needs fewer terms than the series, and suits functions that divide anyway.
     """
-    r, biased = reduced(x, np.finfo(x.dtype).maxexp - 1)
-    order, square = by_precision(x, 3, 6), r * r
+    r, biased = reduced(x, exponent_bias(x))
+    order = by_precision(x, 3, 6)
+    square = r * r
     terms = [math.comb(order, k) / math.perm(2 * order, k) for k in range(order + 1)]
     return power_of_two(biased), polynomial(square, terms[::2]), polynomial(square, terms[1::2]) * r
 
 
 def exp(x: Vector) -> Vector:
     """Returns 2ⁿ eʳ. The power is applied as two factors, so that it underflows and overflows correctly."""
-    x = at_most(at_least(x, by_precision(x, -105, -746)), by_precision(x, 89, 710))
-    r, twice_biased = reduced(x, 2 * (np.finfo(x.dtype).maxexp - 1))
+    x = clipped(x, by_precision(x, -105, -746), by_precision(x, 89, 710))
+    r, twice_biased = reduced(x, 2 * exponent_bias(x))
     half = twice_biased >> 1
     first = power_of_two(half)
     return small_expm1(r).fma(first, first) * power_of_two(twice_biased - half)
 
 
 def expm1(x: Vector) -> Vector:
-    held = at_most(at_least(x, -40), by_precision(x, 89, 710))
-    r, biased = reduced(held, np.finfo(x.dtype).maxexp - 2)
+    held = clipped(x, -40, by_precision(x, 89, 710))
+    r, biased = reduced(held, exponent_bias(x) - 1)
     half = power_of_two(biased)  # 2ⁿ itself may overflow where the result does not
     return (abs(x) < 1e-30).choose(x, small_expm1(r).fma(half, half - 0.5) * 2)
 
@@ -116,12 +117,13 @@ def expm1(x: Vector) -> Vector:
 def tanh(x: Vector) -> Vector:
     size = at_most(abs(x), 20)
     scale, even, odd = exp_as_ratio(size + size)
-    above, below = scale + 1, scale - 1
+    above = scale + 1
+    below = scale - 1
     return at_most(below.fma(even, above * odd) / above.fma(even, below * odd), 1).intrinsic("copysign", x)
 
 
 def sigmoid(x: Vector) -> Vector:
-    scale, even, odd = exp_as_ratio(at_most(at_least(-x, -40), by_precision(x, 89, 710)))  # at the top, ∞
+    scale, even, odd = exp_as_ratio(clipped(-x, -40, by_precision(x, 89, 710)))  # at the top, ∞
     below = even - odd
     return below / scale.fma(even + odd, below)
 
@@ -135,7 +137,7 @@ def log(x: Vector) -> Vector:
     moved = bits + (one - root)  # so that x = 2ⁿ m with m in [√½, √2)
     m = (moved.binary("and", 2**info.nmant - 1) + root).reinterpret("f")
     shifted = ((moved >> info.nmant) + x.like(rounder(x)).reinterpret("u")).reinterpret("f")
-    bias = rounder(x) + info.maxexp - 1
+    bias = rounder(x) + exponent_bias(x)
     n = shifted - is_tiny.choose(x.like(bias + 60), bias)
     # log m = 2 atanh(s), where s = (m − 1) / (m + 1)
     f = m - 1
@@ -154,18 +156,17 @@ def log1p(x: Vector) -> Vector:
 
 
 @functools.cache
-def tail_fit(far: float, degree: int) -> list[float]:
+def tail_fit(far: float, degree: int) -> Polynomial:
     """Returns P, for erfc(a) = t e^(−a²) P(u) on [0, far]. Here t = 1 / (3 + a), and u is t on [−1, 1]."""
-    low, high = 1 / (3 + far), 1 / 3
-    t = (low + high + (high - low) * np.cos(np.linspace(0, math.pi, 16 * degree))) / 2
-    a = (1 / t - 3).astype(np.float32).astype(np.float64)  # so that a² is exact
-    u = (2 / (3 + a) - low - high) / (high - low)
-    values = [math.erfc(x) * math.exp(x * x) * (3 + x) for x in a]
-    coefficients = np.zeros(degree + 1)
+    from scipy.special import erfcx  # e^(a²) erfc(a)
+
+    u = np.cos(np.linspace(0, math.pi, 16 * degree))
+    t = np.interp(u, [-1, 1], [1 / (3 + far), 1 / 3])
+    values = erfcx(1 / t - 3) / t
+    fit = Polynomial([0])
     for _ in range(2):  # the second round fits what the first one's rounding left
-        left = values - np.polynomial.polynomial.polyval(u, coefficients)
-        coefficients += np.polynomial.chebyshev.cheb2poly(np.polynomial.chebyshev.chebfit(u, left, degree))
-    return coefficients.tolist()
+        fit += Chebyshev.fit(u, values - fit(u), degree).convert(kind=Polynomial)
+    return fit
 
 
 def erfc_of_positive(a: Vector) -> Vector:

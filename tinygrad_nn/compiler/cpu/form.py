@@ -1,12 +1,12 @@
 """A kernel without its addresses. Kernels of one form, as in the steps of a recurrence, share their code."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 from ...engine import Shape
 from ..loops.fusion import Kernel
 from ..loops.statements import Buffer, DType, View, coalesce
+
+IN_REGISTER = -1  # in place of the number of an access
 
 
 class Access(NamedTuple):
@@ -33,8 +33,8 @@ class Instruction(NamedTuple):
     dtype: DType  # that it works in
     operands: tuple[Operand, ...]
     result: DType
-    target: int | None  # the access that it stores to
-    combine: str | None
+    target: int  # the access that it stores to
+    combine: str
     adds_on: bool
 
 
@@ -44,6 +44,11 @@ class Form(NamedTuple):
     space: Shape
     accesses: tuple[Access, ...]
     instructions: tuple[Instruction, ...]
+
+    def with_unit_axis(self, stride: int) -> "Form":
+        """Returns the form with a further axis of size 1, for a kernel that has no other for its vectors."""
+        accesses = [access._replace(strides=(*access.strides, stride)) for access in self.accesses]
+        return Form((*self.space, 1), tuple(accesses), self.instructions)
 
 
 def form_of(kernel: Kernel, rows: int) -> tuple[Form, list[View]]:
@@ -61,16 +66,24 @@ def form_of(kernel: Kernel, rows: int) -> tuple[Form, list[View]]:
         return Operand("memory", views.setdefault(view, len(views)), buffer.dtype)
 
     for statement in kernel.statements:
-        target, function = statement.target, statement.function
+        target = statement.target
+        function = statement.function
         operands = [
             operand(view, not statement.is_loop or (function == "gather" and i == 0))
             for i, view in enumerate(statement.operands)
         ]
-        access = None if target.buffer in kernel.in_registers else views.setdefault(target, len(views))
+        access = IN_REGISTER if target.buffer in kernel.in_registers else views.setdefault(target, len(views))
         results[target.buffer] = Operand("result", len(instructions), target.dtype)
-        how = statement.combine, statement.adds_on
         instructions.append(
-            Instruction(function, statement.dtype, tuple(operands), target.dtype, access, *how)
+            Instruction(
+                function,
+                statement.dtype,
+                tuple(operands),
+                target.dtype,
+                access,
+                statement.combine,
+                statement.adds_on,
+            )
         )
     space = list(statement.space)
     if statement.axis is not None:

@@ -1,12 +1,10 @@
 """The code of each instruction of the loop language, on vectors, with NumPy's treatment of NaN."""
 
-from __future__ import annotations
-
 import functools
 import operator
 from collections.abc import Callable
 
-from ..loops.instructions import INTRINSICS, TRANSCENDENTAL
+from ..loops.instructions import COMPARISONS, INTRINSICS, TRANSCENDENTAL
 from ..loops.statements import DType
 from . import elementary, trigonometry
 from .writer import Vector, Writer
@@ -34,14 +32,6 @@ def method(name: str, *settings: str) -> Callable[..., Vector]:
 ELEMENTARY: dict[str, Callable[[Vector], Vector]] = {
     name: getattr(elementary, name, None) or getattr(trigonometry, name) for name in TRANSCENDENTAL
 }
-RELATIONS = {
-    "less": "lt",
-    "less_equal": "le",
-    "greater": "gt",
-    "greater_equal": "ge",
-    "equal": "eq",
-    "not_equal": "ne",
-}
 FUNCTIONS: dict[str, Callable[..., Vector]] = {
     "copy": lambda x: x,
     "add": operator.add,
@@ -58,7 +48,7 @@ FUNCTIONS: dict[str, Callable[..., Vector]] = {
     "power": method("intrinsic", "pow"),
     **{f"bitwise_{name}": method("binary", name) for name in ("and", "or", "xor")},
     **{name: method("intrinsic", name) for name in INTRINSICS},
-    **{name: method("compare", relation) for name, relation in RELATIONS.items()},
+    **{name: method("compare", relation) for name, relation in COMPARISONS.items()},
 }
 
 
@@ -78,7 +68,8 @@ def definition(name: str, dtype: DType, lanes: int) -> tuple[str, dict[str, str]
 
     On vectors it is inlined. On single numbers it stays a call, since many copies would be slow to compile.
     """
-    writer, function = Writer(), f"@{name}.{lanes}.{dtype.name}"
+    writer = Writer()
+    function = f"@{name}.{lanes}.{dtype.name}"
     x = Vector(writer, "%x", dtype, lanes)
     result = ELEMENTARY[name](x)
     head = f"internal {x.type} {function}({x}) {'alwaysinline' if lanes > 1 else 'noinline'}"

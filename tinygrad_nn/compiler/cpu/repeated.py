@@ -1,7 +1,5 @@
 """A plan for one tile of rows, as code that runs down any number of rows on every core."""
 
-from __future__ import annotations
-
 import ctypes
 import functools
 from collections.abc import Sequence
@@ -9,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ...engine import Array
+from ...engine import Array, are_alike
 from ..errors import RunsPlain
 from ..loops.fusion import fuse
 from ..loops.lower import lower
@@ -38,11 +36,10 @@ class Repeated(Table):
         # Each tile has failure flags of its own, as outputs, since the cores would race for a shared one.
         extended = replace(plan, outputs=plan.outputs + plan.assertions, assertions=[])
         statements, failure = lower(extended, cpu().vector_bytes)
-        is_by_rows = all(len(value.shape) == 2 and value.shape[0] == tile for value in plan.outputs)
+        is_by_rows = all(value.ndim == 2 and value.shape[0] == tile for value in plan.outputs)
         if not is_by_rows or not all(x.is_loop and x.target.buffer is not failure for x in statements):
             raise RunsPlain
-        pairs = zip(plan.inputs, plan.outputs[: len(plan.replaces)], strict=False)
-        if any((x.shape, x.dtype) != (y.shape, y.dtype) for x, y in pairs):
+        if not all(map(are_alike, plan.inputs, plan.outputs[: len(plan.replaces)])):
             raise RunsPlain
         link(statements)
         schedule = fuse([Stage(statements=statements)])
@@ -51,7 +48,8 @@ class Repeated(Table):
         ):
             raise RunsPlain
         self.slots = len(plan.inputs + extended.outputs)
-        self.work, self.most_parts = sum(map(work_of, statements)), PARTS * cores()
+        self.work = sum(map(work_of, statements))
+        self.most_parts = PARTS * cores()
         super().__init__(schedule)
         runtime().start_workers()
         signature = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.py_object, ctypes.c_void_p, ctypes.c_int64)
@@ -64,10 +62,11 @@ class Repeated(Table):
 
     def address(self, view: View, axis: int | None, stage: Stage, is_target: bool = False) -> Address:
         """Here the runtime's row is the number of a tile, and each call brings its own arena."""
-        address, buffer = super().address(view, axis, stage, is_target), view.buffer
+        address = super().address(view, axis, stage, is_target)
+        buffer = view.buffer
         if buffer.slot is not None:
             has_rows = buffer.slot >= len(self.has_rows) or self.has_rows[buffer.slot]
-            return address._replace(per_row=buffer.size * buffer.dtype.itemsize * has_rows)
+            return address._replace(per_row=buffer.nbytes * has_rows)
         if buffer.constant is not None:
             return address
         return Address(1 + self.slots, address.offset - self.start, per_part=self.room)
@@ -78,9 +77,11 @@ class Repeated(Table):
 
     def __call__(self, inputs: Sequence[Array], rows: int) -> list[Array] | None:
         """Returns the outputs, or None if an assertion failed."""
-        tile, count = self.tile, len(self.plan.replaces)
+        tile = self.tile
+        count = len(self.plan.replaces)
         fresh = [np.empty((rows, value.shape[1]), value.dtype) for value in self.plan.outputs[count:]]
-        overwritten, ends = inputs[:count], []
+        overwritten = inputs[:count]
+        ends = []
         failures = np.zeros((len(self.plan.assertions), rows // tile + 1), bool)
         if rows % tile:  # the last rows go in a tile that overlaps the one before
             ends = [x[-tile:].copy() for x in overwritten]
@@ -94,12 +95,14 @@ class Repeated(Table):
     def run(self, arrays: list[Array], tiles: int) -> None:
         """Runs so many tiles. Its tables and its arena are new, so several threads may call it at once."""
         parts = max(1, min(tiles, self.most_parts, int(tiles * self.work // CORE_TIME)))
-        words = np.empty(HEAD + len(arrays) + parts * self.room // 8 + LINE, np.int64)
-        start, (calls,) = address_of(words), self.segments
+        used = HEAD + len(arrays)
+        words = np.empty(used + parts * self.room // 8 + LINE, np.int64)
+        start = address_of(words)
+        (calls,) = self.segments
         # In the layout of runtime.ll: an Entry, a Stage, a zero that ends any list, a flag, and the bases.
         stage, zero, failure, bases = start + 8 * 7, start + 8 * 14, start + 8 * 15, start + 8 * 17
-        arena = rounded_up(start + 8 * (HEAD + len(arrays)), LINE)
-        words[: HEAD + len(arrays)] = (
+        arena = rounded_up(start + 8 * used, LINE)
+        words[:used] = (
             *(0, 0, stage, bases, 0, True, failure),
             *(parts, tiles, 1, parts > 1, zero, calls, calls),
             *(0, 0, failure, 0, *map(address_of, arrays), arena),

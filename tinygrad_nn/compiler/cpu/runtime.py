@@ -1,7 +1,5 @@
 """Loads runtime.ll, starts the threads that share its stages, and finds NumPy's BLAS."""
 
-from __future__ import annotations
-
 import ctypes
 import functools
 import os
@@ -123,7 +121,8 @@ class OneBlasThread:
         from threadpoolctl import ThreadpoolController
 
         self.libraries = ThreadpoolController().select(user_api="blas").lib_controllers
-        self.lock, self.inside = threading.Lock(), 0
+        self.lock = threading.Lock()
+        self.inside = 0
         self.counts: list[tuple[Any, int]] = []
 
     def __enter__(self) -> None:

@@ -13,7 +13,8 @@ from typing import Any
 
 import numpy as np
 
-from ..loops.instructions import BOOL
+from ...engine import is_float
+from ..loops.instructions import BOOL, INDEX
 from ..loops.statements import DType
 
 BYTE, DOUBLE = np.dtype(np.uint8), np.dtype(np.float64)  # a boolean is stored as a byte
@@ -60,7 +61,7 @@ class Vector:
 
     def compare(self, relation: str, other: Any) -> Vector:
         """`relation` is "lt", "le", "gt", "ge", "eq" or "ne". As in NumPy, only "ne" holds of NaN."""
-        if self.dtype.kind == "f":
+        if is_float(self):
             test = f"fcmp {'u' if relation == 'ne' else 'o'}{relation}"
         else:
             sign = "" if relation in ("eq", "ne") else "s" if self.dtype.kind == "i" else "u"
@@ -85,10 +86,13 @@ class Vector:
         """self × factor + term, in one instruction where the CPU has it."""
         return self.intrinsic("fmuladd", factor, term)
 
+    def converted(self, how: str, dtype: DType) -> Vector:
+        """Writes one of LLVM's conversions, such as "sitofp"."""
+        return self.new(f"{how} {self} to <{self.lanes} x {scalar_type(dtype)}>", dtype)
+
     def reinterpret(self, kind: str) -> Vector:
         """Returns the same bits as another kind of number, such as "u" or "f"."""
-        dtype = np.dtype(f"{kind}{self.dtype.itemsize}")
-        return self.new(f"bitcast {self} to <{self.lanes} x {scalar_type(dtype)}>", dtype)
+        return self.converted("bitcast", np.dtype(f"{kind}{self.dtype.itemsize}"))
 
     def shuffle(self, picks: Sequence[int], other: Any = 0) -> Vector:
         """Returns the chosen lanes. Those of `other` are numbered after this vector's own."""
@@ -114,8 +118,7 @@ class Vector:
         if dtype.kind == "b":
             return self.compare("ne", 0)
         if old.kind == "f" and dtype.kind != "f":
-            wide = np.dtype(np.uint64 if dtype == np.uint64 else np.int64)
-            whole = self.new(f"fpto{'u' if wide.kind == 'u' else 's'}i {self} to <{self.lanes} x i64>", wide)
+            whole = self.converted("fptoui", dtype) if dtype == np.uint64 else self.converted("fptosi", INDEX)
             return whole.new(f"freeze {whole}").cast(dtype)  # NaN gives some number, and spoils no other
         if dtype.kind == "f":
             grows = "fpext" if dtype.itemsize > old.itemsize else "fptrunc"
@@ -126,13 +129,13 @@ class Vector:
             how = "sext" if old.kind == "i" else "zext"
         else:
             how = "trunc" if dtype.itemsize < old.itemsize else "bitcast"
-        return self.new(f"{how} {self} to <{self.lanes} x {scalar_type(dtype)}>", dtype)
+        return self.converted(how, dtype)
 
     def arithmetic(self, name: str, other: Any) -> Vector:
         """As in NumPy, the sum of booleans is their "or", and the product is their "and"."""
         if self.dtype.kind == "b":
             return self.binary("or" if name == "add" else "and", other)
-        return self.binary("f" * (self.dtype.kind == "f") + name, other)
+        return self.binary("f" * (is_float(self)) + name, other)
 
     def __add__(self, other: Any) -> Vector:
         return self.arithmetic("add", other)
@@ -153,10 +156,10 @@ class Vector:
         return self.like(other) / self
 
     def __neg__(self) -> Vector:
-        return self.new(f"fneg {self}") if self.dtype.kind == "f" else 0 - self
+        return self.new(f"fneg {self}") if is_float(self) else 0 - self
 
     def __abs__(self) -> Vector:
-        if self.dtype.kind == "f":
+        if is_float(self):
             return self.intrinsic("fabs")
         return (self < 0).choose(-self, self) if self.dtype.kind == "i" else self
 
@@ -197,6 +200,11 @@ class Writer:
         self.lines.append(f"{block}:")
         self.block = block
 
+    def jump_to(self, block: str) -> None:
+        """Ends the present basic block with a jump, and starts the block that it jumps to."""
+        self.lines.append(f"br label %{block}")
+        self.begin(block)
+
     def text(self, head: str, result: str = "void") -> str:
         """Returns the definition of the whole function."""
         body = "\n".join(self.allocations + self.lines)
@@ -227,16 +235,14 @@ class Writer:
             index = self.emit(f"sub i64 0, {index}")
         return self.emit(f"getelementptr [{abs(stride) * dtype.itemsize} x i8], ptr {pointer}, i64 {index}")
 
-    def loop(self, count: int) -> contextlib.AbstractContextManager[str]:
-        """The instructions written inside the `with` block run `count` times, which is at least once."""
-        return contextlib.nullcontext("0") if count == 1 else self.repeat(count)
-
     @contextlib.contextmanager
-    def repeat(self, count: int) -> Iterator[str]:
-        """Writes a loop around the `with` block, and yields its counter."""
+    def loop(self, count: int) -> Iterator[str]:
+        """Writes a loop around the `with` block, and yields its counter. `count` is at least 1."""
+        if count == 1:
+            yield "0"
+            return
         head, index, before = self.fresh("loop"), self.fresh(), self.block
-        self.lines.append(f"br label %{head}")
-        self.begin(head)
+        self.jump_to(head)
         place = len(self.lines)
         self.lines.append("")
         yield index
@@ -249,12 +255,12 @@ class Writer:
 
     def unless(self, condition: str, usual: Vector, rare: Callable[[], Vector]) -> Vector:
         """Returns `usual`, or what `rare` computes if the condition holds. Only then does that code run."""
-        name, before = self.fresh("rare"), self.block
+        name = self.fresh("rare")
+        before = self.block
         self.lines.append(f"br i1 {condition}, label %{name}, label %{name}.end")
         self.begin(name)
         other = rare()
-        self.lines.append(f"br label %{name}.end")
-        self.begin(f"{name}.end")
+        self.jump_to(f"{name}.end")
         return usual.new(f"phi {usual.type} [{usual.name}, %{before}], [{other.name}, %{name}]")
 
     def load(self, pointer: str, dtype: DType, stride: int, count: int, lanes: int) -> Vector:
@@ -263,7 +269,8 @@ class Writer:
             return self.load_each(
                 [self.moved(pointer, dtype, i * stride) for i in range(count)], dtype, lanes
             )
-        count, held = count if stride else 1, BYTE if dtype.kind == "b" else dtype
+        count = count if stride else 1
+        held = BYTE if dtype.kind == "b" else dtype
         name = self.emit(f"load <{count} x {stored_type(dtype)}>, ptr {pointer}, align {dtype.itemsize}")
         loaded = Vector(self, name, held, count)
         spread = loaded.shuffle([0] * lanes) if stride == 0 and lanes > 1 else loaded.first(count, lanes)
@@ -295,7 +302,8 @@ class Variable:
     """A vector that a loop changes. LLVM keeps it in a register."""
 
     def __init__(self, start: Vector) -> None:
-        self.model, self.place = start, start.writer.fresh()
+        self.model = start
+        self.place = start.writer.fresh()
         start.writer.allocations.append(f"{self.place} = alloca {start.type}")
         self.set(start)
 

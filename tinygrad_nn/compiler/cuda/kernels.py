@@ -1,7 +1,5 @@
 """CUDA source for loops. Strides are constants and addresses are arguments, so similar loops share code."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -66,7 +64,8 @@ class LoopWriter:
     """Writes the code of one loop. Pointer `p{i}` is the start of `views[i]`."""
 
     def __init__(self, loop: Loop) -> None:
-        self.loop, statements = loop, loop.kernel.statements
+        self.loop = loop
+        statements = loop.kernel.statements
         self.space = statements[0].space
         largest = max(
             math.prod(self.space), *(view.buffer.size for each in statements for view in each.views)
@@ -80,17 +79,17 @@ class LoopWriter:
             self.write(statement)
         self.lines = self.code()
 
-    def entry(self, view: View, shift: str = "") -> str:
+    def entry(self, view: View, shift: str = "0") -> str:
         """Returns the C expression for a view's entry at this point, plus `shift` entries."""
         if view not in self.views:
             self.views.append(view)
         terms = [f"i{axis} * {stride}" for axis, stride in enumerate(view.strides) if stride]
-        return f"p{self.views.index(view)}[{' + '.join(terms + [shift] * bool(shift)) or 0}]"
+        return f"p{self.views.index(view)}[{' + '.join([*terms, shift])}]"
 
     def variable(self, dtype: DType, expression: str) -> str:
         """Writes the definition of a constant variable, and returns its name."""
         name = f"v{len(self.body)}"
-        self.body.append(f"const {TYPES[dtype.name]} {name} = ({TYPES[dtype.name]})({expression});")
+        self.body.append(f"const auto {name} = ({TYPES[dtype.name]})({expression});")
         return name
 
     def read(self, view: View, dtype: DType) -> str:
@@ -104,9 +103,10 @@ class LoopWriter:
     def write(self, statement: Statement) -> None:
         """Adds one statement to the body."""
         function, target, operands = statement.function, statement.target, statement.operands
-        shift = self.read(operands[1], operands[1].dtype) if function in ("gather", "scatter") else ""
+        shift = self.read(operands[1], operands[1].dtype) if function in ("gather", "scatter") else "0"
         if function == "gather":
-            words, shift = [self.entry(operands[0], shift)], ""
+            words = [self.entry(operands[0], shift)]
+            shift = "0"
         else:
             dtypes = operand_dtypes(function, statement.dtype)
             words = list(map(self.read, operands[: 2 if function == "product" else None], dtypes))
@@ -121,7 +121,7 @@ class LoopWriter:
 
     def combined(self, statement: Statement, total: str, term: str) -> str:
         """Returns the line that combines a term with a running result."""
-        return f"{total} = {FORMULAS[statement.combine or ''].format(total, term)};"
+        return f"{total} = {FORMULAS[statement.combine].format(total, term)};"
 
     def stored(self, statement: Statement, place: str, value: str) -> str:
         """Returns the line that stores a value, or combines it with what the target holds."""
@@ -133,7 +133,8 @@ class LoopWriter:
 
     def coordinates(self, number: str, axes: Sequence[int]) -> list[str]:
         """Returns the lines that turn a flat index into an index along each of these axes."""
-        lines, inner = [], 1
+        lines = []
+        inner = 1
         for axis in reversed(axes):
             wrapped = f" % {self.space[axis]}" * (axis != axes[0])
             lines.append(f"const {self.index} i{axis} = {number} / {inner}{wrapped};")
@@ -157,17 +158,18 @@ class LoopWriter:
             *self.coordinates("row", loop.kept),
         ]
         for statement, total in self.sums.items():
-            dtype = statement.target.dtype
-            lines.append(f"{TYPES[dtype.name]} {total} = {literal(statement.start, dtype)};")
+            lines.append(f"auto {total} = {literal(statement.start, statement.target.dtype)};")
         lines += [
             f"if (row < {rows}) for ({index} term = piece * {team} + member; term < {terms}; "
             f"term += {team * loop.pieces}) {{",
             *indented([*self.coordinates("term", loop.reduced), *self.body]),
             "}",
         ]
+        results = []
         for statement, total in self.sums.items():
-            lines += self.across_team(statement, total, gap) if team > 1 else []
-        results = [line for statement, total in self.sums.items() for line in self.result(statement, total)]
+            if team > 1:
+                lines += self.across_team(statement, total, gap)
+            results += self.result(statement, total)
         return [*lines, f"if (row < {rows} && member == 0) {{", *indented(results), "}"]
 
     def across_team(self, statement: Statement, total: str, gap: int) -> list[str]:
@@ -187,7 +189,7 @@ class LoopWriter:
         lines = []
         if statement.function == "product" and len(statement.operands) > 2:
             lines.append(f"if (piece == 0) {total} += {self.entry(statement.operands[2])};")
-        shift = f"piece * {self.loop.rows}" if self.loop.pieces > 1 else ""
+        shift = f"piece * {self.loop.rows}" if self.loop.pieces > 1 else "0"
         return [*lines, self.stored(statement, self.entry(statement.target, shift), total)]
 
 
@@ -231,13 +233,16 @@ class Source:
 
         An item is an offset in the arena, a number of entries (None for a number given by value) and a dtype.
         """
-        parameters, calls = ["char* arena"], []
+        parameters = ["char* arena"]
+        calls = []
         for i, (offset, size, dtype) in enumerate(items):
-            kind, point = TYPES[dtype.name], f"(long long)block * {THREADS} + thread"
-            inner, outer = f"(({kind}*)(arena + {offset}))[{point}]", f"x{i}[{point}]" if size else f"x{i}"
+            kind = TYPES[dtype.name]
+            point = f"(long long)block * {THREADS} + thread"
+            inner = f"(({kind}*)(arena + {offset}))[{point}]"
+            outer = f"x{i}[{point}]" if size else f"x{i}"
             parameters.append(f"{kind}{'*' * bool(size)} x{i}")
             copy = f"{inner} = {outer}" if inward else f"{outer} = {inner}"
-            calls.append((-(-(size or 1) // THREADS), f"if ({point} < {size or 1}) {copy}"))
+            calls.append((math.ceil((size or 1) / THREADS), f"if ({point} < {size or 1}) {copy}"))
         return self.kernel(parameters, calls), sum(blocks for blocks, _ in calls)
 
     def __str__(self) -> str:

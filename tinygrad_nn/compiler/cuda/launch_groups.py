@@ -1,13 +1,11 @@
 """Shares loops out over threads, and groups independent ones, since a launch costs more than a small loop."""
 
-from __future__ import annotations
-
 import math
 from collections import defaultdict
 from dataclasses import dataclass, replace
 from typing import Any
 
-from ...engine import Op, op_of, ops_of
+from ...engine import Op, op_of, ops_of, shape_with_ones
 from ...ir import Value
 from ...ops.devices import transfer
 from ...ops.networks.conv import conv, conv_input_gradient, conv_weight_gradient
@@ -49,7 +47,7 @@ class Loop:
 
     @property
     def blocks(self) -> int:
-        return -(-self.rows * self.team // THREADS) * self.pieces
+        return math.ceil(self.rows * self.team / THREADS) * self.pieces
 
 
 LaunchGroup = list[Loop | Statement]  # none needs another's result. A Statement is for cuBLAS or CuPy.
@@ -57,7 +55,7 @@ LaunchGroup = list[Loop | Statement]  # none needs another's result. A Statement
 
 def loops_for(kernel: Kernel) -> list[Loop]:
     """Returns the kernel as a Loop, followed by those that add up its pieces if its sums are very long."""
-    space = kernel.statements[0].space
+    space = kernel.first.space
     reduced = max(statement.reduced for statement in kernel.statements)
     kept = tuple(axis for axis in range(len(space)) if axis not in reduced)
     rows, terms = (math.prod(space[axis] for axis in axes) for axes in (kept, reduced))
@@ -86,9 +84,8 @@ def in_pieces(statement: Statement, loop: Loop) -> Statement:
     target = statement.target.axes(loop.kept)
     partial = new_view((loop.pieces, *target.shape), target.dtype)
     joined = replace(statement, function="copy", target=target.broadcast(partial.shape), operands=(partial,))
-    strides = dict(zip(loop.kept, partial.strides[1:], strict=True))
-    space = statement.space
-    statement.target = View(partial.buffer, space, tuple(strides.get(axis, 0) for axis in range(len(space))))
+    first_piece = new_view(shape_with_ones(statement.space, loop.reduced), target.dtype)
+    statement.target = first_piece._replace(buffer=partial.buffer).broadcast(statement.space)
     statement.adds_on = False
     return joined
 
@@ -101,8 +98,7 @@ def launch_groups(kernels: list[Kernel]) -> list[LaunchGroup]:
     """Returns the kernels in groups, each in the first group after all those that it depends on."""
     items: LaunchGroup = []
     for kernel in kernels:
-        first = kernel.statements[0]
-        items += [first] if first.function in ("blas", "numpy") else loops_for(kernel)
+        items += kernel.statements if kernel.first.function in ("blas", "numpy") else loops_for(kernel)
     link(statement for item in items for statement in kernel_of(item).statements)
     groups: dict[int, LaunchGroup] = defaultdict(list)
     turns: dict[Statement, int] = {}
@@ -126,7 +122,8 @@ def schedule(plan: Plan) -> tuple[dict[Stage, list[Kernel]], Buffer]:
     for statement in reversed(statements):
         if statement.target.buffer is failure or not checks.isdisjoint(statement.later):
             checks.add(statement)
-    first, second = ([each for each in statements if (each in checks) is wanted] for wanted in (True, False))
+    first = [each for each in statements if each in checks]
+    second = [each for each in statements if each not in checks]
     return fuse([Stage(statements=first), Stage(statements=second)]), failure
 
 

@@ -5,8 +5,6 @@ result by an abstract value: zeros, in memory that all such values share. If any
 of a value that depends on one, the recording is made again with real values.
 """
 
-from __future__ import annotations
-
 import weakref
 from typing import Any
 
@@ -14,6 +12,7 @@ import numpy as np
 
 from ...capture import Recorder
 from ...engine import Array, Interpreter, Op, Tensor
+from ...engine.buffers import is_dense
 from ...ir import Value
 from ..errors import NeedsValues
 
@@ -64,8 +63,7 @@ class Abstractor(Interpreter):
 
 def is_new(array: Array, args: tuple[Any, ...]) -> bool:
     """Whether it is dense, and no view of an argument."""
-    span = sum(stride * (size - 1) for stride, size in zip(array.strides, array.shape, strict=True))
-    if min(array.strides) < 0 or span + array.itemsize != array.nbytes:
+    if min(array.strides) < 0 or not is_dense(array):
         return False
     return not any(np.may_share_memory(array, x._array) for x in args if isinstance(x, Tensor))
 
@@ -80,7 +78,7 @@ class AbstractRecorder(Recorder, Abstractor):
 
     def value_of(self, x: Array) -> Value:
         value = super().value_of(x)
-        if value.step is not None and isinstance(x, Tensor):
+        if value.step and isinstance(x, Tensor):
             value.example = x._array  # until the op that asked is done
         return value
 
@@ -109,6 +107,6 @@ class AbstractRecorder(Recorder, Abstractor):
 
 def release(value: Value) -> Value:
     """Frees the entries of a large computed value, and returns it."""
-    if value.step is not None and value.example.size > HELD:
+    if value.step and value.size > HELD:
         value.example = abstract(value.example)
     return value

@@ -1,11 +1,9 @@
 """Decides which numbers and arrays are inputs of a program, and which are built into it."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 
-from ...engine.buffers import is_array
+from ...engine import buffer_of, is_array
 from ..backends import choose_backend
 from ..errors import JitError, RunsPlain
 from ..plan import LARGE
@@ -26,8 +24,10 @@ class Choices:
         self, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> Recording:
         """Records the call, and again with other choices if that may help. The last attempt may fail too."""
-        backend, may_abstract = choose_backend([]), True
-        tried, fixed = set[str](), set(self.fixed)
+        backend = choose_backend([])
+        may_abstract = True
+        tried: set[str] = set()
+        fixed = set(self.fixed)
 
         def is_input(site: Site) -> bool:
             is_wanted = self.has_changed(site) or site.label in tried
@@ -36,14 +36,15 @@ class Choices:
         while True:
             recording = Recording(function, backend, is_input, may_abstract)
             recording.record(args, kwargs)
-            error, sites = recording.error, recording.guards.sites
+            error = recording.error
+            sites = recording.guards.sites
             arrays = {site.label for site in sites if is_array(site.value) and not site.must_vary}
             # These inputs could be built into the program instead.
             optional = {
                 x.value: x.site.label for x in recording.inputs if not (x.is_tensor or x.site.must_vary)
             }
             to_blame = {optional[value] for value in optional.keys() & recording.sources_of_refusal}
-            needed = choose_backend([getattr(site.value, "_array", site.value) for site in sites])
+            needed = choose_backend([buffer_of(site.value) for site in sites])
             if error is None and needed is backend:
                 self.changing |= tried
                 self.fixed = fixed

@@ -11,10 +11,8 @@ import numpy as np
 from ... import ops
 from ...capture.reads import Reads
 from ...capture.recorder import input_positions
-from ...engine import Array, Interpreter, Op, Tensor, current_mode, op_of, ops_of
-from ...engine.buffers import is_array, real_array
-from ...engine.interpreters import tracking
-from ...engine.tensor import wrap
+from ...engine import Array, Interpreter, Op, Tensor, current_mode, op_of, ops_of, tracking, wrap
+from ...engine.buffers import are_alike, is_array, real_array
 from ...ir import Step, Value
 from ...ir.simplify import simplify
 from ...ops.devices import device_of, transfer
@@ -57,7 +55,6 @@ SHARED = (
     "It changes {}, which another running thread can reach and would see while it is being recorded. Make "
     "the first call before that thread starts."
 )
-LISTS = {list, tuple}
 GIVE_FLOATS = ops_of(ops.sqrt, ops.exp, ops.log, ops.sin, ops.cos, ops.tanh, transfer)  # of a Python int too
 SHAPE_REFUSAL = (
     "The shape of {}'s result depends on a tensor's values. Keep the shape and mask the entries, as in "
@@ -89,7 +86,8 @@ class TracingInterpreter(AbstractRecorder):
     def refuse(self, error: Exception, *causes: Value) -> Exception:
         """The error to raise. Within a decomposition it only means that the op stays whole."""
         if not (self.decomposing or self.refusal):
-            self.refusal, self.revealed = error, list(causes)
+            self.refusal = error
+            self.revealed = list(causes)
         return error
 
     def add_input(self, array: Array, name: str) -> Value:
@@ -174,11 +172,12 @@ class TracingInterpreter(AbstractRecorder):
 
     def with_arrays_for_lists(self, op: Op, args: tuple[Any, ...]) -> tuple[Any, ...]:
         """The op would make the array itself, unseen, and so build in any Tensor in the list."""
-        for leaf in leaves([arg for arg in args if type(arg) in LISTS]):
+        for leaf in leaves([arg for arg in args if type(arg) in (list, tuple)]):
             if isinstance(leaf, Tensor):
                 self.reveal(leaf, "A list of tensors (write np.stack)")
         return tuple(
-            real_array(x) if type(x) in LISTS and may_be_array(op, args, i) else x for i, x in enumerate(args)
+            real_array(x) if type(x) in (list, tuple) and may_be_array(op, args, i) else x
+            for i, x in enumerate(args)
         )
 
     def check_settings(self, op: Op, args: tuple[Any, ...]) -> None:
@@ -196,7 +195,8 @@ class TracingInterpreter(AbstractRecorder):
         if step.op in self.decomposing:  # its forward pass is the NumPy function that stands for it
             raise NotImplementedError
         steps = self.program.steps
-        start, assertions = len(steps), len(self.assertions)
+        start = len(steps)
+        assertions = len(self.assertions)
         given = [
             wrap(arg._array if known.step else known.example) if isinstance(known, Value) else arg
             for arg, known in zip(args, step.args, strict=True)
@@ -204,7 +204,7 @@ class TracingInterpreter(AbstractRecorder):
         temporaries, self.temporaries = self.temporaries, {}  # NumPy may never free those that it fails on
         value = self.trace_forward(step.op, tuple(given))
         self.temporaries, met = temporaries, self.temporaries
-        is_alike = value is not None and (value.shape, value.dtype) == (step.out.shape, step.out.dtype)
+        is_alike = value is not None and are_alike(value, step.out)
         if not is_alike or not all(inner.op in (self.primitives or ()) for inner in steps[start:]):
             del steps[start:], self.assertions[assertions:]
             return
@@ -240,7 +240,8 @@ class TracingInterpreter(AbstractRecorder):
             return data_of(tensor)
         if route in ("numpy", "result"):
             return new_tracer(tensor._read())
-        value, node = self.known_as(tensor), tensor._node
+        value = self.known_as(tensor)
+        node = tensor._node
         if route == "Tensor()" and not is_integer_tracer(tensor):
             is_lost = node is not None and not node.finished and current_mode().tracking
             return None if is_lost else wrap(tensor._read())  # the engine has the error for that
@@ -287,12 +288,13 @@ class TracingInterpreter(AbstractRecorder):
 
     def use_grad(self, tensor: Tensor, replacing: bool) -> None:
         super().use_grad(tensor, replacing)
-        input, grad = self.changing(tensor), tensor._grad
+        input = self.changing(tensor)
+        grad = tensor._grad
         if replacing:
             if input:
                 input.grad_replaced = True
             return
-        if input and not (input.grad_read or input.grad_replaced):
+        if input and not input.uses_grad:
             input.grad_read = True
             if grad is not None:
                 input.grad = self.add_input(grad, f"{tensor.name or 'a tensor'}.grad")
@@ -317,9 +319,8 @@ def with_numbers_cast(op: Op, args: tuple[Any, ...]) -> tuple[Any, ...]:
     """A Python number takes on a float array's dtype, so its tracer must too. Other uses fix its value."""
     dtypes = [arg.dtype for arg in args if hasattr(arg, "dtype") and not is_number(arg)]
     if not dtypes:
-        if (
-            any(map(is_integer_tracer, args)) and op not in GIVE_FLOATS
-        ):  # NumPy would make its own scalars of them
+        # NumPy would make its own scalars of them.
+        if any(map(is_integer_tracer, args)) and op not in GIVE_FLOATS:
             return tuple(np.array(real(x))[()] if type(x) is NumberTracer else x for x in args)
         return args
     dtype = np.result_type(*dtypes)

@@ -1,7 +1,5 @@
 """One call, run on tracers and then undone. It leaves a plan, and the places of its inputs and outputs."""
 
-from __future__ import annotations
-
 import contextlib
 import contextvars
 import gc
@@ -12,8 +10,7 @@ from ... import randomness
 from ...capture.instructions import Stop
 from ...capture.places import replacing
 from ...capture.threads import OtherThreads
-from ...engine import Mode, Tensor, current_mode, interpreting, op_of
-from ...engine.buffers import is_array
+from ...engine import Mode, Tensor, current_mode, interpreting, is_array, is_float, op_of
 from ...ir import Step, Value
 from ...ops import power
 from ..errors import JitError, NeedsValues, RunsPlain
@@ -55,7 +52,8 @@ class Recording:
         may_abstract: bool,
     ) -> None:
         self.function, self.backend, self.is_input = function, backend, is_input
-        self.guards, self.other_threads = Guards(self.add_site), OtherThreads()
+        self.guards = Guards(self.add_site)
+        self.other_threads = OtherThreads()
         self.interpreter = TracingInterpreter(backend.primitives, self.guards)
         self.interpreter.may_abstract = may_abstract
         self.inputs = self.interpreter.inputs.values()
@@ -83,24 +81,25 @@ class Recording:
         guards.frame = guards.print_call = None
         if self.error is None and any_alive(interpreter):
             gc.collect()
-        if self.error is None and any_alive(interpreter):
-            self.error = JitError(ESCAPES)
+            if any_alive(interpreter):
+                self.error = JitError(ESCAPES)
 
     def run(self, arguments: dict[str, Any]) -> None:
         """Calls the function on copies of the arguments, and notes what it returned and wrote."""
-        guards, interpreter = self.guards, self.interpreter
+        guards = self.guards
+        interpreter = self.interpreter
         arguments |= guard_arguments(guards, self.function, **arguments)
         guards.reach(self.function, getattr(self.function, "__name__", "self"))
         guards.explore()
         randomness.source.set(interpreter.generator)
         with interpreting(interpreter):
             returned = guards.run(lambda: self.function(*arguments["args"], **arguments["kwargs"]))
-            if guards.caught is not None:
+            if guards.caught:
                 raise RunsPlain(CATCHES.format(guards.caught[0].__name__), guards.caught[1])
             for input in self.inputs:
                 if input.written:
                     input.value_at = interpreter.add_output(input.given)
-                if (input.grad_read or input.grad_replaced) and input.given._grad is not None:
+                if input.uses_grad and input.given._grad is not None:
                     input.grad_at = interpreter.add_output(input.given._grad)
             self.result = describe(returned, interpreter, guards)
 
@@ -134,7 +133,8 @@ class Recording:
 
     def add_tensor(self, site: Site) -> None:
         """A Tensor is always an input, however many sites hold it."""
-        tensor, inputs = site.value, self.interpreter.inputs
+        tensor = site.value
+        inputs = self.interpreter.inputs
         if known := inputs.get(id(tensor)):
             known.sites.append(site)
             known.value.name = tensor.name or clearest(known.sites).label
@@ -156,9 +156,11 @@ class Recording:
 
     def change_of_state(self, arguments: dict[str, Any]) -> JitError | None:
         """The error for a function that has changed what a replay would not."""
-        tests, scope = self.guards.tests + self.built_in, self.guards.scope
+        tests = self.guards.tests + self.built_in
+        scope = self.guards.scope
         for input in self.inputs:
-            site, given = input.site, input.given
+            site = input.site
+            given = input.given
             if site.varies and (now := eval(site.expression, dict(scope))) is not given and is_number(now):
                 input.new_number = now._number if type(now) is NumberTracer else now
             else:
@@ -176,7 +178,8 @@ class Recording:
 
     def make_plan(self) -> Plan:
         """The program of a call that was recorded without an error."""
-        interpreter, inputs = self.interpreter, self.inputs
+        interpreter = self.interpreter
+        inputs = self.inputs
         self.guards.guard_tensors()
         by_columns = {x.value for x in inputs if is_by_columns(x.value.example) and not x.written}
         fallible = [
@@ -215,7 +218,7 @@ def may_fail(step: Step) -> bool:
     if op not in PRIMITIVES:
         return True
     has_indices = op.variadic == "index" and any(isinstance(x, Value) for x in op.bind(step.args)["index"])
-    return has_indices or (op is op_of(power) and step.out.dtype.kind != "f")
+    return has_indices or (op is op_of(power) and not is_float(step.out))
 
 
 def clearest(sites: list[Site]) -> Site:

@@ -3,16 +3,13 @@
 For a small model this is most of a call's time, which is why it is written out for each program.
 """
 
-from __future__ import annotations
-
 import threading
 from collections.abc import Callable
 from sys import getrefcount
 from typing import Any
 
 from ...capture.threads import OtherThreads
-from ...engine import Array, Tensor, current_mode
-from ...engine.tensor import wrap
+from ...engine import Array, Tensor, current_mode, wrap
 from ...randomness import generator
 from ...trees import leaves
 from ..errors import ERRSTATE, Misfit, RunsPlain, ignores_errors
@@ -32,7 +29,6 @@ Replay = Callable[[tuple[Any, ...], dict[str, Any]], Any]
 def write_plain(recording: Recording) -> Replay:
     """Recognises the calls that are like this one, which cannot be compiled."""
     writer = Writer(recording)
-    writer.require(*(guard.test for guard in recording.guards.tests))
     if recording.other_threads:
         writer.require(f"thread_count() == {threading.active_count()}")
     for site in recording.guards.sites:
@@ -49,6 +45,7 @@ class Writer:
     def __init__(self, recording: Recording) -> None:
         self.recording, self.inputs, self.name = recording, recording.inputs, recording.guards.name
         self.lines: list[str] = []
+        self.require(*(guard.test for guard in recording.guards.tests))
 
     def write(self, *lines: str) -> None:
         self.lines += lines
@@ -88,7 +85,7 @@ class Writer:
     def replay(self, plan: Plan, executable: Executable) -> Replay:
         """The function that makes a compiled call. It returns the call's result, MISS or PLAIN."""
         recording = self.recording
-        self.require(*(guard.test for guard in recording.guards.tests + recording.built_in))
+        self.require(*(guard.test for guard in recording.built_in))
         for input in self.inputs:
             self.fetch(input)
         self.check_distinctness()
@@ -117,7 +114,8 @@ class Writer:
 
     def fetch(self, input: Input) -> None:
         """Adds the lines that read an input, and check that it is of the kind that was recorded."""
-        x, held = input.variable, input.site.value
+        x = input.variable
+        held = input.site.value
         self.write(f"{x} = {input.site.expression}")
         if input.is_pinned:
             self.require(f"{x} is {self.name(held)}")
@@ -147,7 +145,8 @@ class Writer:
         """Adds the lines that call the program."""
         written = f"[{', '.join(input.variable for input in self.inputs if input.written)}]"
         outputs = [f"y{i}" for i in range(len(plan.outputs))]
-        arrays, spares = [], ["None"] * len(outputs)
+        arrays = []
+        spares = ["None"] * len(outputs)
         for input in self.inputs:
             x = input.variable
             if not input.is_tensor:
@@ -245,7 +244,8 @@ def settle(tensor: Tensor) -> bool:
 
 def unsettled(tensor: Tensor, written: list[Tensor]) -> Array:
     """The values of a slice, or of a tensor whose .data is on loan."""
-    node, array = tensor._node, tensor._read()
+    node = tensor._node
+    array = tensor._read()
     view = tensor._view
     if tensor._node is not node or (view is not None and any(view.root is other for other in written)):
         raise RunsPlain

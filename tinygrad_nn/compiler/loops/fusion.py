@@ -1,7 +1,5 @@
 """Loop fusion: joins statements into kernels, so that intermediate results stay in registers."""
 
-from __future__ import annotations
-
 from collections import Counter
 from dataclasses import dataclass, field
 
@@ -18,6 +16,11 @@ class Kernel:
     statements: list[Statement]
     turn: int = 0  # the higher, the sooner it runs
     in_registers: set[Buffer] = field(default_factory=set)  # nothing outside it reads these
+
+    @property
+    def first(self) -> Statement:
+        """Its first statement. All have the same space, and only loops share a kernel."""
+        return self.statements[0]
 
 
 def fuse(stages: list[Stage]) -> dict[Stage, list[Kernel]]:
@@ -51,15 +54,15 @@ def may_join(
     statement: Statement, kernel: Kernel, home: dict[Statement, Kernel], writes: Counter[Buffer]
 ) -> bool:
     """Whether the statement has the kernel's space, and the kernel needs its result only point by point."""
-    members, first = kernel.statements, kernel.statements[0]
-    if len(members) >= LONGEST or not (statement.is_loop and first.is_loop):
+    first = kernel.first
+    if len(kernel.statements) >= LONGEST or not (statement.is_loop and first.is_loop):
         return False
     if (statement.space, statement.axis) != (first.space, first.axis):
         return False
-    if statement.reduced and any(other.reduced not in ((), statement.reduced) for other in members):
+    if statement.reduced and any(other.reduced not in ((), statement.reduced) for other in kernel.statements):
         return False
     users = [user for user in statement.later if home.get(user) is kernel]
-    is_final = statement.combine is None and writes[statement.target.buffer] == 1
+    is_final = not statement.combine and writes[statement.target.buffer] == 1
     return not users or (is_final and all(takes_from_register(user, statement) for user in users))
 
 

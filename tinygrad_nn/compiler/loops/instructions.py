@@ -30,11 +30,20 @@ INSTRUCTIONS = {op: op.name for op in SINGLE_INSTRUCTIONS} | by_op(
         comparisons.logical_not: "invert",
     }
 )
-COMPARISONS = {"less", "less_equal", "greater", "greater_equal", "equal", "not_equal"}
+# Each with its short name, as LLVM and Python's `operator` have it.
+COMPARISONS = {
+    "less": "lt",
+    "less_equal": "le",
+    "greater": "gt",
+    "greater_equal": "ge",
+    "equal": "eq",
+    "not_equal": "ne",
+}
 TRANSCENDENTAL = {"exp", "expm1", "log", "log1p", "sigmoid", "tanh", "sin", "cos", "erf", "ndtr"}
 INTRINSICS = {"sqrt", "floor", "ceil", "trunc", "rint"}  # LLVM and CUDA both have these under the same names
 ON_FLOATS = {*TRANSCENDENTAL, *INTRINSICS, "divide"}  # they have no form for integers
-BOOL, INDEX = np.dtype(bool), np.dtype(np.int64)
+BOOL = np.dtype(bool)
+INDEX = np.dtype(np.int64)
 
 
 def operand_dtypes(instruction: str, dtype: np.dtype) -> tuple[np.dtype, ...]:

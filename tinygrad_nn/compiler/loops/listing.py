@@ -1,7 +1,5 @@
 """A schedule as text, in the user's own ops: what was fused, what is tiled, and what is left to NumPy."""
 
-from __future__ import annotations
-
 from ...ir import Step
 from ..listing import Names
 from ..plan import Plan
@@ -22,7 +20,8 @@ def listing(plan: Plan, schedule: Schedule, size: int, tiles: dict[Stage, Tiles]
 
     def lines_of(step: Step) -> list[str]:
         """The step, after those behind it that needed no loop, such as slices."""
-        behind, waiting = [], [step]
+        behind = []
+        waiting = [step]
         while waiting:
             behind.append(waiting.pop())
             makers = [x.step for x in behind[-1].operands if x.step and x.step not in last_kernel]
@@ -31,7 +30,7 @@ def listing(plan: Plan, schedule: Schedule, size: int, tiles: dict[Stage, Tiles]
         return [names.statement(each) for each in sorted(behind, key=turns.__getitem__)]
 
     def described(kernel: Kernel) -> list[str]:
-        first = kernel.statements[0]
+        first = kernel.first
         lines = [
             f"{KINDS.get(first.function, 'loop')} over {' × '.join(map(str, first.space)) or 'one number'}:"
         ]

@@ -4,23 +4,19 @@ A lowering is given the builder, the step's result and the op's arguments. It ad
 the view that holds the result. No derivative appears here, because the backward pass was recorded as steps.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Container
 from functools import partial
 
 import numpy as np
 
-from ...engine import Array, Op, Shape, by_op, op_of
-from ...engine.graph import Axis
-from ...engine.sums import axes_of, count
+from ...engine import Array, Axis, Op, are_alike, axes_of, by_op, count, op_of
 from ...ir import Step, Value
 from ...ops import comparisons, creation, elementwise, reductions, shapes
 from ..plan import Plan
 from . import images, indexing, products
-from .builder import Builder, NoNativeForm, constant, require_floats
-from .instructions import COMPARISONS, INDEX, INSTRUCTIONS, ON_FLOATS, operand_dtypes
+from .builder import Builder, NoNativeForm, require_floats
+from .instructions import COMPARISONS, INDEX, INSTRUCTIONS, ON_FLOATS
 from .statements import Buffer, Statement, View, new_view
 
 Lowering = Callable[..., View]
@@ -31,7 +27,7 @@ def single_instruction(instruction: str, b: Builder, out: Value, *args: Array) -
     if instruction in ON_FLOATS:
         require_floats(out)
     dtype = comparison_dtype(b, args) if instruction in COMPARISONS else out.dtype
-    return b.map(instruction, *map(b.view, args, operand_dtypes(instruction, dtype)), dtype=dtype)
+    return b.map(instruction, *args, dtype=dtype)
 
 
 def comparison_dtype(b: Builder, args: tuple[Array, ...]) -> np.dtype:
@@ -50,29 +46,28 @@ def add(b: Builder, out: Value, x: Array, y: Array) -> View:
 
 
 def isnan(b: Builder, out: Value, x: Value) -> View:
-    require_floats(x)
-    return b.map("not_equal", b.view(x), b.view(x))
+    return b.map("not_equal", x, x)
 
 
 def compare_with_infinity(comparison: str, b: Builder, out: Value, x: Value) -> View:
     require_floats(x)
-    return b.map(comparison, b.map("absolute", b.view(x)), b.view(math.inf, x.dtype))
+    return b.map(comparison, b.map("absolute", x), math.inf)
 
 
 def cast(b: Builder, out: Value, x: Array, dtype: object = None) -> View:
-    return b.map("copy", b.view(x), dtype=out.dtype)
+    return b.map("copy", x, dtype=out.dtype)
 
 
 def relu(b: Builder, out: Value, x: Value) -> View:
-    return b.map("maximum", b.view(x), b.view(0, out.dtype))
+    return b.map("maximum", x, 0, dtype=out.dtype)
 
 
 def logaddexp(b: Builder, out: Value, x: Array, y: Array) -> View:
     """log(eˣ + eʸ) = high + log(1 + exp(low − high)), which cannot overflow."""
     call = partial(b.map, dtype=out.dtype)
-    x, y = b.view(x, out.dtype), b.view(y, out.dtype)
-    high, low = call("maximum", x, y), call("minimum", x, y)
-    gap = call("where", call("equal", x, y), b.view(0, out.dtype), call("subtract", low, high))  # ∞ − ∞
+    high = call("maximum", x, y)
+    low = call("minimum", x, y)
+    gap = call("where", call("equal", x, y), 0, call("subtract", low, high))  # ∞ − ∞
     return call("add", high, call("log1p", call("exp", gap)))
 
 
@@ -80,44 +75,36 @@ def power(b: Builder, out: Value, x: Array, y: Array) -> View:
     """Common exponents become products, a quotient or a root, which are far quicker than a general power."""
     require_floats(out)
     call = partial(b.map, dtype=out.dtype)
-    base, number = b.view(x, out.dtype).broadcast(out.shape), y if type(y) in (int, float) else None
+    base = b.view(x, out.dtype).broadcast(out.shape)
+    number = y if type(y) in (int, float) else None
     if number == 0.5:
         return call("sqrt", base)
     if number == -1:
-        return call("divide", b.view(1, out.dtype), base)
+        return call("divide", 1, base)
     if number not in (2, 3, 4):
-        return call("power", base, b.view(y, out.dtype))
+        return call("power", base, y)
     square = call("multiply", base, base)
     return square if number == 2 else call("multiply", base if number == 3 else square, square)
 
 
 def reduction(combine: str, b: Builder, out: Value, x: Value, axis: Axis, keepdims: bool) -> View:
-    return b.reshape(b.reduce(combine, b.view(x), axes_of(axis, len(x.shape)), out.dtype), out.shape)
+    return b.reshape(b.reduce(combine, b.view(x), axes_of(axis, x.ndim), out.dtype), out.shape)
 
 
 def mean(b: Builder, out: Value, x: Value, axis: Axis, keepdims: bool) -> View:
     total = reduction("add", b, out, x, axis, keepdims)
-    return b.map("divide", total, b.view(count(x.shape, axis), out.dtype))
+    return b.map("divide", total, count(x.shape, axis))
 
 
 def index_of_extreme(combine: str, b: Builder, out: Value, x: Value, axis: Axis, keepdims: bool) -> View:
-    """Lowers argmax and argmin: finds the extreme, and then the first position that holds it."""
-    view, axes = b.view(x), axes_of(axis, len(x.shape))
+    """Lowers argmax and argmin: finds the extreme, and then the first position that holds it or a NaN."""
+    axes = axes_of(axis, x.ndim)
+    wins = b.map("equal", x, b.reduce(combine, b.view(x), axes))
+    if x.dtype.kind == "f":
+        wins = b.map("maximum", wins, b.map("not_equal", x, x))
     shape = [size if i in axes else 1 for i, size in enumerate(x.shape)]
-    places = constant(np.arange(math.prod(shape), dtype=out.dtype).reshape(shape))
-    return b.reshape(b.first_place(view, b.reduce(combine, view, axes), places, axes), out.shape)
-
-
-def reshape(b: Builder, out: Value, x: Value, shape: Shape) -> View:
-    return b.reshape(b.view(x), out.shape)
-
-
-def transpose(b: Builder, out: Value, x: Value, axes: Shape) -> View:
-    return b.view(x).axes(axes)
-
-
-def broadcast_to(b: Builder, out: Value, x: Value, shape: Shape) -> View:
-    return b.view(x).broadcast(out.shape)
+    places = b.view(np.arange(math.prod(shape), dtype=out.dtype).reshape(shape))
+    return b.reshape(b.reduce("minimum", b.map("where", wins, places, x.size), axes), out.shape)
 
 
 LOWERINGS: dict[Op, Lowering] = {
@@ -144,9 +131,9 @@ LOWERINGS: dict[Op, Lowering] = {
             reductions.all: partial(reduction, "minimum"),
             reductions.argmax: partial(index_of_extreme, "maximum"),
             reductions.argmin: partial(index_of_extreme, "minimum"),
-            shapes.reshape_op: reshape,
-            shapes.transpose_op: transpose,
-            shapes.broadcast_to_op: broadcast_to,
+            shapes.reshape_op: lambda b, out, x, shape: b.reshape(b.view(x), out.shape),
+            shapes.transpose_op: lambda b, out, x, axes: b.view(x).axes(axes),
+            shapes.broadcast_to_op: lambda b, out, x, shape: b.view(x).broadcast(out.shape),
         }
     ),
     **indexing.LOWERINGS,
@@ -167,7 +154,8 @@ def lower(
 
     The outputs are in C's order. So are the inputs, except those in `by_columns`.
     """
-    b, assertions = Builder(plan, vector_bytes, by_columns), set(plan.assertions)
+    b = Builder(plan, vector_bytes, by_columns)
+    assertions = set(plan.assertions)
     for step in plan.program.steps:
         b.step, known = step, len(b.statements)
         try:
@@ -177,15 +165,16 @@ def lower(
         except (NoNativeForm, OverflowError):
             assert len(b.statements) == known, "a lowering must refuse before it adds anything"
             view = through_numpy(b, step)
-        assert (view.shape, view.dtype) == (step.out.shape, step.out.dtype), step.op.name
+        assert are_alike(view, step.out), step.op.name
         for operand in step.operands:
             b.uses_left[b.view(operand).buffer] -= 1
         b.define(step.out, view)
         if step.out in assertions:
             b.fail_if(view)
     for slot, value in enumerate(plan.outputs, len(plan.inputs)):
-        view, b.step = b.view(value), value.step
-        is_ready = view.buffer.is_temporary and view.is_whole(range(len(view.shape)))
+        view = b.view(value)
+        b.step = value.step
+        is_ready = view.buffer.is_temporary and view.is_whole(range(view.ndim))
         (view if is_ready else b.copy(view)).buffer.slot = slot
     return list(b.statements), b.failure.buffer
 
@@ -193,8 +182,8 @@ def lower(
 def through_numpy(b: Builder, step: Step) -> View:
     """Adds a statement that runs the op's own forward pass, and returns the view of its result."""
     target = new_view(step.out.shape, step.out.dtype)
-    operands = [b.view(operand) for operand in step.operands]
+    operands = list(map(b.view, step.operands))
     if step.op is op_of(creation.uniform_like):  # it needs only the shape, so it need not wait for the values
-        operands = [b.view(0, operands[0].dtype).broadcast(operands[0].shape)]
+        operands = [b.view(0, operands[0].dtype).broadcast(target.shape)]
     b.statements[Statement("numpy", target, tuple(operands), target.dtype, step=step)] = None
     return target

@@ -4,8 +4,6 @@ In a tiled stage each statement needs only its own rows of what the stage makes,
 the forward and the backward pass while it is in cache.
 """
 
-from __future__ import annotations
-
 from collections import defaultdict
 from dataclasses import dataclass, field, replace
 
@@ -49,7 +47,7 @@ def group(tiling: Tiling) -> list[Stage]:
         rounds = [place[other][0] + needs_all_of(statement, other) for other in statement.earlier]
         place[statement] = max(rounds, default=0), statement.rows
     for statement in reversed(tiling.statements):
-        if statement.is_loop and statement.combine is None and statement.later:
+        if statement.is_loop and not statement.combine and statement.later:
             postpone(statement, place)
     stages = {key: Stage(key[1], tiling.parts(key[1])) for key in sorted(set(place.values()))}
     for statement in tiling.statements:
@@ -73,7 +71,8 @@ def needs_all_of(statement: Statement, other: Statement) -> bool:
 
 def postpone(statement: Statement, place: dict[Statement, Place]) -> None:
     """Moves a statement to its first user's stage, if no more has to be stored between the two."""
-    here, there = place[statement], min([place[other] for other in statement.later])
+    here = place[statement]
+    there = min([place[other] for other in statement.later])
     if here == there or here[1] != there[1]:
         return
     made_here = sum(place[other] == here and other.space == statement.space for other in statement.earlier)

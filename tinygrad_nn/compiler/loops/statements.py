@@ -9,15 +9,15 @@ from __future__ import annotations
 import functools
 import itertools
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...engine import Shape
+from ...engine import Array, Shape
 from ...ir import Step
-from ...ops.shapes import resized
+from ...ops.reductions import limits_of
 
 DType = np.dtype[Any]
 remembered = functools.lru_cache(4096)  # a long program has few layouts, and uses each many times
@@ -39,6 +39,10 @@ class Buffer:
         return self.slot is None and self.constant is None
 
     @property
+    def nbytes(self) -> int:
+        return self.size * self.dtype.itemsize
+
+    @property
     def is_literal(self) -> bool:
         return self.size == 1 and self.constant is not None
 
@@ -47,6 +51,7 @@ class View(NamedTuple):
     """An array within a buffer: entry i is at `offset + sum(i × strides)`, counted in entries, not bytes.
 
     Slicing, transposing, broadcasting and most reshaping only make a new View, so they need no loop.
+    An axis of size 1 always has a stride of 0.
     """
 
     buffer: Buffer
@@ -59,6 +64,10 @@ class View(NamedTuple):
         return self.buffer.dtype
 
     @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
     def entries(self) -> int:
         """How many it has, without those that are broadcast."""
         return math.prod(itertools.compress(self.shape, self.strides))
@@ -66,7 +75,7 @@ class View(NamedTuple):
     @property
     def order(self) -> Shape:
         """Its axes, from the outermost in memory to the innermost. Broadcast axes keep their places."""
-        return order_of(self.shape, self.strides)
+        return order_of(self.strides)
 
     @property
     def overlaps(self) -> bool:
@@ -81,60 +90,54 @@ class View(NamedTuple):
     def is_whole(self, order: Sequence[int] | None = None) -> bool:
         """Whether it is all of its buffer, once, with its axes in this order or in any."""
         wanted = dense_strides(self.shape, self.order if order is None else order)
-        fits = all(a == b or size == 1 for a, b, size in zip(self.strides, wanted, self.shape, strict=True))
-        return fits and self.offset == 0 and math.prod(self.shape) == self.buffer.size
+        return self.strides == wanted and self.offset == 0 and math.prod(self.shape) == self.buffer.size
 
     def axes(self, axes: Sequence[int]) -> View:
         """Returns the view with these axes in this order. Any left out are taken at index 0."""
-        shape, strides = self.shape, self.strides
-        return View(
-            self.buffer, tuple([shape[i] for i in axes]), tuple([strides[i] for i in axes]), self.offset
-        )
+        shape = tuple([self.shape[i] for i in axes])
+        return View(self.buffer, shape, tuple([self.strides[i] for i in axes]), self.offset)
 
     def broadcast(self, shape: Shape) -> View:
         """Returns the view in a larger shape, with a stride of 0 along each new axis."""
         if shape == self.shape:
             return self
-        strides = [stride * (size > 1) for size, stride in zip(self.shape, self.strides, strict=True)]
-        return View(self.buffer, shape, (*[0] * len(shape), *strides)[len(strides) :], self.offset)
+        return View(self.buffer, shape, ((0,) * len(shape) + self.strides)[self.ndim :], self.offset)
 
     def spread(self, letters: str, space: dict[str, int]) -> View:
-        """Returns the view, whose axes `letters` names, over a space of more letters, as in `np.einsum`."""
-        own = {
-            x: stride * (size > 1) for x, size, stride in zip(letters, self.shape, self.strides, strict=True)
-        }
+        """Returns the view over a space of letters, as in `np.einsum`. The last `letters` name its axes."""
+        own = dict(zip(reversed(letters), reversed(self.strides), strict=False))
         return View(self.buffer, tuple(space.values()), tuple([own.get(x, 0) for x in space]), self.offset)
 
-    def sliced(self, axis: int, start: int, size: int) -> View:
-        """Returns `size` entries along an axis, from `start` on."""
-        shape = resized(self.shape, axis, size)
-        return self._replace(shape=shape, offset=self.offset + start * self.strides[axis])
+    def indexed(self, *index: object) -> View:
+        """Returns the view for a basic index of NumPy's."""
+        return self.moved_by_numpy(lambda x: x[index])
 
     def reshaped(self, shape: Shape) -> View | None:
         """Returns the same entries in another shape, or None if that needs a copy."""
-        sizes, (strides,) = coalesce(self.shape, [self.strides])
-        runs, new = list(zip(sizes, strides, strict=True)), []
-        left, stride = 1, 0
-        for size in reversed(shape):
-            if left == 1 and size > 1:
-                left, stride = runs.pop()
-            if left % size:
-                return None
-            new.append(stride * (size > 1))
-            left, stride = left // size, stride * size
-        return View(self.buffer, shape, tuple(new[::-1]), self.offset)
+        try:
+            return self.moved_by_numpy(lambda x: x.reshape(shape, copy=False))
+        except ValueError:
+            return None
+
+    def moved_by_numpy(self, function: Callable[[Array], Array]) -> View:
+        """Returns the view that a function makes of a NumPy array with this layout. No entry is read."""
+        memory = np.empty(self.buffer.size, np.uint8)  # one byte for each entry, so the strides are the same
+        new = function(np.ndarray(self.shape, np.uint8, memory, self.offset, self.strides))
+        strides = [stride * (size > 1) for size, stride in zip(new.shape, new.strides, strict=True)]
+        return View(self.buffer, new.shape, tuple(strides), new.ctypes.data - memory.ctypes.data)
 
 
 @remembered
-def order_of(shape: Shape, strides: Shape) -> Shape:
-    moving = [axis for axis, stride in enumerate(strides) if stride and shape[axis] > 1]
+def order_of(strides: Shape) -> Shape:
+    moving = [axis for axis, stride in enumerate(strides) if stride]
     ranked = iter(sorted(moving, key=lambda axis: -abs(strides[axis])))
-    return tuple([next(ranked) if axis in moving else axis for axis in range(len(shape))])
+    return tuple([next(ranked) if axis in moving else axis for axis in range(len(strides))])
 
 
 def dense_strides(shape: Shape, order: Sequence[int]) -> Shape:
     """Returns the strides of an array that has no gaps, with its axes from outermost to innermost."""
-    strides, step = [0] * len(shape), 1
+    strides = [0] * len(shape)
+    step = 1
     for axis in reversed(order):
         strides[axis], step = step * (shape[axis] > 1), step * shape[axis]
     return tuple(strides)
@@ -157,7 +160,8 @@ def coalesce(shape: Shape, strides: Sequence[Shape]) -> tuple[Shape, list[Shape]
         if size == 1:
             continue
         if kept and all(each[kept[-1]] == each[axis] * size for each in strides):
-            kept[-1], sizes[-1] = axis, sizes[-1] * size
+            kept[-1] = axis
+            sizes[-1] *= size
         else:
             kept.append(axis)
             sizes.append(size)
@@ -179,7 +183,7 @@ class Statement:
     target: View
     operands: tuple[View, ...]
     dtype: DType  # that the operands are cast to
-    combine: str | None = None  # "add", "maximum" or "minimum": for values that land on one entry
+    combine: str = ""  # "add", "maximum" or "minimum": for values that land on one entry
     adds_on: bool = False  # they are combined with what the target holds already
     reach: int = 0  # the largest of the offsets
     step: Step | None = None  # that it comes from
@@ -209,7 +213,7 @@ class Statement:
     @property
     def reduced(self) -> Shape:
         """The axes that it sums over, or finds an extreme along."""
-        if self.combine is None or self.function == "scatter":
+        if not self.combine or self.function == "scatter":
             return ()
         return tuple([axis for axis, stride in enumerate(self.target.strides) if not stride])
 
@@ -219,14 +223,11 @@ class Statement:
         return neutral(self.combine, self.target.dtype)
 
 
-def neutral(combine: str | None, dtype: DType) -> Any:
+def neutral(combine: str, dtype: DType) -> Any:
     """Returns the value that a reduction starts from, such as 0 for a sum."""
     if combine == "add":
         return 0
-    if dtype.kind in "fb":
-        low, high = (-np.inf, np.inf) if dtype.kind == "f" else (0, 1)
-    else:
-        low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
+    low, high = limits_of(dtype)
     return low if combine == "maximum" else high
 
 
@@ -240,7 +241,8 @@ def link(statements: Iterable[Statement]) -> None:
         if statement.function == "numpy" and statement.step and statement.step.op.random:
             waits.append(writer.get("the generator"))
             writer["the generator"] = statement
-        statement.earlier, statement.later = [other for other in dict.fromkeys(waits) if other], []
+        statement.earlier = [other for other in dict.fromkeys(waits) if other]
+        statement.later = []
         for other in statement.earlier:
             other.later.append(statement)
         for view in statement.operands:

@@ -4,8 +4,6 @@ Each core keeps its own part of a sum over the rows, and these partial results a
 in the same order. So a result does not depend on which thread came first.
 """
 
-from __future__ import annotations
-
 import math
 from collections import defaultdict
 from collections.abc import Container
@@ -13,7 +11,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ...engine import Shape
+from ...engine import Shape, shape_with_ones
 from .instructions import TRANSCENDENTAL
 from .statements import Buffer, Statement, View, new_view, remembered
 
@@ -46,8 +44,10 @@ def keeps_to_rows(statement: Statement, buffer: Buffer) -> bool:
     for i, view in enumerate(statement.views):
         if view.buffer is buffer:
             takes_offsets = i == (1 if statement.function == "gather" else 0)
-            row, (back, on) = view.strides[axis], extent_of_row(view.shape, view.strides, axis)
-            first, last = view.offset + back, view.offset + on + statement.reach * takes_offsets
+            row = view.strides[axis]
+            back, on = extent_of_row(view.shape, view.strides, axis)
+            first = view.offset + back
+            last = view.offset + on + statement.reach * takes_offsets
             if row * view.shape[axis] != buffer.size or first < 0 or last >= row:
                 return False
     return True
@@ -57,7 +57,7 @@ def keeps_to_rows(statement: Statement, buffer: Buffer) -> bool:
 def extent_of_row(shape: Shape, strides: Shape, axis: int) -> tuple[int, int]:
     """Returns how far a row reaches before and after its first entry."""
     spans = [(shape[i] - 1) * strides[i] for i in range(len(shape)) if i != axis]
-    return sum(span for span in spans if span < 0), sum(span for span in spans if span > 0)
+    return sum(min(span, 0) for span in spans), sum(max(span, 0) for span in spans)
 
 
 def choose_axis(statement: Statement, cores: int) -> int | None:
@@ -75,7 +75,8 @@ def choose_axis(statement: Statement, cores: int) -> int | None:
 
 def product_axis(statement: Statement, long: list[int], cores: int) -> int:
     """Returns the one of the `long` axes along which a product is tiled."""
-    target, (a, b) = statement.target, statement.operands[:2]
+    target = statement.target
+    a, b = statement.operands[:2]
     kept = [axis for axis in long if target.strides[axis]]
     summed = statement.reduced[0]
     # A weight's gradient goes with the rows that it sums over, unless it is as large as they are.
@@ -122,7 +123,8 @@ class Tiling:
         Tiled, its total would be known only after the last tile, and the backward pass would have to wait for
         it.
         """
-        rows, work = statement.rows, work_of(statement)
+        rows = statement.rows
+        work = work_of(statement)
         follows = any(x.buffer in self.tiled and keeps_to_rows(statement, x.buffer) for x in statement.views)
         if (
             follows
@@ -135,25 +137,27 @@ class Tiling:
 
     def split_sum(self, statement: Statement) -> None:
         """Gives a sum over the rows a partial result for each core, and adds statements that join them."""
-        whole, parts, combine = statement.target, self.parts(statement.rows), str(statement.combine)
+        whole, parts, combine = statement.target, self.parts(statement.rows), statement.combine
         kept = [axis for axis in whole.order if whole.strides[axis]]
-        shape = tuple(size if axis in kept else 1 for axis, size in enumerate(whole.shape))
+        shape = shape_with_ones(whole.shape, statement.reduced)
         is_long = statement.is_loop and whole.entries >= WIDE and statement.rows > LONG_SUM
         partial = new_view(
             shape, np.float64 if is_long and whole.dtype == np.float32 else whole.dtype, whole.order
         )
         apart = whole.entries + GAP // whole.dtype.itemsize * (parts > 1)
-        partial.buffer.size, partial.buffer.parts = apart * parts, parts
+        partial.buffer.size = apart * parts
+        partial.buffer.parts = parts
         terms = [partial._replace(offset=part * apart).axes(kept) for part in range(parts)]
         if not statement.is_loop:
             terms += [start.axes(kept) for start in statement.operands[2:]]
             statement.operands = statement.operands[:2]
-        adds_on, statement.adds_on = statement.adds_on, True
+        adds_on = statement.adds_on
+        statement.adds_on = True
         statement.target = partial.broadcast(whole.shape)
 
         def then(function: str, target: View, *operands: View, adds_on: bool = False) -> View:
-            how = combine if adds_on else None, adds_on
-            finish = Statement(function, target, operands, whole.dtype, *how, step=statement.step)
+            how = combine if adds_on else ""
+            finish = Statement(function, target, operands, whole.dtype, how, adds_on, step=statement.step)
             finish.axis = choose_axis(finish, self.cores)
             self.add(finish)
             return target

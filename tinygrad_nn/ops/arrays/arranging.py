@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from ...engine import Array, Shape, Tensor, op
-from ...engine.graph import Axis
+from ...engine import Array, Axis, Shape, Tensor, op
 from ..creation import full_like
 from ..indexing import getitem
 from ..memory_order import results_in_order
@@ -17,6 +16,7 @@ from ..shapes import (
     along,
     as_shape,
     broadcast_to,
+    chosen_axes,
     numbered_axes,
     operand,
     ravel,
@@ -41,7 +41,7 @@ def flip(x: Array, axis: Axis = None) -> Tensor:
     Tensor([3, 2, 1])
     """
     x = operand(x)
-    axes = range(x.ndim) if axis is None else normalize_axis_tuple(axis, x.ndim)
+    axes = chosen_axes(x, axis)
     return x[tuple(slice(None, None, -1 if i in axes else 1) for i in range(x.ndim))]
 
 

@@ -16,7 +16,7 @@ from ..elementwise import multiply
 from ..memory_order import copy
 from ..products import matmul
 from ..reductions import sum_op
-from ..shapes import operand, reshape_op, transpose, transpose_op
+from ..shapes import is_in_order, operand, reshape_op, transpose, transpose_op
 from .diagonals import diagonal_view
 
 __all__ = ["einsum", "inner", "tensordot"]
@@ -52,7 +52,8 @@ def plan(subscripts: str, shapes: tuple[Shape, ...]) -> Plan:
         raise ValueError(f"einsum({subscripts!r}) cannot take the shapes {list(shapes)}: {error}") from None
     left, arrow, output = subscripts.replace(" ", "").partition("->")
     spare = without(LETTERS, subscripts)
-    inputs, widest = [], 0
+    inputs = []
+    widest = 0
     for labels, shape in zip(left.split(","), shapes, strict=True):
         width = len(shape) - len(labels.replace("...", ""))
         inputs.append(labels.replace("...", spare[:width][::-1]))
@@ -79,11 +80,17 @@ def simplified(x: Array, labels: str, sizes: dict[str, int]) -> Term:
     """The term without repeated labels, and without the axes along which it is only broadcast."""
     while len(set(labels)) < len(labels):
         label = max(labels, key=labels.count)
-        first, last = labels.index(label), labels.rindex(label)
+        first = labels.index(label)
+        last = labels.rindex(label)
         x = diagonal_view(x, 0, (first, last), writable=True)
         labels = labels[:first] + labels[first + 1 : last] + labels[last + 1 :] + label
     full = "".join([label for label, size in zip(labels, x.shape, strict=True) if size == sizes[label]])
-    return (x if full == labels else reshape_op(x, tuple([sizes[label] for label in full]))), full
+    return with_shape(x, [sizes[label] for label in full]), full
+
+
+def with_shape(x: Array, shape: list[int]) -> Array:
+    """x in this shape, with no op if it has that already."""
+    return x if list(x.shape) == shape else reshape_op(x, tuple(shape))
 
 
 def among(labels: str, others: str) -> str:
@@ -104,22 +111,22 @@ def summed_to(x: Array, labels: str, needed: str) -> Term:
 def arranged(x: Array, labels: str, groups: Sequence[str], sizes: dict[str, int]) -> Array:
     """x with one axis for each group of labels. A label that x lacks counts as size 1."""
     order = tuple(map(labels.index, among("".join(groups), labels)))
-    if order != tuple(range(len(order))):
+    if not is_in_order(order):
         x = transpose_op(x, order)
-    shape = tuple([math.prod([sizes[label] for label in group if label in labels]) for group in groups])
-    return x if x.shape == shape else reshape_op(x, shape)
+    return with_shape(
+        x, [math.prod([sizes[label] for label in group if label in labels]) for group in groups]
+    )
 
 
 def contract(first: Term, second: Term, needed: str, sizes: dict[str, int]) -> Term:
     """The product of two terms, summed over the labels that are not needed later."""
     x, x_labels = summed_to(*first, needed + second[1])
     y, y_labels = summed_to(*second, needed + first[1])
-    rows, columns, shared = (
-        without(x_labels, y_labels),
-        without(y_labels, x_labels),
-        among(x_labels, y_labels),
-    )
-    batch, inner = among(shared, needed), without(shared, needed)
+    rows = without(x_labels, y_labels)
+    columns = without(y_labels, x_labels)
+    shared = among(x_labels, y_labels)
+    batch = among(shared, needed)
+    inner = without(shared, needed)
     if not (inner or (rows and columns)) or (batch and not (rows or columns)):  # no matrix product is in it
         labels = y_labels if columns else x_labels
         product = multiply(arranged(x, x_labels, labels, sizes), arranged(y, y_labels, labels, sizes))
@@ -127,8 +134,7 @@ def contract(first: Term, second: Term, needed: str, sizes: dict[str, int]) -> T
     x = arranged(x, x_labels, [*batch, rows, inner], sizes)
     y = arranged(y, y_labels, [*batch, inner, columns], sizes)
     labels = batch + rows + columns
-    product, shape = matmul(x, y), tuple([sizes[label] for label in labels])
-    return (product if product.shape == shape else reshape_op(product, shape)), labels
+    return with_shape(matmul(x, y), [sizes[label] for label in labels]), labels
 
 
 def einsum(*args: Any, dtype: DTypeLike | None = None, optimize: Any = True) -> Tensor:
@@ -162,9 +168,11 @@ def tensordot(x: Array, y: Array, axes: Any = 2) -> Tensor:
     >>> tn.tensordot(tn.ones((2, 3, 4)), tn.ones((4, 5, 3)), ([1, 2], [2, 0])).shape
     (2, 5)
     """
-    x, y = operand(x), operand(y)
+    x = operand(x)
+    y = operand(y)
     of_x, of_y = axes if np.iterable(axes) else (range(-axes, 0), range(axes))
-    of_x, of_y = normalize_axis_tuple(of_x, x.ndim), normalize_axis_tuple(of_y, y.ndim)
+    of_x = normalize_axis_tuple(of_x, x.ndim)
+    of_y = normalize_axis_tuple(of_y, y.ndim)
     if [x.shape[axis] for axis in of_x] != [y.shape[axis] for axis in of_y]:
         raise ValueError(f"The axes {of_x} of shape {x.shape} do not match the axes {of_y} of {y.shape}.")
     y_labels = [of_x[of_y.index(axis)] if axis in of_y else x.ndim + axis for axis in range(y.ndim)]

@@ -1,11 +1,11 @@
 """Taking, inserting and deleting entries by their positions or by conditions."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from ...engine import Array, Shape, Tensor
+from ...engine import Array, Function, Shape, Tensor, is_float
 from ..conversions import holds
 from ..elementwise import cast, where_op
 from ..indexing import as_index, getitem, refuse_rounding, scatter
@@ -30,8 +30,6 @@ __all__ = [
     "apply_along_axis", "bincount", "choose", "compress", "delete", "extract", "insert", "select", "take",
     "take_along_axis",
 ]  # fmt: skip
-
-Function = Callable[..., Any]
 
 
 def fitted_to(x: Array, values: Any) -> Array:
@@ -162,10 +160,11 @@ def insert(x: Array, obj: Any, values: Array, axis: int | None = None) -> Tensor
             [1, 7, 8]])
     """
     x, axis = with_axis(x, axis)
-    size, values = x.shape[axis], with_ndim(fitted_to(x, values), x.ndim)
+    size = x.shape[axis]
+    values = with_ndim(fitted_to(x, values), x.ndim)
     places = np.arange(size)[obj] if isinstance(obj, slice) else np.asarray(obj)
     places = np.flatnonzero(places) if places.dtype == bool else places
-    if places.size and places.dtype.kind == "f":
+    if places.size and is_float(places):
         raise TypeError(f"Positions must be integers, not {obj}.")
     if np.any((places < -size) | (places > size)):
         raise IndexError(f"Cannot insert at {obj} along an axis of size {size}.")

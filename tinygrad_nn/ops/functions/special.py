@@ -22,7 +22,8 @@ __all__ = [
 
 PROBABILITY = (0.1, 0.9)
 NOT_IN_CUPY = {"jv", "yv", "iv", "kv", "ive", "polygamma"}  # as ufuncs, which is how a call would reach it
-ERF_SCALE, LOG_NORMAL_PEAK = 2 / math.sqrt(math.pi), -math.log(2 * math.pi) / 2
+ERF_SCALE = 2 / math.sqrt(math.pi)
+LOG_NORMAL_PEAK = -math.log(2 * math.pi) / 2
 
 
 @functools.cache
@@ -85,7 +86,12 @@ def erfcinv(x: Array) -> Array:
     return evaluate("erfcinv", x)
 
 
-@elementwise(x=lambda g, x: g * np.exp(LOG_NORMAL_PEAK - x * x / 2))
+def density_rule(g: Array, x: Array) -> Array:
+    """g times the density of the standard normal distribution, which is the derivative of Φ."""
+    return g * np.exp(LOG_NORMAL_PEAK - 0.5 * x * x)
+
+
+@elementwise(x=density_rule)
 def ndtr(x: Array) -> Array:
     """The normal distribution function, Φ.
 

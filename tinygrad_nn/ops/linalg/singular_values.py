@@ -1,5 +1,6 @@
 """The singular value decomposition, the pseudo-inverse and least squares. See eigen.py for `known`."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +10,7 @@ from ..conversions import holds
 from ..elementwise import floating, where_op
 from ..functions.elementary import or_one
 from ..memory_order import results_in_order
-from .eigen import factor, factorised, over_gaps
+from .eigen import factorised, factors, over_gaps
 from .factors import matrices
 
 
@@ -25,8 +26,10 @@ def singular_value_rule(g: Array, a: Array, kind: str, known: Array) -> Array:
 
 
 def singular_vector_rule(g: Array, a: Array, kind: str, known: Array, left: bool, out: Array) -> Array:
-    s, (length, count) = singular_values(a, kind, known), out.shape[-2:]
-    k, turned = s.shape[-1], out.mT @ g
+    s = singular_values(a, kind, known)
+    length, count = out.shape[-2:]
+    k = s.shape[-1]
+    turned = out.mT @ g
     spin = turned - turned.mT
     padded = s if count == k else np.pad(s, [(0, 0)] * (s.ndim - 1) + [(0, count - k)])
     weight = s[..., None, :] / or_one(s[..., None, :] + padded[..., :, None])
@@ -44,7 +47,7 @@ def singular_vector_rule(g: Array, a: Array, kind: str, known: Array, left: bool
 @op(a=singular_value_rule, known=None)
 def singular_values(a: Array, kind: str, known: Array) -> Array:
     """The singular values, largest first."""
-    return factor(a, kind, known, 1)
+    return factors(a, kind, known)[1]
 
 
 @op(
@@ -53,7 +56,8 @@ def singular_values(a: Array, kind: str, known: Array) -> Array:
 )
 def singular_vectors(a: Array, kind: str, known: Array, left: bool) -> Array:
     """The left or the right singular vectors, as columns."""
-    return factor(a, kind, known, 0) if left else factor(a, kind, known, 2).mT
+    u, _, vh = factors(a, kind, known)
+    return u if left else vh.mT
 
 
 def svdvals(a: Array) -> Tensor:
@@ -79,37 +83,44 @@ def svd(a: Array, full_matrices: bool = True, compute_uv: bool = True) -> Array:
     Tensor([[1.5, 1.5],
             [1.5, 1.5]])
     """
-    a, kind = matrices(a), "full" if full_matrices else "thin"
+    a = matrices(a)
+    kind = "full" if full_matrices else "thin"
     return decomposition(a, kind, factorised(a, kind)) if compute_uv else svdvals(a)
 
 
 def pseudo_inverse_rule(g: Array, a: Array, out: Array) -> Array:
     if a.shape[-2] < a.shape[-1]:  # so that no product is square in the longer side
         return pseudo_inverse_rule(g.mT, a.mT, out.mT).mT
-    back, square = g @ out.mT, out @ out.mT
+    back = g @ out.mT
+    square = out @ out.mT
     off_columns = (g.mT - a @ back.mT) @ square
     off_rows = out.mT @ (back.mT - back.mT @ (out @ a))
     return off_columns + off_rows - out.mT @ back
 
 
-def inverted(u: Array, s: Array, vh: Array, rcond: float) -> Array:
-    kept = s > rcond * s[..., :1]
+def are_above(s: Array, fraction: float) -> Array:
+    """Which singular values are above this fraction of the largest."""
+    return s > fraction * s[..., :1]
+
+
+def inverted(svd: Sequence[Array], rcond: float) -> Array:
+    u, s, vh = svd
+    kept = are_above(s, rcond)
     return vh.mT * where_op(kept, 1 / where_op(kept, s, 1), 0)[..., None, :] @ u.mT
 
 
 @op(a=pseudo_inverse_rule, known=None)
 def pseudo_inverse(a: Array, rcond: float, known: Array) -> Array:
     """The pseudo-inverse. Its gradient is that among matrices of the same rank."""
-    u, s, vh = (factor(a, "thin", known, position) for position in range(3))
-    return inverted(u, s, vh, rcond)
+    return inverted(factors(a, "thin", known), rcond)
 
 
 def cut_off_inverse(a: Array, rcond: float, known: Array) -> Array:
     rounding = max(a.shape[-2:]) * np.finfo(a.dtype).eps
     if rcond > max(rounding, 1e-15):
-        s = factor(a, "thin", known, 1)
-        if holds(np.any((s <= rcond * s[..., :1]) & (s > rounding * s[..., :1]))):
-            return inverted(*decomposition(a, "thin", known), rcond)  # the vectors cut off still turn with a
+        _, s, _ = factors(a, "thin", known)
+        if holds(np.any(are_above(s, rounding) & ~are_above(s, rcond))):
+            return inverted(decomposition(a, "thin", known), rcond)  # the vectors cut off still turn with a
     return pseudo_inverse(a, rcond, known)
 
 
@@ -131,7 +142,8 @@ def lstsq(a: Array, b: Array, rcond: float | None = None) -> tuple[Array, ...]:
     >>> tn.grad(lambda y: np.linalg.lstsq(X, y)[0][0])(np.ones(3))  # each point's weight in the intercept
     array([ 0.83333333,  0.33333333, -0.16666667])
     """
-    a, b = matrices(a), floating(b)
+    a = matrices(a)
+    b = floating(b)
     if a.ndim != 2 or b.ndim not in (1, 2) or len(a) != len(b):
         raise np.linalg.LinAlgError(
             f"lstsq needs a matrix and a row of b for each, not {a.shape}, {b.shape}."
@@ -139,7 +151,8 @@ def lstsq(a: Array, b: Array, rcond: float | None = None) -> tuple[Array, ...]:
     eps = float(np.finfo(a.dtype).eps)
     rcond = eps * max(a.shape) if rcond is None else eps if rcond < 0 else float(rcond)
     known = factorised(a, "thin")
-    x, s = cut_off_inverse(a, rcond, known) @ b, singular_values(a, "thin", known)
-    rank = int(np.sum(s > rcond * s[:1]))
+    x = cut_off_inverse(a, rcond, known) @ b
+    s = singular_values(a, "thin", known)
+    rank = int(np.sum(are_above(s, rcond)))
     residuals = np.atleast_1d(np.sum((a @ x - b) ** 2, 0))
     return x, residuals if len(a) > rank == a.shape[1] else residuals[:0], rank, s

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ...engine import Array, Shape, op
-from ...engine.implementations import replaceable
+from ...engine import Array, Shape, op, replaceable
 from ..probability import softmax, softmax_rule
+from ..shapes import unpacked
 
 Index = tuple[int | slice, ...]
 BLOCK = 1 << 18  # weights that are held at one time
@@ -45,7 +45,8 @@ def packed_weights(packed: Array, penalty: Array, heads: int) -> Array:
 @replaceable
 def through_heads(packed: Array, g: Array, weights: Array, heads: int) -> Array:
     """The gradients of the queries, keys and values, packed as they are."""
-    (query, key, value), (g,) = split_heads(packed, heads, 3), split_heads(g, heads, 1)
+    query, key, value = split_heads(packed, heads, 3)
+    (g,) = split_heads(g, heads, 1)
     for_scores = softmax_rule(scaled(g) @ value.mT, weights, -1)
     return join_heads(for_scores @ key, for_scores.mT @ query, weights.mT @ g)
 
@@ -65,12 +66,6 @@ def self_attention(packed: Array, penalty: Array, heads: int) -> Array:
     return join_heads(weights @ split_heads(packed, heads, 3)[2]), weights
 
 
-def unpacked(packed: Array, shapes: tuple[Shape, ...]) -> list[Array]:
-    """The three matrices that lie one after another along the last axis, as views."""
-    parts = np.split(packed, np.cumsum([math.prod(shape) for shape in shapes[:2]]).tolist(), -1)
-    return [part.reshape(packed.shape[:-1] + shape) for part, shape in zip(parts, shapes, strict=True)]
-
-
 def blocks_of(
     query: Array, key: Array, penalty: Array, is_causal: bool
 ) -> Iterator[tuple[Index, Index, list[Array]]]:
@@ -86,7 +81,8 @@ def blocks_of(
         seen = min(math.ceil(end / stride) * stride, keys) if is_causal else keys
         barred = [later_keys(range(start, end), seen, query)] if is_causal else []
         for head in np.ndindex(*batch):
-            these, visible = (*head, slice(start, end)), (*head, slice(seen))
+            these = *head, slice(start, end)
+            visible = *head, slice(seen)
             yield these, visible, barred if penalty is None else [*barred, penalty[*these, :seen]]
 
 
@@ -109,15 +105,16 @@ def block_back(query: Array, key: Array, value: Array, g: Array, *penalties: Arr
 
 def later_keys(queries: range, keys: int, like: Array) -> Array:
     """The causal penalty: −inf where the key comes after the query, and 0 elsewhere."""
-    is_later = np.arange(keys) > np.arange(queries.start, queries.stop)[:, None]
-    return np.asarray(np.where(is_later, like.dtype.type(-np.inf), 0), like=like)
+    is_seen = np.tri(len(queries), keys, queries.start, bool)
+    return np.asarray(np.where(is_seen, 0, like.dtype.type(-np.inf)), like=like)
 
 
 def long_attention_rule(
     g: Array, packed: Array, penalty: Array, shapes: tuple[Shape, ...], is_causal: bool
 ) -> Array:
     total = np.zeros_like(packed)
-    (query, key, value), (for_query, for_key, for_value) = unpacked(packed, shapes), unpacked(total, shapes)
+    query, key, value = unpacked(packed, shapes)
+    for_query, for_key, for_value = unpacked(total, shapes)
     for these, visible, penalties in blocks_of(query, key, penalty, is_causal):
         parts = block_back(query[these], key[visible], value[visible], g[these], *penalties)
         for_query[these] = parts[0]

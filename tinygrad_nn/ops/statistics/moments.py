@@ -6,9 +6,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 from numpy.typing import DTypeLike
 
-from ...engine import Array, Tensor
-from ...engine.graph import Axis
-from ...engine.sums import count, in_float32
+from ...engine import Array, Axis, Function, Tensor, count, in_float32, is_float
 from ..arrays.diagonals import diagonal
 from ..conversions import holds
 from ..elementwise import cast, floating, where_op
@@ -23,11 +21,16 @@ __all__ = [
 ]  # fmt: skip
 
 
+def in_floats(x: Array, dtype: DTypeLike | None) -> Array:
+    """x in the given dtype, or else as floats."""
+    return floating(x) if dtype is None else cast(x, dtype)
+
+
 def deviations_of(
     x: Array, axis: Axis, dtype: DTypeLike | None, ddof: float, correction: Any
 ) -> tuple[Array, float]:
     """x less its mean, and the degrees of freedom. `correction` is NumPy's other name for ddof."""
-    x = operand(x) if dtype is None else cast(x, dtype)
+    x = in_floats(x, dtype)
     freedom = count(x.shape, axis) - (ddof if correction is None else correction)
     return x - mean_op(x, axis, True), max(freedom, 0)
 
@@ -131,7 +134,8 @@ def cov(
     if y is not None:  # NumPy reads a single row as one variable here, whatever rowvar says
         rows = concatenate([rows, variables(y, rowvar or len(atleast_2d(y)) == 1)])
     dtype = dtype or np.float64
-    rows, ddof = cast(rows, dtype), int(not bias) if ddof is None else ddof
+    rows = cast(rows, dtype)
+    ddof = int(not bias) if ddof is None else ddof
     ones = np.ones_like(rows, shape=rows.shape[1])
     frequency, importance = (ones if w is None else cast(w, dtype) for w in (fweights, aweights))
     weights: Array = frequency * importance
@@ -158,7 +162,7 @@ def corrcoef(x: Array, y: Array = None, rowvar: bool = True, *, dtype: DTypeLike
 
 def replacing_nan(x: Array, number: float) -> Array:
     x = operand(x)
-    return where_op(np.isnan(x), number, x) if x.dtype.kind == "f" else x
+    return where_op(np.isnan(x), number, x) if is_float(x) else x
 
 
 def nansum(x: Array, axis: Axis = None, dtype: DTypeLike | None = None, *, keepdims: bool = False) -> Tensor:
@@ -203,7 +207,7 @@ def nanmax(x: Array, axis: Axis = None, *, keepdims: bool = False) -> Tensor:
     >>> tn.grad(np.nanmax)(np.array([1.0, np.nan, 3.0]))
     array([0., 0., 1.])
     """
-    return or_nan(np.max(replacing_nan(x, -np.inf), axis, keepdims=keepdims), x, axis, keepdims)
+    return extreme_number(np.max, -np.inf, x, axis, keepdims)
 
 
 def nanmin(x: Array, axis: Axis = None, *, keepdims: bool = False) -> Tensor:
@@ -212,11 +216,13 @@ def nanmin(x: Array, axis: Axis = None, *, keepdims: bool = False) -> Tensor:
     >>> tn.grad(np.nanmin)(np.array([1.0, np.nan, 3.0]))
     array([1., 0., 0.])
     """
-    return or_nan(np.min(replacing_nan(x, np.inf), axis, keepdims=keepdims), x, axis, keepdims)
+    return extreme_number(np.min, np.inf, x, axis, keepdims)
 
 
-def or_nan(result: Array, x: Array, axis: Axis, keepdims: bool) -> Array:
-    if result.dtype.kind != "f":
+def extreme_number(reduce: Function, neutral: float, x: Array, axis: Axis, keepdims: bool) -> Array:
+    """The maximum or the minimum with `neutral` for each NaN, or NaN where all the entries are."""
+    result = reduce(replacing_nan(x, neutral), axis, keepdims=keepdims)
+    if not is_float(result):
         return result
     return where_op(np.all(np.isnan(x), axis, keepdims=keepdims), np.nan, result)
 
@@ -240,12 +246,12 @@ def nanmean(x: Array, axis: Axis = None, dtype: DTypeLike | None = None, *, keep
     >>> tn.grad(np.nanmean)(np.array([1.0, np.nan, 3.0]))
     array([0.5, 0. , 0.5])
     """
-    x = floating(x) if dtype is None else cast(x, dtype)
+    x = in_floats(x, dtype)
     return per(nansum(x, axis, keepdims=keepdims), numbers_in(x, axis))
 
 
 def nan_deviations_of(x: Array, axis: Axis, dtype: DTypeLike | None) -> Array:
-    x = floating(x) if dtype is None else cast(x, dtype)
+    x = in_floats(x, dtype)
     return where_op(np.isnan(x), 0, x - nanmean(x, axis, keepdims=True))
 
 

@@ -4,9 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ...engine import Array, Tensor, op
-from ...engine.graph import Axis
-from ...engine.sums import axes_of, count
+from ...engine import Array, Axis, Tensor, axes_of, count, op
 from ..arrays.diagonals import beside
 from ..arrays.selecting import take_along_axis
 from ..elementwise import where_op
@@ -119,7 +117,8 @@ def quantile(
     lines = lines.astype(np.quantile(np.zeros(2, lines.dtype), q, method=method).dtype, copy=False)
     # The quantiles of 0, 1, 2... are the places between the sorted entries that each method takes.
     places = np.ravel(np.quantile(np.arange(float(lines.shape[1])), q, method=method))
-    ordered, fractions = ranked(lines), places % 1
+    ordered = ranked(lines)
+    fractions = places % 1
     values = ordered[:, places.astype(int)]
     if fractions.any():  # or else ∞ − ∞ would spoil an entry that is only picked
         following = ordered[:, np.ceil(places).astype(int)]
