@@ -46,9 +46,9 @@ def test_a_factor_in_the_users_terms(factor, words):
     assert factors.in_words(factor, SYMBOLS) == words
 
 
-def test_only_the_eight_likeliest_symbols_are_tried():
+def test_only_the_eight_likeliest_symbols_are_combined():
     symbols = dict(zip("abcdefghi", [3.0, 5, 7, 11, 13, 17, 19, 23, 29], strict=True))
-    assert [factors.in_words(x, symbols) for x in (23, 29)] == ["h", "29"]
+    assert [factors.in_words(x, symbols) for x in (29, 3 * 23, 3 * 29)] == ["i", "a*h", "87"]
 
 
 def test_the_symbols_come_likeliest_first():

@@ -142,7 +142,7 @@ def test_the_functions_are_left_as_they_were():
         return -2 * w
 
     code = by_hand.__code__
-    assert check.compare(lambda w: w @ w, by_hand, inputs={"w": X[0]}).diagnosis.repair == "return w * 2"
+    assert check.compare(lambda w: w @ w, by_hand, inputs={"w": X[0]}).diagnosis.repair == "return 2 * w"
     assert by_hand.__code__ is code
 
 

@@ -159,6 +159,50 @@ def test_a_course_file_that_stops_early_says_so_and_its_other_gradient_is_checke
     assert check(f"{source}def jac(theta, X, y, lmbda):\n    return X.T @ y\n").exit_code == 1
 
 
+def test_a_helper_file_of_an_assignment_is_checked_if_the_data_is_missing(check, tmp_path):
+    (tmp_path / "layers.py").write_text(COURSES["CS231n's layers"].source)
+    result = check("import layers\nimport numpy as np\nX = np.load('X.npy')\n")
+    assert result.stdout.startswith("Checked affine_forward (layers.py")
+    assert "The rest was not checked" in result.stdout
+
+
+def test_a_sum_of_gradients_that_is_never_reset_is_wrong(check):
+    source = f"""{DATA}W, dW = np.ones((3, 3)), np.zeros((3, 3))
+for step in range(9):
+    loss = np.sum((X @ W - Y) ** 2)
+    dW += X.T @ (X @ W - Y)
+    W -= 0.01 * dW
+"""
+    assert only_finding(check(source, "--json"))["mistake"]["repair"] == "dW = X.T @ (X @ W - Y)"
+
+
+def test_a_constant_is_not_taken_for_the_loss(check):
+    source = INLINE.replace("np.sum((out - Y) ** 2) / (2 * len(X))", "out / out.sum() - 1 / out.size")
+    assert "against the squared error" in check(source).stdout
+
+
+def test_loops_that_do_not_train_are_not_checked(check):
+    others = """
+w, j, R = np.ones(3), 0.0, np.triu(X[:3])
+for i in reversed(range(3)):
+    w[i] = (Y[i, 0] - R[i, i + 1 :] @ w[i + 1 :]) / R[i, i]
+for i in range(3):
+    j = j - np.log(sigmoid(X[i, 0]))
+"""
+    assert only_finding(check(INLINE.replace(WEIGHTS, others + WEIGHTS), "--json"))["verdict"] == "right"
+
+
+def test_rows_that_start_at_zero_do_not_hide_a_parameter(check):
+    source = f"""{DATA}U, V = rng.normal(size=(9, 3)), np.zeros((9, 3))
+for i in range(9):
+    loss, error = (U[i] @ V[i] - 1) ** 2, U[i] @ V[i] - 1
+    dU, dV = error * V[i], error * U[i]
+    U[i] -= 0.1 * dU
+    V[i] -= 0.1 * dV
+"""
+    assert check(source).stdout.startswith("Checked U and V")
+
+
 def test_the_loss_can_be_named(check):
     source = INLINE.replace("loss =", "cost = np.sum(out**4)\n    fit =")
     assert check(source, "--loss", "fit").stdout.startswith("Checked W1, b1, W2 and b2 against `fit`")
@@ -184,6 +228,8 @@ def test_an_empty_template_is_unchecked_and_the_rest_is_checked(check):
         ("n = int(input('How many? '))\n", ["line 1", "waits for input"]),
         ("import torch\nloss = net(x)\nloss.backward()\n", ["It uses torch"]),
         (DATA + "for i in range(3):\n    print(sigmoid(X))\n", ["never trained", "Add a loop"]),
+        (INLINE.replace("dout = (out", "dout = 0 * (out"), ["train.py, line 15", "all zero"]),
+        ("import not_installed\nX = not_installed.X\nopen('late.txt')\n", ["Install not_installed"]),
         ("while True:\n    pass\n", ["no training loop within 0.2 s"]),
     ],
 )

@@ -26,6 +26,8 @@ sign + -
 sign += -=
 overwrite = += -=
 missing-term = *=
+missing-derivative += *=
+missing-derivative + *
 scale * /
 scale *= /=
 scale sum mean
@@ -114,7 +116,10 @@ def in_a_call(s: Statement, node: Any) -> Iterator[tuple[str, str]]:
     parts = [*args[:2], s.text(node.func).rpartition(".")[0]]
     kind = "extra-derivative" if args[1:] or DERIVATIVE.search(name) else "wrong-derivative"
     yield from ((kind, x) for x in parts if x and name != "copy")
-    yield from ((kind, text.replace(f"{name}(", f"{new}(", 1)) for kind, new in exchanges(name))
+    has_a_matrix = any(np.ndim(np.squeeze(s.value(x))) > 1 for x in args if s.shape(x))
+    for kind, new in exchanges(name):
+        if not (new == "outer" and has_a_matrix):  # that result would be huge
+            yield kind, text.replace(f"{name}(", f"{new}(", 1)
     if len(args) == 1:
         yield from (("wrong-derivative", f"{function}({args[0]})") for function in s.functions)
         yield "wrong-derivative", f"{opened}True)"  # such as sigmoid(a, derivative=True)
@@ -132,7 +137,7 @@ def substitutions(s: Statement) -> Iterator[Proposal]:
     for node in s.operands:
         text = s.text(node)
         yield "sign", node, f"-{text}"
-        if node is s.root:
+        if node is getattr(s.root, "elt", s.root):  # the whole, or each item of a comprehension
             yield from (("missing-term", node, f"{text} + {name}") for name in s.alike(node))
         if len(s.shape(text) or ()) > 1:
             yield "transpose", node, f"{text}.T"
@@ -151,6 +156,14 @@ def substitutions(s: Statement) -> Iterator[Proposal]:
         others = [f"{s.text(index)} + 1", f"{s.text(index)} - 1", "0", "-1", *counters]
         others = s.alike(index) if s.shape(s.text(index)) else others  # an array in a mask
         yield from (("wrong-operand", index, other) for other in others)
+
+
+def scaled_terms(s: Statement) -> Iterator[Proposal]:
+    """One result, or one term of a sum, has the wrong factor."""
+    sums = [x for x in s.parts if isinstance(x, ast.BinOp) and isinstance(x.op, ast.Add | ast.Sub)]
+    for node in getattr(s.root, "elts", [s.root]) + [side for x in sums for side in (x.left, x.right)]:
+        for symbol, sign in itertools.product(list(s.symbols)[:6], "*/"):
+            yield "scaled-term", node, f"{s.text(node)} {sign} {symbol}"
 
 
 def reorderings(s: Statement) -> Iterator[Proposal]:
@@ -187,14 +200,12 @@ def factors(s: Statement) -> Iterator[Proposal]:
 
 
 def terms(s: Statement) -> Iterator[Proposal]:
-    """A term of a sum is missing, or has the wrong factor."""
+    """A term of a sum is missing."""
     rates = [name for name in s.names if PENALTY_NAMES.search(name) and s.shape(name) == ()]
     rates += re.findall(r"\b0\.0\d+", s.block.edited([]))
     for node in s.operands:
         names, text = s.alike(node), s.text(node)
         shape = s.shape(text) or ()
-        for symbol, sign in itertools.product(list(s.symbols)[:6], "*/"):
-            yield "scale" if node is s.root else "scaled-term", node, f"{text} {sign} {symbol}"
         penalties = [
             f"{rate}{scale}" for rate in rates for scale in ["", " * 2", *map(" / {}".format, s.symbols)][:7]
         ]
@@ -214,7 +225,7 @@ def swapped_indices(s: Statement) -> Iterator[Proposal]:
     for node, (a, b) in itertools.product(s.operands + s.targets, itertools.combinations(counters, 2)):
         words = re.split(r"(\w+)", s.text(node))
         if a in words and b in words:
-            yield "transpose", node, "".join({a: b, b: a}.get(word, word) for word in words)
+            yield "transpose", node, "".join(b if word == a else a if word == b else word for word in words)
 
 
 def swapped_results(s: Statement) -> Iterator[Proposal]:
@@ -226,5 +237,5 @@ def swapped_results(s: Statement) -> Iterator[Proposal]:
             yield "layout", node, ", ".join(texts)
 
 
-ROUNDS = [reorderings, small_changes, swapped_indices, substitutions, factors, swapped_results, terms]
-FIRST_LONG_ROUND = ROUNDS.index(factors)
+SHORT_ROUNDS = [reorderings, small_changes, swapped_indices, substitutions, scaled_terms]
+LONG_ROUNDS = [factors, swapped_results, terms]

@@ -11,7 +11,7 @@ import copy
 import itertools
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -26,14 +26,15 @@ from ..redrawing import on_other_examples, redrawn
 from ..report import Report, Row, engine_agrees
 from ..user_code import CheckError
 from ..verdict import judged
-from .edits import FIRST_LONG_ROUND, ROUNDS
+from .edits import LONG_ROUNDS, SHORT_ROUNDS
 from .factors import in_words, is_multiple
-from .statements import RATE, Change, Statement, statements_of
+from .statements import RATE, Change, Proposal, Statement, statements_of
 
 SECONDS = 5  # of processor time for one search
 CASES = 4  # on which a repair is proven
 MOST_EDITS = 4
 Slopes = dict[str, Array]  # by a gradient's name: its entries, or its products with some directions
+Round = Callable[[Statement], Iterator[Proposal]]
 Tried = tuple[Change, Slopes]
 
 
@@ -41,6 +42,22 @@ class Found(NamedTuple):
     change: Change
     right: frozenset[str]  # the gradients that are right with it
     is_whole: bool  # whether it repairs a mistake, and does not only hide a part of its effect
+
+
+def schedule(influences: dict[Statement, set[str]], wrong: set[str]) -> list[tuple[Round, list[Statement]]]:
+    """The rounds, each with its statements. Those that may move exactly the wrong gradients come first."""
+    likely = [s for s, moved in influences.items() if moved == wrong]
+    likely += [s for s in influences if likely and isinstance(s.root, ast.Tuple) and s not in likely]
+    others = [s for s, moved in influences.items() if s not in likely and (moved & wrong or not moved)]
+    others.sort(key=lambda s: (not influences[s], len(influences[s] ^ wrong)))
+    harmless = [s for s in others if influences[s] <= wrong]  # they move no right gradient
+    stages = [
+        (SHORT_ROUNDS + LONG_ROUNDS[:1], likely),
+        (SHORT_ROUNDS, others),
+        (LONG_ROUNDS[:1], harmless),
+        (LONG_ROUNDS[1:], likely + harmless),
+    ]
+    return [(round_, statements) for rounds, statements in stages for round_ in rounds]
 
 
 class Trial:
@@ -150,11 +167,11 @@ class Repairs:
                 found[s] = moved if after else set()
         return found
 
-    def candidates(self, s: Statement, round_: int, known: list[Change], wrong: set[str]) -> Iterator[Tried]:
+    def candidates(self, s: Statement, edits: Round, known: list[Change], wrong: set[str]) -> Iterator[Tried]:
         """Each edit, with the gradients that it gives. One that lacks only a factor gets that too."""
         trial = self.trial
         rate = self.rate(before := trial.slopes(known))
-        for change in s.changes(ROUNDS[round_](s)):
+        for change in s.changes(edits(s)):
             if time.process_time() > self.deadline:
                 return
             yield change, (slopes := trial.slopes([*known, change]))
@@ -184,15 +201,9 @@ class Repairs:
         """The best edit of the first round in which one is whole. Failing that, the best of any round."""
         right = self.right(known, self.trial.slopes(known))
         wrong = self.names - right
-        suspects = [
-            s for s, moved in influences.items() if (moved & wrong or not moved) and s.is_free_of(known)
-        ]
-        suspects.sort(key=lambda s: (not influences[s], len(influences[s] ^ wrong)))
         partial: list[Found] = []
-        for round_ in range(len(ROUNDS)):
+        for round_, suspects in schedule({s: x for s, x in influences.items() if s.is_free_of(known)}, wrong):
             ranks = {}
-            if round_ == FIRST_LONG_ROUND:  # it is kept for the statements that move no right gradient
-                suspects = [s for s in suspects if not influences[s] & right]
             for s in suspects:
                 for change, slopes in self.candidates(s, round_, known, wrong):
                     now = self.right([*known, change], slopes, len(right))

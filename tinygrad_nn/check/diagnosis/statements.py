@@ -132,7 +132,7 @@ class Statement:
         """The user's functions of one argument. One that leads back here could use up all memory."""
         return [
             name
-            for name in dict.fromkeys([*self.names, *self.scope])
+            for name in dict.fromkeys([*self.names, *self.scope, *map("{}.backward".format, self.names)])
             if isinstance(f := self.value(name), FunctionType | MethodType)
             and is_local(f.__code__.co_filename)
             if len(parameters_of(f)[1]) == 1 and not re.search("train|fit|main|plot|load|save|init", name)

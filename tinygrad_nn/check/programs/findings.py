@@ -7,11 +7,13 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import asdict
+from itertools import takewhile
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from ...capture.taps import Site
 from ...ir import Line
 from ..case import Case
 from ..comparison import checking, judged
@@ -145,18 +147,21 @@ def cause_of(error: BaseException) -> str:
     return f"The program stopped{where}, with {text}{quoted(line)}\n{advice}, and check again."
 
 
-def why_unchecked(errors: list[BaseException], sources: list[str]) -> str:
+def why_unchecked(errors: list[BaseException], sources: list[str], loops: Iterable[Site] = ()) -> str:
+    """The `loops` are those that write to parameters."""
     text = "\n".join(sources)
     if any(isinstance(error, SyntaxError) for error in errors) and len(OCTAVE.findall(text)) > 1:
         return "This looks like Octave or MATLAB. Only Python can be checked, so port it to NumPy first."
     if (used := FRAMEWORKS.search(text)) and re.search(r"\.backward\(\)|GradientTape|\.fit\(|\bgrad\(", text):
         return f"It uses {used[1]}, which finds the gradients itself. There is no derivation to check."
     stopped = [error for error in errors if not isinstance(error, SystemExit)]
-    return (
-        cause_of(min(stopped, key=lambda error: isinstance(error, ImportError | NameError)))
-        if stopped
-        else NOTHING
-    )
+    if loops and all(isinstance(error, TimeoutError) for error in stopped):
+        where = place(next(iter(loops)).start)
+        return f"The updates in the loop at {where} are all zero or not finite. Print the gradients there."
+    # A package may be needed only for plots. What follows an undefined name is a result of an earlier error.
+    first = takewhile(lambda error: not isinstance(error, NameError), stopped)
+    causes = [error for error in first if not isinstance(error, ImportError)] + stopped
+    return cause_of(causes[0]) if causes else NOTHING
 
 
 NOTHING = """It never trained, and has no function of a well-known assignment. These were looked for:

@@ -18,7 +18,7 @@ LOSS = re.compile(r"loss|cost|objective|entropy|(?<![a-z])(j|mse|nll|sse|bce|ce)
 # These names are often just a − y or a metric, so they count only on a line with a square or a logarithm.
 ERROR = re.compile(r"err|(?<![a-z])(e|l|ll)(?![a-z])|likelihood", re.IGNORECASE)
 NOT_A_LOSS = re.compile(
-    r"grad|deriv|prime|delta|diff|back|test|val(?!ue)|best|prev|old|last|smooth|min|acc(?!um)|^d_?[lcje]|_d\w?$",
+    r"grad|deriv|prime|delta|diff|back|test|val(?!ue)|best|prev|old|last|smooth|min|acc(?!um)|(^|_)d_?[lcje]|_d\w?$",
     re.IGNORECASE,
 )
 SQUARED, CROSS_ENTROPY = re.compile(r"\*\* *2|square|power|pow\(|mse"), re.compile(r"\blog2?\(")

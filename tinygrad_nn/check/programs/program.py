@@ -96,6 +96,9 @@ class Program(Taps):
     def has_a_mistake(self) -> bool:
         return any(finding.verdict == "wrong" for finding in self.findings)
 
+    def has_a_repair(self) -> bool:
+        return any(map(Finding.is_repaired, self.findings))
+
     def path(self, site: Any, x: Any) -> Any:
         return redirected(x)
 
@@ -187,19 +190,24 @@ class Program(Taps):
             errors = [error for error in self.script.errors if not isinstance(error, Done)]
             has_trained = bool(self.findings)
             self.check_assignments(variables, {file for file, _ in cells})
+            needs_more = not self.findings or (self.has_a_mistake() and not self.has_a_repair())
+            for helper in self.script.modules[1:] if needs_more else ():
+                self.check_assignments(helper, {helper["__file__"]})
         reports = [finding.report for finding in self.findings if finding.report is not None]
         if not reports and (errors or not self.findings):
-            self.findings.insert(0, Finding("program", reason=why_unchecked(errors, self.script.sources)))
+            self.findings.insert(
+                0, Finding("program", reason=why_unchecked(errors, self.script.sources, self.updating))
+            )
         elif not has_trained and any(isinstance(error, Exception) for error in errors):
             reports[-1].notes.append(f"The rest was not checked. {why_unchecked(errors, [])}")
         return list({finding.summary(): finding for finding in self.findings}.values())
 
     def check_assignments(self, variables: dict[str, Any], files: set[str]) -> None:
-        """A function that the program has used is checked again, because its λ may have been 0 there."""
-        has_a_mistake = self.has_a_mistake()
+        """A function that the program has used is checked again: its λ may have been 0, or its data large."""
+        has_a_repair = self.has_a_repair()
         for (forward, backward), rows in recognised(variables, files).items():
             name = (backward or forward).__name__
-            if not (has_a_mistake and name in self.checked_names):
+            if not (has_a_repair and name in self.checked_names):
                 with self.checking():
                     found = checked(
                         name, (x for row in rows for x in on_our_inputs(forward, backward, row, variables))

@@ -38,6 +38,7 @@ class Reading:
     def __init__(self, step: Step, loss: Loss, runs_twice: bool = False) -> None:
         self.step, self.loss, self.runs_twice = step, loss, runs_twice
         self.start = self.random_start()
+        self.halved = self.start | {p.name: self.start[p.name] / 2 for p in step.parameters}
         self.update_sites = self.find_update_sites()
 
     def by_parameter(self, inputs: Inputs) -> Values:
@@ -130,13 +131,14 @@ class Reading:
 
     def is_stale(self, updates: Inputs) -> bool:
         """Whether an update ignores the parameters, because it uses an earlier iteration's forward pass."""
-        halved = self.updates(self.start | {name: self.start[name] / 2 for name in updates})[0]
+        halved = self.updates(self.halved)[0]
         return any(largest(x - halved[name]) < 1e-11 * largest(x) for name, x in updates.items())
 
     def problems(self) -> Iterator[tuple[Problem, Inputs]]:
         """The gradients are the updates themselves, or the arrays behind them."""
         value, (updates, named) = self.value(self.start, True), self.updates(self.start)
-        if not np.isfinite(value) or all(np.allclose(x, 0, atol=1e-14) for x in updates.values()):
+        is_flat = not abs(value - self.value(self.halved, True)) > 1e-12  # any update fits a constant loss
+        if is_flat or all(np.allclose(x, 0, atol=1e-14) for x in updates.values()):
             return
         is_late = bool(value != self.value(self.start))
         may_run_twice = is_late and not self.runs_twice

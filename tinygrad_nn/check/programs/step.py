@@ -26,11 +26,12 @@ from .state import Parameter, State, Values, grouped, is_real
 
 # These are carried from one step to the next, and are no parameters.
 CARRIED = re.compile(
-    r"^(?!w).*(prev|state|veloc|moment|running|(?<![a-z])v_?d?[wb]|total|sum|loss|cost|err)|^(h|cell|hidden)0?$",
+    r"^(?!w).*(prev|state|veloc|moment|running|(?<![a-z])v_?d?[wb]|total|sum|loss|cost|err)|^(h|cell|hidden|j)0?$",
     re.IGNORECASE,
 )
 PENALTY = re.compile(r"l[12](_\w+)?|lam\w*|lmb\w*|reg\w*|weight_decay", re.IGNORECASE)
-UPDATE = re.compile(r"[-+]=|([\w.]+) *= *\1 *[-+]")  # a large rate may leave nothing of a nudge
+UPDATE = re.compile(r"[-+]=|(\S+) *= *\1 *[-+]")  # a large rate may leave nothing of a nudge
+HAS_A_RATE = re.compile(rf"{RATE.pattern}|\.\d+ *\*", re.IGNORECASE)
 SLOW = 0.01  # seconds for one step, above which its data set is cut
 
 
@@ -56,8 +57,8 @@ class Run:
 
     def on_tap(self, site: Site, values: tuple[Any, ...]) -> None:
         self.counts[site] += 1
-        if site.kind == "+=" or site.name.endswith("]"):
-            self.written.add(id(values[0]))
+        if site.kind == "+=" or (site.kind == "=" and site.name.endswith("]")):
+            self.written |= {id(values[0]), id(getattr(values[0], "base", None))}
         if site.kind == "return" and is_a_loss(site, self.step.chosen):
             self.callers[site].add(call_stack())
         if site.kind[0] == "-" or is_a_loss(site, self.step.chosen):
@@ -149,7 +150,7 @@ class Step:
             changed = self.cropped(changed)
         drawn = {p: x / 10 for p, x in random_values(changed).items()}
         # At zero weights, a change to the first layer would not reach the loss.
-        points = {p: np.nan_to_num(p.start) if p.start.any() else abs(drawn[p]) for p in changed}
+        points = {p: np.where(p.start == 0, abs(drawn[p]), np.nan_to_num(p.start)) for p in changed}
         points |= {p: drawn[p] for p in changed if p.is_weight}
         self.classify(points, drawn)
         # A ReLU may be off at one point. It is then on where the weights have the opposite signs.
@@ -160,7 +161,6 @@ class Step:
     def classify(self, points: Values, drawn: Values, only: Sequence[Parameter] = ()) -> None:
         """Adds each candidate to `parameters`, to `at_rest` or to neither, by what a nudge to it does."""
         before, unmoved = self.outcome(points)
-        updated = {last_name(site) for site in self.base.counts if UPDATE.search(site.text())}
 
         def nudged(chosen: list[Parameter]) -> Iterator[tuple[Parameter, Outcome]]:
             """Those of which a part of the nudge is left after the step, with the outcome of that run."""
@@ -168,7 +168,7 @@ class Step:
             for p in chosen:
                 share = np.vdot(moved[p] - unmoved[p], drawn[p]) / np.vdot(drawn[p], drawn[p] / 100)
                 least = 0.05 if id(self.state.leaves[p.paths[0]]) in self.base.written else 0.5
-                is_kept = abs(share) >= least or not updated.isdisjoint(p.variables)
+                is_kept = abs(share) >= least or self.is_added_to(p)
                 if p.is_weight or (is_kept and not RATE.search(p.name)):
                     yield p, (run, moved)
 
@@ -184,16 +184,21 @@ class Step:
             run, moved = kept[p]
             # A velocity is added to another array as it is, so it moves a loss that follows the update.
             others = [moved[q] - unmoved[q] for q in kept if q is not p and q.start.shape == p.start.shape]
-            is_velocity = not p.is_weight and any(x.size > 1 and is_multiple(x, drawn[p]) for x in others)
-            is_carried = is_velocity or CARRIED.search(p.name)
+            is_velocity = any(x.size > 1 and is_multiple(x, drawn[p]) for x in others)
+            is_carried = (is_velocity and not p.is_weight) or CARRIED.search(p.name)
             effects = {site: np.abs(x - run.sums.get(site, x)) > 0 for site, x in sums.items()}
             if not is_carried and any(map(np.any, effects.values())):
                 self.parameters.append(p)
                 self.moved |= {site: x | self.moved.get(site, False) for site, x in effects.items()}
-            else:
+            elif not (is_velocity and np.allclose(moved[p] - unmoved[p], drawn[p] / 100)):
+                # A velocity that never decays is a sum of gradients that nobody resets, so it is not cleared.
                 self.at_rest += [p] * bool(p.start.ndim or is_carried)
                 if p.is_weight and not is_carried and p.start.any() and np.all(unmoved[p] == points[p]):
                     self.idle.append(p.name)
+
+    def is_added_to(self, parameter: Parameter) -> bool:
+        updates = (site for site in self.base.counts if UPDATE.search(site.text()))
+        return any(name.endswith(last_name(site)) for site in updates for name in parameter.variables)
 
     def drop_penalties(self) -> list[str]:
         """Sets the strength of each penalty on the weights to zero, and returns their names."""
@@ -233,4 +238,7 @@ class Step:
             s for s in self.base.counts if s in sites and s.kind[0] == "-" and sum(self.moved[s]) == 1
         ]
         inferred = [loss for s in residuals[:2] for loss in inferred_losses(s, int(self.moved[s][1]), source)]
-        return own, [] if self.chosen else inferred
+        # Other loops, such as one that solves equations, have differences too.
+        has_a_rate = any(HAS_A_RATE.search(site.text()) for site in self.base.counts)
+        may_infer = not self.chosen and (has_a_rate or any(map(self.is_added_to, self.parameters)))
+        return own, inferred if may_infer else []
