@@ -316,6 +316,21 @@ Net().train()
 """,
         *("_Net__w against the squared error", "-= delta * x[0]", "+= delta * x[0]", "sign"),
     ),
+    "a helper for the derivative, and a loss that the engine cannot follow": Sample(
+        DATA + """\
+def sigmoid_prime(z):
+    s = sigmoid(z)
+    return s * (1 - s)
+
+
+W = rng.normal(size=(3, 3))
+for step in range(500):
+    z = np.array((X @ W).tolist())
+    a = sigmoid(z)
+    W -= 0.1 * X.T @ ((a - Y) * sigmoid_prime(z))
+""",
+        *("W against the squared error", "* sigmoid_prime(z))", "* sigmoid_prime(a))", "wrong-derivative"),
+    ),
     "nested lists": Sample(
         DATA + """\
 W = [[0.3, -0.2], [0.1, 0.4]]
@@ -414,7 +429,8 @@ for x, y in zip(X, Y[:, :1]):
 W = rng.normal(size=(3, 3))
 for epoch in range(100):
     for start in range(0, 12, 64):
-        x, y = X[start : start + 64], Y[start : start + 64]
+        x, y, kept = X[start : start + 64], Y[start : start + 64], {}
+        kept["x"] = x
         loss = np.sum((x @ W - y) ** 2)
         W -= 0.01 * x.T @ (x @ W - y)
 """,

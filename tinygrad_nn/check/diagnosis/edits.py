@@ -81,13 +81,13 @@ def in_an_expression(s: Statement, node: ast.AST) -> Iterator[tuple[str, str]]:
     match node:
         case ast.BinOp(left, _, right) | ast.Compare(left, [_], [right]):
             a, sign, b = s.text(left), sign_of(node), s.text(right)
-            yield from ((kind, f"{a} {new} {b}") for kind, new in exchanges(sign))
-            if sign in SWAPS:
-                yield SWAPS[sign], f"{b} {sign} {a}"
             for kept, dropped in (a, b), (b, a):
                 kind = "extra-term" if sign in "+-" else "extra-derivative" if s.shape(dropped) else "scale"
                 if not RATE.search(dropped):
                     yield "wrong-derivative" if sign == "**" else kind, kept
+            yield from ((kind, f"{a} {new} {b}") for kind, new in exchanges(sign))
+            if sign in SWAPS:
+                yield SWAPS[sign], f"{b} {sign} {a}"
         case ast.UnaryOp(_, operand):
             yield "sign", s.text(operand)
         case ast.Attribute(inner, "T"):
@@ -113,9 +113,10 @@ def in_an_expression(s: Statement, node: ast.AST) -> Iterator[tuple[str, str]]:
 def in_a_call(s: Statement, node: Any) -> Iterator[tuple[str, str]]:
     text, name, args = s.text(node), callee(node), list(map(s.text, node.args))
     opened = text[:-1] + ", " * bool(args or node.keywords)
-    parts = [*args[:2], s.text(node.func).rpartition(".")[0]]
-    kind = "extra-derivative" if args[1:] or DERIVATIVE.search(name) else "wrong-derivative"
-    yield from ((kind, x) for x in parts if x and name != "copy")
+    for part in [*args[:2], s.text(node.func).rpartition(".")[0]]:
+        # A helper without its activation no longer means what its name says, so that is tried later.
+        if part and name != "copy" and not (s.is_in_a_helper and s.shape(part) == s.shape(text)):
+            yield "extra-derivative", part
     has_a_matrix = any(np.ndim(np.squeeze(s.value(x))) > 1 for x in args if s.shape(x))
     for kind, new in exchanges(name):
         if not (new == "outer" and has_a_matrix):  # that result would be huge
@@ -145,7 +146,8 @@ def substitutions(s: Statement) -> Iterator[Proposal]:
             if s.shape(inner) == s.shape(text) and not RATE.search(text):
                 yield "extra-term" if "+" in text else "extra-derivative", node, inner
         if not RATE.search(text) and callee(node) != "copy":
-            others = [*s.alike(node), *(f"{function}({text})" for function in s.functions)]
+            is_a_setting = s.shape(text) == () != s.shape(s.text(s.root))
+            others = s.alike(node) + [f"{function}({text})" for function in s.functions if not is_a_setting]
             others = others[:4] if has_calls(node) or isinstance(node, ast.BinOp) else others
             yield from (("wrong-operand", node, other) for other in others)
             pieces = re.split(rf"(?<![\w.]){re.escape(text)}(?!\w)", s.block.text_of(s.root))

@@ -78,9 +78,7 @@ def describe(found: Explanation, report: Report) -> Diagnosis:
         kind, text = edited, DESCRIPTIONS[edited]
     for change in changes:
         old, new = map(textwrap.dedent, old_and_new([change]))
-        text += (
-            f"\n{DESCRIPTIONS[change.kind]} too" * (change is not changes[0]) + f" at {place(change.line)}:"
-        )
+        text += f"\n{DESCRIPTIONS[change.kind]}" * (change is not changes[0]) + f" at {place(change.line)}:"
         text += f"\n{old}".replace("\n", "\n-   ") + f"\n{new}".replace("\n", "\n+   ")
     rest = [name for name in report.wrong if name not in right]
     text += f"\nWith {'these changes' if changes[1:] else 'this change'}, every gradient"

@@ -47,7 +47,7 @@ class Found(NamedTuple):
 def schedule(influences: dict[Statement, set[str]], wrong: set[str]) -> list[tuple[Round, list[Statement]]]:
     """The rounds, each with its statements. Those that may move exactly the wrong gradients come first."""
     likely = [s for s, moved in influences.items() if moved == wrong]
-    likely += [s for s in influences if likely and isinstance(s.root, ast.Tuple) and s not in likely]
+    likely += [s for s in influences if likely and s.holds_several() and s not in likely]
     others = [s for s, moved in influences.items() if s not in likely and (moved & wrong or not moved)]
     others.sort(key=lambda s: (not influences[s], len(influences[s] ^ wrong)))
     harmless = [s for s in others if influences[s] <= wrong]  # they move no right gradient
@@ -193,9 +193,8 @@ class Repairs:
         is_a_delta = re.search(rf"delta|d_?z|{re.escape(self.where)}$", target, re.IGNORECASE)
         is_an_update = target in (*self.names, *map(s.text, s.parts)) or bool(RATE.search(s.text(s.root)))
         is_misplaced = change.kind == "missing-derivative" and not is_a_delta
-        is_a_helper = isinstance(s.node, ast.Return) and len(s.block.lines) < 6
         growth = max(change.growth(), 0)
-        return is_misplaced, growth > 8, is_a_helper, growth > 0, is_an_update, growth
+        return is_misplaced, growth > 8, s.is_in_a_helper, growth > 0, is_an_update, growth
 
     def next_change(self, influences: dict[Statement, set[str]], known: list[Change]) -> Found | None:
         """The best edit of the first round in which one is whole. Failing that, the best of any round."""
@@ -211,7 +210,7 @@ class Repairs:
                     if now > right and now & moved and self.trial.keeps_the_loss([*known, change]):
                         is_most = 2 * len(now & moved) > len(moved)
                         found = Found(change, frozenset(now), is_most or change.kind == "update-order")
-                        is_blind = not influences[s] and not isinstance(s.root, ast.Tuple)
+                        is_blind = not influences[s] and not s.holds_several()
                         ranks[found] = -len(now), is_blind, *self.drawbacks(s, change)
             proven = (
                 f

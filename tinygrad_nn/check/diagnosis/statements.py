@@ -26,6 +26,7 @@ from .factors import PENALTY_NAMES
 
 Proposal = tuple[str, Any, str]  # the kind of the mistake, a node or two, and the text to put in their place
 RATE = re.compile(r"(?<![a-z])(lr|eta|alpha|rate|learn\w*|step_?size)(?![a-z])", re.IGNORECASE)
+SLOPE = re.compile(r"prime|deriv|^d_|_d$|(sigmoid|tanh|relu)_?grad", re.IGNORECASE)
 EDITABLE = ast.Assign | ast.AugAssign | ast.AnnAssign | ast.Return | ast.Expr | ast.If | ast.For
 ATOMS = ast.Name | ast.Attribute | ast.Subscript | ast.Call | ast.Constant | ast.Slice
 
@@ -76,6 +77,8 @@ class Statement:
     def __init__(self, block: Block, node: Any, variables: dict[str, Any], globals_: dict[str, Any]) -> None:
         self.block, self.node, self.variables = block, node, variables
         self.scope = getattr(globals_, "outer", {}) | globals_ | variables
+        # A helper is a short function, such as sigmoid_prime.
+        self.is_in_a_helper = type(block) is Block and len(getattr(block.tree, "body", ())) < 4
         self.value = functools.cache(self.evaluate)
         self.root = getattr(node, "value", None) or getattr(node, "test", None) or node.iter
         self.parts = [x for x in ast.walk(self.root) if isinstance(x, ast.expr)]
@@ -98,6 +101,10 @@ class Statement:
         x = self.value(text)
         is_numeric = isinstance(x, np.ndarray | np.number) or type(x) in (int, float)
         return np.shape(x) if is_numeric else None
+
+    def holds_several(self) -> bool:
+        """Whether its value is a tuple or a dict, which cannot be nudged to find what it moves."""
+        return isinstance(self.root, ast.Tuple) or any(isinstance(x, ast.Dict) for x in self.parts)
 
     def subtracts(self) -> bool:
         return " - " in ast.unparse(self.root)
@@ -179,11 +186,18 @@ class Statement:
             if x is self.root or (x not in inner and self.shape(self.text(x)) is not None)
         ]
 
+    def is_in_a_derivative(self, node: ast.AST) -> bool:
+        """Whether it lies in a helper such as sigmoid_prime, or is that helper's argument."""
+        names = [callee(x) for x in self.parts if isinstance(x, ast.Call) and node in x.args]
+        return any(map(SLOPE.search, names + [self.block.function.__name__] * self.is_in_a_helper))
+
     def changes(self, proposals: Iterable[Proposal]) -> Iterator[Change]:
         for kind, node, text in proposals:
             first, last = node if isinstance(node, tuple) else (node, node)
             is_bare = isinstance(first, ast.stmt | ast.Slice) or first in self.targets
             kind = "wrong-operand" if first in self.indices and kind != "layout" else kind
+            if kind in ("wrong-operand", "extra-derivative") and self.is_in_a_derivative(first):
+                kind = "wrong-derivative"
             yield Change(kind, Edit(self.block, first, last, text if is_bare else f"({text})"))
 
 

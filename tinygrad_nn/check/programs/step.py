@@ -57,7 +57,7 @@ class Run:
 
     def on_tap(self, site: Site, values: tuple[Any, ...]) -> None:
         self.counts[site] += 1
-        if site.kind == "+=" or (site.kind == "=" and site.name.endswith("]")):
+        if site.kind == "+=":
             self.written |= {id(values[0]), id(getattr(values[0], "base", None))}
         if site.kind == "return" and is_a_loss(site, self.step.chosen):
             self.callers[site].add(call_stack())
@@ -197,8 +197,8 @@ class Step:
                     self.idle.append(p.name)
 
     def is_added_to(self, parameter: Parameter) -> bool:
-        updates = (site for site in self.base.counts if UPDATE.search(site.text()))
-        return any(name.endswith(last_name(site)) for site in updates for name in parameter.variables)
+        names = {last_name(x) for x in self.base.counts if x.kind[-1] == "=" and UPDATE.search(x.text())}
+        return any(name in names or f"__{name.partition('__')[2]}" in names for name in parameter.variables)
 
     def drop_penalties(self) -> list[str]:
         """Sets the strength of each penalty on the weights to zero, and returns their names."""
