@@ -17,7 +17,8 @@ def syntax_tree(thing: FunctionType | type) -> Definition:
     try:
         if isinstance(thing, FunctionType) and thing.__name__ == "<lambda>":
             node = find_lambda(thing)
-            name, source = "f", f"def f({ast.unparse(node.args)}): return {ast.unparse(node.body)}"
+            name = "f"
+            source = f"def f({ast.unparse(node.args)}): return {ast.unparse(node.body)}"
         else:
             name = thing.__name__ if isinstance(thing, type) else thing.__code__.co_name
             source = textwrap.dedent(inspect.getsource(thing))

@@ -51,7 +51,8 @@ class Block:
     """The lines of a function, which can be compiled again. `tree` has the positions of the file."""
 
     def __init__(self, function: Any, first: int, lines: list[str]) -> None:
-        self.function, self.file = function, function.__code__.co_filename
+        self.function = function
+        self.file = function.__code__.co_filename
         self.first, self.lines = first, [line.encode() for line in lines]  # columns count bytes
         self.tree, self.rewriter = self.parse([]), CachingRewriter(self.file, function.__name__)
 
@@ -153,7 +154,8 @@ class LoopBody(Block):
         targets = [node.target for node in ast.walk(self.tree) if isinstance(node, ast.For)]
         self.counters = set(re.findall(r"\w+", " ".join(map(ast.unparse, targets))))
         self.rewriter = rewriter = IterationRewriter(self.file, "")
-        rewriter.is_forced, rewriter.column = is_forced, self.tree.body[0].col_offset
+        rewriter.is_forced = is_forced
+        rewriter.column = self.tree.body[0].col_offset
         self.owner = class_of(frame.f_code).lstrip("_")
         function.__code__ = self.compile([])
 
@@ -168,7 +170,8 @@ class LoopBody(Block):
     def first_values(self, count: int) -> list[dict[str, Any]]:
         """The loop's own variables in each of its first iterations. They are empty if they are unknown."""
         with contextlib.suppress(Exception):
-            target, items = ast.unparse(self.tree.target), ast.unparse(self.tree.iter)
+            target = ast.unparse(self.tree.target)
+            items = ast.unparse(self.tree.iter)
             entries = ", ".join(f"{name!r}: {name}" for name in re.findall(r"\w+", target))
             return eval(f"[{{{entries}}} for _, ({target}) in zip(range({count}), {items})]", self.variables)
         return [{}] * count
@@ -231,7 +234,8 @@ class Coverage(Monitor):
         line = Line(frame.f_code.co_filename, frame.f_lineno or 0)
         self.counts[line] += 1
         if self.counts[line] <= self.INSTRUCTIONS and is_local(line.file):
-            self.codes[id(frame.f_code)], self.globals[line] = frame.f_code, frame.f_globals
+            self.codes[id(frame.f_code)] = frame.f_code
+            self.globals[line] = frame.f_globals
             self.scopes[line] = locals_of(frame) | self.scopes.get(line, {})
 
     def blocks(self) -> Iterator[Block]:

@@ -76,7 +76,8 @@ def is_called_by_user() -> bool:
 
 def locals_of(frame: FrameType) -> dict[str, Any]:
     """A copy of the frame's variables."""
-    local, code = frame.f_locals, frame.f_code
+    local = frame.f_locals
+    code = frame.f_code
     if sys.version_info[:2] != (3, 13) or isinstance(local, dict):
         return dict(local)
     # Early releases of Python 3.13 crash on a name that one comprehension captures and another reuses.

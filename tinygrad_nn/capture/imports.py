@@ -23,7 +23,8 @@ def compile_file(path: Path) -> CodeType:
 def run_module(code: CodeType) -> ModuleType:
     """Runs a file's code as an import would, and returns its module."""
     module = ModuleType(f"checked file {code.co_filename}")
-    module.__file__, sys.modules[module.__name__] = code.co_filename, module
+    module.__file__ = code.co_filename
+    sys.modules[module.__name__] = module
     exec(code, vars(module))
     return module
 

@@ -95,7 +95,8 @@ class Monitor:
         elif origin is Origin.PLATFORM:
             return None
         frame.f_trace = functools.partial(self.on_event, instructions_of(frame.f_code), [])
-        frame.f_trace_lines, frame.f_trace_opcodes = False, self.unreported is None
+        frame.f_trace_lines = False
+        frame.f_trace_opcodes = self.unreported is None
         return frame.f_trace
 
     def on_event(

@@ -146,7 +146,8 @@ def record(
     >>> [step.out.name for step in record(cost, {"w": np.ones(2)}).program.steps]
     ['squares', None]
     """
-    recorder, arguments = NamingRecorder(), as_tensors(dict(inputs), eager, tracked)
+    recorder = NamingRecorder()
+    arguments = as_tensors(dict(inputs), eager, tracked)
     given = {path: recorder.value_of(x) for path, x in entries(arguments) if isinstance(x, Tensor)}
     with tracing_numpy(function, recorder, arrays=eager), interpreting(recorder):
         result = function(**arguments)

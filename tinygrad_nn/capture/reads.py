@@ -157,7 +157,8 @@ class Reads(Walk, Monitor):
         return Loaded(value, name) if id(value) in self.seen or is_value(value) else Loaded()
 
     def attribute(self, owner: Loaded, name: str) -> Loaded:
-        value, label = owner.value, f"{owner.label}.{name}"
+        value = owner.value
+        label = f"{owner.label}.{name}"
         is_logger = value is logging or isinstance(value, logging.Logger)
         if is_logger and name in LOGGING:
             return Loaded(LOGGING)
@@ -203,7 +204,8 @@ class Reads(Walk, Monitor):
 
     def consume(self, instruction: dis.Instruction, stack: list[Loaded]) -> None:
         """Takes any other instruction. Unless it is one of a few kinds, it may use all that was loaded."""
-        opname, count = instruction.opname, instruction.arg or 0
+        opname = instruction.opname
+        count = instruction.arg or 0
         left, right = [Loaded(), Loaded(), *stack][-2:]
         if opname == "BINARY_SUBSCR" or instruction.argrepr == "[]":
             self.read_item(stack, left, right)

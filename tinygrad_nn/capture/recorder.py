@@ -44,7 +44,8 @@ class Recorder(Interpreter):
     def call(self, op: Op, args: tuple[Any, ...]) -> Any:
         if not any(isinstance(arg, Tensor) for arg in args):
             return super().call(op, args)
-        recorded, passed = [], []
+        recorded = []
+        passed = []
         for arg in args:
             if isinstance(arg, Tensor) or is_array(arg):
                 value = self.value_of(arg)

@@ -81,7 +81,8 @@ class Script:
     @contextlib.contextmanager
     def main(self, path: Path) -> Iterator[dict[str, Any]]:
         """Yields the variables of a new `__main__`. Meanwhile the file's helper modules get taps too."""
-        script, folder = self, path.resolve().parent
+        script = self
+        folder = path.resolve().parent
 
         class Loader(UncachedLoader):
             def exec_module(self, module: ModuleType) -> None:
@@ -93,7 +94,8 @@ class Script:
         main = ModuleType("__main__")
         vars(main).update(__file__=str(path.resolve()), __package__=".".join(folder.parts[-2:]))
         with imports.active(), contextlib.chdir(folder):
-            sys.modules["__main__"], previous = main, sys.modules["__main__"]
+            sys.modules["__main__"] = main
+            previous = sys.modules["__main__"]
             sys.argv, arguments = [path.name], sys.argv
             try:
                 yield vars(main)

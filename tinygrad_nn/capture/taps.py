@@ -152,9 +152,12 @@ class Rewriter(ast.NodeTransformer):
         return self.tap("subtract", node, "-", ", ".join(sorted(texts)), order, *map(self.visit, sides))
 
     def visit_Call(self, node: ast.Call) -> ast.AST:
-        name, args = callee(node), node.args
+        name = callee(node)
+        args = node.args
         if name == "subtract" and len(args) == 2 and not node.keywords:
             return self.visit(placed(ast.BinOp(args[0], ast.Sub(), args[1]), node))
+        if name in ("round", "around") and re.search(r", (decimals=)?[2-9]\)$", ast.unparse(node)) and args:
+            return self.visit(args[0])  # a loss that is rounded for printing has no slope
         if SKIPPED.fullmatch(ast.unparse(node.func)):
             return parsed("None", node)
         receiver = ast.unparse(node.func).removesuffix(".append") if name == "append" else ""

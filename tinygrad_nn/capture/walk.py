@@ -180,7 +180,8 @@ class Walk:
     def look_into_object(self, value: Any, label: str) -> None:
         kind: Any = type(value)
         self.reach(kind, kind.__name__)
-        is_own, library_names = self.is_users_object(value), names_used_by_library(kind)
+        is_own = self.is_users_object(value)
+        library_names = names_used_by_library(kind)
         listed = getattr(kind, "followed_attributes", None) if library_names else None
         members = getattr(value, "__dict__", None) if kind.__dictoffset__ else None
 

@@ -38,10 +38,12 @@ class Case:
     """
 
     def __init__(self, problem: Problem, inputs: Any) -> None:
-        self.problem, self.order = problem, problem.arguments(inputs)
+        self.problem = problem
+        self.order = problem.arguments(inputs)
         self.wants_tensors = any(isinstance(x, Tensor) for _, x in entries(dict(inputs)))
         self.inputs: Inputs = map_leaves(in_float64, dict(inputs))
-        self.given, self.iteration = inputs, inputs.get(ITERATION)
+        self.given = inputs
+        self.iteration = inputs.get(ITERATION)
         self.run()
         # A gradient's input must be able to move by a small step.
         if whole := [claim.path for claim in self.claims if claim.path and self.is_whole(claim.path)]:
@@ -93,9 +95,11 @@ class Case:
         return result
 
     def run_cost(self) -> None:
-        problem, arguments = self.problem, self.cost_arguments
+        problem = self.problem
+        arguments = self.cost_arguments
         result = self.watched_call(problem.cost, arguments, is_hand=False)
-        self.value, self.returned = problem.value(result), split(result)[1]
+        self.value = problem.value(result)
+        self.returned = split(result)[1]
         self.has_derivation = problem.by_hand is not None or split(result)[0] is not result
         is_layer = problem.takes_upstream(
             self.inputs, self.order, self.value.size != 1, self.returned is not None
@@ -138,7 +142,8 @@ class Case:
 
     def run_derivation(self) -> None:
         problem = self.problem
-        self.gradients, self.hand_arguments = self.returned, self.cost_arguments
+        self.gradients = self.returned
+        self.hand_arguments = self.cost_arguments
         if problem.by_hand is not None:
             arguments = problem.hand_arguments(self.inputs, self.order, self.dout, self.returned)
             result = self.watched_call(problem.by_hand, arguments, is_hand=True)
@@ -252,7 +257,8 @@ class Case:
     def surface(self, claim: Claim) -> Surface:
         """The cost as a function of an input, by the user's code, or of a variable, by the recording."""
         if claim.path:
-            path, arguments = claim.path, self.cost_arguments
+            path = claim.path
+            arguments = self.cost_arguments
 
             def cost(x: Array) -> float:
                 return self.scalar_cost(with_input(arguments, path, x))

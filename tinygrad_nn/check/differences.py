@@ -102,7 +102,8 @@ class Section(NamedTuple):
     def quick(self, step: float = 1e-5) -> Estimate:
         """A central difference, which is enough where it confirms what was expected."""
         step *= max(1, self.position)
-        right, left = self.at(step), self.at(-step)
+        right = self.at(step)
+        left = self.at(-step)
         bend = (right - self.centre + (left - self.centre)) / step
         return Estimate((right - left) / (2 * step), 4 * self.rounding / step, bend)
 

@@ -79,7 +79,8 @@ class Subject:
     """The function, as one number that depends on a flat list of float64 arrays."""
 
     def __init__(self, f: Function, args: tuple[Any, ...], settings: dict[str, Any]) -> None:
-        self.name, self.settings = described(f), settings
+        self.name = described(f)
+        self.settings = settings
         is_module = hasattr(f, "named_parameters")
         names = parameters_of(getattr(f, "forward", f), or_none=True)[0]
         names += [f"argument {i + 1}" for i in range(len(names), len(args))]

@@ -81,7 +81,8 @@ class Gradients:
             try:
                 self.found = case.replay.gradients(self.values, case.upstream)
             except Exception as error:
-                case.replay, case.obstacle = None, (str(error), line_of(error))
+                case.replay = None
+                case.obstacle = (str(error), line_of(error))
         self.claims = case.claims
         self.hands = {claim: claim.hand for claim in case.claims}
         if case.replay:
@@ -141,7 +142,8 @@ class Gradients:
 
     def example_counts(self, replay: Replay) -> list[int]:
         """What m may be: a size of the data by which the cost divides, and if possible no layer's width."""
-        inputs, checked = self.case.inputs, {claim.path for claim in self.claims}
+        inputs = self.case.inputs
+        checked = {claim.path for claim in self.claims}
         shapes = {path: getattr(x, "shape", ()) for path, x in entries(inputs)}
         widths = {size for path, shape in shapes.items() if path in checked for size in shape}
         sizes = {size for path, shape in shapes.items() if path not in checked for size in shape}
@@ -161,7 +163,8 @@ class Gradients:
 
         def mismatch(option: tuple[tuple[Value, ...], bool]) -> tuple[bool, bool, bool]:
             claim.values, claim.columns = option
-            hand, true = claim.arranged(claim.hand), claim.gather(self.found)
+            hand = claim.arranged(claim.hand)
+            true = claim.gather(self.found)
             is_wrong = all(distance(hand, true * factor) > 1e-4 for factor in factors)
             iterations = claim.hand.shape[-1:] if claim.columns else claim.hand.shape[:1]
             is_transposed = len(claim.values) > 1 and iterations != true.shape[:1]
@@ -198,12 +201,14 @@ class Gradients:
         return claim.gather(self.found) if claim.values and self.case.replay else None
 
     def gap(self, claim: Claim) -> float:
-        hand, engine = self.hand(claim), self.engine(claim)
+        hand = self.hand(claim)
+        engine = self.engine(claim)
         return 0.0 if hand is None or engine is None else distance(hand, engine)
 
     def allowed(self, claim: Claim) -> float:
         """How far an entry may be from the engine's."""
-        hand, engine = self.hand(claim), self.engine(claim)
+        hand = self.hand(claim)
+        engine = self.engine(claim)
         if hand is None or engine is None or hand.shape != engine.shape:
             return 0.0
         gap = largest(hand - engine)
@@ -259,7 +264,8 @@ class Gradients:
         near = [claim for claim in self.claims if self.gap(claim) < math.inf and self.differs(claim)]
         if not near:
             return
-        engines, hands = [self.found], [dict(self.hands)]
+        engines = [self.found]
+        hands = [dict(self.hands)]
         if guards := replay.without_guards():
             engines.append(replay.gradients(self.values, self.case.upstream, guards))
         if any(self.gap(claim) < 0.1 for claim in near):
@@ -275,7 +281,8 @@ class Gradients:
         """Accepts a gradient that is right but for being clipped at a round number."""
         for claim in self.claims:
             if self.gap(claim) not in (0, math.inf):
-                hand, engine = self.hand(claim), self.engine(claim)
+                hand = self.hand(claim)
+                engine = self.engine(claim)
                 bound = round(largest(hand), 2)
                 is_clipped = distance(hand, engine.clip(-bound, bound)) <= EXACT < bound < largest(engine)
                 if is_clipped and "clip" in Variables(self.case.problem.derivation).attribute_names:

@@ -117,7 +117,8 @@ class Judge:
         expected = self.along_probes(gradient)
         scale, expected = largest(expected), expected.tolist()
         allowed = tolerance * scale + 1e-12 * self.overall
-        agrees, gaps = True, {}
+        agrees = True
+        gaps = {}
         for i, estimate in enumerate(self.estimates):
             is_close = abs(estimate.value - expected[i]) <= allowed + estimate.error
             is_precise = estimate.error <= 1e-4 * self.overall and abs(estimate.bend) <= 1e-3 * self.overall

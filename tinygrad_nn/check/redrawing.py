@@ -19,7 +19,8 @@ KEEP_BOUNDS = ARITHMETIC | CHOICES | {NEGATIVE}
 
 def redrawn(case: Case, seed: int, nearness: float = 0) -> Inputs:
     """The inputs, with new parameters. A `nearness` between 0 and 1 moves them back towards the example."""
-    rng, inputs = np.random.default_rng(seed), case.inputs
+    rng = np.random.default_rng(seed)
+    inputs = case.inputs
     for path in case.parameters:
         x = case.array_at(path)
         if case.problem.keeps_scale:

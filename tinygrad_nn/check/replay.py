@@ -58,7 +58,8 @@ class Replay:
     """The part of a recording that leads to `outputs`. Random draws keep the values that they had."""
 
     def __init__(self, recording: Recording, outputs: Iterable[Value]) -> None:
-        self.recording, self.outputs = recording, list(outputs)
+        self.recording = recording
+        self.outputs = list(outputs)
         self.inputs, self.sites, self.stacks = recording.inputs, recording.sites, recording.stacks
         self.steps = [step for step in recording.program.needed_for(self.outputs).steps if not step.op.random]
         self.program = Program(self.steps)
@@ -81,10 +82,12 @@ class Replay:
 
     def moving(self, values: list[Value], changes: Changes = UNCHANGED) -> Callable[[Iterable[Array]], Array]:
         """The first output, as a function of an offset to each of the values."""
-        program, output = self.after(values + [step.out for step in changes]), self.outputs[0]
+        program = self.after(values + [step.out for step in changes])
+        output = self.outputs[0]
 
         def run(offsets: Iterable[Array]) -> Array:
-            given, shifted = {}, dict(changes)
+            given = {}
+            shifted = dict(changes)
             for value, offset in zip(values, offsets, strict=True):
                 if (step := value.step) and not step.op.random:
                     shifted[step] = functools.partial(plus, changes.get(step, step.op), offset)

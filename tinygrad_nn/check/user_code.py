@@ -110,7 +110,8 @@ class Randomness:
     def release_if_unused(self) -> None:
         """Stops rewinding if nothing has been drawn, which saves time."""
         if not self.has_moved():
-            self.sources, self.states = [], []
+            self.sources = []
+            self.states = []
 
     def pin(self, function: Function, name: str, *args: Any) -> tuple[Function, Any]:
         """The function made repeatable, and its value at `args`.

@@ -24,13 +24,15 @@ def judged(gradients: Gradients) -> Report:
     """The table and its notes, without a diagnosis."""
     case, rows, notes = gradients.case, [], []
     for claim in gradients.claims:
-        hand, engine = gradients.hand(claim), gradients.engine(claim)
+        hand = gradients.hand(claim)
+        engine = gradients.engine(claim)
         row = Row(claim.name, gradients.shape(claim), is_delta=claim.path is None)
         rows.append(row)
         if not claim.path and not claim.values:
             row.checked = False
         elif hand is not None and hand.shape != row.shape:
-            row.ok, row.hand_error = False, np.inf
+            row.ok = False
+            row.hand_error = np.inf
         else:
             judge = Judge(row, case.surface(claim), gradients.overall)
             judge.judge(hand, engine, gradients.allowed(claim), 20 * claim.epsilon)
@@ -73,7 +75,8 @@ def first_leak(case: Case) -> tuple[str, Line | None]:
         weights = case.parameters_in(case.recording)
         leaks = [at for value, at in case.recording.leaks if value in weights or value.step]
     if leaks:
-        reason, line = "", leaks[0]
+        reason = ""
+        line = leaks[0]
     elif "np.matrix" in reason:
         try:
             record(case.problem.cost, case.copies(case.cost_arguments), tracked=True)

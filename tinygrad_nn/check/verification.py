@@ -131,7 +131,8 @@ class Verification:
         rows = [row for other in passed for row in other.rows]
         worst = {row.name: row for row in sorted(rows, key=lambda row: row.error)}
         for row in report.rows:
-            row.hand_error, row.engine_error = worst[row.name].hand_error, worst[row.name].engine_error
+            row.hand_error = worst[row.name].hand_error
+            row.engine_error = worst[row.name].engine_error
         others = [note for other in passed for note in other.notes if note.startswith("The ")]
         report.notes = list(dict.fromkeys(report.notes + others))
         if self.crash:
@@ -141,7 +142,8 @@ class Verification:
             for row in report.rows:
                 row.ok = False
             text = f"Your derivation is right only where some sizes happen to be equal. {crash}"
-            report.diagnosis, report.smallest = Diagnosis("shape", text), inputs
+            report.diagnosis = Diagnosis("shape", text)
+            report.smallest = inputs
         elif self.errors:
             report.notes.append(f"Cases left out: {len(self.errors)}. {self.errors[0]}")
         return report

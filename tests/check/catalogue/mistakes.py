@@ -166,7 +166,7 @@ MISTAKES = {
         ("scaled-term", "W2", "2 * reg * W2", "reg * W2", "2 * reg * W1", "reg * W1"),
         ("transpose", "h", "dscores.dot(W2.T)", "dscores.dot(W2)"),
         ("layout", "beta", 'dz, grads["gamma"], grads["beta"]', 'dz, grads["beta"], grads["gamma"]'),
-        ("shape", "beta", "np.sum(dout, axis=0)", "np.sum(dout, axis=0, keepdims=True)"),
+        ("shape", "beta", "np.sum(dout, axis=0)", "np.sum(dout, axis=0)[:, None]"),
         ("wrong-operand", "gamma", "np.sum(dout * xhat, axis=0)", "np.sum(dout * x, axis=0)"),
         ("wrong-operand", "W1", "- xhat * np.sum", "- x * np.sum"),
         ("overwrite", "b2", "dscores.sum(axis=0)", "dscores[-1]"),

@@ -99,6 +99,11 @@ def test_an_edit_that_changes_the_loss_is_no_repair():
     assert "np.sin" not in found.text
 
 
+def test_a_gradient_of_zeros_is_no_repair():
+    source = "def cost(w):\n    return (w @ w).round(3)\ndef by_hand(w):\n    return w + w\n"
+    assert diagnosis_of(source, {"w": X[0]}).repair is None
+
+
 def test_an_edit_that_works_only_on_the_given_inputs_is_no_repair():
     source = "def cost(x):\n    return x**3\ndef by_hand(x):\n    return 6 * x\n"
     assert diagnosis_of(source, {"x": 1.0}).repair not in ("return 3 * x", "return 6 * x / 2")

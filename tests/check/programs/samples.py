@@ -331,6 +331,27 @@ for step in range(500):
 """,
         *("W against the squared error", "* sigmoid_prime(z))", "* sigmoid_prime(a))", "wrong-derivative"),
     ),
+    "a loss that is rounded, and returns its derivative on request": Sample(
+        DATA + """\
+def mse(out, y, derivative=False):
+    if derivative:
+        return out - y
+    return np.round(np.sum((out - y) ** 2) / 2, 4)
+
+
+W, L = rng.normal(size=(3, 3)), 0.0
+for x in X:
+    L = L + (x[0] - 1) ** 2
+for step in range(500):
+    print(mse(X @ W, Y))
+    W -= 0.01 * X.T @ mse(X @ W, Y, True)
+""",
+        *("W against `mse` (train.py, line 16)", "0.01 * X.T", "0.01 * Y.T", "wrong-operand"),
+    ),
+    "a hidden layer that is wider than the output": Sample(
+        INLINE.replace("size=(4, 3)), np.zeros(3)", "size=(4, 1)), np.zeros(1)\nY = Y[:, :1]"),
+        *("W1, b1, W2 and b2", "W2.T * a * (1 - a)", "W2.T * out * (1 - out)", "wrong-operand"),
+    ),
     "nested lists": Sample(
         DATA + """\
 W = [[0.3, -0.2], [0.1, 0.4]]

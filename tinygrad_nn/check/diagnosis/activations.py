@@ -45,7 +45,8 @@ def times_derivative_at_gradient(chain: Chain, backward: Backward) -> Array:
 
 def added_too_late(site: Hashable, chain: Chain, backward: Backward) -> Array:
     """The gradient if the term that comes back from one expression is added after the multiplication."""
-    edges, sites = backward.graph.incoming[chain.output], backward.graph.replay.sites
+    edges = backward.graph.incoming[chain.output]
+    sites = backward.graph.replay.sites
     late = sum(backward.send(edge) for edge in edges if sites[edge.step] == site)
     return (backward.gradients[chain.output] - late) * chain.slope(backward.values[chain.input]) + late
 
@@ -92,7 +93,8 @@ def derivatives(target: Target, of_activations: bool) -> Iterator[Mistake]:
 
 def missing(target: Target, group: list[Chain]) -> Iterator[Mistake]:
     """The derivative is left out altogether, or from one of several terms."""
-    kind, (what, ends) = "missing-derivative", wording(target, group[0])
+    kind = "missing-derivative"
+    (what, ends) = wording(target, group[0])
     yield target.on_chains(group, passed_on, kind, f"{what} is missing")
     sums = [edges for chain in group if len(edges := target.graph.incoming[chain.output]) > 1]
     description = f"{what} is missing from one of the terms that come back to {ends['y']}"
@@ -102,7 +104,8 @@ def missing(target: Target, group: list[Chain]) -> Iterator[Mistake]:
 
 def wrong(target: Target, group: list[Chain]) -> Iterator[Mistake]:
     """Another formula is used, or the right one is given the wrong argument."""
-    chain, values = group[0], target.sample.values
+    chain = group[0]
+    values = target.sample.values
     what, ends = wording(target, chain)
     if chain.input.example.size == 1:  # any one number is a multiple of any other
         values = {chain.input: PROBES, chain.output: chain.at(PROBES)}
@@ -132,7 +135,8 @@ def wrong(target: Target, group: list[Chain]) -> Iterator[Mistake]:
 
 def extra(target: Target, chosen: list[Chain], of_activations: bool) -> Iterator[Mistake]:
     """A value's gradient is multiplied by a derivative that has cancelled, or that is not in the cost."""
-    graph, chain_at = target.graph, {chain.input: chain for chain in chosen}
+    graph = target.graph
+    chain_at = {chain.input: chain for chain in chosen}
     steps = [
         step
         for step in reversed(target.replay.steps)

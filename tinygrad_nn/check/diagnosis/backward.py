@@ -189,7 +189,8 @@ class Backward:
         """As `vjp`, before the sum over the axes along which the operand was broadcast."""
         rule, saved = self.rules[edge] if other is None else self.rule_of(edge, other)
         g = self.upstream(edge) if g is None else g
-        gradient, op = rule.vjp(g, *saved), edge.step.op
+        gradient = rule.vjp(g, *saved)
+        op = edge.step.op
         if op.elementwise and not op.linear and not np.isfinite(gradient).all():
             return np.where(g == 0, 0, gradient)  # such as the NaN in a branch that `where` did not take
         return gradient

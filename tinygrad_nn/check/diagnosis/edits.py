@@ -135,6 +135,7 @@ def in_a_call(s: Statement, node: Any) -> Iterator[tuple[str, str]]:
 
 def substitutions(s: Statement) -> Iterator[Proposal]:
     """One value stands for another, or lacks a sign, a transpose, a function or a term."""
+    wholes = s.alike(s.root)
     for node in s.operands:
         text = s.text(node)
         yield "sign", node, f"-{text}"
@@ -152,7 +153,7 @@ def substitutions(s: Statement) -> Iterator[Proposal]:
             yield from (("wrong-operand", node, other) for other in others)
             pieces = re.split(rf"(?<![\w.]){re.escape(text)}(?!\w)", s.block.text_of(s.root))
             if len(pieces) > 2:  # as in z * (1 - z)
-                yield from (("wrong-operand", s.root, other.join(pieces)) for other in others)
+                yield from (("wrong-operand", s.root, other.join(pieces)) for other in others + wholes)
     counters = [name for name in s.variables if isinstance(s.value(name), int | np.integer)]
     for index in (x for x in s.indices if isinstance(x, ast.Name | ast.Constant)):
         others = [f"{s.text(index)} + 1", f"{s.text(index)} - 1", "0", "-1", *counters]
@@ -188,8 +189,10 @@ def factors(s: Statement) -> Iterator[Proposal]:
     forms = [f"{function}({{0}})" for function in s.functions if DERIVATIVE.search(function)] + DERIVATIVES
     products = [x for x in s.parts if isinstance(getattr(x, "op", None), ast.Mult) or callee(x) == "multiply"]
     for node in s.operands:
-        names, text = s.alike(node, broadcasts=True), s.text(node)
-        times, arguments = "{} * {}", names + [text] * isinstance(node, ATOMS)
+        names = s.alike(node, broadcasts=True)
+        text = s.text(node)
+        times = "{} * {}"
+        arguments = names + [text] * isinstance(node, ATOMS)
         if isinstance(s.value(text), np.matrix):  # its * is the matrix product
             times, arguments = "np.multiply({}, {})", [f"np.asarray({name})" for name in arguments]
         slopes = [form.format(name) for form in forms for name in arguments]
@@ -206,7 +209,8 @@ def terms(s: Statement) -> Iterator[Proposal]:
     rates = [name for name in s.names if PENALTY_NAMES.search(name) and s.shape(name) == ()]
     rates += re.findall(r"\b0\.0\d+", s.block.edited([]))
     for node in s.operands:
-        names, text = s.alike(node), s.text(node)
+        names = s.alike(node)
+        text = s.text(node)
         shape = s.shape(text) or ()
         penalties = [
             f"{rate}{scale}" for rate in rates for scale in ["", " * 2", *map(" / {}".format, s.symbols)][:7]
@@ -235,7 +239,8 @@ def swapped_results(s: Statement) -> Iterator[Proposal]:
     for node in (x for x in s.parts if isinstance(x, ast.Tuple | ast.List)):
         for i, j in itertools.combinations(range(len(node.elts)), 2):
             texts = list(map(s.text, node.elts))
-            texts[i], texts[j] = texts[j], texts[i]
+            texts[i] = texts[j]
+            texts[j] = texts[i]
             yield "layout", node, ", ".join(texts)
 
 

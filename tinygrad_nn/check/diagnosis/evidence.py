@@ -98,7 +98,8 @@ class Sample:
     """
 
     def __init__(self, evidence: Evidence, gradients: Gradients) -> None:
-        self.case, self.blocks = gradients.case, evidence.blocks
+        self.case = gradients.case
+        self.blocks = evidence.blocks
         hands = {claim.name: claim.hand / gradients.scale for claim in gradients.claims}
         ours = evidence.gradients
         self.whole_hand = {claim: ours.as_ours(claim, hands[claim.name]) for claim in ours.claims}
@@ -167,7 +168,8 @@ class Evidence:
     """
 
     def __init__(self, gradients: Gradients, report: Report) -> None:
-        self.gradients, self.case = gradients, gradients.case
+        self.gradients = gradients
+        self.case = gradients.case
         self.replay = replay = self.case.replay if engine_agrees(report) else None
         most = 0 if self.case.problem.is_long else MOST_NUMERIC // (20 if self.case.problem.is_step else 1)
         claims = [c for c in gradients.claims if replay or (c.path and np.size(c.hand) <= most)]

@@ -24,7 +24,8 @@ def written(x: object, depth: int = 2, is_operand: bool = False) -> str:
         return f"{x:.4g}" if isinstance(x, float) else str(x)
     if (root := root_of(x)).name or not root.step or not depth:
         return root.name or ("(unnamed)" if depth == 2 else "…")
-    op, args = root.step.op, root.step.args
+    op = root.step.op
+    args = root.step.args
     if op in OPERATORS:
         formula = OPERATORS[op].join(written(arg, depth - 1, is_operand=True) for arg in args)
         return f"({formula})" if is_operand else formula

@@ -52,7 +52,8 @@ def symbols_of(gradients: Gradients) -> dict[str, float]:
     others = [size for _, x in entries(case.inputs) for size in getattr(x, "shape", ()) if size not in widths]
     counts = gradients.example_counts(case.replay) if case.replay else []
     symbols: dict[str, float] = {}
-    for count in counts[:1] or sorted(others, key=others.count)[-1:]:
+    counts = counts[:1] or sorted(others, key=others.count)[-1:]
+    for count in () if case.problem.is_step else counts:  # a training step's data is not among its inputs
         symbols[next((letter for letter, size in letters.items() if size == count), "m")] = count
     symbols["2"] = 2
     numbers = {label(path): x for path, x in entries(case.inputs) if isinstance(x, int | float)}

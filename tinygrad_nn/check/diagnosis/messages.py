@@ -57,7 +57,8 @@ def describe(found: Explanation, report: Report) -> Diagnosis:
     passed = {row.name for row in report.rows if row.ok}
     first = next((block.name for block in found.wrong if block.name not in passed), report.wrong[0])
     kind, where, text = finding(found, first)
-    changes, right = list[Change](), frozenset[str]()
+    changes = list[Change]()
+    right = frozenset[str]()
     # Most edits are nonsense, and one may make a loop endless.
     with time_limit(LONGEST_SEARCH), warnings.catch_warnings(action="ignore"):
         changes, right = Repairs(evidence.gradients, report, where).find()
@@ -75,7 +76,8 @@ def describe(found: Explanation, report: Report) -> Diagnosis:
         edited != "unknown" and found.mistakes and (not found.is_complete or edited in SEEN_IN_SOURCE)
     )
     if kind == "unknown" or (kind != edited and is_doubtful):
-        kind, text = edited, DESCRIPTIONS[edited]
+        kind = edited
+        text = DESCRIPTIONS[edited]
     for change in changes:
         old, new = map(textwrap.dedent, old_and_new([change]))
         text += f"\n{DESCRIPTIONS[change.kind]}" * (change is not changes[0]) + f" at {place(change.line)}:"
@@ -84,7 +86,8 @@ def describe(found: Explanation, report: Report) -> Diagnosis:
     text += f"\nWith {'these changes' if changes[1:] else 'this change'}, every gradient"
     text += f"{f' but {listed(rest)}' if rest else ''} is right on {CASES} sets of inputs."
     text += " There is another mistake, so check again after this one." * bool(rest)
-    block, line = changes[0].edit.block, changes[0].line
+    block = changes[0].edit.block
+    line = changes[0].line
     near = [c for c in changes if c.edit.block is block and abs(c.line.number - line.number) < NEAR]
     return Diagnosis(
         kind, f"{opening}.\n{text}", where, *min(c.line for c in near), *map(str.strip, old_and_new(near))
@@ -93,7 +96,8 @@ def describe(found: Explanation, report: Report) -> Diagnosis:
 
 def finding(found: Explanation, first: str) -> tuple[str, str, str]:
     """The kind of the mistake, the variable at which it enters, and what the numbers show of it."""
-    evidence, gradients = found.evidence, found.evidence.gradients
+    evidence = found.evidence
+    gradients = found.evidence.gradients
     if found.mistakes:
         mistake = found.mistakes[0]
         return mistake.kind, entry_point(evidence, mistake.value), mistake.description
@@ -150,7 +154,8 @@ def right_formula(evidence: Evidence, name: str) -> str:
         return ""
     from ...formulas import formula_for  # it loads SymPy
 
-    case, cost = evidence.case, evidence.case.problem.cost
+    case = evidence.case
+    cost = evidence.case.problem.cost
     inputs = case.copies(case.cost_arguments) | ({} if case.dout is None else {"dout": case.dout})
 
     def scalar_cost(**inputs: Array) -> Array:
@@ -172,9 +177,11 @@ def mutation(case: Case) -> Diagnosis | None:
     if not path:
         return None
     problem, line, name = case.problem, None, label(path)
-    function, arguments = problem.cost, case.cost_arguments
+    function = problem.cost
+    arguments = case.cost_arguments
     if case.changed[path]:
-        function, arguments = problem.derivation, case.hand_arguments
+        function = problem.derivation
+        arguments = case.hand_arguments
     try:
         with problem.randomness:
             copies = case.copies(arguments)

@@ -45,7 +45,8 @@ def of_another_block(block: Block, sample: Sample, numbers: Array) -> Array:
 def relations(evidence: Evidence, block: Block, known: list[Mistake]) -> Iterator[Mistake]:
     """The ways in which the user's block may come from the true one."""
     sample = evidence.sample
-    hand, numbers = sample.hand[block], sample.predict(known)
+    hand = sample.hand[block]
+    numbers = sample.predict(known)
 
     def altered(alter: Alteration, kind: str, description: str) -> Mistake:
         """The mistake of making this alteration to the block, and to every later one that it fits."""
@@ -84,7 +85,8 @@ def penalties(evidence: Evidence, block: Block, known: list[Mistake]) -> Iterato
     sample = evidence.sample
     if not block.claim.path or sample.is_misshapen(block):
         return
-    difference, weights = sample.hand[block] - sample.predict(known)[block], sample.point(block)
+    difference = sample.hand[block] - sample.predict(known)[block]
+    weights = sample.point(block)
     is_off = np.abs(difference) > sample.tolerances[block]
     # With no graph, the sign alone says whether a term was added or left out.
     penalty = evidence.penalties.get(block, np.where(difference * weights < 0, -difference, 0))
@@ -115,7 +117,8 @@ def penalties(evidence: Evidence, block: Block, known: list[Mistake]) -> Iterato
 def misshapen(evidence: Evidence, block: Block) -> tuple[str, str]:
     """The kind, and a sentence on the cause if that is known, for a gradient of the wrong shape."""
     last = evidence.samples[-1]
-    hand, true = last.hand[block], last.true[block]
+    hand = last.hand[block]
+    true = last.true[block]
 
     def corrects(function: Callable[[Array], Array]) -> bool:
         pairs = [(sample.hand[block], sample.true[block]) for sample in evidence.samples]

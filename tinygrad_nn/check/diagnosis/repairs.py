@@ -64,7 +64,8 @@ class Trial:
     """One set of inputs, and the true gradients on it: the engine's, or else finite differences."""
 
     def __init__(self, gradients: Gradients, report: Report) -> None:
-        self.gradients, self.case = gradients, gradients.case
+        self.gradients = gradients
+        self.case = gradients.case
         self.claims = {claim.name: claim for claim in gradients.claims if claim.path or claim.values}
         self.tolerance = min([1e-4, *(row.error / 20 for row in report.rows if not row.ok and row.error)])
         self.judges: dict[str, Judge] = {}
@@ -98,7 +99,7 @@ class Trial:
         """The names of those that are right, once they are divided by the factor."""
         floor = 1e-9 * max(map(largest, self.truth.values()))
         allowed = {name: self.tolerance * largest(truth) + floor for name, truth in self.truth.items()}
-        return {name for name, x in slopes.items() if largest(x / factor - self.truth[name]) <= allowed[name]}
+        return {name for name, x in slopes.items() if largest(x / factor - self.truth[name]) < allowed[name]}
 
     def keeps_the_loss(self, changes: list[Change]) -> bool:
         with contextlib.suppress(Exception, SystemExit), editing(change.edit for change in changes):
@@ -152,7 +153,8 @@ class Repairs:
 
     def influences(self) -> dict[Statement, set[str]]:
         """The gradients that each statement moves. The set is empty if that cannot be found out."""
-        trial, found = self.trial, {}
+        trial = self.trial
+        found = {}
         before = trial.slopes([])
         for s in statements_of(Coverage(trial.call), trial.case.problem.blocks):
             if time.process_time() > self.deadline - SECONDS / 2:
@@ -224,7 +226,8 @@ class Repairs:
 
     def find(self) -> tuple[list[Change], frozenset[str]]:
         """Changes, one for each mistake, and the names of the gradients that are right with them all."""
-        influences, found = self.influences(), list[Found]()
+        influences = self.influences()
+        found = list[Found]()
         while len(found) < MOST_EDITS and not (found and found[-1].right == self.names):
             if (more := self.next_change(influences, [each.change for each in found])) is None:
                 break

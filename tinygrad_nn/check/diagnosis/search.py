@@ -43,7 +43,8 @@ def best(
 ) -> tuple[Item | None, set[Block]]:
     """The first option that accounts for the most blocks, and those blocks. It stops at `enough` blocks."""
     deadline = time.process_time() + SECONDS
-    winner, most = None, set[Block]()
+    winner = None
+    most = set[Block]()
     for option in options:
         if time.process_time() >= deadline:
             break
@@ -74,7 +75,8 @@ class Explanation:
 
     def find_mistakes(self) -> None:
         """Finds the mistake nearest the cost, and then mistakes of the same kind wherever else they are."""
-        evidence, known = self.evidence, self.mistakes
+        evidence = self.evidence
+        known = self.mistakes
         while left := [block for block in self.wrong if block not in self.explained]:
             options = (
                 m for m in candidates(evidence, left[0], known) if not known or m.kind == known[0].kind

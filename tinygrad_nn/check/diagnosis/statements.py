@@ -65,7 +65,8 @@ class Change(NamedTuple):
 
 def old_and_new(changes: list[Change]) -> list[str]:
     """The lines of one block, from the first of these changes to the last, without them and with them."""
-    edits, block = [change.edit for change in changes], changes[0].edit.block
+    edits = [change.edit for change in changes]
+    block = changes[0].edit.block
     first = min(edit.first.lineno for edit in edits) - block.first
     rest = max(edit.last.end_lineno for edit in edits) - block.first + 1 - len(block.lines)
     return ["\n".join(block.edited(each).splitlines()[first : rest or None]) for each in ([], edits)]
@@ -203,7 +204,8 @@ class Statement:
 
 def statements_of(coverage: Coverage, others: list[Block]) -> list[Statement]:
     """The statements that have run, in the functions and in these other blocks, the latest first."""
-    order, found = list(coverage.scopes), {}
+    order = list(coverage.scopes)
+    found = {}
     # A function that another defines is made anew in each call, so the outer one is edited.
     for block in sorted([*coverage.blocks(), *others], key=lambda block: len(block.lines)):
         nodes: list[Any] = [

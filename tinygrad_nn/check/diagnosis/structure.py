@@ -48,7 +48,8 @@ def reordered(read: str, written: str, backward: Backward, edge: Edge) -> Array:
 
 
 def to_every_entry(as_a_mean: bool, backward: Backward, edge: Edge) -> Array:
-    shape, axis = edge.operand.shape, edge.step.args[1]
+    shape = edge.operand.shape
+    axis = edge.step.args[1]
     return sum_rule(backward.upstream(edge), shape, axis) / (count(shape, axis) if as_a_mean else 1)
 
 

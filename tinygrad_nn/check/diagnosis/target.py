@@ -57,7 +57,8 @@ class Target:
 
     def __init__(self, evidence: Evidence, graph: Graph, block: Block, known: list[Mistake]) -> None:
         self.evidence, self.graph, self.block, self.known = evidence, graph, block, known
-        self.replay, self.sample = graph.replay, evidence.sample
+        self.replay = graph.replay
+        self.sample = evidence.sample
         self.current = self.without([])
         self.leading = graph.leading_to(block.values)
         groups = graph.groups(graph.edges, lambda edge: edge.step, lambda edge: edge.position)

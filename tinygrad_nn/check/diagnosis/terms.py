@@ -53,7 +53,8 @@ def terms(target: Target) -> Iterator[Mistake]:
 
 def first_affected(target: Target, change: Change) -> Value | None:
     """The variable at which the wrong term is first added to the right ones."""
-    right, wrong = target.sample.backward.true, target.sample.backward.run(change)
+    right = target.sample.backward.true
+    wrong = target.sample.backward.run(change)
     named = (value for value in target.graph.order if value.name and value in target.leading)
     return next((v for v in named if np.any(wrong[v]) and not is_multiple(wrong[v], right[v])), None)
 
@@ -63,7 +64,8 @@ class Term:
 
     def __init__(self, target: Target, group: list[Edge]) -> None:
         self.target, self.group, self.edge = target, group, group[0]
-        self.part, self.symbols = target.current - target.without(group), target.evidence.symbols
+        self.part = target.current - target.without(group)
+        self.symbols = target.evidence.symbols
 
     def factors(self) -> list[float]:
         """The factors to try. The gradient is linear in what one edge sends, so least squares finds it."""
@@ -112,6 +114,7 @@ class Term:
             )
         while not result.name and graph.incoming[result]:
             result = graph.incoming[result][-1].step.out
-        source, end = written(value), result.name or ("the result" if result.shape else "the cost")
+        source = written(value)
+        end = result.name or ("the result" if result.shape else "the cost")
         way = "from" if root_of(value).name else "through"
         return f"The path {way} {source} into {'the next ' * (source == end)}{end}"

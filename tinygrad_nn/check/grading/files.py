@@ -85,7 +85,8 @@ def check_alone(path: Path, name: str | None = None, needs_gradients: bool = Tru
     with Imports(path).active():
         module = load(path)
         if name is not None and (name == "cost" or "cost" not in vars(module)):
-            cost, by_hand = member(module, name), None
+            cost = member(module, name)
+            by_hand = None
         else:
             cost = member(module, "cost")
             by_hand = member(module, name) if name else vars(module).get("by_hand")

@@ -57,7 +57,8 @@ def marked(teacher: ModuleType, model_answer: Function | None, by_hand: Function
         return Outcome(WRONG, ". ".join([summary, *sentences]))
     model = case_of(teacher.cost, model_answer, report.inputs)
     if is_joint:
-        ours, theirs = model.centre, case_of(by_hand, None, report.inputs).centre
+        ours = model.centre
+        theirs = case_of(by_hand, None, report.inputs).centre
         if not math.isclose(ours, theirs, rel_tol=1e-6):
             return Outcome(WRONG, f"The gradient is right, but the cost is {theirs:.6g} and not {ours:.6g}.")
     required = vars(teacher).get("required") or [claim.name for claim in model.claims if model.has_derivation]
@@ -68,7 +69,8 @@ def marked(teacher: ModuleType, model_answer: Function | None, by_hand: Function
 
 def left_out(required: list[str], report: Report) -> list[str]:
     """The required names that the report lacks. The name of a list or a dict stands for all its entries."""
-    given, inputs = [row.name for row in report.rows], input_names(numeric_paths(report.inputs))
+    given = [row.name for row in report.rows]
+    inputs = input_names(numeric_paths(report.inputs))
     missing = []
     for name in required:
         entries = [inputs[path] for path in inputs if name in (path[0], label(path, short=False))]

@@ -26,7 +26,8 @@ ROWS: list[dict[str, Any]] = TABLE["rows"]
 
 def vocabulary() -> dict[str, Any]:
     """The names that the rows' expressions use. The sizes all differ, so that a wrong axis shows."""
-    rng, labels = np.random.default_rng(0), np.array([0, 1, 2, 1, 0, 2, 1])
+    rng = np.random.default_rng(0)
+    labels = np.array([0, 1, 2, 1, 0, 2, 1])
 
     def r(*shape: int) -> Any:
         return rng.uniform(-1, 1, shape)
@@ -98,7 +99,8 @@ def on_our_inputs(
     """The function on each combination of the forms that its inputs may take."""
     roles = roles_of(forward, row) or {}
     if backward is not None and "backward" in row:  # it may have other names for the same arguments
-        theirs, original = roles_of(backward, row) or {}, backward
+        theirs = roles_of(backward, row) or {}
+        original = backward
         ours = {role: name for name, role in roles.items()}
         backward = functools.wraps(original)(
             lambda **x: original(**{name: x[ours[role]] for name, role in theirs.items()})

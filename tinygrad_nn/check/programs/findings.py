@@ -131,9 +131,11 @@ def checked(name: str, readings: Iterable[tuple[Problem, Inputs]]) -> Finding:
 
 def cause_of(error: BaseException) -> str:
     """Why a program stopped, with the user's line and what to do next."""
-    line, text = line_of(error), f"{type(error).__name__}: {error}"
+    line = line_of(error)
+    text = f"{type(error).__name__}: {error}"
     if isinstance(error, SyntaxError):
-        line, text = Line(error.filename or "", error.lineno or 1), f"SyntaxError: {error.msg}"
+        line = Line(error.filename or "", error.lineno or 1)
+        text = f"SyntaxError: {error.msg}"
     if PYTHON_2.search(text):
         advice = "This is Python 2. Convert it to Python 3"
     elif isinstance(error, ImportError):

@@ -21,6 +21,7 @@ NOT_A_LOSS = re.compile(
     r"grad|deriv|prime|delta|diff|back|test|val(?!ue)|best|prev|old|last|smooth|min|acc(?!um)|(^|_)d_?[lcje]|_d\w?$",
     re.IGNORECASE,
 )
+IF_DERIVATIVE = re.compile(r"\s*if \(?(diff|deriv|grad|prime|back)\w*( *(==|is) True)?\)?:", re.IGNORECASE)
 SQUARED, CROSS_ENTROPY = re.compile(r"\*\* *2|square|power|pow\(|mse"), re.compile(r"\blog2?\(")
 
 
@@ -54,20 +55,23 @@ def last_name(site: Site) -> str:
 @functools.lru_cache(maxsize=1024)
 def is_a_loss(site: Site, chosen: str | None) -> bool:
     """Whether the name of a value says that it is a loss, or is the name that the user has chosen."""
-    name, text = last_name(site), site.text()
+    name = last_name(site)
+    text = site.text()
     if chosen is not None:
         return chosen in (name, site.name)
     is_named = LOSS.search(name) or (
         ERROR.search(name) and (SQUARED.search(text) or CROSS_ENTROPY.search(text))
     )
-    return bool(is_named) and not NOT_A_LOSS.search(name)
+    is_the_derivative = IF_DERIVATIVE.match(linecache.getline(site.file, site.line - 1))
+    return bool(is_named) and not (NOT_A_LOSS.search(name) or is_the_derivative)
 
 
 def own_losses(sites: list[Site], chosen: str | None) -> Iterator[Loss]:
     """The losses among these sites, the last first. One that a later one is made from is only a part."""
     later = ""
     for site in reversed(sites):
-        name, formula = rf"\b{last_name(site)}\b", site.text().split("=", 1)[-1]
+        name = rf"\b{last_name(site)}\b"
+        formula = site.text().split("=", 1)[-1]
         is_a_copy = site.kind == "=" and formula.strip().isidentifier() and chosen is None
         if is_a_loss(site, chosen) and not is_a_copy:
             if not re.search(name, later):
@@ -102,7 +106,8 @@ def inferred_losses(site: Site, position: int, source: str) -> Iterator[Loss]:
     """
     named = rf"^ *def \w*(?:{LOSS.pattern})\w*\(.*\n(?:(?! *def ).*\n){{0,12}}|^.*(?:{LOSS.pattern}).*"
     own = " ".join(m[0] for m in re.finditer(named, re.sub("#.*", "", source), re.MULTILINE | re.IGNORECASE))
-    is_squared, has_logs = bool(SQUARED.search(own)), bool(CROSS_ENTROPY.search(own))
+    is_squared = bool(SQUARED.search(own))
+    has_logs = bool(CROSS_ENTROPY.search(own))
     above = "".join(linecache.getlines(site.file)[: site.line])
     *_, heading = "", *re.findall(r"^(?: *def |\w).*", above, re.MULTILINE)
     if re.search(r"def \w*entropy", heading, re.IGNORECASE):

@@ -21,7 +21,8 @@ def check_cell(shell: InteractiveShell, loss: str, cell: str) -> None:
     """
     from IPython.display import display
 
-    variables, program = shell.user_ns, Program(loss.removeprefix("--loss").strip() or None, 30)
+    variables = shell.user_ns
+    program = Program(loss.removeprefix("--loss").strip() or None, 30)
     state, source = State([variables]), "\n" + as_python(cell)  # the first line is that of `%%check`
     try:
         with Randomness(), tapping(variables, program):

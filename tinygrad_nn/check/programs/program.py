@@ -50,7 +50,8 @@ class Program(Taps):
 
     def __init__(self, loss: str | None, seconds: float) -> None:
         self.chosen, self.seconds, self.deadline = loss, seconds, time.monotonic() + seconds
-        self.script, self.counts = Script(self), Counter[Any]()
+        self.script = Script(self)
+        self.counts = Counter[Any]()
         self.finished: set[Any] = set()  # loops that are left at once, so that the training is skipped
         self.updating = Counter[Any]()  # loops that have parameters, with their iterations during a check
         self.findings: list[Finding] = []
@@ -104,7 +105,8 @@ class Program(Taps):
 
     @contextlib.contextmanager
     def checking(self) -> Iterator[None]:
-        count, self.is_checking = len(self.findings), True
+        count = len(self.findings)
+        self.is_checking = True
         try:
             with np.errstate(all="ignore"):
                 yield
@@ -146,7 +148,8 @@ class Program(Taps):
         for problem, _ in found:
             problem.notes += notes
         for problem, _ in found if self.row else ():
-            problem.has_factor, problem.blocks = "rate" in self.row, []
+            problem.has_factor = "rate" in self.row
+            problem.blocks = []
             problem.subject = f"{self.row['needs']} as a part of {self.row['course']}, on inputs of ours"
         return found
 
@@ -167,7 +170,8 @@ class Program(Taps):
 
         problem = Problem(cost, None if is_joint else lambda x: np.ravel(gradient(x, *extra)))
         problem.subject = f"the gradient that is handed to SciPy against {described(function)}"
-        problem.keeps_scale, x = True, np.ravel(x0).astype(float)
+        problem.keeps_scale = True
+        x = np.ravel(x0).astype(float)
         x = x + np.random.default_rng(0).uniform(-1, 1, x.size) / x.size**0.5 / 2
         name = getattr(function, "__name__", "function")
         if not self.has_a_mistake():
@@ -222,9 +226,11 @@ class Program(Taps):
 
     def check_by_program(self, row: dict[str, Any], variables: dict[str, Any]) -> None:
         """Checks an assignment's class or functions through one of the row's own training loops."""
-        count, self.row = len(self.findings), row
+        count = len(self.findings)
+        self.row = row
         for i, source in enumerate(row["programs"]):
-            self.deadline, self.script.errors = time.monotonic() + self.seconds, []
+            self.deadline = time.monotonic() + self.seconds
+            self.script.errors = []
             self.script.run(f"<{row['course']} {i}>", source, variables | vocabulary())
             if len(self.findings) > count:
                 return
@@ -245,6 +251,7 @@ def is_unrelated(problem: Problem, inputs: Inputs) -> bool:
 
 
 def check_program(path: Path, loss: str | None = None, seconds: float = 30) -> list[Finding]:
-    program, cells = Program(loss, seconds), list(cells_of(path))
+    program = Program(loss, seconds)
+    cells = list(cells_of(path))
     with program.script.main(path) as variables:
         return program.run(cells, variables)

@@ -68,7 +68,8 @@ class Reading:
     def updates(self, inputs: Inputs) -> tuple[Inputs, Named]:
         """What the step subtracts from each parameter, and the arrays of their sizes that it names."""
         named: Named = {}
-        values, counts = self.by_parameter(inputs), Counter[Site]()
+        values = self.by_parameter(inputs)
+        counts = Counter[Site]()
         sizes = set(map(np.size, values.values()))
 
         def listener(site: Site, reported: tuple[Array, ...]) -> None:
@@ -82,7 +83,8 @@ class Reading:
             return {p.name: x - p.get() for p, x in values.items()}, named
 
     def find_update_sites(self) -> set[Site]:
-        values, sites = self.by_parameter(self.start), set()
+        values = self.by_parameter(self.start)
+        sites = set()
 
         def listener(site: Site, _: object) -> None:
             for parameter, x in values.items():
@@ -95,7 +97,8 @@ class Reading:
 
     def random_start(self) -> Inputs:
         """Random parameters, as large as they can be while no unit saturates. Zeros would hide mistakes."""
-        drawn, first = random_values(self.step.parameters), {ITERATION: self.step.first_iteration}
+        drawn = random_values(self.step.parameters)
+        first = {ITERATION: self.step.first_iteration}
         starts = [{p.name: x * 0.3**k for p, x in drawn.items()} | first for k in range(12)]
         most = 2 * abs(self.value(starts[-1])) + 1
         return next((x for x in starts if abs(self.value(x)) <= most), starts[0])
@@ -116,7 +119,8 @@ class Reading:
 
     def iterations(self) -> Iterator[Iteration]:
         """The first iteration, and then others that run the same statements on other examples."""
-        step, losses = self.step, [self.value(self.start)]
+        step = self.step
+        losses = [self.value(self.start)]
         values = self.by_parameter(self.start)
         counts = step.outcome(values)[0].counts
         yield step.first_iteration
@@ -136,14 +140,16 @@ class Reading:
 
     def problems(self) -> Iterator[tuple[Problem, Inputs]]:
         """The gradients are the updates themselves, or the arrays behind them."""
-        value, (updates, named) = self.value(self.start, True), self.updates(self.start)
+        value = self.value(self.start, True)
+        (updates, named) = self.updates(self.start)
         is_flat = not abs(value - self.value(self.halved, True)) > 1e-12  # any update fits a constant loss
         if is_flat or all(np.allclose(x, 0, atol=1e-14) for x in updates.values()):
             return
         is_late = bool(value != self.value(self.start))
         may_run_twice = is_late and not self.runs_twice
         sign = -1 if value < 0 and re.search("likelihood|`ll`", self.loss.words) else 1
-        sources, iterations = self.sources(), list(itertools.islice(self.iterations(), 3))
+        sources = self.sources()
+        iterations = list(itertools.islice(self.iterations(), 3))
 
         def the_loss(**inputs: Array) -> Array:
             return sign * self.value(inputs, is_late)
@@ -162,7 +168,8 @@ class Reading:
         ways = ways if len(sources) == len(updates) else [by_updates]
         for by_hand in [] if may_run_twice and self.is_stale(updates) else ways:
             problem = Problem(the_loss, by_hand)
-            problem.cost_name, problem.hand_name = self.loss.words, "The training step"
+            problem.cost_name = self.loss.words
+            problem.hand_name = "The training step"
             problem.is_step = problem.has_factor = problem.keeps_scale = True
             problem.blocks, problem.is_late, problem.iterations = [self.step.body], is_late, [*iterations]
             problem.is_long = self.step.base.counts.total() > LONG

@@ -91,7 +91,8 @@ class State:
         return (self.copies.get(id(leaf)) or self.containers.get(id(leaf)) or (leaf, leaf))[1]
 
     def has_changed(self, path: Path) -> bool:
-        now, leaf = self.get(path), self.leaves[path]
+        now = self.get(path)
+        leaf = self.leaves[path]
         if not (is_real(now) and np.shape(now) == np.shape(leaf)):
             return False
         return now is not leaf or (
@@ -121,7 +122,8 @@ class State:
 
     def crop(self, count: int) -> None:
         """Keeps a few evenly spaced examples of a data set that has `count` of them."""
-        rows, cropped = np.linspace(0, count - 1, ROWS).astype(int), dict[int, Any]()
+        rows = np.linspace(0, count - 1, ROWS).astype(int)
+        cropped = dict[int, Any]()
         for path, x in self.leaves.items():
             if isinstance(x, np.ndarray) and count in x.shape:
                 self.replace(path, cropped.setdefault(id(x), x.take(rows, x.shape.index(count))))
@@ -150,7 +152,8 @@ class Parameter:
 
     def put(self, values: Array) -> None:
         """An array is filled in place, so that all who hold it see the values."""
-        state, used = self.state, 0
+        state = self.state
+        used = 0
         if isinstance(values, Tensor) and isinstance(state.leaves[self.paths[0]], np.ndarray):
             for path in self.aliases:
                 state.replace(path, values.copy())
@@ -171,7 +174,8 @@ def grouped(state: State, paths: list[Path], counters: set[str]) -> list[Paramet
     groups: dict[str, list[Path]] = {}
     seen = set()
     for path in sorted(paths, key=lambda path: (path[1] in counters, path[0], path[1] != "self", len(path))):
-        leaf, keys = state.leaves[path], path[1:]
+        leaf = state.leaves[path]
+        keys = path[1:]
         if not isinstance(leaf, np.ndarray):
             positions = [i for i, key in enumerate(keys) if type(key) is int]
             keys = tuple(key for i, key in enumerate(keys) if i not in positions[len(positions) > 1 :])

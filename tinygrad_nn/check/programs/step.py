@@ -26,7 +26,7 @@ from .state import Parameter, State, Values, grouped, is_real
 
 # These are carried from one step to the next, and are no parameters.
 CARRIED = re.compile(
-    r"^(?!w).*(prev|state|veloc|moment|running|(?<![a-z])v_?d?[wb]|total|sum|loss|cost|err)|^(h|cell|hidden|j)0?$",
+    r"^(?!w).*(prev|state|veloc|moment|running|(?<![a-z])v_?d?[wb]|total|sum|loss|cost|err)|^(h|cell|hidden|[jl])0?$",
     re.IGNORECASE,
 )
 PENALTY = re.compile(r"l[12](_\w+)?|lam\w*|lmb\w*|reg\w*|weight_decay", re.IGNORECASE)
@@ -50,7 +50,8 @@ class Run:
     """What the taps reported during one run of the step. `sums` holds each site's total for each operand."""
 
     def __init__(self, step: Step) -> None:
-        self.step, self.counts = step, Counter[Site]()
+        self.step = step
+        self.counts = Counter[Site]()
         self.sums: dict[Site, Array] = {}
         self.callers = defaultdict[Site, set[object]](set)  # the stacks from which a loss was returned
         self.written: set[int] = set()  # the arrays that were updated in place
@@ -127,7 +128,8 @@ class Step:
 
     def observe(self) -> tuple[Run, list[Parameter]]:
         """Runs it, and returns what it reported and all that it changed or wrote to."""
-        run, state = Run(self), self.state
+        run = Run(self)
+        state = self.state
         with self.running({}, run.on_tap):
             state.settle()
             if not run.sums:

@@ -56,13 +56,15 @@ def source_of(update: Array, point: Array, named: Named) -> Source | None:
             )
             if found and (is_clipped or CHANGES_A_GRADIENT.search(site.text())):
                 return found
-            found, latest = Source(site, turn, sign), x
+            found = Source(site, turn, sign)
+            latest = x
     return found
 
 
 def unscaled_sources(updates: dict[str, Array], named: Named) -> dict[str, Source]:
     """The first arrays of which the updates are all one multiple, as when their norm is clipped."""
-    found, factors = {}, []
+    found = {}
+    factors = []
     for name, update in updates.items():
         for (site, turn), x in named.items():
             if name not in found and (factor := exact_factor(update.ravel(), x.ravel())) > 0:
