@@ -48,6 +48,7 @@ def diagnosis_of(key, seconds=60):
             with (
                 mock.patch.object(diagnosis.messages, "right_formula", lambda *_: ""),
                 mock.patch.object(diagnosis.repairs, "SECONDS", seconds),
+                mock.patch.object(diagnosis.messages, "LONGEST_SEARCH", 120),
             ):
                 inputs, module = fixed_inputs(name, style), load(name, ROWS[key][1:])
                 found = check.compare(module.cost, getattr(module, "by_hand", None), inputs=inputs).diagnosis

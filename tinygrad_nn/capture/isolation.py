@@ -105,13 +105,18 @@ class OutOfTime(BaseException):
 def time_limit(seconds: float) -> Iterator[None]:
     """A block that ends when the time is up, as soon as it runs Python code."""
     target = ctypes.c_ulong(threading.get_ident()), ctypes.py_object(OutOfTime)
-    timer = threading.Timer(seconds, ctypes.pythonapi.PyThreadState_SetAsyncExc, target)
-    timer.start()
+    has_ended = threading.Event()
+
+    def interrupt() -> None:
+        while not has_ended.wait(seconds):  # again and again, because a bare `except` may swallow it
+            ctypes.pythonapi.PyThreadState_SetAsyncExc(*target)
+
+    threading.Thread(target=interrupt, daemon=True).start()
     try:
         with contextlib.suppress(OutOfTime):
             yield
     finally:
-        timer.cancel()
+        has_ended.set()
 
 
 def in_scratch_only(make: Any) -> Any:

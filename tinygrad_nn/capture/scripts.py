@@ -94,8 +94,7 @@ class Script:
         main = ModuleType("__main__")
         vars(main).update(__file__=str(path.resolve()), __package__=".".join(folder.parts[-2:]))
         with imports.active(), contextlib.chdir(folder):
-            sys.modules["__main__"] = main
-            previous = sys.modules["__main__"]
+            sys.modules["__main__"], previous = main, sys.modules["__main__"]
             sys.argv, arguments = [path.name], sys.argv
             try:
                 yield vars(main)

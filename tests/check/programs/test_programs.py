@@ -250,6 +250,13 @@ def test_no_file_is_changed_or_made(check, tmp_path):
     assert files == dict.fromkeys(["log.txt", "W.npy", "old.txt"], "kept")
 
 
+def test_the_main_module_and_the_arguments_are_put_back(check):
+    main, arguments = sys.modules["__main__"], sys.argv
+    assert check(INLINE).exit_code == 0
+    assert sys.modules["__main__"] is main
+    assert sys.argv is arguments
+
+
 def test_a_script_saved_on_windows_gives_the_same_report(check):
     source = WRONG.replace("    dz =", "    # δ\n    dz =")
     assert check(source.replace("\n", "\r\n").encode("utf-8-sig")).stdout == check(source).stdout

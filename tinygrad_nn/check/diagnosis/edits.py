@@ -239,8 +239,7 @@ def swapped_results(s: Statement) -> Iterator[Proposal]:
     for node in (x for x in s.parts if isinstance(x, ast.Tuple | ast.List)):
         for i, j in itertools.combinations(range(len(node.elts)), 2):
             texts = list(map(s.text, node.elts))
-            texts[i] = texts[j]
-            texts[j] = texts[i]
+            texts[i], texts[j] = texts[j], texts[i]
             yield "layout", node, ", ".join(texts)
 
 

@@ -72,7 +72,7 @@ def in_words(factor: float, symbols: dict[str, float]) -> str:
     powers = list(itertools.product(symbols, (1, -1)))
     for count in (1, 2, 3):
         for chosen in itertools.combinations_with_replacement(powers[:16] if count > 1 else powers, count):
-            if count > 1 and len({name for name, _ in chosen} - {"2"}) > 2:
+            if count > 1 and len({name for name, _ in chosen} - {"2"}) not in (1, 2):
                 continue
             product = math.prod(symbols[name] ** power for name, power in chosen)
             if math.isclose(product, factor, rel_tol=1e-5):

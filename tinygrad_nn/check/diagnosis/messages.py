@@ -17,7 +17,7 @@ from ...trees import map_leaves
 from ..case import Case
 from ..problem import at, replaced, split
 from ..report import Diagnosis, Report, entering, listed
-from ..user_code import line_of, located, place
+from ..user_code import CheckError, line_of, located, place
 from .evidence import Evidence
 from .relations import misshapen
 from .repairs import CASES, Repairs
@@ -60,7 +60,11 @@ def describe(found: Explanation, report: Report) -> Diagnosis:
     changes = list[Change]()
     right = frozenset[str]()
     # Most edits are nonsense, and one may make a loop endless.
-    with time_limit(LONGEST_SEARCH), warnings.catch_warnings(action="ignore"):
+    with (
+        time_limit(LONGEST_SEARCH),
+        warnings.catch_warnings(action="ignore"),
+        contextlib.suppress(CheckError),
+    ):
         changes, right = Repairs(evidence.gradients, report, where).find()
     opening = f"{what_is_right(evidence, report)}The mistake enters at {where}"
     if evidence.replay and where != first and sum(v.name == where for v in evidence.replay.users) > 1:

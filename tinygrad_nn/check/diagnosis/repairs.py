@@ -74,6 +74,8 @@ class Trial:
             if self.truth[name] is None or not engine_agrees(report):
                 self.judges[name] = judge = Judge(Row(name, ()), self.case.surface(claim), gradients.overall)
                 self.truth[name] = judge.slopes()
+        if not any(map(np.any, self.truth.values())):
+            raise CheckError("Every true gradient is zero here, so a gradient of zeros would pass.")
 
     def call(self) -> object:
         with self.case.problem.randomness:
@@ -99,7 +101,7 @@ class Trial:
         """The names of those that are right, once they are divided by the factor."""
         floor = 1e-9 * max(map(largest, self.truth.values()))
         allowed = {name: self.tolerance * largest(truth) + floor for name, truth in self.truth.items()}
-        return {name for name, x in slopes.items() if largest(x / factor - self.truth[name]) < allowed[name]}
+        return {name for name, x in slopes.items() if largest(x / factor - self.truth[name]) <= allowed[name]}
 
     def keeps_the_loss(self, changes: list[Change]) -> bool:
         with contextlib.suppress(Exception, SystemExit), editing(change.edit for change in changes):
@@ -118,12 +120,14 @@ class Repairs:
                     fresh = Gradients(Case(self.case.problem, redrawn(self.case, 2000 + i, i // 4 / 3)))
                     fresh.factor = gradients.factor
                     self.trials.append(Trial(fresh, report))
+        if not self.trials:
+            raise CheckError("There are no inputs on which a repair could be proven.")
         self.trials.sort(key=lambda trial: len(trial.right(trial.slopes([]), gradients.scale)))
         for inputs in on_other_examples(self.case):
             with contextlib.suppress(CheckError):
                 self.trials.append(Trial(Gradients(Case(self.case.problem, inputs)), report))
         self.trial, self.names = self.trials[0], set(self.trials[0].claims)
-        self.deadline = time.process_time() + SECONDS
+        self.deadline = time.thread_time() + SECONDS
 
     def rate(self, slopes: Slopes) -> float:
         return self.trial.factor(slopes) if self.case.problem.has_factor else 1
@@ -154,19 +158,18 @@ class Repairs:
     def influences(self) -> dict[Statement, set[str]]:
         """The gradients that each statement moves. The set is empty if that cannot be found out."""
         trial = self.trial
-        found = {}
+        found: dict[Statement, set[str]] = {}
         before = trial.slopes([])
         for s in statements_of(Coverage(trial.call), trial.case.problem.blocks):
-            if time.process_time() > self.deadline - SECONDS / 2:
+            if time.thread_time() > self.deadline - SECONDS / 2:
                 break
-            probe = [Change("", Edit(s.block, s.root, s.root, f"({s.text(s.root)} * 1.5 + 0.01)"))]
-            after = {} if isinstance(s.node, ast.If | ast.Expr) else trial.slopes(probe)
-            moved = {
-                name for name in self.names if not np.array_equal(after.get(name, 0), before.get(name, ()))
-            }
-            # A statement of the forward pass is left out, unless it may be the a − y of an inferred loss.
-            if not after or (moved and (s.subtracts() or trial.keeps_the_loss(probe))):
-                found[s] = moved if after else set()
+            for part in getattr(s.root, "elts", [s.root]):
+                probe = [Change("", Edit(s.block, part, part, f"({s.text(part)} * 1.5 + 0.01)"))]
+                after = {} if isinstance(s.node, ast.If | ast.Expr) else trial.slopes(probe)
+                moved = {k for k in self.names if not np.array_equal(after.get(k, 0), before.get(k, ()))}
+                # A part of the forward pass is left out, unless it may be the a − y of an inferred loss.
+                if not after or (moved and (s.subtracts() or trial.keeps_the_loss(probe))):
+                    found[s] = moved if after and part is s.root else set()
         return found
 
     def candidates(self, s: Statement, edits: Round, known: list[Change], wrong: set[str]) -> Iterator[Tried]:
@@ -174,7 +177,7 @@ class Repairs:
         trial = self.trial
         rate = self.rate(before := trial.slopes(known))
         for change in s.changes(edits(s)):
-            if time.process_time() > self.deadline:
+            if time.thread_time() > self.deadline:
                 return
             yield change, (slopes := trial.slopes([*known, change]))
             arrays = {name: x for name, x in slopes.items() if name in wrong and x.size > 1}

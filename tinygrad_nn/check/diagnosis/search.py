@@ -42,11 +42,11 @@ def best(
     options: Iterable[Item], score: Callable[[Item], set[Block]], enough: int
 ) -> tuple[Item | None, set[Block]]:
     """The first option that accounts for the most blocks, and those blocks. It stops at `enough` blocks."""
-    deadline = time.process_time() + SECONDS
+    deadline = time.thread_time() + SECONDS
     winner = None
     most = set[Block]()
     for option in options:
-        if time.process_time() >= deadline:
+        if time.thread_time() >= deadline:
             break
         if len(blocks := score(option)) > len(most):
             winner, most = option, blocks

@@ -104,7 +104,7 @@ class Statement:
         return np.shape(x) if is_numeric else None
 
     def holds_several(self) -> bool:
-        """Whether its value is a tuple or a dict, which cannot be nudged to find what it moves."""
+        """Whether its value is a tuple or a dict, of which only one part may be wrong."""
         return isinstance(self.root, ast.Tuple) or any(isinstance(x, ast.Dict) for x in self.parts)
 
     def subtracts(self) -> bool:
