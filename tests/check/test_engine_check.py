@@ -199,7 +199,7 @@ def told(f, *args, order=1):
     ("rule", "kind", "fault"),
     [
         (lambda g, a: a.T @ g * 2, "scale", "it gives 2 times the right gradient."),
-        (lambda g, a: a.T @ g / 4, "scale", "it gives 1/(2*2) times the right gradient."),
+        (lambda g, a: a.T @ g / 4, "scale", "it gives 0.25 times the right gradient."),
         (lambda g, a: a.T @ g * 1.001, "scale", "it gives 1.001 times the right gradient."),
         (lambda g, a: -a.T @ g, "sign", "its sign is reversed."),
         (lambda g: g, "missing-derivative", "it passes g on without multiplying it by the derivative."),
