@@ -104,6 +104,20 @@ def test_a_gradient_of_zeros_is_no_repair():
     assert diagnosis_of(source, {"w": X[0]}).repair is None
 
 
+def test_an_overwritten_sum_is_not_named_if_the_repair_shows_another_mistake():
+    source = """
+        import numpy as np
+        def cost(z):
+            return np.sum(np.log(np.exp(z) / np.exp(z).sum())[:, 0])
+        def by_hand(z):
+            first = np.eye(z.shape[1])[0]
+            return first - np.exp(z) / np.exp(z).sum()
+    """
+    found = diagnosis_of(textwrap.dedent(source), {"z": X})
+    assert found.repair is not None
+    assert found.kind != "overwrite"
+
+
 def test_an_edit_that_works_only_on_the_given_inputs_is_no_repair():
     source = "def cost(x):\n    return x**3\ndef by_hand(x):\n    return 6 * x\n"
     assert diagnosis_of(source, {"x": 1.0}).repair not in ("return 3 * x", "return 6 * x / 2")

@@ -79,7 +79,8 @@ def describe(found: Explanation, report: Report) -> Diagnosis:
     is_doubtful = (
         edited != "unknown" and found.mistakes and (not found.is_complete or edited in SEEN_IN_SOURCE)
     )
-    if kind == "unknown" or (kind != edited and is_doubtful):
+    is_refuted = kind == "overwrite" and "scale" in edited  # no factor restores the lost terms of a sum
+    if kind == "unknown" or is_refuted or (kind != edited and is_doubtful):
         kind = edited
         text = DESCRIPTIONS[edited]
     for change in changes:
