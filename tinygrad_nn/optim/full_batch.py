@@ -53,7 +53,7 @@ class Run:
     def reason_for_no_progress(self) -> tuple[int, str]:
         """Why no step lowers the cost."""
         objective = self.objective
-        best = self.objective.best_cost
+        best = objective.best_cost
         if best < -1e30 < self.history[0]:
             return UNBOUNDED
         again, _ = objective(objective.best_x)  # if this is not finite, it counts as a failure too
@@ -88,11 +88,8 @@ class Run:
             return reason
         objective = self.objective
         size = min(history_size, self.max_iter)
-        memory = (
-            lbfgs.FullMemory(self.objective.best_gradient)
-            if method == "BFGS"
-            else lbfgs.Memory(size, self.objective.best_gradient)
-        )
+        gradient = objective.best_gradient
+        memory = lbfgs.FullMemory(gradient) if method == "BFGS" else lbfgs.Memory(size, gradient)
         for _ in lbfgs.iterations(objective, objective.best_x, objective.best_cost, memory):
             if reason := self.end_iteration():
                 return reason

@@ -94,7 +94,7 @@ def derivatives(target: Target, of_activations: bool) -> Iterator[Mistake]:
 def missing(target: Target, group: list[Chain]) -> Iterator[Mistake]:
     """The derivative is left out altogether, or from one of several terms."""
     kind = "missing-derivative"
-    (what, ends) = wording(target, group[0])
+    what, ends = wording(target, group[0])
     yield target.on_chains(group, passed_on, kind, f"{what} is missing")
     sums = [edges for chain in group if len(edges := target.graph.incoming[chain.output]) > 1]
     description = f"{what} is missing from one of the terms that come back to {ends['y']}"

@@ -174,7 +174,7 @@ class Backward:
         return self.gradients[edge.step.out]
 
     def arguments(self, step: Step) -> list[Any]:
-        return [self.values[arg] if isinstance(arg, Value) else arg for arg in step.args]
+        return list(step.args_with(self.values.__getitem__))
 
     def rule_of(self, edge: Edge, other: Array = None) -> tuple[Rule, tuple[Any, ...]]:
         """The edge's rule and its saved values, from a call of the op with only this operand tracked."""

@@ -102,7 +102,7 @@ def describe(found: Explanation, report: Report) -> Diagnosis:
 def finding(found: Explanation, first: str) -> tuple[str, str, str]:
     """The kind of the mistake, the variable at which it enters, and what the numbers show of it."""
     evidence = found.evidence
-    gradients = found.evidence.gradients
+    gradients = evidence.gradients
     if found.mistakes:
         mistake = found.mistakes[0]
         return mistake.kind, entry_point(evidence, mistake.value), mistake.description
@@ -160,7 +160,7 @@ def right_formula(evidence: Evidence, name: str) -> str:
     from ...formulas import formula_for  # it loads SymPy
 
     case = evidence.case
-    cost = evidence.case.problem.cost
+    cost = case.problem.cost
     inputs = case.copies(case.cost_arguments) | ({} if case.dout is None else {"dout": case.dout})
 
     def scalar_cost(**inputs: Array) -> Array:

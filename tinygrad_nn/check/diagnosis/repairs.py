@@ -175,7 +175,8 @@ class Repairs:
     def candidates(self, s: Statement, edits: Round, known: list[Change], wrong: set[str]) -> Iterator[Tried]:
         """Each edit, with the gradients that it gives. One that lacks only a factor gets that too."""
         trial = self.trial
-        rate = self.rate(before := trial.slopes(known))
+        before = trial.slopes(known)
+        rate = self.rate(before)
         for change in s.changes(edits(s)):
             if time.thread_time() > self.deadline:
                 return
@@ -209,9 +210,9 @@ class Repairs:
         for round_, suspects in schedule({s: x for s, x in influences.items() if s.is_free_of(known)}, wrong):
             ranks = {}
             for s in suspects:
+                moved = wrong & (influences[s] or wrong)  # any other became right only by another rate
                 for change, slopes in self.candidates(s, round_, known, wrong):
                     now = self.right([*known, change], slopes, len(right))
-                    moved = wrong & (influences[s] or wrong)  # any other became right only by another rate
                     if now > right and now & moved and self.trial.keeps_the_loss([*known, change]):
                         is_most = 2 * len(now & moved) > len(moved)
                         found = Found(change, frozenset(now), is_most or change.kind == "update-order")

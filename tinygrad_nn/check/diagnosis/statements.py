@@ -53,8 +53,10 @@ class Change(NamedTuple):
 
     def tidied(self) -> Change:
         """The same change without the parentheses that make no difference."""
+        if self.kind == "update-order":  # its lines are only moved, so their parentheses are the user's
+            return self
         block, _, _, text = self.edit
-        for i, j in itertools.combinations(range(len(text) * (self.kind != "update-order")), 2):
+        for i, j in itertools.combinations(range(len(text)), 2):
             if text[i] + text[j] == "()":
                 bare = self.edit._replace(text=text[:i] + text[i + 1 : j] + text[j + 1 :])
                 with contextlib.suppress(SyntaxError):

@@ -53,7 +53,7 @@ class Program(Taps):
         self.script = Script(self)
         self.counts = Counter[Any]()
         self.finished: set[Any] = set()  # loops that are left at once, so that the training is skipped
-        self.updating = Counter[Any]()  # loops that have parameters, with their iterations during a check
+        self.updating: dict[Any, int] = {}  # loops that have parameters, with their iterations during a check
         self.findings: list[Finding] = []
         self.checked_names: set[str] = set()  # of the functions that those cover
         self.step: Step | None = None
@@ -123,7 +123,9 @@ class Program(Taps):
             # If an error is the program's own, it will come to that itself.
             with contextlib.suppress(Exception), contextlib.closing(step):
                 step.find_parameters()
-                self.updating = Counter(dict.fromkeys([*self.updating, *[site] * bool(step.parameters)], 0))
+                self.updating = dict.fromkeys(self.updating, 0)
+                if step.parameters:
+                    self.updating[site] = 0
                 if step.parameters and step.idle and self.patience:  # as for a sequence of one word
                     self.patience -= 1
                     self.counts[site] -= 1
@@ -199,9 +201,8 @@ class Program(Taps):
                 self.check_assignments(helper, {helper["__file__"]})
         reports = [finding.report for finding in self.findings if finding.report is not None]
         if not reports and (errors or not self.findings):
-            self.findings.insert(
-                0, Finding("program", reason=why_unchecked(errors, self.script.sources, self.updating))
-            )
+            reason = why_unchecked(errors, self.script.sources, self.updating)
+            self.findings.insert(0, Finding("program", reason=reason))
         elif not has_trained and any(isinstance(error, Exception) for error in errors):
             reports[-1].notes.append(f"The rest was not checked. {why_unchecked(errors, [])}")
         return list({finding.summary(): finding for finding in self.findings}.values())

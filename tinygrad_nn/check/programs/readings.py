@@ -141,7 +141,7 @@ class Reading:
     def problems(self) -> Iterator[tuple[Problem, Inputs]]:
         """The gradients are the updates themselves, or the arrays behind them."""
         value = self.value(self.start, True)
-        (updates, named) = self.updates(self.start)
+        updates, named = self.updates(self.start)
         is_flat = not abs(value - self.value(self.halved, True)) > 1e-12  # any update fits a constant loss
         if is_flat or all(np.allclose(x, 0, atol=1e-14) for x in updates.values()):
             return

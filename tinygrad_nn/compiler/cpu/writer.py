@@ -135,7 +135,7 @@ class Vector:
         """As in NumPy, the sum of booleans is their "or", and the product is their "and"."""
         if self.dtype.kind == "b":
             return self.binary("or" if name == "add" else "and", other)
-        return self.binary("f" * (is_float(self)) + name, other)
+        return self.binary("f" * is_float(self) + name, other)
 
     def __add__(self, other: Any) -> Vector:
         return self.arithmetic("add", other)
