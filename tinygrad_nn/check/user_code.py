@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import inspect
 import os
 import random
@@ -97,6 +98,15 @@ class Randomness:
         """From now on, the three shared generators start each block from this seed."""
         shared = [np.random.default_rng(seed), np.random.RandomState(seed), random.Random(seed)]
         self.states = [*map(state_of, shared), *self.states[3:]]
+
+    def advanced(self) -> Randomness:
+        """A copy in which every generator starts each block some draws further on."""
+        later = copy.copy(self)
+        with self:
+            for source in self.sources * 13:
+                getattr(source, "random", float)()  # a bit generator moves with its Generator
+            later.states = list(map(state_of, self.sources))
+        return later
 
     def __enter__(self) -> None:
         self.rewind()

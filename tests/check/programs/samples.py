@@ -487,6 +487,19 @@ while True:
 """,
         *("E and v against `loss`", "np.subtract.at(E, ids, 0.1 * dh)", "E[ids] -= 0.1 * dh", "overwrite"),
     ),
+    "an index that repeats in few iterations": Sample(
+        DATA + """\
+U, V = rng.normal(size=(2, 60, 3))
+for word in range(60):
+    rows = rng.integers(60, size=4)
+    p = sigmoid(V[rows] @ U[word])
+    loss = -np.sum(np.log(1 - p))
+    dU, dV = p @ V[rows], np.outer(p, U[word])
+    np.subtract.at(V, rows, 0.1 * dV)
+    U[word] -= 0.1 * dU
+""",
+        *("U and V against `loss`", "np.subtract.at(V, rows, 0.1 * dV)", "V[rows] -= 0.1 * dV", "overwrite"),
+    ),
     "a function that is handed to SciPy": Sample(
         DATA + """\
 from scipy.optimize import minimize

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import copy
 import re
 import time
 from collections import Counter, defaultdict
@@ -14,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from ...capture.editing import LoopBody
-from ...capture.frames import call_stack
+from ...capture.frames import call_stack, user_locals
 from ...capture.instructions import Stop
 from ...capture.taps import Site
 from ...engine import Array
@@ -32,6 +31,7 @@ CARRIED = re.compile(
 PENALTY = re.compile(r"l[12](_\w+)?|lam\w*|lmb\w*|reg\w*|weight_decay", re.IGNORECASE)
 UPDATE = re.compile(r"[-+]=|(\S+) *= *\1 *[-+]")  # a large rate may leave nothing of a nudge
 HAS_A_RATE = re.compile(rf"{RATE.pattern}|\.\d+ *\*", re.IGNORECASE)
+SCANNED = 300  # iterations among which one with a repeated index is looked for
 SLOW = 0.01  # seconds for one step, above which its data set is cut
 
 
@@ -55,17 +55,24 @@ class Run:
         self.sums: dict[Site, Array] = {}
         self.callers = defaultdict[Site, set[object]](set)  # the stacks from which a loss was returned
         self.written: set[int] = set()  # the arrays that were updated in place
+        self.indices: list[Array] = []  # `rows`, for an update such as `W[rows] -= g`
 
     def on_tap(self, site: Site, values: tuple[Any, ...]) -> None:
         self.counts[site] += 1
         if site.kind == "+=":
             self.written |= {id(values[0]), id(getattr(values[0], "base", None))}
+            if self.counts[site] == 1 and "[" in site.name:
+                named = map(user_locals().get, re.findall(r"\w+", site.name.partition("[")[2]))
+                self.indices += [x for x in named if isinstance(x, list | np.ndarray)]
         if site.kind == "return" and is_a_loss(site, self.step.chosen):
             self.callers[site].add(call_stack())
         if site.kind[0] == "-" or is_a_loss(site, self.step.chosen):
             with contextlib.suppress(TypeError, ValueError):
                 sums = np.array([(np.asarray(x, float) ** 2).sum() for x in values])
                 self.sums[site] = self.sums.pop(site, 0) + sums
+
+    def repeats_an_index(self) -> bool:
+        return any(np.unique(x).size < np.size(x) for x in self.indices)
 
 
 Outcome = tuple[Run, Values]
@@ -101,14 +108,23 @@ class Step:
         self.first_state.restore()
 
     def other_iterations(self) -> Iterator[Iteration]:
-        """The fourth, the third and the first iteration, each with a seed of its own."""
+        """The fourth, the third and the first iteration, each with random numbers of its own.
+
+        Those that repeat an index come first, because only there does `W[rows] -= g` lose a term.
+        """
         with self.first_iteration.randomness:
-            values = self.body.first_values(4)
+            values = self.body.first_values(SCANNED if self.base.indices else 4)
         self.state.restore()
-        for seed, variables in enumerate(values[:1:-1] + values[:1], 1):
-            randomness = copy.copy(self.first_iteration.randomness)
-            randomness.seed(seed)
-            yield Iteration(variables, randomness)
+        iterations, randomness = [], self.first_iteration.randomness
+        for variables in values:
+            iterations.append(Iteration(variables, randomness := randomness.advanced()))
+        deadline = time.monotonic() + 1
+        for iteration in iterations if self.base.indices else ():
+            self.iteration = iteration
+            with contextlib.suppress(Exception):
+                if time.monotonic() < deadline and self.outcome({})[0].repeats_an_index():
+                    yield iteration
+        yield from iterations[3:1:-1] + iterations[:1]
 
     @contextlib.contextmanager
     def running(self, values: Values, *listeners: Any) -> Iterator[None]:
