@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import contextlib
+import copy
 import dis
 import gc
 import inspect
@@ -17,7 +18,7 @@ from typing import Any, NamedTuple
 from ..ir import Line
 from .frames import line_at, locals_of, user_frames
 from .instructions import Monitor, Stop
-from .origins import is_local
+from .origins import file_of, is_local
 from .places import Place, replacing
 from .taps import TAPS, Rewriter, Site, Taps, parsed, placed
 
@@ -61,12 +62,19 @@ class Block:
         start, end = (sum(map(len, self.lines[: n - self.first])) for n in (first.lineno, last.end_lineno))
         return slice(start + first.col_offset, end + last.end_col_offset)
 
+    def move(self, first: int, last: int, after: int) -> tuple[Edit, Edit]:
+        """The edits that take out the lines from `first` to `last`, and put them in after another line."""
+        end, place = (len(self.lines[number - self.first]) for number in (last, after))
+        lines = ast.Pass(lineno=first, col_offset=0, end_lineno=last, end_col_offset=end)
+        point = ast.Pass(lineno=after, col_offset=place, end_lineno=after, end_col_offset=place)
+        return Edit(self, lines, lines, ""), Edit(self, point, point, self.text_of(lines))
+
     def text_of(self, first: Any, last: Any = None) -> str:
         return b"".join(self.lines)[self.span(first, last or first)].decode()
 
     def edited(self, edits: Iterable[Edit]) -> str:
         source = bytearray(b"".join(self.lines))
-        for edit in sorted(edits, key=lambda edit: -self.span(edit.first, edit.last).start):
+        for edit in sorted(edits, key=lambda edit: -self.span(edit.first, edit.last).stop):
             source[self.span(edit.first, edit.last)] = edit.text.encode()
         return source.decode()
 
@@ -214,6 +222,13 @@ def tapping(variables: dict[str, Any], taps: Taps) -> contextlib.AbstractContext
     return replacing((Place(block.function, "__code__", True), block.compile([])) for block in blocks)
 
 
+def snapshot(x: object) -> object:
+    """A dict or one of the user's objects as it is now, because its arrays may be replaced later."""
+    with contextlib.suppress(Exception):
+        return copy.copy(x) if type(x) is dict or is_local(file_of(type(x))) else x
+    return x
+
+
 class Coverage(Monitor):
     """The lines of local code that a call runs, in order, each with the variables that it first saw."""
 
@@ -236,7 +251,8 @@ class Coverage(Monitor):
         if self.counts[line] <= self.INSTRUCTIONS and is_local(line.file):
             self.codes[id(frame.f_code)] = frame.f_code
             self.globals[line] = frame.f_globals
-            self.scopes[line] = locals_of(frame) | self.scopes.get(line, {})
+            scope = self.scopes.setdefault(line, {})
+            scope |= {name: snapshot(x) for name, x in locals_of(frame).items() if name not in scope}
 
     def blocks(self) -> Iterator[Block]:
         """The functions that ran."""

@@ -61,6 +61,10 @@ class Taps:
         self.difference(site, *(left, right)[::order])
         return left - right
 
+    def update(self, site: Any, old: Any, new: Any) -> Any:
+        """A statement such as `b = b - step` is about to replace a value."""
+        return new
+
     def path(self, site: Any, x: Any) -> Any:
         """An argument of a call that writes a file."""
         return x
@@ -132,7 +136,12 @@ class Rewriter(ast.NodeTransformer):
             kind = "-= 1" if sides[1] in ("1", "1.0") else "-"
             before.append(self.tap("difference", node, kind, sides[0], *[parsed(x, node) for x in sides]))
         taps = [[placed(ast.Expr(tap), node) for tap in each] for each in (before, after)]
-        return [*taps[0], self.generic_visit(node), *taps[1]]
+        old = ast.unparse(getattr(node.value, "left", node))
+        is_replaced = not is_update and after and old == name
+        self.generic_visit(node)
+        if is_replaced:
+            node.value = self.tap("update", node, "=", old, parsed(old, node), node.value)
+        return [*taps[0], node, *taps[1]]
 
     visit_AugAssign = visit_AnnAssign = visit_Assign
 
@@ -154,7 +163,11 @@ class Rewriter(ast.NodeTransformer):
     def visit_Call(self, node: ast.Call) -> ast.AST:
         name = callee(node)
         args = node.args
-        if name == "subtract" and len(args) == 2 and not node.keywords:
+        if (
+            ast.unparse(node.func) in ("np.subtract", "numpy.subtract")
+            and len(args) == 2
+            and not node.keywords
+        ):
             return self.visit(placed(ast.BinOp(args[0], ast.Sub(), args[1]), node))
         if name in ("round", "around") and re.search(r", (decimals=)?[2-9]\)$", ast.unparse(node)) and args:
             return self.visit(args[0])  # a loss that is rounded for printing has no slope

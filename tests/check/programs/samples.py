@@ -500,6 +500,95 @@ for word in range(60):
 """,
         *("U and V against `loss`", "np.subtract.at(V, rows, 0.1 * dV)", "V[rows] -= 0.1 * dV", "overwrite"),
     ),
+    "momentum from the previous change": Sample(
+        DATA + """\
+W, change = rng.normal(size=(3, 3)), np.zeros((3, 3))
+for x, y in zip(X, Y):
+    a = np.tanh(x @ W)
+    delta = (y - a) * (1 - a**2)
+    for i in range(3):
+        W[i] += 0.5 * x[i] * delta + 0.1 * change[i]
+        change[i] = x[i] * delta
+""",
+        *("W against the squared error", "(1 - a**2)", "(1 - a)", "wrong-derivative"),
+    ),
+    "Adam from the number zero, and a loss after the update": Sample(
+        DATA + """\
+w, m, v, losses = np.ones(3), 0, 0, []
+for t in range(1, 500):
+    g = X.T @ (X @ w - labels)
+    m = 0.9 * m + 0.1 * g
+    v = 0.99 * v + 0.01 * g**2
+    w = w - 0.1 * m / (1 - 0.9**t) / np.sqrt(v / (1 - 0.99**t) + 0.01)
+    losses.append(np.sum((X @ w - labels) ** 2))
+""",
+        *("w against `losses`", "(X @ w - labels)\n", "(X @ w + labels)\n", "sign"),
+    ),
+    "an average of squares whose name looks like a loss": Sample(
+        DATA + """\
+W, l1_sum = rng.normal(size=(3, 3)), 0
+for step in range(500):
+    a = sigmoid(X @ W)
+    gradient = X.T @ ((a - Y) * a * (1 - a))
+    l1_sum = 0.9 * l1_sum + 0.1 * gradient**2
+    W -= 0.1 * l1_sum**-0.5 * gradient
+""",
+        *("W against the squared error", "X.T @", "Y.T @", "wrong-operand"),
+    ),
+    "several steps in one iteration": Sample(
+        DATA + """\
+def train(x, y):
+    a = sigmoid(x @ W)
+    W[...] -= 0.5 * np.outer(x, (a - y) * a * (1 - a))
+
+
+W = rng.normal(size=(3, 3))
+for epoch in range(500):
+    train(X[0], Y[0])
+    train(X[1], Y[1])
+""",
+        *("W against the squared error", " * a * (1 - a)", " * a", "missing-derivative wrong-derivative"),
+    ),
+    "names in another language, and an operand that broadcasts": Sample(
+        DATA + """\
+pesos0, pesos1, momento, paso = rng.normal(size=(3, 4)), rng.normal(size=(4, 1)), 1, 0.5
+for i in range(500):
+    oculta = sigmoid(X @ pesos0)
+    saida = sigmoid(oculta @ pesos1)
+    delta = (Y[:, :1] - saida) * saida * (1 - saida)
+    delta0 = delta @ pesos1.T * oculta * (1 - oculta)
+    pesos1 = (pesos1 * momento) + oculta.T @ delta * paso
+    pesos0 = (pesos0 * momento) + X.T @ delta0 * paso
+""",
+        *("pesos0 and pesos1 against the squared error", "(1 - oculta)", "(1 - saida)", "wrong-operand"),
+    ),
+    "a last batch that is smaller, and a function that is called subtract": Sample(
+        DATA + """\
+class Layer:
+    def __init__(self):
+        self.W = rng.normal(size=(3, 3))
+
+    def forward(self, x):
+        self.x, self.a = x, np.tanh(x @ self.W)
+        return self.a
+
+
+class Lists:
+    def subtract(a, b):
+        return np.array(a) - np.array(b)
+
+
+layers = [Layer(), Layer()]
+for start in 0, 7:
+    out = layers[1].forward(layers[0].forward(X[start : start + 7]))
+    d = Lists.subtract(out.tolist(), Y[start : start + 7].tolist())
+    for layer in reversed(layers):
+        dz = d * (1 - layer.a**2)
+        d = dz @ layer.W.T
+        layer.W -= 0.1 * layer.x.T @ dz
+""",
+        *("layers[", "(1 - layer.a**2)", "(1 - d**2)", "wrong-operand wrong-derivative"),
+    ),
     "a function that is handed to SciPy": Sample(
         DATA + """\
 from scipy.optimize import minimize

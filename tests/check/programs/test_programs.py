@@ -104,6 +104,75 @@ for step in range(9):
     assert check(source.replace(mistake["code"], mistake["repair"])).exit_code == 0
 
 
+def test_an_early_update_does_not_hide_a_missing_derivative(check):
+    source = f"""{DATA}V, W = rng.normal(size=(2, 3, 3))
+for step in range(9):
+    h = sigmoid(X @ V)
+    out = sigmoid(h @ W)
+    error = Y - out
+    W += 0.5 * h.T @ (error * out * (1 - out))
+    hidden_error = error @ W.T
+    V += 0.5 * X.T @ (hidden_error * h * (1 - h))
+"""
+    mistake = only_finding(check(source, "--json"))["mistake"]
+    assert "With these changes, every gradient is right" in mistake["text"]
+    assert check(source.replace(mistake["code"], mistake["repair"])).exit_code == 0
+
+
+def test_a_smaller_rate_is_no_repair_for_an_early_update(check):
+    source = f"""{DATA}p, q, steps = rng.normal(size=3), rng.normal(size=3), 5000
+for y in labels:
+    error = y - p @ q
+    p += 0.001 * error * q
+    q += 0.001 * error * p
+"""
+    assert "steps" not in only_finding(check(source, "--json"))["mistake"]["text"]
+
+
+@pytest.mark.parametrize(
+    ("start", "gradient", "status"), [("0", ".sum(0)", 0), ("0", "", 1), ("Y[:1]", "", 1)]
+)
+def test_a_bias_that_grows_to_the_size_of_the_batch_is_wrong(start, gradient, status, check):
+    source = f"""{DATA}W, b = np.ones((3, 3)), {start}
+for step in range(9):
+    error = X @ W + b - Y
+    W = W - 0.01 * X.T @ error
+    b = b - 0.01 * error{gradient}
+"""
+    result = check(source)
+    assert result.exit_code == status
+    assert ("train.py, line 17 broadcasts it to (12, 3)" in result.stdout) == bool(status)
+
+
+def test_a_sum_of_errors_is_no_parameter(check):
+    total = "e = 0.0\nfor x in X:\n    e = e + (x[0] - x[1]) ** 2\n"
+    assert only_finding(check(INLINE + total, "--json"))["verdict"] == "right"
+
+
+def test_pooling_windows_overlap(check):
+    source = """import numpy as np
+
+
+def windows(x, settings):
+    size, stride = settings["pool_height"], settings["stride"]
+    starts = range(0, x.shape[2] - size + 1, stride)
+    return [np.s_[:, :, i : i + size, j : j + size] for i in starts for j in starts]
+
+
+def max_pool_forward_naive(x, settings):
+    return np.stack([x[w].max((2, 3), keepdims=True) for w in windows(x, settings)]), (x, settings)
+
+
+def max_pool_backward_naive(dout, cache):
+    dx = np.zeros_like(cache[0])
+    for w, d in zip(windows(*cache), dout):
+        dx[w] += d * (cache[0][w] == cache[0][w].max((2, 3), keepdims=True))
+    return dx
+"""
+    assert check(source).exit_code == 0
+    assert only_finding(check(source.replace("+= d", "= d"), "--json"))["mistake"]["kind"] == "overwrite"
+
+
 def test_the_right_formula_calls_the_data_by_its_name(check, monkeypatch):
     monkeypatch.setattr("tinygrad_nn.check.diagnosis.repairs.SECONDS", 0)
     assert "∂loss/∂W1 = Xᵀ @ δz" in check(INLINE.replace("X.T @ dz", "np.cos(W1)")).stdout

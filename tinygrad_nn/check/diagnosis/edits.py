@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 
+from ...capture.editing import Edit
 from ...capture.taps import callee, has_calls
 from .factors import PENALTY_NAMES
 from .statements import ATOMS, RATE, Proposal, Statement
@@ -86,6 +87,8 @@ def in_an_expression(s: Statement, node: ast.AST) -> Iterator[tuple[str, str]]:
                 if not RATE.search(dropped):
                     yield "wrong-derivative" if sign == "**" else kind, kept
             yield from ((kind, f"{a} {new} {b}") for kind, new in exchanges(sign))
+            if (a, sign) == ("1", "-"):
+                yield "wrong-derivative", f"1 - {b} ** 2"
             if sign in SWAPS:
                 yield SWAPS[sign], f"{b} {sign} {a}"
         case ast.UnaryOp(_, operand):
@@ -167,21 +170,27 @@ def scaled_terms(s: Statement) -> Iterator[Proposal]:
     for node in getattr(s.root, "elts", [s.root]) + [side for x in sums for side in (x.left, x.right)]:
         for symbol, sign in itertools.product(list(s.symbols)[:6], "*/"):
             yield "scaled-term", node, f"{s.text(node)} {sign} {symbol}"
+    for rate in dict.fromkeys(filter(RATE.search, re.findall(r"[\w.]+", s.block.edited([])))):
+        yield "scale", s.root, f"{rate} * {s.text(s.root)}"
 
 
 def reorderings(s: Statement) -> Iterator[Proposal]:
-    """The statement changes a weight that a later one still needs, so that one is moved in front of it."""
+    """The statement changes a weight that a later one still needs, so one of the two is moved."""
     bodies = (getattr(x, "body", None) for x in ast.walk(s.block.tree))
     body = next((each for each in bodies if isinstance(each, list) and s.node in each), [s.node])
-    start = body.index(s.node)
-    indent = "\n" + s.block.lines[s.node.lineno - s.block.first][: s.node.col_offset].decode()
-    for end, reader in enumerate(body[start + 1 : start + 9], start + 1):
-        first, *between, last = map(s.block.text_of, body[start : end + 1])
-        if s.targets and s.text(s.targets[0]).partition("[")[0] in last:
-            orders = [[last, first, *between], [*between, last, first]]
-            if isinstance(reader, ast.Return):
-                orders = [[last.replace("return", "gradient =", 1), first, *between, "return gradient"]]
-            yield from (("update-order", (s.node, reader), indent.join(order)) for order in orders)
+    later = body[body.index(s.node) :]
+    for end, reader in reversed(list(enumerate(later))[1:]):
+        if not any(re.search(rf"{re.escape(name)}(?!\w)", s.block.text_of(reader)) for name in s.assigned):
+            continue
+        if isinstance(reader, ast.Return):
+            *others, last = map(s.block.text_of, later[: end + 1])
+            indent = "\n" + s.block.lines[s.node.lineno - s.block.first][: s.node.col_offset].decode()
+            lines = [last.replace("return", "gradient =", 1), *others, "return gradient"]
+            yield "update-order", Edit(s.block, s.node, reader, indent.join(lines)), None
+            continue
+        for moved in later[: min(end, 2)]:  # the next statement may belong to the update
+            yield "update-order", *s.block.move(s.node.lineno, moved.end_lineno, reader.end_lineno)
+        yield "update-order", *s.block.move(reader.lineno, reader.end_lineno, s.node.lineno - 1)
 
 
 def factors(s: Statement) -> Iterator[Proposal]:
@@ -243,5 +252,5 @@ def swapped_results(s: Statement) -> Iterator[Proposal]:
             yield "layout", node, ", ".join(texts)
 
 
-SHORT_ROUNDS = [reorderings, small_changes, swapped_indices, substitutions, scaled_terms]
+SHORT_ROUNDS = [small_changes, swapped_indices, substitutions, scaled_terms]
 LONG_ROUNDS = [factors, swapped_results, terms]

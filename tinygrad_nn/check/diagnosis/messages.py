@@ -45,7 +45,7 @@ DESCRIPTIONS = {
     "unknown": "The formula is wrong",
 }
 SEEN_IN_SOURCE = {"overwrite", "update-order"}  # other mistakes can give the same numbers as these
-LONGEST_SEARCH = 20  # seconds
+LONGEST_SEARCH = 40  # seconds
 NEAR = 12  # lines, within which two edits are given as one repair
 # The formula for a loop, written out for each iteration, is too long to help.
 LONGEST_PROGRAM, LONGEST_FORMULA = 200, 200  # steps, characters

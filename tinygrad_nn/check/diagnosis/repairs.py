@@ -19,20 +19,21 @@ import numpy as np
 from ...capture.editing import Coverage, Edit, editing
 from ...engine import Array
 from ..case import Case
-from ..gradients import Gradients, common_factor
+from ..gradients import Gradients, common_factor, distance
 from ..judging import Judge, largest
 from ..problem import at, split
 from ..redrawing import on_other_examples, redrawn
 from ..report import Report, Row, engine_agrees
 from ..user_code import CheckError
 from ..verdict import judged
-from .edits import LONG_ROUNDS, SHORT_ROUNDS
+from .edits import LONG_ROUNDS, SHORT_ROUNDS, reorderings
 from .factors import in_words, is_multiple
-from .statements import RATE, Change, Proposal, Statement, statements_of
+from .statements import RATE, Change, Proposal, Statement, edits_of, statements_of
 
-SECONDS = 5  # of processor time for one search
+SECONDS = 5  # of processor time for one search. A slow step gets up to four times that
+MOST_ENTRIES = 200  # of a gradient that are compared in the search. The proof compares all
 CASES = 4  # on which a repair is proven
-MOST_EDITS = 4
+MOST_EDITS = 6
 Slopes = dict[str, Array]  # by a gradient's name: its entries, or its products with some directions
 Round = Callable[[Statement], Iterator[Proposal]]
 Tried = tuple[Change, Slopes]
@@ -52,6 +53,7 @@ def schedule(influences: dict[Statement, set[str]], wrong: set[str]) -> list[tup
     others.sort(key=lambda s: (not influences[s], len(influences[s] ^ wrong)))
     harmless = [s for s in others if influences[s] <= wrong]  # they move no right gradient
     stages = [
+        ([reorderings], likely + others),
         (SHORT_ROUNDS + LONG_ROUNDS[:1], likely),
         (SHORT_ROUNDS, others),
         (LONG_ROUNDS[:1], harmless),
@@ -69,11 +71,18 @@ class Trial:
         self.claims = {claim.name: claim for claim in gradients.claims if claim.path or claim.values}
         self.tolerance = min([1e-4, *(row.error / 20 for row in report.rows if not row.ok and row.error)])
         self.judges: dict[str, Judge] = {}
+        self.entries: dict[str, Array] = {}
         self.truth = {name: gradients.engine(claim) for name, claim in self.claims.items()}
         for name, claim in self.claims.items():
             if self.truth[name] is None or not engine_agrees(report):
                 self.judges[name] = judge = Judge(Row(name, ()), self.case.surface(claim), gradients.overall)
                 self.truth[name] = judge.slopes()
+            elif self.truth[name].size > MOST_ENTRIES:
+                sizes = np.abs(self.truth[name]) + np.abs(
+                    np.resize(gradients.hand(claim), self.truth[name].shape)
+                )
+                self.entries[name] = entries = np.argsort(-sizes, axis=None)[:MOST_ENTRIES]
+                self.truth[name] = self.truth[name].flat[entries]
         if not any(map(np.any, self.truth.values())):
             raise CheckError("Every true gradient is zero here, so a gradient of zeros would pass.")
 
@@ -85,12 +94,13 @@ class Trial:
     def slopes(self, changes: list[Change]) -> Slopes:
         """The user's gradients with these changes. Those with a wrong shape, or a NaN, are left out."""
         found = {}
-        with contextlib.suppress(Exception, SystemExit), editing(change.edit for change in changes):
+        with contextlib.suppress(Exception, SystemExit), editing(edits_of(changes)):
             result = self.call()
             for name, claim in self.claims.items():
                 given = np.asarray(at(result, claim.source), float)
                 hand = self.gradients.as_ours(claim, given)
                 if self.gradients.fits(claim, given) and np.isfinite(hand).all():
+                    hand = hand.flat[self.entries[name]] if name in self.entries else hand
                     found[name] = self.judges[name].along_probes(hand) if name in self.judges else hand
         return found
 
@@ -104,7 +114,7 @@ class Trial:
         return {name for name, x in slopes.items() if largest(x / factor - self.truth[name]) <= allowed[name]}
 
     def keeps_the_loss(self, changes: list[Change]) -> bool:
-        with contextlib.suppress(Exception, SystemExit), editing(change.edit for change in changes):
+        with contextlib.suppress(Exception, SystemExit), editing(edits_of(changes)):
             return np.isclose(self.case.scalar_cost(self.case.cost_arguments), self.case.centre, 1e-9, 0)
         return False
 
@@ -127,7 +137,10 @@ class Repairs:
             with contextlib.suppress(CheckError):
                 self.trials.append(Trial(Gradients(Case(self.case.problem, inputs)), report))
         self.trial, self.names = self.trials[0], set(self.trials[0].claims)
-        self.deadline = time.thread_time() + SECONDS
+        start = time.thread_time()
+        self.trial.slopes([])
+        self.seconds = np.clip(400 * (time.thread_time() - start), SECONDS, 4 * SECONDS)
+        self.deadline = start + self.seconds
 
     def rate(self, slopes: Slopes) -> float:
         return self.trial.factor(slopes) if self.case.problem.has_factor else 1
@@ -150,7 +163,7 @@ class Repairs:
         """Whether the loss is what it was, and a whole check of the user's inputs passes these gradients."""
         problem = copy.copy(self.case.problem)
         problem.factors = {self.case.iteration: self.rate(self.trial.slopes(changes))}
-        with contextlib.suppress(CheckError), editing(change.edit for change in changes):
+        with contextlib.suppress(CheckError), editing(edits_of(changes)):
             report = judged(Gradients(Case(problem, self.case.inputs)))
             return names.isdisjoint(report.wrong) and all(trial.keeps_the_loss([]) for trial in self.trials)
         return False
@@ -161,7 +174,7 @@ class Repairs:
         found: dict[Statement, set[str]] = {}
         before = trial.slopes([])
         for s in statements_of(Coverage(trial.call), trial.case.problem.blocks):
-            if time.thread_time() > self.deadline - SECONDS / 2:
+            if time.thread_time() > self.deadline - self.seconds / 2:
                 break
             for part in getattr(s.root, "elts", [s.root]):
                 probe = [Change("", Edit(s.block, part, part, f"({s.text(part)} * 1.5 + 0.01)"))]
@@ -183,7 +196,7 @@ class Repairs:
             yield change, (slopes := trial.slopes([*known, change]))
             arrays = {name: x for name, x in slopes.items() if name in wrong and x.size > 1}
             factor = trial.factor(arrays)
-            if abs(factor / rate - 1) > 1e-3 and trial.right(arrays, factor) and change.edit.text[0] == "(":
+            if abs(factor / rate - 1) > 1e-3 and trial.right(arrays, factor) and change.edit.text[:1] == "(":
                 words = in_words(rate / factor, s.symbols)
                 # Two changes to one factor may be shorter than one, but right for these sizes alone.
                 is_rescaled = all(is_multiple(x, before.get(name)) for name, x in arrays.items())
@@ -199,12 +212,26 @@ class Repairs:
         is_a_delta = re.search(rf"delta|d_?z|{re.escape(self.where)}$", target, re.IGNORECASE)
         is_an_update = target in (*self.names, *map(s.text, s.parts)) or bool(RATE.search(s.text(s.root)))
         is_misplaced = change.kind == "missing-derivative" and not is_a_delta
+        is_misplaced |= change.kind == "wrong-operand" and s.holds_several()  # as in a cache
         growth = max(change.growth(), 0)
         return is_misplaced, growth > 8, s.is_in_a_helper, growth > 0, is_an_update, growth
 
+    def changes_the_rate(self, right: set[str], before: Slopes, after: Slopes) -> bool:
+        """Whether some gradients were right, and none is as it was. A tiny rate hides an early update."""
+        return bool(right) and not any(
+            np.allclose(x, after.get(name, 0), 1e-6, 0) for name, x in before.items()
+        )
+
+    def is_early(self, s: Statement, before: Slopes, after: Slopes) -> bool:
+        """Whether the statement updates a parameter, and moving it changes a gradient, but not to zero."""
+        words = set(re.findall(r"\w+", " ".join(self.names)))
+        is_an_update = any(re.findall(r"\w+", name)[-1] in words for name in s.assigned)
+        gaps = [distance(after.get(name), x) for name, x in before.items()]
+        return is_an_update and 1e-6 < max(gaps, default=0) != 1 and after.keys() == before.keys()
+
     def next_change(self, influences: dict[Statement, set[str]], known: list[Change]) -> Found | None:
         """The best edit of the first round in which one is whole. Failing that, the best of any round."""
-        right = self.right(known, self.trial.slopes(known))
+        right = self.right(known, before := self.trial.slopes(known))
         wrong = self.names - right
         partial: list[Found] = []
         for round_, suspects in schedule({s: x for s, x in influences.items() if s.is_free_of(known)}, wrong):
@@ -213,9 +240,16 @@ class Repairs:
                 moved = wrong & (influences[s] or wrong)  # any other became right only by another rate
                 for change, slopes in self.candidates(s, round_, known, wrong):
                     now = self.right([*known, change], slopes, len(right))
-                    if now > right and now & moved and self.trial.keeps_the_loss([*known, change]):
+                    is_better = (
+                        now > right and bool(now & moved) and not self.changes_the_rate(right, before, slopes)
+                    )
+                    # An update that comes too early is moved even if another mistake hides the gain.
+                    is_early = round_ is reorderings and now >= right and self.is_early(s, before, slopes)
+                    if (is_better or is_early) and self.trial.keeps_the_loss([*known, change]):
                         is_most = 2 * len(now & moved) > len(moved)
-                        found = Found(change, frozenset(now), is_most or change.kind == "update-order")
+                        found = Found(
+                            change, frozenset(now), is_better and (is_most or round_ is reorderings)
+                        )
                         is_blind = not influences[s] and not s.holds_several()
                         ranks[found] = -len(now), is_blind, *self.drawbacks(s, change)
             proven = (
@@ -224,7 +258,7 @@ class Repairs:
                 if self.is_proven([*known, f.change], f.right)
             )
             partial += itertools.islice(proven, 1)
-            if partial and partial[-1].is_whole:
+            if partial and (partial[-1].is_whole or round_ is reorderings):
                 return partial[-1]
         return max(partial, key=lambda found: len(found.right), default=None)
 
@@ -236,6 +270,12 @@ class Repairs:
             if (more := self.next_change(influences, [each.change for each in found])) is None:
                 break
             found.append(more)
+            self.deadline += self.seconds / 4
         while found and not found[-1].is_whole:  # its line may be right, and only hide the mistake
             found.pop()
-        return [each.change.tidied() for each in found], found[-1].right if found else frozenset()
+        changes, right = [each.change for each in found], found[-1].right if found else frozenset()
+        for each in found:
+            rest = [change for change in changes if change is not each.change]
+            if not each.is_whole and self.is_proven(rest, right):  # the proof does not need it
+                changes = rest
+        return [change.tidied() for change in changes], right

@@ -24,8 +24,10 @@ from ...ir import Line
 from ..user_code import parameters_of
 from .factors import PENALTY_NAMES
 
-Proposal = tuple[str, Any, str]  # the kind of the mistake, a node or two, and the text to put in their place
-RATE = re.compile(r"(?<![a-z])(lr|eta|alpha|rate|learn\w*|step_?size)(?![a-z])", re.IGNORECASE)
+Proposal = tuple[str, Any, Any]  # the kind of the mistake, a node, and the text to put in its place
+RATE = re.compile(
+    r"(?<![a-z])(lr|eta|alpha|rate|learn\w*|step_?size|taxa\w*|tasa\w*|taux\w*)(?![a-z])", re.IGNORECASE
+)
 SLOPE = re.compile(r"prime|deriv|^d_|_d$|(sigmoid|tanh|relu)_?grad", re.IGNORECASE)
 EDITABLE = ast.Assign | ast.AugAssign | ast.AnnAssign | ast.Return | ast.Expr | ast.If | ast.For
 ATOMS = ast.Name | ast.Attribute | ast.Subscript | ast.Call | ast.Constant | ast.Slice
@@ -36,6 +38,7 @@ class Change(NamedTuple):
 
     kind: str
     edit: Edit
+    insertion: Edit | None = None  # of the lines that the edit takes out
 
     @property
     def line(self) -> Line:
@@ -65,9 +68,13 @@ class Change(NamedTuple):
         return self
 
 
+def edits_of(changes: list[Change]) -> list[Edit]:
+    return [edit for change in changes for edit in change[1:] if isinstance(edit, Edit)]
+
+
 def old_and_new(changes: list[Change]) -> list[str]:
     """The lines of one block, from the first of these changes to the last, without them and with them."""
-    edits = [change.edit for change in changes]
+    edits = edits_of(changes)
     block = changes[0].edit.block
     first = min(edit.first.lineno for edit in edits) - block.first
     rest = max(edit.last.end_lineno for edit in edits) - block.first + 1 - len(block.lines)
@@ -109,12 +116,19 @@ class Statement:
         """Whether its value is a tuple or a dict, of which only one part may be wrong."""
         return isinstance(self.root, ast.Tuple) or any(isinstance(x, ast.Dict) for x in self.parts)
 
+    @functools.cached_property
+    def assigned(self) -> set[str]:
+        """What it writes to, without any index. A loop writes to all that its body does."""
+        stored = [x for x in ast.walk(self.node) if isinstance(getattr(x, "ctx", None), ast.Store)]
+        return {re.sub(r"\[[^'\"\]]*]", "", self.text(x)) for x in stored}
+
     def subtracts(self) -> bool:
         return " - " in ast.unparse(self.root)
 
     def is_free_of(self, changes: list[Change]) -> bool:
-        lines = range(self.node.lineno, self.root.end_lineno + 1)
-        return not any(change.edit.block is self.block and change.line.number in lines for change in changes)
+        first, last = self.node.lineno, self.root.end_lineno
+        taken = [edit for _, edit, _ in changes if edit.block is self.block]
+        return not any(edit.first.lineno <= last and first <= edit.last.end_lineno for edit in taken)
 
     @functools.cached_property
     def names(self) -> list[str]:
@@ -150,15 +164,18 @@ class Statement:
         ]
 
     def alike(self, node: ast.AST, broadcasts: bool = False) -> list[str]:
-        """The names of the values with this node's shape, those with the most similar name first."""
+        """The names of the values to whose shape this node broadcasts, or the reverse if `broadcasts`.
+
+        Those with the most similar name come first.
+        """
         text = self.text(node)
         shape = self.shape(text)
 
         def fits(other: Shape | None) -> bool:
-            if shape and other and broadcasts:
-                return len(other) <= len(shape) and all(
-                    a in (1, b) for a, b in zip(other[::-1], shape[::-1], strict=False)
-                )
+            if shape and other:  # a wrong operand raises no error if it broadcasts
+                small, large = (other, shape) if broadcasts else (shape, other)
+                pairs = zip(small[::-1], large[::-1], strict=False)
+                return len(small) <= len(large) and all(a in (1, b) for a, b in pairs)
             return other is not None and shape in (other, None)
 
         found = [name if fits(self.shape(name)) else f"{name}.T" for name in self.names]
@@ -182,7 +199,11 @@ class Statement:
     def operands(self) -> list[ast.expr]:
         """The parts that have a value of their own, and to which a factor or a term could be added."""
         inner = {*self.indices}
-        inner |= {x for x in self.parts if isinstance(x, ast.Constant) or RATE.fullmatch(self.text(x))}
+        inner |= {
+            x
+            for x in self.parts
+            if isinstance(x, ast.Constant) or RATE.fullmatch(self.text(x).rpartition(".")[2])
+        }
         return [
             x
             for x in self.parts
@@ -196,12 +217,14 @@ class Statement:
 
     def changes(self, proposals: Iterable[Proposal]) -> Iterator[Change]:
         for kind, node, text in proposals:
-            first, last = node if isinstance(node, tuple) else (node, node)
-            is_bare = isinstance(first, ast.stmt | ast.Slice) or first in self.targets
-            kind = "wrong-operand" if first in self.indices and kind != "layout" else kind
-            if kind in ("wrong-operand", "extra-derivative") and self.is_in_a_derivative(first):
+            is_bare = isinstance(node, ast.stmt | ast.Slice) or node in self.targets
+            kind = "wrong-operand" if node in self.indices and kind != "layout" else kind
+            if kind in ("wrong-operand", "extra-derivative") and self.is_in_a_derivative(node):
                 kind = "wrong-derivative"
-            yield Change(kind, Edit(self.block, first, last, text if is_bare else f"({text})"))
+            if isinstance(node, Edit):  # a move has its two edits already
+                yield Change(kind, node, text)
+            else:
+                yield Change(kind, Edit(self.block, node, node, text if is_bare else f"({text})"))
 
 
 def statements_of(coverage: Coverage, others: list[Block]) -> list[Statement]:

@@ -14,15 +14,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...capture.taps import Site
+from ...engine import Array, Shape
 from ...ir import Line
 from ..case import Case
 from ..comparison import checking, judged
 from ..gradients import Gradients, common_factor
 from ..problem import Inputs, Problem
 from ..redrawing import redrawn
-from ..report import Report
+from ..report import Report, Row, entering
 from ..user_code import CheckError, NoGradientsError, line_of, place, quoted
 from ..verification import Verification
+from .step import Step
 
 CASES = 4
 FRAMEWORKS = re.compile(r"^\s*(?:import|from) +(torch|tensorflow|keras|jax)\b", re.MULTILINE)
@@ -73,6 +75,33 @@ class Finding(NamedTuple):
             "reason": self.reason,
             "mistake": mistake,
         }
+
+
+class Growth(NamedTuple):
+    """An update that made an array larger, by broadcasting."""
+
+    site: Site
+    shape: Shape  # before it
+    array: Array
+
+
+def broadcast(name: str, step: Step, grown: dict[int, Growth]) -> Finding | None:
+    """The verdict if a parameter has grown. Its later updates are right, but for another model."""
+    growths = {p: grown.get(id(step.first_state.leaves.get(p.paths[0]))) for p in step.parameters}
+    widths = {1, *(n for p, growth in growths.items() if not growth for n in p.start.shape)}
+    for p, growth in growths.items():
+        # A bias may well start as the number 0, and then get one entry for each unit.
+        if growth and len(widths) > 1 and (growth.shape or not widths.issuperset(growth.array.shape)):
+            text = (
+                f"{p.name} has shape {growth.shape}, and its update at {place(growth.site.start)} "
+                f"broadcasts it to {growth.array.shape}. A gradient must have the shape of its parameter."
+            )
+            row = Row(p.name, growth.shape, ok=False, hand_error=np.inf)
+            return Finding(
+                name,
+                Report([row], diagnosis=entering("shape", p.name, text), subject=f"the shape of {p.name}"),
+            )
+    return None
 
 
 def first_look(problem: Problem, inputs: Inputs) -> Report:

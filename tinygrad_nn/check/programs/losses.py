@@ -16,7 +16,7 @@ from ..user_code import place
 
 LOSS = re.compile(r"loss|cost|objective|entropy|(?<![a-z])(j|mse|nll|sse|bce|ce)(?![a-z])", re.IGNORECASE)
 # These names are often just a − y or a metric, so they count only on a line with a square or a logarithm.
-ERROR = re.compile(r"err|(?<![a-z])(e|l|ll)(?![a-z])|likelihood", re.IGNORECASE)
+ERROR = re.compile(r"err|(?<![a-z])(e|ll)(?![a-z])|(?<![a-z])l(?![a-z\d])|likelihood", re.IGNORECASE)
 NOT_A_LOSS = re.compile(
     r"grad|deriv|prime|delta|diff|back|test|val(?!ue)|best|prev|old|last|smooth|min|acc(?!um)|(^|_)d_?[lcje]|_d\w?$",
     re.IGNORECASE,

@@ -29,7 +29,7 @@ from ..problem import Inputs, Problem
 from ..report import listed
 from ..user_code import CheckError, Function, described
 from .courses import ROWS, on_our_inputs, recognised, vocabulary
-from .findings import Finding, checked, first_look, why_unchecked
+from .findings import Finding, Growth, broadcast, checked, first_look, why_unchecked
 from .losses import Loss
 from .readings import Reading
 from .step import Step
@@ -54,6 +54,7 @@ class Program(Taps):
         self.counts = Counter[Any]()
         self.finished: set[Any] = set()  # loops that are left at once, so that the training is skipped
         self.updating: dict[Any, int] = {}  # loops that have parameters, with their iterations during a check
+        self.grown: dict[int, Growth] = {}  # by the identity of the array that an update has made larger
         self.findings: list[Finding] = []
         self.checked_names: set[str] = set()  # of the functions that those cover
         self.step: Step | None = None
@@ -81,12 +82,19 @@ class Program(Taps):
     def value(self, site: Any, x: Any) -> Any:
         if self.step is not None and site[2] == "next":  # an iterator cannot be put back
             return self.step.batches.setdefault(site, x)
+        if self.step is not None and isinstance(x, np.ndarray) and x.size > self.step.most_entries:
+            raise MemoryError  # an edit has made an array double in each iteration of a loop
         self.difference(site, x)
         return x
 
     def difference(self, site: Any, *sides: Any) -> None:
-        if self.step is not None and self.step.listener is not None:
-            self.step.listener(Site(*site), sides)
+        if (step := self.step) and step.listener and (step.watched is None or site in step.watched):
+            step.listener(Site(*site), sides)
+
+    def update(self, site: Any, old: Any, new: Any) -> Any:
+        if not self.is_checking and isinstance(new, np.ndarray) and new.size > np.size(old):
+            self.grown[id(new)] = Growth(Site(*site), np.shape(old), new)
+        return new
 
     def statement(self) -> None:
         """A later statement may train another model with the same loop."""
@@ -134,7 +142,8 @@ class Program(Taps):
                 may_infer |= not step.body.rewriter.has_rare_branch
                 if readings := self.readings(step, own, inferred if may_infer else []):
                     self.checked_names.update(each.name for each in step.base.counts if each.kind == "return")
-                    self.findings.append(checked(self.row.get("needs", "training loop"), readings))
+                    name = self.row.get("needs", "training loop")
+                    self.findings.append(broadcast(name, step, self.grown) or checked(name, readings))
                     return
             if not step.body.rewriter.has_rare_branch:
                 return
@@ -235,7 +244,8 @@ class Program(Taps):
             self.script.run(f"<{row['course']} {i}>", source, variables | vocabulary())
             if len(self.findings) > count:
                 return
-        self.findings.append(Finding(row["needs"], reason=why_unchecked(self.script.errors, [])))
+        if not self.updating:  # otherwise the program's own loop has used it, and only its name is the same
+            self.findings.append(Finding(row["needs"], reason=why_unchecked(self.script.errors, [])))
 
 
 def is_called_by_local_code() -> bool:

@@ -7,7 +7,7 @@ import functools
 import itertools
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -20,7 +20,7 @@ from ..judging import largest
 from ..problem import ITERATION, Inputs, Problem
 from ..report import listed
 from .losses import Loss
-from .state import Values
+from .state import Parameter, Values
 from .step import Iteration, Step, random_values
 from .updates import CHANGES_A_GRADIENT, Named, Source, source_of, unscaled_sources
 
@@ -37,9 +37,12 @@ class Reading:
 
     def __init__(self, step: Step, loss: Loss, runs_twice: bool = False) -> None:
         self.step, self.loss, self.runs_twice = step, loss, runs_twice
+        self.assignments = [site for site in step.base.counts if site.kind[0] != "-"]
+        self.update_sites: set[Site] = set()
         self.start = self.random_start()
         self.halved = self.start | {p.name: self.start[p.name] / 2 for p in step.parameters}
-        self.update_sites = self.find_update_sites()
+        self.ends: set[tuple[Site, int]] = set()  # of the steps, if one iteration makes several
+        self.find_updates()
 
     def by_parameter(self, inputs: Inputs) -> Values:
         """The parameters' values. The step is also set to the iteration that the inputs name."""
@@ -62,38 +65,55 @@ class Reading:
             elif is_held:
                 self.undo_update(values, site)
 
-        with self.step.running(values, listener):
+        with self.step.running(values, listener, only={loss.site, *self.update_sites}):
             return sum(terms[1:], terms[0]) if loss.is_summed else terms[-1]
 
-    def updates(self, inputs: Inputs) -> tuple[Inputs, Named]:
-        """What the step subtracts from each parameter, and the arrays of their sizes that it names."""
+    def updates(self, inputs: Inputs, wanted: Iterable[Site] = ()) -> tuple[Inputs, Named]:
+        """What the step subtracts from each parameter, and the arrays of their sizes that these sites name.
+
+        If an iteration makes several steps, each starts from the same values, and their updates are added.
+        """
         named: Named = {}
         values = self.by_parameter(inputs)
-        counts = Counter[Site]()
+        counts, wanted = Counter[Site](), set(wanted)
         sizes = set(map(np.size, values.values()))
+        totals = dict.fromkeys(values, 0)
 
         def listener(site: Site, reported: tuple[Array, ...]) -> None:
             x = reported[0]
-            if site.kind[0] != "-" and isinstance(x, np.ndarray | float) and np.size(x) in sizes:
-                counts[site] += 1
+            counts[site] += 1
+            if site in wanted and isinstance(x, np.ndarray | float) and np.size(x) in sizes:
                 named[site, counts[site]] = np.array(x, float)
+                if np.size(x) > 1000:  # a sum over a long sequence would fill the memory
+                    named.pop((site, counts[site] - 50), None)
+            for p, old in values.items() if (site, counts[site]) in self.ends else ():
+                totals[p] += old - p.get()
+                p.put(old)
 
         first_run = [functools.partial(self.undo_update, values)] * self.runs_twice
-        with self.step.running(values, *first_run, listener):
-            return {p.name: x - p.get() for p, x in values.items()}, named
+        with self.step.running(values, *first_run, listener, only=wanted | self.update_sites):
+            return {p.name: x - p.get() + totals[p] for p, x in values.items()}, named
 
-    def find_update_sites(self) -> set[Site]:
+    def find_updates(self) -> None:
+        """A step has ended if every parameter is updated, and a loss or a residual is computed again."""
         values = self.by_parameter(self.start)
-        sites = set()
+        counts = Counter[Site]()
+        updated: dict[Parameter, tuple[Site, int]] = {}  # the latest last
 
         def listener(site: Site, _: object) -> None:
+            counts[site] += 1
+            if counts[site] > 1 and len(updated) == len(values) and np.any(self.step.moved.get(site)):
+                self.ends.add(updated.popitem()[1])
+                updated.clear()
             for parameter, x in values.items():
                 if site.kind != "-" and not np.array_equal(parameter.get(), x):
-                    sites.add(site)
+                    self.update_sites.add(site)
+                    updated.pop(parameter, None)
+                    updated[parameter] = site, counts[site]
                     parameter.put(x)
 
         with self.step.running(values, listener):
-            return sites
+            pass
 
     def random_start(self) -> Inputs:
         """Random parameters, as large as they can be while no unit saturates. Zeros would hide mistakes."""
@@ -108,7 +128,7 @@ class Reading:
         rng, values, points = np.random.default_rng(0), self.by_parameter(self.start), [self.start]
         while len(points) * min(map(np.size, values.values())) < 6:
             points.append(self.start | {p.name: x * rng.uniform(-1, 1, x.shape) for p, x in values.items()})
-        updates, named = zip(*map(self.updates, points), strict=True)
+        updates, named = zip(*(self.updates(point, self.assignments) for point in points), strict=True)
 
         def joined(runs: Sequence[dict[Any, Array]], key: object) -> Array:
             return np.concatenate([run.get(key, np.nan) for run in runs], axis=None)
@@ -138,14 +158,23 @@ class Reading:
         halved = self.updates(self.halved)[0]
         return any(largest(x - halved[name]) < 1e-11 * largest(x) for name, x in updates.items())
 
+    def is_an_average(self, p: Parameter, loss: Array) -> bool:
+        """Whether it reaches the loss only through the update, as an optimiser's average does."""
+        return not p.is_weight and self.value(self.start | {p.name: self.halved[p.name]}, True) == loss
+
     def problems(self) -> Iterator[tuple[Problem, Inputs]]:
         """The gradients are the updates themselves, or the arrays behind them."""
         value = self.value(self.start, True)
-        updates, named = self.updates(self.start)
+        updates, named = self.updates(self.start, self.assignments)
         is_flat = not abs(value - self.value(self.halved, True)) > 1e-12  # any update fits a constant loss
         if is_flat or all(np.allclose(x, 0, atol=1e-14) for x in updates.values()):
             return
         is_late = bool(value != self.value(self.start))
+        if is_late and (averages := [p for p in self.step.parameters if self.is_an_average(p, value)]):
+            self.step.parameters = [p for p in self.step.parameters if p not in averages]
+            self.step.at_rest += averages
+            yield from Reading(self.step, self.loss).problems()
+            return
         may_run_twice = is_late and not self.runs_twice
         sign = -1 if value < 0 and re.search("likelihood|`ll`", self.loss.words) else 1
         sources = self.sources()
@@ -158,7 +187,7 @@ class Reading:
             return self.updates(inputs)[0]
 
         def by_names(**inputs: Array) -> Inputs:
-            named = self.updates(inputs)[1]
+            named = self.updates(inputs, (source.site for source in sources.values()))[1]
             return {name: x.sign * named[x[:2]].reshape(inputs[name].shape) for name, x in sources.items()}
 
         ways = [by_names, by_updates]

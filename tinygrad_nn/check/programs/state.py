@@ -16,7 +16,9 @@ from ...capture.origins import file_of, is_local
 from ...engine import Array, Tensor
 from ..problem import at
 
-WEIGHT = re.compile(r"(?<![a-z])([wbu]\w{0,3}|theta|(weight|bias|coef)\w*)\d*(?![a-z])", re.IGNORECASE)
+WEIGHT = re.compile(
+    r"(?<![a-z])([wbu]\w{0,3}|theta|(weight|bias|coef|syn|peso|poids|gewicht)\w*)\d*(?![a-z])", re.IGNORECASE
+)
 MOST_LEAVES = 50_000  # under one variable. One with more holds data
 MOST_COPIED = 5_000_000  # entries of an array. A larger one is data too
 SMALL = 20_000  # entries of an array that is put back after every run, whether or not a run has changed it
@@ -136,10 +138,10 @@ class Parameter:
 
     def __init__(self, state: State, paths: list[Path], name: str) -> None:
         self.state, self.paths, self.name = state, paths, name
-        self.is_weight = bool(WEIGHT.search(name))
         self.start = self.joined([state.original(path) for path in paths])
         self.aliases = [path for path, x in state.leaves.items() if x is state.leaves[paths[0]]]
         self.variables = {key for path in self.aliases for key in path[1:] if isinstance(key, str)}
+        self.is_weight = any(map(WEIGHT.search, [name, *(str(path[-1]) for path in self.aliases)]))
 
     def joined(self, parts: list[Any]) -> Array:
         return np.array(parts[0], float) if len(parts) == 1 else np.hstack(parts).astype(float)

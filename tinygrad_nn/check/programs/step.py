@@ -6,7 +6,7 @@ import contextlib
 import re
 import time
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -25,11 +25,12 @@ from .state import Parameter, State, Values, grouped, is_real
 
 # These are carried from one step to the next, and are no parameters.
 CARRIED = re.compile(
-    r"^(?!w).*(prev|state|veloc|moment|running|(?<![a-z])v_?d?[wb]|total|sum|loss|cost|err)|^(h|cell|hidden|[jl])0?$",
+    r"^(?!w).*(prev|state|veloc|moment|running|(?<![a-z])v_?d?[wb]|total|sum|loss|cost|err|grad)|^(h|cell|hidden|[jl])0?$",
     re.IGNORECASE,
 )
-PENALTY = re.compile(r"l[12](_\w+)?|lam\w*|lmb\w*|reg\w*|weight_decay", re.IGNORECASE)
-UPDATE = re.compile(r"[-+]=|(\S+) *= *\1 *[-+]")  # a large rate may leave nothing of a nudge
+PENALTY = re.compile(r"l[12](_\w+)?|lam\w*|lmb\w*|reg\w*|weight_decay|beta", re.IGNORECASE)
+# A statement of this form shows a parameter even if a large rate leaves nothing of a nudge.
+UPDATE = re.compile(r"[-+]=|(\S+) *= *\(?\1( *\* *\w+\)?)? *[-+]")
 HAS_A_RATE = re.compile(rf"{RATE.pattern}|\.\d+ *\*", re.IGNORECASE)
 SCANNED = 300  # iterations among which one with a repeated index is looked for
 SLOW = 0.01  # seconds for one step, above which its data set is cut
@@ -52,6 +53,7 @@ class Run:
     def __init__(self, step: Step) -> None:
         self.step = step
         self.counts = Counter[Site]()
+        self.largest = 100_000  # entries of any array, or more
         self.sums: dict[Site, Array] = {}
         self.callers = defaultdict[Site, set[object]](set)  # the stacks from which a loss was returned
         self.written: set[int] = set()  # the arrays that were updated in place
@@ -59,6 +61,7 @@ class Run:
 
     def on_tap(self, site: Site, values: tuple[Any, ...]) -> None:
         self.counts[site] += 1
+        self.largest = max(self.largest, values[0].size if isinstance(values[0], np.ndarray) else 0)
         if site.kind == "+=":
             self.written |= {id(values[0]), id(getattr(values[0], "base", None))}
             if self.counts[site] == 1 and "[" in site.name:
@@ -95,6 +98,8 @@ class Step:
         self.roots = [body.variables, *(each for each in modules if each is not body.variables)]
         self.function = body.function  # `capture` follows this, to let the engine into the step
         self.listener: Any = None
+        self.most_entries = np.inf
+        self.watched: Container[Site] | None = None  # the sites that are reported, or None for all
         self.batches: dict[Site, object] = {}  # what each call of `next` gave first
         self.state = self.first_state = State(self.roots)
         self.parameters: list[Parameter] = []
@@ -127,8 +132,9 @@ class Step:
         yield from iterations[3:1:-1] + iterations[:1]
 
     @contextlib.contextmanager
-    def running(self, values: Values, *listeners: Any) -> Iterator[None]:
+    def running(self, values: Values, *listeners: Any, only: Container[Site] | None = None) -> Iterator[None]:
         """Runs the step from these values, once for each listener. The block sees the state that it left."""
+        self.watched = only
         try:
             for self.listener in listeners:
                 self.body.variables.update(self.iteration.variables)
@@ -166,6 +172,7 @@ class Step:
             return
         if time.perf_counter() - start > SLOW:
             changed = self.cropped(changed)
+        self.most_entries = 20 * self.base.largest
         drawn = {p: x / 10 for p, x in random_values(changed).items()}
         # At zero weights, a change to the first layer would not reach the loss.
         points = {p: np.where(p.start == 0, abs(drawn[p]), np.nan_to_num(p.start)) for p in changed}
@@ -182,7 +189,9 @@ class Step:
 
         def nudged(chosen: list[Parameter]) -> Iterator[tuple[Parameter, Outcome]]:
             """Those of which a part of the nudge is left after the step, with the outcome of that run."""
-            run, moved = self.outcome(points | {p: points[p] + drawn[p] / 100 for p in chosen})
+            # A nudge to a weight moves all else, so it would hide what is left of the other nudges.
+            nudges = {p: points[p] + drawn[p] / 100 for p in chosen if len(chosen) == 1 or not p.is_weight}
+            run, moved = self.outcome(points | nudges)
             for p in chosen:
                 share = np.vdot(moved[p] - unmoved[p], drawn[p]) / np.vdot(drawn[p], drawn[p] / 100)
                 least = 0.05 if id(self.state.leaves[p.paths[0]]) in self.base.written else 0.5
@@ -198,12 +207,21 @@ class Step:
         sums = {
             site: x for site, x in before.sums.items() if site.kind != "-" or not update.search(site.name)
         }
+
+        def is_added(p: Parameter, moved: Values, least: int) -> bool:
+            """Whether it is added to another array as it is, as a velocity is."""
+            others = [moved[q] - unmoved[q] for q in kept if q is not p and q.start.shape == p.start.shape]
+            return any(x.size >= least and is_multiple(x, drawn[p]) for x in others)
+
+        # Momentum may use the previous change, which each step overwrites.
+        shapes = {p.start.shape for p in kept} - {()}
+        for p in (p for p in points if p not in kept and p.start.shape in shapes):
+            self.at_rest += [p] * is_added(p, self.outcome(points | {p: points[p] + drawn[p]})[1], 1)
         for p in only or kept:
             run, moved = kept[p]
-            # A velocity is added to another array as it is, so it moves a loss that follows the update.
-            others = [moved[q] - unmoved[q] for q in kept if q is not p and q.start.shape == p.start.shape]
-            is_velocity = any(x.size > 1 and is_multiple(x, drawn[p]) for x in others)
-            is_carried = (is_velocity and not p.is_weight) or CARRIED.search(p.name)
+            is_velocity = is_added(p, moved, 2)  # it moves a loss that follows the update
+            is_a_total = not p.start.ndim and any(x.name == p.name and is_a_loss(x, None) for x in sums)
+            is_carried = (is_velocity and not p.is_weight) or is_a_total or CARRIED.search(p.name)
             effects = {site: np.abs(x - run.sums.get(site, x)) > 0 for site, x in sums.items()}
             if not is_carried and any(map(np.any, effects.values())):
                 self.parameters.append(p)

@@ -15,11 +15,11 @@ from ...capture.taps import Site
 from ...engine import Array
 from ..diagnosis.factors import exact_factor, is_multiple
 from ..judging import largest
-from .losses import is_a_loss
+from .losses import SQUARED, is_a_loss
 
 Named = dict[tuple[Site, int], Array]  # what each site reported the first time, the second, and so on
 CHANGES_A_GRADIENT = re.compile(
-    r"sqrt|\*\* *\(?(0?\.5|1 */ *2)|clip|(?<![a-z])norm(?![a-z])|sign\(", re.IGNORECASE
+    r"sqrt|\*\* *\(?-?(0?\.5|1 */ *2)|clip|(?<![a-z])norm(?![a-z])|sign\(|1\.?0? *- *\S*beta", re.IGNORECASE
 )
 
 
@@ -42,13 +42,13 @@ def follows(update: Array, named: Array, point: Array) -> bool:
 
 
 def source_of(update: Array, point: Array, named: Named) -> Source | None:
-    """The last array that the update follows, before any is clipped or divided by a root. All are flat."""
+    """The last array that the update follows, before any is clipped, averaged or divided by a root."""
     found, latest = None, update
     for (site, turn), x in named.items():
         if x.size != update.size or not 0 < np.ptp(x) < np.inf or is_a_loss(site, None):
             continue
         is_the_parameter = np.allclose(x, point - update) or is_multiple(x, point)
-        if is_the_parameter or (found and is_multiple(x, latest**2)):  # the second is RMSprop's average
+        if is_the_parameter or (x.min() >= 0 and SQUARED.search(site.text())):  # or RMSprop's average
             continue
         for sign in (sign for sign in (1, -1) if follows(update, sign * x, point)):
             is_clipped = np.array_equal(x, latest.clip(-largest(x), largest(x))) and largest(x) < largest(
