@@ -516,13 +516,13 @@ for x, y in zip(X, Y):
         DATA + """\
 w, m, v, losses = np.ones(3), 0, 0, []
 for t in range(1, 500):
-    g = X.T @ (X @ w - labels)
+    g = X.T @ X @ w - 90
     m = 0.9 * m + 0.1 * g
     v = 0.99 * v + 0.01 * g**2
     w = w - 0.1 * m / (1 - 0.9**t) / np.sqrt(v / (1 - 0.99**t) + 0.01)
-    losses.append(np.sum((X @ w - labels) ** 2))
+    losses.append(np.sum((X @ w) ** 2) / 2 - 90 * w.sum())
 """,
-        *("w against `losses`", "(X @ w - labels)\n", "(X @ w + labels)\n", "sign"),
+        *("w against `losses`", "w - 90\n", "w + 90\n", "sign"),
     ),
     "an average of squares whose name looks like a loss": Sample(
         DATA + """\
@@ -588,6 +588,17 @@ for start in 0, 7:
         layer.W -= 0.1 * layer.x.T @ dz
 """,
         *("layers[", "(1 - layer.a**2)", "(1 - d**2)", "wrong-operand wrong-derivative"),
+    ),
+    "lists of the layers' values": Sample(
+        DATA + """\
+V, W = rng.normal(size=(2, 3, 3))
+for step in range(500):
+    sums = [X @ V]
+    outputs = list(map(np.tanh, sums))
+    error = np.tanh(X @ V) @ W - Y
+    W, V = W - 0.01 * outputs[-1].T @ error, V - 0.01 * X.T @ (error @ W.T / np.cosh(X @ V) ** 2)
+""",
+        *("V and W", "outputs[-1].T", "sums[-1].T", "wrong-operand"),
     ),
     "a function that is handed to SciPy": Sample(
         DATA + """\

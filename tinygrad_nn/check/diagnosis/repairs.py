@@ -143,7 +143,11 @@ class Repairs:
         self.deadline = start + self.seconds
 
     def rate(self, slopes: Slopes) -> float:
-        return self.trial.factor(slopes) if self.case.problem.has_factor else 1
+        """The factor at which the most gradients are right. That of the verdict is preferred."""
+        rates = (
+            [self.trial.gradients.scale, self.trial.factor(slopes)] if self.case.problem.has_factor else [1]
+        )
+        return max(rates, key=lambda rate: len(self.trial.right(slopes, rate)))
 
     def right(self, changes: list[Change], slopes: Slopes, least: int = 0) -> set[str]:
         """The gradients that are right in every trial, at one rate for each iteration of a loop.
@@ -178,7 +182,7 @@ class Repairs:
                 break
             for part in getattr(s.root, "elts", [s.root]):
                 probe = [Change("", Edit(s.block, part, part, f"({s.text(part)} * 1.5 + 0.01)"))]
-                after = {} if isinstance(s.node, ast.If | ast.Expr) else trial.slopes(probe)
+                after = trial.slopes(probe) if s.has_a_value else {}
                 moved = {k for k in self.names if not np.array_equal(after.get(k, 0), before.get(k, ()))}
                 # A part of the forward pass is left out, unless it may be the a − y of an inferred loss.
                 if not after or (moved and (s.subtracts() or trial.keeps_the_loss(probe))):

@@ -91,6 +91,9 @@ class Statement:
         self.is_in_a_helper = type(block) is Block and len(getattr(block.tree, "body", ())) < 4
         self.value = functools.cache(self.evaluate)
         self.root = getattr(node, "value", None) or getattr(node, "test", None) or node.iter
+        self.has_a_value = not isinstance(node, ast.If | ast.Expr)
+        if callee(self.root) in ("append", "insert") and isinstance(node, ast.Expr):
+            self.root, self.has_a_value = self.root.args[-1], True
         self.parts = [x for x in ast.walk(self.root) if isinstance(x, ast.expr)]
         self.targets = [node.target] if isinstance(node, ast.AugAssign) else getattr(node, "targets", [])
         subscripts = [x for x in self.parts + self.targets if isinstance(x, ast.Subscript)]
@@ -178,7 +181,12 @@ class Statement:
                 return len(small) <= len(large) and all(a in (1, b) for a, b in pairs)
             return other is not None and shape in (other, None)
 
-        found = [name if fits(self.shape(name)) else f"{name}.T" for name in self.names]
+        names = self.names
+        if isinstance(node, ast.Subscript):  # the same item of another list
+            names = names + [
+                f"{name}[{self.text(node.slice)}]" for name in names if type(self.value(name)) is list
+            ]
+        found = [name if fits(self.shape(name)) else f"{name}.T" for name in dict.fromkeys(names)]
         found = [name for name in found if name != text and fits(self.shape(name))]
         return sorted(found, key=lambda name: -difflib.SequenceMatcher(None, name, text).ratio())
 

@@ -53,7 +53,7 @@ class Program(Taps):
         self.script = Script(self)
         self.counts = Counter[Any]()
         self.finished: set[Any] = set()  # loops that are left at once, so that the training is skipped
-        self.updating: dict[Any, int] = {}  # loops that have parameters, with their iterations during a check
+        self.updating: dict[Any, int] = {}  # loops that train, with their iterations during a check
         self.grown: dict[int, Growth] = {}  # by the identity of the array that an update has made larger
         self.findings: list[Finding] = []
         self.checked_names: set[str] = set()  # of the functions that those cover
@@ -131,14 +131,14 @@ class Program(Taps):
             # If an error is the program's own, it will come to that itself.
             with contextlib.suppress(Exception), contextlib.closing(step):
                 step.find_parameters()
+                own, inferred = step.losses("\n".join(self.script.sources))
                 self.updating = dict.fromkeys(self.updating, 0)
-                if step.parameters:
+                if own or inferred:
                     self.updating[site] = 0
                 if step.parameters and step.idle and self.patience:  # as for a sequence of one word
                     self.patience -= 1
                     self.counts[site] -= 1
                     return
-                own, inferred = step.losses("\n".join(self.script.sources))
                 may_infer |= not step.body.rewriter.has_rare_branch
                 if readings := self.readings(step, own, inferred if may_infer else []):
                     self.checked_names.update(each.name for each in step.base.counts if each.kind == "return")

@@ -47,8 +47,10 @@ def source_of(update: Array, point: Array, named: Named) -> Source | None:
     for (site, turn), x in named.items():
         if x.size != update.size or not 0 < np.ptp(x) < np.inf or is_a_loss(site, None):
             continue
+        if found and is_multiple(x, latest**2):  # RMSprop's average, so the optimiser has begun
+            return found
         is_the_parameter = np.allclose(x, point - update) or is_multiple(x, point)
-        if is_the_parameter or (x.min() >= 0 and SQUARED.search(site.text())):  # or RMSprop's average
+        if is_the_parameter or (x.min() >= 0 and SQUARED.search(site.text())):
             continue
         for sign in (sign for sign in (1, -1) if follows(update, sign * x, point)):
             is_clipped = np.array_equal(x, latest.clip(-largest(x), largest(x))) and largest(x) < largest(
