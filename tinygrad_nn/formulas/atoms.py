@@ -59,7 +59,7 @@ class Atom(sympy.Dummy):
     label: str | None
     serial: int  # later atoms have greater ones
     complexity: float
-    definition: Expr = None  # for a variable that has a line of its own
+    definition: Expr = None  # the right side of its equation, if it has a line of its own
     of: Any = None  # for a δ or a gradient, the variable that it belongs to
 
     def __new__(
@@ -89,7 +89,7 @@ def head(x: object) -> Head | None:
 
 def resolved(x: Expr) -> Expr:
     """Returns the definition of a variable that has one, and otherwise x."""
-    return x.definition if isinstance(x, Atom) and x.definition is not None else x
+    return x.definition if head(x) is Kind.VARIABLE and x.definition is not None else x
 
 
 def is_size(x: Expr) -> bool:

@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Collection
-from typing import Any, NamedTuple
+from typing import Any
 
 import sympy
 
@@ -30,13 +30,6 @@ ARITHMETIC = ops_of(ops.add, ops.subtract, ops.multiply, ops.divide)
 ACTIVATIONS = ops_of(ops.sigmoid, ops.tanh, ops.relu, ops.softmax, ops.softplus, gelu, ops.maximum)
 
 
-class Line(NamedTuple):
-    """An equation. The atom is a variable, a δ or a gradient."""
-
-    atom: Atom
-    expr: Expr
-
-
 def is_view_of_a_source(value: Value, sources: Collection[Value]) -> bool:
     """Whether the value only rearranges part of a source, as Θ1 does for an unrolled θ."""
     while value.step and value.step.op in VIEWS:
@@ -62,7 +55,7 @@ class Derivation:
         self.program, self.algebra, self.inlined = program, algebra, inlined
         self.terms: dict[Value, Term] = {}
         self.atoms: dict[Value, Atom] = {}  # of the values that are written as a name
-        self.lines: list[Line] = []
+        self.lines: list[Atom] = []  # the variables, δs and gradients that have a definition
         self.forward: set[Atom] = set()  # the variables of the forward pass
         self.scale: Expr | None = None  # each δ is this times the gradient
 
@@ -163,7 +156,7 @@ class Derivation:
         atom.definition = expr
         if is_forward:
             self.forward.add(atom)
-        self.lines.append(Line(atom, expr))
+        self.lines.append(atom)
         self.terms[value] = term._replace(expr=scalar * atom)
 
     def add_delta(self, gradient: Value) -> bool:
@@ -192,7 +185,7 @@ class Derivation:
     def add_gradient(self, value: Value) -> Atom:
         """Returns the atom for a value's gradient. It adds a line, unless the value has a δ already."""
         of = self.atoms[value]
-        for atom, _ in self.lines:
+        for atom in self.lines:
             if atom.of is of:
                 return atom
         gradient = self.program.gradients.get(value)
@@ -201,15 +194,16 @@ class Derivation:
 
     def add_line(self, kind: Kind, of: Expr, term: Term) -> Atom:
         """Adds the line for the δ or the gradient of a variable, and returns its atom."""
-        expr = self.algebra.expanded(term)
+        definition = self.algebra.expanded(term)
         atom = Atom(kind, (), term.shape)
         atom.of = of
-        self.lines.append(Line(atom, expr))
+        atom.definition = definition
+        self.lines.append(atom)
         return atom
 
     def name_variables(self) -> None:
         """Labels variables with the user's names, numbered where they repeat, or as z1, a1, u1 and so on."""
-        with_delta = {atom.of for atom, _ in self.lines if atom.op is Kind.DELTA}
+        with_delta = {atom.of for atom in self.lines if atom.op is Kind.DELTA}
 
         def default_name(atom: Atom) -> str:
             if atom is self.result:
@@ -235,24 +229,21 @@ class Derivation:
                 preferred = [letter + layer for letter in "ah" if layer.isdigit()]
             atom.label = claim_name(preferred, stem if stem[-1].isalpha() else f"{stem}_", taken)
 
-    def lines_for(self, *roots: Any) -> list[Line]:
+    def lines_for(self, *roots: Any) -> list[Atom]:
         """Returns the lines that these formulas need, in order."""
         needed = set(atoms_in(*roots))
-        kept = []
-        for line in reversed(self.lines):
-            if line.atom in needed:
-                needed.update(atoms_in(line.expr))
-                kept.append(line)
-        return kept[::-1]
+        for atom in reversed(self.lines):
+            if atom in needed:
+                needed.update(atoms_in(atom.definition))
+        return [atom for atom in self.lines if atom in needed]
 
-    def by_pass(self, lines: list[Line]) -> tuple[list[Line], list[Line]]:
+    def by_pass(self, lines: list[Atom]) -> tuple[list[Atom], list[Atom]]:
         """Returns those of the lines that belong to the forward pass, and the others."""
-        forward = [line for line in lines if line.atom in self.forward]
-        return forward, [line for line in lines if line.atom not in self.forward]
+        return sympy.sift(lines, lambda atom: atom in self.forward, binary=True)
 
     def used_once(self) -> set[Value]:
         """Returns the forward values that the user did not name, and whose variables are mentioned once."""
-        mentions = Counter(atom for line in self.needed for atom in atoms_in(line.expr, line.atom.of))
+        mentions = Counter(atom for line in self.needed for atom in atoms_in(line.definition, line.of))
         return {
             v for v, atom in self.atoms.items() if mentions[atom] == 1 and atom in self.forward and not v.name
         }

@@ -13,7 +13,7 @@ from ..ir import Value
 from .analysis import Analysis
 from .assumptions import AssumingAlgebra
 from .atoms import Atom, Kind, atoms_in
-from .derivation import Derivation, Line
+from .derivation import Derivation
 from .indexing import IndexAlgebra
 from .inputs import by_name
 from .latex import Latex
@@ -132,7 +132,7 @@ def write_out(analysis: Analysis, derivation: Derivation, notation: type[Text]) 
     write = notation(derivation.result.label, analysis.size_values)
     first, second = derivation.by_pass(derivation.needed)
     forward, backward = (
-        {line.atom: write.equation(*line) for line in part} for part in (first, in_reading_order(second))
+        {atom: write.equation(atom) for atom in part} for part in (first, in_reading_order(second))
     )
     notes = list(map(write.prose, derivation.algebra.assumptions))
     notes += map(write, analysis.conditions[:MOST_CONDITIONS])
@@ -161,13 +161,13 @@ def meanings(analysis: Analysis, derivation: Derivation, write: Text) -> list[st
     return sizes + delta
 
 
-def in_reading_order(lines: list[Line]) -> list[Line]:
+def in_reading_order(lines: list[Atom]) -> list[Atom]:
     """Returns the lines with the inputs' gradients at the end, those nearest to the cost first."""
-    position = {line.atom: i for i, line in enumerate(lines)}
+    position = {line: i for i, line in enumerate(lines)}
 
-    def order(line: Line) -> int:
-        if line.atom.op is Kind.GRADIENT and line.atom.of.definition is None:
-            return max((position.get(atom, -1) for atom in atoms_in(line.expr)), default=-1)
+    def order(line: Atom) -> int:
+        if line.op is Kind.GRADIENT and line.of.definition is None:
+            return max((position.get(atom, -1) for atom in atoms_in(line.definition)), default=-1)
         return -2
 
     return sorted(lines, key=order)
@@ -202,20 +202,21 @@ def formula_for(cost: Callable[..., Any], inputs: dict[str, Any], name: str) -> 
         analysis = Analysis(cost, inputs)
         (value,) = analysis.values_called(name)
         derivation = for_reading(analysis, [*analysis.parameters, value])
-        lines = dict(derivation.lines)
         steps = [derivation.gradients[value]]
         own_names = {atom: v.name for v, atom in derivation.atoms.items() if v.name}
         for atom in steps:  # a variable that the user did not name must be defined too
-            new = (a for a in atoms_in(lines[atom]) if a in lines and (a.of or a) not in own_names)
+            new = (
+                a for a in atoms_in(atom.definition) if a in derivation.lines and (a.of or a) not in own_names
+            )
             steps += [a for a in dict.fromkeys(new) if a not in steps]
         del steps[MOST_STEPS:]
-        mentioned = {a.of or a for atom in steps for a in atoms_in(atom, lines[atom])} & own_names.keys()
+        mentioned = {a.of or a for atom in steps for a in atoms_in(atom, atom.definition)} & own_names.keys()
         counts = Counter(map(own_names.get, mentioned))
         for atom in mentioned:  # a name needs its number only if it repeats within these steps
             if counts[own_names[atom]] == 1:
                 atom.label = own_names[atom]
         write = Text(derivation.result.label, analysis.size_values)
-        step, *notes = [write.equation(atom, lines[atom]) for atom in steps]
+        step, *notes = map(write.equation, steps)
         notes += meanings(analysis, derivation, write)
         return f"{step}, where {', '.join(notes)}" if notes else step
     return None

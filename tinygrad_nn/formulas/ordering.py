@@ -3,7 +3,7 @@
 import sympy
 
 from . import known
-from .atoms import Expr, Kind, atoms_in, head, is_negative, is_size, shape_of
+from .atoms import Expr, Kind, atoms_in, head, is_negative, is_size, resolved, shape_of
 
 Key = tuple[int | str, ...]
 
@@ -17,9 +17,7 @@ def newest(x: Expr) -> int:
 
 def is_given(x: Expr) -> bool:
     """Whether x is made of inputs and numbers alone, as a bias or the gradient of a penalty is."""
-    return all(
-        a.definition is None and a.op not in (Kind.DELTA, known.MATMUL, known.SUM) for a in atoms_in(x)
-    )
+    return all(resolved(a) is a and a.op not in (Kind.DELTA, known.MATMUL, known.SUM) for a in atoms_in(x))
 
 
 def has_scalars(term: Expr) -> bool:

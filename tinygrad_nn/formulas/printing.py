@@ -63,8 +63,8 @@ class Printer(ABC):
         """Returns the text of x, in brackets if its precedence is lower than that of the context."""
         return self.within(self.write(x), context)
 
-    def equation(self, left: Atom, right: Expr) -> str:
-        return f"{self(left)} = {self(right)}"
+    def equation(self, atom: Atom) -> str:
+        return f"{self(atom)} = {self(atom.definition)}"
 
     def within(self, printed: Printed, context: int) -> str:
         text, precedence = printed

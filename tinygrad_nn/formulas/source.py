@@ -6,8 +6,8 @@ from ..capture.names import Path, entries
 from ..ir import Value
 from ..trees import BRANCHES, children
 from .analysis import Analysis
-from .atoms import Kind
-from .derivation import Derivation, Line
+from .atoms import Atom, Kind
+from .derivation import Derivation
 from .numpy_code import Numpy, is_usable
 from .printing import SUM
 from .resizing import Axis, general_lengths
@@ -73,8 +73,8 @@ class Module:
                 lines.append(f"{self.code.variable(atom)} = {self.access(path)}")
         return lines
 
-    def assignments(self, lines: list[Line]) -> list[str]:
-        return [self.code.equation(*line) for line in lines]
+    def assignments(self, lines: list[Atom]) -> list[str]:
+        return list(map(self.code.equation, lines))
 
     def nested(self, tree: Any, path: Path, found: dict[Any, str]) -> str:
         """Returns code that arranges the gradients in `found` as the inputs are nested."""
