@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..capture.names import Path, entries, label
-from .resizing import Trial, is_whole, map_entries
+from .resizing import FINISHED, Trial, is_whole, map_entries
 
 DATA = re.compile(
     r"(x|y|t|xs|ys|ts|inputs?|targets?|labels?|data|images?|masks?|eps|noise)(_\w+|\[\d+\]|\d*)",
@@ -58,7 +58,7 @@ def with_reals(cost: Callable[..., Any], inputs: dict[str, Any]) -> tuple[dict[s
     changed = []
     for path in [path for path, x in entries(inputs) if is_whole(x)]:
         attempt = map_entries(lambda at, x, path=path: float(x) if at == path else x, inputs)  # type: ignore[misc]
-        if Trial(cost, attempt).failure is None:
+        if Trial(cost, attempt).progress == FINISHED:
             inputs = attempt
             changed.append(path)
     return inputs, changed

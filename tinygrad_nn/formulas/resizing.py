@@ -1,10 +1,9 @@
 """Finds which axes of the inputs can grow, and which must grow together, by trying it."""
 
-from __future__ import annotations
-
 import contextlib
 import io
 import itertools
+import math
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -25,6 +24,7 @@ class Axis(NamedTuple):
 
 
 Growth = dict[Axis, int]
+FINISHED = (math.inf,)  # the progress of a run that did not fail
 
 
 @dataclass(eq=False)
@@ -62,7 +62,7 @@ def lengths(inputs: dict[str, Any]) -> dict[Axis, int]:
 
 def general_lengths(inputs: dict[str, Any], sizes: dict[Any, Size]) -> dict[Axis, Any]:
     """Each length, as a formula in the sizes' symbols."""
-    found: dict[Axis, Any] = dict(lengths(inputs))
+    found: dict[Axis, Any] = lengths(inputs)
     for symbol, size in sizes.items():
         for axis, rate in size.growth.items():
             found[axis] += rate * (symbol - size.value)
@@ -120,12 +120,12 @@ class Trial(Interpreter):
     def __init__(self, cost: Callable[..., Any], inputs: dict[str, Any]) -> None:
         self.ops = 0
         self.frames = NewFrames()
-        self.failure: tuple[int, ...] | None = None  # the later, the greater
+        self.progress: tuple[float, ...] = FINISHED  # the later it fails, the greater
         try:
             with running(cost, inputs, self) as arguments:
                 cost(**arguments)
         except Exception as error:  # sizes that do not fit can fail in any way
-            self.failure = self.ops, *[line.number for line in error_lines(error)]
+            self.progress = self.ops, *[line.number for line in error_lines(error)]
         self.wholes = {name: x for name, x in self.frames.first_locals().items() if is_whole(x)}
 
     def call(self, op: Op, args: tuple[Any, ...]) -> Any:
@@ -133,9 +133,6 @@ class Trial(Interpreter):
         result = super().call(op, args)
         self.ops += 1
         return result
-
-    def got_further_than(self, other: Trial) -> bool:
-        return self.failure is None or (other.failure is not None and self.failure > other.failure)
 
 
 def free_sizes(cost: Callable[..., Any], inputs: dict[str, Any], first: Collection[Path]) -> list[Size]:
@@ -165,13 +162,15 @@ def free_sizes(cost: Callable[..., Any], inputs: dict[str, Any], first: Collecti
     def search(seed: Axis, growth: Growth) -> None:
         value = length[seed]
         trial = Trial(cost, grown(inputs, growth))
-        while trial.failure is not None:
-            tried = ((more, Trial(cost, grown(inputs, growth | more))) for more in additions(seed, growth))
-            better = next((pair for pair in tried if pair[1].got_further_than(trial)), None)
-            if better is None:
+        while trial.progress != FINISHED:
+            for more in additions(seed, growth):
+                attempt = Trial(cost, grown(inputs, growth | more))
+                if attempt.progress > trial.progress:
+                    break
+            else:
                 return
-            growth = growth | better[0]
-            trial = better[1]
+            growth = growth | more
+            trial = attempt
         names = (k for k, v in base.wholes.items() if v == value and trial.wholes.get(k) == value + 1)
         sizes.append(Size(seed, value, growth, next(names, None)))
 

@@ -114,7 +114,7 @@ def generalise(
         together: Counter[Any] = Counter()
         for s, size in symbols.items():
             together.update({axis: (after[s] - before[s]) * rate for axis, rate in size.growth.items()})
-        if (finals := numbers_at(dict(together))) is None:
+        if (finals := numbers_at(together)) is None:
             return None
         # The cache goes by type too, since 1 and 1.0 are equal, and must not share a formula.
         fit_once = functools.lru_cache(None, typed=True)(functools.partial(fit, before, after))
