@@ -20,22 +20,17 @@ Piece = tuple[Expr, Term]  # where it starts along the axis, and its entries
 
 def normalised(index: Index, rank: int) -> Index:
     """Returns the index with its `...` written out, and with no `:` at its end."""
-    if any(part is ... for part in index):
-        used = sum(p.ndim if isinstance(p, Term) and p.kind == "b" else p is not None for p in index)
-        index = tuple(q for p in index for q in ([ALL] * (rank - used + 1) if p is ... else [p]))
-    while index and is_whole_axis(index[-1]):
+    used = sum(p.ndim if isinstance(p, Term) and p.kind == "b" else p is not None for p in index)
+    index = tuple(q for p in index for q in ([ALL] * (rank - used + 1) if p is ... else [p]))
+    while index and index[-1] == ALL:
         index = index[:-1]
     return index
-
-
-def is_whole_axis(part: object) -> bool:
-    return isinstance(part, slice) and part == ALL
 
 
 def sliced_axis(index: Index) -> int | None:
     """Returns the axis if the index takes one contiguous range of one axis, and otherwise None."""
     match index:
-        case *before, slice(step=None) if all(map(is_whole_axis, before)):
+        case *before, slice(step=None) if all(part == ALL for part in before):
             return len(before)
     return None
 
@@ -78,7 +73,7 @@ class IndexAlgebra(Algebra):
         axis = sliced_axis(index)
         if not index or (axis is not None and same(x.shape, self.out.shape)) or not shape_of(x.expr):
             return x.expr
-        if all(part is None or is_whole_axis(part) for part in index):
+        if all(part in (None, ALL) for part in index):
             return self.on_reshape(x)
         if axis is not None and index[-1].stop == x.shape[axis]:
             index = (*index[:-1], slice(index[-1].start, None))

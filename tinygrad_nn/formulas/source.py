@@ -53,8 +53,11 @@ class Module:
 
     def setting_checks(self) -> list[str]:
         """Returns lines that check the lengths of lists, and the inputs that are not numbers."""
-        lists = {name: x for name, x in self.inputs.items() if isinstance(x, list | tuple)}
-        fixed = [f"len({self.access((name,))}) == {len(x)}" for name, x in lists.items()]
+        fixed = [
+            f"len({self.access((name,))}) == {len(x)}"
+            for name, x in self.inputs.items()
+            if isinstance(x, list | tuple)
+        ]
         for path, x in entries(self.inputs):
             if x is None or isinstance(x, str | bool):
                 fixed.append(f"{self.access(path)} {'is' if x is None else '=='} {self.literal(x)}")

@@ -17,9 +17,8 @@ def regrouped(x: Expr) -> Expr:
     factor = max(counts, key=lambda f: (counts[f] - 1) * complexity(f))
     if counts[factor] < 2:
         return x
-    sharing = [term for term in x.args if factor in sympy.Mul.make_args(term)]
-    rest = sympy.Add(*[term for term in x.args if term not in sharing])
-    return factor * tidy(sympy.Add(*[term / factor for term in sharing])) + tidy(rest)
+    sharing, rest = sympy.sift(x.args, lambda term: factor in sympy.Mul.make_args(term), binary=True)
+    return factor * tidy(sympy.Add(*[term / factor for term in sharing])) + tidy(sympy.Add(*rest))
 
 
 def opened_and_factored(x: Expr) -> Iterator[Expr]:

@@ -45,9 +45,6 @@ class Literal:
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Literal) and np.array_equal(self.array, other.array, equal_nan=True)
 
-    def __hash__(self) -> int:
-        return hash(self.array.shape)
-
 
 class Entry(NamedTuple):
     op: Op | str  # or "input", or the kind of a constant
