@@ -52,9 +52,9 @@ def fits(values: Array) -> bool:
 
 
 def root_mean_square(values: Array) -> str:
-    """Returns the root mean square as text. Scaling first keeps tiny gradients from squaring to 0."""
-    peak = float(np.abs(values).max(initial=0))
-    return number(peak * np.sqrt(np.mean(np.square(values / peak))) if 0 < peak < np.inf else peak, 2)
+    """Returns it as text, for finite values. Scaling first keeps tiny gradients from squaring to 0."""
+    peak = float(np.abs(values).max())
+    return number(peak * np.sqrt(np.mean(np.square(values / peak))) if peak else 0, 2)
 
 
 def summary(values: Array, is_gradient: bool) -> str:

@@ -101,9 +101,13 @@ class Drawing:
         """Returns the values that leave a card, or the last few if there are many."""
         if isinstance(unit, Node):
             return [unit]
-        users = self.survey.users
-        leaving = [n for n in unit.members if any(self.folding.unit(user) is not unit for user in users[n])]
-        return [*leaving, *[self.survey.root] * (unit.members[-1] is self.survey.root)][-MOST_OUTPUTS:]
+        leaving = [
+            node
+            for node in unit.members
+            if node is self.survey.root
+            or any(self.folding.unit(user) is not unit for user in self.survey.users[node])
+        ]
+        return leaving[-MOST_OUTPUTS:]
 
     def source_of(self, node: Node) -> Node:
         """Returns the node whose card stands for this one."""

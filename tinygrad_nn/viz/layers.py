@@ -1,13 +1,14 @@
 """Finds the dense layers of a model by running one example through it, and its δs by backpropagation."""
 
-import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from ..capture import Recorder
+from ..capture.places import Place, replacing
 from ..engine import Array, Mode, Op, Tensor, backpropagate, interpreting, op_of, ops_of, seed_for, tracking
 from ..formulas import known
 from ..formulas.idioms import with_idioms
@@ -66,40 +67,37 @@ def from_thetas(thetas: list[Array]) -> Callable[[Tensor], Tensor]:
     return network
 
 
-@contextlib.contextmanager
-def evaluating(model: Any) -> Iterator[None]:
+def evaluating(model: Any) -> AbstractContextManager[None]:
     """Puts a module in eval mode for a while, so that dropout is off and batch statistics are kept."""
-    with contextlib.ExitStack() as undo:
-        for module in model.modules() if isinstance(model, Module) else ():
-            undo.callback(setattr, module, "training", module.training)
-            module.training = False
-        yield
+    modules = model.modules() if isinstance(model, Module) else ()
+    return replacing((Place(module, "training", is_attribute=True), False) for module in modules)
 
 
 def record_example(model: Any, x: Any) -> tuple[Program, Value]:
     """Returns the model's program for one example, which is zeros if x is None, and its input."""
-    matrices: list[Tensor] = (
-        [p for p in model.parameters() if p.ndim == 2] if isinstance(model, Module) else []
-    )
-    if isinstance(model, list | tuple) and model:
-        matrices = [as_floats(theta) for theta in model]
-        model = from_thetas(matrices)
-        matrices = [matrices[0][:, 1:]]
+    weights: Array = None  # of the first layer, if they can be found
+    if isinstance(model, Module):
+        weights = next((p for p in model.parameters() if p.ndim == 2), None)
+    elif isinstance(model, list | tuple) and model:
+        thetas = list(map(as_floats, model))
+        model = from_thetas(thetas)
+        weights = thetas[0][:, 1:]
+    inputs: Any = None if weights is None else weights.shape[1]
     if not callable(model):
         raise TypeError(
             f"draw_network takes a module, a function or a list of Θ matrices, not {model!r:.40}."
         )
-    if x is None and not matrices:
+    if x is None and inputs is None:
         raise ValueError("The number of inputs cannot be told from this model. Pass an example, x.")
-    example = np.zeros(matrices[0].shape[1]) if x is None else as_floats(x)
-    if matrices and example.size != matrices[0].shape[1] and example.ndim < 3:
+    example = np.zeros(inputs) if x is None else as_floats(x)
+    if inputs not in (None, example.size) and example.ndim < 3:
         raise ValueError(
-            f"x must be one example, of {matrices[0].shape[1]} numbers, and it has shape {example.shape}. "
+            f"x must be one example, of {inputs} numbers, and it has shape {example.shape}. "
             "From a batch, pass X[0]."
         )
     given = Tensor(example.reshape(1, -1) if example.ndim < 3 else example.reshape(-1, *example.shape[-3:]))
-    if matrices and isinstance(matrices[0], Tensor):
-        given = given.astype(matrices[0].dtype).to(matrices[0].device)
+    if isinstance(weights, Tensor):
+        given = given.astype(weights.dtype).to(weights.device)
     recorder = Recorder()
     with evaluating(model), tracking(True), interpreting(recorder):
         start = recorder.value_of(given)
