@@ -119,10 +119,14 @@ class Sequential(NamedContainer):
     """
 
     def __init__(self, *modules: Module | Mapping[str, Module]) -> None:
-        named = modules[0] if len(modules) == 1 and isinstance(modules[0], dict) else dict(enumerate(modules))
-        if len(modules) == 1 and isinstance(modules[0], list | tuple):
-            raise TypeError("Sequential takes its modules one by one. Write nn.Sequential(*layers).")
-        self._items = {str(name): self._checked(module) for name, module in named.items()}
+        match modules:
+            case [list() | tuple()]:
+                raise TypeError("Sequential takes its modules one by one. Write nn.Sequential(*layers).")
+            case [dict() as by_name]:
+                named = children(by_name)
+            case _:
+                named = enumerate(modules)
+        self._items = {str(name): self._checked(module) for name, module in named}
 
     def forward(self, input: ArrayLike) -> Tensor:
         for module in self._items.values():

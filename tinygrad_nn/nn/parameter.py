@@ -44,9 +44,7 @@ def float_type(dtype: DTypeLike | None) -> np.dtype[Any]:
     raise TypeError(f'{dtype!r} is neither a float dtype, such as np.float32, nor "cpu" or "cuda".')
 
 
-def new_parameter(
-    shape: int | Sequence[int], dtype: DTypeLike | None = None, device: str | None = None
-) -> Parameter:
+def new_parameter(shape: int | Sequence[int], dtype: DTypeLike | None, device: str | None) -> Parameter:
     """Zeros, for a layer's `dtype=` and `device=`."""
     zeros = np.zeros(shape, float_type(dtype))
     return Parameter(zeros if device is None else Tensor(zeros).to(device))

@@ -13,7 +13,7 @@ from ..engine import Array, Shape, Tensor, in_float32
 from ..ops.elementwise import floating
 from ..ops.networks.pooling import Geometry, max_pool, pool_winners, sum_pool
 from ..ops.networks.windows import NO_PADDING, output_size, reach_of
-from ..ops.shapes import operand
+from ..ops.shapes import along, operand
 from .function_layer import FunctionLayer
 from .images import as_images, check_images, like_input, window_geometry
 from .validation import Sizes, per_axis, wrong_shape
@@ -115,12 +115,12 @@ def adaptive_avg_pool_nd(axes: int, x: Array, wanted: OutputSize) -> Array:
     if isinstance(wanted, tuple | list) and len(wanted) == axes:
         wanted = [n if count is None else count for n, count in zip(size, wanted, strict=True)]
     counts = per_axis(layer, "output_size", wanted, axes)
+    pooled = tuple(range(x.ndim - axes, x.ndim))
     if max(counts) == 1:
-        return x.mean(axis=tuple(range(-axes, 0)), keepdims=True)
-    for axis, n, count in zip(range(-axes, 0), size, counts, strict=True):
+        return x.mean(axis=pooled, keepdims=True)
+    for axis, n, count in zip(pooled, size, counts, strict=True):
         spans = [slice(i * n // count, math.ceil((i + 1) * n / count)) for i in range(count)]
-        later_axes = [slice(None)] * (-1 - axis)
-        x = np.stack([x[..., span, *later_axes].mean(axis=axis) for span in spans], axis)
+        x = np.stack([x[along(axis, span)].mean(axis=axis) for span in spans], axis)
     return x
 
 

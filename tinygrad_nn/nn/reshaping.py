@@ -60,14 +60,15 @@ def pad(input: ArrayLike, pad: Sequence[int], mode: str = "constant", value: flo
 def flatten(input: ArrayLike, start_dim: int = 1, end_dim: int = -1) -> Tensor:
     input = operand(input)
     shape = input.shape
-    axes = range(-input.ndim, input.ndim)
-    if start_dim not in axes or end_dim not in axes or start_dim % len(shape) > end_dim % len(shape):
+    ndim = len(shape)
+    axes = range(-ndim, ndim)
+    if start_dim not in axes or end_dim not in axes or start_dim % ndim > end_dim % ndim:
         raise ValueError(
             f"Flatten cannot join axes {start_dim} to {end_dim} of shape {shape}. It takes a batch: for one "
             "example, write x[None]."
         )
-    start = start_dim % len(shape)
-    end = end_dim % len(shape) + 1
+    start = start_dim % ndim
+    end = end_dim % ndim + 1
     return input.reshape((*shape[:start], math.prod(shape[start:end]), *shape[end:]))
 
 
