@@ -10,10 +10,8 @@
 
 from ...engine import ops_of
 from ...ops.devices import transfer
-from ...ops.products import linear
 from ..loops.lower import PRIMITIVES
 from ..plan import Backend
 from .executable import build
 
-# `linear` is decomposed into a product and a sum, which is then fused like any other.
-BACKEND = Backend(build, PRIMITIVES - ops_of(linear) | ops_of(transfer))
+BACKEND = Backend(build, PRIMITIVES | ops_of(transfer))

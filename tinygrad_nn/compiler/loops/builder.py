@@ -35,7 +35,7 @@ class Builder:
         self.step: Step | None = None  # being lowered
         self.failure = new_view((), BOOL)  # once it is set, the program stops
         self.copies: dict[Buffer, dict[Hashable, View]] = {}  # of each buffer, in other layouts
-        self.products: dict[View, Statement] = {}  # by their results
+        self.products: dict[Buffer, Statement] = {}  # by the buffers of their results
         self.postponed: dict[Value, tuple[View, tuple[Any, ...]]] = {}  # scatters: each one's part and index
         self.users = plan.program.users()
         self.results = Counter([*plan.outputs, *plan.assertions])  # they are read after the last step

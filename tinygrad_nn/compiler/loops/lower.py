@@ -137,7 +137,7 @@ LOWERINGS: dict[Op, Lowering] = {
         }
     ),
     **indexing.LOWERINGS,
-    **products.LOWERINGS,
+    products.MATMUL: products.matmul,
     **images.LOWERINGS,
 }
 # The ops that need no decomposing. `simplify` replaces full_like with broadcast_to.

@@ -1,13 +1,12 @@
 """Matrix products: in BLAS if they are large, and otherwise by whichever loop wastes least."""
 
 import math
-from collections.abc import Callable
 from string import ascii_uppercase
 from typing import Any
 
 import numpy as np
 
-from ...engine import Op, are_alike, by_op, op_of
+from ...engine import are_alike, op_of
 from ...ir import Value
 from ...ops import products
 from ...ops.shapes import transpose_op
@@ -20,6 +19,7 @@ BLAS_SIDES = (96, 192), (16, 512)
 # Costs, in vector multiply-adds. Gathering moves one entry; a dot product loads twice, and ends in a sum.
 GATHER, DOT_STEP, DOT_END = 2, 3, 12
 TURN = 1000  # a result that is made transposed also ends a run of tiles
+MATMUL = op_of(products.matmul)
 
 
 def matmul(b: Builder, out: Value, x: Value, y: Value) -> View:
@@ -30,12 +30,7 @@ def matmul(b: Builder, out: Value, x: Value, y: Value) -> View:
     return b.reshape(multiply(b, left, right), out.shape)
 
 
-def linear(b: Builder, out: Value, x: Value, weight: Value, bias: Value | None) -> View:
-    left, right = as_matrices(b, out, x, swapped(b.view(weight)))
-    return b.reshape(multiply(b, left, right, None if bias is None else b.view(bias)), out.shape)
-
-
-def as_matrices(b: Builder, out: Value, *factors: View | Value) -> list[View]:
+def as_matrices(b: Builder, out: Value, *factors: Value) -> list[View]:
     """Returns both factors in the result's dtype. As in `np.matmul`, a vector becomes a row or a column."""
     require_floats(out)
     x, y = map(b.view, factors)
@@ -46,22 +41,22 @@ def as_matrices(b: Builder, out: Value, *factors: View | Value) -> list[View]:
     return [view if view.dtype == out.dtype else b.laid_out(view, view.order, out.dtype) for view in (x, y)]
 
 
-def multiply(b: Builder, x: View, y: View, start: View | None = None) -> View:
-    """Returns start + x @ y, for factors of one dtype that have two axes or more."""
+def multiply(b: Builder, x: View, y: View) -> View:
+    """Returns the entries of x @ y, for factors of one dtype that have two axes or more.
+
+    The caller gives the result its shape, because the leading axes may have been merged.
+    """
     rows = x.reshaped((math.prod(x.shape[:-1]), x.shape[-1]))
-    if rows and x.ndim > 2 == y.ndim:
-        return b.reshape(multiply(b, rows, y, start), (*x.shape[:-1], y.shape[1]))
+    if rows and y.ndim == 2:  # a stack of matrices times one matrix is a single product
+        x = rows
     way = cheapest_way(b, x, y)
     if way == "rows":
-        return contract(b, "product", x, rows_dense(b, y), start)
+        return contract(b, "product", x, rows_dense(b, y))
     if way == "columns":
-        total = swapped(contract(b, "product", swapped(y), rows_dense(b, swapped(x))))
-        total = b.laid_out(total)
-    elif way == "blas":
-        total = contract(b, "blas", for_blas(b, x), for_blas(b, y))
-    else:
-        total = contract(b, "multiply", x, y)
-    return total if start is None else b.map("add", start, total)
+        return b.laid_out(swapped(contract(b, "product", swapped(y), rows_dense(b, swapped(x)))))
+    if way == "blas":
+        return contract(b, "blas", for_blas(b, x), for_blas(b, y))
+    return contract(b, "multiply", x, y)
 
 
 def cheapest_way(b: Builder, x: View, y: View) -> str:
@@ -105,7 +100,7 @@ def rows_dense(b: Builder, x: View) -> View:
     return x if x.strides[-1] == 1 else b.laid_out(x)
 
 
-def contract(b: Builder, function: str, x: View, y: View, start: View | None = None) -> View:
+def contract(b: Builder, function: str, x: View, y: View) -> View:
     """Adds the statement total[m, n] = Σₖ x[m, k] × y[k, n], with any batch axes, and returns the total."""
     sizes = np.broadcast_shapes(x.shape[:-2], y.shape[:-2])
     batch = ascii_uppercase[: len(sizes)]
@@ -113,13 +108,10 @@ def contract(b: Builder, function: str, x: View, y: View, start: View | None = N
     space |= {"m": x.shape[-2], "n": y.shape[-1], "k": x.shape[-1]}
     total = new_view(tuple(space.values())[:-1], x.dtype)
     operands = [x.spread(batch + "mk", space), y.spread(batch + "kn", space)]
-    if start:
-        start = start if start.dtype == x.dtype else b.map("copy", start, dtype=x.dtype)
-        operands.append(start.spread(batch + "mn", space))
     combine = "add" if space["k"] > 1 else ""
     statement = b.add(function, total.spread(batch + "mn", space), operands, combine=combine)
-    if function == "product" and start is None and not batch:
-        b.products[total] = statement
+    if function == "product":
+        b.products[total.buffer] = statement
     return total
 
 
@@ -129,20 +121,13 @@ def add_to_product(b: Builder, out: Value, x: Any, y: Any) -> View | None:
         if not b.only_user(product) or not isinstance(other, Value) or other in b.postponed:
             continue
         total = b.view(product)
-        statement = b.products.get(total)
-        fits = are_alike(total, out) and other.dtype == out.dtype
-        if statement and fits and b.uses_left[total.buffer] == 1 and product.step.op in LOWERINGS:
-            start = b.view(other).broadcast(out.shape)
-            # A computed row, such as a penalty's slope, may come late, and would delay the product.
-            is_ready = start.strides[0] or start.buffer.slot is not None
-            if is_ready and start.strides[1] == 1 and statement.space[:2] == out.shape:
-                statement.operands += (
-                    View(start.buffer, statement.space, (*start.strides, 0), start.offset),
-                )
-                del b.statements[statement], b.products[total]
+        statement = b.products.get(total.buffer)
+        fits = are_alike(total, out) and other.dtype == out.dtype and total.is_whole(range(total.ndim))
+        if statement and fits and b.uses_left[total.buffer] == 1 and product.step.op is MATMUL:
+            start = b.view(other).broadcast(out.shape).reshaped(statement.space[:-1])
+            if start and start.strides[-1] == 1:
+                statement.operands += (start.indexed(..., None).broadcast(statement.space),)
+                del b.statements[statement], b.products[total.buffer]
                 b.statements[statement] = None
                 return total
     return None
-
-
-LOWERINGS: dict[Op, Callable[..., View]] = by_op({products.matmul: matmul, products.linear: linear})
