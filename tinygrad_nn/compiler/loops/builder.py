@@ -79,8 +79,7 @@ class Builder:
             lead = max(views, key=lambda view: view.entries) if how.get("combine") else target
             order = range(target.ndim) if function in ("product", "blas", "scatter") else lead.order
             axes = [axis for axis in order if target.shape[axis] > 1]
-            if axes != list(range(target.ndim)):
-                views = [view.axes(axes) for view in views]
+            views = [view.axes(axes) for view in views]
         statement = Statement(
             function, views[0], tuple(views[1:]), dtype or target.dtype, step=self.step, **how
         )
@@ -100,8 +99,7 @@ class Builder:
         """
         dtype = dtype or [x.dtype for x in args if isinstance(x, View | Value)][-1]
         operands = list(map(self.view, args, operand_dtypes(function, dtype)))
-        shapes = {view.shape for view in operands}
-        shape = shapes.pop() if len(shapes) == 1 else np.broadcast_shapes(*shapes)
+        shape = np.broadcast_shapes(*{view.shape for view in operands})
         lead = max(operands, key=lambda view: (view.entries, view.buffer.slot is not None))
         target = new_view(shape, BOOL if function in COMPARISONS else dtype, lead.broadcast(shape).order)
         self.add(function, target, operands, dtype)
