@@ -109,7 +109,7 @@ class LoopWriter:
             shift = "0"
         else:
             dtypes = operand_dtypes(function, statement.dtype)
-            words = list(map(self.read, operands[: 2 if function == "product" else None], dtypes))
+            words = list(map(self.read, operands, dtypes))
         formula = "!{0}" if function == "invert" and statement.dtype.kind == "b" else FORMULAS[function]
         value = self.variable(target.dtype, formula.format(*words))
         if statement.reduced:
@@ -169,7 +169,7 @@ class LoopWriter:
         for statement, total in self.sums.items():
             if team > 1:
                 lines += self.across_team(statement, total, gap)
-            results += self.result(statement, total)
+            results.append(self.result(statement, total))
         return [*lines, f"if (row < {rows} && member == 0) {{", *indented(results), "}"]
 
     def across_team(self, statement: Statement, total: str, gap: int) -> list[str]:
@@ -184,13 +184,10 @@ class LoopWriter:
             "__syncthreads();",  # before the next sum writes over the scratch
         ]
 
-    def result(self, statement: Statement, total: str) -> list[str]:
-        """Returns the lines with which a team's first member stores the result."""
-        lines = []
-        if statement.function == "product" and len(statement.operands) > 2:
-            lines.append(f"if (piece == 0) {total} += {self.entry(statement.operands[2])};")
+    def result(self, statement: Statement, total: str) -> str:
+        """Returns the line with which a team's first member stores the result."""
         shift = f"piece * {self.loop.rows}" if self.loop.pieces > 1 else "0"
-        return [*lines, self.stored(statement, self.entry(statement.target, shift), total)]
+        return self.stored(statement, self.entry(statement.target, shift), total)
 
 
 class Source:
