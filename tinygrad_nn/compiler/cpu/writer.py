@@ -123,8 +123,6 @@ class Vector:
         if dtype.kind == "f":
             grows = "fpext" if dtype.itemsize > old.itemsize else "fptrunc"
             how = grows if old.kind == "f" else "sitofp" if old.kind == "i" else "uitofp"
-            if old.kind == "b":
-                return self.choose(self.writer.constant(1, dtype, self.lanes), 0)
         elif old.kind == "b" or dtype.itemsize > old.itemsize:
             how = "sext" if old.kind == "i" else "zext"
         else:
