@@ -8,7 +8,7 @@ import numpy as np
 
 from ..engine import Array, Shape
 from ..ops.shapes import inverse_permutation
-from .loops.statements import coalesce
+from .loops.statements import coalesce, order_of
 
 
 class Layout(NamedTuple):
@@ -35,11 +35,6 @@ def layout_of(x: Array) -> Layout:
     if x.flags.c_contiguous:
         return Layout(x.shape, tuple(axes))
     return Layout(x.shape, order_of(x.strides), tuple([axis for axis in axes if not x.strides[axis]]))
-
-
-def order_of(strides: Shape) -> Shape:
-    """Returns the axes from the outermost in memory to the innermost. Broadcast axes come first."""
-    return tuple(sorted(range(len(strides)), key=lambda axis: -abs(strides[axis]) or -math.inf))
 
 
 def dense(x: Array) -> Array:

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Array, Function, are_alike, by_op, is_array, is_private, op_of
+from ..engine import Array, Function, are_alike, by_op, is_private, op_of
+from ..engine.buffers import new_array
 from ..ir import Step, Value
 from ..ops.elementwise import add, divide, multiply, subtract
 from ..ops.indexing import scatter
@@ -126,5 +127,5 @@ def owned(results: list[Array]) -> Sequence[Array]:
     """Returns the results, with a copy of each that something else can reach."""
     for i in range(len(results)):
         if not is_private(getrefcount(results[i]), results[i]):
-            results[i] = results[i].copy() if is_array(results[i]) else np.array(results[i])
+            results[i] = new_array(results[i])
     return results

@@ -13,7 +13,7 @@ from .backward import backpropagate
 from .buffers import TWO_DEVICES, beside, is_array, is_gpu_type, is_private, new_array, real_array
 from .graph import SMALL, Array, GraphError, Node
 from .interpreters import is_recording, tracking
-from .storage import Storage
+from .storage import Storage, plain
 from .traversal import Trail
 
 if TYPE_CHECKING:
@@ -42,8 +42,7 @@ def backward(tensor: Tensor, grad: Array, retain_graph: bool, create_graph: bool
             seed = seed if isinstance(seed, Storage) else tensor._wrap(real_array(seed))
             gradients = backpropagate(root, seed, retain_graph, None, trail)
     else:
-        seed = seed._read() if isinstance(seed, Storage) else seed
-        gradients = backpropagate(root, seed, retain_graph, None, trail)
+        gradients = backpropagate(root, plain(seed), retain_graph, None, trail)
     root.finished = True
     if (previous := latest_root()) is not None:
         previous._trail = None

@@ -105,9 +105,9 @@ def snapshot(value: Any) -> Any:
     return value if callable(value) else copy.copy(value)
 
 
-def new_array(value: Array) -> Array:
+def new_array(value: Array, order: str = "C") -> Array:
     """A copy that is an array, even if the value is one of NumPy's scalars."""
-    return value.copy() if is_array(value) else np.array(value)
+    return value.copy(order) if is_array(value) else np.array(value)
 
 
 def read_only(value: Any) -> Any:
@@ -126,7 +126,7 @@ def real_array(data: Any, dtype: Any = None) -> Array:
         raise TypeError("np.matrix changes what * means. Write np.asarray(A), and @ for the product.")
     if hasattr(data, "mask") and isinstance(data, np.ma.MaskedArray):
         raise TypeError("A Tensor would lose a masked array's mask. Write A.filled(0), or use np.where.")
-    array = data.copy(order="K") if is_array(data) else np.array(data)
+    array = new_array(data, "K")
     if array.dtype.kind not in "fiub" or (dtype is not None and np.dtype(dtype).kind not in "fiub"):
         kind = array.dtype if array.dtype.kind not in "fiub" else np.dtype(dtype)
         repair = "Keep the real and imaginary parts apart." if kind.kind == "c" else "Convert the data first."

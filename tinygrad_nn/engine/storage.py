@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
-from .buffers import beside, is_array, is_private, read_only, real_array, snapshot
+from .buffers import beside, is_array, is_private, new_array, read_only, real_array, snapshot
 from .graph import Array, GraphError, Node
 from .interpreters import current_mode, differentiated
 
@@ -91,7 +91,7 @@ class Storage:
     def _writable(self) -> Array:
         """The buffer of a tensor that is no slice, made safe to change in place."""
         if self._settled and not is_private(getrefcount(self._array), self._array):
-            self._array = snapshot(self._array) if is_array(self._array) else np.array(self._array)
+            self._array = new_array(self._array, "K")
         self._version += 1
         self._constant = None
         return self._array

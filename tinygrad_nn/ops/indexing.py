@@ -11,13 +11,13 @@ from ..engine import (
     Shape,
     Tensor,
     current_mode,
-    is_array,
     is_float,
     is_private,
     op,
     op_of,
     replaceable,
 )
+from ..engine.buffers import new_array
 from ..engine.sums import HALF
 from .devices import add_to_entries, read_entries, write_entries, zeros_beside
 from .elementwise import where_op
@@ -96,7 +96,7 @@ def written_rule(g: Array, value_shape: Shape, index: tuple[Any, ...]) -> Array:
 def setitem(x: Array, value: Array, *index: Any, in_place: bool = False) -> Array:
     """x with x[index] = value."""
     if not in_place:
-        x = x.copy("K") if is_array(x) else np.array(x)
+        x = new_array(x, "K")
     write_entries(x, index, value)
     return x
 

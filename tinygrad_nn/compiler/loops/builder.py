@@ -112,6 +112,14 @@ class Builder:
         self.add("copy", target.broadcast(x.shape), [x], combine=combine if shape != x.shape else "")
         return target
 
+    def first_extreme(self, x: View, extreme: View, places: View, never: int, axes: Sequence[int]) -> View:
+        """Returns the least of the `places` along these axes at which x holds its extreme or a NaN.
+
+        `never` is a number above all the places.
+        """
+        wins = self.map("maximum", self.map("equal", x, extreme), self.map("not_equal", x, x))
+        return self.reduce("minimum", self.map("where", wins, places, never), axes)
+
     def copy(self, x: View, order: Sequence[int] | None = None, dtype: DType | None = None) -> View:
         """Returns x in a buffer of its own."""
         target = new_view(x.shape, dtype or x.dtype, order)

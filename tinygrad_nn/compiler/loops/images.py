@@ -153,13 +153,11 @@ def pool_winners(b: Builder, out: Value, x: Value, peaks: Value, geometry: PoolG
     kernel, _, padding, _ = geometry
     patches = pooled(b, x, geometry, -math.inf)
     numbers = places(kernel, out.dtype)
-    never = np.array(numbers.size, out.dtype)
+    never = numbers.size
     if padding != NO_PADDING:  # the padding never wins, even against −inf
         is_real = np.stack(pooling.pixels_of(np.ones((1, 1, *x.shape[2:]), bool), geometry), -1)
         numbers = np.where(is_real.reshape(*patches.shape[1:5], 1), numbers, never)
-    wins = b.map("equal", patches, per_window(b, peaks))
-    wins = b.map("maximum", wins, b.map("not_equal", patches, patches))  # or it is NaN
-    return as_images(b.reduce("minimum", b.map("where", wins, constant(numbers), constant(never)), (3, 4)))
+    return as_images(b.first_extreme(patches, per_window(b, peaks), constant(numbers), never, (3, 4)))
 
 
 def sum_pool(b: Builder, out: Value, x: Value, winners: Value | None, geometry: PoolGeometry) -> View:

@@ -99,12 +99,11 @@ def mean(b: Builder, out: Value, x: Value, axis: Axis, keepdims: bool) -> View:
 def index_of_extreme(combine: str, b: Builder, out: Value, x: Value, axis: Axis, keepdims: bool) -> View:
     """Lowers argmax and argmin: finds the extreme, and then the first position that holds it or a NaN."""
     axes = axes_of(axis, x.ndim)
-    wins = b.map("equal", x, b.reduce(combine, b.view(x), axes))
-    if x.dtype.kind == "f":
-        wins = b.map("maximum", wins, b.map("not_equal", x, x))
+    entries = b.view(x)
+    extreme = b.reduce(combine, entries, axes)
     shape = [size if i in axes else 1 for i, size in enumerate(x.shape)]
     places = b.view(np.arange(math.prod(shape), dtype=out.dtype).reshape(shape))
-    return b.reshape(b.reduce("minimum", b.map("where", wins, places, x.size), axes), out.shape)
+    return b.reshape(b.first_extreme(entries, extreme, places, x.size, axes), out.shape)
 
 
 LOWERINGS: dict[Op, Lowering] = {

@@ -129,6 +129,7 @@ class View(NamedTuple):
 
 @remembered
 def order_of(strides: Shape) -> Shape:
+    """Returns the axes from the outermost in memory to the innermost. Broadcast axes keep their places."""
     moving = [axis for axis, stride in enumerate(strides) if stride]
     ranked = iter(sorted(moving, key=lambda axis: -abs(strides[axis])))
     return tuple([next(ranked) if axis in moving else axis for axis in range(len(strides))])
