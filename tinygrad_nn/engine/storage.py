@@ -16,6 +16,11 @@ from .interpreters import current_mode, differentiated
 if TYPE_CHECKING:
     from .tensor import Tensor
 
+GENERAL_REPAIR = (
+    "Write np.exp(t) for math.exp(t), np.stack([t, u]) for np.array([t, u]), array @ t for "
+    "array.dot(t), tn.logsumexp for SciPy's, and fill a tn.zeros(...) in place of an array. "
+    "To leave on purpose: t.item(), t.numpy() or t.detach()."
+)
 WEIGHTS_REPAIR = (
     "For the gradient of a module's weights, call loss.backward() and read each parameter's .grad, or "
     "compute with the argument itself, as in F.linear(x, W)."
@@ -110,8 +115,8 @@ class Storage:
         interpreter = current_mode().interpreter
         return None if interpreter is None else interpreter.reveal(cast("Tensor", self), route)
 
-    def _leave(self, route: str) -> Array:
-        """The values, for a route that the user may not know ends the graph."""
+    def _leave(self, route: str, repair: str | None = None) -> Array:
+        """The values, for a route that the user may not know ends the graph. `repair` is for the error."""
         if (tracer := self._reveal(route)) is not None:
             return tracer
         array = self._read()
@@ -120,9 +125,7 @@ class Storage:
             return array
         raise TypeError(
             f"{route} would take a tracked tensor out of the graph, and its gradient would be lost. "
-            "Write np.exp(t) for math.exp(t), np.stack([t, u]) for np.array([t, u]), array @ t for "
-            "array.dot(t), tn.logsumexp for SciPy's, and fill a tn.zeros(...) in place of an array. "
-            "To leave on purpose: t.item(), t.numpy() or t.detach()."
+            f"{repair or GENERAL_REPAIR}"
         )
 
 

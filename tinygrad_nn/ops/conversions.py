@@ -44,16 +44,6 @@ def holds(condition: Array) -> bool:
     return bool(revealed(condition, "a check") if isinstance(condition, Tensor) else condition)
 
 
-def leave(tensor: Tensor, route: str, repair: str) -> Array:
-    """`tensor._leave`, for a route whose own repair is known."""
-    try:
-        return tensor._leave(route)
-    except TypeError:
-        raise TypeError(
-            f"{route} would take a tracked tensor out of the graph, and its gradient would be lost. {repair}"
-        ) from None
-
-
 def repair_for_caller() -> str | None:
     """What to write for the library's function that the user called, if it is one of those in REPAIRS."""
     called = calling_module(("numpy.", "scipy.", "matplotlib.")) if calling_module else ""
@@ -75,15 +65,14 @@ def item(tensor: Tensor, *position: Any) -> Any:
 
 
 def tolist(tensor: Tensor) -> Any:
-    return leave(tensor, "tolist()", "Write t.numpy().tolist() to leave on purpose.").tolist()
+    return tensor._leave("tolist()", "Write t.numpy().tolist() to leave on purpose.").tolist()
 
 
 def to_array(tensor: Tensor, dtype: Any = None, copy: bool | None = None) -> Array:
     if copy is False:
         raise ValueError("A Tensor gives NumPy only copies. To share its memory, write t.data.")
-    route = "Conversion to an array"
     repair = repair_for_caller() if tensor.requires_grad else None
-    return np.array(on_host(leave(tensor, route, repair) if repair else tensor._leave(route)), dtype)
+    return np.array(on_host(tensor._leave("Conversion to an array", repair)), dtype)
 
 
 def to_float(tensor: Tensor) -> float:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from ..engine import Array, Tensor, as_tensor
-from .conversions import leave, outside_the_graph
+from .conversions import outside_the_graph
 from .devices import load_cupy
 from .elementwise import astype, where_op
 from .table import FUNCTIONS, Function, find
@@ -97,6 +97,6 @@ def deliver(out: Any, result: Array) -> Array:
         return store(out, as_tensor(result))
     if isinstance(result, Tensor):
         repair = "Write array = array + t for array += t, or start from a Tensor such as tn.zeros(...)."
-        result = leave(result, "Writing into an array", repair)
+        result = result._leave("Writing into an array", repair)
     np.copyto(out, result, casting="same_kind")
     return out
