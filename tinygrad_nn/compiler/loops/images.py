@@ -54,13 +54,7 @@ def grouped(x: View, axis: int, groups: int) -> View:
 
 
 def convolve(
-    b: Builder,
-    wanted: str,
-    images: View,
-    weight: View,
-    result: View,
-    geometry: ConvGeometry,
-    bias: View | None = None,
+    b: Builder, wanted: str, images: View, weight: View, result: View, geometry: ConvGeometry
 ) -> None:
     """One of the three, from the two others. Each is the sum of their product over the axes that it lacks."""
     stride, _, dilation, groups = geometry
@@ -73,17 +67,11 @@ def convolve(
         "weight": grouped(weight, 0, groups).spread("gocij", space),
     }
     target = views.pop(wanted)
-    operands = list(views.values())
     adds_on = wanted == "images"
     along = sizes["c"] if adds_on else sizes["o"]
     terms = math.prod(target.shape) // target.entries
-    if along > 1 and terms > 1:
-        start = [] if bias is None else [grouped(bias, 0, groups).spread("go", space)]
-        b.add("product", target, operands + start, combine="add", adds_on=adds_on)
-        return
-    b.add("multiply", target, operands, combine="add", adds_on=adds_on)
-    if bias:
-        b.accumulate(result, bias.indexed(..., None, None))
+    function = "product" if along > 1 and terms > 1 else "multiply"
+    b.add(function, target, list(views.values()), combine="add", adds_on=adds_on)
 
 
 OUTPUTS_LAST, INPUTS_LAST = (2, 3, 1, 0), (0, 2, 3, 1)  # orders of a weight
@@ -93,9 +81,12 @@ def conv(b: Builder, out: Value, x: Value, weight: Value, bias: Value | None, ge
     require_floats(out)
     result = new_view(out.shape, out.dtype, CHANNELS_LAST)
     kernels = b.laid_out(weight, OUTPUTS_LAST, out.dtype)
-    start = None if bias is None else b.laid_out(bias, dtype=out.dtype)
-    convolve(b, "result", pad(b, x, geometry[1], out.dtype), kernels, result, geometry, start)
-    return result
+    convolve(b, "result", pad(b, x, geometry[1], out.dtype), kernels, result, geometry)
+    return (
+        result
+        if bias is None
+        else b.map("add", result, b.view(bias).indexed(..., None, None), dtype=out.dtype)
+    )
 
 
 def conv_weight_gradient(
