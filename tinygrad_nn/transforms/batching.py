@@ -27,7 +27,6 @@ from ..engine import (
     axes_of,
     by_op,
     is_array,
-    ops_of,
     wrap,
 )
 from ..ops.arrays.arranging import repeat_op
@@ -197,20 +196,18 @@ def solving(op: Op, size: int, a: Array, b: Batch) -> Tensor | None:
     return None if type(a) is Batch else op(a, aligned(b, a.ndim))
 
 
-RULES: dict[Op, BatchingRule] = {
-    **by_op(
-        {
-            reshape_op: lambda op, size, x, shape: op(x.examples, (size, *shape)),
-            transpose_op: lambda op, size, x, axes: op(x.examples, (0, *[i % len(axes) + 1 for i in axes])),
-            broadcast_to_op: lambda op, size, x, shape: op(aligned(x, len(shape)), (size, *shape)),
-            concatenate_op: joining,
-            stack_op: joining,
-            getitem: reading,
-            scatter: scattering,
-            setitem: writing,
-            matmul: multiplying,
-            solve_op: solving,
-        }
-    ),
-    **dict.fromkeys(ops_of(sum_op, mean_op, centred, cumsum_op, repeat_op), along_axes),
-}
+RULES: dict[Op, BatchingRule] = by_op(
+    {
+        reshape_op: lambda op, size, x, shape: op(x.examples, (size, *shape)),
+        transpose_op: lambda op, size, x, axes: op(x.examples, (0, *[i % len(axes) + 1 for i in axes])),
+        broadcast_to_op: lambda op, size, x, shape: op(aligned(x, len(shape)), (size, *shape)),
+        concatenate_op: joining,
+        stack_op: joining,
+        getitem: reading,
+        scatter: scattering,
+        setitem: writing,
+        matmul: multiplying,
+        solve_op: solving,
+        **dict.fromkeys([sum_op, mean_op, centred, cumsum_op, repeat_op], along_axes),
+    }
+)

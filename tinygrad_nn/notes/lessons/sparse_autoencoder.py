@@ -144,8 +144,10 @@ def principal_components(lab: Lab) -> None:
 
 
 def orientation(filters: Array) -> float:
-    """The median, over 8×8 filters, of how far the spectrum lies along one direction: 1 for a long edge."""
-    filters = filters - filters.mean(axis=1, keepdims=True)
+    """The median, over 8×8 filters, of how far the spectrum lies along one direction: 1 for a long edge.
+
+    Each filter must have a mean of 0.
+    """
     power = np.abs(np.fft.fft2(filters.reshape(-1, 8, 8), s=(32, 32))) ** 2
     direction = np.arctan2(np.fft.fftfreq(32)[:, None], np.fft.fftfreq(32))
     return np.median(np.abs(np.sum(power * np.exp(2j * direction), axis=(1, 2))) / power.sum(axis=(1, 2)))
@@ -159,7 +161,8 @@ def edges(lab: Lab) -> None:
     for beta in 3, 0:
         net = nn.SparseAutoencoder(64, 25, rho=rho, beta=beta, weight_decay=1e-4)
         lab.fit(f"photographs, β = {beta}", net, nn.SparseAutoencoder.cost, patches, max_iter=400)
-        filters[beta] = net.encoder.weight.numpy()
+        W = net.encoder.weight.numpy()
+        filters[beta] = W - W.mean(axis=1, keepdims=True)
         activity[beta] = sigmoid(outputs(net.encoder, patches)).mean(axis=0)
 
     lab.claim(
@@ -192,4 +195,4 @@ def edges(lab: Lab) -> None:
         (3, "With the sparsity term, the 25 units are edges."),
         (0, "Without it they are not."),
     ):
-        lab.figure(caption, plot_images(filters[beta] - filters[beta].mean(axis=1, keepdims=True)))
+        lab.figure(caption, plot_images(filters[beta]))
