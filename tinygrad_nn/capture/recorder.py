@@ -86,9 +86,3 @@ def interpreters() -> Iterator[Interpreter]:
     while interpreter is not None:
         yield interpreter
         interpreter = interpreter.outer
-
-
-def input_positions(op: Op, args: tuple[Any, ...]) -> set[int]:
-    """Which of an op's arguments may be arrays, and are not just settings."""
-    positions = op.bind(tuple(range(len(args))))
-    return {i for name in op.rules for i in np.atleast_1d(positions[name])}

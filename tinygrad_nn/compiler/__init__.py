@@ -6,7 +6,7 @@
 | frontend/ | turns one call into a plan, and guards the later calls that use it |
 | plan | what a back end is given, and what it must do |
 | backends | chooses the back end for a function |
-| residuals, listing, source | what forward passes return for their rules; a plan as text; generated Python |
+| listing, source | a plan as text; generated Python |
 | loops/ | a plan as fused loops, in tiles and stages |
 | eager, layouts | single ops on large arrays, outside `jit`, by the same machine code |
 | numpy_backend, cpu/, cuda/ | the back ends: NumPy, machine code, and a GPU |

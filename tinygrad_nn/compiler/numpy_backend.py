@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Array, Function, are_alike, by_op, is_private, op_of
+from ..engine import Array, Function, by_op, is_private, op_of
 from ..engine.buffers import new_array
 from ..ir import Step, Value
 from ..ops.elementwise import add, divide, multiply, subtract
@@ -14,15 +14,10 @@ from ..ops.indexing import scatter
 from .errors import RunsPlain
 from .listing import Names
 from .plan import Backend, Executable, Plan, fitted
-from .residuals import RESIDUAL
 from .source import Scope
 
-# These are written as operators, which saves a call, or as ufuncs that write into a finished operand.
-ARITHMETIC = by_op(
-    {add: ("+", np.add), subtract: ("-", np.subtract), multiply: ("*", np.multiply), divide: ("/", np.divide)}
-)
+ARITHMETIC = by_op({add: "+", subtract: "-", multiply: "*", divide: "/"})  # an operator saves a call
 MOST_SCATTERS = 8
-LARGE = 1 << 14  # bytes, from which reusing an array is quicker than allocating one
 
 
 def build(plan: Plan) -> Executable:
@@ -37,23 +32,23 @@ BACKEND = Backend(build, None)
 
 
 class NumPyExecutable:
-    """Runs a plan as generated Python with no loop, and reuses or frees each array after its last use."""
+    """Runs a plan as generated Python with no loop, and frees each array after its last use."""
 
     def __init__(self, plan: Plan) -> None:
         self.plan = plan
-        self.scope = Scope(fitted=fitted, owned=owned, spare=spare, RunsPlain=RunsPlain)
+        self.scope = Scope(fitted=fitted, owned=owned, RunsPlain=RunsPlain)
         self.variables = {value: f"v{i}" for i, value in enumerate(plan.inputs)}
         parameters = [*self.variables.values(), "*spares"]
         lines = [
             f"{x} = fitted({x}, {self.scope.name(value.example)})" for value, x in self.variables.items()
         ]
-        steps = [step for step in plan.program.steps if step.op is not RESIDUAL]
-        self.residuals = {step.args: step.out for step in plan.program.steps if step.op is RESIDUAL}
+        steps = plan.program.steps
         last_use: dict[Value, Step | None] = {x: step for step in steps for x in step.operands}
         last_use |= dict.fromkeys([*plan.outputs, *plan.assertions])
         for step in steps:
             finished = [x for x in dict.fromkeys(step.operands) if x.step and last_use[x] is step]
-            lines += self.lines_for(step, finished) + [f"del {self.variables[x]}" for x in finished]
+            out = self.variables[step.out] = f"v{len(self.variables)}"
+            lines += [f"{out} = {self.expression_for(step)}", *(f"del {self.variables[x]}" for x in finished)]
         lines += [f"if {self.source_of(failed)}: raise RunsPlain" for failed in plan.assertions]
         lines.append(f"results = [{', '.join(map(self.source_of, plan.outputs))}]")
         lines += [f"del {self.variables[x]}" for x in dict.fromkeys(plan.outputs) if x.step]
@@ -67,25 +62,13 @@ class NumPyExecutable:
             return self.scope.name(arg)
         return self.variables.get(arg) or self.scope.name(arg.example[()])
 
-    def variable_for(self, value: Value | None) -> str:
-        """Returns the variable to assign a value to, or `_` for a residual that nothing reads."""
-        return "_" if value is None else self.variables.setdefault(value, f"v{len(self.variables)}")
-
-    def lines_for(self, step: Step, finished: list[Value]) -> list[str]:
-        """Returns the lines that run a step. No later step reads the `finished` operands."""
-        op, words, out = step.op, [self.source_of(arg) for arg in step.args], self.variable_for(step.out)
+    def expression_for(self, step: Step) -> str:
+        """Returns the source that computes a step's result."""
+        op, words = step.op, [self.source_of(arg) for arg in step.args]
         if op in ARITHMETIC:
-            symbol, ufunc = ARITHMETIC[op]
-            reusable = [x for x in finished if are_alike(x, step.out)]
-            if not reusable or step.out.example.nbytes < LARGE:
-                return [f"{out} = {words[0]} {symbol} {words[1]}"]
-            room = self.variables[reusable[0]]
-            call = self.scope.name(ufunc)
-            return [f"room = spare([{room}])", f"{out} = {call}({words[0]}, {words[1]}, room)", "del room"]
-        extras = [self.variable_for(self.residuals.get((step.out, i + 1))) for i in range(len(op.residuals))]
-        forward = self.scope.name(checked_forward(step))
-        call = f"{', '.join([out, *extras])} = {forward}({op.argument_text(words)})"
-        return [call, "del _"] if "_" in extras else [call]
+            return f" {ARITHMETIC[op]} ".join(words)
+        call = f"{self.scope.name(checked_forward(step))}({op.argument_text(words)})"
+        return f"{call}[0]" if op.residuals else call
 
     def __str__(self) -> str:
         names = Names(self.plan)
@@ -116,11 +99,6 @@ def evaluate(step: Step | None, operands: Iterator[Array]) -> Array:
     args = step.args_with(lambda _: next(operands))
     result = step.op.invoke(checked_forward(step), args)
     return result[0] if step.op.residuals else result
-
-
-def spare(box: list[Array]) -> Array:
-    """Returns the array in the box if only the box and one variable hold it, and otherwise None."""
-    return box[0] if is_private(getrefcount(box[0]), box[0], holders=2) else None
 
 
 def owned(results: list[Array]) -> Sequence[Array]:

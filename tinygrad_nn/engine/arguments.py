@@ -88,9 +88,7 @@ def recover(error: Exception, op: Op, args: tuple[Array, ...]) -> tuple[Array, .
 
 def uploaded(op: Op, args: tuple[Array, ...], like: Array) -> tuple[Array, ...] | None:
     """The arguments with every plain input on the GPU, or None if there is no such input."""
-    places = op.bind(tuple(range(len(args))))
-    inputs = range(len(args)) if op.elementwise else [i for x in op.rules for i in np.atleast_1d(places[x])]
-    plain = {i for i in inputs if isinstance(args[i], np.ndarray | list | tuple)}
+    plain = {i for i in op.input_positions(args) if isinstance(args[i], np.ndarray | list | tuple)}
     return tuple(np.asarray(x, like=like) if i in plain else x for i, x in enumerate(args)) if plain else None
 
 

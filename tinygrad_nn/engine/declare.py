@@ -5,9 +5,11 @@ from __future__ import annotations
 import inspect
 import math
 import operator
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, ParamSpec, TypeVar
+
+import numpy as np
 
 from .calls import specialise
 from .graph import Array, Edge, Node, Rule
@@ -85,6 +87,12 @@ class Op:
             start, end = self.parameters.index(self.variadic), len(args) - len(self.keywords)
             args = (*args[:start], args[start:end], *args[end:])
         return dict(zip(self.parameters, args, strict=True))
+
+    def input_positions(self, args: tuple[Array, ...]) -> Collection[int]:
+        """Which arguments may be arrays, and are not just settings. For an elementwise op, all may."""
+        every = tuple(range(len(args)))
+        positions = self.bind(every)
+        return every if self.elementwise else {i for x in self.rules for i in np.atleast_1d(positions[x])}
 
     def read_rule(self, input: str, function: Function) -> Rule:
         """Learns from the names of a rule's parameters which values the forward pass must save."""

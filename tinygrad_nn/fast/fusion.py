@@ -1,6 +1,5 @@
 """Fuses a reference definition into one loop of machine code, with our own compiler."""
 
-from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
@@ -10,7 +9,7 @@ from ..engine import Array, Function, Op, op_of
 from ..ops.elementwise import power
 from .kernels import by_tiles, fused
 from .registry import ON_LARGE, OVERWRITE, reuse_buffers, rule_of
-from .thresholds import BLOCK, MANY
+from .thresholds import MANY
 
 
 def fuse(*functions: Function, how: Function = fused) -> None:
@@ -54,22 +53,4 @@ def apply_rule(how: Function, rule: Function, varying: list[bool], g: Array, *sa
 
 def overwrite_with(rule: Function, g: Array, *saved: Any) -> bool:
     """Replaces a large g by the result of an elementwise rule, and returns whether it did."""
-    if by_tiles(rule, g, *saved, in_place=1):
-        return True
-    if has_blocks(g):
-        for block, *others in blocks(g, *saved):
-            block[...] = rule(block, *others)
-    return has_blocks(g)
-
-
-def has_blocks(x: Array) -> bool:
-    """Whether x is a NumPy array that lies row by row, and is too large for the cache."""
-    return type(x) is np.ndarray and x.nbytes > BLOCK and x.flags.c_contiguous
-
-
-def blocks(*arrays: Array) -> Iterator[list[Array]]:
-    """Yields matching rows of arrays that broadcast to the first. Without llvmlite, this replaces fusion."""
-    first = arrays[0]
-    rows = max(1, BLOCK * len(first) // first.nbytes)
-    for start in range(0, len(first), rows):
-        yield [x[start : start + rows] if np.ndim(x) == first.ndim and len(x) > 1 else x for x in arrays]
+    return by_tiles(rule, g, *saved, in_place=1) is not None

@@ -2,7 +2,6 @@
 
 # Fusion
 MANY = 3 << 17  # bytes, from which a kernel saves more than the 50 µs that calling it costs
-BLOCK = 1 << 19  # bytes that NumPy works on at a time if there is no kernel, so that they stay in cache
 
 # Memory
 REUSE = 2048  # entries of a gradient, above which the backward pass tries to reuse its buffer

@@ -5,7 +5,6 @@ from typing import Any
 
 from ..engine import Array
 from ..ops.updating import update_entries
-from .fusion import blocks, has_blocks
 from .kernels import by_tiles
 from .registry import forward_of
 from .thresholds import MANY
@@ -26,9 +25,5 @@ def fused_update(
         numbers = [None if x is None else p.dtype.type(x) for x in coefficients]  # so that none is built in
         count = 1 + len(averages)
         if by_tiles(updated, p, *averages, g, *numbers, update.__func__, count, in_place=count):
-            return
-        if has_blocks(p):
-            for p_block, g_block, *rest in blocks(p, g, *averages):
-                update(p_block, g_block, rest, coefficients)
             return
     update(p, g, averages, coefficients)

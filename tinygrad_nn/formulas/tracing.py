@@ -8,7 +8,6 @@ import numpy as np
 
 from ..capture import Recorder
 from ..capture.names import Path, Recording, record
-from ..capture.recorder import input_positions
 from ..capture.walk import Variables
 from ..engine import (
     Array,
@@ -93,7 +92,7 @@ def describe_constant(array: Array) -> tuple[str, tuple[Any, ...]]:
 
 def with_arrays(op: Op, args: tuple[Any, ...]) -> tuple[Any, ...]:
     """An op's arguments, with a constant for each list that stands for an array."""
-    inputs = input_positions(op, args)
+    inputs = op.input_positions(args)
     return tuple(
         Value(np.array(x)) if i in inputs and isinstance(x, list | tuple) else x for i, x in enumerate(args)
     )

@@ -170,8 +170,6 @@ def scaled_terms(s: Statement) -> Iterator[Proposal]:
     for node in getattr(s.root, "elts", [s.root]) + [side for x in sums for side in (x.left, x.right)]:
         for symbol, sign in itertools.product(list(s.symbols)[:6], "*/"):
             yield "scaled-term", node, f"{s.text(node)} {sign} {symbol}"
-    for rate in dict.fromkeys(filter(RATE.search, re.findall(r"[\w.]+", s.block.edited([])))):
-        yield "scale", s.root, f"{rate} * {s.text(s.root)}"
 
 
 def reorderings(s: Statement) -> Iterator[Proposal]:

@@ -230,8 +230,8 @@ class Repairs:
         """Whether the statement updates a parameter, and moving it changes a gradient, but not to zero."""
         words = set(re.findall(r"\w+", " ".join(self.names)))
         is_an_update = any(re.findall(r"\w+", name)[-1] in words for name in s.assigned)
-        gaps = [distance(after.get(name), x) for name, x in before.items()]
-        return is_an_update and 1e-6 < max(gaps, default=0) != 1 and after.keys() == before.keys()
+        gaps = map(distance, after.values(), before.values())
+        return is_an_update and after.keys() == before.keys() and 1e-6 < max(gaps, default=0) != 1
 
     def next_change(self, influences: dict[Statement, set[str]], known: list[Change]) -> Found | None:
         """The best edit of the first round in which one is whole. Failing that, the best of any round."""

@@ -158,10 +158,10 @@ class Program(Taps):
             found += [reading for loss in inferred for reading in Reading(step, loss).problems()]
         for problem, _ in found:
             problem.notes += notes
-        for problem, _ in found if self.row else ():
-            problem.has_factor = "rate" in self.row
-            problem.blocks = []
-            problem.subject = f"{self.row['needs']} as a part of {self.row['course']}, on inputs of ours"
+            if row := self.row:
+                problem.has_factor = "rate" in row
+                problem.blocks = []
+                problem.subject = f"{row['needs']} as a part of {row['course']}, on inputs of ours"
         return found
 
     def minimize(self, original: Function, *args: Any, **kwargs: Any) -> Any:

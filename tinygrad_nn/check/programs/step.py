@@ -25,7 +25,8 @@ from .state import Parameter, State, Values, grouped, is_real
 
 # These are carried from one step to the next, and are no parameters.
 CARRIED = re.compile(
-    r"^(?!w).*(prev|state|veloc|moment|running|(?<![a-z])v_?d?[wb]|total|sum|loss|cost|err|grad)|^(h|cell|hidden|[jl])0?$",
+    r"^(?!w).*(prev|state|veloc|moment|running|(?<![a-z])v_?d?[wb]|total|sum|loss|cost|err|grad)"
+    r"|^(h|cell|hidden|[jl]|[ms]se|n?ll|b?ce|objective|(?-i:e))0?$",
     re.IGNORECASE,
 )
 PENALTY = re.compile(r"l[12](_\w+)?|lam\w*|lmb\w*|reg\w*|weight_decay|beta", re.IGNORECASE)
@@ -220,8 +221,7 @@ class Step:
         for p in only or kept:
             run, moved = kept[p]
             is_velocity = is_added(p, moved, 2)  # it moves a loss that follows the update
-            is_a_total = not p.start.ndim and any(x.name == p.name and is_a_loss(x, None) for x in sums)
-            is_carried = (is_velocity and not p.is_weight) or is_a_total or CARRIED.search(p.name)
+            is_carried = (is_velocity and not p.is_weight) or CARRIED.search(p.name)
             effects = {site: np.abs(x - run.sums.get(site, x)) > 0 for site, x in sums.items()}
             if not is_carried and any(map(np.any, effects.values())):
                 self.parameters.append(p)

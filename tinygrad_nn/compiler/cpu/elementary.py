@@ -31,16 +31,6 @@ def pieces(number: Fraction, bits: int, count: int) -> list[float]:
     return [float(head), *pieces(number - head, bits, count - 1)]
 
 
-@functools.cache
-def economised(series: tuple[float, ...], radius: float, terms: int) -> Polynomial:
-    """Returns a power series with fewer terms, whose error is spread evenly over [−radius, radius].
-
-    Chebyshev economisation writes the series in Chebyshev polynomials, and drops the highest of them.
-    """
-    chebyshev = Polynomial(series).convert([-radius, radius], Chebyshev)
-    return chebyshev.truncate(terms).convert(kind=Polynomial)
-
-
 def polynomial(x: Vector, coefficients: Iterable[complex]) -> Vector:
     """Evaluates a polynomial by Horner's scheme, given its coefficients from the constant term up."""
     *lower, total = map(x.like, coefficients)
@@ -82,7 +72,7 @@ def reduced(x: Vector, bias: int) -> tuple[Vector, Vector]:
 
 def small_expm1(r: Vector) -> Vector:
     """Returns eʳ − 1 for |r| ≤ ln 2 / 2."""
-    series = economised(tuple(1 / math.factorial(k) for k in range(2, 16)), 0.35, by_precision(r, 5, 10))
+    series = [1 / math.factorial(k) for k in range(2, by_precision(r, 8, 14))]
     return (r * r).fma(polynomial(r, series), r)
 
 

@@ -10,7 +10,6 @@ import numpy as np
 
 from ... import ops
 from ...capture.reads import Reads
-from ...capture.recorder import input_positions
 from ...engine import Array, Interpreter, Op, Tensor, current_mode, op_of, ops_of, tracking, wrap
 from ...engine.buffers import are_alike, is_array, real_array
 from ...ir import Step, Value
@@ -21,7 +20,6 @@ from ...ops.indexing import setitem
 from ...trees import leaves
 from ..errors import RunsPlain, at_users_line, ignores_errors
 from ..plan import Plan
-from ..residuals import with_recorded_residuals
 from .abstract_values import AbstractRecorder, abstract
 from .inputs import Input
 from .numbers import NumberTracer, guarded, is_integer_tracer, is_number, real
@@ -77,7 +75,6 @@ class TracingInterpreter(AbstractRecorder):
         self.outputs: list[Value] = []
         self.live: set[Value] = set()  # those that may differ on the next call
         self.assertions: list[Value] = []  # single booleans: if one is true, the program does not hold
-        self.repeats: set[Step] = set()  # they compute again the residuals of a forward pass
         self.refusal: Exception | None = None  # kept, in case the function catches it
         self.revealed: list[Value] = []  # the values that caused it
         self.is_drawing = self.has_printed_values = False
@@ -163,10 +160,7 @@ class TracingInterpreter(AbstractRecorder):
         if all(isinstance(tensor, Tracer) for tensor in tensors):
             result.__class__ = Tracer if result.ndim else ScalarTracer
         self.note(result)
-        if self.primitives is None:
-            if op.residuals and result._node and op.is_builtin and step.out in self.live:
-                result._node.op = with_recorded_residuals(step)
-        elif not (op in self.primitives or op.random):
+        if not (self.primitives is None or op in self.primitives or op.random):
             self.decompose(step, args)
         return result
 
@@ -176,7 +170,7 @@ class TracingInterpreter(AbstractRecorder):
             if isinstance(leaf, Tensor):
                 self.reveal(leaf, "A list of tensors (write np.stack)")
         return tuple(
-            real_array(x) if type(x) in (list, tuple) and may_be_array(op, args, i) else x
+            real_array(x) if type(x) in (list, tuple) and i in op.input_positions(args) else x
             for i, x in enumerate(args)
         )
 
@@ -329,11 +323,6 @@ def with_numbers_cast(op: Op, args: tuple[Any, ...]) -> tuple[Any, ...]:
     return tuple(cast(new_tracer(x._array), dtype) if type(x) is NumberTracer else x for x in args)
 
 
-def may_be_array(op: Op, args: tuple[Any, ...], position: int) -> bool:
-    """Whether this argument may be an array. For an elementwise op, all may."""
-    return op.elementwise or position in input_positions(op, args)
-
-
 def uploaded(op: Op, args: tuple[Any, ...]) -> tuple[Any, ...]:
     """Plain arrays and numbers follow a tensor to its GPU, so their tracers must too."""
     if op is op_of(transfer) or "cuda" not in map(device_of, args):
@@ -343,7 +332,7 @@ def uploaded(op: Op, args: tuple[Any, ...]) -> tuple[Any, ...]:
         return (
             (isinstance(x, Tracer) or is_array(x))
             and device_of(x) == "cpu"
-            and may_be_array(op, args, position)
+            and position in op.input_positions(args)
         )
 
     return tuple(transfer(x, "cpu", "cuda") if follows(x, i) else x for i, x in enumerate(args))

@@ -182,11 +182,7 @@ class Recording:
         inputs = self.inputs
         self.guards.guard_tensors()
         by_columns = {x.value for x in inputs if is_by_columns(x.value.example) and not x.written}
-        fallible = [
-            step.out
-            for step in interpreter.program.steps
-            if may_fail(step) and step not in interpreter.repeats
-        ]
+        fallible = [step.out for step in interpreter.program.steps if may_fail(step)]
         plan = interpreter.make_plan([x.value for x in inputs] + [x.grad for x in inputs if x.grad], fallible)
         plan.replaces = {x.value_at: i for i, x in enumerate(inputs) if x.value_at is not None}
         plan.by_columns = by_columns
