@@ -32,8 +32,7 @@ def redrawn(case: Case, seed: int, nearness: float = 0) -> Inputs:
             # Tiny weights hide mistakes, and wide layers saturate unless their weights are small.
             least = min(0.5, max((1, *x.shape)) ** -0.5)
             new = x + np.clip(largest(x) / 2, least, 1) * rng.uniform(-1, 1, x.shape)
-        new = new + nearness * (x - new)
-        inputs = with_input(inputs, path, new)
+        inputs = with_input(inputs, path, new + nearness * (x - new))
     return case.copies(inputs)
 
 

@@ -51,6 +51,6 @@ def apply_rule(how: Function, rule: Function, varying: list[bool], g: Array, *sa
     )
 
 
-def overwrite_with(rule: Function, g: Array, *saved: Any) -> bool:
-    """Replaces a large g by the result of an elementwise rule, and returns whether it did."""
-    return by_tiles(rule, g, *saved, in_place=1) is not None
+def overwrite_with(rule: Function, *args: Any) -> bool:
+    """Replaces a large first argument by the result of an elementwise rule, and returns whether it did."""
+    return by_tiles(rule, *args, in_place=1) is not None

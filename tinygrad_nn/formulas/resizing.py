@@ -74,8 +74,7 @@ def resized(x: Array, extra: list[int]) -> Array:
     new = x[np.ix_(*[np.arange(n + count) % n for n, count in zip(x.shape, extra, strict=True)])]
     if x.ndim == 2 and is_float(x) and x.shape[0] == x.shape[1] and extra[0] == extra[1]:
         n = len(x)
-        new[n:] = 0
-        new[:, n:] = 0
+        new[n:] = new[:, n:] = 0
         new[n:, n:] = np.abs(x).max() * np.eye(extra[0])
     return new
 

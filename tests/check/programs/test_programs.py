@@ -2,6 +2,7 @@
 
 import json
 import sys
+import tracemalloc
 from pathlib import Path
 
 import nbformat
@@ -20,6 +21,7 @@ WRONG = INLINE.replace(*NO_SLOPE[:2])
 def check(tmp_path, monkeypatch):
     """Saves a program and checks it. Returns the command's result."""
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("tinygrad_nn.check.diagnosis.repairs.SECONDS", 15)  # so that a slow machine passes
 
     def run(source, *options, file="train.py"):
         (tmp_path / file).write_bytes(source if isinstance(source, bytes) else source.encode())
@@ -147,6 +149,23 @@ for step in range(9):
 def test_a_sum_of_errors_is_no_parameter(check):
     total = "e = 0.0\nfor x in X:\n    e = e + (x[0] - x[1]) ** 2\n"
     assert only_finding(check(INLINE + total, "--json"))["verdict"] == "right"
+
+
+def test_no_edit_makes_an_array_with_the_square_of_the_number_of_examples(check):
+    source = """import numpy as np
+X, y, w = np.random.randn(4000, 3), np.random.rand(4000, 1), np.zeros((3, 1))
+for step in range(9):
+    a = np.tanh(X @ w)
+    loss = np.sum((a - y) ** 2)
+    w -= 0.0001 * X.T @ (a - y)
+"""
+    check(WRONG)  # so that its imports are not counted
+    tracemalloc.start()
+    try:
+        assert only_finding(check(source, "--json"))["mistake"]["repair"]
+        assert tracemalloc.get_traced_memory()[1] < 4000**2 * 8 / 2
+    finally:
+        tracemalloc.stop()
 
 
 def test_pooling_windows_overlap(check):

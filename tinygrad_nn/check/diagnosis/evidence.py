@@ -113,7 +113,8 @@ class Sample:
             self.backward = Backward(graph, self.values, self.case.upstream)
             self.true = self.by_block(self.backward.true)
         else:
-            self.true = {block: self.numeric(block.claim) for block in self.blocks}
+            surfaces = {block: self.case.surface(block.claim) for block in self.blocks}
+            self.true = {block: numeric_grad(x.cost, x.point) for block, x in surfaces.items()}
         self.find_wrong_blocks()
         self.fails = bool(self.wrong) and (not graph or any(map(gradients.differs, gradients.claims)))
 
@@ -130,10 +131,6 @@ class Sample:
             block: floor + scales[block] * (min(1e-5, gap / 100) if block in self.wrong else 2 * slight)
             for block, gap in gaps.items()
         }
-
-    def numeric(self, claim: Claim) -> Array:
-        surface = self.case.surface(claim)
-        return numeric_grad(surface.cost, surface.point)
 
     def by_block(self, gradients: dict[Value, Array]) -> Numbers:
         return {block: block.of(block.claim.gather(gradients)) for block in self.blocks}

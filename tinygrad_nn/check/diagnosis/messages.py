@@ -91,9 +91,8 @@ def describe(found: Explanation, report: Report) -> Diagnosis:
     text += f"\nWith {'these changes' if changes[1:] else 'this change'}, every gradient"
     text += f"{f' but {listed(rest)}' if rest else ''} is right on {CASES} sets of inputs."
     text += " There is another mistake, so check again after this one." * bool(rest)
-    block = changes[0].edit.block
-    line = changes[0].line
-    near = [c for c in changes if c.edit.block is block and abs(c.line.number - line.number) < NEAR]
+    block, start, *_ = changes[0].edit
+    near = [c for c in changes if c.edit.block is block and abs(c.line.number - start.lineno) < NEAR]
     return Diagnosis(
         kind, f"{opening}.\n{text}", where, *min(c.line for c in near), *map(str.strip, old_and_new(near))
     )

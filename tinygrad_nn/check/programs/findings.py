@@ -51,7 +51,7 @@ class Finding(NamedTuple):
         return all(row.hand is None for row in self.report.rows)
 
     def summary(self) -> tuple[str | None, ...]:
-        return self.name, self.verdict, None if self.report is None else self.report.subject
+        return self.name, self.verdict, getattr(self.report, "subject", None)
 
     def text(self, is_named: bool = False) -> str:
         return f"{self.name}: " * is_named + (

@@ -183,7 +183,7 @@ class Program(Taps):
         problem.subject = f"the gradient that is handed to SciPy against {described(function)}"
         problem.keeps_scale = True
         x = np.ravel(x0).astype(float)
-        x = x + np.random.default_rng(0).uniform(-1, 1, x.size) / x.size**0.5 / 2
+        x += np.random.default_rng(0).uniform(-1, 1, x.size) / x.size**0.5 / 2
         name = getattr(function, "__name__", "function")
         if not self.has_a_mistake():
             self.checked_names.update([name, getattr(gradient, "__name__", "")])

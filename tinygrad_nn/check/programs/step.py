@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import math
 import re
 import time
 from collections import Counter, defaultdict
@@ -16,7 +17,7 @@ from ...capture.editing import LoopBody
 from ...capture.frames import call_stack, user_locals
 from ...capture.instructions import Stop
 from ...capture.taps import Site
-from ...engine import Array
+from ...engine import Array, Shape
 from ..diagnosis.factors import is_multiple
 from ..diagnosis.statements import RATE
 from ..user_code import Randomness
@@ -35,6 +36,7 @@ UPDATE = re.compile(r"[-+]=|(\S+) *= *\(?\1( *\* *\w+\)?)? *[-+]")
 HAS_A_RATE = re.compile(rf"{RATE.pattern}|\.\d+ *\*", re.IGNORECASE)
 SCANNED = 300  # iterations among which one with a repeated index is looked for
 SLOW = 0.01  # seconds for one step, above which its data set is cut
+MANY_EXAMPLES = 2000  # more are cut too, because an edit that transposes a column can square their number
 
 
 def random_values(parameters: list[Parameter]) -> Values:
@@ -54,7 +56,7 @@ class Run:
     def __init__(self, step: Step) -> None:
         self.step = step
         self.counts = Counter[Site]()
-        self.largest = 100_000  # entries of any array, or more
+        self.shapes: set[Shape] = {()}
         self.sums: dict[Site, Array] = {}
         self.callers = defaultdict[Site, set[object]](set)  # the stacks from which a loss was returned
         self.written: set[int] = set()  # the arrays that were updated in place
@@ -62,7 +64,8 @@ class Run:
 
     def on_tap(self, site: Site, values: tuple[Any, ...]) -> None:
         self.counts[site] += 1
-        self.largest = max(self.largest, values[0].size if isinstance(values[0], np.ndarray) else 0)
+        if isinstance(values[0], np.ndarray):
+            self.shapes.add(values[0].shape)
         if site.kind == "+=":
             self.written |= {id(values[0]), id(getattr(values[0], "base", None))}
             if self.counts[site] == 1 and "[" in site.name:
@@ -171,9 +174,11 @@ class Step:
         self.base, changed = self.observe()
         if not changed:
             return
-        if time.perf_counter() - start > SLOW:
+        if time.perf_counter() - start > SLOW or any(
+            n > MANY_EXAMPLES for shape in self.base.shapes for n in shape
+        ):
             changed = self.cropped(changed)
-        self.most_entries = 20 * self.base.largest
+        self.most_entries = 20 * max(100_000, *map(math.prod, self.base.shapes))
         drawn = {p: x / 10 for p, x in random_values(changed).items()}
         # At zero weights, a change to the first layer would not reach the loss.
         points = {p: np.where(p.start == 0, abs(drawn[p]), np.nan_to_num(p.start)) for p in changed}
@@ -251,10 +256,9 @@ class Step:
 
     def cropped(self, changed: list[Parameter]) -> list[Parameter]:
         """Cuts the longest axis of the data, unless the step then fails. Returns what it changes now."""
-        shapes = [np.shape(x) for x in self.state.leaves.values() if isinstance(x, np.ndarray)]
+        lengths = {n for x in self.state.leaves.values() for n in getattr(x, "shape", ()) if n > 64}
         widths = {n for p in changed if p.is_weight for n in p.start.shape}
-        used = [n for p in changed for n in p.start.shape if n not in widths] + [n for s in shapes for n in s]
-        for count in sorted({n for n in used if n > 64} - widths, reverse=True)[:4]:
+        for count in sorted(lengths - widths, reverse=True)[:4]:
             self.state.crop(count)
         try:
             self.state = State(self.roots)
