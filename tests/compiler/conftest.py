@@ -29,7 +29,7 @@ def never_plain(monkeypatch):
 @pytest.fixture
 def small_tiles(native, monkeypatch):
     """Makes small arrays go the way of large ones: tile by tile, in three parts, and through BLAS."""
-    from tinygrad_nn.compiler.cpu import executable, product_kernel, table
+    from tinygrad_nn.compiler.cpu import executable, table
     from tinygrad_nn.compiler.loops import memory, products, stages, tiling
 
     for module, name, value in [
@@ -39,8 +39,6 @@ def small_tiles(native, monkeypatch):
         (memory, "FEWEST_TILE_ROWS", 1),
         (products, "BLAS_SIDES", [(9, 9)]),
         (products, "BLAS_VOLUME", 0),
-        (product_kernel, "FIRST_CACHE", 256),
-        (product_kernel, "MANY_READERS", 2),
         (stages, "SHORT_STAGE", 0),
         (table, "SHARED_TIME", 0),
         (executable, "cores", lambda: 3),

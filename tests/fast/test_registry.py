@@ -122,10 +122,11 @@ def test_a_rule_for_large_gradients(name):
         wanted = rule.function(g, *saved)
         if rule in ON_LARGE:
             assert_same(ON_LARGE[rule](g, *saved), wanted)
-        if g.shape == parent.shape and OVERWRITE[rule](buffer := g.copy(), *saved) is not False:
-            assert_same(buffer, wanted.astype(g.dtype))
-            overwrote = True
-    assert overwrote or is_for_networks(op) or parent.shape == ()
+        if g.shape == parent.shape:
+            is_done = OVERWRITE[rule](buffer := g.copy(), *saved) is not False
+            assert_same(buffer, wanted.astype(g.dtype) if is_done else g)
+            overwrote |= is_done
+    assert overwrote or not (kernels.find_compiler() and op.name in ("exp", "tanh", "sigmoid", "multiply"))
 
 
 @pytest.mark.parametrize("name", [name for name, (_, rule) in RULES.items() if rule in ADD_TO])

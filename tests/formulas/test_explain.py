@@ -268,11 +268,22 @@ def test_the_rows_of_the_data_are_m_though_a_parameter_has_as_many():
 
 
 @pytest.mark.parametrize("name", ["bias_columns", "softmax_units", "relu_with_labels", "unrolled"])
-def test_a_large_example_gives_the_same_formulas(name):
-    cost, shapes = COSTS[name]
-    large = tn.explain(cost, **draw_inputs(shapes, 0, m=6000, n=40, h=30, k=3))
-    assert str(large) == str(tn.explain(cost, **draw_inputs(shapes, 0, m=6, n=5, h=4, k=3)))
+def test_a_large_example_gives_the_same_formulas_in_a_few_large_runs(name):
+    (cost, shapes), rows = COSTS[name], []
+
+    def counted(**inputs):
+        rows.append(len(inputs["X"]))
+        return cost(**inputs)
+
+    large = tn.explain(counted, **draw_inputs(shapes, 0, m=6000, n=40, h=30, k=3))
+    assert sum(count >= 6000 for count in rows) <= 6
+    assert str(large) == str(tn.explain(counted, **draw_inputs(shapes, 0, m=6, n=5, h=4, k=3)))
     assert_right(gradients_of(large), cost, draw_inputs(shapes, 1))
+
+
+def test_an_offset_in_a_factor_is_found_among_very_many_rows():
+    inputs = {"w": np.ones(3), "X": np.ones((200_000, 3))}
+    assert "/ (m − 1)" in str(tn.explain(lambda w, X: np.sum((X @ w) ** 2) * (1 / (len(X) - 1)), **inputs))
 
 
 @pytest.mark.parametrize(
@@ -283,7 +294,7 @@ def test_a_large_example_gives_the_same_formulas(name):
         lambda w, X: np.mean((X.reshape(-1, 5, 10) @ w.reshape(10, 5)) ** 2),
     ],
 )
-def test_a_cost_that_depends_on_a_large_size_gives_right_formulas(cost):
+def test_a_large_example_keeps_what_a_small_copy_would_lose(cost):
     inputs = {"w": rng.normal(size=50), "X": rng.normal(size=(2000, 50))}
     gradients = gradients_of(tn.explain(cost, **inputs))
     for rows in 2000, 1500:

@@ -10,8 +10,8 @@ from ..engine import Tensor
 from ..ir import Value
 from .conditions import as_formulas
 from .inputs import is_list_of_floats, likely_parameters, with_reals
-from .resizing import Axis, free_sizes, map_entries
-from .sizes import generalise
+from .resizing import Axis, map_entries
+from .shrinking import with_symbols
 from .tracing import Listing, trace
 from .watching import Watcher
 from .wording import claim_name
@@ -48,8 +48,7 @@ class Analysis:
         if captured := [path for path in base.inputs.values() if path not in given]:
             parameters = captured + marked
         data = [path for path in base.inputs.values() if path not in parameters]
-        sizes = free_sizes(cost, self.inputs, data)
-        self.program, self.sizes = generalise(base, self.inputs, sizes, listing_of)
+        self.program, self.sizes = with_symbols(cost, self.inputs, base, data, listing_of)
         self.size_values = {symbol: size.value for symbol, size in self.sizes.items()}
         for value, entry in zip(self.program.values, self.program.entries, strict=True):
             value.example = entry  # so that its shape and its arguments are formulas in the sizes

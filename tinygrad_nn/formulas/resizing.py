@@ -70,9 +70,12 @@ def general_lengths(inputs: dict[str, Any], sizes: dict[Any, Size]) -> dict[Axis
 
 
 def resized(x: Array, extra: list[int]) -> Array:
-    """x with its first rows and columns repeated. A square matrix stays invertible, or positive definite."""
+    """x with its first rows and columns repeated, or its last ones cut off where `extra` is negative.
+
+    A square matrix that grows stays invertible, or positive definite.
+    """
     new = x[np.ix_(*[np.arange(n + count) % n for n, count in zip(x.shape, extra, strict=True)])]
-    if x.ndim == 2 and is_float(x) and x.shape[0] == x.shape[1] and extra[0] == extra[1]:
+    if x.ndim == 2 and is_float(x) and x.shape[0] == x.shape[1] and extra[0] == extra[1] > 0:
         n = len(x)
         new[n:] = new[:, n:] = 0
         new[n:, n:] = np.abs(x).max() * np.eye(extra[0])
@@ -80,7 +83,7 @@ def resized(x: Array, extra: list[int]) -> Array:
 
 
 def grown(inputs: dict[str, Any], growth: Growth) -> dict[str, Any]:
-    """The inputs with these axes made longer."""
+    """The inputs with these axes made longer, or shorter where the growth is negative."""
 
     def grow(path: Path, x: Any) -> Any:
         if is_whole(x):

@@ -76,18 +76,6 @@ def small_expm1(r: Vector) -> Vector:
     return (r * r).fma(polynomial(r, series), r)
 
 
-def exp_as_ratio(x: Vector) -> tuple[Vector, Vector, Vector]:
-    """Returns scale, even and odd, for which eˣ = scale × (even + odd) / (even − odd).
-
-    This Padé approximant needs fewer terms than the series, and suits functions that divide anyway.
-    """
-    r, biased = reduced(x, exponent_bias(x))
-    order = by_precision(x, 3, 6)
-    square = r * r
-    terms = [math.comb(order, k) / math.perm(2 * order, k) for k in range(order + 1)]
-    return power_of_two(biased), polynomial(square, terms[::2]), polynomial(square, terms[1::2]) * r
-
-
 def exp(x: Vector) -> Vector:
     """Returns 2ⁿ eʳ. The power is applied as two factors, so that it underflows and overflows correctly."""
     x = clipped(x, by_precision(x, -105, -746), by_precision(x, 89, 710))
@@ -105,17 +93,12 @@ def expm1(x: Vector) -> Vector:
 
 
 def tanh(x: Vector) -> Vector:
-    size = at_most(abs(x), 20)
-    scale, even, odd = exp_as_ratio(size + size)
-    above = scale + 1
-    below = scale - 1
-    return at_most(below.fma(even, above * odd) / above.fma(even, below * odd), 1).intrinsic("copysign", x)
+    grown = expm1(at_most(abs(x), 20) * 2)
+    return (grown / (grown + 2)).intrinsic("copysign", x)
 
 
 def sigmoid(x: Vector) -> Vector:
-    scale, even, odd = exp_as_ratio(clipped(-x, -40, by_precision(x, 89, 710)))  # at the top, ∞
-    below = even - odd
-    return below / scale.fma(even + odd, below)
+    return 1 / (exp(-x) + 1)
 
 
 def log(x: Vector) -> Vector:

@@ -17,8 +17,6 @@ from .writer import Variable, Vector, Writer
 
 ENOUGH_SUMS = 8  # so many independent multiply-adds keep a core busy
 MOST_ROWS = 12
-FIRST_CACHE = 16 << 10  # bytes for a strip of the wide operand: half of the first-level cache
-MANY_READERS = 20  # rows that read a strip, from which it is worth cutting long sums into pieces
 
 
 class Cursor(NamedTuple):
@@ -55,11 +53,10 @@ def split(size: int, most: int, fewest: int) -> list[tuple[int, int]]:
 
 
 class ProductKernel:
-    """Writes a product in three levels, so that each level's data fits in one level of memory.
+    """Writes a product in two levels, so that each level's data fits in one level of memory.
 
-    A *sweep* adds a piece of every sum to the target. It goes over the target in *strips* of columns, whose
-    part of the wide operand stays in the first-level cache. A strip is cut into *blocks* of rows, whose sums
-    stay in registers.
+    The target is cut into *strips* of columns, whose part of the wide operand stays in the cache. A strip is
+    cut into *blocks* of rows, whose sums stay in registers.
     """
 
     def __init__(self, form: Form, columns: int, wide: int) -> None:
@@ -83,7 +80,6 @@ class ProductKernel:
 
         self.outer = {axis: size for axis, size in kept.items() if dense[axis]}
         self.more_rows = {axis: size for axis, size in kept.items() if not dense[axis]}
-        self.readers = math.prod(self.more_rows.values())  # of each strip
         self.rows = max(self.more_rows, key=merit, default=None)
         self.height = 1 if self.rows is None else self.more_rows.pop(self.rows)
 
@@ -106,30 +102,13 @@ class ProductKernel:
         return split(self.height, most, math.ceil(ENOUGH_SUMS / vectors))
 
     def write(self) -> Writer:
-        """Writes the whole kernel. Long sums go in pieces, whose strips fit in the first-level cache."""
-        terms = self.summed
-        adds_on = self.instruction.adds_on
-        length = math.prod(terms.values())
-        room = FIRST_CACHE // (self.strips()[0][1] * self.dtype.itemsize)
+        """Writes the whole kernel, strip by strip and block by block."""
         with self.loops(self.outer, self.cursors) as cursors:
-            if length <= 2 * room or self.readers < MANY_READERS:
-                self.sweep(cursors, terms, adds_on)
-                return self.writer
-            if not adds_on:  # the target is started first, and each piece adds to it
-                self.sweep(cursors, None, adds_on=False)
-            axis = min(terms)  # the outermost
-            most = max(1, 3 * room // 2 * terms[axis] // length)
-            for piece, size in self.pieces(cursors[:3], axis, split(terms[axis], most, (most + 1) // 2)):
-                self.sweep(piece, terms | {axis: size}, adds_on=True)
+            for strip, width in self.pieces(cursors, self.columns, self.strips()):
+                with self.loops(self.more_rows, strip) as moved:
+                    for block, rows in self.pieces(moved, self.rows, self.blocks_of(width)):
+                        self.block(block, rows, width)
         return self.writer
-
-    def sweep(self, cursors: list[Cursor], terms: Sizes | None, adds_on: bool) -> None:
-        """Goes once over the target, strip by strip, and sums these terms if there are any."""
-        for strip, width in self.pieces(cursors, self.columns, self.strips()):
-            with self.loops(self.more_rows, strip) as moved:
-                blocks = [(self.height, 1)] if terms is None else self.blocks_of(width)
-                for block, rows in self.pieces(moved, self.rows, blocks):
-                    self.block(block, rows, width, terms, adds_on)
 
     def moved(self, cursor: Cursor, axis: int | None, step: int, index: str | None = None) -> Cursor:
         stride = 0 if axis is None else cursor.strides[axis]
@@ -164,7 +143,7 @@ class ProductKernel:
         count = min(lanes, width - column)
         return self.writer.load(self.place(cursor, row, column), self.dtype, stride, count, lanes)
 
-    def block(self, cursors: list[Cursor], rows: int, width: int, terms: Sizes | None, adds_on: bool) -> None:
+    def block(self, cursors: list[Cursor], rows: int, width: int) -> None:
         """Writes the innermost loop: each term adds an outer product to a block of sums in registers."""
         target, *factors = cursors[:3]
         columns = range(0, width, self.lanes)
@@ -174,15 +153,14 @@ class ProductKernel:
             for row in range(rows)
             for column in columns
         }
-        if terms is not None:
-            with self.loops(terms, factors) as (narrow, wide):
-                vectors = {column: self.load(wide, 0, column, width) for column in columns}
-                for row in range(rows):
-                    entry = self.load(narrow, row, 0, width)
-                    for column, vector in vectors.items():
-                        sums[row, column].set(entry.fma(vector, sums[row, column].get()))
+        with self.loops(self.summed, factors) as (narrow, wide):
+            vectors = {column: self.load(wide, 0, column, width) for column in columns}
+            for row in range(rows):
+                entry = self.load(narrow, row, 0, width)
+                for column, vector in vectors.items():
+                    sums[row, column].set(entry.fma(vector, sums[row, column].get()))
         for (row, column), variable in sums.items():
             total = variable.get()
-            if adds_on:
+            if self.instruction.adds_on:
                 total += self.load(target, row, column, width)
             self.writer.store(total, self.place(target, row, column), 1, min(total.lanes, width - column))
