@@ -39,12 +39,8 @@ def polynomial(x: Vector, coefficients: Iterable[complex]) -> Vector:
     return total
 
 
-def at_most(x: Vector, high: float) -> Vector:
-    return (x > high).choose(high, x)  # NaN stays
-
-
 def clipped(x: Vector, low: float, high: float) -> Vector:
-    return at_most((x < low).choose(low, x), high)
+    return (x > high).choose(high, (x < low).choose(low, x))  # NaN stays
 
 
 def exponent_bias(x: Vector) -> int:
@@ -62,12 +58,16 @@ def power_of_two(biased: Vector) -> Vector:
     return (biased << by_precision(biased, 23, 52)).reinterpret("f")
 
 
-def reduced(x: Vector, bias: int) -> tuple[Vector, Vector]:
-    """Range reduction: for x = n ln 2 + r, returns r and bits that end in n + bias."""
+def reduced(x: Vector, low: float, bias: int) -> tuple[Vector, Vector]:
+    """Range reduction: for x = n ln 2 + r, returns r and bits that end in n + bias.
+
+    x is first held between `low` and the point at which eˣ overflows.
+    """
+    x = clipped(x, low, by_precision(x, 89, 710))
     shifted = x.fma(1 / math.log(2), rounder(x) + bias)
     n = shifted - (rounder(x) + bias)
-    high, low = pieces(LN2, by_precision(x, 12, 32), 2)
-    return n.fma(-low, n.fma(-high, x)), shifted.reinterpret("u")
+    head, tail = pieces(LN2, by_precision(x, 12, 32), 2)
+    return n.fma(-tail, n.fma(-head, x)), shifted.reinterpret("u")
 
 
 def small_expm1(r: Vector) -> Vector:
@@ -78,27 +78,28 @@ def small_expm1(r: Vector) -> Vector:
 
 def exp(x: Vector) -> Vector:
     """Returns 2ⁿ eʳ. The power is applied as two factors, so that it underflows and overflows correctly."""
-    x = clipped(x, by_precision(x, -105, -746), by_precision(x, 89, 710))
-    r, twice_biased = reduced(x, 2 * exponent_bias(x))
+    r, twice_biased = reduced(x, by_precision(x, -105, -746), 2 * exponent_bias(x))
     half = twice_biased >> 1
     first = power_of_two(half)
     return small_expm1(r).fma(first, first) * power_of_two(twice_biased - half)
 
 
 def expm1(x: Vector) -> Vector:
-    held = clipped(x, -40, by_precision(x, 89, 710))
-    r, biased = reduced(held, exponent_bias(x) - 1)
+    r, biased = reduced(x, -40, exponent_bias(x) - 1)
     half = power_of_two(biased)  # 2ⁿ itself may overflow where the result does not
     return (abs(x) < 1e-30).choose(x, small_expm1(r).fma(half, half - 0.5) * 2)
 
 
 def tanh(x: Vector) -> Vector:
-    grown = expm1(at_most(abs(x), 20) * 2)
-    return (grown / (grown + 2)).intrinsic("copysign", x)
+    """For u = e^(−2|x|) − 1, which cannot overflow, the result has the size of u / (u + 2)."""
+    u = expm1(abs(x) * -2)
+    return (u / (u + 2)).intrinsic("copysign", x)
 
 
 def sigmoid(x: Vector) -> Vector:
-    return 1 / (exp(-x) + 1)
+    """Unlike `exp`, it applies 2ⁿ as one factor, since an early overflow only rounds a tiny result to 0."""
+    r, biased = reduced(-x, -40, exponent_bias(x))
+    return 1 / (small_expm1(r) + 1).fma(power_of_two(biased), 1)
 
 
 def log(x: Vector) -> Vector:
