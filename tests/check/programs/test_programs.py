@@ -121,6 +121,22 @@ for step in range(9):
     assert check(source.replace(mistake["code"], mistake["repair"])).exit_code == 0
 
 
+@pytest.mark.parametrize("line", ["dout = -dout", "dout[out < 0] = 0"])
+def test_a_line_that_should_go_is_not_called_an_early_update(line, check):
+    source = f"""{DATA}W = rng.normal(size=(3, 3))
+for step in range(9):
+    out = X @ W
+    loss = np.sum((out - Y) ** 2) / 2
+    dout = out - Y
+    {line}
+    dW = X.T @ dout
+    W -= 0.001 * dW
+"""
+    mistake = only_finding(check(source, "--json"))["mistake"]
+    assert mistake["kind"] != "update-order"
+    assert check(source.replace(mistake["code"], mistake["repair"])).exit_code == 0
+
+
 def test_a_smaller_rate_is_no_repair_for_an_early_update(check):
     source = f"""{DATA}p, q, steps = rng.normal(size=3), rng.normal(size=3), 5000
 for y in labels:

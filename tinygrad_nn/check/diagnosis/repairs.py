@@ -62,6 +62,12 @@ def schedule(influences: dict[Statement, set[str]], wrong: set[str]) -> list[tup
     return [(round_, statements) for rounds, statements in stages for round_ in rounds]
 
 
+def has_changed(before: Slopes, after: Slopes) -> bool:
+    """Whether a gradient has changed, and none has been lost or become zero."""
+    gaps = map(distance, after.values(), before.values())
+    return after.keys() == before.keys() and 1e-6 < max(gaps, default=0) != 1
+
+
 class Trial:
     """One set of inputs, and the true gradients on it: the engine's, or else finite differences."""
 
@@ -214,7 +220,7 @@ class Repairs:
         """A key for sorting. The best edit is short, and leaves each variable meaning what its name says."""
         target = "".join(map(ast.unparse, s.targets))
         is_a_delta = re.search(rf"delta|d_?z|{re.escape(self.where)}$", target, re.IGNORECASE)
-        is_an_update = target in (*self.names, *map(s.text, s.parts)) or bool(RATE.search(s.text(s.root)))
+        is_an_update = self.is_an_update(s) or target in map(s.text, s.parts)
         is_misplaced = change.kind == "missing-derivative" and not is_a_delta
         is_misplaced |= change.kind == "wrong-operand" and s.holds_several()  # as in a cache
         growth = max(change.growth(), 0)
@@ -226,12 +232,11 @@ class Repairs:
             np.allclose(x, after.get(name, 0), 1e-6, 0) for name, x in before.items()
         )
 
-    def is_early(self, s: Statement, before: Slopes, after: Slopes) -> bool:
-        """Whether the statement updates a parameter, and moving it changes a gradient, but not to zero."""
-        words = set(re.findall(r"\w+", " ".join(self.names)))
-        is_an_update = any(re.findall(r"\w+", name)[-1] in words for name in s.assigned)
-        gaps = map(distance, after.values(), before.values())
-        return is_an_update and after.keys() == before.keys() and 1e-6 < max(gaps, default=0) != 1
+    def is_an_update(self, s: Statement) -> bool:
+        """Whether the statement writes to a parameter, or uses a learning rate."""
+        words = re.findall(r"\w+", " ".join(self.names))
+        writes = any(re.findall(r"\w+", name)[-1] in words for name in s.assigned)
+        return writes or bool(RATE.search(s.text(s.root)))
 
     def next_change(self, influences: dict[Statement, set[str]], known: list[Change]) -> Found | None:
         """The best edit of the first round in which one is whole. Failing that, the best of any round."""
@@ -240,7 +245,9 @@ class Repairs:
         partial: list[Found] = []
         for round_, suspects in schedule({s: x for s, x in influences.items() if s.is_free_of(known)}, wrong):
             ranks = {}
-            for s in suspects:
+            is_a_move = round_ is reorderings
+            # To move any statement but an update past its readers would only be a way to delete it.
+            for s in filter(self.is_an_update, suspects) if is_a_move else suspects:
                 moved = wrong & (influences[s] or wrong)  # any other became right only by another rate
                 for change, slopes in self.candidates(s, round_, known, wrong):
                     now = self.right([*known, change], slopes, len(right))
@@ -248,12 +255,10 @@ class Repairs:
                         now > right and bool(now & moved) and not self.changes_the_rate(right, before, slopes)
                     )
                     # An update that comes too early is moved even if another mistake hides the gain.
-                    is_early = round_ is reorderings and now >= right and self.is_early(s, before, slopes)
+                    is_early = is_a_move and now >= right and has_changed(before, slopes)
                     if (is_better or is_early) and self.trial.keeps_the_loss([*known, change]):
                         is_most = 2 * len(now & moved) > len(moved)
-                        found = Found(
-                            change, frozenset(now), is_better and (is_most or round_ is reorderings)
-                        )
+                        found = Found(change, frozenset(now), is_better and (is_most or is_a_move))
                         is_blind = not influences[s] and not s.holds_several()
                         ranks[found] = -len(now), is_blind, *self.drawbacks(s, change)
             proven = (
@@ -262,7 +267,7 @@ class Repairs:
                 if self.is_proven([*known, f.change], f.right)
             )
             partial += itertools.islice(proven, 1)
-            if partial and (partial[-1].is_whole or round_ is reorderings):
+            if partial and (partial[-1].is_whole or is_a_move):
                 return partial[-1]
         return max(partial, key=lambda found: len(found.right), default=None)
 

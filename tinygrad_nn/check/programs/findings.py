@@ -188,7 +188,7 @@ def why_unchecked(errors: list[BaseException], sources: list[str], loops: Iterab
         return f"It uses {used[1]}, which finds the gradients itself. There is no derivation to check."
     stopped = [error for error in errors if not isinstance(error, SystemExit)]
     if loops and all(isinstance(error, TimeoutError) for error in stopped):
-        where = place(next(iter(loops)).start)
+        where = place(min(loops).start)
         return f"The updates in the loop at {where} are all zero or not finite. Print the gradients there."
     # A package may be needed only for plots. What follows an undefined name is a result of an earlier error.
     first = takewhile(lambda error: not isinstance(error, NameError), stopped)
