@@ -145,10 +145,9 @@ class Case:
         self.gradients = self.returned
         self.hand_arguments = self.cost_arguments
         if problem.by_hand is not None:
-            arguments = problem.hand_arguments(self.inputs, self.order, self.dout, self.returned)
-            result = self.watched_call(problem.by_hand, arguments, is_hand=True)
-            self.gradients, self.hand_arguments = result, arguments
-            if result is None:
+            self.hand_arguments = problem.hand_arguments(self.inputs, self.order, self.dout, self.returned)
+            self.gradients = self.watched_call(problem.by_hand, self.hand_arguments, is_hand=True)
+            if self.gradients is None:
                 raise NoGradientsError(f"{problem.hand_name} returned nothing. Is a `return` missing?")
         self.has_cost_first = problem.by_hand is None or self.begins_with_the_cost(self.gradients)
         if problem.by_hand is not None and self.has_cost_first:

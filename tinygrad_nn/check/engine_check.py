@@ -90,7 +90,6 @@ class Subject:
         self.names = [label(paths[i]) for i in self.positions]
         self.points = [plain(self.leaves[i]) for i in self.positions]
         self.devices = [device_of(self.leaves[i]) for i in self.positions]
-        self.is_flat = not any(arg is None or isinstance(arg, list | tuple | dict) for arg in args)
         self.parameters: list[Tensor] = []
         for name, parameter in self.f.named_parameters() if is_module else ():  # type: ignore[attr-defined]
             if parameter.requires_grad:
@@ -115,7 +114,7 @@ class Subject:
             # The module is our own copy, so its parameter can stand for x, in x's place in the graph.
             parameter._array, parameter._node = (x._read(), x._node) if isinstance(x, Tensor) else (x, None)
             parameter._constant, parameter._settled = None, True
-        result = self.f(*(given if self.is_flat else rebuild(self.args, given)), **self.settings)
+        result = self.f(*rebuild(self.args, given), **self.settings)
         if self.weights and type(result) in (np.ndarray, np.float64):  # as in most of the calls
             return np.vdot(result, self.weights[0])
         results = [to(y, "cpu") for y in leaves(result) if is_float(y)]

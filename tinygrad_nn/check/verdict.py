@@ -50,11 +50,17 @@ def judged(gradients: Gradients) -> Report:
             notes.append(f"{claim.name} has shape {row.shape}, and its gradient {claim.hand.shape}.{remark}")
             row.ok &= gradients.fits(claim, claim.hand)
         row.ok &= claim.hand is None or claim.path not in case.changed
-    report = Report(rows, case.inputs, notes=notes, delta_factor=gradients.factor, left_out=case.left_out)
-    report.subject = case.problem.subject
     if any(claim.per_example for claim in gradients.claims):
-        report.notes.append(PER_EXAMPLE if gradients.factor > 1 else WHOLE_COST)
-    report.notes += gradients.notes + case.problem.notes
+        notes.append(PER_EXAMPLE if gradients.factor > 1 else WHOLE_COST)
+    notes += gradients.notes + case.problem.notes
+    report = Report(
+        rows,
+        case.inputs,
+        notes=notes,
+        delta_factor=gradients.factor,
+        left_out=case.left_out,
+        subject=case.problem.subject,
+    )
     if not case.problem.subject:  # code that was not written for `check` is not expected to suit the engine
         report.notes += engine_notes(case, report)
     if not case.replay and not any(claim.path for claim in case.claims):

@@ -78,9 +78,9 @@ class NumPyExecutable:
 
 def checked_forward(step: Step) -> Function:
     """Returns the op's forward pass. A user's may give a shape that depends on values, so that is checked."""
-    if step.op.is_builtin:
-        return step.op.compute
     forward = step.op.compute
+    if step.op.is_builtin:
+        return forward
     expected = step.out.shape, step.out.dtype
 
     def checked(*args: Any, **kwargs: Any) -> Array:

@@ -137,6 +137,19 @@ for step in range(9):
     assert check(source.replace(mistake["code"], mistake["repair"])).exit_code == 0
 
 
+def test_an_inner_loop_that_updates_only_the_bias_does_not_hide_the_weights(check):
+    source = f"""{DATA}W, b = rng.normal(size=(3, 3)), np.zeros(3)
+for epoch in range(9):
+    dW = np.zeros((3, 3))
+    for x, y in zip(X, Y):
+        error = x @ W + b - y
+        dW -= np.outer(x, error)
+        b -= 0.01 * error
+    W -= 0.01 * dW
+"""
+    assert check(source).exit_code == 1
+
+
 def test_a_smaller_rate_is_no_repair_for_an_early_update(check):
     source = f"""{DATA}p, q, steps = rng.normal(size=3), rng.normal(size=3), 5000
 for y in labels:

@@ -140,7 +140,9 @@ class Program(Taps):
                     self.counts[site] -= 1
                     return
                 may_infer |= not step.body.rewriter.has_rare_branch
-                if readings := self.readings(step, own, inferred if may_infer else []):
+                if not step.is_a_part() and (
+                    readings := self.readings(step, own, inferred if may_infer else [])
+                ):
                     self.checked_names.update(each.name for each in step.base.counts if each.kind == "return")
                     name = self.row.get("needs", "training loop")
                     self.findings.append(broadcast(name, step, self.grown) or checked(name, readings))

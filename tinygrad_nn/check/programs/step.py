@@ -30,6 +30,7 @@ CARRIED = re.compile(
     r"|^(h|cell|hidden|[jl]|[ms]se|n?ll|b?ce|objective|(?-i:e))0?$",
     re.IGNORECASE,
 )
+GRADIENT = re.compile("d_?w|grad", re.IGNORECASE)
 PENALTY = re.compile(r"l[12](_\w+)?|lam\w*|lmb\w*|reg\w*|weight_decay|beta", re.IGNORECASE)
 # A statement of this form shows a parameter even if a large rate leaves nothing of a nudge.
 UPDATE = re.compile(r"[-+]=|(\S+) *= *\(?\1( *\* *\w+\)?)? *[-+]")
@@ -236,6 +237,11 @@ class Step:
                 self.at_rest += [p] * bool(p.start.ndim or is_carried)
                 if p.is_weight and not is_carried and p.start.any() and np.all(unmoved[p] == points[p]):
                     self.idle.append(p.name)
+
+    def is_a_part(self) -> bool:
+        """Whether it sums the gradient of a weight that only an outer loop updates."""
+        shapes = {p.start.shape for p in self.parameters}
+        return any(GRADIENT.search(p.name) and p.start.shape not in shapes for p in self.at_rest)
 
     def is_added_to(self, parameter: Parameter) -> bool:
         names = {last_name(x) for x in self.base.counts if x.kind[-1] == "=" and UPDATE.search(x.text())}
