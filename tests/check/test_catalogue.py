@@ -24,7 +24,7 @@ KINDS = {
 MISNAMED = set(
     """
     convolution-2 convolution-3 layer_norm-3 octave_port-2 octave_port-6 deep_lists-3
-    deep_lists-4 deep_lists-6 two_layer-3 siamese-4 graph_net-2 graph_net-5 distillation-1 bishop-4 bishop-5
+    deep_lists-4 two_layer-3 siamese-4 graph_net-2 graph_net-5 distillation-1 bishop-4 bishop-5
     triplet-1 cbow-3 poisson-4 lstm-0 lstm-1 lstm-8 gated-7 leaky_state-2 additive-3 machine-2 machine-3
     """.split()  # noqa: SIM905
 )
