@@ -159,11 +159,12 @@ def right_formula(evidence: Evidence, name: str) -> str:
     from ...formulas import formula_for  # it loads SymPy
 
     case = evidence.case
+    cost = case.problem.cost  # the capture follows this variable to the names of the user's data
     inputs = case.copies(case.cost_arguments) | ({} if case.dout is None else {"dout": case.dout})
 
     def scalar_cost(**inputs: Array) -> Array:
         dout = inputs.pop("dout", None)
-        value = split(case.problem.cost(**inputs))[0]
+        value = split(cost(**inputs))[0]
         return value if dout is None else np.sum(value * dout)
 
     formula = None

@@ -75,7 +75,7 @@ def edits_of(changes: list[Change]) -> list[Edit]:
 def old_and_new(changes: list[Change]) -> list[str]:
     """The lines of one block, from the first of these changes to the last, without them and with them."""
     edits = edits_of(changes)
-    block = changes[0].edit.block
+    block = edits[0].block
     first = min(edit.first.lineno for edit in edits) - block.first
     rest = max(edit.last.end_lineno for edit in edits) - block.first + 1 - len(block.lines)
     return ["\n".join(block.edited(each).splitlines()[first : rest or None]) for each in ([], edits)]

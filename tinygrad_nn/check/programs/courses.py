@@ -55,7 +55,7 @@ def vocabulary() -> dict[str, Any]:
 def roles_of(function: Function, row: dict[str, Any]) -> dict[str, str] | None:
     """Which of the row's inputs each parameter takes, or None if the function does not fit the row."""
     names, required, _ = parameters_of(function)
-    roles = list(row["inputs"])
+    roles = row["inputs"]
     needed = [role for role in roles if role not in row.get("optional", ())]
     by_name = {
         name: role
