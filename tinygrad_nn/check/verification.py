@@ -136,13 +136,14 @@ class Verification:
         others = [note for other in passed for note in other.notes if note.startswith("The ")]
         report.notes = list(dict.fromkeys(report.notes + others))
         if self.crash:
-            crash, cause, report.smallest = self.crash
+            crash, cause, inputs = self.crash
             if not self.is_drawn or not isinstance(cause, ValueError | IndexError):
                 raise CheckError(crash) from cause
             for row in report.rows:
                 row.ok = False
             text = f"Your derivation is right only where some sizes happen to be equal. {crash}"
             report.diagnosis = Diagnosis("shape", text)
+            report.smallest = inputs
         elif self.errors:
             report.notes.append(f"Cases left out: {len(self.errors)}. {self.errors[0]}")
         return report

@@ -91,8 +91,10 @@ class Op:
     def input_positions(self, args: tuple[Array, ...]) -> Collection[int]:
         """Which arguments may be arrays, and are not just settings. For an elementwise op, all may."""
         every = tuple(range(len(args)))
+        if self.elementwise:
+            return every
         positions = self.bind(every)
-        return every if self.elementwise else {i for x in self.rules for i in np.atleast_1d(positions[x])}
+        return {i for name in self.rules for i in np.atleast_1d(positions[name])}
 
     def read_rule(self, input: str, function: Function) -> Rule:
         """Learns from the names of a rule's parameters which values the forward pass must save."""

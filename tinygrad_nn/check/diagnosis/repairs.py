@@ -68,6 +68,11 @@ def has_changed(before: Slopes, after: Slopes) -> bool:
     return after.keys() == before.keys() and 1e-6 < max(gaps, default=0) != 1
 
 
+def changes_the_rate(right: set[str], before: Slopes, after: Slopes) -> bool:
+    """Whether some gradients were right, and none is as it was. A tiny rate hides an early update."""
+    return bool(right) and not any(np.allclose(x, after.get(name, 0), 1e-6, 0) for name, x in before.items())
+
+
 class Trial:
     """One set of inputs, and the true gradients on it: the engine's, or else finite differences."""
 
@@ -195,10 +200,14 @@ class Repairs:
                     found[s] = moved if after and part is s.root else set()
         return found
 
-    def candidates(self, s: Statement, edits: Round, known: list[Change], wrong: set[str]) -> Iterator[Tried]:
-        """Each edit, with the gradients that it gives. One that lacks only a factor gets that too."""
+    def candidates(
+        self, s: Statement, edits: Round, known: list[Change], before: Slopes, wrong: set[str]
+    ) -> Iterator[Tried]:
+        """Each edit, with the gradients that it gives. One that lacks only a factor gets that too.
+
+        `before` holds the gradients with the `known` changes alone.
+        """
         trial = self.trial
-        before = trial.slopes(known)
         rate = self.rate(before)
         for change in s.changes(edits(s)):
             if time.thread_time() > self.deadline:
@@ -226,12 +235,6 @@ class Repairs:
         growth = max(change.growth(), 0)
         return is_misplaced, growth > 8, s.is_in_a_helper, growth > 0, is_an_update, growth
 
-    def changes_the_rate(self, right: set[str], before: Slopes, after: Slopes) -> bool:
-        """Whether some gradients were right, and none is as it was. A tiny rate hides an early update."""
-        return bool(right) and not any(
-            np.allclose(x, after.get(name, 0), 1e-6, 0) for name, x in before.items()
-        )
-
     def is_an_update(self, s: Statement) -> bool:
         """Whether the statement writes to a parameter, or uses a learning rate."""
         words = re.findall(r"\w+", " ".join(self.names))
@@ -249,10 +252,10 @@ class Repairs:
             # To move any statement but an update past its readers would only be a way to delete it.
             for s in filter(self.is_an_update, suspects) if is_a_move else suspects:
                 moved = wrong & (influences[s] or wrong)  # any other became right only by another rate
-                for change, slopes in self.candidates(s, round_, known, wrong):
+                for change, slopes in self.candidates(s, round_, known, before, wrong):
                     now = self.right([*known, change], slopes, len(right))
                     is_better = (
-                        now > right and bool(now & moved) and not self.changes_the_rate(right, before, slopes)
+                        now > right and bool(now & moved) and not changes_the_rate(right, before, slopes)
                     )
                     # An update that comes too early is moved even if another mistake hides the gain.
                     is_early = is_a_move and now >= right and has_changed(before, slopes)
