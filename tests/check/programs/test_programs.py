@@ -137,7 +137,8 @@ for step in range(9):
     assert check(source.replace(mistake["code"], mistake["repair"])).exit_code == 0
 
 
-def test_an_inner_loop_that_updates_only_the_bias_does_not_hide_the_weights(check):
+@pytest.mark.parametrize("name", ["dW", "change"])
+def test_an_inner_loop_that_updates_only_the_bias_does_not_hide_the_weights(name, check):
     source = f"""{DATA}W, b = rng.normal(size=(3, 3)), np.zeros(3)
 for epoch in range(9):
     dW = np.zeros((3, 3))
@@ -147,7 +148,7 @@ for epoch in range(9):
         b -= 0.01 * error
     W -= 0.01 * dW
 """
-    assert check(source).exit_code == 1
+    assert check(source.replace("dW", name)).exit_code == 1
 
 
 def test_a_smaller_rate_is_no_repair_for_an_early_update(check):
@@ -408,3 +409,43 @@ def test_the_cell_magic_follows_earlier_cells_and_leaves_their_variables(capsys,
         assert set(shell.user_ns) == names
     finally:
         InteractiveShell.clear_instance()
+
+
+@pytest.mark.parametrize(("extra", "status"), [("0.1 * W", 0), ("0.1", 1), ("-0.1 * W", 1)])
+def test_a_penalty_with_no_name_is_no_mistake_if_the_loss_is_inferred(extra, status, check):
+    source = f"""{DATA}W = rng.normal(size=(3, 3))
+for step in range(9):
+    dW = X.T @ (X @ W - Y) + {extra}
+    W -= 0.01 * dW
+"""
+    result = check(source)
+    assert result.exit_code == status
+    assert ("weight decay" in result.stdout) == (status == 0)
+
+
+def test_an_assignment_whose_helper_is_missing_names_the_helper(check):
+    source = "def backward_propagation_with_regularization(X, Y, cache, lambd):\n    return {}\n"
+    reason = only_finding(check(source, "--json"))["reason"]
+    assert "forward_propagation" in reason
+    assert "<" not in reason
+
+
+def test_the_network_of_nielsens_book_may_have_another_name(check):
+    sample = COURSES["Nielsen's Network"]
+    source = sample.source.replace("Network", "NeuralNet")
+    assert check(source).stdout.startswith("Checked NeuralNet as a part of Nielsen's Network")
+    assert check(source.replace(sample.old, sample.new)).exit_code == 1
+    own_cost = """
+    def feed_forward(self, a):
+        for b, w in zip(self.biases, self.weights):
+            a = sigmoid(w @ a + b)
+        return a
+
+    class cost:
+        def fn(a, y):
+            return -np.sum(y * np.log(a) + (1 - y) * np.log(1 - a))
+
+def squared_loss(a, y):
+    return np.sum((a - y) ** 2)
+"""
+    assert check(source + own_cost).exit_code == 1

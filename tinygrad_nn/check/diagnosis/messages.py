@@ -65,7 +65,7 @@ def describe(found: Explanation, report: Report) -> Diagnosis:
         warnings.catch_warnings(action="ignore"),
         contextlib.suppress(CheckError),
     ):
-        changes, right = Repairs(evidence.gradients, report, where).find()
+        changes, right = Repairs(evidence.gradients, report, kind, where).find()
     opening = f"{what_is_right(evidence, report)}The mistake enters at {where}"
     if evidence.replay and where != first and sum(v.name == where for v in evidence.replay.users) > 1:
         opening, where = f"{opening}, in the layer of {first}", first  # a loop gives many values that name

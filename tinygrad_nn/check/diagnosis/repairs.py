@@ -26,7 +26,7 @@ from ..redrawing import on_other_examples, redrawn
 from ..report import Report, Row, engine_agrees
 from ..user_code import CheckError
 from ..verdict import judged
-from .edits import LONG_ROUNDS, SHORT_ROUNDS, reorderings
+from .edits import LONG_ROUNDS, SHORT_ROUNDS, reorderings, terms
 from .factors import in_words, is_multiple
 from .statements import RATE, Change, Proposal, Statement, edits_of, statements_of
 
@@ -45,8 +45,13 @@ class Found(NamedTuple):
     is_whole: bool  # whether it repairs a mistake, and does not only hide a part of its effect
 
 
-def schedule(influences: dict[Statement, set[str]], wrong: set[str]) -> list[tuple[Round, list[Statement]]]:
-    """The rounds, each with its statements. Those that may move exactly the wrong gradients come first."""
+def schedule(
+    influences: dict[Statement, set[str]], wrong: set[str], kind: str
+) -> list[tuple[Round, list[Statement]]]:
+    """The rounds, each with its statements. Those that may move exactly the wrong gradients come first.
+
+    `kind` is that of the mistake, as far as the numbers have shown it.
+    """
     likely = [s for s, moved in influences.items() if moved == wrong]
     likely += [s for s in influences if likely and s.holds_several() and s not in likely]
     others = [s for s, moved in influences.items() if s not in likely and (moved & wrong or not moved)]
@@ -54,7 +59,7 @@ def schedule(influences: dict[Statement, set[str]], wrong: set[str]) -> list[tup
     harmless = [s for s in others if influences[s] <= wrong]  # they move no right gradient
     stages = [
         ([reorderings], likely + others),
-        (SHORT_ROUNDS + LONG_ROUNDS[:1], likely),
+        (SHORT_ROUNDS + [terms] * (kind == "missing-term") + LONG_ROUNDS[:1], likely),
         (SHORT_ROUNDS, others),
         (LONG_ROUNDS[:1], harmless),
         (LONG_ROUNDS[1:], likely + harmless),
@@ -133,8 +138,8 @@ class Trial:
 class Repairs:
     """The search. `where` is the variable whose gradient is the first to be wrong."""
 
-    def __init__(self, gradients: Gradients, report: Report, where: str) -> None:
-        self.where, self.case, self.trials = where, gradients.case, list[Trial]()
+    def __init__(self, gradients: Gradients, report: Report, kind: str, where: str) -> None:
+        self.kind, self.where, self.case, self.trials = kind, where, gradients.case, list[Trial]()
         for i in range(12):  # the user's own inputs may be too simple to search on, as zeros are
             if len(self.trials) < CASES - 1:
                 with contextlib.suppress(CheckError):
@@ -246,7 +251,8 @@ class Repairs:
         right = self.right(known, before := self.trial.slopes(known))
         wrong = self.names - right
         partial: list[Found] = []
-        for round_, suspects in schedule({s: x for s, x in influences.items() if s.is_free_of(known)}, wrong):
+        free = {s: x for s, x in influences.items() if s.is_free_of(known)}
+        for round_, suspects in schedule(free, wrong, self.kind):
             ranks = {}
             is_a_move = round_ is reorderings
             # To move any statement but an update past its readers would only be a way to delete it.

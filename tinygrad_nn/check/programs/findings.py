@@ -27,6 +27,7 @@ from ..verification import Verification
 from .step import Step
 
 CASES = 4
+OURS = "<assignment"  # the start of the file name of a training loop from assignments.toml
 FRAMEWORKS = re.compile(r"^\s*(?:import|from) +(torch|tensorflow|keras|jax)\b", re.MULTILINE)
 OCTAVE = re.compile(r"^\s*(function .*=|end(function|for)?;?\s*$)|\.\*", re.MULTILINE)
 PYTHON_2 = re.compile("Missing parentheses in call|'(xrange|raw_input|cPickle|unicode)'|has_key|iteritems")
@@ -165,6 +166,8 @@ def cause_of(error: BaseException) -> str:
     if isinstance(error, SyntaxError):
         line = Line(error.filename or "", error.lineno or 1)
         text = f"SyntaxError: {error.msg}"
+    if line and line.file.startswith(OURS):
+        return f"The assignment's usual calls of it raise {text}. Keep its names and arguments."
     if PYTHON_2.search(text):
         advice = "This is Python 2. Convert it to Python 3"
     elif isinstance(error, ImportError):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import inspect
+import itertools
 import random
 import re
 import time
@@ -29,7 +30,7 @@ from ..problem import Inputs, Problem
 from ..report import listed
 from ..user_code import CheckError, Function, described
 from .courses import ROWS, on_our_inputs, recognised, vocabulary
-from .findings import Finding, Growth, broadcast, checked, first_look, why_unchecked
+from .findings import OURS, Finding, Growth, broadcast, checked, first_look, why_unchecked
 from .losses import Loss
 from .readings import Reading
 from .step import Step
@@ -90,6 +91,10 @@ class Program(Taps):
     def difference(self, site: Any, *sides: Any) -> None:
         if (step := self.step) and step.listener and (step.watched is None or site in step.watched):
             step.listener(Site(*site), sides)
+
+    def subtract(self, site: Any, *args: Any) -> Any:
+        result = super().subtract(site, *args)
+        return 0 * result if self.step and site == self.step.silenced else result
 
     def update(self, site: Any, old: Any, new: Any) -> Any:
         if not self.is_checking and isinstance(new, np.ndarray) and new.size > np.size(old):
@@ -230,24 +235,25 @@ class Program(Taps):
                     )
                 if found.is_repaired() or not (name in self.checked_names or found.is_a_misreading()):
                     self.findings.append(found)
-        for row in ROWS:
-            if (defined := variables.get(row.get("needs", ""))) and file_of(defined) in files:
-                names = [row["needs"], *(name for name in dir(defined) if name[0] != "_")]
-                if self.checked_names.isdisjoint(names):
-                    self.check_by_program(row, variables)
+        for row, (name, defined) in itertools.product(ROWS, list(variables.items())):
+            methods = list(vars(defined)) if isinstance(defined, type) else []
+            is_found = name == row.get("needs") or row.get("method") in methods
+            if is_found and file_of(defined) in files and self.checked_names.isdisjoint([name, *methods]):
+                self.check_by_program(row, name, variables | {row["needs"]: defined})
 
-    def check_by_program(self, row: dict[str, Any], variables: dict[str, Any]) -> None:
+    def check_by_program(self, row: dict[str, Any], name: str, variables: dict[str, Any]) -> None:
         """Checks an assignment's class or functions through one of the row's own training loops."""
         count = len(self.findings)
-        self.row = row
+        self.row = row | {"needs": name}
         for i, source in enumerate(row["programs"]):
             self.deadline = time.monotonic() + self.seconds
             self.script.errors = []
-            self.script.run(f"<{row['course']} {i}>", source, variables | vocabulary())
+            self.script.run(f"{OURS} {i}>", source, variables | vocabulary())
             if len(self.findings) > count:
                 return
-        if not self.updating:  # otherwise the program's own loop has used it, and only its name is the same
-            self.findings.append(Finding(row["needs"], reason=why_unchecked(self.script.errors, [])))
+        # Otherwise the program's own loop has used it, or only the name of a method is the same.
+        if not self.updating and name == row["needs"]:
+            self.findings.append(Finding(name, reason=why_unchecked(self.script.errors, [])))
 
 
 def is_called_by_local_code() -> bool:

@@ -9,6 +9,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 
@@ -158,6 +159,19 @@ class Reading:
         halved = self.updates(self.halved)[0]
         return any(largest(x - halved[name]) < 1e-11 * largest(x) for name, x in updates.items())
 
+    def without_the_residual(self, inputs: Inputs) -> Inputs:
+        """The part of the updates that is left if the prediction is exactly right."""
+        with patch.object(self.step, "silenced", self.loss.site):
+            return self.updates(inputs)[0]
+
+    def has_weight_decay(self) -> bool:
+        """Whether that part only shrinks the parameters, which an inferred loss cannot account for."""
+        first, second = (
+            np.hstack([np.ravel(x / point[name]) for name, x in self.without_the_residual(point).items()])
+            for point in (self.start, self.halved)
+        )
+        return bool(first.min() >= 0 < first.max()) and np.allclose(first, second)
+
     def is_an_average(self, p: Parameter, loss: Array) -> bool:
         """Whether it reaches the loss only through the update, as an optimiser's average does."""
         return not p.is_weight and self.value(self.start | {p.name: self.halved[p.name]}, True) == loss
@@ -180,11 +194,14 @@ class Reading:
         sources = self.sources()
         iterations = list(itertools.islice(self.iterations(), 3))
 
+        has_decay = self.loss.site.kind == "-" and self.has_weight_decay()
+
         def the_loss(**inputs: Array) -> Array:
             return sign * self.value(inputs, is_late)
 
         def by_updates(**inputs: Array) -> Inputs:
-            return self.updates(inputs)[0]
+            decay = self.without_the_residual(inputs) if has_decay else {}
+            return {name: x - decay.get(name, 0) for name, x in self.updates(inputs)[0].items()}
 
         def by_names(**inputs: Array) -> Inputs:
             named = self.updates(inputs, (source.site for source in sources.values()))[1]
@@ -203,6 +220,7 @@ class Reading:
             problem.blocks, problem.is_late, problem.iterations = [self.step.body], is_late, [*iterations]
             problem.is_long = self.step.base.counts.total() > LONG
             problem.subject = f"{listed(list(updates))} against {self.loss.words}"
+            problem.notes = ["An inferred loss has no penalty, so the weight decay was left out."] * has_decay
             if by_hand is by_names:
                 names = listed(list({f"`{source.site.name}`": None for source in sources.values()}))
                 problem.notes = [f"The gradients were read from {names}, from which the updates are made."]

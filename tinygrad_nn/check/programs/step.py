@@ -30,10 +30,9 @@ CARRIED = re.compile(
     r"|^(h|cell|hidden|[jl]|[ms]se|n?ll|b?ce|objective|(?-i:e))0?$",
     re.IGNORECASE,
 )
-GRADIENT = re.compile("d_?w|grad", re.IGNORECASE)
 PENALTY = re.compile(r"l[12](_\w+)?|lam\w*|lmb\w*|reg\w*|weight_decay|beta", re.IGNORECASE)
 # A statement of this form shows a parameter even if a large rate leaves nothing of a nudge.
-UPDATE = re.compile(r"[-+]=|(\S+) *= *\(?\1( *\* *\w+\)?)? *[-+]")
+UPDATE = re.compile(r"[-+]=|(?<!\w)(\S+) *= *\(?\1( *\* *\w+\)?)? *[-+]")
 HAS_A_RATE = re.compile(rf"{RATE.pattern}|\.\d+ *\*", re.IGNORECASE)
 SCANNED = 300  # iterations among which one with a repeated index is looked for
 SLOW = 0.01  # seconds for one step, above which its data set is cut
@@ -105,6 +104,7 @@ class Step:
         self.listener: Any = None
         self.most_entries = np.inf
         self.watched: Container[Site] | None = None  # the sites that are reported, or None for all
+        self.silenced: Site | None = None  # a difference that is replaced with zero
         self.batches: dict[Site, object] = {}  # what each call of `next` gave first
         self.state = self.first_state = State(self.roots)
         self.parameters: list[Parameter] = []
@@ -240,8 +240,10 @@ class Step:
 
     def is_a_part(self) -> bool:
         """Whether it sums the gradient of a weight that only an outer loop updates."""
-        shapes = {p.start.shape for p in self.parameters}
-        return any(GRADIENT.search(p.name) and p.start.shape not in shapes for p in self.at_rest)
+        changed = {path for p in self.at_rest for path in p.aliases}
+        shapes = {getattr(x, "shape", ()) for path, x in self.state.leaves.items() if path not in changed}
+        shapes -= {(), *(p.start.shape for p in self.parameters)}
+        return any(p.start.shape in shapes and self.is_added_to(p) for p in self.at_rest)
 
     def is_added_to(self, parameter: Parameter) -> bool:
         names = {last_name(x) for x in self.base.counts if x.kind[-1] == "=" and UPDATE.search(x.text())}
