@@ -109,6 +109,7 @@ class Step:
         self.state = self.first_state = State(self.roots)
         self.parameters: list[Parameter] = []
         self.at_rest: list[Parameter] = []  # an optimiser's averages, which are set to zero
+        self.totals: list[Parameter] = []  # arrays to which each iteration only adds
         self.idle: list[str] = []  # weights that this iteration writes to, but neither uses nor moves
         self.moved: dict[Site, Array] = {}  # whether the parameters move each operand there
 
@@ -232,18 +233,19 @@ class Step:
             if not is_carried and any(map(np.any, effects.values())):
                 self.parameters.append(p)
                 self.moved |= {site: x | self.moved.get(site, False) for site, x in effects.items()}
-            elif not (is_velocity and np.allclose(moved[p] - unmoved[p], drawn[p] / 100)):
+            elif not ((is_a_sum := np.allclose(moved[p] - unmoved[p], drawn[p] / 100)) and is_velocity):
                 # A velocity that never decays is a sum of gradients that nobody resets, so it is not cleared.
                 self.at_rest += [p] * bool(p.start.ndim or is_carried)
+                self.totals += [p] * is_a_sum
                 if p.is_weight and not is_carried and p.start.any() and np.all(unmoved[p] == points[p]):
                     self.idle.append(p.name)
 
     def is_a_part(self) -> bool:
         """Whether it sums the gradient of a weight that only an outer loop updates."""
-        changed = {path for p in self.at_rest for path in p.aliases}
+        changed = {path for p in self.totals for path in p.aliases}
         shapes = {getattr(x, "shape", ()) for path, x in self.state.leaves.items() if path not in changed}
         shapes -= {(), *(p.start.shape for p in self.parameters)}
-        return any(p.start.shape in shapes and self.is_added_to(p) for p in self.at_rest)
+        return any(p.start.shape in shapes and not p.is_weight for p in self.totals)
 
     def is_added_to(self, parameter: Parameter) -> bool:
         names = {last_name(x) for x in self.base.counts if x.kind[-1] == "=" and UPDATE.search(x.text())}
