@@ -118,6 +118,28 @@ def test_a_frozen_layer_stays_put_even_with_momentum():
     assert "13 parameters, 9 frozen" in repr(model)
 
 
+class Wide(nn.Conv1d):
+    def __init__(self, channels):
+        super().__init__(channels, channels, 9)
+
+
+@pytest.mark.parametrize(
+    "layer, text",
+    [
+        (nn.Conv2d(3, 8, 3, padding="same"), "Conv2d(3, 8, (3, 3), padding='same')"),
+        (nn.Conv2d(3, 8, 1, stride=(1, 2)), "Conv2d(3, 8, (1, 1), stride=(1, 2))"),
+        (nn.RNN(3, 4, 2, "relu", bias=False), "RNN(3, 4, num_layers=2, nonlinearity='relu', bias=False)"),
+        (nn.BatchNorm1d(3, momentum=None), "BatchNorm1d(3, momentum=None)"),
+        (nn.Embedding(5, 2, padding_idx=0), "Embedding(5, 2, padding_idx=0)"),
+        (nn.NLLLoss(np.ones(2), reduction="sum"), "NLLLoss(reduction='sum')"),
+        (nn.MaxPool2d(2), "MaxPool2d(2)"),
+        (Wide(2), "Wide(2, 2, (9,))"),
+    ],
+)
+def test_a_layer_prints_its_sizes_and_the_settings_that_are_not_at_their_defaults(layer, text):
+    assert repr(layer).partition("  #")[0] == text
+
+
 def test_changing_dtype_takes_gradients_and_optimiser_state_along():
     model = small()
     model.register_buffer("count", 0)

@@ -1,7 +1,7 @@
 """Batch normalisation, and the running statistics that replace the batch's after `eval()`."""
 
 import math
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
@@ -12,7 +12,7 @@ from ..ops.networks.normalization import centred, mean_square, rescaled
 from ..ops.shapes import operand
 from .normalization import Normalization, along_channels, check_shapes
 from .parameter import new_parameter
-from .validation import check_counts, wrong_shape
+from .validation import Layout, check_counts, check_shape, wrong_shape
 
 
 @in_float32
@@ -37,8 +37,15 @@ def batch_norm(
     x = floating(input)
     if x.ndim < 2:
         raise wrong_shape("BatchNorm", "(batch, channels, ...)", x)
-    statistics = {"running_mean": running_mean, "running_var": running_var}
-    check_shapes("BatchNorm", x, x.shape[1:2], weight=weight, bias=bias, **statistics)
+    check_shapes(
+        "BatchNorm",
+        x,
+        x.shape[1:2],
+        weight=weight,
+        bias=bias,
+        running_mean=running_mean,
+        running_var=running_var,
+    )
     axes = (0, *range(2, x.ndim))
     if training:
         count = len(x) * math.prod(x.shape[2:])
@@ -68,7 +75,7 @@ def batch_norm(
 class BatchNorm(Normalization):
     """The base of `BatchNorm1d` and `BatchNorm2d`."""
 
-    layouts: ClassVar[dict[int, str]]  # by number of axes
+    layouts: tuple[Layout, ...]  # of the axes after the channels
     running_mean: Tensor  # these three are None unless track_running_stats
     running_var: Tensor
     num_batches_tracked: Tensor
@@ -114,9 +121,7 @@ class BatchNorm(Normalization):
 
     def forward(self, input: ArrayLike) -> Tensor:
         x = operand(input)
-        if x.ndim not in self.layouts or x.shape[1] != self.num_features:
-            wanted = " or ".join(f"(batch, {self.num_features}{rest})" for rest in self.layouts.values())
-            raise wrong_shape(f"{type(self).__name__}({self.num_features})", wanted, x)
+        check_shape(self, x, *[("batch", self.num_features, *rest) for rest in self.layouts])
         arrays = x, self.running_mean, self.running_var, self.weight, self.bias
         if not self.training and self.running_mean is not None:
             return batch_norm(*arrays, eps=self.eps)
@@ -126,9 +131,6 @@ class BatchNorm(Normalization):
         out = batch_norm(*arrays, True, 1 / seen if self.momentum is None else self.momentum, self.eps)
         self.num_batches_tracked[...] = seen
         return out
-
-    def extra_repr(self) -> str:
-        return f"{self.num_features}, eps={self.eps}, momentum={self.momentum}"
 
 
 class BatchNorm1d(BatchNorm):
@@ -141,7 +143,7 @@ class BatchNorm1d(BatchNorm):
     (array([-1.,  1.]), array([0.2], dtype=float32))
     """
 
-    layouts: ClassVar = {2: "", 3: ", length"}
+    layouts = (), ("length",)
 
 
 class BatchNorm2d(BatchNorm):
@@ -151,4 +153,4 @@ class BatchNorm2d(BatchNorm):
     (10, 3, 8, 8)
     """
 
-    layouts: ClassVar = {4: ", height, width"}
+    layouts = (("height", "width"),)

@@ -1,6 +1,6 @@
 """One step of a recurrent network as a layer. The equations are in ops/networks/cells.py."""
 
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -10,22 +10,20 @@ from ..ops.networks.cells import KINDS, State
 from ..ops.products import linear
 from ..ops.shapes import operand
 from . import init
-from .module import Module
+from .layer import Layer
 from .parameter import OptionalParameter, Parameter, new_parameter, optional_parameter
-from .printing import non_default_settings
-from .validation import check_choice, check_counts, wrong_shape
+from .validation import check_choice, check_counts, check_shape, title, wrong_shape
 
 StateT = TypeVar("StateT")  # the state that users see: h, or for an LSTM the pair (h, c)
 
 
-class Recurrent(Module, Generic[StateT]):
+class Recurrent(Layer, Generic[StateT]):
     """What cells and whole layers have in common."""
 
     kind: str
     input_size: int
     hidden_size: int
     bias: bool
-    _defaults: ClassVar[dict[str, object]] = {"bias": True, "nonlinearity": "tanh"}  # these are not printed
 
     def _set_nonlinearity(self, nonlinearity: str) -> None:
         check_choice(f"{type(self).__name__}'s nonlinearity", nonlinearity, ("tanh", "relu"))
@@ -57,23 +55,16 @@ class Recurrent(Module, Generic[StateT]):
             return tuple(np.zeros(shape, weight.dtype, like=weight._array) for shape in shapes)
         if len(shapes) == 2 and not (isinstance(hx, tuple | list) and len(hx) == 2):
             raise TypeError(
-                f"{self._title()} takes its state as a pair (h, c), of shapes {shapes[0]} and {shapes[1]}."
+                f"{title(self)} takes its state as a pair (h, c), of shapes {shapes[0]} and {shapes[1]}."
             )
         state = tuple(map(operand, hx if len(shapes) == 2 else [hx]))
         for part, shape in zip(state, shapes, strict=True):
             if part.shape != shape:
-                raise wrong_shape(f"{self._title()}, on an input of shape {x.shape},", shape, part, "a state")
+                raise wrong_shape(f"{title(self)}, on an input of shape {x.shape},", shape, part, "a state")
         return state
 
     def _public(self, state: Any) -> StateT:
         return state if self.kind == "lstm" else state[0]
-
-    def _title(self) -> str:
-        return f"{type(self).__name__}({self.extra_repr()})"
-
-    def extra_repr(self) -> str:
-        sizes = f"{self.input_size}, {self.hidden_size}"
-        return ", ".join([sizes, *non_default_settings(self, self._defaults)])
 
 
 class Cell(Recurrent[StateT]):
@@ -100,8 +91,7 @@ class Cell(Recurrent[StateT]):
     def forward(self, input: ArrayLike, hx: ArrayLike | None = None) -> StateT:
         x = operand(input)
         weight_ih, weight_hh, bias_ih, bias_hh = self._weights("")
-        if x.ndim not in (1, 2) or x.shape[-1] != self.input_size:
-            raise wrong_shape(self._title(), f"(batch, {self.input_size}) or ({self.input_size},)", x)
+        check_shape(self, x, ("batch", self.input_size), (self.input_size,))
         shapes = [(*x.shape[:-1], self.hidden_size)] * KINDS[self.kind].states
         state = self._initial_state(hx, x, shapes, weight_hh)
         from_x = linear(x, weight_ih, bias_ih)

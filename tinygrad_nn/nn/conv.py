@@ -11,7 +11,6 @@ from ..ops.networks.windows import NO_PADDING, Pair, reach_of
 from ..ops.shapes import operand
 from .images import AXES, as_images, check_images, like_input, window_geometry
 from .linear import Affine
-from .printing import non_default_settings
 from .reshaping import pad
 from .validation import Sizes, check_choice, check_counts, per_axis, wrong_shape
 
@@ -49,7 +48,7 @@ def convolve(
     layer, x, weight = f"Conv{axes}d", operand(x), operand(weight)
     (groups,) = per_axis(layer, "groups", groups, 1)
     if weight.ndim != axes + 2 or len(weight) % groups or not weight.size:
-        wanted = f"(out_channels, in_channels / groups, {AXES[axes]})"
+        wanted = f"(out_channels, in_channels / groups, {', '.join(AXES[axes])})"
         raise wrong_shape(layer, wanted, weight, "a weight", f"groups={groups} must divide out_channels.")
     if bias is not None and np.shape(bias) != weight.shape[:1]:
         raise wrong_shape(layer, weight.shape[:1], operand(bias), "a bias")
@@ -140,15 +139,6 @@ class Convolution(Affine):
     def forward(self, input: ArrayLike) -> Tensor:
         settings = self.stride, self.padding, self.dilation, self.groups, self.padding_mode
         return convolve(self.axes, input, self.weight, self.bias, *settings)
-
-    def extra_repr(self) -> str:
-        ones = (1,) * self.axes
-        zeros = (0,) * self.axes
-        defaults = {"stride": ones, "padding": zeros, "dilation": ones, "groups": 1, "padding_mode": "zeros"}
-        sizes = f"{self.in_channels}, {self.out_channels}, kernel_size={self.kernel_size}"
-        return ", ".join(
-            [sizes, *non_default_settings(self, defaults)] + ["bias=False"] * (self.bias is None)
-        )
 
 
 class Conv1d(Convolution):

@@ -7,8 +7,8 @@ from ..ops.conversions import holds
 from ..ops.creation import uniform_like
 from ..ops.elementwise import floating
 from .activations import maybe_in_place
-from .module import Module
-from .validation import check_probability, wrong_shape
+from .layer import Layer
+from .validation import check_probability, check_shape
 
 
 def dropout_mask(like: Array, p: float) -> Array:
@@ -37,12 +37,11 @@ def dropout2d(input: ArrayLike, p: float = 0.5, training: bool = True, inplace: 
     """
     check_probability("Dropout's p", p)
     x = floating(input)
-    if x.ndim != 4:
-        raise wrong_shape("Dropout2d", "(batch, channels, height, width)", x)
+    check_shape("Dropout2d", x, ("batch", "channels", "height", "width"))
     return maybe_in_place(x * dropout_mask(x[:, :, :1, :1], p), input, inplace) if training and p else input  # type: ignore[return-value]
 
 
-class Dropout(Module):
+class Dropout(Layer):
     """`F.dropout` as a layer. After `eval()` it does nothing.
 
     >>> nn.Dropout(0.5).eval()(np.ones(3))
@@ -56,9 +55,6 @@ class Dropout(Module):
 
     def forward(self, input: ArrayLike) -> Tensor:
         return dropout(input, self.p, self.training, self.inplace)
-
-    def extra_repr(self) -> str:
-        return f"p={self.p}"
 
 
 class Dropout2d(Dropout):

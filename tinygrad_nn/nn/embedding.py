@@ -9,9 +9,8 @@ from ..engine import Array, Tensor, no_grad
 from ..ops.networks.losses import checked_labels, label_mask
 from ..ops.shapes import operand
 from . import init
-from .module import Module
+from .layer import Layer
 from .parameter import Parameter, new_parameter
-from .printing import non_default_settings
 from .validation import check_counts
 
 
@@ -60,7 +59,7 @@ def embedding(input: ArrayLike, weight: ArrayLike, padding_idx: int | None = Non
     return np.where((indices == padding)[..., None], fixed, rows)
 
 
-class Embedding(Module):
+class Embedding(Layer):
     """A table of vectors, one for each index. They start from N(0, 1), and row `padding_idx` from 0.
 
     >>> nn.Embedding(10, 4)([[1, 2, 3]]).shape
@@ -109,7 +108,3 @@ class Embedding(Module):
 
     def forward(self, input: ArrayLike) -> Tensor:
         return embedding(input, self.weight, self.padding_idx)
-
-    def extra_repr(self) -> str:
-        sizes = f"{self.num_embeddings}, {self.embedding_dim}"
-        return ", ".join([sizes, *non_default_settings(self, {"padding_idx": None})])

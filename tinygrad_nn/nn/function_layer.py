@@ -8,12 +8,11 @@ from typing import ClassVar, dataclass_transform
 from numpy.typing import ArrayLike
 
 from ..engine import Tensor
-from .module import Module
-from .printing import non_default_settings
+from .layer import Layer
 
 
 @dataclass_transform(eq_default=False)
-class FunctionLayer(Module):
+class FunctionLayer(Layer):
     """`class ELU(FunctionLayer, function=elu)` takes elu's settings when made, and its inputs when called.
 
     The settings are declared as in a dataclass, so that editors show them. Class weights are buffers.
@@ -50,7 +49,3 @@ class FunctionLayer(Module):
         for name in self._names:
             named_inputs[name] = getattr(self, name)
         return self._function(*inputs, **named_inputs)
-
-    def extra_repr(self) -> str:
-        defaults = {name: setting.default for name, setting in self.__signature__.parameters.items()}
-        return ", ".join(non_default_settings(self, defaults))

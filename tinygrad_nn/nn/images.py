@@ -3,16 +3,15 @@
 from ..engine import Array, Shape
 from ..ops.networks.pooling import Geometry
 from ..ops.networks.windows import Pair, output_size, reach_of
-from .validation import wrong_shape
+from .validation import check_shape
 
-AXES = {1: "length", 2: "height, width"}
+AXES = {1: ("length",), 2: ("height", "width")}
 
 
-def check_images(layer: str, x: Array, axes: int, channels: int | None = None) -> None:
-    if x.ndim not in (axes + 1, axes + 2) or channels not in (None, x.shape[-axes - 1]):
-        one = f"{channels or 'channels'}, {AXES[axes]}"
-        repair = "Channels come before the other axes. For a single channel, write x[:, None]."
-        raise wrong_shape(layer, f"(batch, {one}) or ({one})", x, repair=repair)
+def check_images(layer: str, x: Array, axes: int, channels: int | str = "channels") -> None:
+    one = channels, *AXES[axes]
+    repair = "Channels come before the other axes. For a single channel, write x[:, None]."
+    check_shape(layer, x, ("batch", *one), one, repair=repair)
 
 
 def as_images(x: Array, axes: int) -> Array:

@@ -2,13 +2,13 @@
 
 import math
 
-import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from ..engine import Shape, Tensor
 from ..ops import products
+from ..ops.shapes import operand
 from . import init
-from .module import Module
+from .layer import Layer
 from .parameter import new_parameter, optional_parameter
 from .validation import check_counts
 
@@ -22,7 +22,7 @@ def linear(input: ArrayLike, weight: ArrayLike, bias: ArrayLike | None = None) -
     return products.linear(input, weight, bias)
 
 
-class Affine(Module):
+class Affine(Layer):
     """The base of the layers with a weight of shape (outputs, inputs, ...) and a bias for each output."""
 
     def _add_weights(self, shape: Shape, bias: bool, device: str | None, dtype: DTypeLike | None) -> None:
@@ -60,16 +60,7 @@ class Linear(Affine):
         self._add_weights((out_features, in_features), bias, device, dtype)
 
     def forward(self, input: ArrayLike) -> Tensor:
-        try:
-            return products.linear(input, self.weight, self.bias)
-        except (ValueError, AttributeError):
-            if np.shape(input)[-1:] == self.weight.shape[1:]:
-                raise
-        raise ValueError(
-            f"Linear({self.extra_repr()}) has a weight of shape {self.weight.shape}, so it takes shape "
-            f"(..., {self.weight.shape[1]}), but the input has shape {np.shape(input)}. Put each example in "
-            "a row (with .T, .reshape or nn.Flatten), or change in_features."
-        )
+        return products.linear(operand(input), self.weight, self.bias)
 
     def extra_repr(self) -> str:
         return (

@@ -16,7 +16,7 @@ from .linear import Linear
 from .module import Module
 from .parameter import OptionalParameter, optional_parameter
 from .reshaping import pad
-from .validation import check_counts, wrong_shape
+from .validation import Layout, check_counts, check_shape, sequence_layouts, title, wrong_shape
 
 
 class MultiheadAttention(Module):
@@ -72,14 +72,11 @@ class MultiheadAttention(Module):
             elif name == "out_proj.bias":
                 init.zeros_(weight)
 
-    def _layouts(self) -> str:
-        order = "batch, length" if self.batch_first else "length, batch"
-        return f"({order}, {self.embed_dim}) or (length, {self.embed_dim})"
+    def _layouts(self) -> tuple[Layout, Layout]:
+        return sequence_layouts("length", self.embed_dim, self.batch_first)
 
     def _check(self, query: Array, key: Array, value: Array) -> None:
-        layer = f"MultiheadAttention({self.embed_dim}, {self.num_heads})"
-        if query.ndim not in (2, 3) or query.shape[-1] != self.embed_dim:
-            raise wrong_shape(layer, self._layouts(), query, "a query")
+        check_shape(self, query, *self._layouts(), what="a query")
         leading = list(query.shape[:-1])
         along = 1 if query.ndim == 3 and self.batch_first else 0
         if key.ndim == query.ndim:
@@ -87,7 +84,7 @@ class MultiheadAttention(Module):
         for what, x, width in ("a key", key, self.kdim), ("a value", value, self.vdim):
             if x.shape != (*leading, width):
                 raise wrong_shape(
-                    f"{layer}, with a query of shape {query.shape},", (*leading, width), x, what
+                    f"{title(self)}, with a query of shape {query.shape},", (*leading, width), x, what
                 )
 
     def _to_batch_first(self, x: Array) -> Array:
@@ -104,22 +101,18 @@ class MultiheadAttention(Module):
 
     def _merge_masks(self, projected: list[Array], batched: bool, padding: Array, mask: Array) -> Array:
         """One additive mask that broadcasts to (batch, heads, queries, keys), or None."""
-        layer = "MultiheadAttention"
         like = projected[0]
         batch, queries, _ = like.shape
         keys = projected[-1].shape[1]
         if padding is not None:
-            padding = additive_mask(layer, padding, like, true_masks=True)
-            wanted = (batch, keys) if batched else (keys,)
-            if padding.shape != wanted:
-                raise wrong_shape(layer, wanted, padding, "a key_padding_mask")
+            padding = additive_mask("MultiheadAttention", padding, like, true_masks=True)
+            check_shape(self, padding, (batch, keys) if batched else (keys,), what="a key_padding_mask")
             padding = padding.reshape(batch, 1, 1, keys)
         if mask is not None:
-            mask = additive_mask(layer, mask, like, true_masks=True)
-            shared = queries, keys
-            by_head = batch * self.num_heads, queries, keys
-            if mask.shape not in (shared, by_head):
-                raise wrong_shape(layer, f"{shared} or {by_head}", mask, "an attn_mask")
+            mask = additive_mask("MultiheadAttention", mask, like, true_masks=True)
+            check_shape(
+                self, mask, (queries, keys), (batch * self.num_heads, queries, keys), what="an attn_mask"
+            )
             if mask.ndim == 3:
                 mask = mask.reshape(batch, self.num_heads, queries, keys)
         return add_masks(padding, mask)

@@ -11,7 +11,7 @@ from ..ops.linalg.norms import vector_norm
 from ..ops.networks.normalization import layer_norm_op, rescaled
 from ..ops.shapes import as_shape, operand
 from . import init
-from .module import Module
+from .layer import Layer
 from .parameter import optional_parameter
 from .validation import Sizes, check_counts, per_axis, wrong_shape
 
@@ -97,7 +97,7 @@ def group_norm(
     return rescaled(out, 1 if weight is None else along_channels(weight, x), along_channels(bias, x))
 
 
-class Normalization(Module):
+class Normalization(Layer):
     """The base of the normalisation layers, which may scale by a weight and shift by a bias."""
 
     def _add_weights(
@@ -142,9 +142,6 @@ class LayerNorm(Normalization):
     def forward(self, input: ArrayLike) -> Tensor:
         return layer_norm(input, self.normalized_shape, self.weight, self.bias, self.eps)
 
-    def extra_repr(self) -> str:
-        return f"{self.normalized_shape}, eps={self.eps}"
-
 
 class GroupNorm(Normalization):
     """`F.group_norm` as a layer. Unlike batch normalisation, it treats each example alone.
@@ -172,6 +169,3 @@ class GroupNorm(Normalization):
 
     def forward(self, input: ArrayLike) -> Tensor:
         return group_norm(input, self.num_groups, self.weight, self.bias, self.eps)
-
-    def extra_repr(self) -> str:
-        return f"{self.num_groups}, {self.num_channels}, eps={self.eps}"

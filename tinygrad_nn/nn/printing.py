@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
-
-from ..engine import Tensor
 
 if TYPE_CHECKING:
     from .module import Module
@@ -38,12 +36,3 @@ def parameter_count(module: Module) -> str:
         return ""
     frozen = sum(p.size for p in module.parameters() if not p.requires_grad)
     return f"{total:,} parameter{'s' * (total != 1)}" + (f", {frozen:,} frozen" if frozen else "")
-
-
-def non_default_settings(layer: Module, defaults: Mapping[str, object]) -> list[str]:
-    """Each setting that is not at its default, as `name=value`. Tensors are left out."""
-    return [
-        f"{name}={value!r}"
-        for name, default in defaults.items()
-        if not isinstance(value := getattr(layer, name, default), Tensor) and value != default
-    ]

@@ -1,7 +1,5 @@
 """Recurrent layers over whole sequences: stacked, and in one direction or both."""
 
-from typing import ClassVar
-
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
@@ -14,7 +12,7 @@ from ..ops.shapes import operand
 from .cells import Recurrent, StateT
 from .dropout import dropout
 from .parameter import new_parameter
-from .validation import check_counts, check_probability, wrong_shape
+from .validation import check_counts, check_probability, check_shape, sequence_layouts, title
 
 FEW_STEPS = 3  # up to here, joining the weights costs more than the single op saves
 
@@ -23,13 +21,6 @@ class RecurrentLayers(Recurrent[StateT]):
     """The base of `RNN`, `GRU` and `LSTM`."""
 
     proj_size = 0
-    _defaults: ClassVar = Recurrent._defaults | {
-        "num_layers": 1,
-        "batch_first": False,
-        "dropout": 0,
-        "bidirectional": False,
-        "proj_size": 0,
-    }
 
     def __init__(
         self,
@@ -80,21 +71,14 @@ class RecurrentLayers(Recurrent[StateT]):
 
     def forward(self, input: ArrayLike, hx: ArrayLike | None = None) -> tuple[Tensor, StateT]:
         input = operand(input)
-        batched = input.ndim == 3
-        x = input.swapaxes(0, 1) if batched and self.batch_first else input
-        if x.ndim not in (2, 3) or x.shape[-1] != self.input_size or not len(x):
-            order = "batch, steps" if self.batch_first else "steps, batch"
-            wanted = f"({order}, {self.input_size}) or (steps, {self.input_size})"
-            raise wrong_shape(
-                self._title(), wanted, input, repair="" if x.size else "It needs a step or more."
-            )
+        check_shape(self, input, *sequence_layouts("steps", self.input_size, self.batch_first))
+        is_swapped = self.batch_first and input.ndim == 3
+        x = input.swapaxes(0, 1) if is_swapped else input
+        if not len(x):
+            raise ValueError(f"{title(self)} needs a step or more, but got shape {input.shape}.")
         sizes = [self.proj_size or self.hidden_size] + [self.hidden_size] * (self.kind == "lstm")
         shapes = [(self.num_layers * (1 + self.bidirectional), *x.shape[1:-1], size) for size in sizes]
         first = self._initial_state(hx, input, shapes, self._weights("_l0")[0])
-        if not batched:
-            x = x[:, None]
-            first = tuple(part[:, None] for part in first)
-
         ends: list[State] = []
         for layer in range(self.num_layers):
             if layer:
@@ -105,15 +89,9 @@ class RecurrentLayers(Recurrent[StateT]):
                 output, end = self._run(suffix, x[::-1] if reverse else x, start)
                 outputs.append(output[::-1] if reverse else output)
                 ends.append(end)
-            x = np.concatenate(outputs, 2) if self.bidirectional else outputs[0]
-
+            x = np.concatenate(outputs, -1) if self.bidirectional else outputs[0]
         last = ends[0] if len(ends) == 1 else tuple(map(np.concatenate, zip(*ends, strict=True)))
-        if not batched:
-            x = x[:, 0]
-            last = tuple(part[:, 0] for part in last)
-        elif self.batch_first:
-            x = x.swapaxes(0, 1)
-        return x, self._public(last)
+        return x.swapaxes(0, 1) if is_swapped else x, self._public(last)
 
     def flatten_parameters(self) -> None:
         """Does nothing. Code written for PyTorch calls it to lay the weights out for cuDNN.

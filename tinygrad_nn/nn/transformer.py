@@ -15,7 +15,7 @@ from .linear import Linear
 from .module import Module
 from .multihead import MultiheadAttention
 from .normalization import LayerNorm
-from .validation import check_counts, wrong_shape
+from .validation import check_counts, check_shape
 
 ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {"relu": relu, "gelu": gelu}
 
@@ -81,9 +81,7 @@ class TransformerEncoderLayer(Module):
             return self.dropout2(self.linear2(self.dropout(self.activation(self.linear1(x)))))
 
         x = operand(src)
-        width = self.linear1.in_features
-        if x.ndim not in (2, 3) or x.shape[-1] != width:
-            raise wrong_shape(f"TransformerEncoderLayer(d_model={width})", self.self_attn._layouts(), x)
+        check_shape("TransformerEncoderLayer", x, *self.self_attn._layouts())
         if self.norm_first:
             x = x + attend(self.norm1(x))
             return x + feed_forward(self.norm2(x))

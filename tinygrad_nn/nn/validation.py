@@ -1,5 +1,6 @@
 """Checks on what layers are given. Each error names the layer."""
 
+import functools
 from collections.abc import Collection, Sequence
 from typing import Any
 
@@ -7,8 +8,10 @@ import numpy as np
 
 from ..engine import Array, Shape
 from ..ops.conversions import holds
+from .module import Module
 
 Sizes = int | Sequence[int]  # one for all axes, or one for each
+Layout = tuple[int | str, ...]  # a shape in which a name, such as "batch", stands for any size
 WHOLE = int, np.integer
 
 
@@ -52,10 +55,37 @@ def common_shape(*shapes: Shape) -> Shape | None:
         return None
 
 
+def title(layer: Module | str) -> str:
+    """A layer's name and settings, for a message."""
+    return layer if isinstance(layer, str) else f"{type(layer).__name__}({layer.extra_repr()})"
+
+
 def wrong_shape(
-    layer: str, wanted: object, given: Array, what: str = "input", repair: str = ""
+    layer: Module | str, wanted: object, given: Array, what: str = "input", repair: str = ""
 ) -> ValueError:
     """The error to raise for an array of the wrong shape."""
     return ValueError(
-        f"{layer} takes {what} of shape {wanted}, but got shape {given.shape}. {repair}".strip()
+        f"{title(layer)} takes {what} of shape {wanted}, but got shape {given.shape}. {repair}".strip()
     )
+
+
+def check_shape(
+    layer: Module | str, x: Array, *layouts: Layout, what: str = "input", repair: str = ""
+) -> None:
+    """Refuses an array that has none of these layouts."""
+    if not fits(x.shape, layouts):
+        raise wrong_shape(layer, " or ".join(map(str, layouts)).replace("'", ""), x, what, repair)
+
+
+@functools.lru_cache(maxsize=256)
+def fits(shape: Shape, layouts: tuple[Layout, ...]) -> bool:
+    return any(
+        all(isinstance(wanted, str) or wanted == size for wanted, size in zip(layout, shape, strict=True))
+        for layout in layouts
+        if len(layout) == len(shape)
+    )
+
+
+def sequence_layouts(length: str, width: int, batch_first: bool) -> tuple[Layout, Layout]:
+    """The layouts of a batch of sequences, and of a single sequence. `length` names their axis."""
+    return ("batch", length, width) if batch_first else (length, "batch", width), (length, width)

@@ -97,10 +97,11 @@ def linear(x: Array, weight: Array, bias: Array = None) -> Array:
     >>> F.linear(tn.Tensor([[1.0, 2.0]]), np.array([[3.0, 4.0]]), np.array([0.5]))
     Tensor([[11.5]])
     """
-    if weight.ndim != 2 or not x.ndim or x.shape[-1] != weight.shape[1]:
+    if weight.ndim != 2 or np.shape(x)[-1:] != weight.shape[1:]:
         raise ValueError(
-            f"linear needs a weight of shape (outputs, inputs) and an input whose last axis is as long, "
-            f"but the input has shape {x.shape} and the weight {weight.shape}."
+            "A Linear layer needs a weight of shape (outputs, inputs) and an input of shape (..., inputs), "
+            f"but the weight has shape {weight.shape} and the input {np.shape(x)}. Put each example in a "
+            "row (with .T, .reshape or nn.Flatten), or change in_features."
         )
     if bias is not None and getattr(bias, "shape", None) != (len(weight),):
         raise ValueError(f"A weight of shape {weight.shape} needs a bias of shape {weight.shape[:1]}.")

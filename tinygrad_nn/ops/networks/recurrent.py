@@ -40,6 +40,11 @@ def one_step_back(kind: str, weight_hh: Array, g: Array, *rest: Array) -> State:
     return cell.back(weight_hh, g + dh, *dc, *rest[: -cell.states])
 
 
+def joined(steps: Sequence[Array]) -> Array:
+    """`np.stack(steps)`, which would be slower for many small arrays."""
+    return np.concatenate(steps).reshape(len(steps), *steps[0].shape)
+
+
 def unroll(inputs: State, kind: str) -> list[State]:
     """The first state, and then the results of each step."""
     dtype = np.result_type(*inputs)
@@ -53,9 +58,9 @@ def through_time(g: Array, inputs: State, kind: str, history: list[State]) -> St
     states = KINDS[kind].states
     backwards = [(g[t], *history[t][:states], *history[t + 1]) for t in reversed(range(len(x)))]
     _, *results = scan(one_step_back, kind, (inputs[2],), tuple(g[len(x) :]), backwards)
-    deltas = [np.concatenate(each) for each in list(zip(*results[::-1], strict=True))[states:]]
+    deltas = [rows(joined(each)) for each in list(zip(*results[::-1], strict=True))[states:]]
     biases = [add_up(delta, 0) for delta in deltas]
-    h = np.concatenate([before[0] for before in history[:-1]])
+    h = rows(joined([before[0] for before in history[:-1]]))
     return deltas[0], deltas[0].T @ rows(x), deltas[-1].T @ h, biases[0], biases[-1], *results[-1][:states]
 
 
@@ -80,8 +85,9 @@ def recurrence(*inputs: Array, kind: str) -> Array:
     """A "tanh", "relu", "gru" or "lstm" layer's h after each step, followed by its last state.
 
     The inputs are x, of shape (steps, batch, size); weight_ih, weight_hh, bias_ih and bias_hh; and the
-    first h and, in an LSTM, c. The result has shape (steps + 1 or 2, batch, hidden).
+    first h and, in an LSTM, c. The result has shape (steps + 1 or 2, batch, hidden). The batch
+    axis may be left out.
     """
     history = unroll(inputs, kind)
     out = [results[0] for results in history[1:]] + list(history[-1][: KINDS[kind].states])
-    return np.concatenate(out).reshape(len(out), *out[0].shape), history, {}
+    return joined(out), history, {}
