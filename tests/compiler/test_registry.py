@@ -8,7 +8,7 @@ from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 import tinygrad_nn as tn
-from tests.compiler.comparing import assert_as_exact_as_plain, assert_compiles_right, places_of_arrays, seeded
+from tests.compiler.comparing import assert_compiles_right, places_of_arrays
 from tests.ops.samples import sample_arguments
 from tinygrad_nn.engine import REGISTRY
 
@@ -40,14 +40,6 @@ def test_value_and_gradient(op):
                 out.backward(np.random.default_rng(seed).normal(size=out.shape))
             return out.detach(), [tensor.grad for tensor in tensors.values()]
 
-        def exact(*arrays):
-            return value_and_gradient(*[x.astype(np.float64) for x in arrays])
-
-        arrays = [args[i] for i in given]
-        if op.name == "cofactor_slopes" and dtype is np.float32:  # on 2×2 its gradient is 0 but for rounding
-            compiled = seeded(tn.jit(value_and_gradient), arrays)
-            assert_as_exact_as_plain(compiled, value_and_gradient, exact, arrays, slack=1)
-        else:
-            assert_compiles_right(value_and_gradient, arrays)
+        assert_compiles_right(value_and_gradient, [args[i] for i in given])
 
     check()

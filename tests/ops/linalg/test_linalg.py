@@ -168,7 +168,7 @@ def test_empty_matrices(name, shape):
 @pytest.mark.parametrize("sign", [1, -1])
 def test_the_determinant_is_smooth_at_every_rank(rank, sign):
     x = sign * draw("2x3x3")[0] * (np.arange(3) < rank)
-    assert_derivatives(tn.linalg.det, [x], np.random.default_rng(0), order=3 if rank == 3 else 2)
+    assert_derivatives(tn.linalg.det, [x], np.random.default_rng(0), order=3)
 
 
 def test_cofactors_outlast_a_determinant_that_underflows():

@@ -5,9 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from ...engine import Array, Tensor, op
-from ..arrays.diagonals import identity_like, matrix_trace
+from ..arrays.diagonals import beside
 from ..conversions import holds
 from ..devices import with_linalg_errors
+from ..elementwise import where_op
 from ..products import rows, summed_product
 from ..reductions import products_of_others
 from ..shapes import operand
@@ -60,54 +61,31 @@ def solve(a: Array, b: Array) -> Tensor:
     return solve_op(a, b)
 
 
-# The determinant is a polynomial, smooth at singular matrices too. There its first two derivatives
-# cannot come from the inverse, and come from the singular values.
+def cofactor_rule(g: Array, a: Array) -> Array:
+    """The determinant is linear in each row, so Σ g ⊙ cofactors(a) = Σₖ det(a with row k taken from g).
+
+    The gradient of each term is again a matrix of cofactors, except in the row that is not from a. So a
+    second derivative of an n×n determinant takes n times the work and the memory of its gradient.
+    """
+    is_row = beside(a, np.eye(a.shape[-1], dtype=bool)[:, :, None])
+    terms = where_op(is_row, g[..., None, :, :], a[..., None, :, :])
+    return where_op(is_row, 0, cofactors(terms, None)).sum(-3)
 
 
-def signed_svd(a: Array) -> tuple[Array, ...]:
-    """a = u @ diag(s) @ vh, with the sign of the determinant of u @ vh."""
-    u, s, vh = with_linalg_errors(np.linalg.svd, a)
-    return u, s, vh, np.linalg.det(u @ vh)
-
-
-def third_derivative_rule(g: Array, a: Array, direction: Array) -> Array:
-    inverse = inv(a)
-    p = inverse @ direction
-    q = inverse @ g
-    p_trace = matrix_trace(p)
-    q_trace = matrix_trace(q)
-    total = scaled(p_trace * q_trace - matrix_trace(p @ q), identity_like(a))
-    total = total - scaled(p_trace, q) - scaled(q_trace, p) + p @ q + q @ p
-    return scaled(det(a), total @ inverse).mT
-
-
-@op(
-    a=third_derivative_rule,
-    direction=lambda g, a: cofactor_slopes(a, g),
-)
-def cofactor_slopes(a: Array, direction: Array) -> Array:
-    """How the cofactors change as a moves in a direction."""
-    u, s, vh, sign = signed_svd(a)
-    eye = identity_like(s)
-    without_two = products_of_others(np.where(eye, 1, s[..., None, :])) * (1 - eye)
-    turned = u.mT @ direction @ vh.mT
-    changes = eye * (without_two @ turned.diagonal(0, -2, -1)[..., None]) - without_two * turned.mT
-    return scaled(sign, u @ changes @ vh)
-
-
-@op(a=lambda g, a: cofactor_slopes(a, g), known=None)
+@op(a=cofactor_rule, known=None)
 def cofactors(a: Array, known: Array) -> Array:
     """The matrix of cofactors, which is the gradient of the determinant. That may be `known` already."""
     determinant = np.linalg.det(a) if known is None else known
     if not holds(np.any(np.abs(determinant) < np.finfo(determinant.dtype).tiny)):
         return scaled(determinant, np.linalg.inv(a).mT)
-    u, s, vh, sign = signed_svd(a)
-    return scaled(sign, u * products_of_others(s)[..., None, :] @ vh)
+    # A singular matrix has no inverse, so its cofactors come from its singular values.
+    u, s, vh = with_linalg_errors(np.linalg.svd, a)
+    return scaled(np.linalg.det(u @ vh), u * products_of_others(s)[..., None, :] @ vh)
 
 
 @op(a=lambda g, a, out: scaled(g, cofactors(a, out)))
 def det(a: Array) -> Array:
-    """The determinant. Its gradient and Hessian are right at singular matrices too.
+    """The determinant. All its derivatives are right at singular matrices too.
 
     >>> tn.grad(np.linalg.det)(np.array([[1.0, 2.0], [2.0, 4.0]]))  # of ad − bc, where that is 0
     array([[ 4., -2.],
