@@ -35,6 +35,10 @@ BAD_START = 3, "Stopped: the cost or its gradient is NaN or inf at the start, so
 STOPPED = 99, "Stopped: the callback raised StopIteration."
 
 
+class Stop(Exception):
+    """Ends a run, also from inside SciPy's loop. Its arguments are the status and the message."""
+
+
 class Run:
     """One call of `minimize`: its history, and its reasons to stop."""
 
@@ -67,8 +71,8 @@ class Run:
 
         return scipy.optimize.OptimizeResult(fun=self.objective.best_cost, nit=len(self.history) - 1, **more)
 
-    def end_iteration(self) -> tuple[int, str] | None:
-        """Records the cost and calls the callback. Returns the reason to stop, if there is one."""
+    def end_iteration(self) -> None:
+        """Records the cost and calls the callback. Raises `Stop` if there is a reason to stop."""
         objective = self.objective
         self.history.append(objective.best_cost)
         if self.callback is not None:
@@ -76,54 +80,52 @@ class Run:
             try:
                 self.callback(self.progress())
             except StopIteration:
-                return STOPPED
-        if (reason := self.reason_to_stop()) is None and self.history[-1] < self.history[-2]:
+                raise Stop(*STOPPED) from None
+        if reason := self.reason_to_stop():
+            raise Stop(*reason)
+        if self.history[-1] < self.history[-2]:
             self.clean_until = objective.failures
-        return reason
 
     def solve(self, method: str, history_size: int) -> tuple[int, str]:
         """Iterates until there is a reason to stop, and returns that."""
-        # SciPy's steps can be too short to change a rounded parameter, so L-BFGS continues where CG cannot.
-        if method == "CG" and (reason := self.conjugate_gradients()):
-            return reason
         objective = self.objective
-        size = min(history_size, self.max_iter)
-        gradient = objective.best_gradient
-        memory = lbfgs.FullMemory(gradient) if method == "BFGS" else lbfgs.Memory(size, gradient)
-        for _ in lbfgs.iterations(objective, objective.best_x, objective.best_cost, memory):
-            if reason := self.end_iteration():
-                return reason
+        try:
+            # SciPy's steps can be too short to change a rounded parameter, so L-BFGS continues after CG.
+            if method == "CG":
+                self.conjugate_gradients()
+            size = min(history_size, self.max_iter)
+            gradient = objective.best_gradient
+            memory = lbfgs.FullMemory(gradient) if method == "BFGS" else lbfgs.Memory(size, gradient)
+            for _ in lbfgs.iterations(objective, objective.best_x, objective.best_cost, memory):
+                self.end_iteration()
+        except Stop as stop:
+            return stop.args
         return self.reason_for_no_progress()
 
-    def conjugate_gradients(self) -> tuple[int, str] | None:
-        """Returns the reason to stop, or None if SciPy finds no lower cost."""
+    def conjugate_gradients(self) -> None:
+        """Iterates until SciPy finds no lower cost."""
         import scipy.optimize
 
         objective = self.objective
-        reason = None
 
         def on_the_host(x: Array) -> tuple[float, Array]:
             cost, gradient = objective(np.asarray(x.astype(objective.start.dtype), like=objective.start))
             return cost, on_host(gradient).astype(float)
 
-        def after_iteration(x: Array) -> None:
-            nonlocal reason
-            if reason := self.end_iteration():
-                raise StopIteration
-
-        options = {"maxiter": self.max_iter + 1, "gtol": 0}  # the reasons to stop are ours
-        while reason is None:  # when its line search fails, it starts again from the best point
+        while True:  # when its line search fails, it starts again from the best point
             before = objective.best_cost
-            start = on_host(objective.best_x).astype(float)
-            iterations = len(self.history)
-            scipy.optimize.minimize(
-                on_the_host, start, method="CG", jac=True, callback=after_iteration, options=options
+            result = scipy.optimize.minimize(
+                on_the_host,
+                on_host(objective.best_x).astype(float),
+                method="CG",
+                jac=True,
+                callback=lambda _: self.end_iteration(),
+                options={"maxiter": self.max_iter + 1, "gtol": 0},  # the reasons to stop are ours
             )
-            if reason or objective.best_cost == before:
-                break
-            if len(self.history) == iterations:
-                reason = self.end_iteration()
-        return reason
+            if objective.best_cost == before:
+                return
+            if not result.nit:
+                self.end_iteration()
 
 
 def minimize(

@@ -297,7 +297,7 @@ class Optimizer:
             if lacking := self.defaults.keys() - group.keys():
                 raise ValueError(f"it lacks {min(lacking)!r}, so it is from another kind of optimiser.")
             self.check(group)
-            groups.append({name: copy.deepcopy(x) for name, x in group.items() if name != "params"})
+            groups.append(copy.deepcopy(group) | {"params": own["params"]})
             for number, p in zip(group["params"], own["params"], strict=True):
                 if entries := saved["state"].get(number):
                     names = self.averages(group)
