@@ -141,8 +141,8 @@ def sample_factors(s: Sampler) -> tuple[Array, Array]:
     return s.array(left), s.array(right)
 
 
-def sample_windows(s: Sampler) -> tuple[Array, int, int]:
-    return s.array("4 4"), s.size("k"), s.pick(0, 1)
+def sample_windows(s: Sampler) -> tuple[Array, Shape, Shape | None]:
+    return s.array("4 4"), *s.pick((s.shape("k"), (0,)), (s.shape("k"), (1,)), (s.shape("k 2"), None))
 
 
 def sample_lines(s: Sampler) -> tuple[Array, int]:
@@ -220,7 +220,6 @@ SAMPLES = {
     # ops/linalg/systems.py
     "inv": lambda s: (sample_square(s),),
     "solve": lambda s: (sample_square(s), s.array(s.pick("n k", "b n k"))),
-    "cofactor_slopes": lambda s: (a := sample_square(s), s.rng.normal(size=a.shape)),
     "cofactors": lambda s: (sample_square(s), None),
     "det": lambda s: (sample_square(s),),
     "slogdet": lambda s: (sample_square(s),),

@@ -8,7 +8,7 @@ import pytest
 import tinygrad_nn as tn
 from tests.ops.derivatives import assert_derivatives
 from tinygrad_nn.nn import functional as F
-from tinygrad_nn.ops.linalg.chains import cheapest_order
+from tinygrad_nn.ops.linalg.chains import cheapest_cut
 
 
 def draw(shapes, dtype=float):
@@ -236,6 +236,14 @@ def test_einsum_of_one_operand_is_a_view_unless_it_is_a_scalar():
     tn.einsum("ii->i", x)[...] = 5
     tn.einsum("", scalar)[...] = 5
     assert (x.tolist(), scalar.item()) == ([[5, 0], [0, 5]], 1)
+
+
+def cheapest_order(sides, start=0):
+    """Which of the sides between the matrices is summed over first, which next, and so on."""
+    _, cut = cheapest_cut(sides)
+    if not cut:
+        return []
+    return [*cheapest_order(sides[: cut + 1], start), *cheapest_order(sides[cut:], start + cut), start + cut]
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,6 @@
 
 from typing import ClassVar
 
-import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from ..engine import Array, Shape, Tensor
@@ -12,7 +11,7 @@ from ..ops.shapes import operand
 from .images import AXES, as_images, check_images, like_input, window_geometry
 from .linear import Affine
 from .reshaping import pad
-from .validation import Sizes, check_choice, check_counts, per_axis, wrong_shape
+from .validation import Sizes, check_choice, check_counts, check_shape, per_axis, wrong_shape
 
 PADDING_MODES = ("zeros", "reflect", "replicate", "circular")
 
@@ -50,8 +49,8 @@ def convolve(
     if weight.ndim != axes + 2 or len(weight) % groups or not weight.size:
         wanted = f"(out_channels, in_channels / groups, {', '.join(AXES[axes])})"
         raise wrong_shape(layer, wanted, weight, "a weight", f"groups={groups} must divide out_channels.")
-    if bias is not None and np.shape(bias) != weight.shape[:1]:
-        raise wrong_shape(layer, weight.shape[:1], operand(bias), "a bias")
+    if bias is not None:
+        check_shape(layer, operand(bias), weight.shape[:1], what="a bias")
     check_images(f"{layer} with a weight of shape {weight.shape}", x, axes, weight.shape[1] * groups)
     kernel = weight.shape[2:]
     stride = per_axis(layer, "stride", stride, axes)

@@ -1,7 +1,6 @@
 """Layers that change an array's shape, and none of its values."""
 
 import math
-import operator
 from collections.abc import Sequence
 from typing import TypeVar
 
@@ -9,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..engine import Tensor
-from ..ops.shapes import operand
+from ..ops.shapes import as_shape, operand
 from .function_layer import FunctionLayer
 from .module import Module
 
@@ -47,7 +46,7 @@ def pad(input: ArrayLike, pad: Sequence[int], mode: str = "constant", value: flo
             f"It was given {mode!r}, value={value} and {pad}."
         )
     counts = np.zeros((x.ndim, 2), int)
-    counts[x.ndim - len(pad) // 2 :] = np.reshape([operator.index(n) for n in pad], (-1, 2))[::-1]
+    counts[x.ndim - len(pad) // 2 :] = np.reshape(as_shape(pad), (-1, 2))[::-1]
     options = {"constant_values": value} if value else {}
     padded = np.pad(x, np.maximum(counts, 0).tolist(), NUMPY_MODES[mode], **options)  # type: ignore[call-overload]
     cuts = np.maximum(-counts, 0).tolist()

@@ -27,14 +27,9 @@ def in_order(result: Array, order: str, model: Array) -> Array:
     """The result, copied if it does not lie in memory as `np.copy(model, order)` would."""
     if np.ndim(result) < 2:
         return result
-    axes = tuple(range(result.ndim))
-    model = layout_of(model)
-    if getattr(model, "ndim", None) == result.ndim and not model.flags.c_contiguous:
-        if order == "K":
-            axes = tuple(sorted(axes, key=lambda axis: -abs(model.strides[axis])))
-        elif order == "A" and model.flags.f_contiguous:
-            order = "F"
-    axes = axes[::-1] if order == "F" else axes
+    model = layout_of(model if hasattr(model, "shape") else result)
+    strides = np.empty_like(model, bool, order, shape=result.shape).strides  # type: ignore[call-overload]
+    axes = tuple(sorted(range(result.ndim), key=lambda axis: -strides[axis]))
     if layout_of(result).transpose(axes).flags.c_contiguous:
         return result
     moved = transpose_op(result, axes)

@@ -72,6 +72,14 @@ def unpacked(packed: Array, shapes: Sequence[Shape]) -> list[Array]:
     return arrays
 
 
+def positions(shape: Shape) -> Array:
+    """Each entry's position in an array of this shape, read as a vector.
+
+    Given these, a NumPy function that only moves entries tells where each entry of its result comes from.
+    """
+    return np.arange(math.prod(shape)).reshape(shape)
+
+
 def as_shape(shape: Any) -> Shape:
     return tuple(map(operator.index, shape)) if np.iterable(shape) else (operator.index(shape),)
 
@@ -229,8 +237,6 @@ def moveaxis(x: Array, source: Any, destination: Any) -> Tensor:
     >>> np.moveaxis(tn.zeros((8, 28, 28, 3)), -1, 1).shape  # channels first
     (8, 3, 28, 28)
     """
-    if np.size(source) != np.size(destination):
-        raise ValueError(f"moveaxis needs a destination for each source, not {destination} for {source}.")
     return transpose(x, np.moveaxis(numbered_axes(x), source, destination).shape)
 
 

@@ -152,8 +152,7 @@ def rules_of_thumb(lab: Lab) -> None:
     score = {}
     weights = {}
     for hidden in (), (5,), (10,), (25,), (50,), (25, 25), (45, 5), (5, 45):
-        start = ex4.digit_network(lab, *hidden).thetas()
-        net = ex4.Network([Theta.astype(np.float32) for Theta in start])
+        net = ex4.digit_network(lab, *hidden).float()
         ex4.fit(lab, f"hidden layers {hidden}", net, train, max_iter=100)
         score[hidden] = accuracy(net, test)
         weights[hidden] = sum(p.size for p in net.parameters())

@@ -19,6 +19,7 @@ from ..shapes import (
     chosen_axes,
     numbered_axes,
     operand,
+    positions,
     ravel,
     reshape,
     shape_only,
@@ -102,8 +103,7 @@ def roll(x: Array, shift: Any, axis: Axis = None) -> Array:
 
 def rearranged(numpys: Callable[..., Array], x: Array, setting: Any) -> Tensor:
     """Applies a NumPy function that only moves entries to their positions, and reads x at the result."""
-    positions = np.arange(np.size(x)).reshape(np.shape(x))
-    return getitem(ravel(x), numpys(positions, setting))
+    return getitem(ravel(x), numpys(positions(np.shape(x)), setting))
 
 
 @expose("fft.fftshift")
@@ -195,8 +195,6 @@ def meshgrid(*xs: Array, copy: bool = True, sparse: bool = False, indexing: str 
     Tensor([[11, 12, 13],
             [21, 22, 23]])
     """
-    if indexing not in ("xy", "ij"):
-        raise ValueError(f'indexing must be "xy" or "ij", not {indexing!r}.')
     blanks = np.meshgrid(*map(shape_only, xs), sparse=True, indexing=indexing)  # type: ignore[call-overload]
     lines = [reshape(x, blank.shape) for x, blank in zip(xs, blanks, strict=True)]
     return tuple(x.copy() if copy else x for x in (lines if sparse else broadcast_arrays(*lines)))

@@ -44,23 +44,20 @@ def as_subscripts(args: Sequence[Any]) -> tuple[str, Sequence[Array]]:
     return ",".join(map(spell, args[1::2])) + output, args[:-1:2]
 
 
-@functools.lru_cache(maxsize=512)
-def plan(subscripts: str, shapes: tuple[Shape, ...]) -> Plan:
-    try:  # NumPy judges the subscripts, on arrays of one entry
-        np.einsum(subscripts, *[np.empty((1,) * len(shape)) for shape in shapes])
+def written_out(subscripts: str, shapes: tuple[Shape, ...]) -> list[str]:
+    """The labels of each operand and then of the result, with letters in place of "..."."""
+    single_entries = [np.empty((1,) * len(shape)) for shape in shapes]
+    try:
+        np.einsum(subscripts, *single_entries)  # NumPy judges the subscripts
     except ValueError as error:
         raise ValueError(f"einsum({subscripts!r}) cannot take the shapes {list(shapes)}: {error}") from None
-    left, arrow, output = subscripts.replace(" ", "").partition("->")
-    spare = without(LETTERS, subscripts)
-    inputs = []
-    widest = 0
-    for labels, shape in zip(left.split(","), shapes, strict=True):
-        width = len(shape) - len(labels.replace("...", ""))
-        inputs.append(labels.replace("...", spare[:width][::-1]))
-        widest = max(widest, width)
-    if not arrow:
-        output = "..." + "".join(letter for letter in LETTERS if left.count(letter) == 1)
-    output = output.replace("...", spare[:widest][::-1])
+    _, report = np.einsum_path(subscripts, *single_entries)  # it begins "Complete contraction: ij,jk->ik"
+    return report.split()[2].replace("->", ",").split(",")
+
+
+@functools.lru_cache(maxsize=512)
+def plan(subscripts: str, shapes: tuple[Shape, ...]) -> Plan:
+    *inputs, output = written_out(subscripts, shapes)
     sizes: dict[str, int] = {}
     for labels, shape in zip(inputs, shapes, strict=True):
         for label, size in zip(labels, shape, strict=True):
@@ -68,11 +65,11 @@ def plan(subscripts: str, shapes: tuple[Shape, ...]) -> Plan:
             if size != shape[labels.index(label)] or (size != known and 1 not in (size, known)):
                 raise ValueError(
                     f"einsum({subscripts!r}) cannot take the shapes {list(shapes)}: the axis "
-                    f"{'...' if label in spare else label} has both size {known} and size {size}."
+                    f"{label if label in subscripts else '...'} has both size {known} and size {size}."
                 )
             sizes[label] = size if known == 1 else known
     blanks = [np.broadcast_to(0.0, shape) for shape in shapes]
-    path = np.einsum_path(f"{','.join(inputs)}->{output}", *blanks, optimize=("greedy", 2**62))[0][1:]
+    path = np.einsum_path(subscripts, *blanks, optimize=("greedy", 2**62))[0][1:]
     return Plan(inputs, output, sizes, path)
 
 
@@ -81,9 +78,8 @@ def simplified(x: Array, labels: str, sizes: dict[str, int]) -> Term:
     while len(set(labels)) < len(labels):
         label = max(labels, key=labels.count)
         first = labels.index(label)
-        last = labels.rindex(label)
-        x = diagonal_view(x, 0, (first, last), writable=True)
-        labels = labels[:first] + labels[first + 1 : last] + labels[last + 1 :] + label
+        x = diagonal_view(x, 0, (first, labels.index(label, first + 1)), writable=True)
+        labels = labels.replace(label, "", 2) + label
     full = "".join([label for label, size in zip(labels, x.shape, strict=True) if size == sizes[label]])
     return with_shape(x, [sizes[label] for label in full]), full
 

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from ...engine import Array, Tensor
-from ..memory_order import copy
+from ...trees import leaves, rebuild
+from ..indexing import getitem
 from ..shapes import (
     along,
     atleast_1d,
@@ -17,8 +18,8 @@ from ..shapes import (
     concatenate,
     moveaxis,
     reshape,
+    unpacked,
     with_axis,
-    with_ndim,
 )
 
 __all__ = [
@@ -75,15 +76,6 @@ def dstack(xs: Sequence[Array]) -> Tensor:
     return concatenate([atleast_3d(x) for x in xs], 2)
 
 
-def depth(item: Any) -> int:
-    """How deeply the lists are nested."""
-    if not isinstance(item, list):
-        return 0
-    if len(depths := set(map(depth, item))) != 1:
-        raise ValueError("block needs lists that are not empty, and all nested to the same depth.")
-    return depths.pop() + 1
-
-
 def block(arrays: Any) -> Tensor:
     """One array from nested lists of blocks. The innermost lists are joined along the last axis.
 
@@ -92,11 +84,11 @@ def block(arrays: Any) -> Tensor:
     Tensor([[ 1, 0],
             [ 0, -1]])
     """
-    if not (levels := depth(arrays)):
-        return copy(arrays)
-    pieces = [block(item) for item in arrays]
-    ndim = max(levels, *map(np.ndim, pieces))
-    return concatenate([with_ndim(piece, ndim) for piece in pieces], -levels)
+    blocks = leaves(arrays)
+    entries = concatenate(blocks, None)
+    # NumPy arranges the positions of the entries, and so tells where each one goes.
+    sources = unpacked(np.arange(entries.size), [np.shape(x) for x in blocks])
+    return getitem(entries, np.block(rebuild(arrays, sources)))
 
 
 def array_split(x: Array, indices_or_sections: Any, axis: int = 0) -> list[Tensor]:

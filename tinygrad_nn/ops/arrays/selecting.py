@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from ...engine import Array, Function, Shape, Tensor, is_float
+from ...engine import Array, Function, Shape, Tensor
 from ..conversions import holds
 from ..elementwise import cast, where_op
-from ..indexing import as_index, getitem, refuse_rounding, scatter
+from ..indexing import as_index, getitem, index_part, refuse_rounding, scatter
 from ..memory_order import in_order, results_in_order
 from ..shapes import (
     along,
@@ -17,6 +17,7 @@ from ..shapes import (
     moveaxis,
     operand,
     part,
+    positions,
     ravel,
     reshape_op,
     resized,
@@ -134,6 +135,11 @@ def choose(indices: Array, choices: Sequence[Array], *, mode: str = "raise") -> 
     return select([indices == i for i in range(len(choices))], choices, choices[0])
 
 
+def plain_places(obj: Any) -> Any:
+    """The places to delete or to insert at, without a Tensor, which NumPy would hand back to us."""
+    return obj if isinstance(obj, slice) else np.asarray(index_part(obj))
+
+
 def delete(x: Array, obj: Any, axis: int | None = None) -> Tensor:
     """x without the given positions along an axis.
 
@@ -146,8 +152,7 @@ def delete(x: Array, obj: Any, axis: int | None = None) -> Tensor:
         return in_order(
             concatenate([part(x, axis, None, place), part(x, axis, place + 1, None)], axis), "A", x
         )
-    gone = obj if isinstance(obj, slice) or not np.size(obj) else np.asarray(obj)
-    rest = getitem(x, *along(axis, np.delete(np.arange(x.shape[axis]), gone)))
+    rest = getitem(x, *along(axis, np.delete(np.arange(x.shape[axis]), plain_places(obj))))
     return in_order(rest, "A", x) if isinstance(obj, slice) or np.size(obj) == 1 else rest
 
 
@@ -160,23 +165,15 @@ def insert(x: Array, obj: Any, values: Array, axis: int | None = None) -> Tensor
             [1, 7, 8]])
     """
     x, axis = with_axis(x, axis)
-    size = x.shape[axis]
-    values = with_ndim(fitted_to(x, values), x.ndim)
-    places = np.arange(size)[obj] if isinstance(obj, slice) else np.asarray(obj)
-    places = np.flatnonzero(places) if places.dtype == bool else places
-    if places.size and is_float(places):
-        raise TypeError(f"Positions must be integers, not {obj}.")
-    if np.any((places < -size) | (places > size)):
-        raise IndexError(f"Cannot insert at {obj} along an axis of size {size}.")
-    if places.ndim == 0:  # one number takes the values as whole lines, and so their first axis as new
-        values = moveaxis(values, 0, axis)
-    count = values.shape[axis] if places.size == 1 else places.size
-    values = broadcast_to_op(values, resized(x.shape, axis, count))
-    if places.size == 1:
-        place = places.item()
-        return concatenate([part(x, axis, None, place), values, part(x, axis, place, None)], axis)
-    order = np.insert(np.arange(size), places.astype(np.intp), size + np.arange(count))
-    return getitem(concatenate([x, values], axis), *along(axis, order))
+    values = fitted_to(x, values)
+    if isinstance(obj, int | np.integer) and abs(obj) <= x.shape[axis]:
+        place = int(obj)
+        # As in NumPy, the first axis of the values counts the new lines.
+        lines = moveaxis(with_ndim(values, x.ndim), 0, axis)
+        lines = broadcast_to_op(lines, resized(x.shape, axis, lines.shape[axis]))
+        return concatenate([part(x, axis, None, place), lines, part(x, axis, place, None)], axis)
+    sources = np.insert(positions(x.shape), plain_places(obj), x.size + positions(values.shape), axis)
+    return getitem(concatenate([x, values], None), sources)
 
 
 def bincount(x: Array, weights: Array = None, minlength: int = 0) -> Array:

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from ...engine import Array
+from ...engine import Array, Tensor
 from ..devices import through_host
 from ..elementwise import POSITIVE, UNIT, elementwise
 
@@ -188,18 +188,13 @@ def rel_entr(x: Array, y: Array) -> Array:
     return evaluate("rel_entr", x, y)
 
 
-@elementwise(
-    x=lambda g, x, y: g * np.log(x / y),
-    y=lambda g, x, y: g * (1 - x / unless_both_zero(x, y)),
-    domain=POSITIVE,
-)
-def kl_div(x: Array, y: Array) -> Array:
+def kl_div(x: Array, y: Array) -> Tensor:
     """x log(x / y) − x + y.
 
     >>> tn.grad(tn.kl_div, (0, 1))(0.3, 0.3)  # it is least where the two agree
     (array(0.), array(0.))
     """
-    return evaluate("kl_div", x, y)
+    return rel_entr(x, y) - x + y
 
 
 @elementwise(

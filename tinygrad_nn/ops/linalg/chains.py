@@ -15,21 +15,25 @@ from ..shapes import operand
 from .systems import inv
 
 
-@functools.lru_cache(maxsize=64)
-def cheapest_order(sides: Shape) -> list[int]:
-    """For a chain of matrices, which of the sides between them to sum over first, which next, and so on."""
+@functools.lru_cache(maxsize=1 << 16)  # a chain of n matrices has about n² / 2 parts
+def cheapest_cut(sides: Shape) -> tuple[int, int]:
+    """The fewest multiplications for a chain of matrices, and where to cut the chain in two for that.
 
-    @functools.cache
-    def best(start: int, end: int) -> tuple[int, list[int]]:
-        """The fewest multiplications for the matrices between two sides, and the order that needs them."""
-        options = []
-        for cut in range(start + 1, end):
-            left, first = best(start, cut)
-            right, second = best(cut, end)
-            options.append((left + right + sides[start] * sides[cut] * sides[end], [*first, *second, cut]))
-        return min(options, key=operator.itemgetter(0), default=(0, []))
+    Matrix i has the shape (sides[i], sides[i + 1]).
+    """
+    options = []
+    for cut in range(1, len(sides) - 1):
+        left, _ = cheapest_cut(sides[: cut + 1])
+        right, _ = cheapest_cut(sides[cut:])
+        options.append((left + right + sides[0] * sides[cut] * sides[-1], cut))
+    return min(options, default=(0, 0))
 
-    return best(0, len(sides) - 1)[1]
+
+def chain_product(xs: Sequence[Array]) -> Array:
+    if len(xs) == 1:
+        return xs[0]
+    _, cut = cheapest_cut((math.prod(xs[0].shape[:-1]), *map(len, xs[1:]), math.prod(xs[-1].shape[1:])))
+    return matmul(chain_product(xs[:cut]), chain_product(xs[cut:]))
 
 
 def multi_dot(xs: Sequence[Array]) -> Tensor:
@@ -47,13 +51,7 @@ def multi_dot(xs: Sequence[Array]) -> Tensor:
     if any(x.ndim != 2 for x in xs[1:-1]) or not {xs[0].ndim, xs[-1].ndim} <= {1, 2}:
         shapes = ", ".join(str(x.shape) for x in xs)
         raise np.linalg.LinAlgError(f"multi_dot needs matrices, or a vector at either end, not {shapes}.")
-    sides = (math.prod(xs[0].shape[:-1]), *[len(x) for x in xs[1:]], math.prod(xs[-1].shape[1:]))
-    between = list(range(1, len(xs)))
-    for side in cheapest_order(sides):
-        i = between.index(side)
-        xs[i : i + 2] = [matmul(xs[i], xs[i + 1])]
-        del between[i]
-    return xs[0]
+    return chain_product(xs)
 
 
 def matrix_power(x: Array, n: int) -> Tensor:

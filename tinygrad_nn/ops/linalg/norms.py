@@ -10,7 +10,7 @@ from ..conversions import holds
 from ..elementwise import floating, where_op
 from ..functions.elementary import or_one
 from ..reductions import restore, sum_op
-from ..shapes import chosen_axes, expand_dims, moveaxis, reshape_op
+from ..shapes import chosen_axes, expand_dims, moveaxis
 from .singular_values import svdvals
 from .systems import inv
 
@@ -86,10 +86,9 @@ def matrix_norm(x: Array, *, keepdims: bool = False, ord: Any = "fro") -> Tensor
         return norm_op(x, (-2, -1), keepdims)
     if ord not in ("nuc", 1, -1, 2, -2, np.inf, -np.inf):
         raise ValueError(f'The norms of a matrix are "fro", "nuc", ±1, ±2 and ±inf, not {ord!r}.')
-    by_sums = ord not in ("nuc", 2, -2)
-    sizes = np.sum(np.abs(x), -2 if abs(ord) == 1 else -1) if by_sums else svdvals(x)
+    sizes = svdvals(x) if ord in ("nuc", 2, -2) else np.sum(np.abs(x), -2 if abs(ord) == 1 else -1)
     result = sizes.sum(-1) if ord == "nuc" else sizes.max(-1) if ord > 0 else sizes.min(-1)
-    return reshape_op(result, (*result.shape, 1, 1)) if keepdims else result
+    return result[..., None, None] if keepdims else result
 
 
 def norm(x: Array, ord: Any = None, axis: Axis = None, keepdims: bool = False) -> Tensor:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...engine import Array, Tensor, op
+from ..arrays.padding import pad
 from ..conversions import holds
 from ..elementwise import floating, where_op
 from ..functions.elementary import or_one
@@ -31,7 +32,7 @@ def singular_vector_rule(g: Array, a: Array, kind: str, known: Array, left: bool
     k = s.shape[-1]
     turned = out.mT @ g
     spin = turned - turned.mT
-    padded = s if count == k else np.pad(s, [(0, 0)] * (s.ndim - 1) + [(0, count - k)])
+    padded = s if count == k else pad(s, {-1: (0, count - k)})
     weight = s[..., None, :] / or_one(s[..., None, :] + padded[..., :, None])
     result = out @ (over_gaps(spin[..., :k], padded, s) * weight)
     if count < length:

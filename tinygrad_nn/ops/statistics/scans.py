@@ -1,5 +1,7 @@
 """Running sums and products, differences, and the ufuncs' `accumulate` and `outer`."""
 
+import inspect
+
 import numpy as np
 from numpy.typing import DTypeLike
 
@@ -63,17 +65,7 @@ def cumprod(x: Array, axis: int | None = None, dtype: DTypeLike | None = None) -
     return in_dtype(cumprod_op, dtype, *with_axis(x, axis))
 
 
-def from_initial(
-    running: Function, x: Array, axis: int | None, dtype: DTypeLike | None, initial: int | None
-) -> Array:
-    if axis is None and np.ndim(x) > 1:
-        raise ValueError(f"A running sum or product of shape {np.shape(x)} needs an axis.")
-    result, axis = with_axis(running(x, axis, dtype), axis)
-    if initial is None:
-        return result
-    return concatenate([np.full_like(result, initial, shape=resized(result.shape, axis, 1)), result], axis)
-
-
+# NumPy's own code for these two calls only functions that take Tensors. `unwrap` skips its dispatch to us.
 def cumulative_sum(
     x: Array, *, axis: int | None = None, dtype: DTypeLike | None = None, include_initial: bool = False
 ) -> Tensor:
@@ -82,7 +74,7 @@ def cumulative_sum(
     >>> np.cumulative_sum(tn.Tensor([1, 2, 3]), include_initial=True)
     Tensor([0, 1, 3, 6])
     """
-    return from_initial(cumsum, x, axis, dtype, 0 if include_initial else None)
+    return inspect.unwrap(np.cumulative_sum)(x, axis=axis, dtype=dtype, include_initial=include_initial)
 
 
 def cumulative_prod(
@@ -93,7 +85,7 @@ def cumulative_prod(
     >>> np.cumulative_prod(tn.Tensor([2, 3]), include_initial=True)
     Tensor([1, 2, 6])
     """
-    return from_initial(cumprod, x, axis, dtype, 1 if include_initial else None)
+    return inspect.unwrap(np.cumulative_prod)(x, axis=axis, dtype=dtype, include_initial=include_initial)
 
 
 def latest_records(x: Array, axis: int, extreme: str) -> Array:

@@ -1,9 +1,10 @@
 """Functions given by samples: convolution, interpolation, slopes, areas and polynomials."""
 
+import math
 from typing import Any
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
+from numpy.lib.array_utils import normalize_axis_index
 from numpy.typing import DTypeLike
 
 from ...engine import Array, Axis, Shape, Tensor, op, op_of
@@ -15,7 +16,6 @@ from ..elementwise import cast, floating, where_op
 from ..indexing import getitem, scatter
 from ..memory_order import results_in_order
 from ..shapes import (
-    along,
     as_shape,
     atleast_1d,
     chosen_axes,
@@ -23,6 +23,7 @@ from ..shapes import (
     moveaxis,
     operand,
     part,
+    positions,
     reshape_op,
     resized,
     stack,
@@ -233,16 +234,16 @@ def vander(x: Array, N: int | None = None, increasing: bool = False) -> Tensor:
     return x[:, None] ** beside(x, powers if increasing else powers[::-1])
 
 
-def windows_rule(g: Array, x_shape: Shape, size: int, axis: int) -> Array:
+def windows_rule(g: Array, x_shape: Shape, sizes: Shape, axes: Shape | None) -> Array:
     """The windows are put back in their places, and added where they overlap."""
-    places = np.add.outer(np.arange(g.shape[axis]), np.arange(size))
-    return scatter(moveaxis(g, -1, axis + 1), x_shape, *along(axis, places))
+    sources = np.lib.stride_tricks.sliding_window_view(positions(x_shape), sizes, axes)
+    return scatter(g, (math.prod(x_shape),), sources).reshape(x_shape)
 
 
 @op(x=windows_rule, linear=True)
-def sliding_windows(x: Array, size: int, axis: int) -> Array:
-    """Each window of a given size along an axis, laid along a new last axis."""
-    return np.lib.stride_tricks.sliding_window_view(x, size, axis)
+def sliding_windows(x: Array, sizes: Shape, axes: Shape | None) -> Array:
+    """Each window of the given sizes along these axes, laid along new last axes."""
+    return np.lib.stride_tricks.sliding_window_view(x, sizes, axes)
 
 
 @expose("lib.stride_tricks.sliding_window_view")
@@ -253,11 +254,5 @@ def sliding_window_view(x: Array, window_shape: Any, axis: Axis = None) -> Tenso
     >>> tn.grad(lambda x: windows(x, 2).sum())(np.ones(4))  # how many windows hold each entry
     array([1., 2., 2., 1.])
     """
-    x = operand(x)
-    sizes = as_shape(window_shape)
-    axes = range(x.ndim) if axis is None else normalize_axis_tuple(axis, x.ndim, allow_duplicate=True)
-    if len(sizes) != len(axes):
-        raise ValueError(f"A window over {len(axes)} axes needs as many sizes, not {sizes}.")
-    for settings in zip(sizes, axes, strict=True):
-        x = as_view(x, op_of(sliding_windows), settings, None)
-    return x
+    axes = None if axis is None else as_shape(axis)
+    return as_view(operand(x), op_of(sliding_windows), (as_shape(window_shape), axes), None)
