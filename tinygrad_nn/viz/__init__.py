@@ -1,6 +1,6 @@
 """Pictures: of the computation graph, of a network's neurons, and (in `viz.plots`) of training."""
 
-from .graph import draw
+from .drawing import draw
 from .network import draw_network
 from .picture import Picture
 

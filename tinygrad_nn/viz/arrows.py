@@ -4,7 +4,7 @@ import itertools
 from collections import Counter
 from graphlib import TopologicalSorter
 
-from ..engine import Node
+from ..ir import Value
 from .folding import Folding, Unit
 from .picture import LINE, Picture
 
@@ -23,19 +23,25 @@ def columns_of(parents: dict[Unit, list[Unit]]) -> dict[Unit, int]:
     return column
 
 
+def is_one_statement(unit: Unit) -> bool:
+    return isinstance(unit, Value) or not unit.title
+
+
 def add_arrows(
-    picture: Picture, edges: dict[Edge, Node], ids: dict[Unit, str], folding: Folding, has_gradients: bool
+    picture: Picture, edges: dict[Edge, Value], ids: dict[Unit, str], folding: Folding, has_gradients: bool
 ) -> int:
     """Adds the arrows, and returns how many were too long to draw. Cards still name their operands."""
     parents: dict[Unit, list[Unit]] = {unit: [] for unit in ids}
     for tail, head in edges:
         parents[head].append(tail)
     column = columns_of(parents)
-    is_input = folding.survey.is_constant
+    varying = folding.computation.varying
     path = [max(column, key=column.__getitem__)]
     while parents[path[-1]]:
         head = path[-1]
-        path.append(max(parents[head], key=lambda p: (column[p], bool(parents[p]), is_input(edges[p, head]))))
+        path.append(
+            max(parents[head], key=lambda p: (column[p], bool(parents[p]), edges[p, head] not in varying))
+        )
     longest_path = set(itertools.pairwise(path[::-1]))  # it is drawn straight
 
     passed = {(tail, head): column[head] - column[tail] - 1 for tail, head in edges}
@@ -53,14 +59,14 @@ def add_arrows(
         ends = [ids[tail], ids[head]]
         colours = [BACKWARD, LINE]
         is_its_own = (
-            parent.op is None and uses[tail] == 1 and folding.box_of.get(tail) is folding.box_of.get(head)
+            not parent.step and uses[tail] == 1 and folding.box_of.get(tail) is folding.box_of.get(head)
         )
-        if is_its_own and not is_straight and isinstance(head, Node) and beside[head] < 2:
+        if is_its_own and not is_straight and is_one_statement(head) and beside[head] < 2:
             look["minlen"] = "0"  # a leaf that one op uses stands above it or below it
             beside[head] += 1
             if beside[head] == 2:
                 ends, colours, look["dir"] = ends[::-1], colours[::-1], "back"
-        if has_gradients and not is_input(parent):
+        if has_gradients and parent in varying:
             look |= {"dir": "both", "color": ";0.5:".join(colours)}
         picture.edge(*ends, **look)
     return len(too_long)

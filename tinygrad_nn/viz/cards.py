@@ -89,10 +89,10 @@ def entries(values: Array, colour: str) -> list[list[str]]:
     return [[cell(float(x)) for x in row] for row in values.reshape((1, 1, *values.shape)[-2:])]
 
 
-def show(values: Array, is_gradient: bool = False) -> str:
-    """Returns the markup for all the entries if they are few, and otherwise for a summary."""
+def show(values: Array, is_gradient: bool, is_brief: bool) -> str:
+    """Returns the markup for all the entries if they are few, and otherwise for a summary, which is brief."""
     colour, mark = (ORANGE, "∇ ") if is_gradient else (INK, "")
-    if values.size > 1 and fits(values):
+    if values.size > 1 and fits(values) and not is_brief:
         rows = [[note(" " if i else mark, colour), *row] for i, row in enumerate(entries(values, colour))]
         return table([[" ", table(rows, align="right"), " "]], padding=0)
     text = summary(values, is_gradient)

@@ -1,52 +1,33 @@
-"""Groups a graph's nodes: the calls of modules, and steps that repeat. A group is boxed or folded."""
+"""Finds the steps that repeat in a computation, and decides which groups are boxed and which are folded."""
 
-import bisect
 import functools
-from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from ..engine import Node
-from .survey import Survey
+from ..ir import Value
+from .computation import Computation, Group, parents
 
 SCREEN = 12  # ops that can be read side by side
 FEWEST_REPEATS, LONGEST_STEP, MOST_FOLDS = 4, 300, 12
 
 
-@dataclass(eq=False)
-class Group:
-    """One call of a module, or some repeated steps. It is drawn as a box, or as one card if it is folded."""
-
-    title: str
-    members: list[Node]  # the ops inside it, at any depth, oldest first
-    module: Any = None
-    folded: bool = False
-    steps: int = 0  # how many repeats it folds
-
-    def at_first_step(self, node: Node) -> Node:
-        """Returns the node of the first repeat that corresponds to this one."""
-        return self.members[self.members.index(node) % (len(self.members) // self.steps)]
-
-    @functools.cached_property
-    def parameters(self) -> dict[Node, str]:
-        """The nodes of the module's parameters, with their names. A fold of repeats has no module."""
-        named = () if self.module is None else self.module.named_parameters()
-        return {p._node or p._constant: name for name, p in named}
-
-
-Unit = Node | Group  # what one card stands for
+Unit = Value | Group  # what one card stands for
 
 
 class Folding:
     """Decides which groups are folded. `box_of` maps a unit to the innermost group around it."""
 
-    def __init__(self, survey: Survey, depth: int | None, fold_repeats: bool) -> None:
-        self.survey = survey
+    def __init__(self, computation: Computation, depth: int | None, fold_repeats: bool) -> None:
+        self.computation = computation
         self.box_of: dict[Unit, Group | None] = {}
-        self.ops = [node for node in survey.nodes if node.op]
-        levels = {group: len(self.boxes_around(group)) for group in self.find_modules()}
+        self.ops = [step.out for step in computation.program.steps]
+        levels = {}
+        for group in computation.groups():
+            self.box_of[group] = self.box_of.get(group.members[0])
+            self.box_of |= dict.fromkeys(group.members, group)
+            if group.title:
+                levels[group] = len(self.boxes_around(group))
         deepest = max(levels.values(), default=-1) + 1
         for level in range(deepest, min(deepest, 1) - 1, -1) if depth is None else [depth]:
             for group in levels:
@@ -58,10 +39,10 @@ class Folding:
                 break
         self.place_leaves()
 
-    def unit(self, node: Node) -> Unit:
-        """Returns what is drawn for a node: the outermost folded group around it, or the node itself."""
-        drawn: Unit = node
-        inner: Unit = node
+    def unit(self, value: Value) -> Unit:
+        """Returns what is drawn for a value: the outermost folded group around it, or the value itself."""
+        drawn: Unit = value
+        inner: Unit = value
         while box := self.box_of.get(inner):
             drawn = box if box.folded else drawn
             inner = box
@@ -69,17 +50,6 @@ class Folding:
 
     def units(self) -> list[Unit]:
         return list(dict.fromkeys(map(self.unit, self.ops)))
-
-    def find_modules(self) -> Iterator[Group]:
-        """Yields one group for each call of a module. A call made during another is nested in it."""
-        # Orders count down. A module with several results is done when the last one is.
-        calls = {start: (module, i) for i, node in enumerate(self.ops) for module, start in node.calls}
-        for start, (module, last) in sorted(calls.items(), reverse=True):
-            first = bisect.bisect(self.ops, -start, key=lambda node: -node.order)
-            group = Group(type(module).__name__, self.ops[first : last + 1], module)
-            self.box_of[group] = self.box_of.get(self.ops[first])
-            self.box_of |= dict.fromkeys(group.members, group)
-            yield group
 
     def fold_longest_repeat(self) -> bool:
         """Leaves the last step of the longest run in a box, and folds the steps before it into one."""
@@ -102,15 +72,18 @@ class Folding:
         """Returns a key that is equal for the corresponding units of two repeats."""
         if isinstance(unit, Group):
             return unit if unit.steps else (unit.title, len(unit.members))
-        return unit.op, unit.shape
+        return unit.step and unit.step.op, unit.shape
 
     def align(
         self, units: list[Unit], start: int, period: int, steps: int, codes: np.ndarray
     ) -> tuple[int, int]:
         """Returns the start and the number of the steps, shifted so that few values cross between them."""
-        place = {node: i for i, unit in enumerate(units) for node in nodes_of(unit)}
+        place = {value: i for i, unit in enumerate(units) for value in values_of(unit)}
         last_uses = [
-            max((place[user] for node in nodes_of(unit) for user in self.survey.users[node]), default=0)
+            max(
+                (place[user] for value in values_of(unit) for user in self.computation.users[value]),
+                default=0,
+            )
             for unit in units[start : start + 2 * period]
         ]
 
@@ -137,7 +110,7 @@ class Folding:
 
     def enclose(self, title: str, units: list[Unit], outer: Group | None) -> Group:
         """Returns a new group inside `outer`, around these units and the groups wholly within them."""
-        group = Group(title, [node for unit in units for node in nodes_of(unit)])
+        group = Group(title, [value for unit in units for value in values_of(unit)])
         self.box_of[group] = outer
         inside = set(group.members)
         skip = len(self.boxes_around(group))
@@ -150,25 +123,25 @@ class Folding:
     def place_leaves(self) -> None:
         """Puts a parameter in its module's group, and a leaf that only a fold uses in that fold."""
         first_inputs = functools.cache(self.inputs_of_first_step)
-        for node in self.survey.nodes:
-            if node.op is None:
-                units = list(dict.fromkeys(map(self.unit, self.survey.users[node])))
+        for value in self.computation.users:
+            if not value.step:
+                units = list(dict.fromkeys(map(self.unit, self.computation.users[value])))
                 is_in_a_fold = len(units) == 1 and isinstance(units[0], Group)
                 box: Any = units[0] if is_in_a_fold else self.common_box(units)
-                while box is not None and not (box.steps or node in box.parameters):
+                while box is not None and not (box.steps or value in box.leaves):
                     box = self.box_of[box]
-                if box is not None and not (box.steps and node in first_inputs(box)):
-                    self.box_of[node] = box
+                if box is not None and not (box.steps and value in first_inputs(box)):
+                    self.box_of[value] = box
 
-    def inputs_of_first_step(self, fold: Group) -> set[Node]:
+    def inputs_of_first_step(self, fold: Group) -> set[Value]:
         """Returns the leaves other than parameters that the first step reads. They stay visible."""
         first = fold.members[: len(fold.members) // fold.steps]
-        owned = {p for node in first for p in self.boxes_around(node)[-1].parameters}
-        inputs = {parent for node in first for parent in self.survey.parents(node)} - owned
-        return {node for node in inputs if node.op is None and self.survey.value(node) is not None}
+        owned = {p for value in first for p in self.boxes_around(value)[-1].leaves}
+        inputs = {parent for value in first for parent in parents(value)} - owned
+        return {value for value in inputs if not value.step and self.computation.array(value) is not None}
 
 
-def nodes_of(unit: Unit) -> list[Node]:
+def values_of(unit: Unit) -> list[Value]:
     return unit.members if isinstance(unit, Group) else [unit]
 
 

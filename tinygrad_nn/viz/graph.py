@@ -1,19 +1,19 @@
 """Draws the computation graph, with each node's value and gradient."""
 
 import itertools
-from collections import defaultdict
+import textwrap
+from collections import Counter, defaultdict
 from typing import Any
 
 import graphviz
-import numpy as np
 
-from .. import ops
-from ..engine import Node, Tensor, op_of
 from ..formulas import known
-from ..formulas.wording import index_text, inputs_and_settings
+from ..ir import Value
 from . import cards
 from .arrows import add_arrows
-from .folding import Folding, Group, Unit
+from .computation import Call, Group, parents
+from .expressions import formula
+from .folding import Folding, Unit
 from .picture import (
     BLUE,
     FONT,
@@ -22,57 +22,41 @@ from .picture import (
     LINE,
     ORANGE,
     VIOLET,
-    Destination,
     Picture,
     note,
-    number,
     stacked,
     styled,
 )
-from .survey import Survey
 
 MOST_NODES = 1000
 MOST_OUTPUTS = 3
+WIDEST = 70  # characters in one line of a formula
 LAYOUT = {"rankdir": "LR", "ranksep": "0.36", "nodesep": "0.28", "pad": "0.15", "fontname": FONT}
+VERTICAL = {"rankdir": "TB", "ranksep": "0.24"}
 CARD = {"shape": "box", "margin": "0.09,0.06", "width": "0", "height": "0", "fontname": FONT}
 ARROW = {"color": LINE, "arrowsize": "0.6"}
 BOX = {"style": "rounded,filled", "color": "#d5cbee", "labeljust": "l", "labelloc": "t"}
 BOX_FILLS = ("#fbfaff", "#f6f3fd")
 
 
-def draw(
-    tensor: Tensor, path: Destination = None, *, depth: int | None = None, fold_repeats: bool = True
-) -> Picture:
-    """The computation that made `tensor`, with values and gradients, as a `graphviz.Digraph`.
-
-    It works before `backward()` and after the latest one, and changes no `.grad`. `path` may end in
-    .svg, .png, .pdf or .dot. Modules are boxes, open to `depth` levels (by default, as many as fit a
-    screen). Steps that repeat, as in a recurrent net, are folded unless `fold_repeats` is False.
-
-    >>> w = tn.Tensor(3.0, requires_grad=True)
-    >>> loss = (2 * w - 1) ** 2
-    >>> picture = tn.draw(loss, "loss.svg")
-    """
-    if depth is not None and not (isinstance(depth, int) and depth >= 0):
-        raise ValueError(f"depth counts the levels of modules to open: 0, 1, 2 and so on, not {depth!r}.")
-    survey = Survey(tensor)
-    return Drawing(survey, Folding(survey, depth, fold_repeats)).picture().write(path)
-
-
 class Drawing:
     """Builds the picture of a graph. A card is the rectangle that is drawn for a node or a folded group."""
 
-    def __init__(self, survey: Survey, folding: Folding) -> None:
-        self.survey = survey
+    def __init__(self, folding: Folding) -> None:
+        self.computation = computation = folding.computation
         self.folding = folding
-        self.names = dict(survey.names)
-        self.contents: dict[Unit, list[Node]] = defaultdict(list)  # the nodes that each card stands for
-        for node in survey.nodes:
+        self.is_vertical = isinstance(
+            computation, Call
+        )  # its cards are wide, and are read as lines of code are
+        self.contents: dict[Unit, list[Value]] = defaultdict(list)  # the nodes that each card stands for
+        for node in computation.users:
             if not self.is_written_inline(node):
                 self.contents[folding.unit(node)].append(node)
         if len(self.contents) > MOST_NODES:
+            counts = Counter(step.op.name for step in computation.program.steps)
+            commonest = ", ".join(f"{count:,} {name}" for name, count in counts.most_common(3))
             raise ValueError(
-                f"This graph has {len(survey.nodes):,} nodes ({survey.commonest_ops()}), and after folding "
+                f"This graph has {len(computation.users):,} nodes ({commonest}), and after folding "
                 f"{len(self.contents):,} are left, above the limit of {MOST_NODES:,}. Draw an earlier "
                 "tensor, cut off the past with .detach(), run fewer steps, or pass a lower depth=."
             )
@@ -83,91 +67,62 @@ class Drawing:
             for unit, nodes in self.outputs.items()
             if isinstance(unit, Group) and unit.steps
         }
-        leaves = [node for node in survey.nodes if node.op is None and not survey.is_constant(node)]
-        self.gradients = survey.gradients({*shown, *leaves, *self.firsts.values()})
+        leaves = [node for node in computation.varying if not node.step]
+        self.gradients = computation.gradients({*shown, *leaves, *self.firsts.values()})
         self.kinds: set[str] = set()
-        spare = (f"v{i}" for i in itertools.count(1) if f"v{i}" not in survey.names.values())
-        for node in sorted(shown, key=lambda node: -node.order):
-            if node not in self.names and node is not survey.root:
-                self.names[node] = next(spare)
+        self.names = computation.names({node for node in shown if node.step} - {computation.root})
 
-    def is_written_inline(self, node: Node) -> bool:
+    def is_written_inline(self, node: Value) -> bool:
         """Whether the node is the transpose of a leaf, which is written Wᵀ where it is used."""
-        if node.op is not known.TRANSPOSE or node in self.survey.names or node is self.survey.root:
+        step = node.step
+        if not step or step.op is not known.TRANSPOSE or node.name or node is self.computation.root:
             return False
-        return self.survey.arguments[node][1:] == ((1, 0),) and self.survey.parents(node)[0].op is None
+        return step.args[1:] == ((1, 0),) and not step.args[0].step
 
-    def outputs_of(self, unit: Unit) -> list[Node]:
+    def outputs_of(self, unit: Unit) -> list[Value]:
         """Returns the values that leave a card, or the last few if there are many."""
-        if isinstance(unit, Node):
+        if isinstance(unit, Value):
             return [unit]
         leaving = [
             node
             for node in unit.members
-            if node is self.survey.root
-            or any(self.folding.unit(user) is not unit for user in self.survey.users[node])
+            if node is self.computation.root
+            or any(self.folding.unit(user) is not unit for user in self.computation.users[node])
         ]
         return leaving[-MOST_OUTPUTS:]
 
-    def source_of(self, node: Node) -> Node:
+    def source_of(self, node: Value) -> Value:
         """Returns the node whose card stands for this one."""
-        return self.survey.parents(node)[0] if self.is_written_inline(node) else node
-
-    def operand(self, arg: Any) -> str:
-        if not isinstance(arg, Node):
-            return number(float(arg)) if isinstance(arg, float | int | np.number) else str(arg)
-        source = self.source_of(arg)
-        return self.names.get(source, "…") + "ᵀ" * (source is not arg)
-
-    def formula(self, node: Node) -> str:
-        """Returns the text of the call that made a node, such as `a × b`."""
-        op = node.op
-        arguments = self.survey.arguments[node]
-        assert op is not None
-        if not arguments:
-            return f"{op.name}(…), freed"
-        if op is known.GETITEM:
-            return self.operand(arguments[0]) + index_text(arguments[1:], self.operand)
-        inputs, settings = inputs_and_settings(op, arguments)
-        operands = list(map(self.operand, inputs))
-        if op.symbol and len(operands) == 2:
-            return f" {op.symbol} ".join(operands)
-        if op is op_of(ops.negative):
-            return f"−{operands[0]}"
-        if len(operands) > 3:
-            operands[1:-1] = ["…"]
-        if "axis" in settings:
-            operands.append(f"axis={settings['axis']}")
-        return f"{op.symbol if op is known.SIGMOID else op.name}({', '.join(operands)})"
+        return parents(node)[0] if self.is_written_inline(node) else node
 
     def kind(self, unit: Unit) -> str:
         """Returns the key of the card in `cards.LOOKS`."""
-        if self.survey.root in self.outputs[unit]:
+        if self.computation.root in self.outputs[unit]:
             return "result"
-        if isinstance(unit, Group):
+        if isinstance(unit, Group) and unit.title:
             return "folded"
-        if unit.op:
+        if isinstance(unit, Group) or unit.step:
             return "computed"
-        if not self.survey.is_constant(unit):
+        if unit in self.computation.varying:
             return "parameter"
-        value = self.survey.value(unit)
+        value = self.computation.array(unit)
         is_uniform = value is not None and value.size > 0 and value.min() == value.max()
-        return "constant" if is_uniform and (unit not in self.survey.names or not unit.shape) else "input"
+        return "constant" if is_uniform and (not unit.name or not unit.shape) else "input"
 
-    def name(self, node: Node) -> str:
-        if node in self.survey.names:
+    def name(self, node: Value) -> str:
+        if node.name:
             return styled(self.names[node], INK, 13, bold=True)
         return styled(self.names.get(node, ""), GREY, 12)
 
     def title(self, unit: Unit) -> str:
         node, *others = self.outputs[unit]
-        if isinstance(unit, Node) and unit.op is None:
+        if not node.step:
             return self.name(node)
         is_named = node in self.names and not others
         start = self.name(node) + styled(" = ", INK, 12) if is_named else ""
-        if isinstance(unit, Group):
+        if isinstance(unit, Group) and unit.title:
             return start + styled(unit.title, VIOLET, 12, bold=True)
-        return start + styled(self.formula(unit), INK, 12)
+        return start + styled(textwrap.fill(formula(node, self.names), WIDEST, max_lines=3), INK, 12)
 
     def group_rows(self, group: Group) -> list[str]:
         """Returns a folded card's further rows: its parameters, or the gradient at its first step."""
@@ -176,16 +131,16 @@ class Drawing:
                 *self.gradient_note(self.firsts[group], "at step 1: "),
                 note(f"{len(group.members):,} ops"),
             ]
-        parameters = [node for node in self.contents[group] if node.op is None]
+        parameters = [node for node in self.contents[group] if not node.step]
         if len(parameters) > 4:
             return [note(f"{sum(node.size for node in parameters):,} parameters")]
         return [
-            note(f"{group.parameters[node]} {cards.shape_text(node.shape)}", BLUE)
+            note(f"{group.leaves[node]} {cards.shape_text(node.shape)}", BLUE)
             + "".join(self.gradient_note(node, "  "))
             for node in parameters
         ]
 
-    def gradient_note(self, node: Node, prefix: str) -> list[str]:
+    def gradient_note(self, node: Value, prefix: str) -> list[str]:
         """Returns a row that summarises the node's gradient, or no rows if that is not known."""
         if node not in self.gradients:
             return []
@@ -195,15 +150,17 @@ class Drawing:
         """Returns the Graphviz attributes of a card."""
         rows = [self.title(unit)]
         outputs = self.outputs[unit]
-        values = [self.survey.value(node) for node in outputs]
+        values = [self.computation.array(node) for node in outputs]
         for node, value in zip(outputs, values, strict=True):
             heading = self.name(node) + " " if len(outputs) > 1 else ""
             heading += note(cards.shape_text(node.shape)) if node.shape else ""
-            rows += [heading] * bool(heading)
-            rows += [] if value is None else [cards.show(value)]
-            rows += [cards.show(self.gradients[node], is_gradient=True)] if node in self.gradients else []
-        checked = [*outputs, *(node for node in self.contents[unit] if node.op is None)]
-        if isinstance(unit, Group):
+            parts = [heading] * bool(heading)
+            for array, is_gradient in (value, False), (self.gradients.get(node), True):
+                if array is not None:
+                    parts.append(cards.show(array, is_gradient, is_brief=self.is_vertical))
+            rows += [note("   ").join(parts)] if self.is_vertical else parts
+        checked = [*outputs, *(node for node in self.contents[unit] if not node.step)]
+        if isinstance(unit, Group) and unit.title:
             rows += self.group_rows(unit)
             checked += [self.firsts[unit]] if unit.steps else []
         gradients = [self.gradients.get(node) for node in checked]
@@ -217,17 +174,21 @@ class Drawing:
         return {"label": stacked(*rows), "class": kind.split()[0].lower(), **look._asdict()}
 
     def picture(self) -> Picture:
-        picture = Picture("computation", graph_attr=LAYOUT, node_attr=CARD, edge_attr=ARROW)
+        picture = Picture(
+            "computation",
+            graph_attr=LAYOUT | VERTICAL if self.is_vertical else LAYOUT,
+            node_attr=CARD,
+            edge_attr=ARROW,
+        )
         ids = {unit: f"n{i}" for i, unit in enumerate(self.contents)}
         self.add_cards(picture, ids)
-        edges: dict[tuple[Unit, Unit], Node] = {}
+        edges: dict[tuple[Unit, Unit], Value] = {}
         for unit, nodes in self.contents.items():
-            for parent in (self.source_of(p) for node in nodes for p in self.survey.parents(node)):
+            for parent in (self.source_of(p) for node in nodes for p in parents(node)):
                 if (source := self.folding.unit(parent)) is not unit:
                     edges[source, unit] = parent
         left_out = add_arrows(picture, edges, ids, self.folding, bool(self.gradients))
-        end = next(iter(self.survey.trail)) if self.survey.after_backward else self.survey.root
-        cost = self.survey.names.get(end, "the result") if self.gradients else None
+        cost = self.computation.root_name if self.gradients else None
         picture.graph_attr["label"] = f"<{cards.legend(self.kinds, cost, left_out)}>"
         if len(ids) > 60:
             picture.png_dpi //= 2

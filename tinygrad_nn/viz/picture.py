@@ -15,7 +15,9 @@ import graphviz
 from ..formulas.wording import short_exponent
 
 Destination = str | os.PathLike[str] | None
-SUFFIXES = (".svg", ".png", ".pdf", ".dot")
+SUFFIXES = (".svg", ".png", ".pdf", ".dot", ".jpg", ".jpeg")
+FRAME = """<iframe srcdoc="{}" sandbox="allow-scripts" title="The computation, step by step"
+style="width: 100%; height: 620px; border: 1px solid #d1d5db; border-radius: 8px"></iframe>"""
 
 FONT = "Arial,Liberation Sans,Helvetica,sans-serif"  # equally wide, so an SVG fits wherever it is shown
 INK, GREY, LINE = "#1f2937", "#6b7280", "#9ca3af"
@@ -52,35 +54,42 @@ class Picture(graphviz.Digraph):
     """
 
     png_dpi = 144
+    page = ""  # the page that steps through it, which a notebook then shows in its place
 
-    def pipe(self, format: str | None = None, *_: Any, encoding: str | None = None, **__: Any) -> Any:
-        """The picture in a format such as "png", as bytes, or as text if given an encoding."""
+    # graphviz's `pipe` and `render` handle their arguments, and then call these three to run `dot`.
+    def _pipe_lines(  # type: ignore[override]
+        self, engine: str, format: str, _: object = None, *, renderer: str | None, **options: Any
+    ) -> bytes:
         import pygraphviz
 
         with _graphviz_lock:
             _load_fonts()
             graph = pygraphviz.AGraph(string=self.source)
-            if (format or self.format) == "png":
+            if format in ("png", "jpg", "jpeg"):
                 graph.graph_attr["dpi"] = self.graph_attr.get("dpi", self.png_dpi)
-            rendered = graph.draw(format=format or self.format, prog=self.engine)
-        return rendered.decode(encoding) if encoding else rendered
+            return graph.draw(
+                format=":".join(filter(None, [format, renderer, options["formatter"]])), prog=engine
+            )
 
-    def render(
-        self,
-        filename: Destination = None,
-        directory: Destination = None,
-        *,
-        format: str | None = None,
-        outfile: Destination = None,
-        view: bool = False,
-        cleanup: bool = True,
+    def _pipe_lines_string(self, *args: Any, encoding: str, **options: Any) -> str:  # type: ignore[override]
+        return self._pipe_lines(*args, **options).decode(encoding)
+
+    def _render(  # type: ignore[override]
+        self, engine: str, format: str, source: str, *, outfile: Path | None, **options: Any
     ) -> str:
-        """Writes the picture and returns its path, as graphviz does, but writes no source file."""
-        path = Path(directory or "", outfile or f"{filename or self.filename}.{format or self.format}")
-        self.write(path)
-        if view:
-            graphviz.view(path)
+        suffixes = filter(None, [options["formatter"], options["renderer"], format])
+        path = outfile or Path(".".join([source, *suffixes]))
+        if options["raise_if_result_exists"] and path.exists():
+            raise graphviz.FileExistsError(f"output file exists: {str(path)!r}")
+        if path.resolve() == Path(source).resolve() and not options["overwrite_filepath"]:
+            raise ValueError(f"{path} is the source file too. Pass overwrite_source=True to allow that.")
+        path.write_bytes(self._pipe_lines(engine, format, **options))
         return str(path)
+
+    def _repr_mimebundle_(self, *args: Any, **options: Any) -> dict[str, Any]:
+        if self.page:
+            return {"text/html": FRAME.format(html.escape(self.page))}
+        return super()._repr_mimebundle_(*args, **options)
 
     def svg(self) -> str:
         """An `<svg>` element, to put in a web page.

@@ -1,10 +1,9 @@
-"""Reads a computation graph, before its backward pass or after it, and changes nothing in it."""
+"""Reads the graph behind a Tensor, before its backward pass or after it, and changes nothing in it."""
 
+import bisect
 import contextlib
 import weakref
-from collections import Counter
-from collections.abc import Container
-from typing import Any
+from collections.abc import Container, Iterator
 
 import numpy as np
 
@@ -23,13 +22,19 @@ from ..engine import (
     owner_of,
     seed_for,
 )
+from ..ir import Program, Step, Value
 from ..ops.conversions import host_values
 from ..ops.indexing import setitem
+from .computation import Computation, Group
 
 
 def held(node: Node) -> Array:
     """The node's values, or None if they have been freed."""
     return node.value() if isinstance(node.value, weakref.ref) else node.value
+
+
+def is_constant(node: Node) -> bool:
+    return node.op is None and node.edges is None
 
 
 class Collector(Interpreter):
@@ -45,14 +50,14 @@ class Collector(Interpreter):
             self.totals[parent] = self.totals.get(parent, 0) + gradient
 
 
-class Survey:
-    """The nodes behind a tensor, oldest first, with their arguments, users and names."""
+class Survey(Computation):
+    """The nodes behind a tensor, as a program. The `example` of each value is its Node."""
 
     def __init__(self, tensor: Tensor) -> None:
         if not isinstance(tensor, Tensor):
             raise TypeError(
-                f"draw takes the Tensor that a computation ends in, not a {type(tensor).__name__}. "
-                "For a model, write tn.draw(model(x)) or tn.draw_network(model, x)."
+                f"draw takes the Tensor that a computation ends in, not a {type(tensor).__name__}. For a "
+                "function, write tn.draw(cost, inputs={...}). For a model, write tn.draw(model(x)) or tn.draw_network(model, x)."
             )
         if not tensor.requires_grad:
             raise GraphError(
@@ -62,86 +67,93 @@ class Survey:
         if not tensor._is_computed():
             raise GraphError("This tensor is a leaf, with no graph behind it. Draw one computed from it.")
         self.tensor = tensor
-        self.root: Node = tensor._node  # type: ignore[assignment]
+        root: Node = tensor._node  # type: ignore[assignment]
         self.trail = {node: (inputs, g) for node, inputs, g in tensor._trail or latest_pass()}
-        self.after_backward = self.root in self.trail
-        if self.root.inputs is None and not self.after_backward:
+        self.after_backward = root in self.trail
+        if root.inputs is None and not self.after_backward:
             raise GraphError(
                 "backward() has freed this graph, and only that of the latest loss is remembered. "
                 "Compute the tensor again, and draw it before the next backward()."
             )
-        self.arguments: dict[Node, tuple[Any, ...]] = {}
-        self.users: dict[Node, list[Node]] = {self.root: []}
+        self.values = {root: Value(root)}
         self.constants: dict[int, Node] = {}  # by the id of the array
-        self.walk()
-        self.nodes = sorted(self.users, key=lambda node: -node.order)
-        self.names = self.find_names()
+        steps = sorted(self.walk(root), key=lambda step: -step.out.example.order)
+        tracked = [value for node, value in self.values.items() if not is_constant(node)]
+        super().__init__(Program(steps), self.values[root], tracked)
+        names = self.find_names()
+        for node, value in self.values.items():
+            value.name = names.get(node)
+        self.root_name = names.get(next(iter(self.trail)) if self.after_backward else root, self.root_name)
 
-    def walk(self) -> None:
-        """Fills in `arguments`, `users` and `constants`."""
+    def walk(self, root: Node) -> Iterator[Step]:
+        """Yields a step for each op, and fills in `values` and `constants`."""
+        stack = [root]
 
-        def once(arg: Any) -> Any:
-            """A plain array gets a new node at each use."""
-            if isinstance(arg, Node) and self.is_constant(arg) and (array := held(arg)) is not None:
-                return self.constants.setdefault(id(array), arg)
-            return arg
+        def as_value(arg: object) -> object:
+            if not isinstance(arg, Node):
+                return arg
+            if is_constant(arg) and (array := held(arg)) is not None:  # an array gets a new node at each use
+                arg = self.constants.setdefault(id(array), arg)
+            if arg not in self.values:
+                self.values[arg] = Value(arg)
+                stack.append(arg)
+            return self.values[arg]
 
-        stack = [self.root]
         while stack:
             node = stack.pop()
-            inputs = node.inputs if node.inputs is not None else self.trail.get(node, ((),))[0]
-            self.arguments[node] = tuple(map(once, inputs))
-            for parent in self.parents(node):
-                if parent not in self.users:
-                    stack.append(parent)
-                self.users.setdefault(parent, []).append(node)
+            if node.op:
+                inputs = node.inputs if node.inputs is not None else self.trail.get(node, ((),))[0]
+                value = self.values[node]
+                value.step = Step(node.op, tuple(map(as_value, inputs)), value)
+                yield value.step
 
-    def parents(self, node: Node) -> list[Node]:
-        return [arg for arg in self.arguments[node] if isinstance(arg, Node)]
-
-    @staticmethod
-    def is_constant(node: Node) -> bool:
-        return node.op is None and node.edges is None
-
-    def find_names(self) -> dict[Node, str]:
+    def find_names(self) -> dict[Node | None, str]:
         """A tensor's own name, or else its place in a model, or else the caller's variable."""
-        names: dict[Node, str] = {}
+        names: dict[Node | None, str] = {}
         for name, value in user_locals().items():
             node = value._node if isinstance(value, Tensor) else None
-            node = node or self.constants.get(id(buffer_of(value)))
-            if node in self.users and not name.startswith("_"):
-                names.setdefault(node, name)
-        modules = {id(module): module for node in self.nodes for module, _ in node.calls}
+            if not name.startswith("_"):
+                names.setdefault(node or self.constants.get(id(buffer_of(value))), name)
+        modules = {id(module): module for value in self.users for module, _ in value.example.calls}
         for module in modules.values():  # outer modules finish last, and give the fullest names
-            names |= {p._node: key for key, p in module.named_parameters() if p._node in self.users}
-        return names | {node: str(node.name) for node in self.nodes if node.name is not None}
+            names |= {p._node: key for key, p in module.named_parameters()}
+        return names | {node: str(node.name) for node in self.values if node.name is not None}
 
-    def value(self, node: Node) -> Array:
-        """Its values, or None if they are no longer held."""
-        if node is self.root:
+    def groups(self) -> Iterator[Group]:
+        """Yields one group for each call of a module."""
+        ops = [step.out for step in self.program.steps]
+        # Orders count down. A module with several results is done when the last one is.
+        calls = {start: (module, i) for i, value in enumerate(ops) for module, start in value.example.calls}
+        for start, (module, last) in sorted(calls.items(), reverse=True):
+            first = bisect.bisect(ops, -start, key=lambda value: -value.example.order)
+            nodes = {p._node or p._constant: name for name, p in module.named_parameters()}
+            leaves = {self.values[node]: name for node, name in nodes.items() if node in self.values}
+            yield Group(type(module).__name__, ops[first : last + 1], leaves)
+
+    def array(self, value: Value) -> Array:
+        node = value.example
+        if value is self.root:
             return host_values(self.tensor)
-        if any(user.op is op_of(setitem) and self.arguments[user][-1] for user in self.users[node]):
+        steps = (user.step for user in self.users[value])
+        if any(step and step.op is op_of(setitem) and step.args[-1] for step in steps):
             return None  # a later write has taken over its buffer
         owner = owner_of(node)
         if node.op is None and owner is not None and (not self.after_backward or held(node) is None):
             return host_values(owner)  # a leaf's node outlives its values
         return host_values(held(node))
 
-    def gradients(self, wanted: Container[Node]) -> dict[Node, Array]:
+    def gradients(self, wanted: Container[Value]) -> dict[Value, Array]:
         """Those of the latest backward pass, or else of a pass of our own, which fills no .grad."""
-        if self.root.inputs is not None and self.root.size == 1 and not self.after_backward:
-            collector = Collector(wanted)
-            seed = collector.totals[self.root] = seed_for(self.tensor, None)
-            with interpreting(collector), np.errstate(all="ignore"), contextlib.suppress(GraphError):
-                backpropagate(self.root, seed, retain_graph=True)
-                return {node: host_values(g) for node, g in collector.totals.items()}
+        root, nodes = self.root.example, {node for node, value in self.values.items() if value in wanted}
         found = {}
-        for node, (_, g) in self.trail.items() if self.after_backward else ():
-            if node in wanted:
-                owner = owner_of(node)
-                found[node] = host_values(owner._grad if g is None and owner is not None else g)
-        return {node: g for node, g in found.items() if g is not None}
-
-    def commonest_ops(self) -> str:
-        counts = Counter(node.op.name for node in self.nodes if node.op)
-        return ", ".join(f"{count:,} {name}" for name, count in counts.most_common(3))
+        if self.after_backward:
+            for node in nodes & self.trail.keys():
+                g, owner = self.trail[node][1], owner_of(node)
+                found[node] = owner._grad if g is None and owner is not None else g
+        elif root.size == 1:
+            collector = Collector(nodes)
+            seed = collector.totals[root] = seed_for(self.tensor, None)
+            with interpreting(collector), np.errstate(all="ignore"), contextlib.suppress(GraphError):
+                backpropagate(root, seed, retain_graph=True)
+                found = collector.totals
+        return {self.values[node]: host_values(g) for node, g in found.items() if g is not None}

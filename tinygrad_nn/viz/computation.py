@@ -1,0 +1,112 @@
+"""What a drawing shows: a program, its values' names, and their numbers and gradients."""
+
+import itertools
+from collections.abc import Collection, Container, Iterable, Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from ..capture.names import Recording
+from ..engine import Array, Mode, Tensor, backpropagate, wrap
+from ..formulas.idioms import with_idioms
+from ..ir import Line, Program, Step, Value
+from ..ops.conversions import host_values
+
+
+@dataclass(eq=False)
+class Group:
+    """One call of a module, some repeated steps, or else the ops of one statement, which has no title.
+
+    It is drawn as a box, or as one card if it is folded.
+    """
+
+    title: str
+    members: list[Value]  # the ops' results inside it, at any depth, oldest first
+    leaves: dict[Value, str] = field(default_factory=dict)  # a module's parameters, or unnamed constants
+    folded: bool = False
+    steps: int = 0  # how many repeats it folds
+
+    def at_first_step(self, value: Value) -> Value:
+        """Returns the value of the first repeat that corresponds to this one."""
+        return self.members[self.members.index(value) % (len(self.members) // self.steps)]
+
+
+def parents(value: Value) -> list[Value]:
+    return value.step.operands if value.step else []
+
+
+def gradients_in(tensors: dict[Value, Tensor], root: Value, seed: Array) -> dict[Value, Array]:
+    """Runs the backward pass from the root's tensor, and returns the gradient of each that has one."""
+    tracked = {value: x for value, x in tensors.items() if x.requires_grad}
+    for tensor in tracked.values():
+        tensor.retain_grad()
+    found = backpropagate(tracked[root]._node, seed) if root in tracked else {}  # type: ignore[arg-type]
+    return {value: found[x._node] for value, x in tracked.items() if x._node in found}  # type: ignore[index]
+
+
+class Computation:
+    """The steps that lead to `root`. `varying` holds the values that depend on a parameter."""
+
+    root_name = "the result"  # of the value whose gradients are shown
+
+    def __init__(self, program: Program, root: Value, parameters: Iterable[Value]) -> None:
+        self.program, self.root = program, root
+        self.varying = program.downstream(parameters)
+        self.users: dict[Value, list[Value]] = {}  # of every value, oldest first
+        for step in program.steps:
+            for operand in step.operands:
+                self.users.setdefault(operand, []).append(step.out)
+            self.users[step.out] = []
+        self.stacks: dict[Step, tuple[Line, ...]] = {}  # the user's lines, where they are known
+
+    def names(self, shown: Container[Value]) -> dict[Value, str]:
+        """Returns the user's names, and v1, v2 and so on for the others that are shown."""
+        names = {value: value.name for value in self.users if value.name}
+        taken = set(names.values())
+        spare = (name for i in itertools.count(1) if (name := f"v{i}") not in taken)
+        return names | {value: next(spare) for value in self.users if value in shown and not value.name}
+
+    def groups(self) -> Iterable[Group]:
+        """Returns the groups, each before those inside it."""
+        raise NotImplementedError
+
+    def array(self, value: Value) -> Array:
+        """Returns its numbers, or None if they are no longer held."""
+        raise NotImplementedError
+
+    def gradients(self, wanted: Container[Value]) -> dict[Value, Array]:
+        """Returns at least those of the wanted gradients that are known."""
+        raise NotImplementedError
+
+
+class Call(Computation):
+    """A recorded call of a plain function. A sigmoid or a softmax that is spelt out becomes one step."""
+
+    def __init__(
+        self, recording: Recording, root: Value, parameters: Collection[Value], upstream: Array = 1.0
+    ) -> None:
+        with Mode(True, None), np.errstate(all="ignore"):
+            super().__init__(with_idioms(recording.program, root, []), root, parameters)
+        self.stacks, self.parameters, self.upstream = recording.stacks, parameters, upstream
+        self.root_name = root.name = root.name or "result"
+
+    def groups(self) -> Iterator[Group]:
+        """A value that has no name, and only one use, is a part of the statement that uses it."""
+        parts: dict[Value, list[Value]] = {}
+        for step in self.program.steps:
+            inner = [v for v in dict.fromkeys(step.operands) if not v.name and len({*self.users[v]}) == 1]
+            parts[step.out] = [*(part for value in inner for part in parts.pop(value, [value])), step.out]
+        for values in parts.values():
+            if len(values) > 1:
+                constants = {value: "" for value in values if not value.step}
+                yield Group("", [value for value in values if value.step], constants, folded=True)
+
+    def array(self, value: Value) -> Array:
+        return np.asarray(host_values(value.example))
+
+    def gradients(self, wanted: Container[Value]) -> dict[Value, Array]:
+        given = {step.out: wrap(step.out.example) for step in self.program.steps if step.op.random}
+        given |= {value: Tensor(value.example, requires_grad=True) for value in self.parameters}
+        with Mode(True, None), np.errstate(all="ignore"):
+            seed = np.full(self.root.shape, self.upstream, self.root.dtype)
+            return gradients_in(self.program.run(given), self.root, seed)
