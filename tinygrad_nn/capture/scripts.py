@@ -79,7 +79,7 @@ class Script:
         return None
 
     @contextlib.contextmanager
-    def main(self, path: Path) -> Iterator[dict[str, Any]]:
+    def main(self, path: Path, directory: Path) -> Iterator[dict[str, Any]]:
         """Yields the variables of a new `__main__`. Meanwhile the file's helper modules get taps too."""
         script = self
         folder = path.resolve().parent
@@ -93,7 +93,7 @@ class Script:
         imports.path += map(str, folder.parents[:2])
         main = ModuleType("__main__")
         vars(main).update(__file__=str(path.resolve()), __package__=".".join(folder.parts[-2:]))
-        with imports.active(), contextlib.chdir(folder):
+        with imports.active(), contextlib.chdir(directory):
             sys.modules["__main__"], previous = main, sys.modules["__main__"]
             sys.argv, arguments = [path.name], sys.argv
             try:

@@ -134,7 +134,9 @@ class Rewriter(ast.NodeTransformer):
         if is_update and isinstance(node.op, ast.Sub) and not has_calls(node.value):
             sides = [ast.unparse(node.target), ast.unparse(node.value)]
             kind = "-= 1" if sides[1] in ("1", "1.0") else "-"
-            before.append(self.tap("difference", node, kind, sides[0], *[parsed(x, node) for x in sides]))
+            before.append(
+                self.tap("difference", node, kind, ", ".join(sides), *[parsed(x, node) for x in sides])
+            )
         taps = [[placed(ast.Expr(tap), node) for tap in each] for each in (before, after)]
         old = ast.unparse(getattr(node.value, "left", node))
         is_replaced = not is_update and after and old == name

@@ -11,6 +11,7 @@ from .picture import number
 
 PRECEDENCE = {"+": 1, "−": 1, "×": 2, "÷": 2, "@": 2, "^": 3}
 ATOM = 4
+RESHAPES = (known.RESHAPE, known.BROADCAST_TO, known.CAST)  # of a number or a constant, they say nothing
 DEEPEST = 10  # levels of an expression, which could otherwise double in length with each level
 Names = Mapping[Value, str]
 
@@ -26,11 +27,18 @@ def operand(arg: object, names: Names, depth: int = DEEPEST, least: int = 0) -> 
         return number(float(arg)) if isinstance(arg, float | int | np.number) else str(arg)
     if arg in names:
         return names[arg]
+    if arg.step and arg.step.op in RESHAPES and is_plain(arg.step.args[0], names):
+        return operand(arg.step.args[0], names, depth, least)
     if arg.step and depth:
         text, precedence = written(arg, names, depth - 1)
         return f"({text})" if precedence < least else text
     entries = np.unique(arg.example) if isinstance(arg.example, np.ndarray) and not arg.step else []
     return number(float(entries[0])) if len(entries) == 1 else "…"
+
+
+def is_plain(value: Value, names: Names) -> bool:
+    """Whether it is one number, or a constant with no name."""
+    return value.size == 1 or not (value.step or value in names)
 
 
 def written(value: Value, names: Names, depth: int) -> tuple[str, int]:

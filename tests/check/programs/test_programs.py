@@ -449,3 +449,74 @@ def squared_loss(a, y):
     return np.sum((a - y) ** 2)
 """
     assert check(source + own_cost).exit_code == 1
+
+
+@pytest.mark.parametrize(
+    "update",
+    ["net[k].W = net[k].W - 0.1 * rate * g", "new = net[k].W.copy(); new -= rate * g; net[k].W = new"],
+)
+def test_a_loop_over_layers_is_not_taken_for_the_training_loop(update, check):
+    source = f"""{DATA}class Layer:
+    def __init__(self):
+        self.W = rng.normal(size=(3, 3))
+
+
+net, rate = [Layer(), Layer()], 0.01
+for step in range(9):
+    a = [X, X @ net[0].W]
+    delta = a[1] @ net[1].W - Y
+    for k in (1, 0):
+        g, delta = a[k].T @ delta, delta @ net[k].W.T
+        {update}
+"""
+    result = check(source)
+    assert result.stdout.startswith("Checked net[0].W and net[1].W against the squared error")
+    assert result.exit_code == 0
+
+
+def test_a_program_finds_its_data_in_the_working_directory(check, tmp_path):
+    (tmp_path / "src").mkdir()
+    np.save(tmp_path / "X.npy", np.random.default_rng(0).normal(size=(12, 3)))
+    source = INLINE.replace("rng.normal(size=(12, 3))", "np.load('X.npy')")
+    assert check(source, file="src/train.py").exit_code == 0
+
+
+def test_a_penalty_whose_name_resembles_a_learning_rate_is_repaired(check):
+    source = """import numpy as np
+def cost(theta, X, y, lr_lambda):
+    gradient = X.T @ (X @ theta - y)
+    gradient = gradient - lr_lambda * theta
+    gradient[0] -= lr_lambda * theta[0]
+    return np.sum((X @ theta - y) ** 2) / 2 + lr_lambda * np.sum(theta[1:] ** 2) / 2, gradient
+"""
+    repair = only_finding(check(source, "--json"))["mistake"]["repair"]
+    assert repair == "gradient = gradient + lr_lambda * theta"
+
+
+def test_an_autograd_engine_of_the_learners_own(check):
+    source = """class Value:
+    def __init__(self, data, backward=lambda g: None):
+        self.data, self.grad, self.passes_on = data, 0.0, backward
+
+    def backward(self, g):
+        self.grad += g
+        self.passes_on(g)
+
+    def __mul__(self, other):
+        def backward(g):
+            self.backward(g * other.data)
+            other.backward(g * self.data)
+
+        return Value(self.data * other.data, backward)
+
+
+w, b = Value(0.5), Value(0.3)
+for step in range(9):
+    loss = w * w * b * b
+    w.grad = b.grad = 0.0
+    loss.backward(1.0)
+    for p in (w, b):
+        p.data -= 0.1 * p.grad
+"""
+    assert check(source).exit_code == 0
+    assert check(source.replace("self.grad += g", "self.grad = g").replace("* b * b", "* b")).exit_code == 1

@@ -20,6 +20,7 @@ from .factors import PENALTY_NAMES
 from .statements import ATOMS, RATE, Proposal, Statement
 
 DERIVATIVE = re.compile(r"prime|deriv|grad|back|^d_?[a-z]|_d$|\.d_?[a-z]", re.IGNORECASE)
+STRENGTH = re.compile(f"{PENALTY_NAMES.pattern}|beta", re.IGNORECASE)  # of a term of the cost
 DERIVATIVES = ["{0} * (1 - {0})", "(1 - {0} ** 2)", "({0} > 0)", "(1 - {0})", "(1 - np.tanh({0}) ** 2)"]
 # Each line has a kind of mistake, and operators or functions of which one may stand for another.
 EXCHANGES = """
@@ -213,7 +214,7 @@ def factors(s: Statement) -> Iterator[Proposal]:
 
 def terms(s: Statement) -> Iterator[Proposal]:
     """A term of a sum is missing."""
-    rates = [name for name in s.names if PENALTY_NAMES.search(name) and s.shape(name) == ()]
+    rates = [name for name in s.names if STRENGTH.search(name) and s.shape(name) == ()]
     rates += re.findall(r"\b0\.0\d+", s.block.edited([]))
     for node in s.operands:
         names = s.alike(node)

@@ -59,7 +59,7 @@ def schedule(
     harmless = [s for s in others if influences[s] <= wrong]  # they move no right gradient
     stages = [
         ([reorderings], likely + others),
-        (SHORT_ROUNDS + [terms] * (kind == "missing-term") + LONG_ROUNDS[:1], likely),
+        (SHORT_ROUNDS + [terms] * (kind in ("missing-term", "extra-term")) + LONG_ROUNDS[:1], likely),
         (SHORT_ROUNDS, others),
         (LONG_ROUNDS[:1], harmless),
         (LONG_ROUNDS[1:], likely + harmless),
@@ -244,7 +244,7 @@ class Repairs:
         """Whether the statement writes to a parameter, or uses a learning rate."""
         words = re.findall(r"\w+", " ".join(self.names))
         writes = any(re.findall(r"\w+", name)[-1] in words for name in s.assigned)
-        return writes or bool(RATE.search(s.text(s.root)))
+        return writes or (self.case.problem.is_step and bool(RATE.search(s.text(s.root))))
 
     def next_change(self, influences: dict[Statement, set[str]], known: list[Change]) -> Found | None:
         """The best edit of the first round in which one is whole. Failing that, the best of any round."""

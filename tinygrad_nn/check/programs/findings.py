@@ -28,6 +28,7 @@ from .step import Step
 
 CASES = 4
 OURS = "<assignment"  # the start of the file name of a training loop from assignments.toml
+NO_DATA = "Put the data where the program looks for it, or make a few random rows in its place"
 FRAMEWORKS = re.compile(r"^\s*(?:import|from) +(torch|tensorflow|keras|jax)\b", re.MULTILINE)
 OCTAVE = re.compile(r"^\s*(function .*=|end(function|for)?;?\s*$)|\.\*", re.MULTILINE)
 PYTHON_2 = re.compile("Missing parentheses in call|'(xrange|raw_input|cPickle|unicode)'|has_key|iteritems")
@@ -131,9 +132,12 @@ def factor_of_both(*cases: Gradients) -> float:
 
 
 def misfit(problem: Problem, report: Report) -> tuple[bool, float, bool, float]:
-    """It is less for a reading under which more is right, and then the gradient nearest the loss."""
+    """It is less for a reading under which more is right, and then the gradient nearest the loss.
+
+    Large errors count as equal, so that the usual form of the inputs is then taken.
+    """
     share = len(report.wrong) / len(report.rows)
-    return not report.ok, share, not report.rows[0].ok, 0 if problem.is_step else report.error
+    return not report.ok, share, not report.rows[0].ok, 0 if problem.is_step else min(report.error, 0.05)
 
 
 def checked(name: str, readings: Iterable[tuple[Problem, Inputs]]) -> Finding:
@@ -173,7 +177,7 @@ def cause_of(error: BaseException) -> str:
     elif isinstance(error, ImportError):
         advice = f"Install {error.name or 'what it imports'}, or put it beside the file"
     elif isinstance(error, FileNotFoundError) or "not found" in text:
-        advice = "Put the data where the program looks for it, or make a few random rows in its place"
+        advice = NO_DATA
     elif isinstance(error, EOFError):
         advice = "It waits for input. Give those values in the code"
     else:

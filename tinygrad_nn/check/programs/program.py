@@ -30,7 +30,7 @@ from ..problem import Inputs, Problem
 from ..report import listed
 from ..user_code import CheckError, Function, described
 from .courses import ROWS, on_our_inputs, recognised, vocabulary
-from .findings import OURS, Finding, Growth, broadcast, checked, first_look, why_unchecked
+from .findings import NO_DATA, OURS, Finding, Growth, broadcast, checked, first_look, why_unchecked
 from .losses import Loss
 from .readings import Reading
 from .step import Step
@@ -90,7 +90,7 @@ class Program(Taps):
 
     def difference(self, site: Any, *sides: Any) -> None:
         if (step := self.step) and step.listener and (step.watched is None or site in step.watched):
-            step.listener(Site(*site), sides)
+            step.listener(Site(*site), tuple(map(unwrapped, sides)))
 
     def subtract(self, site: Any, *args: Any) -> Any:
         result = super().subtract(site, *args)
@@ -256,6 +256,11 @@ class Program(Taps):
             self.findings.append(Finding(name, reason=why_unchecked(self.script.errors, [])))
 
 
+def unwrapped(x: object) -> object:
+    """The number inside a node of the user's own autograd engine, such as micrograd's Value."""
+    return vars(x).get("data", x) if hasattr(x, "__dict__") and is_local(file_of(type(x))) else x
+
+
 def is_called_by_local_code() -> bool:
     """scikit-learn, for one, calls SciPy too, and its gradients are not the learner's."""
     return (line := user_line()) is not None and is_local(line.file)
@@ -270,7 +275,12 @@ def is_unrelated(problem: Problem, inputs: Inputs) -> bool:
 
 
 def check_program(path: Path, loss: str | None = None, seconds: float = 30) -> list[Finding]:
-    program = Program(loss, seconds)
+    """It runs in its own folder and then, if it finds no data there, in the user's working directory."""
     cells = list(cells_of(path))
-    with program.script.main(path) as variables:
-        return program.run(cells, variables)
+    for directory in dict.fromkeys([path.resolve().parent, Path.cwd()]):
+        program = Program(loss, seconds)
+        with program.script.main(path, directory) as variables:
+            findings = program.run(cells, variables)
+        if NO_DATA not in str(findings[0].reason):
+            break
+    return findings

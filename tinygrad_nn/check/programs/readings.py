@@ -25,6 +25,7 @@ from .state import Parameter, Values
 from .step import Iteration, Step, random_values
 from .updates import CHANGES_A_GRADIENT, Named, Source, source_of, unscaled_sources
 
+TRIED = 50  # runs of a statement, after which one that has changed no parameter is taken to be no update
 LONG = 5000  # reports in one step, above which the engine would take too long to follow it
 
 
@@ -106,8 +107,9 @@ class Reading:
             if counts[site] > 1 and len(updated) == len(values) and np.any(self.step.moved.get(site)):
                 self.ends.add(updated.popitem()[1])
                 updated.clear()
-            for parameter, x in values.items():
-                if site.kind != "-" and not np.array_equal(parameter.get(), x):
+            may_update = site.kind != "-" and (counts[site] < TRIED or site in self.update_sites)
+            for parameter, x in values.items() if may_update else ():
+                if not np.array_equal(parameter.get(), x):
                     self.update_sites.add(site)
                     updated.pop(parameter, None)
                     updated[parameter] = site, counts[site]

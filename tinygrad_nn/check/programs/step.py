@@ -34,6 +34,7 @@ PENALTY = re.compile(r"l[12](_\w+)?|lam\w*|lmb\w*|reg\w*|weight_decay|beta", re.
 # A statement of this form shows a parameter even if a large rate leaves nothing of a nudge.
 UPDATE = re.compile(r"[-+]=|(?<!\w)(\S+) *= *\(?\1( *\* *\w+\)?)? *[-+]")
 HAS_A_RATE = re.compile(rf"{RATE.pattern}|\.\d+ *\*", re.IGNORECASE)
+TIMES_A_RATE = rf"{RATE.pattern} \*|\* [\w.]*{RATE.pattern}"
 SCANNED = 300  # iterations among which one with a repeated index is looked for
 SLOW = 0.01  # seconds for one step, above which its data set is cut
 MANY_EXAMPLES = 2000  # more are cut too, because an edit that transposes a column can square their number
@@ -211,7 +212,7 @@ class Step:
         kept = dict(each for p, _ in nudged(list(points)) for each in nudged([p]))
         # An update, W - step, is a difference too, but it is no residual.
         names = "|".join(re.escape(name) for p in kept for name in p.variables)
-        update = re.compile(rf"(^|, )(\S+ \* )?[\w.]*\b({names})(\[[^*]*])?(,|$)")
+        update = re.compile(rf"(^|, )(\S+ \* )?[\w.[\]]*\b({names})(\[[^*]*])?(,|$)|(?i:{TIMES_A_RATE})")
         sums = {
             site: x for site, x in before.sums.items() if site.kind != "-" or not update.search(site.name)
         }

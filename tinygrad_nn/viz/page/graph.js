@@ -57,7 +57,7 @@ class Graph {
     };
     const card = (unit) => {
       const kind = unit.title ? "folded" : unit.formula ? "computed" : unit.isVarying ? "parameter" : "input";
-      const detail = unit.title ? `${unit.members.length} ops` : shapeText(unit.shape);
+      const detail = unit.title ? opsText(unit) : shapeText(unit.shape);
       const label = button("label", () => onSelect(unit), shortened(titleOf(unit)), element("small", "", detail));
       unit.card = element("div", `card ${kind}`, label, unit.members && foldButton(unit, "+"));
       return unit.card;
@@ -107,6 +107,10 @@ function curve(from, to) {
 
 function titleOf(unit) {
   return unit.title || (unit.formula ? `${unit.name} = ${unit.formula}` : unit.name);
+}
+
+function opsText({ members }) {
+  return members.length > 1 ? `${members.length} ops` : "1 op";
 }
 
 function shortened(text) {

@@ -27,7 +27,7 @@ function forwardPanel(graph, { unit, comparisons }) {
   const out = graph.units[unit.out];
   return [
     element("h2", "", titleOf(unit)),
-    unit.title && element("p", "", `These ${unit.members.length} ops end in ${out.name}. Unfold them to see each one.`),
+    unit.title && element("p", "", `It holds ${opsText(unit)}, and ends in ${titleOf(out)}.`),
     ...comparisons.map(comparisonBox),
     figures([...graph.operands(unit), out], "value"),
   ];
@@ -35,8 +35,9 @@ function forwardPanel(graph, { unit, comparisons }) {
 
 function backwardPanel(graph, { unit, targets, completed, comparisons, uses }) {
   const out = graph.units[unit.out];
+  const { rules } = unit.members?.length === 1 ? out : unit;
   const rule = (target) => {
-    const [, text, share] = unit.rules?.find(([id]) => id === target.id) ?? [];
+    const [, text, share] = rules?.find(([id]) => id === target.id) ?? [];
     const isShared = uses.get(target) > 1;
     const formula = text && text.length < 160 ? ` ${isShared ? "+=" : "="} ${text}` : "";
     const own = comparisons.filter(({ node }) => node === target.id);
@@ -52,7 +53,7 @@ function backwardPanel(graph, { unit, targets, completed, comparisons, uses }) {
   const differs = (target) => comparisons.some((each) => each.differs && each.node === target.id);
   return [
     element("h2", "", `Back through ${titleOf(unit)}`),
-    unit.title && element("p", "", "Unfold it to see the rule of each op."),
+    unit.title && element("p", "", rules ? titleOf(out) : "Unfold it to see the rule of each op."),
     ...targets.filter(differs).map(rule),
     figures([out], "gradient", "∇"),
     ...targets.filter((target) => !differs(target)).slice(0, 12).map(rule),
