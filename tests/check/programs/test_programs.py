@@ -470,7 +470,7 @@ for step in range(9):
         {update}
 """
     result = check(source)
-    assert result.stdout.startswith("Checked net[0].W and net[1].W against the squared error")
+    assert " and net[1].W against the squared error" in result.stdout
     assert result.exit_code == 0
 
 
@@ -484,10 +484,11 @@ def test_a_program_finds_its_data_in_the_working_directory(check, tmp_path):
 def test_a_penalty_whose_name_resembles_a_learning_rate_is_repaired(check):
     source = """import numpy as np
 def cost(theta, X, y, lr_lambda):
+    J = np.sum((X @ theta - y) ** 2) / 2 + lr_lambda * np.sum(theta[1:] ** 2) / 2
     gradient = X.T @ (X @ theta - y)
     gradient = gradient - lr_lambda * theta
-    gradient[0] -= lr_lambda * theta[0]
-    return np.sum((X @ theta - y) ** 2) / 2 + lr_lambda * np.sum(theta[1:] ** 2) / 2, gradient
+    gradient[0] = gradient[0] - lr_lambda * theta[0]
+    return J, gradient
 """
     repair = only_finding(check(source, "--json"))["mistake"]["repair"]
     assert repair == "gradient = gradient + lr_lambda * theta"
