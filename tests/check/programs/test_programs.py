@@ -485,13 +485,13 @@ def test_a_penalty_whose_name_resembles_a_learning_rate_is_repaired(check):
     source = """import numpy as np
 def cost(theta, X, y, lr_lambda):
     J = np.sum((X @ theta - y) ** 2) / 2 + lr_lambda * np.sum(theta[1:] ** 2) / 2
-    gradient = X.T @ (X @ theta - y)
-    gradient = gradient - lr_lambda * theta
-    gradient[0] = gradient[0] - lr_lambda * theta[0]
-    return J, gradient
+    grad = X.T @ (X @ theta - y)
+    grad = grad - lr_lambda * theta
+    grad[0] = grad[0] - lr_lambda * theta[0]
+    return J, grad
 """
     repair = only_finding(check(source, "--json"))["mistake"]["repair"]
-    assert repair == "gradient = gradient + lr_lambda * theta"
+    assert repair == "grad = grad + lr_lambda * theta"
 
 
 def test_an_autograd_engine_of_the_learners_own(check):
