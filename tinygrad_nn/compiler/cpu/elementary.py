@@ -7,28 +7,19 @@ place (ulp). The coefficients are computed here, and not copied from a table.
 import functools
 import math
 from collections.abc import Iterable
-from fractions import Fraction
 
 import numpy as np
 from numpy.polynomial import Chebyshev, Polynomial
 
 from .writer import Vector
 
-LN2 = Fraction("0.693147180559945309417232121458176568")
+# These add up to ln 2. The head has only 12 bits, so that its multiples are exact even in float32.
+LN2_HEAD, LN2_TAIL = 0.693115234375, 3.1946184945309415e-05
 
 
 def by_precision(x: Vector, single: int, double: int) -> int:
     """Returns the first number for float32, and the second for float64."""
     return single if x.dtype.itemsize == 4 else double
-
-
-def pieces(number: Fraction, bits: int, count: int) -> list[float]:
-    """Returns floats that add up to the number. All but the last are so short that multiples are exact."""
-    if count == 1:
-        return [float(number)]
-    scale = 2 ** (bits - math.frexp(number)[1])
-    head = Fraction(round(number * scale), scale)
-    return [float(head), *pieces(number - head, bits, count - 1)]
 
 
 def polynomial(x: Vector, coefficients: Iterable[complex]) -> Vector:
@@ -66,8 +57,7 @@ def reduced(x: Vector, low: float, bias: int) -> tuple[Vector, Vector]:
     x = clipped(x, low, by_precision(x, 89, 710))
     shifted = x.fma(1 / math.log(2), rounder(x) + bias)
     n = shifted - (rounder(x) + bias)
-    head, tail = pieces(LN2, by_precision(x, 12, 32), 2)
-    return n.fma(-tail, n.fma(-head, x)), shifted.reinterpret("u")
+    return n.fma(-LN2_TAIL, n.fma(-LN2_HEAD, x)), shifted.reinterpret("u")
 
 
 def small_expm1(r: Vector) -> Vector:

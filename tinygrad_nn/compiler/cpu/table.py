@@ -65,7 +65,7 @@ def compile_forms(forms: list[Form]) -> dict[Form, Compiled]:
     texts: dict[str, str] = {}
     for name, form in new.items():
         is_product = form.instructions[0].function == "product"
-        writer = product_kernel(form) if is_product else LoopKernel(form).write()
+        writer = product_kernel(form) if is_product else LoopKernel(form)
         texts |= writer.dependencies | {name: writer.text(f"void @{name}(ptr %operands)")}
     if new:
         code = Code(texts.values())

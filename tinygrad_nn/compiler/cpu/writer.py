@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import contextlib
 import struct
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,19 +17,17 @@ from ...engine import is_float
 from ..loops.instructions import BOOL, INDEX
 from ..loops.statements import DType
 
-BYTE, DOUBLE = np.dtype(np.uint8), np.dtype(np.float64)  # a boolean is stored as a byte
+DOUBLE = np.dtype(np.float64)
 
 
-def stored_type(dtype: DType) -> str:
-    """Returns LLVM's type for an entry in memory."""
-    if dtype.kind == "f":
-        return "float" if dtype.itemsize == 4 else "double"
-    return f"i{8 * dtype.itemsize}"
+def llvm_type(dtype: DType) -> str:
+    """Returns LLVM's type for one lane. In a register, a boolean is one bit."""
+    return {"f": "float", "d": "double", "?": "i1"}.get(dtype.char) or f"i{8 * dtype.itemsize}"
 
 
-def scalar_type(dtype: DType) -> str:
-    """Returns LLVM's type for a lane of a register, where a boolean is one bit."""
-    return "i1" if dtype.kind == "b" else stored_type(dtype)
+def as_stored(dtype: DType) -> DType:
+    """Returns the dtype of an entry in memory, where a boolean is one byte."""
+    return np.dtype(np.uint8) if dtype.kind == "b" else dtype
 
 
 @dataclass(slots=True)
@@ -43,7 +41,7 @@ class Vector:
 
     @property
     def type(self) -> str:
-        return f"<{self.lanes} x {scalar_type(self.dtype)}>"
+        return f"<{self.lanes} x {llvm_type(self.dtype)}>"
 
     def __str__(self) -> str:
         return f"{self.type} {self.name}"
@@ -88,7 +86,7 @@ class Vector:
 
     def converted(self, how: str, dtype: DType) -> Vector:
         """Writes one of LLVM's conversions, such as "sitofp"."""
-        return self.new(f"{how} {self} to <{self.lanes} x {scalar_type(dtype)}>", dtype)
+        return self.new(f"{how} {self} to <{self.lanes} x {llvm_type(dtype)}>", dtype)
 
     def reinterpret(self, kind: str) -> Vector:
         """Returns the same bits as another kind of number, such as "u" or "f"."""
@@ -181,27 +179,18 @@ class Writer:
         self.allocations: list[str] = []  # they come first, or LLVM would not move them into registers
         self.lines: list[str] = []
         self.dependencies: dict[str, str] = {}  # the functions that it calls, with their text
-        self.block = "entry"
-        self.count = 0
-
-    def fresh(self, prefix: str = "%r") -> str:
-        self.count += 1
-        return f"{prefix}{self.count}"
+        self.basic_block = "entry"  # the one that is being written
 
     def emit(self, instruction: str) -> str:
         """Writes an instruction, and returns the name of its result."""
-        self.lines.append(f"{(name := self.fresh())} = {instruction}")
+        name = f"%r{len(self.lines)}"
+        self.lines.append(f"{name} = {instruction}")
         return name
 
-    def begin(self, block: str) -> None:
-        """Starts a basic block."""
-        self.lines.append(f"{block}:")
-        self.block = block
-
-    def jump_to(self, block: str) -> None:
-        """Ends the present basic block with a jump, and starts the block that it jumps to."""
-        self.lines.append(f"br label %{block}")
-        self.begin(block)
+    def begin(self, block: str, branch: str) -> None:
+        """Ends the present basic block with this branch, and starts a new one."""
+        self.lines.append(f"br {branch}\n{block}:")
+        self.basic_block = block
 
     def text(self, head: str, result: str = "void") -> str:
         """Returns the definition of the whole function."""
@@ -210,25 +199,14 @@ class Writer:
 
     def constant(self, number: Any, dtype: DType, lanes: int) -> Vector:
         """Returns a vector with this number in every lane."""
-        if dtype.kind == "f":
-            exact = float(dtype.type(number))
-            digits = "0x" + struct.pack(">d", exact if exact == exact else np.nan).hex()
-        else:
-            digits = str(int(number))
-        return Vector(self, f"splat ({scalar_type(dtype)} {digits})", dtype, lanes)
+        # LLVM takes a float of either size as the bits of a double.
+        digits = "0x" + struct.pack(">d", dtype.type(number)).hex() if dtype.kind == "f" else int(number)
+        return Vector(self, f"splat ({llvm_type(dtype)} {digits})", dtype, lanes)
 
-    def pointers(self, count: int) -> list[str]:
-        """Returns a kernel's operands. Its one argument is an array of their addresses."""
-        return [
-            self.emit(f"load ptr, ptr {self.moved('%operands', np.dtype(np.intp), i)}") for i in range(count)
-        ]
-
-    def moved(self, pointer: str, dtype: DType, stride: int, index: str | None = None) -> str:
-        """Returns the pointer plus `stride` entries, or plus `stride × index` entries."""
+    def moved(self, pointer: str, dtype: DType, stride: int, index: str = "1") -> str:
+        """Returns the pointer plus `stride × index` entries."""
         if stride == 0 or index == "0":
             return pointer
-        if index is None:
-            return self.emit(f"getelementptr i8, ptr {pointer}, i64 {stride * dtype.itemsize}")
         if stride < 0:
             index = self.emit(f"sub i64 0, {index}")
         return self.emit(f"getelementptr [{abs(stride) * dtype.itemsize} x i8], ptr {pointer}, i64 {index}")
@@ -239,27 +217,24 @@ class Writer:
         if count == 1:
             yield "0"
             return
-        head, index, before = self.fresh("loop"), self.fresh(), self.block
-        self.jump_to(head)
-        place = len(self.lines)
-        self.lines.append("")
-        yield index
-        following = self.emit(f"add nuw nsw i64 {index}, 1")
-        self.lines[place] = f"{index} = phi i64 [0, %{before}], [{following}, %{self.block}]"
-        self.lines.append(
-            f"br i1 {self.emit(f'icmp eq i64 {following}, {count}')}, label %{head}.end, label %{head}"
-        )
-        self.begin(f"{head}.end")
+        place, before = len(self.lines), self.basic_block
+        head = f"loop{place}"
+        self.begin(head, f"label %{head}")
+        yield f"%{head}.index"
+        following = self.emit(f"add nuw nsw i64 %{head}.index, 1")
+        self.lines[place] += f"\n%{head}.index = phi i64 [0, %{before}], [{following}, %{self.basic_block}]"
+        is_over = self.emit(f"icmp eq i64 {following}, {count}")
+        self.begin(f"{head}.end", f"i1 {is_over}, label %{head}.end, label %{head}")
 
-    def unless(self, condition: str, usual: Vector, rare: Callable[[], Vector]) -> Vector:
-        """Returns `usual`, or what `rare` computes if the condition holds. Only then does that code run."""
-        name = self.fresh("rare")
-        before = self.block
-        self.lines.append(f"br i1 {condition}, label %{name}, label %{name}.end")
-        self.begin(name)
-        other = rare()
-        self.jump_to(f"{name}.end")
-        return usual.new(f"phi {usual.type} [{usual.name}, %{before}], [{other.name}, %{name}]")
+    @contextlib.contextmanager
+    def if_any(self, condition: Vector) -> Iterator[None]:
+        """Writes a branch, so that the `with` block runs only if the condition holds in some lane."""
+        bits = self.emit(f"bitcast {condition} to i{condition.lanes}")
+        holds = self.emit(f"icmp ne i{condition.lanes} {bits}, 0")
+        name = f"if{len(self.lines)}"
+        self.begin(name, f"i1 {holds}, label %{name}, label %{name}.end")
+        yield
+        self.begin(f"{name}.end", f"label %{name}.end")
 
     def load(self, pointer: str, dtype: DType, stride: int, count: int, lanes: int) -> Vector:
         """Loads `count` entries, `stride` apart, into a vector of `lanes`. Nothing beyond them is read."""
@@ -267,17 +242,15 @@ class Writer:
             return self.load_each(
                 [self.moved(pointer, dtype, i * stride) for i in range(count)], dtype, lanes
             )
-        count = count if stride else 1
-        held = BYTE if dtype.kind == "b" else dtype
-        name = self.emit(f"load <{count} x {stored_type(dtype)}>, ptr {pointer}, align {dtype.itemsize}")
+        held, count = as_stored(dtype), count if stride else 1
+        name = self.emit(f"load <{count} x {llvm_type(held)}>, ptr {pointer}, align {dtype.itemsize}")
         loaded = Vector(self, name, held, count)
-        spread = loaded.shuffle([0] * lanes) if stride == 0 and lanes > 1 else loaded.first(count, lanes)
-        return spread.cast(dtype)
+        return (loaded.first(count, lanes) if stride else loaded.shuffle([0] * lanes)).cast(dtype)
 
     def load_each(self, pointers: Sequence[str], dtype: DType, lanes: int) -> Vector:
         """Loads one entry from each pointer into a vector."""
-        kind = stored_type(dtype)
-        vector = self.constant(0, BYTE if dtype.kind == "b" else dtype, lanes)
+        vector = self.constant(0, as_stored(dtype), lanes)
+        kind = llvm_type(vector.dtype)
         for lane, pointer in enumerate(pointers):
             entry = self.emit(f"load {kind}, ptr {pointer}")
             vector = vector.new(f"insertelement {vector}, {kind} {entry}, i32 {lane}")
@@ -285,15 +258,14 @@ class Writer:
 
     def store(self, vector: Vector, pointer: str, stride: int, count: int) -> None:
         """Stores the first `count` lanes, `stride` entries apart."""
-        dtype = vector.dtype
-        if dtype.kind == "b":
-            vector = vector.cast(BYTE)
+        dtype = as_stored(vector.dtype)
+        vector = vector.cast(dtype)
         if stride == 1 or count == 1:
             self.lines.append(f"store {vector.first(count, count)}, ptr {pointer}, align {dtype.itemsize}")
             return
         for lane in range(count):
             place = self.moved(pointer, dtype, lane * stride)
-            self.lines.append(f"store {stored_type(dtype)} {vector.lane(lane)}, ptr {place}")
+            self.lines.append(f"store {llvm_type(dtype)} {vector.lane(lane)}, ptr {place}")
 
 
 class Variable:
@@ -301,7 +273,7 @@ class Variable:
 
     def __init__(self, start: Vector) -> None:
         self.model = start
-        self.place = start.writer.fresh()
+        self.place = f"%variable{len(start.writer.allocations)}"
         start.writer.allocations.append(f"{self.place} = alloca {start.type}")
         self.set(start)
 
