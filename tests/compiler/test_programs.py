@@ -210,3 +210,23 @@ def test_arithmetic_on_large_arrays_overwrites_only_finished_temporaries(numpy_o
 
     x = np.linspace(1, 2, 5000)
     assert_compiles_right(arithmetic, [x], [x + 1])
+
+
+def test_a_sum_that_starts_from_another_leaves_that_one_as_it_was(native):
+    def sums(x, W):
+        product, spread = x @ W, tn.ops.indexing.scatter(x[0], x.shape, 1)
+        first = x + product
+        return first + spread, first
+
+    assert_compiles_right(sums, np.random.default_rng(0).normal(size=(2, 8, 8)))
+
+
+def test_a_weights_gradient_in_blas_is_added_up_tile_by_tile(small_tiles):
+    X, W = (np.random.default_rng(0).normal(size=shape) for shape in [(90, 10), (10, 9)])
+    slope = assert_compiles_right(tn.grad(lambda W, X: np.tanh(X @ W).sum()), [W, X])
+    assert str(slope.program(W, X)).count("product in BLAS") == 2
+
+
+def test_stacks_of_any_layout_in_blas(small_tiles):
+    x = np.random.default_rng(0).normal(size=(2, 3, 9, 10))
+    assert_compiles_right(lambda x: (x[:, :1] @ x[0].mT, x.swapaxes(0, 1) @ x[0, 0].T, x[::-1] @ x.mT), [x])

@@ -61,31 +61,24 @@ def as_matrices(arrays: Sequence[Array], shape: Shape, by_rows: bool) -> tuple[l
     A matrix has one row or one column where its array is broadcast. The result is None if an array has its
     axes in another order in memory, since transposing it would cost more than the kernel saves.
     """
-    uneven = [x for x in arrays if any(x.strides) and not (x.shape == shape and x.flags.c_contiguous)]
-    strides = [broadcast(x, shape).strides for x in uneven]
-    for each in strides:
-        steps = [abs(stride) for stride, size in zip(each, shape, strict=True) if stride and size > 1]
-        if steps != sorted(steps, reverse=True):
-            return None
+    sizes, strides = coalesce(shape, [broadcast(x, shape).strides for x in arrays if x.size > 1])
+    if any(order_of(each) != tuple(range(len(sizes))) for each in strides):
+        return None
     if by_rows:
-        sizes: Shape = math.prod(shape[:-1]), shape[-1]
-    else:  # as few axes as the broadcasting allows
-        sizes = coalesce(shape, strides)[0] if uneven else (math.prod(shape),)
-        sizes = sizes if len(sizes) > 1 else (*sizes, 1)
+        sizes = shape
+    elif len(sizes) == 1:
+        sizes += (1,)
     return [as_matrix(x, shape, sizes, by_rows) for x in arrays], math.prod(sizes[:-1]), sizes[-1]
 
 
 def as_matrix(x: Array, shape: Shape, sizes: Shape, by_rows: bool) -> Array:
-    """Returns one array of `as_matrices`. `sizes` is `shape` with neighbouring axes merged."""
-    is_wide = by_rows and x.shape[-1:] == shape[-1:]  # a sum along a row needs all of it, broadcast or not
-    if not any(x.strides) and not is_wide:
-        return np.array(x.flat[0], ndmin=2)
-    if by_rows and not is_wide:
-        shape = *shape[:-1], 1
-        sizes = sizes[0], 1
-    if x.shape != shape or not x.flags.c_contiguous:
+    """Returns one array of `as_matrices`. `sizes` is `shape`, perhaps with neighbouring axes merged."""
+    if x.size == 1:
+        return x.reshape(1, 1)
+    if by_rows:  # a sum along a row needs all of the row, even if it is broadcast
+        x = broadcast(x, shape[:-1] + x.shape[-1:])
+    else:
         x = broadcast(x, shape).reshape(sizes)
-        x = x if x.strides[-1] or is_wide else x[..., :1]
-        x = x if any(x.strides[:-1]) else x[(0,) * (x.ndim - 1)]
-        sizes = x.shape
-    return dense(x).reshape(-1, sizes[-1])
+        x = x if x.strides[-1] else x[..., :1]
+    distinct_rows = x if any(x.strides[:-1]) else x[(0,) * (x.ndim - 1)]
+    return dense(distinct_rows).reshape(-1, x.shape[-1])

@@ -46,25 +46,24 @@ class CpuExecutable:
 
     def __init__(self, plan: Plan) -> None:
         self.plan = plan
-        statements, failure = lower(plan, cpu().vector_bytes, by_columns=plan.by_columns)
+        statements, failure = lower(plan, cpu().vector_bytes)
         self.schedule = fuse(make_stages(statements, cores()))
-        failure.constant = np.zeros(1, bool)  # a place outside the arena, since every call reads it
         self.table = table = Table(self.schedule)
-        if table.is_shared:
-            runtime().start_workers()
         self.in_place = may_overwrite(self.schedule, plan, failure)
         shared = [each for stage in self.schedule if stage.parts > 1 for each in stage.statements]
+        if shared:
+            runtime().start_workers()
         self.limits_blas = any(each.function == "blas" for each in shared)
 
-        words = [word for value in plan.inputs for word in self.layout(value, 0)]
-        words += [word for value in plan.outputs for word in self.layout(value, OWNS_DATA | WRITEABLE)]
-        count = len(plan.inputs + plan.outputs)
+        layouts = [self.layout(value, 0) for value in plan.inputs]
+        layouts += [self.layout(value, OWNS_DATA | WRITEABLE) for value in plan.outputs]
         flag = address_of(failure.constant)
-        layouts = table.keep(words)
-        bases = table.keep([flag] + [0] * (1 + count)) + 8  # runtime.ll finds the flag just before them
+        bases = table.keep([flag, 0] + [0] * len(layouts)) + 8  # runtime.ll finds the flag just before them
         is_long = sum(map(work_of, statements)) > LONG_TIME
         self.segments = [
-            runtime().function(np.array([layouts, count, stages, bases, 0, is_long, flag], np.int64))
+            runtime().function(
+                np.array([table.keep(layouts), len(layouts), stages, bases, 0, is_long, flag], np.int64)
+            )
             for stages in table.segments
         ]
         self.kept = failure.constant  # the tables point at it

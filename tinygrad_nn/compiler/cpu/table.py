@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-import operator
+import math
 import weakref
+from collections.abc import Collection
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -31,9 +32,6 @@ class Address(NamedTuple):
     per_row: int = 0
     per_part: int = 0
 
-    def moved(self, count: int) -> Address:
-        return self._replace(offset=self.offset + count)
-
 
 Call = tuple[Form | int, list[Address]]  # a kernel's form, or the address of a fixed function
 
@@ -58,7 +56,7 @@ class Compiled:
 in_use: weakref.WeakValueDictionary[Form, Compiled] = weakref.WeakValueDictionary()
 
 
-def compile_forms(forms: list[Form]) -> dict[Form, Compiled]:
+def compile_forms(forms: Collection[Form]) -> dict[Form, Compiled]:
     """Returns the code of each form. One that a living program already has is not compiled again."""
     known = {form: compiled for form in forms if (compiled := in_use.get(form))}
     new = {f"kernel{i}": form for i, form in enumerate(forms) if form not in known}
@@ -109,10 +107,8 @@ class Table:
                     segments.append([row := Row([], [], [])])
                 else:
                     row.last.extend(self.calls(kernel, stage, 0))
-        rows = [row for segment in segments for row in segment]
-        self.is_shared = any(row.counts[3] for row in rows)
-        functions = dict.fromkeys(call[0] for row in rows for call in row.first + row.each + row.last)
-        self.compiled = compile_forms([form for form in functions if isinstance(form, Form)])
+        calls = [call for segment in segments for row in segment for call in row.first + row.each + row.last]
+        self.compiled = compile_forms(dict.fromkeys(form for form, _ in calls if isinstance(form, Form)))
         self.segments = [self.encode_segment(segment) for segment in segments]
 
     def keep(self, words: Any) -> int:
@@ -151,9 +147,9 @@ class Table:
         """Returns the call that sets one part's partial result to its starting value."""
         target = statement.target
         start = constant(np.array(statement.start, target.dtype))
-        return flat_copy(target, start), [self.address(target, statement.axis, stage, is_target=True)]
+        return flat_copy(target, start), [self.address(target, statement.axis, stage)]
 
-    def address(self, view: View, axis: int | None, stage: Stage, is_target: bool = False) -> Address:
+    def address(self, view: View, axis: int | None, stage: Stage) -> Address:
         """Returns where a view starts, as a formula in the row and the part that are running."""
         buffer, memory, size = view.buffer, self.memory, view.dtype.itemsize
         offset = view.offset * size
@@ -164,14 +160,17 @@ class Table:
             self.kept.append(buffer.constant)
             return Address(0, address_of(buffer.constant) + offset, per_row)
         if buffer not in memory.offsets:
-            return self.in_tile(buffer, stage).moved(offset)
-        per_part = buffer.nbytes // buffer.parts if buffer.parts and is_target else 0
+            return self.in_tile(buffer, stage, offset)
+        # A sum over the rows stays in place from row to row, and each core has a partial result of its own.
+        per_part = buffer.nbytes // buffer.parts if buffer.parts and axis is not None and not per_row else 0
         return Address(0, self.start + memory.offsets[buffer] + offset, per_row, per_part)
 
-    def in_tile(self, key: Any, stage: Stage) -> Address:
-        """Returns the address of something that exists only for one tile."""
+    def in_tile(self, key: Any, stage: Stage, offset: int = 0) -> Address:
+        """Returns an address within something that exists only for one tile."""
         tiles = self.memory.tiles[stage]
-        return Address(0, self.start + self.memory.offsets[stage] + tiles.offsets[key], 0, tiles.room)
+        return Address(
+            0, self.start + self.memory.offsets[stage] + tiles.offsets[key] + offset, 0, tiles.room
+        )
 
     def calls(self, kernel: Kernel, stage: Stage, rows: int) -> list[Call]:
         """Returns the calls that run a kernel on a tile of so many rows."""
@@ -179,9 +178,7 @@ class Table:
         if first.function == "blas":
             return self.blas_calls(kernel, stage, rows)
         form, views = form_of(kernel, rows)
-        targets = {statement.target.buffer for statement in kernel.statements}
-        addresses = [self.address(view, first.axis, stage, view.buffer in targets) for view in views]
-        return [(form, addresses)]
+        return [(form, [self.address(view, first.axis, stage) for view in views])]
 
     def blas_calls(self, kernel: Kernel, stage: Stage, rows: int) -> list[Call]:
         """Returns the calls of NumPy's matmul loop, which handles the axes m, n and k and one batch axis.
@@ -190,23 +187,17 @@ class Table:
         """
         (statement,) = kernel.statements
         a, b, target = views = (*statement.operands, statement.target)
-        size = target.dtype.itemsize
         axis = statement.axis
         *batch, m, n, k = (rows if i == axis else count for i, count in enumerate(statement.space))
-        addresses = [self.address(view, axis, stage, view is target) for view in views]
+        addresses = [self.address(view, axis, stage) for view in views]
         afterwards: list[Call] = []
         if statement.adds_on:
             room = self.in_tile(kernel, stage)
             adding = flat_copy(target, new_view((target.entries,), target.dtype), "add")
             afterwards = [(adding, [room, addresses[2]])]
             addresses[2] = room
-        strides = [view.strides[-4] if batch else 0 for view in views]
+        strides = [view.strides[0] if batch else 0 for view in views]
         strides += [a.strides[-3], a.strides[-1], b.strides[-1], b.strides[-2], *target.strides[-3:-1]]
-        sizes = self.keep([batch[-1] if batch else 1, m, k, n])
-        settings = matmul_loop(target.dtype), sizes, self.keep([stride * size for stride in strides])
-        calls: list[Call] = []
-        for index in np.ndindex(*batch[:-1]):
-            steps = [size * sum(map(operator.mul, index, view.strides)) for view in views]
-            operands = [*map(Address.moved, addresses, steps), *(Address(0, word) for word in settings)]
-            calls.append((runtime().matmul, operands))
-        return calls + afterwards
+        sizes = self.keep([math.prod(batch), m, k, n])
+        settings = matmul_loop(target.dtype), sizes, self.keep(np.multiply(strides, target.dtype.itemsize))
+        return [(runtime().matmul, addresses + [Address(0, word) for word in settings]), *afterwards]

@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from ...engine import Op, op_of, ops_of, shape_with_ones
@@ -16,7 +17,7 @@ from ..loops.lower import LOWERINGS, Lowering, lower
 from ..loops.stages import Stage
 from ..loops.statements import Buffer, Statement, View, link, new_view
 from ..plan import Plan
-from . import products
+from .products import cheapest_way
 
 THREADS = 256  # in a block
 ENOUGH_THREADS = 1 << 18  # about as many as an H100 holds at once
@@ -82,10 +83,10 @@ def loops_for(kernel: Kernel) -> list[Loop]:
 def in_pieces(statement: Statement, loop: Loop) -> Statement:
     """Gives the statement a result for each piece, and returns the one that joins them."""
     target = statement.target.axes(loop.kept)
-    partial = new_view((loop.pieces, *target.shape), target.dtype)
-    joined = replace(statement, function="copy", target=target.broadcast(partial.shape), operands=(partial,))
+    pieces = new_view((loop.pieces, *target.shape), target.dtype)
+    joined = replace(statement, function="copy", target=target.broadcast(pieces.shape), operands=(pieces,))
     first_piece = new_view(shape_with_ones(statement.space, loop.reduced), target.dtype)
-    statement.target = first_piece._replace(buffer=partial.buffer).broadcast(statement.space)
+    statement.target = first_piece._replace(buffer=pieces.buffer).broadcast(statement.space)
     statement.adds_on = False
     return joined
 
@@ -116,7 +117,7 @@ def schedule(plan: Plan) -> tuple[dict[Stage, list[Kernel]], Buffer]:
     The first stage holds all that the assertions need, so the host can read the flag without waiting for the
     second.
     """
-    statements, failure = lower(plan, 0, ON_GPU)
+    statements, failure = lower(replace(plan, by_columns=()), 0, ON_GPU)
     link(statements)
     checks: set[Statement] = set()
     for statement in reversed(statements):
@@ -142,6 +143,6 @@ CONVOLUTIONS = ops_of(conv, conv_input_gradient, conv_weight_gradient)
 ON_GPU: dict[Op, Lowering] = {
     **LOWERINGS,
     **{op: unless_large(LOWERINGS[op]) for op in CONVOLUTIONS},
-    op_of(matmul): products.matmul,
+    op_of(matmul): partial(LOWERINGS[op_of(matmul)], choose=cheapest_way),
     op_of(transfer): lambda b, out, x, source, target: b.view(x),  # all of a program runs on the GPU
 }

@@ -6,33 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from ...ir import Value
 from ..loops.builder import Builder
-from ..loops.products import as_matrices, contract
+from ..loops.products import batch_of
 from ..loops.statements import Statement, View
 
 BLAS_VOLUME = 1 << 20  # multiplications
 WORKSPACE = 32 << 20  # bytes, as cuBLAS asks for on an H100
 
 
-def matmul(b: Builder, out: Value, left: Value, right: Value) -> View:
-    x, y = as_matrices(b, out, left, right)
-    if y.ndim == 2:  # a stack of matrices times one matrix is a single product
-        x = b.reshape(x, (math.prod(x.shape[:-1]), x.shape[-1]))
-    batch = np.broadcast_shapes(x.shape[:-2], y.shape[:-2])
+def cheapest_way(b: Builder, x: View, y: View) -> str:
+    """Returns "blas" for a large product of matrices, and otherwise "dots"."""
     sides = (*x.shape[-2:], y.shape[-1])
-    if min(sides) == 1 or math.prod(batch + sides) < BLAS_VOLUME:
-        return b.reshape(contract(b, "multiply", x, y), out.shape)
-    return b.reshape(contract(b, "blas", as_stack(b, x, batch), as_stack(b, y, batch)), out.shape)
-
-
-def as_stack(b: Builder, x: View, batch: tuple[int, ...]) -> View:
-    """Returns x with three axes, as evenly spaced matrices whose rows or whose columns are dense."""
-    x = b.reshape(x.broadcast((*batch, *x.shape[-2:])), (math.prod(batch), *x.shape[-2:]))
-    _, rows, columns = x.shape
-    between, down, along = x.strides
-    is_dense = (along == 1 and down >= columns) or (down == 1 and along >= rows)
-    return x if is_dense and between >= 0 else b.laid_out(x)
+    return "blas" if min(sides) > 1 and math.prod(batch_of(x, y) + sides) >= BLAS_VOLUME else "dots"
 
 
 class Blas:

@@ -1,13 +1,14 @@
 """The builder with which lowerings add statements. Most of its methods return the view of a result."""
 
 from collections import Counter
-from collections.abc import Container, Hashable, Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
 
-from ...engine import Shape, is_float, shape_with_ones
+from ...engine import Shape, are_alike, is_float, op_of, shape_with_ones
 from ...ir import Step, Value
+from ...ops.elementwise import add
 from ..plan import Plan
 from .instructions import BOOL, COMPARISONS, operand_dtypes
 from .statements import Buffer, DType, Statement, View, dense_strides, new_view
@@ -28,20 +29,20 @@ class Builder:
     It counts the reads that remain for each buffer, so that a lowering can overwrite one that is finished.
     """
 
-    def __init__(self, plan: Plan, vector_bytes: int, by_columns: Container[Value]) -> None:
+    def __init__(self, plan: Plan, vector_bytes: int) -> None:
         self.vector_bytes = vector_bytes
-        self.statements: dict[Statement, None] = {}  # in order, and quick to remove from
+        self.statements: list[Statement] = []
         self.views: dict[Value, View] = {}
         self.step: Step | None = None  # being lowered
-        self.failure = new_view((), BOOL)  # once it is set, the program stops
+        self.failure = constant(
+            np.array(False)
+        )  # a flag outside the arena. Once it is set, the program stops
         self.copies: dict[Buffer, dict[Hashable, View]] = {}  # of each buffer, in other layouts
-        self.products: dict[Buffer, Statement] = {}  # by the buffers of their results
-        self.postponed: dict[Value, tuple[View, tuple[Any, ...]]] = {}  # scatters: each one's part and index
         self.users = plan.program.users()
         self.results = Counter([*plan.outputs, *plan.assertions])  # they are read after the last step
         self.uses_left: Counter[Buffer] = Counter()
         for slot, value in enumerate(plan.inputs):
-            order = range(value.ndim)[:: -1 if value in by_columns else 1]
+            order = range(value.ndim)[:: -1 if value in plan.by_columns else 1]
             self.define(value, view := new_view(value.shape, value.dtype, order))
             view.buffer.slot = slot
 
@@ -61,15 +62,33 @@ class Builder:
             self.views[arg] = constant(arg.example)
         return self.views[arg]
 
-    def only_user(self, value: Any) -> Step | None:
+    def only_user(self, value: Value) -> Step | None:
         """Returns the step that reads the value, if nothing else reads it."""
-        users = self.users.get(value, ()) if isinstance(value, Value) else ()
+        users = self.users.get(value, ())
         return users[0] if len(users) == 1 and value not in self.results else None
+
+    def addend(self, value: Value) -> Value | None:
+        """Returns what the value is added to, if that is its only use and the other term is known already.
+
+        A lowering that adds up terms anyway can then start from that one, and call `finish_addition`.
+        """
+        user = self.only_user(value)
+        if not (user and user.op is op_of(add) and are_alike(user.out, value)):
+            return None
+        others = [x for x in user.operands if x is not value and x.dtype == value.dtype]
+        return next((x for x in others if x in self.views or not x.step), None)
+
+    def finish_addition(self, value: Value, total: View) -> View:
+        """Notes that the latest statement has also added the value's `addend`, and returns the total."""
+        (user,) = self.users[value]
+        self.statements[-1].step = user
+        self.define(user.out, total)
+        return total
 
     def add(
         self, function: str, target: View, operands: Sequence[View], dtype: Any = None, **how: Any
-    ) -> Statement:
-        """Adds a statement and returns it. The operands broadcast to the target's shape.
+    ) -> None:
+        """Adds a statement. The operands broadcast to the target's shape.
 
         `how` sets further fields of the Statement, such as `combine`.
         """
@@ -84,9 +103,8 @@ class Builder:
             function, views[0], tuple(views[1:]), dtype or target.dtype, step=self.step, **how
         )
         if 0 not in target.shape:  # as for a write to an empty slice
-            self.statements[statement] = None
+            self.statements.append(statement)
         self.copies.pop(target.buffer, None)
-        return statement
 
     def accumulate(self, total: View, term: View, combine: str = "add") -> None:
         """Combines the term with what `total` holds already."""
@@ -147,18 +165,12 @@ class Builder:
         """Returns a new buffer that is filled with one number."""
         return self.copy(self.view(number, dtype).broadcast(shape), order)
 
-    def writable(self, arg: Value) -> View:
-        """Returns an operand of this step to write into: itself if nothing else needs it, or a copy."""
-        x = self.view(arg)
-        is_free = self.uses_left[x.buffer] == 1 and x.buffer.is_temporary
-        if is_free and x.is_whole() and not self.is_shared_copy(x):
-            self.products.clear()  # none of them may be moved past this write
-            return x
-        return self.copy(x)
-
-    def is_shared_copy(self, x: View) -> bool:
-        """Whether `laid_out` may give x's buffer to a later step."""
-        return any(copy.buffer is x.buffer for known in self.copies.values() for copy in known.values())
+    def writable(self, x: View) -> View:
+        """Returns an operand to write into: itself if this is its last use, or a copy."""
+        is_last_use = self.uses_left[x.buffer] == 1 and x.buffer.is_temporary
+        # `laid_out` may give one of its copies to a later step.
+        copies = (copy.buffer for known in self.copies.values() for copy in known.values())
+        return x if is_last_use and x.is_whole() and x.buffer not in copies else self.copy(x)
 
     def fail_if(self, wrong: View) -> None:
         """Adds an assertion: the program stops if any entry of `wrong` is true."""

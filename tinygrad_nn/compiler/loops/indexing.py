@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...engine import Op, are_alike, by_op, is_float, op_of
+from ...engine import Op, by_op, is_float
 from ...ir import Value
-from ...ops import elementwise, indexing, shapes
+from ...ops import indexing, shapes
 from ...ops.devices import parts_with_axes
 from .builder import Builder, NoNativeForm
 from .instructions import INDEX
@@ -41,15 +41,13 @@ def require_supported(index: tuple[Any, ...], arrays_allowed: bool = True) -> No
 def select(b: Builder, x: View, index: tuple[Any, ...]) -> Selection:
     """Returns x[index] by NumPy's rules of indexing, applied to strides."""
     index = index if ... in index else (*index, ...)
-    parts = list(parts_with_axes(index, x.ndim))
-    arrays = [(part, axis) for part, axis in parts if is_array_index(part)]
+    arrays = [(part, axis) for part, axis in parts_with_axes(index, x.ndim) if is_array_index(part)]
     first = x.indexed(*[0 if is_array_index(part) else part for part in index])
     if not arrays:
         return Selection(first)
-    # The result's axes that come from the arrays start at `home`. For that, an int counts as an array.
-    mentions = [i for i, part in enumerate(index) if isinstance(part, Value | int)]
-    start = mentions[0]
-    home = parts[start][1] + index[:start].count(None) if mentions[-1] - start < len(mentions) else 0
+    # NumPy shows where the axes that come from the arrays go: empty arrays leave an empty axis there.
+    probe = tuple([[] if is_array_index(part) else part for part in index])
+    home = np.broadcast_to(0, x.shape)[probe].shape.index(0)
     common = np.broadcast_shapes(*(array.shape for array, _ in arrays))
     steady, offsets, reach = np.zeros(len(common), int), None, 0
     for array, axis in arrays:
@@ -102,41 +100,18 @@ def getitem(b: Builder, out: Value, x: Any, *index: Any) -> View:
     return target
 
 
-def add_at(b: Builder, total: View, part: View, index: tuple[Any, ...]) -> View:
-    """Adds `part` to `total[index]` in place, and returns `total`."""
-    view, offsets, reach = select(b, total, index)
-    if not any(map(is_array_index, index)):
-        b.accumulate(view, part)
-    else:
-        b.add("scatter", view, [part, offsets or b.view(0, INDEX)], combine="add", adds_on=True, reach=reach)
-    return total
-
-
-def is_only_added(b: Builder, value: Value) -> bool:
-    """Whether this scatter is only added to an array of its own shape. Then its zeros are never made."""
-    user = b.only_user(value)
-    if user is None or user.op is not op_of(elementwise.add) or user.args[1] is not value:
-        return False
-    other = user.args[0]
-    return isinstance(other, Value) and are_alike(other, value)
-
-
 def scatter(b: Builder, out: Value, part: Value, shape: Any, *index: Any) -> View:
-    """Adds the part to zeros now, or leaves that to `add_scatter`."""
+    """Adds the part to zeros, or to the result's addend. That costs only the part, so a loop stays linear."""
     require_supported(index)
-    if is_only_added(b, out):
-        b.postponed[out] = b.view(part), index
-        for operand in out.step.operands:  # type: ignore[union-attr]
-            b.uses_left[b.view(operand).buffer] += 1
-        return b.view(0, out.dtype).broadcast(out.shape)
-    return add_at(b, b.filled(out.shape, 0, out.dtype), b.view(part, out.dtype), index)
-
-
-def add_scatter(b: Builder, out: Value, x: Any, y: Any) -> View | None:
-    """Returns x + y if y is a postponed scatter. It costs only the part, so a loop over rows stays linear."""
-    if not isinstance(y, Value) or y not in b.postponed:
-        return None
-    return add_at(b, b.writable(x), *b.postponed.pop(y))
+    addend = b.addend(out)
+    total = b.writable(b.view(addend).broadcast(out.shape)) if addend else b.filled(out.shape, 0, out.dtype)
+    view, offsets, reach = select(b, total, index)
+    terms = b.view(part, out.dtype)
+    if any(map(is_array_index, index)):
+        b.add("scatter", view, [terms, offsets or b.view(0, INDEX)], combine="add", adds_on=True, reach=reach)
+    else:
+        b.accumulate(view, terms)
+    return b.finish_addition(out, total) if addend else total
 
 
 def setitem(b: Builder, out: Value, x: Value, value: Any, *index: Any) -> View:
@@ -146,7 +121,7 @@ def setitem(b: Builder, out: Value, x: Value, value: Any, *index: Any) -> View:
     source = b.view(value, out.dtype)
     if is_float(source) and not is_float(out) and not isinstance(value, Value):
         raise NoNativeForm
-    total = b.writable(x)
+    total = b.writable(b.view(x))
     b.add("copy", select(b, total, index).view, [source])
     return total
 

@@ -1,5 +1,7 @@
 """A schedule as text, in the user's own ops: what was fused, what is tiled, and what is left to NumPy."""
 
+from collections import defaultdict
+
 from ...ir import Step
 from ..listing import Names
 from ..plan import Plan
@@ -14,31 +16,21 @@ def listing(plan: Plan, schedule: Schedule, size: int, tiles: dict[Stage, Tiles]
     """Returns the text that `jit(f).program(...)` prints. `size` is the working memory in bytes."""
     names = Names(plan)
     kernels = [kernel for stage in schedule.values() for kernel in stage]
-    last_kernel = {statement.step: kernel for kernel in kernels for statement in kernel.statements}
-    turns = {step: turn for turn, step in enumerate(plan.program.steps)}
-    shown: set[Step] = set()
-
-    def lines_of(step: Step) -> list[str]:
-        """The step, after those behind it that needed no loop, such as slices."""
-        behind = []
-        waiting = [step]
-        while waiting:
-            behind.append(waiting.pop())
-            makers = [x.step for x in behind[-1].operands if x.step and x.step not in last_kernel]
-            waiting += set(makers) - shown
-            shown.update(makers)
-        return [names.statement(each) for each in sorted(behind, key=turns.__getitem__)]
+    steps = plan.program.steps
+    with_loops = {statement.step: kernel for kernel in kernels for statement in kernel.statements}
+    home: dict[Step | None, Kernel | None] = dict(with_loops)  # the kernel under which each step is shown
+    for step in reversed(steps):  # one that needs no loop, such as a slice, goes with its first user
+        home |= {x.step: home.get(step) for x in step.operands if x.step not in with_loops}
+    shown: dict[Kernel | None, list[str]] = defaultdict(list)
+    for step in steps:
+        shown[home.get(step)].append(names.statement(step))
 
     def described(kernel: Kernel) -> list[str]:
         first = kernel.first
-        lines = [
-            f"{KINDS.get(first.function, 'loop')} over {' × '.join(map(str, first.space)) or 'one number'}:"
-        ]
-        for step in dict.fromkeys(statement.step for statement in kernel.statements if statement.step):
-            is_copy = all(x.function == "copy" and not x.combine for x in kernel.statements if x.step is step)
-            part = f"{'a copy in another layout, for' if is_copy else 'part of'} {names.of(step.out)}"
-            lines += [f"    {line}" for line in (lines_of(step) if last_kernel[step] is kernel else [part])]
-        return lines
+        kind, space = KINDS.get(first.function, "loop"), " × ".join(map(str, first.space)) or "one number"
+        begun = dict.fromkeys(x.step for x in kernel.statements if x.step and home[x.step] is not kernel)
+        body = shown[kernel] + [f"part of {names.of(step.out)}" for step in begun]
+        return [f"{kind} over {space}:", *(f"    {line}" for line in body)]
 
     lines = names.heading()
     for stage, own in schedule.items():

@@ -4,8 +4,9 @@ A lowering is given the builder, the step's result and the op's arguments. It ad
 the view that holds the result. No derivative appears here, because the backward pass was recorded as steps.
 """
 
+import contextlib
 import math
-from collections.abc import Callable, Container
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -13,6 +14,7 @@ import numpy as np
 from ...engine import Array, Axis, Op, are_alike, axes_of, by_op, count, op_of
 from ...ir import Step, Value
 from ...ops import comparisons, creation, elementwise, reductions, shapes
+from ...ops.products import matmul
 from ..plan import Plan
 from . import images, indexing, products
 from .builder import Builder, NoNativeForm, require_floats
@@ -37,12 +39,6 @@ def comparison_dtype(b: Builder, args: tuple[Array, ...]) -> np.dtype:
         raise NoNativeForm
     dtype = np.result_type(*kinds)
     return dtype if dtype.kind == "f" else INDEX
-
-
-def add(b: Builder, out: Value, x: Array, y: Array) -> View:
-    """An addition becomes part of the product or the scatter that it adds to, if it can."""
-    merged = products.add_to_product(b, out, x, y) or indexing.add_scatter(b, out, x, y)
-    return merged or single_instruction("add", b, out, x, y)
 
 
 def isnan(b: Builder, out: Value, x: Value) -> View:
@@ -110,7 +106,6 @@ LOWERINGS: dict[Op, Lowering] = {
     **{op: partial(single_instruction, instruction) for op, instruction in INSTRUCTIONS.items()},
     **by_op(
         {
-            elementwise.add: add,
             elementwise.cast: cast,
             elementwise.identity: cast,
             elementwise.detach: cast,
@@ -130,13 +125,13 @@ LOWERINGS: dict[Op, Lowering] = {
             reductions.all: partial(reduction, "minimum"),
             reductions.argmax: partial(index_of_extreme, "maximum"),
             reductions.argmin: partial(index_of_extreme, "minimum"),
+            matmul: products.matmul,
             shapes.reshape_op: lambda b, out, x, shape: b.reshape(b.view(x), out.shape),
             shapes.transpose_op: lambda b, out, x, axes: b.view(x).axes(axes),
             shapes.broadcast_to_op: lambda b, out, x, shape: b.view(x).broadcast(out.shape),
         }
     ),
     **indexing.LOWERINGS,
-    products.MATMUL: products.matmul,
     **images.LOWERINGS,
 }
 # The ops that need no decomposing. `simplify` replaces full_like with broadcast_to.
@@ -144,45 +139,41 @@ PRIMITIVES = frozenset({*LOWERINGS, op_of(creation.full_like_op)})
 
 
 def lower(
-    plan: Plan,
-    vector_bytes: int,
-    lowerings: dict[Op, Lowering] = LOWERINGS,
-    by_columns: Container[Value] = (),
+    plan: Plan, vector_bytes: int, lowerings: dict[Op, Lowering] = LOWERINGS
 ) -> tuple[list[Statement], Buffer]:
     """Returns the plan's statements in order, and the flag that they set if an assertion fails.
 
-    The outputs are in C's order. So are the inputs, except those in `by_columns`.
+    The outputs are in C's order. So are the inputs, except those in the plan's `by_columns`.
     """
-    b = Builder(plan, vector_bytes, by_columns)
+    b = Builder(plan, vector_bytes)
     assertions = set(plan.assertions)
     for step in plan.program.steps:
-        b.step, known = step, len(b.statements)
-        try:
-            if step.op not in lowerings:
-                raise NoNativeForm
-            view = lowerings[step.op](b, step.out, *step.args)
-        except (NoNativeForm, OverflowError):
-            assert len(b.statements) == known, "a lowering must refuse before it adds anything"
-            view = through_numpy(b, step)
-        assert are_alike(view, step.out), step.op.name
+        if step.out not in b.views:  # an addition may be done already: see `Builder.addend`
+            b.define(step.out, lower_step(b, step, lowerings))
         for operand in step.operands:
             b.uses_left[b.view(operand).buffer] -= 1
-        b.define(step.out, view)
         if step.out in assertions:
-            b.fail_if(view)
+            b.fail_if(b.view(step.out))
     for slot, value in enumerate(plan.outputs, len(plan.inputs)):
         view = b.view(value)
         b.step = value.step
         is_ready = view.buffer.is_temporary and view.is_whole(range(view.ndim))
         (view if is_ready else b.copy(view)).buffer.slot = slot
-    return list(b.statements), b.failure.buffer
+    return b.statements, b.failure.buffer
 
 
-def through_numpy(b: Builder, step: Step) -> View:
-    """Adds a statement that runs the op's own forward pass, and returns the view of its result."""
+def lower_step(b: Builder, step: Step, lowerings: dict[Op, Lowering]) -> View:
+    """Returns the view of a step's result. If it has no loop, a statement runs the op's own forward pass."""
+    b.step, known = step, len(b.statements)
+    if step.op in lowerings:
+        with contextlib.suppress(NoNativeForm, OverflowError):
+            view = lowerings[step.op](b, step.out, *step.args)
+            assert are_alike(view, step.out), step.op.name
+            return view
+    assert len(b.statements) == known, "a lowering must refuse before it adds anything"
     target = new_view(step.out.shape, step.out.dtype)
     operands = list(map(b.view, step.operands))
     if step.op is op_of(creation.uniform_like):  # it needs only the shape, so it need not wait for the values
         operands = [b.view(0, operands[0].dtype).broadcast(target.shape)]
-    b.statements[Statement("numpy", target, tuple(operands), target.dtype, step=step)] = None
+    b.statements.append(Statement("numpy", target, tuple(operands), target.dtype, step=step))
     return target

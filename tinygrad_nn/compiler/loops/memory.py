@@ -13,7 +13,7 @@ from typing import NamedTuple
 from ..plan import Plan
 from .fusion import Kernel
 from .stages import Stage
-from .statements import Buffer, Statement
+from .statements import Buffer, Statement, View
 from .tiling import GAP, keeps_to_rows
 
 LINE = 64  # bytes
@@ -166,11 +166,12 @@ class Memory:
 
 
 class Use(NamedTuple):
-    """One read or write of an input or an output."""
+    """One read or write of a buffer."""
 
     turn: int
     stage: Stage
     statement: Statement
+    view: View
 
 
 def may_overwrite(schedule: Schedule, plan: Plan, failure: Buffer) -> set[int]:
@@ -186,27 +187,22 @@ def may_overwrite(schedule: Schedule, plan: Plan, failure: Buffer) -> set[int]:
         for statement in kernel.statements:
             if statement.function == "numpy" or statement.target.buffer is failure:
                 last_risk = turn
-            for i, view in enumerate(statement.views):
-                if view.buffer.slot is not None:
-                    (reads if i else writes)[view.buffer.slot].append(Use(turn, stage, statement))
-
-    def is_safe(write: Use, read: Use, slot: int) -> bool:
-        target = write.statement.target
-        reader = read.statement
-        views = [view for view in reader.operands if view.buffer.slot == slot]
-        if read.turn == write.turn:  # each entry is read just before it is written
-            return reader.function != "gather" and all(view[1:] == target[1:] for view in views)
-        if read.turn > write.turn:
-            return False
-        if read.stage is write.stage and read.stage.rows:  # a later tile must not read what this one writes
-            return keeps_to_rows(reader, views[0].buffer) and keeps_to_rows(write.statement, target.buffer)
-        return True
+            writes[statement.target.buffer.slot].append(Use(turn, stage, statement, statement.target))
+            for view in statement.operands:
+                reads[view.buffer.slot].append(Use(turn, stage, statement, view))
 
     def may_replace(output: int, input: int) -> bool:
-        if len(found := writes[len(plan.inputs) + output]) != 1:
-            return False
-        (write,) = found
-        is_plain = write.statement.is_loop and not write.statement.combine
-        return is_plain and write.turn > last_risk and all(is_safe(write, x, input) for x in reads[input])
+        write, *others = writes[len(plan.inputs) + output]
+        is_plain = write.statement.is_loop and not write.statement.combine and not others
+        return is_plain and write.turn > last_risk and all(comes_first(read, write) for read in reads[input])
 
     return {output for output, input in plan.replaces.items() if may_replace(output, input)}
+
+
+def comes_first(read: Use, write: Use) -> bool:
+    """Whether each entry would be read before it is written, if the two shared their memory."""
+    if read.turn == write.turn:
+        return read.statement.function != "gather" and read.view[1:] == write.view[1:]
+    share_tiles = read.stage is write.stage and read.stage.rows  # a later tile must not read what one writes
+    are_apart = not share_tiles or all(keeps_to_rows(x.statement, x.view.buffer) for x in (read, write))
+    return read.turn < write.turn and are_apart

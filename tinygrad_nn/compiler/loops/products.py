@@ -1,14 +1,13 @@
 """Matrix products: in BLAS if they are large, and otherwise by whichever loop wastes least."""
 
 import math
+from collections.abc import Callable
 from string import ascii_uppercase
-from typing import Any
 
 import numpy as np
 
-from ...engine import are_alike, op_of
+from ...engine import Shape, op_of
 from ...ir import Value
-from ...ops import products
 from ...ops.shapes import transpose_op
 from .builder import Builder, require_floats
 from .statements import View, new_view
@@ -19,44 +18,7 @@ BLAS_SIDES = (96, 192), (16, 512)
 # Costs, in vector multiply-adds. Gathering moves one entry; a dot product loads twice, and ends in a sum.
 GATHER, DOT_STEP, DOT_END = 2, 3, 12
 TURN = 1000  # a result that is made transposed also ends a run of tiles
-MATMUL = op_of(products.matmul)
-
-
-def matmul(b: Builder, out: Value, x: Value, y: Value) -> View:
-    left, right = as_matrices(b, out, x, y)
-    user = b.only_user(out)
-    if out.ndim == 2 == left.ndim == right.ndim and user and user.op is op_of(transpose_op):
-        return swapped(multiply(b, swapped(right), swapped(left)))  # a gradient for W.T
-    return b.reshape(multiply(b, left, right), out.shape)
-
-
-def as_matrices(b: Builder, out: Value, *factors: Value) -> list[View]:
-    """Returns both factors in the result's dtype. As in `np.matmul`, a vector becomes a row or a column."""
-    require_floats(out)
-    x, y = map(b.view, factors)
-    if x.ndim == 1:
-        x = x.indexed(None)
-    if y.ndim == 1:
-        y = y.indexed(..., None)
-    return [view if view.dtype == out.dtype else b.laid_out(view, view.order, out.dtype) for view in (x, y)]
-
-
-def multiply(b: Builder, x: View, y: View) -> View:
-    """Returns the entries of x @ y, for factors of one dtype that have two axes or more.
-
-    The caller gives the result its shape, because the leading axes may have been merged.
-    """
-    rows = x.reshaped((math.prod(x.shape[:-1]), x.shape[-1]))
-    if rows and y.ndim == 2:  # a stack of matrices times one matrix is a single product
-        x = rows
-    way = cheapest_way(b, x, y)
-    if way == "rows":
-        return contract(b, "product", x, rows_dense(b, y))
-    if way == "columns":
-        return b.laid_out(swapped(contract(b, "product", swapped(y), rows_dense(b, swapped(x)))))
-    if way == "blas":
-        return contract(b, "blas", for_blas(b, x), for_blas(b, y))
-    return contract(b, "multiply", x, y)
+Chooser = Callable[[Builder, View, View], str]  # picks the way to multiply two factors
 
 
 def cheapest_way(b: Builder, x: View, y: View) -> str:
@@ -86,9 +48,56 @@ def cheapest_way(b: Builder, x: View, y: View) -> str:
     return min(costs, key=costs.__getitem__)
 
 
-def for_blas(b: Builder, x: View) -> View:
-    """Returns x with dense rows or dense columns, which BLAS needs."""
-    return x if min(x.strides[-2:]) == 1 else b.laid_out(x)
+def matmul(b: Builder, out: Value, x: Value, y: Value, choose: Chooser = cheapest_way) -> View:
+    """As in `np.matmul`, a vector counts as a row on the left, and as a column on the right."""
+    require_floats(out)
+    factors = map(b.view, (x, y))
+    left, right = (v if v.dtype == out.dtype else b.laid_out(v, v.order, out.dtype) for v in factors)
+    user = b.only_user(out)
+    if x.ndim == y.ndim == 2 and user and user.op is op_of(transpose_op):  # a gradient for W.T
+        return swapped(b.reshape(multiply(b, swapped(right), swapped(left), choose), out.shape[::-1]))
+    left = left if x.ndim > 1 else left.indexed(None)
+    right = right if y.ndim > 1 else right.indexed(..., None)
+    total = b.reshape(multiply(b, left, right, choose), out.shape)
+    last = b.statements[-1]
+    if last.function == "product" and (addend := b.addend(out)):  # its sums can start from that
+        start = b.view(addend).broadcast(out.shape).reshaped(last.space[:-1])
+        if start and start.strides[-1] == 1:
+            last.operands += (start.indexed(..., None).broadcast(last.space),)
+            b.finish_addition(out, total)
+    return total
+
+
+def multiply(b: Builder, x: View, y: View, choose: Chooser) -> View:
+    """Returns the entries of x @ y in C's order, for factors of one dtype that have two axes or more.
+
+    The caller gives the result its shape, because the leading axes may have been merged.
+    """
+    rows = x.reshaped((math.prod(x.shape[:-1]), x.shape[-1]))
+    if rows and y.ndim == 2:  # a stack of matrices times one matrix is a single product
+        x = rows
+    way = choose(b, x, y)
+    if way == "rows":
+        return contract(b, "product", x, rows_dense(b, y))
+    if way == "columns":
+        return b.laid_out(swapped(contract(b, "product", swapped(y), rows_dense(b, swapped(x)))))
+    if way == "blas":
+        return contract(b, "blas", *(as_stack(b, factor, batch_of(x, y)) for factor in (x, y)))
+    return contract(b, "multiply", x, y)
+
+
+def batch_of(x: View, y: View) -> Shape:
+    """Returns the leading axes of x @ y."""
+    return np.broadcast_shapes(x.shape[:-2], y.shape[:-2])
+
+
+def as_stack(b: Builder, x: View, batch: Shape) -> View:
+    """Returns x as BLAS needs it: with three axes, as matrices whose rows or whose columns are dense."""
+    rows, columns = x.shape[-2:]
+    x = b.reshape(x.broadcast((*batch, rows, columns)), (-1, rows, columns))
+    between, down, along = x.strides
+    is_dense = (along == 1 and down >= columns) or (down == 1 and along >= rows)
+    return x if is_dense and between >= 0 else b.laid_out(x)
 
 
 def swapped(x: View) -> View:
@@ -102,32 +111,10 @@ def rows_dense(b: Builder, x: View) -> View:
 
 def contract(b: Builder, function: str, x: View, y: View) -> View:
     """Adds the statement total[m, n] = Σₖ x[m, k] × y[k, n], with any batch axes, and returns the total."""
-    sizes = np.broadcast_shapes(x.shape[:-2], y.shape[:-2])
-    batch = ascii_uppercase[: len(sizes)]
-    space = dict(zip(batch, sizes, strict=True))
-    space |= {"m": x.shape[-2], "n": y.shape[-1], "k": x.shape[-1]}
-    total = new_view(tuple(space.values())[:-1], x.dtype)
+    sizes = (*batch_of(x, y), x.shape[-2], y.shape[-1])
+    batch = ascii_uppercase[: len(sizes) - 2]
+    space = dict(zip(batch + "mn", sizes, strict=True), k=x.shape[-1])
+    total = new_view(sizes, x.dtype)
     operands = [x.spread(batch + "mk", space), y.spread(batch + "kn", space)]
-    combine = "add" if space["k"] > 1 else ""
-    statement = b.add(function, total.spread(batch + "mn", space), operands, combine=combine)
-    if function == "product":
-        b.products[total.buffer] = statement
+    b.add(function, total.spread(batch + "mn", space), operands, combine="add" if space["k"] > 1 else "")
     return total
-
-
-def add_to_product(b: Builder, out: Value, x: Any, y: Any) -> View | None:
-    """Returns x + y if one is a product that nothing else reads: its sums then start from the other."""
-    for product, other in ((y, x), (x, y)):
-        if not b.only_user(product) or not isinstance(other, Value) or other in b.postponed:
-            continue
-        total = b.view(product)
-        statement = b.products.get(total.buffer)
-        fits = are_alike(total, out) and other.dtype == out.dtype and total.is_whole(range(total.ndim))
-        if statement and fits and b.uses_left[total.buffer] == 1 and product.step.op is MATMUL:
-            start = b.view(other).broadcast(out.shape).reshaped(statement.space[:-1])
-            if start and start.strides[-1] == 1:
-                statement.operands += (start.indexed(..., None).broadcast(statement.space),)
-                del b.statements[statement], b.products[total.buffer]
-                b.statements[statement] = None
-                return total
-    return None
