@@ -8,7 +8,8 @@ from __future__ import annotations
 
 import functools
 import threading
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -25,8 +26,8 @@ from ..loops.memory import Life, pack, rounded_up, stored
 from ..loops.statements import Buffer, Statement, View
 from ..numpy_backend import NumPyExecutable, evaluate
 from ..plan import Executable, Plan, fitted
-from .kernels import ATOMIC, MOST_ARGUMENTS, TYPES, LoopWriter, Source
-from .launch_groups import THREADS, LaunchGroup, Loop, kernel_of, launch_groups, schedule
+from .kernels import ATOMIC, MOST_ARGUMENTS, TYPES, Launch, LoopWriter, Source
+from .launch_groups import LaunchGroup, Loop, launch_groups, schedule
 from .products import Blas
 
 LARGE_INPUT = 4 << 20  # bytes
@@ -99,61 +100,45 @@ class CudaExecutable:
         for constant in plan.values.difference(plan.inputs):
             if constant.step is None:
                 constant.example = on_host(constant.example)
-        self.stages, self.failure = schedule(plan)
-        self.checks, self.groups = (launch_groups(kernels) for kernels in self.stages.values())
+        self.stages, failure = schedule(plan)
+        checks, groups = map(launch_groups, self.stages.values())
         self.large = [i for i, value in enumerate(plan.inputs) if value.example.nbytes >= LARGE_INPUT]
+        self.numbers = {i for i, value in enumerate(plan.inputs) if value in self.hosted and not value.shape}
         self.given: list[Array] = []  # the inputs of the call in progress
         self.graphs: dict[tuple[int, ...], dict[int, Any]] = {}
-        self.place_buffers()
+        self.place_buffers(checks + groups)
 
         self.source = Source()
-        self.launches = 0
-        self.segments: list[list[Action] | Action] = []  # a list can be captured, and the host does the rest
-        self.add_groups(self.checks)
-        if self.checks:
-            self.segments.append(self.stop_if_failed)
-        self.add_groups(self.groups)
-        self.small = [i for i in range(len(plan.inputs)) if i not in self.large]
-        self.copy_in = self.copier([(i, plan.inputs[i]) for i in self.small], inward=True)
-        self.copy_out = self.copier(list(enumerate(plan.outputs, len(plan.inputs))), inward=False)
-        module = self.cupy.RawModule(code=str(self.source))
-        self.function = functools.cache(module.get_function)
-        module.compile()
+        self.segments: list[Any] = [[]]
+        self.add_groups(checks)
+        if checks:
+            self.segments += [partial(stop_if_set, self.entries(failure)), []]
+        self.add_groups(groups)
+        self.segments = list(filter(None, self.segments))
+        slots = [buffer for buffer in self.offsets if buffer.slot is not None]
+        self.copy_in = self.copier([x for x in slots if x.slot < len(plan.inputs)], inward=True)
+        self.copy_out = self.copier([x for x in slots if x.slot >= len(plan.inputs)], inward=False)
+        self.source.compile(self.cupy)
 
-    def place_buffers(self) -> None:
+    def place_buffers(self, groups: list[LaunchGroup]) -> None:
         """Allocates one arena for all but the large inputs, and uploads the constants."""
-        plan = self.plan
-        groups = self.checks + self.groups
-        lives: dict[Hashable, Life] = {}
-
-        def keep(key: Hashable, first: int, last: int, size: int) -> None:
-            known = lives.get(key, Life(first, last, 0))
-            lives[key] = Life(min(first, known.first), max(last, known.last), rounded_up(size, ALIGNMENT))
-
-        end = len(groups)
-        keep(self.failure, -1, end, 1)
-        for slot, value in enumerate([*plan.inputs, *plan.outputs]):
-            if slot not in self.large:
-                turn = -1 if slot < len(plan.inputs) else end
-                keep(slot, turn, turn, value.example.nbytes)
+        lives: dict[Any, Life] = {}
         for turn, group in enumerate(groups):
-            for buffer in (buffer for item in group for buffer in stored(kernel_of(item))):
-                first, last = (turn, turn) if buffer.constant is None else (-1, end)
-                if buffer.slot not in self.large:
-                    keep(key_of(buffer), first, last, buffer.nbytes)
+            for buffer in (x for kernel in group for x in stored(kernel) if x.slot not in self.large):
+                first, last = (turn, turn) if buffer.is_temporary else (0, len(groups))
+                first = lives[buffer].first if buffer in lives else first
+                lives[buffer] = Life(first, last, rounded_up(buffer.nbytes, ALIGNMENT))
         self.offsets, size = pack(lives)
         self.arena = self.cupy.zeros(size, np.uint8)
-        for key in lives:
-            if isinstance(key, Buffer) and key.constant is not None:
-                self.entries(key).set(key.constant)
-        self.failure_flag = self.entries(self.failure)
+        for buffer in lives:
+            if buffer.constant is not None:
+                self.entries(buffer).set(buffer.constant)
 
     def entries(self, buffer: Buffer) -> Array:
         """Returns a buffer as a flat array on the GPU."""
         if buffer.slot in self.large:
             return self.given[buffer.slot].reshape(-1)
-        start = self.offsets[key_of(buffer)]
-        return self.arena[start : start + buffer.nbytes].view(buffer.dtype)
+        return self.arena[self.offsets[buffer] :][: buffer.nbytes].view(buffer.dtype)
 
     def address(self, view: View) -> int:
         return self.entries(view.buffer).data.ptr + view.offset * view.dtype.itemsize
@@ -167,59 +152,28 @@ class CudaExecutable:
     def add_groups(self, groups: list[LaunchGroup]) -> None:
         """Adds one launch for the loops of each group, and then its calls of cuBLAS and CuPy."""
         for group in groups:
-            writers = [LoopWriter(item) for item in group if isinstance(item, Loop)]
-            for launch in split_for_launches(writers):
-                self.add_action(self.launcher(launch))
-            for item in group:
-                match item:
-                    case Statement(function="blas"):
-                        self.add_action(functools.partial(self.device.blas.multiply, item, self.address))
-                    case Statement():
-                        self.segments.append(functools.partial(self.through_cupy, item))
+            for writers in split_for_launches([LoopWriter(x) for x in group if isinstance(x, Loop)]):
+                views = [view for writer in writers for view in writer.views]
+                self.segments[-1].append(partial(self.launch, self.source.loops(writers), views))
+            for statement in (kernel.first for kernel in group):
+                if statement.function == "blas":
+                    self.segments[-1].append(partial(self.device.blas.multiply, statement, self.address))
+                elif statement.function == "numpy":
+                    self.segments += [partial(self.through_cupy, statement), []]
 
-    def add_action(self, action: Action) -> None:
-        """Adds a launch to the last graph, or starts a new graph after work on the host."""
-        self.launches += 1
-        if self.segments and isinstance(self.segments[-1], list):
-            self.segments[-1].append(action)
-        else:
-            self.segments.append([action])
+    def launch(self, kernel: Launch, views: list[View]) -> None:
+        kernel(*(np.uint64(self.address(view)) for view in views))
 
-    def launcher(self, writers: list[LoopWriter]) -> Action:
-        """Returns a function that launches these loops as one kernel."""
-        name = self.source.loops(writers)
-        blocks = sum(writer.loop.blocks for writer in writers)
-        views = [view for writer in writers for view in writer.views]
-        return lambda: self.function(name)(
-            (blocks,), (THREADS,), tuple(map(np.uint64, map(self.address, views)))
-        )
-
-    def copier(self, slots: list[tuple[int, Value]], inward: bool) -> Callable[[list[Array]], None]:
-        """Returns a function that copies arrays into these slots of the arena, or out of them."""
-        items = [
-            (
-                self.offsets[slot],
-                None if inward and self.is_number(value) else value.size,
-                value.dtype,
-            )
-            for slot, value in slots
-        ]
-        parts = [slice(start, start + MOST_ARGUMENTS) for start in range(0, len(items), MOST_ARGUMENTS)]
-        kernels = [(part, *self.source.copies(items[part], inward)) for part in parts]
+    def copier(self, buffers: list[Buffer], inward: bool) -> Callable[[list[Array]], None]:
+        """Returns a function that copies into these buffers or out of them, given an array for each slot."""
+        parts = [buffers[start : start + MOST_ARGUMENTS] for start in range(0, len(buffers), MOST_ARGUMENTS)]
+        kernels = [self.source.copies(part, self.offsets, inward, self.numbers) for part in parts]
 
         def copy(arrays: list[Array]) -> None:
-            for part, name, blocks in kernels:
-                self.function(name)((blocks,), (THREADS,), (self.arena, *arrays[part]))
+            for part, kernel in zip(parts, kernels, strict=True):
+                kernel(self.arena, *[arrays[buffer.slot] for buffer in part])
 
         return copy
-
-    def is_number(self, value: Value) -> bool:
-        return value in self.hosted and not value.shape
-
-    def stop_if_failed(self) -> None:
-        if self.failure_flag:
-            self.failure_flag.fill(False)
-            raise RunsPlain
 
     def through_cupy(self, statement: Statement) -> None:
         """Runs an op that has no loop as it would run without `jit`, and on the same device."""
@@ -231,18 +185,21 @@ class CudaExecutable:
 
     def run(self, *arrays: Any) -> Sequence[Array]:
         plan = self.plan
-        inputs = [self.on_device(array, value) for array, value in zip(arrays, plan.inputs, strict=False)]
+        inputs = []
+        for i, value in enumerate(plan.inputs):
+            array = fitted(arrays[i], value.example)
+            inputs.append(array[()] if i in self.numbers else self.cupy.asarray(array, order="C"))
         outputs = [
-            spare if self.fits(spare, value) else self.cupy.empty(value.shape, value.dtype)
+            spare if fits(spare, value) else self.cupy.empty(value.shape, value.dtype)
             for spare, value in zip(arrays[len(inputs) :], plan.outputs, strict=True)
         ]
         with self.device.lock:
             self.device.take_turn()
             self.given = inputs
             try:
-                self.copy_in([inputs[i] for i in self.small])
+                self.copy_in(inputs)
                 self.run_segments(tuple([inputs[i].data.ptr for i in self.large]))
-                self.copy_out(outputs)
+                self.copy_out(inputs + outputs)
             finally:
                 self.given = []
         return [
@@ -261,26 +218,25 @@ class CudaExecutable:
             else:
                 graphs[position] = self.device.issue(segment, keep)
 
-    def on_device(self, array: Any, value: Value) -> Array:
-        """Returns the input as a dense array on the GPU, or as a number to pass by value."""
-        array = fitted(array, value.example)
-        return array[()] if self.is_number(value) else self.cupy.asarray(array, order="C")
-
-    def fits(self, spare: Any, value: Value) -> bool:
-        """Whether a spare array may be overwritten with this output."""
-        is_own = is_on_gpu(spare) and owns_gpu_memory(spare) and spare.flags.c_contiguous
-        return is_own and are_alike(spare, value)
-
     def __repr__(self) -> str:
         stages = {stage: kernels for stage, kernels in self.stages.items() if kernels}
-        graphs = sum(isinstance(segment, list) for segment in self.segments)
+        graphs = [len(segment) for segment in self.segments if isinstance(segment, list)]
         text = listing(self.plan, stages, self.arena.size, {}).replace("through NumPy", "through CuPy")
-        return f"{text}\non the GPU: {self.launches} launches in {graphs} CUDA graph{'s' * (graphs != 1)}"
+        plural = "s" * (len(graphs) != 1)
+        return f"{text}\non the GPU: {sum(graphs)} launches in {len(graphs)} CUDA graph{plural}"
 
 
-def key_of(buffer: Buffer) -> Hashable:
-    """Inputs and outputs are known by their slots, since they have room even if no kernel uses them."""
-    return buffer if buffer.slot is None else buffer.slot
+def fits(spare: Any, value: Value) -> bool:
+    """Whether a spare array may be overwritten with this output."""
+    return (
+        is_on_gpu(spare) and owns_gpu_memory(spare) and spare.flags.c_contiguous and are_alike(spare, value)
+    )
+
+
+def stop_if_set(flag: Array) -> None:
+    if flag:
+        flag.fill(False)
+        raise RunsPlain
 
 
 def split_for_launches(writers: list[LoopWriter]) -> list[list[LoopWriter]]:

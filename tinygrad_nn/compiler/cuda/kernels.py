@@ -1,13 +1,14 @@
 """CUDA source for loops. Strides are constants and addresses are arguments, so similar loops share code."""
 
+import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Container, Sequence
 from typing import Any
 
 import numpy as np
 
-from ..loops.instructions import INTRINSICS, TRANSCENDENTAL, operand_dtypes
-from ..loops.statements import DType, Statement, View
+from ..loops.instructions import INDEX, INTRINSICS, TRANSCENDENTAL, operand_dtypes
+from ..loops.statements import Buffer, DType, Statement, View
 from .launch_groups import THREADS, Loop
 
 TYPES = {
@@ -46,6 +47,7 @@ template <> __device__ void add_atomically(long long* total, long long term) {
 COMMON = ("int block", "int thread", "double* scratch")  # the first parameters of every loop's function
 MOST_ARGUMENTS = 480  # a launch may have 4 KB of them
 ATOMIC = {"float32", "float64", "int32", "int64", "uint32", "uint64"}
+Launch = Callable[..., None]  # launches a kernel with these arguments
 
 
 def literal(value: Any, dtype: DType) -> str:
@@ -56,20 +58,13 @@ def literal(value: Any, dtype: DType) -> str:
     return f"({TYPES[dtype.name]}){number.astype(np.uint64)}ULL"
 
 
-def indented(lines: Sequence[str]) -> list[str]:
-    return [f"    {line}" for line in lines]
-
-
 class LoopWriter:
     """Writes the code of one loop. Pointer `p{i}` is the start of `views[i]`."""
 
     def __init__(self, loop: Loop) -> None:
         self.loop = loop
-        statements = loop.kernel.statements
-        self.space = statements[0].space
-        largest = max(
-            math.prod(self.space), *(view.buffer.size for each in statements for view in each.views)
-        )
+        statements = loop.statements
+        largest = max(loop.rows * loop.terms, *(x.buffer.size for each in statements for x in each.views))
         self.index = "int" if largest < 1 << 30 else "long long"
         self.views: list[View] = []
         self.held: dict[View, str] = {}  # the variable with each view's entry at this point
@@ -103,20 +98,18 @@ class LoopWriter:
     def write(self, statement: Statement) -> None:
         """Adds one statement to the body."""
         function, target, operands = statement.function, statement.target, statement.operands
-        shift = self.read(operands[1], operands[1].dtype) if function in ("gather", "scatter") else "0"
+        shift = self.read(operands[1], INDEX) if function in ("gather", "scatter") else "0"
         if function == "gather":
-            words = [self.entry(operands[0], shift)]
-            shift = "0"
+            words, shift = [self.entry(operands[0], shift)], "0"
         else:
-            dtypes = operand_dtypes(function, statement.dtype)
-            words = list(map(self.read, operands, dtypes))
+            words = list(map(self.read, operands, operand_dtypes(function, statement.dtype)))
         formula = "!{0}" if function == "invert" and statement.dtype.kind == "b" else FORMULAS[function]
         value = self.variable(target.dtype, formula.format(*words))
         if statement.reduced:
             self.body.append(self.combined(statement, self.sums[statement], value))
             return
         self.held[target] = value
-        if target.buffer not in self.loop.kernel.in_registers:
+        if target.buffer not in self.loop.in_registers:
             self.body.append(self.stored(statement, self.entry(target, shift), value))
 
     def combined(self, statement: Statement, total: str, term: str) -> str:
@@ -136,9 +129,9 @@ class LoopWriter:
         lines = []
         inner = 1
         for axis in reversed(axes):
-            wrapped = f" % {self.space[axis]}" * (axis != axes[0])
+            wrapped = f" % {self.loop.space[axis]}" * (axis != axes[0])
             lines.append(f"const {self.index} i{axis} = {number} / {inner}{wrapped};")
-            inner *= self.space[axis]
+            inner *= self.loop.space[axis]
         return lines
 
     def code(self) -> list[str]:
@@ -147,7 +140,7 @@ class LoopWriter:
         A loop with no reduction has one term in each row, and teams of one thread.
         """
         loop, index, team = self.loop, self.index, self.loop.team
-        rows, terms, side_by_side = loop.rows, loop.terms, THREADS // team
+        side_by_side = THREADS // team
         if loop.runs_along_rows:
             member, own_row, gap = f"thread % {team}", f"thread / {team}", 1
         else:
@@ -155,22 +148,21 @@ class LoopWriter:
         lines = [
             f"const int member = {member}, piece = block % {loop.pieces};",
             f"const {index} row = ({index})(block / {loop.pieces}) * {side_by_side} + {own_row};",
+            f"const bool exists = row < {loop.rows};",
             *self.coordinates("row", loop.kept),
-        ]
-        for statement, total in self.sums.items():
-            lines.append(f"auto {total} = {literal(statement.start, statement.target.dtype)};")
-        lines += [
-            f"if (row < {rows}) for ({index} term = piece * {team} + member; term < {terms}; "
+            *(f"auto {total} = {literal(x.start, x.target.dtype)};" for x, total in self.sums.items()),
+            f"if (exists) for ({index} term = piece * {team} + member; term < {loop.terms}; "
             f"term += {team * loop.pieces}) {{",
-            *indented([*self.coordinates("term", loop.reduced), *self.body]),
+            *self.coordinates("term", loop.reduced),
+            *self.body,
             "}",
         ]
-        results = []
         for statement, total in self.sums.items():
             if team > 1:
                 lines += self.across_team(statement, total, gap)
-            results.append(self.result(statement, total))
-        return [*lines, f"if (row < {rows} && member == 0) {{", *indented(results), "}"]
+            place = self.entry(statement.target, f"({index})piece * {loop.rows}")
+            lines.append(f"if (exists && member == 0) {self.stored(statement, place, total)}")
+        return lines
 
     def across_team(self, statement: Statement, total: str, gap: int) -> list[str]:
         """Halves the team until its first member has it all. Every thread of the block must come here."""
@@ -184,11 +176,6 @@ class LoopWriter:
             "__syncthreads();",  # before the next sum writes over the scratch
         ]
 
-    def result(self, statement: Statement, total: str) -> str:
-        """Returns the line with which a team's first member stores the result."""
-        shift = f"piece * {self.loop.rows}" if self.loop.pieces > 1 else "0"
-        return self.stored(statement, self.entry(statement.target, shift), total)
-
 
 class Source:
     """One module of kernels, in which equal functions are defined only once."""
@@ -198,49 +185,56 @@ class Source:
 
     def define(self, kind: str, parameters: Sequence[str], lines: Sequence[str]) -> str:
         """Adds a function if it is new, and returns its name."""
-        text = "\n".join([f"{kind} NAME({', '.join(parameters)}) {{", *indented(lines), "}"])
+        text = "\n".join([f"{kind} NAME({', '.join(parameters)}) {{", *lines, "}"])
         return self.names.setdefault(text, f"f{len(self.names)}")
 
-    def kernel(self, parameters: Sequence[str], calls: Sequence[tuple[int, str]]) -> str:
+    def kernel(self, parameters: Sequence[str], calls: Sequence[tuple[int, str]]) -> Launch:
         """Adds a kernel that gives each call its number of blocks, which `block` then counts from 0."""
         lines = [
             f"__shared__ double scratch[{THREADS}];",
             "const int thread = threadIdx.x;",
             "int block = blockIdx.x;",
+            *(f"if (block < {blocks}) {{ {call}; return; }} block -= {blocks};" for blocks, call in calls),
         ]
-        for blocks, call in calls:
-            lines += [f"if (block < {blocks}) {{ {call}; return; }}", f"block -= {blocks};"]
-        return self.define(f'extern "C" __global__ void __launch_bounds__({THREADS})', parameters, lines[:-1])
+        name = self.define(f'extern "C" __global__ void __launch_bounds__({THREADS})', parameters, lines)
+        grid = (sum(blocks for blocks, _ in calls),)
+        return lambda *arguments: self.function(name)(grid, (THREADS,), arguments)
 
-    def loops(self, writers: Sequence[LoopWriter]) -> str:
+    def loops(self, writers: Sequence[LoopWriter]) -> Launch:
         """A kernel that runs these side by side. It takes the address of each one's views, in order."""
         parameters: list[str] = []
         calls = []
         for writer in writers:
-            types = [f"{TYPES[view.dtype.name]}*" for view in writer.views]
-            own = [f"{kind} p{i}" for i, kind in enumerate(types)]
+            own = [f"{TYPES[view.dtype.name]}* p{i}" for i, view in enumerate(writer.views)]
             function = self.define("__device__ void", [*COMMON, *own], writer.lines)
-            names = [f"p{len(parameters) + i}" for i in range(len(types))]
-            parameters += [f"{kind} {name}" for kind, name in zip(types, names, strict=True)]
-            calls.append((writer.loop.blocks, f"{function}({', '.join(['block, thread, scratch', *names])})"))
+            suffix = f"_{len(calls)}"
+            parameters += [parameter + suffix for parameter in own]
+            pointers = "".join(f", p{i}{suffix}" for i in range(len(own)))
+            calls.append((writer.loop.blocks, f"{function}(block, thread, scratch{pointers})"))
         return self.kernel(parameters, calls)
 
-    def copies(self, items: Sequence[tuple[int, int | None, DType]], inward: bool) -> tuple[str, int]:
-        """A kernel that copies its arguments into the arena, or out of it, and its number of blocks.
+    def copies(
+        self, buffers: list[Buffer], offsets: dict[Any, int], inward: bool, numbers: Container[int | None]
+    ) -> Launch:
+        """A kernel that takes the arena and an array for each buffer, and copies into the arena or out of it.
 
-        An item is an offset in the arena, a number of entries (None for a number given by value) and a dtype.
+        The buffers whose slots are among `numbers` are given by value.
         """
         parameters = ["char* arena"]
         calls = []
-        for i, (offset, size, dtype) in enumerate(items):
-            kind = TYPES[dtype.name]
-            point = f"(long long)block * {THREADS} + thread"
-            inner = f"(({kind}*)(arena + {offset}))[{point}]"
-            outer = f"x{i}[{point}]" if size else f"x{i}"
-            parameters.append(f"{kind}{'*' * bool(size)} x{i}")
+        point = f"(long long)block * {THREADS} + thread"
+        for buffer in buffers:
+            kind, x, is_array = TYPES[buffer.dtype.name], f"x{buffer.slot}", buffer.slot not in numbers
+            parameters.append(f"{kind}* {x}" if is_array else f"{kind} {x}")
+            inner = f"(({kind}*)(arena + {offsets[buffer]}))[{point}]"
+            outer = f"{x}[{point}]" if is_array else x
             copy = f"{inner} = {outer}" if inward else f"{outer} = {inner}"
-            calls.append((math.ceil((size or 1) / THREADS), f"if ({point} < {size or 1}) {copy}"))
-        return self.kernel(parameters, calls), sum(blocks for blocks, _ in calls)
+            calls.append((math.ceil(buffer.size / THREADS), f"if ({point} < {buffer.size}) {copy}"))
+        return self.kernel(parameters, calls)
 
-    def __str__(self) -> str:
-        return "\n".join([PRELUDE, *(text.replace("NAME", name, 1) for text, name in self.names.items())])
+    def compile(self, cupy: Any) -> None:
+        """Compiles the module. Only then can its kernels be launched."""
+        texts = [text.replace("NAME", name, 1) for text, name in self.names.items()]
+        module = cupy.RawModule(code="\n".join([PRELUDE, *texts]))
+        module.compile()
+        self.function = functools.cache(module.get_function)

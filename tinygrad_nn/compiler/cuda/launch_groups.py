@@ -2,7 +2,8 @@
 
 import math
 from collections import defaultdict
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -25,89 +26,69 @@ SHORT_RUN, LONG_RUN = 8, 128  # terms that one thread adds up: worth sharing out
 LARGEST_IMAGES = 1 << 20  # entries: beyond them, CuPy's convolution by matrix products beats a plain loop
 
 
-@dataclass(eq=False)
-class Loop:
-    """A fused kernel, shared out over threads.
+class Loop(Kernel):
+    """A fused kernel, shared out over `blocks` of threads.
 
     A *row* is a point on the axes that are kept. `team` threads of one block share its sum. A sum too long
     for a block is cut into `pieces`, which a later loop adds up: always in the same order.
     """
 
-    kernel: Kernel
-    kept: tuple[int, ...]
-    reduced: tuple[int, ...]
-    rows: int
-    terms: int  # in each row's sum
-    team: int = 1
-    pieces: int = 1
+    def __init__(self, kernel: Kernel) -> None:
+        super().__init__(kernel.statements, in_registers=kernel.in_registers)
+        self.space = space = kernel.first.space
+        self.reduced = max(statement.reduced for statement in kernel.statements)
+        self.kept = [axis for axis in range(len(space)) if axis not in self.reduced]
+        self.rows = rows = math.prod(space[axis] for axis in self.kept)
+        self.terms = terms = math.prod(space) // rows  # in each row's sum
+        # Neighbours in memory go to neighbouring threads, so they are one team if they belong to one sum.
+        self.runs_along_rows = along = not self.reduced or len(space) - 1 in self.reduced
 
-    @property
-    def runs_along_rows(self) -> bool:
-        """Whether neighbours in memory go to neighbouring threads, as they must if they belong to one sum."""
-        return not self.reduced or self.reduced[-1] > max(self.kept, default=-1)
+        def wants_more(threads: int) -> bool:
+            run = terms / threads
+            return run > LONG_RUN or (run > SHORT_RUN and rows * threads < ENOUGH_THREADS)
 
-    @property
-    def blocks(self) -> int:
-        return math.ceil(self.rows * self.team / THREADS) * self.pieces
-
-
-LaunchGroup = list[Loop | Statement]  # none needs another's result. A Statement is for cuBLAS or CuPy.
-
-
-def loops_for(kernel: Kernel) -> list[Loop]:
-    """Returns the kernel as a Loop, followed by those that add up its pieces if its sums are very long."""
-    space = kernel.first.space
-    reduced = max(statement.reduced for statement in kernel.statements)
-    kept = tuple(axis for axis in range(len(space)) if axis not in reduced)
-    rows, terms = (math.prod(space[axis] for axis in axes) for axes in (kept, reduced))
-    loop = Loop(kernel, kept, reduced, rows, terms)
-
-    def wants_more(threads: int) -> bool:
-        run = terms / threads
-        return run > LONG_RUN or (run > SHORT_RUN and rows * threads < ENOUGH_THREADS)
-
-    # Across rows, up to 32 of them stay side by side in a block, so that a warp reads one run of memory.
-    widest = THREADS if loop.runs_along_rows else THREADS >> (min(rows, 32) - 1).bit_length()
-    while loop.team < widest and (
-        wants_more(loop.team) or (loop.runs_along_rows and loop.team < min(terms, 32))
-    ):
-        loop.team *= 2
-    if terms / loop.team <= LONG_RUN:
-        return [loop]
-    while wants_more(loop.team * loop.pieces):
-        loop.pieces *= 2
-    finishers = [in_pieces(statement, loop) for statement in kernel.statements if statement.reduced]
-    return [loop, *(each for statement in finishers for each in loops_for(Kernel([statement])))]
+        # Across rows, up to 32 of them stay side by side in a block, so that a warp reads one run of memory.
+        widest = THREADS if along else THREADS >> (min(rows, 32) - 1).bit_length()
+        team = pieces = 1
+        while team < widest and (wants_more(team) or (along and team < min(terms, 32))):
+            team *= 2
+        while terms / team > LONG_RUN and wants_more(team * pieces):
+            pieces *= 2
+        self.team, self.pieces = team, pieces
+        self.blocks = math.ceil(rows * team / THREADS) * pieces
 
 
-def in_pieces(statement: Statement, loop: Loop) -> Statement:
-    """Gives the statement a result for each piece, and returns the one that joins them."""
-    target = statement.target.axes(loop.kept)
-    pieces = new_view((loop.pieces, *target.shape), target.dtype)
-    joined = replace(statement, function="copy", target=target.broadcast(pieces.shape), operands=(pieces,))
-    first_piece = new_view(shape_with_ones(statement.space, loop.reduced), target.dtype)
-    statement.target = first_piece._replace(buffer=pieces.buffer).broadcast(statement.space)
-    statement.adds_on = False
-    return joined
+LaunchGroup = list[Kernel]  # none needs another's result. One that is no Loop is for cuBLAS or CuPy.
 
 
-def kernel_of(item: Loop | Statement) -> Kernel:
-    return item.kernel if isinstance(item, Loop) else Kernel([item])
+def loops_for(kernel: Kernel) -> Iterator[Kernel]:
+    """Yields the kernel as a Loop, and then those that join its pieces if its sums are very long."""
+    loop = Loop(kernel)
+    yield loop
+    for statement in kernel.statements:
+        if statement.reduced and loop.pieces > 1:
+            whole = statement.target.axes(loop.kept)
+            pieces = new_view((loop.pieces, *whole.shape), whole.dtype)
+            join = replace(
+                statement, function="copy", target=whole.broadcast(pieces.shape), operands=(pieces,)
+            )
+            first = new_view(shape_with_ones(loop.space, loop.reduced), whole.dtype).broadcast(loop.space)
+            statement.target, statement.adds_on = first._replace(buffer=pieces.buffer), False
+            yield from loops_for(Kernel([join]))
 
 
-def launch_groups(kernels: list[Kernel]) -> list[LaunchGroup]:
+def launch_groups(fused: list[Kernel]) -> list[LaunchGroup]:
     """Returns the kernels in groups, each in the first group after all those that it depends on."""
-    items: LaunchGroup = []
-    for kernel in kernels:
-        items += kernel.statements if kernel.first.function in ("blas", "numpy") else loops_for(kernel)
-    link(statement for item in items for statement in kernel_of(item).statements)
+    kernels: list[Kernel] = []
+    for kernel in fused:
+        kernels += [kernel] if kernel.first.function in ("blas", "numpy") else loops_for(kernel)
+    link(statement for kernel in kernels for statement in kernel.statements)
     groups: dict[int, LaunchGroup] = defaultdict(list)
     turns: dict[Statement, int] = {}
-    for item in items:
-        statements = kernel_of(item).statements
-        turn = 1 + max((turns.get(other, -1) for each in statements for other in each.earlier), default=-1)
-        turns.update(dict.fromkeys(statements, turn))
-        groups[turn].append(item)
+    for kernel in kernels:
+        turn = max((turns.get(x, 0) for each in kernel.statements for x in each.earlier), default=0) + 1
+        turns |= dict.fromkeys(kernel.statements, turn)
+        groups[turn].append(kernel)
     return list(groups.values())
 
 
