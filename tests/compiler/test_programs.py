@@ -230,3 +230,14 @@ def test_a_weights_gradient_in_blas_is_added_up_tile_by_tile(small_tiles):
 def test_stacks_of_any_layout_in_blas(small_tiles):
     x = np.random.default_rng(0).normal(size=(2, 3, 9, 10))
     assert_compiles_right(lambda x: (x[:, :1] @ x[0].mT, x.swapaxes(0, 1) @ x[0, 0].T, x[::-1] @ x.mT), [x])
+
+
+def test_indices_into_reversed_rows_and_columns_tile_by_tile(small_tiles):
+    def cost(x, i):
+        y, rows = np.tanh(x), np.arange(len(x))
+        picks = y[rows, i], y[:, ::-1][rows, i], y[::-1][rows, i], y[i, rows % 5], y.T[i, rows], y[rows, 2]
+        return sum(np.sin(k * pick).sum() for k, pick in enumerate(picks, 1)) + y[rows, rows].sum()
+
+    rng = np.random.default_rng(0)
+    x, i = rng.normal(size=(30, 30)), rng.integers(-30, 30, 30)
+    assert_compiles_right(tn.value_and_grad(cost), [x, i], [x, i[::-1]])

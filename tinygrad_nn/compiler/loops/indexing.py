@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -13,14 +13,6 @@ from ...ops.devices import parts_with_axes
 from .builder import Builder, NoNativeForm
 from .instructions import INDEX
 from .statements import View, new_view
-
-
-class Selection(NamedTuple):
-    """The entry of x[index] at a point is that of `view`, moved by `offsets`, which are at most `reach`."""
-
-    view: View
-    offsets: View | None = None
-    reach: int = 0
 
 
 def is_array_index(part: Any) -> bool:
@@ -38,18 +30,18 @@ def require_supported(index: tuple[Any, ...], arrays_allowed: bool = True) -> No
             raise NoNativeForm
 
 
-def select(b: Builder, x: View, index: tuple[Any, ...]) -> Selection:
-    """Returns x[index] by NumPy's rules of indexing, applied to strides."""
+def select(b: Builder, x: View, index: tuple[Any, ...]) -> tuple[View, View | None]:
+    """Returns x[index] by NumPy's rules, as a view and the offsets, if any, that move each of its entries."""
     index = index if ... in index else (*index, ...)
     arrays = [(part, axis) for part, axis in parts_with_axes(index, x.ndim) if is_array_index(part)]
     first = x.indexed(*[0 if is_array_index(part) else part for part in index])
     if not arrays:
-        return Selection(first)
+        return first, None
     # NumPy shows where the axes that come from the arrays go: empty arrays leave an empty axis there.
     probe = tuple([[] if is_array_index(part) else part for part in index])
     home = np.broadcast_to(0, x.shape)[probe].shape.index(0)
     common = np.broadcast_shapes(*(array.shape for array, _ in arrays))
-    steady, offsets, reach = np.zeros(len(common), int), None, 0
+    steady, offsets = np.zeros(len(common), int), None
     for array, axis in arrays:
         places = b.view(array)
         stride = x.strides[axis]
@@ -58,14 +50,13 @@ def select(b: Builder, x: View, index: tuple[Any, ...]) -> Selection:
             continue
         term = b.map("multiply", checked(b, places, x.shape[axis]), stride)
         offsets = term if offsets is None else b.map("add", offsets, term)
-        reach += abs(stride) * (x.shape[axis] - 1)
     shape = list(first.shape)
     strides = list(first.strides)
     shape[home:home] = common
     strides[home:home] = steady.tolist()
     view = View(x.buffer, tuple(shape), tuple(strides), first.offset)
     later_axes = [None] * (first.ndim - home)
-    return Selection(view, offsets and offsets.indexed(..., *later_axes), reach)
+    return view, offsets and offsets.indexed(..., *later_axes)
 
 
 def counts_up(places: View) -> bool:
@@ -89,14 +80,11 @@ def checked(b: Builder, places: View, size: int) -> View:
 def getitem(b: Builder, out: Value, x: Any, *index: Any) -> View:
     """A basic index gives a view, and index arrays give a gather."""
     require_supported(index)
-    source = b.view(x)
-    if any(map(is_array_index, index)) and min(source.strides) < 0:
-        source = b.copy(source)  # so that offsets only ever move forward
-    view, offsets, reach = select(b, source, index)
+    view, offsets = select(b, b.view(x), index)
     if offsets is None:
         return view
     target = new_view(out.shape, out.dtype)
-    b.add("gather", target, [view, offsets], reach=reach)
+    b.add("gather", target, [view, offsets])
     return target
 
 
@@ -105,10 +93,10 @@ def scatter(b: Builder, out: Value, part: Value, shape: Any, *index: Any) -> Vie
     require_supported(index)
     addend = b.addend(out)
     total = b.writable(b.view(addend).broadcast(out.shape)) if addend else b.filled(out.shape, 0, out.dtype)
-    view, offsets, reach = select(b, total, index)
+    view, offsets = select(b, total, index)
     terms = b.view(part, out.dtype)
-    if any(map(is_array_index, index)):
-        b.add("scatter", view, [terms, offsets or b.view(0, INDEX)], combine="add", adds_on=True, reach=reach)
+    if offsets:
+        b.add("scatter", view, [terms, offsets], combine="add", adds_on=True)
     else:
         b.accumulate(view, terms)
     return b.finish_addition(out, total) if addend else total
@@ -122,7 +110,7 @@ def setitem(b: Builder, out: Value, x: Value, value: Any, *index: Any) -> View:
     if is_float(source) and not is_float(out) and not isinstance(value, Value):
         raise NoNativeForm
     total = b.writable(b.view(x))
-    b.add("copy", select(b, total, index).view, [source])
+    b.add("copy", select(b, total, index)[0], [source])
     return total
 
 

@@ -20,7 +20,6 @@ from ...ir import Step
 from ...ops.reductions import limits_of
 
 DType = np.dtype[Any]
-remembered = functools.lru_cache(4096)  # a long program has few layouts, and uses each many times
 
 
 @dataclass(eq=False, slots=True)
@@ -90,7 +89,7 @@ class View(NamedTuple):
     def is_whole(self, order: Sequence[int] | None = None) -> bool:
         """Whether it is all of its buffer, once, with its axes in this order or in any."""
         wanted = dense_strides(self.shape, self.order if order is None else order)
-        return self.strides == wanted and self.offset == 0 and math.prod(self.shape) == self.buffer.size
+        return self.strides == wanted and math.prod(self.shape) == self.buffer.size
 
     def axes(self, axes: Sequence[int]) -> View:
         """Returns the view with these axes in this order. Any left out are taken at index 0."""
@@ -127,7 +126,7 @@ class View(NamedTuple):
         return View(self.buffer, new.shape, tuple(strides), new.ctypes.data - memory.ctypes.data)
 
 
-@remembered
+@functools.lru_cache(4096)  # a long program has few layouts, and uses each many times
 def order_of(strides: Shape) -> Shape:
     """Returns the axes from the outermost in memory to the innermost. Broadcast axes keep their places."""
     moving = [axis for axis, stride in enumerate(strides) if stride]
@@ -186,7 +185,6 @@ class Statement:
     dtype: DType  # that the operands are cast to
     combine: str = ""  # "add", "maximum" or "minimum": for values that land on one entry
     adds_on: bool = False  # they are combined with what the target holds already
-    reach: int = 0  # the largest of the offsets
     step: Step | None = None  # that it comes from
     axis: int | None = None  # that it is cut into tiles along
     earlier: list[Statement] = field(default_factory=list, repr=False)  # that must run first

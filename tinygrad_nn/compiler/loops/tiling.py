@@ -11,9 +11,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from ...engine import Shape, shape_with_ones
+from ...engine import shape_with_ones
 from .instructions import TRANSCENDENTAL
-from .statements import Buffer, Statement, View, new_view, remembered
+from .statements import Buffer, Statement, View, new_view
 
 # Rough times in nanoseconds, for each byte of a statement's space.
 PRODUCT_TIME, LOOP_TIME, SLOW_LOOP_TIME = 0.005, 0.02, 0.15
@@ -37,27 +37,15 @@ def is_worth_tiling(work: float) -> bool:
 
 
 def keeps_to_rows(statement: Statement, buffer: Buffer) -> bool:
-    """Whether row r of the statement touches only the r-th equal share of the buffer."""
+    """Whether row r of the statement touches only the r-th equal share of the buffer.
+
+    It is enough that the rows are one share apart. If a row reached beyond its share, by a stride or by any
+    valid index, then the first row or the last would reach beyond the buffer, which no view does.
+    """
     axis = statement.axis
     if axis is None or buffer.parts:
         return False
-    for i, view in enumerate(statement.views):
-        if view.buffer is buffer:
-            takes_offsets = i == (1 if statement.function == "gather" else 0)
-            row = view.strides[axis]
-            back, on = extent_of_row(view.shape, view.strides, axis)
-            first = view.offset + back
-            last = view.offset + on + statement.reach * takes_offsets
-            if row * view.shape[axis] != buffer.size or first < 0 or last >= row:
-                return False
-    return True
-
-
-@remembered
-def extent_of_row(shape: Shape, strides: Shape, axis: int) -> tuple[int, int]:
-    """Returns how far a row reaches before and after its first entry."""
-    spans = [(shape[i] - 1) * strides[i] for i in range(len(shape)) if i != axis]
-    return sum(min(span, 0) for span in spans), sum(max(span, 0) for span in spans)
+    return all(x.strides[axis] * x.shape[axis] == buffer.size for x in statement.views if x.buffer is buffer)
 
 
 def choose_axis(statement: Statement, cores: int) -> int | None:
