@@ -10,8 +10,7 @@ from __future__ import annotations
 import math
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Sequence
-from functools import partial
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -54,8 +53,7 @@ def by_tiles(function: Function, args: Sequence[Any], by_rows: bool, in_place: i
     tile = 1 << max(0, (TILE // columns).bit_length() - 1)  # rows
     has_rows = tuple([len(matrix) == rows for matrix in matrices])
     tiles = with_arrays(args, [matrix[:tile] for matrix in matrices])
-    key = in_place, has_rows, *map(cache_key, tiles)
-    kernel = kernel_for(function, key, partial(build_repeated, function, tiles, tile, has_rows, in_place))
+    kernel = kernel_for(build_repeated, function, tiles, tile, has_rows, in_place)
     if kernel is None or (results := kernel(matrices, rows)) is None:
         return None
     if not by_rows:  # a result is narrow if all that went into it was
@@ -76,16 +74,14 @@ def whole(function: Function, args: Sequence[Any]) -> Sequence[Array] | None:
 def prepared(function: Function, args: list[Any], layouts: tuple[Layout, ...] = ()) -> Any:
     """Returns the kernel for arguments like these, which takes a list of dense arrays, or None."""
     layouts = layouts or tuple([Layout(x.shape, tuple(range(x.ndim))) for x in arrays_in(args)])
-    return kernel_for(
-        function, (layouts, *map(cache_key, args)), partial(build_whole, function, args, layouts)
-    )
+    return kernel_for(build_whole, function, args, layouts)
 
 
 def arrays_in(args: Sequence[Any]) -> list[Array]:
     return [np.asarray(x) for x in args if is_numpy(x)]
 
 
-def with_arrays(args: Sequence[Any], arrays: Sequence[Any]) -> list[Any]:
+def with_arrays(args: Sequence[Any], arrays: Iterable[Any]) -> list[Any]:
     """Returns the arguments with these arrays in place of their own."""
     remaining = iter(arrays)
     return [next(remaining) if is_numpy(x) else x for x in args]
@@ -96,15 +92,15 @@ def cache_key(arg: Any) -> Hashable:
     return (arg.shape, arg.dtype) if hasattr(arg, "dtype") else repr(arg)
 
 
-def kernel_for(function: Function, key: Hashable, build: Callable[[], Any]) -> Any:
-    """Returns the cached kernel, and builds it on first use. A failure is cached as None."""
-    known = kernels[function]
+def kernel_for(build: Callable[..., Any], function: Function, args: list[Any], *settings: Hashable) -> Any:
+    """Returns `build(function, args, *settings)`, which is cached. A failure is cached as None."""
+    known, key = kernels[function], (settings, *map(cache_key, args))
     if is_compiling.get():  # recording runs the function, which may be the one that asked
         return None
     if key not in known and len(known) < MOST_KERNELS:
         with compile_lock, undisturbed(), Mode(False, None), np.errstate(all="ignore"):
             try:
-                known[key] = known[key] if key in known else build()
+                known[key] = known.get(key) or build(function, args, *settings)
             except Exception:  # it has no loops, or bad arguments, which NumPy will name
                 known[key] = None
     return known.get(key)
@@ -130,9 +126,8 @@ def build_repeated(
 def build_whole(function: Function, args: list[Any], layouts: Sequence[Layout]) -> Any:
     """Compiles the function for these very shapes, and checks the kernel against NumPy."""
 
-    def unpacked(*given: Any) -> Any:
-        remaining = iter(layouts)
-        return function(*[next(remaining).unpack(x) if hasattr(x, "dtype") else x for x in given])
+    def unpacked(*dense: Any) -> Any:
+        return function(*with_arrays(args, map(Layout.unpack, layouts, dense)))
 
     def kernel(arrays: list[Array]) -> Sequence[Array] | None:
         with lock:  # it has one arena
@@ -141,11 +136,12 @@ def build_whole(function: Function, args: list[Any], layouts: Sequence[Layout]) 
             except RunsPlain:  # one of the function's own checks failed
                 return None
 
-    executable = CpuExecutable(record(unpacked, args, warns=False))
+    arrays = arrays_in(args)
+    executable = CpuExecutable(record(unpacked, arrays, warns=False))
     if executable.table.breaks or executable.table.memory.size > MOST_SCRATCH:
         raise RunsPlain
     run, spares, lock = executable.run, [None] * len(executable.plan.outputs), threading.Lock()
-    confirm(sampled(kernel(arrays_in(args))), sampled(unpacked(*args)))
+    confirm(sampled(kernel(arrays)), sampled(unpacked(*arrays)))
     return kernel
 
 

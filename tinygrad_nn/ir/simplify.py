@@ -71,8 +71,8 @@ class Rewriter:
             op = BROADCAST
             args = self.current(number), out.shape
         elif op in REDUCTIONS and type(args[1]) is int and args[0].shape:
-            args = (args[0], args[1] % len(args[0].shape), *args[2:])  # so that axis −1 equals the last axis
-        new = Step(op, args, Value(out.example, name=out.name), step.tracking, step.line)
+            args = (args[0], args[1] % args[0].ndim, *args[2:])  # so that axis −1 equals the last axis
+        new = Step(op, args, Value(out.example))
         result = self.shortcut(new) or self.folded(new) or self.uniform(new) or self.merged(new)
         if result.step:
             result.name = result.name or out.name
@@ -113,9 +113,7 @@ class Rewriter:
             return None
         args = step.args_with(lambda x: np.full((), self.number_in(x), x.dtype))
         number = self.current(Value(np.asarray(step.op(*args))))
-        if number.shape:  # a list among the arguments gave it a shape
-            return None
-        return self.merged(Step(BROADCAST, (number, step.out.shape), step.out, line=step.line))
+        return self.merged(Step(BROADCAST, (number, step.out.shape), step.out))
 
     def merged(self, step: Step) -> Value:
         """Common subexpression elimination: returns an equal step's result, or else keeps this step."""

@@ -14,7 +14,6 @@ class Access(NamedTuple):
 
     dtype: DType
     strides: Shape
-    is_output: bool
 
 
 class Operand(NamedTuple):
@@ -89,8 +88,5 @@ def form_of(kernel: Kernel, rows: int) -> tuple[Form, list[View]]:
     if statement.axis is not None:
         space[statement.axis] = rows
     shape, strides = coalesce(tuple(space), [view.strides for view in views])
-    accesses = [
-        Access(view.dtype, each, view.buffer.slot is not None)
-        for view, each in zip(views, strides, strict=True)
-    ]
+    accesses = [Access(view.dtype, each) for view, each in zip(views, strides, strict=True)]
     return Form(shape, tuple(accesses), tuple(instructions)), list(views)

@@ -136,7 +136,7 @@ class LoopKernel(Nest):
     def body(self, pointers: Pointers, count: int, lanes: int) -> None:
         """Writes the instructions for one vector of points."""
         results: list[Vector] = []
-        outputs = []  # stored last, since one may take the place of an input
+        stores = []  # they come last, since an output may take the place of an input
 
         def fetch(operand: Operand) -> Vector:
             kind, key, dtype, literal = operand
@@ -162,16 +162,13 @@ class LoopKernel(Nest):
                     value = value.first(count, lanes, neutral(each.combine, value.dtype))
                 self.add_term(i, each.combine, value)
             elif each.target != IN_REGISTER and each.function != "scatter":
-                if self.accesses[each.target].is_output:
-                    outputs.append((each, value, pointers[each.target], count))
-                else:
-                    self.put(each, value, pointers[each.target], count)
-        for output in outputs:
-            self.put(*output)
+                stores.append((each, value))
+        for each, value in stores:
+            self.put(each, value, pointers[each.target], count)
 
     def places(self, key: int, pointers: Pointers, offsets: Vector) -> Iterator[str]:
         """Yields the address of each lane of a gather or a scatter."""
-        dtype, strides, _ = self.accesses[key]
+        dtype, strides = self.accesses[key]
         for lane in range(offsets.lanes):
             start = self.moved(pointers[key], dtype, lane * strides[self.axis])
             yield self.moved(start, dtype, 1, offsets.lane(lane))
@@ -179,7 +176,7 @@ class LoopKernel(Nest):
     def gather(self, instruction: Instruction, pointers: Pointers, offsets: Vector, count: int) -> Vector:
         """Loads lane by lane if the offsets differ, and otherwise as one vector."""
         source = instruction.operands[0].key
-        dtype, strides, _ = self.accesses[source]
+        dtype, strides = self.accesses[source]
         places = self.places(source, pointers, offsets)
         if self.is_scattered(instruction, self.axis):
             return self.load_each([next(places) for _ in range(count)], dtype, offsets.lanes)

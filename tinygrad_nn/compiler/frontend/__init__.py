@@ -10,6 +10,6 @@
 | tracers, numbers | the Tensors that stand for arrays and Python numbers |
 | interpreter | records each op, decomposes those with no native form, and refuses what cannot be repeated |
 | abstract_values | keeps only the shapes of large values, to save memory |
-| signature | what the call took, changed and returned |
+| inputs, signature | what the call took, changed and returned |
 | replay | the Python that checks the guards, runs the program and returns its results |
 """

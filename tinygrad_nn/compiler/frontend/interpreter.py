@@ -203,8 +203,6 @@ class TracingInterpreter(AbstractRecorder):
             del steps[start:], self.assertions[assertions:]
             return
         temporaries.update(met)
-        for inner in steps[start:]:
-            inner.line = step.line
         # The step becomes a copy of the traced value, so that whoever knows its Value is still right.
         step.become(op_of(identity), (value,))
         steps.append(steps.pop(start - 1))

@@ -6,6 +6,7 @@ requires that answer of later calls. So `if step % 4 == 0` needs two programs, a
 
 from __future__ import annotations
 
+import itertools
 import math
 import operator
 from collections.abc import Callable
@@ -22,6 +23,7 @@ ARITHMETIC = "add sub mul truediv floordiv mod pow neg pos abs"
 OTHER_OPERATORS = "and or xor lshift rshift invert index eq ne lt le gt ge"
 CONVERSIONS = (bool, int, float, hash, repr, str, format, round, divmod, math.floor, math.ceil, math.trunc)
 EXACT = 2**53  # up to which float64 holds every integer
+serial = itertools.count()
 
 
 @dataclass(eq=False)
@@ -29,11 +31,11 @@ class Number:
     """`function(*operands)`, or an input if there is no function. `value` is what it is in this call."""
 
     value: Any
+    variable: str  # its name in the generated code
     checks: list[Number]  # all those of this recording that each later call must compute again
     function: Callable[..., Any] | None = None
     operands: tuple[Any, ...] = ()
     is_fixed: bool = False  # later calls must get the same value, and not only the same type
-    variable: str | None = None  # its name in the generated code, once that has computed it
 
 
 class NumberTracer(ScalarTracer):
@@ -86,7 +88,7 @@ def method(function: Callable[..., Any], name: str, order: int, is_arithmetic: b
             return function(*map(real, operands))
         parts = tuple(x._number if type(x) is NumberTracer else x for x in operands)
         value = function(*[x.value if type(x) is Number else x for x in parts])
-        number = Number(value, given[0]._number.checks, function, parts)
+        number = Number(value, f"n{next(serial)}", given[0]._number.checks, function, parts)
         if not (is_arithmetic and fits_a_program(value)):
             return guarded(number)
         # Python may raise, turn complex or pass 2⁵³, where float64 would not. An optimiser's formulas cannot.

@@ -63,7 +63,7 @@ class Recording:
         self.error: BaseException | None = None
 
     def record(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-        """Sets `inputs` and `result`, or else `error`. Either way, the call is undone."""
+        """Sets `inputs` and `ending`, or else `error`. Either way, the call is undone."""
         guards, interpreter, arguments = self.guards, self.interpreter, {"args": args, "kwargs": kwargs}
         with self.undo:
             try:
@@ -101,7 +101,7 @@ class Recording:
                     input.value_at = interpreter.add_output(input.given)
                 if input.uses_grad and input.given._grad is not None:
                     input.grad_at = interpreter.add_output(input.given._grad)
-            self.result = describe(returned, interpreter, guards)
+            self.ending = describe(returned, interpreter, guards)
 
     def add_site(self, site: Site) -> None:
         """Makes the site an input of the program, or else guards its value."""
@@ -116,7 +116,7 @@ class Recording:
             return self.built_in.append(Guard(self.guards.test_for(site.expression, held), site.label))
         value = self.interpreter.add_input(float(held) if is_number(held) else held, site.label)
         if is_number(held):
-            given = number_tracer(value.example, Number(held, self.numbers, variable=self.next_variable()))
+            given = number_tracer(value.example, Number(held, self.next_variable(), self.numbers))
         else:
             given = new_tracer(value.example, Tracer if is_array(held) else ScalarTracer)
         self.add_input(site, value, given)

@@ -11,15 +11,12 @@ from typing import Any
 from ...capture.threads import OtherThreads
 from ...engine import Array, Tensor, current_mode, wrap
 from ...randomness import generator
-from ...trees import leaves
 from ..errors import ERRSTATE, Misfit, RunsPlain, ignores_errors
 from ..plan import Executable, Plan
 from .guards import GONE
 from .inputs import Input
 from .numbers import EXACT, Number
 from .recording import Recording
-from .signature import GradOf, Result
-from .tracers import ScalarTracer, Tracer
 
 MISS = object()  # this program is not for this call
 PLAIN = object()  # nor is any other: the plain function must run
@@ -36,7 +33,7 @@ def write_plain(recording: Recording) -> Replay:
             x = site.expression
             writer.require(f"isinstance({x}, Tensor) and graph_state({x}) == {graph_state(site.value)!r}")
     writer.end_checks()
-    return writer.function("PLAIN")
+    return writer.function(["return PLAIN"])
 
 
 class Writer:
@@ -45,6 +42,7 @@ class Writer:
     def __init__(self, recording: Recording) -> None:
         self.recording, self.inputs, self.name = recording, recording.inputs, recording.guards.name
         self.lines: list[str] = []
+        self.computed: set[Number] = set()
         self.require(*(guard.test for guard in recording.guards.tests))
 
     def write(self, *lines: str) -> None:
@@ -71,8 +69,8 @@ class Writer:
             "    return MISS",
         ]
 
-    def function(self, result: str) -> Replay:
-        """Compiles the lines as a function that returns this expression."""
+    def function(self, ending: list[str]) -> Replay:
+        """Compiles the lines as a function that ends with these."""
         scope = self.recording.guards.scope
         scope.update(
             Misfit=Misfit, Tensor=Tensor, GONE=GONE, MISS=MISS, PLAIN=PLAIN, current_mode=current_mode,
@@ -80,7 +78,7 @@ class Writer:
             ignores_errors=ignores_errors, rewind=rewind, settle=settle, thread_count=threading.active_count,
             unsettled=unsettled, wrap=wrap,
         )  # fmt: skip
-        return scope.function(["args", "kwargs"], [*self.lines, f"return {result}"])
+        return scope.function(["args", "kwargs"], self.lines + ending)
 
     def replay(self, plan: Plan, executable: Executable) -> Replay:
         """The function that makes a compiled call. It returns the call's result, MISS or PLAIN."""
@@ -102,15 +100,11 @@ class Writer:
             for x in self.inputs
             if x.new_number is not None
         ]
-        result = self.expression_for(recording.result)
         self.run(plan, executable)
         self.lines += updates
         for input in self.inputs:
             self.commit(input)
-        for part in dict.fromkeys(leaves(recording.result)):
-            if isinstance(part, Result):
-                self.convert(part)
-        return self.function(result)
+        return self.function(recording.ending)
 
     def fetch(self, input: Input) -> None:
         """Adds the lines that read an input, and check that it is of the kind that was recorded."""
@@ -186,39 +180,15 @@ class Writer:
         elif input.grad_replaced:
             self.write(f"{x}._grad = None")
 
-    def convert(self, result: Result) -> None:
-        """Adds the lines that give an output the type that the plain call returns."""
-        y = f"y{result.position}"
-        if result.kind is ScalarTracer:
-            self.write(f"{y} = {y}[()]")
-        elif not issubclass(result.kind, Tracer):
-            self.write(f"{y} = wrap({y}, {self.name(result.node)})")
-            if result.name is not None:
-                self.write(f"{y}._name = {self.name(result.name)}")
-
-    def expression_for(self, part: Any) -> str:
-        """The expression for a number, or for a part of the result."""
-        match part:
-            case dict():
-                pairs = ", ".join(f"{self.name(key)}: {self.expression_for(part[key])}" for key in part)
-                return f"{{{pairs}}}"
-            case list() | tuple():
-                items = "".join(f"{self.expression_for(x)}, " for x in part)
-                if type(part) is list:
-                    return f"[{items}]"
-                return f"({items})" if type(part) is tuple else f"{self.name(type(part))}({items})"
-            case Input(variable=x) | Number(variable=str(x)):
-                return x
-            case GradOf(input):
-                return f"{input.variable}._grad"
-            case Result(position):
-                return f"y{position}"
-            case Number(function=function, operands=operands):  # Python does it again, which keeps the types
-                call = self.name(function) + self.expression_for(operands)
-                part.variable = f"n{len(self.lines)}"
-                self.write(f"{part.variable} = {call}")
-                return part.variable
-        return self.name(part)
+    def expression_for(self, number: Any) -> str:
+        """Returns a number's name, after adding any lines that compute it. Python keeps the types right."""
+        if not isinstance(number, Number):
+            return self.name(number)
+        if number.function and number not in self.computed:
+            self.computed.add(number)
+            operands = ", ".join(map(self.expression_for, number.operands))
+            self.write(f"{number.variable} = {self.name(number.function)}({operands})")
+        return number.variable
 
 
 def rewind(state: dict[str, Any]) -> None:

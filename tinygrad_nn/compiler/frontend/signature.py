@@ -1,19 +1,16 @@
-"""What a recorded call returned."""
+"""What a recorded call returned, as Python that makes it again."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from ...engine import Node, Tensor, ancestors, is_array
 from ...engine.graph import SMALL
-from ...trees import children, with_children
 from ..errors import RunsPlain
 from .guards import Guards
-from .inputs import Input
 from .interpreter import TracingInterpreter
 from .numbers import NumberTracer
-from .tracers import DataOf, Tracer
+from .tracers import DataOf, ScalarTracer, Tracer
 
 RETURNS_GRAPH = (
     "It returns a tracked tensor, whose graph is needed for a later backward(). Call backward() inside the "
@@ -21,61 +18,61 @@ RETURNS_GRAPH = (
 )
 
 
-@dataclass(eq=False)
-class Result:
-    """An array among what the function returns."""
-
-    position: int  # among the program's outputs
-    kind: type[Tensor]  # Tensor, or the tracer for what the plain call would return
-    node: Node | None = None  # stands for a graph that `backward` has freed
-    name: str | None = None
-
-
-@dataclass(eq=False)
-class GradOf:
-    """A returned array that is also an input's `.grad`."""
-
-    input: Input
-
-
-def describe(returned: Any, interpreter: TracingInterpreter, guards: Guards) -> Any:
-    """What the function returned, with a Result, a GradOf or an Input in place of each array."""
-    known: dict[int, Input | Result | GradOf] = {**interpreter.inputs}
+def describe(returned: Any, interpreter: TracingInterpreter, guards: Guards) -> list[str]:
+    """Returns the last lines of a replay, which make the function's result from the program's outputs."""
+    name = guards.name
+    known = {key: input.variable for key, input in interpreter.inputs.items()}
     grads = {id(input.given._grad): input for input in interpreter.inputs.values()}
     arrays = [site.value for site in guards.sites if type(site.value) is np.ndarray]
+    lines = []
 
-    def of_part(part: Any) -> Any:
-        if type(part) in (list, tuple, dict) or hasattr(part, "_make"):
-            if id(part) in guards.seen and not isinstance(part, tuple):
-                raise RunsPlain("It returns a container that it did not make. Return a copy.")
-            return with_children(part, [of_part(x) for _, x in children(part)])
+    def of_part(part: Any) -> str:
+        if type(part) in (list, dict) and id(part) in guards.seen:
+            raise RunsPlain("It returns a container that it did not make. Return a copy.")
+        if type(part) is dict:
+            return "{" + ", ".join(f"{name(key)}: {of_part(x)}" for key, x in part.items()) + "}"
+        if type(part) in (list, tuple) or (isinstance(part, tuple) and hasattr(part, "_make")):
+            items = "".join(f"{of_part(x)}, " for x in part)
+            if type(part) is list:
+                return f"[{items}]"
+            return f"({items})" if type(part) is tuple else f"{name(type(part))}({items})"
         if part is None or isinstance(part, bool | int | float | np.generic | np.dtype):
-            return part
+            return name(part)
         if type(part) is NumberTracer:
-            return part._number
+            part._number.checks.append(part._number)  # so that each later call computes it
+            return part._number.variable
         if id(part) not in known:
             known[id(part)] = of_array(part)
         return known[id(part)]
 
-    def of_array(x: Any) -> Result | GradOf:
-        if not isinstance(x, Tensor) and not is_array(x):
+    def of_array(x: Any) -> str:
+        is_tensor = isinstance(x, Tensor)
+        if not (is_tensor or is_array(x)):
             raise RunsPlain(
                 f"It returns a {type(x).__name__}. Return arrays and numbers, and make that outside."
             )
-        root = x._view.root if isinstance(x, Tensor) and x._view else x
+        root = x._view.root if is_tensor and x._view else x
         is_shared = type(x) is np.ndarray and any(np.may_share_memory(x, array) for array in arrays)
         if is_shared or isinstance(root, DataOf) or id(root) in interpreter.inputs:
             raise RunsPlain("It returns a view of an array or a tensor that it did not make. Return a copy.")
-        if not isinstance(x, Tensor):
-            return Result(interpreter.add_output(x), Tracer)
+        if not is_tensor:
+            return f"y{interpreter.add_output(x)}"
         has_graph = x._node and all(node.edges is not None for node in ancestors([x._node]))
         if has_graph or x._grad is not None:
             raise RunsPlain(RETURNS_GRAPH)
         if id(x) in grads:
-            return GradOf(grads[id(x)])
-        return Result(interpreter.add_output(x), type(x), x._node and freed_node(x._node), x.name)
+            return f"{grads[id(x)].variable}._grad"
+        y = f"y{interpreter.add_output(x)}"
+        if type(x) is ScalarTracer:
+            lines.append(f"{y} = {y}[()]")
+        elif not isinstance(x, Tracer):
+            lines.append(f"{y} = wrap({y}, {name(x._node and freed_node(x._node))})")
+            if x.name is not None:
+                lines.append(f"{y}._name = {name(x.name)}")
+        return y
 
-    return of_part(returned)
+    result = of_part(returned)
+    return [*lines, f"return {result}"]
 
 
 def freed_node(like: Node) -> Node:
