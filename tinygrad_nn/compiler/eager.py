@@ -21,8 +21,9 @@ from .cpu.executable import CpuExecutable
 from .cpu.repeated import Repeated
 from .errors import RunsPlain
 from .frontend.interpreter import TracingInterpreter
-from .layouts import Layout, as_matrices, layout_of, memory_order, transposed
+from .layouts import Layout, as_matrices, memory_order, packed, transposed, unpacked
 from .loops.lower import PRIMITIVES
+from .loops.statements import order_of
 from .plan import Plan, is_compiling, undisturbed
 
 TILE = 2048  # entries
@@ -56,25 +57,25 @@ def by_tiles(function: Function, args: Sequence[Any], by_rows: bool, in_place: i
     kernel = kernel_for(build_repeated, function, tiles, tile, has_rows, in_place)
     if kernel is None or (results := kernel(matrices, rows)) is None:
         return None
-    if not by_rows:  # a result is narrow if all that went into it was
-        results = [x if x.shape[1] == columns else x.repeat(columns, 1) for x in results]
-    results = [x.reshape(shape if x.shape[1] == columns else (*shape[:-1], 1)) for x in results]
+    if by_rows:
+        return [x.reshape(*shape[:-1], -1) for x in results]
+    # A result is narrow if all that went into it was.
+    results = [(x if x.shape[1] == columns else x.repeat(columns, 1)).reshape(shape) for x in results]
     return results if order is None else [x.transpose(np.argsort(order)) for x in results]
 
 
 def whole(function: Function, args: Sequence[Any]) -> Sequence[Array] | None:
     """Compiles the function for just these shapes, so it may also sum over rows, or multiply matrices."""
     arrays = arrays_in(args)
-    layouts = tuple(map(layout_of, arrays))
-    dense = [layout.pack(x) for layout, x in zip(layouts, arrays, strict=True)]
-    kernel = prepared(function, with_arrays(args, dense), layouts)
+    layouts = tuple([(x.shape, order_of(x.strides)) for x in arrays])
+    dense = list(map(packed, arrays))
+    kernel = kernel_for(build_whole, function, with_arrays(args, dense), layouts)
     return kernel and kernel(dense)
 
 
-def prepared(function: Function, args: list[Any], layouts: tuple[Layout, ...] = ()) -> Any:
+def prepared(function: Function, args: list[Any]) -> Any:
     """Returns the kernel for arguments like these, which takes a list of dense arrays, or None."""
-    layouts = layouts or tuple([Layout(x.shape, tuple(range(x.ndim))) for x in arrays_in(args)])
-    return kernel_for(build_whole, function, args, layouts)
+    return kernel_for(build_whole, function, args)
 
 
 def arrays_in(args: Sequence[Any]) -> list[Array]:
@@ -113,8 +114,8 @@ def build_repeated(
 
     def examples() -> list[Array]:
         """Values between 0 and 1, which every function here accepts."""
-        spread = [(np.arange(i, i + x.size) * 0.618 % 0.8 + 0.1, x) for i, x in enumerate(arrays_in(args))]
-        return [values.astype(x.dtype).reshape(x.shape) for values, x in spread]
+        rng = np.random.default_rng(0)
+        return [rng.uniform(0.1, 0.9, x.shape).astype(x.dtype) for x in arrays_in(args)]
 
     plan = record(function, with_arrays(args, examples()), warns=not in_place)
     plan.replaces = {i: i for i in range(in_place)}
@@ -123,11 +124,11 @@ def build_repeated(
     return kernel
 
 
-def build_whole(function: Function, args: list[Any], layouts: Sequence[Layout]) -> Any:
+def build_whole(function: Function, args: list[Any], layouts: Sequence[Layout] = ()) -> Any:
     """Compiles the function for these very shapes, and checks the kernel against NumPy."""
 
-    def unpacked(*dense: Any) -> Any:
-        return function(*with_arrays(args, map(Layout.unpack, layouts, dense)))
+    def on_dense(*dense: Any) -> Any:
+        return function(*with_arrays(args, map(unpacked, dense, layouts) if layouts else dense))
 
     def kernel(arrays: list[Array]) -> Sequence[Array] | None:
         with lock:  # it has one arena
@@ -137,11 +138,11 @@ def build_whole(function: Function, args: list[Any], layouts: Sequence[Layout]) 
                 return None
 
     arrays = arrays_in(args)
-    executable = CpuExecutable(record(unpacked, arrays, warns=False))
+    executable = CpuExecutable(record(on_dense, arrays, warns=False))
     if executable.table.breaks or executable.table.memory.size > MOST_SCRATCH:
         raise RunsPlain
     run, spares, lock = executable.run, [None] * len(executable.plan.outputs), threading.Lock()
-    confirm(sampled(kernel(arrays)), sampled(unpacked(*arrays)))
+    confirm(sampled(kernel(arrays)), sampled(on_dense(*arrays)))
     return kernel
 
 

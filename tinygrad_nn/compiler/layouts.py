@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
@@ -10,31 +9,19 @@ from ..engine import Array, Shape
 from ..ops.shapes import inverse_permutation
 from .loops.statements import coalesce, order_of
 
-
-class Layout(NamedTuple):
-    """How an array is made from a dense one by transposing and broadcasting, with no copy."""
-
-    shape: Shape
-    order: Shape  # its axes, from the outermost in memory to the innermost
-    broadcast_axes: Shape = ()  # the axes along which it is broadcast
-
-    def pack(self, x: Array) -> Array:
-        """Returns the dense array behind x. It copies only if x has gaps."""
-        if self.broadcast_axes:
-            x = x[tuple([slice(1 if axis in self.broadcast_axes else None) for axis in range(x.ndim)])]
-        return dense(x.transpose(self.order))
-
-    def unpack(self, x: Array) -> Array:
-        """The inverse of `pack`. It runs on Tensors too, so it can be recorded as part of a kernel."""
-        x = x.transpose(inverse_permutation(self.order))
-        return np.broadcast_to(x, self.shape) if self.broadcast_axes else x
+Layout = tuple[Shape, Shape]  # an array's shape, and its axes from the outermost in memory to the innermost
 
 
-def layout_of(x: Array) -> Layout:
-    axes = range(x.ndim)
-    if x.flags.c_contiguous:
-        return Layout(x.shape, tuple(axes))
-    return Layout(x.shape, order_of(x.strides), tuple([axis for axis in axes if not x.strides[axis]]))
+def packed(x: Array) -> Array:
+    """Returns the dense array that gives x when transposed and broadcast. It is a copy if x has gaps."""
+    distinct = x[*[slice(None if stride else 1) for stride in x.strides], ...]
+    return dense(distinct.transpose(order_of(x.strides)))
+
+
+def unpacked(x: Array, layout: Layout) -> Array:
+    """The inverse of `packed`. It runs on Tensors too, so it can be recorded as part of a kernel."""
+    shape, order = layout
+    return broadcast(x.transpose(inverse_permutation(order)), shape)
 
 
 def dense(x: Array) -> Array:

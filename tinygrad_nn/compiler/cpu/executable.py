@@ -75,8 +75,7 @@ class CpuExecutable:
         dtype = np.dtype(value.dtype.char)
         scalar = 0 if flags or value.shape else id(float if dtype == np.float64 else dtype.type)
         order = F_CONTIGUOUS if not flags and value in self.plan.by_columns else C_CONTIGUOUS
-        ndim_and_flags = np.array([value.ndim, flags | order | ALIGNED], np.int32).view(np.int64)
-        return [id(dtype), scalar, int(ndim_and_flags[0]), self.table.keep(value.shape)]
+        return [id(dtype), scalar, value.ndim, flags | order | ALIGNED, self.table.keep(value.shape)]
 
     @property
     def run(self) -> Callable[..., Sequence[Array]]:

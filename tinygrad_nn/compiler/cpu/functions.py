@@ -57,14 +57,14 @@ def apply(name: str, *operands: Vector) -> Vector:
     if name in FUNCTIONS:
         return FUNCTIONS[name](*operands)
     (x,) = operands
-    function, dependencies = definition(name, x.dtype, x.lanes)
-    x.writer.dependencies |= dependencies
+    function, text = definition(name, x.dtype, x.lanes)
+    x.writer.dependencies.add(text)
     return x.new(f"call {x.type} {function}({x})")
 
 
 @functools.cache
-def definition(name: str, dtype: DType, lanes: int) -> tuple[str, dict[str, str]]:
-    """Returns the name of an LLVM function for a transcendental instruction, and the texts that it needs.
+def definition(name: str, dtype: DType, lanes: int) -> tuple[str, str]:
+    """Returns the name of an LLVM function for a transcendental instruction, and its definition.
 
     On vectors it is inlined. On single numbers it stays a call, since many copies would be slow to compile.
     """
@@ -73,7 +73,7 @@ def definition(name: str, dtype: DType, lanes: int) -> tuple[str, dict[str, str]
     x = Vector(writer, "%x", dtype, lanes)
     result = ELEMENTARY[name](x)
     head = f"internal {x.type} {function}({x}) {'alwaysinline' if lanes > 1 else 'noinline'}"
-    return function, writer.dependencies | {function: writer.text(head, str(result))}
+    return function, writer.text(head, str(result))
 
 
 def across_lanes(combine: str, x: Vector) -> Vector:

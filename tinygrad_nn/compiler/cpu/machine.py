@@ -1,7 +1,6 @@
 """What this CPU has, and LLVM's text turned into code for it."""
 
 import functools
-from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import llvmlite.binding as llvm
@@ -33,11 +32,11 @@ def is_x86() -> bool:
 class Code:
     """Machine code, compiled from LLVM IR. It is freed with this object."""
 
-    def __init__(self, texts: Iterable[str]) -> None:
+    def __init__(self, text: str) -> None:
         host = cpu()
         target = llvm.Target.from_triple(llvm.get_process_triple())
         machine = target.create_target_machine(host.name, host.features, opt=1, jit=True)
-        module = llvm.parse_assembly("\n".join(texts))
+        module = llvm.parse_assembly(text)
         # The loops are written as they should run, so LLVM's slow optimiser is not needed.
         passes = llvm.create_new_module_pass_manager()
         passes.add_always_inliner_pass()

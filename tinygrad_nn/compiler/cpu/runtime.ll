@@ -2,7 +2,7 @@
 ; runtime.py fills in the names that follow a dollar sign.
 
 %Entry = type { ptr, i64, ptr, ptr, i64, i64, ptr }  ; layouts, their count, stages, bases, busy, is long, failure flag
-%Layout = type { ptr, ptr, i32, i32, ptr }           ; dtype, scalar type, ndim, flags, shape
+%Layout = type { ptr, ptr, i64, i64, ptr }           ; dtype, scalar type, ndim, flags, shape
 %Stage = type { i64, i64, i64, i64, ptr, ptr, ptr }  ; parts, tiles, rows in a tile, is shared; calls: first, each, last
 %Operand = type { i64, i64, i64, i64 }               ; base, offset, bytes for a row, bytes for a part
 %Pool = type { i64, i64, i64, ptr, ptr, i64, ptr }   ; taken, parts left, parts done, stage, bases, workers, each one's
@@ -268,8 +268,10 @@ array:
   %dtype = extractvalue { ptr, i32, ptr, ptr, ptr, ptr, i32 } %has, 5
   %flags = extractvalue { ptr, i32, ptr, ptr, ptr, ptr, i32 } %has, 6
   %dtype.wanted = extractvalue %Layout %wanted, 0
-  %ndim.wanted = extractvalue %Layout %wanted, 2
-  %flags.wanted = extractvalue %Layout %wanted, 3
+  %ndim.word = extractvalue %Layout %wanted, 2
+  %flags.word = extractvalue %Layout %wanted, 3
+  %ndim.wanted = trunc i64 %ndim.word to i32
+  %flags.wanted = trunc i64 %flags.word to i32
   %shape.wanted = extractvalue %Layout %wanted, 4
   %flags.met = and i32 %flags, %flags.wanted
   %dtype.fits = icmp eq ptr %dtype, %dtype.wanted

@@ -41,12 +41,6 @@ def python_function(name: str, result: Any, *parameters: Any) -> Any:
     return ctypes.PYFUNCTYPE(result, *parameters)((name, ctypes.pythonapi))
 
 
-def forever(thing: Any) -> Any:
-    """Returns the object, which is now never freed. Workers may still use it while Python shuts down."""
-    python_function("Py_IncRef", None, ctypes.py_object)(thing)
-    return thing
-
-
 class Runtime:
     """The compiled form of runtime.ll, and its pool of worker threads. A process has one."""
 
@@ -63,7 +57,7 @@ class Runtime:
             patience=PATIENCE,
             pause="call void @llvm.x86.sse2.pause()" * is_x86(),
         )
-        code = Code([text, "declare void @llvm.x86.sse2.pause()" * is_x86()])
+        code = Code(text)
         enter, run_stage, self.work, self.matmul = map(code.address, ("enter", "run_stage", "work", "matmul"))
         self.run_stage = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p)(run_stage)  # frees the GIL
         code.engine.detach()  # so that it is never freed
@@ -81,7 +75,7 @@ class Runtime:
         """Starts threads that never hold the GIL. A forked process has none, and works alone."""
         if len(self.workers):
             return
-        self.workers = forever(np.zeros((cores() - 1, 3), np.int64))
+        self.workers = np.zeros((cores() - 1, 3), np.int64)
         pointer = ctypes.c_void_p
         for worker in self.workers:
             lock = python_function("PyThread_allocate_lock", pointer)()
@@ -95,7 +89,10 @@ class Runtime:
 
 @functools.cache
 def runtime() -> Runtime:
-    return forever(Runtime())
+    """Returns the one Runtime. It is never freed, as workers may still use it while Python shuts down."""
+    made = Runtime()
+    python_function("Py_IncRef", None, ctypes.py_object)(made)
+    return made
 
 
 class UfuncHead(ctypes.Structure):

@@ -60,13 +60,13 @@ def compile_forms(forms: Collection[Form]) -> dict[Form, Compiled]:
     """Returns the code of each form. One that a living program already has is not compiled again."""
     known = {form: compiled for form in forms if (compiled := in_use.get(form))}
     new = {f"kernel{i}": form for i, form in enumerate(forms) if form not in known}
-    texts: dict[str, str] = {}
+    texts: set[str] = set()
     for name, form in new.items():
         is_product = form.instructions[0].function == "product"
         writer = product_kernel(form) if is_product else LoopKernel(form)
-        texts |= writer.dependencies | {name: writer.text(f"void @{name}(ptr %operands)")}
+        texts |= writer.dependencies | {writer.text(f"void @{name}(ptr %operands)")}
     if new:
-        code = Code(texts.values())
+        code = Code("\n".join(sorted(texts)))
         for name, form in new.items():
             known[form] = in_use[form] = Compiled(code, name)
     return known

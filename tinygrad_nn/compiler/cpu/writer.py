@@ -72,13 +72,9 @@ class Vector:
         return model.new(f"select {self}, {model.like(if_true)}, {model.like(if_false)}")
 
     def intrinsic(self, name: str, *others: Any) -> Vector:
-        """Calls one of LLVM's own functions on floats, such as "sqrt"."""
-        function = f"@llvm.{name}.v{self.lanes}f{8 * self.dtype.itemsize}"
-        types = ", ".join([self.type] * (1 + len(others)))
-        self.writer.dependencies[function] = f"declare {self.type} {function}({types})"
-        return self.new(
-            f"call {self.type} {function}({', '.join(map(str, [self, *map(self.like, others)]))})"
-        )
+        """Calls one of LLVM's own functions on floats, such as "sqrt". It needs no declaration."""
+        operands = ", ".join([str(self.like(x)) for x in (self, *others)])
+        return self.new(f"call {self.type} @llvm.{name}({operands})")
 
     def fma(self, factor: Any, term: Any) -> Vector:
         """self × factor + term, in one instruction where the CPU has it."""
@@ -128,13 +124,11 @@ class Vector:
         return self.converted(how, dtype)
 
     def arithmetic(self, name: str, other: Any) -> Vector:
-        """As in NumPy, the sum of booleans is their "or", and the product is their "and"."""
-        if self.dtype.kind == "b":
-            return self.binary("or" if name == "add" else "and", other)
-        return self.binary("f" * is_float(self) + name, other)
+        return self.binary("f" + name if is_float(self) else name, other)
 
     def __add__(self, other: Any) -> Vector:
-        return self.arithmetic("add", other)
+        """As in NumPy, the sum of booleans is their "or"."""
+        return self.arithmetic("or" if self.dtype.kind == "b" else "add", other)
 
     def __sub__(self, other: Any) -> Vector:
         return self.arithmetic("sub", other)
@@ -178,7 +172,7 @@ class Writer:
     def __init__(self) -> None:
         self.allocations: list[str] = []  # they come first, or LLVM would not move them into registers
         self.lines: list[str] = []
-        self.dependencies: dict[str, str] = {}  # the functions that it calls, with their text
+        self.dependencies: set[str] = set()  # the definitions of the functions that it calls
         self.basic_block = "entry"  # the one that is being written
 
     def emit(self, instruction: str) -> str:

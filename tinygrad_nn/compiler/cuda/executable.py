@@ -6,10 +6,9 @@ lie, with a graph for each set of their addresses. No input changes until the la
 
 from __future__ import annotations
 
-import functools
 import threading
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cache, cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -54,7 +53,7 @@ class Device:
         self.stream = cupy.cuda.Stream(non_blocking=True)
         self.latest_stream: int | None = None
 
-    @functools.cached_property
+    @cached_property
     def blas(self) -> Blas:
         return Blas(self.cupy, self.stream)
 
@@ -82,7 +81,7 @@ class Device:
         return graph
 
 
-device = functools.cache(Device)
+device = cache(Device)
 
 
 class CudaExecutable:
@@ -122,7 +121,7 @@ class CudaExecutable:
 
     def place_buffers(self, groups: list[LaunchGroup]) -> None:
         """Allocates one arena for all but the large inputs, and uploads the constants."""
-        lives: dict[Any, Life] = {}
+        lives: dict[Buffer, Life] = {}
         for turn, group in enumerate(groups):
             for buffer in (x for kernel in group for x in stored(kernel) if x.slot not in self.large):
                 first, last = (turn, turn) if buffer.is_temporary else (0, len(groups))
@@ -164,7 +163,7 @@ class CudaExecutable:
     def launch(self, kernel: Launch, views: list[View]) -> None:
         kernel(*(np.uint64(self.address(view)) for view in views))
 
-    def copier(self, buffers: list[Buffer], inward: bool) -> Callable[[list[Array]], None]:
+    def copier(self, buffers: list[Any], inward: bool) -> Callable[[list[Array]], None]:
         """Returns a function that copies into these buffers or out of them, given an array for each slot."""
         parts = [buffers[start : start + MOST_ARGUMENTS] for start in range(0, len(buffers), MOST_ARGUMENTS)]
         kernels = [self.source.copies(part, self.offsets, inward, self.numbers) for part in parts]
@@ -228,9 +227,8 @@ class CudaExecutable:
 
 def fits(spare: Any, value: Value) -> bool:
     """Whether a spare array may be overwritten with this output."""
-    return (
-        is_on_gpu(spare) and owns_gpu_memory(spare) and spare.flags.c_contiguous and are_alike(spare, value)
-    )
+    is_own = is_on_gpu(spare) and owns_gpu_memory(spare)
+    return is_own and spare.flags.c_contiguous and are_alike(spare, value)
 
 
 def stop_if_set(flag: Array) -> None:

@@ -203,7 +203,7 @@ class Source:
     def loops(self, writers: Sequence[LoopWriter]) -> Launch:
         """A kernel that runs these side by side. It takes the address of each one's views, in order."""
         parameters: list[str] = []
-        calls = []
+        calls: list[tuple[int, str]] = []
         for writer in writers:
             own = [f"{TYPES[view.dtype.name]}* p{i}" for i, view in enumerate(writer.views)]
             function = self.define("__device__ void", [*COMMON, *own], writer.lines)

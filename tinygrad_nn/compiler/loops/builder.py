@@ -8,7 +8,7 @@ import numpy as np
 
 from ...engine import Shape, are_alike, is_float, op_of, shape_with_ones
 from ...ir import Step, Value
-from ...ops.elementwise import add
+from ...ops import elementwise
 from ..plan import Plan
 from .instructions import BOOL, COMPARISONS, operand_dtypes
 from .statements import Buffer, DType, Statement, View, dense_strides, new_view
@@ -34,9 +34,7 @@ class Builder:
         self.statements: list[Statement] = []
         self.views: dict[Value, View] = {}
         self.step: Step | None = None  # being lowered
-        self.failure = constant(
-            np.array(False)
-        )  # a flag outside the arena. Once it is set, the program stops
+        self.failure = constant(np.array(False))  # a flag outside the arena, which stops the program if set
         self.copies: dict[Buffer, dict[Hashable, View]] = {}  # of each buffer, in other layouts
         self.users = plan.program.users()
         self.results = Counter([*plan.outputs, *plan.assertions])  # they are read after the last step
@@ -73,7 +71,7 @@ class Builder:
         A lowering that adds up terms anyway can then start from that one, and call `finish_addition`.
         """
         user = self.only_user(value)
-        if not (user and user.op is op_of(add) and are_alike(user.out, value)):
+        if not (user and user.op is op_of(elementwise.add) and are_alike(user.out, value)):
             return None
         others = [x for x in user.operands if x is not value and x.dtype == value.dtype]
         return next((x for x in others if x in self.views or not x.step), None)

@@ -38,7 +38,7 @@ def select(b: Builder, x: View, index: tuple[Any, ...]) -> tuple[View, View | No
     if not arrays:
         return first, None
     # NumPy shows where the axes that come from the arrays go: empty arrays leave an empty axis there.
-    probe = tuple([[] if is_array_index(part) else part for part in index])
+    probe = tuple([np.arange(0) if is_array_index(part) else part for part in index])
     home = np.broadcast_to(0, x.shape)[probe].shape.index(0)
     common = np.broadcast_shapes(*(array.shape for array, _ in arrays))
     steady, offsets = np.zeros(len(common), int), None

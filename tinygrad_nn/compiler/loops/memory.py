@@ -5,10 +5,11 @@ order in which the kernels run.
 """
 
 import bisect
+import heapq
 import math
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ..plan import Plan
 from .fusion import Kernel
@@ -32,32 +33,27 @@ class Life(NamedTuple):
     size: int  # bytes
 
 
-def pack(lives: dict[Hashable, Life]) -> tuple[dict[Hashable, int], int]:
+def pack(lives: dict[Any, Life]) -> tuple[dict[Any, int], int]:
     """Returns an offset for each key, such that those in use together do not overlap, and the total size.
 
     Each takes the smallest free block that fits, unless that is far too large, and otherwise new memory.
     """
-    events = [(life.first, False, key) for key, life in lives.items()]
-    events += [(life.last, True, key) for key, life in lives.items()]
     offsets: dict[Hashable, int] = {}
-    blocks: dict[Hashable, int] = {}  # the size of the block that each has
-    free: list[tuple[int, int]] = []  # sizes and offsets, in order
+    taken: list[tuple[int, tuple[int, int]]] = []  # a heap of blocks, by the last turn of each
+    free: list[tuple[int, int]] = []  # blocks, as a size and an offset, in order
     end = 0
-    for _, is_death, key in sorted(events, key=lambda event: event[:2]):
-        if is_death:
-            bisect.insort(free, (blocks[key], offsets[key]))
-            continue
-        size = lives[key].size
-        unit = LINE if size > 8 else 8
-        size = rounded_up(size, unit)
+    for key, (first, last, needed) in sorted(lives.items(), key=lambda item: item[1].first):
+        while taken and taken[0][0] < first:
+            bisect.insort(free, heapq.heappop(taken)[1])
+        size = rounded_up(needed, LINE)
         at = bisect.bisect_left(free, (size, 0))
         if at < len(free) and free[at][0] <= 4 * size:
-            blocks[key], offsets[key] = free.pop(at)
+            size, offsets[key] = free.pop(at)
         else:
-            blocks[key] = size
-            offsets[key] = rounded_up(end, unit)
-            end = offsets[key] + size
-    return offsets, rounded_up(end, LINE)
+            offsets[key] = end
+            end += size
+        heapq.heappush(taken, (last, (size, offsets[key])))
+    return offsets, end
 
 
 def rounded_up(size: int, unit: int) -> int:

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from string import ascii_uppercase
 
 import numpy as np
 
@@ -111,10 +110,9 @@ def rows_dense(b: Builder, x: View) -> View:
 
 def contract(b: Builder, function: str, x: View, y: View) -> View:
     """Adds the statement total[m, n] = Σₖ x[m, k] × y[k, n], with any batch axes, and returns the total."""
-    sizes = (*batch_of(x, y), x.shape[-2], y.shape[-1])
-    batch = ascii_uppercase[: len(sizes) - 2]
-    space = dict(zip(batch + "mn", sizes, strict=True), k=x.shape[-1])
-    total = new_view(sizes, x.dtype)
-    operands = [x.spread(batch + "mk", space), y.spread(batch + "kn", space)]
-    b.add(function, total.spread(batch + "mn", space), operands, combine="add" if space["k"] > 1 else "")
+    *_, m, k = x.shape
+    total = new_view((*batch_of(x, y), m, y.shape[-1]), x.dtype)
+    target = total.indexed(..., None).broadcast((*total.shape, k))
+    factors = x.indexed(*np.s_[..., None, :]), swapped(y).indexed(*np.s_[..., None, :, :])
+    b.add(function, target, factors, combine="add" if k > 1 else "")
     return total
