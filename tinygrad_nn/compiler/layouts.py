@@ -42,13 +42,19 @@ def memory_order(arrays: Sequence[Array], shape: Shape) -> Shape | None:
     return next((order_of(x.strides) for x in arrays if x.shape == shape and all(x.strides)), None)
 
 
+def is_flat(x: Array, shape: Shape) -> bool:
+    """Whether x is one number, or has this shape in C's order. Most arrays are, and they need no copy."""
+    return x.size == 1 or (x.shape == shape and x.flags.carray)
+
+
 def as_matrices(arrays: Sequence[Array], shape: Shape, by_rows: bool) -> tuple[list[Array], int, int] | None:
     """Returns the arrays as matrices, and the number of rows and of columns of their common shape.
 
     A matrix has one row or one column where its array is broadcast. The result is None if an array has its
     axes in another order in memory, since transposing it would cost more than the kernel saves.
     """
-    sizes, strides = coalesce(shape, [broadcast(x, shape).strides for x in arrays if x.size > 1])
+    uneven = [x for x in arrays if not is_flat(x, shape)]
+    sizes, strides = coalesce(shape, [broadcast(x, shape).strides for x in uneven])
     if any(order_of(each) != tuple(range(len(sizes))) for each in strides):
         return None
     if by_rows:
@@ -60,8 +66,8 @@ def as_matrices(arrays: Sequence[Array], shape: Shape, by_rows: bool) -> tuple[l
 
 def as_matrix(x: Array, shape: Shape, sizes: Shape, by_rows: bool) -> Array:
     """Returns one array of `as_matrices`. `sizes` is `shape`, perhaps with neighbouring axes merged."""
-    if x.size == 1:
-        return x.reshape(1, 1)
+    if is_flat(x, shape):
+        return x.reshape(-1, min(x.size, sizes[-1]))
     if by_rows:  # a sum along a row needs all of the row, even if it is broadcast
         x = broadcast(x, shape[:-1] + x.shape[-1:])
     else:
