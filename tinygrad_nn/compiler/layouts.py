@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
@@ -10,31 +9,19 @@ from ..engine import Array, Shape
 from ..ops.shapes import inverse_permutation
 from .loops.statements import coalesce, order_of
 
-
-class Layout(NamedTuple):
-    """How an array is made from a dense one by transposing and broadcasting, with no copy."""
-
-    shape: Shape
-    order: Shape  # its axes, from the outermost in memory to the innermost
-    broadcast_axes: Shape = ()  # the axes along which it is broadcast
-
-    def pack(self, x: Array) -> Array:
-        """Returns the dense array behind x. It copies only if x has gaps."""
-        if self.broadcast_axes:
-            x = x[tuple([slice(1 if axis in self.broadcast_axes else None) for axis in range(x.ndim)])]
-        return dense(x.transpose(self.order))
-
-    def unpack(self, x: Array) -> Array:
-        """The inverse of `pack`. It runs on Tensors too, so it can be recorded as part of a kernel."""
-        x = x.transpose(inverse_permutation(self.order))
-        return np.broadcast_to(x, self.shape) if self.broadcast_axes else x
+Layout = tuple[Shape, Shape]  # an array's shape, and its axes from the outermost in memory to the innermost
 
 
-def layout_of(x: Array) -> Layout:
-    axes = range(x.ndim)
-    if x.flags.c_contiguous:
-        return Layout(x.shape, tuple(axes))
-    return Layout(x.shape, order_of(x.strides), tuple([axis for axis in axes if not x.strides[axis]]))
+def packed(x: Array) -> Array:
+    """Returns the dense array that gives x when transposed and broadcast. It is a copy if x has gaps."""
+    distinct = x[*[slice(None if stride else 1) for stride in x.strides], ...]
+    return dense(distinct.transpose(order_of(x.strides)))
+
+
+def unpacked(x: Array, layout: Layout) -> Array:
+    """The inverse of `packed`. It runs on Tensors too, so it can be recorded as part of a kernel."""
+    shape, order = layout
+    return broadcast(x.transpose(inverse_permutation(order)), shape)
 
 
 def dense(x: Array) -> Array:
@@ -55,37 +42,36 @@ def memory_order(arrays: Sequence[Array], shape: Shape) -> Shape | None:
     return next((order_of(x.strides) for x in arrays if x.shape == shape and all(x.strides)), None)
 
 
+def is_flat(x: Array, shape: Shape) -> bool:
+    """Whether x is one number, or has this shape in C's order. Most arrays are, and they need no copy."""
+    return x.size == 1 or (x.shape == shape and x.flags.carray)
+
+
 def as_matrices(arrays: Sequence[Array], shape: Shape, by_rows: bool) -> tuple[list[Array], int, int] | None:
     """Returns the arrays as matrices, and the number of rows and of columns of their common shape.
 
     A matrix has one row or one column where its array is broadcast. The result is None if an array has its
     axes in another order in memory, since transposing it would cost more than the kernel saves.
     """
-    uneven = [x for x in arrays if any(x.strides) and not (x.shape == shape and x.flags.c_contiguous)]
-    strides = [broadcast(x, shape).strides for x in uneven]
-    for each in strides:
-        steps = [abs(stride) for stride, size in zip(each, shape, strict=True) if stride and size > 1]
-        if steps != sorted(steps, reverse=True):
-            return None
+    uneven = [x for x in arrays if not is_flat(x, shape)]
+    sizes, strides = coalesce(shape, [broadcast(x, shape).strides for x in uneven])
+    if any(order_of(each) != tuple(range(len(sizes))) for each in strides):
+        return None
     if by_rows:
-        sizes: Shape = math.prod(shape[:-1]), shape[-1]
-    else:  # as few axes as the broadcasting allows
-        sizes = coalesce(shape, strides)[0] if uneven else (math.prod(shape),)
-        sizes = sizes if len(sizes) > 1 else (*sizes, 1)
+        sizes = shape
+    elif len(sizes) == 1:
+        sizes += (1,)
     return [as_matrix(x, shape, sizes, by_rows) for x in arrays], math.prod(sizes[:-1]), sizes[-1]
 
 
 def as_matrix(x: Array, shape: Shape, sizes: Shape, by_rows: bool) -> Array:
-    """Returns one array of `as_matrices`. `sizes` is `shape` with neighbouring axes merged."""
-    is_wide = by_rows and x.shape[-1:] == shape[-1:]  # a sum along a row needs all of it, broadcast or not
-    if not any(x.strides) and not is_wide:
-        return np.array(x.flat[0], ndmin=2)
-    if by_rows and not is_wide:
-        shape = *shape[:-1], 1
-        sizes = sizes[0], 1
-    if x.shape != shape or not x.flags.c_contiguous:
+    """Returns one array of `as_matrices`. `sizes` is `shape`, perhaps with neighbouring axes merged."""
+    if is_flat(x, shape):
+        return x.reshape(-1, min(x.size, sizes[-1]))
+    if by_rows:  # a sum along a row needs all of the row, even if it is broadcast
+        x = broadcast(x, shape[:-1] + x.shape[-1:])
+    else:
         x = broadcast(x, shape).reshape(sizes)
-        x = x if x.strides[-1] or is_wide else x[..., :1]
-        x = x if any(x.strides[:-1]) else x[(0,) * (x.ndim - 1)]
-        sizes = x.shape
-    return dense(x).reshape(-1, sizes[-1])
+        x = x if x.strides[-1] else x[..., :1]
+    distinct_rows = x if any(x.strides[:-1]) else x[(0,) * (x.ndim - 1)]
+    return dense(distinct_rows).reshape(-1, x.shape[-1])
