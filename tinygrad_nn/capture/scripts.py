@@ -79,8 +79,11 @@ class Script:
         return None
 
     @contextlib.contextmanager
-    def main(self, path: Path, directory: Path) -> Iterator[dict[str, Any]]:
-        """Yields the variables of a new `__main__`. Meanwhile the file's helper modules get taps too."""
+    def main(self, path: Path, directory: Path, root: Path) -> Iterator[dict[str, Any]]:
+        """Yields the variables of a new `__main__`. Meanwhile the file's helper modules get taps too.
+
+        It runs in the `directory`, and finds no helpers in the folders above `root`.
+        """
         script = self
         folder = path.resolve().parent
 
@@ -89,10 +92,12 @@ class Script:
                 script.run(self.path, self.get_source(module.__name__) or "", vars(module))
 
         # A file inside a package, such as cs231n/classifiers/softmax.py, imports from the folders above it.
-        imports = Imports(path, loader=Loader)
-        imports.path += map(str, folder.parents[:2])
+        above = [parent for parent in folder.parents[:2] if parent.is_relative_to(root)]
+        self.imports = imports = Imports(path, loader=Loader)
+        imports.path += map(str, above)
         main = ModuleType("__main__")
-        vars(main).update(__file__=str(path.resolve()), __package__=".".join(folder.parts[-2:]))
+        package = ".".join(folder.relative_to([folder, *above][-1]).parts)
+        vars(main).update(__file__=str(path.resolve()), __package__=package)
         with imports.active(), contextlib.chdir(directory):
             sys.modules["__main__"], previous = main, sys.modules["__main__"]
             sys.argv, arguments = [path.name], sys.argv

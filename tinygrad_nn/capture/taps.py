@@ -8,6 +8,7 @@ import re
 from typing import Any, NamedTuple, TypeVar
 
 from ..ir import Line
+from .isolation import redirected
 
 Node = TypeVar("Node", bound=ast.AST)
 TAPS = "__taps__"  # the global through which rewritten code reports
@@ -67,7 +68,7 @@ class Taps:
 
     def path(self, site: Any, x: Any) -> Any:
         """An argument of a call that writes a file."""
-        return x
+        return redirected(x)
 
 
 def placed(new: Node, old: ast.AST) -> Node:

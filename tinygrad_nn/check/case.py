@@ -150,8 +150,9 @@ class Case:
             if self.gradients is None:
                 raise NoGradientsError(f"{problem.hand_name} returned nothing. Is a `return` missing?")
         self.has_cost_first = problem.by_hand is None or self.begins_with_the_cost(self.gradients)
+        self.stated_costs = []  # that which the derivation returns before its gradient, if it does
         if problem.by_hand is not None and self.has_cost_first:
-            self.gradients = self.gradients[1]
+            *self.stated_costs, self.gradients = self.gradients
 
     def begins_with_the_cost(self, result: Any) -> bool:
         """Whether the result is `(J, gradient)`, and not the gradients of two arguments."""

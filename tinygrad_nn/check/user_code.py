@@ -15,7 +15,7 @@ from ..capture import definition_of, error_lines, text_of
 from ..capture.generators import SHARED, has_state, set_state, state_of
 from ..capture.walk import Variables
 from ..ir import Line
-from ..randomness import generator
+from ..randomness import generator, manual_seed
 
 Function = Callable[..., Any]
 
@@ -81,6 +81,13 @@ def parameters_of(function: Function, or_none: bool = False) -> tuple[list[str],
     named = [p for p in declared if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
     required = [p.name for p in named if p.default is p.empty]
     return [p.name for p in named], required, any(p.kind is p.VAR_KEYWORD for p in declared)
+
+
+def seed_generators() -> None:
+    """Seeds the shared generators, so that the verdict on a file can be repeated."""
+    manual_seed(0)
+    np.random.seed(0)
+    random.seed(0)
 
 
 class Randomness:

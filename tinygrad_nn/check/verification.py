@@ -61,6 +61,7 @@ class Verification:
             )
         self.errors: list[CheckError] = []
         self.crash: Crash | None = None  # the first
+        self.gradients: Gradients | None = None  # of the latest case
 
     def candidates(self) -> Iterator[Any]:
         """The inputs to try: draws from the strategy, or else the given case and then redrawn copies."""
@@ -80,7 +81,7 @@ class Verification:
         for inputs in self.candidates():
             try:
                 gradients = Gradients(inputs if isinstance(inputs, Case) else Case(self.problem, inputs))
-                report = judged(gradients)
+                report, self.gradients = judged(gradients), gradients
             except CheckError as error:
                 self.errors.append(error)
                 if isinstance(error, HandError) and not self.crash:

@@ -57,7 +57,8 @@ class Survey(Computation):
         if not isinstance(tensor, Tensor):
             raise TypeError(
                 f"draw takes the Tensor that a computation ends in, not a {type(tensor).__name__}. For a "
-                "function, write tn.draw(cost, inputs={...}). For a model, write tn.draw(model(x)) or tn.draw_network(model, x)."
+                "function, write tn.draw(cost, inputs={...}). For a model,"
+                " write tn.draw(model(x)) or tn.draw_network(model, x)."
             )
         if not tensor.requires_grad:
             raise GraphError(

@@ -65,6 +65,28 @@ class Mistake:
     value: Value | None = None  # whose gradient is the first to go wrong
 
 
+def blocks_of(claim: Claim, replay: Replay | None) -> list[Block]:
+    """The named matrices that cover an unrolled vector, or else one block for the whole claim."""
+    whole = [Block(claim.name, claim, claim.values)]
+    if not replay or not claim.path:
+        return whole
+    vector = claim.values[0]
+    if np.squeeze(vector.example).ndim != 1 or claim.hand.shape != vector.shape:
+        return whole
+    # The same views of the positions 0, 1, 2, ... show where each entry of a matrix came from.
+    free = np.ones(vector.example.size, bool)
+    places = {vector: np.arange(free.size).reshape(vector.shape)}
+    for step in replay.steps:
+        if step.op in VIEWS and step.operands == [step.args[0]] and step.args[0] in places:
+            places[step.out] = np.asarray(step.op(places[step.args[0]], *step.args[1:]), int)
+    blocks = []
+    for value, taken in sorted(places.items(), key=lambda item: (-item[1].ndim, -item[1].size)):
+        if value.name and value.name != vector.name and taken.size < free.size and free[taken].all():
+            free[taken] = False
+            blocks.append(Block(value.name, claim, (value,), taken))
+    return whole if free.any() else blocks
+
+
 def nearness(replay: Replay, block: Block) -> tuple[float, bool]:
     """A key for sorting. Of two blocks equally near the cost, that with fewer uses is easier to diagnose."""
     return replay.distance(block.values), len(replay.users.get(block.values[0], ())) > 2
@@ -170,7 +192,7 @@ class Evidence:
         self.replay = replay = self.case.replay if engine_agrees(report) else None
         most = 0 if self.case.problem.is_long else MOST_NUMERIC // (20 if self.case.problem.is_step else 1)
         claims = [c for c in gradients.claims if replay or (c.path and np.size(c.hand) <= most)]
-        self.blocks = [block for claim in claims for block in self.split(claim)]
+        self.blocks = [block for claim in claims for block in blocks_of(claim, replay)]
         self.has_guards = bool(self.case.unguarded_hands)
         self.graph: Graph | None = None
         if replay:
@@ -211,27 +233,6 @@ class Evidence:
         self.is_confirmable = bool(fresh)
         fresh.sort(key=lambda sample: -len(sample.wrong))
         return fresh if fresh and report.skipped else [*fresh, original]
-
-    def split(self, claim: Claim) -> list[Block]:
-        """The named matrices that cover an unrolled vector, or else one block for the whole claim."""
-        whole = [Block(claim.name, claim, claim.values)]
-        if not self.replay or not claim.path:
-            return whole
-        vector = claim.values[0]
-        if np.squeeze(vector.example).ndim != 1 or claim.hand.shape != vector.shape:
-            return whole
-        # The same views of the positions 0, 1, 2, ... show where each entry of a matrix came from.
-        free = np.ones(vector.example.size, bool)
-        places = {vector: np.arange(free.size).reshape(vector.shape)}
-        for step in self.replay.steps:
-            if step.op in VIEWS and step.operands == [step.args[0]] and step.args[0] in places:
-                places[step.out] = np.asarray(step.op(places[step.args[0]], *step.args[1:]), int)
-        blocks = []
-        for value, taken in sorted(places.items(), key=lambda item: (-item[1].ndim, -item[1].size)):
-            if value.name and value.name != vector.name and taken.size < free.size and free[taken].all():
-                free[taken] = False
-                blocks.append(Block(value.name, claim, (value,), taken))
-        return whole if free.any() else blocks
 
     def explained(self, first: Block, *mistakes: Mistake, everywhere: bool = True) -> set[Block]:
         """The wrong blocks that the mistakes reproduce on every sample, or none if `first` is not one.

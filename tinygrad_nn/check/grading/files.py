@@ -5,23 +5,21 @@ from __future__ import annotations
 import contextlib
 import io
 import os
-import random
 import re
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-import numpy as np
-
 from ...capture import definition_of
 from ...capture.imports import Imports, compile_file, run_module
 from ...ir import Line
-from ...randomness import manual_seed
-from ..programs.findings import Finding
+from ..problem import Problem
+from ..programs.findings import Finding, verified
 from ..programs.program import check_program
-from ..report import GradientError, Report, listed
-from ..user_code import CheckError, Function, place, raised
-from ..verification import verify
+from ..report import listed
+from ..user_code import CheckError, place, raised, seed_generators
+
+CASES = 20
 
 
 def parse(target: str) -> tuple[Path, str | None]:
@@ -46,9 +44,7 @@ def load(path: Path) -> ModuleType:
         if not number or any(sign in problem for sign in ("unicode error", "null bytes", "Non-UTF-8")):
             raise CheckError(f"{path} is not Python source in UTF-8 ({problem}). Save it as that.") from None
         raise CheckError(f"Syntax error at {place(Line(str(path), number))}: {problem}\n    {text}") from None
-    manual_seed(0)
-    np.random.seed(0)
-    random.seed(0)
+    seed_generators()
     try:
         return run_module(code)
     except (Exception, SystemExit) as error:
@@ -72,15 +68,7 @@ def member(module: ModuleType, name: str) -> Any:
     )
 
 
-def verified(cost: Function, by_hand: Function | None, inputs: Any) -> Report:
-    """As `verify`, but it returns the report of a wrong gradient too."""
-    try:
-        return verify(cost, by_hand, inputs=inputs)
-    except GradientError as error:
-        return error.report
-
-
-def check_alone(path: Path, name: str | None = None, needs_gradients: bool = True) -> Report:
+def check_alone(path: Path, name: str | None = None) -> Finding:
     """NAME stands for `by_hand`, or for a function that returns (J, gradient) where there is no `cost`."""
     with Imports(path).active():
         module = load(path)
@@ -91,10 +79,10 @@ def check_alone(path: Path, name: str | None = None, needs_gradients: bool = Tru
             cost = member(module, "cost")
             by_hand = member(module, name) if name else vars(module).get("by_hand")
         with contextlib.redirect_stdout(io.StringIO()):  # a cost that prints would do so thousands of times
-            report = verified(cost, by_hand, member(module, "inputs"))
-    if needs_gradients and by_hand is None and all(row.hand_error is None for row in report.rows):
+            finding = verified(name or "by_hand", Problem(cost, by_hand), member(module, "inputs"), CASES)
+    if finding.gradients and not finding.gradients.case.has_derivation:
         member(module, "by_hand")
-    return report
+    return finding
 
 
 def is_written_for_check(path: Path) -> bool:
@@ -114,7 +102,7 @@ def check_file(target: str, loss: str | None = None, seconds: float = 30) -> lis
     path, name = parse(target)
     try:
         if path.suffix.lower() != ".ipynb" and (name or not path.is_file() or is_written_for_check(path)):
-            return [Finding(name or "by_hand", check_alone(path, name))]
+            return [check_alone(path, name)]
         return check_program(path, loss, seconds)
     except CheckError as error:
         return [Finding(name or "by_hand", reason=str(error))]

@@ -1,73 +1,107 @@
-"""Checks a learner's derivation against the cost and the inputs in a teacher's file."""
+"""Reaches the verdict on one function in the grader's process, from the numbers that a submission returns."""
 
 from __future__ import annotations
 
-import math
-from pathlib import Path
-from types import ModuleType
-from typing import Any, NamedTuple
+import contextlib
+import copy
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 
-from ...capture.imports import Imports
 from ...capture.names import label
+from ...engine import Array
 from ..case import Case
 from ..claims import input_names, numeric_paths
 from ..comparison import checking
-from ..problem import Problem
-from ..report import Report, listed
-from ..user_code import CheckError, Function, NoGradientsError, parameters_of, raised
-from .files import load, member, parse, verified
+from ..diagnosis.messages import DESCRIPTIONS
+from ..differences import plain
+from ..gradients import Gradients, distance
+from ..report import Diagnosis, Report, Row, listed
+from ..user_code import CheckError, NoGradientsError
+from ..verdict import judged
+from .assignment import Task
+from .feedback import TOLERANCE, Mark, Reveal, wrong
+from .submission import decoded
 
-RIGHT, WRONG, UNCHECKED = 0, 1, 2  # also the command's exit status
-
-
-class Outcome(NamedTuple):
-    status: int
-    text: str  # one line, with the reason
-
-
-def case_of(cost: Function, by_hand: Function | None, inputs: Any) -> Case:
-    with checking(cost, by_hand):
-        return Case(Problem(cost, by_hand), inputs)
+Ask = Callable[..., dict[str, Array]]  # calls a method of the Submission, or raises CheckError
+FORWARD_TOLERANCE = 1e-6
+KINDS = {*DESCRIPTIONS, "mutation"}
 
 
-def check_against(target: str, reference: Path) -> Outcome:
-    """Loads both files, each with its own helper modules, and marks the learner's function."""
-    path, name = parse(target)
-    ours = Imports(reference)
-    theirs = Imports(path, ours.names)
-    with ours.active():
-        teacher = load(reference)
-    with theirs.active():
-        learner = load(path)
-    model_answer = vars(teacher).get("by_hand")
-    is_joint = model_answer is None and "by_hand" not in vars(learner) and "cost" in vars(learner)
-    by_hand = member(learner, name or ("cost" if is_joint else "by_hand"))
-    parameters_of(by_hand)  # refuses what is no function, before it is wrapped in one
-    with ours.active():
-        return marked(teacher, model_answer, theirs.active()(by_hand), is_joint)
+def mark(
+    task: Task, ask: Ask, reveal: Reveal, as_teacher: Callable[[], AbstractContextManager[None]]
+) -> Mark:
+    """The function is right if, on every case, its result and each gradient agree with the reference's."""
+    try:
+        for model in task.cases:
+            inputs = {name: model.given[name] for name in [*model.order, *model.given]}
+            answer = ask("answer", task.names, inputs)
+            if diagnosis := wrong_result(decoded(answer["values"]), model.value):
+                return explained(task, diagnosis, reveal, ask, inputs, model.value)
+            changed = {(list(inputs)[i], *keys): True for i, *keys in answer["changed"]}
+            with as_teacher(), checking(task.forward):
+                report = report_on(model, decoded(answer["gradients"]), changed)
+            if report.wrong:
+                text = f"The forward pass is right. The gradient of {listed(report.wrong)} is wrong."
+                return explained(task, Diagnosis("unknown", text, report.wrong[0]), reveal, ask, inputs)
+            required = task.required or [claim.name for claim in model.claims if model.has_derivation]
+            if missing := left_out(required, report):
+                raise NoGradientsError(f"No gradient is given for {listed(missing)}.")
+    except NoGradientsError as error:
+        return wrong(task.name, Diagnosis("missing-gradient", str(error)), reveal)
+    except CheckError as error:
+        return Mark(task.name, "unchecked", str(error))
+    except Exception as error:  # a submission can send anything
+        return Mark(task.name, "unchecked", f"Its answer could not be read ({type(error).__name__}).")
+    return Mark(task.name, "right", report.coverage())
 
 
-def marked(teacher: ModuleType, model_answer: Function | None, by_hand: Function, is_joint: bool) -> Outcome:
-    """It is right if it gives every required gradient. If `is_joint`, it must give the right cost too."""
-    report = verified(teacher.cost, by_hand, teacher.inputs)
-    if report.diagnosis is not None:
-        lines = report.diagnosis.text.partition("The mistake enters")[2].splitlines()[1:2]
-        sentences = [line.rstrip(":.") + "." for line in lines]
-        summary = f"{report.diagnosis.kind} at {report.diagnosis.where or report.wrong[0]}"
-        return Outcome(WRONG, ". ".join([summary, *sentences]))
-    model = case_of(teacher.cost, model_answer, report.inputs)
-    if is_joint:
-        ours = model.centre
-        theirs = case_of(by_hand, None, report.inputs).centre
-        if not math.isclose(ours, theirs, rel_tol=1e-6):
-            return Outcome(WRONG, f"The gradient is right, but the cost is {theirs:.6g} and not {ours:.6g}.")
-    required = vars(teacher).get("required") or [claim.name for claim in model.claims if model.has_derivation]
-    if missing := left_out(required, report):
-        return Outcome(WRONG, f"No gradient is given for {listed(missing)}.")
-    return Outcome(RIGHT, report.coverage())
+def wrong_result(values: list[Array], right: Array) -> Diagnosis | None:
+    """A right gradient of the wrong function is wrong. Axes of length 1 make no difference."""
+    for value in map(plain, values):
+        if not (gap := distance(value.squeeze(), right.squeeze())) <= FORWARD_TOLERANCE:
+            if value.squeeze().shape != right.squeeze().shape:
+                how = f"has shape {value.shape}, and not {right.shape}"
+            else:
+                how = (
+                    f"is off by {gap:.2g} of its largest entry"
+                    if right.size > 1
+                    else f"is {value.item():.7g}, and not {right.item():.7g}"
+                )
+            return Diagnosis(
+                "forward", f"The forward pass is wrong, whatever its gradient is.\nIts result {how}."
+            )
+    return None
 
 
-def left_out(required: list[str], report: Report) -> list[str]:
+def report_on(model: Case, returned: Array, changed: dict[tuple[object, ...], bool]) -> Report:
+    """The verdict on gradients that take the place of the teacher's own."""
+    case = copy.copy(model)
+    case.gradients, case.changed, case.has_derivation, case.unguarded_hands = returned, changed, True, {}
+    case.claims = case.find_claims()
+    for claim in case.claims:
+        claim.epsilon = TOLERANCE / 20  # the checker allows 20 times this
+    gradients = Gradients(case)
+    # Finite differences have checked the engine on this case, so they are needed only where it disagrees.
+    is_clear = all(
+        gradients.fits(claim, claim.hand) and not gradients.differs(claim) for claim in case.claims
+    )
+    if case.replay and is_clear and not changed:
+        return Report([Row(claim.name, ()) for claim in case.claims], case.inputs, left_out=case.left_out)
+    return judged(gradients)
+
+
+def explained(task: Task, diagnosis: Diagnosis, reveal: Reveal, ask: Ask, *args: object) -> Mark:
+    """Only the submission's process can say why. If it fails to, the verdict stands."""
+    found = wrong(task.name, diagnosis, reveal)
+    with contextlib.suppress(Exception):
+        answer = ask("explain", task.names, *args)
+        if answer["diagnosis"] and answer["diagnosis"]["kind"] in KINDS:
+            found = wrong(task.name, Diagnosis(**answer["diagnosis"]), reveal)
+        found.page = dict(answer["page"])
+    return found
+
+
+def left_out(required: Sequence[str], report: Report) -> list[str]:
     """The required names that the report lacks. The name of a list or a dict stands for all its entries."""
     given = [row.name for row in report.rows]
     inputs = input_names(numeric_paths(report.inputs))
@@ -80,12 +114,3 @@ def left_out(required: list[str], report: Report) -> list[str]:
             entry for entry in entries or [name] if {entry, entry.partition("[")[0]}.isdisjoint(given)
         ]
     return missing
-
-
-def outcome_for(target: str, reference: Path) -> Outcome:
-    """As `check_against`, but any error becomes an outcome."""
-    try:
-        return check_against(target, reference)
-    except BaseException as error:
-        text = str(error) if isinstance(error, CheckError) else raised("It", error)
-        return Outcome(WRONG if isinstance(error, NoGradientsError) else UNCHECKED, text.splitlines()[0])

@@ -2,14 +2,11 @@
 
 from __future__ import annotations
 
-import os
 import re
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import asdict
 from itertools import takewhile
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -38,6 +35,7 @@ class Finding(NamedTuple):
     name: str  # such as "training loop", or that of a function
     report: Report | None = None
     reason: str | None = None  # why there is no report
+    gradients: Gradients | None = None  # on the last inputs that were tried
 
     @property
     def verdict(self) -> str:
@@ -55,28 +53,8 @@ class Finding(NamedTuple):
     def summary(self) -> tuple[str | None, ...]:
         return self.name, self.verdict, getattr(self.report, "subject", None)
 
-    def text(self, is_named: bool = False) -> str:
-        return f"{self.name}: " * is_named + (
-            f"Not checked. {self.reason}" if self.report is None else str(self.report)
-        )
-
-    def as_json(self, file: Path) -> dict[str, Any]:
-        """A file beside the checked one is named as the user would name it."""
-        diagnosis = None if self.report is None else self.report.diagnosis
-        mistake = diagnosis and asdict(diagnosis)
-        if mistake and mistake["file"]:
-            path, _, cell = mistake["file"].partition(", cell ")
-            mistake |= {
-                "file": str(file.parent / os.path.relpath(path, file.resolve().parent)),
-                "cell": int(cell) if cell else None,
-            }
-        return {
-            "file": str(file),
-            "name": self.name,
-            "verdict": self.verdict,
-            "reason": self.reason,
-            "mistake": mistake,
-        }
+    def text(self) -> str:
+        return f"Not checked. {self.reason}" if self.report is None else str(self.report)
 
 
 class Growth(NamedTuple):
@@ -140,6 +118,12 @@ def misfit(problem: Problem, report: Report) -> tuple[bool, float, bool, float]:
     return not report.ok, share, not report.rows[0].ok, 0 if problem.is_step else min(report.error, 0.05)
 
 
+def verified(name: str, problem: Problem, inputs: object, count: int) -> Finding:
+    verification = Verification(problem, inputs, count, 0)
+    with checking(problem.cost, problem.by_hand):
+        return Finding(name, verification.run(), gradients=verification.gradients)
+
+
 def checked(name: str, readings: Iterable[tuple[Problem, Inputs]]) -> Finding:
     """Code may be read in several ways, as with two losses. It is checked in the way that suits it best."""
     scored: list[tuple[object, int, Problem, Inputs]] = []
@@ -154,8 +138,7 @@ def checked(name: str, readings: Iterable[tuple[Problem, Inputs]]) -> Finding:
             errors.append(error)
     for _, _, problem, inputs in sorted(scored)[:1]:
         try:
-            with checking(problem.cost, problem.by_hand):
-                return Finding(name, Verification(problem, inputs, CASES, 0).run())
+            return verified(name, problem, inputs, CASES)
         except CheckError as error:
             errors.insert(0, error)
     # An error that the user's code raised is given last, because it may be due to our inputs.

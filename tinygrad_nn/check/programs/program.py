@@ -6,7 +6,6 @@ import contextlib
 import functools
 import inspect
 import itertools
-import random
 import re
 import time
 from collections import Counter
@@ -20,15 +19,14 @@ import scipy.optimize
 
 from ...capture import user_line
 from ...capture.editing import LoopBody, running_loops
-from ...capture.isolation import isolated, redirected
+from ...capture.isolation import isolated
 from ...capture.origins import file_of, is_local
 from ...capture.scripts import Script, cells_of
 from ...capture.taps import Site, Taps
 from ...engine import Array
-from ...randomness import manual_seed
 from ..problem import Inputs, Problem
 from ..report import listed
-from ..user_code import CheckError, Function, described
+from ..user_code import CheckError, Function, described, seed_generators
 from .courses import ROWS, on_our_inputs, recognised, vocabulary
 from .findings import NO_DATA, OURS, Finding, Growth, broadcast, checked, first_look, why_unchecked
 from .losses import Loss
@@ -112,9 +110,6 @@ class Program(Taps):
 
     def has_a_repair(self) -> bool:
         return any(map(Finding.is_repaired, self.findings))
-
-    def path(self, site: Any, x: Any) -> Any:
-        return redirected(x)
 
     @contextlib.contextmanager
     def checking(self) -> Iterator[None]:
@@ -203,9 +198,7 @@ class Program(Taps):
         optimisers: dict[str, Any] = {
             name: functools.partial(self.minimize, getattr(scipy.optimize, name)) for name in OPTIMISERS
         }
-        manual_seed(0)
-        np.random.seed(0)
-        random.seed(0)
+        seed_generators()
         with isolated(), patch.multiple(scipy.optimize, **optimisers):
             for file, source in cells:
                 self.script.run(file, source, variables)
@@ -279,7 +272,7 @@ def check_program(path: Path, loss: str | None = None, seconds: float = 30) -> l
     cells = list(cells_of(path))
     for directory in dict.fromkeys([path.resolve().parent, Path.cwd()]):
         program = Program(loss, seconds)
-        with program.script.main(path, directory) as variables:
+        with program.script.main(path, directory, Path(directory.anchor)) as variables:
             findings = program.run(cells, variables)
         if NO_DATA not in str(findings[0].reason):
             break

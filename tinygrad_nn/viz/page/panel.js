@@ -13,11 +13,12 @@ function comparisonBox({ name, differs, yours, right }) {
 }
 
 function inputsPanel(graph) {
-  const result = graph.units.findLast((unit) => !unit.members).name;
+  const { name, shape } = graph.units.findLast((unit) => !unit.members);
+  const meaning = shape.every((length) => length === 1) ? `∂${name}/∂x` : `the cost's gradient in x, and ∇${name} is given`;
   return [
     element("h2", "", "The inputs"),
     element("p", "", "Press Next or the right arrow key. The forward pass computes each value. Then the backward pass "
-      + `applies the chain rule, from the last value to the first. ∇x stands for ∂${result}/∂x. `
+      + `applies the chain rule, from the last value to the first. ∇x stands for ${meaning}. `
       + "A button with + unfolds a loop, a module or a line of code."),
     figures(graph.units.filter((unit) => !unit.members && !unit.formula), "value"),
   ];

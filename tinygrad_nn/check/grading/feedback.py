@@ -1,0 +1,110 @@
+"""What a learner is told about one thing that was checked, as plain data."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from dataclasses import asdict, dataclass, field, replace
+from typing import Literal
+
+import numpy as np
+
+from ...engine import Array
+from ...ir import Line, Value
+from ...viz.computation import Call
+from ...viz.folding import Folding
+from ...viz.stepping import Data, graph_of, numbers
+from ..diagnosis.evidence import blocks_of
+from ..gradients import Gradients, distance
+from ..programs.findings import Finding
+from ..report import Diagnosis
+from ..user_code import place
+from .files import parse
+
+TOLERANCE = 1e-5  # of a gradient in grading, relative to its largest entry. It allows for guards such as 1e-8
+Reveal = Literal["where", "why", "repair"]
+
+
+@dataclass
+class Mark:
+    name: str
+    verdict: str  # "right", "wrong" or "unchecked"
+    text: str = ""
+    mistake: Diagnosis | None = None
+    page: Data = field(default_factory=dict)  # the graph and the comparisons
+    points: float | None = None  # that a right answer earns, if it is graded
+
+    @property
+    def score(self) -> float:
+        return (self.points or 0) * (self.verdict == "right")
+
+    def line(self) -> str:
+        """Its text on one short line, with nothing that a terminal would act on."""
+        return " ".join("".join(c if c.isprintable() else " " for c in self.text[:400]).split())
+
+    def as_json(self, target: str) -> Data:
+        """A file beside the checked one is named as the user would name it."""
+        file, mistake = parse(target)[0], self.mistake and asdict(self.mistake)
+        if mistake and mistake["file"]:
+            path, _, cell = str(mistake["file"]).partition(", cell ")
+            mistake["file"] = str(file.parent / os.path.relpath(path, file.resolve().parent))
+            mistake["cell"] = int(cell) if cell.isdecimal() else None
+        reason = self.text if self.verdict == "unchecked" else None
+        points = {} if self.points is None else {"score": self.score, "max_score": self.points}
+        found = {"name": self.name, "verdict": self.verdict, "reason": reason, "mistake": mistake}
+        return {"file": str(file), **found, **points}
+
+
+def revealed(diagnosis: Diagnosis, reveal: Reveal) -> Diagnosis:
+    """The first line of a diagnosis says where, the second says why, and the others give the repair."""
+    where, why, *_ = *diagnosis.text.splitlines(), ""
+    if reveal == "why":
+        return replace(diagnosis, text=f"{where}\n{why.rstrip(':.')}." if why else where, repair=None)
+    if reveal == "where":
+        line = f" See {place(Line(diagnosis.file, diagnosis.line or 0))}." if diagnosis.file else ""
+        return replace(diagnosis, kind="withheld", text=where + line, repair=None)
+    return diagnosis
+
+
+def wrong(name: str, diagnosis: Diagnosis, reveal: Reveal) -> Mark:
+    diagnosis = revealed(diagnosis, reveal)
+    return Mark(name, "wrong", str(diagnosis.text), diagnosis)
+
+
+def mark_of(finding: Finding, reveal: Reveal) -> Mark:
+    if (report := finding.report) is None:
+        return Mark(finding.name, "unchecked", str(finding.reason))
+    mark = Mark(finding.name, finding.verdict, report.verdict())
+    mark = wrong(finding.name, report.diagnosis, reveal) if report.diagnosis else mark
+    return replace(mark, text=report.heading() + mark.text)
+
+
+def page_of(gradients: Gradients, reveal: Reveal, has_graph: bool = True, right_value: Array = None) -> Data:
+    """The learner's gradients beside the right ones, or else their result beside the `right_value`."""
+    if reveal == "where":
+        return {}
+    case, replay = gradients.case, gradients.case.replay
+    root = replay and replay.outputs[0]
+    graph, ids = [], dict[Value | None, int]()
+    if replay and root and has_graph:
+        with contextlib.suppress(ValueError):  # it is too large to step through
+            call = Call(replay.recording, root, case.parameters_in(replay.recording), case.upstream)
+            graph = graph_of(Folding(call, None, True), has_rules=reveal == "repair")
+            ids = {value: i for i, value in enumerate(call.users)}
+
+    def comparison(name: str, value: Value | None, which_pass: str, yours: Array, right: Array) -> Data:
+        gap = distance(yours, right)
+        worst = int(np.argmax(abs(yours - right))) if 0 < gap < np.inf else 0
+        both = {"yours": numbers(yours, worst), "right": numbers(right, worst)}
+        return {"name": name, "node": ids.get(value), "pass": which_pass, "differs": gap > TOLERANCE, **both}
+
+    if right_value is not None:
+        comparisons = [comparison("result", root, "forward", case.value, right_value)]
+    else:
+        comparisons = [
+            comparison(f"∇{block.name}", block.value, "backward", block.of(hand), block.of(engine))
+            for claim in gradients.claims
+            if (hand := gradients.hand(claim)) is not None and (engine := gradients.engine(claim)) is not None
+            for block in blocks_of(claim, replay)
+        ]
+    return {"graph": graph, "comparisons": comparisons}
