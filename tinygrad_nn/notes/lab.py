@@ -3,7 +3,7 @@
 import io
 import math
 import zlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, SupportsFloat
 
@@ -19,6 +19,8 @@ from tinygrad_nn.notes.plain import Array
 from tinygrad_nn.notes.training import Trainer
 from tinygrad_nn.randomness import generator
 from tinygrad_nn.viz import Picture
+from tinygrad_nn.viz.drawing import call_of, page_of
+from tinygrad_nn.viz.folding import Folding
 from tinygrad_nn.viz.plots import plot_curves, plot_images
 
 Control = tuple[str, SupportsFloat]  # a case where the claim should not be true, and what it measures
@@ -31,6 +33,7 @@ class Exhibit:
     caption: str
     svg: bytes = b""
     text: str = ""
+    page: str = ""  # that steps through a computation
     classes: str = ""  # for the style sheet
 
 
@@ -131,6 +134,11 @@ class Lab:
     def drawing(self, caption: str, picture: Picture, wide: bool = False) -> None:
         classes = "drawing wide" if wide else "drawing"
         self._outcome.exhibits.append(Exhibit(caption, picture.svg().encode(), classes=classes))
+
+    def steps(self, caption: str, cost: Callable[..., Array], **inputs: Array) -> None:
+        """Adds a page that steps through the cost's forward pass and its backward pass."""
+        page = page_of(Folding(call_of(cost, inputs), None, True))
+        self._outcome.exhibits.append(Exhibit(caption, page=page, classes="wide"))
 
     def message(self, caption: str, text: str) -> None:
         self._outcome.exhibits.append(Exhibit(caption, text=text))

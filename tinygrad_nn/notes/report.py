@@ -1,4 +1,4 @@
-"""The report: one page that holds its own styles, formulas and pictures, and needs no network or script."""
+"""The report: one page that holds its own styles, formulas and pictures, and needs no network."""
 
 import base64
 import inspect

@@ -9,6 +9,7 @@ import numpy as np
 from ..capture.names import Recording
 from ..engine import Array, Mode, Tensor, backpropagate, wrap
 from ..formulas.idioms import with_idioms
+from ..formulas.known import CAST
 from ..ir import Line, Program, Step, Value
 from ..ops.conversions import host_values
 
@@ -44,6 +45,12 @@ def gradients_in(tensors: dict[Value, Tensor], root: Value, seed: Array) -> dict
     return {value: found[x._node] for value, x in tracked.items() if x._node in found}  # type: ignore[index]
 
 
+def is_a_copy(step: Step, is_users: bool) -> bool:
+    """Whether it is a cast that changes nothing, or a step of our own that leaves a value as it was."""
+    [x, *others] = step.operands
+    return (step.op is CAST or not is_users) and not others and np.array_equal(x.example, step.out.example)
+
+
 class Computation:
     """The steps that lead to `root`. `varying` holds the values that depend on a parameter."""
 
@@ -52,7 +59,9 @@ class Computation:
     def __init__(self, program: Program, root: Value, parameters: Iterable[Value]) -> None:
         self.program, self.root = program, root
         self.varying = program.downstream(parameters)
-        self.users: dict[Value, list[Value]] = {}  # of every value, oldest first
+        self.users: dict[Value, list[Value]] = (
+            {} if program.steps else {root: []}
+        )  # of every value, oldest first
         for step in program.steps:
             for operand in step.operands:
                 self.users.setdefault(operand, []).append(step.out)
@@ -86,7 +95,15 @@ class Call(Computation):
         self, recording: Recording, root: Value, parameters: Collection[Value], upstream: Array = 1.0
     ) -> None:
         with Mode(True, None), np.errstate(all="ignore"):
-            super().__init__(with_idioms(recording.program, root, []), root, parameters)
+            program = with_idioms(recording.program, root, [])
+        originals: dict[Value, Value] = {}  # of the copies, which would only lengthen the drawing
+        for step in program.steps:
+            step.become(step.op, step.args_with(lambda value: originals.get(value, value)))
+            if is_a_copy(step, is_users=bool(recording.stacks.get(step))):
+                originals[step.out] = step.operands[0]
+                step.operands[0].name = step.operands[0].name or step.out.name
+        root = originals.get(root, root)
+        super().__init__(program.needed_for([root]), root, parameters)
         self.stacks, self.parameters, self.upstream = recording.stacks, parameters, upstream
         self.root_name = root.name = root.name or "result"
 

@@ -39,9 +39,13 @@ def draw(
     picture = Drawing(folding).picture()
     if path is None or Path(path).suffix.lower() != ".html":
         return picture.write(path)
-    picture.page = stepping.render("The computation, step by step", [{"graph": stepping.graph_of(folding)}])
+    picture.page = page_of(folding)
     Path(path).write_text(picture.page, encoding="utf-8")
     return picture
+
+
+def page_of(folding: Folding) -> str:
+    return stepping.render("The computation, step by step", [{"graph": stepping.graph_of(folding)}])
 
 
 def call_of(cost: Callable[..., Array], inputs: dict[str, Array]) -> Call:

@@ -84,19 +84,26 @@ def page_of(gradients: Gradients, reveal: Reveal, has_graph: bool = True, right_
     if reveal == "where":
         return {}
     case, replay = gradients.case, gradients.case.replay
-    root = replay and replay.outputs[0]
-    graph, ids = [], dict[Value | None, int]()
-    if replay and root and has_graph:
+    root, graph, ids = None, [], dict[Value | None, int]()
+    if replay and has_graph:
         with contextlib.suppress(ValueError):  # it is too large to step through
-            call = Call(replay.recording, root, case.parameters_in(replay.recording), case.upstream)
+            call = Call(
+                replay.recording, replay.outputs[0], case.parameters_in(replay.recording), case.upstream
+            )
             graph = graph_of(Folding(call, None, True), has_rules=reveal == "repair")
-            ids = {value: i for i, value in enumerate(call.users)}
+            root, ids = call.root, {value: i for i, value in enumerate(call.users)}
 
     def comparison(name: str, value: Value | None, which_pass: str, yours: Array, right: Array) -> Data:
         gap = distance(yours, right)
         worst = int(np.argmax(abs(yours - right))) if 0 < gap < np.inf else 0
         both = {"yours": numbers(yours, worst), "right": numbers(right, worst)}
-        return {"name": name, "node": ids.get(value), "pass": which_pass, "differs": gap > TOLERANCE, **both}
+        return {
+            "name": name,
+            "node": ids.get(value),
+            "pass": which_pass,
+            "differs": gap > TOLERANCE or right is right_value,
+            **both,
+        }
 
     if right_value is not None:
         comparisons = [comparison("result", root, "forward", case.value, right_value)]

@@ -15,6 +15,7 @@ from tinygrad_nn.notes import ex4
 from tinygrad_nn.notes.claims import at_most, exactly, near
 from tinygrad_nn.notes.derivation import Derivation
 from tinygrad_nn.notes.lab import Lab
+from tinygrad_nn.notes.lessons.backprop import theta_cost
 from tinygrad_nn.notes.measures import largest_difference, outputs
 from tinygrad_nn.notes.plain import Array, cross_entropy, sigmoid
 from tinygrad_nn.viz.plots import plot_surface
@@ -128,6 +129,14 @@ def run(lab: Lab) -> None:
     lab.drawing(
         "XNOR, given (1, 1): the hidden units are AND and NOR.",
         tn.draw_network([[AND, NOR], [OR]], x=[1, 1], y=[1]),
+    )
+    lab.steps(
+        "Step through XNOR on (1, 1), whose target is 1. With one example, each ∇z is the δ of the notes.",
+        theta_cost,
+        Theta1=np.array([AND, NOR]),
+        Theta2=np.array([OR]),
+        X=CORNERS[3:],
+        Y=np.ones((1, 1)),
     )
     lab.figure(
         "The XNOR network’s output is 1 in two opposite corners. No single line cuts off both.",

@@ -6,10 +6,12 @@ function figures(units, key, prefix = "") {
 }
 
 function comparisonBox({ name, differs, yours, right }) {
+  const rounded = (numbers) => String(numbers?.cells.flat().map((x) => x.toPrecision(2)));
+  const digits = differs && rounded(yours) === rounded(right) ? 7 : 3; // enough to show the difference
   return element("div", `comparison ${differs ? "wrong" : "right"}`,
     element("p", "", `Your ${name} ${differs ? "differs from the right one" : "is right"}.`),
     element("div", "arrays",
-      yours && arrayFigure("yours", yours, differs && right, 4), right && arrayFigure("right", right, null, 4)));
+      yours && arrayFigure("yours", yours, differs && right, digits), right && arrayFigure("right", right, null, digits)));
 }
 
 function inputsPanel(graph) {
@@ -46,10 +48,10 @@ function backwardPanel(graph, { unit, targets, completed, comparisons, uses }) {
     return element("div", "",
       element("h3", "", `∇${target.name}${formula}`),
       text && !formula && element("p", "", `This rule is too long to show.${unit.members ? " Unfold the line to see its parts." : ""}`),
+      ...own.map(comparisonBox),
       element("div", "arrays",
         isShared && share && arrayFigure("this term", share),
-        hasTotal && arrayFigure(`∇${target.name}${isShared ? ", the sum" : ""}`, target.gradient)),
-      ...own.map(comparisonBox));
+        hasTotal && arrayFigure(`∇${target.name}${isShared ? ", the sum" : ""}`, target.gradient)));
   };
   const differs = (target) => comparisons.some((each) => each.differs && each.node === target.id);
   return [
