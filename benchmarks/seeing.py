@@ -115,7 +115,7 @@ def explain():
     from tinygrad_nn.formulas import tidying
 
     def ours(inputs):
-        tidying.opened_and_factored.cache_clear()
+        tidying.tidy.cache_clear()
         explanation = tn.explain(cost, **inputs)
         return str(explanation), explanation.source
 

@@ -190,7 +190,7 @@ def test_whose_gradients_are_shown():
     ("cost", "error", "message"),
     [
         (lambda W: W * 2, ValueError, r"one number.*shape \(3, 2\)"),
-        (lambda W: (np.sum(W), W), ValueError, "Return J alone"),
+        (lambda W: (W, np.sum(W)), ValueError, r"Return J or \(J, gradient\)"),
         (
             lambda W: np.sum(W.numpy() * W),
             TypeError,

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from types import FrameType
 from typing import Any, NamedTuple
 
-from ..engine import Op, Tensor, interpreting
+from ..engine import Array, Op, Tensor, interpreting, is_array
 from ..ir.program import Line, Program, Step, Value
 from ..trees import BRANCHES, children, map_leaves
 from .frames import NewFrames, line_at, locals_of
@@ -56,6 +56,7 @@ class Recording:
     stacks: dict[Step, tuple[Line, ...]]  # the user's running lines, innermost first
     leaks: list[tuple[Value, Line | None]]  # values that left the graph, as by np.matrix(W)
     decisions: list[Value]  # values that the code branched on, or used as an index
+    arrays: dict[str, Array]  # the locals that held plain arrays, which the program has as constants
 
 
 class NamingRecorder(Recorder):
@@ -71,12 +72,15 @@ class NamingRecorder(Recorder):
         self.stacks: dict[Step, tuple[Line, ...]] = {}
         self.leaks: list[tuple[Value, Line | None]] = []
         self.decisions: list[Value] = []
+        self.arrays: dict[str, Array] = {}
 
     def note(self, frame: FrameType, path: Path, x: Any) -> None:
         """Notes that a variable holds x, if that is one of the program's values."""
         if isinstance(x, Tensor) and id(x._array) in self.values:
             key = self.depths[frame], id(frame.f_code), path
             self.held.setdefault(key, {})[self.values[id(x._array)][1]] = None
+        elif is_array(x):
+            self.arrays[label(path)] = x
 
     def call(self, op: Op, args: tuple[Any, ...]) -> Any:
         if not any(isinstance(arg, Tensor) for arg in args):
@@ -167,4 +171,5 @@ def record(
         recorder.stacks,
         recorder.leaks,
         recorder.decisions,
+        recorder.arrays,
     )

@@ -107,6 +107,11 @@ def reducing_lists(original: Callable[..., Any]) -> Callable[..., Any]:
     return lambda x, *args, **kwargs: original(stack_nested(x) if holds_tensor(x) else x, *args, **kwargs)
 
 
+def sum_of_rows(items: Any, /, start: Any = 0) -> Any:
+    """Python's `sum`, which takes one step for a Tensor, and not one for each of its rows."""
+    return start + items.sum(0) if isinstance(items, Tensor) and items.ndim else sum(items, start)
+
+
 @functools.cache
 def replacements() -> dict[int, Any]:
     """The replacements that any recording can use, by the identity of what each one replaces."""
@@ -120,6 +125,7 @@ def replacements() -> dict[int, Any]:
             id(reduce): reducing_lists(reduce)
             for reduce in (np.sum, np.mean, np.max, np.min, np.prod, np.squeeze, np.transpose)
         },
+        id(sum): sum_of_rows,
         id(np.c_): Joiner(np.c_, np.column_stack),
         id(np.r_): Joiner(np.r_, np.concatenate),
     }
@@ -166,7 +172,14 @@ def tracing_numpy(
 ) -> contextlib.AbstractContextManager[None]:
     """A block in which the function's names for NumPy are replaced and, with `arrays`, its arrays too."""
 
+    def hashed(x: Tensor) -> int:
+        """A label is a key by its value, as in `set(y)`, and any other Tensor by its identity."""
+        is_label = not x.shape and x.dtype.kind in "iub" and interpreter in interpreters()
+        return hash(int(x)) if is_label else object.__hash__(x)
+
     def changes() -> Iterator[tuple[Place, Any]]:
+        if arrays:
+            yield Place(Tensor, "__hash__", True), hashed
         for place, thing in Variables(function).found:
             is_numbers = arrays and type(thing) is np.ndarray and thing.dtype.kind in "fiub"
             new = Tensor(thing) if is_numbers else replacement(thing, interpreter)

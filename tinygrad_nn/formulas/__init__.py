@@ -3,7 +3,7 @@
 | stage | modules |
 | --- | --- |
 | record the cost and its backward pass | inputs, tracing, idioms |
-| replace the sizes with symbols | resizing, sizes, shrinking, watching, conditions |
+| replace the sizes with symbols | resizing, sizes, fitting, shrinking, watching, conditions |
 | gather the results as one program | analysis |
 | turn each op into a formula | atoms, algebra, indexing, assumptions, tidying, known |
 | divide the formulas into named lines | derivation |

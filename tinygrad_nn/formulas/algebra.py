@@ -5,7 +5,6 @@ of a mean stays a scalar, and it can be moved out of every linear op that follow
 """
 
 import functools
-import itertools
 import operator
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -14,10 +13,9 @@ import numpy as np
 import sympy
 
 from .. import ops
-from ..engine import Array, Axis, Op, axes_of, by_op, shape_with_ones
+from ..engine import Axis, Op, axes_of, by_op, shape_with_ones
 from ..ops.creation import full_like_op
 from ..ops.elementwise import cast, detach, identity, where_op
-from ..ops.networks.losses import sum_of_squares
 from ..ops.products import linear
 from ..ops.reductions import mean_op, sum_op
 from ..ops.shapes import broadcast_to_op, is_in_order, reshape_op, transpose_op
@@ -36,6 +34,7 @@ ARITHMETIC: dict[Op, Callable[..., Expr]] = by_op({
     ops.reciprocal: lambda x: 1 / x,
 })  # fmt: skip
 Rules = dict[Any, Callable[..., Expr | None]]  # by Op, or by the Kind of a constant
+Note = tuple[Any, ...]  # a sentence, whose parts are text and formulas
 
 
 class Term(NamedTuple):
@@ -48,11 +47,6 @@ class Term(NamedTuple):
     @property
     def ndim(self) -> int:
         return len(self.shape)
-
-
-def same(one: Shape, other: Shape) -> bool:
-    """Whether two shapes are equal for all values of the sizes."""
-    return len(one) == len(other) and all(sympy.expand(a - b) == 0 for a, b in zip(one, other, strict=True))
 
 
 def padded(shape: Shape, rank: int) -> Shape:
@@ -71,18 +65,16 @@ class Algebra:
     returns None, the formula is a plain call of the op.
     """
 
-    def __init__(self, sizes: dict[Atom, int]) -> None:
-        self.sizes = sizes  # their values in the example
+    def __init__(self) -> None:
         self.calls: dict[Any, Atom] = {}
-        self.examples: dict[Atom, Array] = {}  # the values of the inputs
-        self.assumptions: dict[str, None] = {}
+        self.assumptions: dict[Note, None] = {}
         self.simplifying = False  # the forward pass stays as the user wrote it
         self.out = Term(ZERO, ())  # the shape and the kind of the current op's result
         self.rules: Rules = {
             Kind.FULL: number,
             Kind.ARANGE: self.on_arange,
-            Kind.EYE: lambda: self.call(Kind.EYE, *self.out.shape),
-            Kind.TRI: lambda: self.call(Kind.TRI, *self.out.shape),
+            Kind.EYE: functools.partial(self.call, Kind.EYE),
+            Kind.TRI: functools.partial(self.call, Kind.TRI),
         }
         self.rules |= by_op({
             full_like_op: lambda _, value, *settings: number(value),
@@ -98,12 +90,13 @@ class Algebra:
             linear: self.on_linear,
             sum_op: self.on_sum,
             mean_op: functools.partial(self.on_sum, op=known.MEAN),
-            sum_of_squares: lambda x, scale: number(scale) * self.on_sum(Term(self.numeric(x) ** 2, x.shape)),
         })  # fmt: skip
 
     def apply(self, op: Any, args: tuple[Any, ...], shape: Shape, kind: str) -> Term:
         """Returns the result of an op, or a constant of some Kind. Arrays among the arguments are Terms."""
         self.out = Term(ZERO, shape, kind)
+        if 0 in shape:  # np.insert at an end leaves an empty piece
+            return self.out
         if op in ARITHMETIC and kind != "b":
             expr = ARITHMETIC[op](*map(self.numeric, args))
             expr = self.merged(expr) if op is known.ADD else self.as_outer_product(expr)
@@ -115,10 +108,7 @@ class Algebra:
         """Returns the one atom for this call. By default it has the shape and kind of the current result."""
         shape = self.out.shape if shape is None else shape
         kind = kind or self.out.kind
-        key = op, repr(operands), shape, kind
-        if key not in self.calls:
-            self.calls[key] = Atom(op, operands, shape, kind)
-        return self.calls[key]
+        return self.calls.setdefault((op, repr(operands), shape, kind), Atom(op, operands, shape, kind))
 
     def plain_call(self, op: Op, args: tuple[Any, ...]) -> Atom:
         """Returns the atom for an op that no identity applies to. Random calls are never merged."""
@@ -148,9 +138,9 @@ class Algebra:
     def expanded(self, x: Term) -> Expr:
         """Returns a formula that has the term's full shape."""
         expr = self.simplified(x.expr)
-        if same(shape_of(expr), x.shape):
+        if shape_of(expr) == x.shape:
             return expr
-        is_reshaped = shape_of(expr) and same(padded(shape_of(expr), x.ndim), x.shape)
+        is_reshaped = shape_of(expr) and padded(shape_of(expr), x.ndim) == x.shape
         if is_reshaped or x.kind != "f":
             op = known.RESHAPE if is_reshaped else known.BROADCAST_TO
             return self.call(op, expr, x.shape, shape=x.shape, kind=x.kind)
@@ -169,19 +159,17 @@ class Algebra:
 
     def merged(self, x: Expr) -> Expr:
         """Rewrites a sum of two `where`s with the same condition as one."""
-        match list(map(split, x.args)) if x.is_Add and len(x.args) == 2 else None:
+        match list(map(split, sympy.Add.make_args(x))):
             case [a, Atom(known.WHERE, (test, p, q))], [b, Atom(known.WHERE, (other, r, s))] if test == other:
                 return self.choice(test, a * p + b * r, a * q + b * s)
         return x
 
     def as_outer_product(self, x: Expr) -> Expr:
         """Rewrites u[:, None] * v as an outer product."""
-        if not (self.simplifying and x.is_Mul and self.out.ndim == 2):
-            return x
-        scalar, rest = split(x)
-        for pair in itertools.permutations(rest.args) if rest.is_Mul and len(rest.args) == 2 else ():
-            match pair:
-                case Atom(known.RESHAPE, (u, (n, 1))), v if shape_of(u) == (n,) and rank_of(v) == 1:
+        if self.simplifying and x.is_Mul:
+            scalar, rest = split(x)
+            match sorted(sympy.Mul.make_args(rest), key=rank_of):
+                case v, Atom(known.RESHAPE, (u, (_, 1))) if rank_of(u) == rank_of(v) == 1:
                     return scalar * self.call(Kind.OUTER, u, v, shape=shape_of(rest))
         return x
 
@@ -193,36 +181,35 @@ class Algebra:
         return self.on_reshape(Term(vector, (length,), "i"))
 
     def on_cast(self, x: Term, dtype: Any) -> Expr:
-        match self.out.kind, x.expr:
-            case "b", source if x.kind == "b":
-                return source
-            case kind, _ if kind == x.kind or (kind == "f" and x.kind != "u"):
+        match x.kind, self.out.kind, x.expr:
+            case ("b", "b", mask) | (_, "b", Atom(Kind.INDICATOR, (mask,)) | Atom(known.WHERE, (mask, 1, 0))):
+                return mask
+            case _, "b", Atom(known.WHERE, (mask, 0, 1)):
+                return self.call(known.LOGICAL_NOT, mask, shape=mask.shape)
+            case _, "b", sympy.Number():
+                return ONE if x.expr else ZERO
+            case ("f" | "i" | "b", "f", _) | ("i", "i", _) | ("u", "u", _):
                 return self.numeric(x)
-            case "b", source if source.is_number:
-                return ONE if source else ZERO
-            case "b", Atom(Kind.INDICATOR, (condition,)) | Atom(known.WHERE, (condition, 1, 0)):
-                return condition
-            case "b", Atom(known.WHERE, (condition, 0, 1)):
-                return self.call(known.LOGICAL_NOT, condition, shape=condition.shape)
         return self.call(known.CAST, self.expanded(x), np.dtype(dtype).name)
 
-    def on_power(self, x: Term | float, y: Term | float) -> Expr | None:
+    def on_power(self, x: Term | float, y: Term | float) -> Expr:
         base = self.numeric(x)
         exponent = self.numeric(y)
-        return None if shape_of(exponent) or base.is_number else base**exponent
+        if shape_of(exponent) or base.is_number:
+            return self.call(known.POWER, base, exponent, shape=shape_of(base, exponent))
+        return base**exponent
 
     def on_exp(self, x: Term) -> Expr | None:
-        inner = resolved(x.expr)
-        return self.call(known.SOFTMAX, *inner.operands) if head(inner) is known.LOG_SOFTMAX else None
+        match resolved(x.expr):
+            case Atom(known.LOG_SOFTMAX, operands, shape=shape):
+                return self.call(known.SOFTMAX, *operands, shape=shape)
+        return None
 
     def on_or(self, *args: Term | bool) -> Expr | None:
-        """Simplifies a | True, a | ~a and a | a, which the masks of the backward pass produce."""
+        """Simplifies a | True and a | ~a, which the masks of the backward pass produce."""
         sides = [side.expr for side in args if isinstance(side, Term) and side.kind == "b"]
-        if ONE in sides or any(
-            head(side) is known.LOGICAL_NOT and side.operands[0] in sides for side in sides
-        ):
-            return ONE
-        return sides[0] if len(sides) == 2 and sides[0] == sides[1] else None
+        opposites = [side.operands[0] for side in sides if head(side) is known.LOGICAL_NOT]
+        return ONE if {ONE, *opposites} & set(sides) else None
 
     def on_where(self, condition: Term | bool, x: Term | float, y: Term | float) -> Expr | None:
         if self.out.kind != "f" or not isinstance(condition, Term):
@@ -231,15 +218,16 @@ class Algebra:
 
     def choice(self, condition: Expr, x: Expr, y: Expr) -> Expr:
         """Returns where(condition, x, y), with the scalars that both branches share moved in front."""
-        if condition.is_number:
-            return x if condition else y
-        if head(condition) is known.LOGICAL_NOT:
-            condition, x, y = condition.operands[0], y, x
+        match condition:
+            case sympy.Number():
+                return x if condition else y
+            case Atom(known.LOGICAL_NOT, (opposite,)):
+                return self.choice(opposite, y, x)
 
         def decided(branch: Expr, side: int) -> Expr:
             """Inside a branch, the outcome of the same condition is already known."""
             inner = [a for a in branch.free_symbols if a.op is known.WHERE and a.operands[0] == condition]
-            return self.simplified(branch.xreplace({atom: atom.operands[side] for atom in inner}))
+            return branch.xreplace({atom: atom.operands[side] for atom in inner})
 
         x = decided(x, 1)
         y = decided(y, 2)
@@ -255,7 +243,7 @@ class Algebra:
     def on_reshape(self, x: Term, _: Shape = ()) -> Expr:
         shape = self.out.shape
         is_a_column = x.ndim == 1 and shape == (1, 1)  # an outer product needs to see u[:, None]
-        if not shape_of(x.expr) or (same(padded(x.shape, len(shape)), shape) and not is_a_column):
+        if not shape_of(x.expr) or (padded(x.shape, len(shape)) == shape and not is_a_column):
             return x.expr
         scalar, rest = self.scaled(x)
         match rest:
@@ -264,36 +252,40 @@ class Algebra:
             case Atom(known.SUM | known.MEAN, (inner, axis, _)):  # the reshape may only change keepdims
                 axes = axes_of(axis, rank_of(inner))
                 kept = shape_with_ones(shape_of(inner), axes)
-                if same(kept, shape) or same(tuple(n for i, n in enumerate(kept) if i not in axes), shape):
+                if shape in (kept, tuple(n for i, n in enumerate(kept) if i not in axes)):
                     return scalar * self.call(rest.op, inner, axis, len(kept) == len(shape))
+            case sympy.Pow(base=Atom() as u, exp=sympy.Number() as n):  # 1 / u[:, None] can cancel
+                return scalar * self.on_reshape(Term(u, x.shape)) ** n
         return scalar * self.call(known.RESHAPE, rest, shape)
 
     def on_transpose(self, x: Term, axes: Shape) -> Expr:
-        if not shape_of(x.expr) or is_in_order(axes):
-            return x.expr
         scalar, rest = self.scaled(x)
-        return scalar * self.transpose(rest, axes)
+        return scalar * self.transpose(rest, axes) if shape_of(x.expr) else x.expr
 
     def transpose(self, x: Expr, axes: Shape = (1, 0)) -> Expr:
-        """Returns the transpose of a formula, using (Aᵀ)ᵀ = A and (AB)ᵀ = BᵀAᵀ."""
+        """Returns the transpose of a formula, using (Aᵀ)ᵀ = A, (AB)ᵀ = BᵀAᵀ and (A ⊙ B)ᵀ = Aᵀ ⊙ Bᵀ."""
+        if is_in_order(axes):
+            return x
         shape = tuple(shape_of(x)[axis] for axis in axes)
-        if head(x) is known.TRANSPOSE:
-            inner, first = x.operands
-            both = tuple(first[axis] for axis in axes)
-            return inner if is_in_order(both) else self.transpose(inner, both)
-        if self.simplifying and is_matrix_product(x):
-            return self.call(known.MATMUL, *map(self.transpose, x.operands[::-1]), shape=shape)
+        if self.simplifying:
+            match resolved(x):
+                case Atom(known.TRANSPOSE, (inner, first)):
+                    return self.transpose(inner, tuple(first[axis] for axis in axes))
+            if is_matrix_product(x):
+                return self.call(known.MATMUL, *map(self.transpose, x.operands[::-1]), shape=shape)
+            arrays = list(filter(shape_of, sympy.ordered(x.free_symbols)))
+            if not head(x) and set(map(rank_of, arrays)) == {len(axes)}:
+                return x.xreplace({atom: self.transpose(atom, axes) for atom in arrays})
         return self.call(known.TRANSPOSE, x, axes, shape=shape, kind=getattr(x, "dtype_kind", "f"))
 
     def on_matmul(self, x: Term, y: Term) -> Expr:
-        ranks = x.ndim, y.ndim
-        has_no_sum = ranks == (2, 2) and x.shape[1] == 1
-        if self.simplifying and has_no_sum and not (shape_of(x.expr) and shape_of(y.expr)):
-            return self.numeric(x) * self.numeric(y)
         a, left = self.scaled(x)
         b, right = self.scaled(y)
-        if self.simplifying and ranks == (1, 2):  # textbooks write Aᵀv, not vA
-            left, right = self.transpose(right), left
+        match self.simplifying, x.shape, y.shape:
+            case True, (_, 1), (1, _) if not (shape_of(x.expr) and shape_of(y.expr)):  # nothing is summed
+                return self.numeric(x) * self.numeric(y)
+            case True, (_,), (_, _):  # textbooks write Aᵀv, not vA
+                left, right = self.transpose(right), left
         return a * b * self.call(known.MATMUL, left, right)
 
     def on_linear(self, x: Term, weight: Term, bias: Term | None) -> Expr:
@@ -314,10 +306,26 @@ class Algebra:
         outside, inside = split(self.simplified(self.numeric(x)), varies)
         if inside == 1:
             return outside * (sympy.Mul(*[x.shape[i] for i in axes]) if op is known.SUM else 1)
-        if op is known.SUM and self.sums_to_one(inside, axes):
-            return outside
+        whole = self.expanded(Term(inside, x.shape))
+        # The entries of δ = p − y sum to 0, which is why a shift of the logits changes nothing.
+        terms = [
+            split(term)
+            for term in sympy.Add.make_args(whole.definition if head(whole) is Kind.DELTA else whole)
+        ]
+        if op is known.SUM and all(shape_of(p) == x.shape and self.sums_to_one(p, axes) for _, p in terms):
+            return outside * sum(scalar for scalar, _ in terms)
         axis = None if len(axes) == rank else axes[0] if len(axes) == 1 else axes
-        return outside * self.call(op, self.expanded(Term(inside, x.shape)), axis, bool(keepdims))
+        return outside * self.call(op, whole, axis, bool(keepdims))
 
     def sums_to_one(self, x: Expr, axes: Shape) -> bool:
-        return head(resolved(x)) is Kind.ONEHOT and axes == (rank_of(x) - 1,)
+        """Whether each sum of x along these axes is 1."""
+        match resolved(x):
+            case Atom(known.TRANSPOSE, (inner, order)):
+                return self.sums_to_one(inner, tuple(order[axis] for axis in axes))
+            case Atom(Kind.INDICATOR, (condition,)):
+                return self.sums_to_one(condition, axes)
+            case Atom(known.SOFTMAX, (_, axis)):
+                return self.simplifying and axes == axes_of(axis, rank_of(x))
+            case Atom(Kind.ONEHOT):
+                return axes == (rank_of(x) - 1,)
+        return False

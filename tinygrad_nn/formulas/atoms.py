@@ -7,11 +7,12 @@ import itertools
 from collections.abc import Iterator
 from enum import StrEnum
 from fractions import Fraction
-from typing import Any, TypeAlias
+from typing import Any, Self, TypeAlias
 
 import sympy
 
 from ..engine import Op
+from ..trees import leaves
 from . import known
 
 Expr: TypeAlias = Any  # a SymPy expression; SymPy has no type annotations to check it against
@@ -44,7 +45,7 @@ class Kind(StrEnum):
 
 
 Head: TypeAlias = Op | Kind | str  # a condition on the sizes gives the name of a NumPy ufunc
-FILLS = {Kind.ONES: ONE, Kind.ZEROS: ZERO}
+FILLS: dict[Head, Expr] = {Kind.ONES: ONE, Kind.ZEROS: ZERO}
 
 
 class Atom(sympy.Dummy):
@@ -56,23 +57,32 @@ class Atom(sympy.Dummy):
     operands: tuple[Any, ...]
     shape: Shape
     dtype_kind: str
-    label: str | None
-    serial: int  # later atoms have greater ones
+    label: Any  # its name, once it has one
+    example: Any  # its value for the example inputs, if that is known
     complexity: float
     definition: Expr = None  # the right side of its equation, if it has a line of its own
     of: Any = None  # for a δ or a gradient, the variable that it belongs to
 
     def __new__(
-        cls, op: Head, operands: tuple[Any, ...] = (), shape: Shape = (), kind: str = "f", label: Any = None
-    ) -> Atom:
-        serial = next(_serials)
-        self = super().__new__(cls, f"t{serial:09}", positive=True if op == Kind.SIZE else None)
+        cls,
+        op: Head,
+        operands: tuple[Any, ...] = (),
+        shape: Shape = (),
+        kind: str = "f",
+        label: str | None = None,
+        example: Any = None,
+    ) -> Self:
+        is_count = True if op is Kind.SIZE else None  # SymPy takes None for "not known"
+        self = super().__new__(
+            cls, f"t{next(_serials):09}", positive=is_count, integer=is_count
+        )  # later atoms have later names
         self.op = op
-        self.operands, self.shape, self.dtype_kind = operands, shape, kind
+        self.operands = operands
+        self.shape = shape
+        self.dtype_kind = kind
         self.label = label
-        self.serial = serial
-        flat = [part for x in operands for part in (x if isinstance(x, tuple) else [x])]
-        arrays = [x for x in flat if isinstance(x, sympy.Basic) and not is_size(x)]
+        self.example = example
+        arrays = [x for x in leaves(operands) if isinstance(x, sympy.Basic) and not is_size(x)]
         self.complexity = (op not in (known.TRANSPOSE, Kind.INDICATOR)) + sum(map(complexity, arrays))
         return self
 
@@ -88,8 +98,8 @@ def head(x: object) -> Head | None:
 
 
 def resolved(x: Expr) -> Expr:
-    """Returns the definition of a variable that has one, and otherwise x."""
-    return x.definition if head(x) is Kind.VARIABLE and x.definition is not None else x
+    """Returns the definition of a variable or a δ that has one, and otherwise x."""
+    return getattr(x, "definition", None) or x
 
 
 def is_size(x: Expr) -> bool:
@@ -104,7 +114,7 @@ def is_negative(term: Expr) -> bool:
 
 @functools.lru_cache(maxsize=1024)
 def decimal(value: float) -> Atom:
-    return Atom(Kind.NUMBER, (value,))
+    return Atom(Kind.NUMBER, (value,), example=value)
 
 
 def number(value: Any) -> Expr:
@@ -114,12 +124,20 @@ def number(value: Any) -> Expr:
     value = float(value)
     if value < 0:
         return -number(-value)
-    if value < 1e9 and float(fraction := Fraction(value).limit_denominator(4)) == value:
+    largest = 4 if len(str(value)) < 16 else 10_000  # 1/6 has no short decimal
+    if value < 1e9 and float(fraction := Fraction(value).limit_denominator(largest)) == value:
         return sympy.Rational(fraction)
     return decimal(value)
 
 
-@functools.lru_cache(maxsize=1 << 14)
+def evaluate(x: Expr, sizes: dict[Any, int] | None = None) -> float:
+    """Returns the value of a number or of a formula in the sizes. They default to those of the example."""
+    if isinstance(x, sympy.Basic):
+        x = x.xreplace({atom: atom.example for atom in x.free_symbols} | (sizes or {}))
+    return float(x)
+
+
+@functools.lru_cache(16_384)
 def shape_of(*formulas: Expr) -> Shape:
     """Returns the shape to which NumPy would broadcast the atoms in these formulas."""
     shapes = [atom.shape[::-1] for x in formulas for atom in x.free_symbols]
@@ -137,7 +155,7 @@ def content(x: Expr) -> tuple[Expr, Expr]:
     return (factor := factors.pop(), x / factor) if len(factors) == 1 else (ONE, x)
 
 
-@functools.lru_cache(maxsize=1 << 14)
+@functools.lru_cache(16_384)
 def complexity(x: Expr) -> float:
     """Returns roughly how many words it takes to write x."""
     if isinstance(x, Atom):
@@ -152,14 +170,12 @@ def complexity(x: Expr) -> float:
 
 def atoms_in(*parts: Any) -> Iterator[Atom]:
     """Yields each mention of an atom in these formulas or operands, including those inside calls."""
-    for x in parts:
+    for x in leaves(parts):
         match x:
             case Atom():
                 yield x
-                yield from atoms_in(*x.operands)
+                yield from atoms_in(x.operands)
             case sympy.Basic():
-                yield from atoms_in(*x.args)
-            case tuple():
-                yield from atoms_in(*x)
+                yield from atoms_in(x.args)
             case slice():
                 yield from atoms_in(x.start, x.stop, x.step)

@@ -14,7 +14,7 @@ from ..ops.indexing import getitem
 from ..ops.networks.activations import gelu
 from ..ops.shapes import reshape_op, transpose_op
 from . import known
-from .algebra import Algebra, Term, same
+from .algebra import Algebra, Term
 from .atoms import ONE, ZERO, Atom, Expr, Kind, atoms_in, complexity, head, is_size, shape_of
 from .tidying import split, tidy
 from .tracing import Listing, Ref
@@ -25,7 +25,7 @@ from .wording import claim_name, layer_of
 SHORT, MEDIUM, LONG, TOO_LONG = 2, 7, 14, 40
 VIEWS = ops_of(getitem, reshape_op, transpose_op, identity)
 # Nodes that are simple enough to write twice.
-CHEAP = VIEWS | {Kind.LITERAL, Kind.NUMBER, Kind.INDICATOR, Kind.ARANGE, Kind.ONEHOT, Kind.ONES, Kind.ZEROS}
+CHEAP = VIEWS | {known.ABSOLUTE, Kind.NUMBER, Kind.INDICATOR, Kind.ARANGE, Kind.ONEHOT, Kind.ONES, Kind.ZEROS}
 ARITHMETIC = ops_of(ops.add, ops.subtract, ops.multiply, ops.divide)
 ACTIVATIONS = ops_of(ops.sigmoid, ops.tanh, ops.relu, ops.softmax, ops.softplus, gelu, ops.maximum)
 
@@ -70,8 +70,12 @@ class Derivation:
             self.add(value)
         self.result = self.terms[program.result].expr
         self.gradients = {value: self.add_gradient(value) for value in targets}
-        self.decisions = [(algebra.expanded(self.terms[v]), seen) for v, seen in program.decisions.items()]
-        self.needed = self.lines_for(self.result, *self.gradients.values())  # the lines that the text shows
+        decisions = [(algebra.expanded(self.terms[v]), seen) for v, seen in program.decisions.items()]
+        # A branch on constants alone is the same for all inputs.
+        self.decisions = [
+            d for d in decisions if any(a.op in (Kind.VARIABLE, Kind.SIZE) for a in atoms_in(d))
+        ]
+        self.needed = self.lines_for(self.result, self.gradients)  # the lines that the text shows
         self.name_variables()
 
     def possible_deltas(self, needed: set[Value], shown: list[Value]) -> dict[Value, tuple[Value, int]]:
@@ -116,11 +120,9 @@ class Derivation:
     def add(self, value: Value) -> None:
         """Finds the formula for a value, and gives it a line if it needs one."""
         op, args, shape, kind = value.example
-        if value in self.program.inputs or op == Kind.LITERAL:
-            atom = Atom(Kind.LITERAL if args else Kind.VARIABLE, args, shape, kind, value.name)
-            self.atoms[value] = atom
+        if op in (Kind.VARIABLE, Kind.LITERAL):
+            atom = self.atoms[value] = Atom(Kind(op), (), shape, kind, example=self.program.examples[value])
             self.terms[value] = Term(atom, shape, kind)
-            self.algebra.examples[atom] = self.program.examples.get(value)
             return
         is_forward = value in self.program.forward
         self.algebra.simplifying = not is_forward
@@ -128,8 +130,6 @@ class Derivation:
         term = self.terms[value] = self.algebra.apply(op, args, shape, kind)
         if value in self.deltas and self.add_delta(value):
             return
-        if complexity(term.expr) >= self.long_for(value):
-            term = self.terms[value] = term._replace(expr=self.algebra.simplified(term.expr))
         if value is self.program.result:
             if getattr(term.expr, "definition", None) is None:
                 self.add_variable(value)
@@ -141,7 +141,7 @@ class Derivation:
         expr = self.terms[value].expr
         if value in self.inlined or is_size(expr) or head(expr) in (Kind.VARIABLE, Kind.LITERAL):
             return False
-        is_random = value.step is not None and value.step.op.random
+        is_random = value.step and value.step.op.random
         owner, threshold = self.deltas.get(self.program.gradients.get(value, value), (None, 0))
         if value.name or is_random or (owner is value and threshold <= SHORT):
             return True
@@ -149,37 +149,36 @@ class Derivation:
 
     def add_variable(self, value: Value) -> None:
         """Adds a line for a value. In the backward pass, scalar factors stay outside the variable."""
-        term = self.terms[value]
+        expr, shape, kind = self.terms[value]
         is_forward = value in self.program.forward
-        scalar, expr = split(term.expr) if shape_of(term.expr) and not is_forward else (ONE, term.expr)
-        atom = self.atoms[value] = Atom(Kind.VARIABLE, (), shape_of(expr), term.kind)
+        scalar, expr = split(tidy(expr)) if shape_of(expr) and not is_forward else (ONE, expr)
+        atom = self.atoms[value] = Atom(Kind.VARIABLE, (), shape_of(expr), kind)
         atom.definition = expr
         if is_forward:
             self.forward.add(atom)
+            atom.example = self.program.examples.get(value)
         self.lines.append(atom)
-        self.terms[value] = term._replace(expr=scalar * atom)
+        self.terms[value] = Term(scalar * atom, shape, kind)
 
     def add_delta(self, gradient: Value) -> bool:
         """Adds a line for a computed value's gradient if it is long enough, and returns whether it did."""
         owner, threshold = self.deltas[gradient]
-        term = self.terms[gradient]
-        if complexity(term.expr) < threshold:
+        expr, shape, _ = self.terms[gradient]
+        if complexity(expr) < threshold:
             return False
-        expr = tidy(term.expr)
+        expr = tidy(expr)
         scalar, rest = split(expr)
-        is_trivial = head(rest) in (Kind.VARIABLE, Kind.DELTA) or not same(shape_of(expr), term.shape)
-        is_short = complexity(rest if term.shape else expr) < threshold
-        if threshold and (owner not in self.atoms or is_trivial or is_short):
+        is_short = complexity(rest if shape else expr) < threshold
+        if threshold and (is_short or owner not in self.atoms or shape_of(expr) != shape):
             return False
-        is_delta = bool(term.shape) and not is_view_of_a_source(owner, self.program.inputs)
-        if self.scale is None and is_delta:  # a textbook's δ is that of one example's cost, without the 1/m
+        kind, scale = Kind.GRADIENT, ONE
+        if shape and not is_view_of_a_source(owner, self.program.inputs):
+            # A textbook's δ is that of one example's cost, without the 1/m.
             sizes = [f for f in sympy.Mul.make_args(scalar) if f.is_Pow and head(f.base) is Kind.SIZE]
-            self.scale = 1 / sympy.Mul(*sizes)
-        kind, scale = (Kind.DELTA, self.scale) if is_delta else (Kind.GRADIENT, ONE)
-        of = self.atoms.get(owner, self.terms[owner].expr)
-        self.terms[gradient] = term._replace(
-            expr=self.add_line(kind, of, Term(expr * scale, term.shape)) / scale
-        )
+            self.scale = self.scale or 1 / sympy.Mul(*sizes)
+            kind, scale = Kind.DELTA, self.scale
+        line = self.add_line(kind, self.atoms.get(owner, self.terms[owner].expr), Term(expr * scale, shape))
+        self.terms[gradient] = Term(line / scale, shape)
         return True
 
     def add_gradient(self, value: Value) -> Atom:
@@ -194,10 +193,9 @@ class Derivation:
 
     def add_line(self, kind: Kind, of: Expr, term: Term) -> Atom:
         """Adds the line for the δ or the gradient of a variable, and returns its atom."""
-        definition = self.algebra.expanded(term)
         atom = Atom(kind, (), term.shape)
         atom.of = of
-        atom.definition = definition
+        atom.definition = self.algebra.expanded(term)
         self.lines.append(atom)
         return atom
 
@@ -224,9 +222,9 @@ class Derivation:
             atom = self.atoms[value]
             stem = stems[value]
             preferred = [] if needs_a_number(value) else [stem]
-            if stem == "a" and not value.name:  # the activation of z2 is a2, or h2
-                layer = layer_of(str(getattr(atom.definition.operands[0], "label", "")))
-                preferred = [letter + layer for letter in "ah" if layer.isdigit()]
+            match value.name, stem, atom.definition:
+                case None, "a", Atom(_, (Atom(label=str(z)), *_)) if (layer := layer_of(z)).isdigit():
+                    preferred = ["a" + layer, "h" + layer]  # the activation of z2 is a2, or h2
             atom.label = claim_name(preferred, stem if stem[-1].isalpha() else f"{stem}_", taken)
 
     def lines_for(self, *roots: Any) -> list[Atom]:

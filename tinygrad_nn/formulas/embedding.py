@@ -5,13 +5,14 @@ import importlib
 import inspect
 import types
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from ..capture.definitions import outside_variables, syntax_tree
 from ..capture.origins import file_of, is_local
-from ..engine import Op, Tensor, is_numpy
+from ..engine import Op, Tensor
 
 
 def is_ours(thing: object) -> bool:
@@ -43,12 +44,12 @@ def local_names(tree: ast.AST) -> set[str]:
     return names
 
 
+@dataclass
 class Linker(ast.NodeTransformer):
     """Replaces each outside name in a definition with code for its value, and removes the annotations."""
 
-    def __init__(self, scope: dict[str, Any], expression: Callable[[Any], str]) -> None:
-        self.scope = scope
-        self.expression = expression
+    scope: dict[str, Any]
+    expression: Callable[[Any], str]
 
     def visit(self, node: ast.AST) -> ast.AST:
         match node:
@@ -69,38 +70,17 @@ class Linker(ast.NodeTransformer):
 
 
 class Embedder:
-    """Collects the imports and definitions that generated code needs. `fresh` returns an unused name."""
+    """Collects the imports and definitions that generated code needs.
 
-    def __init__(self, fresh: Callable[[str], str]) -> None:
+    `fresh` returns an unused name, and `expression` returns code for any value.
+    """
+
+    def __init__(self, fresh: Callable[[str], str], expression: Callable[[Any], str]) -> None:
         self.fresh = fresh
+        self.expression = expression
         self.names: dict[int, str] = {id(np): "np"}
         self.imports: list[str] = []
         self.definitions: list[str] = []
-
-    def expression(self, thing: Any) -> str:
-        """Returns code whose value is `thing`."""
-        if isinstance(thing, float) and not np.isfinite(thing):
-            return f"float('{thing}')"
-        if isinstance(thing, str):
-            return str.__repr__(thing)
-        if thing is None or thing is ... or type(thing) in (bool, int, float, slice):
-            return repr(thing)
-        if is_numpy(thing):
-            array = f"np.array({self.expression(thing.tolist())}, {thing.dtype.name!r})"
-            return array if thing.ndim else f"{array}[()]"
-        if isinstance(thing, np.dtype):
-            return f"np.dtype({thing.name!r})"
-        if isinstance(thing, tuple) or type(thing) in (list, set, frozenset):
-            items = ", ".join(map(self.expression, thing))
-            if type(thing) is list:
-                return f"[{items}]"
-            return self.expression(type(thing)) + (
-                f"({items})" if hasattr(thing, "_fields") else f"([{items}])"
-            )
-        if type(thing) is dict:
-            pairs = [f"{self.expression(key)}: {self.expression(value)}" for key, value in thing.items()]
-            return "{" + ", ".join(pairs) + "}"
-        return self.name_for(thing)
 
     def name_for(self, thing: Any) -> str:
         """Returns the name of a function, a class or a module, which is defined at its first use."""

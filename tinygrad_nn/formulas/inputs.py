@@ -44,9 +44,8 @@ def likely_parameters(floats: dict[Path, Any]) -> list[Path]:
     data = [path for path in floats if DATA.fullmatch(label(path))]
     if data == [("x",)] and not any(WEIGHTS.fullmatch(name := label(p)) and name != "b" for p in floats):
         data = []  # f(x), with no network around it
-    others = [path for path in floats if path not in data]
     arrays = [path for path in floats if np.ndim(floats[path])]
-    chosen = [path for path in others if path in arrays or WEIGHTS.fullmatch(label(path))]
+    chosen = [p for p in floats if p not in data and (p in arrays or WEIGHTS.fullmatch(label(p)))]
     return chosen or arrays or list(floats)
 
 

@@ -3,22 +3,27 @@
 import re
 from typing import Any
 
-import numpy as np
 from sympy.core.alphabets import greeks
 
-from . import known
-from .atoms import Atom, Expr, Kind, head, shape_of
+from .atoms import Expr, Kind, complexity, head, shape_of
 from .printing import ATOM, POWER, PRODUCT, Powers, Printed
 from .text import Text
 from .wording import short_exponent
 
 CAPITALS = {"Gamma", "Delta", "Theta", "Lambda", "Sigma", "Phi", "Omega"}
 GREEK = CAPITALS.union(greeks) - {"omicron"}  # LaTeX has no command for that
-ABBREVIATIONS = {"lam": "lambda", "lambd": "lambda", "lmbda": "lambda", "lambda_": "lambda", "eps": "epsilon"}
+ABBREVIATIONS = {
+    "δ": "delta",
+    "lam": "lambda",
+    "lambd": "lambda",
+    "lmbda": "lambda",
+    "lambda_": "lambda",
+    "eps": "epsilon",
+}
 WORDS = {
-    "σ": r"\sigma", "Π": r"\prod", "exp": r"\exp", "log": r"\log", "tanh": r"\tanh", "sin": r"\sin",
-    "cos": r"\cos", "max": r"\max", "min": r"\min", "≤": r"\le", "≥": r"\ge", "≠": r"\ne", "<": "<", ">": ">",
-    "=": "=", "and": r"\land", "or": r"\lor", "I": "I", "δ": r"\delta", "‖": r"\Vert ",
+    "σ": r"\sigma", "Σ": r"\sum", "Π": r"\prod", "exp": r"\exp", "log": r"\log", "tanh": r"\tanh",
+    "sin": r"\sin", "cos": r"\cos", "max": r"\max", "min": r"\min", "≤": r"\le", "≥": r"\ge", "≠": r"\ne",
+    "<": "<", ">": ">", "=": "=", "&": r"\land", "|": r"\lor", "⊗": r"\otimes", "I": "I", "‖": r"\Vert ",
 }  # fmt: skip
 ESCAPES = {
     "\\": r"\backslash ", "^": r"\wedge ", "~": r"\sim ", "\n": r"\hookleftarrow ", "|": r"\vert ",
@@ -33,25 +38,10 @@ def literal(text: str) -> str:
     return "".join(ESCAPES.get(piece, rf"\text{{{piece}}}") for piece in pieces if piece)
 
 
-def is_coefficient(x: Expr) -> bool:
-    """Whether x is a scalar that is short enough for the numerator of a fraction in front of an array."""
-    is_long = head(x) in (known.SUM, known.MEAN) or (x.is_Add and len(x.free_symbols) > 1)
-    return not shape_of(x) and not is_long
-
-
 class Latex(Text):
     """The notation of `Text`, typeset."""
 
     minus, times, elementwise, dot = "-", r"\,", r" \odot ", r"\,"
-
-    def atom(self, x: Atom) -> Printed:
-        match x.parts:
-            case Kind.OUTER, left, right:
-                return self(left, POWER) + self.dot + self.transposed(right)[0], PRODUCT
-            case known.SUM, array, axis, _:
-                over = "" if axis is None else rf"_{{\mathrm{{axis}}\,{','.join(map(str, np.ravel(axis)))}}}"
-                return rf"\sum{over} {self(array, POWER)}", PRODUCT
-        return super().atom(x)
 
     def brackets(self, text: str) -> str:
         return rf"\left({text}\right)" if re.search(r"\\frac|\\sum|\\left", text) else f"({text})"
@@ -71,13 +61,13 @@ class Latex(Text):
         if match := re.fullmatch(r"([A-Za-z]+)(?:_?([0-9]+)|\[([0-9]+)\]|_([A-Za-z0-9]+))", label):
             below = match[2] or match[3] or match[4]
             if match[1] in GREEK or len(match[1]) == 1 or below.isdigit():
-                return f"{self.name(match[1])}_{{{below if below.isdigit() else self.name(below)}}}"
+                return f"{self.name(match[1])}_{{{self.name(below)}}}"
         if (letter := ABBREVIATIONS.get(label, label)) in GREEK:
             return f"\\{letter} "
-        return label if re.fullmatch("[A-Za-z]", label) else literal(label)
+        return label if re.fullmatch("[A-Za-z]|[0-9]+", label) else literal(label)
 
     def delta(self, of: str) -> str:
-        return rf"\delta_{{{of if of.isdigit() else self.name(of)}}}"
+        return rf"\delta_{{{self.name(of)}}}"
 
     def gradient(self, of: str) -> str:
         return rf"\frac{{\partial {self.name(self.cost)}}}{{\partial {self.name(of)}}}"
@@ -93,10 +83,14 @@ class Latex(Text):
 
     def fraction(self, above: Powers, below: Powers) -> Printed:
         """Writes a quotient. If the denominator is a scalar, arrays follow the fraction, as in (λ/m) W."""
-        behind = [] if shape_of(*dict(below)) else [power for power in above if not is_coefficient(power[0])]
-        front = [power for power in above if power not in behind]
-        text = rf"\frac{{{self.factors(front)[0] if front else 1}}}{{{self.factors(below)[0]}}}"
-        return text + (rf"\,{self.within(self.factors(behind), PRODUCT)}" if behind else ""), PRODUCT
+        behind = (
+            [] if shape_of(*dict(below)) else [x for x in above if shape_of(x[0]) or complexity(x[0]) > 1]
+        )
+        front = self.factors([power for power in above if power not in behind])[0] or 1
+        return (
+            rf"\frac{{{front}}}{{{self.factors(below)[0]}}}\,{self.within(self.factors(behind), PRODUCT)}",
+            PRODUCT,
+        )
 
     def root(self, x: Expr) -> Printed:
         return rf"\sqrt{{{self(x)}}}", POWER

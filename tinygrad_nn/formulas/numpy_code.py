@@ -15,14 +15,13 @@ from ..engine import Op, by_op, op_of, ops_of
 from ..ops.creation import uniform_like
 from ..ops.elementwise import clip_op, where_op
 from ..ops.reductions import mean_op, prod_op, sum_op
-from ..ops.shapes import concatenate_op, stack_op
+from ..ops.shapes import concatenate_op
 from . import known
-from .atoms import ONE, Atom, Expr, Kind, head, rank_of, shape_of
+from .atoms import Atom, Expr, Kind, rank_of, shape_of
 from .embedding import Embedder, ufunc_for
-from .printing import ATOM, POWER, PRODUCT, SUM, Powers, Printed, Printer
-from .wording import claim_name, index_text, inputs_and_settings, layer_of
+from .printing import ATOM, Printed, Printer
+from .wording import OPERATORS, claim_name, index_text, inputs_and_settings
 
-OPERATORS = {"<": "<", "≤": "<=", ">": ">", "≥": ">=", "=": "==", "≠": "!="}
 # Ops that are written as a call of a NumPy function or a helper, with their arguments in order.
 POSITIONAL = by_op({
     where_op: "where", clip_op: "clip", ops.absolute: "abs", ops.power: "float_power", ops.sigmoid: "sigmoid",
@@ -30,7 +29,7 @@ POSITIONAL = by_op({
 # Ops that are written as a call under their own name, with keywords for `axis` and `keepdims`.
 WITH_AXIS = ops_of(
     sum_op, mean_op, prod_op, ops.max, ops.min, ops.argmax, ops.argmin, ops.any, ops.all,
-    ops.softmax, ops.log_softmax, ops.logsumexp, concatenate_op, stack_op,
+    ops.softmax, ops.log_softmax, ops.logsumexp, concatenate_op,
 )  # fmt: skip
 # The functions that a generated module defines if it uses them.
 HELPERS = {
@@ -54,15 +53,15 @@ HELPERS = {
     x = np.array(x)
     x[index] = value
     return x""",
+    "require_shapes": """def require_shapes(arrays, shapes):
+    found = [np.shape(array) for array in arrays]
+    require(found == shapes, f"the inputs have shapes {shapes}, not {found}")""",
     "require": '''def require(holds, what):
     """The formulas were derived for one case, and may be wrong for another."""
     if not np.all(holds):
         raise ValueError(f"These formulas hold only where {what}. Call explain again with these inputs.")''',
-    "require_shapes": """def require_shapes(arrays, shapes):
-    found = [np.shape(array) for array in arrays]
-    require(found == shapes, f"the inputs have shapes {shapes}, not {found}")""",
 }
-RESERVED = {"np", "gradients", "named", "len", "float", "slice", "Ellipsis", "__debug__", *HELPERS}
+RESERVED = {"np", "gradients", "named", "len", "float", "Ellipsis", "__debug__", *HELPERS}
 
 
 def is_usable(name: str) -> bool:
@@ -80,19 +79,15 @@ class Numpy(Printer):
         super().__init__()
         self.taken = RESERVED | set(arguments)
         self.identifiers: dict[Atom, str] = {}
-        self.helpers: dict[str, str] = {}  # the definitions of those that have been used
-        self.embedder = Embedder(lambda name: self.fresh(name + "_" * hasattr(builtins, name)))
+        self.words = {"require", "require_shapes"}  # those that have been written, and the checks
+        self.embedder = Embedder(lambda name: self.fresh(name + "_" * hasattr(builtins, name)), self)
 
     def atom(self, x: Atom) -> Printed:
         match x.parts:
             case Kind.INDICATOR, condition:
-                return f"1.0 * {self(condition, POWER)}", PRODUCT
-            case known.RESHAPE, array, ():
-                return self.call("squeeze", array)
+                return self.call("float64", condition)
             case known.NORM, array, *settings:
                 return f"np.sqrt({self.op_call(known.SUM, (array**2, *settings))[0]})", ATOM
-            case known.RELU, array:
-                return self.call("maximum", array, 0)
             case known.SOFTPLUS, array:
                 return self.call("logaddexp", 0, array)
             case known.CAST, array, dtype:
@@ -100,11 +95,9 @@ class Numpy(Printer):
             case known.BROADCAST_TO, array, shape:
                 return self.call("full", shape, array, dtype="bool" if x.dtype_kind == "b" else "int")
             case known.SCATTER, part, shape, *index:
-                at = index_text(index, self)
-                return f"{self.word('place')}({self(part)}, {self(shape)}, np.s_{at})", ATOM
+                return self.call("place", part, shape, tuple(index))
             case known.SETITEM, array, value, *index:
-                at = index_text(index, self)
-                return f"{self.word('replaced')}({self(array)}, np.s_{at}, {self(value)})", ATOM
+                return self.call("replaced", array, tuple(index), value)
             case op, array if op is op_of(uniform_like):
                 return f"np.random.default_rng().random({self(shape_of(array))})", ATOM
         return super().atom(x)
@@ -120,48 +113,55 @@ class Numpy(Printer):
         for i, name in enumerate(() if op.variadic or ufunc_for(op) else op.parameters):
             if name in op.rules and isinstance(args[i], sympy.Basic) and not shape_of(args[i]):
                 listed[i] = f"np.asarray({listed[i]})"  # a definition expects a 0-d array, not a float
-        return f"{self.embedder.expression(op.function)}({op.argument_text(listed)})", ATOM
+        return f"{self(op.function)}({op.argument_text(listed)})", ATOM
 
     def fresh(self, preferred: str) -> str:
         """Returns an unused identifier that resembles the preferred name."""
         stem = (
             preferred if is_usable(preferred) else re.sub(r"\W+", "_", preferred, flags=re.ASCII).strip("_")
         )
-        stem = stem if stem[:1].isalpha() or is_usable(stem) else f"v{stem}"
-        return claim_name([stem] * is_usable(stem), f"{stem}_", self.taken)
+        stem = stem if stem.isidentifier() else f"v{stem}"
+        return claim_name(filter(is_usable, [stem]), f"{stem}_", self.taken)
 
     def variable(self, x: Atom) -> str:
         if x not in self.identifiers:
-            name = str(x.label)
-            if x.op is Kind.GRADIENT:
-                name = f"d{x.of.label}"
-            elif x.op is Kind.DELTA:
-                layer = layer_of(x.of.label)
-                name = f"delta{layer}" if layer.isdigit() else f"delta_{layer}"
-            self.identifiers[x] = self.fresh(name)
+            self.identifiers[x] = self.fresh(super().variable(x))
         return self.identifiers[x]
 
+    def delta(self, of: str) -> str:
+        return f"delta{of}" if of.isdigit() else f"delta_{of}"
+
+    def gradient(self, of: str) -> str:
+        return f"d{of}"
+
     def word(self, name: str) -> str:
-        if name in HELPERS:
-            self.helpers[name] = HELPERS[name]
-        return name if name in (*HELPERS, "axis", "keepdims", "dtype") else OPERATORS.get(name, f"np.{name}")
+        self.words.add(name)
+        is_numpys = name.isidentifier() and name not in (*HELPERS, "axis", "keepdims", "dtype")
+        return f"np.{name}" if is_numpys else OPERATORS.get(name, name)
 
     def setting(self, x: Any) -> str:
-        if isinstance(x, slice):
-            return "slice" + self.sequence((x.start, x.stop, x.step))
-        if isinstance(x, tuple):  # it may hold sizes, and it may be a named tuple
-            return ("" if type(x) is tuple else self.embedder.expression(type(x))) + self.sequence(x)
-        return self.embedder.expression(x.item() if isinstance(x, np.generic) else x)
-
-    def factors(self, powers: Powers) -> Printed:
-        if len(powers) > 1 and head(powers[0][0]) is Kind.INDICATOR:  # a product of two masks would be a mask
-            powers = [(ONE, ONE), *powers]
-        return super().factors(powers)
-
-    def factor(self, base: Expr, exponent: Expr) -> Printed:
-        if head(base) is Kind.INDICATOR and exponent == 1:  # the other factors make it a number
-            return self(base.operands[0], SUM), ATOM
-        return self.power(base, exponent)
+        match x:
+            case str():
+                return str.__repr__(x)
+            case np.ndarray() | np.generic():
+                return f"np.array({self(x.tolist())}, {x.dtype.name!r})"
+            case np.dtype():
+                return f"np.dtype({x.name!r})"
+            case float() if not np.isfinite(x):
+                return f"float('{x}')"
+            case slice():
+                return "np.s_" + index_text([x], self)
+            case tuple():  # it may be a named tuple
+                return ("" if type(x) is tuple else self(type(x))) + self.sequence(x)
+            case list():
+                return f"[{', '.join(map(self, x))}]"
+            case set() | frozenset():
+                return f"{self(type(x))}({self(list(x))})"
+            case dict():
+                return "{" + ", ".join(f"{self(key)}: {self(value)}" for key, value in x.items()) + "}"
+        return (
+            repr(x) if x is None or x is ... or type(x) in (bool, int, float) else self.embedder.name_for(x)
+        )
 
     def root(self, x: Expr) -> Printed:
         return self.call("sqrt", x)

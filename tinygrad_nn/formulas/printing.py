@@ -7,27 +7,28 @@ from typing import Any
 import sympy
 
 from .. import ops
-from ..engine import Op, ops_of
+from ..engine import Op, by_op
+from ..ops.shapes import is_in_order
 from . import known
 from .atoms import ONE, Atom, Expr, Kind, complexity, content, head, is_negative, is_size, shape_of
 from .ordering import factor_order, has_scalars, sign_order, term_order
-from .wording import index_text
+from .wording import index_text, layer_of
 
-LOGIC, COMPARISON, SUM, PRODUCT, POWER, ATOM = range(6)  # precedences, from the lowest
+COMPARISON, SUM, PRODUCT, POWER, ATOM = range(5)  # precedences, from the lowest
 Printed = tuple[str, int]  # text, and the precedence of its outermost operator
 Powers = list[tuple[Expr, Expr]]  # the factors of a product, each as a base and an exponent
-COMPARISONS = ops_of(ops.less, ops.less_equal, ops.greater, ops.greater_equal, ops.equal, ops.not_equal)
+INFIX = by_op({
+    ops.less: "<", ops.less_equal: "≤", ops.greater: ">", ops.greater_equal: "≥", ops.equal: "=",
+    ops.not_equal: "≠", ops.bitwise_and: "&", ops.bitwise_or: "|",
+})  # fmt: skip
 
 
 def arranged(x: Expr) -> tuple[Expr, Powers]:
     """Returns the rational coefficient of a product, and its other factors in the order of writing."""
-    coefficient = ONE
+    coefficient, rest = x.as_coeff_Mul()
     powers = []
-    for factor in sympy.Mul.make_args(x):
+    for factor in sympy.Mul.make_args(rest) if rest != 1 else ():
         base, exponent = factor.as_base_exp()
-        if factor.is_Rational:
-            coefficient *= factor
-            continue
         if base.is_Add and exponent.is_Integer:
             scale, base = content(base)
             if sign_order(-base) < sign_order(base) and not is_size(base):
@@ -36,10 +37,6 @@ def arranged(x: Expr) -> tuple[Expr, Powers]:
             coefficient *= scale**exponent
         powers.append((base, exponent))
     powers.sort(key=lambda power: factor_order(power[0]))
-    for base, exponent in list(powers):
-        if base.is_Symbol and (complement := (1 - base, exponent)) in powers:  # a ⊙ (1 − a) stay together
-            powers.remove((base, exponent))
-            powers.insert(powers.index(complement), (base, exponent))
     for i, (base, exponent) in enumerate(powers):  # −(a − b) is b − a
         is_difference = base.is_Add and exponent == 1 and any(map(is_negative, base.args))
         if coefficient < 0 and is_difference and (base.as_coeff_Add()[0] <= 0 or len(powers) == 1):
@@ -59,7 +56,7 @@ class Printer(ABC):
     def __init__(self) -> None:
         self.used: set[Atom] = set()  # the variables and sizes that have been written
 
-    def __call__(self, x: Any, context: int = LOGIC) -> str:
+    def __call__(self, x: Any, context: int = COMPARISON) -> str:
         """Returns the text of x, in brackets if its precedence is lower than that of the context."""
         return self.within(self.write(x), context)
 
@@ -97,12 +94,13 @@ class Printer(ABC):
 
     def product(self, x: Expr) -> Printed:
         coefficient, powers = arranged(x)
+        numerator, denominator = abs(coefficient).as_numer_denom()
         above = [(base, e) for base, e in powers if not is_negative(e)]
         below = [(base, -e) for base, e in powers if is_negative(e)]
-        if abs(coefficient.p) != 1 or not above:
-            above.insert(0, (abs(coefficient.p) * ONE, ONE))
-        if coefficient.q != 1:
-            below.insert(0, (coefficient.q * ONE, ONE))
+        if numerator != 1 or not above:
+            above.insert(0, (numerator, ONE))
+        if denominator != 1:
+            below.insert(0, (denominator, ONE))
         printed = self.fraction(above, below) if below else self.factors(above)
         return (self.minus + self.within(printed, PRODUCT), SUM) if coefficient < 0 else printed
 
@@ -113,13 +111,9 @@ class Printer(ABC):
         arrays = sum(bool(shape_of(base)) for base, _ in powers)
         for i, (base, exponent) in enumerate(powers):
             is_unambiguous = arrays <= 1 and head(base) in (known.MATMUL, Kind.OUTER)  # as in 2 · A @ B
-            part = self.within(self.factor(base, exponent), PRODUCT if is_unambiguous else POWER)
+            part = self.within(self.power(base, exponent), PRODUCT if is_unambiguous else POWER)
             text += (self.separator(powers[i - 1][0], base) if i else "") + part
         return text, PRODUCT
-
-    def factor(self, base: Expr, exponent: Expr) -> Printed:
-        """Writes one of several factors."""
-        return self.power(base, exponent)
 
     def separator(self, left: Expr, right: Expr) -> str:
         """Returns the multiplication sign between two factors."""
@@ -148,12 +142,12 @@ class Printer(ABC):
                 return self.write(value)
             case Kind.ARANGE, 0, stop:
                 return self.call("arange", stop)
-            case Op(symbol=str(symbol)), left, right if x.op in COMPARISONS:
-                return self.infix(left, symbol, right), COMPARISON
+            case op, left, right if op in INFIX:
+                return f"{self(left, SUM)} {self.word(INFIX[op])} {self(right, SUM)}", COMPARISON
             case known.MATMUL, left, right:
                 context = PRODUCT if head(left) is known.MATMUL else POWER
                 return self(left, context) + self.dot + self(right, POWER), PRODUCT
-            case known.TRANSPOSE, array, (*batch, i, j) if [*batch, j, i] == list(range(len(x.shape))):
+            case known.TRANSPOSE, array, (*batch, i, j) if is_in_order((*batch, j, i)):
                 return self.transposed(array)
             case known.GETITEM, array, *index:
                 return self(array, ATOM) + index_text(index, self), ATOM
@@ -165,14 +159,20 @@ class Printer(ABC):
                 ), ATOM
             case known.RESHAPE, array, (_,):
                 return self.call("ravel", array)
-            case (known.RESHAPE | known.TRANSPOSE) as op, *operands:
+            case (known.RESHAPE | known.TRANSPOSE | known.BROADCAST_TO | known.CAST) as op, *operands:
                 return self.call(op.name, *operands)
             case Op() as op, *_:
                 return self.op_call(op, x.operands)
         return self.call(str(x.op), *x.operands)
 
-    def infix(self, left: Expr, symbol: str, right: Expr) -> str:
-        return f"{self(left, SUM)} {self.word(symbol)} {self(right, SUM)}"
+    def variable(self, x: Atom) -> str:
+        """Writes an atom that has a name."""
+        if x.op is Kind.DELTA:
+            return self.delta(layer_of(x.of.label))
+        return self.gradient(x.of.label) if x.op is Kind.GRADIENT else self.name(x.label)
+
+    def name(self, label: str) -> str:
+        return label
 
     def call(self, name: str, /, *args: Any, **keywords: Any) -> Printed:
         listed = [*map(self, args), *(f"{self.word(key)}={self(x)}" for key, x in keywords.items())]
@@ -192,8 +192,10 @@ class Printer(ABC):
         """Writes the name of a function or a keyword, or the symbol of an operator."""
 
     @abstractmethod
-    def variable(self, x: Atom) -> str:
-        """Writes an atom that has a name."""
+    def delta(self, of: str) -> str: ...
+
+    @abstractmethod
+    def gradient(self, of: str) -> str: ...
 
     @abstractmethod
     def setting(self, x: Any) -> str:

@@ -1,14 +1,13 @@
-"""Finds which axes of the inputs can grow, and which must grow together, by trying it."""
+"""Runs a cost on its inputs with some of their axes made longer or shorter."""
 
 import contextlib
 import io
-import itertools
 import math
-from collections.abc import Callable, Collection, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
+import scipy.linalg
 
 from ..capture import error_lines
 from ..capture.frames import NewFrames
@@ -25,16 +24,6 @@ class Axis(NamedTuple):
 
 Growth = dict[Axis, int]
 FINISHED = (math.inf,)  # the progress of a run that did not fail
-
-
-@dataclass(eq=False)
-class Size:
-    """A size that is free to change. It is the length of `axis`, and others grow with it."""
-
-    axis: Axis
-    value: int
-    growth: Growth  # for each 1 that it grows by
-    name: str | None  # the user's variable for it
 
 
 def is_whole(x: Any) -> bool:
@@ -60,26 +49,14 @@ def lengths(inputs: dict[str, Any]) -> dict[Axis, int]:
     return found
 
 
-def general_lengths(inputs: dict[str, Any], sizes: dict[Any, Size]) -> dict[Axis, Any]:
-    """Each length, as a formula in the sizes' symbols."""
-    found: dict[Axis, Any] = lengths(inputs)
-    for symbol, size in sizes.items():
-        for axis, rate in size.growth.items():
-            found[axis] += rate * (symbol - size.value)
-    return found
-
-
 def resized(x: Array, extra: list[int]) -> Array:
     """x with its first rows and columns repeated, or its last ones cut off where `extra` is negative.
 
     A square matrix that grows stays invertible, or positive definite.
     """
-    new = x[np.ix_(*[np.arange(n + count) % n for n, count in zip(x.shape, extra, strict=True)])]
     if x.ndim == 2 and is_float(x) and x.shape[0] == x.shape[1] and extra[0] == extra[1] > 0:
-        n = len(x)
-        new[n:] = new[:, n:] = 0
-        new[n:, n:] = np.abs(x).max() * np.eye(extra[0])
-    return new
+        return scipy.linalg.block_diag(x, np.abs(x).max() * np.eye(extra[0], dtype=x.dtype))
+    return x[np.ix_(*[np.arange(n + count) % n for n, count in zip(x.shape, extra, strict=True)])]
 
 
 def grown(inputs: dict[str, Any], growth: Growth) -> dict[str, Any]:
@@ -132,52 +109,3 @@ class Trial(Interpreter):
         result = super().call(op, args)
         self.ops += 1
         return result
-
-
-def free_sizes(cost: Callable[..., Any], inputs: dict[str, Any], first: Collection[Path]) -> list[Size]:
-    """Grows one axis, then whichever others carry the cost past the op at which it fails.
-
-    An axis of length 1 stays as it is, since it may be there to broadcast. Sizes are read from the
-    inputs in `first` where there is a choice.
-    """
-    length = {axis: value for axis, value in lengths(inputs).items() if value > 1}
-    axes = sorted(length, key=lambda axis: (length[axis], axis.number is not None, axis.path not in first))
-    base = Trial(cost, inputs)
-    sizes: list[Size] = []
-
-    def additions(seed: Axis, growth: Growth) -> Iterator[Growth]:
-        taken = {size.axis for size in sizes} | growth.keys()
-        others = [axis for axis in axes if axis not in taken and length[axis] >= length[seed]]
-        others.sort(key=lambda axis: (is_placed(axis), length[axis]))
-        yield from ({axis: 1} for axis in others)
-        for axis in others:
-            times, rest = divmod(length[axis], length[seed])
-            if times > 1 and not rest:
-                yield {axis: times}
-
-    def is_placed(axis: Axis) -> bool:
-        return any(axis in size.growth for size in sizes)
-
-    def search(seed: Axis, growth: Growth) -> None:
-        value = length[seed]
-        trial = Trial(cost, grown(inputs, growth))
-        while trial.progress != FINISHED:
-            for more in additions(seed, growth):
-                attempt = Trial(cost, grown(inputs, growth | more))
-                if attempt.progress > trial.progress:
-                    break
-            else:
-                return
-            growth = growth | more
-            trial = attempt
-        names = (k for k, v in base.wholes.items() if v == value and trial.wholes.get(k) == value + 1)
-        sizes.append(Size(seed, value, growth, next(names, None)))
-
-    for seed in axes:
-        if not is_placed(seed):
-            search(seed, {seed: 1})
-    # In a recurrent net, say, no one axis more gets the cost any further, so equal axes grow together.
-    for _, equal in itertools.groupby(axes, length.get):
-        if unplaced := [axis for axis in equal if not is_placed(axis)]:
-            search(unplaced[0], dict.fromkeys(unplaced, 1))
-    return sizes

@@ -6,15 +6,15 @@ The copy also tells 1 / (m − 1) from a multiple of 1 / m, which rounding hides
 import contextlib
 import itertools
 from collections.abc import Callable, Collection, Iterator
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import sympy
 
 from ..capture.names import Path, entries
-from .resizing import free_sizes, general_lengths, grown, lengths, quietly
-from .sizes import General, evaluate, generalise, take_apart
+from .atoms import evaluate
+from .fitting import General, generalise, map_numbers
+from .resizing import grown, lengths, quietly
+from .sizes import free_sizes, general_lengths
 from .tracing import Listing
 
 MANY = 20_000  # entries in all the inputs
@@ -40,18 +40,27 @@ def with_symbols(
     data: Collection[Path],
     listing_of: Callable[[Any], Listing],
 ) -> General:
-    """Returns `base` with symbols for its sizes, found on a small copy if they reproduce its numbers."""
-    structure, numbers = take_apart(base)
+    """Returns formulas for the numbers in `base`, found on a small copy if they reproduce those numbers."""
+    numbers: list[Any] = []
+    structure = map_numbers(numbers.append, base.outline)
+
+    def numbers_for(example: dict[str, Any]) -> list[Any] | None:
+        """Returns the numbers in the listing for other inputs, or None if more than its numbers differs."""
+        found: list[Any] = []
+        with contextlib.suppress(Exception), quietly():  # the cost need not work at other sizes
+            if map_numbers(found.append, listing_of(example).outline) == structure:
+                return found
+        return None
+
     given = lengths(inputs)
     for small in small_copies(inputs):
-        with contextlib.suppress(Exception), quietly():  # the cost need not work at other sizes
-            if take_apart(listing := listing_of(small))[0] != structure:
-                continue
-            listing, sizes = generalise(listing, small, free_sizes(cost, small, data), listing_of)
-            values = {symbol: given[size.axis] for symbol, size in sizes.items()}
-            formulas = [*take_apart(listing)[1], *general_lengths(small, sizes).values()]
-            found = [evaluate(x, values) if isinstance(x, sympy.Basic) else x for x in formulas]
-            if np.allclose(found, [*numbers, *given.values()], rtol=1e-12, atol=0, equal_nan=True):
-                sizes = {symbol: replace(size, value=values[symbol]) for symbol, size in sizes.items()}
-                return replace(base, entries=listing.entries, conditions=listing.conditions), sizes
-    return generalise(base, inputs, free_sizes(cost, inputs, data), listing_of)
+        if found := numbers_for(small):
+            formulas, sizes = generalise(found, small, free_sizes(cost, small, data), numbers_for)
+            general = [*formulas, *general_lengths(small, sizes).values()]
+            for size in sizes:
+                size.example = given[size.axis]
+            if np.allclose(
+                list(map(evaluate, general)), [*numbers, *given.values()], 1e-12, 0, equal_nan=True
+            ):
+                return formulas, sizes
+    return generalise(numbers, inputs, free_sizes(cost, inputs, data), numbers_for)

@@ -1,138 +1,115 @@
 """Writes a derivation as a module that needs only NumPy."""
 
+import textwrap
+from collections.abc import Iterable, Iterator
 from typing import Any
+
+import numpy as np
 
 from ..capture.names import Path, entries
 from ..ir import Value
-from ..trees import BRANCHES, children
+from ..trees import BRANCHES, children, leaves
 from .analysis import Analysis
 from .atoms import Atom, Kind
 from .derivation import Derivation
-from .numpy_code import Numpy, is_usable
+from .numpy_code import HELPERS, Numpy, is_usable
 from .printing import SUM
-from .resizing import Axis, general_lengths
+from .resizing import Axis
+from .sizes import general_lengths
 from .wording import length_text
+
+
+def nested(tree: Any, found: dict[Path, Atom], path: Path = ()) -> Any:
+    """Returns the gradients in `found`, arranged as the inputs are. A part that has none of them is None."""
+    if not isinstance(tree, BRANCHES):
+        return found.get(path)
+    parts = {key: nested(part, found, (*path, key)) for key, part in children(tree)}
+    if isinstance(tree, dict):
+        return {key: part for key, part in parts.items() if part is not None}
+    return (list if isinstance(tree, list) else tuple)(parts.values()) if leaves(parts) else None
+
+
+def indented(lines: Iterable[str]) -> str:
+    return textwrap.indent("\n".join(lines), "    ")
+
+
+def requirement(condition: str) -> str:
+    return f"require({condition}, {condition!r})"
 
 
 class Module:
     """`text()` returns the source. An argument whose name is not a valid parameter arrives in `**named`."""
 
     def __init__(self, analysis: Analysis, derivation: Derivation) -> None:
-        self.analysis, self.derivation, self.inputs = analysis, derivation, analysis.inputs
+        self.analysis = analysis
+        self.derivation = derivation
         self.paths = analysis.program.inputs
-        self.arguments = list(dict.fromkeys([*self.inputs, *(path[0] for path in self.paths.values())]))
-        self.plain = [name for name in self.arguments if is_usable(name)]
+        self.arguments = analysis.inputs | {
+            path[0]: None for path in self.paths.values() if path[0] not in analysis.inputs
+        }
+        self.plain = list(filter(is_usable, self.arguments))
         self.code = Numpy(self.plain)
-        self.literal = self.code.embedder.expression
-
-    def access(self, path: Path) -> str:
-        """Returns the code that reads an input."""
-        start, keys = (path[0], path[1:]) if path[0] in self.plain else ("named", path)
-        return start + "".join(f"[{self.literal(key)}]" for key in keys)
-
-    def length(self, axis: Axis) -> str:
-        return length_text(self.access(axis.path), axis.number)
-
-    def require(self, condition: str) -> str:
-        return f"{self.code.word('require')}({condition}, {condition!r})"
-
-    def size_checks(self) -> list[str]:
-        """Returns lines that read the sizes, and check the shapes and the conditions on the sizes."""
-        code = self.code
-        general = general_lengths(self.inputs, self.analysis.sizes)
-        lines = [f"{code(symbol)} = {self.length(size.axis)}" for symbol, size in self.analysis.sizes.items()]
-        given = ", ".join(map(self.access, self.paths.values()))
-        expected = ", ".join(
-            code(tuple(general.get(Axis(path, i), n) for i, n in enumerate(value.shape)))
-            for value, path in self.paths.items()
-        )
-        lines.append(f"{code.word('require_shapes')}([{given}], [{expected}])")
-        code.word("require")  # require_shapes calls it
-        integers = [f"{self.length(axis)} == {code(n)}" for axis, n in general.items() if axis.number is None]
-        return [*lines, *map(self.require, [*integers, *map(code, self.analysis.conditions)])]
-
-    def setting_checks(self) -> list[str]:
-        """Returns lines that check the lengths of lists, and the inputs that are not numbers."""
-        fixed = [
-            f"len({self.access((name,))}) == {len(x)}"
-            for name, x in self.inputs.items()
-            if isinstance(x, list | tuple)
-        ]
-        for path, x in entries(self.inputs):
-            if x is None or isinstance(x, str | bool):
-                fixed.append(f"{self.access(path)} {'is' if x is None else '=='} {self.literal(x)}")
-            elif callable(x) and hasattr(x, "__name__"):
-                fixed.append(f"{self.access(path)}.__name__ == {self.literal(x.__name__)}")
-        return list(map(self.require, fixed))
-
-    def unpacking(self) -> list[str]:
-        """Returns lines that give each nested input a variable."""
-        lines = []
         for value, path in self.paths.items():
-            atom = self.derivation.atoms[value]
-            if len(path) == 1 and path[0] in self.plain:
-                self.code.identifiers[atom] = path[0]
-            else:
-                lines.append(f"{self.code.variable(atom)} = {self.access(path)}")
-        return lines
+            self.code.identifiers[derivation.atoms[value]] = self.access(*path)
 
-    def assignments(self, lines: list[Atom]) -> list[str]:
-        return list(map(self.code.equation, lines))
+    def access(self, name: str, *keys: Any) -> str:
+        """Returns the code that reads an input."""
+        if name not in self.plain:
+            name = f"named[{self.code(name)}]"
+        return name + "".join(self.code([key]) for key in keys)
 
-    def nested(self, tree: Any, path: Path, found: dict[Any, str]) -> str:
-        """Returns code that arranges the gradients in `found` as the inputs are nested."""
-        if not isinstance(tree, BRANCHES):
-            return found.get(path, "None")
-        parts = {key: self.nested(part, (*path, key), found) for key, part in children(tree)}
-        if isinstance(tree, dict):
-            kept = [f"{self.literal(key)}: {part}" for key, part in parts.items() if part != "None"]
-            return "{" + ", ".join(kept) + "}"
-        if not any(found_path[: len(path)] == path for found_path in found):
-            return "None"
-        return (
-            f"[{', '.join(parts.values())}]" if isinstance(tree, list) else f"({', '.join(parts.values())},)"
-        )
+    def checks(self) -> Iterator[str]:
+        """Yields the lines that read the sizes, and refuse inputs that the derivation does not cover."""
+        analysis, code = self.analysis, self.code
+        for name, x in analysis.inputs.items():
+            if name in analysis.lists:
+                yield "{0} = np.asarray({0})".format(self.access(name))
+            if isinstance(x, list | tuple):
+                yield requirement(f"len({self.access(name)}) == {len(x)}")
+        for size in analysis.sizes:
+            yield f"{code(size)} = {length_text(self.access(*size.axis.path), size.axis.number)}"
+        arrays = list(map(self.derivation.atoms.get, self.paths))
+        yield f"require_shapes({code(arrays)}, {code([value.shape for value in self.paths])})"
+        general = general_lengths(analysis.inputs, analysis.sizes)
+        for path, x in entries(analysis.inputs):
+            if isinstance(x, int | np.integer | str | None):
+                yield requirement(f"{self.access(*path)} == {code(general.get(Axis(path, None), x))}")
+            elif hasattr(x, "__name__"):  # a function, such as the activation
+                yield requirement(f"{self.access(*path)}.__name__ == {code(x.__name__)}")
+        for condition in analysis.conditions:
+            yield requirement(code(condition))
 
-    def body(self, shown: list[Value]) -> list[list[str]]:
-        """Returns the paragraphs of the function, each as a list of lines."""
-        derivation = self.derivation
-        start = [f"{x} = np.asarray({x})" for x in (self.access((name,)) for name in self.analysis.lists)]
-        start += self.setting_checks() + self.size_checks() + self.unpacking()
-        gradients = {value: derivation.gradients[value] for value in self.analysis.differentiable}
-        main = derivation.lines_for(*map(gradients.get, shown), *derivation.decisions)
-        done = set(main)
-        rest = [line for line in derivation.lines_for(*gradients.values()) if line not in done]
-        forward, backward = map(self.assignments, derivation.by_pass(main))
+    def body(self, shown: list[Value]) -> Iterator[str]:
+        """Yields the lines of the function."""
+        derivation, code = self.derivation, self.code
+        yield from self.checks()
+        main = derivation.lines_for(*map(derivation.gradients.get, shown), derivation.decisions)
+        forward, backward = derivation.by_pass(main)
+        yield "\n# Forward"
+        yield from map(code.equation, forward)
         for x, seen in derivation.decisions:
-            forward.append(self.require(f"{self.code(x, SUM)} == {self.literal(seen.tolist())}"))
-        others = [f"    {line}" for line in self.assignments(rest)]
-        meaning = (
-            ""
-            if derivation.scale in (None, 1)
-            else f". Each delta is {self.code(derivation.scale)} times its gradient."
-        )
-        found = {self.paths[value]: self.code(atom) for value, atom in gradients.items()}
-        return [
-            start,
-            ["# Forward", *forward] * bool(forward),
-            [f"# Backward{meaning}", *backward],
-            ["# The other inputs", 'with np.errstate(all="ignore"):', *others] * bool(others),
-            [f"return {self.nested(dict.fromkeys(self.arguments) | self.inputs, (), found)}"],
-        ]
+            yield requirement(f"{code(x, SUM)} == {code(seen.tolist())}")
+        yield "\n# Backward"
+        if derivation.scale not in (None, 1):
+            yield f"# Each delta is {code(derivation.scale)} times its gradient."
+        yield from map(code.equation, backward)
+        found = {self.paths[value]: derivation.gradients[value] for value in self.analysis.differentiable}
+        if others := [line for line in derivation.lines_for(found) if line not in main]:
+            yield '\n# The other inputs\nwith np.errstate(all="ignore"):'
+            yield indented(map(code.equation, others))
+        yield f"\nreturn {code(nested(self.arguments, found))}"
 
     def text(self, shown: list[Value]) -> str:
-        """Returns the module. The gradients of the inputs in `shown` are computed first."""
+        """Returns the module. The gradients of the values in `shown` are computed first."""
         code = self.code
-        body = "\n\n".join("\n".join(f"    {line}" for line in part) for part in self.body(shown) if part)
+        body = indented(self.body(shown))
         constants = [c for c in self.derivation.atoms.values() if c.op is Kind.LITERAL and c in code.used]
-        signature = ", ".join(self.plain + ["**named"] * (self.plain != self.arguments))
+        signature = self.plain + ["**named"] * (self.plain != list(self.arguments))
         blocks = [
-            "\n".join(
-                ['"""Gradients by backpropagation."""\n', "import numpy as np", *code.embedder.imports]
-            ),
-            *code.helpers.values(),
+            "\n".join(['"""Gradients by backpropagation."""\n\nimport numpy as np', *code.embedder.imports]),
+            *(definition for name, definition in HELPERS.items() if name in code.words),
             *code.embedder.definitions,
-            "\n".join(f"{code(c)} = {self.literal(c.operands[0].array)}" for c in constants),
-            f"def gradients({signature}):\n{body}",
+            *(f"{code(c)} = {code(c.example)}" for c in constants),
+            f"def gradients({', '.join(signature)}):\n{body}\n",
         ]
-        return "\n\n\n".join(filter(None, blocks)) + "\n"
+        return "\n\n\n".join(blocks)

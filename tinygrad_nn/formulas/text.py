@@ -9,53 +9,48 @@ from .. import ops
 from ..engine import Op, by_op
 from ..ops.reductions import prod_op, sum_op
 from . import known
-from .atoms import FILLS, Atom, Expr, Kind, head, rank_of, shape_of
-from .printing import ATOM, LOGIC, POWER, PRODUCT, SUM, Printed, Printer
-from .wording import SUPERSCRIPTS, index_text, inputs_and_settings, layer_of, short_exponent
+from .atoms import FILLS, Atom, Expr, Kind, atoms_in, head, rank_of
+from .printing import ATOM, COMPARISON, POWER, PRODUCT, SUM, Printed, Printer
+from .wording import SUPERSCRIPTS, index_text, inputs_and_settings, short_exponent
 
 LETTERS = by_op({ops.sigmoid: "σ", sum_op: "Σ", prod_op: "Π"})
-CONNECTIVES = by_op(
-    {ops.logical_and: "and", ops.bitwise_and: "and", ops.logical_or: "or", ops.bitwise_or: "or"}
-)
 
 
 class Text(Printer):
-    """`cost` is the name of the cost's variable, and `sizes` has the values of the sizes in the example."""
+    """`cost` is the name of the cost's variable."""
 
     minus, times, elementwise = "−", " · ", " ⊙ "
 
-    def __init__(self, cost: str, sizes: dict[Atom, int]) -> None:
+    def __init__(self, cost: str) -> None:
         super().__init__()
         self.cost = cost
-        self.sizes = sizes
+
+    def sentence(self, note: tuple[Any, ...]) -> str:
+        """Writes a note, whose parts are text and formulas."""
+        context = SUM if note[1:] else COMPARISON
+        return "".join(self.prose(part) if isinstance(part, str) else self(part, context) for part in note)
 
     def atom(self, x: Atom) -> Printed:
         match x.parts:
             case Kind.INDICATOR, condition:
                 return self(condition, SUM), ATOM
             case Kind.OUTER, left, right:
-                return f"{self(left, POWER)} ⊗ {self(right, POWER)}", PRODUCT
+                return f"{self(left, POWER)} {self.word('⊗')} {self(right, POWER)}", PRODUCT
             case Kind.EYE, *_:
                 return self.word("I"), ATOM
             case (Kind.ONES | Kind.ZEROS) as fill, shape:
                 return self.call(fill, *shape)
             case Kind.ONEHOT, labels, _:
                 return self.call("onehot", labels)
-            case Op() as op, left, right if op in CONNECTIVES:
-                return self.infix(left, CONNECTIVES[op], right), LOGIC
             case known.ABSOLUTE, array:
                 return f"|{self(array)}|", ATOM
             case known.NORM, array, axis, _ if axis is None or np.size(axis) == rank_of(array):
                 return self.word("‖") + self(array) + self.word("‖"), ATOM
             case known.POWER, base, exponent:
-                return self.raised(
-                    base, sympy.nsimplify(exponent) if np.isscalar(exponent) else exponent
-                ), POWER
+                return self.raised(base, exponent), POWER
             case (known.SOFTMAX | known.LOG_SOFTMAX) as op, z, axis:
                 is_default = rank_of(z) == 1 or axis in (-1, rank_of(z) - 1)
                 return self.call(op.name, z) if is_default else self.call(op.name, z, axis=axis)
-            case (known.CROSS_ENTROPY | known.BROADCAST_TO | known.CAST) as op, *operands:
-                return self.call(op.name, *operands)
             case known.RESHAPE, array, ():
                 return self.write(array)
             case known.SCATTER, part, _, *index:
@@ -69,17 +64,13 @@ class Text(Printer):
 
     def block_matrix(self, parts: tuple[Expr, ...], axis: int) -> str:
         """Returns [A, B] for axis −1 and [A; B] for axis −2. A single row or column of ones is written 1."""
-        written = []
-        for part in parts:
-            if all(sympy.sympify(n).xreplace(self.sizes) != 0 for n in shape_of(part)):  # x[2:] may be empty
-                fills = {a: FILLS[a.op] for a in part.free_symbols if a.op in FILLS and a.shape[axis] == 1}
-                written.append(self(part.xreplace(fills)))
-        return f"[{(', ' if axis == -1 else '; ').join(written)}]"
+        fills = {a: FILLS[a.op] for a in atoms_in(parts) if a.op in FILLS and a.shape[axis:][:1] == (1,)}
+        return f"[{(', ' if axis == -1 else '; ').join(self(part.xreplace(fills)) for part in parts)}]"
 
     def op_call(self, op: Op, args: tuple[Any, ...]) -> Printed:
         inputs, settings = inputs_and_settings(op, args)
-        is_vector = inputs and isinstance(inputs[0], sympy.Basic) and rank_of(inputs[0]) == 1
-        for key in ["keepdims", "geometry"] + ["axis"] * bool(is_vector):
+        is_vector = len(inputs) == 1 and isinstance(inputs[0], sympy.Basic) and rank_of(inputs[0]) == 1
+        for key in ["keepdims", "geometry"] + ["axis"] * is_vector:
             settings.pop(key, None)
         return self.call(LETTERS.get(op, op.name), *inputs, **settings)
 
@@ -99,13 +90,7 @@ class Text(Printer):
     def word(self, name: str) -> str:
         return name
 
-    # A sentence and the name of a variable are also written unchanged, but LaTeX must escape them.
-    prose = name = word
-
-    def variable(self, x: Atom) -> str:
-        if x.op is Kind.DELTA:
-            return self.delta(layer_of(x.of.label))
-        return self.gradient(x.of.label) if x.op is Kind.GRADIENT else self.name(str(x.label))
+    prose = word  # a sentence is also written unchanged, but LaTeX must escape it
 
     def delta(self, of: str) -> str:
         return f"δ{of}" if of.isdigit() or len(of) == 1 else f"δ_{of}"

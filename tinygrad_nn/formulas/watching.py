@@ -20,10 +20,10 @@ import numpy as np
 from ..capture.frames import is_called_by_user, user_globals
 from ..capture.origins import file_of, is_local
 from ..capture.places import Place, replacing
-from ..capture.tracing_numpy import ModuleProxy, type_proxy
+from ..capture.tracing_numpy import ModuleProxy, holds_tensor, type_proxy
 from ..engine import Interpreter, Op, Tensor
 from ..trees import leaves, map_leaves
-from .conditions import Condition, index_conditions, observed, op_conditions, unchanging
+from .conditions import Condition, index_conditions, observed, range_conditions, unchanging
 from .resizing import is_whole, lengths, running
 
 # Python's names for NumPy's ufuncs.
@@ -67,8 +67,7 @@ def is_numbers(x: Any) -> bool:
 
 
 def watched(tree: Any) -> Any:
-    is_on = _watcher.get() is not None
-    return map_leaves(lambda x: Watched(x) if is_numbers(x) else x, plain(tree)) if is_on else tree
+    return map_leaves(lambda x: Watched(x) if is_numbers(x) else x, plain(tree)) if _watcher.get() else tree
 
 
 def plain(tree: Any) -> Any:
@@ -78,24 +77,21 @@ def plain(tree: Any) -> Any:
 def follow(name: str, function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     """Calls the function on the plain values, and notes what its result assumes."""
     given = [x.value for x in leaves((args, kwargs)) if type(x) is Watched]
-    if not given:
-        result = function(*args, **kwargs)
-        return watched(result) if name in MEASURES else result
-    args, kwargs = plain((args, kwargs))
+    if given:
+        args, kwargs = plain((args, kwargs))
     result = function(*args, **kwargs)
-    if name in FILLED or any(isinstance(x, Tensor) for x in leaves((args, result))):
+    if name in MEASURES:
+        return watched(result)
+    if not given or name in FILLED or holds_tensor(args, result):
         return result  # the recording sees the rest
     is_exact = all(np.all(x % 1 == 0) for x in given)  # a formula for m / 3 may round the other way
-    if name in SMOOTH | MEASURES or (name in ("int", "astype") and is_exact):
-        return watched(result) if is_numbers(result) or name in MEASURES else result
-    if name == "range":
-        if len(args) > 1:
-            note(observed("less_equal", *args[:2]))
-        if abs(result.step) > 1:
-            note(observed("floor_divide", abs(result.stop - result.start) - 1, abs(result.step)))
-        return result
     ufunc = vars(np).get(name)
-    if isinstance(ufunc, np.ufunc) and ufunc.nin == len(args) and all(map(is_numbers, args)) and is_exact:
+    if name in SMOOTH or (name in ("int", "astype") and is_exact):
+        pass
+    elif name == "range":
+        if len(args) > 1:
+            note(*range_conditions(*args))
+    elif isinstance(ufunc, np.ufunc) and ufunc.nin == len(args) and all(map(is_numbers, args)) and is_exact:
         for extreme in np.min, np.max:  # of an array such as np.arange(m), these cross a limit first
             note(observed(name, *[extreme(x).item() for x in args]))
     else:
@@ -159,9 +155,7 @@ for short, name in (ARITHMETIC | OTHER_OPERATORS).items():
     setattr(Watched, f"__{short}__", method(name, function))
     if short in ARITHMETIC:
         setattr(Watched, f"__r{short}__", method(name, function, reflected=True))
-for function in math.floor, math.ceil, math.trunc, round, divmod:
-    setattr(Watched, f"__{function.__name__}__", method(function.__name__, function))
-for conversion in int, float, hash, iter, len, np.array:
+for conversion in int, float, hash, iter, len, np.array, round, divmod, math.floor, math.ceil, math.trunc:
     setattr(Watched, f"__{conversion.__name__}__", conversion_by(conversion))
 
 
@@ -191,15 +185,14 @@ def measuring(read: Callable[[Tensor], Any]) -> Callable[[Tensor], Any]:
 class Watcher(Interpreter):
     """Runs a cost, and collects the conditions on its sizes."""
 
+    found: list[Condition]
+
     def __init__(self, cost: Callable[..., Any]) -> None:
         self.cost = cost
-        self.found: list[Condition] = []
         self.scopes: dict[int, dict[str, Any]] = {}  # the globals of the code that has met a size
 
     def call(self, op: Op, args: tuple[Any, ...]) -> Any:
-        args = plain(args)
-        self.found += op_conditions(op, args)
-        return super().call(op, args)
+        return super().call(op, plain(args))
 
     def use_unit_axes(self, tensor: Tensor) -> None:
         self.found += [observed("greater", n, 1) for n in tensor.shape if n > 1]

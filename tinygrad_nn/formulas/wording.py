@@ -8,6 +8,7 @@ from typing import Any
 from ..engine import Op
 
 SUPERSCRIPTS = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
+OPERATORS = {"≤": "<=", "≥": ">=", "=": "==", "≠": "!="}  # the symbols that Python writes differently
 
 
 def inputs_and_settings(op: Op, args: tuple[Any, ...]) -> tuple[list[Any], dict[str, Any]]:
