@@ -55,7 +55,7 @@ def test_values_that_leave_a_recording_are_seen_outside_it():
 def test_the_backward_pass_for_a_drawing_is_seen_outside_it():
     survey = Survey(np.exp(tn.Tensor(w, requires_grad=True)).sum())
     with interpreting(listener := Listener()):
-        survey.gradients(survey.nodes)
+        survey.gradients(survey.users)
     assert listener.gradients == 2
 
 

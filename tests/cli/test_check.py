@@ -77,16 +77,16 @@ def test_a_class_is_checked_against_a_reference(starter):
         "right.py": (source + "print('noise')", "right"),
         "slip.py": (
             source.replace(*SLIP),
-            "wrong: missing-derivative at z2. The sigmoid's derivative is missing",
+            "wrong: δ for z3 and the gradients of W2 and b2 are right. The mistake enters at z2. The sigmoid",
         ),
         "partial.py": (
             source.replace('"b1": delta2.mean(axis=0),', ""),
             "wrong: No gradient is given for b1.",
         ),
-        "own_cost.py": (source.replace("lam / ", "0 * lam / "), "wrong: missing-term at W2"),
-        "hangs.py": ("import time\ntime.sleep(600)", "not checked: It ran past the time limit"),
+        "own_cost.py": (source.replace("lam / ", "0 * lam / "), "wrong: The forward pass is wrong"),
+        "hangs.py": ("import threading\nthreading.Event().wait()", "not checked: It ran past the time limit"),
         "dies.py": ("import os\nos._exit(7)", "not checked: Its process ended with status 7."),
-        "asks.py": ("input()", "not checked: Loading asks.py raised"),
+        "asks.py": ("input()", "not checked: asks.py has no `by_hand`. The program stopped at asks.py"),
         "nothing.py": (
             "def by_hand(**inputs): pass",
             "wrong: by_hand (nothing.py, line 1) returned nothing",
@@ -96,7 +96,9 @@ def test_a_class_is_checked_against_a_reference(starter):
         starter.with_name(name).write_text(text)
     status, output = run("check", *submissions, "--against", "net.py", "--time-limit", "15")
     assert status == 2
-    for line, (name, (_, expected)) in zip(output.splitlines()[:-1], submissions.items(), strict=True):
+    for line, (name, (_, expected)) in zip(
+        output.splitlines()[: len(submissions)], submissions.items(), strict=True
+    ):
         assert line.removeprefix(name).strip().startswith(expected)
     assert run("check", "net.py", "--against", "slip.py")[0] == 2
 
@@ -107,9 +109,9 @@ def test_submissions_that_return_cost_and_gradient(starter):
     starter.with_name("cost.py").write_text(source.replace("J = -np.sum", "J = np.sum"))
     status, output = run("check", "net.py", "cost.py", "--against", "net.py")
     assert status == 1
-    right, wrong, _ = output.splitlines()
+    right, wrong, *_ = output.splitlines()
     assert right.startswith("net.py   right: Compared: ")
-    assert wrong.startswith("cost.py  wrong: The gradient is right, but the cost is")
+    assert wrong.startswith("cost.py  wrong: The forward pass is wrong, whatever its gradient is.")
 
 
 def test_the_first_line_says_which_gradient_is_still_none(starter):

@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from pathlib import Path
 from xml.etree import ElementTree
 
 import graphviz
@@ -143,7 +144,7 @@ def test_files_are_written_with_no_dot_program(tmp_path, monkeypatch):
 def test_bad_input(tmp_path):
     w = tracked(1.0)
     with pytest.raises(ValueError, match=r"End it in \.svg, \.png, \.pdf, \.dot"):
-        tn.draw(w * 2, tmp_path / "graph.jpg")
+        tn.draw(w * 2, tmp_path / "graph.bmp")
     assert not list(tmp_path.iterdir())
     with pytest.raises(tn.GraphError, match="requires_grad=True"):
         tn.draw(tn.Tensor(1.0) * 2)
@@ -171,3 +172,23 @@ def test_drawing_prints_nothing_and_loads_neither_matplotlib_nor_sympy():
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
     assert done.stderr == "still open\n"
     assert not {"matplotlib", "sympy"} & set(done.stdout.split())
+
+
+def test_the_picture_keeps_the_interface_of_a_digraph(tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", "")
+    picture = tn.draw(tracked(1.0) * 2 + 1)
+    path = picture.render("graph", tmp_path / "new", cleanup=True, format="jpeg", quiet=True, engine="neato")
+    assert [file.name for file in (tmp_path / "new").iterdir()] == ["graph.jpeg"]
+    assert Path(path).read_bytes().startswith(b"\xff\xd8")
+    assert (
+        picture.pipe("plain", engine="neato") != picture.pipe("plain", engine="dot") == picture.pipe("plain")
+    )
+    assert picture.pipe("svg", "cairo", encoding="utf-8") != picture.pipe("svg", encoding="utf-8")
+
+    outfile = tmp_path / "graph.svg"
+    assert picture.render(outfile=outfile) == str(outfile)
+    assert (tmp_path / "graph.gv").read_text("utf-8") == picture.source
+    with pytest.raises(graphviz.FileExistsError):
+        picture.render(outfile=outfile, raise_if_result_exists=True)
+    with pytest.raises(ValueError, match="overwrite_source"):
+        picture.render(outfile, outfile=outfile)

@@ -4,6 +4,8 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from ..engine import Array, Tensor, is_float
+from ..formulas.inputs import likely_parameters
+from ..formulas.tracing import record_cost
 from . import stepping
 from .computation import Call
 from .folding import Folding
@@ -50,11 +52,6 @@ def page_of(folding: Folding) -> str:
 
 def call_of(cost: Callable[..., Array], inputs: dict[str, Array]) -> Call:
     """Records the cost. Its parameters are the inputs that `explain` would take for them."""
-    from ..formulas.inputs import (
-        likely_parameters,
-    )  # these load SymPy, which a Tensor's picture does not need
-    from ..formulas.tracing import record_cost
-
     recording = record_cost(cost, inputs)
     floats = {path: value.example for path, value in recording.inputs.items() if is_float(value)}
     return Call(recording, recording.result, [recording.inputs[path] for path in likely_parameters(floats)])

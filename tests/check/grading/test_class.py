@@ -8,9 +8,9 @@ from pathlib import Path
 
 import nbformat
 import pytest
-from tests.check.grading.helpers import marks_of
 from typer.testing import CliRunner
 
+from tests.check.grading.helpers import marks_of
 from tinygrad_nn.check.grading import processes
 from tinygrad_nn.cli import app
 

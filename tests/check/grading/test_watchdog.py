@@ -18,13 +18,16 @@ pytestmark = pytest.mark.skipif(os.name != "posix", reason="the test itself uses
 PATIENCE = 60  # seconds, which only a failing test waits
 REFERENCE = "inputs = {'w': 2.0}\ndef cost(w): return w * w\ndef by_hand(w): return 2 * w\n"
 # The submission and its child hold the pipe open, so its end shows that both have gone.
-START = """import os, signal, subprocess, sys
+# A submission cannot start a program or open a file outside its scratch folder, unless it means to.
+START = """import os, signal, sys, threading
 signal.signal(signal.SIGTERM, signal.SIG_IGN)
-pipe = open("alive", "w")
-subprocess.Popen([sys.executable, "-c", "import time; time.sleep(600)"], stdout=pipe)
-print(os.getpid(), file=pipe, flush=True)
+sys.modules["tinygrad_nn.capture.isolation"].scratch_folders.append(os.getcwd())
+pipe = os.open("alive", os.O_WRONLY)
+if not os.fork():
+    threading.Event().wait(600)
+os.write(pipe, str(os.getpid()).encode())
 """
-LOOPS = {"Python": "while True: pass", "C": "import itertools; sum(itertools.repeat(0))"}
+LOOPS = {"Python": "def by_hand(w):\n    while True: pass", "C": "import itertools; sum(itertools.repeat(0))"}
 GRADER = """import multiprocessing, signal, sys
 signal.signal(signal.SIGINT, signal.default_int_handler)
 signal.signal(signal.SIGHUP, signal.SIG_DFL)

@@ -15,6 +15,7 @@ from tinygrad_nn.notes.claims import at_least, at_most, near
 from tinygrad_nn.notes.dataset import upright
 from tinygrad_nn.notes.derivation import Derivation, with_inputs
 from tinygrad_nn.notes.lab import Lab
+from tinygrad_nn.notes.lessons.backprop import theta_cost
 from tinygrad_nn.notes.measures import accuracy, difference
 from tinygrad_nn.notes.plain import Array, cross_entropy, sigmoid, with_bias
 from tinygrad_nn.viz.plots import plot_images
@@ -95,8 +96,9 @@ def the_recipe(lab: Lab) -> None:
     J = ex4.cost(net, X, Y, decay=1 / m)  # 2. and 3. forward, and the cost
     J.backward()  # 4. backpropagate
 
+    Theta1, Theta2 = net.thetas()
+
     def disagreement(lam: float) -> float:  # 5. check
-        Theta1, Theta2 = net.thetas()
         hand = by_hand(Theta1, Theta2, X, Y, lam)
         return difference([hand["Theta1"], hand["Theta2"]], net.gradients())
 
@@ -106,6 +108,11 @@ def the_recipe(lab: Lab) -> None:
         at_most(1e-10),
         control=("the penalty left out", disagreement(lam=0)),
     )
+
+    caption = (
+        "Step through exercise 4’s network on one image, before training. Each ∇z is the δ of the notes."
+    )
+    lab.steps(caption, theta_cost, Theta1=Theta1, Theta2=Theta2, X=X[:1], Y=Y[:1])
 
     untrained = accuracy(net, train)
     costs = ex4.fit(lab, "exercise 4", net, train, max_iter=50, method="CG")  # 6. minimise
