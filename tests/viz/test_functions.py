@@ -52,7 +52,7 @@ def expressions():
         "({} ** 2 - {})",
     ]
     return hs.recursive(
-        hs.sampled_from(["W", "V", "np.tanh(W)", "(-V) ** 2"]),
+        hs.sampled_from(["W", "V", "np.tanh(W)", "((-V) ** 2)"]),
         lambda inner: hs.builds(str.format, hs.sampled_from(operations), inner, inner),
         max_leaves=3,
     )

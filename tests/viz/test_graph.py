@@ -177,13 +177,15 @@ def test_drawing_prints_nothing_and_loads_neither_matplotlib_nor_sympy():
 def test_the_picture_keeps_the_interface_of_a_digraph(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", "")
     picture = tn.draw(tracked(1.0) * 2 + 1)
-    path = picture.render("graph", tmp_path / "new", cleanup=True, format="jpeg", quiet=True, engine="neato")
+    path = picture.render(
+        "graph", directory=tmp_path / "new", cleanup=True, format="jpeg", quiet=True, engine="neato"
+    )
     assert [file.name for file in (tmp_path / "new").iterdir()] == ["graph.jpeg"]
     assert Path(path).read_bytes().startswith(b"\xff\xd8")
     assert (
         picture.pipe("plain", engine="neato") != picture.pipe("plain", engine="dot") == picture.pipe("plain")
     )
-    assert picture.pipe("svg", "cairo", encoding="utf-8") != picture.pipe("svg", encoding="utf-8")
+    assert picture.pipe("svg", renderer="cairo", encoding="utf-8") != picture.pipe("svg", encoding="utf-8")
 
     outfile = tmp_path / "graph.svg"
     assert picture.render(outfile=outfile) == str(outfile)

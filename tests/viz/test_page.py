@@ -26,7 +26,7 @@ def browser():
 
 @pytest.fixture(params=[390, 1200])
 def visit(request, browser, tmp_path, monkeypatch):
-    """Opens a file. Afterwards, the page must have raised no error, fetched nothing, and fitted its window."""
+    """Opens a file. The page must raise no error, fetch nothing, and fit its window."""
     monkeypatch.chdir(tmp_path)
     context = browser.new_context(viewport={"width": request.param, "height": 800}, offline=True)
     page, complaints = context.new_page(), []

@@ -8,12 +8,15 @@ from dataclasses import dataclass
 from types import FrameType
 from typing import Any, NamedTuple
 
-from ..engine import Array, Op, Tensor, interpreting, is_array
+import numpy as np
+
+from ..engine import Array, Op, Tensor, interpreting, is_array, plain
 from ..ir.program import Line, Program, Step, Value
 from ..trees import BRANCHES, children, map_leaves
 from .frames import NewFrames, line_at, locals_of
 from .recorder import Recorder
 from .tracing_numpy import as_tensors, tracing_numpy
+from .walk import Variables
 
 Path = tuple[Any, ...]  # a variable, then keys and positions within it: ("params", "W1"), ("zs", 0)
 DECISIONS = {"a branch", "a check", "an index", "int()"}  # their results change only in steps
@@ -56,7 +59,6 @@ class Recording:
     stacks: dict[Step, tuple[Line, ...]]  # the user's running lines, innermost first
     leaks: list[tuple[Value, Line | None]]  # values that left the graph, as by np.matrix(W)
     decisions: list[Value]  # values that the code branched on, or used as an index
-    arrays: dict[str, Array]  # the locals that held plain arrays, which the program has as constants
 
 
 class NamingRecorder(Recorder):
@@ -72,7 +74,7 @@ class NamingRecorder(Recorder):
         self.stacks: dict[Step, tuple[Line, ...]] = {}
         self.leaks: list[tuple[Value, Line | None]] = []
         self.decisions: list[Value] = []
-        self.arrays: dict[str, Array] = {}
+        self.arrays: dict[str, Array] = {}  # the locals that held plain arrays, which become constants
 
     def note(self, frame: FrameType, path: Path, x: Any) -> None:
         """Notes that a variable holds x, if that is one of the program's values."""
@@ -162,6 +164,11 @@ def record(
     for variable in variables:
         for value in variable.values:
             value.name = value.name or label(variable.path)
+    outer = Variables(function).named | recorder.arrays
+    arrays = {name: x for name, thing in outer.items() if is_array(x := plain(thing))}
+    for value in recorder.program.users():
+        if not value.step and not value.name:
+            value.name = next((name for name, x in arrays.items() if np.array_equal(x, value.example)), None)
     return Recording(
         recorder.program,
         result,
@@ -171,5 +178,4 @@ def record(
         recorder.stacks,
         recorder.leaks,
         recorder.decisions,
-        recorder.arrays,
     )

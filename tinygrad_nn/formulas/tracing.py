@@ -19,7 +19,6 @@ from ..engine import (
     ancestors,
     backpropagate,
     interpreting,
-    is_array,
     is_float,
     owner_of,
     plain,
@@ -138,17 +137,18 @@ def record_cost(cost: Callable[..., Any], inputs: dict[str, Any]) -> Recording:
         return returned[-1]
 
     with tracking(True), np.errstate(all="ignore"):
-        recording = record(cost_alone, inputs, eager=True)
+        try:
+            recording = record(cost_alone, inputs, eager=True)
+        except (AssertionError, TypeError):  # as `check` does, for a cost that insists on plain labels
+            recording = record(cost_alone, inputs)
     result = recording.result
-    outer = Variables(cost).named
-    parameters = parameter_names(returned[0], outer, set(inputs)) if isinstance(result, Value) else {}
-    arrays = {name: x for name, thing in (outer | recording.arrays).items() if is_array(x := plain(thing))}
+    parameters = (
+        parameter_names(returned[0], Variables(cost).named, set(inputs)) if isinstance(result, Value) else {}
+    )
     for value in recording.program.users():
         if name := parameters.get(id(value.example)):
             value.name = name
             recording.inputs[(name,)] = value
-        elif not value.step and not value.name:
-            value.name = next((name for name, x in arrays.items() if np.array_equal(x, value.example)), None)
     varying = recording.program.downstream(recording.inputs.values())
     # Labels and masks have no gradient to lose, so the derivation holds for as long as they stay the same.
     recording.decisions += [value for value, _ in recording.leaks if not is_float(value)]

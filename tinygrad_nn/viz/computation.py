@@ -42,7 +42,7 @@ def gradients_in(tensors: dict[Value, Tensor], root: Value, seed: Array) -> dict
     for tensor in tracked.values():
         tensor.retain_grad()
     found = backpropagate(tracked[root]._node, seed) if root in tracked else {}  # type: ignore[arg-type]
-    return {value: found[x._node] for value, x in tracked.items() if x._node in found}  # type: ignore[index]
+    return {value: found[x._node] for value, x in tracked.items() if x._node in found}
 
 
 def is_a_copy(step: Step, is_users: bool) -> bool:

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from ..engine import Array
 from ..formulas import known
 from ..formulas.wording import index_text, inputs_and_settings
 from ..ir import Value
@@ -32,7 +33,7 @@ def operand(arg: object, names: Names, depth: int = DEEPEST, least: int = 0) -> 
     if arg.step and depth:
         text, precedence = written(arg, names, depth - 1)
         return f"({text})" if precedence < least else text
-    entries = np.unique(arg.example) if isinstance(arg.example, np.ndarray) and not arg.step else []
+    entries: Array = np.unique(arg.example) if isinstance(arg.example, np.ndarray) and not arg.step else []
     return number(float(entries[0])) if len(entries) == 1 else "…"
 
 

@@ -57,7 +57,7 @@ class Picture(graphviz.Digraph):
     page = ""  # the page that steps through it, which a notebook then shows in its place
 
     # graphviz's `pipe` and `render` handle their arguments, and then call these three to run `dot`.
-    def _pipe_lines(  # type: ignore[override]
+    def _pipe_lines(
         self, engine: str, format: str, _: object = None, *, renderer: str | None, **options: Any
     ) -> bytes:
         import pygraphviz
@@ -71,12 +71,10 @@ class Picture(graphviz.Digraph):
                 format=":".join(filter(None, [format, renderer, options["formatter"]])), prog=engine
             )
 
-    def _pipe_lines_string(self, *args: Any, encoding: str, **options: Any) -> str:  # type: ignore[override]
+    def _pipe_lines_string(self, *args: Any, encoding: str, **options: Any) -> str:
         return self._pipe_lines(*args, **options).decode(encoding)
 
-    def _render(  # type: ignore[override]
-        self, engine: str, format: str, source: str, *, outfile: Path | None, **options: Any
-    ) -> str:
+    def _render(self, engine: str, format: str, source: str, *, outfile: Path | None, **options: Any) -> str:
         suffixes = filter(None, [options["formatter"], options["renderer"], format])
         path = outfile or Path(".".join([source, *suffixes]))
         if options["raise_if_result_exists"] and path.exists():

@@ -65,7 +65,8 @@ def graph_of(folding: Folding, has_rules: bool = True) -> list[Data]:
             "Run fewer steps or examples, or draw it as an .svg file."
         )
     groups = [unit for unit in folding.box_of if isinstance(unit, Group)]
-    ids = {unit: i for i, unit in enumerate([*computation.users, *groups])}
+    units: list[Unit] = [*computation.users, *groups]
+    ids: dict[Unit | None, int] = {unit: i for i, unit in enumerate(units)}
     names = computation.names({value for value in computation.users if value.step})
     gradients = computation.gradients(computation.users)
 
@@ -96,7 +97,7 @@ def graph_of(folding: Folding, has_rules: bool = True) -> list[Data]:
             "rules": [[ids[x], text * has_rules, numbers(share)] for x, text, share in shares],
         }
 
-    return list(map(entry, ids))
+    return list(map(entry, units))
 
 
 def render(title: str, sections: list[Data]) -> str:

@@ -53,12 +53,12 @@ class Collector(Interpreter):
 class Survey(Computation):
     """The nodes behind a tensor, as a program. The `example` of each value is its Node."""
 
-    def __init__(self, tensor: Tensor) -> None:
+    def __init__(self, tensor: object) -> None:
         if not isinstance(tensor, Tensor):
             raise TypeError(
                 f"draw takes the Tensor that a computation ends in, not a {type(tensor).__name__}. For a "
-                "function, write tn.draw(cost, inputs={...}). For a model,"
-                " write tn.draw(model(x)) or tn.draw_network(model, x)."
+                "function, write tn.draw(cost, inputs={...}). For a model, write tn.draw(model(x)) or "
+                "tn.draw_network(model, x)."
             )
         if not tensor.requires_grad:
             raise GraphError(

@@ -66,7 +66,7 @@ def returning(gradients):
             JOINT,
             "raise KeyboardInterrupt('stop')",
             UNCHECKED,
-            "It raised KeyboardInterrupt at a.py, line 1: stop",
+            "It raised KeyboardInterrupt at a.py, line 1: stop raise KeyboardInterrupt('stop')",
         ),
     ],
 )

@@ -11,7 +11,7 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from multiprocessing.connection import Connection, wait
@@ -121,7 +121,7 @@ class Worker(contextlib.ExitStack):
 
 def grade(
     targets: list[str], assignment: Assignment, seconds: float, reveal: Reveal, has_pages: bool = False
-) -> Iterator[list[Mark]]:
+) -> Generator[list[Mark], None, None]:
     """The marks of each target, in order. Each call of one of its functions may take `seconds`."""
     interrupted, running = multiprocessing.Pipe(duplex=False)
 

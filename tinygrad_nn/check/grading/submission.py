@@ -35,7 +35,7 @@ from .files import load, parse
 Names = tuple[str, str | None]  # of the forward pass and the backward pass
 PATIENCE = 1  # second for the loops of one top-level statement, which may be a whole training
 DEFINITION = re.compile(r"^((?:@.*\n)*(?:def|class|import|from) )", re.MULTILINE)
-KINDS = {"dict": dict, "list": list, "tuple": tuple, "array": np.array, "number": float}
+KINDS: dict[str, Function] = {"dict": dict, "list": list, "tuple": tuple, "array": np.array, "number": float}
 
 
 def encoded(x: object) -> object:
@@ -68,7 +68,12 @@ class Submission(Taps):
 
     def __init__(self, target: str, reference: Path, reveal: Reveal, has_pages: bool) -> None:
         path, self.chosen = parse(target)
-        self.path, self.reference, self.reveal, self.has_pages = path.resolve(), reference, reveal, has_pages
+        self.location, self.reference, self.reveal, self.has_pages = (
+            path.resolve(),
+            reference,
+            reveal,
+            has_pages,
+        )
         self.script, self.deadline, self.is_loading = Script(self), math.inf, False
         self.loaded = dict[Path, dict[str, object]]()
         self.teachers_imports = Imports(reference)
@@ -85,18 +90,18 @@ class Submission(Taps):
 
     def file_with(self, names: list[str]) -> Path:
         """The file of a folder that defines one of these functions."""
-        if not self.path.is_dir():
-            return self.path
+        if not self.location.is_dir():
+            return self.location
         definition = re.compile(rf"\bdef +({'|'.join(names)}) *\(".encode())
         found = {
             source: file
-            for file in sorted(self.path.rglob("*"), reverse=True)
+            for file in sorted(self.location.rglob("*"), reverse=True)
             if file.suffix.lower() in (".py", ".ipynb") and file.is_file()
-            if not re.search(r"(^|/)(\.|__MACOSX)", file.relative_to(self.path).as_posix())
+            if not re.search(r"(^|/)(\.|__MACOSX)", file.relative_to(self.location).as_posix())
             if definition.search(source := file.read_bytes())
         }
         if len(found) != 1:
-            files = listed([str(file.relative_to(self.path)) for file in found.values()] or ["no file"])
+            files = listed([str(file.relative_to(self.location)) for file in found.values()] or ["no file"])
             raise CheckError(f"`{names[-1]}` must be in one .py file or notebook, and it is in {files}.")
         return found.popitem()[1]
 
@@ -119,7 +124,7 @@ class Submission(Taps):
         if file not in self.loaded:
             cells = list(cells_of(file))
             self.loaded[file] = variables = self.stack.enter_context(
-                self.script.main(file, file.parent, self.path)
+                self.script.main(file, file.parent, self.location)
             )
             variables["__name__"] = "submission"  # so that a main guard's block does not run
             sys.modules["submission"] = sys.modules["__main__"]
