@@ -1,7 +1,10 @@
 """Makes the pictures in this folder: python docs/images/make.py [FOLDER]."""
 
 import io
+import shutil
 import sys
+import tempfile
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -91,10 +94,24 @@ def recurrent(path):
     tn.draw(loss, path)
 
 
+def steps(path):
+    """The page that steps through the small network. This needs Playwright and Chromium."""
+    from playwright.sync_api import sync_playwright
+
+    with tempfile.TemporaryDirectory() as folder, sync_playwright() as driver:
+        tn.draw(cost, file := Path(folder, "steps.html"), inputs=INPUTS | {"x": X, "y": Y})
+        browser = driver.chromium.launch(executable_path=shutil.which("chromium"))
+        page = browser.new_page(viewport={"width": 1000, "height": 580})
+        page.goto(file.as_uri())
+        page.keyboard.press("End")
+        page.keyboard.press("ArrowLeft")
+        page.screenshot(path=path)
+
+
 def layers(path):
     """The packages, each above those that it may import, and the path of three calls through them."""
     rows = [
-        "cli", "notes", "viz   distributed   pretrain", "check", "nn   optim   data   checkpoint", "formulas",
+        "cli", "notes", "check   distributed   pretrain", "viz", "nn   optim   data   checkpoint", "formulas",
         "fast", "compiler   anomaly", "transforms", "capture", "ir", "ops", "engine",
     ]  # fmt: skip
     calls = {
@@ -131,4 +148,6 @@ if __name__ == "__main__":
     classifier(folder / "classifier.svg")
     layers(folder / "layers.svg")
     recurrent(folder / "recurrent.svg")
+    if find_spec("playwright") and shutil.which("chromium"):
+        steps(folder / "steps.png")
     tn.draw_network([[[-30, 20, 20], [10, -20, -20]], [[-10, 20, 20]]], [1, 1], folder / "xnor.svg")

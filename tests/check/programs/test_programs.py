@@ -521,3 +521,18 @@ for step in range(9):
 """
     assert check(source).exit_code == 0
     assert check(source.replace("self.grad += g", "self.grad = g").replace("* b * b", "* b")).exit_code == 1
+
+
+def test_weights_in_tuples(check):
+    source = f"""{DATA}links = [(0, 0.1), (1, -0.2), (2, 0.3)]
+for x, y in zip(X, labels):
+    error = sum(w * x[i] for i, w in links) - y
+    links = [(i, w - 0.1 * error * x[i]) for i, w in links]
+"""
+    assert check(source).exit_code == 0
+    assert check(source.replace("error * x[i]", "error")).exit_code == 1
+
+
+def test_a_step_that_is_too_slow_is_refused_at_once(check):
+    source = INLINE.replace("    dout =", "    sum(range(5 * 10**7))\n    dout =")
+    assert "raise --time-limit" in only_finding(check(source, "--json", "--time-limit", "0.6"))["reason"]

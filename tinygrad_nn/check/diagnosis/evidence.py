@@ -84,7 +84,7 @@ def blocks_of(claim: Claim, replay: Replay | None) -> list[Block]:
         if value.name and value.name != vector.name and taken.size < free.size and free[taken].all():
             free[taken] = False
             blocks.append(Block(value.name, claim, (value,), taken))
-    return whole if free.any() else blocks
+    return whole if free.any() or len({block.name for block in blocks}) < len(blocks) else blocks
 
 
 def nearness(replay: Replay, block: Block) -> tuple[float, bool]:

@@ -31,7 +31,7 @@ from .courses import ROWS, on_our_inputs, recognised, vocabulary
 from .findings import NO_DATA, OURS, Finding, Growth, broadcast, checked, first_look, why_unchecked
 from .losses import Loss
 from .readings import Reading
-from .step import Step
+from .step import Step, TooSlowError
 
 OPTIMISERS = ("minimize", "fmin_cg", "fmin_bfgs", "fmin_ncg", "fmin_tnc", "fmin_l_bfgs_b")
 GRADIENT_CHECK = re.compile("check|numeric", re.IGNORECASE)  # such a function changes parameters too
@@ -130,7 +130,11 @@ class Program(Taps):
             self.step = step = Step(LoopBody(site, is_forced), self.script.modules, self.chosen)
             # If an error is the program's own, it will come to that itself.
             with contextlib.suppress(Exception), contextlib.closing(step):
-                step.find_parameters()
+                try:
+                    step.find_parameters(max(self.seconds / 60, 0.1))
+                except TooSlowError as error:
+                    self.findings += [Finding("training loop", reason=str(error))] * (not self.findings)
+                    return
                 own, inferred = step.losses("\n".join(self.script.sources))
                 self.updating = dict.fromkeys(self.updating, 0)
                 if own or inferred:

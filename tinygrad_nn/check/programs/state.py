@@ -14,7 +14,7 @@ import numpy as np
 from ...capture.names import Path, label
 from ...capture.origins import file_of, is_local
 from ...engine import Array, Tensor
-from ..problem import at
+from ..problem import at, replaced
 
 WEIGHT = re.compile(
     r"(?<![a-z])([wbu]\w{0,3}|theta|(weight|bias|coef|syn|peso|poids|gewicht)\w*)\d*(?![a-z])", re.IGNORECASE
@@ -119,7 +119,9 @@ class State:
                 container[:] = copy
 
     def replace(self, path: Path, new: Any) -> None:
-        if not isinstance(holder := self.holder(path), tuple):
+        if isinstance(holder := self.holder(path), tuple):
+            self.replace(path[:-1], replaced(holder, path[-1:], new))
+        else:
             holder[path[-1]] = new
 
     def crop(self, count: int) -> None:

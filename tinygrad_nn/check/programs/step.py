@@ -51,11 +51,16 @@ def is_a_view(x: Array, arrays: list[Array]) -> bool:
     return getattr(x, "base", None) is not None and any(np.may_share_memory(x, y) for y in arrays)
 
 
+class TooSlowError(Exception):
+    pass
+
+
 class Run:
     """What the taps reported during one run of the step. `sums` holds each site's total for each operand."""
 
     def __init__(self, step: Step) -> None:
         self.step = step
+        self.seconds = 0.0
         self.counts = Counter[Site]()
         self.shapes: set[Shape] = {()}
         self.sums: dict[Site, Array] = {}
@@ -159,7 +164,9 @@ class Step:
         """Runs it, and returns what it reported and all that it changed or wrote to."""
         run = Run(self)
         state = self.state
+        start = time.thread_time()
         with self.running({}, run.on_tap):
+            run.seconds = time.thread_time() - start
             state.settle()
             if not run.sums:
                 return run, []
@@ -171,16 +178,21 @@ class Step:
             own = [p for p in changed if not is_a_view(state.leaves[p], data)]
             return run, grouped(state, own, self.body.counters)
 
-    def find_parameters(self) -> None:
-        """A parameter moves a loss or a residual, and keeps most of its value from one step to the next."""
-        start = time.perf_counter()
+    def find_parameters(self, most_seconds: float) -> None:
+        """A parameter moves a loss or a residual, and keeps most of its value from one step to the next.
+
+        Raises TooSlowError if one run of the step takes more than `most_seconds` of processor time.
+        """
         self.base, changed = self.observe()
         if not changed:
             return
-        if time.perf_counter() - start > SLOW or any(
-            n > MANY_EXAMPLES for shape in self.base.shapes for n in shape
-        ):
+        if self.base.seconds > SLOW or any(n > MANY_EXAMPLES for shape in self.base.shapes for n in shape):
             changed = self.cropped(changed)
+        if self.base.seconds > most_seconds:
+            raise TooSlowError(
+                f"One iteration of the loop at line {self.body.first} takes {self.base.seconds:.1f} s. "
+                "A check needs hundreds, so make the model or the data smaller, or raise --time-limit."
+            )
         self.most_entries = 20 * max(100_000, *map(math.prod, self.base.shapes))
         drawn = {p: x / 10 for p, x in random_values(changed).items()}
         # At zero weights, a change to the first layer would not reach the loss.
