@@ -76,7 +76,6 @@ assignment = [
     dict(forward=softmax_loss, inputs=st.inputs(x="N C", y=st.labels("N", "C"))),
 ]
 """
-# No small edit repairs the last of these, so its search takes all of its time.
 MISTAKES = [
     ("T.dot(dout), dout.sum", "T.dot(dout), dout.mean"),
     ("(cache > 0)", "(dout > 0)"),

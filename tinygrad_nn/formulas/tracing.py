@@ -156,13 +156,13 @@ def record_cost(cost: Callable[..., Any], inputs: dict[str, Any]) -> Recording:
     if lines and not ignores_its_leaks(cost_alone, inputs, getattr(result, "example", None)):
         place = " at {}, line {}".format(*lines[0]) if lines[0] else ""
         raise TypeError(
-            f"explain cannot follow the cost{place}: a value leaves the graph there, as by np.matrix, "
+            f"The engine cannot follow the cost{place}: a value leaves the graph there, as by np.matrix, "
             ".numpy() or a function with no rule. Write that line with plain arrays and NumPy's ops."
         )
     if not isinstance(result, Value) or result.size != 1:
         got = f"shape {result.shape}" if isinstance(result, Value) else f"a {type(result).__name__}"
         raise ValueError(
-            f"explain needs a cost that returns one number computed from its inputs, and this gave {got}. "
+            f"explain and draw need a cost that returns one number from its inputs, and this gave {got}. "
             "Return J or (J, gradient), after np.sum or np.mean, and pass it the arrays: explain(cost, W=W)."
         )
     return recording

@@ -30,7 +30,7 @@ from .picture import (
 
 MOST_NODES = 1000
 MOST_OUTPUTS = 3
-WIDEST = 70  # characters in one line of a formula
+WIDEST = 45  # characters in one line of a formula
 LAYOUT = {"rankdir": "LR", "ranksep": "0.36", "nodesep": "0.28", "pad": "0.15", "fontname": FONT}
 VERTICAL = {"rankdir": "TB", "ranksep": "0.24"}
 CARD = {"shape": "box", "margin": "0.09,0.06", "width": "0", "height": "0", "fontname": FONT}
@@ -122,7 +122,7 @@ class Drawing:
         start = self.name(node) + styled(" = ", INK, 12) if is_named else ""
         if isinstance(unit, Group) and unit.title:
             return start + styled(unit.title, VIOLET, 12, bold=True)
-        return start + styled(textwrap.fill(formula(node, self.names), WIDEST, max_lines=3), INK, 12)
+        return start + styled(textwrap.fill(formula(node, self.names), WIDEST, max_lines=4), INK, 12)
 
     def group_rows(self, group: Group) -> list[str]:
         """Returns a folded card's further rows: its parameters, or the gradient at its first step."""

@@ -86,7 +86,7 @@ def page_of(gradients: Gradients, reveal: Reveal, has_graph: bool = True, right_
     case, replay = gradients.case, gradients.case.replay
     root, graph, ids = None, [], dict[Value | None, int]()
     if replay and has_graph:
-        with contextlib.suppress(ValueError):  # it is too large to step through
+        with contextlib.suppress(Exception):  # it may be too large, and the verdict stands without it
             call = Call(
                 replay.recording, replay.outputs[0], case.parameters_in(replay.recording), case.upstream
             )
