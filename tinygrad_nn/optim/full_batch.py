@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -36,93 +38,98 @@ STOPPED = 99, "Stopped: the callback raised StopIteration."
 
 
 class Stop(Exception):
-    """Ends a run, also from inside SciPy's loop. Its arguments are the status and the message."""
+    """Ends a run, also from inside SciPy's loop. Its argument is the status with its message."""
 
 
+@dataclass
 class Run:
     """One call of `minimize`: its history, and its reasons to stop."""
 
-    def __init__(self, objective: Objective, max_iter: int, tol: float, callback: Callback | None) -> None:
-        self.objective, self.max_iter, self.tol, self.callback = objective, max_iter, tol, callback
-        self.history = [objective.best_cost]
-        self.clean_until = 0  # how many evaluations had been NaN or inf when the cost last fell
+    objective: Objective
+    max_iter: int
+    tol: float
+    callback: Callback | None
+    history: list[float]  # the cost at the start, and after each iteration
+    clean_until: int = 0  # how many evaluations had been NaN or inf when the cost last fell
 
-    def reason_to_stop(self) -> tuple[int, str] | None:
-        if np.abs(self.objective.best_gradient).max() <= self.tol:
-            return SMALL_GRADIENT
-        if len(self.history) > PATIENCE and self.history[-1] == self.history[-1 - PATIENCE]:
-            return self.reason_for_no_progress()
-        return OUT_OF_ITERATIONS if len(self.history) > self.max_iter else None
+    def check(self) -> None:
+        """Raises `Stop` if there is a reason to stop."""
+        history = self.history
+        if history[0] == math.inf:
+            raise Stop(BAD_START)
+        if np.abs(self.objective.best.gradient).max() <= self.tol:
+            raise Stop(SMALL_GRADIENT)
+        if len(history) > PATIENCE and history[-1] == history[-1 - PATIENCE]:
+            raise Stop(self.reason_for_no_progress())
+        if len(history) > self.max_iter:
+            raise Stop(OUT_OF_ITERATIONS)
 
     def reason_for_no_progress(self) -> tuple[int, str]:
         """Why no step lowers the cost."""
-        objective = self.objective
-        best = objective.best_cost
-        if best < -1e30 < self.history[0]:
+        best = self.objective.best
+        if best.cost < -1e30 < self.history[0]:
             return UNBOUNDED
-        again, _ = objective(objective.best_x)  # if this is not finite, it counts as a failure too
-        if objective.failures > self.clean_until:
+        again, _ = self.objective(best.x)  # if this is not finite, it counts as a failure too
+        if self.objective.failures > self.clean_until:
             return NOT_FINITE
-        rounding = 1e-5 * (abs(best) + abs(self.history[0]))
-        return AT_ROUNDING if abs(again - best) <= rounding else NOT_REPEATABLE
+        rounding = 1e-5 * (abs(best.cost) + abs(self.history[0]))
+        return AT_ROUNDING if abs(again - best.cost) <= rounding else NOT_REPEATABLE
 
     def progress(self, **more: object) -> OptimizeResult:
         import scipy.optimize
 
-        return scipy.optimize.OptimizeResult(fun=self.objective.best_cost, nit=len(self.history) - 1, **more)
+        return scipy.optimize.OptimizeResult(fun=self.history[-1], nit=len(self.history) - 1, **more)
 
     def end_iteration(self) -> None:
         """Records the cost and calls the callback. Raises `Stop` if there is a reason to stop."""
-        objective = self.objective
-        self.history.append(objective.best_cost)
+        best = self.objective.best
+        self.history.append(best.cost)
         if self.callback is not None:
-            objective.load(objective.best_x)
+            self.objective.load(best.x)
             try:
                 self.callback(self.progress())
             except StopIteration:
-                raise Stop(*STOPPED) from None
-        if reason := self.reason_to_stop():
-            raise Stop(*reason)
-        if self.history[-1] < self.history[-2]:
-            self.clean_until = objective.failures
+                raise Stop(STOPPED) from None
+        self.check()
+        if best.cost < self.history[-2]:
+            self.clean_until = self.objective.failures
 
     def solve(self, method: str, history_size: int) -> tuple[int, str]:
         """Iterates until there is a reason to stop, and returns that."""
-        objective = self.objective
+        limited = functools.partial(lbfgs.Memory, min(history_size, self.max_iter))
+        new_memory = lbfgs.FullMemory if method == "BFGS" else limited
         try:
+            self.check()
             # SciPy's steps can be too short to change a rounded parameter, so L-BFGS continues after CG.
             if method == "CG":
                 self.conjugate_gradients()
-            size = min(history_size, self.max_iter)
-            gradient = objective.best_gradient
-            memory = lbfgs.FullMemory(gradient) if method == "BFGS" else lbfgs.Memory(size, gradient)
-            for _ in lbfgs.iterations(objective, objective.best_x, objective.best_cost, memory):
+            for _ in lbfgs.iterations(self.objective, self.objective.best, new_memory):
                 self.end_iteration()
         except Stop as stop:
-            return stop.args
+            return stop.args[0]
         return self.reason_for_no_progress()
 
     def conjugate_gradients(self) -> None:
         """Iterates until SciPy finds no lower cost."""
         import scipy.optimize
 
-        objective = self.objective
+        like_x = self.objective.best.x
 
         def on_the_host(x: Array) -> tuple[float, Array]:
-            cost, gradient = objective(np.asarray(x.astype(objective.start.dtype), like=objective.start))
+            cost, gradient = self.objective(np.array(x, like_x.dtype, like=like_x))
             return cost, on_host(gradient).astype(float)
 
         while True:  # when its line search fails, it starts again from the best point
-            before = objective.best_cost
+            start = self.objective.best
             result = scipy.optimize.minimize(
                 on_the_host,
-                on_host(objective.best_x).astype(float),
+                on_host(start.x).astype(float),
                 method="CG",
                 jac=True,
                 callback=lambda _: self.end_iteration(),
                 options={"maxiter": self.max_iter + 1, "gtol": 0},  # the reasons to stop are ours
             )
-            if objective.best_cost == before:
+            if self.objective.best.cost == start.cost:
                 return
             if not result.nit:
                 self.end_iteration()
@@ -166,23 +173,23 @@ def minimize(
             f"max_iter is 0 or more and history_size 1 or more, not {max_iter} and {history_size}."
         )
     objective = Objective(cost, moving)
-    if name == "BFGS" and (size := objective.start.size) > BFGS_LIMIT:
+    if name == "BFGS" and (size := objective.best.x.size) > BFGS_LIMIT:
         raise ValueError(f'BFGS takes up to {BFGS_LIMIT:,} parameters, not {size:,}. Write method="L-BFGS".')
     try:
         # A trial step may overflow: the search then tries a shorter one.
         with np.errstate(all="ignore"), objective.between_evaluations:
-            finite = objective(objective.start)[0] < math.inf
+            first_cost, _ = objective(objective.best.x)
             if jit:
                 objective.compile()
-            run = Run(objective, max_iter, tol, callback)
-            reason = run.reason_to_stop() if finite else BAD_START
-            status, message = reason or run.solve(name, history_size)
+            run = Run(objective, max_iter, tol, callback, [first_cost])
+            status, message = run.solve(name, history_size)
     finally:
-        objective.load(objective.best_x)
-    run.history[-1] = objective.best_cost  # a search that failed may still have found a lower point
+        best = objective.best
+        objective.load(best.x)
+    run.history[-1] = best.cost  # a search that failed may still have found a lower point
     return run.progress(
-        x=on_host(objective.best_x),
-        jac=on_host(objective.best_gradient),
+        x=on_host(best.x),
+        jac=on_host(best.gradient),
         nfev=objective.evaluations,
         njev=objective.evaluations,
         status=status,

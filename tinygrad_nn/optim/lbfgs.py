@@ -1,4 +1,7 @@
-"""L-BFGS and BFGS. Their long vectors keep the parameters' device; only short ones go to the CPU."""
+"""L-BFGS and BFGS. Their long vectors keep the parameters' device; only short ones go to the CPU.
+
+The arithmetic may give NaN or inf, and handles both. So the caller turns NumPy's warnings off.
+"""
 
 import math
 from collections.abc import Callable, Iterator
@@ -24,61 +27,51 @@ class Memory:
 
     It is applied in the compact form of Byrd, Nocedal and Schnabel (1994). That takes two matrix-vector
     products an iteration, where the two-loop recursion takes four vector operations for every pair.
+    Their matrix R holds sᵢ · yⱼ wherever pair i is no newer than pair j, and zeros elsewhere.
     """
 
     def __init__(self, size: int, gradient: Array) -> None:
         self.gradient = gradient
         self.pairs = np.empty_like(gradient, shape=(size, 2, gradient.size))
-        self.slots: list[int] = []  # oldest first
-        self.sy = np.zeros((size, size))
+        self.count = 0  # of the pairs so far. Each one replaces the oldest
+        self.scale = float(1 / np.linalg.norm(gradient))  # so that the first step has length 1
+        self.inverse_r = np.zeros((size, size))
         self.yy = np.zeros((size, size))
+        self.sy = np.zeros(size)  # the diagonal of R
         self.products = np.zeros((2, size))  # every s, and every y, times the gradient
 
-    def is_empty(self) -> bool:
-        return not self.slots
-
-    def clear(self) -> None:
-        self.slots.clear()
-
-    def first_length(self, decrease: float, slope: float) -> float:
-        return 1.0
-
     def rows(self) -> Array:
-        return self.pairs[: len(self.slots)].reshape(2 * len(self.slots), self.gradient.size)
+        return self.pairs[: self.count].reshape(-1, self.gradient.size)
 
     def add(self, s: Array, gradient: Array) -> None:
         """Records a step, and the gradient where it ended."""
         y = gradient - self.gradient
         self.gradient = gradient
-        sy, yy, slot = float(s @ y), float(y @ y), None
-        if has_positive_curvature(sy, yy):
-            slot = self.slots.pop(0) if len(self.slots) == len(self.pairs) else len(self.slots)
-            self.slots.append(slot)
+        sy, yy, slot = float(s @ y), float(y @ y), self.count % len(self.pairs)
+        if is_kept := has_positive_curvature(sy, yy):
             self.pairs[slot, 0] = s
             self.pairs[slot, 1] = y
+            self.count += 1
         before = self.products.copy()
-        self.products[:, : len(self.slots)] = on_host(self.rows() @ gradient).reshape(-1, 2).T
-        if slot is not None:  # the older pairs' products with y are differences of known ones
-            self.sy[:, slot], self.yy[:, slot] = self.products - before
-            self.sy[slot, slot] = sy
+        self.products[:, : self.count] = on_host(self.rows() @ gradient).reshape(-1, 2).T
+        if is_kept:
+            older_sy, older_yy = self.products - before  # the products with y are differences of known ones
+            self.yy[slot] = self.yy[:, slot] = older_yy
+            self.inverse_r[slot] = 0  # R loses the oldest pair's row, and gains a column
+            self.inverse_r[:, slot] = self.inverse_r @ older_sy / -sy
+            self.inverse_r[slot, slot] = 1 / sy
             self.yy[slot, slot] = yy
-            self.yy[slot] = self.yy[:, slot]
+            self.sy[slot] = sy
+            self.scale = sy / yy
 
     def direction(self) -> Array:
-        """−H · gradient, once the memory holds a step."""
+        """−H · gradient."""
         gradient = self.gradient
-        by_age = np.ix_(self.slots, self.slots)
-        sy = np.triu(self.sy[by_age])
-        yy = self.yy[by_age]
-        sg, yg = self.products[:, self.slots]
-        scale = float(sy[-1, -1] / yy[-1, -1])
-        q = np.linalg.solve(sy, sg)
-        weights = np.empty((len(self.slots), 2))
-        weights[self.slots, 0] = -np.linalg.solve(sy.T, np.diag(sy) * q + scale * (yy @ q - yg))
-        weights[self.slots, 1] = scale * q
-        direction = np.asarray(weights.ravel(), gradient.dtype, like=gradient) @ self.rows()
-        direction -= scale * gradient
-        return direction
+        sg, yg = self.products
+        q = self.inverse_r @ sg
+        p = (self.sy * q + self.scale * (self.yy @ q - yg)) @ self.inverse_r
+        weights = np.column_stack([-p, self.scale * q])[: self.count].ravel()
+        return np.asarray(weights, gradient.dtype, like=gradient) @ self.rows() - self.scale * gradient
 
 
 class FullMemory:
@@ -87,16 +80,6 @@ class FullMemory:
     def __init__(self, gradient: Array) -> None:
         self.gradient = gradient
         self.inverse: Array = None
-
-    def is_empty(self) -> bool:
-        return self.inverse is None
-
-    def clear(self) -> None:
-        self.inverse = None
-
-    def first_length(self, decrease: float, slope: float) -> float:
-        """The step that would lower a parabola by the latest `decrease`, until that is a full one."""
-        return min(1.0, 2.02 * decrease / -slope) if decrease > 0 else 1.0
 
     def add(self, s: Array, gradient: Array) -> None:
         """Records a step, and the gradient where it ended."""
@@ -112,30 +95,29 @@ class FullMemory:
         self.inverse += np.stack([s, other], 1) @ np.stack([other, s])
 
     def direction(self) -> Array:
-        """−H · gradient, once the memory holds a step."""
-        return -(self.inverse @ self.gradient.astype(float)).astype(self.gradient.dtype)
+        """−H · gradient. With no curvature known yet, it is a step of length 1."""
+        gradient = self.gradient
+        if self.inverse is None:
+            return -gradient / np.linalg.norm(gradient)
+        return -(self.inverse @ gradient).astype(gradient.dtype)
 
 
 class Trial(NamedTuple):
     """A point on the line of a search."""
 
-    length: float
-    cost: float
-    slope: float
     x: Array
+    cost: float
     gradient: Array
+    length: float = 0.0
+    slope: float = math.nan
 
 
 def cubic_minimum(a: Trial, b: Trial) -> float:
     """Where the cubic through two trials' costs and slopes is least, or NaN if it has no minimum."""
     width = b.length - a.length
     theta = a.slope + b.slope - 3 * (b.cost - a.cost) / width
-    discriminant = theta * theta - a.slope * b.slope
-    if not discriminant >= 0:
-        return math.nan
-    root = math.copysign(math.sqrt(discriminant), width)
-    denominator = b.slope - a.slope + 2 * root
-    return b.length - width * (b.slope + root - theta) / denominator if denominator else math.nan
+    root = np.copysign(np.sqrt(theta * theta - a.slope * b.slope), width)
+    return float(b.length - width * (b.slope + root - theta) / (b.slope - a.slope + 2 * root))
 
 
 def next_length(before: Trial, low: Trial, high: Trial | None) -> float:
@@ -148,15 +130,20 @@ def next_length(before: Trial, low: Trial, high: Trial | None) -> float:
     return low.length + width * (0.5 if math.isnan(fraction) else min(max(fraction, 0.1), 0.9))
 
 
-def line_search(evaluate: Evaluate, start: Trial, direction: Array, length: float) -> Trial:
-    """A point that meets the strong Wolfe conditions; otherwise the lowest found, or `start`."""
+def line_search(evaluate: Evaluate, point: Trial, direction: Array) -> Trial | None:
+    """A point that meets the strong Wolfe conditions, or else the lowest found. None if none is lower."""
+    start = point._replace(length=0.0, slope=float(point.gradient @ direction))
+    if not -math.inf < start.slope < 0:
+        return None
     # Near a minimum, costs differ by less than their rounding, and slopes alone must guide the search.
     rounding = 4 * float(np.finfo(direction.dtype).eps) * abs(start.cost)
-    before, low, high = start, start, None
+    before = low = start
+    high = None
+    length = 1.0
     for _ in range(MAX_TRIALS):
         x = start.x + length * direction
         cost, gradient = evaluate(x)
-        trial = Trial(length, cost, float(gradient @ direction) if cost < math.inf else math.nan, x, gradient)
+        trial = Trial(x, cost, gradient, length, float(gradient @ direction))
         if cost > min(start.cost + DECREASE * length * start.slope, low.cost) + rounding:
             high = trial
         elif abs(trial.slope) <= -CURVATURE * start.slope:
@@ -169,27 +156,18 @@ def line_search(evaluate: Evaluate, start: Trial, direction: Array, length: floa
         if high and abs(high.length - low.length) <= 1e-3 * low.length:
             break
         length = next_length(before, low, high)
-    return low if low.cost < start.cost else start
+    return low if low.cost < start.cost else None
 
 
-def iterations(evaluate: Evaluate, x: Array, cost: float, memory: Memory | FullMemory) -> Iterator[None]:
+def iterations(
+    evaluate: Evaluate, point: Trial, new_memory: Callable[[Array], Memory | FullMemory]
+) -> Iterator[None]:
     """Yields after each iteration, until not even steepest descent lowers the cost."""
-    decrease = math.inf
-    while True:
-        gradient = memory.gradient
-        direction = -gradient if memory.is_empty() else memory.direction()
-        start = found = Trial(0.0, cost, float(gradient @ direction), x, gradient)
-        if -math.inf < start.slope < 0:
-            # With no curvature known yet, try a step of length 1.
-            length = (
-                (-start.slope) ** -0.5 if memory.is_empty() else memory.first_length(decrease, start.slope)
-            )
-            found = line_search(evaluate, start, direction, length)
-        if found is not start:
-            memory.add(found.x - x, found.gradient)
-            decrease, cost, x = cost - found.cost, found.cost, found.x
+    start = None
+    while point is not start:  # when a search fails, it starts again with an empty memory
+        start = point
+        memory = new_memory(point.gradient)
+        while found := line_search(evaluate, point, memory.direction()):
+            memory.add(found.x - point.x, found.gradient)
+            point = found
             yield
-        elif memory.is_empty():
-            return
-        else:
-            memory.clear()

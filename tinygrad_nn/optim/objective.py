@@ -10,6 +10,7 @@ import numpy as np
 from ..engine import Array, Tensor, backpropagate, is_recording, no_grad, plain, seed_for, tracking
 from ..ops.shapes import unpacked
 from ..ops.views import editable
+from .lbfgs import Trial
 from .optimizer import working_dtype
 
 
@@ -39,14 +40,12 @@ class Objective:
 
     def __init__(self, cost: Callable[[], object], params: list[Tensor]) -> None:
         self.params = params
-        self.plain = lambda: differentiate(cost, params)  # jit guards all that this reaches, so not self
-        self.start = np.concatenate([p._read().ravel().astype(working_dtype(p)) for p in params])
+        self.evaluate = lambda: differentiate(cost, params)  # jit guards all that this reaches, so not self
         self.shapes = [p.shape for p in params]
-        self.best_cost, self.best_x, self.best_gradient = math.inf, self.start, np.zeros_like(self.start)
+        start = np.concatenate([p._read().ravel().astype(working_dtype(p)) for p in params])
+        self.best = Trial(start, math.inf, np.zeros_like(start))
         self.evaluations = self.failures = 0
-        self.compiled: Callable[[], tuple[Tensor, list[Array]]] | None = None
         self.between_evaluations = contextlib.ExitStack()
-        self.one_blas_thread: contextlib.AbstractContextManager[object] = contextlib.nullcontext()
 
     def load(self, x: Array) -> None:
         """Writes a point into the parameters."""
@@ -58,28 +57,26 @@ class Objective:
         """Makes later evaluations go through `tn.jit`, if the package has its compiler."""
         if not importlib.util.find_spec("tinygrad_nn.compiler"):
             return
-        from ..compiler import jit
+        from ..compiler import JitError, jit
 
-        self.compiled = jit(self.plain)
+        plain_call = self.evaluate
+        compiled_call = jit(plain_call)
+        one_blas_thread: Callable[[], contextlib.AbstractContextManager[object]] = contextlib.nullcontext
         if importlib.util.find_spec("llvmlite"):
             from ..compiler.cpu.runtime import one_blas_thread
 
-            self.one_blas_thread = one_blas_thread()
-
-    def evaluate(self) -> tuple[Tensor, list[Array]]:
-        self.between_evaluations.close()
-        if self.compiled is not None:
-            from ..compiler import JitError
-
+        def evaluate() -> tuple[Tensor, list[Array]]:
+            self.between_evaluations.close()
             try:
-                result = self.compiled()
+                result = compiled_call()
             except JitError:  # it branches on a value, say, or counts its calls
-                self.compiled = None
-            else:
-                # BLAS's threads spin after a product, which would take cores from the compiled code.
-                self.between_evaluations.enter_context(self.one_blas_thread)
-                return result
-        return self.plain()
+                self.evaluate = plain_call
+                return plain_call()
+            # BLAS's threads spin after a product, which would take cores from the compiled code.
+            self.between_evaluations.enter_context(one_blas_thread())
+            return result
+
+        self.evaluate = evaluate
 
     def __call__(self, x: Array) -> tuple[float, Array]:
         """The cost is inf wherever it or its gradient is not finite."""
@@ -87,13 +84,13 @@ class Objective:
         with tracking(True):
             J, gradients = self.evaluate()
         cost = J.item()
-        flat = np.empty_like(self.start)
+        flat = np.empty_like(x)
         for part, g in zip(unpacked(flat, self.shapes), gradients, strict=True):
             part[...] = 0 if g is None else plain(g)
         self.evaluations += 1
         if not (math.isfinite(cost) and np.isfinite(flat).all()):
             self.failures += 1
             return math.inf, flat
-        if cost <= self.best_cost:
-            self.best_cost, self.best_x, self.best_gradient = cost, x, flat
+        if cost <= self.best.cost:
+            self.best = Trial(x, cost, flat)
         return cost, flat
