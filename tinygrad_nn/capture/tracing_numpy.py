@@ -17,6 +17,7 @@ import numpy as np
 
 from ..engine import Interpreter, Tensor
 from ..ops import find
+from ..ops.shapes import with_ndim
 from ..trees import leaves, map_leaves
 from .places import Place, replacing
 from .recorder import interpreters
@@ -53,7 +54,7 @@ def as_array(
 ) -> Any:
     """`np.array` and `np.asarray`, for Tensors."""
     x = stack_nested(x)
-    x = x.reshape((1,) * (ndmin - x.ndim) + x.shape) if ndmin > x.ndim else x
+    x = with_ndim(x, ndmin) if ndmin > x.ndim else x
     return x.astype(dtype or x.dtype, copy=bool(copy))
 
 

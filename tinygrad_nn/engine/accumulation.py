@@ -93,5 +93,4 @@ def latest_root() -> Tensor | None:
 
 def latest_pass() -> Trail:
     """What this thread's latest `backward()` saw, for as long as its loss is alive."""
-    root = latest_root()
-    return [] if root is None else root._trail or []
+    return getattr(latest_root(), "_trail", None) or []

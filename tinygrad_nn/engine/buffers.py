@@ -127,8 +127,9 @@ def real_array(data: Any, dtype: Any = None) -> Array:
     if hasattr(data, "mask") and isinstance(data, np.ma.MaskedArray):
         raise TypeError("A Tensor would lose a masked array's mask. Write A.filled(0), or use np.where.")
     array = new_array(data, "K")
-    if array.dtype.kind not in "fiub" or (dtype is not None and np.dtype(dtype).kind not in "fiub"):
-        kind = array.dtype if array.dtype.kind not in "fiub" else np.dtype(dtype)
-        repair = "Keep the real and imaginary parts apart." if kind.kind == "c" else "Convert the data first."
-        raise TypeError(f"A Tensor holds real numbers, not {kind}. {repair}")
+    for each in array.dtype, np.dtype(dtype):
+        if each.kind not in "fiub":
+            is_complex = each.kind == "c"
+            repair = "Keep the real and imaginary parts apart." if is_complex else "Convert the data first."
+            raise TypeError(f"A Tensor holds real numbers, not {each}. {repair}")
     return array if dtype is None else array.astype(dtype, copy=False)

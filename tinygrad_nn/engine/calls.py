@@ -104,8 +104,6 @@ def call_source(op: Op) -> str:
     return CALL.format(results=", _".join(["_out", *op.residuals]), **locals())
 
 
-HELPERS: tuple[Any, ...] = (operand, unwrap_many, edges_to_many, untracked, constant, no_rule, recover)
-HELPERS += (snapshot, real_array, wrap, Tensor, Node, np.shape)
 FIRST_CALL = compile("lambda *args, **kwargs: _write()(*args, **kwargs)", "<op>", "eval")
 
 
@@ -115,10 +113,13 @@ def specialise(op: Op) -> Callable[..., Array]:
     def write() -> Callable[..., Array]:
         for load in LOADERS:
             load(op)
-        scope.update({f"_{helper.__name__}": helper for helper in HELPERS})
         scope.update({f"_{x}_rule": rule for x, rule in op.rules.items()})
-        scope.update(_current_mode=current_mode, _IMMUTABLE=IMMUTABLE, _new=object.__new__)
-        scope.update(_init_node=Node.__init__)
+        scope.update(
+            _IMMUTABLE=IMMUTABLE, _Node=Node, _Tensor=Tensor, _constant=constant, _current_mode=current_mode,
+            _edges_to_many=edges_to_many, _init_node=Node.__init__, _new=object.__new__, _no_rule=no_rule,
+            _operand=operand, _real_array=real_array, _recover=recover, _shape=np.shape, _snapshot=snapshot,
+            _untracked=untracked, _unwrap_many=unwrap_many, _wrap=wrap,
+        )  # fmt: skip
         exec(compile(call_source(op), f"<op {op.name}>", "exec"), scope)
         function.__defaults__, function.__kwdefaults__ = op.forward.__defaults__, op.forward.__kwdefaults__
         function.__code__ = scope["call"].__code__

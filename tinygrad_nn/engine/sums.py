@@ -58,8 +58,8 @@ def in_float32(function: F) -> F:
             return function(*args, **kwargs)
         result = function(args[0].astype(np.float32), *args[1:], **kwargs)
         given = dict(zip(others, args[1:], strict=False)) | kwargs
-        floats = [x.dtype for x in given.values() if isinstance(getattr(x, "dtype", None), np.dtype)]
-        rounded = np.result_type(HALF, *[dtype for dtype in floats if dtype.kind == "f"])
+        dtypes = [getattr(x, "dtype", None) for x in given.values()]
+        rounded = np.result_type(HALF, *[dtype for dtype in dtypes if getattr(dtype, "kind", "") == "f"])
         return result.astype(given.get("dtype") or rounded)
 
     return cast(F, widened)
@@ -67,14 +67,8 @@ def in_float32(function: F) -> F:
 
 def fit_gradient(gradient: Array, parent: Node, node: Node) -> Array:
     """Gives a rule's result the shape and the dtype of the input that it belongs to."""
-    if gradient.shape != parent.shape:
-        gradient = unbroadcast(gradient, parent.shape, node)
+    gradient = unbroadcast(gradient, parent.shape, node)
     return gradient if gradient.dtype == parent.dtype else gradient.astype(parent.dtype)
-
-
-def wrong_shape(given: Shape, shape: Shape, node: Node | None) -> ValueError:
-    name = node.op.name if node and node.op else "An op"
-    return ValueError(f"{name}'s rule returned shape {given} for an input of shape {shape}.")
 
 
 def unbroadcast(grad: Array, shape: Shape, node: Node | None = None) -> Array:
@@ -85,8 +79,9 @@ def unbroadcast(grad: Array, shape: Shape, node: Node | None = None) -> Array:
         return add_up(grad, 0)
     if given == shape:
         return grad
-    axes = [extra + i for i, size in enumerate(shape) if extra >= 0 and size != given[extra + i]]
-    if extra < 0 or any(shape[axis - extra] != 1 for axis in axes):
-        raise wrong_shape(given, shape, node)
-    total = add_up(grad, (*range(extra), *axes), True)
+    axes = [i for i, size in enumerate(given) if i < extra or size != shape[i - extra]]
+    total = add_up(grad, tuple(axes), True)
+    if total.shape[extra:] != shape:
+        name = node.op.name if node and node.op else "An op"
+        raise ValueError(f"{name}'s rule returned shape {given} for an input of shape {shape}.")
     return total.reshape(shape) if extra else total

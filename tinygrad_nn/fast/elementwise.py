@@ -20,7 +20,7 @@ from ..ops.elementwise import (
     where_op,
 )
 from .fusion import fuse
-from .kernels import by_tiles, fused
+from .kernels import by_tiles, fused, is_large
 from .registry import forward_of, reference
 from .thresholds import FEW, MANY
 
@@ -30,7 +30,7 @@ fuse(exp, expm1, log, log1p, sin, cos, tanh, sigmoid)
 @forward_of(power)
 def power_by_products(x: Array, y: Array) -> Array:
     """NumPy would call `pow` for each entry of a cube or a fourth power."""
-    if type(y) is int and y in (3, 4) and type(x) is ndarray and x.nbytes >= MANY:
+    if type(y) is int and y in (3, 4) and is_large(x):
         return x * x * x if y == 3 else np.square(x * x)
     return x**y
 
@@ -53,6 +53,6 @@ def chosen(x: Array, y: Array, condition: Array) -> Array:
 @forward_of(where_op)
 def fused_where(condition: Array, x: Array, y: Array) -> Array:
     """A kernel needs a float array first, and would be run in vain if its result held an infinite y."""
-    if type(x) is not ndarray or x.nbytes < MANY or (type(y) is float and not math.isfinite(y)):
+    if not is_large(x) or (type(y) is float and not math.isfinite(y)):
         return reference(where_op)(condition, x, y)
     return fused(chosen, x, np.result_type(x, y).type(y) if type(y) is float else y, condition)

@@ -10,7 +10,8 @@ from numpy import ndarray  # np.ndarray is a slow look-up, since NumPy has a __g
 
 from ..engine import Array, Shape
 from ..ops.indexing import add_at, getitem, is_basic, scatter, setitem
-from .kernels import whole
+from ..ops.shapes import positions
+from .kernels import is_large, whole
 from .registry import ADD_TO, OVERWRITE, forward_of, reference, reuse_buffers, rule_of
 from .thresholds import FEW, MANY, TABLE
 
@@ -46,8 +47,7 @@ def picked(x: Array, *index: Any) -> Array:
 
 @forward_of(scatter)
 def fused_scatter(part: Array, shape: Shape, *index: Any) -> Array:
-    is_large = type(part) is ndarray and part.nbytes >= MANY
-    results = is_large and are_positions(index) and whole(scatter, part, shape, *index)
+    results = is_large(part) and are_positions(index) and whole(scatter, part, shape, *index)
     return results[0] if results else reference(scatter)(part, shape, *index)
 
 
@@ -58,9 +58,9 @@ def flat_positions(x: Array, index: tuple[Any, ...], count: int) -> Array:
     if are_positions(index):
         row = x.shape[len(index) :]
         with contextlib.suppress(ValueError):  # a position is negative or out of range
-            starts = np.ravel_multi_index(index, x.shape[: len(index)]) * math.prod(row)
-            return np.add.outer(starts, np.arange(math.prod(row)).reshape(row)) if row else starts
-    return np.arange(x.size).reshape(x.shape)[index] if x.size <= TABLE * count else None
+            starts = np.ravel_multi_index(index, x.shape[: len(index)])
+            return np.add.outer(starts * math.prod(row), positions(row)) if row else starts
+    return positions(x.shape)[index] if x.size <= TABLE * count else None
 
 
 @forward_of(add_at)
@@ -68,7 +68,7 @@ def add_at_flat_positions(total: Array, part: Array, index: tuple[Any, ...]) -> 
     """`np.add.at` is quick only along one axis."""
     is_plain = type(total) is ndarray and total.dtype.char in "fd" and total.flags.c_contiguous
     is_worth_it = is_plain and part.size > FEW and not is_basic(index)
-    if is_worth_it and (positions := flat_positions(total, index, part.size)) is not None:
-        np.add.at(total.reshape(-1), positions.ravel(), np.broadcast_to(part, positions.shape).ravel())
+    if is_worth_it and (places := flat_positions(total, index, part.size)) is not None:
+        np.add.at(total.reshape(-1), places.ravel(), np.broadcast_to(part, places.shape).ravel())
     else:
         reference(add_at)(total, part, index)

@@ -31,6 +31,11 @@ def find_compiler() -> Any:
         return None
 
 
+def is_large(x: Array) -> bool:
+    """Whether it is a NumPy array on which a kernel saves more time than calling it costs."""
+    return type(x) is ndarray and x.nbytes >= MANY
+
+
 def is_setting(arg: Any) -> bool:
     """Whether its text says all about it, as that of a tuple with an array inside would not."""
     return all(map(is_setting, arg)) if isinstance(arg, tuple) else isinstance(arg, SETTINGS)
@@ -60,12 +65,7 @@ def by_tiles(function: Function, *args: Any, by_rows: bool = False, in_place: in
     a NaN or inf in a result gives None, so that NumPy computes it again and gives its warning.
     """
     x = args[0]
-    if (
-        type(x) is not ndarray
-        or x.nbytes < MANY
-        or x.dtype.kind != "f"
-        or not (compiler := compiler_for(args))
-    ):
+    if not (is_large(x) and x.dtype.kind == "f" and (compiler := compiler_for(args))):
         return None
     shapes = [arg.shape for arg in args if type(arg) is ndarray and arg.shape != x.shape]
     if shapes and np.broadcast_shapes(x.shape, *shapes) != x.shape:
@@ -77,11 +77,7 @@ def by_tiles(function: Function, *args: Any, by_rows: bool = False, in_place: in
 
 def fused(function: Function, x: Array, *others: Any, by_rows: bool = False) -> Any:
     """`function(x, *others)`, in one pass over memory if it can be. See `by_tiles`."""
-    if (
-        type(x) is ndarray
-        and x.nbytes >= MANY
-        and (results := by_tiles(function, x, *others, by_rows=by_rows))
-    ):
+    if is_large(x) and (results := by_tiles(function, x, *others, by_rows=by_rows)):
         return as_returned(results)
     return function(x, *others)
 
@@ -106,6 +102,6 @@ def prepared(function: Function, *args: Any) -> Any:
 
 def at_once(function: Function, x: Array, *others: Any) -> Any:
     """`function(x, *others)`, compiled whole if x is large. See `whole`."""
-    if type(x) is ndarray and x.nbytes >= MANY and (results := whole(function, x, *others)):
+    if is_large(x) and (results := whole(function, x, *others)):
         return as_returned(results)
     return function(x, *others)

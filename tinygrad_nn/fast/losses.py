@@ -8,7 +8,7 @@ import numpy as np
 from ..engine import Array
 from ..ops.networks.losses import cross_entropy_op, logistic_losses, scaled_error, sum_of_squares
 from .fusion import fuse
-from .kernels import MANY, whole
+from .kernels import is_large, whole
 from .registry import forward_of, reference
 from .thresholds import DOT_TERMS, FEW_CLASSES
 
@@ -31,7 +31,7 @@ def squares_by_blas(x: Array, scale: float) -> Array:
 def cross_entropy(z: Array, labels: Array, ignore_index: int, mean: bool) -> tuple[Array, Array]:
     forward = reference(cross_entropy_op)
     if type(z) is type(labels) is np.ndarray and z.size:
-        if z.nbytes >= MANY and (results := whole(forward, z, labels, ignore_index, mean)):
+        if is_large(z) and (results := whole(forward, z, labels, ignore_index, mean)):
             return results[0][()], results[1]
         if not 0 <= ignore_index < z.shape[1]:
             try:

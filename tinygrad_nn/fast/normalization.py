@@ -4,11 +4,11 @@ from functools import partial
 
 import numpy as np
 
-from ..engine import Array, Axis, count
+from ..engine import Array
 from ..ops.networks.normalization import centred, layer_norm_op, mean_square, rescaled, row_means
 from .fusion import fuse, fuse_rule
 from .kernels import at_once, fused
-from .registry import forward_of, reference, vjp_of
+from .registry import forward_of, reference
 from .sums import ones
 
 by_rows = partial(fused, by_rows=True)
@@ -20,11 +20,6 @@ fuse_rule(rescaled, "factor", at_once)
 fuse(layer_norm_op, how=by_rows)
 fuse_rule(layer_norm_op, "x", by_rows)
 fuse_rule(layer_norm_op, "weight", at_once)
-
-
-@vjp_of(mean_square, "x")
-def mean_square_rule(g: Array, x: Array, axis: Axis) -> Array:
-    return fused(np.multiply, x, g * (2 / (count(x.shape, axis) or 1)))
 
 
 @forward_of(row_means)

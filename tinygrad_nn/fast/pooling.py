@@ -8,6 +8,7 @@ import numpy as np
 from ..engine import Array, Shape
 from ..ops.networks.pooling import Geometry, max_pool, pixels_of, sum_pool, unpool
 from ..ops.networks.windows import NO_PADDING, Pair
+from ..ops.shapes import positions
 from .registry import forward_of, reference, rule_of, vjp_of
 from .thresholds import FEW_POOLED
 from .windows import by_loops
@@ -21,7 +22,7 @@ def compiled_max_pool(x: Array, geometry: Geometry) -> Array:
 @functools.lru_cache(maxsize=32)
 def window_table(shape: Shape, geometry: Geometry) -> Array:
     """A row for each window, which holds the flat indices of its pixels."""
-    pixels = pixels_of(np.arange(math.prod(shape)).reshape(shape), geometry)
+    pixels = pixels_of(positions(shape), geometry)
     return np.stack(pixels, -1).reshape(-1, len(pixels))
 
 

@@ -4,15 +4,16 @@ import numpy as np
 
 from ..engine import Array, Axis, Function
 from ..ops.probability import log_softmax, log_total, peak, softmax, softplus
+from ..ops.products import rows
 from .fusion import fuse, fuse_rule
-from .kernels import fused
+from .kernels import fused, is_large
 from .registry import forward_of, reference
-from .thresholds import MANY, SHORT_ROW
+from .thresholds import SHORT_ROW
 
 
 def by_rows(function: Function, x: Array, *others: Array) -> Array:
     """`function(x, *others)`, whose last argument is an axis. It is fused if that is the last axis."""
-    if type(x) is np.ndarray and x.nbytes >= MANY and others[-1] in (-1, x.ndim - 1):
+    if is_large(x) and others[-1] in (-1, x.ndim - 1):
         return fused(function, x, *others[:-1], -1, by_rows=True)
     return function(x, *others)
 
@@ -29,7 +30,7 @@ def peak_by_columns(x: Array, axis: Axis) -> Array:
     if type(x) is not np.ndarray:
         return reference(peak)(x, axis)
     lowest = np.finfo(x.dtype).min
-    if x.ndim > 1 and axis in (x.ndim - 1, -1) and 0 < x.shape[-1] <= SHORT_ROW <= x.size // x.shape[-1]:
-        columns = np.ascontiguousarray(x.reshape(-1, x.shape[-1]).T)
+    if axis in (x.ndim - 1, -1) and x.size >= SHORT_ROW**2 and x.shape[-1] <= SHORT_ROW:
+        columns = np.ascontiguousarray(rows(x).T)
         return np.maximum.reduce(columns, 0, initial=lowest).reshape(*x.shape[:-1], 1)
     return np.maximum.reduce(x, axis, keepdims=True, initial=lowest)

@@ -6,16 +6,11 @@ from typing import Any
 import numpy as np
 from numpy import ndarray  # np.ndarray is a slow look-up, since NumPy has a __getattr__
 
-from ..engine import Array, Function, Shape
+from ..engine import Array, Function, Shape, is_float
 from ..ops.products import left_rule, linear, matmul, right_rule, rows
 from .kernels import whole
 from .registry import forward_of, reference, vjp_of
-from .thresholds import FEW, LARGE_BATCH, MANY, ONE_THREAD, SMALL_LAYER, SMALL_PRODUCT, TINY_SIDE
-
-
-def are_floats(x: Array, *others: Array) -> bool:
-    """Whether all have the same float dtype."""
-    return x.dtype.kind == "f" and all(y.dtype == x.dtype for y in others)
+from .thresholds import FEW, LARGE_BATCH, MANY, ONE_THREAD, SMALL_LAYER, SMALL_PRODUCT
 
 
 def if_thin(function: Function, columns: int, x: Array, *others: Array) -> Any:
@@ -26,7 +21,9 @@ def if_thin(function: Function, columns: int, x: Array, *others: Array) -> Any:
     """
     batch = max(math.prod(x.shape[:-1]), x.shape[-1])
     is_thin = batch >= LARGE_BATCH and ONE_THREAD < x.size * columns <= batch * SMALL_LAYER
-    return whole(function, x, *others) if is_thin and are_floats(x, *others) else None
+    if is_thin and is_float(x) and all(y.dtype == x.dtype for y in others):
+        return whole(function, x, *others)
+    return None
 
 
 @forward_of(matmul)
@@ -41,10 +38,6 @@ def product(x: Array, y: Array) -> Array:
             return results[0]
     elif getattr(x, "ndim", 0) > 2 == getattr(y, "ndim", 0) and x.shape[-1] == len(y):
         return product(rows(x), y).reshape(*x.shape[:-1], y.shape[1])  # NumPy would take one matrix at a time
-    elif type(x) is type(y) is ndarray and x.ndim > 2 < y.ndim and x.nbytes >= MANY:
-        are_tiny = max(*x.shape[-2:], y.shape[-1]) < TINY_SIDE
-        if are_tiny and are_floats(x, y) and (results := whole(np.matmul, x, y)):
-            return results[0]
     return reference(matmul)(x, y)
 
 
@@ -58,7 +51,7 @@ def right_gradient(g: Array, x: Array, y: Array) -> Array:
     if y.ndim != 2:
         return right_rule(g, x, y)
     if type(y) is ndarray and not y.flags.c_contiguous:  # y is some W.T, so lay the result out for W
-        return product(rows(g).T, rows(x)).T
+        return weight_gradient(g, x).T
     return product(rows(x).T, rows(g))
 
 
@@ -72,10 +65,7 @@ def affine(x: Array, weight: Array, bias: Array = None) -> Array:
             if x.nbytes >= MANY and (results := if_thin(linear, len(weight), x, weight, bias)):
                 return results[0]
             out = product(x, weight.T)
-            if bias.dtype is not out.dtype:
-                return out + bias
-            out += bias
-            return out
+            return np.add(out, bias, out if bias.dtype is out.dtype else None)
     return reference(linear)(x, weight, bias)
 
 
@@ -84,4 +74,4 @@ vjp_of(linear, "x")(product)
 
 @vjp_of(linear, "weight")
 def weight_gradient(g: Array, x: Array) -> Array:
-    return product(g.T, x) if g.ndim == 2 else product(rows(g).T, rows(x))
+    return product(rows(g).T, rows(x))

@@ -1,13 +1,15 @@
 """Sums that are handed to BLAS, or left in float32 where NumPy adds pairwise."""
 
 import functools
+import math
 from typing import Any
 
 import numpy as np
 
-from ..engine import Array, Axis, axes_of, count, sums
+from ..engine import Array, Axis, axes_of, sums
+from ..ops.products import rows
 from .registry import forward_of, reference
-from .thresholds import BLAS_ROW, BLAS_ROWS, FEW_ROWS, RUN
+from .thresholds import BLAS_ROW, BLAS_ROWS, RUN
 
 
 @functools.lru_cache(maxsize=16)
@@ -23,14 +25,17 @@ def column_sums(x: Array) -> Array:
     return (np.add.reduce(runs, 0, np.float64) + column_sums(x[:rest])).astype(x.dtype)
 
 
+def row_sums(x: Array) -> Array:
+    return x.dot(ones(x.shape[1], x.dtype)) if len(x) <= BLAS_ROWS else np.einsum("ij->i", x)
+
+
 def sequential_terms(x: Array, axis: Axis) -> int:
     """How many terms NumPy adds one at a time. It adds pairwise only along the innermost axes in memory."""
-    axes = set(axes_of(axis, x.ndim))
-    innermost = x.ndim - 1
-    while x.flags.c_contiguous and innermost in axes:
-        axes.remove(innermost)
-        innermost -= 1
-    return count(x.shape, tuple(axes))
+    axes = axes_of(axis, x.ndim)
+    end = x.ndim
+    while x.flags.c_contiguous and end - 1 in axes:
+        end -= 1
+    return math.prod([x.shape[i] for i in axes if i < end])
 
 
 @forward_of(sums.add_up)
@@ -38,19 +43,14 @@ def add_up(x: Array, axis: Axis, keepdims: bool = False) -> Array:
     """`x.sum(axis, keepdims=keepdims)`, by the quickest route that is accurate."""
     if type(x) is not np.ndarray:
         return np.sum(x, axis=axis, keepdims=keepdims)
-    if axis == 0 and x.ndim == 2 and x.size < 8 * RUN and x.dtype.char in "fd" and not keepdims:
-        return ones(len(x), x.dtype).dot(x)  # the gradient of a small bias
-    if x.ndim > 2 and axis in (-1, x.ndim - 1) and x.size and x.flags.c_contiguous:
-        return add_up(x.reshape(-1, x.shape[-1]), 1).reshape(x.shape[:-1] + (1,) * keepdims)
+    kind = x.dtype.char
     # NumPy pays for each short row, and BLAS does not. Long rows keep NumPy's pairwise accuracy.
-    if x.ndim == 2 and x.dtype.char in "fd" and len(x) >= FEW_ROWS and x.flags.forc:
-        if axis in (0, (0,)) and x.shape[1] > 1:
+    if x.ndim > 1 and x.size and kind in "fd":
+        if axis in (0, (0,)) and x.ndim == 2 and x.flags.forc:
             total = column_sums(x)
             return total[None] if keepdims else total
-        if axis in (1, -1, (1,)) and x.shape[1] <= BLAS_ROW:
-            total = x.dot(ones(x.shape[1], x.dtype)) if len(x) <= BLAS_ROWS else np.einsum("ij->i", x)
-            return total[:, None] if keepdims else total
-    kind = x.dtype.char
+        if axis in (-1, x.ndim - 1, (x.ndim - 1,)) and x.shape[-1] <= BLAS_ROW and x.flags.c_contiguous:
+            return row_sums(rows(x)).reshape(x.shape[:-1] + (1,) * keepdims)
     if kind == "e" or (kind == "f" and x.size > 8 * RUN and sequential_terms(x, axis) > RUN):
         return reference(sums.add_up)(x, axis, keepdims)
     return np.add.reduce(x, axis, None, None, keepdims)  # type: ignore[call-overload]

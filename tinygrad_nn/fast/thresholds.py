@@ -12,12 +12,10 @@ TABLE = 8  # entries that a table of flat positions may have for each entry that
 RUN = 256  # terms that may be added one at a time in float32
 BLAS_ROW = 128  # entries in a row, up to which BLAS adds it up as accurately as NumPy
 BLAS_ROWS = 1 << 17  # such rows, above which BLAS would start its threads
-FEW_ROWS = 4  # rows, below which a call to BLAS gains nothing
 SHORT_ROW = 32  # entries in a row, up to which NumPy spends more on starting the row than on running it
 
 # Matrix products
 SMALL_PRODUCT = 1 << 14  # entries in both factors, below which `dot` is quicker than `@`
-TINY_SIDE = 16  # below which a call to BLAS for each matrix of a stack costs more than the product
 LARGE_BATCH = 1024  # rows
 SMALL_LAYER = 1 << 14  # weights
 ONE_THREAD = 1 << 18  # multiplications, up to which OpenBLAS does not start its own threads

@@ -5,9 +5,8 @@ from typing import Any
 
 from ..engine import Array
 from ..ops.updating import update_entries
-from .kernels import by_tiles
+from .kernels import by_tiles, is_large
 from .registry import forward_of
-from .thresholds import MANY
 
 
 def updated(*args: Any) -> tuple[Array, ...]:
@@ -21,7 +20,7 @@ def updated(*args: Any) -> tuple[Array, ...]:
 def fused_update(
     update: Any, coefficients: Sequence[float | None], p: Array, g: Array, averages: Sequence[Array]
 ) -> None:
-    if p.nbytes >= MANY:
+    if is_large(p):
         numbers = [None if x is None else p.dtype.type(x) for x in coefficients]  # so that none is built in
         count = 1 + len(averages)
         if by_tiles(updated, p, *averages, g, *numbers, update.__func__, count, in_place=count):

@@ -18,13 +18,10 @@ from ..errors import NeedsValues
 
 HELD = 1024  # entries of the largest buffer that the recorder holds
 ABSTRACT = 1 << 16  # bytes, from which a result may be made abstract
-NOTHING = bytes(16)
 
 
 def abstract(array: Array) -> Array:
     """An array of the same shape, dtype and device that takes no memory."""
-    if type(array) is np.ndarray:
-        return np.ndarray(array.shape, array.dtype, NOTHING, 0, (0,) * array.ndim)
     return np.broadcast_to(np.zeros_like(array, shape=()), array.shape)
 
 

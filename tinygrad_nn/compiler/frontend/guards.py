@@ -11,7 +11,7 @@ import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from types import FunctionType, ModuleType
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -39,11 +39,6 @@ MOST_PLACES = 20_000
 LONG = 64  # a longer container of atoms is checked by one guard
 # What a guard may raise once a place has gone, or a number has left its domain.
 GONE = (LookupError, AttributeError, TypeError, ValueError, ArithmeticError)
-
-
-class Guard(NamedTuple):
-    test: str
-    label: str  # what the user calls the thing tested
 
 
 @dataclass(eq=False)
@@ -78,7 +73,7 @@ class Guards(Reads):
         )
         self.name = self.scope.name
         self.on_site = on_site
-        self.tests: list[Guard] = []
+        self.tests: dict[str, str] = {}  # each guard, and what the user calls the thing that it tests
         self.sites: list[Site] = []
         self.restorers: list[Callable[[], object]] = []
         self.varying: dict[int, tuple[str, ...]] = {}  # by a container's id, the keys of its varying numbers
@@ -107,7 +102,7 @@ class Guards(Reads):
             self.sees_identity = True
 
     def require(self, test: str, label: str) -> None:
-        self.tests.append(Guard(test, label))
+        self.tests.setdefault(test, label)
 
     def test_for(self, expression: str, value: Any) -> str:
         """The test that the expression still gives this object or, for an array or an atom, an equal one."""
@@ -201,21 +196,22 @@ class Guards(Reads):
     def look_into_items(self, container: Any, label: str) -> None:
         if isinstance(container, tuple | frozenset):
             return super().look_into_items(container, label)
-        name, keys, is_dict = self.name(container), list(container), isinstance(container, dict)
+        name = self.name(container)
+        keys = list(container)
+        is_dict = isinstance(container, dict)
+        is_set = isinstance(container, set)
         items = list(container.values()) if is_dict else keys
         self.keep_copy(container)
-        if is_dict or isinstance(container, set):
-            self.sees_identity |= id(container) not in self.varying and any(
-                isinstance(x, Tensor) for x in keys
-            )
-        if isinstance(container, set) or (len(items) > LONG and all(isinstance(x, ATOMS) for x in items)):
+        keys_matter = (is_dict or is_set) and id(container) not in self.varying  # an optimiser's do not
+        self.sees_identity |= keys_matter and any(isinstance(x, Tensor) for x in keys)
+        if is_set or (len(items) > LONG and all(isinstance(x, ATOMS) for x in items)):
             self.require(f"same_items({name}, {self.name(keys)})", label)
             if is_dict:
                 self.require(f"same_items({name}.values(), {self.name(items)})", label)
             for key in keys:
                 self.on_fixed(key, label)
             return None
-        if is_dict and len(keys) > 1 and id(container) not in self.varying:  # an optimiser ignores the order
+        if keys_matter and len(keys) > 1:
             self.require(f"[*{name}] == {self.name(keys)}", label)
         else:
             self.on_length(container, label)

@@ -17,7 +17,7 @@ from ..errors import JitError, NeedsValues, RunsPlain
 from ..loops.lower import PRIMITIVES
 from ..plan import Backend, Plan, is_by_columns
 from .arguments import guard_arguments
-from .guards import GONE, Guard, Guards, Site
+from .guards import GONE, Guards, Site
 from .inputs import Input
 from .interpreter import SHARED, TracingInterpreter
 from .numbers import Number, NumberTracer, is_number, number_tracer
@@ -57,7 +57,7 @@ class Recording:
         self.interpreter = TracingInterpreter(backend.primitives, self.guards)
         self.interpreter.may_abstract = may_abstract
         self.inputs = self.interpreter.inputs.values()
-        self.built_in: list[Guard] = []  # on the sites that are not inputs
+        self.built_in: dict[str, str] = {}  # the guards on the sites that are not inputs
         self.numbers: list[Number] = []  # those that each later call checks
         self.undo = contextlib.ExitStack()
         self.error: BaseException | None = None
@@ -107,20 +107,22 @@ class Recording:
         """Makes the site an input of the program, or else guards its value."""
         held, place, others = site.value, site.place, self.other_threads
         if isinstance(held, Tensor):
-            return self.add_tensor(site)
+            self.add_tensor(site)
+            return
         # Another thread must not find a tracer in the place.
         is_shared = place is not None and others.can_read(place, site.label) and not site.is_argument
         if is_shared and site.must_vary:
             self.guards.stop(SHARED.format(site.label))
         if place is None or is_shared or not self.is_input(site):
-            return self.built_in.append(Guard(self.guards.test_for(site.expression, held), site.label))
+            self.built_in[self.guards.test_for(site.expression, held)] = site.label
+            return
         value = self.interpreter.add_input(float(held) if is_number(held) else held, site.label)
         if is_number(held):
             given = number_tracer(value.example, Number(held, self.next_variable(), self.numbers))
         else:
             given = new_tracer(value.example, Tracer if is_array(held) else ScalarTracer)
         self.add_input(site, value, given)
-        return self.undo.enter_context(replacing([(place, given)]))
+        self.undo.enter_context(replacing([(place, given)]))
 
     def next_variable(self) -> str:
         """The name that the next input will have in the generated code."""
@@ -156,7 +158,7 @@ class Recording:
 
     def change_of_state(self, arguments: dict[str, Any]) -> JitError | None:
         """The error for a function that has changed what a replay would not."""
-        tests = self.guards.tests + self.built_in
+        tests = self.guards.tests | self.built_in
         scope = self.guards.scope
         for input in self.inputs:
             site = input.site
@@ -164,17 +166,16 @@ class Recording:
             if site.varies and (now := eval(site.expression, dict(scope))) is not given and is_number(now):
                 input.new_number = now._number if type(now) is NumberTracer else now
             else:
-                tests += [
-                    Guard(f"{each.expression} is {scope.name(given)}", each.label) for each in input.sites
-                ]
+                tests |= {f"{each.expression} is {scope.name(given)}": each.label for each in input.sites}
             if given._is_computed() and not input.was_tracked:
                 return JitError(KEEPS_GRAPH.format(site.label))
             if given.requires_grad != input.was_tracked:
                 return JitError(CHANGES_STATE.format(f"{site.label}.requires_grad"))
         names = scope | arguments
-        return next(
-            (JitError(CHANGES_STATE.format(label)) for test, label in tests if not holds(test, names)), None
-        )
+        for test, label in tests.items():
+            if not holds(test, names):
+                return JitError(CHANGES_STATE.format(label))
+        return None
 
     def make_plan(self) -> Plan:
         """The program of a call that was recorded without an error."""

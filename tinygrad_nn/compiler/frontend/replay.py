@@ -43,7 +43,7 @@ class Writer:
         self.recording, self.inputs, self.name = recording, recording.inputs, recording.guards.name
         self.lines: list[str] = []
         self.computed: set[Number] = set()
-        self.require(*(guard.test for guard in recording.guards.tests))
+        self.require(*recording.guards.tests)
 
     def write(self, *lines: str) -> None:
         self.lines += lines
@@ -83,7 +83,7 @@ class Writer:
     def replay(self, plan: Plan, executable: Executable) -> Replay:
         """The function that makes a compiled call. It returns the call's result, MISS or PLAIN."""
         recording = self.recording
-        self.require(*(guard.test for guard in recording.built_in))
+        self.require(*recording.built_in)
         for input in self.inputs:
             self.fetch(input)
         self.check_distinctness()

@@ -32,10 +32,8 @@ def describe(returned: Any, interpreter: TracingInterpreter, guards: Guards) -> 
         if type(part) is dict:
             return "{" + ", ".join(f"{name(key)}: {of_part(x)}" for key, x in part.items()) + "}"
         if type(part) in (list, tuple) or (isinstance(part, tuple) and hasattr(part, "_make")):
-            items = "".join(f"{of_part(x)}, " for x in part)
-            if type(part) is list:
-                return f"[{items}]"
-            return f"({items})" if type(part) is tuple else f"{name(type(part))}({items})"
+            make = getattr(type(part), "_make", type(part))
+            return f"{name(make)}([{', '.join(map(of_part, part))}])"
         if part is None or isinstance(part, bool | int | float | np.generic | np.dtype):
             return name(part)
         if type(part) is NumberTracer:

@@ -115,8 +115,7 @@ def diag(x: Array, k: int = 0) -> Tensor:
 
 
 def lower_mask(x: Array, k: int) -> Array:
-    rows = x.shape[-2] if x.ndim > 1 else len(x)  # NumPy broadcasts a vector to a square
-    return beside(x, np.tri(rows, x.shape[-1], k, dtype=bool))
+    return beside(x, np.tri(*x.shape[-2:], k=k, dtype=bool))  # a vector is broadcast to a square
 
 
 def tril(x: Array, k: int = 0) -> Tensor:

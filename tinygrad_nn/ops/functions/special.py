@@ -3,11 +3,7 @@
 SciPy itself is imported when the first of its functions is called.
 """
 
-import functools
-import importlib
 import math
-from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
@@ -26,14 +22,12 @@ ERF_SCALE = 2 / math.sqrt(math.pi)
 LOG_NORMAL_PEAK = -math.log(2 * math.pi) / 2
 
 
-@functools.cache
-def scipys(name: str) -> Callable[..., Any]:
-    return getattr(importlib.import_module("scipy.special"), name)
-
-
 def evaluate(name: str, *args: Array) -> Array:
     """SciPy's function of this name, on either device."""
-    return through_host(scipys(name), *args) if name in NOT_IN_CUPY else scipys(name)(*args)
+    import scipy.special
+
+    function = getattr(scipy.special, name)
+    return through_host(function, *args) if name in NOT_IN_CUPY else function(*args)
 
 
 @elementwise(x=lambda g, x: g * ERF_SCALE * np.exp(-x * x))
