@@ -3,8 +3,7 @@ import numpy as np
 import tinygrad_nn as tn
 from tinygrad_nn import pretrain
 from tinygrad_nn.notes import ex4
-from tinygrad_nn.notes.backends import open_backend
-from tinygrad_nn.notes.terminal import Terminal
+from tinygrad_nn.notes.backends import connect
 from tinygrad_nn.notes.training import Trainer
 
 
@@ -13,8 +12,8 @@ def test_the_lessons_train_and_resume_there_as_on_the_cpu(cupy, tmp_path_factory
 
     def outputs(device, folder):
         tn.manual_seed(0)
-        with open_backend(device, None) as backend:
-            fit = Trainer(backend, folder, Terminal()).fit
+        with connect(device, None) as client:
+            fit = Trainer(folder, device, client).fit
             stack = pretrain.with_autoencoders(X, [4], max_iter=3, fit=fit)
             net = pretrain.add_softmax(stack, X, y, max_iter=3, fit=fit)
             pretrain.fine_tune(net, X, y, max_iter=3, fit=fit)

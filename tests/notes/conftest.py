@@ -1,8 +1,6 @@
 import pytest
 
-from tinygrad_nn.notes.backends import Device
 from tinygrad_nn.notes.dataset import Dataset
-from tinygrad_nn.notes.terminal import Terminal
 from tinygrad_nn.notes.training import Trainer
 
 
@@ -13,4 +11,4 @@ def sample():
 
 @pytest.fixture
 def trainer(tmp_path):
-    return Trainer(Device(), tmp_path, Terminal())
+    return Trainer(tmp_path)

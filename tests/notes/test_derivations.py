@@ -27,7 +27,7 @@ def test_each_formula_is_right_and_its_control_is_wrong(derivation):
 
 def test_a_wrong_formula_fails_its_claim_and_is_diagnosed(sample, trainer, capsys):
     outcome = Outcome(LESSONS["gates"])
-    Lab(outcome, sample, trainer, seed=0).verify(dataclasses.replace(gates.NEURONS, by_hand=gates.wrong_sign))
+    Lab(outcome, sample, trainer).verify(dataclasses.replace(gates.NEURONS, by_hand=gates.wrong_sign), seed=0)
     assert not outcome.ok and "sign" in capsys.readouterr().out
 
 

@@ -4,7 +4,7 @@ import pytest
 import tinygrad_nn as tn
 from tinygrad_nn import nn, pretrain
 from tinygrad_nn.notes import ex4, terminal
-from tinygrad_nn.notes.backends import open_backend
+from tinygrad_nn.notes.backends import connect
 from tinygrad_nn.notes.training import Trainer
 
 ROWS = np.random.default_rng(0).random((11, 5))
@@ -53,7 +53,7 @@ def test_nor_is_one_whose_cost_has_been_edited(trainer, tmp_path_factory):
 
     edited.__qualname__ = cost.__qualname__
     train(trainer)
-    afresh = Trainer(trainer.backend, tmp_path_factory.mktemp("other"), trainer.terminal)
+    afresh = Trainer(tmp_path_factory.mktemp("other"))
     assert train(trainer, cost=edited) == train(afresh, cost=edited)
 
 
@@ -97,6 +97,6 @@ def test_a_cluster_trains_every_kind_of_cost_as_one_process_does(trainer, tmp_pa
             trainer.fit("", network, ex4.cost, ROWS, np.eye(3)[y], max_iter=3, decay=0.1),
         ]
 
-    with tn.distributed.local_cluster(2) as client, open_backend("cpu", client.scheduler.address) as backend:
-        spread = histories(Trainer(backend, tmp_path_factory.mktemp("cluster"), trainer.terminal))
+    with tn.distributed.local_cluster(2) as owner, connect("cpu", owner.scheduler.address) as client:
+        spread = histories(Trainer(tmp_path_factory.mktemp("cluster"), client=client))
     np.testing.assert_allclose(spread, histories(trainer), rtol=1e-9)

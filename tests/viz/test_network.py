@@ -38,7 +38,7 @@ def test_deltas_are_those_of_the_notes(style):
             a = 1 / (1 + np.exp(-(a @ theta[:, 1:].T + theta[:, 0])))
         return a
 
-    layers, _, _ = survey_network({"thetas": thetas, "module": module, "function": function}[style], x, y)
+    (_, *layers), _ = survey_network({"thetas": thetas, "module": module, "function": function}[style], x, y)
     a2 = tn.sigmoid(thetas[0] @ np.r_[1, x])
     delta3 = tn.sigmoid(thetas[1] @ np.r_[1, a2]) - y
     np.testing.assert_allclose(layers[0].activations, a2, rtol=1e-5)

@@ -11,7 +11,7 @@ import marshal
 import pickle
 import uuid
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import cloudpickle
 import numpy as np
@@ -21,17 +21,20 @@ from ..engine import REGISTRY, Array, Op, Shape, Tensor, current_mode
 from ..ops import load_all
 from ..ops.shapes import unpacked
 from ..randomness import generator
+from ..trees import leaves, map_leaves, rebuild
 
 
-class Form(NamedTuple):
+@dataclasses.dataclass
+class Form:
     """What it takes to cut an array out of a vector again."""
 
     shape: Shape
-    dtype: str
+    dtype: np.dtype[Any]
 
 
-def forms_of(arrays: Sequence[Array]) -> list[Form]:
-    return [Form(x.shape, x.dtype.name) for x in arrays]
+def forms_of(arrays: Any) -> Any:
+    """Returns their forms, nested as they are."""
+    return map_leaves(lambda x: Form(x.shape, x.dtype), arrays)
 
 
 def join(arrays: Sequence[Array]) -> Array:
@@ -39,12 +42,14 @@ def join(arrays: Sequence[Array]) -> Array:
     return np.concatenate([x.reshape(-1) for x in arrays]) if arrays else np.zeros(0)
 
 
-def split(vector: Array, forms: Sequence[Form]) -> list[Array]:
+def split(vector: Array, nested_forms: Any) -> Any:
+    """Undoes `join`. The arrays are nested as their forms are."""
+    forms = leaves(nested_forms)
     arrays = unpacked(vector, [form.shape for form in forms])
-    return [x.astype(form.dtype) for x, form in zip(arrays, forms, strict=True)]
+    return rebuild(nested_forms, [x.astype(form.dtype) for x, form in zip(arrays, forms, strict=True)])
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(eq=False)
 class Job:
     """A function from the tracked tensors, joined into one vector, to its results, joined into another.
 
@@ -52,7 +57,7 @@ class Job:
     point and an upstream gradient, and it gives the gradient followed by the value at that point.
     """
 
-    name: str
+    name: uuid.UUID
     pickled: bytes
     kinds: list[type]  # of the tensors that were taken out
     constants: list[Array]  # their values, or None for those that are tracked
@@ -60,6 +65,7 @@ class Job:
     tracking: bool
     seed: int
     cuts: tuple[int, ...] = ()
+    result_forms: Any = None  # known once it has run
 
     def unpack(self, vector: Tensor) -> tuple[Callable[..., Any], tuple[Any, ...], list[Tensor]]:
         """The function, its arguments, and the tensors inside them."""
@@ -67,7 +73,9 @@ class Job:
         tensors = [next(tracked) if values is None else Tensor(values) for values in self.constants]
         for tensor, kind in zip(tensors, self.kinds, strict=True):
             tensor.__class__ = kind  # so that a module still finds its parameters
-        f, params = Unpickler(self.pickled, tensors).load()
+        unpickler = Unpickler(io.BytesIO(self.pickled))
+        unpickler.tensors = tensors
+        f, params = unpickler.load()
         return f, params, tensors
 
 
@@ -88,7 +96,7 @@ def pack(f: Callable[..., Any], params: tuple[Any, ...]) -> tuple[Job, list[Tens
     if any(tensor.device != "cpu" for tensor in tensors):
         raise TypeError('The workers compute on "cpu". Move the parameters there with .to("cpu").')
     job = Job(
-        name=uuid.uuid4().hex,
+        name=uuid.uuid4(),
         pickled=file.getvalue(),
         kinds=[type(tensor) for tensor in tensors],
         constants=[None if tensor.requires_grad else tensor.numpy() for tensor in tensors],
@@ -135,9 +143,7 @@ class Pickler(cloudpickle.Pickler):
 
 
 class Unpickler(pickle.Unpickler):
-    def __init__(self, pickled: bytes, tensors: list[Tensor]) -> None:
-        super().__init__(io.BytesIO(pickled))
-        self.tensors = tensors
+    tensors: list[Tensor]
 
     def persistent_load(self, place: int) -> Tensor:
         return self.tensors[place]

@@ -1,7 +1,10 @@
 """What a worker holds, and what it does with a job."""
 
 import threading
+from collections.abc import Sequence
+from functools import partial
 from typing import Any
+from uuid import UUID
 
 import numpy as np
 
@@ -9,9 +12,7 @@ from ..engine import Array, Interpreter, Mode, Op, Tensor, as_tensor, interpreti
 from ..randomness import generator
 from ..transforms import Trace, vjp
 from ..trees import leaves, map_leaves
-from .job import Form, Job, forms_of, join
-
-Layout = tuple[Any, list[Form]]  # how the function's results nest, and their shapes and dtypes
+from .job import Job, forms_of, join, split
 
 
 class Rows:
@@ -36,7 +37,7 @@ class Part:
     def __init__(self, number: int, *arrays: Array) -> None:
         self.number = number
         self.arrays = tuple(x.array if isinstance(x, Rows) else Rows(x).array for x in arrays)
-        self.latest: dict[str, tuple[Array, Trace]] = {}
+        self.latest: dict[UUID, tuple[Array, Trace]] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Part, (self.number, *self.arrays)
@@ -45,47 +46,40 @@ class Part:
         """Tells the scheduler that jobs should come to the rows."""
         return sum(array.nbytes for array in self.arrays)
 
-    def run(self, job: Job, vector: Array) -> tuple[Array, Layout | None]:
-        """This part's share of the job's result."""
+    def run(self, job: Job, vector: Array) -> tuple[Array, Any]:
+        """This part's share of the job's result, and the forms that are joined in it."""
         with Mode(job.tracking or bool(job.cuts), None):
             if job.cuts:
                 return self.vjp(job, vector), None
             self.latest = {}
-            if not job.tracking:
-                share, layout = self.evaluate(job, wrap(vector))
-                return share.numpy(), layout
-            trace, layout = self.trace(job, vector)
-            self.latest = {job.name: (vector, trace)}
-            return trace.result.numpy(), layout
+            if job.tracking:
+                trace = self.trace(job, vector)
+                self.latest = {job.name: (vector, trace)}
+                sums = trace.result
+            else:
+                sums = self.evaluate(job, wrap(vector))
+            return join(leaves(sums)).numpy(), forms_of(sums)
 
-    def evaluate(self, job: Job, vector: Tensor) -> tuple[Tensor, Layout]:
-        """The function's results on these rows, joined into a vector."""
+    def evaluate(self, job: Job, vector: Tensor) -> Any:
+        """The function's results on these rows, as Tensors."""
         f, params, tensors = job.unpack(vector)
         # A graph copies a plain array that it keeps, and a Tensor's buffer it does not.
         rows = [wrap(array) if is_float(array) else read_only(array) for array in self.arrays]
         with interpreting(Repeatable(tensors, seed=(job.seed, self.number))):
             result = f(*params, *rows)
-        sums = list(map(as_tensor, leaves(result)))
-        if not sums:
+        if not leaves(result):
             raise TypeError("The function given to shards.sum returned nothing. Is a `return` missing?")
-        sums = [y if is_float(y) else y.astype(np.int64) for y in sums]  # True + True is 2
-        return join(sums), (map_leaves(lambda _: 0, result), forms_of(sums))
+        sums = map_leaves(as_tensor, result)
+        return map_leaves(lambda y: y if is_float(y) else y.astype(np.int64), sums)  # True + True is 2
 
-    def trace(self, job: Job, vector: Array) -> tuple[Trace, Layout]:
-        layouts = []
-
-        def forward(x: Tensor) -> Tensor:
-            share, layout = self.evaluate(job, x)
-            layouts.append(layout)
-            return share
-
-        trace = Trace(forward, (vector,))
+    def trace(self, job: Job, vector: Array) -> Trace:
+        trace = Trace(partial(self.evaluate, job), (vector,))
         if trace.nested:
             raise TypeError(
                 "The function given to shards.sum uses a tracked tensor that the worker made or imported "
                 "for itself, whose gradient would be lost. Pass it along: shards.sum(f, W) calls f(W, X)."
             )
-        return trace, layouts[0]
+        return trace
 
     def vjp(self, job: Job, vector: Array) -> Array:
         """The gradient, followed by the value. `vector` holds the point and the upstream gradient."""
@@ -94,18 +88,17 @@ class Part:
         point, upstream = np.split(vector, job.cuts)
         known, trace = self.latest.pop(job.name, (point, None))
         if trace is None or not np.array_equal(known, point):
-            trace, _ = self.trace(job, point)
-        share = trace.result
-        (gradient,) = trace.vjp(share, upstream.astype(share.dtype), retain_graph=False)
-        return join([gradient, share.numpy()])
+            trace = self.trace(job, point)
+        seeds = split(upstream, forms_of(trace.outputs))
+        gradients = trace.vjp_of_all(list(zip(trace.outputs, seeds, strict=True)), retain_graph=False)
+        return join([*gradients, join(trace.outputs).numpy()])
 
-    def nested_vjp(self, job: Job, cuts: tuple[int, ...], vector: Tensor) -> Tensor:
+    def nested_vjp(self, job: Job, cuts: Sequence[int], vector: Tensor) -> Tensor:
         if not cuts:
-            return self.evaluate(job, vector)[0]
+            return join(leaves(self.evaluate(job, vector)))
         *inner, cut = cuts
-        share, pullback = vjp(lambda x: self.nested_vjp(job, tuple(inner), x), vector[:cut])
-        both = join([*pullback(vector[cut:]), share])
-        return both if isinstance(both, Tensor) else wrap(both)
+        share, pullback = vjp(partial(self.nested_vjp, job, inner), vector[:cut])
+        return as_tensor(join([*pullback(vector[cut:]), share]))
 
 
 class Repeatable(Interpreter):

@@ -11,11 +11,11 @@ import dask
 import numpy as np
 from dask.distributed import Client, Future
 
-from ..engine import Array, op, plain, wrap
-from ..trees import rebuild
+from ..engine import Array, as_tensor, op, plain
+from ..trees import leaves
 from .cluster import require_running, wait_for, workers_of
 from .job import Job, join, pack, split
-from .part import Layout, Part, Rows
+from .part import Part, Rows
 
 # Dask warns of a large message, which here is the rows on their one trip, or the parameters.
 LARGE_MESSAGES = {"distributed.admin.large-graph-warning-threshold": "1 PB"}
@@ -111,53 +111,23 @@ class Shards:
         if not callable(f):
             raise TypeError(f"shards.sum takes a function first, not a {type(f).__name__}: sum(f, *params).")
         job, tracked = pack(f, params)
-        request = Request(self, job)
-        total = total_at(join(tracked) if tracked else wrap(np.zeros(0)), request)
-        nesting, forms = request.layouts[0]
-        return rebuild(nesting, split(total, forms))
+        total = total_at(as_tensor(join(tracked)), self, job)
+        return split(total, job.result_forms)
 
 
-class Request:
-    """A job, and the shards that it runs on. Calling it gives the sum at a point."""
-
-    def __init__(self, shards: Shards, job: Job) -> None:
-        self.shards = shards
-        self.job = job
-        self.layouts: Sequence[Layout] = ()
-
-    def __call__(self, vector: Array) -> Array:
-        client = self.shards.client
-        require_running(client)
-        # Dask may queue a large group of like-named tasks without regard to where their rows are.
-        keys = [(f"sum-{uuid.uuid4().hex}", number) for number in range(len(self.shards.parts))]
-        # As arguments, the job and the vector would be searched for Dask's own kinds of object.
-        with dask.config.set(LARGE_MESSAGES):
-            futures = client.map(operator.methodcaller("run", self.job, vector), self.shards.parts, key=keys)
-        wait_for(client, futures)
-        shares, self.layouts = zip(*client.gather(futures), strict=True)
-        if any(layout != self.layouts[0] for layout in self.layouts):
-            shapes = dict.fromkeys(str([form.shape for form in forms]) for _, forms in self.layouts)
-            raise ValueError(
-                f"The function given to shards.sum must return the same shapes for every part, but gave "
-                f"{' and '.join(shapes)}. Sum over the part's rows inside it."
-            )
-        return sum(shares[1:], shares[0])  # always in this order, so that runs agree to the last bit
-
-
-def total_at(x: Array, request: Request) -> Array:
+def total_at(x: Array, shards: Shards, job: Job) -> Array:
     """`sum_over_parts`, without the engine's note on an error: users never see that op or its vector."""
     try:
-        return sum_over_parts(x, request)
+        return sum_over_parts(x, shards, job)
     except (ValueError, TypeError) as error:
         notes = getattr(error, "__notes__", [])
         notes[:] = [note for note in notes if sum_over_parts.__name__ not in note]
         raise
 
 
-def vjp_of_sum(g: Array, out: Array, x: Array, request: Request) -> Array:
+def vjp_of_sum(g: Array, out: Array, x: Array, shards: Shards, job: Job) -> Array:
     """The gradient of a sum is the sum of the parts' gradients: the same op again."""
-    pullback = dataclasses.replace(request.job, cuts=(*request.job.cuts, x.size))
-    both = total_at(join([x, g]), Request(request.shards, pullback))
+    both = total_at(join([x, g]), shards, dataclasses.replace(job, cuts=(*job.cuts, x.size)))
     before = plain(out)
     again = plain(both[x.size :])
     if not np.allclose(before, again, rtol=1e-4, atol=1e-6 * np.abs(before).max(initial=0), equal_nan=True):
@@ -169,6 +139,22 @@ def vjp_of_sum(g: Array, out: Array, x: Array, request: Request) -> Array:
 
 
 @op(x=vjp_of_sum)
-def sum_over_parts(x: Array, request: Request) -> Array:
-    """The parts' results at x, added up."""
-    return request(x)
+def sum_over_parts(x: Array, shards: Shards, job: Job) -> Array:
+    """The parts' results at x, added up. It notes their forms in the job."""
+    client = shards.client
+    require_running(client)
+    # Dask may queue a large group of like-named tasks without regard to where their rows are.
+    keys = [(f"sum-{uuid.uuid4().hex}", number) for number in range(len(shards.parts))]
+    # As arguments, the job and the vector would be searched for Dask's own kinds of object.
+    with dask.config.set(LARGE_MESSAGES):
+        futures = client.map(operator.methodcaller("run", job, x), shards.parts, key=keys)
+    wait_for(client, futures)
+    shares, forms = zip(*client.gather(futures), strict=True)
+    job.result_forms = forms[0]
+    if any(other != job.result_forms for other in forms):
+        shapes = dict.fromkeys(str([form.shape for form in leaves(part)]) for part in forms)
+        raise ValueError(
+            f"The function given to shards.sum must return the same shapes for every part, but gave "
+            f"{' and '.join(shapes)}. Sum over the part's rows inside it."
+        )
+    return sum(shares[1:], shares[0])  # always in this order, so that runs agree to the last bit

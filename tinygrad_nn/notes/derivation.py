@@ -21,6 +21,7 @@ class Derivation:
     by_hand: Callable
     inputs: SearchStrategy
     mistake: tuple[str, Callable]
+    helpers: tuple[Callable, ...] = ()  # functions that they call, which the report shows with them
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,6 @@
 
 import io
 import math
-import zlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, SupportsFloat
@@ -15,7 +14,9 @@ from tinygrad_nn.notes.claims import Claim, Expected, at_most
 from tinygrad_nn.notes.dataset import Dataset
 from tinygrad_nn.notes.derivation import Derivation, Proof, prove
 from tinygrad_nn.notes.lesson import Lesson
+from tinygrad_nn.notes.measures import difference
 from tinygrad_nn.notes.plain import Array
+from tinygrad_nn.notes.terminal import say, say_claim
 from tinygrad_nn.notes.training import Trainer
 from tinygrad_nn.randomness import generator
 from tinygrad_nn.viz import Picture
@@ -31,7 +32,7 @@ class Exhibit:
     """A picture or a message for the report."""
 
     caption: str
-    svg: bytes = b""
+    svg: str = ""
     text: str = ""
     page: str = ""  # that steps through a computation
     classes: str = ""  # for the style sheet
@@ -55,13 +56,8 @@ class Outcome:
 class Lab:
     """Gives a lesson `data`, a random generator `rng` and `fit`, and takes its claims and pictures."""
 
-    def __init__(self, outcome: Outcome, data: Dataset, trainer: Trainer, seed: int) -> None:
-        self.data, self.rng, self.fit = data, generator(), trainer.fit
-        self._outcome, self._terminal, self._seed = outcome, trainer.terminal, seed
-
-    def restart(self) -> None:
-        """Seeds all randomness, so that a lesson gives the same results whichever others run with it."""
-        tn.manual_seed(self._seed << 32 | zlib.crc32(self._outcome.lesson.name.encode()))
+    def __init__(self, outcome: Outcome, data: Dataset, trainer: Trainer) -> None:
+        self.data, self.rng, self.fit, self._outcome = data, generator(), trainer.fit, outcome
 
     def claim(
         self,
@@ -77,7 +73,23 @@ class Lab:
         with tn.no_grad():
             claim = Claim(text, float(measured), expected, control[0], float(control[1]), unit, judged)
         self._outcome.claims.append(claim)
-        self._terminal.claim(claim)
+        say_claim(claim)
+
+    def equal(
+        self,
+        text: str,
+        value: Array,
+        reference: Array,
+        *,
+        within: float,
+        control: tuple[str, Array],
+        measure: Callable[[Array, Array], float] = difference,
+    ) -> None:
+        """Claims that a value equals the reference, and that the control's value does not."""
+        name, other = control
+        self.claim(
+            text, measure(value, reference), at_most(within), control=(name, measure(other, reference))
+        )
 
     def finding(
         self, text: str, measured: float, expected: Expected, *, control: Control, unit: str = ""
@@ -93,9 +105,9 @@ class Lab:
         text = f"{text} (test accuracy on {self.data.name}, {recipe})"
         self.finding(text, measured, published if self.data.full else on_sample, control=control, unit="%")
 
-    def verify(self, derivation: Derivation) -> None:
+    def verify(self, derivation: Derivation, seed: int) -> None:
         """Claims that a derivation, the engine and finite differences agree, whatever Hypothesis draws."""
-        proof = prove(derivation, self._seed)
+        proof = prove(derivation, seed)
         self._outcome.proofs.append(proof)
         report = proof.report
         expected = at_most(1e-7)
@@ -108,13 +120,17 @@ class Lab:
             control=(derivation.mistake[0], proof.control.error),
         )
         if not report.ok:
-            self._terminal.say(str(report))
+            say(str(report))
+
+    def exhibit(self, caption: str, **content: str) -> None:
+        """Adds an `Exhibit` to the report."""
+        self._outcome.exhibits.append(Exhibit(caption, **content))
 
     def figure(self, caption: str, figure: Figure) -> None:
-        svg = io.BytesIO()
+        svg = io.StringIO()
         with matplotlib.rc_context({"svg.image_inline": True, "svg.hashsalt": "notes"}):
             figure.savefig(svg, format="svg", metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"]))
-        self._outcome.exhibits.append(Exhibit(caption, svg.getvalue()))
+        self.exhibit(caption, svg=svg.getvalue())
 
     def curves(
         self,
@@ -131,14 +147,9 @@ class Lab:
         """Adds a figure of rows that are as long as the data's images."""
         self.figure(caption, plot_images(rows, self.data.shape, columns))
 
-    def drawing(self, caption: str, picture: Picture, wide: bool = False) -> None:
-        classes = "drawing wide" if wide else "drawing"
-        self._outcome.exhibits.append(Exhibit(caption, picture.svg().encode(), classes=classes))
+    def drawing(self, caption: str, picture: Picture, classes: str = "drawing") -> None:
+        self.exhibit(caption, svg=picture.svg(), classes=classes)
 
     def steps(self, caption: str, cost: Callable[..., Array], **inputs: Array) -> None:
         """Adds a page that steps through the cost's forward pass and its backward pass."""
-        page = page_of(Folding(call_of(cost, inputs), None, True))
-        self._outcome.exhibits.append(Exhibit(caption, page=page, classes="wide"))
-
-    def message(self, caption: str, text: str) -> None:
-        self._outcome.exhibits.append(Exhibit(caption, text=text))
+        self.exhibit(caption, page=page_of(Folding(call_of(cost, inputs), None, True)), classes="wide")

@@ -3,7 +3,6 @@
 import ast
 import difflib
 import importlib
-from dataclasses import dataclass
 from importlib import resources
 from types import ModuleType
 
@@ -25,34 +24,20 @@ COURSES = {
 }
 
 
-@dataclass(frozen=True)
 class Lesson:
     """A module of `lessons/`. Its docstring holds the title and then the idea."""
 
-    name: str
-    course: str
+    def __init__(self, name: str, course: str) -> None:
+        self.name, self.course, self._stem = name, course, name.replace("-", "_")
+        # It is read from the file, since importing a lesson loads Matplotlib and Hypothesis.
+        source = resources.files(PACKAGE) / f"{self._stem}.py"
+        docstring = ast.get_docstring(ast.parse(source.read_bytes())) or name
+        title, *self.idea = docstring.split("\n\n")
+        self.title = title.removesuffix(".")
 
     @property
     def module(self) -> ModuleType:
         return importlib.import_module(f"{PACKAGE}.{self._stem}")
-
-    @property
-    def _stem(self) -> str:
-        return self.name.replace("-", "_")
-
-    @property
-    def title(self) -> str:
-        return self._paragraphs[0].removesuffix(".")
-
-    @property
-    def idea(self) -> list[str]:
-        return self._paragraphs[1:]
-
-    @property
-    def _paragraphs(self) -> list[str]:
-        """Read from the file, since importing a lesson loads Matplotlib and Hypothesis."""
-        source = resources.files(PACKAGE).joinpath(f"{self._stem}.py").read_bytes()
-        return (ast.get_docstring(ast.parse(source)) or self.name).split("\n\n")
 
 
 LESSONS = {name: Lesson(name, course) for course, names in COURSES.items() for name in names}

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 import numpy as np
+from numpy.linalg import norm
 
 import tinygrad_nn as tn
 from tinygrad_nn.notes.dataset import Examples
@@ -35,8 +36,13 @@ def difference(a: Array, b: Array) -> float:
     """The course's relative difference, ‖a − b‖ / ‖a + b‖. Each side may be several arrays."""
     a = unrolled(a)
     b = unrolled(b)
-    return float(np.linalg.norm(a - b) / np.linalg.norm(a + b))
+    return float(norm(a - b) / norm(a + b))
 
 
 def largest_difference(a: Array, b: Array) -> float:
-    return np.abs(a - b).max()
+    return abs(a - b).max()
+
+
+def spread(rows: Array) -> float:
+    """The largest difference between two rows, in any entry."""
+    return np.ptp(rows, axis=0).max()

@@ -32,6 +32,11 @@ def with_bias(a: Array) -> Array:
     return np.hstack([np.ones((len(a), 1)), a])
 
 
+def as_thetas(W: list[Array], b: list[Array]) -> list[Array]:
+    """The course's matrices Θ, which have each layer's biases in column 0."""
+    return [np.c_[bias, weight] for weight, bias in zip(W, b, strict=True)]
+
+
 def cross_entropy(h: Array, Y: Array) -> Array:
     """The cost of K logistic units."""
     return -np.sum(Y * np.log(h) + (1 - Y) * np.log(1 - h)) / len(Y)

@@ -30,8 +30,8 @@ def render(outcomes: list[Outcome], summary: str, dataset: Dataset, seed: int) -
     )
     environment.filters.update(typeset=_typeset, highlight=_highlight, source=_source, svg_url=_svg_url)
     return environment.get_template("report.html").render(
-        signature=Markup(SIGNATURE),
-        code_styles=Markup(FORMATTER.get_style_defs(".code")),
+        signature=SIGNATURE,
+        code_styles=FORMATTER.get_style_defs(".code"),
         version=__version__,
         shared=[plain, ex4, measures, pretrain],
         outcomes=outcomes,
@@ -53,6 +53,6 @@ def _source(function_or_module: object) -> str:
     return inspect.cleandoc("\n" + inspect.getsource(function_or_module))  # type: ignore[arg-type]
 
 
-def _svg_url(svg: bytes) -> str:
+def _svg_url(svg: str) -> str:
     # As an <img>, a picture can neither run a script nor clash with another's ids.
-    return "data:image/svg+xml;base64," + base64.b64encode(svg).decode()
+    return "data:image/svg+xml;base64," + base64.b64encode(svg.encode()).decode()

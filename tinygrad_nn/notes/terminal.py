@@ -4,56 +4,53 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
+from typing import Any
 
-from rich import progress
 from rich.console import Console
+from rich.progress import Progress
 from rich.text import Text
 
 from tinygrad_nn.notes.claims import Claim
 
-STYLES = {"holds": "green", "fails": "bold red", "measured": "yellow"}
+LABELS = {
+    "holds": ("  holds    ", "green"),
+    "fails": ("  FAILS    ", "bold red"),
+    "measured": ("  measured ", "yellow"),
+}
 LOG_EVERY = 10  # seconds between lines of progress where there is no terminal for a bar
 
+console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
+say = console.print
 
-class Terminal:
-    def __init__(self) -> None:
-        self.console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
 
-    def say(self, text: str, style: str = "") -> None:
-        self.console.print(text, style=style)
+def say_claim(claim: Claim) -> None:
+    figures = f"\n           expected {claim.expected_text}, measured {claim.measured_text}"
+    control = f"; control, {claim.control_text}"
+    say(Text.assemble(LABELS[claim.verdict], claim.text, figures, (control, "dim")))
 
-    def claim(self, claim: Claim) -> None:
-        label = claim.verdict if claim.ok else claim.verdict.upper()
-        self.console.print(Text.assemble((f"  {label:<9}", STYLES[claim.verdict]), claim.text))
-        figures = f"expected {claim.expected_text}, measured {claim.measured_text}"
-        self.console.print(Text.assemble(" " * 11, figures, (f"; control, {claim.control_text}", "dim")))
 
-    @contextmanager
-    def progress(self, stage: str, iterations: int) -> Iterator[Callable[[], None]]:
-        """Shows a stage's progress. Call what it yields after each iteration."""
-        bar = progress.Progress(
-            progress.TextColumn("  {task.description}", markup=False),
-            progress.BarColumn(),
-            progress.MofNCompleteColumn(),
-            progress.TimeRemainingColumn(),
-            progress.TextColumn("remaining"),
-            console=self.console,
-            transient=True,
-            disable=not self.console.is_interactive,
-            refresh_per_second=4,
-        )
-        task = bar.add_task(stage, total=iterations)
-        started = logged = time.monotonic()
+@contextmanager
+def progress(stage: str, iterations: int) -> Iterator[Callable[[Any], None]]:
+    """Shows a stage's progress. It yields the callback for `optim.minimize`."""
+    bar = Progress(
+        *Progress.get_default_columns(),
+        "remaining",
+        console=console,
+        transient=True,
+        disable=not console.is_interactive,
+        refresh_per_second=4,
+    )
+    task = bar.add_task(f"  {stage}", total=iterations)
+    started = logged = time.monotonic()
 
-        def advance() -> None:
-            nonlocal logged
-            bar.advance(task)
-            now = time.monotonic()
-            done = bar.tasks[0].completed
-            if bar.disable and now - logged >= LOG_EVERY:
-                logged = now
-                remaining = timedelta(seconds=round((now - started) * (iterations - done) / done))
-                self.say(f"  {stage}: iteration {done} of {iterations}, {remaining} remaining")
+    def advance(state: Any) -> None:
+        nonlocal logged
+        bar.advance(task)
+        now = time.monotonic()
+        if bar.disable and now - logged >= LOG_EVERY:
+            logged = now
+            remaining = timedelta(seconds=round((now - started) * (iterations / state.nit - 1)))
+            say(f"  {stage}: iteration {state.nit} of {iterations}, {remaining} remaining")
 
-        with bar:
-            yield advance
+    with bar:
+        yield advance

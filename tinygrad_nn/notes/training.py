@@ -12,21 +12,21 @@ import numpy as np
 
 import tinygrad_nn as tn
 from tinygrad_nn import nn, optim
-from tinygrad_nn.notes.backends import Backend, Device, Objective
-from tinygrad_nn.notes.terminal import Terminal
+from tinygrad_nn.notes.backends import Objective, on_cluster, on_device
+from tinygrad_nn.notes.terminal import progress, say
 from tinygrad_nn.ops.conversions import host_values
 
-FORMAT = 1  # of a saved stage: the model's state_dict, and the cost's history under HISTORY
+FORMAT = 2  # of a saved stage: the model's state_dict, and the cost's history under HISTORY
 HISTORY = "cost history"
 
 
 @dataclass(frozen=True)
 class Trainer:
-    """Trains on a back end, and saves each stage in a folder."""
+    """Trains on a device, or on the cluster of a Dask client, and saves each stage in a folder."""
 
-    backend: Backend
     folder: Path
-    terminal: Terminal
+    device: str = "cpu"
+    client: Any = None
 
     def fit(
         self,
@@ -46,27 +46,28 @@ class Trainer:
         recipe = (FORMAT, tn.__version__, cost.__module__, cost.__qualname__, max_iter, method, settings)
         path = self.folder / f"{_digest(recipe, model, arrays)}.safetensors"
 
-        with self.backend.objective(model, partial(cost, **settings), arrays) as objective:
-            if history := _resume(path, model, objective):
-                self.terminal.say(f"  {stage}: reusing the saved stage", "dim")
-                return history
-            with self.terminal.progress(stage, max_iter) as advance:
+        cost = partial(cost, **settings)
+        if self.client:
+            objective = on_cluster(self.client, model, cost, arrays)
+        else:
+            objective = on_device(self.device, model, cost, arrays)
+        if history := _resume(path, model, objective):
+            say(f"  {stage}: reusing the saved stage", style="dim")
+        else:
+            with progress(stage, max_iter) as advance:
+                # A cluster's cost runs in other processes, and so cannot be compiled.
                 result = optim.minimize(
-                    objective,
-                    model.parameters(),
-                    method=method,
-                    max_iter=max_iter,
-                    callback=lambda _: advance(),
-                    jit=isinstance(self.backend, Device),  # a cluster's cost runs in other processes
+                    objective, model, method, max_iter, callback=advance, jit=not self.client
                 )
-        tn.save({**model.state_dict(), HISTORY: np.array(result.history)}, path)
-        return list(result.history)
+            history = result.history
+            tn.save({**model.state_dict(), HISTORY: history}, path)
+        model.to("cpu")
+        return history
 
 
 def _digest(recipe: tuple[Any, ...], model: nn.Module, arrays: list[np.ndarray]) -> str:
-    parameters = list(model.parameters())
-    digest = hashlib.sha256(repr((recipe, model, [p.requires_grad for p in parameters])).encode())
-    for array in [*arrays, *(p.numpy() for p in parameters)]:
+    digest = hashlib.sha256(repr((recipe, model, [p.requires_grad for p in model.parameters()])).encode())
+    for array in [*arrays, *model.state_dict().values()]:
         digest.update(repr((array.shape, array.dtype)).encode())
         digest.update(np.ascontiguousarray(array).data)
     return digest.hexdigest()[:32]
@@ -77,7 +78,7 @@ def _resume(path: Path, model: nn.Module, objective: Objective) -> list[float]:
     start = model.state_dict()
     try:
         saved = tn.load(path)
-        history = np.asarray(saved.pop(HISTORY)).tolist()
+        history = saved.pop(HISTORY)
         model.load_state_dict(saved)
     except (OSError, ValueError, KeyError):  # Absent or damaged: the stage is trained again.
         return []

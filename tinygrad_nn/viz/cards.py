@@ -1,6 +1,6 @@
 """What a node of the computation graph shows: a title, its value and its gradient."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -104,9 +104,12 @@ def legend(kinds: set[str], gradient_of: str | None, arrows_left_out: int) -> st
     keys = []
     for kind, look in LOOKS.items():
         if kind in kinds and kind != "computed":
-            style: dict[str, Any] = {"style": "dashed"} if "dashed" in look.style else {}
             swatch = table(
-                [[styled("   ", size=7)]], border=1, color=look.color, bgcolor=look.fillcolor, **style
+                [[styled("   ", size=7)]],
+                border=1,
+                color=look.color,
+                bgcolor=look.fillcolor,
+                style="dashed" if "dashed" in look.style else "solid",
             )
             keys += [swatch, note(f"{kind}    ")]
     if gradient_of is not None:

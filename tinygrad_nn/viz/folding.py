@@ -21,7 +21,6 @@ class Folding:
     def __init__(self, computation: Computation, depth: int | None, fold_repeats: bool) -> None:
         self.computation = computation
         self.box_of: dict[Unit, Group | None] = {}
-        self.ops = [step.out for step in computation.program.steps]
         levels = {}
         for group in computation.groups():
             self.box_of[group] = self.box_of.get(group.members[0])
@@ -41,30 +40,24 @@ class Folding:
 
     def unit(self, value: Value) -> Unit:
         """Returns what is drawn for a value: the outermost folded group around it, or the value itself."""
-        drawn: Unit = value
-        inner: Unit = value
-        while box := self.box_of.get(inner):
-            drawn = box if box.folded else drawn
-            inner = box
-        return drawn
+        return next((box for box in self.boxes_around(value) if box.folded), value)
 
     def units(self) -> list[Unit]:
-        return list(dict.fromkeys(map(self.unit, self.ops)))
+        return list(dict.fromkeys(self.unit(step.out) for step in self.computation.program.steps))
 
     def fold_longest_repeat(self) -> bool:
         """Leaves the last step of the longest run in a box, and folds the steps before it into one."""
         units = self.units()
         kinds: dict[Any, int] = {}
         codes = np.array([kinds.setdefault(self.signature(unit), len(kinds)) for unit in units])
-        start, period, steps = longest_repeat(codes)
+        start, period, length = longest_repeat(codes)
+        steps = length // period
         if steps < FEWEST_REPEATS:
             return False
-        start, steps = self.align(units, start, period, steps, codes)
+        start += self.best_shift(units, start, period, spare=length % period)
         end = start + steps * period
         outer = self.common_box(units[start:end])
-        earlier = self.enclose(f"steps 1 to {steps - 1:,}", units[start : end - period], outer)
-        earlier.folded = True
-        earlier.steps = steps - 1
+        self.enclose(f"steps 1 to {steps - 1:,}", units[start : end - period], outer, steps - 1)
         self.enclose(f"step {steps:,} of {steps:,}", units[end - period : end], outer)
         return True
 
@@ -74,28 +67,20 @@ class Folding:
             return unit if unit.steps else (unit.title, len(unit.members))
         return unit.step and unit.step.op, unit.shape
 
-    def align(
-        self, units: list[Unit], start: int, period: int, steps: int, codes: np.ndarray
-    ) -> tuple[int, int]:
-        """Returns the start and the number of the steps, shifted so that few values cross between them."""
+    def best_shift(self, units: list[Unit], start: int, period: int, spare: int) -> int:
+        """Returns where to start the steps, within the run's spare units, so that few values cross them."""
         place = {value: i for i, unit in enumerate(units) for value in values_of(unit)}
-        last_uses = [
-            max(
-                (place[user] for value in values_of(unit) for user in self.computation.users[value]),
-                default=0,
-            )
-            for unit in units[start : start + 2 * period]
-        ]
 
-        def whole_steps(shift: int) -> int:
-            end = start + steps * period
-            return steps - (not np.array_equal(codes[end : end + shift], codes[start : start + shift]))
+        def last_use(unit: Unit) -> int:
+            users = self.computation.users
+            return max((place[user] for value in values_of(unit) for user in users[value]), default=0)
 
-        def crossings(shift: int) -> int:
-            return sum(use >= start + period + shift for use in last_uses[shift : period + shift])
+        last_uses = list(map(last_use, units[start : start + 2 * period]))
 
-        shift = min(range(period), key=lambda shift: (-whole_steps(shift), crossings(shift), -shift))
-        return start + shift, whole_steps(shift)
+        def crossings(first: int) -> int:
+            return sum(use >= start + period + first for use in last_uses[first : first + period])
+
+        return min(range(spare, -1, -1), key=crossings)
 
     def boxes_around(self, unit: Unit) -> list[Group]:
         """Returns the groups that contain a unit, outermost first."""
@@ -108,9 +93,11 @@ class Folding:
         shared = [boxes[0] for boxes in zip(*paths, strict=False) if len(set(boxes)) == 1]
         return shared[-1] if shared else None
 
-    def enclose(self, title: str, units: list[Unit], outer: Group | None) -> Group:
-        """Returns a new group inside `outer`, around these units and the groups wholly within them."""
-        group = Group(title, [value for unit in units for value in values_of(unit)])
+    def enclose(self, title: str, units: list[Unit], outer: Group | None, steps: int = 0) -> None:
+        """Puts a group in `outer`, around these units and their whole groups. It is a fold if it has steps."""
+        group = Group(
+            title, [value for unit in units for value in values_of(unit)], folded=steps > 0, steps=steps
+        )
         self.box_of[group] = outer
         inside = set(group.members)
         skip = len(self.boxes_around(group))
@@ -118,19 +105,18 @@ class Folding:
             boxes = [box for box in self.boxes_around(unit)[skip:] if box is not group]
             whole = (box for box in boxes if box.members[0] in inside and box.members[-1] in inside)
             self.box_of[next(whole, unit)] = group
-        return group
 
     def place_leaves(self) -> None:
         """Puts a parameter in its module's group, and a leaf that only a fold uses in that fold."""
         first_inputs = functools.cache(self.inputs_of_first_step)
-        for value in self.computation.users:
+        for value, users in self.computation.users.items():
             if not value.step:
-                units = list(dict.fromkeys(map(self.unit, self.computation.users[value])))
+                units = list(dict.fromkeys(map(self.unit, users)))
                 is_in_a_fold = len(units) == 1 and isinstance(units[0], Group)
                 box: Any = units[0] if is_in_a_fold else self.common_box(units)
-                while box is not None and not (box.steps or value in box.leaves):
+                while box and not (box.steps or value in box.leaves):
                     box = self.box_of[box]
-                if box is not None and not (box.steps and value in first_inputs(box)):
+                if box and not (box.steps and value in first_inputs(box)):
                     self.box_of[value] = box
 
     def inputs_of_first_step(self, fold: Group) -> set[Value]:
@@ -146,14 +132,15 @@ def values_of(unit: Unit) -> list[Value]:
 
 
 def longest_repeat(codes: np.ndarray) -> tuple[int, int, int]:
-    """Returns the start, the period and the number of steps of the run that would fold the most units."""
+    """Returns the start, the period and the length of the run that would fold the most units."""
     best = (0, 1, 0)
     most_folded = 0
     for period in range(1, min(LONGEST_STEP, len(codes) // FEWEST_REPEATS) + 1):
-        breaks = np.flatnonzero(np.concatenate([[True], codes[period:] != codes[:-period], [True]]))
-        longest = np.argmax(np.diff(breaks))
-        steps = int(breaks[longest + 1] - breaks[longest] - 1) // period + 1
+        breaks = np.flatnonzero(np.r_[True, codes[period:] != codes[:-period], True])
+        gaps = np.diff(breaks)
+        length = gaps.max() - 1 + period
+        steps = length // period
         if steps >= FEWEST_REPEATS and (steps - 1) * period > most_folded:
-            best = int(breaks[longest]), period, steps
+            best = breaks[gaps.argmax()], period, length
             most_folded = (steps - 1) * period
     return best

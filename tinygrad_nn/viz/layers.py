@@ -1,7 +1,6 @@
 """Finds the dense layers of a model by running one example through it, and its δs by backpropagation."""
 
 from collections.abc import Callable
-from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,7 +8,7 @@ import numpy as np
 
 from ..capture import Recorder
 from ..capture.places import Place, replacing
-from ..engine import Array, Mode, Op, Tensor, backpropagate, interpreting, op_of, ops_of, seed_for, tracking
+from ..engine import Array, Mode, Op, Tensor, interpreting, op_of, ops_of, seed_for, tracking
 from ..formulas import known
 from ..formulas.idioms import with_idioms
 from ..ir import Program, Step, Value
@@ -21,21 +20,21 @@ from ..ops.networks.conv import conv
 from ..ops.probability import log_softmax, softplus
 from ..ops.products import linear
 from ..ops.shapes import reshape_op, transpose_op
+from .computation import gradients_in
 
 LINEAR = op_of(linear)
-CONV = op_of(conv)
 NOT_ACTIVATIONS = ops_of(reshape_op, transpose_op, cast, identity, getitem)
 NOT_DENSE = "draw_network draws a chain of dense layers, and {}. For any model, write tn.draw(model(x))."
 
 
 @dataclass
 class Layer:
-    """A dense layer, with z = Wx + b and a = g(z). The last two fields are those of one example."""
+    """The input, or a dense layer with z = Wx + b and a = g(z). The last two fields are one example's."""
 
-    weights: Array  # one row for each unit
-    bias: Array
     z: Value
     a: Value
+    weights: Array = None  # one row for each unit
+    bias: Array = None
     after: tuple[Op, ...] = ()  # the ops that lead from z to a
     activations: Array = None
     deltas: Array = None
@@ -67,45 +66,47 @@ def from_thetas(thetas: list[Array]) -> Callable[[Tensor], Tensor]:
     return network
 
 
-def evaluating(model: Any) -> AbstractContextManager[None]:
-    """Puts a module in eval mode for a while, so that dropout is off and batch statistics are kept."""
-    modules = model.modules() if isinstance(model, Module) else ()
-    return replacing((Place(module, "training", is_attribute=True), False) for module in modules)
-
-
-def record_example(model: Any, x: Any) -> tuple[Program, Value]:
-    """Returns the model's program for one example, which is zeros if x is None, and its input."""
-    weights: Array = None  # of the first layer, if they can be found
-    if isinstance(model, Module):
-        weights = next((p for p in model.parameters() if p.ndim == 2), None)
-    elif isinstance(model, list | tuple) and model:
-        thetas = list(map(as_floats, model))
-        model = from_thetas(thetas)
-        weights = thetas[0][:, 1:]
+def example_for(x: Any, weights: Array) -> Tensor:
+    """Returns x as a batch of one, or zeros if it is None. The first layer's weights may be None too."""
     inputs: Any = None if weights is None else weights.shape[1]
-    if not callable(model):
-        raise TypeError(
-            f"draw_network takes a module, a function or a list of Θ matrices, not {model!r:.40}."
-        )
     if x is None and inputs is None:
         raise ValueError("The number of inputs cannot be told from this model. Pass an example, x.")
     example = np.zeros(inputs) if x is None else as_floats(x)
-    if inputs not in (None, example.size) and example.ndim < 3:
+    if example.ndim >= 3:  # an image with channels
+        return Tensor(example.reshape(-1, *example.shape[-3:]))
+    if inputs not in (None, example.size):
         raise ValueError(
             f"x must be one example, of {inputs} numbers, and it has shape {example.shape}. "
             "From a batch, pass X[0]."
         )
-    given = Tensor(example.reshape(1, -1) if example.ndim < 3 else example.reshape(-1, *example.shape[-3:]))
+    return Tensor(example.reshape(1, -1))
+
+
+def record_example(model: Any, x: Any) -> tuple[Program, Value]:
+    """Returns the model's program for one example, and its input."""
+    weights: Array = None
+    modes = []  # A module runs in eval mode, so that dropout is off and batch statistics are kept.
+    if isinstance(model, Module):
+        weights = next((p for p in model.parameters() if p.ndim == 2), None)
+        modes = [(Place(module, "training", is_attribute=True), False) for module in model.modules()]
+    elif isinstance(model, list | tuple) and model:
+        thetas = list(map(as_floats, model))
+        model = from_thetas(thetas)
+        weights = thetas[0][:, 1:]
+    elif not callable(model):
+        raise TypeError(
+            f"draw_network takes a module, a function or a list of Θ matrices, not {model!r:.40}."
+        )
+    given = example_for(x, weights)
     if isinstance(weights, Tensor):
-        given = given.astype(weights.dtype).to(weights.device)
+        given = given.to(weights.device, weights.dtype)
     recorder = Recorder()
-    with evaluating(model), tracking(True), interpreting(recorder):
+    with replacing(modes), tracking(True), interpreting(recorder):
         start = recorder.value_of(given)
         out = model(given)
-        if not isinstance(out, Tensor):
-            raise TypeError(NOT_DENSE.format(f"this model returns a {type(out).__name__}"))
-        end = recorder.value_of(out)
-    return with_idioms(recorder.program, end, []), start
+    if not isinstance(out, Tensor):
+        raise TypeError(NOT_DENSE.format(f"this model returns a {type(out).__name__}"))
+    return with_idioms(recorder.program, recorder.value_of(out), []), start
 
 
 def as_dense(step: Step, activations: list[Value]) -> tuple[Array, Array] | None:
@@ -119,32 +120,33 @@ def as_dense(step: Step, activations: list[Value]) -> tuple[Array, Array] | None
 
 
 def find_layers(program: Program, start: Value) -> list[Layer]:
-    """Returns the layers of a program, or raises ValueError if it is not a chain of dense layers."""
-    layers: list[Layer] = []
-    depth = {start: 0}  # for each value computed from the example, the number of layers before it
+    """Returns the input and the layers, or raises ValueError if they are not a chain of dense layers."""
+    last = Layer(start, start)
+    layers = [last]
+    layer_of = {start: last}  # for each value that is computed from the example
     for step in program.steps:
-        activations = [value for value in step.operands if value in depth]
+        activations = [value for value in step.operands if value in layer_of]
         if not activations:
             continue
-        if any(depth[value] != len(layers) for value in activations):
+        if any(layer_of[value] is not last for value in activations):
             raise ValueError(NOT_DENSE.format("this model has a connection that skips one"))
-        others = [value for value in step.operands if value not in depth]
-        if (dense := as_dense(step, activations)) is not None:
-            if dense[0].shape[1] != (layers[-1].z if layers else start).size:
+        others = [value for value in step.operands if value not in layer_of]
+        if dense := as_dense(step, activations):
+            if dense[0].shape[1] != last.z.size:
                 raise ValueError(NOT_DENSE.format("this model changes the number of units between two"))
-            layers.append(Layer(*dense, step.out, step.out))
-        elif step.op is CONV:
+            last = Layer(step.out, step.out, *dense)
+            layers.append(last)
+        elif step.op is op_of(conv):
             raise ValueError(NOT_DENSE.format("this model has a convolution"))
-        elif layers:
-            last = layers[-1]
+        elif last.weights is not None:
             if step.op is known.ADD and others and not last.after and last.bias is None:
-                last.bias = np.resize(host_values(others[0].example), len(last.weights))
+                last.bias = np.resize(host_values(others[0].example), last.z.size)
                 last.z = step.out
             elif step.op not in NOT_ACTIVATIONS:
                 last.after += (step.op,)
             last.a = step.out
-        depth[step.out] = len(layers)
-    if not layers or layers[-1].a.size != len(layers[-1].weights):
+        layer_of[step.out] = last
+    if last.weights is None or last.a.size != len(last.weights):
         raise ValueError(NOT_DENSE.format("this model does not end in one"))
     return layers
 
@@ -152,7 +154,7 @@ def find_layers(program: Program, start: Value) -> list[Layer]:
 def usual_cost(last: Layer, z: Tensor, h: Tensor, y: Any) -> tuple[Tensor, str]:
     """Returns the cost that suits the output layer, and a caption that says what δ then means."""
     if y is None:
-        top = int(np.argmax(host_values(h)))
+        top = host_values(h).argmax()
         return h[top], "δ = ∂h/∂z" + (f", for the largest output, number {top + 1}" if h.size > 1 else "")
     target = as_floats(y).ravel()
     is_label = target.size == 1 < h.size and target[0] in range(h.size)
@@ -169,22 +171,21 @@ def usual_cost(last: Layer, z: Tensor, h: Tensor, y: Any) -> tuple[Tensor, str]:
     return np.sum((h - wanted) ** 2) / 2, "δ = ∂J/∂z, where J is half the squared error"
 
 
-def survey_network(model: Any, x: Any, y: Any) -> tuple[list[Layer], Array, str | None]:
-    """Returns the layers, the example, and the caption for δ. No `.grad` of the model changes."""
+def survey_network(model: Any, x: Any, y: Any) -> tuple[list[Layer], str]:
+    """Returns the input and the layers, and the caption for δ. No `.grad` of the model changes."""
     if x is None and y is not None:
         raise ValueError("y is the target for an example. Pass that too, as x.")
     program, start = record_example(model, x)
     layers = find_layers(program, start)
     if x is None:
-        return layers, None, None
+        return layers, ""
     with Mode(True, None), np.errstate(all="ignore"):
         tensors = program.run({start: Tensor(start.example, requires_grad=True)})
         last = layers[-1]
         cost, meaning = usual_cost(last, tensors[last.z].ravel(), tensors[last.a].ravel(), y)
-        for layer in layers:
-            tensors[layer.z].retain_grad()
-        found = backpropagate(cost._node, seed_for(cost, None))  # type: ignore[arg-type]
+        J = Value(cost)
+        gradients = gradients_in(tensors | {J: cost}, J, seed_for(cost, None))
     for layer in layers:
         layer.activations = host_values(layer.a.example).ravel()
-        layer.deltas = host_values(found[tensors[layer.z]._node]).ravel()
-    return layers, host_values(start.example).ravel(), meaning
+        layer.deltas = host_values(gradients[layer.z]).ravel()
+    return layers, meaning

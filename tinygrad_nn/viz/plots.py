@@ -9,11 +9,11 @@ from matplotlib.axes import Axes
 from matplotlib.colors import BoundaryNorm
 from matplotlib.figure import Figure
 
-from ..engine import Tensor
+from ..ops.conversions import host_values
 
 # Okabe and Ito's colours, which stay distinct under colour blindness.
 COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000"]
-SIZE = (5.2, 3.4)
+WIDTH, HEIGHT = 5.2, 3.4  # in inches
 
 
 def tile_images(rows: Any, shape: tuple[int, int] | None = None, columns: int | None = None) -> np.ndarray:
@@ -26,7 +26,7 @@ def tile_images(rows: Any, shape: tuple[int, int] | None = None, columns: int | 
     array([[ 1. ,  0. ,  nan,  0. ,  1. ],
            [ 0. , -0.5,  nan,  1. ,  0. ]])
     """
-    rows = Tensor(rows.detach() if isinstance(rows, Tensor) else rows, dtype=float).numpy()
+    rows = host_values(rows).astype(float)
     if rows.ndim != 2 or not rows.size:
         raise ValueError(f"Expected a matrix with one image in each row, not shape {rows.shape}.")
     count, pixels = rows.shape
@@ -51,7 +51,7 @@ def plot_images(rows: Any, shape: tuple[int, int] | None = None, columns: int | 
     """
     picture = tile_images(rows, shape, columns)
     height, width = picture.shape
-    figure = Figure(figsize=(SIZE[0], SIZE[0] * height / width))
+    figure = Figure(figsize=(WIDTH, WIDTH * height / width))
     axes = figure.add_axes((0, 0, 1, 1))
     axes.imshow(picture, cmap="gray", vmin=-1, vmax=1, interpolation="none")
     axes.set_axis_off()
@@ -99,16 +99,16 @@ def plot_surface(
     figure, axes = _chart()
     contours = axes.contourf(xs, ys, heights, levels, cmap="Greys", norm=BoundaryNorm(levels, 170))
     figure.colorbar(contours, format="%.2g")
-    for label, path in (paths or {}).items():
-        axes.plot(*np.transpose(path), label=label, marker="o", markevery=[0], linewidth=1.4)
     if paths:
+        for label, path in paths.items():
+            axes.plot(*np.transpose(path), label=label, marker="o", markevery=[0], linewidth=1.4)
         axes.legend(fontsize="small")
     axes.set(xlim=xlim, ylim=ylim, **settings)
     return figure
 
 
 def _chart() -> tuple[Figure, Axes]:
-    figure = Figure(figsize=SIZE, layout="constrained")
+    figure = Figure(figsize=(WIDTH, HEIGHT), layout="constrained")
     axes = figure.subplots()
     axes.set_prop_cycle(color=COLOURS)
     axes.spines[["top", "right"]].set_visible(False)

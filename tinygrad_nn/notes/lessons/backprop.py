@@ -14,12 +14,12 @@ import numpy as np
 import tinygrad_nn as tn
 from tinygrad_nn.check import strategies as st
 from tinygrad_nn.nn import functional as F
-from tinygrad_nn.notes.claims import at_most, near
+from tinygrad_nn.notes.claims import near
 from tinygrad_nn.notes.derivation import Derivation
 from tinygrad_nn.notes.lab import Lab
-from tinygrad_nn.notes.measures import difference
 from tinygrad_nn.notes.plain import (
     Array,
+    as_thetas,
     cross_entropy,
     random_examples,
     sigmoid,
@@ -37,8 +37,30 @@ FORMULAS = [
 ]
 
 
-def network(g: Callable, slope: Callable) -> tuple[Callable, Callable]:
-    """The cost and its gradients, for hidden units g whose slope is a function of their activation."""
+def forward(W: list[Array], b: list[Array], X: Array, g: Callable) -> list[Array]:
+    """Each layer’s activations, from the input on. The hidden units are g, and the last layer’s are σ."""
+    a = [X]
+    for layer in range(len(W)):
+        units = g if layer < len(W) - 1 else sigmoid
+        a.append(units(a[-1] @ W[layer].T + b[layer]))
+    return a
+
+
+def backward(W: list[Array], a: list[Array], last_delta: Array, slope: Callable) -> dict[str, list[Array]]:
+    """Every δ and gradient, given each layer’s input a, and the slope of g as a function of a."""
+    m = len(last_delta)
+    delta = [last_delta]
+    for layer in range(len(W) - 1, 0, -1):
+        delta.insert(0, delta[0] @ W[layer] * slope(a[layer]))
+    return {
+        "z": delta,
+        "W": [head.T @ tail / m for head, tail in zip(delta, a, strict=True)],
+        "b": [head.sum(axis=0) / m for head in delta],
+    }
+
+
+def network(name: str, g: Callable, slope: Callable, mistake: str, wrong_slope: Callable) -> Derivation:
+    """The derivation for hidden units g and logistic outputs."""
 
     def cost(W: list[Array], b: list[Array], X: Array, Y: Array) -> Array:
         z = [X @ W[0].T + b[0]]
@@ -46,21 +68,21 @@ def network(g: Callable, slope: Callable) -> tuple[Callable, Callable]:
             z.append(g(z[-1]) @ W[layer].T + b[layer])
         return cross_entropy(sigmoid(z[-1]), Y)
 
-    def by_hand(W: list[Array], b: list[Array], X: Array, Y: Array) -> dict[str, list[Array]]:
-        m = len(X)
-        a = [X]
-        for layer in range(len(W) - 1):
-            a.append(g(a[-1] @ W[layer].T + b[layer]))
-        delta = [sigmoid(a[-1] @ W[-1].T + b[-1]) - Y]
-        for layer in range(len(W) - 1, 0, -1):
-            delta.insert(0, delta[0] @ W[layer] * slope(a[layer]))
-        return {
-            "z": delta,
-            "W": [head.T @ tail / m for head, tail in zip(delta, a, strict=True)],
-            "b": [head.sum(axis=0) / m for head in delta],
-        }
+    def with_slope(slope: Callable) -> Callable:
+        def by_hand(W: list[Array], b: list[Array], X: Array, Y: Array) -> dict[str, list[Array]]:
+            *a, h = forward(W, b, X, g)
+            return backward(W, a, h - Y, slope)
 
-    return cost, by_hand
+        return by_hand
+
+    return Derivation(
+        f"Every δ and gradient of a {name} network of any depth",
+        cost,
+        with_slope(slope),
+        st.networks(lam=None),
+        mistake=(mistake, with_slope(wrong_slope)),
+        helpers=(forward, backward),
+    )
 
 
 def theta_cost(Theta1: Array, Theta2: Array, X: Array, Y: Array) -> Array:
@@ -88,15 +110,7 @@ def last_example_only(Theta1: Array, Theta2: Array, X: Array, Y: Array) -> dict[
     return {name: Delta / len(X) for name, Delta in loop_by_hand(Theta1, Theta2, X[-1:], Y[-1:]).items()}
 
 
-sigmoid_cost, sigmoid_by_hand = network(sigmoid, sigmoid_slope)
-tanh_cost, tanh_by_hand = network(np.tanh, tanh_slope)
-SIGMOID_NETWORK = Derivation(
-    "Every δ and gradient of a sigmoid network of any depth",
-    sigmoid_cost,
-    sigmoid_by_hand,
-    st.networks(lam=None),
-    mistake=("g′ left out", network(sigmoid, lambda a: 1)[1]),
-)
+SIGMOID_NETWORK = network("sigmoid", sigmoid, sigmoid_slope, "g′ left out", lambda a: 1)
 DERIVATIONS = [
     Derivation(
         "The course’s loop over the examples",
@@ -106,13 +120,7 @@ DERIVATIONS = [
         mistake=("= for +=", last_example_only),
     ),
     SIGMOID_NETWORK,
-    Derivation(
-        "Every δ and gradient of a tanh network of any depth",
-        tanh_cost,
-        tanh_by_hand,
-        st.networks(lam=None),
-        mistake=("σ′ for tanh′", network(np.tanh, sigmoid_slope)[1]),
-    ),
+    network("tanh", np.tanh, tanh_slope, "σ′ for tanh′", sigmoid_slope),
 ]
 
 
@@ -123,9 +131,10 @@ def on_the_engine(W: list[Array], b: list[Array], X: Array, Y: Array) -> tuple[t
     for layer, (weights, biases) in enumerate(zip(W, b, strict=True), 1):
         weight = tn.Tensor(weights, requires_grad=True, name=f"W{layer}")
         bias = tn.Tensor(biases, requires_grad=True, name=f"b{layer}")
-        zs.append(F.linear(a, weight, bias).named(f"z{layer + 1}"))
-        a = tn.sigmoid(zs[-1]).named(f"a{layer + 1}")
-    total = F.binary_cross_entropy_with_logits(zs[-1], tn.Tensor(Y, name="Y"), reduction="sum")
+        z = F.linear(a, weight, bias).named(f"z{layer + 1}")
+        a = tn.sigmoid(z).named(f"a{layer + 1}")
+        zs.append(z)
+    total = F.binary_cross_entropy_with_logits(z, tn.Tensor(Y, name="Y"), reduction="sum")
     J = total.named("total") / len(X)
     J.named("J").backward()
     return J, [z.grad for z in zs]
@@ -137,38 +146,41 @@ def run(lab: Lab) -> None:
     W = list(lab.rng.normal(size=(5, 3, 3)))
     b = list(lab.rng.normal(size=(5, 3)))
 
-    def furthest_ratio(deltas: list[Array]) -> float:
-        ratios = np.ravel(np.array(deltas) / on_the_engine(W, b, X, Y)[1])
-        return ratios[np.abs(ratios - m).argmax()]
+    def furthest(ratios: Array) -> float:
+        return max(ratios.flat, key=lambda ratio: abs(ratio - m))
 
-    deltas = sigmoid_by_hand(W, b, X, Y)["z"]
+    ratios = np.divide(SIGMOID_NETWORK.by_hand(W, b, X, Y)["z"], on_the_engine(W, b, X, Y)[1])
     lab.claim(
         f"The notes’ δ is m times ∂J/∂z at each of five layers (the ratio furthest from m = {m})",
-        furthest_ratio(deltas),
+        furthest(ratios),
         near(m, 1e-6),
-        control=("δ of the mean cost", furthest_ratio([delta / m for delta in deltas])),
+        control=("δ of the mean cost", furthest(ratios / m)),
     )
 
-    # The same two layers in the course's form: the bias is column 0 of Θ.
-    Theta1 = np.c_[b[0], W[0]]
-    Theta2 = np.c_[b[1], W[1]]
-    apart = sigmoid_by_hand(W[:2], b[:2], X, Y)
-    vectorised = [np.c_[bias, weight] for weight, bias in zip(apart["W"], apart["b"], strict=True)]
-    lab.claim(
+    # The first two layers again, in the course's form.
+    W, b = W[:2], b[:2]
+    Theta1, Theta2 = as_thetas(W, b)
+    apart = SIGMOID_NETWORK.by_hand(W, b, X, Y)
+    vectorised = as_thetas(apart["W"], apart["b"])
+    lab.equal(
         "The loop that accumulates Δ equals the vectorised form (relative difference)",
-        difference(loop_by_hand(Theta1, Theta2, X, Y), vectorised),
-        at_most(1e-12),
-        control=("= for +=", difference(last_example_only(Theta1, Theta2, X, Y), vectorised)),
+        loop_by_hand(Theta1, Theta2, X, Y),
+        vectorised,
+        within=1e-12,
+        control=("= for +=", last_example_only(Theta1, Theta2, X, Y)),
     )
     gradients = tn.grad(theta_cost, argnums=(0, 1))
-    bias_last = gradients(np.c_[W[0], b[0]], np.c_[W[1], b[1]], X, Y)
-    lab.claim(
+    lab.equal(
         "Θ with the bias in column 0 has the gradients of W and b apart (relative difference)",
-        difference(gradients(Theta1, Theta2, X, Y), vectorised),
-        at_most(1e-12),
-        control=("the bias in the last column", difference(bias_last, vectorised)),
+        gradients(Theta1, Theta2, X, Y),
+        vectorised,
+        within=1e-12,
+        control=(
+            "the bias in the last column",
+            gradients(*map(np.column_stack, zip(W, b, strict=True)), X, Y),
+        ),
     )
 
     J, _ = on_the_engine([W[0][:2, :2], W[1][:1, :2]], [b[0][:2], b[1][:1]], X[:2, :2], np.eye(2, 1))
     caption = "A 2-2-1 network on m = 2 examples. Values flow forward and gradients back; each z’s is δ/m."
-    lab.drawing(caption, tn.draw(J), wide=True)
+    lab.drawing(caption, tn.draw(J), "drawing wide")

@@ -20,7 +20,7 @@ from tinygrad_nn.notes.claims import at_least, at_most, exactly
 from tinygrad_nn.notes.dataset import Examples
 from tinygrad_nn.notes.lab import Lab
 from tinygrad_nn.notes.lessons import backprop
-from tinygrad_nn.notes.measures import accuracy, difference, largest_difference, outputs, predictions
+from tinygrad_nn.notes.measures import accuracy, largest_difference, predictions
 from tinygrad_nn.notes.plain import Array
 
 FORMULAS = [
@@ -29,8 +29,6 @@ FORMULAS = [
     r"\delta^{(l)} = (\delta^{(l+1)} W^{(l)}) \odot \sigma'(z^{(l)}), \quad \sigma' \leq \tfrac{1}{4}",
 ]
 DERIVATIONS = [backprop.SIGMOID_NETWORK]
-
-K = 5  # layers
 
 
 def run(lab: Lab) -> None:
@@ -43,13 +41,12 @@ def run(lab: Lab) -> None:
 def linear_layers(lab: Lab) -> None:
     X = lab.rng.normal(size=(20, 4))
     first, second, third = (nn.Linear(4, 4, bias=False, dtype=float) for _ in range(3))
-    one_layer = X @ (third.weight @ second.weight @ first.weight).numpy().T
-    with_tanh = nn.Sequential(first, nn.Tanh(), second, nn.Tanh(), third)
-    lab.claim(
+    lab.equal(
         "Three linear layers equal one, whose matrix is their product (relative difference)",
-        difference(outputs(nn.Sequential(first, second, third), X), one_layer),
-        at_most(1e-12),
-        control=("with tanh between them", difference(outputs(with_tanh, X), one_layer)),
+        third(second(first(X))).numpy(),
+        X @ (third.weight @ second.weight @ first.weight).numpy().T,
+        within=1e-12,
+        control=("with tanh between them", third(np.tanh(second(np.tanh(first(X))))).numpy()),
     )
 
 
@@ -57,7 +54,7 @@ def sawtooth(lab: Lab) -> None:
     x = (np.arange(1024) + 0.5) / 1024
 
     def deep(x: Array) -> Array:
-        for _ in range(K):
+        for _ in range(5):
             x = 2 * tn.relu(x) - 4 * tn.relu(x - 0.5)
         return x
 
@@ -68,22 +65,24 @@ def sawtooth(lab: Lab) -> None:
         return lambda x: tn.relu(x[:, None] - bends) @ weights
 
     def pieces(f: Callable[[Array], Array]) -> int:
-        slopes = tn.grad(lambda x: np.sum(f(x)))(x)
-        return 1 + np.sum(np.abs(np.diff(slopes)) > 1e-6)
+        slopes = tn.grad(lambda x: f(x).sum())(x)
+        return 1 + np.sum(abs(np.diff(slopes)) > 1e-6)
 
     lab.claim(
-        f"{2 * K} ReLUs in {K} layers make a sawtooth of {2**K} straight pieces",
+        "10 ReLUs in 5 layers make a sawtooth of 32 straight pieces",
         pieces(deep),
-        exactly(2**K),
-        control=(f"{2 * K} ReLUs in one layer", pieces(shallow(2 * K))),
+        exactly(32),
+        control=("10 ReLUs in one layer", pieces(shallow(10))),
     )
-    lab.claim(
-        f"One hidden layer, where each unit adds one bend, draws it with {2**K} (the largest error)",
-        largest_difference(shallow(2**K)(x), deep(x)),
-        at_most(1e-9),
-        control=(f"with {2**K - 2}", largest_difference(shallow(2**K - 2)(x), deep(x))),
+    lab.equal(
+        "One hidden layer, where each unit adds one bend, draws it with 32 (the largest error)",
+        shallow(32)(x),
+        deep(x),
+        within=1e-9,
+        control=("with 30", shallow(30)(x)),
+        measure=largest_difference,
     )
-    curves = {f"{2 * K} ReLUs in {K} layers": deep(x), f"{2 * K} ReLUs in one layer": shallow(2 * K)(x)}
+    curves = {"10 ReLUs in 5 layers": deep(x), "10 ReLUs in one layer": shallow(10)(x)}
     lab.curves("Each layer doubles the teeth.", curves, x=x, xlabel="x", ylim=(0, 1.3), ylabel="")
 
 
@@ -99,19 +98,23 @@ def vanishing_delta(lab: Lab) -> None:
             zs.append(layer(a).retain_grad())
             a = g(zs[-1])
         F.cross_entropy(top(a), y).backward()
-        return np.array([np.linalg.norm(len(X) * z.grad) for z in zs])
+        return len(X) * np.array([np.linalg.norm(z.grad) for z in zs])
 
-    sizes = {"σ": sizes_of_delta(tn.sigmoid), "tanh": sizes_of_delta(np.tanh)}
-    with_sigmoid, with_tanh = (np.max(size[:-1] / size[1:]) for size in sizes.values())
+    with_sigmoid = sizes_of_delta(tn.sigmoid)
+    with_tanh = sizes_of_delta(np.tanh)
+
+    def largest_ratio(sizes: Array) -> float:
+        return max(sizes[:-1] / sizes[1:])
+
     lab.claim(
         "In a deep sigmoid network, ‖δ‖ shrinks at every layer on its way back (the largest ratio)",
-        with_sigmoid,
+        largest_ratio(with_sigmoid),
         at_most(0.35),
-        control=("tanh", with_tanh),
+        control=("tanh", largest_ratio(with_tanh)),
     )
     lab.curves(
         "δ at a random start. The first layer of the sigmoid network hardly learns.",
-        sizes,
+        {"σ": with_sigmoid, "tanh": with_tanh},
         x=range(1, 9),
         marker="o",
         yscale="log",
@@ -131,9 +134,9 @@ def training_deep(lab: Lab) -> None:
     def random_stack(depth: int) -> nn.Sequential:
         return pretrain.layerwise(train.X, [64] * depth, pretrain.random_layer)
 
-    stack = pretrain.with_autoencoders(train.X, [64] * K, rho=0.1, beta=3, max_iter=60, **recipe)
+    stack = pretrain.with_autoencoders(train.X, [64] * 5, rho=0.1, beta=3, max_iter=60, **recipe)
     pretrained, pretrained_costs = tuned(stack)
-    deep, deep_costs = zip(*(tuned(random_stack(K)) for _ in range(3)), strict=True)
+    deep, deep_costs = zip(*(tuned(random_stack(5)) for _ in range(3)), strict=True)
     two_layers, two_layer_costs = tuned(random_stack(2))
 
     lab.finding(

@@ -81,18 +81,17 @@ def the_steepest_direction(lab: Lab) -> None:
     directions = np.c_[np.cos(angles), np.sin(angles)]
     slopes = [(network(w + 1e-5 * u) - network(w - 1e-5 * u)) / 2e-5 for u in directions]
 
-    def degrees_from_steepest(vector: Array) -> float:
-        return np.degrees(np.arccos(min(1, directions[np.argmax(slopes)] @ vector / np.linalg.norm(vector))))
+    steepest = directions[np.argmax(slopes)]
 
-    gradient = tn.grad(network)(w)
+    def angle_to_gradient(point: Array) -> float:
+        gradient = tn.grad(network)(point)
+        return np.degrees(np.arccos(min(1, steepest @ gradient / np.linalg.norm(gradient))))
+
     lab.claim(
         "Of 720 directions, the steepest is the gradient’s (the angle between them)",
-        degrees_from_steepest(gradient),
+        angle_to_gradient(w),
         at_most(0.26),
-        control=(
-            "the gradient on the other side of the valley",
-            degrees_from_steepest(tn.grad(network)(w + 2)),
-        ),
+        control=("the gradient on the other side of the valley", angle_to_gradient(w + 2)),
         unit="°",
     )
 
@@ -104,7 +103,7 @@ def the_size_of_the_step(lab: Lab) -> None:
 
     def reversals(path: Array) -> int:
         moves = np.diff(path[:, 0])
-        return int(np.sum(moves[1:] * moves[:-1] < -1e-12))
+        return np.sum(moves[1:] * moves[:-1] < -1e-12)
 
     lab.claim(
         "A step of 1.8/L oscillates (reversals in 30 steps)",
@@ -161,7 +160,6 @@ def many_minima(lab: Lab) -> None:
 
 def better_methods(lab: Lab) -> None:
     train = lab.data.ex4.train.few(1000)
-    iterations = 50
     X = tn.Tensor(train.X)
     Y = tn.Tensor(ex4.one_hot(train.y, lab.data.classes))
     start = ex4.digit_network(lab, 25).thetas()
@@ -170,7 +168,7 @@ def better_methods(lab: Lab) -> None:
         net = ex4.Network(start)
         costs = []
         optimiser = optim.SGD(net.parameters(), lr=step)
-        for _ in range(iterations + 1):
+        for _ in range(51):
             optimiser.zero_grad()
             J = ex4.cost(net, X, Y, decay=1 / len(X))
             J.backward()
@@ -181,8 +179,7 @@ def better_methods(lab: Lab) -> None:
     descents = {f"gradient descent, α = {step}": gradient_descent(step) for step in (0.3, 1, 3)}
     best, second_best, _ = sorted(costs[-1] for costs in descents.values())
     methods = {
-        method: ex4.fit(lab, method, ex4.Network(start), train, iterations, method)
-        for method in ("CG", "L-BFGS")
+        method: ex4.fit(lab, method, ex4.Network(start), train, 50, method) for method in ("CG", "L-BFGS")
     }
     for method, costs in methods.items():
         lab.finding(

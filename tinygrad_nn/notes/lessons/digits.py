@@ -16,8 +16,8 @@ from tinygrad_nn.notes.dataset import upright
 from tinygrad_nn.notes.derivation import Derivation, with_inputs
 from tinygrad_nn.notes.lab import Lab
 from tinygrad_nn.notes.lessons.backprop import theta_cost
-from tinygrad_nn.notes.measures import accuracy, difference
-from tinygrad_nn.notes.plain import Array, cross_entropy, sigmoid, with_bias
+from tinygrad_nn.notes.measures import accuracy
+from tinygrad_nn.notes.plain import Array, sigmoid, with_bias
 from tinygrad_nn.viz.plots import plot_images
 
 FORMULAS = [
@@ -29,12 +29,8 @@ FORMULAS = [
 
 
 def cost(Theta1: Array, Theta2: Array, X: Array, Y: Array, lam: float) -> Array:
-    z2 = with_bias(X) @ Theta1.T
-    a2 = sigmoid(z2)
-    z3 = with_bias(a2) @ Theta2.T
-    a3 = sigmoid(z3)
     squares = np.sum(Theta1[:, 1:] ** 2) + np.sum(Theta2[:, 1:] ** 2)
-    return cross_entropy(a3, Y) + lam / (2 * len(X)) * squares
+    return theta_cost(Theta1, Theta2, X, Y) + lam / (2 * len(X)) * squares
 
 
 def by_hand(Theta1: Array, Theta2: Array, X: Array, Y: Array, lam: float) -> dict[str, Array]:
@@ -56,6 +52,7 @@ EXERCISE_4 = Derivation(
     by_hand,
     st.inputs(Theta1="h n+1", Theta2="k h+1", X="m n", Y=st.one_hot("m k"), lam=st.positive()),
     mistake=("the penalty left out", with_inputs(by_hand, lam=0.0)),
+    helpers=(theta_cost,),
 )
 DERIVATIONS = [EXERCISE_4]
 
@@ -68,9 +65,8 @@ def run(lab: Lab) -> None:
 
 
 def the_courses_weights(lab: Lab, net: ex4.Network) -> None:
-    train = lab.data.ex4.train
-    X = train.X
-    Y = ex4.one_hot(train.y, 10)
+    X, y = train = lab.data.ex4.train
+    Y = ex4.one_hot(y, 10)
     for lam, published in (0, 0.287629), (1, 0.383770), (3, 0.576051):
         lab.claim(
             f"The cost with the course’s weights at λ = {lam}",
@@ -88,9 +84,9 @@ def the_courses_weights(lab: Lab, net: ex4.Network) -> None:
 
 
 def the_recipe(lab: Lab) -> None:
-    train = lab.data.ex4.train
-    classes = lab.data.classes
-    X, Y, m = train.X, ex4.one_hot(train.y, classes), len(train.X)
+    X, y = train = lab.data.ex4.train
+    Y = ex4.one_hot(y, lab.data.classes)
+    m = len(X)
 
     net = ex4.digit_network(lab, 25)  # 1. initialise
     J = ex4.cost(net, X, Y, decay=1 / m)  # 2. and 3. forward, and the cost
@@ -98,15 +94,16 @@ def the_recipe(lab: Lab) -> None:
 
     Theta1, Theta2 = net.thetas()
 
-    def disagreement(lam: float) -> float:  # 5. check
-        hand = by_hand(Theta1, Theta2, X, Y, lam)
-        return difference([hand["Theta1"], hand["Theta2"]], net.gradients())
+    def hand_derived(lam: float) -> Array:
+        gradients = by_hand(Theta1, Theta2, X, Y, lam)
+        return gradients["Theta1"], gradients["Theta2"]
 
-    lab.claim(
+    lab.equal(  # 5. check
         f"On all {m:,} images the engine’s gradient is the hand-derived one (relative difference)",
-        disagreement(lam=1),
-        at_most(1e-10),
-        control=("the penalty left out", disagreement(lam=0)),
+        hand_derived(lam=1),
+        net.gradients(),
+        within=1e-10,
+        control=("the penalty left out", hand_derived(lam=0)),
     )
 
     caption = (
@@ -133,7 +130,7 @@ def the_recipe(lab: Lab) -> None:
     )
 
     # Ten logistic regressions share no weight, so minimising the sum of their costs minimises each.
-    one_vs_all = ex4.constant_network(0.0, 400, classes)
+    one_vs_all = ex4.constant_network(0.0, 400, lab.data.classes)
     untrained = accuracy(one_vs_all, train)
     linear_costs = ex4.fit(lab, "one-vs-all", one_vs_all, train, max_iter=100, lam=0.1)
     lab.finding(

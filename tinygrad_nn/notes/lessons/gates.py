@@ -6,18 +6,20 @@ weights acts as a logic gate, and gates feed other gates. XNOR is the smallest f
 straight line has (0, 0) and (1, 1) on one side and the other two corners on the other.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 
 import tinygrad_nn as tn
-from tinygrad_nn import nn, optim
+from tinygrad_nn import optim
 from tinygrad_nn.check import strategies as st
 from tinygrad_nn.notes import ex4
 from tinygrad_nn.notes.claims import at_most, exactly, near
 from tinygrad_nn.notes.derivation import Derivation
 from tinygrad_nn.notes.lab import Lab
 from tinygrad_nn.notes.lessons.backprop import theta_cost
-from tinygrad_nn.notes.measures import largest_difference, outputs
-from tinygrad_nn.notes.plain import Array, cross_entropy, sigmoid
+from tinygrad_nn.notes.measures import largest_difference
+from tinygrad_nn.notes.plain import Array, cross_entropy, sigmoid, with_bias
 from tinygrad_nn.viz.plots import plot_surface
 
 FORMULAS = [
@@ -27,7 +29,8 @@ FORMULAS = [
 ]
 
 CORNERS = np.array([[0.0, 0], [0, 1], [1, 0], [1, 1]])
-AND, OR, NOT, NOR = [-30.0, 20, 20], [-10.0, 20, 20], [10.0, -20], [10.0, -20, -20]
+AND, OR, NOT, NOR = (-30, 20, 20), (-10, 20, 20), (10, -20), (10, -20, -20)
+XNOR = [AND, NOR], [OR]
 XNOR_TRUTH = [1, 0, 0, 1]
 AND_TRUTH = [0, 0, 0, 1]
 
@@ -58,23 +61,20 @@ NEURONS = Derivation(
 DERIVATIONS = [NEURONS]
 
 
-def circuit(*layers: list[list[float]]) -> nn.Sequential:
-    """Layers of gates, each gate its bias and then its weights."""
-    return nn.Sequential(ex4.Network([np.array(layer) for layer in layers]), nn.Sigmoid())
-
-
-def worst_error(net: nn.Sequential, truth: list[int]) -> float:
-    rows = CORNERS if len(truth) == 4 else np.array([[0.0], [1]])
-    return largest_difference(outputs(net, rows).ravel(), truth)
+def circuit(x: Array, *layers: Sequence[Sequence[int]]) -> Array:
+    """The output of layers of gates, where each gate is its bias and then its weights."""
+    for gates in layers:
+        x = tn.sigmoid(with_bias(x) @ np.transpose(gates))
+    return x.ravel()
 
 
 def learn(lab: Lab, truth: list[int], *widths: int) -> list[float]:
     """The cost at each iteration, from the best of five random starts."""
-    Y = np.array(truth, dtype=float)[:, None]
+    Y = np.c_[truth].astype(float)
 
     def attempt() -> list[float]:
         net = ex4.random_network(lab.rng, *widths, epsilon=1)
-        return optim.minimize(lambda: ex4.cost(net, CORNERS, Y), net.parameters(), max_iter=60).history
+        return optim.minimize(lambda: ex4.cost(net, CORNERS, Y), net, max_iter=60).history
 
     return min((attempt() for _ in range(5)), key=lambda history: history[-1])
 
@@ -88,26 +88,27 @@ def run(lab: Lab) -> None:
         control=("without the squares", np.sum(pixel[:, None] < pixel)),
     )
 
-    gates = {
-        "AND": (AND, AND_TRUTH),
-        "OR": (OR, [0, 1, 1, 1]),
-        "NOT": (NOT, [1, 0]),
-        "NOR": (NOR, [1, 0, 0, 0]),
-    }
-    for name, (weights, truth) in gates.items():
-        lab.claim(
-            f"One neuron with weights ({', '.join(f'{w:g}' for w in weights)}) is {name} (its largest error)",
-            worst_error(circuit([weights]), truth),
-            at_most(1e-4),
-            control=("without its bias", worst_error(circuit([[0.0, *weights[1:]]]), truth)),
+    for name, weights, inputs, truth in (
+        ("AND", AND, CORNERS, AND_TRUTH),
+        ("OR", OR, CORNERS, [0, 1, 1, 1]),
+        ("NOT", NOT, [[0], [1]], [1, 0]),
+        ("NOR", NOR, CORNERS, [1, 0, 0, 0]),
+    ):
+        lab.equal(
+            f"One neuron with weights {weights} is {name} (its largest error)",
+            circuit(inputs, [weights]),
+            truth,
+            within=1e-4,
+            control=("without its bias", circuit(inputs, [(0, *weights[1:])])),
+            measure=largest_difference,
         )
-
-    xnor = circuit([AND, NOR], [OR])
-    lab.claim(
+    lab.equal(
         "AND and NOR, fed into OR, are XNOR (the largest error)",
-        worst_error(xnor, XNOR_TRUTH),
-        at_most(1e-4),
-        control=("fed into AND", worst_error(circuit([AND, NOR], [AND]), XNOR_TRUTH)),
+        circuit(CORNERS, *XNOR),
+        XNOR_TRUTH,
+        within=1e-4,
+        control=("fed into AND", circuit(CORNERS, [AND, NOR], [AND])),
+        measure=largest_difference,
     )
 
     alone = learn(lab, XNOR_TRUTH, 2, 1)
@@ -128,20 +129,20 @@ def run(lab: Lab) -> None:
     lab.drawing("AND, given the input (1, 1).", tn.draw_network([[AND]], x=[1, 1], y=[1]))
     lab.drawing(
         "XNOR, given (1, 1): the hidden units are AND and NOR.",
-        tn.draw_network([[AND, NOR], [OR]], x=[1, 1], y=[1]),
+        tn.draw_network(XNOR, x=[1, 1], y=[1]),
     )
     lab.steps(
         "Step through XNOR on (1, 1), whose target is 1. With one example, each ∇z is the δ of the notes.",
         theta_cost,
-        Theta1=np.array([AND, NOR]),
-        Theta2=np.array([OR]),
+        Theta1=np.array([AND, NOR], float),
+        Theta2=np.array([OR], float),
         X=CORNERS[3:],
         Y=np.ones((1, 1)),
     )
     lab.figure(
         "The XNOR network’s output is 1 in two opposite corners. No single line cuts off both.",
         plot_surface(
-            lambda x1, x2: xnor(np.array([[x1, x2]])).item(),
+            lambda x1, x2: circuit([[x1, x2]], *XNOR).item(),
             (0, 1),
             (0, 1),
             levels=np.linspace(0, 1, 11),

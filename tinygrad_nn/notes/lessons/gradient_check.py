@@ -11,8 +11,10 @@ import json
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
+from numpy.linalg import norm
 
 import tinygrad_nn as tn
 from tinygrad_nn import check
@@ -20,7 +22,7 @@ from tinygrad_nn.notes.claims import at_least, at_most, near
 from tinygrad_nn.notes.lab import Lab
 from tinygrad_nn.notes.lessons import backprop, digits
 from tinygrad_nn.notes.measures import difference, largest_difference, unrolled
-from tinygrad_nn.notes.plain import Array, descend
+from tinygrad_nn.notes.plain import Array, as_thetas, descend
 
 FORMULAS = [
     r"\frac{J(\theta + \varepsilon) - J(\theta - \varepsilon)}{2 \varepsilon}"
@@ -41,8 +43,8 @@ PRINTED = json.loads(Path(__file__).with_name("printed_gradients.json").read_tex
 
 def rolled(theta: Array) -> list[Array]:
     """Θ¹ and Θ² of a 3-h-3 network, from one vector of 7h + 3 parameters."""
-    hidden = (len(theta) - 3) // 7
-    return [theta[: 4 * hidden].reshape(4, hidden).T, theta[4 * hidden :].reshape(hidden + 1, 3).T]
+    cut = 4 * (len(theta) // 7)
+    return [theta[:cut].reshape(4, -1).T, theta[cut:].reshape(-1, 3).T]
 
 
 def J(theta: Array, lam: float = 0.0) -> Array:
@@ -65,25 +67,26 @@ def the_courses_check(lab: Lab) -> None:
     for lam, other, published in (0, 3, 2.100950569902), (3, 0, 2.146359815024):
         value, gradient = tn.value_and_grad(J)(THETA, lam)
         other_value, other_gradient = tn.value_and_grad(J)(THETA, other)
-        printed = PRINTED[f"lambda_{lam}"]
-        numeric = check.numeric_grad(partial(J, lam=lam), THETA, eps=1e-4)
         lab.claim(
             f"The cost of the course’s 3-5-3 network at λ = {lam}",
             value,
             near(published, 1e-12),
             control=(f"at λ = {other}", other_value),
         )
-        lab.claim(
+        lab.equal(
             f"Its 38 gradients at λ = {lam} are those that the course prints (the largest difference)",
-            largest_difference(gradient, printed),
-            at_most(1e-9),
-            control=(f"at λ = {other}", largest_difference(other_gradient, printed)),
+            gradient,
+            PRINTED[f"lambda_{lam}"],
+            within=1e-9,
+            control=(f"at λ = {other}", other_gradient),
+            measure=largest_difference,
         )
-        lab.claim(
+        lab.equal(
             f"They agree with two-sided differences at λ = {lam} (relative difference)",
-            difference(gradient, numeric),
-            at_most(1e-9),
-            control=(f"the gradients at λ = {other}", difference(other_gradient, numeric)),
+            gradient,
+            check.numeric_grad(partial(J, lam=lam), THETA, eps=1e-4),
+            within=1e-9,
+            control=(f"the gradients at λ = {other}", other_gradient),
         )
 
 
@@ -127,14 +130,9 @@ def the_size_of_epsilon(lab: Lab) -> None:
 
 def what_it_costs(lab: Lab) -> None:
     def evaluations(differentiate: Callable, parameters: int) -> int:
-        calls: list[None] = []
-
-        def counted(theta: Array) -> Array:
-            calls.append(None)
-            return J(theta)
-
+        counted = Mock(wraps=J)
         differentiate(counted, lab.rng.normal(size=parameters) / 10)
-        return len(calls)
+        return counted.call_count
 
     def growth(differentiate: Callable) -> float:
         return evaluations(differentiate, 381) / evaluations(differentiate, 38)
@@ -161,11 +159,11 @@ def a_wrong_gradient_descends(lab: Lab) -> None:
     def wrong(theta: Array) -> Array:
         thetas = rolled(theta)
         parts = without_slope([T[:, 1:] for T in thetas], [T[:, 0] for T in thetas], X, Y)
-        return unrolled([np.c_[b, W] for W, b in zip(parts["W"], parts["b"], strict=True)])
+        return unrolled(as_thetas(parts["W"], parts["b"]))
 
-    costs = [J(theta) for theta in descend(wrong, THETA, step=0.2, steps=29)]
+    costs = list(map(J, descend(wrong, THETA, step=0.2, steps=29)))
     uphill = descend(wrong, THETA, step=-0.2, steps=2)[-1]
-    too_large = np.linalg.norm(rolled(wrong(THETA))[0]) / np.linalg.norm(rolled(tn.grad(J)(THETA))[0])
+    too_large = norm(rolled(wrong(THETA))[0]) / norm(rolled(tn.grad(J)(THETA))[0])
     lab.claim(
         "A gradient with g′ left out still makes the cost fall (by how much)",
         costs[0] - costs[-1],

@@ -73,8 +73,6 @@ def squared_error(g: Callable, slope: Callable) -> tuple[Callable, Callable]:
 
 
 sigmoid_cost, sigmoid_by_hand = squared_error(sigmoid, sigmoid_slope)
-tanh_cost, tanh_by_hand = squared_error(np.tanh, tanh_slope)
-linear_cost, linear_by_hand = squared_error(lambda z: z, lambda a: 1)
 INPUTS = st.inputs(z="m k", Y=st.one_hot("m k"))
 A_MINUS_Y = "σ(z) − y", logistic_by_hand
 WITH_SLOPE = "(σ(z) − y) ⊙ σ′", sigmoid_by_hand
@@ -82,8 +80,15 @@ DERIVATIONS = [
     Derivation("δ = a − y for logistic units", logistic_cost, logistic_by_hand, INPUTS, WITH_SLOPE),
     Derivation("δ = a − y for softmax", softmax_cost, softmax_by_hand, INPUTS, A_MINUS_Y),
     Derivation("δ = (a − y) ⊙ σ′ for squared error", sigmoid_cost, sigmoid_by_hand, INPUTS, A_MINUS_Y),
-    Derivation("δ = (a − y) ⊙ tanh′ for squared error", tanh_cost, tanh_by_hand, INPUTS, WITH_SLOPE),
-    Derivation("δ = a − y for squared error on linear units", linear_cost, linear_by_hand, INPUTS, A_MINUS_Y),
+    Derivation(
+        "δ = (a − y) ⊙ tanh′ for squared error", *squared_error(np.tanh, tanh_slope), INPUTS, WITH_SLOPE
+    ),
+    Derivation(
+        "δ = a − y for squared error on linear units",
+        *squared_error(lambda z: z, lambda a: 1),
+        INPUTS,
+        A_MINUS_Y,
+    ),
 ]
 
 
@@ -97,17 +102,19 @@ def run(lab: Lab) -> None:
     z, Y = random_examples(lab.rng, 20)
     squared = tn.grad(sigmoid_cost)(z, Y)
     logistic = tn.grad(logistic_cost)(z, Y)
+    with_slope = sigmoid_by_hand(z, Y)
+    without_slope = logistic_by_hand(z, Y)
     lab.claim(
         "a − y is wrong for squared error on σ (relative difference from the engine)",
-        difference(logistic_by_hand(z, Y), squared),
+        difference(without_slope, squared),
         at_least(0.5),
-        control=("with g′", difference(sigmoid_by_hand(z, Y), squared)),
+        control=("with g′", difference(with_slope, squared)),
     )
     lab.claim(
         "An extra g′ is wrong for cross-entropy (relative difference from the engine)",
-        difference(sigmoid_by_hand(z, Y), logistic),
+        difference(with_slope, logistic),
         at_least(0.5),
-        control=("without g′", difference(logistic_by_hand(z, Y), logistic)),
+        control=("without g′", difference(without_slope, logistic)),
     )
 
     paths = {"squared error": recovery(sigmoid_cost), "cross-entropy": recovery(logistic_cost)}
@@ -135,8 +142,9 @@ def run(lab: Lab) -> None:
         with tn.detect_anomaly():
             logistic_cost(tn.Tensor([[40.0]], requires_grad=True), np.zeros((1, 1)))
     except tn.AnomalyError as anomaly:
-        lab.message(
+        lab.exhibit(
             "At z = 40, σ(z) rounds to 1 and the cost as written takes log 0. This is what tn.detect_anomaly "
             "says of it, and why the library’s losses take z and not σ(z).",
-            str(anomaly).replace(__file__, "output_delta.py"),  # A page to hand out names no local folder.
+            # A page to hand out names no local folder.
+            text=str(anomaly).replace(__file__, "output_delta.py"),
         )

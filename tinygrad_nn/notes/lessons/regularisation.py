@@ -16,8 +16,8 @@ from tinygrad_nn.notes import ex4
 from tinygrad_nn.notes.claims import at_least, at_most
 from tinygrad_nn.notes.derivation import Derivation, with_inputs
 from tinygrad_nn.notes.lab import Lab
-from tinygrad_nn.notes.lessons import backprop
-from tinygrad_nn.notes.measures import accuracy, difference
+from tinygrad_nn.notes.lessons.backprop import SIGMOID_NETWORK
+from tinygrad_nn.notes.measures import accuracy
 from tinygrad_nn.notes.plain import Array, random_examples
 
 FORMULAS = [
@@ -30,7 +30,7 @@ LAMBDAS = [0, 0.1, 0.3, 1, 3, 10, 30]
 
 def coursera_cost(W: list[Array], b: list[Array], X: Array, Y: Array, lam: float) -> Array:
     penalty = lam / (2 * len(X)) * sum(np.sum(w**2) for w in W)
-    return backprop.sigmoid_cost(W, b, X, Y) + penalty
+    return SIGMOID_NETWORK.cost(W, b, X, Y) + penalty
 
 
 def coursera_by_hand(W: list[Array], b: list[Array], X: Array, Y: Array, lam: float) -> dict:
@@ -39,11 +39,11 @@ def coursera_by_hand(W: list[Array], b: list[Array], X: Array, Y: Array, lam: fl
 
 def ufldl_cost(W: list[Array], b: list[Array], X: Array, Y: Array, lam: float) -> Array:
     penalty = lam / 2 * sum(np.sum(w**2) for w in W)
-    return backprop.sigmoid_cost(W, b, X, Y) + penalty
+    return SIGMOID_NETWORK.cost(W, b, X, Y) + penalty
 
 
 def ufldl_by_hand(W: list[Array], b: list[Array], X: Array, Y: Array, lam: float) -> dict:
-    fit = backprop.sigmoid_by_hand(W, b, X, Y)
+    fit = SIGMOID_NETWORK.by_hand(W, b, X, Y)
     decayed = [g + lam * w for g, w in zip(fit["W"], W, strict=True)]
     return {"W": decayed, "b": fit["b"]}
 
@@ -77,12 +77,13 @@ def run(lab: Lab) -> None:
     W = list(lab.rng.normal(size=(2, 3, 3)))
     b = list(lab.rng.normal(size=(2, 3)))
     X, Y = random_examples(lab.rng, m)
-    coursera = tn.grad(coursera_cost)(W, b, X, Y, lam)
-    lab.claim(
+    ufldl_gradient = tn.grad(ufldl_cost)
+    lab.equal(
         "Coursera’s λ gives the gradient of UFLDL’s λ/m (relative difference)",
-        difference(coursera, tn.grad(ufldl_cost)(W, b, X, Y, lam / m)),
-        at_most(1e-12),
-        control=("the same λ in both", difference(coursera, tn.grad(ufldl_cost)(W, b, X, Y, lam))),
+        ufldl_gradient(W, b, X, Y, lam / m),
+        tn.grad(coursera_cost)(W, b, X, Y, lam),
+        within=1e-12,
+        control=("the same λ in both", ufldl_gradient(W, b, X, Y, lam)),
     )
 
     # Few examples, so that the network can overfit.

@@ -27,7 +27,7 @@ DERIVATIONS = [stacked_autoencoder.FINE_TUNING]
 def compactness(images: Array, shape: tuple[int, int]) -> float:
     """The median percentage of an image’s sum of squares that lies in its strongest 10×10 pixels."""
     energy = images.reshape(-1, *shape) ** 2
-    windows = np.lib.stride_tricks.sliding_window_view(energy, tuple(np.minimum(shape, 10)), axis=(1, 2))
+    windows = np.lib.stride_tricks.sliding_window_view(energy, np.minimum(shape, 10).tolist(), axis=(1, 2))
     return 100 * np.median(windows.sum(axis=(3, 4)).max(axis=(1, 2)) / energy.sum(axis=(1, 2)))
 
 
@@ -35,18 +35,17 @@ def run(lab: Lab) -> None:
     everything, test = lab.data.chosen
     middle = lab.data.classes / 2
     unlabelled = everything.X[everything.y >= middle]
-    labelled = everything.take(everything.y < middle)
+    train = everything.take(everything.y < middle)
     if lab.data.full:  # The published recipe tests on the second half of these training images.
-        half = len(labelled.y) // 2
-        train = labelled.take(slice(half))
-        test = labelled.take(slice(half, None))
+        half = len(train.y) // 2
+        train, test = train.take(slice(half)), train.take(slice(half, None))
     else:
-        train = labelled
         test = test.take(test.y < middle)
 
     def features(images: Array, max_iter: int) -> nn.Sequential:
-        recipe = {"rho": 0.1, "beta": 3, "weight_decay": 3e-3}
-        return pretrain.with_autoencoders(images, [200], max_iter=max_iter, fit=lab.fit, **recipe)
+        return pretrain.with_autoencoders(
+            images, [200], rho=0.1, beta=3, weight_decay=3e-3, max_iter=max_iter, fit=lab.fit
+        )
 
     def classifier(stack: nn.Sequential) -> nn.Sequential:
         return pretrain.add_softmax(stack, *train, weight_decay=1e-4, max_iter=100, fit=lab.fit)
@@ -96,7 +95,7 @@ def run(lab: Lab) -> None:
     lab.images("Some of the 200 features learnt from them.", filters[:49])
 
     def errors(net: nn.Sequential) -> int:
-        return int(np.sum(predictions(net, train.X) != train.y))
+        return np.sum(predictions(net, train.X) != train.y)
 
     def errors_left(frozen: bool) -> float:
         tuned = copy.deepcopy(net)

@@ -10,6 +10,7 @@ each.
 from collections.abc import Callable
 
 import numpy as np
+from numpy.linalg import eigvalsh, lstsq, norm
 
 import tinygrad_nn as tn
 from tinygrad_nn import nn, optim, pretrain
@@ -18,7 +19,7 @@ from tinygrad_nn.notes import ex4
 from tinygrad_nn.notes.claims import at_least, at_most, exactly, near
 from tinygrad_nn.notes.derivation import Derivation, with_inputs
 from tinygrad_nn.notes.lab import Lab
-from tinygrad_nn.notes.measures import accuracy, difference, largest_difference, outputs
+from tinygrad_nn.notes.measures import accuracy, largest_difference, outputs, spread
 from tinygrad_nn.notes.plain import Array, cross_entropy, sigmoid, softmax
 
 FORMULAS = [
@@ -62,8 +63,9 @@ def run(lab: Lab) -> None:
     X = lab.rng.normal(size=(M, N))
     y = np.arange(M) % K
     X[:, 0] += y
-    redundant_parameters(lab, X, np.eye(K)[y])
-    one_optimum(lab, X, y)
+    Y = np.eye(K)[y]
+    redundant_parameters(lab, X, Y)
+    one_optimum(lab, X, Y)
     on_digits(lab)
     exclusive_or_overlapping(lab)
 
@@ -72,29 +74,31 @@ def redundant_parameters(lab: Lab, X: Array, Y: Array) -> None:
     theta = lab.rng.normal(size=(K, N)) / 3
     psi = lab.rng.normal(size=N)
 
-    def change_after_subtracting(shift: Array) -> float:
-        return largest_difference(tn.softmax(X @ (theta - shift).T), tn.softmax(X @ theta.T))
+    def probabilities(theta: Array) -> Array:
+        return tn.softmax(X @ theta.T)
 
-    lab.claim(
+    lab.equal(
         "Subtracting one vector from every θⱼ changes no probability (the largest change)",
-        change_after_subtracting(psi),
-        at_most(1e-12),
-        control=("from one θⱼ only", change_after_subtracting(np.outer(Y[0], psi))),
+        probabilities(theta - psi),
+        probabilities(theta),
+        within=1e-12,
+        control=("from one θⱼ only", probabilities(theta - np.outer(Y[0], psi))),
+        measure=largest_difference,
     )
 
     hessians = {lam: tn.hessian(cost)(theta, X, Y, lam).reshape(K * N, K * N) for lam in (0, LAM)}
-    plain, decayed = (np.linalg.eigvalsh(H) for H in hessians.values())
+    plain, decayed = map(eigvalsh, hessians.values())
     lab.claim(
         f"With n = {N} features, the engine’s Hessian has n zero eigenvalues",
-        np.sum(np.abs(plain) < 1e-12),
+        np.sum(abs(plain) < 1e-12),
         exactly(N),
-        control=("with weight decay", np.sum(np.abs(decayed) < 1e-12)),
+        control=("with weight decay", np.sum(abs(decayed) < 1e-12)),
     )
 
-    def residual_of_another_step(lam: float) -> float:
+    def residual_of_another_step(lam: float) -> Array:
         gradient = tn.grad(cost)(theta, X, Y, lam).ravel()
-        step = np.linalg.lstsq(hessians[lam], -gradient, rcond=1e-10)[0]
-        return float(np.linalg.norm(hessians[lam] @ (step + np.tile(psi, K)) + gradient))
+        step = lstsq(hessians[lam], -gradient, rcond=1e-10)[0]
+        return norm(hessians[lam] @ (step + np.tile(psi, K)) + gradient)
 
     lab.claim(
         "Newton’s step is not unique: shifted by any vector, it still solves H d = −∇J (the residual)",
@@ -117,38 +121,41 @@ def redundant_parameters(lab: Lab, X: Array, Y: Array) -> None:
     )
 
 
-def one_optimum(lab: Lab, X: Array, y: Array) -> None:
-    Y = np.eye(K)[y]
+def one_optimum(lab: Lab, X: Array, Y: Array) -> None:
+    def fitted(X: Array, Y: Array, lam: float = LAM) -> Array:
+        return optimum(lab, lambda theta: cost(theta, X, Y, lam), Y.shape[1], N)
 
-    def ends(lam: float) -> Array:
-        return np.array([optimum(lab, lambda theta: cost(theta, X, Y, lam), K, N) for _ in range(4)])
+    def ends(lam: float) -> list[Array]:
+        return [fitted(X, Y, lam) for _ in range(4)]
 
     best = ends(LAM)
     lab.claim(
         "With weight decay, four random starts reach one optimum (their spread)",
-        np.ptp(best, axis=0).max(),
+        spread(best),
         at_most(1e-3),
-        control=("without", np.ptp(ends(0), axis=0).max()),
+        control=("without", spread(ends(0))),
     )
-    negated = optimum(lab, lambda theta: cost(theta, -X, Y, LAM), K, N)
-    lab.claim(
+    lab.equal(
         "Writing exp(−θᵀx) fits the same model with θ negated (the largest difference)",
-        largest_difference(negated, -best[0]),
-        at_most(1e-3),
-        control=("θ not negated", largest_difference(negated, best[0])),
+        -best[0],
+        fitted(-X, Y),
+        within=1e-3,
+        control=("θ not negated", best[0]),
+        measure=largest_difference,
     )
 
-    first = (y == 0).astype(float)
-    pair = optimum(lab, lambda theta: cost(theta, X, np.c_[first, 1 - first], LAM), 2, N)
+    first = Y[:, 0]
+    theta1, theta2 = fitted(X, np.c_[first, 1 - first])
 
     def logistic(lam: float) -> Array:
         return optimum(lab, lambda w: cross_entropy(sigmoid(X @ w), first) + lam / 2 * np.sum(w**2), N)
 
-    lab.claim(
+    lab.equal(
         "With two classes, θ₁ − θ₂ is logistic regression with λ/2 (relative difference)",
-        difference(pair[0] - pair[1], logistic(LAM / 2)),
-        at_most(1e-3),
-        control=("with λ", difference(pair[0] - pair[1], logistic(LAM))),
+        logistic(LAM / 2),
+        theta1 - theta2,
+        within=1e-3,
+        control=("with λ", logistic(LAM)),
     )
 
 
@@ -176,7 +183,6 @@ def exclusive_or_overlapping(lab: Lab) -> None:
     def softmax_lead(task: str, table: Array) -> float:
         """Softmax’s lead over binary classifiers, in points of test images with all labels right."""
         Y = table[train.y].astype(float)
-        truth = table[test.y]
         binary = ex4.constant_network(0.0, 400, Y.shape[1])
         lab.fit(f"binary classifiers, {task}", binary, ex4.cost, train.X, Y, max_iter=50, decay=1e-3)
         single = nn.Sequential(pretrain.softmax_layer(400, Y.shape[1], float))
@@ -192,11 +198,11 @@ def exclusive_or_overlapping(lab: Lab) -> None:
         )
         z = outputs(single, test.X)
         answers = z == z.max(axis=1, keepdims=True), outputs(binary, test.X) > 0
-        by_softmax, by_binary = (np.all(answer == truth, axis=1).mean() for answer in answers)
+        by_softmax, by_binary = (np.all(answer == table[test.y], axis=1).mean() for answer in answers)
         return 100 * (by_softmax - by_binary)
 
-    digit = (np.arange(lab.data.classes) + 1) % lab.data.classes
-    exclusive = softmax_lead("exclusive", np.eye(lab.data.classes, dtype=bool))
+    digit = np.roll(range(lab.data.classes), -1)  # exercise 4 has 0 as its last class
+    exclusive = softmax_lead("exclusive", np.eye(lab.data.classes))
     overlapping = softmax_lead("overlapping", np.c_[digit % 2 == 0, digit % 2 == 1, digit >= 5])
     lab.finding(
         "Exclusive classes, the ten digits, suit softmax (its lead in points of test images wholly right)",

@@ -11,6 +11,7 @@ from collections.abc import Callable
 import numpy as np
 import scipy.linalg
 from hypothesis.strategies import floats
+from numpy.fft import fft2, fftfreq
 
 import tinygrad_nn as tn
 from tinygrad_nn import data, nn
@@ -58,7 +59,7 @@ def autoencoder(decoder: str, g: Callable, slope: Callable) -> Derivation:
         rho_hat = np.mean(a2, axis=0)
         sparsity = beta * (-rho / rho_hat + (1 - rho) / (1 - rho_hat))
         delta3 = (a3 - X) * slope(a3)
-        delta2 = (delta3 @ W2 + sparsity) * a2 * (1 - a2)
+        delta2 = (delta3 @ W2 + sparsity) * sigmoid_slope(a2)
         return {
             "z3": delta3,
             "z2": delta2,
@@ -68,12 +69,20 @@ def autoencoder(decoder: str, g: Callable, slope: Callable) -> Derivation:
             "b1": delta2.sum(axis=0) / m,
         }
 
-    shapes = {"W1": "h n", "b1": "h", "W2": "n h", "b2": "n", "X": "m n"}
     return Derivation(
         f"The δ and gradients of a sparse autoencoder with a {decoder} decoder",
         cost,
         by_hand,
-        st.inputs(**shapes, lam=st.positive(), beta=st.positive(), rho=floats(0.01, 0.3)),
+        st.inputs(
+            W1="h n",
+            b1="h",
+            W2="n h",
+            b2="n",
+            X="m n",
+            lam=st.positive(),
+            beta=st.positive(),
+            rho=floats(0.01, 0.3),
+        ),
         mistake=("the sparsity term left out", with_inputs(by_hand, beta=0.0)),
     )
 
@@ -148,9 +157,9 @@ def orientation(filters: Array) -> float:
 
     Each filter must have a mean of 0.
     """
-    power = np.abs(np.fft.fft2(filters.reshape(-1, 8, 8), s=(32, 32))) ** 2
-    direction = np.arctan2(np.fft.fftfreq(32)[:, None], np.fft.fftfreq(32))
-    return np.median(np.abs(np.sum(power * np.exp(2j * direction), axis=(1, 2))) / power.sum(axis=(1, 2)))
+    power = abs(fft2(filters.reshape(-1, 8, 8), s=(32, 32))) ** 2
+    direction = np.arctan2(fftfreq(32)[:, None], fftfreq(32))
+    return np.median(abs(np.sum(power * np.exp(2j * direction), axis=(1, 2))) / power.sum(axis=(1, 2)))
 
 
 def edges(lab: Lab) -> None:
@@ -163,13 +172,15 @@ def edges(lab: Lab) -> None:
         lab.fit(f"photographs, β = {beta}", net, nn.SparseAutoencoder.cost, patches, max_iter=400)
         W = net.encoder.weight.numpy()
         filters[beta] = W - W.mean(axis=1, keepdims=True)
-        activity[beta] = sigmoid(outputs(net.encoder, patches)).mean(axis=0)
+        activity[beta] = outputs(net.encode, patches).mean(axis=0)
 
-    lab.claim(
+    lab.equal(
         f"Every unit’s mean activation approaches ρ = {rho} (the largest distance)",
-        largest_difference(activity[3], rho),
-        at_most(0.005),
-        control=("β = 0", largest_difference(activity[0], rho)),
+        activity[3],
+        rho,
+        within=0.005,
+        control=("β = 0", activity[0]),
+        measure=largest_difference,
     )
     lab.claim(
         "On photographs the units become edge detectors (how oriented their spectra are, from 0 to 1)",
@@ -191,8 +202,5 @@ def edges(lab: Lab) -> None:
         xlabel="hidden unit",
         ylabel="mean activation",
     )
-    for beta, caption in (
-        (3, "With the sparsity term, the 25 units are edges."),
-        (0, "Without it they are not."),
-    ):
-        lab.figure(caption, plot_images(filters[beta]))
+    lab.figure("With the sparsity term, the 25 units are edges.", plot_images(filters[3]))
+    lab.figure("Without it they are not.", plot_images(filters[0]))

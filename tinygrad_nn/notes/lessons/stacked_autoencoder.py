@@ -15,8 +15,9 @@ from tinygrad_nn.check import strategies as st
 from tinygrad_nn.notes.claims import at_least, exactly, near
 from tinygrad_nn.notes.derivation import Derivation, with_inputs
 from tinygrad_nn.notes.lab import Lab
+from tinygrad_nn.notes.lessons.backprop import backward, forward
 from tinygrad_nn.notes.measures import accuracy
-from tinygrad_nn.notes.plain import Array, sigmoid, softmax
+from tinygrad_nn.notes.plain import Array, sigmoid, sigmoid_slope, softmax
 
 FORMULAS = [
     r"P = \text{softmax}(a^{(n)} \theta^\top)",
@@ -36,20 +37,11 @@ def cost(W: list[Array], b: list[Array], theta: Array, X: Array, Y: Array, lam: 
 
 
 def by_hand(W: list[Array], b: list[Array], theta: Array, X: Array, Y: Array, lam: float) -> dict:
-    m = len(X)
-    a = [X]
-    for layer in range(len(W)):
-        a.append(sigmoid(a[-1] @ W[layer].T + b[layer]))
-    error = softmax(a[-1] @ theta.T) - Y
-    delta = [error @ theta * a[-1] * (1 - a[-1])]
-    for layer in range(len(W) - 1, 0, -1):
-        delta.insert(0, delta[0] @ W[layer] * a[layer] * (1 - a[layer]))
-    return {
-        "theta": error.T @ a[-1] / m + lam * theta,  # only softmax's weights decay
-        "z": delta,
-        "W": [head.T @ tail / m for head, tail in zip(delta, a[:-1], strict=True)],
-        "b": [head.sum(axis=0) / m for head in delta],
-    }
+    *a, features = forward(W, b, X, sigmoid)
+    error = softmax(features @ theta.T) - Y
+    last_delta = error @ theta * sigmoid_slope(features)
+    # Only softmax's weights decay.
+    return {"theta": error.T @ features / len(X) + lam * theta} | backward(W, a, last_delta, sigmoid_slope)
 
 
 FINE_TUNING = Derivation(
@@ -58,6 +50,7 @@ FINE_TUNING = Derivation(
     by_hand,
     st.networks(theta="c k", Y=st.one_hot("m c")),
     mistake=("the penalty left out", with_inputs(by_hand, lam=0.0)),
+    helpers=(forward, backward),
 )
 DERIVATIONS = [FINE_TUNING]
 

@@ -13,7 +13,7 @@ from tinygrad_nn.notes.claims import at_least, at_most
 from tinygrad_nn.notes.dataset import upright
 from tinygrad_nn.notes.lab import Lab
 from tinygrad_nn.notes.lessons import backprop
-from tinygrad_nn.notes.measures import accuracy
+from tinygrad_nn.notes.measures import accuracy, spread
 from tinygrad_nn.viz.plots import plot_images
 
 FORMULAS = [
@@ -26,10 +26,10 @@ DERIVATIONS = [backprop.SIGMOID_NETWORK]
 HIDDEN = 25
 
 
-def spread(net: ex4.Network) -> float:
-    """The largest difference between two hidden units, in any weight into them or out of them."""
+def hidden_units(net: ex4.Network) -> np.ndarray:
+    """A row for each hidden unit, with the weights into it and out of it."""
     Theta1, Theta2 = net.thetas()
-    return np.ptp(np.c_[Theta1, Theta2[:, 1:].T], axis=0).max()
+    return np.c_[Theta1, Theta2[:, 1:].T]
 
 
 def run(lab: Lab) -> None:
@@ -47,9 +47,9 @@ def run(lab: Lab) -> None:
     for start, net in ("zero", zero), ("equal", equal):
         lab.claim(
             f"From {start} weights, the hidden units stay identical over 50 iterations of CG (their spread)",
-            spread(net),
+            spread(hidden_units(net)),
             at_most(1e-6),
-            control=("from random weights", spread(random)),
+            control=("from random weights", spread(hidden_units(random))),
         )
     lab.finding(
         "Uniform weights in ±0.12 break the symmetry, and the network learns (training accuracy)",
