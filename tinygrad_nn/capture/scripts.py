@@ -15,6 +15,7 @@ from typing import Any
 from unittest.mock import MagicMock
 
 from .imports import Imports, UncachedLoader
+from .places import Place, replacing
 from .taps import TAPS, Rewriter, Taps
 
 TIMED = re.compile(r"\A\s*%%(time|timeit|capture|prun|check)\b.*|(?<![^\n ])%time +")
@@ -98,10 +99,6 @@ class Script:
         main = ModuleType("__main__")
         package = ".".join(folder.relative_to([folder, *above][-1]).parts)
         vars(main).update(__file__=str(path.resolve()), __package__=package)
-        with imports.active(), contextlib.chdir(directory):
-            sys.modules["__main__"], previous = main, sys.modules["__main__"]
-            sys.argv, arguments = [path.name], sys.argv
-            try:
-                yield vars(main)
-            finally:
-                sys.modules["__main__"], sys.argv = previous, arguments
+        as_main = [(Place(sys.modules, "__main__"), main), (Place(vars(sys), "argv"), [path.name])]
+        with imports.active(), contextlib.chdir(directory), replacing(as_main):
+            yield vars(main)

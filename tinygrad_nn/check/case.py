@@ -98,9 +98,9 @@ class Case:
         problem = self.problem
         arguments = self.cost_arguments
         result = self.watched_call(problem.cost, arguments, is_hand=False)
-        self.value = problem.value(result)
-        self.returned = split(result)[1]
-        self.has_derivation = problem.by_hand is not None or split(result)[0] is not result
+        value, self.returned = split(result)
+        self.value = problem.value(value)
+        self.has_derivation = problem.by_hand is not None or value is not result
         is_layer = problem.takes_upstream(
             self.inputs, self.order, self.value.size != 1, self.returned is not None
         )
@@ -133,10 +133,9 @@ class Case:
     def bad_cost(self, fault: str, repair: str) -> CheckError:
         """The error for a result that cannot be differentiated, with the line at which it arises."""
         self.follow(compare=False)
-        line = None
-        if self.replay and self.replay.steps:
-            broken = [step for step in self.replay.steps if not np.isfinite(step.out.example).all()]
-            line = self.replay.line(broken[0] if broken else self.replay.steps[-1])
+        steps = self.replay.steps if self.replay else []
+        broken = [step for step in steps if not np.isfinite(step.out.example).all()]
+        line = next((step.line for step in broken or steps[-1:]), None)
         where = f" It arises{located(line)}\n" if line else " "
         return CheckError(f"The result of {self.problem.cost_name} {fault}.{where}{repair}")
 
@@ -144,15 +143,21 @@ class Case:
         problem = self.problem
         self.gradients = self.returned
         self.hand_arguments = self.cost_arguments
-        if problem.by_hand is not None:
-            self.hand_arguments = problem.hand_arguments(self.inputs, self.order, self.dout, self.returned)
-            self.gradients = self.watched_call(problem.by_hand, self.hand_arguments, is_hand=True)
-            if self.gradients is None:
-                raise NoGradientsError(f"{problem.hand_name} returned nothing. Is a `return` missing?")
-        self.has_cost_first = problem.by_hand is None or self.begins_with_the_cost(self.gradients)
+        self.has_cost_first = True
         self.stated_costs = []  # that which the derivation returns before its gradient, if it does
-        if problem.by_hand is not None and self.has_cost_first:
+        if problem.by_hand is None:
+            return
+        self.hand_arguments = problem.hand_arguments(self.inputs, self.order, self.dout, self.returned)
+        self.gradients = self.watched_call(problem.by_hand, self.hand_arguments, is_hand=True)
+        if self.gradients is None:
+            raise NoGradientsError(f"{problem.hand_name} returned nothing. Is a `return` missing?")
+        self.has_cost_first = self.begins_with_the_cost(self.gradients)
+        if self.has_cost_first:
             *self.stated_costs, self.gradients = self.gradients
+
+    def gradients_in(self, result: Any) -> Any:
+        """The gradients in what another call of the derivation has returned."""
+        return split(result)[1] if self.has_cost_first else result
 
     def begins_with_the_cost(self, result: Any) -> bool:
         """Whether the result is `(J, gradient)`, and not the gradients of two arguments."""
@@ -279,7 +284,7 @@ class Case:
         for eager in () if self.problem.is_step else (True, False):
             with contextlib.suppress(Exception):
                 recording = self.problem.record(self.problem.derivation, self.hand_arguments, eager)
-                result = split(recording.result)[1] if self.has_cost_first else recording.result
+                result = self.gradients_in(recording.result)
                 outputs = {c: x for c in self.claims if isinstance(x := at(result, c.source), Value)}
                 replay = Replay(recording, outputs.values())
                 guards = replay.without_guards()

@@ -13,7 +13,7 @@ import numpy as np
 from ..capture.editing import Block
 from ..capture.names import Recording, record
 from ..engine import Array
-from ..trees import map_leaves, sequence_like
+from ..trees import children, map_leaves, with_children
 from .differences import on_cpu, plain
 from .user_code import CheckError, Function, Randomness, described, parameters_of
 
@@ -44,10 +44,8 @@ def replaced(tree: Any, path: tuple[Any, ...], new: Any) -> Any:
     """A copy of the nested lists, tuples and dicts, with something else at the path."""
     if not path:
         return new
-    if isinstance(tree, dict):
-        return {**tree, path[0]: replaced(tree[path[0]], path[1:], new)}
-    parts = [replaced(part, path[1:], new) if i == path[0] else part for i, part in enumerate(tree)]
-    return sequence_like(tree, parts)
+    parts = [replaced(part, path[1:], new) if key == path[0] else part for key, part in children(tree)]
+    return with_children(tree, parts)
 
 
 def at(tree: Any, path: tuple[Any, ...]) -> Any:
@@ -79,10 +77,8 @@ def with_one_output(forward: Function, backward: Function, count: int) -> tuple[
     @functools.wraps(forward)
     def joined(**inputs: Any) -> Any:
         *outputs, cache = forward(**inputs)
-        return np.concatenate([np.ravel(x) for x in outputs[:count]]), (
-            [np.shape(x) for x in outputs[:count]],
-            cache,
-        )
+        del outputs[count:]
+        return np.concatenate(list(map(np.ravel, outputs))), (list(map(np.shape, outputs)), cache)
 
     def from_joined(dout: Array, cache: Any) -> Any:
         parts = np.split(dout, np.cumsum([math.prod(shape) for shape in cache[0]])[:-1])
@@ -134,9 +130,8 @@ class Problem:
         order = [name for name in names if name in inputs] + others * takes_any
         return sorted(order, key=lambda name: name != self.first)
 
-    def value(self, result: Any) -> Array:
-        """The cost's value in what it returned, as a float64 array."""
-        value = split(result)[0]
+    def value(self, value: Any) -> Array:
+        """The value that the cost has returned, as a float64 array."""
         try:
             if value is not None:
                 return plain(value)

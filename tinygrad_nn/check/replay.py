@@ -11,10 +11,11 @@ import numpy as np
 
 from ..capture.names import Recording
 from ..engine import Array
-from ..ir import Line, Program, Step, Value
+from ..formulas.known import ADD
+from ..ir import Program, Step, Value
 from ..transforms import vjp
 from .differences import EPSILON
-from .known_ops import ADD, DETACH, DIVIDE, LOG, VIEWS
+from .known_ops import DETACH, DIVIDE, LOG, VIEWS
 
 Item = TypeVar("Item")
 Changes = Mapping[Step, Callable[..., Array]]  # functions that run in place of the steps' ops
@@ -60,7 +61,8 @@ class Replay:
     def __init__(self, recording: Recording, outputs: Iterable[Value]) -> None:
         self.recording = recording
         self.outputs = list(outputs)
-        self.inputs, self.sites, self.stacks = recording.inputs, recording.sites, recording.stacks
+        self.inputs = recording.inputs
+        self.sites = recording.sites
         self.steps = [step for step in recording.program.needed_for(self.outputs).steps if not step.op.random]
         self.program = Program(self.steps)
         self.float_steps = [step for step in self.steps if step.out.dtype.kind == "f"]
@@ -143,8 +145,3 @@ class Replay:
     def distance(self, values: Iterable[Value]) -> float:
         """The least of their distances. A value that the outputs do not depend on is infinitely far."""
         return min((self.distances.get(value, math.inf) for value in values), default=0)
-
-    def line(self, step: Step | None) -> Line | None:
-        """The user's line that made the step."""
-        stack = self.stacks.get(step) if step else None
-        return stack[0] if stack else None

@@ -10,6 +10,12 @@ from typing import Any
 from ..engine import Shape
 
 COLUMNS = ("", "shape", "by hand", "engine", "numeric", "error", "")
+# The parts of a report in a notebook.
+VERDICT = '<p style="white-space:pre-wrap;border-left:4px solid {};padding-left:10px">{}</p>'
+TABLE = '<table style="border-collapse:collapse;text-align:right">{}</table>'
+HEADING = '<th style="padding:2px 10px">{}</th>'
+CELL = '<td style="padding:2px 10px">{}</td>'
+NOTE = '<p style="white-space:pre-wrap;opacity:.75">{}</p>'
 
 
 def listed(names: list[str]) -> str:
@@ -204,21 +210,14 @@ class Report:
     __repr__ = __str__
 
     def _repr_html_(self) -> str:
-        def line(cells: tuple[str, ...], tag: str, style: str = "") -> str:
-            text = "".join(f'<{tag} style="padding:2px 10px">{html.escape(cell)}</{tag}>' for cell in cells)
-            return f'<tr style="{style}">{text}</tr>'
-
-        def paragraph(text: str, style: str) -> str:
-            return f'<p style="white-space:pre-wrap;{style}">{html.escape(text)}</p>'
+        def line(cells: tuple[str, ...], cell: str, style: str = "") -> str:
+            return f'<tr style="{style}">{"".join(map(cell.format, map(html.escape, cells)))}</tr>'
 
         colour = "#2a9d55" if self.ok else "#d1383d" if self.wrong else "#d9a400"
-        bar = f"border-left:4px solid {colour};padding-left:10px"
-        rows = [line(row.cells(), "td", "" if row.ok else "background:#d1383d26") for row in self.rows]
-        table = (
-            f'<table style="border-collapse:collapse;text-align:right">{line(COLUMNS, "th")}{"".join(rows)}'
-        )
-        notes = "".join(paragraph(note, "opacity:.75") for note in self.notes)
-        return f"<div>{paragraph(self.heading() + self.verdict(), bar)}{table}</table>{notes}</div>"
+        verdict = VERDICT.format(colour, html.escape(self.heading() + self.verdict()))
+        rows = "".join(line(row.cells(), CELL, "" if row.ok else "background:#d1383d26") for row in self.rows)
+        notes = "".join(map(NOTE.format, map(html.escape, self.notes)))
+        return f"<div>{verdict}{TABLE.format(line(COLUMNS, HEADING) + rows)}{notes}</div>"
 
 
 def engine_agrees(report: Report) -> bool:

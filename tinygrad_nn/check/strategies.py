@@ -175,13 +175,9 @@ def draw_sizes(draw: Any, specs: list[Spec]) -> dict[str, int]:
     for name, extra in zip(letters, extras, strict=True):
         if style == "square":
             sizes[name] = 3 + extras[0] % 2
-            continue
-        sizes[name] = least[name] + extra
-        if style == "different":
-            free = [
-                n for n in range(least[name], least[name] + count + 4) if n not in list(sizes.values())[:-1]
-            ]
-            sizes[name] = free[extra]
+        else:
+            taken = sizes.values() if style == "different" else ()
+            sizes[name] = [n for n in range(least[name], least[name] + count + 4) if n not in taken][extra]
     return sizes
 
 

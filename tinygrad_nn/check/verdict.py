@@ -22,12 +22,15 @@ BROADCASTS = " An update would broadcast to more entries than the parameter has.
 
 def judged(gradients: Gradients) -> Report:
     """The table and its notes, without a diagnosis."""
-    case, rows, notes = gradients.case, [], []
+    case = gradients.case
+    report = Report(
+        [], case.inputs, delta_factor=gradients.factor, left_out=case.left_out, subject=case.problem.subject
+    )
     for claim in gradients.claims:
         hand = gradients.hand(claim)
         engine = gradients.engine(claim)
         row = Row(claim.name, gradients.shape(claim), is_delta=claim.path is None)
-        rows.append(row)
+        report.rows.append(row)
         if not claim.path and not claim.values:
             row.checked = False
         elif hand is not None and hand.shape != row.shape:
@@ -40,27 +43,17 @@ def judged(gradients: Gradients) -> Report:
                 row.engine, row.numeric, row.hand = (
                     x and x * gradients.factor for x in (row.engine, row.numeric, row.hand)
                 )
-        if (
-            hand is not None
-            and claim.path
-            and np.shape(hand) == row.shape != np.shape(claim.hand)
-            and not case.problem.is_lenient
-        ):
-            remark = " The numbers agree." * row.ok + BROADCASTS * (not gradients.fits(claim, claim.hand))
-            notes.append(f"{claim.name} has shape {row.shape}, and its gradient {claim.hand.shape}.{remark}")
-            row.ok &= gradients.fits(claim, claim.hand)
+        if claim.path and np.shape(hand) == row.shape != np.shape(claim.hand) and not case.problem.is_lenient:
+            fits = gradients.fits(claim, claim.hand)
+            remark = " The numbers agree." * row.ok + BROADCASTS * (not fits)
+            report.notes.append(
+                f"{claim.name} has shape {row.shape}, and its gradient {claim.hand.shape}.{remark}"
+            )
+            row.ok &= fits
         row.ok &= claim.hand is None or claim.path not in case.changed
     if any(claim.per_example for claim in gradients.claims):
-        notes.append(PER_EXAMPLE if gradients.factor > 1 else WHOLE_COST)
-    notes += gradients.notes + case.problem.notes
-    report = Report(
-        rows,
-        case.inputs,
-        notes=notes,
-        delta_factor=gradients.factor,
-        left_out=case.left_out,
-        subject=case.problem.subject,
-    )
+        report.notes.append(PER_EXAMPLE if gradients.factor > 1 else WHOLE_COST)
+    report.notes += gradients.notes + case.problem.notes
     if not case.problem.subject:  # code that was not written for `check` is not expected to suit the engine
         report.notes += engine_notes(case, report)
     if not case.replay and not any(claim.path for claim in case.claims):
@@ -112,6 +105,6 @@ def engine_notes(case: Case, report: Report) -> list[str]:
         cause = f"the op {own[0].op.name} may have a wrong rule (try check.gradcheck on it)"
     else:
         cause = "a step inside the cost is not smooth at this point"
-    line = case.replay.line(next(iter(cuts + own), None))
+    line = next((step.line for step in cuts + own), None)
     where = f",{located(line)}" if line else "."
     return [f"The engine disagrees with the finite differences, which gave the verdict: {cause}{where}"]

@@ -1,4 +1,4 @@
-"""The engine's backward pass over the recorded cost, in a form in which any rule can be replaced.
+"""The backward pass over the recorded cost, by the engine's rules, any of which can be replaced.
 
 A backward pass sends a gradient along each edge, from a step's result to one of its operands. Most mistakes
 in a derivation are equivalent to sending something else along a few edges. A `Change` says what.
@@ -6,21 +6,17 @@ in a derivation are equivalent to sending something else along a few edges. A `C
 
 from __future__ import annotations
 
-import weakref
 from collections.abc import Callable, Hashable, Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...engine import Array, Node, Op, Rule
-from ...engine.backward import backpropagate
+from ...engine import Array, Node, Rule
 from ...engine.sums import unbroadcast
 from ...engine.tensor import wrap
 from ...ir import Step, Value
 from ..known_ops import IDENTITY
 from ..replay import Item, Replay, groups_by
-
-PLAIN = Op(lambda: None)  # it has no traits, so the engine neither masks nor overwrites its gradients
 
 
 class Edge(NamedTuple):
@@ -60,6 +56,7 @@ class Graph:
 
     `outgoing[value]` are the edges that leave a value in the backward pass, and `incoming[value]` those
     whose gradients are added up at it. `reach[value]` are the sources that its gradient goes on to.
+    The keys of `outgoing` are in the order of the backward pass, nearest the cost first.
     """
 
     def __init__(
@@ -69,7 +66,9 @@ class Graph:
         self.varying = replay.varying_with(self.sources)
         self.output = replay.outputs[0]
         self.outgoing: dict[Value, list[Edge]] = {}
-        self.incoming: dict[Value, list[Edge]] = {self.output: []}
+        # The gradient of the output arrives by an edge too, so that a Change can replace it.
+        self.first_edge = Edge(Step(IDENTITY, (self.output,), Value(self.output.example)), 0)
+        self.incoming = {self.output: [self.first_edge]}
         followed = self.varying - ignored
         for step in reversed(replay.float_steps):
             if step.out in self.incoming:
@@ -77,12 +76,9 @@ class Graph:
                 for edge in self.outgoing[step.out]:
                     self.incoming.setdefault(edge.operand, []).append(edge)
         self.outgoing |= {value: [] for value in self.incoming if value not in self.outgoing}
-        self.order = list(self.outgoing)  # nearest the cost first
         self.edges = [edge for edges in self.outgoing.values() for edge in edges]
-        # The gradient of the output arrives by an edge too, so that a Change can replace it.
-        self.first_edge = Edge(Step(IDENTITY, (self.output,), Value(self.output.example)), 0)
         self.reach: dict[Value, frozenset[Value]] = {}
-        for value in reversed(self.order):
+        for value in reversed(self.outgoing):
             below = [self.reach[edge.operand] for edge in self.outgoing[value]]
             self.reach[value] = frozenset({value} & self.sources).union(*below)
 
@@ -116,88 +112,52 @@ class Graph:
 class Backward:
     """The backward pass on one set of inputs, for which `values` holds the results of the forward pass.
 
-    The engine is given a graph whose edges call `send`, which uses the op's own rule unless the current
-    change replaces it. `true` holds the gradients with no change, and `gradients` those of the latest run.
+    `true` holds the gradients with no change, and `gradients` those of the latest run.
     """
 
     def __init__(self, graph: Graph, values: dict[Value, Array], seed: Array) -> None:
         self.graph, self.values = graph, values
-        self.rules = {edge: self.rule_of(edge) for edge in [graph.first_edge, *graph.edges]}
-        self.nodes: dict[Value, Node] = {}
-        for value in reversed(graph.order):
-            self.nodes[value] = self.node(value, graph.outgoing[value], self.inside)
+        self.rules = {edge: self.rule_of(edge, values) for edge in [graph.first_edge, *graph.edges]}
         self.true = {graph.first_edge.step.out: seed.reshape(graph.output.shape)}
-        self.sent: dict[Edge, Array] = {}
         self.true = self.run({graph.first_edge: Backward.upstream})
-
-    def node(self, value: Value, edges: list[Edge], vjp: Callable[[Array, Edge], Array]) -> Node:
-        rule = Rule("operand", vjp)
-        node = Node(PLAIN, value.example, (), [(self.nodes[edge.operand], rule, (edge,)) for edge in edges])
-        # The engine returns the gradients of the nodes that have an owner.
-        node.owner = weakref.ref(self)  # type: ignore[arg-type]
-        return node
 
     def run(self, change: Change, goal: tuple[Value, ...] = ()) -> dict[Value, Array]:
         """The gradient of every value with the change made. Given a `goal`, only its gradients are valid.
 
-        Only the values that the change affects are visited. The pass starts at the edges that enter them.
+        A value's gradient is the sum of what its edges send. It is computed only if the change affects it.
         """
+        graph = self.graph
         self.change, self.gradients = change, dict(self.true)
-        changed = (edge.operand for edge in change)
-        affected = self.graph.replay.program.upstream(changed) & self.graph.leading_to(goal)
-        entering = [edge for edge in self.rules if edge.operand in affected and edge.step.out not in affected]
-        nodes = {self.nodes[value]: value for value in affected}
-        root = self.node(self.graph.output, entering, self.entering)
-        found = backpropagate(root, None, retain_graph=True, within=nodes)
-        return self.true | {value: found[node] for node, value in nodes.items()}
-
-    def entering(self, g: None, edge: Edge) -> Array:
-        """The rule of an edge whose upstream gradient is unaffected, so that its result can be reused."""
-        if edge in self.change:
-            return self.send(edge)
-        if edge not in self.sent:
-            self.sent[edge] = self.send(edge)
-        return self.sent[edge]
-
-    def inside(self, g: Array, edge: Edge) -> Array:
-        """The rule of an edge between two affected values."""
-        self.gradients[edge.step.out] = g
-        return self.send(edge)
+        affected = graph.replay.program.upstream(edge.operand for edge in change) & graph.leading_to(goal)
+        for value in filter(affected.__contains__, graph.outgoing):
+            self.gradients[value] = sum(map(self.send, graph.incoming[value]))
+        return self.gradients
 
     def send(self, edge: Edge) -> Array:
         """What the edge sends to its operand under the current change."""
-        gradient = self.change.get(edge, Backward.unsummed)(self, edge)
+        gradient = self.change.get(edge, Backward.vjp)(self, edge)
         return unbroadcast(np.asarray(gradient), edge.operand.shape)
 
     def upstream(self, edge: Edge) -> Array:
         """The gradient of the result of the edge's step."""
         return self.gradients[edge.step.out]
 
-    def arguments(self, step: Step) -> list[Any]:
-        return list(step.args_with(self.values.__getitem__))
-
-    def rule_of(self, edge: Edge, other: Array = None) -> tuple[Rule, tuple[Any, ...]]:
+    def rule_of(self, edge: Edge, values: dict[Value, Array]) -> tuple[Rule, tuple[Any, ...]]:
         """The edge's rule and its saved values, from a call of the op with only this operand tracked."""
-        args = self.arguments(edge.step)
+        args = list(edge.step.args_with(values.get))
         x = np.asarray(args[edge.position], float)
         args[edge.position] = wrap(x, Node(None, x, (), ()))
-        if other is not None:
-            args[not edge.position] = other
         return edge.step.op(*args)._node.edges[0][1:]
 
-    def unsummed(self, edge: Edge, g: Array = None, other: Array = None) -> Array:
-        """As `vjp`, before the sum over the axes along which the operand was broadcast."""
-        rule, saved = self.rules[edge] if other is None else self.rule_of(edge, other)
+    def vjp(self, edge: Edge, g: Array = None) -> Array:
+        """What the op's own rule sends. `g` replaces the upstream gradient."""
+        rule, saved = self.rules[edge]
         g = self.upstream(edge) if g is None else g
         gradient = rule.vjp(g, *saved)
         op = edge.step.op
         if op.elementwise and not op.linear and not np.isfinite(gradient).all():
-            return np.where(g == 0, 0, gradient)  # such as the NaN in a branch that `where` did not take
-        return gradient
-
-    def vjp(self, edge: Edge, g: Array = None, other: Array = None) -> Array:
-        """What the op's own rule sends. `g` replaces the upstream gradient, and `other` `edge.other`."""
-        return unbroadcast(self.unsummed(edge, g, other), edge.operand.shape)
+            gradient = np.where(g == 0, 0, gradient)  # such as the NaN in a branch that `where` did not take
+        return unbroadcast(gradient, edge.operand.shape)
 
 
 def nothing(backward: Backward, edge: Edge) -> Array:

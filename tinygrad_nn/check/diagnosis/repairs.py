@@ -11,7 +11,8 @@ import copy
 import itertools
 import re
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -21,7 +22,7 @@ from ...engine import Array
 from ..case import Case
 from ..gradients import Gradients, common_factor, distance
 from ..judging import Judge, largest
-from ..problem import at, split
+from ..problem import Inputs, at
 from ..redrawing import on_other_examples, redrawn
 from ..report import Report, Row, engine_agrees
 from ..user_code import CheckError
@@ -36,7 +37,6 @@ CASES = 4  # on which a repair is proven
 MOST_EDITS = 6
 Slopes = dict[str, Array]  # by a gradient's name: its entries, or its products with some directions
 Round = Callable[[Statement], Iterator[Proposal]]
-Tried = tuple[Change, Slopes]
 
 
 class Found(NamedTuple):
@@ -79,45 +79,44 @@ def changes_the_rate(right: set[str], before: Slopes, after: Slopes) -> bool:
 
 
 class Trial:
-    """One set of inputs, and the true gradients on it: the engine's, or else finite differences."""
+    """One set of inputs, and the true gradients on it: the engine's, or else finite differences.
+
+    A gradient is compared by the slopes that its function in `probes` reads off it.
+    """
 
     def __init__(self, gradients: Gradients, report: Report) -> None:
         self.gradients = gradients
         self.case = gradients.case
         self.claims = {claim.name: claim for claim in gradients.claims if claim.path or claim.values}
         self.tolerance = min([1e-4, *(row.error / 20 for row in report.rows if not row.ok and row.error)])
-        self.judges: dict[str, Judge] = {}
-        self.entries: dict[str, Array] = {}
-        self.truth = {name: gradients.engine(claim) for name, claim in self.claims.items()}
+        self.probes: dict[str, Callable[[Array], Array]] = {}
+        self.truth: Slopes = {}
         for name, claim in self.claims.items():
-            if self.truth[name] is None or not engine_agrees(report):
-                self.judges[name] = judge = Judge(Row(name, ()), self.case.surface(claim), gradients.overall)
-                self.truth[name] = judge.slopes()
-            elif self.truth[name].size > MOST_ENTRIES:
-                sizes = np.abs(self.truth[name]) + np.abs(
-                    np.resize(gradients.hand(claim), self.truth[name].shape)
-                )
-                self.entries[name] = entries = np.argsort(-sizes, axis=None)[:MOST_ENTRIES]
-                self.truth[name] = self.truth[name].flat[entries]
+            engine = gradients.engine(claim)
+            if engine is None or not engine_agrees(report):
+                judge = Judge(Row(name, ()), self.case.surface(claim), gradients.overall)
+                self.probes[name], self.truth[name] = judge.along_probes, judge.slopes()
+            else:
+                sizes = np.abs(engine) + np.abs(np.resize(gradients.hand(claim), engine.shape))
+                self.probes[name] = partial(np.take, indices=np.argsort(-sizes, axis=None)[:MOST_ENTRIES])
+                self.truth[name] = self.probes[name](engine)
         if not any(map(np.any, self.truth.values())):
             raise CheckError("Every true gradient is zero here, so a gradient of zeros would pass.")
 
     def call(self) -> object:
         with self.case.problem.randomness:
-            result = self.case.problem.derivation(**self.case.copies(self.case.hand_arguments))
-        return split(result)[1] if self.case.has_cost_first else result
+            return self.case.problem.derivation(**self.case.copies(self.case.hand_arguments))
 
     def slopes(self, changes: list[Change]) -> Slopes:
         """The user's gradients with these changes. Those with a wrong shape, or a NaN, are left out."""
         found = {}
         with contextlib.suppress(Exception, SystemExit), editing(edits_of(changes)):
-            result = self.call()
+            result = self.case.gradients_in(self.call())
             for name, claim in self.claims.items():
                 given = np.asarray(at(result, claim.source), float)
                 hand = self.gradients.as_ours(claim, given)
                 if self.gradients.fits(claim, given) and np.isfinite(hand).all():
-                    hand = hand.flat[self.entries[name]] if name in self.entries else hand
-                    found[name] = self.judges[name].along_probes(hand) if name in self.judges else hand
+                    found[name] = self.probes[name](hand)
         return found
 
     def factor(self, slopes: Slopes) -> float:
@@ -139,19 +138,22 @@ class Repairs:
     """The search. `where` is the variable whose gradient is the first to be wrong."""
 
     def __init__(self, gradients: Gradients, report: Report, kind: str, where: str) -> None:
-        self.kind, self.where, self.case, self.trials = kind, where, gradients.case, list[Trial]()
-        for i in range(12):  # the user's own inputs may be too simple to search on, as zeros are
-            if len(self.trials) < CASES - 1:
+        self.kind, self.where, self.case = kind, where, gradients.case
+
+        def trials_on(many_inputs: Iterable[Inputs]) -> Iterator[Trial]:
+            for inputs in many_inputs:
                 with contextlib.suppress(CheckError):
-                    fresh = Gradients(Case(self.case.problem, redrawn(self.case, 2000 + i, i // 4 / 3)))
+                    fresh = Gradients(Case(self.case.problem, inputs))
                     fresh.factor = gradients.factor
-                    self.trials.append(Trial(fresh, report))
+                    yield Trial(fresh, report)
+
+        # The user's own inputs may be too simple to search on, as zeros are.
+        drawn = trials_on(redrawn(self.case, 2000 + i, i // 4 / 3) for i in range(12))
+        self.trials = list(itertools.islice(drawn, CASES - 1))
         if not self.trials:
             raise CheckError("There are no inputs on which a repair could be proven.")
         self.trials.sort(key=lambda trial: len(trial.right(trial.slopes([]), gradients.scale)))
-        for inputs in on_other_examples(self.case):
-            with contextlib.suppress(CheckError):
-                self.trials.append(Trial(Gradients(Case(self.case.problem, inputs)), report))
+        self.trials += trials_on(on_other_examples(self.case))
         self.trial, self.names = self.trials[0], set(self.trials[0].claims)
         start = time.thread_time()
         self.trial.slopes([])
@@ -207,7 +209,7 @@ class Repairs:
 
     def candidates(
         self, s: Statement, edits: Round, known: list[Change], before: Slopes, wrong: set[str]
-    ) -> Iterator[Tried]:
+    ) -> Iterator[tuple[Change, Slopes]]:
         """Each edit, with the gradients that it gives. One that lacks only a factor gets that too.
 
         `before` holds the gradients with the `known` changes alone.
@@ -250,7 +252,7 @@ class Repairs:
         """The best edit of the first round in which one is whole. Failing that, the best of any round."""
         right = self.right(known, before := self.trial.slopes(known))
         wrong = self.names - right
-        partial: list[Found] = []
+        best: list[Found] = []
         free = {s: x for s, x in influences.items() if s.is_free_of(known)}
         for round_, suspects in schedule(free, wrong, self.kind):
             ranks = {}
@@ -275,10 +277,10 @@ class Repairs:
                 for f in sorted(ranks, key=ranks.__getitem__)[:8]
                 if self.is_proven([*known, f.change], f.right)
             )
-            partial += itertools.islice(proven, 1)
-            if partial and (partial[-1].is_whole or is_a_move):
-                return partial[-1]
-        return max(partial, key=lambda found: len(found.right), default=None)
+            best += itertools.islice(proven, 1)
+            if best and (best[-1].is_whole or is_a_move):
+                return best[-1]
+        return max(best, key=lambda found: len(found.right), default=None)
 
     def find(self) -> tuple[list[Change], frozenset[str]]:
         """Changes, one for each mistake, and the names of the gradients that are right with them all."""
