@@ -6,11 +6,12 @@ import sys
 import numpy as np
 import pytest
 
+from tests.check.grading.helpers import RIGHT, UNCHECKED, WRONG, outcome
 from tests.check.helpers import INPUTS, W, X, case, gradients, refusal, table, w
 from tinygrad_nn import check, nn
 from tinygrad_nn.check import diagnosis
 from tinygrad_nn.check.gradients import divisors
-from tinygrad_nn.check.grading import files, marking
+from tinygrad_nn.check.grading import files
 from tinygrad_nn.check.user_code import described
 from tinygrad_nn.check.verdict import WHOLE_COST
 
@@ -179,17 +180,18 @@ def test_naming_the_cost_does_not_make_it_its_own_derivation(saved):
     assert "has no `by_hand`" in refusal(files.check_alone, saved("net.py", SQUARE), "cost")
 
 
-@pytest.mark.parametrize(("error", "status"), [(0.5e-6, marking.RIGHT), (1.5e-6, marking.WRONG)])
+@pytest.mark.parametrize(("error", "status"), [(0.5e-6, RIGHT), (1.5e-6, WRONG)])
 def test_a_submissions_own_cost_must_match_to_one_part_in_a_million(saved, error, status):
     learner = saved("net.py", f"def cost(s):\n    return s * s + {9 * error}, 2 * s\n")
-    assert marking.check_against(str(learner), saved("reference.py", SQUARE)).status == status
+    assert outcome(learner, saved("reference.py", SQUARE))[0] == status
 
 
-def test_a_derivation_that_needs_equal_sizes_is_placed_at_its_first_gradient(saved):
+def test_a_submission_that_needs_equal_sizes_earns_nothing_and_is_shown_its_line(saved):
     reference = saved(
         "reference.py",
         'from tinygrad_nn.check import strategies\ninputs = strategies.inputs(A="m n")\n'
         "def cost(A):\n    return A.sum()\n",
     )
     learner = saved("net.py", "def by_hand(A):\n    return 1 + 0 * (A @ A)\n")
-    assert marking.check_against(str(learner), reference) == (marking.WRONG, "shape at A")
+    verdict, text = outcome(learner, reference)
+    assert verdict == UNCHECKED and "ValueError" in text and "(A @ A)" in text

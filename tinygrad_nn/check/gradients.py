@@ -12,13 +12,12 @@ from ..capture.names import entries
 from ..capture.walk import Variables
 from ..engine import Array, Shape
 from ..engine.sums import axes_of
-from ..formulas.known import MEAN
 from ..ir import Value
 from .case import Case
 from .claims import Claim
 from .differences import EPSILON
 from .judging import EXACT, Judge, largest, largest_gap
-from .known_ops import DIVIDE, MULTIPLY
+from .known_ops import DIVIDE, MEAN, MULTIPLY
 from .replay import Replay, is_array, number
 from .report import Row
 from .user_code import line_of

@@ -7,11 +7,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from ..capture.names import Path
-from ..formulas.known import NEGATIVE, POWER
 from ..ir import Step, Value
 from .case import Case
 from .judging import largest
-from .known_ops import ARITHMETIC, CHOICES, DIVIDE, RESTRICTED
+from .known_ops import ARITHMETIC, CHOICES, DIVIDE, NEGATIVE, POWER, RESTRICTED
 from .problem import ITERATION, Inputs, with_input
 
 # These pass on a bound: if an argument must be positive, so may the input from which it is computed.

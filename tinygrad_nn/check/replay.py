@@ -11,11 +11,10 @@ import numpy as np
 
 from ..capture.names import Recording
 from ..engine import Array
-from ..formulas.known import ADD
 from ..ir import Program, Step, Value
 from ..transforms import vjp
 from .differences import EPSILON
-from .known_ops import DETACH, DIVIDE, LOG, VIEWS
+from .known_ops import ADD, DETACH, DIVIDE, LOG, VIEWS
 
 Item = TypeVar("Item")
 Changes = Mapping[Step, Callable[..., Array]]  # functions that run in place of the steps' ops

@@ -81,13 +81,24 @@ def recover(error: Exception, op: Op, args: tuple[Array, ...]) -> tuple[Array, .
         devices = {x.device for x in args if isinstance(x, Tensor)}
         if "cpu" in devices:
             raise TypeError(f"{op.name} was given {TWO_DEVICES}") from error
-        plain = {i for i in op.input_positions(args) if isinstance(args[i], np.ndarray | list | tuple)}
-        if devices and plain:  # with no Tensor, it is inside another op
-            return tuple(np.asarray(x, like=on_gpu) if i in plain else x for i, x in enumerate(args))
+        if devices and (moved := uploaded(op, args, on_gpu)):  # with no Tensor, it is inside another op
+            return moved
+    raise explained(error, op, shapes)
+
+
+def uploaded(op: Op, args: tuple[Array, ...], like: Array) -> tuple[Array, ...] | None:
+    """The arguments with every plain input on the GPU, or None if there is no such input."""
+    plain = {i for i in op.input_positions(args) if isinstance(args[i], np.ndarray | list | tuple)}
+    return tuple(np.asarray(x, like=like) if i in plain else x for i, x in enumerate(args)) if plain else None
+
+
+def explained(error: Exception, op: Op, shapes: str) -> Exception:
     if op.elementwise and "broadcast" in str(error):
-        raise ValueError(
+        error = ValueError(
             f"{op.name} cannot combine shapes {shapes}. Counting from the right, each pair of sizes must "
             "be equal, or one of them 1. Transpose, add an axis with [:, None], or reduce with keepdims=True."
-        ) from None
-    error.add_note(f"In {op.name}, given shapes {shapes}.")
-    raise error
+        )
+        error.__suppress_context__ = True
+    else:
+        error.add_note(f"In {op.name}, given shapes {shapes}.")
+    return error

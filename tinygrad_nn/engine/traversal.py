@@ -36,7 +36,7 @@ class Traversal:
     def edges_of(self, node: Node) -> Iterable[Edge]:
         """The edges to follow from a node whose gradient is complete."""
         op = node.op
-        edges: Iterable[Edge] | None = node.edges
+        edges = node.edges
         if edges is None:
             raise GraphError(
                 "backward() already ran through this graph and freed it. To go through it twice, call "
@@ -47,31 +47,38 @@ class Traversal:
             self.trail.append((node, node.inputs, self.gradients[node] if node.size <= SMALL else None))
         if op is None:  # a leaf
             return edges
-        if self.within is not None:
-            edges = edges_within(edges, self.within)
-        if self.tensor is not None:
-            edges = list(edges_on_tensors(node, edges, self.tensor))
+        chosen = edges if self.within is None else self.edges_within(edges, self.within)
+        if not self.is_plain or self.masks or op.selects:
+            chosen = self.wrapped(node, chosen)
+        elif node.size > op.large:
+            chosen = op.large_edges(node, chosen, self.gradients)
         if not self.retain_graph:
             node.edges = node.inputs = None
-        if op.selects or node in self.masks:
+        return chosen
+
+    @staticmethod
+    def edges_within(edges: Iterable[Edge], within: Container[Node]) -> Iterable[Edge]:
+        return [edge for edge in edges if edge[0] in within]
+
+    def wrapped(self, node: Node, edges: Iterable[Edge]) -> Iterable[Edge]:
+        """The edges of a pass that runs on Tensors, carries masks or is watched by an interpreter."""
+        assert node.op is not None
+        if self.tensor is not None:
+            edges = list(edges_on_tensors(node, edges, self.tensor))
+        if node in self.masks or node.op.selects:
             edges = masked_edges(node, edges, self.masks, self.gradients)
         else:
-            if self.masks:
-                for parent, _, _ in edges:  # all of its entries now have a gradient
-                    self.masks.pop(parent, None)
-            if node.size > op.large and self.is_plain:
-                edges = op.large_edges(node, edges, self.gradients)
+            for parent, _, _ in edges:  # all of its entries now have a gradient
+                self.masks.pop(parent, None)
+            if self.is_plain and node.size > node.op.large:
+                return node.op.large_edges(node, edges, self.gradients)
         return edges if self.interpreter is None else reported_edges(node, edges, self.interpreter)
-
-
-def edges_within(edges: Iterable[Edge], within: Container[Node]) -> Iterable[Edge]:
-    return [edge for edge in edges if edge[0] in within]
 
 
 def edges_on_tensors(node: Node, edges: Iterable[Edge], tensor: Storage) -> Iterator[Edge]:
     """Puts each saved array back in its place in the graph, so that the rules build a graph of their own."""
     assert node.op is not None
-    sources: dict[str, Array] = {"out": node, **node.op.bind(node.inputs)}
+    sources = {"out": node, **node.op.bind(node.inputs)}
 
     def in_graph(value: Array, source: object) -> Array:
         if not isinstance(source, Node):
@@ -79,10 +86,12 @@ def edges_on_tensors(node: Node, edges: Iterable[Edge], tensor: Storage) -> Iter
         return tensor._wrap(value, None if source.op is None and source.edges is None else source)
 
     for parent, rule, values in edges:
-        saved = {}
-        for name, x in zip(rule.saves, values, strict=True):
-            source = sources.get(name, ())
-            saved[name] = tuple(map(in_graph, x, source)) if name == node.op.variadic else in_graph(x, source)
+        saved = dict(zip(rule.saves, values, strict=True))
+        for name, value in saved.items():
+            is_many = name == node.op.variadic
+            saved[name] = (
+                tuple(map(in_graph, value, sources[name])) if is_many else in_graph(value, sources.get(name))
+            )
         for name in saved.keys() & node.op.residuals:
             definition = node.op.residuals[name]
             saved[name] = definition(*[saved[p] for p in inspect.signature(definition).parameters])

@@ -35,6 +35,6 @@ def on_cluster(client: Any, model: nn.Module, cost: Callable, arrays: list[np.nd
     """Returns the same cost, with the rows spread over the workers of a Dask client."""
     shards = tn.distributed.scatter(client, *arrays)
     if isinstance(model, nn.SparseAutoencoder):  # Its ρ̂ is a mean over the whole set.
-        return lambda: model.cost_from_sums(*shards.sum(nn.SparseAutoencoder.sums, model), rows=shards.rows)
+        return lambda: model.cost_from_sums(*shards.sum(nn.SparseAutoencoder.sums, model), shards.rows)
     # Every other cost is a mean over rows plus a penalty: the weighted mean of the parts' costs.
     return lambda: shards.sum(lambda net, X, *Y: len(X) * cost(net, X, *Y), model) / shards.rows

@@ -94,10 +94,9 @@ class Folding:
         return shared[-1] if shared else None
 
     def enclose(self, title: str, units: list[Unit], outer: Group | None, steps: int = 0) -> None:
-        """Puts a group in `outer`, around these units and their whole groups. It is a fold if it has steps."""
-        group = Group(
-            title, [value for unit in units for value in values_of(unit)], folded=steps > 0, steps=steps
-        )
+        """Puts a group in `outer`, around these units and their whole groups. With steps, it is a fold."""
+        members = [value for unit in units for value in values_of(unit)]
+        group = Group(title, members, folded=bool(steps), steps=steps)
         self.box_of[group] = outer
         inside = set(group.members)
         skip = len(self.boxes_around(group))

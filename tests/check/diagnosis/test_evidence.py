@@ -7,6 +7,7 @@ from tests.check.diagnosis.helpers import c, cubes, d, evidence, named, v
 from tests.check.helpers import W, X, gradients
 from tinygrad_nn.check.diagnosis.evidence import shifts
 from tinygrad_nn.check.diagnosis.search import Explanation
+from tinygrad_nn.check.diagnosis.target import mixing_steps
 
 
 def names(blocks):
@@ -107,29 +108,33 @@ def test_only_a_maximum_that_cancels_is_a_shift(cost, count):
 
 
 @pytest.mark.parametrize(
-    ("by_hand", "count"),
-    [(lambda a, b: (c / np.cosh(a) ** 2, -d * np.cos(b)), 0), (lambda a, b: (c, d + c), 1)],
+    ("by_hand", "merit"),
+    [
+        (lambda a, b: (c / np.cosh(a) ** 2, -d * np.cos(b)), (0, -1)),
+        (lambda a, b: (c, d), (0, -2)),
+        (lambda a, b: (c, d + c), (-1, -1)),
+    ],
 )
-def test_an_explanation_counts_the_wrong_blocks_that_are_left_over(by_hand, count):
+def test_an_explanation_is_judged_by_what_is_left_over_and_then_by_its_count_of_mistakes(by_hand, merit):
     found = evidence(lambda a, b: np.tanh(a) @ c + np.sin(b) @ d, by_hand, a=v, b=v / 2)
-    assert Explanation(found).unexplained == count
+    assert Explanation(found).merit == merit
 
 
 @pytest.mark.parametrize(
-    ("term", "slope", "is_a_penalty"),
+    ("term", "ops"),
     [
-        (lambda w: w * w, lambda w: 2 * w, True),
-        (np.abs, np.sign, True),
-        (lambda w: w * w * np.array([0.0, 1, 1]), lambda w: 2 * w * [0, 1, 1], True),
-        (lambda w: w * d, lambda w: d, False),
-        (lambda w: w, lambda w: 1, False),
-        (lambda w: w[:1] ** 2, lambda w: 2 * w * [1, 0, 0], False),
+        (lambda w, u, x: w * x, ["multiply"]),
+        (lambda w, u, x: w * np.sin(u), ["multiply"]),
+        (lambda w, u, x: w * np.array([0.0, 1]), []),
+        (lambda w, u, x: w @ X[:2], ["matmul"]),
+        (lambda w, u, x: np.concatenate([w, u]), []),
     ],
 )
-def test_a_penalty_is_known_by_its_gradient(term, slope, is_a_penalty):
-    found = named(lambda w: np.sin(w) @ c + term(w).sum(), lambda w: np.cos(w) * c + 3 * slope(w))
-    assert found.startswith("scaled-term at w: ")
-    assert ("The penalty's term" in found) == is_a_penalty
+def test_a_mask_or_a_join_of_weights_may_be_part_of_a_penalty(term, ops):
+    found = evidence(
+        lambda w, u, x: term(w, u, x).sum(), lambda w, u: {"w": w, "u": u}, w=v[:2], u=c[:2], x=d[:2]
+    )
+    assert [step.op.name for step in mixing_steps(found.graph)] == ops
 
 
 def test_a_mistake_may_be_in_one_layer_in_all_or_in_the_hidden_ones():

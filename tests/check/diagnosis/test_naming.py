@@ -6,8 +6,8 @@ import pytest
 import tinygrad_nn as tn
 from tests.check.helpers import INPUTS, W, X, finding, gradients, slope, squares, told, w
 from tinygrad_nn import check
-from tinygrad_nn.check.diagnosis import factors, known_derivatives, messages, repairs, search
-from tinygrad_nn.check.diagnosis.evidence import Mistake
+from tinygrad_nn.capture.names import record
+from tinygrad_nn.check.diagnosis import expressions, factors, known_derivatives, messages, repairs, search
 from tinygrad_nn.check.search import Example
 
 pytestmark = pytest.mark.filterwarnings("ignore::PendingDeprecationWarning")
@@ -73,6 +73,25 @@ def test_each_slope_is_what_its_text_says(text, of, function):
     scope = {"np": np, "x": x, "sigmoid": lambda x: 1 / (1 + np.exp(-x))}
     np.testing.assert_allclose(function(x), 1.0 * eval(text.format("x"), scope))
     assert of in ("", "sigmoid", "tanh", "ReLU")
+
+
+@pytest.mark.parametrize(
+    ("f", "text"),
+    [
+        (lambda a, b: a.T[::-1], "a"),
+        (lambda a, b: (a + 0.123456) * (b - 1), "(a + 0.1235) * (b - 1)"),
+        (lambda a, b: np.exp(a / b) @ -(a**2), "exp(…) @ -…"),
+        (lambda a, b: -(a > b).astype(float), "-(a > b)"),
+        (lambda a, b: (a >= b) * (a < b), "(a >= b) * (a < b)"),
+        (lambda a, b: (a <= b) / b**2, "(a <= b) / (b**2)"),
+        (lambda a, b: np.maximum(a - b, b), "maximum(a - b, …)"),
+        (lambda a, b: a.sum() + np.abs(b).mean(), "sum(a) + mean(…)"),
+        (lambda a, b: a * w, "a * w"),
+        (lambda a, b: a * np.ones(w.shape), "a * …"),
+    ],
+)
+def test_a_value_with_no_name_is_written_out(f, text):
+    assert expressions.written(record(f, {"a": w, "b": w}).result) == text
 
 
 def unfollowed(W, b, X, lam):
@@ -169,17 +188,10 @@ def test_the_search_stops_at_its_time_limit(monkeypatch):
     assert told(squares, lambda W, X: 2 * slope(W, X), **INPUTS).startswith("unknown at W")
 
 
-def test_the_best_candidate_accounts_for_most_and_is_the_first_of_its_equals(monkeypatch):
-    def doubling(description, names):
-        def alter(sample, block):
-            return sample.true[block] * (2 if block.name in names else 1)
-
-        return Mistake("scale", description, alter=alter)
-
-    tried = [doubling("One", "a"), doubling("Two", "ab"), doubling("Two others", "ac")]
-    monkeypatch.setattr(search, "candidates", lambda *_: tried)
-    found = told(lambda a, b, c: np.stack([a, b, c]).sum(), lambda a, b, c: (2.0,) * 3, a=1.0, b=2.0, c=3.0)
-    assert finding(found) == "Two."
+def test_the_best_candidate_accounts_for_most_and_is_the_first_of_its_equals():
+    candidates = iter(["a", "bc", "de", "fgh", "ijkl"])
+    assert search.best(candidates, set, 3) == ("fgh", set("fgh"))
+    assert search.best(["a", "bc", "de"], set, 3)[0] == "bc"
 
 
 def test_the_right_formula_is_given_if_it_is_short(monkeypatch):

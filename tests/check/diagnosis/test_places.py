@@ -9,7 +9,8 @@ import tinygrad_nn as tn
 from tests.check.diagnosis.helpers import c, cubes, d, evidence, named, v
 from tests.check.helpers import W, X, told, unplaced
 from tinygrad_nn import check, formulas
-from tinygrad_nn.check.diagnosis import messages
+from tinygrad_nn.capture.names import record
+from tinygrad_nn.check.diagnosis import expressions, messages
 
 
 def test_a_name_that_two_layers_share_is_told_apart_by_the_weights():
@@ -55,6 +56,19 @@ def test_a_function_with_no_name_changes_its_input():
         return w
 
     assert "Your function changes its input w at HERE:" in told(cubes, functools.partial(by_hand, 2), w=v)
+
+
+@pytest.mark.parametrize(
+    ("f", "text"),
+    [
+        (np.abs, "abs(a)"),
+        (lambda a: np.concatenate([a, -a]), "concatenate(a, …)"),
+        (lambda a: np.maximum(0, a), "maximum(0, …)"),
+        (lambda a: np.maximum(a, 0), "maximum(a, …)"),
+    ],
+)
+def test_an_op_is_written_as_the_user_would_write_it(f, text):
+    assert expressions.written(record(lambda a: f(a), {"a": v}).result) == text
 
 
 def test_the_right_formula_is_of_the_result_times_dout_and_each_line_is_indented(monkeypatch):

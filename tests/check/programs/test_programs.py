@@ -534,5 +534,5 @@ for x, y in zip(X, labels):
 
 
 def test_a_step_that_is_too_slow_is_refused_at_once(check):
-    source = INLINE.replace("    dout =", "    sum(range(5 * 10**7))\n    dout =")
-    assert "raise --time-limit" in only_finding(check(source, "--json", "--time-limit", "0.6"))["reason"]
+    source = INLINE.replace("    dout =", "    sum(range(3 * 10**7))\n    dout =")
+    assert "raise --time-limit" in only_finding(check(source, "--json", "--time-limit", "6"))["reason"]

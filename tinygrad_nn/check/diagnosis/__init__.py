@@ -7,7 +7,7 @@ numbers on freshly drawn inputs too. The one that accounts for the most wrong gr
 | --- | --- |
 | evidence | the user's gradients and the true ones on several inputs, and the test of a candidate |
 | search | the order in which candidates are tried, and the choice among them |
-| backward, target | a backward pass with some of the engine's rules replaced, and the part to search |
+| backward, target | the engine's backward pass with some rules replaced, and the part to search |
 
 | the candidates | |
 | --- | --- |
@@ -22,7 +22,7 @@ numbers on freshly drawn inputs too. The one that accounts for the most wrong gr
 
 | the report | |
 | --- | --- |
-| messages, factors | the text, and names for numbers |
+| messages, expressions, factors | the text, and names for values and numbers |
 | rules | for `gradcheck`: the op whose rule is wrong |
 """
 
@@ -49,7 +49,7 @@ def diagnose(gradients: Gradients, report: Report) -> Diagnosis:
     for factor in dict.fromkeys([gradients.factor, *gradients.factors * is_undecided]):
         gradients.factor = factor
         explanations[factor] = Explanation(Evidence(gradients, report))
-        if not explanations[factor].unexplained:
+        if explanations[factor].is_complete:
             break
-    gradients.factor = min(explanations, key=lambda factor: explanations[factor].unexplained)
+    gradients.factor = max(explanations, key=lambda factor: explanations[factor].merit)
     return describe(explanations[gradients.factor], report)

@@ -7,7 +7,7 @@ candidate here multiplies by something else.
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from functools import partial
 
 import numpy as np
@@ -18,6 +18,7 @@ from ...ir.chains import PROBES, Chain
 from ...ops.probability import softmax
 from .backward import Backward, Change, Edge
 from .evidence import Mistake
+from .expressions import spelling, written
 from .factors import is_multiple
 from .known_derivatives import MISREMEMBERED, STANDARD, Derivative
 from .target import LAYER_ENDS, Target, is_activation
@@ -35,6 +36,19 @@ def end_of(chain: Chain, values: dict[Value, Array], end: str) -> Array:
 
 def times_derivative(derivative: Derivative, end: str, chain: Chain, backward: Backward) -> Array:
     return passed_on(chain, backward) * derivative(end_of(chain, backward.values, end))
+
+
+def times_derivative_at_gradient(chain: Chain, backward: Backward) -> Array:
+    g = passed_on(chain, backward)
+    return g * chain.slope(g)
+
+
+def added_too_late(site: Hashable, chain: Chain, backward: Backward) -> Array:
+    """The gradient if the term that comes back from one expression is added after the multiplication."""
+    edges = backward.graph.incoming[chain.output]
+    sites = backward.graph.replay.sites
+    late = sum(backward.send(edge) for edge in edges if sites[edge.step] == site)
+    return (backward.gradients[chain.output] - late) * chain.slope(backward.values[chain.input]) + late
 
 
 def once_more(derivative: Derivative, backward: Backward, edge: Edge) -> Array:
@@ -55,7 +69,7 @@ def wording(target: Target, chain: Chain) -> tuple[str, dict[str, str]]:
     elif x and not y and name in ("sigmoid", "tanh"):
         ends["y"] = f"{name}({x})"
     elif not name:
-        ends = {"x": target.written(chain.input, True), "y": target.written(chain.output, True)}
+        ends = {"x": written(chain.input, is_operand=True), "y": written(chain.output, is_operand=True)}
     sites = target.replay.sites
     if [sites[other.steps[-1]] for other in target.chains].count(sites[chain.steps[-1]]) > 1:
         # In a loop, the index of one iteration would mislead.
@@ -63,7 +77,7 @@ def wording(target: Target, chain: Chain) -> tuple[str, dict[str, str]]:
     if name:
         return f"The {name}'s derivative", ends
     if len(chain.steps) == 1:
-        return f"The derivative of {chain.steps[0].op.name}", ends
+        return f"The derivative of {spelling(chain.steps[0].op)}", ends
     return f"The derivative of the function that computes {y or 'this value'}", ends
 
 
@@ -71,12 +85,21 @@ def derivatives(target: Target, of_activations: bool) -> Iterator[Mistake]:
     """The candidates for the activations, or else for the other elementwise functions in the cost."""
     chosen = [chain for chain in target.chains if is_activation(chain) == of_activations]
     groups = target.chain_groups(chosen)
-    for group in groups:
-        what, _ = wording(target, group[0])
-        yield target.on_chains(group, passed_on, "missing-derivative", f"{what} is missing")
-    for group in groups:
-        yield from wrong(target, group)
+    for propose in (missing, wrong):
+        for group in groups:
+            yield from propose(target, group)
     yield from extra(target, chosen, of_activations)
+
+
+def missing(target: Target, group: list[Chain]) -> Iterator[Mistake]:
+    """The derivative is left out altogether, or from one of several terms."""
+    kind = "missing-derivative"
+    what, ends = wording(target, group[0])
+    yield target.on_chains(group, passed_on, kind, f"{what} is missing")
+    sums = [edges for chain in group if len(edges := target.graph.incoming[chain.output]) > 1]
+    description = f"{what} is missing from one of the terms that come back to {ends['y']}"
+    for site in dict.fromkeys(target.replay.sites[edge.step] for edges in sums for edge in edges):
+        yield target.on_chains(group, partial(added_too_late, site), kind, description)
 
 
 def wrong(target: Target, group: list[Chain]) -> Iterator[Mistake]:
@@ -105,6 +128,9 @@ def wrong(target: Target, group: list[Chain]) -> Iterator[Mistake]:
             kind = "wrong-operand" if is_logit else "wrong-derivative"
             send = partial(times_derivative, derivative, end)
             yield target.on_chains(group, send, kind, f"{what} is {fault}")
+    if chain.name in ("ReLU", "leaky ReLU"):
+        description = f"{what} is evaluated at the gradient instead of {ends['x']}"
+        yield target.on_chains(group, times_derivative_at_gradient, "wrong-derivative", description)
 
 
 def extra(target: Target, chosen: list[Chain], of_activations: bool) -> Iterator[Mistake]:

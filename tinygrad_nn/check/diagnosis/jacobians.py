@@ -10,12 +10,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from ...engine import Array
-from ...formulas.known import RESHAPE, TRANSPOSE
 from ...ir import Program
 from ...ir.chains import Chain, runs
 from ...ops.probability import softmax
 from ...transforms import jacobian
-from ..known_ops import PRODUCTS, TOTALS
+from ..known_ops import PRODUCTS, RESHAPE, TOTALS, TRANSPOSE
 from .activations import passed_on
 from .backward import Backward, Edge, nothing
 from .evidence import Mistake

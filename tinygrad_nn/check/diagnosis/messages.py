@@ -15,8 +15,6 @@ from ...engine.buffers import read_only
 from ...ir import Value
 from ...trees import map_leaves
 from ..case import Case
-from ..claims import Claim
-from ..gradients import Gradients
 from ..problem import at, replaced, split
 from ..report import Diagnosis, Report, entering, listed
 from ..user_code import CheckError, line_of, located, place
@@ -78,7 +76,9 @@ def describe(found: Explanation, report: Report) -> Diagnosis:
         text += f".\nWrong: {listed(gaps)}. No small edit of your code was found that repairs this."
         return Diagnosis(kind, f"{opening}.\n{text}{right_formula(evidence, where)}", where)
     edited = changes[0].kind
-    is_doubtful = edited != "unknown" and found.mistake and (found.unexplained or edited in SEEN_IN_SOURCE)
+    is_doubtful = (
+        edited != "unknown" and found.mistakes and (not found.is_complete or edited in SEEN_IN_SOURCE)
+    )
     is_refuted = kind == "overwrite" and "scale" in edited  # no factor restores the lost terms of a sum
     if kind == "unknown" or is_refuted or (kind != edited and is_doubtful):
         kind = edited
@@ -102,19 +102,16 @@ def finding(found: Explanation, first: str) -> tuple[str, str, str]:
     """The kind of the mistake, the variable at which it enters, and what the numbers show of it."""
     evidence = found.evidence
     gradients = evidence.gradients
-    if mistake := found.mistake:
+    if found.mistakes:
+        mistake = found.mistakes[0]
         return mistake.kind, entry_point(evidence, mistake.value), mistake.description
-    if block := next((block for block in found.wrong if evidence.sample.is_misshapen(block)), None):
-        return of_a_shape(gradients, block.claim, *misshapen(evidence, block))
     unfit = [claim for claim in gradients.claims if not gradients.fits(claim, claim.hand)]
-    if unfit and not found.wrong:
-        return of_a_shape(gradients, unfit[0], "shape", AGREES)
+    if found.misshapen or (unfit and not found.wrong):
+        claim = found.misshapen[0].claim if found.misshapen else unfit[0]
+        kind, fault = misshapen(evidence, found.misshapen[0]) if found.misshapen else ("shape", AGREES)
+        shapes = f"has shape {gradients.shape(claim)}, and its gradient {claim.hand.shape}"
+        return kind, claim.name, f"{claim.name} {shapes}{fault}"
     return "unknown", entry_point(evidence) if found.wrong else first, UNKNOWN
-
-
-def of_a_shape(gradients: Gradients, claim: Claim, kind: str, fault: str) -> tuple[str, str, str]:
-    shapes = f"has shape {gradients.shape(claim)}, and its gradient {claim.hand.shape}"
-    return kind, claim.name, f"{claim.name} {shapes}{fault}"
 
 
 def what_is_right(evidence: Evidence, report: Report) -> str:

@@ -16,85 +16,102 @@ from ..judging import largest
 from .evidence import Block, Evidence, Mistake, Numbers, Sample
 from .factors import fitted, in_words, is_multiple
 
+Alteration = Callable[[Block, Sample, Array], Array]  # returns the user's block, given the true one
 
-def in_other_order(sample: Sample, block: Block) -> Array:
-    """The true block, flattened by columns and reshaped by rows or the reverse, whichever fits better."""
-    true = sample.true[block]
-    options = [true.ravel("F").reshape(true.shape), true.ravel().reshape(true.shape, order="F")]
+
+def in_other_order(block: Block, sample: Sample, numbers: Array) -> Array:
+    """The numbers, flattened by columns and reshaped by rows or the reverse, whichever fits better."""
+    options = [numbers.ravel("F").reshape(numbers.shape), numbers.ravel().reshape(numbers.shape, order="F")]
     return min(options, key=partial(sample.gap, block))
 
 
-def shuffled(sample: Sample, block: Block) -> Array:
+def shuffled(block: Block, sample: Sample, numbers: Array) -> Array:
     """The user's block if it, or the vector that holds it, has the right entries in some order."""
 
     def in_order(arrays: Numbers, blocks: list[Block]) -> Array:
-        return np.sort(np.concatenate([arrays[part] for part in blocks], axis=None))
+        return np.sort(np.concatenate([arrays[part].ravel() for part in blocks]))
 
     for blocks in ([block], [part for part in sample.blocks if part.claim is block.claim]):
         if sample.agrees(block, in_order(sample.hand, blocks), in_order(sample.true, blocks)):
             return sample.hand[block]
-    return sample.true[block]
+    return numbers
 
 
-def of_another_block(sample: Sample, block: Block) -> Array:
+def of_another_block(block: Block, sample: Sample, numbers: Array) -> Array:
     others = (true for other, true in sample.true.items() if other is not block)
-    return next(filter(partial(sample.agrees, block), others), sample.true[block])
+    return next(filter(partial(sample.agrees, block), others), numbers)
 
 
-def relations(evidence: Evidence, block: Block) -> Iterator[Mistake]:
+def relations(evidence: Evidence, block: Block, known: list[Mistake]) -> Iterator[Mistake]:
     """The ways in which the user's block may come from the true one."""
-    hand = evidence.sample.hand[block]
-    if (factor := fitted(hand, evidence.sample.true[block])) is not None:
-        scaled = partial(Mistake, alter=lambda sample, block: factor * sample.true[block])
+    sample = evidence.sample
+    hand = sample.hand[block]
+    numbers = sample.predict(known)
+
+    def altered(alter: Alteration, kind: str, description: str) -> Mistake:
+        """The mistake of making this alteration to the block, and to every later one that it fits."""
+        later = sample.wrong[sample.wrong.index(block) + 1 :]
+        fitting = [block, *(b for b in later if sample.agrees(b, alter(b, sample, numbers[b])))]
+        value = None if kind in ("scale", "sign") else block.value
+        return Mistake(kind, description, {}, {b: partial(alter, b) for b in fitting}, value)
+
+    if hand.shape != numbers[block].shape:
+        return
+    if (factor := fitted(hand, numbers[block])) is not None:
+        description = f"The gradient is multiplied by {in_words(factor, evidence.symbols)}"
+        words = "scale", description
         if not hand.any():
-            yield scaled("missing-term", "The gradient is all zeros", value=block.value)
+            words = "missing-term", "The gradient is all zeros"
         elif math.isclose(factor, -1, rel_tol=1e-5):
-            yield scaled("sign", "The sign is reversed")
-        else:
-            yield scaled("scale", f"The gradient is multiplied by {in_words(factor, evidence.symbols)}")
-    moved = partial(Mistake, value=block.value)
+            words = "sign", "The sign is reversed"
+        yield altered(lambda block, sample, x: factor * x, *words)
     if hand.ndim == 2 and block.places is None:
-        yield moved("transpose", "The gradient is transposed", alter=lambda sample, b: sample.true[b].T)
-    yield moved(
-        "layout", "The array is flattened in one order and reshaped in the other", alter=in_other_order
-    )
-    yield moved("layout", f"Another gradient is returned instead of {block.name}'s", alter=of_another_block)
-    yield moved("layout", "The right numbers are in the wrong places", alter=shuffled)
+        words = "transpose", "The gradient is transposed"
+        yield altered(lambda block, sample, x: x.T, *words)
+    description = "The array is flattened in one order and reshaped in the other"
+    yield altered(in_other_order, "layout", description)
+    description = f"Another gradient is returned instead of {block.name}'s"
+    yield altered(of_another_block, "layout", description)
+    description = "The right numbers are in the wrong places"
+    yield altered(shuffled, "layout", description)
 
 
-def as_a_penalty(term: Array, weights: Array) -> tuple[np.ufunc, float] | None:
-    """The form and the rate, if each entry that is not zero is ± the gradient of one L2 or L1 penalty."""
-    for form in (np.positive, np.sign):
-        rates = np.abs(term / form(weights))[term != 0]
-        if largest(rates) and np.allclose(rates, largest(rates), rtol=1e-3, atol=0):
-            return form, float(np.median(rates))
-    return None
+def with_decay(block: Block, form: np.ufunc, rates: Array, sample: Sample, numbers: Array) -> Array:
+    return numbers + rates * form(sample.point(block))
 
 
-def penalties(evidence: Evidence, block: Block) -> Iterator[Mistake]:
+def penalties(evidence: Evidence, block: Block, known: list[Mistake]) -> Iterator[Mistake]:
     """The gradient of an L2 or L1 penalty is added to other entries than those that the cost penalises."""
     sample = evidence.sample
-    difference = sample.hand[block] - sample.true[block]
-    is_off = np.abs(difference) > sample.tolerances[block]
-    if not block.claim.path or not (found := as_a_penalty(difference * is_off, sample.point(block))):
+    if not block.claim.path or sample.is_misshapen(block):
         return
-    form, rate = found
-    signs = np.sign(difference * is_off * sample.point(block))  # 1 where it is added, -1 where it is left out
-
-    def alter(sample: Sample, other: Block) -> Array:
-        return sample.true[other] + (signs * rate * form(sample.point(block)) if other is block else 0)
-
-    penalised = partial(Mistake, alter=alter, value=block.value)
-    weights = f"np.sign({block.name})" if form is np.sign else block.name
-    term = f"{in_words(rate, evidence.symbols)} * {weights}"
-    if signs.max() < 1:
-        yield penalised("missing-term", f"The penalty's term {term} is missing")
-    elif signs.min() < 0:
-        yield penalised("layout", f"The penalty's term {term} skips other entries than the cost does")
-    elif not is_off.all() or np.squeeze(is_off).ndim < 2 <= len(evidence.blocks):
-        yield penalised("extra-term", f"The bias is penalised too, by {term}")
-    else:
-        yield penalised("extra-term", f"A penalty {term} is added")
+    difference = sample.hand[block] - sample.predict(known)[block]
+    weights = sample.point(block)
+    is_off = np.abs(difference) > sample.tolerances[block]
+    # With no graph, the sign alone says whether a term was added or left out.
+    penalty = evidence.penalties.get(block, np.where(difference * weights < 0, -difference, 0))
+    dropped = is_off & (penalty != 0)
+    if not np.allclose(difference[dropped], -penalty[dropped], rtol=1e-3, atol=0):
+        return
+    for form, written in [(np.positive, block.name), (np.sign, f"np.sign({block.name})")]:
+        rates = np.where(is_off, difference / form(weights), 0)
+        sizes = np.abs(rates[is_off])
+        if not largest(sizes) or not np.allclose(sizes, largest(sizes), rtol=1e-3, atol=0):
+            continue
+        rate = float(np.median(sizes))
+        term = f"{in_words(rate, evidence.symbols)} * {written}"
+        if not dropped.any():
+            is_bias = not is_off.all() or np.squeeze(is_off).ndim < 2 <= len(evidence.blocks)
+            description = f"The bias is penalised too, by {term}" if is_bias else f"A penalty {term} is added"
+            words = "extra-term", description
+        elif (is_off != dropped).any():
+            description = f"The penalty's term {term} skips other entries than the cost does"
+            words = "layout", description
+        else:
+            description = f"The penalty's term {term} is missing"
+            words = "missing-term", description
+        decay = partial(with_decay, block, form, np.sign(rates) * rate)
+        yield Mistake(*words, value=block.value, afterwards={block: decay})
 
 
 def misshapen(evidence: Evidence, block: Block) -> tuple[str, str]:

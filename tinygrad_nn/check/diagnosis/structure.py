@@ -1,7 +1,4 @@
-"""Backward passes in which the rule for one product, sum, reshape or slice is wrong.
-
-A transposed product and a sum over the wrong axis have no candidate, because their repairs name them.
-"""
+"""Backward passes in which the rule for one product, sum, reshape or slice is wrong."""
 
 from __future__ import annotations
 
@@ -12,10 +9,20 @@ import numpy as np
 
 from ...engine import Array
 from ...engine.sums import count
-from ...formulas.known import CONCATENATE, MAX, NEGATIVE, RESHAPE
 from ...ir import Value
 from ...ops.reductions import sum_rule
-from ..known_ops import ADDITIVE, CHOICES, MIN, MULTIPLICATIVE, PRODUCTS, TOTALS
+from ..known_ops import (
+    ADDITIVE,
+    CHOICES,
+    CONCATENATE,
+    MAX,
+    MIN,
+    MULTIPLICATIVE,
+    NEGATIVE,
+    PRODUCTS,
+    RESHAPE,
+    TOTALS,
+)
 from ..replay import is_array
 from .backward import Backward, Edge, Send
 from .evidence import Mistake
@@ -46,19 +53,33 @@ def to_every_entry(as_a_mean: bool, backward: Backward, edge: Edge) -> Array:
     return sum_rule(backward.upstream(edge), shape, axis) / (count(shape, axis) if as_a_mean else 1)
 
 
-def with_a_transposed_factor(backward: Backward, edge: Edge) -> Array:
-    rule, saved = backward.rule_of(edge, backward.values | {edge.other: backward.values[edge.other].T})
-    return rule.vjp(backward.upstream(edge), *saved)
+def is_square(x: object) -> bool:
+    return isinstance(x, Value) and len(x.shape) == 2 and x.shape[0] == x.shape[1] > 1
+
+
+def of_a_product(target: Target, edge: Edge) -> Iterator[WrongRule]:
+    """The wrong rules that give a result of the right shape, as a transpose does only on a square matrix."""
+    other = target.name(edge.other)
+    if is_square(edge.other):
+        yield (
+            (lambda b, edge: b.vjp(edge, other=b.values[edge.other].T)),
+            "transpose",
+            f"The factor {other} is transposed",
+        )
+    if is_square(edge.operand):
+        yield (lambda b, edge: b.vjp(edge).T), "transpose", "The product is transposed"
+    if is_square(edge.step.out):
+        description = "The upstream gradient is transposed"
+        yield (lambda b, edge: b.vjp(edge, b.upstream(edge).T)), "transpose", description
+    if edge.step.out.shape == edge.operand.shape:
+        yield unchanged, MISSING, f"The product with {other} is missing"
 
 
 def wrong_rules(target: Target, edge: Edge) -> Iterator[WrongRule]:
     """The rules that people write in place of that of the edge's op."""
     step, op, name = edge.step, edge.step.op, edge.step.op.name
     if op in PRODUCTS:
-        other = target.name(edge.other)
-        yield with_a_transposed_factor, "transpose", f"The factor {other} is transposed"
-        if step.out.shape == edge.operand.shape:
-            yield unchanged, MISSING, f"The product with {other} is missing"
+        yield from of_a_product(target, edge)
     elif op is CONCATENATE:
         yield from_the_other_end, "layout", "The wrong end of the gradient is dropped"
     elif op is RESHAPE:
@@ -74,6 +95,8 @@ def wrong_rules(target: Target, edge: Edge) -> Iterator[WrongRule]:
         yield unchanged, MISSING, f"The mask of {name} is missing"
     elif op.elementwise and op not in (*ADDITIVE, NEGATIVE) and step not in target.inside_activations:
         yield unchanged, MISSING, f"The derivative of {name} is missing"
+    if is_square(step.out) and step.out.shape[0] == edge.operand.example.size:
+        yield (lambda b, edge: b.unsummed(edge).T), "shape", "The gradient is summed over the wrong axis"
 
 
 def structure(target: Target) -> Iterator[Mistake]:

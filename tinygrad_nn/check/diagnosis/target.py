@@ -5,25 +5,36 @@ from __future__ import annotations
 from collections.abc import Callable
 from functools import partial
 
+import numpy as np
+
 from ...engine import Array
-from ...formulas.known import ADD
-from ...ir import Value
+from ...ir import Step, Value
 from ...ir.chains import Chain, chains
-from ..known_ops import PRODUCTS, VIEWS
+from ..known_ops import ADD, CONCATENATE, PRODUCTS
 from ..replay import is_array
 from .backward import Backward, Change, Edge, Graph, Send, edges_of, nothing
 from .evidence import Block, Evidence, Mistake
+from .expressions import root_of, written
 
 LAYER_ENDS = PRODUCTS | {ADD}  # the ops that end a layer's linear part
 
 ChainSend = Callable[[Chain, Backward], Array]  # returns the gradient that a whole chain sends to its input
 
 
-def root_of(value: Value) -> Value:
-    """The array of which it is an unnamed view: W, for W[:, 1:].T."""
-    while value.step and value.step.op in VIEWS and not value.name:
-        value = value.step.args[0]
-    return value
+def mixing_steps(graph: Graph) -> set[Step]:
+    """The steps in which arrays of different origin meet. A penalty on the weights has none."""
+    inputs = set(graph.replay.inputs.values())
+    origins: dict[Value, set[Value]] = {}
+    found = set()
+    for step in graph.replay.steps:
+        arrays = list(filter(is_array, step.operands))
+        if step.op not in PRODUCTS:  # a constant mask may select the entries to penalise
+            arrays = [value for value in arrays if value in graph.varying or value in inputs]
+        parts = [{value} if value in graph.parameters else origins.get(value, {value}) for value in arrays]
+        origins[step.out] = set().union(*parts)
+        if step.op is not CONCATENATE and any(part != parts[0] for part in parts):
+            found.add(step)
+    return found
 
 
 def is_activation(chain: Chain) -> bool:
@@ -37,32 +48,39 @@ class Target:
 
     | attribute | holds |
     | --- | --- |
+    | `current` | the block's gradient under the mistakes that are already `known` |
+    | `penalty` | the part of that gradient that comes from a penalty on the weights |
     | `leading` | the values whose gradient goes on to the block |
     | `groups` | the sets of edges to those values that one mistake would affect together |
     | `chains` | the elementwise functions in the cost, such as the four steps of `1 / (1 + np.exp(-z))` |
     """
 
-    def __init__(self, evidence: Evidence, graph: Graph, block: Block) -> None:
-        self.evidence, self.graph, self.block = evidence, graph, block
+    def __init__(self, evidence: Evidence, graph: Graph, block: Block, known: list[Mistake]) -> None:
+        self.evidence, self.graph, self.block, self.known = evidence, graph, block, known
         self.replay = graph.replay
         self.sample = evidence.sample
+        self.current = self.without([])
         self.leading = graph.leading_to(block.values)
         groups = graph.groups(graph.edges, lambda edge: edge.step, lambda edge: edge.position)
         self.groups = [group for group in groups if any(edge.operand in self.leading for edge in group)]
+        self.penalty = np.zeros_like(self.current)
+        if not block.claim.per_example and self.current.size != 1:
+            mixing = mixing_steps(graph)
+            self.penalty = self.without([edge for edge in graph.edges if edge.step in mixing])
+        evidence.penalties[block] = self.penalty
         # In the gradient of an array, a learnt number such as a leaky ReLU's slope is a constant.
         sources = filter(is_array, graph.sources) if all(map(is_array, block.values)) else graph.sources
         self.chains = chains(self.replay.program, self.replay.varying_with(sources))
-        self.inside_activations = {step for c in filter(is_activation, self.chains) for step in c.steps}
-        self.names = {value: value.name for value in self.replay.users if value.name}
+        self.activations = list(filter(is_activation, self.chains))
+        self.inside_activations = {step for chain in self.activations for step in chain.steps}
 
-    def written(self, value: Value, is_operand: bool = False) -> str:
-        """Its name, or else a short formula. As an operand, that has parentheses."""
-        from ...viz.expressions import ATOM, operand  # viz/ is slow to load, and a right gradient needs none
-
-        return operand(value, self.names, 2, ATOM * is_operand)
+    def without(self, edges: list[Edge]) -> Array:
+        """The block's gradient if these edges send nothing."""
+        cut = Mistake("", "", dict.fromkeys(edges, nothing))
+        return self.sample.predict([*self.known, cut], self.block.claim.values)[self.block]
 
     def name(self, value: Value) -> str:
-        return self.evidence.name(root_of(value)) or self.written(value)
+        return self.evidence.name(root_of(value)) or written(value)
 
     def on_edges(self, group: list[Edge], send: Send, kind: str, description: str) -> Mistake:
         """The mistake in which each edge of the group sends something else."""

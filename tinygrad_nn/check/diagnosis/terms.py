@@ -13,14 +13,15 @@ import numpy as np
 
 from ...engine import Array
 from ...ir import Value
-from ..judging import largest
 from ..known_ops import TOTALS
 from ..replay import number
-from .backward import Backward, Change, Edge, Graph, nothing
+from .backward import Backward, Change, Edge, Graph
 from .evidence import Mistake, Words
+from .expressions import root_of, written
 from .factors import fitted, in_words, is_multiple
-from .relations import as_a_penalty
-from .target import Target, root_of
+from .target import Target
+
+PENALTY = "The penalty's term"
 
 
 def scaled(factor: float, backward: Backward, edge: Edge) -> Array:
@@ -59,43 +60,32 @@ def first_affected(target: Target, change: Change) -> Value | None:
 
 
 class Term:
-    """A group of edges. `part` is the part of the block's `true` gradient that passes through them."""
+    """A group of edges, and the `part` of the block's gradient that passes through them."""
 
     def __init__(self, target: Target, group: list[Edge]) -> None:
         self.target, self.group, self.edge = target, group, group[0]
-        self.sample, self.block, self.symbols = target.sample, target.block, target.evidence.symbols
-        self.true = self.sample.true[self.block]
-        left_out = target.on_edges(group, nothing, "", "")
-        self.rest = self.sample.predict(left_out, self.block.claim.values)[self.block]
-        self.part = self.true - self.rest
+        self.part = target.current - target.without(group)
+        self.symbols = target.evidence.symbols
 
     def factors(self) -> list[float]:
         """The factors to try. The gradient is linear in what one edge sends, so least squares finds it."""
-        sample, block = self.sample, self.block
-        factor = fitted(sample.hand[block] - self.rest, self.part)
-        if factor is None or np.abs(self.part).max() <= sample.tolerances[block] / 100:
+        sample, block, current = self.target.sample, self.target.block, self.target.current
+        excess = fitted(sample.hand[block] - current, self.part)
+        if excess is None or np.abs(self.part).max() <= sample.tolerances[block] / 100:
             return []
-        if sample.agrees(block, self.rest + factor * self.part):
-            return [0.0 if abs(factor) < 1e-4 else factor]
+        if sample.agrees(block, current + excess * self.part):
+            return [0.0 if abs(1 + excess) < 1e-4 else 1 + excess]
         # In a recurrence the factor is applied again at each step, so only the usual ones can be tried.
         count = next(iter(self.symbols.values()))
         left_out = [1 / factor for factor in map(number, self.edge.step.args) if factor]
         return [-1, 2, 0.5, count, 1 / count, *left_out] if len(self.group) > 1 else []
 
-    def is_a_penalty(self, numbers: Array) -> bool:
-        """Whether this part of the gradient is that of a penalty on the weights."""
-        if not self.block.claim.path:
-            return False
-        weights = self.sample.point(self.block)
-        term = numbers * (np.abs(numbers) > 1e-9 * largest(self.true))  # any other entry is only rounding
-        shrinks = np.count_nonzero(term) > 1 and np.min(term * weights) >= 0
-        return bool(shrinks and as_a_penalty(term, weights))
-
     def is_main(self) -> bool:
         """Whether it is all of the gradient, apart from the penalty."""
-        if self.true.size == 1:  # any one number is a multiple of any other
-            return np.allclose(self.part, self.true, atol=0)
-        return is_multiple(self.part, self.true) or self.is_a_penalty(self.rest)
+        current = self.target.current
+        if current.size == 1:  # any one number is a multiple of any other
+            return np.allclose(self.part, current, atol=0)
+        return is_multiple(self.part, current) or is_multiple(self.part, current - self.target.penalty)
 
     def words(self, factor: float) -> Words:
         if self.edge.step in self.target.inside_activations:
@@ -112,10 +102,10 @@ class Term:
     def name(self) -> str:
         """What to call the term, as the start of a sentence."""
         graph, value, result = self.target.graph, self.edge.operand, self.edge.step.out
-        if self.is_a_penalty(self.part):
-            return "The penalty's term"
+        if is_multiple(self.part, self.target.penalty):
+            return PENALTY
         if self.is_main():
-            return "The error's term" if self.is_a_penalty(self.rest) else "The gradient"
+            return "The error's term" if self.target.penalty.any() else "The gradient"
         if not value.shape and len(self.group) == 1:
             while not value.name and len(graph.outgoing[value]) == 1:
                 value = graph.outgoing[value][0].operand
@@ -124,7 +114,7 @@ class Term:
             )
         while not result.name and result is not graph.output:
             result = graph.incoming[result][-1].step.out
-        source = self.target.written(value)
+        source = written(value)
         end = result.name or ("the result" if result.shape else "the cost")
         way = "from" if root_of(value).name else "through"
         return f"The path {way} {source} into {'the next ' * (source == end)}{end}"

@@ -115,7 +115,7 @@ def diag(x: Array, k: int = 0) -> Tensor:
 
 
 def lower_mask(x: Array, k: int) -> Array:
-    return beside(x, np.tri(*x.shape[-2:], k=k, dtype=bool))  # a vector is broadcast to a square
+    return beside(x, np.tri(x.shape[-2:][0], x.shape[-1], k, bool))  # a vector is broadcast to a square
 
 
 def tril(x: Array, k: int = 0) -> Tensor:
