@@ -17,8 +17,7 @@ import cloudpickle
 import numpy as np
 
 from ..capture import is_local
-from ..engine import REGISTRY, Array, Op, Shape, Tensor, current_mode
-from ..ops import load_all
+from ..engine import Array, Op, Shape, Tensor, current_mode
 from ..ops.shapes import unpacked
 from ..randomness import generator
 from ..trees import leaves, map_leaves, rebuild
@@ -132,12 +131,10 @@ class Pickler(cloudpickle.Pickler):
     def reducer_override(self, obj: Any) -> Any:
         if inspect.iscode(obj):  # cloudpickle drops the file's name, which a traceback needs
             return marshal.loads, (marshal.dumps(obj),)
-        # An op's function is generated code, so it is the declaration that travels.
+        # An op's function is generated code. A worker imports the library's, and declares the user's again.
         op = getattr(obj, "op", None) if inspect.isfunction(obj) else None
-        if not isinstance(op, Op) or op.function is not obj:
+        if not isinstance(op, Op) or op.function is not obj or op.is_builtin:
             return super().reducer_override(obj)
-        if op.is_builtin:
-            return library_op, (op.name,)
         traits = {field.name: getattr(op, field.name) for field in dataclasses.fields(op) if field.init}
         return users_op, (op.forward,), traits, None, None, set_traits  # later, as a rule may call its op
 
@@ -147,11 +144,6 @@ class Unpickler(pickle.Unpickler):
 
     def persistent_load(self, place: int) -> Tensor:
         return self.tensors[place]
-
-
-def library_op(name: str) -> Callable[..., Any]:
-    load_all()
-    return REGISTRY[name].function
 
 
 def users_op(forward: Callable[..., Any]) -> Callable[..., Any]:

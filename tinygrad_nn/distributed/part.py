@@ -1,6 +1,5 @@
 """What a worker holds, and what it does with a job."""
 
-import threading
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
@@ -8,8 +7,8 @@ from uuid import UUID
 
 import numpy as np
 
-from ..engine import Array, Interpreter, Mode, Op, Tensor, as_tensor, interpreting, is_float, read_only, wrap
-from ..randomness import generator
+from .. import randomness
+from ..engine import Array, Interpreter, Mode, Tensor, as_tensor, interpreting, is_float, read_only, wrap
 from ..transforms import Trace, vjp
 from ..trees import leaves, map_leaves
 from .job import Job, forms_of, join, split
@@ -52,12 +51,7 @@ class Part:
             if job.cuts:
                 return self.vjp(job, vector), None
             self.latest = {}
-            if job.tracking:
-                trace = self.trace(job, vector)
-                self.latest = {job.name: (vector, trace)}
-                sums = trace.result
-            else:
-                sums = self.evaluate(job, wrap(vector))
+            sums = self.trace(job, vector).result if job.tracking else self.evaluate(job, wrap(vector))
             return join(leaves(sums)).numpy(), forms_of(sums)
 
     def evaluate(self, job: Job, vector: Tensor) -> Any:
@@ -65,63 +59,54 @@ class Part:
         f, params, tensors = job.unpack(vector)
         # A graph copies a plain array that it keeps, and a Tensor's buffer it does not.
         rows = [wrap(array) if is_float(array) else read_only(array) for array in self.arrays]
-        with interpreting(Repeatable(tensors, seed=(job.seed, self.number))):
-            result = f(*params, *rows)
+        # The part draws the same random numbers wherever and however often it is computed.
+        rng = np.random.default_rng((job.seed, self.number))
+        token = randomness.source.set(lambda: rng)
+        try:
+            with interpreting(RefuseWrites(tensors)):
+                result = f(*params, *rows)
+        finally:
+            randomness.source.reset(token)
         if not leaves(result):
             raise TypeError("The function given to shards.sum returned nothing. Is a `return` missing?")
         sums = map_leaves(as_tensor, result)
         return map_leaves(lambda y: y if is_float(y) else y.astype(np.int64), sums)  # True + True is 2
 
     def trace(self, job: Job, vector: Array) -> Trace:
+        """Evaluates the function, and saves its graph for the backward pass."""
         trace = Trace(partial(self.evaluate, job), (vector,))
         if trace.nested:
             raise TypeError(
                 "The function given to shards.sum uses a tracked tensor that the worker made or imported "
                 "for itself, whose gradient would be lost. Pass it along: shards.sum(f, W) calls f(W, X)."
             )
+        self.latest = {job.name: (vector, trace)}
         return trace
 
     def vjp(self, job: Job, vector: Array) -> Array:
         """The gradient, followed by the value. `vector` holds the point and the upstream gradient."""
-        if len(job.cuts) > 1:
-            return self.nested_vjp(job, job.cuts, wrap(vector)).numpy()
-        point, upstream = np.split(vector, job.cuts)
+        point, upstream = np.split(vector, job.cuts[-1:])
         known, trace = self.latest.pop(job.name, (point, None))
         if trace is None or not np.array_equal(known, point):
-            trace = self.trace(job, point)
+            return self.recomputed(job, job.cuts, wrap(vector)).numpy()
         seeds = split(upstream, forms_of(trace.outputs))
         gradients = trace.vjp_of_all(list(zip(trace.outputs, seeds, strict=True)), retain_graph=False)
         return join([*gradients, join(trace.outputs).numpy()])
 
-    def nested_vjp(self, job: Job, cuts: Sequence[int], vector: Tensor) -> Tensor:
+    def recomputed(self, job: Job, cuts: Sequence[int], vector: Tensor) -> Tensor:
+        """The same for a derivative of any order, without a saved graph."""
         if not cuts:
             return join(leaves(self.evaluate(job, vector)))
         *inner, cut = cuts
-        share, pullback = vjp(partial(self.nested_vjp, job, inner), vector[:cut])
+        share, pullback = vjp(partial(self.recomputed, job, inner), vector[:cut])
         return as_tensor(join([*pullback(vector[cut:]), share]))
 
 
-class Repeatable(Interpreter):
-    """Makes a part's share the same wherever and however often it is computed."""
+class RefuseWrites(Interpreter):
+    """Refuses changes to the tensors that came with a job."""
 
-    lock = threading.Lock()  # a worker's threads share the library's generator
-
-    def __init__(self, tensors: list[Tensor], seed: tuple[int, int]) -> None:
+    def __init__(self, tensors: list[Tensor]) -> None:
         self.tensors = set(tensors)
-        self.state: Any = np.random.PCG64(seed).state
-
-    def call(self, op: Op, args: tuple[Any, ...]) -> Any:
-        if not op.random:
-            return super().call(op, args)
-        with self.lock:
-            bits = generator().bit_generator
-            outer = bits.state
-            bits.state = self.state
-            try:
-                return super().call(op, args)
-            finally:
-                self.state = bits.state
-                bits.state = outer
 
     def write(self, tensor: Tensor) -> None:
         if tensor in self.tensors:
