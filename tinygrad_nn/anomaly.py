@@ -39,14 +39,9 @@ class AnomalyError(FloatingPointError):
         super().__init__(f"{what}{as_in_traceback(line)}\n{repair or ''}".rstrip())
 
 
-def values_of(x: Any) -> Array:
-    """An argument's numbers, on the host; None for a setting."""
-    return host_values(x) if is_array(x) or isinstance(x, Tensor | int | float | np.generic) else None
-
-
 def describe(values: Array, bad: Array) -> tuple[str, tuple[int, ...]]:
     """Such as "NaN at [0, 2] (3 of 12 entries)", and the place of the first."""
-    place = tuple(map(int, np.unravel_index(np.argmax(bad), bad.shape)))
+    place = tuple(np.argwhere(bad)[0].tolist())
     what = "NaN" if np.isnan(values[place]) else str(values[place])
     return what + (f" at {list(place)} ({bad.sum()} of {bad.size} entries)" if bad.size > 1 else ""), place
 
@@ -60,7 +55,7 @@ class Detector(Interpreter):
             line = user_line()
             if result._node:
                 result._node.line = line
-            out = values_of(result)
+            out = host_values(result)
             if not np.isfinite(out).all():
                 self.blame(op, args, out, line)
         return result
@@ -68,7 +63,11 @@ class Detector(Interpreter):
     def blame(self, op: Op, args: tuple[Any, ...], out: Array, line: Line | None) -> None:
         """Raises the error for a result that is not finite, unless it only passes on an infinity."""
         arguments = (x for name, x in op.bind(args).items() if name in op.rules) if op.elementwise else args
-        given = [values for values in map(values_of, arguments) if values is not None]
+        given = [
+            host_values(x)
+            for x in arguments
+            if is_array(x) or isinstance(x, Tensor | int | float | np.generic)
+        ]
         bad = np.isinf(out)
         for values in given:  # an infinity that the user passed in, such as a mask, is no error
             bad &= ~(np.isinf(values) if op.elementwise else np.isinf(values).any())
@@ -91,7 +90,7 @@ class Detector(Interpreter):
 
     def on_gradient(self, node: Node, parent: Node, gradient: Array) -> None:
         super().on_gradient(node, parent, gradient)
-        values = values_of(gradient)
+        values = host_values(gradient)
         if node.op is None or np.isfinite(values).all():
             return
         what, _ = describe(values, ~np.isfinite(values))

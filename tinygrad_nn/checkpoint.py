@@ -9,7 +9,7 @@ import os
 import re
 import shutil
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +25,6 @@ VERSION = 1
 VERSION_KEY = "tinygrad_nn.format_version"
 LAYOUT_KEY = "tinygrad_nn.layout"
 DEEPEST = 100  # levels of nesting: load stays well within Python's limit on recursion
-PLAIN = (str, int, float, bool, type(None))
 
 
 def save(state: Mapping[Any, Any], path: str | os.PathLike[str]) -> None:
@@ -82,7 +81,7 @@ def pack(value: Any, keys: tuple[Any, ...], arrays: dict[str, Array]) -> Any:
         value = value.item()
     if isinstance(value, str) and re.search(r"[\ud800-\udbff][\udc00-\udfff]", value):
         raise ValueError(f"{name!r} holds two surrogates that would load as one character. Encode it first.")
-    if isinstance(value, PLAIN):
+    if isinstance(value, str | int | float | None):
         return value
     if isinstance(value, Mapping):
         if not keys_round_trip(value):
@@ -113,20 +112,20 @@ def pack(value: Any, keys: tuple[Any, ...], arrays: dict[str, Array]) -> Any:
 def keys_round_trip(mapping: Mapping[object, object]) -> bool:
     """Whether the keys come back as keys, and no two of them as the same one."""
     try:
-        return len(set(unpack(json.loads(json.dumps(pack([*mapping], ("a key",), {}))), {}))) == len(mapping)
+        return len(set(unpack(json.dumps(pack([*mapping], ("a key",), {})), {}))) == len(mapping)
     except (KeyError, TypeError):
         return False
 
 
-def unpack(packed: Any, arrays: dict[str, Array]) -> Any:
-    """The value that `pack` was given."""
-    if isinstance(packed, PLAIN):
-        return packed
-    if isinstance(packed, list):
-        return [unpack(x, arrays) for x in packed]
-    if "array" in packed:
-        return arrays[packed["array"]]
-    return (tuple if "tuple" in packed else dict)(unpack(packed.get("tuple", packed.get("dict")), arrays))
+def unpack(layout: str, arrays: dict[str, Array]) -> Any:
+    """The value that `pack` was given, from its JSON text."""
+    makers: dict[str, Callable[..., object]] = {"array": arrays.__getitem__, "tuple": tuple, "dict": dict}
+
+    def decode(entry: dict[str, object]) -> object:
+        ((kind, content),) = entry.items()
+        return makers[kind](content)
+
+    return json.loads(layout, object_hook=decode)
 
 
 def load(path: str | os.PathLike[str]) -> dict[Any, Any]:
@@ -151,7 +150,7 @@ def load(path: str | os.PathLike[str]) -> dict[Any, Any]:
     except SafetensorError as error:
         raise ValueError(f"Cannot load {path}: {likely_cause(start)} ({error})") from None
     try:
-        return dict(unpack(json.loads(metadata[LAYOUT_KEY]), arrays)) if LAYOUT_KEY in metadata else arrays
+        return dict(unpack(metadata[LAYOUT_KEY], arrays)) if LAYOUT_KEY in metadata else arrays
     except (KeyError, TypeError, ValueError, RecursionError) as error:
         raise ValueError(f"Cannot load {path}: its metadata is damaged ({error!r}). Save it again.") from None
 

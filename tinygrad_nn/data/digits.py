@@ -60,10 +60,12 @@ class ImageSet:
         files = list(found.values())
         train = _read_split(*files[:2])
         test = _read_split(*files[2:])
-        if train[0].shape[1:] != test[0].shape[1:]:
+        train_shape = train[0].shape[1:]
+        test_shape = test[0].shape[1:]
+        if train_shape != test_shape:
             raise DataError(
-                f"The training images in {folder} have shape {train[0].shape[1:]} and the test images "
-                f"{test[0].shape[1:]}. Take all four files from one set."
+                f"The training images in {folder} have shape {train_shape} and the test images "
+                f"{test_shape}. Take all four files from one set."
             )
         return cls(*train, *test)
 
