@@ -68,8 +68,7 @@ class Dataset:
 
     @property
     def shape(self) -> tuple[int, int]:
-        _, height, width = self.images.train_images.shape
-        return height, width
+        return self.images.train_images.shape[1:]
 
     @cached_property
     def labels(self) -> np.ndarray:
@@ -96,7 +95,7 @@ class Dataset:
         def convert(examples: Examples) -> Examples:
             X, y = examples.take(np.argsort(examples.y, kind="stable"))
             small = down @ X.reshape(-1, *self.shape) @ across.T
-            return Examples(small.transpose(0, 2, 1).reshape(len(X), -1), (y - 1) % self.classes)
+            return Examples(small.mT.reshape(len(X), -1), (y - 1) % self.classes)
 
         return Sets(*map(convert, self.sample))
 
@@ -106,7 +105,7 @@ class Dataset:
 
 def upright(rows: np.ndarray) -> np.ndarray:
     """Exercise 4's images, which are flattened column by column, flattened row by row."""
-    return rows.reshape(-1, EX4_SIDE, EX4_SIDE).transpose(0, 2, 1).reshape(rows.shape)
+    return rows.reshape(-1, EX4_SIDE, EX4_SIDE).mT.reshape(rows.shape)
 
 
 def _shrinking_matrix(side: int) -> np.ndarray:

@@ -22,8 +22,8 @@ def tanh_slope(a: Array) -> Array:
     return 1 - a**2
 
 
-def softmax(z: Array) -> Array:
-    odds = np.exp(z)
+def softmax(scores: Array) -> Array:
+    odds = np.exp(scores)
     return odds / np.sum(odds, axis=1, keepdims=True)
 
 

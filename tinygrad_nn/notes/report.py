@@ -2,7 +2,6 @@
 
 import base64
 import inspect
-from pathlib import Path
 
 import jinja2
 import latex2mathml.converter
@@ -22,7 +21,7 @@ FORMATTER = HtmlFormatter(style="friendly", nobackground=True, cssclass="code")
 
 def render(outcomes: list[Outcome], summary: str, dataset: Dataset, seed: int) -> str:
     environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).parent / "page"),
+        loader=jinja2.PackageLoader("tinygrad_nn.notes", "page"),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,

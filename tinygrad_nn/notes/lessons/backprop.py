@@ -40,9 +40,11 @@ FORMULAS = [
 def forward(W: list[Array], b: list[Array], X: Array, g: Callable) -> list[Array]:
     """Each layer’s activations, from the input on. The hidden units are g, and the last layer’s are σ."""
     a = [X]
+    z = []
     for layer in range(len(W)):
+        z.append(a[-1] @ W[layer].T + b[layer])
         units = g if layer < len(W) - 1 else sigmoid
-        a.append(units(a[-1] @ W[layer].T + b[layer]))
+        a.append(units(z[-1]))
     return a
 
 
@@ -63,10 +65,7 @@ def network(name: str, g: Callable, slope: Callable, mistake: str, wrong_slope: 
     """The derivation for hidden units g and logistic outputs."""
 
     def cost(W: list[Array], b: list[Array], X: Array, Y: Array) -> Array:
-        z = [X @ W[0].T + b[0]]
-        for layer in range(1, len(W)):
-            z.append(g(z[-1]) @ W[layer].T + b[layer])
-        return cross_entropy(sigmoid(z[-1]), Y)
+        return cross_entropy(forward(W, b, X, g)[-1], Y)
 
     def with_slope(slope: Callable) -> Callable:
         def by_hand(W: list[Array], b: list[Array], X: Array, Y: Array) -> dict[str, list[Array]]:

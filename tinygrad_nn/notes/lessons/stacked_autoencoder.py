@@ -27,12 +27,8 @@ FORMULAS = [
 
 
 def cost(W: list[Array], b: list[Array], theta: Array, X: Array, Y: Array, lam: float) -> Array:
-    a = X
-    z = []
-    for layer in range(len(W)):
-        z.append(a @ W[layer].T + b[layer])
-        a = sigmoid(z[-1])
-    P = softmax(a @ theta.T)
+    features = forward(W, b, X, sigmoid)[-1]
+    P = softmax(features @ theta.T)
     return -np.sum(Y * np.log(P)) / len(X) + lam / 2 * np.sum(theta**2)
 
 
