@@ -109,18 +109,21 @@ class Vector:
         old = self.dtype
         if dtype == old:
             return self
-        if dtype.kind == "b":
-            return self.compare("ne", 0)
-        if old.kind == "f" and dtype.kind != "f":
-            whole = self.converted("fptoui", dtype) if dtype == np.uint64 else self.converted("fptosi", INDEX)
-            return whole.new(f"freeze {whole}").cast(dtype)  # NaN gives some number, and spoils no other
-        if dtype.kind == "f":
-            grows = "fpext" if dtype.itemsize > old.itemsize else "fptrunc"
-            how = grows if old.kind == "f" else "sitofp" if old.kind == "i" else "uitofp"
-        elif old.kind == "b" or dtype.itemsize > old.itemsize:
-            how = "sext" if old.kind == "i" else "zext"
-        else:
-            how = "trunc" if dtype.itemsize < old.itemsize else "bitcast"
+        match old.kind, dtype.kind:
+            case _, "b":
+                return self.compare("ne", 0)
+            case "f", "f":
+                how = "fpext" if dtype.itemsize > old.itemsize else "fptrunc"
+            case "f", _:
+                is_huge = dtype == np.uint64
+                whole = self.converted("fptoui", dtype) if is_huge else self.converted("fptosi", INDEX)
+                return whole.new(f"freeze {whole}").cast(dtype)  # NaN gives some number, and spoils no other
+            case kind, "f":
+                how = "sitofp" if kind == "i" else "uitofp"
+            case kind, _ if kind == "b" or dtype.itemsize > old.itemsize:
+                how = "sext" if kind == "i" else "zext"
+            case _:
+                how = "trunc" if dtype.itemsize < old.itemsize else "bitcast"
         return self.converted(how, dtype)
 
     def arithmetic(self, name: str, other: Any) -> Vector:

@@ -32,7 +32,7 @@ FORMULAS = {
     "maximum": "{0} != {0} || {0} > {1} ? {0} : {1}",  # NaN wins, as in NumPy
     "minimum": "{0} != {0} || {0} < {1} ? {0} : {1}",
     "where": "{0} ? {1} : {2}",
-    "invert": "~{0}",
+    "invert": "{0} ^ (decltype({0}))-1",  # unlike ~, it is right for booleans too
     "power": "pow({0}, {1})",
     "sigmoid": "1 / (1 + exp(-{0}))",
     "ndtr": "normcdf({0})",
@@ -59,14 +59,14 @@ def literal(value: Any, dtype: DType) -> str:
 
 
 class LoopWriter:
-    """Writes the code of one loop. Pointer `p{i}` is the start of `views[i]`."""
+    """Writes the code of one loop. `views` numbers the views, and pointer `p{i}` is the start of view i."""
 
     def __init__(self, loop: Loop) -> None:
         self.loop = loop
         statements = loop.statements
         largest = max(loop.rows * loop.terms, *(x.buffer.size for each in statements for x in each.views))
         self.index = "int" if largest < 1 << 30 else "long long"
-        self.views: list[View] = []
+        self.views: dict[View, int] = {}
         self.held: dict[View, str] = {}  # the variable with each view's entry at this point
         self.sums = {each: f"sum{i}" for i, each in enumerate(statements) if each.reduced}
         self.body: list[str] = []
@@ -76,10 +76,9 @@ class LoopWriter:
 
     def entry(self, view: View, shift: str = "0") -> str:
         """Returns the C expression for a view's entry at this point, plus `shift` entries."""
-        if view not in self.views:
-            self.views.append(view)
+        number = self.views.setdefault(view, len(self.views))
         terms = [f"i{axis} * {stride}" for axis, stride in enumerate(view.strides) if stride]
-        return f"p{self.views.index(view)}[{' + '.join([*terms, shift])}]"
+        return f"p{number}[{' + '.join([*terms, shift])}]"
 
     def variable(self, dtype: DType, expression: str) -> str:
         """Writes the definition of a constant variable, and returns its name."""
@@ -103,8 +102,7 @@ class LoopWriter:
             words, shift = [self.entry(operands[0], shift)], "0"
         else:
             words = list(map(self.read, operands, operand_dtypes(function, statement.dtype)))
-        formula = "!{0}" if function == "invert" and statement.dtype.kind == "b" else FORMULAS[function]
-        value = self.variable(target.dtype, formula.format(*words))
+        value = self.variable(target.dtype, FORMULAS[function].format(*words))
         if statement.reduced:
             self.body.append(self.combined(statement, self.sums[statement], value))
             return
@@ -141,13 +139,12 @@ class LoopWriter:
         """
         loop, index, team = self.loop, self.index, self.loop.team
         side_by_side = THREADS // team
-        if loop.runs_along_rows:
-            member, own_row, gap = f"thread % {team}", f"thread / {team}", 1
-        else:
-            member, own_row, gap = f"thread / {side_by_side}", f"thread % {side_by_side}", side_by_side
+        # How many threads apart the members of a team are, and the teams of neighbouring rows.
+        gap, row_gap = (1, team) if loop.runs_along_rows else (side_by_side, 1)
         lines = [
-            f"const int member = {member}, piece = block % {loop.pieces};",
-            f"const {index} row = ({index})(block / {loop.pieces}) * {side_by_side} + {own_row};",
+            f"const int member = thread / {gap} % {team}, piece = block % {loop.pieces};",
+            f"const {index} row = ({index})(block / {loop.pieces}) * {side_by_side} "
+            f"+ thread / {row_gap} % {side_by_side};",
             f"const bool exists = row < {loop.rows};",
             *self.coordinates("row", loop.kept),
             *(f"auto {total} = {literal(x.start, x.target.dtype)};" for x, total in self.sums.items()),
