@@ -5,6 +5,7 @@ from numpy.typing import ArrayLike
 
 from ..engine import Array, Shape, Tensor, in_float32, is_float
 from ..ops.elementwise import floating, where
+from ..ops.functions.elementary import or_one
 from ..ops.networks.losses import at_labels, cross_entropy_op
 from ..ops.probability import log_softmax
 from ..ops.shapes import operand
@@ -67,8 +68,7 @@ def label_loss(
         losses = (1 - smoothing) * losses - smoothing * np.where(counts, mean_log_p, 0)
     if reduction != "mean":
         return reduce_losses(losses.reshape(shape), reduction)
-    total = weights.sum()
-    return losses.sum() / (total + (total == 0))
+    return losses.sum() / or_one(weights.sum())
 
 
 def cross_entropy(

@@ -23,7 +23,7 @@ def as_images(x: Array, axes: int) -> Array:
 
 def like_input(images: Array, x: Array, axes: int) -> Array:
     """Undoes what `as_images` did to x."""
-    if axes == 2 and x.ndim == 4:
+    if x.ndim == 4:
         return images
     return images.reshape(*x.shape[: -axes - 1], images.shape[1], *images.shape[-axes:])
 

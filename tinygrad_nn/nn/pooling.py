@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from ..engine import Array, Shape, Tensor, in_float32
 from ..ops.elementwise import floating
 from ..ops.networks.pooling import Geometry, max_pool, pool_winners, sum_pool
-from ..ops.networks.windows import NO_PADDING, output_size, reach_of
+from ..ops.networks.windows import NO_PADDING, reach_of
 from ..ops.shapes import along, operand
 from .function_layer import FunctionLayer
 from .images import as_images, check_images, like_input, window_geometry
@@ -75,12 +75,10 @@ def window_sizes(images: Array, geometry: Geometry, count_padding: bool) -> Arra
     """How many entries each window holds. What ceil_mode adds beyond the padding never counts."""
     if geometry[2] == NO_PADDING:
         return math.prod(geometry[0])
-    size = images.shape[2:]
     lengths = []
-    for n, count, k, step, (pad, _) in zip(size, output_size(size, *geometry), *geometry[:3], strict=True):
-        starts = np.arange(count) * step - pad
-        margin = pad * count_padding
-        lengths.append(np.minimum(starts + k, n + margin) - np.maximum(starts, -margin))
+    for n, k, step, (before, after) in zip(images.shape[2:], *geometry[:3], strict=True):
+        counted = np.repeat([count_padding, 1, count_padding, 0], [before, n, before, after - before])
+        lengths.append(np.convolve(counted, np.ones(k), "valid")[::step])
     return np.asarray(np.outer(*lengths), images.dtype, like=images)
 
 

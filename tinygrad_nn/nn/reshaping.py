@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..engine import Tensor
-from ..ops.shapes import as_shape, operand
+from ..ops.shapes import as_shape, operand, resized
 from .function_layer import FunctionLayer
 from .module import Module
 
@@ -40,7 +40,8 @@ def pad(input: ArrayLike, pad: Sequence[int], mode: str = "constant", value: flo
     x = operand(input)
     if len(pad) % 2 or len(pad) > 2 * x.ndim:
         raise ValueError(f"pad takes two counts for each of the last axes of shape {x.shape}, not {pad}.")
-    if mode not in NUMPY_MODES or (mode != "constant" and (value or min(pad, default=0) < 0)):
+    cuts = min(pad, default=0) < 0
+    if mode not in NUMPY_MODES or (mode != "constant" and (value or cuts)):
         raise ValueError(
             f'pad\'s mode is one of {[*NUMPY_MODES]}, and only "constant" takes a value or a negative count. '
             f"It was given {mode!r}, value={value} and {pad}."
@@ -49,11 +50,11 @@ def pad(input: ArrayLike, pad: Sequence[int], mode: str = "constant", value: flo
     counts[x.ndim - len(pad) // 2 :] = np.reshape(as_shape(pad), (-1, 2))[::-1]
     options = {"constant_values": value} if value else {}
     padded = np.pad(x, np.maximum(counts, 0).tolist(), NUMPY_MODES[mode], **options)  # type: ignore[call-overload]
-    cuts = np.maximum(-counts, 0).tolist()
-    remaining = [slice(before, n - after) for (before, after), n in zip(cuts, padded.shape, strict=True)]
-    if any(part.start > part.stop for part in remaining):
+    if not cuts:
+        return padded
+    if min(counts.sum(axis=1) + x.shape) < 0:
         raise ValueError(f"pad cannot cut {pad} from shape {x.shape}: that is more than there is.")
-    return padded[*remaining] if counts.min(initial=0) < 0 else padded
+    return padded[*(slice(max(-before, 0), min(after, 0) or None) for before, after in counts)]
 
 
 def flatten(input: ArrayLike, start_dim: int = 1, end_dim: int = -1) -> Tensor:
@@ -76,7 +77,7 @@ def unflatten(input: ArrayLike, dim: int, unflattened_size: Sequence[int]) -> Te
     sizes = tuple(unflattened_size)
     try:
         axis = range(input.ndim)[dim]
-        return input.reshape((*input.shape[:axis], *sizes, *input.shape[axis + 1 :]))
+        return input.reshape(resized(input.shape, axis, *sizes))
     except (IndexError, ValueError):
         raise ValueError(f"Unflatten cannot split axis {dim} of shape {input.shape} into {sizes}.") from None
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from ..engine import Array, Node, Tensor, is_array, no_grad, require_constant
+from ..engine import Array, Node, Tensor, is_array, require_constant
 
 
 class Mismatch(NamedTuple):
@@ -54,9 +54,8 @@ def load_into(own: dict[str, Tensor], state: Mapping[str, ArrayLike], strict: bo
         )
     # All are copied before any is written, because one may be a view of another of the model's tensors.
     copies = {key: Tensor(value, dtype=own[key].dtype).to(own[key].device) for key, value in values.items()}
-    with no_grad():
-        for key in values:
-            own[key].data = copies.pop(key)
+    for key in values:
+        own[key].data = copies.pop(key)
     return Mismatch(missing, unexpected)
 
 

@@ -63,20 +63,26 @@ def array_ufunc(ufunc: np.ufunc, method: str, args: tuple[Any, ...], kwargs: dic
     return results[0] if ufunc.nout == 1 else tuple(results)
 
 
-def call_ufunc(ufunc: np.ufunc, ours: Function, args: Any, outs: Any, **keywords: Any) -> list[Array]:
+def call_ufunc(
+    ufunc: np.ufunc,
+    ours: Function,
+    args: Any,
+    outs: Any,
+    dtype: DTypeLike | None = None,
+    where: Array = True,
+    **keywords: Any,
+) -> list[Array]:
     """A call with the keywords that all ufuncs share: `out`, `dtype` and `where`."""
-    dtype = keywords.pop("dtype", None)
-    mask = keywords.pop("where", True)
     if dtype is not None:
         args = cast_for_result(ufunc, args, dtype)
-    if mask is not True:
+    if where is not True:
         if any(out is None for out in outs):
             raise TypeError(f"{ufunc.__name__} with where= needs out=, for the other entries.")
         # Ones stand in for the entries left out, so that those raise no warning in either pass.
-        args = [where_op(mask, x, True) if np.ndim(x) else x for x in args]
+        args = [where_op(where, x, True) if np.ndim(x) else x for x in args]
     results = ours(*args, **keywords) if ufunc.nout > 1 else [ours(*args, **keywords)]
-    if mask is not True:
-        results = [where_op(mask, result, out) for result, out in zip(results, outs, strict=True)]
+    if where is not True:
+        results = [where_op(where, result, out) for result, out in zip(results, outs, strict=True)]
     return [deliver(out, result) for out, result in zip(outs, results, strict=True)]
 
 

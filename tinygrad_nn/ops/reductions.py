@@ -182,9 +182,12 @@ def all(x: Array, axis: Axis = None, *, keepdims: bool = False) -> Array:
     return np.all(x, axis=axis, keepdims=keepdims)
 
 
-def along_first_axis(reduce: Callable[..., Any]) -> Callable[..., Any]:
-    return lambda x, axis=0, **keywords: reduce(x, axis, **keywords)
+def expose_method(name: str, function: Callable[..., Any]) -> None:
+    """Offers a function as a method of a ufunc, such as "add.reduce". There the default axis is the first."""
+    FUNCTIONS[name] = lambda x, axis=0, **keywords: function(x, axis, **keywords)
 
 
-for _name, _reduce in [("add", sum), ("multiply", prod), ("maximum", max), ("minimum", min)]:
-    FUNCTIONS[f"{_name}.reduce"] = along_first_axis(_reduce)
+expose_method("add.reduce", sum)
+expose_method("multiply.reduce", prod)
+expose_method("maximum.reduce", max)
+expose_method("minimum.reduce", min)

@@ -46,9 +46,9 @@ def along(axis: int, index: Any) -> tuple[Any, ...]:
     return (*[slice(None)] * axis, index)
 
 
-def resized(shape: Shape, axis: int, size: int) -> Shape:
-    """The shape with another size along one axis."""
-    return (*shape[:axis], size, *shape[axis + 1 :])
+def resized(shape: Shape, axis: int, *sizes: int) -> Shape:
+    """The shape with another size, or several, in place of one axis."""
+    return (*shape[:axis], *sizes, *shape[axis + 1 :])
 
 
 def with_ndim(x: Array, ndim: int) -> Array:

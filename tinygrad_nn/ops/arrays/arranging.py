@@ -22,6 +22,7 @@ from ..shapes import (
     positions,
     ravel,
     reshape,
+    resized,
     shape_only,
     swapaxes,
     transpose,
@@ -146,7 +147,7 @@ def tile(x: Array, reps: Any) -> Array:
 
 
 def repeat_rule(g: Array, x_shape: Shape, count: int, axis: int) -> Array:
-    return sum_op(g.reshape((*x_shape[: axis + 1], count, *x_shape[axis + 1 :])), axis + 1, False)
+    return sum_op(g.reshape(resized(x_shape, axis, x_shape[axis], count)), axis + 1, False)
 
 
 @op(x=repeat_rule, linear=True)

@@ -4,7 +4,7 @@ import functools
 import math
 import string
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
@@ -23,13 +23,6 @@ __all__ = ["einsum", "inner", "tensordot"]
 
 LETTERS = string.ascii_uppercase + string.ascii_lowercase  # in the order of NumPy's numbered axes
 Term = tuple[Array, str]  # an operand, and a label for each of its axes
-
-
-class Plan(NamedTuple):
-    inputs: list[str]
-    output: str
-    sizes: dict[str, int]
-    path: list[Shape]  # which of the terms that are left to multiply next
 
 
 def as_subscripts(args: Sequence[Any]) -> tuple[str, Sequence[Array]]:
@@ -56,7 +49,11 @@ def written_out(subscripts: str, shapes: tuple[Shape, ...]) -> list[str]:
 
 
 @functools.lru_cache(maxsize=512)
-def plan(subscripts: str, shapes: tuple[Shape, ...]) -> Plan:
+def plan(subscripts: str, shapes: tuple[Shape, ...]) -> tuple[list[str], str, dict[str, int], list[Shape]]:
+    """The labels of the operands and of the result, the size of each label, and the order of the products.
+
+    Each entry of the order says which of the terms that are left to multiply next.
+    """
     *inputs, output = written_out(subscripts, shapes)
     sizes: dict[str, int] = {}
     for labels, shape in zip(inputs, shapes, strict=True):
@@ -70,7 +67,7 @@ def plan(subscripts: str, shapes: tuple[Shape, ...]) -> Plan:
             sizes[label] = size if known == 1 else known
     blanks = [np.broadcast_to(0.0, shape) for shape in shapes]
     path = np.einsum_path(subscripts, *blanks, optimize=("greedy", 2**62))[0][1:]
-    return Plan(inputs, output, sizes, path)
+    return inputs, output, sizes, path
 
 
 def simplified(x: Array, labels: str, sizes: dict[str, int]) -> Term:

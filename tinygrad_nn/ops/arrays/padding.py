@@ -36,13 +36,13 @@ def pad(x: Array, pad_width: Any, mode: str = "constant", *, constant_values: An
     x = operand(x)
     if mode not in (modes := ("constant", *COPYING_MODES, *STATISTICS)):
         raise ValueError(f"pad has the modes {modes}, and not {mode!r}.")
-    if mode != "constant" and constant_values is not None:
-        raise ValueError(f'constant_values goes with mode="constant", not {mode!r}.')
     widths = widths_by_axis(pad_width, x.ndim)
-    if mode == "constant" and constant_values is None:
-        return pad_with_zeros(x, widths)
     if constant_values is not None:
+        if mode != "constant":
+            raise ValueError(f'constant_values goes with mode="constant", not {mode!r}.')
         constant_values = broadcast_to(fitted_to(x, constant_values), (x.ndim, 2))
+    elif mode == "constant":
+        return pad_with_zeros(x, widths)
     padded = x
     for axis, sizes in enumerate(widths):
         if any(sizes):

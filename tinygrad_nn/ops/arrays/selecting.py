@@ -49,11 +49,14 @@ def as_positions(indices: Any) -> Array:
 
 
 def wrapped_or_clipped(indices: Array, size: int, mode: str) -> Array:
-    if mode not in ("raise", "wrap", "clip"):
-        raise ValueError(f'mode must be "raise", "wrap" or "clip", not {mode!r}.')
-    if mode == "raise":
-        return indices
-    return indices % size if mode == "wrap" else np.clip(indices, 0, size - 1)
+    match mode:
+        case "raise":
+            return indices
+        case "wrap":
+            return indices % size
+        case "clip":
+            return np.clip(indices, 0, size - 1)
+    raise ValueError(f'mode must be "raise", "wrap" or "clip", not {mode!r}.')
 
 
 @results_in_order("C")
@@ -129,10 +132,11 @@ def choose(indices: Array, choices: Sequence[Array], *, mode: str = "raise") -> 
     >>> np.choose([1, 0, 1], tn.Tensor([[1, 2, 3], [10, 20, 30]]))
     Tensor([10, 2, 30])
     """
-    indices = wrapped_or_clipped(as_positions(indices), len(choices), mode)
-    if holds(np.any((indices < 0) | (indices >= len(choices)))):
-        raise ValueError(f"With {len(choices)} choices, each index must be from 0 to {len(choices) - 1}.")
-    return select([indices == i for i in range(len(choices))], choices, choices[0])
+    count = len(choices)
+    indices = wrapped_or_clipped(as_positions(indices), count, mode)
+    if holds(np.any((indices < 0) | (indices >= count))):
+        raise ValueError(f"With {count} choices, each index must be from 0 to {count - 1}.")
+    return select([indices == i for i in range(count)], choices, choices[0])
 
 
 def plain_places(obj: Any) -> Any:

@@ -1,6 +1,7 @@
 """NumPy's functions that change their first argument. On a Tensor they are differentiable."""
 
 import functools
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -25,10 +26,10 @@ def writer(name: str) -> Callable[[Function], Function]:
         def public(x: Array, *args: Any, **kwargs: Any) -> None:
             if isinstance(x, Tensor):
                 return write(x, *args, **kwargs)
-            numpys = functools.reduce(getattr, name.split("."), np)
+            numpys = operator.attrgetter(name)(np)
             return outside_the_graph(numpys, f"np.{name} on a plain array", (x, *args), kwargs)
 
-        return expose(name)(public) if "." in name else public
+        return expose(name)(public)
 
     return register
 

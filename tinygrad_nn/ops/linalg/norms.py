@@ -82,11 +82,17 @@ def matrix_norm(x: Array, *, keepdims: bool = False, ord: Any = "fro") -> Tensor
     Tensor(7.)
     """
     x = floating(x)
-    if ord in (None, "fro", "f"):
-        return norm_op(x, (-2, -1), keepdims)
-    if ord not in ("nuc", 1, -1, 2, -2, np.inf, -np.inf):
-        raise ValueError(f'The norms of a matrix are "fro", "nuc", ±1, ±2 and ±inf, not {ord!r}.')
-    sizes = svdvals(x) if ord in ("nuc", 2, -2) else np.sum(np.abs(x), -2 if abs(ord) == 1 else -1)
+    match ord:
+        case None | "fro" | "f":
+            return norm_op(x, (-2, -1), keepdims)
+        case "nuc" | 2 | -2:
+            sizes = svdvals(x)
+        case 1 | -1:
+            sizes = np.abs(x).sum(-2)
+        case _ if ord in (np.inf, -np.inf):
+            sizes = np.abs(x).sum(-1)
+        case _:
+            raise ValueError(f'The norms of a matrix are "fro", "nuc", ±1, ±2 and ±inf, not {ord!r}.')
     result = sizes.sum(-1) if ord == "nuc" else sizes.max(-1) if ord > 0 else sizes.min(-1)
     return result[..., None, None] if keepdims else result
 

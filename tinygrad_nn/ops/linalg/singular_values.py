@@ -33,10 +33,11 @@ def singular_vector_rule(g: Array, a: Array, kind: str, known: Array, left: bool
     turned = out.mT @ g
     spin = turned - turned.mT
     padded = s if count == k else pad(s, {-1: (0, count - k)})
-    weight = s[..., None, :] / or_one(s[..., None, :] + padded[..., :, None])
+    in_a_row = s[..., None, :]
+    weight = in_a_row / or_one(in_a_row + padded[..., :, None])
     result = out @ (over_gaps(spin[..., :k], padded, s) * weight)
     if count < length:
-        result = result + (g - out @ turned) / s[..., None, :]
+        result = result + (g - out @ turned) / in_a_row
     if count > k + 1:  # any turn of the spare vectors among themselves would do as well
         spare, of_spare = (np.linalg.norm(x, axis=(-2, -1)) for x in (spin[..., k:, k:], g[..., k:]))
         arbitrary = spare > np.sqrt(np.finfo(g.dtype).eps) * of_spare

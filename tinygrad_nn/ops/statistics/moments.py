@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_tuple
 from numpy.typing import DTypeLike
 
 from ...engine import Array, Axis, Function, Tensor, count, in_float32, is_float
@@ -12,7 +11,7 @@ from ..conversions import holds
 from ..elementwise import cast, floating, where_op
 from ..linalg.norms import norm_op
 from ..reductions import mean_op, sum_op
-from ..shapes import atleast_2d, concatenate, moveaxis, operand, reshape_op, squeeze
+from ..shapes import atleast_2d, chosen_axes, concatenate, moveaxis, operand, reshape_op, squeeze, with_ndim
 from .scans import cumprod, cumsum
 
 __all__ = [
@@ -97,11 +96,10 @@ def average(
     weights = operand(weights)
     weights = cast(weights, np.result_type(floating(x).dtype, weights.dtype))
     if weights.shape != x.shape:
-        axes = () if axis is None else normalize_axis_tuple(axis, x.ndim)
-        if not axes or weights.shape != tuple(x.shape[i] for i in axes):
+        axes = chosen_axes(x, axis)
+        if weights.shape != tuple(x.shape[i] for i in axes):
             raise ValueError(f"Weights of shape {weights.shape} fit neither {x.shape} nor its axis {axis}.")
-        weights = reshape_op(weights, weights.shape + (1,) * (x.ndim - len(axes)))
-        weights = moveaxis(weights, range(len(axes)), axes)
+        weights = moveaxis(with_ndim(weights, x.ndim), range(-len(axes), 0), axes)
     total = np.sum(weights, axis, keepdims=keepdims)
     mean = np.sum(x * weights, axis, keepdims=keepdims) / total
     return (mean, np.broadcast_to(total, mean.shape).copy()) if returned else mean

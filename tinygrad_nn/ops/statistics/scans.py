@@ -1,5 +1,6 @@
 """Running sums and products, differences, and the ufuncs' `accumulate` and `outer`."""
 
+import functools
 import inspect
 
 import numpy as np
@@ -11,7 +12,7 @@ from ..arrays.selecting import fitted_to, take_along_axis
 from ..devices import through_host
 from ..memory_order import results_in_order
 from ..probability import logsumexp
-from ..reductions import along_first_axis, in_dtype
+from ..reductions import expose_method, in_dtype
 from ..shapes import broadcast_to_op, concatenate, operand, part, reshape_op, resized, with_axis
 from ..table import FUNCTIONS
 
@@ -109,23 +110,20 @@ def running_extreme(extreme: str) -> Function:
     return accumulate
 
 
-def all_pairs(name: str) -> Function:
-    def outer(x: Array, y: Array) -> Array:
-        return getattr(np, name)(reshape_op(operand(x), np.shape(x) + (1,) * np.ndim(y)), operand(y))
-
-    return outer
+def all_pairs(ufunc: np.ufunc, x: Array, y: Array) -> Array:
+    return ufunc(reshape_op(operand(x), np.shape(x) + (1,) * np.ndim(y)), operand(y))
 
 
-FUNCTIONS["add.accumulate"] = along_first_axis(cumsum)
-FUNCTIONS["multiply.accumulate"] = along_first_axis(cumprod)
-FUNCTIONS["maximum.accumulate"] = along_first_axis(running_extreme("maximum"))
-FUNCTIONS["minimum.accumulate"] = along_first_axis(running_extreme("minimum"))
-FUNCTIONS["logaddexp.reduce"] = along_first_axis(logsumexp)
+expose_method("add.accumulate", cumsum)
+expose_method("multiply.accumulate", cumprod)
+expose_method("maximum.accumulate", running_extreme("maximum"))
+expose_method("minimum.accumulate", running_extreme("minimum"))
+expose_method("logaddexp.reduce", logsumexp)
 for _name in (
-    *("add", "subtract", "multiply", "divide", "power", "maximum", "minimum", "hypot", "logaddexp"),
-    *("less", "less_equal", "greater", "greater_equal", "equal", "not_equal"),
-):
-    FUNCTIONS[f"{_name}.outer"] = all_pairs(_name)
+    "add", "subtract", "multiply", "divide", "power", "maximum", "minimum", "hypot", "logaddexp",
+    "less", "less_equal", "greater", "greater_equal", "equal", "not_equal",
+):  # fmt: skip
+    FUNCTIONS[f"{_name}.outer"] = functools.partial(all_pairs, getattr(np, _name))
 
 
 def diff(x: Array, n: int = 1, axis: int = -1, prepend: Array = None, append: Array = None) -> Tensor:
@@ -137,9 +135,9 @@ def diff(x: Array, n: int = 1, axis: int = -1, prepend: Array = None, append: Ar
     if n < 0 or np.ndim(x) == 0:
         raise ValueError(f"diff needs an axis and n ≥ 0, but has shape {np.shape(x)} and n = {n}.")
     x, axis = with_axis(x, axis)
-    if n and (prepend is not None or append is not None):
+    pieces = [operand(piece) for piece in (prepend, x, append) if piece is not None]
+    if n and len(pieces) > 1:
         line = resized(x.shape, axis, 1)
-        pieces = [operand(piece) for piece in (prepend, x, append) if piece is not None]
         x = concatenate([piece if piece.ndim else broadcast_to_op(piece, line) for piece in pieces], axis)
     for _ in range(n):
         later = part(x, axis, 1, None)
