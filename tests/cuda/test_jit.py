@@ -109,7 +109,14 @@ def test_random_programs(monkeypatch, seed):
 def test_nan_inf_and_whole_numbers_are_as_in_numpy():
     def edges(x, n):
         floats = [np.maximum(x, x[::-1]), np.minimum(x, 0), np.sign(x), 1 / abs(x), tn.sigmoid(x), x.max()]
-        flags = [np.isfinite(x), ~(x > 0), x.astype(bool), (x > 0).any(), (x > 0).all()]
+        flags = [
+            np.isfinite(x),
+            ~(x > 0),
+            ~(x > 0).astype(np.uint8),
+            x.astype(bool),
+            (x > 0).any(),
+            (x > 0).all(),
+        ]
         return floats, flags, [np.where(x > 0, np.log(x), 0), np.argmax(x), n.min(), n * -3, (n > 0).sum()]
 
     x = on_gpu(np.array([1.5, -0.0, np.inf, np.nan, -np.inf, -800.0, 800.0, 0.0]))

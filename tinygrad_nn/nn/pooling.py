@@ -78,7 +78,7 @@ def window_sizes(images: Array, geometry: Geometry, count_padding: bool) -> Arra
     lengths = []
     for n, k, step, (before, after) in zip(images.shape[2:], *geometry[:3], strict=True):
         counted = np.repeat([count_padding, 1, count_padding, 0], [before, n, before, after - before])
-        lengths.append(np.convolve(counted, np.ones(k), "valid")[::step])
+        lengths.append(np.convolve(counted, [1] * k, "valid")[::step])
     return np.asarray(np.outer(*lengths), images.dtype, like=images)
 
 

@@ -52,9 +52,9 @@ def pad(input: ArrayLike, pad: Sequence[int], mode: str = "constant", value: flo
     padded = np.pad(x, np.maximum(counts, 0).tolist(), NUMPY_MODES[mode], **options)  # type: ignore[call-overload]
     if not cuts:
         return padded
-    if min(counts.sum(axis=1) + x.shape) < 0:
+    if any(n + sum(sides) < 0 for n, sides in zip(x.shape, counts.tolist(), strict=True)):
         raise ValueError(f"pad cannot cut {pad} from shape {x.shape}: that is more than there is.")
-    return padded[*(slice(max(-before, 0), min(after, 0) or None) for before, after in counts)]
+    return padded[*(slice(max(-before, 0), min(after, 0) or None) for before, after in counts.tolist())]
 
 
 def flatten(input: ArrayLike, start_dim: int = 1, end_dim: int = -1) -> Tensor:

@@ -60,8 +60,8 @@ def cholesky(a: Array, *, upper: bool = False) -> Tensor:
 
 
 def qr_rule(g: Array, out: Array, a_shape: Shape) -> Array:
-    q, r = np.split(out, [a_shape[-2]], -2)
-    of_q, of_r = np.split(g, [a_shape[-2]], -2)
+    rows = a_shape[-2]
+    q, r, of_q, of_r = out[..., :rows, :], out[..., rows:, :], g[..., :rows, :], g[..., rows:, :]
     lower = lower_half(r @ tril(of_r.mT) - of_q.mT @ q)
     return (of_q + q @ (lower + lower.mT)) @ inv(r.mT)
 
@@ -84,7 +84,9 @@ def qr(a: Array, mode: str = "reduced") -> Array:
     rows, columns = a.shape[-2:]
     if mode not in ("reduced", "r") and (mode != "complete" or rows > columns):
         raise ValueError(f'qr has a gradient in the modes "reduced" and "r", not {mode!r}.')
-    q, r = np.split(qr_op(a[..., :rows] if columns > rows else a), [rows], -2)
+    both = qr_op(a[..., :rows] if columns > rows else a)
+    q = both[..., :rows, :]
+    r = both[..., rows:, :]
     if columns > rows:
         r = concatenate([r, q.mT @ a[..., rows:]], -1)
     return r if mode == "r" else QRResult(q, r)
