@@ -536,3 +536,34 @@ for x, y in zip(X, labels):
 def test_a_step_that_is_too_slow_is_refused_at_once(check):
     source = INLINE.replace("    dout =", "    sum(range(3 * 10**7))\n    dout =")
     assert "raise --time-limit" in only_finding(check(source, "--json", "--time-limit", "6"))["reason"]
+
+
+PENALISED = """
+import numpy as np
+def cost_function(theta, X, y, lam):
+    m = len(y)
+    h = 1 / (1 + np.exp(-X @ theta))
+    J = (-y @ np.log(h) - (1 - y) @ np.log(1 - h) + lam * np.sum(theta**2) / 2) / m
+    return J, (h - y) @ X / m + lam * theta / m
+"""
+
+
+def test_labels_in_a_row_do_not_hide_a_missing_division_by_their_count(check):
+    assert check(PENALISED).exit_code == 0
+    assert check(PENALISED.replace("lam * theta / m", "lam * theta")).exit_code == 1
+
+
+IN_COLUMNS = """
+import numpy as np
+def cost_and_gradient(theta, X, y):
+    h = 1 / (1 + np.exp(-X @ theta[:, None]))
+    return -(y.T @ np.log(h) + (1 - y).T @ np.log(1 - h)), np.ravel(X.T @ (h + y))
+def cost_gradient(theta, X, y):
+    return cost_and_gradient(theta, X, y)[1]
+"""
+
+
+def test_a_form_of_the_labels_that_only_broadcasts_does_not_hide_a_mistake(check):
+    findings = json.loads(check(IN_COLUMNS, "--json").stdout)
+    assert {finding["verdict"] for finding in findings} == {"wrong"}
+    assert check(IN_COLUMNS.replace("h + y", "h - y")).exit_code == 0

@@ -113,7 +113,11 @@ def on_our_inputs(
         problem.is_lenient = problem.keeps_scale = True
         scope = variables | vocabulary()
         with contextlib.suppress(NameError):
-            yield problem, {name: eval(form, scope) for name, form in zip(roles, forms, strict=True)}
+            inputs = {name: eval(form, scope) for name, form in zip(roles, forms, strict=True)}
+            # With labels in a row and examples in rows, len(y) would be 1, and would hide a missing 1/m.
+            shapes = {roles[name]: getattr(x, "shape", ()) for name, x in inputs.items()}
+            if shapes.get("y") != (1, *shapes.get("X", ())[:1]):
+                yield problem, inputs
 
 
 def recognised(variables: dict[str, Any], files: set[str]) -> dict[tuple[Any, Any], list[dict[str, Any]]]:

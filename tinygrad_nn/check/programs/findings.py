@@ -28,6 +28,7 @@ OURS = "<assignment"  # the start of the file name of a training loop from assig
 NO_DATA = "Put the data where the program looks for it, or make a few random rows in its place"
 FRAMEWORKS = re.compile(r"^\s*(?:import|from) +(torch|tensorflow|keras|jax)\b", re.MULTILINE)
 OCTAVE = re.compile(r"^\s*(function .*=|end(function|for)?;?\s*$)|\.\*", re.MULTILINE)
+NOT_A_COST = re.compile(r"returns no gradient\.$|of \w*grad.*a cost must be a scalar", re.IGNORECASE)
 PYTHON_2 = re.compile("Missing parentheses in call|'(xrange|raw_input|cPickle|unicode)'|has_key|iteritems")
 
 
@@ -45,9 +46,9 @@ class Finding(NamedTuple):
         return self.report is not None and getattr(self.report.diagnosis, "repair", None) is not None
 
     def is_a_misreading(self) -> bool:
-        """Whether the function returns no gradient, or one of a size that our inputs do not account for."""
+        """Whether the function returns only a cost or only a gradient, or one that our inputs do not fit."""
         if self.report is None:
-            return str(self.reason).endswith("returns no gradient.")
+            return bool(NOT_A_COST.search(str(self.reason)))
         return all(row.hand is None for row in self.report.rows)
 
     def summary(self) -> tuple[str | None, ...]:
@@ -114,7 +115,7 @@ def misfit(problem: Problem, report: Report) -> tuple[bool, float, bool, float]:
 
     Large errors count as equal, so that the usual form of the inputs is then taken.
     """
-    share = len(report.wrong) / len(report.rows)
+    share = len(report.wrong) / len(report.rows) + Finding("", report).is_a_misreading()
     return not report.ok, share, not report.rows[0].ok, 0 if problem.is_step else min(report.error, 0.05)
 
 
