@@ -10,6 +10,7 @@ import pytest
 import tinygrad_nn as tn
 from tests.check.helpers import INPUTS, W, X, case, refusal, slope, squares, table, unplaced, w
 from tinygrad_nn import check
+from tinygrad_nn.capture.names import replaced
 from tinygrad_nn.check import problem, user_code
 from tinygrad_nn.check.case import could_be_weights
 from tinygrad_nn.check.differences import EPSILON, uneven_weights
@@ -20,7 +21,7 @@ Pair = collections.namedtuple("Pair", "first second")
 
 def test_a_nest_keeps_its_kinds_when_a_part_is_replaced():
     nest = {"a": [1, Pair(2, (3, 4))], "b": 5}
-    new = problem.replaced(nest, ("a", 1, 1, 0), 9)
+    new = replaced(nest, ("a", 1, 1, 0), 9)
     assert new == {"a": [1, (2, (9, 4))], "b": 5}
     assert (new["a"][1].second, nest["a"][1].second) == ((9, 4), (3, 4))
 

@@ -85,10 +85,10 @@ def test_the_page_in_a_notebook(row, colour, shade):
     report = Report([row, row], diagnosis=Diagnosis("sign", "Negate it."), notes=["a < b", "c"])
     heads = line(["", "shape", "by hand", "engine", "numeric", "error", ""], "th")
     cells = line([cell.replace("<1>", "&lt;1&gt;") for cell in row.cells()], "td")
-    assert report._repr_html_() == (
+    assert report._repr_html_().replace("\n", "") == (
         f'<div><p style="white-space:pre-wrap;border-left:4px solid #{colour};padding-left:10px">'
         f'{report.verdict()}</p><table style="border-collapse:collapse;text-align:right">'
-        f'<tr style="">{heads}</tr><tr style="{shade}">{cells}</tr><tr style="{shade}">{cells}</tr></table>'
+        f'<tr>{heads}</tr><tr style="{shade}">{cells}</tr><tr style="{shade}">{cells}</tr></table>'
         '<p style="white-space:pre-wrap;opacity:.75">a &lt; b</p>'
         '<p style="white-space:pre-wrap;opacity:.75">c</p></div>'
     )

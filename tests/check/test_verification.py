@@ -210,7 +210,7 @@ def test_a_smaller_case_must_fail_in_the_same_place(cost, by_hand, wrong, engine
 
 def test_sizes_are_told_by_letter_or_else_by_shape():
     assert search.sizes_of(search.Example({"X": X}, {"m": 5, "n": 3})) == "m=5, n=3"
-    assert search.sizes_of(search.Example({"p": {"W": W}, "s": 1.0, "w": [w]})) == "W 3×2, w[0] 3"
+    assert search.sizes_of(search.Example({"p": {"W": W}, "s": 1.0, "w": [w]}, {})) == "W 3×2, w[0] 3"
     assert search.sizes_of(w) == "x 3"
     assert search.total_size({"W": W, "X": X, "s": 1.0}) == 21
 

@@ -9,9 +9,8 @@ from latex2mathml.converter import convert
 import tinygrad_nn as tn
 from tests.formulas.costs import COSTS, draw_inputs, gradients_of
 from tinygrad_nn import check, nn
-from tinygrad_nn.capture.names import entries
+from tinygrad_nn.capture.names import entries, replaced
 from tinygrad_nn.formulas import formula_for
-from tinygrad_nn.formulas.resizing import map_entries
 from tinygrad_nn.nn import functional as F
 
 rng = np.random.default_rng(0)
@@ -29,7 +28,7 @@ def assert_right(gradients, cost, inputs):
     for path, x in entries(inputs):
         if np.asarray(x).dtype.kind == "f":
             v = np.random.default_rng(1).normal(size=np.shape(x))
-            moved = [map_entries(lambda p, y: y + e * v if p == path else y, inputs) for e in (1e-6, -1e-6)]  # noqa: B023
+            moved = [replaced(inputs, path, x + e * v) for e in (1e-6, -1e-6)]
             slope = np.sum(cost(**moved[0]) - cost(**moved[1])) / 2e-6
             assert np.shape(found[path]) == np.shape(x)
             assert np.sum(found[path] * v) == pytest.approx(slope, rel=1e-4, abs=1e-6), path

@@ -12,7 +12,7 @@ import numpy as np
 
 from ..engine import Array, Op, Tensor, interpreting, is_array, plain
 from ..ir.program import Line, Program, Step, Value
-from ..trees import BRANCHES, children, map_leaves
+from ..trees import BRANCHES, children, map_leaves, with_children
 from .frames import NewFrames, line_at, locals_of
 from .recorder import Recorder
 from .tracing_numpy import as_tensors, tracing_numpy
@@ -37,6 +37,21 @@ def entries(tree: Any, path: Path = (), depth: int = 6) -> Iterator[tuple[Path, 
     elif depth:
         for key, part in children(tree):
             yield from entries(part, (*path, key), depth - 1)
+
+
+def at(tree: Any, path: Path) -> Any:
+    """The part of nested lists, tuples and dicts that the path leads to."""
+    for key in path:
+        tree = tree[key]
+    return tree
+
+
+def replaced(tree: Any, path: Path, new: Any) -> Any:
+    """A copy of the nested lists, tuples and dicts, with something else at the path."""
+    if not path:
+        return new
+    parts = [replaced(part, path[1:], new) if key == path[0] else part for key, part in children(tree)]
+    return with_children(tree, parts)
 
 
 class Variable(NamedTuple):

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ..capture.names import Path, Recording, entries, label
+from ..capture.names import Path, Recording, at, entries, label, replaced
 from ..capture.source import local_names
 from ..engine import Array, Tensor
 from ..ir import Line, Value
@@ -17,7 +17,7 @@ from ..trees import map_leaves
 from .claims import Claim, Matcher, Table, numeric_paths, variables_of
 from .differences import EPSILON, plain, uneven_weights
 from .judging import Surface
-from .problem import ITERATION, Inputs, Problem, at, fresh_copy, in_float64, replaced, split, with_input
+from .problem import ITERATION, Inputs, Problem, fresh_copy, in_float64, split, with_input
 from .replay import Replay, number
 from .user_code import CheckError, HandError, NoGradientsError, line_of, located, raised
 

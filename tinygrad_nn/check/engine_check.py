@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from ..capture.names import entries, label
-from ..engine import Array, Tensor
+from ..capture.names import entries, label, replaced
+from ..engine import Array, Tensor, as_tensor
 from ..engine.backward import backpropagate
 from ..engine.buffers import is_array
 from ..engine.interpreters import tracking
@@ -20,7 +20,6 @@ from ..trees import leaves, rebuild
 from .diagnosis.rules import diagnose_rules
 from .differences import EPSILON, plain, uneven_weights
 from .judging import Judge, Surface, largest
-from .problem import replaced
 from .report import GradientError, Report, Row
 from .user_code import CheckError, Function, Randomness, described, parameters_of, raised
 
@@ -86,16 +85,11 @@ class Subject:
         names += [f"argument {i + 1}" for i in range(len(names), len(args))]
         self.f, self.args, self.leaves = copy.deepcopy(f) if is_module else f, args, leaves(args)
         paths = [path for path, x in entries(dict(zip(names, args, strict=False))) if x is not None]
-        self.positions = [i for i, x in enumerate(self.leaves) if is_float(x)]
-        self.names = [label(paths[i]) for i in self.positions]
-        self.points = [plain(self.leaves[i]) for i in self.positions]
-        self.devices = [device_of(self.leaves[i]) for i in self.positions]
-        self.parameters: list[Tensor] = []
-        for name, parameter in self.f.named_parameters() if is_module else ():  # type: ignore[attr-defined]
-            if parameter.requires_grad:
-                self.names.append(name)
-                self.points.append(plain(parameter))
-                self.parameters.append(parameter)
+        self.devices = {i: device_of(x) for i, x in enumerate(self.leaves) if is_float(x)}
+        named = self.f.named_parameters() if is_module else ()  # type: ignore[attr-defined]
+        self.parameters = {name: parameter for name, parameter in named if parameter.requires_grad}
+        self.names = [*(label(paths[i]) for i in self.devices), *self.parameters]
+        self.points = list(map(plain, [*filter(is_float, self.leaves), *self.parameters.values()]))
         if not self.points:
             raise CheckError(
                 f"{self.name} was given no floats, so there is nothing to check. Write 2.0 for 2."
@@ -107,9 +101,9 @@ class Subject:
     def weighted(self, xs: list[Array]) -> Array:
         """The results times fixed random weights, summed. One backward pass then tests the whole Jacobian."""
         given = list(self.leaves)
-        for i, x, device in zip(self.positions, xs, self.devices, strict=False):
+        for (i, device), x in zip(self.devices.items(), xs, strict=False):
             given[i] = x.copy() if device == "cpu" else to(x, device)
-        for parameter, x in zip(self.parameters, xs[len(self.positions) :], strict=True):
+        for parameter, x in zip(self.parameters.values(), xs[len(self.devices) :], strict=True):
             x = to(x, parameter.device)
             # The module is our own copy, so its parameter can stand for x, in x's place in the graph.
             parameter._array, parameter._node = (x._read(), x._node) if isinstance(x, Tensor) else (x, None)
@@ -136,9 +130,8 @@ class Subject:
         """The function's value at the points, and the engine's gradient for each of them."""
         tracked = [Tensor(point, requires_grad=True) for point in self.points]
         try:
-            total = scalar(tracked)
-            is_tracked = isinstance(total, Tensor) and total.requires_grad
-            found: dict[Any, Array] = backpropagate(total._node, np.float64(1), True) if is_tracked else {}
+            total = as_tensor(scalar(tracked))
+            found: dict[Any, Array] = backpropagate(total._node, np.float64(1), True) if total._node else {}
         except CheckError:
             raise
         except Exception as error:

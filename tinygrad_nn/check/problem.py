@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 
 from ..capture.editing import Block
-from ..capture.names import Recording, record
+from ..capture.names import Recording, at, record, replaced
 from ..engine import Array
-from ..trees import children, map_leaves, with_children
+from ..trees import map_leaves
 from .differences import on_cpu, plain
 from .user_code import CheckError, Function, Randomness, described, parameters_of
 
@@ -38,21 +38,6 @@ def with_input(inputs: Inputs, path: tuple[Any, ...], x: Array) -> Inputs:
     """The inputs, with x at the path. It becomes a float or an np.matrix if the original was one."""
     original = at(inputs, path)
     return replaced(inputs, path, type(original)(x) if isinstance(original, float | np.matrix) else x)
-
-
-def replaced(tree: Any, path: tuple[Any, ...], new: Any) -> Any:
-    """A copy of the nested lists, tuples and dicts, with something else at the path."""
-    if not path:
-        return new
-    parts = [replaced(part, path[1:], new) if key == path[0] else part for key, part in children(tree)]
-    return with_children(tree, parts)
-
-
-def at(tree: Any, path: tuple[Any, ...]) -> Any:
-    """The part of nested lists, tuples and dicts that the path leads to."""
-    for key in path:
-        tree = tree[key]
-    return tree
 
 
 def split(result: Any) -> tuple[Any, Any]:

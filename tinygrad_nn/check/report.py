@@ -2,20 +2,14 @@
 
 from __future__ import annotations
 
-import html
 import math
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from ..engine import Shape
 
 COLUMNS = ("", "shape", "by hand", "engine", "numeric", "error", "")
-# The parts of a report in a notebook.
-VERDICT = '<p style="white-space:pre-wrap;border-left:4px solid {};padding-left:10px">{}</p>'
-TABLE = '<table style="border-collapse:collapse;text-align:right">{}</table>'
-HEADING = '<th style="padding:2px 10px">{}</th>'
-CELL = '<td style="padding:2px 10px">{}</td>'
-NOTE = '<p style="white-space:pre-wrap;opacity:.75">{}</p>'
 
 
 def listed(names: list[str]) -> str:
@@ -210,14 +204,10 @@ class Report:
     __repr__ = __str__
 
     def _repr_html_(self) -> str:
-        def line(cells: tuple[str, ...], cell: str, style: str = "") -> str:
-            return f'<tr style="{style}">{"".join(map(cell.format, map(html.escape, cells)))}</tr>'
+        import jinja2
 
-        colour = "#2a9d55" if self.ok else "#d1383d" if self.wrong else "#d9a400"
-        verdict = VERDICT.format(colour, html.escape(self.heading() + self.verdict()))
-        rows = "".join(line(row.cells(), CELL, "" if row.ok else "background:#d1383d26") for row in self.rows)
-        notes = "".join(map(NOTE.format, map(html.escape, self.notes)))
-        return f"<div>{verdict}{TABLE.format(line(COLUMNS, HEADING) + rows)}{notes}</div>"
+        source = Path(__file__).with_name("report.html").read_text(encoding="utf-8")
+        return jinja2.Template(source, autoescape=True).render(report=self, columns=COLUMNS)
 
 
 def engine_agrees(report: Report) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import math
 import tempfile
 from collections.abc import Callable
 from contextvars import ContextVar
@@ -19,9 +20,9 @@ MOST_SHRINKS = 150
 class Example(dict[str, Any]):
     """Inputs that remember the sizes that their letters stood for."""
 
-    def __init__(self, inputs: dict[str, Any], sizes: dict[str, int] | None = None) -> None:
+    def __init__(self, inputs: dict[str, Any], sizes: dict[str, int]) -> None:
         super().__init__(inputs)
-        self.sizes = sizes or {}
+        self.sizes = sizes
 
 
 class Enough(BaseException):
@@ -40,7 +41,7 @@ def sizes_of(inputs: Any) -> str:
 
 
 def total_size(inputs: Any) -> int:
-    return sum(int(np.prod(shape)) for shape in shapes_in(inputs).values())
+    return sum(map(math.prod, shapes_in(inputs).values()))
 
 
 def variety(inputs: Any) -> tuple[int, bool, int]:

@@ -8,6 +8,7 @@ floats favour zeros and repeats, which sit on kinks.
 from __future__ import annotations
 
 import ast
+import contextlib
 import itertools
 import re
 from collections.abc import Callable
@@ -24,22 +25,18 @@ from .search import SHRINKING, Example, cases
 __all__ = ["array", "example", "inputs", "labels", "networks", "one_hot", "positive", "size"]
 
 EXAMPLE_LETTERS = {"m", "N", "B", "batch", "T"}  # these count examples or steps, so they are at least 3
+ARITHMETIC = (ast.Name, ast.Load, ast.BinOp, ast.Add, ast.Sub, ast.Mult, ast.FloorDiv)
 
 
 def axes_of(shape: str) -> list[ast.expr]:
     """One expression for each axis of a shape such as "h n+1"."""
     joined = re.sub(r"\s*([-+*/])\s*", r"\1", shape.replace(",", " "))
-    try:
+    with contextlib.suppress(SyntaxError):
         axes = [ast.parse(word, mode="eval").body for word in joined.split()]
-    except SyntaxError:
-        axes = [ast.Pass()]  # type: ignore[list-item]
-    allowed = (ast.Name, ast.Load, ast.BinOp, ast.Add, ast.Sub, ast.Mult, ast.FloorDiv)
-    for node in (node for axis in axes for node in ast.walk(axis)):
-        if not isinstance(node, allowed) and type(getattr(node, "value", None)) is not int:
-            raise ValueError(
-                f'{shape!r} is not a shape. Write a letter, a number or a sum for each axis: "h n+1".'
-            )
-    return axes
+        others = [node for axis in axes for node in ast.walk(axis) if not isinstance(node, ARITHMETIC)]
+        if all(type(getattr(node, "value", None)) is int for node in others):
+            return axes
+    raise ValueError(f'{shape!r} is not a shape. Write a letter, a number or a sum for each axis: "h n+1".')
 
 
 def length(axis: ast.expr, sizes: dict[str, int]) -> int:
@@ -75,14 +72,15 @@ def array(shape: str, low: float | None = None, high: float | None = None, *, el
     >>> X.shape[1], bool(X.min() > 0)
     (4, True)
     """
-    if (low is None) != (high is None) or (low is not None and high is not None and low >= high):
+    bounds = [bound for bound in (low, high) if bound is not None]
+    if bounds and not bounds[0] < bounds[-1]:
         raise ValueError(f"Give both bounds or neither, with low < high, not {low} and {high}.")
 
     def make(sizes: tuple[int, ...], rng: np.random.Generator, draw: Any) -> Any:
         if elements is not None:
             return draw(hnp.arrays(np.float64, sizes, elements=elements))
-        if low is not None and high is not None:
-            drawn = rng.uniform(low, high, sizes)
+        if bounds:
+            drawn = rng.uniform(*bounds, size=sizes)
         else:
             scale = min(1, 3 / np.sqrt(max(sizes, default=1) or 1))  # or a wide layer would saturate
             drawn = scale * rng.uniform(0.1, 1.1, sizes) * rng.choice([-1, 1], sizes)

@@ -65,11 +65,13 @@ class Algebra:
     returns None, the formula is a plain call of the op.
     """
 
+    out_shape: Shape  # of the current op's result
+    out_kind: str
+
     def __init__(self) -> None:
         self.calls: dict[Any, Atom] = {}
         self.assumptions: dict[Note, None] = {}
         self.simplifying = False  # the forward pass stays as the user wrote it
-        self.out = Term(ZERO, ())  # the shape and the kind of the current op's result
         self.rules: Rules = {
             Kind.FULL: number,
             Kind.ARANGE: self.on_arange,
@@ -94,9 +96,10 @@ class Algebra:
 
     def apply(self, op: Any, args: tuple[Any, ...], shape: Shape, kind: str) -> Term:
         """Returns the result of an op, or a constant of some Kind. Arrays among the arguments are Terms."""
-        self.out = Term(ZERO, shape, kind)
+        self.out_shape = shape
+        self.out_kind = kind
         if 0 in shape:  # np.insert at an end leaves an empty piece
-            return self.out
+            return Term(ZERO, shape, kind)
         if op in ARITHMETIC and kind != "b":
             expr = ARITHMETIC[op](*map(self.numeric, args))
             expr = self.merged(expr) if op is known.ADD else self.as_outer_product(expr)
@@ -106,8 +109,8 @@ class Algebra:
 
     def call(self, op: Head, *operands: Any, shape: Shape | None = None, kind: str | None = None) -> Atom:
         """Returns the one atom for this call. By default it has the shape and kind of the current result."""
-        shape = self.out.shape if shape is None else shape
-        kind = kind or self.out.kind
+        shape = self.out_shape if shape is None else shape
+        kind = kind or self.out_kind
         return self.calls.setdefault((op, repr(operands), shape, kind), Atom(op, operands, shape, kind))
 
     def plain_call(self, op: Op, args: tuple[Any, ...]) -> Atom:
@@ -115,7 +118,7 @@ class Algebra:
         convert = self.broadcastable if op.elementwise else self.expanded
         operands = tuple(convert(x) if isinstance(x, Term) else x for x in args)
         arrays = [x for x in operands if isinstance(x, sympy.Basic)]
-        shape = shape_of(*arrays) if op.elementwise else self.out.shape
+        shape = shape_of(*arrays) if op.elementwise else self.out_shape
         return Atom(op, operands, shape) if op.random else self.call(op, *operands, shape=shape)
 
     # The forms in which a term becomes an operand
@@ -176,12 +179,12 @@ class Algebra:
     # Constants and elementwise ops
 
     def on_arange(self, start: Expr) -> Expr:
-        length = sympy.Mul(*self.out.shape)
+        length = sympy.Mul(*self.out_shape)
         vector = self.call(Kind.ARANGE, start, start + length, shape=(length,), kind="i")
         return self.on_reshape(Term(vector, (length,), "i"))
 
     def on_cast(self, x: Term, dtype: Any) -> Expr:
-        match x.kind, self.out.kind, x.expr:
+        match x.kind, self.out_kind, x.expr:
             case ("b", "b", mask) | (_, "b", Atom(Kind.INDICATOR, (mask,)) | Atom(known.WHERE, (mask, 1, 0))):
                 return mask
             case _, "b", Atom(known.WHERE, (mask, 0, 1)):
@@ -212,7 +215,7 @@ class Algebra:
         return ONE if {ONE, *opposites} & set(sides) else None
 
     def on_where(self, condition: Term | bool, x: Term | float, y: Term | float) -> Expr | None:
-        if self.out.kind != "f" or not isinstance(condition, Term):
+        if self.out_kind != "f" or not isinstance(condition, Term):
             return None
         return self.choice(condition.expr, self.numeric(x), self.numeric(y))
 
@@ -241,7 +244,7 @@ class Algebra:
     # Shapes, products and sums
 
     def on_reshape(self, x: Term, _: Shape = ()) -> Expr:
-        shape = self.out.shape
+        shape = self.out_shape
         is_a_column = x.ndim == 1 and shape == (1, 1)  # an outer product needs to see u[:, None]
         if not shape_of(x.expr) or (padded(x.shape, len(shape)) == shape and not is_a_column):
             return x.expr

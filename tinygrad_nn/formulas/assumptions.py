@@ -24,7 +24,7 @@ class AssumingAlgebra(IndexAlgebra):
             ops.equal: self.on_equal,
             ops.not_equal: self.on_not_equal,
             ops.maximum: self.on_maximum,
-            label_mask: lambda labels, _: self.onehot(self.expanded(labels), self.out.shape),
+            label_mask: lambda labels, _: self.onehot(self.expanded(labels), self.out_shape),
             checked_labels: lambda labels, *settings: labels.expr,
         })  # fmt: skip
 

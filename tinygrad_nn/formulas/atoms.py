@@ -57,31 +57,20 @@ class Atom(sympy.Dummy):
     operands: tuple[Any, ...]
     shape: Shape
     dtype_kind: str
-    label: Any  # its name, once it has one
-    example: Any  # its value for the example inputs, if that is known
+    label: Any = None  # its name, once it has one
+    example: Any = None  # its value for the example inputs, if that is known
     complexity: float
     definition: Expr = None  # the right side of its equation, if it has a line of its own
     of: Any = None  # for a δ or a gradient, the variable that it belongs to
 
     def __new__(
-        cls,
-        op: Head,
-        operands: tuple[Any, ...] = (),
-        shape: Shape = (),
-        kind: str = "f",
-        label: str | None = None,
-        example: Any = None,
+        cls, op: Head, operands: tuple[Any, ...] = (), shape: Shape = (), kind: str = "f", **fields: object
     ) -> Self:
+        """`fields` sets any of the other attributes, such as `label`."""
         is_count = True if op is Kind.SIZE else None  # SymPy takes None for "not known"
-        self = super().__new__(
-            cls, f"t{next(_serials):09}", positive=is_count, integer=is_count
-        )  # later atoms have later names
-        self.op = op
-        self.operands = operands
-        self.shape = shape
-        self.dtype_kind = kind
-        self.label = label
-        self.example = example
+        name = f"t{next(_serials):09}"  # later atoms have later names
+        self = super().__new__(cls, name, positive=is_count, integer=is_count)
+        vars(self).update(op=op, operands=operands, shape=shape, dtype_kind=kind, **fields)
         arrays = [x for x in leaves(operands) if isinstance(x, sympy.Basic) and not is_size(x)]
         self.complexity = (op not in (known.TRANSPOSE, Kind.INDICATOR)) + sum(map(complexity, arrays))
         return self

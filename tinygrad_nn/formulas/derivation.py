@@ -152,8 +152,7 @@ class Derivation:
         expr, shape, kind = self.terms[value]
         is_forward = value in self.program.forward
         scalar, expr = split(tidy(expr)) if shape_of(expr) and not is_forward else (ONE, expr)
-        atom = self.atoms[value] = Atom(Kind.VARIABLE, (), shape_of(expr), kind)
-        atom.definition = expr
+        atom = self.atoms[value] = Atom(Kind.VARIABLE, (), shape_of(expr), kind, definition=expr)
         if is_forward:
             self.forward.add(atom)
             atom.example = self.program.examples.get(value)
@@ -193,9 +192,7 @@ class Derivation:
 
     def add_line(self, kind: Kind, of: Expr, term: Term) -> Atom:
         """Adds the line for the δ or the gradient of a variable, and returns its atom."""
-        atom = Atom(kind, (), term.shape)
-        atom.of = of
-        atom.definition = self.algebra.expanded(term)
+        atom = Atom(kind, (), term.shape, of=of, definition=self.algebra.expanded(term))
         self.lines.append(atom)
         return atom
 

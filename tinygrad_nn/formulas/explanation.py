@@ -119,8 +119,7 @@ def meanings(analysis: Analysis, derivation: Derivation, used: set[Atom]) -> lis
     """Returns the definitions of the sizes and of δ, for those that are used."""
     delta: list[Note] = []
     if any(atom.op is Kind.DELTA for atom in used):
-        gradient = Atom(Kind.GRADIENT)
-        gradient.of = Atom(Kind.VARIABLE, label="z")
+        gradient = Atom(Kind.GRADIENT, of=Atom(Kind.VARIABLE, label="z"))
         delta = [(Atom(Kind.VARIABLE, label="δ"), " = ", derivation.scale * gradient)]
     sizes: list[Note] = [
         (size, " = " + length_text(label(size.axis.path), size.axis.number))

@@ -1,7 +1,6 @@
 """Replaces the steps that compute a sigmoid, a softmax or a related function with that one op."""
 
 import itertools
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -9,7 +8,7 @@ import numpy as np
 from .. import ops
 from ..engine import Array, Op, is_float, op_of, ops_of
 from ..ir import Program, Step, Value
-from ..ir.chains import Chain
+from ..ir.chains import Chain, chains_ending_in
 from ..ir.simplify import fingerprint
 from ..ops.arrays.arranging import repeat_op, tile
 from ..ops.elementwise import cast
@@ -35,27 +34,16 @@ ACTIVATIONS = known.SIGMOID, op_of(ops.tanh), known.SOFTPLUS
 Call = tuple[Any, ...]  # an op, and then its settings
 
 
-def chains_ending_in(step: Step, position: dict[Value, int]) -> Iterator[Chain]:
-    """Yields the chains of smooth steps, with an exponential among them, that end in this step.
-
-    Unlike those of `ir.chains.runs`, they may change the shape, and other steps may read their values.
-    """
-    steps = [step]
-    frontier = set(step.operands)
-    while frontier and len(steps) <= LONGEST:
-        newest = max(frontier, key=lambda value: position.get(value, -1))
-        if len(frontier) == 1 and is_float(newest) and any(s.op in EXPONENTIALS for s in steps):
-            yield Chain(newest, step.out, steps[::-1])
-        before = newest.step
-        if before is None or before.op not in SMOOTH or not (before.tracking or before.op is known.MAX):
-            return
-        steps.append(before)
-        frontier = (frontier - {newest}) | set(before.operands)
+def may_join(step: Step, later: list[Step]) -> bool:
+    """Whether a step can be part of an idiom that ends in the later steps."""
+    return len(later) < LONGEST and step.op in SMOOTH and (step.tracking or step.op is known.MAX)
 
 
 def candidates(chain: Chain) -> tuple[list[Call], tuple[int, ...]]:
     """Returns the calls that the chain may be equal to, and the shape of an input that can tell."""
     x = chain.input
+    if not is_float(x) or EXPONENTIALS.isdisjoint(step.op for step in chain.steps):
+        return [], ()
     if all(step.op.elementwise for step in chain.steps):
         return [(op,) for op in ACTIVATIONS], (FEW,)
     has_sum = any(step.op in (known.SUM, known.LOGSUMEXP) for step in chain.steps)
@@ -74,7 +62,7 @@ def recognise(step: Step, position: dict[Value, int]) -> None:
 
     The op must agree with the steps up to rounding, both near 0 and well below it.
     """
-    for chain in reversed(list(chains_ending_in(step, position))):
+    for chain in reversed(list(chains_ending_in(step, position, may_join))):
         calls, shape = candidates(chain)
         for bounds in (-2, 2), (-8, -2):
             if calls:

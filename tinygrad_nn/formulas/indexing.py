@@ -65,13 +65,13 @@ class IndexAlgebra(Algebra):
 
     def labelled(self, index: Index) -> Expr | None:
         """Returns the one-hot array that marks an index [arange(m), y], [y, arange(m)] or [y]."""
-        match index, self.out.shape:
+        match index, self.out_shape:
             case (Atom(shape=(), dtype_kind="i" | "u") as label,), (_,):
-                return self.onehot(label, self.out.shape)
+                return self.onehot(label, self.out_shape)
             case (sympy.Basic(), sympy.Basic()), (_, _):
                 for order in 1, -1:
                     rows, y = index[::order]
-                    m, k = self.out.shape[::order]
+                    m, k = self.out_shape[::order]
                     match resolved(rows):
                         case Atom(Kind.ARANGE, (0, stop)) if (stop,) == shape_of(y) == (m,) and getattr(
                             y, "dtype_kind", ""
@@ -81,23 +81,23 @@ class IndexAlgebra(Algebra):
 
     def on_getitem(self, x: Term, *parts: Any) -> Expr:
         index = self.index_operands(parts)
-        if only_reshapes(index, x.shape, self.out.shape) or not shape_of(x.expr):
+        if only_reshapes(index, x.shape, self.out_shape) or not shape_of(x.expr):
             return self.on_reshape(x)
         if (axis := sliced_axis(index)) is not None and index[-1].stop == x.shape[axis]:
             index = (*index[:-1], slice(index[-1].start, None))
         scalar, rest = self.scaled(x)
         match rest, parts:
             case Atom(Kind.EYE, (m, n)), (Term(kind="i" | "u"), *_) if m == n and len(index) == 1:
-                return scalar * self.onehot(index[0], self.out.shape)
+                return scalar * self.onehot(index[0], self.out_shape)
         if self.simplifying and is_matrix_product(rest) and axis is not None:
             factors = list(rest.operands)  # slice the factor rather than the product
-            shape = resized(shape_of(factors[axis]), axis, self.out.shape[axis])
+            shape = resized(shape_of(factors[axis]), axis, self.out_shape[axis])
             factors[axis] = self.call(known.GETITEM, factors[axis], *index, shape=shape)
             return scalar * self.call(known.MATMUL, *factors)
         return scalar * self.call(known.GETITEM, rest, *index)
 
     def on_scatter(self, part: Term, _: Shape, *parts: Any) -> Expr:
-        shape = self.out.shape
+        shape = self.out_shape
         index = self.index_operands(parts)
         if only_reshapes(index, shape, part.shape) or part.expr == 0:
             return self.on_reshape(part)
@@ -137,7 +137,7 @@ class IndexAlgebra(Algebra):
 
     def on_setitem(self, x: Term, value: Term | float, *rest: Any) -> Expr:
         index = self.index_operands(rest[:-1])
-        if index in [(), (...,)] and self.out.kind == "f":
+        if index in [(), (...,)] and self.out_kind == "f":
             return self.numeric(value)
         new = self.simplified(self.numeric(value))
         if x.expr == 0 and not shape_of(new) and (marks := self.labelled(index)):
@@ -148,12 +148,12 @@ class IndexAlgebra(Algebra):
     def on_concatenate(self, *args: Any) -> Expr:
         *parts, axis = args
         # The 0 in np.r_[0, w] becomes a float too.
-        parts = [x._replace(kind=self.out.kind) for x in parts if 0 not in x.shape]
-        return self.call(known.CONCATENATE, tuple(map(self.expanded, parts)), axis % self.out.ndim)
+        parts = [x._replace(kind=self.out_kind) for x in parts if 0 not in x.shape]
+        return self.call(known.CONCATENATE, tuple(map(self.expanded, parts)), axis % len(self.out_shape))
 
     def zero_filled(self, pieces: list[Piece], axis: int) -> Expr | None:
         """Returns the pieces concatenated with zeros between them, or None if they overlap."""
-        shape, parts, end = self.out.shape, [], ZERO
+        shape, parts, end = self.out_shape, [], ZERO
         for start, piece in sorted(pieces, key=lambda piece: evaluate(piece[0])):
             parts += [Term(ZERO, resized(shape, axis, start - end)), piece]
             end = start + piece.shape[axis]
@@ -169,7 +169,7 @@ class IndexAlgebra(Algebra):
         sums: dict[tuple[Expr, Shape], Expr] = defaultdict(int)
         axes = set()
         for scalar, join in map(split, sympy.Add.make_args(x)):
-            if join not in self.pieces or join.shape != self.out.shape:
+            if join not in self.pieces or join.shape != self.out_shape:
                 return super().merged(x)
             axis, pieces = self.pieces[join]
             axes.add(axis)

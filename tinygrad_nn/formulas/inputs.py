@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from ..capture.names import Path, entries, label
-from .resizing import FINISHED, Trial, is_whole, map_entries
+from ..capture.names import Path, entries, label, replaced
+from .resizing import FINISHED, Trial, is_whole
 
 DATA = re.compile(
     r"(x|y|t|xs|ys|ts|inputs?|targets?|labels?|data|images?|masks?|eps|noise)(_\w+|\[\d+\]|\d*)",
@@ -55,9 +55,8 @@ def with_reals(cost: Callable[..., Any], inputs: dict[str, Any]) -> tuple[dict[s
     A float becomes a symbol in the formulas. An integer stays if the cost fails with a float in its place.
     """
     changed = []
-    for path in [path for path, x in entries(inputs) if is_whole(x)]:
-        attempt = map_entries(lambda at, x, path=path: float(x) if at == path else x, inputs)  # type: ignore[misc]
-        if Trial(cost, attempt).progress == FINISHED:
+    for path, x in entries(inputs):
+        if is_whole(x) and Trial(cost, attempt := replaced(inputs, path, float(x))).progress == FINISHED:
             inputs = attempt
             changed.append(path)
     return inputs, changed

@@ -11,10 +11,9 @@ import scipy.linalg
 
 from ..capture import error_lines
 from ..capture.frames import NewFrames
-from ..capture.names import Path, entries
+from ..capture.names import Path, at, entries, replaced
 from ..capture.tracing_numpy import as_tensors, tracing_numpy
 from ..engine import Array, Interpreter, Mode, Op, is_float
-from ..trees import BRANCHES, children, with_children
 
 
 class Axis(NamedTuple):
@@ -28,14 +27,6 @@ FINISHED = (math.inf,)  # the progress of a run that did not fail
 
 def is_whole(x: Any) -> bool:
     return isinstance(x, int | np.integer) and not isinstance(x, bool)
-
-
-def map_entries(function: Callable[[Path, Any], Any], tree: Any, path: Path = ()) -> Any:
-    if isinstance(tree, BRANCHES):
-        return with_children(
-            tree, [map_entries(function, part, (*path, key)) for key, part in children(tree)]
-        )
-    return function(path, tree)
 
 
 def lengths(inputs: dict[str, Any]) -> dict[Axis, int]:
@@ -61,14 +52,11 @@ def resized(x: Array, extra: list[int]) -> Array:
 
 def grown(inputs: dict[str, Any], growth: Growth) -> dict[str, Any]:
     """The inputs with these axes made longer, or shorter where the growth is negative."""
-
-    def grow(path: Path, x: Any) -> Any:
-        if is_whole(x):
-            return x + growth.get(Axis(path, None), 0)
-        extra = [growth.get(Axis(path, i), 0) for i in range(x.ndim)] if isinstance(x, np.ndarray) else []
-        return resized(x, extra) if any(extra) else x
-
-    return map_entries(grow, inputs)
+    for path in {axis.path for axis, extra in growth.items() if extra}:
+        x = at(inputs, path)
+        extra = [growth.get(Axis(path, i), 0) for i in range(np.ndim(x))]
+        inputs = replaced(inputs, path, resized(x, extra) if extra else x + growth[Axis(path, None)])
+    return inputs
 
 
 @contextlib.contextmanager

@@ -61,9 +61,7 @@ def free_sizes(cost: Callable[..., Any], inputs: dict[str, Any], first: Collecti
             growth |= more
             trial = attempt
         names = (name for name, n in wholes.items() if n == value and trial.wholes.get(name) == value + 1)
-        size = Size(Kind.SIZE, label=next(names, None), example=value)
-        size.axis = seed
-        size.growth = growth
+        size = Size(Kind.SIZE, label=next(names, None), example=value, axis=seed, growth=growth)
         # In p[range(len(y)), y], p can grow without y, but y cannot grow without p. They are one size.
         sizes[:] = [*(other for other in sizes if other.axis not in growth), size]
 

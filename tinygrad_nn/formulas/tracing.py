@@ -17,7 +17,6 @@ from ..engine import (
     Op,
     Tensor,
     ancestors,
-    backpropagate,
     interpreting,
     is_float,
     owner_of,
@@ -26,6 +25,7 @@ from ..engine import (
     wrap,
 )
 from ..ir import Program, Value
+from ..ir.gradients import gradients_in
 from . import known
 from .conditions import Condition, step_conditions, unchanging
 from .idioms import merge_repeats, new_step, with_arrays, with_idioms
@@ -195,10 +195,13 @@ def trace(
         with interpreting(recorder):
             tensors = program.run(leaves)
             new = {value: recorder.value_of(tensor) for value, tensor in tensors.items()}
-            found = gradients_of(tensors[result], tensors.values())
-            gradients = {
-                new[v]: recorder.value_of(found[t._node]) for v, t in tensors.items() if t._node in found
-            }
+            with tracking(False):
+                found = gradients_in(tensors, tensors[result], wrap(np.ones(result.shape, result.dtype)))
+            gradients = {new[value]: recorder.value_of(g) for value, g in found.items()}
+    if not gradients:
+        raise ValueError(
+            "The cost depends on no input that has a gradient. Give it floats, not whole numbers."
+        )
 
     steps = recorder.program.steps
     for step in steps:
@@ -233,15 +236,3 @@ def trace(
         decisions={new[value]: value.example for value in decisions if value in new},
         conditions=conditions,
     )
-
-
-def gradients_of(result: Tensor, tensors: Collection[Tensor]) -> dict[Any, Tensor]:
-    """The gradient of the result in each tensor's node, from a backward pass that runs on Tensors."""
-    if result._node is None:
-        raise ValueError(
-            "The cost depends on no input that has a gradient. Give it floats, not whole numbers."
-        )
-    for tensor in tensors:
-        tensor.retain_grad()
-    with tracking(False):
-        return backpropagate(result._node, wrap(np.ones(result.shape, result.dtype)), True)

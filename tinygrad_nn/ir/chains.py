@@ -4,21 +4,19 @@ A run is recognised by its values at a few probe points, so it does not matter h
 """
 
 import functools
-from collections.abc import Callable, Iterator
+import itertools
+from collections.abc import Callable, Iterator, Set
 from dataclasses import dataclass
 
 import numpy as np
 
-from ..engine import Array, Mode, Tensor, backpropagate, is_float, op_of
-from ..ops.elementwise import divide
+from ..engine import Array, Tensor, is_float, op_of
+from ..ops.elementwise import divide, sigmoid
+from .gradients import gradients_in, own_work
 from .program import Program, Step, Value
 
 PROBES = np.array([-2.7, -1.3, -0.4, 0.3, 0.8, 1.9, 3.1])
 LONGEST = 24  # steps
-
-
-def sigmoid(x: Array) -> Array:
-    return 1 / (1 + np.exp(-x))
 
 
 # Each is given the probes and the chain's values there, from which it may read a parameter.
@@ -37,7 +35,7 @@ ACTIVATIONS: dict[str, Callable[[Array, Array], Array]] = {
 
 @dataclass(eq=False)
 class Chain:
-    """Steps that make `output` from `input` and constants alone. No other step reads their results."""
+    """Steps that make `output` from `input` and constants alone."""
 
     input: Value
     output: Value
@@ -54,20 +52,14 @@ class Chain:
 
     def slope(self, x: Array) -> Array:
         """Returns the derivative of an elementwise chain at x."""
-        with Mode(True, None), np.errstate(all="ignore"):
+        with own_work():
             leaf = Tensor(x, requires_grad=True)
-            y = self.at(leaf)
-            found = backpropagate(y._node, np.ones(y.shape), False) if y.requires_grad else {}
-        assert leaf._node is not None
-        return found.get(leaf._node, np.zeros(leaf.shape))
+            found = gradients_in({self.input: leaf}, self.at(leaf), np.ones(leaf.shape))
+        return found.get(self.input, np.zeros(leaf.shape))
 
     @functools.cached_property
     def probed(self) -> tuple[float, ...]:
         return tuple(self.at(PROBES).tolist())
-
-    def recognise(self) -> None:
-        """Sets `name` and `sign` if the chain is a well-known activation."""
-        self.name, self.sign = activation_with(self.probed, self.steps[-1].op is op_of(divide))
 
 
 @functools.lru_cache(maxsize=256)  # a loop makes the same chains at every turn
@@ -87,24 +79,45 @@ def is_straight(probed: tuple[float, ...]) -> bool:
     return bool(np.allclose(slopes, slopes[0]))
 
 
+def chains_ending_in(
+    last: Step,
+    position: dict[Value, int],
+    joins: Callable[[Step, list[Step]], bool],
+    constants: Set[Value] = frozenset(),
+) -> Iterator[Chain]:
+    """Yields the chains that end in a step, shortest first.
+
+    `position` gives the order of the steps' results. `joins(step, later)` says whether a step may be put in
+    front of the later steps of a chain.
+    """
+    steps: list[Step] = []
+    frontier = {last.out}
+    while frontier:
+        newest = max(frontier, key=lambda value: position.get(value, -1))
+        if newest.step is None or not joins(newest.step, steps):
+            return
+        steps = [newest.step, *steps]
+        frontier = frontier.union(newest.step.operands) - {newest} - constants
+        if len(frontier) == 1:
+            yield Chain(next(iter(frontier)), last.out, steps)
+
+
 def runs(program: Program, varying: set[Value], allowed: Callable[[Step], bool]) -> Iterator[list[Chain]]:
-    """Yields, for each value from the newest, the chains of allowed steps that end in it, shortest first."""
+    """Yields, for each value from the newest, the chains of allowed steps that end in it, shortest first.
+
+    They keep the shape, and no other step reads the values inside them.
+    """
     position = {step.out: i for i, step in enumerate(program.steps)}
     users = program.users()
+    constants = users.keys() - varying
+
+    def joins(step: Step, later: list[Step]) -> bool:
+        return len(later) < LONGEST and allowed(step) and not (later and set(users[step.out]) - set(later))
+
     for last in reversed(program.steps):
-        found: list[Chain] = []
-        taken: list[Step] = []
-        frontier = {last.out} & varying
-        while frontier and len(taken) < LONGEST:
-            newest = max(frontier, key=lambda value: position.get(value, -1))
-            if newest.step is None or not allowed(newest.step) or (taken and set(users[newest]) - set(taken)):
-                break
-            taken.insert(0, newest.step)
-            frontier = (frontier - {newest}) | (varying & set(newest.step.operands))
-            if len(frontier) == 1 and (source := next(iter(frontier))).shape == last.out.shape:
-                found.append(Chain(source, last.out, list(taken)))
-        if found:
-            yield found
+        found = chains_ending_in(last, position, joins, constants) if last.out in varying else ()
+        if kept := [chain for chain in found if chain.input.shape == last.out.shape]:
+            yield kept
 
 
 def chains(program: Program, varying: set[Value]) -> list[Chain]:
@@ -128,10 +141,12 @@ def chains(program: Program, varying: set[Value]) -> list[Chain]:
         return step.op.elementwise and all(x.size and (x == x.flat[0]).all() for x in constants)
 
     options = [found for found in runs(program, varying, allowed) if is_float(found[0].output)]
-    for chain in (chain for found in options for chain in found):
+    known = set()
+    for chain in itertools.chain(*options):
         if is_float(chain.input):
-            chain.recognise()
-    known = {chain.output for found in options for chain in found if chain.name}
+            chain.name, chain.sign = activation_with(chain.probed, chain.steps[-1].op is op_of(divide))
+        if chain.name:
+            known.add(chain.output)
     chosen: list[Chain] = []
     used: set[Step] = set()
     for found in options:

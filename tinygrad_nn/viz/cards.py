@@ -1,15 +1,16 @@
 """What a node of the computation graph shows: a title, its value and its gradient."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
+import scipy.linalg
 
 from ..engine import Array, Shape
 from .picture import BLUE, GREEN, INK, LINE, ORANGE, PALE_GREY, RED, VIOLET, note, number, styled, table
 
 VANISHED = 1e-7  # float32 can no longer add a gradient below this to a weight near 1
-MOST_ROWS = 5
-MOST_COLUMNS = 5
+LONGEST_SIDE = 5  # of a matrix that is shown in full
 
 
 class Look(NamedTuple):
@@ -45,18 +46,6 @@ def has_vanished(gradient: Array) -> bool:
     return gradient is not None and gradient.size > 0 and bool(np.abs(gradient).max() < VANISHED)
 
 
-def fits(values: Array) -> bool:
-    """Whether the array is a vector or a matrix that is small enough to show in full."""
-    rows, columns = (1, 1, *values.shape)[-2:]
-    return 0 < rows * columns == values.size and rows <= MOST_ROWS and columns <= MOST_COLUMNS
-
-
-def root_mean_square(values: Array) -> str:
-    """Returns it as text, for finite values. Scaling first keeps tiny gradients from squaring to 0."""
-    peak = float(np.abs(values).max())
-    return number(peak * np.sqrt(np.mean(np.square(values / peak))) if peak else 0, 2)
-
-
 def summary(values: Array, is_gradient: bool) -> str:
     """Returns one line about an array: its range, or a gradient's root mean square."""
     if not values.size:
@@ -67,14 +56,15 @@ def summary(values: Array, is_gradient: bool) -> str:
         counts = {"NaN": np.isnan(values).sum(), "inf": np.isinf(values).sum()}
         return ", ".join(f"{count:,} {what}" for what, count in counts.items() if count)
     if is_gradient:
-        return f"rms {root_mean_square(values)}"
+        # SciPy's norm of a vector is safe for tiny entries, whose squares would be 0.
+        return f"rms {number(scipy.linalg.norm(values.astype(float).ravel()) / values.size**0.5, 2)}"
     low = float(values.min())
     high = float(values.max())
     return f"all {number(low)}" if low == high else f"{number(low, 2)} … {number(high, 2)}"
 
 
 def entries(values: Array, colour: str) -> list[list[str]]:
-    """Returns the cells of a small array, all with as many decimals as the largest needs."""
+    """Returns the cells of a small matrix, all with as many decimals as the largest needs."""
     finite = values[np.isfinite(values)].astype(float)
     peak = np.abs(finite).max(initial=0)
     decimals = (
@@ -86,14 +76,16 @@ def entries(values: Array, colour: str) -> list[list[str]]:
         text = f"{x:.{decimals}f}".replace("-", "−") if is_plain else number(x, 2)
         return note(f"{text} ", colour if np.isfinite(x) else RED)
 
-    return [[cell(float(x)) for x in row] for row in values.reshape((1, 1, *values.shape)[-2:])]
+    return [[cell(float(x)) for x in row] for row in values]
 
 
 def show(values: Array, is_gradient: bool, is_brief: bool) -> str:
     """Returns the markup for all the entries if they are few, and otherwise for a summary, which is brief."""
     colour, mark = (ORANGE, "∇ ") if is_gradient else (INK, "")
-    if values.size > 1 and fits(values) and not is_brief:
-        rows = [[note(" " if i else mark, colour), *row] for i, row in enumerate(entries(values, colour))]
+    shape = (1, 1, *values.shape)[-2:]
+    if 1 < values.size == math.prod(shape) and max(shape) <= LONGEST_SIDE and not is_brief:
+        cells = entries(values.reshape(shape), colour)
+        rows = [[note(" " if i else mark, colour), *row] for i, row in enumerate(cells)]
         return table([[" ", table(rows, align="right"), " "]], padding=0)
     text = summary(values, is_gradient)
     return styled(mark + text, RED if has_nan_or_inf(values) else colour, 12 if values.size == 1 else 11)

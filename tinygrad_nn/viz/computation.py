@@ -7,10 +7,11 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ..capture.names import Recording
-from ..engine import Array, Mode, Tensor, backpropagate, wrap
+from ..engine import Array, Tensor, wrap
 from ..formulas.idioms import with_idioms
 from ..formulas.known import CAST
 from ..ir import Line, Program, Step, Value
+from ..ir.gradients import gradients_in, own_work
 from ..ops.conversions import host_values
 
 
@@ -36,15 +37,6 @@ def parents(value: Value) -> list[Value]:
     return value.step.operands if value.step else []
 
 
-def gradients_in(tensors: dict[Value, Tensor], root: Value, seed: Array) -> dict[Value, Array]:
-    """Runs the backward pass from the root's tensor, and returns the gradient of each that has one."""
-    tracked = {value: x for value, x in tensors.items() if x.requires_grad}
-    for tensor in tracked.values():
-        tensor.retain_grad()
-    found = backpropagate(tracked[root]._node, seed) if root in tracked else {}  # type: ignore[arg-type]
-    return {value: found[x._node] for value, x in tracked.items() if x._node in found}
-
-
 def is_a_copy(step: Step, is_users: bool) -> bool:
     """Whether it is a cast that changes nothing, or a step of our own that leaves a value as it was."""
     [x, *others] = step.operands
@@ -59,13 +51,9 @@ class Computation:
     def __init__(self, program: Program, root: Value, parameters: Iterable[Value]) -> None:
         self.program, self.root = program, root
         self.varying = program.downstream(parameters)
-        self.users: dict[Value, list[Value]] = (
-            {} if program.steps else {root: []}
-        )  # of every value, oldest first
-        for step in program.steps:
-            for operand in step.operands:
-                self.users.setdefault(operand, []).append(step.out)
-            self.users[step.out] = []
+        # The steps that read each value. The values are in order, from the oldest to the root.
+        values = [value for step in program.steps for value in (*step.operands, step.out)]
+        self.users: dict[Value, list[Step]] = {value: [] for value in [*values, root]} | program.users()
         self.stacks: dict[Step, tuple[Line, ...]] = {}  # the user's lines, where they are known
 
     def names(self, shown: Container[Value]) -> dict[Value, str]:
@@ -94,7 +82,7 @@ class Call(Computation):
     def __init__(
         self, recording: Recording, root: Value, parameters: Collection[Value], upstream: Array = 1.0
     ) -> None:
-        with Mode(True, None), np.errstate(all="ignore"):
+        with own_work():
             program = with_idioms(recording.program, root, [])
         originals: dict[Value, Value] = {}  # of the copies, which would only lengthen the drawing
         for step in program.steps:
@@ -119,11 +107,12 @@ class Call(Computation):
                 yield Group("", [value for value in values if value.step], constants, folded=True)
 
     def array(self, value: Value) -> Array:
-        return np.asarray(host_values(value.example))
+        return host_values(value.example)
 
     def gradients(self, wanted: Container[Value]) -> dict[Value, Array]:
         given = {step.out: wrap(step.out.example) for step in self.program.steps if step.op.random}
         given |= {value: Tensor(value.example, requires_grad=True) for value in self.parameters}
-        with Mode(True, None), np.errstate(all="ignore"):
+        with own_work():
+            tensors = self.program.run(given)
             seed = np.full(self.root.shape, self.upstream, self.root.dtype)
-            return gradients_in(self.program.run(given), self.root, seed)
+            return gradients_in(tensors, tensors[self.root], seed)

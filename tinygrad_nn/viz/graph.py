@@ -10,10 +10,10 @@ import graphviz
 from ..formulas import known
 from ..ir import Value
 from . import cards
-from .arrows import add_arrows
+from .arrows import Parents, add_arrows
 from .computation import Call, Group, parents
 from .expressions import formula
-from .folding import Folding, Unit
+from .folding import Folding, Unit, title_of
 from .picture import (
     BLUE,
     FONT,
@@ -45,12 +45,17 @@ class Drawing:
     def __init__(self, folding: Folding) -> None:
         self.computation = computation = folding.computation
         self.folding = folding
-        self.is_vertical = isinstance(
-            computation, Call
-        )  # its cards are wide, and are read as lines of code are
+        self.is_vertical = isinstance(computation, Call)  # its wide cards are read as lines of code are
+        # The transpose of a leaf has no card. It is written Wᵀ where it is used.
+        self.transposed = {
+            step.out: step.args[0]
+            for step in computation.program.steps
+            if step.op is known.TRANSPOSE and step.args[1:] == ((1, 0),)
+            if not (step.args[0].step or step.out.name or step.out is computation.root)
+        }
         self.contents: dict[Unit, list[Value]] = defaultdict(list)  # the nodes that each card stands for
         for node in computation.users:
-            if not self.is_written_inline(node):
+            if node not in self.transposed:
                 self.contents[folding.unit(node)].append(node)
         if len(self.contents) > MOST_NODES:
             counts = Counter(step.op.name for step in computation.program.steps)
@@ -72,13 +77,6 @@ class Drawing:
         self.kinds: set[str] = set()
         self.names = computation.names({node for node in shown if node.step} - {computation.root})
 
-    def is_written_inline(self, node: Value) -> bool:
-        """Whether the node is the transpose of a leaf, which is written Wᵀ where it is used."""
-        step = node.step
-        if not step or step.op is not known.TRANSPOSE or node.name or node is self.computation.root:
-            return False
-        return step.args[1:] == ((1, 0),) and not step.args[0].step
-
     def outputs_of(self, unit: Unit) -> list[Value]:
         """Returns the values that leave a card, or the last few if there are many."""
         if isinstance(unit, Value):
@@ -87,19 +85,15 @@ class Drawing:
             node
             for node in unit.members
             if node is self.computation.root
-            or any(self.folding.unit(user) is not unit for user in self.computation.users[node])
+            or any(self.folding.unit(user.out) is not unit for user in self.computation.users[node])
         ]
         return leaving[-MOST_OUTPUTS:]
-
-    def source_of(self, node: Value) -> Value:
-        """Returns the node whose card stands for this one."""
-        return parents(node)[0] if self.is_written_inline(node) else node
 
     def kind(self, unit: Unit) -> str:
         """Returns the key of the card in `cards.LOOKS`."""
         if self.computation.root in self.outputs[unit]:
             return "result"
-        if isinstance(unit, Group) and unit.title:
+        if title_of(unit):
             return "folded"
         if isinstance(unit, Group) or unit.step:
             return "computed"
@@ -120,8 +114,8 @@ class Drawing:
             return self.name(node)
         is_named = node in self.names and not others
         start = self.name(node) + styled(" = ", INK, 12) if is_named else ""
-        if isinstance(unit, Group) and unit.title:
-            return start + styled(unit.title, VIOLET, 12, bold=True)
+        if title := title_of(unit):
+            return start + styled(title, VIOLET, 12, bold=True)
         return start + styled(textwrap.fill(formula(node, self.names), WIDEST, max_lines=4), INK, 12)
 
     def group_rows(self, group: Group) -> list[str]:
@@ -182,12 +176,12 @@ class Drawing:
         )
         ids = {unit: f"n{i}" for i, unit in enumerate(self.contents)}
         self.add_cards(picture, ids)
-        edges: dict[tuple[Unit, Unit], Value] = {}
+        sources: Parents = {unit: {} for unit in ids}
         for unit, nodes in self.contents.items():
-            for parent in (self.source_of(p) for node in nodes for p in parents(node)):
+            for parent in (self.transposed.get(p, p) for node in nodes for p in parents(node)):
                 if (source := self.folding.unit(parent)) is not unit:
-                    edges[source, unit] = parent
-        left_out = add_arrows(picture, edges, ids, self.folding, bool(self.gradients))
+                    sources[unit][source] = parent
+        left_out = add_arrows(picture, sources, ids, self.folding, bool(self.gradients))
         cost = self.computation.root_name if self.gradients else None
         picture.graph_attr["label"] = f"<{cards.legend(self.kinds, cost, left_out)}>"
         if len(ids) > 60:

@@ -8,10 +8,11 @@ import numpy as np
 
 from ..capture import Recorder
 from ..capture.places import Place, replacing
-from ..engine import Array, Mode, Op, Tensor, interpreting, op_of, ops_of, seed_for, tracking
+from ..engine import Array, Op, Tensor, interpreting, op_of, ops_of, seed_for, tracking
 from ..formulas import known
 from ..formulas.idioms import with_idioms
 from ..ir import Program, Step, Value
+from ..ir.gradients import gradients_in, own_work
 from ..nn import Module
 from ..ops.conversions import host_values
 from ..ops.elementwise import cast, identity, sigmoid
@@ -20,7 +21,6 @@ from ..ops.networks.conv import conv
 from ..ops.probability import log_softmax, softplus
 from ..ops.products import linear
 from ..ops.shapes import reshape_op, transpose_op
-from .computation import gradients_in
 
 LINEAR = op_of(linear)
 NOT_ACTIVATIONS = ops_of(reshape_op, transpose_op, cast, identity, getitem)
@@ -179,12 +179,11 @@ def survey_network(model: Any, x: Any, y: Any) -> tuple[list[Layer], str]:
     layers = find_layers(program, start)
     if x is None:
         return layers, ""
-    with Mode(True, None), np.errstate(all="ignore"):
+    with own_work():
         tensors = program.run({start: Tensor(start.example, requires_grad=True)})
         last = layers[-1]
         cost, meaning = usual_cost(last, tensors[last.z].ravel(), tensors[last.a].ravel(), y)
-        J = Value(cost)
-        gradients = gradients_in(tensors | {J: cost}, J, seed_for(cost, None))
+        gradients = gradients_in(tensors, cost, seed_for(cost, None))
     for layer in layers:
         layer.activations = host_values(layer.a.example).ravel()
         layer.deltas = host_values(gradients[layer.z]).ravel()

@@ -7,11 +7,12 @@ from pathlib import Path
 import numpy as np
 
 from ..capture import Recorder, text_of
-from ..engine import Array, Mode, Tensor, interpreting, is_float, wrap
+from ..engine import Array, Tensor, interpreting, is_float, wrap
 from ..ir import Program, Value
-from .computation import Computation, Group, gradients_in, parents
+from ..ir.gradients import gradients_in, own_work
+from .computation import Computation, Group, parents
 from .expressions import Names, formula, operand
-from .folding import Folding, Unit
+from .folding import Folding, Unit, values_of
 
 Data = dict[str, object]  # as JSON holds them
 MOST_VALUES = 5000
@@ -29,6 +30,11 @@ def numbers(array: Array, around: int = 0) -> Data | None:
     return {"shape": np.shape(array), "start": [row, column], "cells": cells}
 
 
+def operands_of(members: list[Value]) -> list[Value]:
+    """Returns the values that these ops read, and that none of them makes."""
+    return [x for member in members for x in parents(member) if x not in members]
+
+
 def rules(
     computation: Computation, members: list[Value], gradient: Array, names: Names
 ) -> Iterator[tuple[Value, str, Array]]:
@@ -38,21 +44,21 @@ def rules(
     run on ones, and only their text is given.
     """
     out = members[-1]
-    arrays = {x: computation.array(x) for member in members for x in parents(member) if x not in members}
+    arrays = {x: computation.array(x) for x in operands_of(members)}
     is_known = all(array is not None for array in [gradient, *arrays.values()])
-    tensors = {
+    inputs = {
         x: Tensor(np.ones(x.shape, x.dtype) if a is None else a, x in computation.varying and is_float(x))
         for x, a in arrays.items()
     }
     seed = wrap(np.ones(out.shape, out.dtype) if gradient is None else np.array(gradient))
     recorder = Recorder()
-    with Mode(True, None), interpreting(recorder), np.errstate(all="ignore"):
-        tensors = Program([member.step for member in members if member.step]).run(tensors)
-        recorded = {recorder.value_of(tensors[x]): names[x] for x in [*arrays, out] if x in names}
+    with own_work(), interpreting(recorder):
+        tensors = Program([member.step for member in members if member.step]).run(inputs)
+        recorded = {recorder.value_of(tensors[x]): names[x] for x in [*inputs, out] if x in names}
         recorded[recorder.value_of(seed)] = f"∇{names[out]}"
-        shares = gradients_in(tensors, out, seed)
-    for x in (x for x in arrays if x in shares):
-        share = recorder.value_of(shares[x])
+        shares = gradients_in(inputs, tensors[out], seed)
+    for x, tensor in shares.items():
+        share = recorder.value_of(tensor)
         yield x, operand(share, recorded), share.example if is_known else None
 
 
@@ -72,15 +78,13 @@ def graph_of(folding: Folding, has_rules: bool = True) -> list[Data]:
 
     def entry(unit: Unit) -> Data:
         data: Data = {"box": ids.get(folding.box_of.get(unit))}
-        members = unit.members if isinstance(unit, Group) else [unit]
+        members = values_of(unit)
         out = members[-1]
         if isinstance(unit, Group):
             data |= {"title": unit.title, "folded": unit.folded, "members": [ids[x] for x in members]}
             if unit.title:
                 return data
-        outer = {
-            x: names[x] for member in members for x in parents(member) if x in names and x not in members
-        }
+        outer = {x: names[x] for x in operands_of(members) if x in names}
         stacks = (computation.stacks.get(member.step, ()) for member in members if member.step)
         lines = dict.fromkeys(line for stack in stacks for line in stack)
         has_a_rule = out.step and out.step.args and out in computation.varying

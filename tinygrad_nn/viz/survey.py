@@ -8,15 +8,14 @@ from collections.abc import Container, Iterator
 import numpy as np
 
 from ..capture import user_locals
+from ..capture.places import Place, replacing
 from ..engine import (
     Array,
     GraphError,
-    Interpreter,
     Node,
     Tensor,
     backpropagate,
     buffer_of,
-    interpreting,
     latest_pass,
     op_of,
     owner_of,
@@ -25,6 +24,7 @@ from ..engine import (
 from ..ir import Program, Step, Value
 from ..ops.conversions import host_values
 from ..ops.indexing import setitem
+from ..transforms.trace import NOBODY
 from .computation import Computation, Group
 
 
@@ -35,19 +35,6 @@ def held(node: Node) -> Array:
 
 def is_constant(node: Node) -> bool:
     return node.op is None and node.edges is None
-
-
-class Collector(Interpreter):
-    """Adds up the gradients of some nodes as a backward pass goes by."""
-
-    def __init__(self, wanted: Container[Node]) -> None:
-        self.wanted = wanted
-        self.totals: dict[Node, Array] = {}
-
-    def on_gradient(self, node: Node, parent: Node, gradient: Array) -> None:
-        super().on_gradient(node, parent, gradient)
-        if parent in self.wanted:
-            self.totals[parent] = self.totals.get(parent, 0) + gradient
 
 
 class Survey(Computation):
@@ -135,8 +122,7 @@ class Survey(Computation):
         node = value.example
         if value is self.root:
             return host_values(self.tensor)
-        steps = (user.step for user in self.users[value])
-        if any(step and step.op is op_of(setitem) and step.args[-1] for step in steps):
+        if any(step.op is op_of(setitem) and step.args[-1] for step in self.users[value]):
             return None  # a later write has taken over its buffer
         owner = owner_of(node)
         if node.op is None and owner is not None and (not self.after_backward or held(node) is None):
@@ -152,9 +138,8 @@ class Survey(Computation):
                 g, owner = self.trail[node][1], owner_of(node)
                 found[node] = owner._grad if g is None and owner is not None else g
         elif root.size == 1:
-            collector = Collector(nodes)
-            seed = collector.totals[root] = seed_for(self.tensor, None)
-            with interpreting(collector), np.errstate(all="ignore"), contextlib.suppress(GraphError):
-                backpropagate(root, seed, retain_graph=True)
-                found = collector.totals
+            # A backward pass returns the gradients of the nodes that have an owner.
+            owned = [(Place(node, "owner", is_attribute=True), NOBODY) for node in nodes if not node.owner]
+            with replacing(owned), np.errstate(all="ignore"), contextlib.suppress(GraphError):
+                found = backpropagate(root, seed_for(self.tensor, None), retain_graph=True)
         return {self.values[node]: host_values(g) for node, g in found.items() if g is not None}
