@@ -56,6 +56,18 @@ def test_large_arrays_get_a_summary_and_then_only_a_shape():
     assert cards(tn.draw(loss))["W"][1].startswith("W 20×10 −1 … 1 ∇ rms")
 
 
+def test_a_small_matrix_is_shown_in_full_and_its_transpose_has_no_card():
+    W = tracked([[0.5, 1.0], [1.5, 2.0]])
+    found = cards(tn.draw((np.array([1.0, 2.0]) @ W.T).sum()))
+    assert found["W"] == ("parameter", "W 2×2 0.50 1.00 1.50 2.00 ∇ 1 2 1 2")
+    assert "@ Wᵀ" in found["v1"][1] and "v2" not in found
+
+
+def test_a_gradient_whose_square_would_be_zero_keeps_its_size():
+    w = tracked(np.ones(9))
+    assert cards(tn.draw((w * 1e-200).sum()))["w"][1].endswith("rms 1.0e−200")
+
+
 def test_each_kind_of_node_looks_different():
     x, w, dead, bad = np.array([1.0, 2.0]), tracked([1.0, 1.0]), tracked(-1.0), tracked(0.0)
     J = np.sum(x * w * np.ones(2)) + tn.relu(dead) + np.sqrt(bad)

@@ -159,8 +159,8 @@ class Gradients:
 
     def choose(self, claim: Claim, factors: list[int]) -> None:
         """Takes the meaning under which the claim is right, and else the first that has its shape."""
-        options = [(choice, columns) for choice in claim.choices for columns in [False, True][: len(choice)]]
-        options = [(choice, columns) for choice, columns in options if len({v.shape for v in choice}) == 1]
+        alike = [choice for choice in claim.choices if len({value.shape for value in choice}) == 1]
+        options = [(choice, columns) for choice in alike for columns in [False, True][: len(choice)]]
 
         def mismatch(option: tuple[tuple[Value, ...], bool]) -> tuple[bool, bool, bool]:
             claim.values, claim.columns = option

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import copy
 import functools
-import math
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -13,6 +12,7 @@ import numpy as np
 from ..capture.editing import Block
 from ..capture.names import Recording, at, record, replaced
 from ..engine import Array
+from ..ops.shapes import unpacked
 from ..trees import map_leaves
 from .differences import on_cpu, plain
 from .user_code import CheckError, Function, Randomness, described, parameters_of
@@ -66,8 +66,7 @@ def with_one_output(forward: Function, backward: Function, count: int) -> tuple[
         return np.concatenate(list(map(np.ravel, outputs))), (list(map(np.shape, outputs)), cache)
 
     def from_joined(dout: Array, cache: Any) -> Any:
-        parts = np.split(dout, np.cumsum([math.prod(shape) for shape in cache[0]])[:-1])
-        return backward(*map(np.reshape, parts, cache[0]), cache[1])
+        return backward(*unpacked(dout, cache[0]), cache[1])
 
     from_joined.__name__ = backward.__name__
     return joined, from_joined

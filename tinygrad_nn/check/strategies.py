@@ -80,7 +80,7 @@ def array(shape: str, low: float | None = None, high: float | None = None, *, el
         if elements is not None:
             return draw(hnp.arrays(np.float64, sizes, elements=elements))
         if bounds:
-            drawn = rng.uniform(*bounds, size=sizes)
+            drawn = rng.uniform(bounds[0], bounds[1], sizes)
         else:
             scale = min(1, 3 / np.sqrt(max(sizes, default=1) or 1))  # or a wide layer would saturate
             drawn = scale * rng.uniform(0.1, 1.1, sizes) * rng.choice([-1, 1], sizes)

@@ -13,7 +13,7 @@ import numpy as np
 import sympy
 
 from .. import ops
-from ..engine import Axis, Op, axes_of, by_op, shape_with_ones
+from ..engine import Axis, Op, axes_of, by_op, count, shape_with_ones
 from ..ops.creation import full_like_op
 from ..ops.elementwise import cast, detach, identity, where_op
 from ..ops.products import linear
@@ -308,7 +308,7 @@ class Algebra:
 
         outside, inside = split(self.simplified(self.numeric(x)), varies)
         if inside == 1:
-            return outside * (sympy.Mul(*[x.shape[i] for i in axes]) if op is known.SUM else 1)
+            return outside * (count(x.shape, axes) if op is known.SUM else 1)
         whole = self.expanded(Term(inside, x.shape))
         # The entries of δ = p − y sum to 0, which is why a shift of the logits changes nothing.
         terms = [

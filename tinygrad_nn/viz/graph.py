@@ -13,7 +13,7 @@ from . import cards
 from .arrows import Parents, add_arrows
 from .computation import Call, Group, parents
 from .expressions import formula
-from .folding import Folding, Unit, title_of
+from .folding import Folding, Unit, title_of, values_of
 from .picture import (
     BLUE,
     FONT,
@@ -79,11 +79,9 @@ class Drawing:
 
     def outputs_of(self, unit: Unit) -> list[Value]:
         """Returns the values that leave a card, or the last few if there are many."""
-        if isinstance(unit, Value):
-            return [unit]
         leaving = [
             node
-            for node in unit.members
+            for node in values_of(unit)
             if node is self.computation.root
             or any(self.folding.unit(user.out) is not unit for user in self.computation.users[node])
         ]
