@@ -1,7 +1,8 @@
 """Finds the steps that repeat in a computation, and decides which groups are boxed and which are folded."""
 
 import functools
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -50,11 +51,10 @@ class Folding:
         units = self.units()
         kinds: dict[Any, int] = {}
         codes = np.array([kinds.setdefault(self.signature(unit), len(kinds)) for unit in units])
-        start, period, length = longest_repeat(codes)
-        steps = length // period
-        if steps < FEWEST_REPEATS:
+        if not (found := list(repeats(codes))):
             return False
-        start += self.best_shift(units, start, period, spare=length % period)
+        start, period, steps, spare = max(found, key=lambda run: (run.steps - 1) * run.period)
+        start += self.best_shift(units, start, period, spare)
         end = start + steps * period
         outer = self.common_box(units[start:end])
         self.enclose(f"steps 1 to {steps - 1:,}", units[start : end - period], outer, steps - 1)
@@ -73,7 +73,7 @@ class Folding:
 
         def last_use(unit: Unit) -> int:
             users = self.computation.users
-            return max((place[user] for value in values_of(unit) for user in users[value]), default=0)
+            return max((place[user.out] for value in values_of(unit) for user in users[value]), default=0)
 
         last_uses = list(map(last_use, units[start : start + 2 * period]))
 
@@ -95,8 +95,9 @@ class Folding:
 
     def enclose(self, title: str, units: list[Unit], outer: Group | None, steps: int = 0) -> None:
         """Puts a group in `outer`, around these units and their whole groups. With steps, it is a fold."""
-        members = [value for unit in units for value in values_of(unit)]
-        group = Group(title, members, folded=bool(steps), steps=steps)
+        group = Group(
+            title, [value for unit in units for value in values_of(unit)], folded=steps > 0, steps=steps
+        )
         self.box_of[group] = outer
         inside = set(group.members)
         skip = len(self.boxes_around(group))
@@ -110,7 +111,7 @@ class Folding:
         first_inputs = functools.cache(self.inputs_of_first_step)
         for value, users in self.computation.users.items():
             if not value.step:
-                units = list(dict.fromkeys(map(self.unit, users)))
+                units = list(dict.fromkeys(self.unit(user.out) for user in users))
                 is_in_a_fold = len(units) == 1 and isinstance(units[0], Group)
                 box: Any = units[0] if is_in_a_fold else self.common_box(units)
                 while box and not (box.steps or value in box.leaves):
@@ -130,16 +131,25 @@ def values_of(unit: Unit) -> list[Value]:
     return unit.members if isinstance(unit, Group) else [unit]
 
 
-def longest_repeat(codes: np.ndarray) -> tuple[int, int, int]:
-    """Returns the start, the period and the length of the run that would fold the most units."""
-    best = (0, 1, 0)
-    most_folded = 0
+def title_of(unit: Unit) -> str:
+    """It is empty for one value or one statement."""
+    return unit.title if isinstance(unit, Group) else ""
+
+
+class Run(NamedTuple):
+    """Units that repeat: so many whole `steps` of `period` units, and then some `spare` units."""
+
+    start: int
+    period: int
+    steps: int
+    spare: int
+
+
+def repeats(codes: np.ndarray) -> Iterator[Run]:
+    """Yields the longest run of each period, if it has enough steps to fold."""
     for period in range(1, min(LONGEST_STEP, len(codes) // FEWEST_REPEATS) + 1):
         breaks = np.flatnonzero(np.r_[True, codes[period:] != codes[:-period], True])
         gaps = np.diff(breaks)
-        length = gaps.max() - 1 + period
-        steps = length // period
-        if steps >= FEWEST_REPEATS and (steps - 1) * period > most_folded:
-            best = breaks[gaps.argmax()], period, length
-            most_folded = (steps - 1) * period
-    return best
+        steps, spare = divmod(int(gaps.max()) - 1 + period, period)
+        if steps >= FEWEST_REPEATS:
+            yield Run(breaks[gaps.argmax()], period, steps, spare)
