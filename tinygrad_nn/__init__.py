@@ -15,6 +15,7 @@ from .engine import GraphError as GraphError, Tensor as Tensor, no_grad as no_gr
 from .engine.pytorch_hints import missing_function
 from .randomness import manual_seed as manual_seed
 from .transforms import (
+    functional_call as functional_call,
     grad as grad,
     hessian as hessian,
     hvp as hvp,
@@ -43,6 +44,7 @@ if TYPE_CHECKING:
         nn as nn,
         optim as optim,
         pretrain as pretrain,
+        random as random,
         viz as viz,
     )
     from .anomaly import AnomalyError as AnomalyError, detect_anomaly as detect_anomaly
@@ -61,10 +63,10 @@ if TYPE_CHECKING:
 else:
     # Pyright would take every name that is missing from this list for a private one.
     __all__ = [
-        "GraphError", "Tensor", "grad", "hessian", "hvp", "jacobian", "jvp", "manual_seed", "no_grad", "op",
-        "value_and_grad", "vjp",
+        "GraphError", "Tensor", "functional_call", "grad", "hessian", "hvp", "jacobian", "jvp", "manual_seed",
+        "no_grad", "op", "value_and_grad", "vjp",
     ]  # fmt: skip
-    _SUBMODULES = ("check", "data", "distributed", "nn", "optim", "pretrain", "viz")
+    _SUBMODULES = ("check", "data", "distributed", "nn", "optim", "pretrain", "random", "viz")
     _HOMES = {
         "jit": "compiler",
         "JitError": "compiler",

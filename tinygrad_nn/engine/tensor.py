@@ -693,6 +693,7 @@ class Tensor(Storage, Generic[ScalarT]):
     # NumPy calls these in place of its own functions, which is why `np.exp(t)` is differentiable.
 
     __array_priority__ = 1000
+    __pandas_priority__ = 5000  # above a DataFrame's, so that pandas leaves its operators to us
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
         return ops.dispatch.array_ufunc(ufunc, method, args, kwargs)

@@ -47,7 +47,7 @@ from .loss_layers import (
 )
 from .module import Module as Module
 from .multihead import MultiheadAttention as MultiheadAttention
-from .normalization import GroupNorm as GroupNorm, LayerNorm as LayerNorm
+from .normalization import GroupNorm as GroupNorm, LayerNorm as LayerNorm, RMSNorm as RMSNorm
 from .parameter import Parameter as Parameter
 from .pooling import (
     AdaptiveAvgPool1d as AdaptiveAvgPool1d,
@@ -60,6 +60,8 @@ from .pooling import (
 from .recurrent import GRU as GRU, LSTM as LSTM, RNN as RNN
 from .reshaping import Flatten as Flatten, Identity as Identity, Unflatten as Unflatten
 from .transformer import (
+    TransformerDecoderLayer as TransformerDecoderLayer,
     TransformerEncoder as TransformerEncoder,
     TransformerEncoderLayer as TransformerEncoderLayer,
 )
+from .upsampling import ConvTranspose1d as ConvTranspose1d, ConvTranspose2d as ConvTranspose2d, Upsample as Upsample

@@ -42,6 +42,7 @@ from .normalization import (
     group_norm as group_norm,
     layer_norm as layer_norm,
     normalize as normalize,
+    rms_norm as rms_norm,
 )
 from .pooling import (
     adaptive_avg_pool1d as adaptive_avg_pool1d,
@@ -52,3 +53,4 @@ from .pooling import (
     max_pool2d as max_pool2d,
 )
 from .reshaping import pad as pad
+from .upsampling import conv_transpose1d as conv_transpose1d, conv_transpose2d as conv_transpose2d, interpolate as interpolate

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from ..engine import Array, Tensor, in_float32
+from ..engine import Array, Tensor, as_tensor, in_float32
 from ..ops.elementwise import floating
 from ..ops.linalg.norms import vector_norm
 from ..ops.networks.normalization import layer_norm_op, rescaled
@@ -20,6 +20,12 @@ def check_shapes(layer: str, x: Array, shape: tuple[int, ...], **arrays: Array) 
     for name, array in arrays.items():
         if array is not None and operand(array).shape != shape:
             raise wrong_shape(f"{layer}, on an input of shape {x.shape},", shape, operand(array), f"a {name}")
+
+
+def check_last_axes(layer: str, x: Array, shape: tuple[int, ...], **arrays: Array) -> None:
+    if x.shape[-len(shape) :] != shape:
+        raise wrong_shape(f"{layer}({shape})", f"(..., {', '.join(map(str, shape))})", x)
+    check_shapes(layer, x, shape, **arrays)
 
 
 def along_channels(values: Array, x: Array) -> Array:
@@ -64,9 +70,7 @@ def layer_norm(
     """
     x = floating(input)
     shape = as_shape(normalized_shape)
-    if x.shape[-len(shape) :] != shape:
-        raise wrong_shape(f"LayerNorm({shape})", f"(..., {', '.join(map(str, shape))})", x)
-    check_shapes("LayerNorm", x, shape, weight=weight, bias=bias)
+    check_last_axes("LayerNorm", x, shape, weight=weight, bias=bias)
     if len(shape) == 1:
         return layer_norm_op(x, weight, bias, eps)
     weight, bias = (None if array is None else np.reshape(array, -1) for array in (weight, bias))
@@ -141,6 +145,45 @@ class LayerNorm(Normalization):
 
     def forward(self, input: ArrayLike) -> Tensor:
         return layer_norm(input, self.normalized_shape, self.weight, self.bias, self.eps)
+
+
+def rms_norm(
+    input: ArrayLike, normalized_shape: Sizes, weight: ArrayLike | None = None, eps: float | None = None
+) -> Tensor:
+    """Divides each example by its root mean square over its last axes. `eps` is by default the dtype's.
+
+    >>> F.rms_norm(np.array([2.0, -2.0]), 2, eps=0)
+    Tensor([ 1., -1.])
+    """
+    x, shape = floating(input), as_shape(normalized_shape)
+    check_last_axes("RMSNorm", x, shape, weight=weight)
+    wide = x.astype(np.promote_types(x.dtype, np.float32), copy=False)
+    squares = np.mean(wide * wide, tuple(range(-len(shape), 0)), keepdims=True)
+    out = (wide / np.sqrt(squares + (float(np.finfo(wide.dtype).eps) if eps is None else eps))).astype(x.dtype, copy=False)
+    return as_tensor(out if weight is None else out * weight)
+
+
+class RMSNorm(Normalization):
+    """`F.rms_norm` as a layer.
+
+    >>> nn.RMSNorm(4).weight.shape
+    (4,)
+    """
+
+    def __init__(
+        self,
+        normalized_shape: Sizes,
+        eps: float | None = None,
+        elementwise_affine: bool = True,
+        device: str | None = None,
+        dtype: DTypeLike | None = None,
+    ) -> None:
+        self.normalized_shape, self.eps = as_shape(normalized_shape), eps
+        self.elementwise_affine = elementwise_affine
+        self._add_weights(normalized_shape, elementwise_affine, False, device, dtype)
+
+    def forward(self, input: ArrayLike) -> Tensor:
+        return rms_norm(input, self.normalized_shape, self.weight, self.eps)
 
 
 class GroupNorm(Normalization):

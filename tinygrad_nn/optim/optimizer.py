@@ -23,6 +23,7 @@ SMALL = 4096  # entries of a parameter, up to which a fast form of its update co
 Group = dict[str, Any]
 Coefficients = tuple[Any, ...]  # numbers, or None to switch a term off
 LIMITS = dict.fromkeys(("lr", "eps", "weight_decay", "momentum", "dampening"), np.inf)
+LIMITS |= {"lr_decay": np.inf, "initial_accumulator_value": np.inf, "rho": 1}
 LIMITS |= {"betas": 1, "alpha": 1}
 
 

@@ -3,6 +3,7 @@
 | file | job |
 | --- | --- |
 | trace | one call of a function, and vector-Jacobian products through it |
+| modules | a module as a function of its parameters |
 | jacobians | whole Jacobians, by rows or by columns |
 | batching | an interpreter that runs code on many examples at once |
 """
@@ -10,19 +11,20 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
 from ..engine import Array, Function, Tensor, seed_for
 from ..trees import leaves_like, map_leaves, rebuild
+from .modules import functional_call as functional_call
 from .trace import Trace
 
 Argnums = int | Sequence[int]
 
 
-def trace_in(f: Function, argnums: Argnums, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Trace:
+def trace_in(f: Function, argnums: Argnums, has_aux: bool, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Trace:
     """Calls f, and returns its trace as a function of the arguments that `argnums` chooses."""
     positions = [argnums] if isinstance(argnums, int) else list(argnums)
     if not all(-len(args) <= i < len(args) for i in positions):
@@ -39,7 +41,7 @@ def trace_in(f: Function, argnums: Argnums, args: tuple[Any, ...], kwargs: dict[
             merged[i] = value
         return f(*merged, **kwargs)
 
-    return Trace(of_chosen, tuple(args[i] for i in positions))
+    return Trace(of_chosen, tuple(args[i] for i in positions), has_aux)
 
 
 def by_argument(trace: Trace, argnums: Argnums, parts: Iterable[Array]) -> Any:
@@ -48,8 +50,10 @@ def by_argument(trace: Trace, argnums: Argnums, parts: Iterable[Array]) -> Any:
     return tree[0] if isinstance(argnums, int) else tree
 
 
-def value_and_grad(f: Function, argnums: Argnums = 0) -> Function:
+def value_and_grad(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> Function:
     """A function that returns f's scalar value and its gradient in the chosen arguments.
+
+    With `has_aux`, f returns a pair, of which only the first is differentiated.
 
     >>> tn.value_and_grad(lambda x: x**3)(2.0)
     (array(8.), array(12.))
@@ -57,28 +61,34 @@ def value_and_grad(f: Function, argnums: Argnums = 0) -> Function:
 
     @functools.wraps(f)
     def both(*args: Any, **kwargs: Any) -> tuple[Array, Any]:
-        trace = trace_in(f, argnums, args, kwargs)
+        trace = trace_in(f, argnums, has_aux, args, kwargs)
         value = trace.result
         if not isinstance(value, Tensor) or value.size != 1:
             got = f"shape {value.shape}" if isinstance(value, Tensor) else f"a {type(value).__name__}"
             raise ValueError(f"A gradient needs a scalar result, not {got}. Sum it, or use tn.jacobian.")
         parts = trace.vjp(value, seed_for(value, None), retain_graph=False)
-        return trace.release(value), by_argument(trace, argnums, map(trace.release, parts))
+        return trace.with_aux(trace.release(value)), by_argument(trace, argnums, map(trace.release, parts))
 
     return both
 
 
-def grad(f: Function, argnums: Argnums = 0) -> Function:
+def grad(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> Function:
     """A function that returns the gradient of f. It nests to any order.
 
     >>> tn.grad(tn.grad(lambda x: x**3))(2.0)
     array(12.)
     """
-    both = value_and_grad(f, argnums)
-    return functools.wraps(f)(lambda *args, **kwargs: both(*args, **kwargs)[1])
+    both = value_and_grad(f, argnums, has_aux)
+
+    @functools.wraps(f)
+    def gradient(*args: Any, **kwargs: Any) -> Any:
+        value, found = both(*args, **kwargs)
+        return (found, value[1]) if has_aux else found
+
+    return gradient
 
 
-def jacobian(f: Function, argnums: Argnums = 0) -> Function:
+def jacobian(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> Function:
     """A function that returns every derivative of f, with the result's axes first.
 
     One backward pass finds many rows. If the result is far longer than the arguments, it finds columns.
@@ -92,9 +102,9 @@ def jacobian(f: Function, argnums: Argnums = 0) -> Function:
     def matrix(*args: Any, **kwargs: Any) -> Any:
         from .jacobians import Jacobians  # here, to keep it out of the package's import time
 
-        trace = trace_in(f, argnums, args, kwargs)
+        trace = trace_in(f, argnums, has_aux, args, kwargs)
         jacobians = Jacobians(trace)
-        return map_leaves(lambda y: by_argument(trace, argnums, jacobians.of(y)), trace.result)
+        return trace.with_aux(map_leaves(lambda y: by_argument(trace, argnums, jacobians.of(y)), trace.result))
 
     return matrix
 
@@ -109,21 +119,21 @@ def hessian(f: Function, argnums: Argnums = 0) -> Function:
     return jacobian(grad(f, argnums), argnums)
 
 
-def vjp(f: Function, *args: Any) -> tuple[Any, Callable[[Any], tuple[Any, ...]]]:
+def vjp(f: Function, *args: Any, has_aux: bool = False) -> tuple[Any, ...]:
     """f's value, and a function from the value's gradient to a tuple of the arguments' gradients.
 
     >>> value, pullback = tn.vjp(np.square, np.array([1.0, 2.0]))
     >>> pullback(np.array([1.0, 10.0]))
     (array([ 2., 40.]),)
     """
-    trace = Trace(f, args)
+    trace = Trace(f, args, has_aux)
 
     def pullback(upstream: Any) -> tuple[Any, ...]:
         seeds = map(seed_for, trace.outputs, leaves_like(trace.result, upstream))
         gradients = trace.vjp_of_all(list(zip(trace.outputs, seeds, strict=True)))
-        return rebuild(args, [trace.release(x, tracked_seed=True) for x in gradients])
+        return rebuild(trace.args, [trace.release(x, tracked_seed=True) for x in gradients])
 
-    return map_leaves(trace.release, trace.result), pullback
+    return map_leaves(trace.release, trace.result), pullback, *trace.aux
 
 
 def jvp(f: Function, args: Sequence[Any], tangents: Sequence[Any]) -> tuple[Any, Any]:

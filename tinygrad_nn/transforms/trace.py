@@ -22,8 +22,10 @@ from ..engine import (
 from ..engine.buffers import new_array
 from ..engine.interpreters import differentiated, is_recording, tracking
 from ..engine.storage import WEIGHTS_REPAIR, ancestors, owner_of, plain
+from ..ops import conversions
 from ..ops.elementwise import identity
 from ..trees import leaves, map_leaves
+from .modules import without_modules
 
 
 class Trace:
@@ -33,8 +35,9 @@ class Trace:
     passes then run on Tensors, so that they can be differentiated in turn.
     """
 
-    def __init__(self, f: Function, args: Any) -> None:
+    def __init__(self, f: Function, args: Any, has_aux: bool = False) -> None:
         outer = current_mode()
+        f, args = without_modules(f, args)
         self.args = args
         self.nested = False
         self.own_leaves: list[Tensor] = []
@@ -43,7 +46,11 @@ class Trace:
             self.inputs = {x._node: x._array for x in leaves(inputs)}
             token = differentiated.set(differentiated.get().union(self.inputs))
             try:
-                self.result = map_leaves(as_tensor, f(*inputs))
+                result = f(*inputs)
+                if has_aux and not (isinstance(result, tuple | list) and len(result) == 2):
+                    raise TypeError("With has_aux=True, the function must return a pair: (result, aux).")
+                result, *aux = result if has_aux else [result]
+                self.result = map_leaves(as_tensor, result)
                 self.outputs = leaves(self.result)
                 self.require_use_through_arguments()
             finally:
@@ -53,8 +60,16 @@ class Trace:
         if not self.outputs:
             raise TypeError("The function returned nothing to differentiate. Is a `return` missing?")
         self.within = self.nodes_between()
-        self.nested &= outer.tracking
+        self.nested = self.nested and outer.tracking and not is_called_by_an_optimiser()
         self.on_tensors = self.nested or is_recording()
+        self.aux = aux and map_leaves(self.release_aux, aux)
+
+    def release_aux(self, x: object) -> object:
+        """It may depend on an outer transform's argument even if the result does not."""
+        return self.release(x, tracked_seed=bool(differentiated.get())) if isinstance(x, Tensor) else x
+
+    def with_aux(self, result: Array) -> Array:
+        return (result, *self.aux) if self.aux else result
 
     def tracer_for(self, x: Any) -> Tensor:
         """Returns a tracked Tensor with x's values and a node of its own, where backward passes stop."""
@@ -164,6 +179,12 @@ def joined(starts: list[tuple[Node, Array]]) -> tuple[Node, Array]:
         return starts[0]
     edges = [(node, HAND_OVER, (seed,)) for node, seed in starts]
     return Node(op_of(identity), np.zeros(()), (None,), edges), starts[0][1]
+
+
+def is_called_by_an_optimiser() -> bool:
+    """SciPy's optimisers want plain arrays, even if the function uses a model's tracked parameters."""
+    caller = conversions.calling_module
+    return not differentiated.get() and bool(caller and caller(("scipy.optimize",)))
 
 
 def is_parameter(leaf: Node) -> bool:

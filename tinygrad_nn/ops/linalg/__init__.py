@@ -11,10 +11,10 @@ from .eigen import eig, eigh, eigvals, eigvalsh
 from .factors import cholesky, qr
 from .norms import cond, matrix_norm, norm, vector_norm
 from .singular_values import lstsq, pinv, svd, svdvals
-from .systems import det, inv, slogdet, solve
+from .systems import det, inv, slogdet, solve, solve_triangular
 
 __all__ = [
     "cholesky", "cond", "cross", "det", "diagonal", "eig", "eigh", "eigvals", "eigvalsh", "inv", "lstsq",
     "matmul", "matrix_norm", "matrix_power", "matrix_transpose", "multi_dot", "norm", "outer", "pinv", "qr",
-    "slogdet", "solve", "svd", "svdvals", "tensordot", "trace", "vecdot", "vector_norm",
+    "slogdet", "solve", "solve_triangular", "svd", "svdvals", "tensordot", "trace", "vecdot", "vector_norm",
 ]  # fmt: skip

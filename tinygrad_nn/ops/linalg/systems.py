@@ -94,6 +94,17 @@ def det(a: Array) -> Array:
     return np.linalg.det(a)
 
 
+def solve_triangular(a: Array, b: Array, *, lower: bool = False, unit_diagonal: bool = False) -> Tensor:
+    """As `solve`, but it reads only one triangle of a, as SciPy's function does.
+
+    >>> tn.linalg.solve_triangular(np.array([[2.0, 99.0], [1.0, 1.0]]), np.array([2.0, 3.0]), lower=True)
+    Tensor([1., 2.])
+    """
+    a = operand(a)
+    triangle = np.tril(a, -unit_diagonal) if lower else np.triu(a, +unit_diagonal)
+    return solve(triangle + beside(a, np.eye(a.shape[-1], dtype=a.dtype)) if unit_diagonal else triangle, b)
+
+
 class SlogdetResult(NamedTuple):
     sign: Array
     logabsdet: Array

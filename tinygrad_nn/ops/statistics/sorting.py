@@ -12,7 +12,7 @@ from ..memory_order import results_in_order
 from ..shapes import moveaxis, operand, reshape_op, with_axis
 
 __all__ = [
-    "argpartition", "argsort", "median", "nanmedian", "partition", "percentile", "quantile", "sort",
+    "argpartition", "argsort", "median", "nanmedian", "partition", "percentile", "quantile", "sort", "topk",
 ]  # fmt: skip
 
 
@@ -64,6 +64,19 @@ def partition(x: Array, kth: Any, axis: int | None = -1) -> Tensor:
     """
     x, axis = with_axis(x, axis)
     return take_along_axis(x, partition_order(x, kth, axis), axis)
+
+
+def topk(x: Array, k: int, axis: int = -1, largest: bool = True) -> tuple[Tensor, Tensor]:
+    """The k largest entries along an axis, the largest first, and their positions. NaN counts as largest.
+
+    >>> tn.topk(np.array([5.0, 9.0, 7.0]), 2)
+    (Tensor([9., 7.]), Tensor([1, 2]))
+    """
+    x = operand(x)
+    if not 0 <= k <= x.shape[axis]:
+        raise ValueError(f"k must be from 0 to the axis's length {x.shape[axis]}, not {k}.")
+    positions = np.take(argsort(x, axis, stable=True), ~np.arange(k) if largest else np.arange(k), axis)
+    return take_along_axis(x, positions, axis), positions
 
 
 def as_lines(x: Array, axis: Axis, keepdims: bool) -> tuple[Array, tuple[int, ...]]:
