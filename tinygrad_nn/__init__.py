@@ -59,6 +59,8 @@ if TYPE_CHECKING:
     from .ops import *  # noqa: F403
     from .ops import linalg as linalg
     from .ops.long_tail import *  # noqa: F403
+    from .transforms.scanning import scan as scan
+    from .transforms.vectorizing import vmap as vmap
     from .viz import draw as draw, draw_network as draw_network
 else:
     # Pyright would take every name that is missing from this list for a private one.
@@ -68,6 +70,8 @@ else:
     ]  # fmt: skip
     _SUBMODULES = ("check", "data", "distributed", "nn", "optim", "pretrain", "random", "viz")
     _HOMES = {
+        "vmap": "transforms.vectorizing",
+        "scan": "transforms.scanning",
         "jit": "compiler",
         "JitError": "compiler",
         "JitWarning": "compiler",

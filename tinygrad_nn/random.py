@@ -23,14 +23,16 @@ def unit(size: Size, dtype: DTypeLike | None, *settings: Array) -> Tensor:
     shape = np.broadcast_shapes(*map(np.shape, arrays), as_shape(() if size is None else size))
     if size is not None and shape != as_shape(size):
         raise ValueError(f"size={size} does not fit arguments of the shapes {list(map(np.shape, arrays))}.")
-    zeros = np.zeros_like(next((x for x in arrays if np.ndim(x)), 0), dtype or np.result_type(*arrays, 0.0), shape=shape)
+    zeros = np.zeros_like(
+        next((x for x in arrays if np.ndim(x)), 0), dtype or np.result_type(*arrays, 0.0), shape=shape
+    )
     if zeros.dtype.kind != "f":
         raise TypeError(f"dtype must be that of floats, not {zeros.dtype}.")
     return uniform_like(as_tensor(zeros)).astype(zeros.dtype, copy=False)
 
 
 def require(condition: Array, message: str) -> None:
-    if not holds(np.all(condition)):
+    if holds(~np.all(condition)):
         raise ValueError(message)
 
 
@@ -88,7 +90,9 @@ def categorical(logits: Array, axis: int = -1, dtype: DTypeLike = np.int64) -> T
     >>> tn.random.categorical(np.array([[0.0, 99.0], [99.0, 0.0]]))
     Tensor([1, 0])
     """
-    require(np.isfinite(np.max(operand(logits), axis)), "Each row of logits needs a finite maximum, and no NaN.")
+    require(
+        np.isfinite(np.max(operand(logits), axis)), "Each row of logits needs a finite maximum, and no NaN."
+    )
     return with_gumbel_noise(operand(logits)).argmax(axis).astype(dtype)
 
 
@@ -116,7 +120,10 @@ def choice(a: Array, size: Size = None, replace: bool = True, p: Array = None, a
     items, shape = items_of(a), as_shape(() if size is None else size)
     count = items.shape[axis]
     p = as_tensor(np.ones(count) / count if p is None else p)
-    require((p >= 0) & (abs(p.sum() - 1) < 1e-5) & (p.shape == (count,)), f"p must be {count} probabilities whose sum is 1.")
+    require(
+        (p >= 0) & (abs(p.sum() - 1) < 1e-5) & (p.shape == (count,)),
+        f"p must be {count} probabilities whose sum is 1.",
+    )
     if replace:
         totals = np.cumsum(p.detach())
         return np.take(items, np.searchsorted(totals, unit(shape, float) * totals[-1], "right"), axis)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 from typing import Any
 
+Tree = Any  # a leaf, or a list, a tuple or a dict of trees
 BRANCHES = (dict, list, tuple)
 
 
@@ -43,11 +44,11 @@ def rebuild(tree: Any, new_leaves: Iterable[Any]) -> Any:
     return map_leaves(lambda _: next(remaining), tree)
 
 
-def leaves_like(tree: Any, other: Any) -> list[Any]:
-    """Returns the parts of `other` that stand where `tree` has its leaves."""
+def leaves_like(tree: Tree, other: Tree, subject: str = "These") -> list[Tree]:
+    """Returns the parts of `other` that stand where `tree` has its leaves. `subject` names the two."""
     if not isinstance(tree, BRANCHES):
         return [] if tree is None else [other]
     keys = tree.keys() if isinstance(tree, dict) else range(len(tree))
     if (other.keys() if isinstance(other, dict) else range(len(other))) != keys:
-        raise ValueError(f"These must nest alike, with the entries {list(keys)}, but one has others.")
-    return [leaf for key in keys for leaf in leaves_like(tree[key], other[key])]
+        raise ValueError(f"{subject} must nest alike, with the entries {list(keys)}, but one has others.")
+    return [leaf for key in keys for leaf in leaves_like(tree[key], other[key], subject)]

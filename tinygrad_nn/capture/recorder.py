@@ -50,7 +50,8 @@ class Recorder(Interpreter):
             if isinstance(arg, Tensor) or is_array(arg):
                 value = self.value_of(arg)
                 # The op is handed the Value's own buffer, so what its rules save is known again later.
-                arg = wrap(value.example, arg._node if isinstance(arg, Tensor) else None)
+                if getattr(arg, "_array", None) is not value.example:
+                    arg = wrap(value.example, getattr(arg, "_node", None))
                 recorded.append(value)
             else:
                 recorded.append(snapshot(arg))

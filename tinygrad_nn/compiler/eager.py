@@ -15,16 +15,16 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Array, Function, Mode, is_float, is_numpy, wrap
+from ..engine import Array, Function, Mode, is_float, is_numpy
 from ..trees import leaves
 from .cpu.executable import CpuExecutable
 from .cpu.repeated import Repeated
 from .errors import RunsPlain
-from .frontend.interpreter import TracingInterpreter
+from .frontend.interpreter import record
 from .layouts import Layout, as_matrices, memory_order, packed, transposed, unpacked
 from .loops.lower import PRIMITIVES
 from .loops.statements import order_of
-from .plan import Plan, is_compiling, undisturbed
+from .plan import is_compiling, undisturbed
 
 TILE = 2048  # entries
 SAMPLE = 10_000  # entries of a result that a new kernel is tried on
@@ -117,7 +117,7 @@ def build_repeated(
         rng = np.random.default_rng(0)
         return [rng.uniform(0.1, 0.9, x.shape).astype(x.dtype) for x in arrays_in(args)]
 
-    plan = record(function, with_arrays(args, examples()), warns=not in_place)
+    plan = record(lambda *arrays: function(*with_arrays(args, arrays)), examples(), PRIMITIVES, not in_place)
     plan.replaces = {i: i for i in range(in_place)}
     kernel = Repeated(plan, tile, has_rows)
     confirm(sampled(kernel(examples(), tile)), sampled(function(*with_arrays(args, examples()))))
@@ -138,24 +138,12 @@ def build_whole(function: Function, args: list[Any], layouts: Sequence[Layout] =
                 return None
 
     arrays = arrays_in(args)
-    executable = CpuExecutable(record(on_dense, arrays, warns=False))
+    executable = CpuExecutable(record(on_dense, arrays, PRIMITIVES))
     if executable.table.breaks or executable.table.memory.size > MOST_SCRATCH:
         raise RunsPlain
     run, spares, lock = executable.run, [None] * len(executable.plan.outputs), threading.Lock()
     confirm(sampled(kernel(arrays)), sampled(on_dense(*arrays)))
     return kernel
-
-
-def record(function: Function, args: list[Any], warns: bool) -> Plan:
-    """Returns the function's plan. It asserts the function's own checks and, if `warns`, finite results."""
-    recorder = TracingInterpreter(PRIMITIVES)
-    inputs = [recorder.add_input(x, f"x{i}") for i, x in enumerate(arrays_in(args))]
-    with Mode(False, recorder):
-        for result in leaves(function(*with_arrays(args, [wrap(x.example) for x in inputs]))):
-            recorder.add_output(result)
-            if warns:
-                recorder.assertions.append(recorder.known_as(~np.isfinite(result.sum())))
-    return recorder.make_plan(inputs)
 
 
 def sampled(results: Any) -> list[Array]:

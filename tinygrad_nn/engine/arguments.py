@@ -25,6 +25,11 @@ def as_tensor(x: Array) -> Tensor:
     return x if isinstance(x, Tensor) else Tensor(x)
 
 
+def handle(x: Array) -> Tensor:
+    """A new Tensor for the same values at the same place in the graph. A write to it leaves x as it is."""
+    return wrap(x._read(), x._node) if isinstance(x, Tensor) else Tensor(x)
+
+
 def buffer_of(x: Array) -> Array:
     """A Tensor's array, for its layout or its device, or anything else as it is."""
     return x._array if isinstance(x, Tensor) else x

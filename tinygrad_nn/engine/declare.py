@@ -30,10 +30,12 @@ class Op:
     forward: Function  # the reference definition
     elementwise: bool = False  # each entry of the result depends on the matching entries alone
     linear: bool = False  # it only moves, adds up or averages entries
+    takes_stacks: bool = False  # its arrays may have further axes in front, and it treats each part alone
     selects: bool = False  # the entries that it passes over get no gradient at all: see masks.py
     random: bool = False  # each call gives another value
     reads_only_shape: bool = False  # the values of its first argument do not matter
     accumulates: bool = False  # it has a sum inside, so float16 is computed in float32
+    is_builtin: bool = False  # it needs none of the checks in user_ops.py. Every op in ops/ is
     symbol: str | None = None  # how it prints
     domain: tuple[float, float] = (-2, 2)  # a range in which it is defined, and is tested
     # Values that `forward` returns after its result, for the rules. Each has a differentiable
@@ -42,7 +44,6 @@ class Op:
     rules: dict[str, Rule | None] = field(default_factory=dict)  # None: an array with no gradient
 
     name: str = field(init=False)
-    is_builtin: bool = field(init=False)
     parameters: tuple[str, ...] = field(init=False)
     variadic: str | None = field(init=False)
     keywords: tuple[str, ...] = field(init=False)
@@ -57,7 +58,7 @@ class Op:
     )
 
     def __post_init__(self) -> None:
-        self.is_builtin = str(self.forward.__module__).startswith("tinygrad_nn.ops.")
+        self.is_builtin |= str(self.forward.__module__).startswith("tinygrad_nn.ops.")
         # An op is called `sum_op` where the function `sum` adds NumPy's defaults and keywords to it.
         self.name = self.forward.__name__.removesuffix("_op" * self.is_builtin)
         declared = inspect.signature(self.forward).parameters.values()
@@ -137,7 +138,7 @@ def op(*unnamed: object, **declared: Any) -> Callable[[Callable[P, Array]], Call
         for input, rule in declared.items():
             if input not in traits:
                 new.rules[input] = rule and new.read_rule(input, rule)
-        if new.is_builtin:
+        if new.is_builtin and "is_builtin" not in traits:
             REGISTRY[new.name] = new
         return new.function
 

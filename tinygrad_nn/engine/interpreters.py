@@ -24,6 +24,7 @@ class Interpreter:
 
     outer: Interpreter | None = None
     wants_tensors = False  # the rules run on Tensors, so that it sees the backward pass as ops too
+    loop_compiler: Callable[..., Array] | None = None  # makes what `scan` calls in place of its steps
 
     def below(self) -> Mode:
         """A block in which only the interpreters outside this one take part."""
@@ -33,6 +34,10 @@ class Interpreter:
         """Runs in place of every op."""
         with self.below():
             return op(*args)
+
+    def apply_rule(self, rule: Callable[..., Array], args: tuple[Array, ...]) -> Array:
+        """Runs in place of every rule that a user wrote. Only the innermost interpreter is asked."""
+        return rule(*args)
 
     def reveal(self, tensor: Tensor, route: str) -> Array:
         """Values are about to leave by `route`, such as "item". Returns None, or a tracer to give instead."""

@@ -8,6 +8,7 @@ from typing import Any
 
 from .buffers import read_only, real_array
 from .graph import Array
+from .interpreters import current_mode
 from .tensor import Tensor
 
 
@@ -42,4 +43,8 @@ def guard_rule(title: str, rule: Callable[..., Any], saves: tuple[str, ...]) -> 
             raise TypeError(f"{title} returned None. Return the gradient.")
         return result if isinstance(result, Tensor) else real_array(result)
 
-    return guarded
+    def interpreted(*args: Array) -> Array:
+        interpreter = current_mode().interpreter
+        return interpreter.apply_rule(guarded, args) if interpreter else guarded(*args)
+
+    return interpreted

@@ -64,4 +64,8 @@ from .transformer import (
     TransformerEncoder as TransformerEncoder,
     TransformerEncoderLayer as TransformerEncoderLayer,
 )
-from .upsampling import ConvTranspose1d as ConvTranspose1d, ConvTranspose2d as ConvTranspose2d, Upsample as Upsample
+from .upsampling import (
+    ConvTranspose1d as ConvTranspose1d,
+    ConvTranspose2d as ConvTranspose2d,
+    Upsample as Upsample,
+)

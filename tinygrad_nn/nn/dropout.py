@@ -13,7 +13,7 @@ from .validation import check_probability, check_shape
 
 def dropout_mask(like: Array, p: float) -> Array:
     """Factors that are 0 with probability p, and 1 on average."""
-    return (uniform_like(like) >= p) * like.dtype.type(0 if holds(p == 1) else 1 / (1 - p))
+    return (uniform_like(like) >= p) * like.dtype.type(1 / (1 - p) if holds(p != 1) else 0)
 
 
 def dropout(input: ArrayLike, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
@@ -23,7 +23,7 @@ def dropout(input: ArrayLike, p: float = 0.5, training: bool = True, inplace: bo
     array([0., 0., 0.])
     """
     check_probability("Dropout's p", p)
-    if not training or holds(p == 0):
+    if not (training and holds(p != 0)):
         return input  # type: ignore[return-value]
     x = floating(input)
     return maybe_in_place(x * dropout_mask(x, p), input, inplace)

@@ -53,4 +53,8 @@ from .pooling import (
     max_pool2d as max_pool2d,
 )
 from .reshaping import pad as pad
-from .upsampling import conv_transpose1d as conv_transpose1d, conv_transpose2d as conv_transpose2d, interpolate as interpolate
+from .upsampling import (
+    conv_transpose1d as conv_transpose1d,
+    conv_transpose2d as conv_transpose2d,
+    interpolate as interpolate,
+)

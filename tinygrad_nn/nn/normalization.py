@@ -159,7 +159,9 @@ def rms_norm(
     check_last_axes("RMSNorm", x, shape, weight=weight)
     wide = x.astype(np.promote_types(x.dtype, np.float32), copy=False)
     squares = np.mean(wide * wide, tuple(range(-len(shape), 0)), keepdims=True)
-    out = (wide / np.sqrt(squares + (float(np.finfo(wide.dtype).eps) if eps is None else eps))).astype(x.dtype, copy=False)
+    out = (wide / np.sqrt(squares + (float(np.finfo(wide.dtype).eps) if eps is None else eps))).astype(
+        x.dtype, copy=False
+    )
     return as_tensor(out if weight is None else out * weight)
 
 

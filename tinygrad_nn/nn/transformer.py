@@ -1,4 +1,4 @@
-"""The transformer's encoder. With `is_causal=True` it is also the stack of a language model."""
+"""The transformer's layers. With `is_causal=True` the encoder is also the stack of a language model."""
 
 import copy
 from collections.abc import Callable
@@ -20,14 +20,10 @@ from .validation import check_counts, check_shape
 ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {"relu": relu, "gelu": gelu}
 
 
-class TransformerEncoderLayer(Module):
-    """Self-attention, then a two-layer network at each position. Each is added to its input and normalised.
+class TransformerLayer(Module):
+    """The base of the encoder's and the decoder's layers, whose parts have PyTorch's names."""
 
-    `norm_first` normalises each part's input in place of the sum. Masks are `MultiheadAttention`'s.
-
-    >>> nn.TransformerEncoderLayer(8, nhead=2, dim_feedforward=16)(np.ones((5, 10, 8))).shape
-    (5, 10, 8)
-    """
+    has_memory = False
 
     def __init__(
         self,
@@ -45,18 +41,63 @@ class TransformerEncoderLayer(Module):
     ) -> None:
         if not callable(activation) and activation not in ACTIVATIONS:
             raise ValueError(
-                f'TransformerEncoderLayer\'s activation is "relu", "gelu" or a function, not {activation!r}.'
+                f'{type(self).__name__}\'s activation is "relu", "gelu" or a function, not {activation!r}.'
             )
         common: dict[str, Any] = {"bias": bias, "device": device, "dtype": dtype}
         self.self_attn = MultiheadAttention(d_model, nhead, dropout, batch_first=batch_first, **common)
+        if self.has_memory:
+            self.multihead_attn = MultiheadAttention(
+                d_model, nhead, dropout, batch_first=batch_first, **common
+            )
         self.linear1 = Linear(d_model, dim_feedforward, **common)
         self.dropout = Dropout(dropout)
         self.linear2 = Linear(dim_feedforward, d_model, **common)
-        self.norm1, self.norm2 = (LayerNorm(d_model, layer_norm_eps, **common) for _ in range(2))
-        self.dropout1 = Dropout(dropout)
-        self.dropout2 = Dropout(dropout)
+        numbers = range(1, 3 + self.has_memory)
+        for i in numbers:
+            setattr(self, f"norm{i}", LayerNorm(d_model, layer_norm_eps, **common))
+        for i in numbers:
+            setattr(self, f"dropout{i}", Dropout(dropout))
         self.activation = activation if callable(activation) else ACTIVATIONS[activation]
         self.norm_first = norm_first
+
+    def _with_residuals(self, input: ArrayLike, *attentions: Callable[[Tensor], Tensor]) -> Tensor:
+        """Applies each attention and then the two-layer network, each with its own norm and dropout."""
+
+        def feed_forward(x: Tensor) -> Tensor:
+            return self.linear2(self.dropout(self.activation(self.linear1(x))))
+
+        x = operand(input)
+        check_shape(type(self).__name__, x, *self.self_attn._layouts())
+        for i, part in enumerate([*attentions, feed_forward], 1):
+            norm, dropout = getattr(self, f"norm{i}"), getattr(self, f"dropout{i}")
+            x = x + dropout(part(norm(x))) if self.norm_first else norm(x + dropout(part(x)))
+        return x
+
+
+def attention(
+    layer: MultiheadAttention,
+    memory: ArrayLike | None,
+    mask: ArrayLike | None,
+    padding: ArrayLike | None,
+    is_causal: bool,
+) -> Callable[[Tensor], Tensor]:
+    """A function that attends from x to the memory or, if there is none, to x itself."""
+
+    def attend(x: Tensor) -> Tensor:
+        source = x if memory is None else memory
+        return layer(x, source, source, padding, need_weights=False, attn_mask=mask, is_causal=is_causal)[0]
+
+    return attend
+
+
+class TransformerEncoderLayer(TransformerLayer):
+    """Self-attention, then a two-layer network at each position. Each is added to its input and normalised.
+
+    `norm_first` normalises each part's input in place of the sum. Masks are `MultiheadAttention`'s.
+
+    >>> nn.TransformerEncoderLayer(8, nhead=2, dim_feedforward=16)(np.ones((5, 10, 8))).shape
+    (5, 10, 8)
+    """
 
     def forward(
         self,
@@ -65,28 +106,36 @@ class TransformerEncoderLayer(Module):
         src_key_padding_mask: ArrayLike | None = None,
         is_causal: bool = False,
     ) -> Tensor:
-        def attend(x: Tensor) -> Tensor:
-            attended, _ = self.self_attn(
-                x,
-                x,
-                x,
-                key_padding_mask=src_key_padding_mask,
-                need_weights=False,
-                attn_mask=src_mask,
-                is_causal=is_causal,
-            )
-            return self.dropout1(attended)
+        return self._with_residuals(
+            src, attention(self.self_attn, None, src_mask, src_key_padding_mask, is_causal)
+        )
 
-        def feed_forward(x: Tensor) -> Tensor:
-            return self.dropout2(self.linear2(self.dropout(self.activation(self.linear1(x)))))
 
-        x = operand(src)
-        check_shape("TransformerEncoderLayer", x, *self.self_attn._layouts())
-        if self.norm_first:
-            x = x + attend(self.norm1(x))
-            return x + feed_forward(self.norm2(x))
-        x = self.norm1(x + attend(x))
-        return self.norm2(x + feed_forward(x))
+class TransformerDecoderLayer(TransformerLayer):
+    """As `TransformerEncoderLayer`, with attention to the encoder's `memory` after the self-attention.
+
+    >>> nn.TransformerDecoderLayer(8, 2, 16)(np.ones((5, 1, 8)), np.ones((7, 1, 8))).shape
+    (5, 1, 8)
+    """
+
+    has_memory = True
+
+    def forward(
+        self,
+        tgt: ArrayLike,
+        memory: ArrayLike,
+        tgt_mask: ArrayLike | None = None,
+        memory_mask: ArrayLike | None = None,
+        tgt_key_padding_mask: ArrayLike | None = None,
+        memory_key_padding_mask: ArrayLike | None = None,
+        tgt_is_causal: bool = False,
+        memory_is_causal: bool = False,
+    ) -> Tensor:
+        return self._with_residuals(
+            tgt,
+            attention(self.self_attn, None, tgt_mask, tgt_key_padding_mask, tgt_is_causal),
+            attention(self.multihead_attn, memory, memory_mask, memory_key_padding_mask, memory_is_causal),
+        )
 
 
 class TransformerEncoder(Module):

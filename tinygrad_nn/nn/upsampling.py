@@ -1,8 +1,6 @@
 """Making sequences and images larger: by interpolation, or by a transposed convolution."""
 
-import math
 from collections.abc import Sequence
-from typing import ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -72,12 +70,22 @@ class Upsample(FunctionLayer, function=interpolate):
 
 
 def convolve_transposed(
-    axes: int, x: Array, weight: Array, bias: Array, stride: Sizes, padding: Sizes, extra: Sizes, groups: int, dilation: Sizes
+    axes: int,
+    x: Array,
+    weight: Array,
+    bias: Array,
+    stride: Sizes,
+    padding: Sizes,
+    extra: Sizes,
+    groups: int,
+    dilation: Sizes,
 ) -> Tensor:
     """It is the gradient of a convolution with respect to that convolution's input."""
     layer, x, weight = f"ConvTranspose{axes}d", as_tensor(x), operand(weight)
     if weight.ndim != axes + 2 or len(weight) % per_axis(layer, "groups", groups, 1)[0]:
-        raise wrong_shape(layer, "(in_channels, out_channels / groups, the kernel's sizes)", weight, "a weight")
+        raise wrong_shape(
+            layer, "(in_channels, out_channels / groups, the kernel's sizes)", weight, "a weight"
+        )
     check_images(f"{layer} with a weight of shape {weight.shape}", x, axes, len(weight))
     kernel, channels = weight.shape[2:], weight.shape[1] * groups
     stride, dilation = per_axis(layer, "stride", stride, axes), per_axis(layer, "dilation", dilation, axes)
@@ -85,10 +93,14 @@ def convolve_transposed(
     extra = per_axis(layer, "output_padding", extra, axes, least=0)
     size = ((np.array(x.shape[-axes:]) - 1) * stride + reach_of(kernel, dilation) + extra - 2 * pad).tolist()
     if min(size) < 1 or np.any(np.greater_equal(extra, stride)):
-        raise ValueError(f"{layer} needs an output_padding below its stride, and a padding that leaves a result.")
+        raise ValueError(
+            f"{layer} needs an output_padding below its stride, and a padding that leaves a result."
+        )
     sides = tuple((n, n) for n in pad.tolist())
     _, *geometry = window_geometry(layer, (channels, *size), kernel, stride, sides, dilation)
-    out = conv_input_gradient(as_images(x, axes), as_images(weight, axes), (1, *size)[-2:], (*geometry, groups))
+    out = conv_input_gradient(
+        as_images(x, axes), as_images(weight, axes), (1, *size)[-2:], (*geometry, groups)
+    )
     if bias is not None:
         check_shape(layer, operand(bias), (channels,), what="a bias")
         out = out + operand(bias)[:, None, None]
@@ -149,7 +161,19 @@ class TransposedConvolution(Convolution):
         device: str | None = None,
         dtype: DTypeLike | None = None,
     ) -> None:
-        super().__init__(out_channels, in_channels, kernel_size, stride, padding, dilation, groups, False, "zeros", device, dtype)
+        super().__init__(
+            out_channels,
+            in_channels,
+            kernel_size,
+            stride,
+            padding,
+            dilation,
+            groups,
+            False,
+            "zeros",
+            device,
+            dtype,
+        )
         self.in_channels, self.out_channels, self.output_padding = in_channels, out_channels, output_padding
         self.bias = optional_parameter(bias, out_channels, dtype, device)
         self.reset_parameters()

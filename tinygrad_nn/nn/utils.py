@@ -52,7 +52,7 @@ def clip_grad_norm_(
     if not clipped:
         return Tensor(0.0)
     norm = total_norm([p.grad for p in clipped], float(norm_type))
-    if error_if_nonfinite and not holds(np.isfinite(norm)):
+    if error_if_nonfinite and holds(~np.isfinite(norm)):
         raise RuntimeError("The gradients' norm is NaN or inf. `with tn.detect_anomaly():` finds the cause.")
     factor = np.minimum(max_norm / (norm + 1e-6), 1.0)
     if not (isinstance(factor, float) and factor == 1):  # on a GPU or in a recording, never look at it

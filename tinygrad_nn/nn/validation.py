@@ -43,7 +43,7 @@ def check_choice(name: str, value: str, choices: Collection[str]) -> None:
 
 
 def check_probability(name: str, p: float) -> None:
-    if not (holds(p >= 0) and holds(p <= 1)):
+    if holds((p < 0) | (p > 1) | (p != p)):
         raise ValueError(f"{name} is a probability, from 0 to 1, not {p}.")
 
 

@@ -40,7 +40,10 @@ def revealed(tensor: Tensor, route: str) -> Array:
 
 
 def holds(condition: Array) -> bool:
-    """`bool(condition)`, for a check by the library itself. `jit` repeats the check on each call."""
+    """`bool(condition)`, for a check by the library itself. `jit` repeats the check on each call.
+
+    Under `vmap` it is true if the condition is for any example, so the condition must describe the exception.
+    """
     return bool(revealed(condition, "a check") if isinstance(condition, Tensor) else condition)
 
 

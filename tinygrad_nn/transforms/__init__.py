@@ -1,11 +1,12 @@
-"""Functions of functions: `grad`, `vjp`, `jvp`, `jacobian` and `hessian`. None changes a `.grad`.
+"""Functions of functions: `grad`, `vjp`, `jvp`, `jacobian`, `hessian`, `vmap` and `scan`. None changes a `.grad`.
 
 | file | job |
 | --- | --- |
 | trace | one call of a function, and vector-Jacobian products through it |
 | modules | a module as a function of its parameters |
 | jacobians | whole Jacobians, by rows or by columns |
-| batching | an interpreter that runs code on many examples at once |
+| vectorizing, scanning, axes | `vmap` and `scan`, and the axes that they go along |
+| batching, batching_rules | an interpreter that runs code on many examples at once, and how each op does so |
 """
 
 from __future__ import annotations
@@ -24,7 +25,9 @@ from .trace import Trace
 Argnums = int | Sequence[int]
 
 
-def trace_in(f: Function, argnums: Argnums, has_aux: bool, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Trace:
+def trace_in(
+    f: Function, argnums: Argnums, has_aux: bool, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> Trace:
     """Calls f, and returns its trace as a function of the arguments that `argnums` chooses."""
     positions = [argnums] if isinstance(argnums, int) else list(argnums)
     if not all(-len(args) <= i < len(args) for i in positions):
@@ -104,7 +107,9 @@ def jacobian(f: Function, argnums: Argnums = 0, has_aux: bool = False) -> Functi
 
         trace = trace_in(f, argnums, has_aux, args, kwargs)
         jacobians = Jacobians(trace)
-        return trace.with_aux(map_leaves(lambda y: by_argument(trace, argnums, jacobians.of(y)), trace.result))
+        return trace.with_aux(
+            map_leaves(lambda y: by_argument(trace, argnums, jacobians.of(y)), trace.result)
+        )
 
     return matrix
 

@@ -1,18 +1,15 @@
 """Batching: code that is written for one example runs on many examples at once.
 
 The code is given a tracer: a Tensor that has the shape of one example. The interpreter `Batching` runs each
-op that meets a tracer on all the examples, which lie along a new first axis. A batching rule says how an
-op's value takes that axis. The rules call ordinary ops, so outer interpreters and the backward pass need no
-rules of their own. An op without a rule runs in a loop, which is right but slower.
+op that meets a tracer on all the examples, which lie along a new first axis. It does so with ordinary ops,
+so outer interpreters and outer gradients need no rules of their own.
 
-`jacobian` uses this to run one backward pass for many rows, so only gradients are batched. The rules
-therefore assume that indices and settings are the same for every example.
+The op also runs on the first example alone. That checks its arguments as a loop would, and builds the graph
+that a `grad` inside the code follows. The rules of that backward pass meet tracers, and so are batched too.
 """
 
+import contextlib
 import weakref
-from collections.abc import Callable, Sequence
-from types import EllipsisType
-from typing import Any
 
 import numpy as np
 
@@ -21,193 +18,152 @@ from ..engine import (
     Function,
     GraphError,
     Interpreter,
+    Mode,
+    Node,
     Op,
-    Shape,
+    Rule,
     Tensor,
-    axes_of,
-    by_op,
-    is_array,
+    as_tensor,
+    current_mode,
+    plain,
     wrap,
 )
-from ..ops.arrays.arranging import repeat_op
-from ..ops.indexing import getitem, is_basic, scatter, setitem
-from ..ops.linalg.systems import solve_op
-from ..ops.networks.normalization import centred
-from ..ops.products import matmul
-from ..ops.reductions import mean_op, sum_op
-from ..ops.shapes import broadcast_to_op, concatenate_op, reshape_op, stack_op, transpose_op
-from ..ops.statistics.scans import cumsum_op
+from ..engine.graph import countdown
+from ..engine.interpreters import differentiated
+from ..ops.conversions import holds, revealed
+from ..ops.indexing import getitem
+from ..trees import map_leaves
+from .batching_rules import Batch, example, in_a_loop, rule_for, with_batch_axis
 
-EVERY_EXAMPLE = slice(None)
-Index = tuple[Any, ...]
-# A rule is given the op, the number of examples and the op's arguments, of which at least one is a Batch.
-# It returns the results along a first axis, or None if it leaves these arguments to the loop.
-BatchingRule = Callable[..., Tensor | None]
-
-
-class Batch:
-    """An argument that differs between the examples. `shape` is that of one example."""
-
-    __slots__ = ("examples", "ndim", "shape")
-
-    def __init__(self, examples: Tensor) -> None:
-        self.examples = examples
-        self.shape = examples.shape[1:]
-        self.ndim = examples.ndim - 1
+BRANCH_REPAIR = "Write np.where(condition, a, b), or pass the value with in_axes=None."
+OTHER_REPAIR = "Keep to functions that work on Tensors (for array[i], write tn.Tensor(array)[i])."
 
 
 class Batching(Interpreter):
-    """Carries `size` examples through every op that is applied to one of its tracers.
-
-    >>> from tinygrad_nn.engine import interpreting
-    >>> from tinygrad_nn.transforms.batching import Batching
-    >>> with interpreting(batching := Batching(2)):
-    ...     x = batching.tracer(tn.Tensor([[1.0, 2.0], [3.0, 4.0]]))
-    ...     total = np.sum(x * x)
-    >>> total.shape, batching.results(total)
-    ((), Tensor([ 5., 25.]))
-    """
+    """Carries `size` examples through every op that is applied to one of its tracers."""
 
     wants_tensors = True
+    size: int
 
-    def __init__(self, size: int) -> None:
-        self.size = size
+    def __init__(self) -> None:
         # The key is the id of a tracer's buffer. The weak reference removes the entry when that is freed.
-        self.batches: dict[int, tuple[Batch, weakref.ref[Array]]] = {}
+        self.batches: dict[int, tuple[Tensor, weakref.ref[Array]]] = {}
+        self.start = next(countdown)
+        self.outer_gradients = differentiated.get()
+        self.from_outside: set[Node] = set()  # the new nodes that depend on older ones
+        self.decomposing: set[Op] = set()
+        self.written: dict[int, tuple[weakref.ref[Tensor], Array, Node | None]] = {}  # with what they held
 
-    def tracer(self, examples: Tensor) -> Tensor:
-        """Returns a Tensor that represents all the examples. Its own buffer is a view of the first."""
-        first = examples._array[0, ...]
-        batches = self.batches
-        key = id(first)
-        batches[key] = Batch(examples), weakref.ref(first, lambda _: batches.pop(key))
-        return wrap(first)
+    def tracer(self, examples: Tensor, first: Tensor) -> Tensor:
+        """Makes `first` represent all the examples, and returns it."""
+        first._array = buffer = examples._array[0, ...]
+        if node := first._node:  # its rules must find the tracer where they have saved the result
+            node.edges = [
+                (parent, rule, with_result(buffer, rule, saved)) for parent, rule, saved in node.edges
+            ]
+        batches, key = self.batches, id(buffer)
+        batches[key] = examples, weakref.ref(buffer, lambda _: batches.pop(key))
+        return first
 
-    def batch_of(self, x: Array) -> Batch | Array:
-        """Returns the Batch that x represents, or x itself if it is not a tracer."""
-        entry = self.batches.get(id(x._read())) if isinstance(x, Tensor) else None
-        return x if entry is None else entry[0]
+    def enter(self, examples: Tensor) -> Tensor:
+        """Returns a tracer for the examples."""
+        with Mode(current_mode().tracking, None):
+            return self.tracer(examples, getitem(examples, 0))
 
-    def results(self, x: Array) -> Array:
-        """Returns the value of x for every example, along a first axis."""
-        return with_batch_axis(self.batch_of(x), self.size)
+    def is_outside(self, node: Node) -> bool:
+        return node.order > self.start or node in self.from_outside
+
+    def operand(self, x: Array) -> Batch | Array:
+        """Returns the Batch that a tracer represents. Only an outer gradient is tracked from here on."""
+        if not isinstance(x, Tensor):
+            return x
+        if entry := self.batches.get(id(x._read())):
+            return Batch(entry[0] if x._node else wrap(entry[0]._array))
+        return wrap(x._array) if x._node and not self.is_outside(x._node) else x
 
     def call(self, op: Op, args: tuple[Array, ...]) -> Array:
-        operands = [self.batch_of(x) for x in args]
+        operands = list(map(self.operand, args))
+        if op.random:  # each example gets a draw of its own
+            with self.below():
+                return self.tracer(as_tensor(op(with_batch_axis(operands[0], self.size))), wrap(None))
+        if Batch not in map(type, operands[op.reads_only_shape :]):
+            with self.below():
+                result = op(*(example(operands, 0) if op.reads_only_shape else args))
+            node = getattr(result, "_node", None)
+            if node and any(self.is_outside(parent) for parent, _, _ in node.edges):
+                self.from_outside.add(node)
+            return result
+        with Mode(current_mode().tracking, None), np.errstate(all="ignore"):
+            first = op(*args)
+        rule = rule_for(op, operands)
+        examples = None if rule else self.decompose(op, args)
         with self.below():
-            if Batch not in map(type, operands):
-                return op(*args)
-            if op.reads_only_shape:
-                return op(*example(operands, 0))
-            rule = elementwise if op.elementwise else RULES.get(op)
-            result = rule(op, self.size, *operands) if rule else None
-            return self.tracer(in_a_loop(op, self.size, *operands) if result is None else result)
+            if examples is None:
+                examples = (rule or in_a_loop)(op, self.size, *operands)
+            if examples.shape != (shape := (self.size, *first.shape)):
+                examples = examples.reshape(shape)
+        return self.tracer(examples, first)
+
+    def decompose(self, op: Op, args: tuple[Array, ...]) -> Tensor | None:
+        """Batches the ops that a forward pass is made of. It returns None if the pass needs real arrays."""
+        if not op.is_builtin or op in self.decomposing:  # a user's rule may differ from that pass's gradient
+            return None
+        self.decomposing.add(op)
+        try:
+            result = op.invoke(op.forward, args)
+            return self.operand(result[0] if op.residuals else result).examples
+        except Exception:
+            return None
+        finally:
+            self.decomposing.remove(op)
+
+    def apply_rule(self, rule: Function, args: tuple[Array, ...]) -> Array:
+        """A user's rule that needs real arrays runs in a loop, unless its result must be differentiable."""
+        if differentiated.get() != self.outer_gradients:
+            return rule(*args)
+        with contextlib.suppress(Exception):
+            return rule(*args)
+
+        def for_one_example(*args: Array) -> Tensor:
+            if interpreter := current_mode().interpreter:
+                return as_tensor(interpreter.apply_rule(rule, args))
+            return as_tensor(rule(*(args if current_mode().tracking else map_leaves(plain, args))))
+
+        operands = map_leaves(self.operand, args)
+        with self.below():
+            return self.enter(in_a_loop(for_one_example, self.size, *operands))
 
     def reveal(self, tensor: Tensor, route: str) -> Array:
-        if self.batch_of(tensor) is not tensor:
-            raise GraphError(f"A rule read its gradient's values by {route}, and saw only the first row's.")
-        return super().reveal(tensor, route)
+        batch = self.operand(tensor)
+        if type(batch) is not Batch:
+            return super().reveal(tensor, route)
+        if route in ("numpy", "result", "data") or (route == "Tensor()" and not tensor.requires_grad):
+            return wrap(tensor._array)
+        with self.below():
+            if route == "a check":
+                return np.bool_(holds(batch.examples.any()))
+            if route == "text":
+                return revealed(batch.examples, route)
+        raise GraphError(
+            f"Under vmap this value differs from example to example, and {route} needs a single one. "
+            + (BRANCH_REPAIR if route == "a branch" else OTHER_REPAIR)
+        )
+
+    def write(self, tensor: Tensor) -> None:
+        super().write(tensor)
+        if type(self.operand(tensor)) is not Batch:
+            self.written[id(tensor)] = weakref.ref(tensor), tensor._array, tensor._node
+
+    def use_grad(self, tensor: Tensor, replacing: bool) -> None:
+        raise GraphError("Under vmap, .grad cannot hold each example's gradient. Write tn.vmap(tn.grad(f)).")
+
+    def undo_writes(self) -> None:
+        """Gives back their values to the tensors that outlive the call, and were assigned a tracer."""
+        for reference, array, node in self.written.values():
+            if (tensor := reference()) is not None and type(self.operand(tensor)) is Batch:
+                tensor._array = array
+                tensor._point_at(node)
 
 
-def example(args: Sequence[Array], i: int) -> list[Array]:
-    """Returns the arguments of example i."""
-    return [getitem(x.examples, i) if type(x) is Batch else x for x in args]
-
-
-def with_batch_axis(x: Array, size: int) -> Array:
-    """Returns a Batch's examples, or any other argument repeated for each example."""
-    return x.examples if type(x) is Batch else broadcast_to_op(x, (size, *np.shape(x)))
-
-
-def aligned(x: Array, ndim: int) -> Array:
-    """Returns x ready to broadcast against examples of `ndim` axes: a Batch gains axes of size 1."""
-    if type(x) is not Batch:
-        return x
-    missing = (1,) * (ndim - x.ndim)
-    return reshape_op(x.examples, (len(x.examples), *missing, *x.shape)) if missing else x.examples
-
-
-def in_a_loop(function: Function, size: int, *args: Array) -> Tensor:
-    """The rule that suits every function: call it once for each example."""
-    return stack_op(*[function(*example(args, i)) for i in range(size)], axis=0)
-
-
-def elementwise(op: Op, size: int, *args: Array) -> Tensor:
-    """Broadcasting does the work, once the batch axes are aligned."""
-    ndim = max(x.ndim for x in args if isinstance(x, Batch | Tensor) or is_array(x))
-    return op(*[aligned(x, ndim) for x in args])
-
-
-def along_axes(op: Op, size: int, x: Batch, *args: Any) -> Tensor:
-    """For an op of one array that works along `axis`. Each axis moves up by one."""
-    settings = list(args)
-    place = op.parameters.index("axis") - 1
-    axes = tuple(axis + 1 for axis in axes_of(settings[place], x.ndim))
-    settings[place] = axes[0] if len(axes) == 1 else axes
-    return op(x.examples, *settings)
-
-
-def joining(op: Op, size: int, *args: Array) -> Tensor:
-    *xs, axis = args
-    return op(*[with_batch_axis(x, size) for x in xs], axis if axis < 0 else axis + 1)
-
-
-def keeps_batch_first(index: Index) -> bool:
-    """NumPy moves the axes of index arrays in front of the batch axis if a slice stands between them."""
-    places = [i for i, part in enumerate(index) if not isinstance(part, slice | EllipsisType | None)]
-    return is_basic(index) or places[-1] - places[0] < len(places)
-
-
-def aligned_at(x: Array, shape: Shape, index: Index) -> Array:
-    """Returns x ready to broadcast against array[index], for examples of this shape."""
-    if type(x) is not Batch:
-        return x
-    return aligned(x, getitem(np.zeros_like(x.examples, bool, shape=shape), *index).ndim)
-
-
-def reading(op: Op, size: int, x: Batch, *index: Any) -> Tensor | None:
-    return op(x.examples, EVERY_EXAMPLE, *index) if keeps_batch_first(index) else None
-
-
-def scattering(op: Op, size: int, part: Batch, shape: Shape, *index: Any) -> Tensor | None:
-    if not keeps_batch_first(index):
-        return None
-    return op(aligned_at(part, shape, index), (size, *shape), EVERY_EXAMPLE, *index)
-
-
-def writing(op: Op, size: int, x: Array, value: Array, *rest: Any) -> Tensor | None:
-    """The last argument is `in_place`. It becomes False, since x may be a broadcast view."""
-    index = rest[:-1]
-    if not keeps_batch_first(index):
-        return None
-    return op(with_batch_axis(x, size), aligned_at(value, x.shape, index), EVERY_EXAMPLE, *index, False)
-
-
-def multiplying(op: Op, size: int, x: Array, y: Array) -> Tensor | None:
-    """If the right factor is a single matrix, one product serves all the examples."""
-    if type(y) is not Batch and y.ndim <= 2:
-        return op(x.examples, y)
-    ndim = max(x.ndim, y.ndim)
-    return op(aligned(x, ndim), aligned(y, ndim)) if min(x.ndim, y.ndim) >= 2 else None
-
-
-def solving(op: Op, size: int, a: Array, b: Batch) -> Tensor | None:
-    """If the examples share their matrices, `solve` broadcasts those."""
-    return None if type(a) is Batch else op(a, aligned(b, a.ndim))
-
-
-RULES: dict[Op, BatchingRule] = by_op(
-    {
-        reshape_op: lambda op, size, x, shape: op(x.examples, (size, *shape)),
-        transpose_op: lambda op, size, x, axes: op(x.examples, (0, *[i % len(axes) + 1 for i in axes])),
-        broadcast_to_op: lambda op, size, x, shape: op(aligned(x, len(shape)), (size, *shape)),
-        concatenate_op: joining,
-        stack_op: joining,
-        getitem: reading,
-        scatter: scattering,
-        setitem: writing,
-        matmul: multiplying,
-        solve_op: solving,
-        **dict.fromkeys([sum_op, mean_op, centred, cumsum_op, repeat_op], along_axes),
-    }
-)
+def with_result(result: Array, rule: Rule, saved: tuple[Array, ...]) -> tuple[Array, ...]:
+    return tuple(result if name == "out" else x for name, x in zip(rule.saves, saved, strict=True))

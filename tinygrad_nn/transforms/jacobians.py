@@ -1,16 +1,16 @@
-"""A whole Jacobian. Row i is the VJP of the i-th unit vector, and batching finds many rows in one pass."""
+"""A whole Jacobian. Row i is the VJP of the i-th unit vector, and `vmap` finds many rows in one pass."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 
-from ..engine import Array, Interpreter, Node, Rule, Tensor, current_mode, interpreting, plain, wrap
+from ..engine import Array, Interpreter, Node, Tensor, current_mode, plain, wrap
 from ..ops.conversions import holds
-from ..trees import map_leaves
-from .batching import Batching, in_a_loop
 from .trace import Trace
+from .vectorizing import vmap
 
 # A batched pass runs the rules on Tensors, and costs as much as this many passes on arrays.
 FEWEST_ROWS = 8
@@ -19,7 +19,7 @@ IN_MEMORY = 1 << 23  # entries of all the gradients of a pass
 
 
 class Jacobians:
-    """The derivatives of a trace's outputs. It changes the trace's graph, so it must be the last user."""
+    """The derivatives of a trace's outputs."""
 
     def __init__(self, trace: Trace) -> None:
         self.trace, self.rows_in_a_pass, self.may_go_forward = trace, 1, False
@@ -27,12 +27,8 @@ class Jacobians:
         if is_each_pass_watched() or max(y.size for y in trace.outputs) < self.fewest:
             return
         self.rows_in_a_pass = rows_that_fit(trace)
-        users = [node for node in trace.within if node.op and not node.op.is_builtin]
-        self.may_go_forward = not users  # a user's rule need not be linear in g, or differentiable
-        for node in users:
-            node.edges = node.edges and [
-                (parent, row_by_row(rule, trace.on_tensors), saved) for parent, rule, saved in node.edges
-            ]
+        # A user's rule need not be linear in g, or differentiable.
+        self.may_go_forward = all(node.op.is_builtin for node in trace.within if node.op)
 
     def of(self, y: Tensor) -> list[Array]:
         """Returns, for each input x, the derivatives of the output y, in the shape y.shape + x.shape."""
@@ -41,7 +37,7 @@ class Jacobians:
         if is_tall and self.may_go_forward and all(x.dtype == y.dtype for x in inputs):
             blocks = self.by_columns(y)
             # An infinite slope spreads NaN along a row here, and down a column there. Keep to the latter.
-            if all(holds(np.isfinite(block).all()) for block in blocks):
+            if not any(holds(~np.isfinite(block).all()) for block in blocks):
                 return blocks
         return self.by_rows(y)
 
@@ -76,9 +72,7 @@ class Jacobians:
             if count == 1:
                 runs = [part[None] for part in self.trace.vjp(y, units.reshape(y.shape))]
             else:
-                with interpreting(batching := Batching(count)):
-                    parts = self.trace.vjp(y, batching.tracer(wrap(units.reshape(count, *y.shape))))
-                runs = [batching.results(part) for part in parts]
+                runs = vmap(partial(self.trace.vjp, y))(wrap(units.reshape(count, *y.shape)))
             yield slice(start, start + count), runs
 
 
@@ -96,22 +90,3 @@ def rows_that_fit(trace: Trace) -> int:
     # Each pass reads the constants again, such as a matrix of data. So a pass may take as much room as they.
     operands = [x.size for node in trace.within for x in node.inputs or () if isinstance(x, Node)]
     return min(max([IN_CACHE, *operands]) // max(sizes), IN_MEMORY // sum(sizes))
-
-
-def row_by_row(rule: Rule, on_tensors: bool) -> Rule:
-    """Returns a user's rule in a form that is never given a tracer, since it may do anything with g."""
-
-    def for_one_row(*args: Array) -> Tensor:
-        result = rule.function(*(args if on_tensors else map_leaves(plain, args)))
-        return result if isinstance(result, Tensor) else wrap(result)
-
-    def for_each_row(g: Array, *saved: Array) -> Array:
-        batching = current_mode().interpreter
-        if not isinstance(batching, Batching):
-            return rule.function(g, *saved)
-        with batching.below():
-            if (rows := batching.batch_of(g)) is g:
-                return for_one_row(g, *saved)
-            return batching.tracer(in_a_loop(for_one_row, batching.size, rows, *saved))
-
-    return Rule(rule.input, for_each_row, rule.saves)

@@ -36,7 +36,10 @@ def with_parameters(module: Model, values: Mapping[str, Array]) -> Model:
 
 
 def functional_call(
-    module: Model, params: Mapping[str, Array] | Array, args: object = (), kwargs: Mapping[str, Array] | None = None
+    module: Model,
+    params: Mapping[str, Array] | Array,
+    args: object = (),
+    kwargs: Mapping[str, Array] | None = None,
 ) -> Array:
     """Calls the module with `params` in place of its own, and leaves those as they are.
 
@@ -50,8 +53,12 @@ def functional_call(
         own = dict(module.named_parameters())
         *ends, size = np.cumsum([p.size for p in own.values()])
         if np.shape(params) != (size,):
-            raise ValueError(f"params must be a dict, or a vector of {size} numbers, not shape {np.shape(params)}.")
-        params = {name: x.reshape(own[name].shape) for name, x in zip(own, np.split(params, ends), strict=True)}
+            raise ValueError(
+                f"params must be a dict, or a vector of {size} numbers, not shape {np.shape(params)}."
+            )
+        params = {
+            name: x.reshape(own[name].shape) for name, x in zip(own, np.split(params, ends), strict=True)
+        }
     return with_parameters(module, params)(*(args if isinstance(args, tuple) else [args]), **(kwargs or {}))
 
 

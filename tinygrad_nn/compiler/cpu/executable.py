@@ -56,7 +56,9 @@ class CpuExecutable:
         self.limits_blas = any(each.function == "blas" for each in shared)
 
         layouts = [self.layout(value, 0) for value in plan.inputs]
-        layouts += [self.layout(value, OWNS_DATA | WRITEABLE) for value in plan.outputs]
+        layouts += [
+            self.layout(value, WRITEABLE | (0 if plan.fills_views else OWNS_DATA)) for value in plan.outputs
+        ]
         flag = address_of(failure.constant)
         bases = table.keep([flag, 0] + [0] * len(layouts)) + 8  # runtime.ll finds the flag just before them
         is_long = sum(map(work_of, statements)) > LONG_TIME

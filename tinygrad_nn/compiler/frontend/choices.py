@@ -7,6 +7,7 @@ from ...engine import buffer_of, is_array
 from ..backends import choose_backend
 from ..errors import JitError, RunsPlain
 from ..plan import LARGE
+from ..scan.recording import LoopCompiler
 from .equality import same
 from .guards import Site
 from .recording import Recording
@@ -34,7 +35,7 @@ class Choices:
             return site.must_vary or (is_wanted and site.label not in fixed)
 
         while True:
-            recording = Recording(function, backend, is_input, may_abstract)
+            recording = Recording(function, backend, is_input, may_abstract, LoopCompiler)
             recording.record(args, kwargs)
             error = recording.error
             sites = recording.guards.sites

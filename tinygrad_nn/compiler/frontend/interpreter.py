@@ -3,26 +3,36 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
 
-from ... import ops
 from ...capture.reads import Reads
-from ...engine import Array, Interpreter, Op, Tensor, current_mode, op_of, ops_of, tracking, wrap
+from ...engine import (
+    Array,
+    Function,
+    Interpreter,
+    Mode,
+    Op,
+    Tensor,
+    current_mode,
+    op_of,
+    tracking,
+    wrap,
+)
 from ...engine.buffers import are_alike, is_array, real_array
 from ...ir import Step, Value
 from ...ir.simplify import simplify
 from ...ops.devices import device_of, transfer
-from ...ops.elementwise import cast, identity
+from ...ops.elementwise import identity
 from ...ops.indexing import setitem
 from ...trees import leaves
 from ..errors import RunsPlain, at_users_line, ignores_errors
 from ..plan import Plan
 from .abstract_values import AbstractRecorder, abstract
 from .inputs import Input
-from .numbers import NumberTracer, guarded, is_integer_tracer, is_number, real
+from .numbers import NumberTracer, guarded, is_integer_tracer, with_numbers_cast
 from .tracers import DataOf, ScalarTracer, Tracer, data_of, new_tracer
 
 REFUSALS = {
@@ -53,7 +63,6 @@ SHARED = (
     "It changes {}, which another running thread can reach and would see while it is being recorded. Make "
     "the first call before that thread starts."
 )
-GIVE_FLOATS = ops_of(ops.sqrt, ops.exp, ops.log, ops.sin, ops.cos, ops.tanh, transfer)  # of a Python int too
 SHAPE_REFUSAL = (
     "The shape of {}'s result depends on a tensor's values. Keep the shape and mask the entries, as in "
     "np.where(mask, x, 0), or pick them outside the compiled function."
@@ -307,18 +316,21 @@ def refusal_for(route: str, ndim: int) -> Exception:
     return at_users_line(REFUSALS.get(route) or OTHER_REFUSAL.format(route))
 
 
-def with_numbers_cast(op: Op, args: tuple[Any, ...]) -> tuple[Any, ...]:
-    """A Python number takes on a float array's dtype, so its tracer must too. Other uses fix its value."""
-    dtypes = [arg.dtype for arg in args if hasattr(arg, "dtype") and not is_number(arg)]
-    if not dtypes:
-        # NumPy would make its own scalars of them.
-        if any(map(is_integer_tracer, args)) and op not in GIVE_FLOATS:
-            return tuple(np.array(real(x))[()] if type(x) is NumberTracer else x for x in args)
-        return args
-    dtype = np.result_type(*dtypes)
-    if dtype.kind != "f" or not (op.elementwise and op.is_builtin):
-        return tuple(map(real, args))
-    return tuple(cast(new_tracer(x._array), dtype) if type(x) is NumberTracer else x for x in args)
+def record(
+    function: Function, examples: Sequence[Array], primitives: Collection[Op] | None, warns: bool = False
+) -> Plan:
+    """Returns the plan of a function that depends only on these arrays.
+
+    The plan asserts the function's own checks and, if `warns`, that its results are finite.
+    """
+    recorder = TracingInterpreter(primitives)
+    inputs = [recorder.add_input(x, f"x{i}") for i, x in enumerate(examples)]
+    with Mode(False, recorder):
+        for result in leaves(function(*[wrap(x.example) for x in inputs])):
+            recorder.add_output(result)
+            if warns:
+                recorder.assertions.append(recorder.known_as(~np.isfinite(result.sum())))
+    return recorder.make_plan(inputs)
 
 
 def uploaded(op: Op, args: tuple[Any, ...]) -> tuple[Any, ...]:

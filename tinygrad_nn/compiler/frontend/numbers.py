@@ -15,14 +15,18 @@ from typing import Any
 
 import numpy as np
 
+from ... import ops
 from ...capture.frames import is_called_by_user
-from ...engine import Tensor, wrap
+from ...engine import Op, Tensor, ops_of, wrap
+from ...ops.devices import transfer
+from ...ops.elementwise import cast
 from .tracers import ScalarTracer, new_tracer
 
 ARITHMETIC = "add sub mul truediv floordiv mod pow neg pos abs"
 OTHER_OPERATORS = "and or xor lshift rshift invert index eq ne lt le gt ge"
 CONVERSIONS = (bool, int, float, hash, repr, str, format, round, divmod, math.floor, math.ceil, math.trunc)
 EXACT = 2**53  # up to which float64 holds every integer
+GIVE_FLOATS = ops_of(ops.sqrt, ops.exp, ops.log, ops.sin, ops.cos, ops.tanh, transfer)  # of a Python int too
 serial = itertools.count()
 
 
@@ -75,6 +79,20 @@ def guarded(number: Number) -> Any:
 
 def real(x: Any) -> Any:
     return guarded(x._number) if type(x) is NumberTracer else x
+
+
+def with_numbers_cast(op: Op, args: tuple[Any, ...]) -> tuple[Any, ...]:
+    """A Python number takes on a float array's dtype, so its tracer must too. Other uses fix its value."""
+    dtypes = [arg.dtype for arg in args if hasattr(arg, "dtype") and not is_number(arg)]
+    if not dtypes:
+        # NumPy would make its own scalars of them.
+        if any(map(is_integer_tracer, args)) and op not in GIVE_FLOATS:
+            return tuple(np.array(real(x))[()] if type(x) is NumberTracer else x for x in args)
+        return args
+    dtype = np.result_type(*dtypes)
+    if dtype.kind != "f" or not (op.elementwise and op.is_builtin):
+        return tuple(map(real, args))
+    return tuple(cast(new_tracer(x._array), dtype) if type(x) is NumberTracer else x for x in args)
 
 
 def method(function: Callable[..., Any], name: str, order: int, is_arithmetic: bool) -> Callable[..., Any]:

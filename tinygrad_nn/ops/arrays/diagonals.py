@@ -32,6 +32,7 @@ def diagonal_index(shape: Shape, offset: int) -> tuple[Any, ...]:
 @op(
     x=lambda g, x_shape, offset: scatter(g, x_shape, *diagonal_index(x_shape, offset)),
     linear=True,
+    takes_stacks=True,
 )
 def diagonal_op(x: Array, offset: int, writable: bool) -> Array:
     """A diagonal of the last two axes. NumPy lets one be written to only if it comes from `einsum`."""

@@ -33,7 +33,7 @@ FACTORISE = {
 }
 
 
-@op(a=None)
+@op(a=None, takes_stacks=True)
 def factorised(a: Array, kind: str) -> Array:
     """All the factors of each matrix, end to end."""
     found = with_linalg_errors(FACTORISE[kind], a)
@@ -84,13 +84,13 @@ def eigenvector_rule(g: Array, a: Array, kind: str, known: Array, out: Array) ->
     return from_eigenbasis(over_gaps(turned, values, values) @ out.mT, out, kind)
 
 
-@op(a=eigenvalue_rule, known=None)
+@op(a=eigenvalue_rule, known=None, takes_stacks=True)
 def eigenvalues(a: Array, kind: str, known: Array) -> Array:
     """The eigenvalues."""
     return factors(a, kind, known)[0]
 
 
-@op(a=eigenvector_rule, known=None)
+@op(a=eigenvector_rule, known=None, takes_stacks=True)
 def eigenvectors(a: Array, kind: str, known: Array) -> Array:
     """The eigenvectors, as columns of length 1."""
     return factors(a, kind, known)[1]

@@ -42,7 +42,7 @@ def cholesky_rule(g: Array, out: Array) -> Array:
     return to_triangle(inverse.mT @ lower_half(out.mT @ tril(g)) @ inverse, "L")
 
 
-@op(a=cholesky_rule)
+@op(a=cholesky_rule, takes_stacks=True)
 def cholesky_op(a: Array) -> Array:
     """The lower triangular L for which L @ L.T = a."""
     return with_linalg_errors(np.linalg.cholesky, a)
@@ -66,7 +66,7 @@ def qr_rule(g: Array, out: Array, a_shape: Shape) -> Array:
     return (of_q + q @ (lower + lower.mT)) @ inv(r.mT)
 
 
-@op(a=qr_rule)
+@op(a=qr_rule, takes_stacks=True)
 def qr_op(a: Array) -> Array:
     """The two factors of a matrix that is square or tall, one above the other."""
     return np.concatenate(np.linalg.qr(a), -2)

@@ -45,16 +45,13 @@ def singular_vector_rule(g: Array, a: Array, kind: str, known: Array, left: bool
     return result if left else result.mT
 
 
-@op(a=singular_value_rule, known=None)
+@op(a=singular_value_rule, known=None, takes_stacks=True)
 def singular_values(a: Array, kind: str, known: Array) -> Array:
     """The singular values, largest first."""
     return factors(a, kind, known)[1]
 
 
-@op(
-    a=singular_vector_rule,
-    known=None,
-)
+@op(a=singular_vector_rule, known=None, takes_stacks=True)
 def singular_vectors(a: Array, kind: str, known: Array, left: bool) -> Array:
     """The left or the right singular vectors, as columns."""
     u, _, vh = factors(a, kind, known)
@@ -110,7 +107,7 @@ def inverted(svd: Sequence[Array], rcond: float) -> Array:
     return vh.mT * where_op(kept, 1 / where_op(kept, s, 1), 0)[..., None, :] @ u.mT
 
 
-@op(a=pseudo_inverse_rule, known=None)
+@op(a=pseudo_inverse_rule, known=None, takes_stacks=True)
 def pseudo_inverse(a: Array, rcond: float, known: Array) -> Array:
     """The pseudo-inverse. Its gradient is that among matrices of the same rank."""
     return inverted(factors(a, "thin", known), rcond)

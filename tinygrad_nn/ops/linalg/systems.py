@@ -18,7 +18,7 @@ def scaled(numbers: Array, matrices: Array) -> Array:
     return numbers[..., None, None] * matrices
 
 
-@op(a=lambda g, out: -(out.mT @ g @ out.mT))
+@op(a=lambda g, out: -(out.mT @ g @ out.mT), takes_stacks=True)
 def inv(a: Array) -> Array:
     """The inverse.
 
@@ -72,7 +72,7 @@ def cofactor_rule(g: Array, a: Array) -> Array:
     return where_op(is_row, 0, cofactors(terms, None)).sum(-3)
 
 
-@op(a=cofactor_rule, known=None)
+@op(a=cofactor_rule, known=None, takes_stacks=True)
 def cofactors(a: Array, known: Array) -> Array:
     """The matrix of cofactors, which is the gradient of the determinant. That may be `known` already."""
     determinant = np.linalg.det(a) if known is None else known
@@ -83,7 +83,7 @@ def cofactors(a: Array, known: Array) -> Array:
     return scaled(np.linalg.det(u @ vh), u * products_of_others(s)[..., None, :] @ vh)
 
 
-@op(a=lambda g, a, out: scaled(g, cofactors(a, out)))
+@op(a=lambda g, a, out: scaled(g, cofactors(a, out)), takes_stacks=True)
 def det(a: Array) -> Array:
     """The determinant. All its derivatives are right at singular matrices too.
 

@@ -76,7 +76,7 @@ def checked_labels(labels: Array, classes: int, ignore_index: int | None, user: 
     return labels
 
 
-@op(labels=None)
+@op(labels=None, takes_stacks=True)
 def label_mask(labels: Array, classes: int) -> Array:
     """A new last axis that is True at each label. A label that names no class gives no True."""
     labels = np.expand_dims(labels, -1)

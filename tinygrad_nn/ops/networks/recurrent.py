@@ -64,15 +64,21 @@ def through_time(g: Array, inputs: State, kind: str, history: list[State]) -> St
     return deltas[0], deltas[0].T @ rows(x), deltas[-1].T @ h, biases[0], biases[-1], *results[-1][:states]
 
 
+def once_for(g: Array, passes: dict[int, Array], function: Callable[[], Array]) -> Array:
+    """The function's result, which is kept in `passes` for as long as the gradient g exists."""
+    key = id(g)
+    if key not in passes:
+        passes[key] = function(), weakref.ref(g, lambda _: passes.pop(key))
+    return passes[key][0]
+
+
 def recurrence_rule(
     g: Array, position: int, inputs: State, kind: str, history: list[State] | None, passes: dict[int, Array]
 ) -> Array:
-    """All inputs share one pass back through time, which is kept in `passes` for as long as g exists."""
-    key = id(g)
-    if key not in passes:
-        gradients = through_time(g, inputs, kind, history or unroll(inputs, kind))
-        passes[key] = gradients, weakref.ref(g, lambda _: passes.pop(key))
-    gradient = passes[key][0][position]
+    """All inputs share one pass back through time."""
+    gradient = once_for(g, passes, lambda: through_time(g, inputs, kind, history or unroll(inputs, kind)))[
+        position
+    ]
     return gradient if position else (gradient @ inputs[1]).reshape(inputs[0].shape)
 
 

@@ -1,0 +1,118 @@
+"""A whole scan as one op. An op has a single result, so this one's holds all the outputs end to end."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from ...engine import Array, Op, Tensor, op, op_of
+from ...ir import Program, Value
+from ...ops.networks.recurrent import once_for
+from ...ops.shapes import unpacked
+from ...transforms.batching_rules import RULES, Batch, with_batch_axis
+from ...transforms.scanning import scan
+from ...transforms.trace import Trace
+from ...transforms.vectorizing import vmap
+from ..plan import Executable
+from .running import run_steps
+
+Arrays = dict[Value, Array]
+
+
+class Loop:
+    """One step as a program. Its inputs are the carry, a slice of each of the xs, and then constants.
+
+    Its outputs are the next carry, and then what is stacked.
+    """
+
+    followed_attributes = ()  # it reaches nothing of the user's
+    executable: Executable | None = None
+
+    def __init__(
+        self, program: Program, inputs: list[Value], outputs: list[Value], carries: int, slices: int
+    ) -> None:
+        self.program, self.inputs = program.needed_for(outputs), inputs
+        self.carries = dict(zip(inputs[:carries], outputs, strict=False))  # each with its next value
+        self.slices = inputs[carries : carries + slices]
+        self.stacked = outputs[carries:]
+        self.dtype = np.result_type(*[value.dtype for value in outputs])
+
+    def track(self, values: set[Value]) -> None:
+        """Notes which values have a gradient. The backward pass then needs the carry before each step."""
+        self.tracked = values
+        if values:
+            self.stacked += self.carries
+
+    def __call__(self, given: Arrays, length: int) -> list[Tensor]:
+        """Runs the whole loop, and returns the last carry and then the stacked outputs."""
+        self.length = length
+        self.shapes = [x.shape for x in self.carries] + [(length, *y.shape) for y in self.stacked]
+        final, stacked = self.unpack(scan_op(*[given[x] for x in self.inputs], loop=self))
+        return [*final.values(), *stacked.values()]
+
+    def unpack(self, packed: Array) -> tuple[Arrays, Arrays]:
+        parts = iter(unpacked(packed, self.shapes))
+        final = {x: next(parts).astype(x.dtype, copy=False) for x in self.carries}
+        return final, {y: next(parts).astype(y.dtype, copy=False) for y in self.stacked}
+
+    def step(self, given: Arrays) -> tuple[Arrays, Arrays]:
+        values = self.program.run(given)
+        return {x: values[new] for x, new in self.carries.items()}, {y: values[y] for y in self.stacked}
+
+    def gradients(self, g: Array, out: Array, given: Arrays) -> Arrays:
+        """Backpropagation through time, as a scan in reverse that computes each step's values again.
+
+        Its carry holds the gradient of the carry, and the sum so far of each constant's gradient.
+        """
+        wanted = [x for x in self.inputs if x in self.tracked]
+        of_final, of_stacked = self.unpack(g)
+        _, history = self.unpack(out)
+
+        def step_back(totals: Arrays, item: tuple[Arrays, Arrays]) -> tuple[Arrays, Arrays]:
+            values = given | item[0]
+            trace = Trace(lambda chosen: self.program.run(values | chosen), ({x: values[x] for x in wanted},))
+            seeds = [(self.carries.get(x, x), total) for x, total in totals.items()] + [*item[1].items()]
+            found = trace.vjp_of_all([(trace.result[y], seed) for y, seed in seeds])
+            of_slices = dict(zip(wanted, found, strict=True))
+            return {x: of_slices.pop(x) for x in totals}, of_slices
+
+        start = {x: of_final.get(x, np.zeros_like(given[x])) for x in wanted if x not in self.slices}
+        values = {x: history[x] for x in self.carries} | {x: given[x] for x in self.slices}
+        seeds = {y: seed for y, seed in of_stacked.items() if y in self.tracked}
+        totals, of_slices = scan(step_back, start, (values, seeds), self.length, reverse=True)
+        return totals | of_slices
+
+
+def scan_rule(
+    g: Array, out: Array, position: int, inputs: tuple[Array, ...], loop: Loop, passes: dict[int, Array]
+) -> Array:
+    given = dict(zip(loop.inputs, inputs, strict=True))
+    return once_for(g, passes, lambda: loop.gradients(g, out, given))[loop.inputs[position]]
+
+
+@op(inputs=scan_rule, residuals={"passes": lambda passes: passes}, is_builtin=True)
+def scan_op(*inputs: Array, loop: Loop) -> Array:
+    """The last carry and the stacked outputs of the loop, end to end."""
+    if isinstance(inputs[0], Tensor):
+        raise NotImplementedError("A scan is not decomposed, since that would unroll it.")
+    packed = np.empty(sum(map(math.prod, loop.shapes)), loop.dtype)
+    run_steps(loop, inputs, unpacked(packed, loop.shapes))
+    return packed, {}
+
+
+def batched_scan(op: Op, size: int, *args: Array) -> Tensor:
+    """A scan for each example is one scan whose step is mapped over the examples."""
+    *inputs, loop = args
+    given = dict(zip(loop.inputs, inputs, strict=True))
+    init = {x: with_batch_axis(given.pop(x), size) for x in loop.carries}
+    xs = {x: with_batch_axis(given.pop(x), size).swapaxes(0, 1) for x in loop.slices}
+    mapped = {x: array.examples for x, array in given.items() if type(array) is Batch}
+    shared = {x: given[x] for x in given if x not in mapped}
+    step = vmap(lambda values: loop.step(shared | values))
+    final, stacked = scan(lambda carry, x: step(carry | x | mapped), init, xs, loop.length)
+    parts = [*final.values(), *[y.swapaxes(0, 1) for y in stacked.values()]]
+    return np.concatenate([part.reshape(size, -1) for part in parts], 1)
+
+
+RULES[op_of(scan_op)] = batched_scan

@@ -1,0 +1,41 @@
+"""The axes that `vmap` and `scan` go along, and their common length."""
+
+from collections.abc import Callable
+
+from ..engine import Array
+from ..trees import BRANCHES, Tree, children, with_children
+
+
+def map_axes(function: Callable[[str, Array, int], Array], tree: Tree, axes: Tree, name: str) -> Tree:
+    """Applies the function to each leaf that has an axis, with its name. One axis may serve a whole branch."""
+    if axes is None or tree is None:
+        return tree
+    keys = [key for key, _ in children(tree)] if isinstance(tree, BRANCHES) else None
+    if isinstance(axes, int):
+        if keys is None:
+            return function(name, tree, axes)
+        axes = dict.fromkeys(keys, axes)
+    elif keys is None or {*keys} != dict(children(axes)).keys():
+        raise ValueError(f"The axes {axes} do not nest as {name} does. Give one axis, or one for each part.")
+    return with_children(tree, [map_axes(function, tree[key], axes[key], f"{name}[{key!r}]") for key in keys])
+
+
+def length_of(name: str, x: Array, axis: int) -> int:
+    shape = getattr(x, "shape", ())
+    if not -len(shape) <= axis < len(shape):
+        raise ValueError(
+            f"{name} has shape {shape}, so it has no axis {axis} to go along. Pass an array that has one. If "
+            "it is the same each time, use it from a closure or, in vmap, give it None in in_axes."
+        )
+    return shape[axis]
+
+
+def common_length(lengths: dict[str, int]) -> int:
+    """Returns the one length that the axes of these arguments have."""
+    if len(found := {*lengths.values()}) != 1 or 0 in found:
+        listed = ", ".join(f"{name} has {length}" for name, length in lengths.items())
+        raise ValueError(
+            f"The axes to go along need one length, of 1 or more, but {listed or 'there is no such axis'}. "
+            "Choose another axis, or cut the arrays to one length."
+        )
+    return found.pop()
