@@ -37,11 +37,22 @@ def is_generated_for_library(frame: FrameType) -> bool:
     return frame.f_code.co_filename == "<string>" and module.startswith(("tinygrad_nn.", "namedtuple_"))
 
 
+def unmonitored(function: Callable[..., Any], *args: Any) -> Any:
+    """Returns `function(*args)` with the hook off, which also makes it twice as fast."""
+    previous = sys.gettrace()
+    sys.settrace(None)
+    try:
+        return function(*args)
+    finally:
+        sys.settrace(previous)
+
+
 class Monitor:
     """Runs a function in this thread, and calls the `on_` methods. A debugger's hook waits meanwhile."""
 
     is_on = False
     is_stopped = False
+    frame: FrameType | None = None  # of the latest instruction, until it returns
     unreported: FrameType | None = None  # a running call, inside which nothing is reported
 
     def on_instruction(self, frame: FrameType, instruction: dis.Instruction, notes: list[Any]) -> None:
@@ -73,16 +84,6 @@ class Monitor:
         self.is_on = on
         sys.settrace(self.on_call if on else None)
 
-    def unmonitored(self, function: Callable[..., Any], *args: Any) -> Any:
-        """Returns `function(*args)` with the hook off, which makes it twice as fast."""
-        if not self.is_on:
-            return function(*args)
-        self.switch(False)
-        try:
-            return function(*args)
-        finally:
-            self.switch(True)
-
     def on_call(self, frame: FrameType, *_: object) -> Any:
         """The hook for a new frame. It returns the hook for that frame's own events."""
         if self.unreported is not None:
@@ -109,6 +110,8 @@ class Monitor:
     ) -> Any:
         if frame is self.unreported:
             self.unreported = None if event == "return" else frame
+        elif event == "return":
+            self.frame = None
         elif event == "exception":
             self.on_exception(arg[0])
         elif event == "opcode":

@@ -57,7 +57,6 @@ class Reads(Walk, Monitor):
         self.modules: list[ModuleType] = []
         # The first exception to reach the code that other values might not raise, and its line.
         self.caught: tuple[type[BaseException], Line | None] | None = None
-        self.frame: FrameType | None = None  # of the latest instruction
         self.print_call: tuple[FrameType, int] | None = None  # a call whose arguments are being computed
 
     def refuse(self, what: str) -> None:

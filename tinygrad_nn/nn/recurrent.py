@@ -9,6 +9,7 @@ from ..ops.networks.cells import KINDS, State
 from ..ops.networks.recurrent import recurrence
 from ..ops.products import linear
 from ..ops.shapes import operand
+from ..transforms.scanning import scan
 from .cells import Recurrent, StateT
 from .dropout import dropout
 from .parameter import new_parameter
@@ -61,13 +62,15 @@ class RecurrentLayers(Recurrent[StateT]):
             out = recurrence(x, weight_ih, weight_hh, bias_ih, bias_hh, *state, kind=self.kind)
             last = [getitem(out, slice(i, i + 1)) for i in range(steps, steps + len(state))]
             return getitem(out, slice(steps)), tuple(last)
-        outputs = []
-        for from_x in linear(x, weight_ih, bias_ih):
+
+        def step(state: State, from_x: Array) -> tuple[State, Array]:
             state = KINDS[self.kind].advance(from_x, linear(state[0], weight_hh, bias_hh), state)
             if self.proj_size:
                 state = linear(state[0], getattr(self, f"weight_hr{suffix}")), state[1]
-            outputs.append(state[0])
-        return np.stack(outputs), tuple(part[None] for part in state)
+            return state, state[0]
+
+        state, outputs = scan(step, state, linear(x, weight_ih, bias_ih))
+        return outputs, tuple(part[None] for part in state)
 
     def forward(self, input: ArrayLike, hx: ArrayLike | None = None) -> tuple[Tensor, StateT]:
         input = operand(input)

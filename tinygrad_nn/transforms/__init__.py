@@ -1,4 +1,4 @@
-"""Functions of functions: `grad`, `vjp`, `jvp`, `jacobian`, `hessian`, `vmap` and `scan`. None changes a `.grad`.
+"""Functions of functions: `grad`, `vjp`, `jvp`, `jacobian`, `vmap` and `scan`. None changes a `.grad`.
 
 | file | job |
 | --- | --- |

@@ -7,7 +7,7 @@ from ..trees import BRANCHES, Tree, children, with_children
 
 
 def map_axes(function: Callable[[str, Array, int], Array], tree: Tree, axes: Tree, name: str) -> Tree:
-    """Applies the function to each leaf that has an axis, with its name. One axis may serve a whole branch."""
+    """Applies the function to each leaf that has an axis, with its name. An axis may serve a branch."""
     if axes is None or tree is None:
         return tree
     keys = [key for key, _ in children(tree)] if isinstance(tree, BRANCHES) else None

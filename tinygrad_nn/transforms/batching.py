@@ -9,10 +9,12 @@ that a `grad` inside the code follows. The rules of that backward pass meet trac
 """
 
 import contextlib
+import gc
 import weakref
 
 import numpy as np
 
+from ..capture.instructions import unmonitored
 from ..engine import (
     Array,
     Function,
@@ -151,16 +153,22 @@ class Batching(Interpreter):
 
     def write(self, tensor: Tensor) -> None:
         super().write(tensor)
-        if type(self.operand(tensor)) is not Batch:
-            self.written[id(tensor)] = weakref.ref(tensor), tensor._array, tensor._node
+        written, key = self.written, id(tensor)
+        if key not in written:
+            written[key] = weakref.ref(tensor, lambda _: written.pop(key)), tensor._array, tensor._node
 
     def use_grad(self, tensor: Tensor, replacing: bool) -> None:
         raise GraphError("Under vmap, .grad cannot hold each example's gradient. Write tn.vmap(tn.grad(f)).")
 
+    def has_left_traces(self) -> bool:
+        """Whether a tracer, or a tensor that was written to, is still alive."""
+        if self.batches or self.written:  # perhaps only in a cycle of references
+            unmonitored(gc.collect)
+        return bool(self.batches or self.written)
+
     def undo_writes(self) -> None:
-        """Gives back their values to the tensors that outlive the call, and were assigned a tracer."""
-        for reference, array, node in self.written.values():
-            if (tensor := reference()) is not None and type(self.operand(tensor)) is Batch:
+        for reference, array, node in list(self.written.values()):
+            if (tensor := reference()) is not None:
                 tensor._array = array
                 tensor._point_at(node)
 

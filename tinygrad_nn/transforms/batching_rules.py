@@ -10,7 +10,7 @@ from types import EllipsisType
 
 import numpy as np
 
-from ..engine import Array, Function, GraphError, Op, Shape, Tensor, axes_of, by_op, op_of
+from ..engine import Array, Function, GraphError, Op, Shape, Tensor, axes_of, by_op, is_array, op_of
 from ..ops.devices import parts_with_axes, transfer
 from ..ops.indexing import getitem, is_basic, scatter, setitem
 from ..ops.linalg import systems
@@ -20,7 +20,7 @@ from ..ops.shapes import broadcast_to_op, concatenate_op, moveaxis, reshape_op, 
 from ..trees import map_leaves
 
 Index = tuple[Array, ...]
-RAGGED = "Under vmap every example needs the same shape, so a mask cannot pick entries. Write np.where(mask, x, 0)."
+RAGGED = "Under vmap all results need one shape, so a mask cannot pick entries. Write np.where(mask, x, 0)."
 
 
 class Batch:
@@ -61,7 +61,7 @@ def in_a_loop(function: Function, size: int, *args: Array) -> Tensor:
 
 def broadcasting(op: Op, size: int, *args: Array) -> Tensor:
     """For an op whose arguments broadcast, as entries or as stacks of matrices."""
-    ndim = max(getattr(x, "ndim", 0) for x in args)
+    ndim = max(x.ndim for x in args if isinstance(x, Batch | Tensor) or is_array(x))
     return op(*[aligned(x, ndim) for x in args])
 
 

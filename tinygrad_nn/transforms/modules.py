@@ -1,4 +1,4 @@
-"""A module as a function of its parameters. `nn` lies above this package, so a module is known by its methods."""
+"""A module as a function of its parameters. `nn` is a higher layer, so a module is known by its methods."""
 
 import copy
 from collections.abc import Iterator, Mapping
@@ -22,7 +22,7 @@ def is_a_module(x: object) -> bool:
 
 
 def with_parameters(module: Model, values: Mapping[str, Array]) -> Model:
-    """A copy of the module that holds these values, in their places in the graph. It shares all other tensors."""
+    """A copy of the module that holds these values, which stay in their graph. It shares all else."""
     tensors = dict(module.named_parameters()) | dict(module.named_buffers())
     copies = {id(tensor): tensor for tensor in tensors.values()}
     for name, value in values.items():

@@ -26,8 +26,9 @@ def scan(
     lengths = {} if length is None else {"length": length}
     map_axes(lambda name, x, axis: lengths.setdefault(name, length_of(name, x, axis)), xs, 0, "xs")
     length = common_length(lengths)
-    in_order = operator.itemgetter(slice(None, None, -1 if reverse else 1))
-    xs = map_leaves(in_order, xs)
+    if reverse:
+        carry, ys = scan(f, init, flipped(xs), length)
+        return carry, flipped(ys)
 
     def step(carry: Tree, x: Tree, is_first: bool) -> tuple[Tree, Tree]:
         result = f(carry, map_leaves(own, x))
@@ -42,9 +43,13 @@ def scan(
     for t in range(length):
         carry, y = (compiler or step)(carry, map_leaves(operator.itemgetter(t), xs), t == 0)
         if compiler and (whole := compiler.whole_loop(init, xs, length)):
-            return rebuild(carry, whole[0]), rebuild(y, map(in_order, whole[1]))
+            return rebuild(carry, whole[0]), rebuild(y, whole[1])
         ys.append(leaves(y))
-    return carry, rebuild(y, map(np.stack, zip(*in_order(ys), strict=True)))
+    return carry, rebuild(y, map(np.stack, zip(*ys, strict=True)))
+
+
+def flipped(tree: Tree) -> Tree:
+    return map_leaves(lambda x: x[::-1], tree)
 
 
 def own(x: Array) -> Array:

@@ -1,7 +1,6 @@
 """`vmap`: turns the mapped arguments into tracers, and the results back into arrays."""
 
 import functools
-import gc
 
 from ..engine import Array, Function, GraphError, Tensor, as_tensor, interpreting
 from ..engine.arguments import handle
@@ -11,10 +10,10 @@ from .axes import common_length, length_of, map_axes
 from .batching import Batching
 from .batching_rules import with_batch_axis
 
-KEEPS_A_TRACER = (
-    "Under vmap the function stores a value that differs from example to example in state that is not "
-    "mapped, such as a list, an attribute or batch norm's statistics. Return the value, with an axis in "
-    "out_axes. For batch norm, call model.eval(), or use GroupNorm or track_running_stats=False."
+WRITES_STATE = (
+    "Under vmap the function stores a value in state that is not mapped, such as a tensor from outside, "
+    "a list or batch norm's statistics. Return the value, with an axis in out_axes. For batch norm, call "
+    "model.eval(), or use GroupNorm or track_running_stats=False."
 )
 
 
@@ -50,10 +49,8 @@ def vmap(f: Function, in_axes: Tree = 0, out_axes: Tree = 0) -> Function:
 
         try:
             result = call(map_axes(enter, args, in_axes, "args"), map_axes(enter, kwargs, 0, "kwargs"))
-            if batching.batches:  # a tracer is still alive, perhaps only in a cycle of references
-                gc.collect()
-            if batching.batches:
-                raise GraphError(KEEPS_A_TRACER)
+            if batching.has_left_traces():
+                raise GraphError(WRITES_STATE)
         finally:
             batching.undo_writes()
         return map_axes(release, result, out_axes, "result")

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from ...capture.instructions import unmonitored
 from ...capture.reads import Reads
 from ...engine import (
     Array,
@@ -131,7 +132,7 @@ class TracingInterpreter(AbstractRecorder):
     def call(self, op: Op, args: tuple[Any, ...]) -> Any:
         run = self.draw if op.random else self.record
         # A built-in op reads no clock and no file.
-        return self.monitor.unmonitored(run, op, args) if op.is_builtin else run(op, args)
+        return unmonitored(run, op, args) if op.is_builtin else run(op, args)
 
     def draw(self, op: Op, args: tuple[Any, ...]) -> Any:
         """Records a random op, even if it is given no Tensor."""

@@ -35,8 +35,8 @@ SAFE = re.compile(
         ( \. \w+ )* \. (?! load | save | from(file|regex) | memmap | [gs]et(err|_|buf) | printoptions
         | datetime64 | isscalar | iterable | show | test ) \w+
     | scipy \. ( special | linalg | signal | fft | ndimage ) \. .*
-    | tinygrad_nn \. ( engine | ops | nn | optim | transforms | trees | randomness | pretrain | capture
-        | compiler ) \. .*
+    | tinygrad_nn \. ( engine | ops | nn | optim | transforms | trees | random | randomness | pretrain
+        | capture | compiler ) \. .*
     | \. .*  # the code that is generated for an op
     """,
     re.VERBOSE,

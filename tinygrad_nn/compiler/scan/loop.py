@@ -6,6 +6,7 @@ import math
 
 import numpy as np
 
+from ...capture.instructions import unmonitored
 from ...engine import Array, Op, Tensor, op, op_of
 from ...ir import Program, Value
 from ...ops.networks.recurrent import once_for
@@ -34,9 +35,13 @@ class Loop:
     ) -> None:
         self.program, self.inputs = program.needed_for(outputs), inputs
         self.carries = dict(zip(inputs[:carries], outputs, strict=False))  # each with its next value
+        self.constants = {x: x.example for x in self.program.users() if not x.step}  # they stay plain arrays
         self.slices = inputs[carries : carries + slices]
         self.stacked = outputs[carries:]
         self.dtype = np.result_type(*[value.dtype for value in outputs])
+
+    def __repr__(self) -> str:
+        return f"{self.length} steps of {len(self.program.steps)} ops"
 
     def track(self, values: set[Value]) -> None:
         """Notes which values have a gradient. The backward pass then needs the carry before each step."""
@@ -57,7 +62,7 @@ class Loop:
         return final, {y: next(parts).astype(y.dtype, copy=False) for y in self.stacked}
 
     def step(self, given: Arrays) -> tuple[Arrays, Arrays]:
-        values = self.program.run(given)
+        values = self.program.run(self.constants | given)
         return {x: values[new] for x, new in self.carries.items()}, {y: values[y] for y in self.stacked}
 
     def gradients(self, g: Array, out: Array, given: Arrays) -> Arrays:
@@ -70,7 +75,7 @@ class Loop:
         _, history = self.unpack(out)
 
         def step_back(totals: Arrays, item: tuple[Arrays, Arrays]) -> tuple[Arrays, Arrays]:
-            values = given | item[0]
+            values = self.constants | given | item[0]
             trace = Trace(lambda chosen: self.program.run(values | chosen), ({x: values[x] for x in wanted},))
             seeds = [(self.carries.get(x, x), total) for x, total in totals.items()] + [*item[1].items()]
             found = trace.vjp_of_all([(trace.result[y], seed) for y, seed in seeds])
@@ -97,7 +102,7 @@ def scan_op(*inputs: Array, loop: Loop) -> Array:
     if isinstance(inputs[0], Tensor):
         raise NotImplementedError("A scan is not decomposed, since that would unroll it.")
     packed = np.empty(sum(map(math.prod, loop.shapes)), loop.dtype)
-    run_steps(loop, inputs, unpacked(packed, loop.shapes))
+    unmonitored(run_steps, loop, inputs, unpacked(packed, loop.shapes))
     return packed, {}
 
 

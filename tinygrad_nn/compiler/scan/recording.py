@@ -28,12 +28,16 @@ class StepRecorder(Recorder):
         self.closure: dict[Value, Tensor] = {}
         self.is_repeatable = True
 
+    def first_seen(self, x: Array, buffer: Array) -> Value:
+        value = Value(buffer)
+        if isinstance(x, Tensor):
+            self.closure[value] = wrap(buffer)
+        return value
+
     def value_of(self, x: Array) -> Value:
         value = super().value_of(x)
-        if isinstance(x, Tensor) and not value.step:
-            node = x._node if x._node and x._node.order > self.start else None  # and not an inner `grad`'s
-            if node or value not in self.closure:
-                self.closure[value] = wrap(value.example, node)
+        if value in self.closure and x._node and x._node.order > self.start:  # not an inner `grad`'s leaf
+            self.closure[value]._node = x._node
         return value
 
     def call(self, op: Op, args: tuple[Array, ...]) -> Array:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ...engine import Array, is_float
-from ..backends import host_backend
+from .. import backends
 from ..frontend.interpreter import record
 from ..frontend.numbers import EXACT
 from ..plan import Executable
@@ -28,7 +28,7 @@ def compiled(loop: Loop, examples: Sequence[Array]) -> Executable:
         )
         return [np.ravel(y) for y in [*carry.values(), *[y.astype(loop.dtype) for y in stacked.values()]]]
 
-    backend = host_backend()
+    backend = backends.host_backend()
     return backend.build(replace(record(step, examples, backend.primitives), fills_views=True))
 
 
