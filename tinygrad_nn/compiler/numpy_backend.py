@@ -56,12 +56,6 @@ class NumPyExecutable:
         # Rules run on the branch that `where` did not take, too, so warnings are switched off.
         self.run = np.errstate(all="ignore")(run)
 
-    def enter(self, *arrays: Array) -> None:
-        """Runs it on the inputs, and writes its outputs into the arrays that follow them."""
-        count = len(self.plan.inputs)
-        for target, result in zip(arrays[count:], self.run(*arrays[:count]), strict=True):
-            target[...] = result
-
     def source_of(self, arg: Any) -> str:
         """Returns the name of a variable or a constant in the generated code."""
         if not isinstance(arg, Value):

@@ -30,7 +30,6 @@ class Plan:
     assertions: list[Value]  # single booleans: each is true if an assumption of the recording has failed
     replaces: dict[int, int]  # for an output that is a tensor's next value, the input that it succeeds
     by_columns: Collection[Value] = ()  # inputs to take in Fortran's order, since a copy would be slow
-    fills_views: bool = False  # its outputs are written into parts of the caller's arrays, by `enter`
 
     @property
     def values(self) -> set[Value]:

@@ -56,21 +56,21 @@ class CpuExecutable:
         self.limits_blas = any(each.function == "blas" for each in shared)
 
         layouts = [self.layout(value, 0) for value in plan.inputs]
-        layouts += [
-            self.layout(value, WRITEABLE | (0 if plan.fills_views else OWNS_DATA)) for value in plan.outputs
-        ]
+        layouts += [self.layout(value, OWNS_DATA | WRITEABLE) for value in plan.outputs]
         flag = address_of(failure.constant)
-        bases = table.keep([flag, 0] + [0] * len(layouts)) + 8  # runtime.ll finds the flag just before them
+        # runtime.ll finds the flag just before the bases.
+        self.bases = table.keep([flag, 0] + [0] * len(layouts)) + 8
         is_long = sum(map(work_of, statements)) > LONG_TIME
         self.segments = [
             runtime().function(
-                np.array([table.keep(layouts), len(layouts), stages, bases, 0, is_long, flag], np.int64)
+                np.array([table.keep(layouts), len(layouts), stages, self.bases, 0, is_long, flag], np.int64)
             )
             for stages in table.segments
         ]
-        self.kept = failure.constant  # the tables point at it
+        self.has_failed = failure.constant  # the tables point at it
         self.lock = threading.Lock()
-        self.enter = self.enter_by_segments if table.breaks or self.limits_blas else self.segments[0]
+        self.needs_python = bool(table.breaks) or self.limits_blas
+        self.enter = self.enter_by_segments if self.needs_python else self.segments[0]
 
     def layout(self, value: Value, flags: int) -> list[int]:
         """Returns a `%Layout` of runtime.ll, against which an input or an output is checked on each call."""
@@ -94,6 +94,18 @@ class CpuExecutable:
         lines.append(f"if status := enter({', '.join(inputs + outputs)}):")
         lines.append(f"    return recover(status, [{', '.join(inputs)}])")
         return scope.function(inputs + outputs, [*lines, f"return ({''.join(f'{y}, ' for y in outputs)})"])
+
+    def repeat(self, slots: Sequence[Array], steps: int) -> None:
+        """Runs a program that needs no Python so many times.
+
+        Each slot is an input or an output, as dense rows of which step t uses row t modulo their count.
+        """
+        rows = np.array([(address_of(x), len(x), x.strides[0]) for x in slots], np.int64)
+        with self.lock:
+            self.has_failed[...] = False
+            runtime().repeat(self.table.segments[0], self.bases, address_of(rows), len(rows), steps)
+            if self.has_failed:
+                raise ValueError("A check on the values failed within a scan.")
 
     def recover(self, status: int, inputs: list[Any]) -> Sequence[Array]:
         """Tries again with dense inputs and new outputs, if their layout was all that was wrong."""

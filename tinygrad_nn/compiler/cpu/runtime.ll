@@ -5,6 +5,7 @@
 %Layout = type { ptr, ptr, i64, i64, ptr }           ; dtype, scalar type, ndim, flags, shape
 %Stage = type { i64, i64, i64, i64, ptr, ptr, ptr }  ; parts, tiles, rows in a tile, is shared; calls: first, each, last
 %Operand = type { i64, i64, i64, i64 }               ; base, offset, bytes for a row, bytes for a part
+%Rows = type { i64, i64, i64 }                       ; address, count, bytes from one to the next
 %Pool = type { i64, i64, i64, ptr, ptr, i64, ptr }   ; taken, parts left, parts done, stage, bases, workers, each one's
 %Worker = type { i64, ptr, ptr }                     ; is asleep, lock, pool
 
@@ -241,6 +242,35 @@ run:
   call void @run_stage(ptr %stage, ptr %bases)
   %following = getelementptr %Stage, ptr %stage, i64 1
   br label %test
+done:
+  ret void
+}
+
+; The steps of a scan. Each input and output has some rows, and step t is given row t modulo their count.
+define void @repeat(ptr %stages, ptr %bases, ptr %slots, i64 %count, i64 %steps) nounwind {
+entry:
+  br label %bind
+bind:
+  %step = phi i64 [0, %entry], [%step, %bind], [%step.next, %run]
+  %i = phi i64 [0, %entry], [%i.next, %bind], [0, %run]
+  %slot.at = getelementptr %Rows, ptr %slots, i64 %i
+  %slot = load %Rows, ptr %slot.at
+  %start = extractvalue %Rows %slot, 0
+  %rows = extractvalue %Rows %slot, 1
+  %stride = extractvalue %Rows %slot, 2
+  %row = urem i64 %step, %rows
+  %offset = mul i64 %row, %stride
+  %base = add i64 %start, %offset
+  %i.next = add i64 %i, 1
+  %base.at = getelementptr i64, ptr %bases, i64 %i.next
+  store i64 %base, ptr %base.at
+  %is_bound = icmp eq i64 %i.next, %count
+  br i1 %is_bound, label %run, label %bind
+run:
+  call void @run_stages(ptr %stages, ptr %bases)
+  %step.next = add i64 %step, 1
+  %is_over = icmp eq i64 %step.next, %steps
+  br i1 %is_over, label %done, label %bind
 done:
   ret void
 }

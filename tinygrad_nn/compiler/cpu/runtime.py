@@ -58,8 +58,10 @@ class Runtime:
             pause="call void @llvm.x86.sse2.pause()" * is_x86(),
         )
         code = Code(text)
-        enter, run_stage, self.work, self.matmul = map(code.address, ("enter", "run_stage", "work", "matmul"))
-        self.run_stage = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p)(run_stage)  # frees the GIL
+        enter, self.work, self.matmul = map(code.address, ("enter", "work", "matmul"))
+        # These two free the GIL.
+        self.run_stage = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 2)(code.address("run_stage"))
+        self.repeat = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 5)(code.address("repeat"))
         code.engine.detach()  # so that it is never freed
         self.name = ctypes.create_string_buffer(b"program")
         self.method = np.array([address_of(self.name), enter, METH_FASTCALL, 0])

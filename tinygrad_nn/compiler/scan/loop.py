@@ -7,7 +7,7 @@ import math
 import numpy as np
 
 from ...capture.instructions import unmonitored
-from ...engine import Array, Op, Tensor, op, op_of
+from ...engine import Array, Op, Tensor, current_mode, op, op_of
 from ...ir import Program, Value
 from ...ops.networks.recurrent import once_for
 from ...ops.shapes import unpacked
@@ -29,6 +29,7 @@ class Loop:
 
     followed_attributes = ()  # it reaches nothing of the user's
     executable: Executable | None = None
+    is_history_tracked = False
 
     def __init__(
         self, program: Program, inputs: list[Value], outputs: list[Value], carries: int, slices: int
@@ -84,7 +85,10 @@ class Loop:
 
         start = {x: of_final.get(x, np.zeros_like(given[x])) for x in wanted if x not in self.slices}
         values = {x: history[x] for x in self.carries} | {x: given[x] for x in self.slices}
-        seeds = {y: seed for y, seed in of_stacked.items() if y in self.tracked}
+        # The history has a gradient only if an earlier pass, which was itself tracked, has read it.
+        unused = () if self.is_history_tracked else self.carries
+        seeds = {y: seed for y, seed in of_stacked.items() if y in self.tracked and y not in unused}
+        self.is_history_tracked |= current_mode().tracking
         totals, of_slices = scan(step_back, start, (values, seeds), self.length, reverse=True)
         return totals | of_slices
 

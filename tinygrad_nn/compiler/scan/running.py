@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -26,34 +24,43 @@ def compiled(loop: Loop, examples: Sequence[Array]) -> Executable:
         carry, stacked = loop.step(
             {x: vector.reshape(x.shape) for x, vector in zip(loop.inputs, vectors, strict=True)}
         )
-        return [np.ravel(y) for y in [*carry.values(), *[y.astype(loop.dtype) for y in stacked.values()]]]
+        parts = [y.astype(x.dtype) for x, y in carry.items()] + [
+            y.astype(loop.dtype) for y in stacked.values()
+        ]
+        return list(map(np.ravel, parts))
 
     backend = backends.host_backend()
-    return backend.build(replace(record(step, examples, backend.primitives), fills_views=True))
+    return backend.build(record(step, examples, backend.primitives))
 
 
 def run_steps(loop: Loop, inputs: Sequence[Array], outputs: Sequence[Array]) -> None:
     """Fills the outputs. Two buffers for the carry take turns, so that no step writes where it reads."""
     count, length = len(loop.carries), loop.length
-    ends = count + len(loop.slices)
-    turns = [[np.array(x).ravel(), np.empty(x.size, x.dtype)] for x in inputs[:count]]
-    rows = [np.ascontiguousarray(x).reshape(length, -1) for x in inputs[count:ends]]
-    constants = list(map(np.ravel, inputs[ends:]))
-    if loop.executable is None:
-        loop.executable = compiled(loop, [*[each[0] for each in turns + rows], *constants])
-    statuses = map(
-        loop.executable.enter,
-        *map(itertools.cycle, turns),
-        *rows,
-        *[itertools.repeat(x) for x in constants],
-        *[itertools.cycle(pair[::-1]) for pair in turns],
-        *[y.reshape(length, -1) for y in outputs[count:]],
+    turns = [np.stack([np.ravel(x)] * 2) for x in inputs[:count]]
+    sources = (
+        turns
+        + [
+            rows_of(x, length if value in loop.slices else 1)
+            for value, x in zip(loop.inputs, inputs, strict=True)
+        ][count:]
     )
-    # The loop itself is run by `map` and `any`, which take less time for a step than Python code would.
-    if any(itertools.islice(statuses, length)):
-        raise ValueError("A check on the values failed within a scan.")
+    targets = [pair[::-1] for pair in turns] + [y.reshape(length, -1) for y in outputs[count:]]
+    loop.executable = executable = loop.executable or compiled(loop, [x[0] for x in sources])
+    if getattr(executable, "needs_python", True):
+        run, spares = executable.run, [None] * len(targets)
+        for t in range(length):
+            for target, y in zip(targets, run(*[x[t % len(x)] for x in sources], *spares), strict=True):
+                target[t % len(target)] = y
+    else:
+        executable.repeat(sources + targets, length)  # type: ignore[attr-defined]
     for y, pair in zip(outputs, turns, strict=False):
         y[...] = pair[length % 2].reshape(y.shape)
     for y, value in zip(outputs, [*loop.carries, *loop.stacked], strict=True):
         if not is_float(value) and is_float(y) and np.any(abs(y) >= np.float64(EXACT)):
             raise OverflowError("The floats that a scan's outputs share cannot hold its integers.")
+
+
+def rows_of(x: Array, count: int) -> Array:
+    """Returns x as so many dense rows, which may lie in any order."""
+    rows = np.reshape(x, (count, -1))
+    return rows if rows[0].flags.c_contiguous and rows.flags.aligned else rows.copy()
