@@ -25,6 +25,7 @@ MODULES = [
     "check.strategies",
     "distributed",
     "pretrain",
+    "random",
     "viz",
 ]
 

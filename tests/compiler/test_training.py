@@ -18,6 +18,8 @@ OPTIMISERS = {
     "momentum": lambda params: optim.SGD(params, 0.1, momentum=0.9, weight_decay=0.01, nesterov=True),
     "Adam": lambda params: optim.Adam(params, 0.01, eps=1e-4),
     "AdamW": lambda params: optim.AdamW(params, 0.01, eps=1e-4, amsgrad=True),
+    "Adagrad": lambda params: optim.Adagrad(params, 0.01, 0.1, initial_accumulator_value=0.1),
+    "Adadelta": lambda params: optim.Adadelta(params),
     "RMSprop": lambda params: optim.RMSprop(params, 0.01, eps=1e-4),
 }
 

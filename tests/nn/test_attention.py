@@ -192,3 +192,10 @@ def attend(query=(5, 2, 4), key=(3, 2, 4), value=(3, 2, 4), **masks):
 def test_mistakes_are_named(mistake, message):
     with pytest.raises((ValueError, TypeError), match=message):
         mistake()
+
+
+@given(seeds, st.booleans(), st.booleans(), st.sampled_from([bool, float]))
+def test_the_decoder_layer_matches_pytorch(rng, norm_first, bias, kind):
+    layers = twins("TransformerDecoderLayer", rng, 6, 2, 5, 0.0, norm_first=norm_first, bias=bias)
+    masks = [draw_mask(rng, kind, shape) for shape in [(3, 3), (3, 4), (2, 3), (2, 4)]]
+    assert_same(*layers, rng, rng.normal(size=(3, 2, 6)), rng.normal(size=(4, 2, 6)), *masks)

@@ -104,3 +104,8 @@ def test_a_zero_vector_is_normalised_without_nan():
     np.testing.assert_array_equal(
         tn.grad(lambda x: F.normalize(x, eps=0.5).sum())(np.zeros((1, 2))), [[2, 2]]
     )
+
+
+@given(seeds, st.sampled_from([3, (2, 3)]), st.sampled_from([None, 0.1]), st.booleans())
+def test_rms_norm_matches_pytorch(rng, shape, eps, is_affine):
+    assert_same(*twins("RMSNorm", rng, shape, eps, is_affine), rng, rng.normal(size=(4, 2, 3)))

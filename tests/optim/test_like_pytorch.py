@@ -17,6 +17,8 @@ OPTIONS = {
     "Adam": ADAM | {"decoupled_weight_decay": flags},
     "AdamW": ADAM,
     "RMSprop": {"alpha": st.floats(0.1, 0.99), "eps": factors, "momentum": shares, "centered": flags},
+    "Adagrad": {"lr_decay": shares, "initial_accumulator_value": shares, "eps": factors},
+    "Adadelta": {"rho": shares, "eps": factors},
 }
 
 

@@ -33,6 +33,8 @@ OPTIMISERS = {
     "Adam": {"amsgrad": True},
     "AdamW": {"amsgrad": True},
     "RMSprop": {"momentum": 0.5, "centered": True},
+    "Adagrad": {"initial_accumulator_value": 0.5},
+    "Adadelta": {},
 }
 
 

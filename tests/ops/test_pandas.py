@@ -1,0 +1,23 @@
+import operator
+
+import numpy as np
+import pytest
+
+import tinygrad_nn as tn
+
+pd = pytest.importorskip("pandas")
+VALUES = np.array([[1.0, 2.0], [3.0, 5.0]])
+
+
+@pytest.mark.parametrize("name", ["add", "sub", "mul", "truediv", "pow", "matmul"])
+@pytest.mark.parametrize("table", [pd.DataFrame(VALUES, columns=["a", "b"]), pd.Series([2, 3], index=[7, 4])])
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_table_on_either_side_counts_as_its_array(name, table, order):
+    results = []
+    for other in table, table.to_numpy():
+        x = tn.Tensor(VALUES / 2, requires_grad=True)
+        result = getattr(operator, name)(*[x, other][::order])
+        assert type(result) is tn.Tensor
+        result.sum().backward()
+        results.append([result.numpy(), x.grad])
+    np.testing.assert_equal(*results)
