@@ -7,7 +7,8 @@ those of NumPy's `Generator`.
 import numpy as np
 from numpy.typing import DTypeLike
 
-from .engine import Array, Shape, Tensor, as_tensor, buffer_of
+from .engine import Array, Shape, Tensor, as_tensor, is_float
+from .engine.arguments import handle
 from .ops.conversions import holds
 from .ops.creation import uniform_like
 from .ops.shapes import as_shape, operand
@@ -17,18 +18,14 @@ __all__ = ["bernoulli", "categorical", "choice", "integers", "normal", "permutat
 Size = int | Shape | None
 
 
-def unit(size: Size, dtype: DTypeLike | None, *settings: Array) -> Tensor:
-    """Numbers from [0, 1). Where `size` or `dtype` is None, it follows from the settings."""
-    arrays = [buffer_of(operand(x)) if not np.isscalar(x) else x for x in settings]
-    shape = np.broadcast_shapes(*map(np.shape, arrays), as_shape(() if size is None else size))
-    if size is not None and shape != as_shape(size):
-        raise ValueError(f"size={size} does not fit arguments of the shapes {list(map(np.shape, arrays))}.")
-    zeros = np.zeros_like(
-        next((x for x in arrays if np.ndim(x)), 0), dtype or np.result_type(*arrays, 0.0), shape=shape
-    )
-    if zeros.dtype.kind != "f":
+def unit(size: Size, dtype: DTypeLike | None = float, like: Array = 0.0) -> Tensor:
+    """Numbers from [0, 1), on the device of `like`, which also gives a `size` or a `dtype` that is None."""
+    zeros = np.zeros_like(like, dtype or np.result_type(like, 0.0), shape=size)
+    if not is_float(zeros):
         raise TypeError(f"dtype must be that of floats, not {zeros.dtype}.")
-    return uniform_like(as_tensor(zeros)).astype(zeros.dtype, copy=False)
+    if np.broadcast_shapes(np.shape(like), zeros.shape) != zeros.shape:
+        raise ValueError(f"size={size} does not fit arguments of shape {np.shape(like)}.")
+    return uniform_like(handle(zeros)).astype(zeros.dtype, copy=False)
 
 
 def require(condition: Array, message: str) -> None:
@@ -42,8 +39,9 @@ def uniform(low: Array = 0.0, high: Array = 1.0, size: Size = None, dtype: DType
     >>> tn.random.uniform(2, 3, size=4) >= 2
     Tensor([ True,  True,  True,  True])
     """
-    u = unit(size, dtype, low, high)
-    return (low + (high - operand(low)) * u).astype(u.dtype, copy=False)
+    width = np.subtract(high, low)
+    u = unit(size, dtype, width)
+    return (low + width * u).astype(u.dtype, copy=False)
 
 
 def normal(loc: Array = 0.0, scale: Array = 1.0, size: Size = None, dtype: DTypeLike | None = None) -> Tensor:
@@ -53,7 +51,7 @@ def normal(loc: Array = 0.0, scale: Array = 1.0, size: Size = None, dtype: DType
     array([1., 1.])
     """
     require(operand(scale) >= 0, "scale must be 0 or more.")
-    u, v = (unit(size, dtype, loc, scale) for _ in range(2))
+    u, v = (unit(size, dtype, np.add(loc, scale)) for _ in range(2))
     return (loc + scale * (np.sqrt(-2 * np.log(1 - u)) * np.cos(2 * np.pi * v))).astype(u.dtype, copy=False)
 
 
@@ -63,9 +61,14 @@ def integers(low: Array, high: Array = None, size: Size = None, dtype: DTypeLike
     >>> tn.random.integers(5, 6, size=2)
     Tensor([5, 5])
     """
-    low, high = map(operand, (0, low) if high is None else (low, high))
-    require((low < high) & (high - low <= 2**53), "high must be above low, by at most 2**53.")
-    return (low + ((high - low) * unit(size, float, low, high)).astype(np.int64)).astype(dtype)
+    low, high = (0, low) if high is None else (low, high)
+    width, limits = np.subtract(high, low), np.iinfo(dtype)
+    require((width > 0) & (width <= 2**53), "high must be above low, by at most 2**53.")
+    require(
+        (low + width - 1 <= limits.max) & (operand(low) >= limits.min),
+        f"The range does not fit in {limits.dtype}.",
+    )
+    return (low + (width * unit(size, float, width)).astype(np.int64)).astype(dtype)
 
 
 def bernoulli(p: Array, size: Size = None, dtype: DTypeLike = bool) -> Tensor:
@@ -74,14 +77,8 @@ def bernoulli(p: Array, size: Size = None, dtype: DTypeLike = bool) -> Tensor:
     >>> tn.random.bernoulli(np.array([0.0, 1.0]))
     Tensor([False,  True])
     """
-    require((operand(p) >= 0) & (operand(p) <= 1), "p must be between 0 and 1.")
+    require(abs(operand(p) - 0.5) <= 0.5, "p must be between 0 and 1.")
     return (unit(size, float, p) < p).astype(dtype)
-
-
-def with_gumbel_noise(logits: Array) -> Tensor:
-    """Each entry is then the largest with the probability that the softmax gives it."""
-    with np.errstate(divide="ignore"):
-        return logits - np.log(-np.log(unit(None, float, logits)))
 
 
 def categorical(logits: Array, axis: int = -1, dtype: DTypeLike = np.int64) -> Tensor:
@@ -93,12 +90,13 @@ def categorical(logits: Array, axis: int = -1, dtype: DTypeLike = np.int64) -> T
     require(
         np.isfinite(np.max(operand(logits), axis)), "Each row of logits needs a finite maximum, and no NaN."
     )
-    return with_gumbel_noise(operand(logits)).argmax(axis).astype(dtype)
+    gumbel_noise = -np.log(-np.log(unit(None, float, logits)))
+    return (logits + gumbel_noise).argmax(axis).astype(dtype)
 
 
 def items_of(x: Array) -> Tensor:
     """A whole number n stands for 0, 1, …, n − 1."""
-    return as_tensor(x if np.ndim(x) else np.arange(x))
+    return handle(x if np.ndim(x) else np.arange(x))
 
 
 def permutation(x: Array, axis: int = 0) -> Tensor:
@@ -108,7 +106,7 @@ def permutation(x: Array, axis: int = 0) -> Tensor:
     Tensor([0, 1, 2])
     """
     items = items_of(x)
-    return np.take(items, np.argsort(unit(items.shape[axis], float)), axis)
+    return items.take(unit(items.shape[axis]).argsort(), axis)
 
 
 def choice(a: Array, size: Size = None, replace: bool = True, p: Array = None, axis: int = 0) -> Tensor:
@@ -125,9 +123,9 @@ def choice(a: Array, size: Size = None, replace: bool = True, p: Array = None, a
         f"p must be {count} probabilities whose sum is 1.",
     )
     if replace:
-        totals = np.cumsum(p.detach())
-        return np.take(items, np.searchsorted(totals, unit(shape, float) * totals[-1], "right"), axis)
+        totals = p.detach().cumsum()
+        return items.take(totals.searchsorted(unit(shape) * totals[-1], "right"), axis)
     require(np.sum(p > 0) >= np.prod(shape), f"There are too few items for size={size} with replace=False.")
-    with np.errstate(divide="ignore"):
-        order = np.argsort(-with_gumbel_noise(np.log(p.detach())))
-    return np.take(items, order[: int(np.prod(shape))].reshape(shape), axis)
+    # The items come in the order of exponential waiting times, whose rates are p.
+    order = (p.detach() / np.log(unit(count))).argsort()
+    return items.take(order[: int(np.prod(shape))].reshape(shape), axis)

@@ -4,6 +4,7 @@
 | --- | --- |
 | function, cache | the decorator, and each compiled function's programs |
 | frontend/ | turns one call into a plan, and guards the later calls that use it |
+| scan/ | `tn.scan` as one op, whose step is compiled once |
 | plan | what a back end is given, and what it must do |
 | backends | chooses the back end for a function |
 | listing, source | a plan as text; generated Python |
@@ -17,3 +18,4 @@
 from .errors import JitError as JitError, JitWarning as JitWarning
 from .frontend import recording  # noqa: F401
 from .function import jit as jit
+from .scan import recording as scan_recording  # noqa: F401 (it lets the recorder compile scans)

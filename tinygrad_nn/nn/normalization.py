@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from ..engine import Array, Tensor, as_tensor, in_float32
+from ..engine import Array, Tensor, in_float32
 from ..ops.elementwise import floating
 from ..ops.linalg.norms import vector_norm
 from ..ops.networks.normalization import layer_norm_op, rescaled
@@ -162,7 +162,7 @@ def rms_norm(
     out = (wide / np.sqrt(squares + (float(np.finfo(wide.dtype).eps) if eps is None else eps))).astype(
         x.dtype, copy=False
     )
-    return as_tensor(out if weight is None else out * weight)
+    return out if weight is None else out * weight
 
 
 class RMSNorm(Normalization):

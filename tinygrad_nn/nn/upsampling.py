@@ -5,12 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from ..engine import Array, Tensor, as_tensor
+from ..engine import Array, Tensor
 from ..ops.arrays.diagonals import beside
 from ..ops.networks.conv import conv_input_gradient
-from ..ops.networks.windows import reach_of
+from ..ops.networks.windows import padded, reach_of
 from ..ops.shapes import operand
-from .conv import Convolution
+from .conv import Convolution, padding_per_side
 from .function_layer import FunctionLayer
 from .images import as_images, check_images, like_input, window_geometry
 from .parameter import optional_parameter
@@ -32,7 +32,7 @@ def interpolate(
     >>> F.interpolate(np.array([[[0.0, 3.0]]]), size=4, mode="linear", align_corners=True)
     Tensor([[[0., 1., 2., 3.]]])
     """
-    x = as_tensor(input)
+    x = operand(input)
     if not 3 <= x.ndim <= 5:
         raise wrong_shape("interpolate", "(batch, channels, and one to three more axes)", x)
     check_choice(f"For {x.ndim} axes, interpolate's mode", mode, ("nearest", LINEAR[x.ndim - 3]))
@@ -75,13 +75,13 @@ def convolve_transposed(
     weight: Array,
     bias: Array,
     stride: Sizes,
-    padding: Sizes,
-    extra: Sizes,
+    padding: Sizes | str,
+    output_padding: Sizes,
     groups: int,
     dilation: Sizes,
 ) -> Tensor:
     """It is the gradient of a convolution with respect to that convolution's input."""
-    layer, x, weight = f"ConvTranspose{axes}d", as_tensor(x), operand(weight)
+    layer, x, weight = f"ConvTranspose{axes}d", operand(x), operand(weight)
     if weight.ndim != axes + 2 or len(weight) % per_axis(layer, "groups", groups, 1)[0]:
         raise wrong_shape(
             layer, "(in_channels, out_channels / groups, the kernel's sizes)", weight, "a weight"
@@ -89,18 +89,19 @@ def convolve_transposed(
     check_images(f"{layer} with a weight of shape {weight.shape}", x, axes, len(weight))
     kernel, channels = weight.shape[2:], weight.shape[1] * groups
     stride, dilation = per_axis(layer, "stride", stride, axes), per_axis(layer, "dilation", dilation, axes)
-    pad = np.array(per_axis(layer, "padding", padding, axes, least=0))
-    extra = per_axis(layer, "output_padding", extra, axes, least=0)
-    size = ((np.array(x.shape[-axes:]) - 1) * stride + reach_of(kernel, dilation) + extra - 2 * pad).tolist()
-    if min(size) < 1 or np.any(np.greater_equal(extra, stride)):
+    sides = padding_per_side(layer, padding, kernel, stride, dilation)
+    extra = np.array(per_axis(layer, "output_padding", output_padding, axes, least=0))
+    size = (np.array(x.shape[-axes:]) - 1) * stride + reach_of(kernel, dilation) + extra - np.sum(sides, 1)
+    if min(size) < 1 or any(extra >= np.maximum(stride, dilation)):
         raise ValueError(
-            f"{layer} needs an output_padding below its stride, and a padding that leaves a result."
+            f"{layer} needs an output_padding below its stride or its dilation, and a padding that leaves "
+            "a result."
         )
-    sides = tuple((n, n) for n in pad.tolist())
-    _, *geometry = window_geometry(layer, (channels, *size), kernel, stride, sides, dilation)
-    out = conv_input_gradient(
-        as_images(x, axes), as_images(weight, axes), (1, *size)[-2:], (*geometry, groups)
-    )
+    geometry = window_geometry(layer, (channels, *size), kernel, stride, sides, dilation)
+    rows, columns = [0, *extra // stride][-2:]  # of further windows that fit the result, and add nothing
+    height, width = [1, *size.tolist()][-2:]
+    images = padded(as_images(x, axes), ((0, rows), (0, columns)))
+    out = conv_input_gradient(images, as_images(weight, axes), (height, width), (*geometry[1:], groups))
     if bias is not None:
         check_shape(layer, operand(bias), (channels,), what="a bias")
         out = out + operand(bias)[:, None, None]

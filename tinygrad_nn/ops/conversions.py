@@ -14,6 +14,7 @@ REPAIRS = {
     "numpy.lib._index_tricks": "Write np.concatenate([t, u]) for np.r_[t, u], and np.column_stack for np.c_.",
     "numpy._core.fromnumeric": "Make a list of tensors one tensor first. Write np.sum(np.stack([t, u])).",
     "numpy.testing": "Write t.numpy() to compare its values.",
+    "pandas": "Write table.to_numpy() @ t for table @ t, which pandas keeps to itself, or pass t.numpy().",
     "matplotlib": "Write t.numpy() to plot its values, and keep a loss as loss.item().",
     "scipy.special": "Write tn.logsumexp, tn.softmax and so on: only SciPy's ufuncs take Tensors.",
     "scipy.stats": "Write the formula out with the functions of NumPy and scipy.special.",
@@ -49,7 +50,7 @@ def holds(condition: Array) -> bool:
 
 def repair_for_caller() -> str | None:
     """What to write for the library's function that the user called, if it is one of those in REPAIRS."""
-    called = calling_module(("numpy.", "scipy.", "matplotlib.")) if calling_module else ""
+    called = calling_module(("numpy.", "scipy.", "matplotlib.", "pandas.")) if calling_module else ""
     return next((repair for home, repair in REPAIRS.items() if called.startswith(home)), None)
 
 

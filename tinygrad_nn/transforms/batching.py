@@ -59,7 +59,9 @@ class Batching(Interpreter):
     def tracer(self, examples: Tensor, first: Tensor) -> Tensor:
         """Makes `first` represent all the examples, and returns it."""
         first._array = buffer = examples._array[0, ...]
-        if node := first._node:  # its rules must find the tracer where they have saved the result
+        if (
+            node := first._node
+        ) and node.edges:  # its rules must find the tracer where they have saved the result
             node.edges = [
                 (parent, rule, with_result(buffer, rule, saved)) for parent, rule, saved in node.edges
             ]
@@ -84,7 +86,7 @@ class Batching(Interpreter):
         return wrap(x._array) if x._node and not self.is_outside(x._node) else x
 
     def call(self, op: Op, args: tuple[Array, ...]) -> Array:
-        operands = list(map(self.operand, args))
+        operands = tuple(map(self.operand, args))
         if op.random:  # each example gets a draw of its own
             with self.below():
                 return self.tracer(as_tensor(op(with_batch_axis(operands[0], self.size))), wrap(None))

@@ -158,7 +158,7 @@ def merging(op: Op, size: int, *args: Array) -> Tensor:
     return op(*map_inputs(lambda x: merged(x, size), op, args))
 
 
-def map_inputs(function: Function, op: Op, args: Sequence[Array]) -> list[Array]:
+def map_inputs(function: Function, op: Op, args: tuple[Array, ...]) -> list[Array]:
     return [function(x) if name in op.rules and x is not None else x for name, x in op.bind(args).items()]
 
 
@@ -200,7 +200,7 @@ RULES: dict[Op, Function] = by_op(
 )
 
 
-def rule_for(op: Op, args: Sequence[Array]) -> Function | None:
+def rule_for(op: Op, args: tuple[Array, ...]) -> Function | None:
     """Returns None for an op that must be decomposed, or else run in a loop."""
     if op.variadic == "index" and any(type(x) is Batch and is_a_mask(x) for x in op.bind(args)["index"]):
         return in_a_loop

@@ -32,7 +32,7 @@ def with_parameters(module: Model, values: Mapping[str, Array]) -> Model:
             raise ValueError(f"{name} has shape {tensors[name].shape}, and its value {np.shape(value)}.")
         copies[id(tensors[name])] = new = identity(as_tensor(value))
         new.__class__ = type(tensors[name])  # so that the copy's `parameters()` finds it
-    return copy.deepcopy(module, copies)  # type: ignore[arg-type]
+    return copy.deepcopy(module, copies)
 
 
 def functional_call(

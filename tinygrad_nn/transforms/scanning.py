@@ -1,6 +1,7 @@
 """`scan`: a loop with a fixed number of steps, which a compiler need not unroll."""
 
 import operator
+from typing import Literal
 
 import numpy as np
 
@@ -61,7 +62,7 @@ def with_checked_carry(old: Tree, new: Tree, is_first: bool) -> Tree:
     """Returns the new carry, nested as the old one is. Only the first step may widen a dtype."""
     parts = leaves_like(old, new, "The carry that scan's function takes and the one that it returns")
     for i, (x, y) in enumerate(zip(map(operand, leaves(old)), parts, strict=True)):
-        casting = "same_kind" if is_first else "no"
+        casting: Literal["same_kind", "no"] = "same_kind" if is_first else "no"
         if x.shape != getattr(y, "shape", None) or not np.can_cast(x.dtype, y.dtype, casting):
             raise ValueError(
                 f"scan's carry must keep its shape and dtype, but part {i} of it goes from {described(x)} to "

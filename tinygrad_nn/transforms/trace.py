@@ -59,14 +59,10 @@ class Trace:
                     leaf._point_at(None)
         if not self.outputs:
             raise TypeError("The function returned nothing to differentiate. Is a `return` missing?")
-        self.within = self.nodes_between()
+        self.within = self.nodes_between([y for y in leaves([self.outputs, aux]) if isinstance(y, Tensor)])
         self.nested = self.nested and outer.tracking and not is_called_by_an_optimiser()
         self.on_tensors = self.nested or is_recording()
-        self.aux = aux and map_leaves(self.release_aux, aux)
-
-    def release_aux(self, x: object) -> object:
-        """It may depend on an outer transform's argument even if the result does not."""
-        return self.release(x, tracked_seed=bool(differentiated.get())) if isinstance(x, Tensor) else x
+        self.aux = map_leaves(lambda x: self.release(x) if isinstance(x, Tensor) else x, aux)
 
     def with_aux(self, result: Array) -> Array:
         return (result, *self.aux) if self.aux else result
@@ -86,11 +82,11 @@ class Trace:
         self.own_leaves.append(leaf)
         return identity(leaf)
 
-    def nodes_between(self) -> set[Node]:
+    def nodes_between(self, outputs: list[Array]) -> set[Node]:
         """Returns the nodes between inputs and outputs. A leaf that a Tensor owns makes the trace nested."""
         within = set(self.inputs)
         start = max((node.order for node in within), default=0)
-        reached = {y._node for y in self.outputs if y.requires_grad} - within
+        reached = {y._node for y in outputs if y.requires_grad} - within
         stack = list(reached)
         only_ours = True
         while stack:

@@ -7,7 +7,6 @@ from ...engine import buffer_of, is_array
 from ..backends import choose_backend
 from ..errors import JitError, RunsPlain
 from ..plan import LARGE
-from ..scan.recording import LoopCompiler
 from .equality import same
 from .guards import Site
 from .recording import Recording
@@ -35,7 +34,7 @@ class Choices:
             return site.must_vary or (is_wanted and site.label not in fixed)
 
         while True:
-            recording = Recording(function, backend, is_input, may_abstract, LoopCompiler)
+            recording = Recording(function, backend, is_input, may_abstract)
             recording.record(args, kwargs)
             error = recording.error
             sites = recording.guards.sites

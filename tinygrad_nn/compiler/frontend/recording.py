@@ -50,14 +50,12 @@ class Recording:
         backend: Backend,
         is_input: Callable[[Site], bool],
         may_abstract: bool,
-        loop_compiler: Callable[..., Any],
     ) -> None:
         self.function, self.backend, self.is_input = function, backend, is_input
         self.guards = Guards(self.add_site)
         self.other_threads = OtherThreads()
         self.interpreter = TracingInterpreter(backend.primitives, self.guards)
         self.interpreter.may_abstract = may_abstract
-        self.interpreter.loop_compiler = loop_compiler
         self.inputs = self.interpreter.inputs.values()
         self.built_in: dict[str, str] = {}  # the guards on the sites that are not inputs
         self.numbers: list[Number] = []  # those that each later call checks

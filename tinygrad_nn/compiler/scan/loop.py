@@ -110,7 +110,7 @@ def scan_op(*inputs: Array, loop: Loop) -> Array:
     return packed, {}
 
 
-def batched_scan(op: Op, size: int, *args: Array) -> Tensor:
+def batched_scan(op: Op, size: int, *args: Array) -> Array:
     """A scan for each example is one scan whose step is mapped over the examples."""
     *inputs, loop = args
     given = dict(zip(loop.inputs, inputs, strict=True))

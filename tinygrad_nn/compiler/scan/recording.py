@@ -12,6 +12,7 @@ from ...ir import Value
 from ...ir.simplify import fingerprint
 from ...ops.elementwise import detach, identity
 from ...trees import Tree, leaves, map_leaves
+from ..frontend.interpreter import TracingInterpreter
 from ..frontend.numbers import NumberTracer, is_number, with_numbers_cast
 from ..frontend.tracers import Tracer, new_tracer
 from .loop import Loop
@@ -105,6 +106,9 @@ class LoopCompiler:
             for part, like in zip(loop(given, length), self.outputs, strict=False)
         ]
         return results[: len(first)], results[len(first) :]
+
+
+TracingInterpreter.loop_compiler = LoopCompiler
 
 
 def traced(x: Array) -> Tensor:

@@ -75,7 +75,9 @@ def topk(x: Array, k: int, axis: int = -1, largest: bool = True) -> tuple[Tensor
     x = operand(x)
     if not 0 <= k <= x.shape[axis]:
         raise ValueError(f"k must be from 0 to the axis's length {x.shape[axis]}, not {k}.")
-    positions = np.take(argsort(x, axis, stable=True), ~np.arange(k) if largest else np.arange(k), axis)
+    positions: Array = np.take(
+        argsort(x, axis, stable=True), ~np.arange(k) if largest else np.arange(k), axis
+    )
     return take_along_axis(x, positions, axis), positions
 
 
