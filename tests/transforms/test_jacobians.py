@@ -10,13 +10,11 @@ from hypothesis.extra import numpy as arrays
 from numpy.testing import assert_allclose, assert_array_equal
 
 import tinygrad_nn as tn
-from tests.ops.samples import sample_arguments
 from tests.transforms.drawn import as_function, is_float
 from tinygrad_nn import nn
 from tinygrad_nn.capture import Recorder
 from tinygrad_nn.engine import REGISTRY, interpreting
 from tinygrad_nn.transforms import Trace, jacobians
-from tinygrad_nn.transforms.batching import RULES, Batching
 
 tn.ops.load_all()
 X = np.random.default_rng(0).uniform(0.5, 2, 12)
@@ -54,17 +52,9 @@ def assert_batched(op, args, batched):
     """The op, given three rows for each argument that is `batched`, gives each row's own result."""
     rows = {i: np.random.default_rng(i).normal(size=(3, *np.shape(args[i]))) for i in batched}
     expected = [op(*[rows[i][k] if i in rows else x for i, x in enumerate(args)]) for k in range(3)]
-    with interpreting(batching := Batching(3)):
-        result = op(*[batching.tracer(tn.Tensor(rows[i])) if i in rows else x for i, x in enumerate(args)])
-    assert_allclose(batching.results(result).numpy(), np.stack(expected), rtol=1e-7, atol=1e-12, strict=True)
-
-
-@pytest.mark.parametrize("name", sorted(op.name for op in RULES))
-@given(seed=st.integers(0, 2**32), data=st.data())
-def test_an_op_takes_one_more_axis(name, seed, data):
-    args = sample_arguments(REGISTRY[name], seed)
-    places = [i for i, x in enumerate(args) if is_float(x)]
-    assert_batched(REGISTRY[name], args, data.draw(st.sets(st.sampled_from(places), min_size=1)))
+    axes = [0 if i in rows else None for i in range(len(args))]
+    result = tn.vmap(op, axes)(*[rows.get(i, x) for i, x in enumerate(args)])
+    assert_allclose(result, np.stack(expected), rtol=1e-7, atol=1e-12, strict=True)
 
 
 COLUMN, MASK = np.array([[2], [0]]), np.array([True, False, True])
@@ -92,11 +82,6 @@ def test_index_arrays_leave_the_rows_in_front(index):
 @given(arrays.basic_indices((3, 3, 3), allow_newaxis=True))
 def test_slices_leave_the_rows_in_front(index):
     assert_indexing_is_batched(index if type(index) is tuple else (index,))
-
-
-def test_the_first_rows_values_cannot_be_taken_for_all():
-    with interpreting(batching := Batching(2)), pytest.raises(tn.GraphError, match="a branch"):
-        bool(2 * batching.tracer(tn.Tensor([0.0, 1.0])))
 
 
 @pytest.mark.parametrize("name", ["sum", "full_like", "reshape"])

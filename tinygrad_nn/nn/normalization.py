@@ -153,7 +153,7 @@ def rms_norm(
     """Divides each example by its root mean square over its last axes. `eps` is by default the dtype's.
 
     >>> F.rms_norm(np.array([2.0, -2.0]), 2, eps=0)
-    Tensor([ 1., -1.])
+    array([ 1., -1.])
     """
     x, shape = floating(input), as_shape(normalized_shape)
     check_last_axes("RMSNorm", x, shape, weight=weight)

@@ -30,7 +30,7 @@ def interpolate(
     """Resizes the axes after the batch and the channels, to a `size` or by a `scale_factor`.
 
     >>> F.interpolate(np.array([[[0.0, 3.0]]]), size=4, mode="linear", align_corners=True)
-    Tensor([[[0., 1., 2., 3.]]])
+    array([[[0., 1., 2., 3.]]])
     """
     x = operand(input)
     if not 3 <= x.ndim <= 5:
@@ -60,7 +60,7 @@ class Upsample(FunctionLayer, function=interpolate):
     """`F.interpolate` as a layer.
 
     >>> nn.Upsample(scale_factor=2)(np.array([[[1.0, 2.0]]]))
-    Tensor([[[1., 1., 2., 2.]]])
+    array([[[1., 1., 2., 2.]]])
     """
 
     size: Sizes | None = None
@@ -121,7 +121,7 @@ def conv_transpose1d(
     """Adds up copies of the kernels, one for each position of the sequences, `stride` apart.
 
     >>> F.conv_transpose1d(np.array([[[1.0, 10.0]]]), np.array([[[1.0, 2.0]]]))
-    Tensor([[[ 1., 12., 20.]]])
+    array([[[ 1., 12., 20.]]])
     """
     return convolve_transposed(1, input, weight, bias, stride, padding, output_padding, groups, dilation)
 

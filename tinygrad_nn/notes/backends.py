@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -35,6 +36,7 @@ def on_cluster(client: Any, model: nn.Module, cost: Callable, arrays: list[np.nd
     """Returns the same cost, with the rows spread over the workers of a Dask client."""
     shards = tn.distributed.scatter(client, *arrays)
     if isinstance(model, nn.SparseAutoencoder):  # Its ρ̂ is a mean over the whole set.
-        return lambda: model.cost_from_sums(*shards.sum(nn.SparseAutoencoder.sums, model), shards.rows)
+        finish = partial(model.cost_from_sums, rows=shards.rows)
+        return lambda: finish(*shards.sum(nn.SparseAutoencoder.sums, model))
     # Every other cost is a mean over rows plus a penalty: the weighted mean of the parts' costs.
     return lambda: shards.sum(lambda net, X, *Y: len(X) * cost(net, X, *Y), model) / shards.rows

@@ -8,7 +8,6 @@ The op also runs on the first example alone. That checks its arguments as a loop
 that a `grad` inside the code follows. The rules of that backward pass meet tracers, and so are batched too.
 """
 
-import contextlib
 import gc
 import weakref
 
@@ -122,10 +121,8 @@ class Batching(Interpreter):
             self.decomposing.remove(op)
 
     def apply_rule(self, rule: Function, args: tuple[Array, ...]) -> Array:
-        """A user's rule that needs real arrays runs in a loop, unless its result must be differentiable."""
+        """A user's rule may need real arrays, so it runs in a loop, unless an inner `grad` follows it."""
         if differentiated.get() != self.outer_gradients:
-            return rule(*args)
-        with contextlib.suppress(Exception):
             return rule(*args)
 
         def for_one_example(*args: Array) -> Tensor:

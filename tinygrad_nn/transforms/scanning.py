@@ -22,7 +22,7 @@ def scan(
     `reverse=True` it starts from the last x, and each y keeps the place of its x.
 
     >>> tn.scan(lambda total, x: (total + x, total), 0.0, np.array([1.0, 2.0, 3.0]))
-    (array(6.), array([0., 1., 3.]))
+    (np.float64(6.0), array([0., 1., 3.]))
     """
     lengths = {} if length is None else {"length": length}
     map_axes(lambda name, x, axis: lengths.setdefault(name, length_of(name, x, axis)), xs, 0, "xs")

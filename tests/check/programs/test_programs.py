@@ -567,3 +567,41 @@ def test_a_form_of_the_labels_that_only_broadcasts_does_not_hide_a_mistake(check
     findings = json.loads(check(IN_COLUMNS, "--json").stdout)
     assert {finding["verdict"] for finding in findings} == {"wrong"}
     assert check(IN_COLUMNS.replace("h + y", "h - y")).exit_code == 0
+
+
+SOFTMAX = """
+import numpy as np
+def softmax_loss_naive(W, X, y, reg):
+    loss, dW = reg * np.sum(W * W), 2 * reg * W
+    for i in range(len(X)):
+        p = np.exp(X[i] @ W) / np.exp(X[i] @ W).sum()
+        loss -= np.log(p[y[i]])
+        for k in range(len(p)):
+            dW[:, k] += (p[k] - (k == y[i])) * X[i]
+    return loss, dW
+"""
+
+
+def test_our_labels_do_not_hide_a_label_that_is_used_for_its_position(check):
+    assert check(SOFTMAX).exit_code == 0
+    assert check(SOFTMAX.replace("p[k]", "p[y[k]]")).exit_code == 1
+
+
+ONE_HOT = """
+import numpy as np
+rng = np.random.default_rng(0)
+W, b, squares = rng.normal(size=(3, 4)), np.zeros(3), [0, 0]
+for x, row in zip(rng.normal(size=(9, 4)), np.eye(3)[np.arange(9) % 3]):
+    label = 1 * row
+    target = 1 * label
+    p = np.exp(W @ x + b) / np.exp(W @ x + b).sum()
+    loss = -np.sum(target * np.log(p))
+    db = p - target
+    dW = np.outer(db, x)
+    W = W - 0.1 * dW / np.sqrt(dW**2 + 1e-8)
+    b = b - 0.1 * db / np.sqrt(db**2 + 1e-8)
+"""
+
+
+def test_a_label_is_not_taken_for_the_gradient_behind_an_adaptive_step(check):
+    assert check(ONE_HOT).exit_code == 0

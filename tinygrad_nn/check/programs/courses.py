@@ -27,7 +27,7 @@ ROWS: list[dict[str, Any]] = TABLE["rows"]
 def vocabulary() -> dict[str, Any]:
     """The names that the rows' expressions use. The sizes all differ, so that a wrong axis shows."""
     rng = np.random.default_rng(0)
-    labels = np.array([0, 1, 2, 1, 0, 2, 1])
+    labels = np.array([1, 2, 0, 1, 0, 2, 1])  # y[k] is never k, so that a mistake of one for the other shows
 
     def r(*shape: int) -> Any:
         return rng.uniform(-1, 1, shape)

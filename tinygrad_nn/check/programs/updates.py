@@ -47,7 +47,8 @@ def source_of(update: Array, point: Array, named: Named) -> Source | None:
     for (site, turn), x in named.items():
         if x.size != update.size or not 0 < np.ptp(x) < np.inf or is_a_loss(site, None):
             continue
-        if found and is_multiple(x, latest**2):  # RMSprop's average, so the optimiser has begun
+        # RMSprop's average shows that the optimiser has begun. A one-hot label is its own square too.
+        if found and is_multiple(x, latest**2) and not is_multiple(x, latest):
             return found
         is_the_parameter = np.allclose(x, point - update) or is_multiple(x, point)
         if is_the_parameter or (x.min() >= 0 and SQUARED.search(site.text())):
