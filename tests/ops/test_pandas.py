@@ -29,3 +29,9 @@ def test_a_matrix_product_works_from_the_left_and_names_its_repair_from_the_righ
     np.testing.assert_equal(x.grad, [VALUES.sum(1)] * 2)
     with pytest.raises(TypeError, match=r"table.to_numpy\(\) @ t"):
         table @ x
+
+
+def test_scan_and_vmap_go_by_position_and_not_by_label():
+    series = pd.Series([1.0, 2.0], index=[1, 0])
+    np.testing.assert_equal(tn.scan(lambda _, x: (None, x), None, series)[1], [1, 2])
+    np.testing.assert_equal(tn.vmap(np.square)(series), [1, 4])

@@ -15,6 +15,7 @@ from .dropout import dropout
 from .parameter import new_parameter
 from .validation import check_counts, check_probability, check_shape, sequence_layouts, title
 
+UNROLLED = 64  # steps, up to which `jit` compiles each one soon enough, and the program is quicker
 FEW_STEPS = 3  # up to here, joining the weights costs more than the single op saves
 
 
@@ -69,7 +70,7 @@ class RecurrentLayers(Recurrent[StateT]):
                 state = linear(state[0], getattr(self, f"weight_hr{suffix}")), state[1]
             return state, state[0]
 
-        state, outputs = scan(step, state, linear(x, weight_ih, bias_ih))
+        state, outputs = scan(step, state, linear(x, weight_ih, bias_ih), unroll=steps <= UNROLLED)
         return outputs, tuple(part[None] for part in state)
 
     def forward(self, input: ArrayLike, hx: ArrayLike | None = None) -> tuple[Tensor, StateT]:

@@ -6,20 +6,26 @@ from typing import Literal
 import numpy as np
 
 from ..capture.recorder import interpreters
-from ..engine import Array, Function, Tensor
-from ..engine.arguments import handle
+from ..engine import Array, Function, Tensor, arguments
 from ..ops.shapes import operand
 from ..trees import Tree, leaves, leaves_like, map_leaves, rebuild
 from .axes import common_length, length_of, map_axes
 
 
 def scan(
-    f: Function, init: Tree, xs: Tree = None, length: int | None = None, reverse: bool = False
+    f: Function,
+    init: Tree,
+    xs: Tree = None,
+    length: int | None = None,
+    reverse: bool = False,
+    *,
+    unroll: bool = False,
 ) -> tuple[Tree, Tree]:
     """Runs `carry, y = f(carry, x)` for each x along the first axis of xs, from `carry = init`.
 
     Returns the last carry and the stacked ys. Each of these may be a nest of lists, tuples and dicts. With
-    `reverse=True` it starts from the last x, and each y keeps the place of its x.
+    `reverse=True` it starts from the last x, and each y keeps the place of its x. `jit` compiles a
+    single step, or with `unroll=True` every step.
 
     >>> tn.scan(lambda total, x: (total + x, total), 0.0, np.array([1.0, 2.0, 3.0]))
     (np.float64(6.0), array([0., 1., 3.]))
@@ -27,8 +33,10 @@ def scan(
     lengths = {} if length is None else {"length": length}
     map_axes(lambda name, x, axis: lengths.setdefault(name, length_of(name, x, axis)), xs, 0, "xs")
     length = common_length(lengths)
+    # A pandas Series would be indexed by its labels.
+    xs = map_leaves(lambda x: x if isinstance(x, Tensor) else arguments.operand(x, True), xs)
     if reverse:
-        carry, ys = scan(f, init, flipped(xs), length)
+        carry, ys = scan(f, init, flipped(xs), length, unroll=unroll)
         return carry, flipped(ys)
 
     def step(carry: Tree, x: Tree, is_first: bool) -> tuple[Tree, Tree]:
@@ -38,7 +46,8 @@ def scan(
         new, y = map_leaves(own, result)
         return with_checked_carry(carry, new, is_first), y
 
-    compiler = next((each.loop_compiler(step) for each in interpreters() if each.loop_compiler), None)
+    compilers = (each.loop_compiler(step) for each in interpreters() if each.loop_compiler and not unroll)
+    compiler = next(compilers, None)
     carry = init = map_leaves(lambda x: own(x) if np.ndim(x) else x, init)
     ys = []
     for t in range(length):
@@ -55,7 +64,7 @@ def flipped(tree: Tree) -> Tree:
 
 def own(x: Array) -> Array:
     """Returns a copy, so that a step may change its arguments in place."""
-    return handle(x) if type(x) is Tensor else operand(x).copy()
+    return arguments.handle(x) if type(x) is Tensor else operand(x).copy()
 
 
 def with_checked_carry(old: Tree, new: Tree, is_first: bool) -> Tree:

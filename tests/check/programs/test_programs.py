@@ -605,3 +605,20 @@ for x, row in zip(rng.normal(size=(9, 4)), np.eye(3)[np.arange(9) % 3]):
 
 def test_a_label_is_not_taken_for_the_gradient_behind_an_adaptive_step(check):
     assert check(ONE_HOT).exit_code == 0
+
+
+HINGE = """
+import numpy as np
+def svm_loss(x, y):
+    rows = np.arange(len(x))
+    margins = np.maximum(0, x - x[rows, y][:, None] + 1)
+    margins[rows, y] = 0
+    dx = 1.0 * (margins > 0)
+    counts = dx.sum(axis=1)
+    dx[rows, y] = -1
+    return margins.sum(), dx
+"""
+
+
+def test_a_number_that_stands_for_one_in_each_row_is_repaired(check):
+    assert only_finding(check(HINGE, "--json"))["mistake"]["repair"] == "dx[rows, y] = -counts"

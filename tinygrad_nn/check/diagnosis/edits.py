@@ -140,6 +140,8 @@ def in_a_call(s: Statement, node: Any) -> Iterator[tuple[str, str]]:
 def substitutions(s: Statement) -> Iterator[Proposal]:
     """One value stands for another, or lacks a sign, a transpose, a function or a term."""
     wholes = s.alike(s.root)
+    for target in s.targets if s.shape(s.text(s.root)) == () else ():  # one number stands for one in each row
+        yield from (("wrong-operand", s.root, sign + name) for name in s.alike(target) for sign in ("", "-"))
     for node in s.operands:
         text = s.text(node)
         yield "sign", node, f"-{text}"

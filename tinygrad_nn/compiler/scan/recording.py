@@ -6,7 +6,7 @@ import numpy as np
 
 from ...capture import Recorder
 from ...capture.walk import Walk
-from ...engine import Array, Function, Op, Tensor, current_mode, interpreting, is_on_gpu, op_of, wrap
+from ...engine import Array, Function, Op, Tensor, current_mode, interpreting, op_of, wrap
 from ...engine.graph import countdown
 from ...ir import Value
 from ...ir.simplify import fingerprint
@@ -79,7 +79,7 @@ class LoopCompiler:
             carry, y = map_leaves(traced, self.step(carry, x, is_first))
         self.outputs = leaves((carry, y))
         is_settled = before == list(map(signature, leaves(carry))) and state == state_of(self.step)
-        if is_settled and recorder.is_repeatable and not any(is_on_gpu(y._array) for y in self.outputs):
+        if is_settled and recorder.is_repeatable and {y.device for y in self.outputs} == {"cpu"}:
             self.closure = recorder.closure
             outputs = {recorder.value_of(y): y for y in self.outputs}
             tracked = {value for value, x in (self.closure | outputs).items() if x.requires_grad}

@@ -21,13 +21,10 @@ def compiled(loop: Loop, examples: Sequence[Array]) -> Executable:
     """Returns the step as a program whose inputs and outputs are all vectors."""
 
     def step(*vectors: Array) -> list[Array]:
-        carry, stacked = loop.step(
-            {x: vector.reshape(x.shape) for x, vector in zip(loop.inputs, vectors, strict=True)}
-        )
-        parts = [y.astype(x.dtype) for x, y in carry.items()] + [
-            y.astype(loop.dtype) for y in stacked.values()
-        ]
-        return list(map(np.ravel, parts))
+        given = {x: vector.reshape(x.shape) for x, vector in zip(loop.inputs, vectors, strict=True)}
+        carry, stacked = loop.step(given)
+        next_carry = [y.astype(x.dtype).ravel() for x, y in carry.items()]
+        return next_carry + [y.astype(loop.dtype).ravel() for y in stacked.values()]
 
     backend = backends.host_backend()
     return backend.build(record(step, examples, backend.primitives))
@@ -36,14 +33,9 @@ def compiled(loop: Loop, examples: Sequence[Array]) -> Executable:
 def run_steps(loop: Loop, inputs: Sequence[Array], outputs: Sequence[Array]) -> None:
     """Fills the outputs. Two buffers for the carry take turns, so that no step writes where it reads."""
     count, length = len(loop.carries), loop.length
-    turns = [np.stack([np.ravel(x)] * 2) for x in inputs[:count]]
-    sources = (
-        turns
-        + [
-            rows_of(x, length if value in loop.slices else 1)
-            for value, x in zip(loop.inputs, inputs, strict=True)
-        ][count:]
-    )
+    turns = [np.array([x, x], order="C").reshape(2, -1) for x in inputs[:count]]
+    others = zip(loop.inputs[count:], inputs[count:], strict=True)
+    sources = turns + [rows_of(x, length if value in loop.slices else 1) for value, x in others]
     targets = [pair[::-1] for pair in turns] + [y.reshape(length, -1) for y in outputs[count:]]
     loop.executable = executable = loop.executable or compiled(loop, [x[0] for x in sources])
     if getattr(executable, "needs_python", True):
