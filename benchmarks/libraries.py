@@ -48,10 +48,45 @@ def fold(cell, start, xs):
     return functools.reduce(cell, xs, start)
 
 
-def pytorch_style(top, functional):
+def pytorch_style(top, nn, functional_call, **others):
     """The `lib` of a library with PyTorch's names."""
-    plain = {name: getattr(top, name) for name in ("log", "sigmoid", "tanh", "relu")}
-    return SimpleNamespace(**(vars(functional) | plain | {"fold": fold, "repeat": repeat}))
+    layers = {}  # one for each size. Its own weights are never used
+
+    def lstm(x, *weights):
+        size = x.shape[-1]
+        if size not in layers:
+            layers[size] = nn.LSTM(size, size)
+        names = "weight_ih_l0", "weight_hh_l0", "bias_ih_l0", "bias_hh_l0"
+        return functional_call(layers[size], dict(zip(names, weights, strict=True)), (x,))[0]
+
+    names = "log", "log1p", "exp", "sigmoid", "tanh", "relu", "concatenate", "linalg"
+    shared = {name: getattr(top, name) for name in names} | {"fold": fold, "repeat": repeat, "lstm": lstm}
+    return SimpleNamespace(**(vars(nn.functional) | shared | others))
+
+
+@functools.cache
+def our_functions():
+    import tinygrad_nn as tn
+
+    def segment_sum(x, segments, count):
+        total = np.zeros_like(x, shape=(count, x.shape[1]))
+        np.add.at(total, segments, x)
+        return total
+
+    return pytorch_style(tn, tn.nn, tn.functional_call, grad=tn.grad, segment_sum=segment_sum)
+
+
+@functools.cache
+def pytorchs_functions():
+    import torch
+
+    def grad(f):
+        return lambda x: torch.autograd.grad(f(x.requires_grad_()), x, create_graph=True)[0]
+
+    def segment_sum(x, segments, count):
+        return x.new_zeros(count, x.shape[1]).index_add_(0, segments, x)
+
+    return pytorch_style(torch, torch.nn, torch.func.functional_call, grad=grad, segment_sum=segment_sum)
 
 
 def define_by_run(cost, params, data, optimiser, to_numpy, wrap=lambda step: step):
@@ -95,7 +130,7 @@ def tinygrad_nn(workload, task, device="cpu", jit=False):
 
     params = [nn.Parameter(tensor(p)) for p in workload.params]
     optimiser = optim.Adam(params, LEARNING_RATE) if task == "adam" else None
-    cost = functools.partial(workload.cost, pytorch_style(tn, nn.functional))
+    cost = functools.partial(workload.cost, our_functions())
     data = [tensor(array) for array in workload.data]
     return define_by_run(cost, params, data, optimiser, to_numpy, tn.jit if jit else lambda step: step)
 
@@ -126,7 +161,7 @@ def pytorch(workload, task, device="cpu", compiled=False, cuda_graph=False):
     optimiser = None
     if task == "adam":
         optimiser = torch.optim.Adam(params, LEARNING_RATE, fused=True, capturable=cuda_graph)
-    cost = functools.partial(workload.cost, pytorch_style(torch, torch.nn.functional))
+    cost = functools.partial(workload.cost, pytorchs_functions())
     if compiled:
         torch.compiler.reset()  # or workloads that share a cost's code would be compiled for any shape
         cost = torch.compile(cost)
@@ -142,8 +177,8 @@ def numpy_style(xp, log_softmax, **others):
         return -xp.mean(log_softmax(z)[xp.arange(len(y)), y])
 
     return SimpleNamespace(
-        log=xp.log,
-        tanh=xp.tanh,
+        **{name: getattr(xp, name) for name in ("log", "log1p", "exp", "tanh", "concatenate", "linalg")},
+        log_softmax=log_softmax,
         linear=lambda x, W, b=None: x @ W.T if b is None else x @ W.T + b,
         cross_entropy=cross_entropy,
         binary_cross_entropy_with_logits=lambda z, y: xp.mean(xp.logaddexp(0, z) - z * y),
@@ -193,8 +228,25 @@ def jax_jit(workload, task, device="cpu"):
     if device == "cpu":
         jax.config.update("jax_cpu_enable_async_dispatch", False)  # quicker when each result is awaited
 
-    def conv2d(x, W, b, padding=0):
-        return jax.lax.conv(x, W, (1, 1), [(padding, padding)] * 2) + b[:, None, None]
+    def conv2d(x, W, b, stride=1, padding=0):
+        out = jax.lax.conv(x, W, (stride, stride), [(padding, padding)] * 2)
+        return out if b is None else out + b[:, None, None]
+
+    def conv_transpose2d(x, W, _, stride):
+        axes = "NCHW", "OIHW", "NCHW"
+        return jax.lax.conv_transpose(x, W, (stride, stride), "VALID", None, axes, transpose_kernel=True)
+
+    def batch_norm(x, _mean, _variance, weight, bias, _training):
+        return jax.nn.standardize(x, (0, 2, 3)) * weight[:, None, None] + bias[:, None, None]
+
+    def lstm(x, weight_ih, weight_hh, bias_ih, bias_hh):
+        def cell(state, from_x):
+            i, f, g, o = jnp.split(from_x + state[0] @ weight_hh.T, 4, axis=1)
+            c = jax.nn.sigmoid(f) * state[1] + jax.nn.sigmoid(i) * jnp.tanh(g)
+            h = jax.nn.sigmoid(o) * jnp.tanh(c)
+            return (h, c), h
+
+        return jax.lax.scan(cell, (jnp.zeros_like(x[0]),) * 2, x @ weight_ih.T + bias_ih + bias_hh)[1]
 
     def max_pool2d(x, size):
         window = (1, 1, size, size)
@@ -205,7 +257,16 @@ def jax_jit(workload, task, device="cpu"):
         jax.nn.log_softmax,
         sigmoid=jax.nn.sigmoid,
         relu=jax.nn.relu,
+        softmax=jax.nn.softmax,
+        logsigmoid=jax.nn.log_sigmoid,
+        embedding=lambda indices, weight: weight[indices],
+        layer_norm=lambda x, _, weight, bias: jax.nn.standardize(x) * weight + bias,
+        batch_norm=batch_norm,
+        lstm=lstm,
+        grad=jax.grad,
+        segment_sum=jax.ops.segment_sum,
         conv2d=conv2d,
+        conv_transpose2d=conv_transpose2d,
         max_pool2d=max_pool2d,
         fold=lambda cell, start, xs: jax.lax.scan(lambda h, x: (cell(h, x), None), start, xs)[0],
         repeat=lambda function, x, times: jax.lax.fori_loop(0, times, lambda _, x: function(x), x),
