@@ -19,6 +19,7 @@ SMALL_PRODUCT = 1 << 14  # entries in both factors, below which `dot` is quicker
 LARGE_BATCH = 1024  # rows
 SMALL_LAYER = 1 << 14  # weights
 ONE_THREAD = 1 << 18  # multiplications, up to which OpenBLAS does not start its own threads
+BLOCK = 64  # rows of a triangular matrix, up to which NumPy's general solver is as quick
 
 # Neural networks
 COLUMN_ENTRIES = 1 << 20  # of the windows that a convolution copies at one time

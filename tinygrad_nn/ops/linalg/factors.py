@@ -10,7 +10,7 @@ from ..devices import with_linalg_errors
 from ..elementwise import floating
 from ..memory_order import results_in_order
 from ..shapes import concatenate
-from .systems import inv
+from .systems import inv, solve_op
 
 
 class QRResult(NamedTuple):
@@ -38,8 +38,9 @@ def to_triangle(g: Array, triangle: str) -> Array:
 
 
 def cholesky_rule(g: Array, out: Array) -> Array:
-    inverse = inv(out)
-    return to_triangle(inverse.mT @ lower_half(out.mT @ tril(g)) @ inverse, "L")
+    """L⁻ᵀ Φ L⁻¹, where Φ is the lower half of Lᵀ g. Its transpose serves as well."""
+    half = solve_op(out.mT, lower_half(out.mT @ tril(g)))
+    return to_triangle(solve_op(out.mT, half.mT), "L")
 
 
 @op(a=cholesky_rule, takes_stacks=True)
