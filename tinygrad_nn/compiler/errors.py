@@ -37,10 +37,6 @@ class RunsPlain(Exception):
         self.line = line or user_line()
 
 
-class NeedsValues(BaseException):
-    """Something reads the entries of an abstract value. No `except Exception` may catch it."""
-
-
 class Misfit(Exception):
     """An input has another shape, dtype or device than the program was compiled for."""
 

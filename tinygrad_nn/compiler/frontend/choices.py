@@ -5,7 +5,7 @@ from typing import Any
 
 from ...engine import buffer_of, is_array
 from ..backends import choose_backend
-from ..errors import JitError, RunsPlain
+from ..errors import JitError
 from ..plan import LARGE
 from ..scan.recording import LoopCompiler
 from .equality import same
@@ -26,7 +26,6 @@ class Choices:
     ) -> Recording:
         """Records the call, and again with other choices if that may help. The last attempt may fail too."""
         backend = choose_backend([])
-        may_abstract = True
         tried: set[str] = set()
         fixed = set(self.fixed)
 
@@ -35,7 +34,7 @@ class Choices:
             return site.must_vary or (is_wanted and site.label not in fixed)
 
         while True:
-            recording = Recording(function, backend, is_input, may_abstract, LoopCompiler)
+            recording = Recording(function, backend, is_input, LoopCompiler)
             recording.record(args, kwargs)
             error = recording.error
             sites = recording.guards.sites
@@ -54,12 +53,6 @@ class Choices:
                 return recording
             if needed is not backend:
                 backend = needed
-            elif (
-                may_abstract
-                and recording.interpreter.abstract_values
-                and not isinstance(error, JitError | RunsPlain)
-            ):
-                may_abstract = False
             elif to_blame:
                 fixed |= to_blame
             elif isinstance(error, JitError) and arrays - tried - fixed - {*optional.values()}:

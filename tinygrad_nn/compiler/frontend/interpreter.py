@@ -236,7 +236,7 @@ class TracingInterpreter(AbstractRecorder):
         """Gives a tracer for the values, or refuses the route if they may differ on the next call."""
         if route == "text" and self.monitor.is_printing:
             self.temporaries.pop(id(tensor), None)  # a log may keep its records
-            return self.need_values(tensor)
+            return None
         self.note(tensor)
         if route == "data":
             return data_of(tensor)
@@ -252,11 +252,10 @@ class TracingInterpreter(AbstractRecorder):
         elif value in self.live and self.monitor.is_printing:
             self.has_printed_values = True
         elif value in self.live and self.is_check(route):  # each later call must give the same answer
-            self.need_values(tensor)
             self.assertions.append(self.known_as(tensor == 0 if tensor._read() else tensor != 0))
         elif value in self.live or route[0] == ".":
             raise self.refuse(refusal_for(route, tensor.ndim), value)
-        return self.need_values(tensor)
+        return None
 
     def is_check(self, route: str) -> bool:
         """Whether the library is checking values, as `holds` and the branches inside its own ops do."""

@@ -13,7 +13,7 @@ from ...capture.threads import OtherThreads
 from ...engine import Mode, Tensor, current_mode, interpreting, is_array, is_float, op_of
 from ...ir import Step, Value
 from ...ops import power
-from ..errors import JitError, NeedsValues, RunsPlain
+from ..errors import JitError, RunsPlain
 from ..loops.lower import PRIMITIVES
 from ..plan import Backend, Plan, is_by_columns
 from .arguments import guard_arguments
@@ -49,14 +49,12 @@ class Recording:
         function: Callable[..., Any],
         backend: Backend,
         is_input: Callable[[Site], bool],
-        may_abstract: bool,
         loop_compiler: Callable[..., Any],
     ) -> None:
         self.function, self.backend, self.is_input = function, backend, is_input
         self.guards = Guards(self.add_site)
         self.other_threads = OtherThreads()
         self.interpreter = TracingInterpreter(backend.primitives, self.guards)
-        self.interpreter.may_abstract = may_abstract
         self.interpreter.loop_compiler = loop_compiler
         self.inputs = self.interpreter.inputs.values()
         self.built_in: dict[str, str] = {}  # the guards on the sites that are not inputs
@@ -71,7 +69,7 @@ class Recording:
             try:
                 with guards.type_tests:
                     contextvars.copy_context().run(self.run, arguments)
-            except (Exception, NeedsValues, Stop) as error:
+            except (Exception, Stop) as error:
                 self.error = error.with_traceback(None)
             changed = self.change_of_state(arguments)
         if changed and not self.other_threads:  # their changes would be undone too
