@@ -7,7 +7,6 @@ from numpy import ndarray  # np.ndarray is a slow look-up, since NumPy has a __g
 
 from ..engine import Array
 from ..ops.elementwise import (
-    cos,
     exp,
     expm1,
     log,
@@ -15,7 +14,6 @@ from ..ops.elementwise import (
     power,
     relu,
     sigmoid,
-    sin,
     tanh,
     where_op,
 )
@@ -24,7 +22,7 @@ from .kernels import by_tiles, fused, is_large
 from .registry import forward_of, reference
 from .thresholds import FEW, MANY
 
-fuse(exp, expm1, log, log1p, sin, cos, tanh, sigmoid)
+fuse(exp, expm1, log, log1p, tanh, sigmoid)
 
 
 @forward_of(power)

@@ -3,7 +3,7 @@
 | file | job |
 | --- | --- |
 | writer | LLVM IR as text, from Python arithmetic on vector registers |
-| functions, elementary, trigonometry | the code of each instruction; exp, sin and others as polynomials |
+| functions, elementary | the code of each instruction; exp, log and others as polynomials |
 | form, nest, loop_kernel, product_kernel | a kernel without its addresses, its loops, and their bodies |
 | machine | what the CPU has, and compiling for it |
 | runtime.ll, runtime | the fixed code that walks a table of calls, on every core |

@@ -4,9 +4,9 @@ import functools
 import operator
 from collections.abc import Callable
 
-from ..loops.instructions import COMPARISONS, INTRINSICS, TRANSCENDENTAL
+from ..loops.instructions import COMPARISONS, INTRINSICS
 from ..loops.statements import DType
-from . import elementary, trigonometry
+from . import elementary
 from .writer import Vector, Writer
 
 
@@ -29,9 +29,6 @@ def method(name: str, *settings: str) -> Callable[..., Vector]:
     return lambda x, *others: getattr(x, name)(*settings, *others)
 
 
-ELEMENTARY: dict[str, Callable[[Vector], Vector]] = {
-    name: getattr(elementary, name, None) or getattr(trigonometry, name) for name in TRANSCENDENTAL
-}
 FUNCTIONS: dict[str, Callable[..., Vector]] = {
     "copy": lambda x: x,
     "add": operator.add,
@@ -71,7 +68,7 @@ def definition(name: str, dtype: DType, lanes: int) -> tuple[str, str]:
     writer = Writer()
     function = f"@{name}.{lanes}.{dtype.name}"
     x = Vector(writer, "%x", dtype, lanes)
-    result = ELEMENTARY[name](x)
+    result = getattr(elementary, name)(x)
     head = f"internal {x.type} {function}({x}) {'alwaysinline' if lanes > 1 else 'noinline'}"
     return function, writer.text(head, str(result))
 

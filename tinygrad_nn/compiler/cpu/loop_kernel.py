@@ -8,11 +8,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ..loops.instructions import operand_dtypes
+from ..loops.instructions import TRANSCENDENTAL, operand_dtypes
 from ..loops.statements import neutral
 from ..loops.tiling import WIDE
 from .form import IN_REGISTER, Form, Instruction, Operand
-from .functions import ELEMENTARY, FUNCTIONS, across_lanes, apply
+from .functions import FUNCTIONS, across_lanes, apply
 from .machine import cpu
 from .nest import Nest, Pointers, Runs, Steps, power_of_two_from
 from .writer import DOUBLE, Variable, Vector
@@ -64,7 +64,7 @@ class LoopKernel(Nest):
         floats = [each.dtype.itemsize for each in self.instructions if each.dtype.kind == "f"]
         lanes = cpu().vector_bytes // max(floats or [4, *(each.dtype.itemsize for each in self.instructions)])
         is_dense = all(access.strides[axis] in (0, 1) for access in self.accesses)
-        is_slow = self.reduced or any(each.function in ELEMENTARY for each in self.instructions)
+        is_slow = self.reduced or any(each.function in TRANSCENDENTAL for each in self.instructions)
         if is_dense and is_slow and math.prod(self.space) >= BUSY:
             lanes *= 2
         return min(lanes, power_of_two_from(self.space[axis]))
@@ -74,7 +74,7 @@ class LoopKernel(Nest):
         instructions = self.instructions
         size = self.space[axis]
         lanes = cpu().vector_bytes // max(4, instructions[-1].dtype.itemsize)
-        work = sum(20 if each.function in ELEMENTARY else 1 for each in instructions) + len(self.accesses)
+        work = sum(20 if each.function in TRANSCENDENTAL else 1 for each in instructions) + len(self.accesses)
         gathered = sum(access.strides[axis] not in (0, 1) for access in self.accesses)
         gathered += sum(self.is_scattered(each, axis) for each in instructions)
         return work * math.ceil(size / lanes) / size + 2 * gathered + 8 * (axis in self.reduced) / self.terms

@@ -223,16 +223,6 @@ class Writer:
         is_over = self.emit(f"icmp eq i64 {following}, {count}")
         self.begin(f"{head}.end", f"i1 {is_over}, label %{head}.end, label %{head}")
 
-    @contextlib.contextmanager
-    def if_any(self, condition: Vector) -> Iterator[None]:
-        """Writes a branch, so that the `with` block runs only if the condition holds in some lane."""
-        bits = self.emit(f"bitcast {condition} to i{condition.lanes}")
-        holds = self.emit(f"icmp ne i{condition.lanes} {bits}, 0")
-        name = f"if{len(self.lines)}"
-        self.begin(name, f"i1 {holds}, label %{name}, label %{name}.end")
-        yield
-        self.begin(f"{name}.end", f"label %{name}.end")
-
     def load(self, pointer: str, dtype: DType, stride: int, count: int, lanes: int) -> Vector:
         """Loads `count` entries, `stride` apart, into a vector of `lanes`. Nothing beyond them is read."""
         if stride not in (0, 1) and count > 1:

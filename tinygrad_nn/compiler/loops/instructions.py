@@ -39,8 +39,9 @@ COMPARISONS = {
     "equal": "eq",
     "not_equal": "ne",
 }
-TRANSCENDENTAL = {"exp", "expm1", "log", "log1p", "sigmoid", "tanh", "sin", "cos", "erf", "ndtr"}
-INTRINSICS = {"sqrt", "floor", "ceil", "trunc", "rint"}  # LLVM and CUDA both have these under the same names
+TRANSCENDENTAL = {"exp", "expm1", "log", "log1p", "sigmoid", "tanh", "erf", "ndtr"}
+# LLVM and CUDA both have these under the same names.
+INTRINSICS = {"sqrt", "sin", "cos", "floor", "ceil", "trunc", "rint"}
 ON_FLOATS = {*TRANSCENDENTAL, *INTRINSICS, "divide"}  # they have no form for integers
 BOOL = np.dtype(bool)
 INDEX = np.dtype(np.int64)

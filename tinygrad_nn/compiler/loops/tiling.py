@@ -17,7 +17,7 @@ from .statements import Buffer, Statement, View, new_view
 
 # Rough times in nanoseconds, for each byte of a statement's space.
 PRODUCT_TIME, LOOP_TIME, SLOW_LOOP_TIME = 0.005, 0.02, 0.15
-SLOW = {*TRANSCENDENTAL, "power", "sqrt", "gather", "scatter"}
+SLOW = {*TRANSCENDENTAL, "power", "sqrt", "sin", "cos", "gather", "scatter"}
 CORE_TIME = 20_000  # the least work that is worth another core
 FEWEST_ROWS = 4  # for a core
 GAP = 256  # bytes between what two cores write, so that neither fetches the other's lines
