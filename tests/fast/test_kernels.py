@@ -162,10 +162,9 @@ def over_everything(x, y, z):
 def test_any_layout(made, data, shape):
     made.clear()
     args = [data.draw(laid_out(shape, may_shrink=i > 0)) for i in range(3)]
-    if results := kernels.by_tiles(mixed, *args):
-        assert_close(results, np.broadcast_arrays(*mixed(*args)))
-    if results := kernels.by_tiles(along_rows, *args, by_rows=True):
-        assert_close(results, along_rows(*args), along_rows(*map(abs, args)))
+    assert_close(kernels.by_tiles(mixed, *args), np.broadcast_arrays(*mixed(*args)))
+    results = kernels.by_tiles(along_rows, *args, by_rows=True)
+    assert_close(results, along_rows(*args), along_rows(*map(abs, args)))
     results = kernels.whole(over_everything, *args)
     assert_close(results, over_everything(*args), over_everything(*map(abs, args)))
 
@@ -214,14 +213,14 @@ def test_whole_numbers_come_out_exact():
 def test_a_result_lies_as_its_operands_do():
     x = normal((37, 41, 43))[0].transpose(2, 0, 1)
     assert kernels.by_tiles(mixed, x, x, np.float64(2))[0].strides == x.strides
-    assert kernels.by_tiles(mixed, x, x.copy(), 2.0) is None
+    assert_close(kernels.by_tiles(mixed, x, x.copy(), 2.0), mixed(x, x, 2.0))
 
 
-def test_one_kernel_serves_every_shape_and_every_factor(made):
-    for size in range(50_000, 50_000 + 2 * eager.MOST_KERNELS):
-        x = tn.Tensor(np.zeros((size, 1)), requires_grad=True)
-        (np.exp(x) * float(size)).backward(np.ones(x.shape))
-        assert (x.grad == size).all()
+def test_one_kernel_serves_every_factor(made):
+    for factor in range(2 * eager.MOST_KERNELS):
+        x = tn.Tensor(np.zeros((50_000, 1)), requires_grad=True)
+        (np.exp(x) * float(factor)).backward(np.ones(x.shape))
+        assert (x.grad == factor).all()
     assert [len(known) for known in made.values()] == [1, 1, 1]
 
 
@@ -300,6 +299,17 @@ def test_an_update_is_numpys_to_the_last_bit(made, make):
 
     np.testing.assert_array_equal(trained(), in_numpy(trained))
     assert [list(map(bool, known.values())) for known in made.values()] == [[True]]
+
+
+@pytest.mark.parametrize("order", ["CCC", "FFF", "CFC", "FCF"])
+def test_arrays_are_overwritten_in_any_layout(order):
+    def exchanged(x, y, z):
+        return y + z, x * z
+
+    args = [x.copy(letter) for x, letter in zip(normal(*[(300, 300)] * 3), order, strict=True)]
+    wanted = exchanged(*args)
+    assert kernels.by_tiles(exchanged, *args, in_place=2)
+    assert_close(args[:2], wanted)
 
 
 def test_a_users_update_is_never_built_in():

@@ -8,7 +8,7 @@
 | backends | chooses the back end for a function |
 | listing, source | a plan as text; generated Python |
 | loops/ | a plan as fused loops, in tiles and stages |
-| eager, layouts | single ops on large arrays, outside `jit`, by the same machine code |
+| eager | single ops on large arrays, outside `jit`, by the same machine code |
 | numpy_backend, cpu/, cuda/ | the back ends: NumPy, machine code, and a GPU |
 """
 

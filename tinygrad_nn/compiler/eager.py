@@ -10,72 +10,87 @@ from __future__ import annotations
 import math
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
-from ..engine import Array, Function, Mode, is_float, is_numpy
+from ..engine import Array, Function, Mode, Shape, is_float, is_numpy
+from ..ops.shapes import inverse_permutation
 from ..trees import leaves
 from .cpu.executable import CpuExecutable
-from .cpu.repeated import Repeated
 from .errors import RunsPlain
 from .frontend.interpreter import record
-from .layouts import Layout, as_matrices, memory_order, packed, transposed, unpacked
 from .loops.lower import PRIMITIVES
-from .loops.statements import order_of
+from .loops.statements import coalesce, order_of
 from .plan import is_compiling, undisturbed
 
-TILE = 2048  # entries
 SAMPLE = 10_000  # entries of a result that a new kernel is tried on
 MOST_SCRATCH = 8 << 20  # bytes. A kernel keeps its temporaries for good, so one that needs more is not used
 MOST_KERNELS = 32  # for one function. Past that, as when its shapes keep changing, NumPy does the work
 
+Layout = tuple[Shape, Shape]  # an array's shape, and its axes from the outermost in memory to the innermost
 kernels: dict[Function, dict[Hashable, Any]] = defaultdict(dict)
 compile_lock = threading.Lock()
 
 
-def by_tiles(function: Function, args: Sequence[Any], by_rows: bool, in_place: int) -> list[Array] | None:
-    """Records the function on one small tile of rows, and runs that code down the whole array.
+def whole(
+    function: Function, args: Sequence[Any], warns: bool = False, in_place: int = 0
+) -> Sequence[Array] | None:
+    """Compiles the function for just these shapes and layouts. Its results are in C's order.
 
-    So one kernel serves any number of rows and, for an elementwise function, any shape.
+    The last two arguments are for a function that treats each row alone. If `warns`, a NaN or an inf in a
+    result gives None. The first `in_place` arrays may be overwritten by as many results.
     """
-    shape = args[0].shape
-    arrays = arrays_in(args)
-    order = None if by_rows or arrays[0].flags.c_contiguous else memory_order(arrays, shape)
-    if order is not None:
-        arrays = [transposed(x, shape, order) for x in arrays]
-        shape = arrays[0].shape
-    if not all(x.flags.carray and x.shape == shape for x in arrays[:in_place]):
-        return None
-    if (found := as_matrices(arrays, shape, by_rows)) is None:
-        return None
-    matrices, rows, columns = found
-    tile = 1 << max(0, (TILE // columns).bit_length() - 1)  # rows
-    has_rows = tuple([len(matrix) == rows for matrix in matrices])
-    tiles = with_arrays(args, [matrix[:tile] for matrix in matrices])
-    kernel = kernel_for(build_repeated, function, tiles, tile, has_rows, in_place)
-    if kernel is None or (results := kernel(matrices, rows)) is None:
-        return None
-    if by_rows:
-        return [x.reshape(*shape[:-1], -1) for x in results]
-    # A result is narrow if all that went into it was.
-    results = [(x if x.shape[1] == columns else x.repeat(columns, 1)).reshape(shape) for x in results]
-    return results if order is None else [x.transpose(np.argsort(order)) for x in results]
-
-
-def whole(function: Function, args: Sequence[Any]) -> Sequence[Array] | None:
-    """Compiles the function for just these shapes, so it may also sum over rows, or multiply matrices."""
     arrays = arrays_in(args)
     layouts = tuple([(x.shape, order_of(x.strides)) for x in arrays])
     dense = list(map(packed, arrays))
-    kernel = kernel_for(build_whole, function, with_arrays(args, dense), layouts)
+    kernel = kernel_for(function, with_arrays(args, dense), layouts, warns, in_place)
     return kernel and kernel(dense)
+
+
+def elementwise(function: Function, args: Sequence[Any], in_place: int) -> list[Array] | None:
+    """As `whole`, with the axes put in their order in memory and merged, so that one loop does it all."""
+    shape, arrays = args[0].shape, arrays_in(args)
+    lead = next((x for x in arrays if x.shape == shape and all(x.strides)), args[0])
+    order = order_of(lead.strides)
+    arrays = [broadcast(x, shape).transpose(order) if x.ndim else x for x in arrays]
+    ordered = arrays[0].shape
+    merged, _ = coalesce(ordered, [x.strides for x in arrays if x.ndim])
+    arrays = [x.reshape(merged) if x.ndim else x for x in arrays]
+    results = whole(function, with_arrays(args, arrays), not in_place, in_place)
+    return results and [y.reshape(ordered).transpose(inverse_permutation(order)) for y in results]
+
+
+def by_rows(function: Function, args: Sequence[Any]) -> list[Array] | None:
+    """As `whole`, with all axes but the last merged into one, along which the rows are shared out."""
+    rows = args[0].shape[:-1]
+    matrices = [
+        broadcast(x, rows + x.shape[-1:]).reshape(-1, x.shape[-1]) if x.ndim else x for x in arrays_in(args)
+    ]
+    results = whole(function, with_arrays(args, matrices), warns=True)
+    return results and [y.reshape(*rows, -1) for y in results]
 
 
 def prepared(function: Function, args: list[Any]) -> Any:
     """Returns the kernel for arguments like these, which takes a list of dense arrays, or None."""
-    return kernel_for(build_whole, function, args)
+    return kernel_for(function, args)
+
+
+def packed(x: Array) -> Array:
+    """Returns the dense array that gives x when transposed and broadcast. It is a copy if x has gaps."""
+    distinct = x[*[slice(None if stride else 1) for stride in x.strides], ...].transpose(order_of(x.strides))
+    return distinct if distinct.flags.c_contiguous and distinct.flags.aligned else distinct.copy()
+
+
+def unpacked(x: Array, layout: Layout) -> Array:
+    """The inverse of `packed`. It runs on Tensors too, so it can be recorded as part of a kernel."""
+    shape, order = layout
+    return broadcast(x.transpose(inverse_permutation(order)), shape)
+
+
+def broadcast(x: Array, shape: Shape) -> Array:
+    return x if x.shape == shape else np.broadcast_to(x, shape)
 
 
 def arrays_in(args: Sequence[Any]) -> list[Array]:
@@ -93,7 +108,7 @@ def cache_key(arg: Any) -> Hashable:
     return (arg.shape, arg.dtype) if hasattr(arg, "dtype") else repr(arg)
 
 
-def kernel_for(build: Callable[..., Any], function: Function, args: list[Any], *settings: Hashable) -> Any:
+def kernel_for(function: Function, args: list[Any], *settings: Hashable) -> Any:
     """Returns `build(function, args, *settings)`, which is cached. A failure is cached as None."""
     known, key = kernels[function], (settings, *map(cache_key, args))
     if is_compiling.get():  # recording runs the function, which may be the one that asked
@@ -107,24 +122,13 @@ def kernel_for(build: Callable[..., Any], function: Function, args: list[Any], *
     return known.get(key)
 
 
-def build_repeated(
-    function: Function, args: list[Any], tile: int, has_rows: Sequence[bool], in_place: int
+def build(
+    function: Function,
+    args: list[Any],
+    layouts: Sequence[Layout] = (),
+    warns: bool = False,
+    in_place: int = 0,
 ) -> Any:
-    """Compiles the function for one tile, and checks the kernel against NumPy."""
-
-    def examples() -> list[Array]:
-        """Values between 0 and 1, which every function here accepts."""
-        rng = np.random.default_rng(0)
-        return [rng.uniform(0.1, 0.9, x.shape).astype(x.dtype) for x in arrays_in(args)]
-
-    plan = record(lambda *arrays: function(*with_arrays(args, arrays)), examples(), PRIMITIVES, not in_place)
-    plan.replaces = {i: i for i in range(in_place)}
-    kernel = Repeated(plan, tile, has_rows)
-    confirm(sampled(kernel(examples(), tile)), sampled(function(*with_arrays(args, examples()))))
-    return kernel
-
-
-def build_whole(function: Function, args: list[Any], layouts: Sequence[Layout] = ()) -> Any:
     """Compiles the function for these very shapes, and checks the kernel against NumPy."""
 
     def on_dense(*dense: Any) -> Any:
@@ -133,17 +137,30 @@ def build_whole(function: Function, args: list[Any], layouts: Sequence[Layout] =
     def kernel(arrays: list[Array]) -> Sequence[Array] | None:
         with lock:  # it has one arena
             try:
-                return run(*arrays, *spares)
+                return run(*arrays, *arrays[:in_place], *spares)
             except RunsPlain:  # one of the function's own checks failed
                 return None
 
     arrays = arrays_in(args)
-    executable = CpuExecutable(record(on_dense, arrays, PRIMITIVES))
+    plan = record(on_dense, arrays, PRIMITIVES, warns)
+    plan.replaces = {i: i for i in range(in_place)}
+    executable = CpuExecutable(plan, overwrites_views=True)
     if executable.table.breaks or executable.table.memory.size > MOST_SCRATCH:
         raise RunsPlain
-    run, spares, lock = executable.run, [None] * len(executable.plan.outputs), threading.Lock()
-    confirm(sampled(kernel(arrays)), sampled(on_dense(*arrays)))
+    run, spares, lock = executable.run, [None] * (len(plan.outputs) - in_place), threading.Lock()
+    if warns or in_place:  # it goes row by row, so NumPy computes only the first rows, which saves memory
+        examples = list(map(example_like, arrays))
+        head = slice(SAMPLE // math.prod(layouts[0][0][1:]) + 1)
+        heads = [x[head].copy() if x.ndim else x for x in map(unpacked, examples, layouts)]
+        confirm([y[head] for y in leaves(kernel(examples))], leaves(function(*with_arrays(args, heads))))
+    else:
+        confirm(sampled(kernel(arrays)), sampled(on_dense(*arrays)))
     return kernel
+
+
+def example_like(x: Array) -> Array:
+    """Returns entries between 0 and 1, which every function accepts. The caller's may cancel, or be NaN."""
+    return np.resize(np.random.default_rng(0).uniform(0.1, 0.9, SAMPLE).astype(x.dtype), x.shape)
 
 
 def sampled(results: Any) -> list[Array]:

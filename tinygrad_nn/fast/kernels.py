@@ -2,6 +2,7 @@
 
 The function is the one that NumPy would run, so nothing is written twice. It must be a lasting one, not a
 fresh lambda, and run on Tensors too. Its Python numbers and other settings are built into the code.
+Each new set of shapes takes some 20 ms to compile.
 """
 
 import functools
@@ -72,7 +73,10 @@ def by_tiles(function: Function, *args: Any, by_rows: bool = False, in_place: in
         return None
     if in_place and "raise" in np.geterr().values():
         return None
-    return compiler.by_tiles(function, args, by_rows, in_place)
+    results = compiler.by_rows(function, args) if by_rows else compiler.elementwise(function, args, in_place)
+    for target, result in zip(args[:in_place], results or (), strict=False):
+        target[...] = result  # NumPy copies nothing if the kernel has written it there already
+    return results
 
 
 def fused(function: Function, x: Array, *others: Any, by_rows: bool = False) -> Any:
@@ -85,7 +89,7 @@ def fused(function: Function, x: Array, *others: Any, by_rows: bool = False) -> 
 def whole(function: Function, *args: Any) -> Any:
     """The results of any function that `jit` has loops for, in C's order, or None.
 
-    Each new set of shapes takes some 20 ms to compile, so the caller decides what is large enough.
+    The caller decides what is large enough.
     """
     compiler = compiler_for(args)
     return compiler and compiler.whole(function, args)

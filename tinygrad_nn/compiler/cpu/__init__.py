@@ -8,7 +8,6 @@
 | machine | what the CPU has, and compiling for it |
 | runtime.ll, runtime | the fixed code that walks a table of calls, on every core |
 | table, executable | a program as that table, and calling it |
-| repeated | one tile's table, run down any number of rows |
 """
 
 from ..loops.lower import PRIMITIVES

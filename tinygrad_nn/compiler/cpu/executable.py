@@ -41,10 +41,11 @@ def build(plan: Plan) -> Executable:
 class CpuExecutable:
     """Takes a plan through every pass: lowering, tiling, fusion, memory planning and code generation.
 
-    `enter(*inputs, *outputs)` then runs the program, and returns a status that is 0 for success.
+    `enter(*inputs, *outputs)` then runs the program, and returns a status that is 0 for success. A spare
+    must own its memory, unless `overwrites_views`.
     """
 
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: Plan, overwrites_views: bool = False) -> None:
         self.plan = plan
         statements, failure = lower(plan, cpu().vector_bytes)
         self.schedule = fuse(make_stages(statements, cores()))
@@ -56,7 +57,8 @@ class CpuExecutable:
         self.limits_blas = any(each.function == "blas" for each in shared)
 
         layouts = [self.layout(value, 0) for value in plan.inputs]
-        layouts += [self.layout(value, OWNS_DATA | WRITEABLE) for value in plan.outputs]
+        flags = WRITEABLE if overwrites_views else WRITEABLE | OWNS_DATA
+        layouts += [self.layout(value, flags) for value in plan.outputs]
         flag = address_of(failure.constant)
         # runtime.ll finds the flag just before the bases.
         self.bases = table.keep([flag, 0] + [0] * len(layouts)) + 8

@@ -184,7 +184,7 @@ done:
 }
 
 ; The caller takes any part that no worker has, so the result never depends on who came.
-define void @run_stage(ptr %stage, ptr %bases) nounwind noinline {
+define internal void @run_stage(ptr %stage, ptr %bases) nounwind noinline {
 entry:
   %parts = load i64, ptr %stage
   %others = sub i64 %parts, 1

@@ -59,8 +59,7 @@ class Runtime:
         )
         code = Code(text)
         enter, self.work, self.matmul = map(code.address, ("enter", "work", "matmul"))
-        # These two free the GIL.
-        self.run_stage = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 2)(code.address("run_stage"))
+        # A call through ctypes frees the GIL.
         self.repeat = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 5)(code.address("repeat"))
         code.engine.detach()  # so that it is never freed
         self.name = ctypes.create_string_buffer(b"program")
