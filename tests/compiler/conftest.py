@@ -30,7 +30,7 @@ def never_plain(monkeypatch):
 def small_tiles(native, monkeypatch):
     """Makes small arrays go the way of large ones: tile by tile, in three parts, and through BLAS."""
     from tinygrad_nn.compiler.cpu import executable, table
-    from tinygrad_nn.compiler.loops import memory, products, stages, tiling
+    from tinygrad_nn.compiler.loops import memory, products, tiling
 
     for module, name, value in [
         (tiling, "CORE_TIME", 1e-3),
@@ -39,7 +39,6 @@ def small_tiles(native, monkeypatch):
         (memory, "FEWEST_TILE_ROWS", 1),
         (products, "BLAS_SIDES", [(9, 9)]),
         (products, "BLAS_VOLUME", 0),
-        (stages, "SHORT_STAGE", 0),
         (table, "SHARED_TIME", 0),
         (executable, "cores", lambda: 3),
     ]:

@@ -4,13 +4,11 @@ In a tiled stage each statement needs only its own rows of what the stage makes,
 the forward and the backward pass while it is in cache.
 """
 
-from collections import defaultdict
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from .statements import Statement, link
-from .tiling import Tiling, is_worth_tiling, keeps_to_rows, work_of
+from .tiling import Tiling, keeps_to_rows
 
-SHORT_STAGE = 4000  # nanoseconds: rows whose stages are shorter on average are not worth tiling
 Place = tuple[int, int]  # a round, and a number of rows. In each round the untiled stage comes first.
 
 
@@ -24,23 +22,11 @@ class Stage:
 
 
 def make_stages(statements: list[Statement], cores: int) -> list[Stage]:
-    """Returns the stages in order. A small program is one stage that is not tiled.
+    """Returns the stages in order, with each statement in the earliest round that its operands allow.
 
-    If the tiling of some rows gives stages that are too short on average, it tries again without them.
+    A small program is one stage that is not tiled.
     """
-    if not is_worth_tiling(sum(map(work_of, statements))):
-        link(statements)
-        return [Stage(statements=statements)]
-    stages = group(Tiling(list(map(replace, statements)), cores))
-    work: dict[int, list[float]] = defaultdict(list)
-    for stage in stages:
-        work[stage.rows].append(sum(map(work_of, stage.statements)))
-    choppy = {rows for rows, times in work.items() if rows and sum(times) < SHORT_STAGE * len(times)}
-    return group(Tiling(statements, cores, choppy)) if choppy else stages
-
-
-def group(tiling: Tiling) -> list[Stage]:
-    """Returns the stages, with each statement in the earliest round that its operands allow."""
+    tiling = Tiling(statements, cores)
     link(tiling.statements)
     place: dict[Statement, Place] = {}
     for statement in tiling.statements:

@@ -6,7 +6,6 @@ in the same order. So a result does not depend on which thread came first.
 
 import math
 from collections import defaultdict
-from collections.abc import Container
 from dataclasses import replace
 
 import numpy as np
@@ -30,10 +29,6 @@ def work_of(statement: Statement) -> float:
     """Returns a rough estimate of the statement's time, in nanoseconds."""
     time = SLOW_LOOP_TIME if statement.function in SLOW else LOOP_TIME if statement.is_loop else PRODUCT_TIME
     return math.prod(statement.space) * statement.dtype.itemsize * time
-
-
-def is_worth_tiling(work: float) -> bool:
-    return work >= 2 * CORE_TIME
 
 
 def keeps_to_rows(statement: Statement, buffer: Buffer) -> bool:
@@ -79,12 +74,12 @@ def product_axis(statement: Statement, long: list[int], cores: int) -> int:
 class Tiling:
     """`statements` have their `axis` set, and each split sum is followed by the total of its parts."""
 
-    def __init__(self, statements: list[Statement], cores: int, untiled: Container[int] = ()) -> None:
+    def __init__(self, statements: list[Statement], cores: int) -> None:
         self.cores = cores
         self.work: dict[int, float] = defaultdict(float)  # by the number of rows
         for statement in statements:
             statement.axis = choose_axis(statement, cores)
-            self.work[statement.rows] += 0 if statement.rows in untiled else work_of(statement)
+            self.work[statement.rows] += work_of(statement)
         self.done_ahead: dict[int, float] = defaultdict(float)
         self.tiled: set[Buffer] = set()
         self.statements: list[Statement] = []
@@ -98,7 +93,7 @@ class Tiling:
     def add(self, statement: Statement) -> None:
         """Appends a statement, and settles whether it is tiled."""
         self.statements.append(statement)
-        if not is_worth_tiling(self.work[statement.rows]) or self.do_ahead(statement):
+        if self.work[statement.rows] < 2 * CORE_TIME or self.do_ahead(statement):
             statement.axis = None
         elif statement.axis in statement.reduced:
             self.split_sum(statement)
