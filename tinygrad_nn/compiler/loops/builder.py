@@ -128,14 +128,6 @@ class Builder:
         self.add("copy", target.broadcast(x.shape), [x], combine=combine if shape != x.shape else "")
         return target
 
-    def first_extreme(self, x: View, extreme: View, places: View, never: int, axes: Sequence[int]) -> View:
-        """Returns the least of the `places` along these axes at which x holds its extreme or a NaN.
-
-        `never` is a number above all the places.
-        """
-        wins = self.map("maximum", self.map("equal", x, extreme), self.map("not_equal", x, x))
-        return self.reduce("minimum", self.map("where", wins, places, never), axes)
-
     def copy(self, x: View, order: Sequence[int] | None = None, dtype: DType | None = None) -> View:
         """Returns x in a buffer of its own."""
         target = new_view(x.shape, dtype or x.dtype, order)
@@ -163,12 +155,12 @@ class Builder:
         """Returns a new buffer that is filled with one number."""
         return self.copy(self.view(number, dtype).broadcast(shape), order)
 
-    def writable(self, x: View) -> View:
-        """Returns an operand to write into: itself if this is its last use, or a copy."""
+    def writable(self, x: View, order: Sequence[int] | None = None) -> View:
+        """Returns an operand to write into: itself if this is its last use, or a copy in this order."""
         is_last_use = self.uses_left[x.buffer] == 1 and x.buffer.is_temporary
         # `laid_out` may give one of its copies to a later step.
         copies = (copy.buffer for known in self.copies.values() for copy in known.values())
-        return x if is_last_use and x.is_whole() and x.buffer not in copies else self.copy(x)
+        return x if is_last_use and x.is_whole() and x.buffer not in copies else self.copy(x, order)
 
     def fail_if(self, wrong: View) -> None:
         """Adds an assertion: the program stops if any entry of `wrong` is true."""

@@ -1,4 +1,4 @@
-"""Convolution and pooling as loops over windows, which are views: no matrix of windows is ever made.
+"""Convolution and the gradient of pooling as loops over windows, which are views and take no memory.
 
 Images are kept with their channels innermost, so that a vector holds one pixel's channels. The axes
 are b (batch), y and x (a place in the result), i and j (a place in the window), g (group), c (input
@@ -11,13 +11,13 @@ from collections.abc import Callable
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from ...engine import Array, Op, Shape, by_op
+from ...engine import Op, Shape, by_op
 from ...ir import Value
 from ...ops.networks import conv as conv_ops
 from ...ops.networks import pooling
 from ...ops.networks.conv import Geometry as ConvGeometry
 from ...ops.networks.pooling import Geometry as PoolGeometry
-from ...ops.networks.windows import NO_PADDING, Padding, Pair, inside, padded_shape, reach_of
+from ...ops.networks.windows import Padding, Pair, inside, padded_shape, reach_of
 from .builder import Builder, constant, require_floats
 from .statements import View, new_view
 
@@ -29,13 +29,13 @@ def unpadded(images: View, padding: Padding) -> View:
     return images.moved_by_numpy(lambda array: inside(array, padding))
 
 
-def pad(b: Builder, images: Value, padding: Padding, dtype: np.dtype, number: float = 0) -> View:
-    """The images with their channels innermost, within a border that holds `number`."""
+def pad(b: Builder, images: Value, padding: Padding, dtype: np.dtype) -> View:
+    """The images with their channels innermost, within a border of zeros."""
     x = b.view(images)
     shape = padded_shape(x.shape, padding)
     if shape == x.shape:
         return b.laid_out(x, CHANNELS_LAST, dtype)
-    padded = b.filled(shape, number, dtype, CHANNELS_LAST)
+    padded = b.filled(shape, 0, dtype, CHANNELS_LAST)
     b.add("copy", unpadded(padded, padding), [x])
     return padded
 
@@ -109,53 +109,9 @@ def conv_input_gradient(
     return unpadded(images, geometry[1])
 
 
-def pooled(b: Builder, x: Value, geometry: PoolGeometry, outside: float) -> View:
-    """The `windows` of images that are padded with the value `outside`."""
-    kernel, stride, padding, dilation = geometry
-    require_floats(x)
-    return windows(pad(b, x, padding, x.dtype, outside), kernel, stride, dilation)
-
-
 def per_window(b: Builder, x: Value) -> View:
     """Images as axes b, y, x, i, j, c, with one entry for each window."""
     return b.laid_out(x, CHANNELS_LAST).axes(CHANNELS_LAST).indexed(..., None, None, slice(None))
-
-
-def as_images(x: View) -> View:
-    """The inverse of `per_window`."""
-    return x.axes((0, 5, 1, 2))
-
-
-def places(kernel: Shape, dtype: np.dtype) -> Array:
-    """The number of each place in the window, with the axes i, j, c."""
-    return np.arange(math.prod(kernel), dtype=dtype).reshape(*kernel, 1)
-
-
-def winning(b: Builder, winners: Value, kernel: Shape) -> View:
-    """Whether each place in each window is its winner."""
-    return b.map("equal", per_window(b, winners), constant(places(kernel, winners.dtype)))
-
-
-def max_pool(b: Builder, out: Value, x: Value, geometry: PoolGeometry) -> View:
-    return as_images(b.reduce("maximum", pooled(b, x, geometry, -math.inf), (3, 4)))
-
-
-def pool_winners(b: Builder, out: Value, x: Value, peaks: Value, geometry: PoolGeometry) -> View:
-    kernel, _, padding, _ = geometry
-    patches = pooled(b, x, geometry, -math.inf)
-    numbers = places(kernel, out.dtype)
-    never = numbers.size
-    if padding != NO_PADDING:  # the padding never wins, even against −inf
-        is_real = np.stack(pooling.pixels_of(np.ones((1, 1, *x.shape[2:]), bool), geometry), -1)
-        numbers = np.where(is_real.reshape(*patches.shape[1:5], 1), numbers, never)
-    return as_images(b.first_extreme(patches, per_window(b, peaks), constant(numbers), never, (3, 4)))
-
-
-def sum_pool(b: Builder, out: Value, x: Value, winners: Value | None, geometry: PoolGeometry) -> View:
-    patches = pooled(b, x, geometry, 0)
-    if winners:
-        patches = b.map("where", winning(b, winners, geometry[0]), patches, 0)
-    return as_images(b.reduce("add", patches, (3, 4)))
 
 
 def unpool(
@@ -175,7 +131,9 @@ def unpool(
     if winners is None:
         b.add("copy", target, [share], **how)
     else:
-        b.add("where", target, [winning(b, winners, kernel), share, b.view(0, out.dtype)], **how)
+        places = np.arange(math.prod(kernel), dtype=winners.dtype).reshape(*kernel, 1)
+        wins = b.map("equal", per_window(b, winners), constant(places))
+        b.add("where", target, [wins, share, b.view(0, out.dtype)], **how)
     return unpadded(images, padding)
 
 
@@ -184,9 +142,6 @@ LOWERINGS: dict[Op, Callable[..., View]] = by_op(
         conv_ops.conv: conv,
         conv_ops.conv_weight_gradient: conv_weight_gradient,
         conv_ops.conv_input_gradient: conv_input_gradient,
-        pooling.max_pool: max_pool,
-        pooling.pool_winners: pool_winners,
-        pooling.sum_pool: sum_pool,
         pooling.unpool: unpool,
     }
 )

@@ -103,13 +103,13 @@ def scatter(b: Builder, out: Value, part: Value, shape: Any, *index: Any) -> Vie
 
 
 def setitem(b: Builder, out: Value, x: Value, value: Any, *index: Any) -> View:
-    """Writes into x's own buffer if nothing else reads it."""
+    """Writes into x's own buffer if nothing else reads it, or else into a copy laid out like the value."""
     index = index[:-1]  # the last argument is `in_place`
     require_supported(index, arrays_allowed=False)
     source = b.view(value, out.dtype)
     if is_float(source) and not is_float(out) and not isinstance(value, Value):
         raise NoNativeForm
-    total = b.writable(b.view(x))
+    total = b.writable(b.view(x), source.order if source.ndim == out.ndim else None)
     b.add("copy", select(b, total, index)[0], [source])
     return total
 

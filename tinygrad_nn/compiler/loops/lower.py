@@ -99,7 +99,8 @@ def index_of_extreme(combine: str, b: Builder, out: Value, x: Value, axis: Axis,
     extreme = b.reduce(combine, entries, axes)
     shape = [size if i in axes else 1 for i, size in enumerate(x.shape)]
     places = b.view(np.arange(math.prod(shape), dtype=out.dtype).reshape(shape))
-    return b.reshape(b.first_extreme(entries, extreme, places, x.size, axes), out.shape)
+    wins = b.map("maximum", b.map("equal", entries, extreme), b.map("not_equal", entries, entries))
+    return b.reshape(b.reduce("minimum", b.map("where", wins, places, x.size), axes), out.shape)
 
 
 LOWERINGS: dict[Op, Lowering] = {

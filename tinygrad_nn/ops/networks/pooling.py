@@ -11,7 +11,7 @@ import numpy as np
 
 from ...engine import Array, op
 from ..reductions import limits_of
-from .windows import Padding, Pair, inside, padded, padded_shape, places
+from .windows import NO_PADDING, Padding, Pair, inside, padded, padded_shape, places
 
 Geometry: TypeAlias = tuple[Pair, Pair, Padding, Pair]  # kernel, stride, padding, dilation
 
@@ -19,7 +19,8 @@ Geometry: TypeAlias = tuple[Pair, Pair, Padding, Pair]  # kernel, stride, paddin
 def pixels_of(x: Array, geometry: Geometry, outside: float = 0) -> list[Array]:
     """The `places` of the images, once they are padded with the value `outside`."""
     kernel, stride, padding, dilation = geometry
-    return places(padded(x, padding, outside), kernel, stride, dilation)
+    images = x if padding == NO_PADDING else padded(x, padding, outside)
+    return places(images, kernel, stride, dilation)
 
 
 @op(
@@ -28,7 +29,7 @@ def pixels_of(x: Array, geometry: Geometry, outside: float = 0) -> list[Array]:
 def max_pool(x: Array, geometry: Geometry) -> Array:
     """The largest entry of each window. Among equals the first gets the gradient, as in PyTorch."""
     lowest, _ = limits_of(x.dtype)
-    return functools.reduce(np.maximum, pixels_of(x, geometry, lowest))
+    return functools.reduce(np.maximum, pixels_of(x, geometry, lowest), lowest)
 
 
 @op(
@@ -39,7 +40,7 @@ def pool_winners(x: Array, peaks: Array, geometry: Geometry) -> Array:
     """The first place in each window, counted row by row, that holds the window's largest entry."""
     found = np.zeros_like(peaks, bool)
     winners = np.zeros_like(peaks, np.min_scalar_type(math.prod(geometry[0])))
-    in_image = pixels_of(np.ones_like(x, bool), geometry)
+    in_image = pixels_of(np.ones_like(x, bool, shape=(1, 1, *x.shape[2:])), geometry)
     for pixel, is_inside in zip(pixels_of(x, geometry), in_image, strict=True):
         found |= is_inside & ((pixel == peaks) | np.isnan(pixel))
         winners += ~found  # this counts the places before the winner
