@@ -118,22 +118,12 @@ def unpool(
     b: Builder, out: Value, delta: Value, winners: Value | None, size: Pair, geometry: PoolGeometry
 ) -> View:
     kernel, stride, padding, dilation = geometry
-    shape = padded_shape(out.shape, padding)
+    images = b.filled(padded_shape(out.shape, padding), 0, out.dtype, CHANNELS_LAST)
     share = per_window(b, delta)
-    covered = tuple(np.multiply(delta.shape[2:], kernel))
-    if (kernel, dilation, covered) == (stride, (1, 1), shape[2:]):  # each pixel is in just one window
-        images = new_view(shape, out.dtype, CHANNELS_LAST)
-        how = {}
-    else:
-        images = b.filled(shape, 0, out.dtype, CHANNELS_LAST)
-        how = {"combine": "add", "adds_on": True}
-    target = windows(images, kernel, stride, dilation)
-    if winners is None:
-        b.add("copy", target, [share], **how)
-    else:
+    if winners:
         places = np.arange(math.prod(kernel), dtype=winners.dtype).reshape(*kernel, 1)
-        wins = b.map("equal", per_window(b, winners), constant(places))
-        b.add("where", target, [wins, share, b.view(0, out.dtype)], **how)
+        share = b.map("where", b.map("equal", per_window(b, winners), constant(places)), share, 0)
+    b.accumulate(windows(images, kernel, stride, dilation), share)
     return unpadded(images, padding)
 
 
