@@ -150,7 +150,6 @@ def adam_step(s):
 
 ARGUMENTS = {
     "add_up": lambda s: s.reduction(),
-    "peak": lambda s: (s.array(s.pick("m n", "m 5", "b m 5")), s.pick(-1, 1, None)),
     "log_total": lambda s: (s.array("m n"), s.pick(-1, 0)),
     "add_at": indexed_sum,
     "update_entries": adam_step,

@@ -10,7 +10,6 @@ from .shapes import operand
 __all__ = ["log_expit", "log_sigmoid", "log_softmax", "logsumexp", "softmax", "softplus"]
 
 
-@replaceable
 def peak(x: Array, axis: Axis) -> Array:
     """The largest entries, with their axis kept, and never −inf: a wholly masked row gives no NaN."""
     lowest = np.finfo(x.dtype).min
