@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from ..engine import Mode, are_alike, by_op, is_numpy, op_of, ops_of
-from ..ops import reductions
 from ..ops.creation import full_like_op
 from ..ops.elementwise import cast, detach, divide, identity, multiply, power, subtract
 from ..ops.shapes import broadcast_to_op, reshape_op, transpose_op
@@ -17,7 +16,6 @@ FOLDED_GROWTH = 4096  # entries: a larger constant is not made out of smaller on
 BROADCAST = op_of(broadcast_to_op)
 # For each op, the neutral number at each position. x + 0 is not listed, because it changes −0.
 NEUTRAL = by_op({multiply: {0: 1, 1: 1}, divide: {1: 1}, subtract: {1: 0}, power: {1: 1}})
-REDUCTIONS = ops_of(reductions.sum_op, reductions.mean_op, reductions.max, reductions.min)
 # These return their operand if the shape and the dtype stay the same.
 COPIES = ops_of(identity, detach, cast, reshape_op, broadcast_to_op)
 
@@ -42,8 +40,8 @@ def simplify(
 class Rewriter:
     """Copies steps one by one, each in terms of what the earlier ones have become.
 
-    `shortcut`, `folded`, `uniform` and `merged` are the rewrite rules. Each returns the Value that replaces a
-    step's result, or None if it does not apply.
+    `shortcut`, `folded` and `merged` are the rewrite rules. Each returns the Value that replaces a step's
+    result, or None if it does not apply.
     """
 
     def __init__(self, inputs: Iterable[Value]) -> None:
@@ -70,10 +68,8 @@ class Rewriter:
             number = Value(np.full_like(out.example, args[1], shape=np.shape(args[1])))
             op = BROADCAST
             args = self.current(number), out.shape
-        elif op in REDUCTIONS and type(args[1]) is int and args[0].shape:
-            args = (args[0], args[1] % args[0].ndim, *args[2:])  # so that axis −1 equals the last axis
         new = Step(op, args, Value(out.example))
-        result = self.shortcut(new) or self.folded(new) or self.uniform(new) or self.merged(new)
+        result = self.shortcut(new) or self.folded(new) or self.merged(new)
         if result.step:
             result.name = result.name or out.name
         self.became[out] = result
@@ -106,14 +102,6 @@ class Rewriter:
             return None  # as a view it takes no memory
         result = step.op(*step.args_with(lambda value: value.example))
         return self.current(Value(np.asarray(result) if np.isscalar(result) else result))
-
-    def uniform(self, step: Step) -> Value | None:
-        """Computes an elementwise step once if each operand is filled with one number, and broadcasts it."""
-        if not step.op.elementwise or any(self.number_in(x) is None for x in step.operands):
-            return None
-        args = step.args_with(lambda x: np.full((), self.number_in(x), x.dtype))
-        number = self.current(Value(np.asarray(step.op(*args))))
-        return self.merged(Step(BROADCAST, (number, step.out.shape), step.out))
 
     def merged(self, step: Step) -> Value:
         """Common subexpression elimination: returns an equal step's result, or else keeps this step."""
