@@ -93,7 +93,8 @@ class Tiles:
         passing = [buffer for buffer in by_rows if users[buffer] != 1]
         footprint = pack(self.lives(LINE))[1] + sum(self.bytes_of(buffer, LINE) for buffer in passing)
         wanted = max(1, LINE * CACHE // max(1, footprint), *map(fewest_rows, stage.statements))
-        self.rows = tile_rows(stage, wanted)
+        tiles_per_core = max(1, round(stage.rows / stage.parts / wanted))
+        self.rows = math.ceil(stage.rows / (tiles_per_core * stage.parts))
         self.count = math.ceil(stage.rows / self.rows)
         lives = self.lives(self.rows)
         for turn, kernel in enumerate(kernels):
@@ -119,20 +120,6 @@ def fewest_rows(statement: Statement) -> int:
         return 1
     weights = [view.entries for view in statement.views if not view.strides[statement.axis or 0]]
     return FEWEST_TILE_ROWS * max(weights, default=0) * statement.rows // math.prod(statement.space)
-
-
-def tile_rows(stage: Stage, wanted: int) -> int:
-    """Returns a height near `wanted` that divides the rows evenly between tiles and cores, if it can.
-
-    A shorter last tile would need kernels of its own.
-    """
-    parts = stage.parts
-    rounds = max(1, round(stage.rows / parts / wanted))
-    counts = range(max(1, rounds * 2 // 3) * parts, rounds * 3 // 2 * parts + 1)
-    for count in sorted(counts, key=lambda count: abs(count - rounds * parts)):
-        if stage.rows % count == 0 and (count % parts == 0 or count > 20 * parts):
-            return stage.rows // count
-    return math.ceil(stage.rows / (rounds * parts))
 
 
 class Memory:
