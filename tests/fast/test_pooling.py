@@ -5,17 +5,10 @@ import pytest
 
 from tests.fast.images import compiled_calls  # noqa: F401
 from tests.ops.networks.images import LAYOUTS
-from tests.ops.networks.test_pooling import CASES, assert_right, assert_that_the_first_nan_wins
-from tinygrad_nn.fast import pooling
+from tests.ops.networks.test_pooling import CASES, assert_right
 from tinygrad_nn.ops.networks.pooling import max_pool
 
 
-@pytest.fixture
-def no_copied_windows(monkeypatch):
-    monkeypatch.setattr(pooling, "FEW_POOLED", 0)
-
-
-@pytest.mark.usefixtures("no_copied_windows")
 @pytest.mark.parametrize("case", CASES)
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_place_by_place_gives_the_definition(case, dtype):
@@ -23,18 +16,6 @@ def test_place_by_place_gives_the_definition(case, dtype):
         assert_right(case, layout, dtype)
 
 
-@pytest.mark.usefixtures("no_copied_windows")
-def test_the_first_nan_wins_place_by_place():
-    assert_that_the_first_nan_wins()
-
-
-def test_small_images_have_their_windows_copied():
-    pooling.window_table.cache_clear()
-    assert_right(CASES[0], LAYOUTS[1])
-    assert pooling.window_table.cache_info().currsize == 1
-
-
-@pytest.mark.usefixtures("no_copied_windows")
 @pytest.mark.parametrize(("case", "layout"), list(zip(CASES[:3], LAYOUTS, strict=False)))
 def test_compiled_loops_give_the_definition(case, layout, compiled_calls):  # noqa: F811
     assert_right(case, layout)

@@ -67,11 +67,15 @@ def test_pooling_gives_the_definition(case, dtype):
         assert_right(case, layout, dtype)
 
 
+@pytest.mark.parametrize("rows", [2, 4000])
+def test_an_infinite_gradient_reaches_only_the_winner(rows):
+    x = tn.Tensor(np.arange(rows * 4.0).reshape(1, 1, rows, 4), requires_grad=True)
+    out = max_pool(x, ((2, 2), (2, 2), NONE, (1, 1)))
+    out.backward(np.full(out.shape, np.inf))
+    np.testing.assert_array_equal(x.grad[0, 0, :2], [[0, 0, 0, 0], [0, np.inf, 0, np.inf]])
+
+
 def test_the_first_nan_wins():
-    assert_that_the_first_nan_wins()
-
-
-def assert_that_the_first_nan_wins():
     x = tn.Tensor([[[[1.0, np.nan, np.nan, 3.0, 5.0, 4.0]]]], requires_grad=True)
     out = max_pool(x, ((1, 3), (1, 3), NONE, (1, 1)))
     out.backward(np.ones(out.shape))

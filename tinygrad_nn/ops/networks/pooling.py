@@ -70,5 +70,5 @@ def unpool(delta: Array, winners: Array, size: Pair, geometry: Geometry) -> Arra
     kernel, stride, padding, dilation = geometry
     images = np.zeros_like(delta, shape=padded_shape(delta.shape[:2] + size, padding))
     for place, pixel in enumerate(places(images, kernel, stride, dilation)):
-        pixel += delta if winners is None else delta * (winners == place)
+        pixel += delta if winners is None else np.where(winners == place, delta, 0)
     return inside(images, padding)
