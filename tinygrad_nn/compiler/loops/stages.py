@@ -32,9 +32,6 @@ def make_stages(statements: list[Statement], cores: int) -> list[Stage]:
     for statement in tiling.statements:
         rounds = [place[other][0] + needs_all_of(statement, other) for other in statement.earlier]
         place[statement] = max(rounds, default=0), statement.rows
-    for statement in reversed(tiling.statements):
-        if statement.is_loop and not statement.combine and statement.later:
-            postpone(statement, place)
     stages = {key: Stage(key[1], tiling.parts(key[1])) for key in sorted(set(place.values()))}
     for statement in tiling.statements:
         stages[place[statement]].statements.append(statement)
@@ -53,15 +50,3 @@ def needs_all_of(statement: Statement, other: Statement) -> bool:
         if is_contested and not (keeps_to_rows(writer, buffer) and keeps_to_rows(user, buffer)):
             return True
     return False
-
-
-def postpone(statement: Statement, place: dict[Statement, Place]) -> None:
-    """Moves a statement to its first user's stage, if no more has to be stored between the two."""
-    here = place[statement]
-    there = min([place[other] for other in statement.later])
-    if here == there or here[1] != there[1]:
-        return
-    made_here = sum(place[other] == here and other.space == statement.space for other in statement.earlier)
-    users = [other for other in statement.later if place[other] == there]
-    if made_here <= 1 and not any(needs_all_of(user, statement) for user in users):
-        place[statement] = there
