@@ -3,25 +3,16 @@
 from functools import partial
 from typing import Any
 
-import numpy as np
-
 from ..engine import Array, Function, Op, op_of
 from ..ops.elementwise import power
 from .kernels import by_tiles, fused
 from .registry import ON_LARGE, OVERWRITE, reuse_buffers, rule_of
-from .thresholds import MANY
 
 
 def fuse(*functions: Function, how: Function = fused) -> None:
     """Makes the forward pass of each op, or replaceable function, run fused on large arrays."""
     for op in map(op_of, functions):
-        is_unary = how is fused and len(getattr(op, "parameters", ())) == 1
-        op.compute = fused_unary(op.forward) if is_unary else partial(how, op.forward)
-
-
-def fused_unary(forward: Function) -> Function:
-    """As `partial(fused, forward)`, which takes longer to call than `tanh` takes on a small array."""
-    return lambda x: fused(forward, x) if type(x) is np.ndarray and x.nbytes >= MANY else forward(x)
+        op.compute = partial(how, op.forward)
 
 
 def fuse_rule(function: Function, input: str, how: Function = fused) -> None:
