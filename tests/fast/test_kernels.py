@@ -99,7 +99,6 @@ LAYERS = {
     "softmax": (tn.softmax, [(100_003,)]),
     "exp": (lambda x: tn.softmax(x, 0), [SHAPE]),
     "matmul": (lambda x, w: x @ w.T, [(3001, 37), (11, 37)]),
-    "chosen": (lambda x: np.where(x > 0, np.sqrt(abs(x) * (x > 0)), 0.25), [SHAPE]),
     "maximum": (tn.relu, [(1401, 301)]),
 }
 
@@ -111,6 +110,12 @@ def test_a_layer_and_its_rules(made, names, dtype):
     case = function, normal(*shapes, dtype=dtype)
     assert_close(value_and_gradients(*case), in_numpy(value_and_gradients, *case))
     assert names_of(made) >= set(names.split())
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_a_choice_that_masks_an_infinite_slope(dtype):
+    case = (lambda x: np.where(x > 0, np.sqrt(abs(x) * (x > 0)), 0.25)), normal(SHAPE, dtype=dtype)
+    assert_close(value_and_gradients(*case), in_numpy(value_and_gradients, *case))
 
 
 # Each is a function, the shapes of its arguments, and how many functions at least become kernels.

@@ -135,7 +135,7 @@ def test_in_numpy(small_is_large, numpy_only, name):
         assert_as_numpy(CASES[name], shape)
 
 
-@pytest.mark.parametrize("name", ["rows", "points", "along the last axis", "max", "min", "max of all"])
+@pytest.mark.parametrize("name", ["rows", "points", "along the last axis"])
 def test_as_machine_code(small_is_large, machine_code, name):
     assert_as_numpy(CASES[name], (24, 4, 35))
     assert_all_compiled(machine_code)

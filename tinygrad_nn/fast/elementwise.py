@@ -1,7 +1,5 @@
 """Fast forms of the common elementwise ops. The rules of all elementwise ops are fused as they load."""
 
-import math
-
 import numpy as np
 from numpy import ndarray  # np.ndarray is a slow look-up, since NumPy has a __getattr__
 
@@ -15,11 +13,10 @@ from ..ops.elementwise import (
     relu,
     sigmoid,
     tanh,
-    where_op,
 )
 from .fusion import fuse
-from .kernels import by_tiles, fused, is_large
-from .registry import forward_of, reference
+from .kernels import by_tiles, is_large
+from .registry import forward_of
 from .thresholds import FEW, MANY
 
 fuse(exp, expm1, log, log1p, tanh, sigmoid)
@@ -42,15 +39,3 @@ def vectorised_relu(x: Array) -> Array:
         zeros = np.zeros_like(x)
         return np.maximum(x, zeros, out=zeros)
     return np.maximum(x, 0)
-
-
-def chosen(x: Array, y: Array, condition: Array) -> Array:
-    return np.where(condition, x, y)
-
-
-@forward_of(where_op)
-def fused_where(condition: Array, x: Array, y: Array) -> Array:
-    """A kernel needs a float array first, and would be run in vain if its result held an infinite y."""
-    if not is_large(x) or (type(y) is float and not math.isfinite(y)):
-        return reference(where_op)(condition, x, y)
-    return fused(chosen, x, np.result_type(x, y).type(y) if type(y) is float else y, condition)
