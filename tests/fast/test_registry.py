@@ -29,7 +29,7 @@ for op in REGISTRY.values():
     fast.load(op)
 
 RULES = {f"{name}-{x}": (op, rule) for name, op in REGISTRY.items() for x, rule in op.rules.items() if rule}
-LARGE = {"b": 3, "m": 71, "n": 37, "k": 33}  # a matrix of these fills at least one tile of a kernel
+LARGE = {"b": 3, "m": 71, "n": 37, "k": 33}
 
 
 @pytest.fixture(params=["machine code", "NumPy"], autouse=True)

@@ -49,7 +49,7 @@ def whole(
     return kernel and kernel(dense)
 
 
-def elementwise(function: Function, args: Sequence[Any], in_place: int) -> list[Array] | None:
+def elementwise(function: Function, args: Sequence[Any], in_place: int) -> Sequence[Array] | None:
     """As `whole`, with the axes put in their order in memory and merged, so that one loop does it all."""
     shape, arrays = args[0].shape, arrays_in(args)
     lead = next((x for x in arrays if x.shape == shape and all(x.strides)), args[0])
@@ -62,7 +62,7 @@ def elementwise(function: Function, args: Sequence[Any], in_place: int) -> list[
     return results and [y.reshape(ordered).transpose(inverse_permutation(order)) for y in results]
 
 
-def by_rows(function: Function, args: Sequence[Any]) -> list[Array] | None:
+def by_rows(function: Function, args: Sequence[Any]) -> Sequence[Array] | None:
     """As `whole`, with all axes but the last merged into one, along which the rows are shared out."""
     rows = args[0].shape[:-1]
     matrices = [
@@ -116,7 +116,7 @@ def kernel_for(function: Function, args: list[Any], *settings: Hashable) -> Any:
     if key not in known and len(known) < MOST_KERNELS:
         with compile_lock, undisturbed(), Mode(False, None), np.errstate(all="ignore"):
             try:
-                known[key] = known.get(key) or build(function, args, *settings)
+                known[key] = known.get(key) or build(function, args, *settings)  # type: ignore[arg-type]
             except Exception:  # it has no loops, or bad arguments, which NumPy will name
                 known[key] = None
     return known.get(key)
