@@ -3,13 +3,23 @@
 They are compared as objects, so a user's op that has the same name as one of them is not mistaken for it.
 """
 
-from collections.abc import Callable
-
-from ..engine import Op, by_op, op_of, ops_of
+# `name as name` tells type checkers that the name is exported.
+# ruff: noqa: I001
+from ..engine import by_op, op_of, ops_of
+from ..formulas.known import (
+    ABSOLUTE as ABSOLUTE,
+    ADD as ADD,
+    CONCATENATE as CONCATENATE,
+    MAX as MAX,
+    MEAN as MEAN,
+    NEGATIVE as NEGATIVE,
+    POWER as POWER,
+    RESHAPE as RESHAPE,
+    TRANSPOSE as TRANSPOSE,
+)
 from ..ops.comparisons import greater, greater_equal, less, less_equal
 from ..ops.devices import transfer
 from ..ops.elementwise import (
-    absolute,
     add,
     cast,
     clip_op,
@@ -23,7 +33,6 @@ from ..ops.elementwise import (
     maximum,
     minimum,
     multiply,
-    negative,
     power,
     reciprocal,
     sqrt,
@@ -34,19 +43,12 @@ from ..ops.functions.special import xlogy
 from ..ops.functions.trigonometry import arccos, arcsin, arctanh
 from ..ops.indexing import getitem
 from ..ops.products import linear, matmul
-from ..ops.reductions import max, mean_op, min, sum_op
-from ..ops.shapes import concatenate_op, reshape_op, transpose_op
+from ..ops.reductions import mean_op, min, sum_op
+from ..ops.shapes import reshape_op, transpose_op
 
 
-def each_op(*functions: Callable[..., object]) -> list[Op]:
-    return list(map(op_of, functions))
-
-
-ADD, MULTIPLY, DIVIDE = each_op(add, multiply, divide)
-NEGATIVE, POWER, ABSOLUTE, LOG = each_op(negative, power, absolute, log)
-MEAN, MAX, MIN = each_op(mean_op, max, min)
-RESHAPE, TRANSPOSE, CONCATENATE = each_op(reshape_op, transpose_op, concatenate_op)
-IDENTITY, DETACH, TRANSFER = each_op(identity, detach, transfer)
+MULTIPLY, DIVIDE, LOG, MIN = map(op_of, (multiply, divide, log, min))
+IDENTITY, DETACH, TRANSFER = map(op_of, (identity, detach, transfer))
 
 ADDITIVE = ops_of(add, subtract)
 MULTIPLICATIVE = ops_of(multiply, divide)

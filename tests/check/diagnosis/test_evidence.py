@@ -6,8 +6,8 @@ import pytest
 from tests.check.diagnosis.helpers import c, cubes, d, evidence, named, v
 from tests.check.helpers import W, X, gradients
 from tinygrad_nn.check.diagnosis.evidence import shifts
-from tinygrad_nn.check.diagnosis.search import Explanation
-from tinygrad_nn.check.diagnosis.target import mixing_steps
+from tinygrad_nn.check.diagnosis.search import explanation_of
+from tinygrad_nn.check.diagnosis.target import is_mixing
 
 
 def names(blocks):
@@ -108,16 +108,17 @@ def test_only_a_maximum_that_cancels_is_a_shift(cost, count):
 
 
 @pytest.mark.parametrize(
-    ("by_hand", "merit"),
+    ("by_hand", "kind", "unexplained"),
     [
-        (lambda a, b: (c / np.cosh(a) ** 2, -d * np.cos(b)), (0, -1)),
-        (lambda a, b: (c, d), (0, -2)),
-        (lambda a, b: (c, d + c), (-1, -1)),
+        (lambda a, b: (c / np.cosh(a) ** 2, -d * np.cos(b)), "sign", 0),
+        (lambda a, b: (-c / np.cosh(a) ** 2, -d * np.cos(b)), "sign", 0),
+        (lambda a, b: (c, d), "missing-derivative", 1),
+        (lambda a, b: (c, d + c), "missing-derivative", 1),
     ],
 )
-def test_an_explanation_is_judged_by_what_is_left_over_and_then_by_its_count_of_mistakes(by_hand, merit):
-    found = evidence(lambda a, b: np.tanh(a) @ c + np.sin(b) @ d, by_hand, a=v, b=v / 2)
-    assert Explanation(found).merit == merit
+def test_an_explanation_counts_the_wrong_gradients_that_it_does_not_reproduce(by_hand, kind, unexplained):
+    found = explanation_of(evidence(lambda a, b: np.tanh(a) @ c + np.sin(b) @ d, by_hand, a=v, b=v / 2))
+    assert (found.mistake.kind, found.unexplained) == (kind, unexplained)
 
 
 @pytest.mark.parametrize(
@@ -134,7 +135,7 @@ def test_a_mask_or_a_join_of_weights_may_be_part_of_a_penalty(term, ops):
     found = evidence(
         lambda w, u, x: term(w, u, x).sum(), lambda w, u: {"w": w, "u": u}, w=v[:2], u=c[:2], x=d[:2]
     )
-    assert [step.op.name for step in mixing_steps(found.graph)] == ops
+    assert [step.op.name for step in found.replay.steps if is_mixing(found.graph, step)] == ops
 
 
 def test_a_mistake_may_be_in_one_layer_in_all_or_in_the_hidden_ones():

@@ -4,10 +4,12 @@ import numpy as np
 import pytest
 
 import tinygrad_nn as tn
+from tests.check.diagnosis.helpers import evidence
 from tests.check.helpers import INPUTS, W, X, finding, gradients, slope, squares, told, w
 from tinygrad_nn import check
 from tinygrad_nn.capture.names import record
 from tinygrad_nn.check.diagnosis import expressions, factors, known_derivatives, messages, repairs, search
+from tinygrad_nn.check.diagnosis.evidence import Mistake
 from tinygrad_nn.check.search import Example
 
 pytestmark = pytest.mark.filterwarnings("ignore::PendingDeprecationWarning")
@@ -188,10 +190,19 @@ def test_the_search_stops_at_its_time_limit(monkeypatch):
     assert told(squares, lambda W, X: 2 * slope(W, X), **INPUTS).startswith("unknown at W")
 
 
-def test_the_best_candidate_accounts_for_most_and_is_the_first_of_its_equals():
-    candidates = iter(["a", "bc", "de", "fgh", "ijkl"])
-    assert search.best(candidates, set, 3) == ("fgh", set("fgh"))
-    assert search.best(["a", "bc", "de"], set, 3)[0] == "bc"
+def test_the_best_candidate_accounts_for_most_and_is_the_first_of_its_equals(monkeypatch):
+    def reproducing(names):
+        return Mistake(
+            names, "", alter=lambda sample, b: (sample.hand if b.name in names else sample.true)[b]
+        )
+
+    def best(*options):
+        monkeypatch.setattr(search, "candidates", lambda _: map(reproducing, options))
+        return search.explanation_of(found).mistake.kind
+
+    found = evidence(lambda a, b, c: np.stack([a, b, c]).sum(), lambda a, b, c: (a, b, c), a=w, b=w, c=w)
+    assert best("bc", "a", "ab", "ac") == "ab"
+    assert best("a", "ab", "abc", "cba") == "abc"
 
 
 def test_the_right_formula_is_given_if_it_is_short(monkeypatch):

@@ -30,7 +30,7 @@ from ..gradients import Gradients
 from ..report import Diagnosis, Report
 from .evidence import Evidence
 from .messages import describe, mutation
-from .search import Explanation
+from .search import explanation_of
 
 
 def diagnose(gradients: Gradients, report: Report) -> Diagnosis:
@@ -48,8 +48,8 @@ def diagnose(gradients: Gradients, report: Report) -> Diagnosis:
     explanations = {}
     for factor in dict.fromkeys([gradients.factor, *gradients.factors * is_undecided]):
         gradients.factor = factor
-        explanations[factor] = Explanation(Evidence(gradients, report))
-        if explanations[factor].is_complete:
+        explanations[factor] = found = explanation_of(Evidence(gradients, report))
+        if not found.unexplained:
             break
-    gradients.factor = max(explanations, key=lambda factor: explanations[factor].merit)
+    gradients.factor = min(explanations, key=lambda factor: explanations[factor].unexplained)
     return describe(explanations[gradients.factor], report)

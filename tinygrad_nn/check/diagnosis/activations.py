@@ -24,7 +24,7 @@ from .known_derivatives import MISREMEMBERED, STANDARD, Derivative
 from .target import LAYER_ENDS, Target, is_activation
 
 
-def passed_on(chain: Chain, backward: Backward) -> Array:
+def passed_on(chain: Chain, backward: Backward, edge: Edge) -> Array:
     """The gradient of the chain's output, with no derivative applied."""
     return chain.sign * backward.gradients[chain.output]
 
@@ -34,20 +34,20 @@ def end_of(chain: Chain, values: dict[Value, Array], end: str) -> Array:
     return chain.sign * values[chain.input] if end == "x" else values[chain.output]
 
 
-def times_derivative(derivative: Derivative, end: str, chain: Chain, backward: Backward) -> Array:
-    return passed_on(chain, backward) * derivative(end_of(chain, backward.values, end))
+def times_derivative(derivative: Derivative, end: str, chain: Chain, backward: Backward, edge: Edge) -> Array:
+    return passed_on(chain, backward, edge) * derivative(end_of(chain, backward.values, end))
 
 
-def times_derivative_at_gradient(chain: Chain, backward: Backward) -> Array:
-    g = passed_on(chain, backward)
+def times_derivative_at_gradient(chain: Chain, backward: Backward, edge: Edge) -> Array:
+    g = passed_on(chain, backward, edge)
     return g * chain.slope(g)
 
 
-def added_too_late(site: Hashable, chain: Chain, backward: Backward) -> Array:
+def added_too_late(site: Hashable, chain: Chain, backward: Backward, edge: Edge) -> Array:
     """The gradient if the term that comes back from one expression is added after the multiplication."""
     edges = backward.graph.incoming[chain.output]
     sites = backward.graph.replay.sites
-    late = sum(backward.send(edge) for edge in edges if sites[edge.step] == site)
+    late = sum(backward.send(term) for term in edges if sites[term.step] == site)
     return (backward.gradients[chain.output] - late) * chain.slope(backward.values[chain.input]) + late
 
 
@@ -107,7 +107,7 @@ def wrong(target: Target, group: list[Chain]) -> Iterator[Mistake]:
     chain = group[0]
     values = target.sample.values
     what, ends = wording(target, chain)
-    if chain.input.example.size == 1:  # any one number is a multiple of any other
+    if chain.input.size == 1:  # any one number is a multiple of any other
         values = {chain.input: PROBES, chain.output: chain.at(PROBES)}
     true = chain.slope(values[chain.input])
 
@@ -155,13 +155,13 @@ def extra(target: Target, chosen: list[Chain], of_activations: bool) -> Iterator
             if np.size(factors) == 1 or np.ptp(factors) > 1e-9:  # or it would be a constant factor
                 description = f"{what} is applied once too often"
                 change: Change = dict.fromkeys(edges, partial(once_more, derivative))
-                yield Mistake("extra-derivative", description, change, value=value)
+                yield Mistake("extra-derivative", description, value, change)
 
 
 def extra_derivatives(target: Target, value: Value, chain: Chain | None) -> Iterator[tuple[str, Derivative]]:
     """The name and the function of each derivative that may be applied to a value's gradient."""
     name = chain and chain.name
-    if (value.example.size < 2 and not name) or name == "leaky ReLU":
+    if (value.size < 2 and not name) or name == "leaky ReLU":
         return  # on a leaky ReLU, a second factor only changes the slope on the left
     if chain:
         yield wording(target, chain)[0], lambda x: chain.sign * chain.slope(x)

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...engine import Array, Node, Rule
+from ...engine import Array, Node, Rule, is_float
 from ...engine.sums import unbroadcast
 from ...engine.tensor import wrap
 from ...ir import Step, Value
@@ -47,7 +47,7 @@ Change = dict[Edge, Send]
 
 def edges_of(step: Step) -> list[Edge]:
     """The edges to the floats among its arguments that have a rule."""
-    floats = [Edge(step, i) for i, x in enumerate(step.args) if isinstance(x, Value) and x.dtype.kind == "f"]
+    floats = [Edge(step, i) for i, x in enumerate(step.args) if isinstance(x, Value) and is_float(x)]
     return [edge for edge in floats if step.op.rules.get(edge.parameter)]
 
 
@@ -109,6 +109,14 @@ class Graph:
         return list({tuple(group): group for group in found if group}.values())
 
 
+def rule_of(edge: Edge, values: dict[Value, Array]) -> tuple[Rule, tuple[Any, ...]]:
+    """The edge's rule and its saved values, from a call of the op with only this operand tracked."""
+    args = list(edge.step.args_with(values.get))
+    x = np.asarray(args[edge.position], float)
+    args[edge.position] = wrap(x, Node(None, x, (), ()))
+    return edge.step.op(*args)._node.edges[0][1:]
+
+
 class Backward:
     """The backward pass on one set of inputs, for which `values` holds the results of the forward pass.
 
@@ -117,7 +125,7 @@ class Backward:
 
     def __init__(self, graph: Graph, values: dict[Value, Array], seed: Array) -> None:
         self.graph, self.values = graph, values
-        self.rules = {edge: self.rule_of(edge) for edge in [graph.first_edge, *graph.edges]}
+        self.rules = {edge: rule_of(edge, values) for edge in [graph.first_edge, *graph.edges]}
         self.true = {graph.first_edge.step.out: seed.reshape(graph.output.shape)}
         self.true = self.run({graph.first_edge: Backward.upstream})
 
@@ -135,35 +143,22 @@ class Backward:
 
     def send(self, edge: Edge) -> Array:
         """What the edge sends to its operand under the current change."""
-        gradient = self.change.get(edge, Backward.unsummed)(self, edge)
+        gradient = self.change.get(edge, Backward.vjp)(self, edge)
         return unbroadcast(np.asarray(gradient), edge.operand.shape)
 
     def upstream(self, edge: Edge) -> Array:
         """The gradient of the result of the edge's step."""
         return self.gradients[edge.step.out]
 
-    def rule_of(self, edge: Edge, other: Array = None) -> tuple[Rule, tuple[Any, ...]]:
-        """The edge's rule and its saved values, from a call of the op with only this operand tracked."""
-        args = list(edge.step.args_with(self.values.get))
-        x = np.asarray(args[edge.position], float)
-        args[edge.position] = wrap(x, Node(None, x, (), ()))
-        if other is not None:
-            args[not edge.position] = other
-        return edge.step.op(*args)._node.edges[0][1:]
-
-    def unsummed(self, edge: Edge, g: Array = None, other: Array = None) -> Array:
-        """As `vjp`, before the sum over the axes along which the operand was broadcast."""
-        rule, saved = self.rules[edge] if other is None else self.rule_of(edge, other)
+    def vjp(self, edge: Edge, g: Array = None) -> Array:
+        """What the op's own rule gives, before broadcasting is undone. `g` replaces the upstream gradient."""
+        rule, saved = self.rules[edge]
         g = self.upstream(edge) if g is None else g
         gradient = rule.vjp(g, *saved)
         op = edge.step.op
         if op.elementwise and not op.linear and not np.isfinite(gradient).all():
             return np.where(g == 0, 0, gradient)  # such as the NaN in a branch that `where` did not take
         return gradient
-
-    def vjp(self, edge: Edge, g: Array = None, other: Array = None) -> Array:
-        """What the op's own rule sends. `g` replaces the upstream gradient, and `other` `edge.other`."""
-        return unbroadcast(self.unsummed(edge, g, other), edge.operand.shape)
 
 
 def nothing(backward: Backward, edge: Edge) -> Array:

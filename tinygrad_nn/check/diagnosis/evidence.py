@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -24,8 +24,6 @@ from ..user_code import CheckError
 from .backward import Backward, Change, Graph
 from .factors import symbols_of
 
-# What a candidate may raise if it does not fit the shapes.
-SHAPE_ERRORS = (ValueError, IndexError, TypeError, AttributeError, ArithmeticError)
 MOST_NUMERIC = 2000  # entries for which finite differences are used where the engine cannot be
 
 
@@ -48,21 +46,20 @@ class Block:
 
 
 Numbers = dict[Block, Array]
-Words = tuple[str, str]  # a mistake's kind and description
 
 
 @dataclass
 class Mistake:
     """A candidate: a way to compute wrong gradients, and the words that describe it.
 
-    The backward pass runs with the `change`, and then each function in `afterwards` alters its block.
+    Either the backward pass runs with the `change`, or the function `alter` gives each wrong block.
     """
 
     kind: str
     description: str  # a sentence, without its full stop
-    change: Change = field(default_factory=dict)
-    afterwards: dict[Block, Callable[[Sample, Array], Array]] = field(default_factory=dict)
     value: Value | None = None  # whose gradient is the first to go wrong
+    change: Change = field(default_factory=dict)
+    alter: Callable[[Sample, Block], Array] | None = None
 
 
 def blocks_of(claim: Claim, replay: Replay | None) -> list[Block]:
@@ -74,7 +71,7 @@ def blocks_of(claim: Claim, replay: Replay | None) -> list[Block]:
     if np.squeeze(vector.example).ndim != 1 or claim.hand.shape != vector.shape:
         return whole
     # The same views of the positions 0, 1, 2, ... show where each entry of a matrix came from.
-    free = np.ones(vector.example.size, bool)
+    free = np.ones(vector.size, bool)
     places = {vector: np.arange(free.size).reshape(vector.shape)}
     for step in replay.steps:
         if step.op in VIEWS and step.operands == [step.args[0]] and step.args[0] in places:
@@ -100,11 +97,7 @@ def shifts(replay: Replay, gradients: Gradients) -> set[Value]:
     return {value for value, g in found.items() if largest(g) < 1e-12 * gradients.overall}
 
 
-def combined(mistakes: Sequence[Mistake]) -> Change:
-    return {edge: send for mistake in mistakes for edge, send in mistake.change.items()}
-
-
-def values_on(replay: Replay, inputs: Inputs, changes: Changes | None = None) -> dict[Value, Array]:
+def values_on(replay: Replay, inputs: Inputs, changes: Changes) -> dict[Value, Array]:
     """Every value of a recording, on other inputs."""
     steps = replay.recording.program.steps
     given = {value: np.asarray(at(inputs, path)) for path, value in replay.inputs.items()}
@@ -123,10 +116,7 @@ class Sample:
         self.case = gradients.case
         self.blocks = evidence.blocks
         hands = {claim.name: claim.hand / gradients.scale for claim in gradients.claims}
-        ours = evidence.gradients
-        self.whole_hand = {claim: ours.as_ours(claim, hands[claim.name]) for claim in ours.claims}
-        self.hand = {block: block.of(self.whole_hand[block.claim]) for block in self.blocks}
-        self.values: dict[Value, Array] = {}
+        self.hand = {b: b.of(evidence.gradients.as_ours(b.claim, hands[b.claim.name])) for b in self.blocks}
         if graph := evidence.graph:
             self.values = values_on(graph.replay, self.case.inputs, evidence.unguarded)
             replayed = self.case.weigh(self.values[graph.output])
@@ -160,20 +150,18 @@ class Sample:
     def is_misshapen(self, block: Block) -> bool:
         return self.hand[block].shape != self.true[block].shape
 
-    def gap(self, block: Block, numbers: Array, target: Array = None) -> float:
-        """The largest difference from the user's numbers, unless another target is given."""
-        return largest_gap(numbers, self.hand[block] if target is None else target)
+    def gap(self, block: Block, numbers: Array) -> float:
+        """The largest difference from the user's numbers."""
+        return largest_gap(numbers, self.hand[block])
 
-    def agrees(self, block: Block, numbers: Array, target: Array = None) -> bool:
-        return self.gap(block, numbers, target) <= self.tolerances[block]
+    def agrees(self, block: Block, numbers: Array) -> bool:
+        return self.gap(block, numbers) <= self.tolerances[block]
 
-    def predict(self, mistakes: Sequence[Mistake], goal: tuple[Value, ...] = ()) -> Numbers:
-        """The gradients that a derivation with all these mistakes would give, or only those of a `goal`."""
-        change = combined(mistakes)
-        numbers = self.by_block(self.backward.run(change, goal)) if change else dict(self.true)
-        for mistake in mistakes:
-            numbers |= {block: alter(self, numbers[block]) for block, alter in mistake.afterwards.items()}
-        return numbers
+    def predict(self, mistake: Mistake, goal: tuple[Value, ...] = ()) -> Numbers:
+        """The gradients that a derivation with this mistake would give, or only those of a `goal`."""
+        if mistake.alter:
+            return {block: mistake.alter(self, block) for block in self.blocks}
+        return self.by_block(self.backward.run(mistake.change, goal))
 
     def point(self, block: Block) -> Array:
         """The parameter's own values."""
@@ -183,6 +171,7 @@ class Sample:
 class Evidence:
     """The `blocks` to account for, nearest the cost first, and the `samples` on which a candidate is tested.
 
+    Candidates are proposed from the first `sample`, and `wrong` lists the blocks that are wrong on it.
     `replay` and `graph` are None if the engine cannot follow the cost, or if its gradient cannot be trusted.
     """
 
@@ -204,14 +193,12 @@ class Evidence:
             parameters = [value for block in self.blocks if block.claim.path for value in block.values]
             self.graph = Graph(replay, sources, parameters, shifts(replay, gradients))
         self.symbols = symbols_of(gradients)
-        self.penalties: Numbers = {}  # the part of each gradient that comes from a penalty on the weights
-        self.near_misses: list[Mistake] = []  # they reproduce a wrong block, but make a right one wrong
-        self.samples = self.draw_samples(report) if self.blocks else []
-
-    @property
-    def sample(self) -> Sample:
-        """The sample from which candidates are proposed."""
-        return self.samples[0]
+        self.samples: list[Sample] = []
+        self.wrong: list[Block] = []
+        if self.blocks:
+            self.samples = self.draw_samples(report)
+            self.sample = self.samples[0]
+            self.wrong = self.sample.wrong
 
     def draw_samples(self, report: Report) -> list[Sample]:
         """Up to two fresh samples that fail, and then the user's own, which may be too simple to search on.
@@ -233,27 +220,6 @@ class Evidence:
         self.is_confirmable = bool(fresh)
         fresh.sort(key=lambda sample: -len(sample.wrong))
         return fresh if fresh and report.skipped else [*fresh, original]
-
-    def explained(self, first: Block, *mistakes: Mistake, everywhere: bool = True) -> set[Block]:
-        """The wrong blocks that the mistakes reproduce on every sample, or none if `first` is not one.
-
-        A mistake that is made `everywhere` must also leave the right blocks right.
-        """
-        explained = set(self.sample.wrong)
-        for sample in self.samples:
-            try:
-                # Most candidates fail on the first block, which takes only a part of the backward pass.
-                if not sample.agrees(first, sample.predict(mistakes, first.claim.values)[first]):
-                    return set()
-                numbers = sample.predict(mistakes)
-            except SHAPE_ERRORS:
-                return set()
-            differing = {block for block in self.blocks if not sample.agrees(block, numbers[block])}
-            if everywhere and differing.difference(self.sample.wrong, sample.wrong):
-                self.near_misses.append(mistakes[0])
-                return set()
-            explained -= differing
-        return explained
 
     def name(self, value: Value) -> str | None:
         """The name under which the user gave its gradient, or else the name of its variable."""

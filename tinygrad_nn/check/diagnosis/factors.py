@@ -41,7 +41,7 @@ def constants_in(replay: Replay | None) -> list[float]:
     """The cost's fractional factors, such as dropout's 0.8, which must not be taken for a ratio of sizes."""
     steps = [step for step in replay.steps if step.op in MULTIPLICATIVE] if replay else []
     found = [abs(arg) for step in steps for arg in step.args if isinstance(arg, float) and arg]
-    return [x for x in found if abs(max(x, 1 / x) - np.round(max(x, 1 / x))) > 1e-9]
+    return [x for x in found if round(max(x, 1 / x), 9) % 1 > 0]
 
 
 def symbols_of(gradients: Gradients) -> dict[str, float]:

@@ -16,7 +16,7 @@ from ...ops.probability import softmax
 from ...transforms import jacobian
 from ..known_ops import PRODUCTS, RESHAPE, TOTALS, TRANSPOSE
 from .activations import passed_on
-from .backward import Backward, Edge, nothing
+from .backward import Backward, Change, Edge, nothing
 from .evidence import Mistake
 from .target import Target
 
@@ -26,31 +26,33 @@ LARGEST = 400  # entries of the input
 def mixes(chain: Chain) -> bool:
     """Whether it mixes entries, and is small enough for its Jacobian to be computed."""
     is_plain = all(step.op.elementwise or step.op in (RESHAPE, TRANSPOSE) for step in chain.steps)
-    return not is_plain and 1 < chain.input.example.size <= LARGEST
+    return not is_plain and 1 < chain.input.size <= LARGEST
 
 
-def times_diagonal(chain: Chain, backward: Backward) -> Array:
+def times_diagonal(chain: Chain, backward: Backward, edge: Edge) -> Array:
     made = {step.out for step in chain.steps}
-    constants = {v: backward.values[v] for step in chain.steps for v in step.operands if v not in made}
+    constants = {value: x for value, x in backward.values.items() if value not in made}
     x = backward.values[chain.input]
     matrix = jacobian(lambda x: Program(chain.steps).run({**constants, chain.input: x})[chain.output])(x)
-    return passed_on(chain, backward) * matrix.reshape(x.size, x.size).diagonal().reshape(x.shape)
+    return passed_on(chain, backward, edge) * matrix.reshape(x.size, x.size).diagonal().reshape(x.shape)
 
 
 def jacobians(target: Target) -> Iterator[Mistake]:
     """The Jacobian is left out, the sums inside it are treated as constants, or only its diagonal is used."""
     found = runs(target.replay.program, target.graph.varying, lambda step: step.op not in PRODUCTS)
     for group in target.chain_groups([chain for options in found for chain in options if mixes(chain)]):
-        x, y, name = group[0].input.example, group[0].output.example, group[0].output.name or "this step"
-        sums = [step for chain in group for step in chain.steps if step.op in TOTALS]
-        if any(np.allclose(softmax(x, axis), y) for axis in range(x.ndim)):
+        first = group[0]
+        x, name = first.input.example, first.output.name or "this step"
+        sums: Change = {
+            Edge(step, 0): nothing for chain in group for step in chain.steps if step.op in TOTALS
+        }
+        if any(np.allclose(softmax(x, axis), first.output.example) for axis in range(x.ndim)):
             name = "the softmax"
-            description = "The softmax's derivative is missing"
-            yield target.on_chains(group, passed_on, "missing-derivative", description)
+            yield target.on_chains(
+                group, passed_on, "missing-derivative", "The softmax's derivative is missing"
+            )
         elif len(sums) > len(group):
             description = f"The means and sums inside {name} are treated as constants"
-            mistake = target.on_chains(group, passed_on, "missing-term", description)
-            mistake.change = {Edge(step, 0): nothing for step in sums}
-            yield mistake
+            yield Mistake("missing-term", description, first.input, sums)
         description = f"Only the diagonal of {name}'s Jacobian is used"
         yield target.on_chains(group, times_diagonal, "wrong-derivative", description)

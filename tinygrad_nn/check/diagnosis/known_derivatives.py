@@ -25,10 +25,8 @@ MISREMEMBERED: list[tuple[str, str, Derivative]] = [
     ("1 + {0}**2", "", lambda x: 1 + x**2),
     ("{0} * (1 + {0})", "", lambda x: x * (1 + x)),
     ("{0} * (1 - {0}**2)", "", lambda x: x * (1 - x**2)),
-    ("1 - np.tanh({0})", "", lambda x: 1 - np.tanh(x)),
     ("np.tanh({0})", "", np.tanh),
     ("({0} <= 0)", "", lambda x: 1.0 * (x <= 0)),
     ("np.sign({0})", "", np.sign),
     ("np.exp({0})", "", np.exp),
-    ("np.maximum({0}, 0)", "", lambda x: np.maximum(x, 0)),
 ]

@@ -15,10 +15,12 @@ from ...engine.buffers import read_only
 from ...ir import Value
 from ...trees import map_leaves
 from ..case import Case
+from ..claims import Claim
+from ..gradients import Gradients
 from ..problem import at, replaced, split
 from ..report import Diagnosis, Report, entering, listed
 from ..user_code import CheckError, line_of, located, place
-from .evidence import Evidence
+from .evidence import Evidence, Mistake
 from .relations import misshapen
 from .repairs import CASES, Repairs
 from .search import Explanation
@@ -53,12 +55,11 @@ LONGEST_PROGRAM, LONGEST_FORMULA = 200, 200  # steps, characters
 
 def describe(found: Explanation, report: Report) -> Diagnosis:
     """The diagnosis, in the user's variables. It quotes a line only if a repair of that line is proven."""
-    evidence = found.evidence
+    evidence, mistake, unexplained = found
     passed = {row.name for row in report.rows if row.ok}
-    first = next((block.name for block in found.wrong if block.name not in passed), report.wrong[0])
-    kind, where, text = finding(found, first)
-    changes = list[Change]()
-    right = frozenset[str]()
+    first = next((block.name for block in evidence.wrong if block.name not in passed), report.wrong[0])
+    kind, where, text = finding(evidence, mistake, first)
+    changes: list[Change] = []
     # Most edits are nonsense, and one may make a loop endless.
     with (
         time_limit(LONGEST_SEARCH),
@@ -76,9 +77,7 @@ def describe(found: Explanation, report: Report) -> Diagnosis:
         text += f".\nWrong: {listed(gaps)}. No small edit of your code was found that repairs this."
         return Diagnosis(kind, f"{opening}.\n{text}{right_formula(evidence, where)}", where)
     edited = changes[0].kind
-    is_doubtful = (
-        edited != "unknown" and found.mistakes and (not found.is_complete or edited in SEEN_IN_SOURCE)
-    )
+    is_doubtful = edited != "unknown" and mistake and (unexplained or edited in SEEN_IN_SOURCE)
     is_refuted = kind == "overwrite" and "scale" in edited  # no factor restores the lost terms of a sum
     if kind == "unknown" or is_refuted or (kind != edited and is_doubtful):
         kind = edited
@@ -98,20 +97,25 @@ def describe(found: Explanation, report: Report) -> Diagnosis:
     )
 
 
-def finding(found: Explanation, first: str) -> tuple[str, str, str]:
+def finding(evidence: Evidence, mistake: Mistake | None, first: str) -> tuple[str, str, str]:
     """The kind of the mistake, the variable at which it enters, and what the numbers show of it."""
-    evidence = found.evidence
-    gradients = evidence.gradients
-    if found.mistakes:
-        mistake = found.mistakes[0]
+    if mistake:
         return mistake.kind, entry_point(evidence, mistake.value), mistake.description
-    unfit = [claim for claim in gradients.claims if not gradients.fits(claim, claim.hand)]
-    if found.misshapen or (unfit and not found.wrong):
-        claim = found.misshapen[0].claim if found.misshapen else unfit[0]
-        kind, fault = misshapen(evidence, found.misshapen[0]) if found.misshapen else ("shape", AGREES)
-        shapes = f"has shape {gradients.shape(claim)}, and its gradient {claim.hand.shape}"
-        return kind, claim.name, f"{claim.name} {shapes}{fault}"
-    return "unknown", entry_point(evidence) if found.wrong else first, UNKNOWN
+    gradients = evidence.gradients
+    for block in evidence.wrong:
+        if evidence.sample.is_misshapen(block):
+            return of_a_shape(gradients, block.claim, *misshapen(evidence, block))
+    if evidence.wrong:
+        return "unknown", entry_point(evidence), UNKNOWN
+    for claim in gradients.claims:
+        if not gradients.fits(claim, claim.hand):
+            return of_a_shape(gradients, claim, "shape", AGREES)
+    return "unknown", first, UNKNOWN
+
+
+def of_a_shape(gradients: Gradients, claim: Claim, kind: str, fault: str) -> tuple[str, str, str]:
+    text = f"{claim.name} has shape {gradients.shape(claim)}, and its gradient {claim.hand.shape}{fault}"
+    return kind, claim.name, text
 
 
 def what_is_right(evidence: Evidence, report: Report) -> str:
@@ -132,7 +136,7 @@ def entry_point(evidence: Evidence, start: Value | None = None) -> str:
     That is the first named value from `start` onwards in the backward pass. If there is none, it is the last
     one through which the gradients of all the wrong blocks pass, and of no right block.
     """
-    graph, wrong, value = evidence.graph, evidence.sample.wrong, start
+    graph, wrong, value = evidence.graph, evidence.wrong, start
     if not graph:
         return wrong[0].name
     if value and value.step and graph.ignored.intersection(value.step.operands):
@@ -162,17 +166,14 @@ def right_formula(evidence: Evidence, name: str) -> str:
     cost = case.problem.cost  # the capture follows this variable to the names of the user's data
     inputs = case.copies(case.cost_arguments) | ({} if case.dout is None else {"dout": case.dout})
 
-    def scalar_cost(**inputs: Array) -> Array:
-        dout = inputs.pop("dout", None)
+    def scalar_cost(dout: Array = None, **inputs: Array) -> Array:
         value = split(cost(**inputs))[0]
         return value if dout is None else np.sum(value * dout)
 
-    formula = None
     with case.problem.randomness, contextlib.suppress(Exception):  # the diagnosis is valid without it
-        formula = formula_for(scalar_cost, inputs, name)
-    if not formula or len(formula) > LONGEST_FORMULA:
-        return ""
-    return "\nThe right step:\n    " + formula.replace("\n", "\n    ")
+        if (formula := formula_for(scalar_cost, inputs, name)) and len(formula) <= LONGEST_FORMULA:
+            return "\nThe right step:\n" + textwrap.indent(formula, "    ")
+    return ""
 
 
 def mutation(case: Case) -> Diagnosis | None:
@@ -180,15 +181,11 @@ def mutation(case: Case) -> Diagnosis | None:
     path = next((claim.path for claim in case.claims if claim.path in case.changed), None)
     if not path:
         return None
-    problem, line, name = case.problem, None, label(path)
-    function = problem.cost
-    arguments = case.cost_arguments
-    if case.changed[path]:
-        function = problem.derivation
-        arguments = case.hand_arguments
+    line, name, by_hand = None, label(path), case.changed[path]
+    function = case.problem.derivation if by_hand else case.problem.cost
+    copies = case.copies(case.hand_arguments if by_hand else case.cost_arguments)
     try:
-        with problem.randomness:
-            copies = case.copies(arguments)
+        with case.problem.randomness:
             function(**replaced(copies, path, map_leaves(read_only, at(copies, path))))
     except Exception as error:
         line = line_of(error)

@@ -5,128 +5,111 @@ These candidates need no graph, so they are tried even where the engine cannot f
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Iterator
 from functools import partial
 
 import numpy as np
 
 from ...engine import Array
-from ..judging import largest
-from .evidence import Block, Evidence, Mistake, Numbers, Sample
+from ..judging import largest_gap
+from .evidence import Block, Evidence, Mistake, Sample
 from .factors import fitted, in_words, is_multiple
 
-Alteration = Callable[[Block, Sample, Array], Array]  # returns the user's block, given the true one
 
-
-def in_other_order(block: Block, sample: Sample, numbers: Array) -> Array:
-    """The numbers, flattened by columns and reshaped by rows or the reverse, whichever fits better."""
-    options = [numbers.ravel("F").reshape(numbers.shape), numbers.ravel().reshape(numbers.shape, order="F")]
+def in_other_order(sample: Sample, block: Block) -> Array:
+    """The true block, flattened by columns and reshaped by rows or the reverse, whichever fits better."""
+    true = sample.true[block]
+    options = [true.ravel(read).reshape(true.shape, order=written) for read, written in ("FC", "CF")]
     return min(options, key=partial(sample.gap, block))
 
 
-def shuffled(block: Block, sample: Sample, numbers: Array) -> Array:
+def shuffled(sample: Sample, block: Block) -> Array:
     """The user's block if it, or the vector that holds it, has the right entries in some order."""
-
-    def in_order(arrays: Numbers, blocks: list[Block]) -> Array:
-        return np.sort(np.concatenate([arrays[part].ravel() for part in blocks]))
-
-    for blocks in ([block], [part for part in sample.blocks if part.claim is block.claim]):
-        if sample.agrees(block, in_order(sample.hand, blocks), in_order(sample.true, blocks)):
+    for parts in [block], [part for part in sample.blocks if part.claim is block.claim]:
+        hand, true = (np.concatenate([x[part] for part in parts], None) for x in (sample.hand, sample.true))
+        if largest_gap(np.sort(hand), np.sort(true)) <= sample.tolerances[block]:
             return sample.hand[block]
-    return numbers
+    return sample.true[block]
 
 
-def of_another_block(block: Block, sample: Sample, numbers: Array) -> Array:
-    others = (true for other, true in sample.true.items() if other is not block)
-    return next(filter(partial(sample.agrees, block), others), numbers)
+def of_any_block(sample: Sample, block: Block) -> Array:
+    """The true gradient, of whichever block, that is nearest the user's."""
+    return min(sample.true.values(), key=partial(sample.gap, block))
 
 
-def relations(evidence: Evidence, block: Block, known: list[Mistake]) -> Iterator[Mistake]:
+def relations(evidence: Evidence, block: Block) -> Iterator[Mistake]:
     """The ways in which the user's block may come from the true one."""
-    sample = evidence.sample
-    hand = sample.hand[block]
-    numbers = sample.predict(known)
+    hand = evidence.sample.hand[block]
+    here = partial(Mistake, value=block.value)
+    if (factor := fitted(hand, evidence.sample.true[block])) is not None:
 
-    def altered(alter: Alteration, kind: str, description: str) -> Mistake:
-        """The mistake of making this alteration to the block, and to every later one that it fits."""
-        later = sample.wrong[sample.wrong.index(block) + 1 :]
-        fitting = [block, *(b for b in later if sample.agrees(b, alter(b, sample, numbers[b])))]
-        value = None if kind in ("scale", "sign") else block.value
-        return Mistake(kind, description, {}, {b: partial(alter, b) for b in fitting}, value)
+        def scaled(sample: Sample, block: Block) -> Array:
+            return factor * sample.true[block]
 
-    if hand.shape != numbers[block].shape:
-        return
-    if (factor := fitted(hand, numbers[block])) is not None:
-        description = f"The gradient is multiplied by {in_words(factor, evidence.symbols)}"
-        words = "scale", description
         if not hand.any():
-            words = "missing-term", "The gradient is all zeros"
-        elif math.isclose(factor, -1, rel_tol=1e-5):
-            words = "sign", "The sign is reversed"
-        yield altered(lambda block, sample, x: factor * x, *words)
+            yield here("missing-term", "The gradient is all zeros", alter=scaled)
+        elif np.isclose(factor, -1):
+            yield Mistake("sign", "The sign is reversed", alter=scaled)
+        else:
+            words = in_words(factor, evidence.symbols)
+            yield Mistake("scale", f"The gradient is multiplied by {words}", alter=scaled)
     if hand.ndim == 2 and block.places is None:
-        words = "transpose", "The gradient is transposed"
-        yield altered(lambda block, sample, x: x.T, *words)
-    description = "The array is flattened in one order and reshaped in the other"
-    yield altered(in_other_order, "layout", description)
-    description = f"Another gradient is returned instead of {block.name}'s"
-    yield altered(of_another_block, "layout", description)
-    description = "The right numbers are in the wrong places"
-    yield altered(shuffled, "layout", description)
+        yield here("transpose", "The gradient is transposed", alter=lambda sample, b: sample.true[b].T)
+    yield here(
+        "layout", "The array is flattened in one order and reshaped in the other", alter=in_other_order
+    )
+    yield here("layout", f"Another gradient is returned instead of {block.name}'s", alter=of_any_block)
+    yield here("layout", "The right numbers are in the wrong places", alter=shuffled)
 
 
-def with_decay(block: Block, form: np.ufunc, rates: Array, sample: Sample, numbers: Array) -> Array:
-    return numbers + rates * form(sample.point(block))
+def with_decay(penalised: Block, form: np.ufunc, rates: Array, sample: Sample, block: Block) -> Array:
+    return sample.true[block] + (rates * form(sample.point(block)) if block is penalised else 0)
 
 
-def penalties(evidence: Evidence, block: Block, known: list[Mistake]) -> Iterator[Mistake]:
-    """The gradient of an L2 or L1 penalty is added to other entries than those that the cost penalises."""
-    sample = evidence.sample
-    if not block.claim.path or sample.is_misshapen(block):
+def penalties(evidence: Evidence, block: Block, penalty: Array = None) -> Iterator[Mistake]:
+    """The gradient of an L2 or L1 penalty is added to other entries than those that the cost penalises.
+
+    `penalty` is the part of the true gradient that comes from the cost's own penalty, if that is known.
+    """
+    if not block.claim.path:
         return
-    difference = sample.hand[block] - sample.predict(known)[block]
+    sample = evidence.sample
+    difference = sample.hand[block] - sample.true[block]
     weights = sample.point(block)
     is_off = np.abs(difference) > sample.tolerances[block]
-    # With no graph, the sign alone says whether a term was added or left out.
-    penalty = evidence.penalties.get(block, np.where(difference * weights < 0, -difference, 0))
+    signs = np.sign(difference * weights) * is_off
+    if penalty is None:  # the sign alone then says whether a term was added or left out
+        penalty = -difference * (signs < 0)
     dropped = is_off & (penalty != 0)
     if not np.allclose(difference[dropped], -penalty[dropped], rtol=1e-3, atol=0):
         return
-    for form, written in [(np.positive, block.name), (np.sign, f"np.sign({block.name})")]:
-        rates = np.where(is_off, difference / form(weights), 0)
-        sizes = np.abs(rates[is_off])
-        if not largest(sizes) or not np.allclose(sizes, largest(sizes), rtol=1e-3, atol=0):
-            continue
-        rate = float(np.median(sizes))
+    for form, written in (np.positive, block.name), (np.sign, f"np.sign({block.name})"):
+        rate = fitted(difference, signs * form(weights)) or 0
         term = f"{in_words(rate, evidence.symbols)} * {written}"
-        if not dropped.any():
-            is_bias = not is_off.all() or np.squeeze(is_off).ndim < 2 <= len(evidence.blocks)
-            description = f"The bias is penalised too, by {term}" if is_bias else f"A penalty {term} is added"
-            words = "extra-term", description
-        elif (is_off != dropped).any():
-            description = f"The penalty's term {term} skips other entries than the cost does"
-            words = "layout", description
+        decay = partial(with_decay, block, form, signs * rate)
+        mistake = partial(Mistake, value=block.value, alter=decay)
+        if (is_off == dropped).all():
+            yield mistake("missing-term", f"The penalty's term {term} is missing")
+        elif dropped.any():
+            yield mistake("layout", f"The penalty's term {term} skips other entries than the cost does")
+        elif not is_off.all() or np.squeeze(is_off).ndim < 2 <= len(evidence.blocks):
+            yield mistake("extra-term", f"The bias is penalised too, by {term}")
         else:
-            description = f"The penalty's term {term} is missing"
-            words = "missing-term", description
-        decay = partial(with_decay, block, form, np.sign(rates) * rate)
-        yield Mistake(*words, value=block.value, afterwards={block: decay})
+            yield mistake("extra-term", f"A penalty {term} is added")
 
 
 def misshapen(evidence: Evidence, block: Block) -> tuple[str, str]:
     """The kind, and a sentence on the cause if that is known, for a gradient of the wrong shape."""
     last = evidence.samples[-1]
     hand = last.hand[block]
-    true = last.true[block]
 
     def corrects(function: Callable[[Array], Array]) -> bool:
         pairs = [(sample.hand[block], sample.true[block]) for sample in evidence.samples]
         return all(is_multiple(function(hand), true) for hand, true in pairs if true.any())
 
-    for other in evidence.blocks:
+    for other, true in last.true.items():
         is_alike = other is not block and other.claim.per_example == block.claim.per_example
-        if is_alike and hand.size > 1 and is_multiple(hand, last.true[other]):
+        if is_alike and hand.size > 1 and is_multiple(hand, true):
             return "layout", f". It is the gradient of {other.name}"
     if np.squeeze(hand).ndim == 2 and corrects(np.transpose):
         return "transpose", ". It is the right gradient, transposed"
@@ -135,6 +118,6 @@ def misshapen(evidence: Evidence, block: Block) -> tuple[str, str]:
             return "shape", f". It has not been summed over axis {axis}"
         if corrects(partial(np.delete, obj=0, axis=axis)):
             return "shape", f". It still has the bias unit's entry along axis {axis}"
-    if hand.size == 1 and np.isclose(hand.item(), true.sum()):
+    if hand.size == 1 and np.isclose(hand.item(), last.true[block].sum()):
         return "shape", ". It has been summed over every axis"
     return "shape", ""

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable
 
 import numpy as np
@@ -13,7 +12,7 @@ from ...ir import Step, Value
 from ...ops.conversions import on_host
 from ...transforms import vjp
 from ..differences import numeric_grad
-from ..judging import largest_gap
+from ..judging import largest, largest_gap
 from ..known_ops import TRANSFER
 from ..problem import replaced
 from ..replay import stops_gradient
@@ -41,7 +40,7 @@ def diagnose_rules(
     steps = recorder.program.steps[::-1]
     for step in sorted(steps, key=lambda step: step.op.is_builtin):
         for edge in edges_of(step) if step.op is not TRANSFER else ():
-            if edge.operand.example.size <= MOST_NUMERIC and (fault := fault_in(step, edge.position)):
+            if edge.operand.size <= MOST_NUMERIC and (fault := fault_in(step, edge.position)):
                 rule = f"The rule for {edge.parameter} of {described(step.op.forward)}"
                 return Diagnosis(fault[0], f"{opening}{rule} is wrong: {fault[1]}", where)
     cut = next((step.line for step in steps if stops_gradient(step)), None)
@@ -60,10 +59,10 @@ def fault_in(step: Step, position: int) -> tuple[str, str] | None:
     point = np.asarray(args[position], float)
     given = vjp(alone, point)[1](upstream)[0]
     true = numeric_grad(lambda x: np.sum(alone(x) * upstream), point)
-    if largest_gap(given, true) <= 1e-6 * np.abs(true).max(initial=0) + 1e-9:
+    if largest_gap(given, true) <= 1e-6 * largest(true) + 1e-9:
         return None
     if point.size > 1 and (factor := exact_factor(given, true)):
-        if math.isclose(factor, -1, rel_tol=1e-5):
+        if np.isclose(factor, -1):
             return "sign", "its sign is reversed."
         return "scale", f"it gives {in_words(factor, {'2': 2})} times the right gradient."
     is_like_g = given.shape == upstream.shape

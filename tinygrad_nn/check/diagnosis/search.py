@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import contextlib
 import time
-from collections.abc import Callable, Iterable, Iterator
-from functools import partial
+from collections.abc import Iterator
+from typing import NamedTuple
 
-from ..replay import Item
 from .activations import derivatives
-from .evidence import SHAPE_ERRORS, Block, Evidence, Mistake
+from .evidence import Block, Evidence, Mistake
 from .jacobians import jacobians
 from .relations import penalties, relations
 from .structure import missed_examples, structure
@@ -17,89 +16,73 @@ from .target import Target
 from .terms import terms
 
 SECONDS = 3  # of processor time for one search, which only very large or long programs use up
+# What a candidate may raise if it does not fit the shapes.
+SHAPE_ERRORS = (ValueError, IndexError, TypeError, AttributeError, ArithmeticError)
 
 
-def candidates(evidence: Evidence, block: Block, known: list[Mistake]) -> Iterator[Mistake]:
-    """The mistakes that could make the block wrong, besides the `known` ones.
+class Explanation(NamedTuple):
+    """The mistake that best accounts for the evidence, if any reproduces the first wrong block."""
+
+    evidence: Evidence
+    mistake: Mistake | None
+    unexplained: int  # how many wrong blocks it does not reproduce
+
+
+def candidates(evidence: Evidence) -> Iterator[Mistake]:
+    """The mistakes that could make the first wrong block wrong.
 
     Two mistakes can give the same numbers. The first is then reported, so the likeliest come first.
     """
-    yield from relations(evidence, block, known)
+    block = evidence.wrong[0]
+    yield from relations(evidence, block)
     if not evidence.graph:
-        yield from penalties(evidence, block, known)
+        yield from penalties(evidence, block)
         return
-    target = Target(evidence, evidence.graph, block, known)
+    target = Target(evidence, evidence.graph, block)
     yield from derivatives(target, of_activations=True)
     yield from jacobians(target)
     yield from missed_examples(target)
     yield from terms(target)
     yield from structure(target)
-    yield from penalties(evidence, block, known)  # late, since any one wrong entry resembles a penalised bias
+    # This comes late, since any one wrong entry resembles a penalised bias.
+    yield from penalties(evidence, block, target.penalty)
     yield from derivatives(target, of_activations=False)
 
 
-def best(
-    options: Iterable[Item], score: Callable[[Item], set[Block]], enough: int
-) -> tuple[Item | None, set[Block]]:
-    """The first option that accounts for the most blocks, and those blocks. It stops at `enough` blocks."""
-    deadline = time.thread_time() + SECONDS
-    winner = None
-    most = set[Block]()
-    for option in options:
-        if time.thread_time() >= deadline:
-            break
-        if len(blocks := score(option)) > len(most):
-            winner, most = option, blocks
-            if len(most) >= enough:
-                break
-    return winner, most
+def faults_of(mistake: Mistake, evidence: Evidence) -> tuple[bool, int] | None:
+    """Whether it would make a right block wrong, and how many wrong ones it does not reproduce.
 
-
-class Explanation:
-    """The result of the searches: the `mistakes` in the backward pass, if any are found.
-
-    `explained` holds the blocks that it accounts for, of those that are `wrong`.
+    It is None unless the first wrong block is reproduced on every sample. To make a right block wrong does
+    not rule a mistake out, because each gradient may have a formula of its own.
     """
+    wrong = evidence.wrong
+    first = wrong[0]
+    spoilt: set[Block] = set()
+    missed: set[Block] = set()
+    for sample in evidence.samples:
+        # Most candidates fail on the first block, which takes only a part of the backward pass.
+        if not sample.agrees(first, sample.predict(mistake, first.claim.values)[first]):
+            return None
+        differing = {block for block, x in sample.predict(mistake).items() if not sample.agrees(block, x)}
+        spoilt |= differing.difference(wrong, sample.wrong)
+        missed |= differing.intersection(wrong)
+    return bool(spoilt and mistake.change), len(missed)
 
-    def __init__(self, evidence: Evidence) -> None:
-        self.evidence = evidence
-        self.wrong = evidence.sample.wrong if evidence.samples else []
-        self.misshapen = [block for block in self.wrong if evidence.sample.is_misshapen(block)]
-        self.mistakes: list[Mistake] = []
-        self.explained: set[Block] = set()
-        if self.wrong and evidence.is_confirmable and self.wrong[0] not in self.misshapen:
-            with contextlib.suppress(*SHAPE_ERRORS):
-                self.find_mistakes()
-            if not self.explained:
-                self.find_local_mistake(self.wrong[0])
 
-    def find_mistakes(self) -> None:
-        """Finds the mistake nearest the cost, and then mistakes of the same kind wherever else they are."""
-        evidence = self.evidence
-        known = self.mistakes
-        while left := [block for block in self.wrong if block not in self.explained]:
-            options = (
-                m for m in candidates(evidence, left[0], known) if not known or m.kind == known[0].kind
-            )
-            enough = len(self.explained) + 1 if known else len(self.wrong)
-            mistake, blocks = best(options, partial(evidence.explained, left[0], *known), enough)
-            if not mistake or not blocks > self.explained:
-                break
-            known.append(mistake)
-            self.explained = blocks
-
-    def find_local_mistake(self, first: Block) -> None:
-        """Each gradient may have a formula of its own, so a mistake may be in only one of them."""
-        score = partial(self.evidence.explained, first, everywhere=False)
-        mistake, self.explained = best(self.evidence.near_misses, score, len(self.wrong))
-        self.mistakes = [mistake] if mistake else []
-
-    @property
-    def merit(self) -> tuple[int, int]:
-        """It is larger if fewer blocks are left unexplained, and then if fewer mistakes are needed."""
-        return len(self.explained) - len(self.wrong), -max(len(self.mistakes), 1)
-
-    @property
-    def is_complete(self) -> bool:
-        """Whether one mistake accounts for every wrong block."""
-        return self.merit == (0, -1)
+def explanation_of(evidence: Evidence) -> Explanation:
+    """Finds the first candidate with the fewest faults. It stops at one that has none."""
+    wrong = evidence.wrong
+    best = None
+    fewest = True, len(wrong)
+    if wrong and evidence.is_confirmable and not evidence.sample.is_misshapen(wrong[0]):
+        deadline = time.thread_time() + SECONDS
+        with contextlib.suppress(*SHAPE_ERRORS):
+            for mistake in candidates(evidence):
+                if time.thread_time() >= deadline:
+                    break
+                with contextlib.suppress(*SHAPE_ERRORS):
+                    if (faults := faults_of(mistake, evidence)) and faults < fewest:
+                        best, fewest = mistake, faults
+                if not any(fewest):
+                    break
+    return Explanation(evidence, best, fewest[1])

@@ -23,8 +23,7 @@ from ..known_ops import (
     RESHAPE,
     TOTALS,
 )
-from ..replay import is_array
-from .backward import Backward, Edge, Send
+from .backward import Backward, Edge, Send, rule_of
 from .evidence import Mistake
 from .target import Target
 
@@ -53,50 +52,45 @@ def to_every_entry(as_a_mean: bool, backward: Backward, edge: Edge) -> Array:
     return sum_rule(backward.upstream(edge), shape, axis) / (count(shape, axis) if as_a_mean else 1)
 
 
-def is_square(x: object) -> bool:
-    return isinstance(x, Value) and len(x.shape) == 2 and x.shape[0] == x.shape[1] > 1
+def transposed(backward: Backward, edge: Edge) -> Array:
+    return backward.vjp(edge).T
 
 
-def of_a_product(target: Target, edge: Edge) -> Iterator[WrongRule]:
-    """The wrong rules that give a result of the right shape, as a transpose does only on a square matrix."""
-    other = target.name(edge.other)
-    if is_square(edge.other):
-        yield (
-            (lambda b, edge: b.vjp(edge, other=b.values[edge.other].T)),
-            "transpose",
-            f"The factor {other} is transposed",
-        )
-    if is_square(edge.operand):
-        yield (lambda b, edge: b.vjp(edge).T), "transpose", "The product is transposed"
-    if is_square(edge.step.out):
-        description = "The upstream gradient is transposed"
-        yield (lambda b, edge: b.vjp(edge, b.upstream(edge).T)), "transpose", description
-    if edge.step.out.shape == edge.operand.shape:
-        yield unchanged, MISSING, f"The product with {other} is missing"
+def with_a_transposed_factor(backward: Backward, edge: Edge) -> Array:
+    rule, saved = rule_of(edge, backward.values | {edge.other: backward.values[edge.other].T})
+    return rule.vjp(backward.upstream(edge), *saved)
 
 
 def wrong_rules(target: Target, edge: Edge) -> Iterator[WrongRule]:
-    """The rules that people write in place of that of the edge's op."""
+    """The rules that people write in place of that of the edge's op. The search skips any that do not fit."""
     step, op, name = edge.step, edge.step.op, edge.step.op.name
+    if step.out.shape == (edge.operand.size,) * 2:
+        yield transposed, "shape", "The gradient is summed over the wrong axis"
     if op in PRODUCTS:
-        yield from of_a_product(target, edge)
+        other = target.name(edge.other)
+        yield with_a_transposed_factor, "transpose", f"The factor {other} is transposed"
+        yield transposed, "transpose", "The product is transposed"
+        yield (
+            (lambda b, edge: b.vjp(edge, b.upstream(edge).T)),
+            "transpose",
+            "The upstream gradient is transposed",
+        )
+        yield unchanged, MISSING, f"The product with {other} is missing"
     elif op is CONCATENATE:
         yield from_the_other_end, "layout", "The wrong end of the gradient is dropped"
     elif op is RESHAPE:
-        for read, written in [("F", "F"), ("F", "C"), ("C", "F")]:
+        for read, written in "FF", "FC", "CF":
             yield partial(reordered, read, written), "layout", "The gradient is reshaped in the other order"
     elif op in (MAX, MIN):
         yield partial(to_every_entry, False), MISSING, f"Every entry of a {name} gets δ"
         yield partial(to_every_entry, True), "wrong-derivative", f"A {name} is treated as a mean"
     elif op in MULTIPLICATIVE:
-        if is_array(edge.other) or (isinstance(edge.other, Value) and edge.other in target.graph.varying):
+        if isinstance(edge.other, Value):
             yield unchanged, MISSING, f"The factor {target.name(edge.other)} is missing"
     elif op in CHOICES:
         yield unchanged, MISSING, f"The mask of {name} is missing"
     elif op.elementwise and op not in (*ADDITIVE, NEGATIVE) and step not in target.inside_activations:
         yield unchanged, MISSING, f"The derivative of {name} is missing"
-    if is_square(step.out) and step.out.shape[0] == edge.operand.example.size:
-        yield (lambda b, edge: b.unsummed(edge).T), "shape", "The gradient is summed over the wrong axis"
 
 
 def structure(target: Target) -> Iterator[Mistake]:

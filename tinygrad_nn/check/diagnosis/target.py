@@ -18,23 +18,15 @@ from .expressions import root_of, written
 
 LAYER_ENDS = PRODUCTS | {ADD}  # the ops that end a layer's linear part
 
-ChainSend = Callable[[Chain, Backward], Array]  # returns the gradient that a whole chain sends to its input
+ChainSend = Callable[[Chain, Backward, Edge], Array]  # returns what a whole chain sends to its input
 
 
-def mixing_steps(graph: Graph) -> set[Step]:
-    """The steps in which arrays of different origin meet. A penalty on the weights has none."""
-    inputs = set(graph.replay.inputs.values())
-    origins: dict[Value, set[Value]] = {}
-    found = set()
-    for step in graph.replay.steps:
-        arrays = list(filter(is_array, step.operands))
-        if step.op not in PRODUCTS:  # a constant mask may select the entries to penalise
-            arrays = [value for value in arrays if value in graph.varying or value in inputs]
-        parts = [{value} if value in graph.parameters else origins.get(value, {value}) for value in arrays]
-        origins[step.out] = set().union(*parts)
-        if step.op is not CONCATENATE and any(part != parts[0] for part in parts):
-            found.add(step)
-    return found
+def is_mixing(graph: Graph, step: Step) -> bool:
+    """Whether arrays of different origin meet in it. A penalty on the weights has no such step."""
+    arrays = list(filter(is_array, step.operands))
+    if step.op not in PRODUCTS:  # a constant mask may select the entries to penalise
+        arrays = [x for x in arrays if x in graph.varying or x in graph.replay.inputs.values()]
+    return step.op is not CONCATENATE and len(set(map(graph.reach.get, arrays))) > 1
 
 
 def is_activation(chain: Chain) -> bool:
@@ -48,43 +40,40 @@ class Target:
 
     | attribute | holds |
     | --- | --- |
-    | `current` | the block's gradient under the mistakes that are already `known` |
+    | `true` | the block's true gradient |
     | `penalty` | the part of that gradient that comes from a penalty on the weights |
     | `leading` | the values whose gradient goes on to the block |
     | `groups` | the sets of edges to those values that one mistake would affect together |
     | `chains` | the elementwise functions in the cost, such as the four steps of `1 / (1 + np.exp(-z))` |
     """
 
-    def __init__(self, evidence: Evidence, graph: Graph, block: Block, known: list[Mistake]) -> None:
-        self.evidence, self.graph, self.block, self.known = evidence, graph, block, known
+    def __init__(self, evidence: Evidence, graph: Graph, block: Block) -> None:
+        self.evidence, self.graph, self.block = evidence, graph, block
         self.replay = graph.replay
         self.sample = evidence.sample
-        self.current = self.without([])
+        self.true = self.sample.true[block]
         self.leading = graph.leading_to(block.values)
         groups = graph.groups(graph.edges, lambda edge: edge.step, lambda edge: edge.position)
         self.groups = [group for group in groups if any(edge.operand in self.leading for edge in group)]
-        self.penalty = np.zeros_like(self.current)
-        if not block.claim.per_example and self.current.size != 1:
-            mixing = mixing_steps(graph)
-            self.penalty = self.without([edge for edge in graph.edges if edge.step in mixing])
-        evidence.penalties[block] = self.penalty
+        self.penalty = np.zeros_like(self.true)
+        if not block.claim.per_example and self.true.size != 1:
+            self.penalty = self.without([edge for edge in graph.edges if is_mixing(graph, edge.step)])
         # In the gradient of an array, a learnt number such as a leaky ReLU's slope is a constant.
         sources = filter(is_array, graph.sources) if all(map(is_array, block.values)) else graph.sources
         self.chains = chains(self.replay.program, self.replay.varying_with(sources))
-        self.activations = list(filter(is_activation, self.chains))
-        self.inside_activations = {step for chain in self.activations for step in chain.steps}
+        self.inside_activations = {step for c in self.chains if is_activation(c) for step in c.steps}
 
     def without(self, edges: list[Edge]) -> Array:
         """The block's gradient if these edges send nothing."""
-        cut = Mistake("", "", dict.fromkeys(edges, nothing))
-        return self.sample.predict([*self.known, cut], self.block.claim.values)[self.block]
+        gradients = self.sample.backward.run(dict.fromkeys(edges, nothing), self.block.claim.values)
+        return self.sample.by_block(gradients)[self.block]
 
     def name(self, value: Value) -> str:
         return self.evidence.name(root_of(value)) or written(value)
 
     def on_edges(self, group: list[Edge], send: Send, kind: str, description: str) -> Mistake:
         """The mistake in which each edge of the group sends something else."""
-        return Mistake(kind, description, dict.fromkeys(group, send), value=group[0].operand)
+        return Mistake(kind, description, group[0].operand, dict.fromkeys(group, send))
 
     def chain_groups(self, found: list[Chain]) -> list[list[Chain]]:
         """The sets of chains that one mistake would affect, and that lead to the block, the latest first."""
@@ -95,12 +84,8 @@ class Target:
 
     def on_chains(self, group: list[Chain], send: ChainSend, kind: str, description: str) -> Mistake:
         """The mistake in which each chain's input is sent something else in place of what its steps send."""
-
-        def send_for(chain: Chain, backward: Backward, edge: Edge) -> Array:
-            return send(chain, backward)
-
         change: Change = {}
         for chain in group:
             edges = [edge for step in chain.steps for edge in edges_of(step) if edge.operand is chain.input]
-            change |= dict.fromkeys(edges, nothing) | dict.fromkeys(edges[:1], partial(send_for, chain))
-        return Mistake(kind, description, change, value=group[0].input)
+            change |= dict.fromkeys(edges, nothing) | dict.fromkeys(edges[:1], partial(send, chain))
+        return Mistake(kind, description, group[0].input, change)
