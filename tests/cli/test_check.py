@@ -71,6 +71,13 @@ def test_files_that_cannot_be_read(starter):
     assert "Cannot read absent.py" in output
 
 
+def test_what_a_checked_cost_prints_is_not_shown(starter):
+    starter.write_text("inputs = {'w': 3.0}\ndef cost(w):\n    print('noise')\n    return w * w, 2 * w\n")
+    status, output = run("check", str(starter))
+    assert status == 0
+    assert "noise" not in output
+
+
 def test_a_class_is_checked_against_a_reference(starter):
     source = starter.read_text()
     submissions = {

@@ -8,10 +8,9 @@ import copy
 import dis
 import gc
 import inspect
-import linecache
 import re
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from types import CodeType, FrameType, FunctionType
 from typing import Any, NamedTuple
 
@@ -36,8 +35,9 @@ class CachingRewriter(Rewriter):
     """Thousands of edits are tried, so a statement is rewritten only if its `lines` are new."""
 
     def __init__(self, file: str, function: str) -> None:
-        super().__init__(file)
-        self.function, self.lines, self.cache = function, list[str](), dict[object, Any]()
+        super().__init__(file, function)
+        self.lines: list[str] = []
+        self.cache: dict[object, Any] = {}
 
     def visit(self, node: ast.AST) -> Any:
         if not isinstance(node, ast.stmt):
@@ -51,11 +51,13 @@ class CachingRewriter(Rewriter):
 class Block:
     """The lines of a function, which can be compiled again. `tree` has the positions of the file."""
 
-    def __init__(self, function: Any, first: int, lines: list[str]) -> None:
+    def __init__(self, function: Any, lines: list[str], first: int) -> None:
         self.function = function
         self.file = function.__code__.co_filename
-        self.first, self.lines = first, [line.encode() for line in lines]  # columns count bytes
-        self.tree, self.rewriter = self.parse([]), CachingRewriter(self.file, function.__name__)
+        self.first = first
+        self.lines = [line.encode() for line in lines]  # columns count bytes
+        self.tree = self.parse([])
+        self.rewriter = CachingRewriter(self.file, function.__name__)
 
     def span(self, first: Any, last: Any) -> slice:
         """Where the nodes lie in the joined lines."""
@@ -102,7 +104,8 @@ class Block:
         if code.co_name == "<lambda>":
             [tree] = [placed(ast.Expr(node), node) for node in ast.walk(tree) if isinstance(node, ast.Lambda)]
         else:
-            tree.decorator_list, tree.body = [], tree.body + outer.body
+            tree.decorator_list = []
+            tree.body = tree.body + outer.body
         outer.body = [tree]
         found = compile(around, self.file, "exec", dont_inherit=True)
         for _ in range(3):
@@ -129,8 +132,9 @@ class Locals(dict[str, Any]):
 class IterationRewriter(CachingRewriter):
     """Makes a loop's body fit to run alone. See LoopBody."""
 
-    is_forced, has_rare_branch = False, False
-    column = 0  # of the body's own statements
+    has_rare_branch = False
+    is_forced: bool
+    column: int  # of the body's own statements
 
     def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.AST:
         return Rewriter(self.file).visit(node)
@@ -142,7 +146,9 @@ class IterationRewriter(CachingRewriter):
         if isinstance(node.body[-1], ast.Break | ast.Return) and node.col_offset == self.column:
             node.test = parsed("False", node)
         elif not node.orelse and "%" in ast.unparse(node.test):
-            node.test, self.has_rare_branch = parsed("True", node) if self.is_forced else node.test, True
+            self.has_rare_branch = True
+            if self.is_forced:
+                node.test = parsed("True", node)
         return self.generic_visit(node)
 
 
@@ -158,7 +164,7 @@ class LoopBody(Block):
         frame = next(user_frames())
         self.variables = frame.f_globals if frame.f_locals is frame.f_globals else Locals(frame)
         function = FunctionType(compile("", frame.f_code.co_filename, "exec"), self.variables)
-        super().__init__(function, loop.line, linecache.getlines(loop.file)[loop.line - 1 : loop.last_line])
+        super().__init__(function, loop.lines(), loop.line)
         targets = [node.target for node in ast.walk(self.tree) if isinstance(node, ast.For)]
         self.counters = set(re.findall(r"\w+", " ".join(map(ast.unparse, targets))))
         self.rewriter = rewriter = IterationRewriter(self.file, "")
@@ -191,17 +197,12 @@ def running_loops(loops: Iterable[Any]) -> list[Any]:
     return [loop for loop in loops for file, n in lines if file == loop[0] and loop[1] <= n <= loop[-1]]
 
 
-def editing(edits: Iterable[Edit]) -> contextlib.AbstractContextManager[None]:
-    """A block in which the functions run with these edits."""
-    by_block = defaultdict(list)
-    for edit in edits:
-        by_block[edit.block].append(edit)
-
-    def codes() -> Iterator[tuple[Place, CodeType]]:
-        for block, its_edits in by_block.items():
-            yield Place(block.function, "__code__", True), block.compile(its_edits)
-
-    return replacing(codes())
+def editing(edits: Sequence[Edit], blocks: Iterable[Block] = ()) -> contextlib.AbstractContextManager[None]:
+    """A block in which the functions run with these edits. The `blocks` are compiled again, too."""
+    return replacing(
+        (Place(block.function, "__code__", True), block.compile([e for e in edits if e.block is block]))
+        for block in {*blocks, *(edit.block for edit in edits)}
+    )
 
 
 def blocks_of(things: Iterable[object]) -> Iterator[Block]:
@@ -209,17 +210,14 @@ def blocks_of(things: Iterable[object]) -> Iterator[Block]:
     for function in things:
         if isinstance(function, FunctionType) and re.fullmatch(r"\w+|<lambda>", function.__code__.co_name):
             with contextlib.suppress(OSError, SyntaxError):
-                lines, first = inspect.getsourcelines(function.__code__)
-                yield Block(function, first, lines)
+                yield Block(function, *inspect.getsourcelines(function.__code__))
 
 
 def tapping(variables: dict[str, Any], taps: Taps) -> contextlib.AbstractContextManager[None]:
     """A block in which the functions that are already defined in a notebook report to these taps."""
     variables[TAPS] = taps
-    blocks = [
-        block for block in blocks_of(gc.get_referrers(variables)) if block.function.__name__ != "<lambda>"
-    ]
-    return replacing((Place(block.function, "__code__", True), block.compile([])) for block in blocks)
+    blocks = blocks_of(gc.get_referrers(variables))
+    return editing([], (block for block in blocks if block.function.__name__ != "<lambda>"))
 
 
 def snapshot(x: object) -> object:

@@ -39,13 +39,14 @@ class UncachedLoader(SourceFileLoader):
 class Imports:
     """One file's search path and helpers. `hidden` names the helpers of a file that is active around it."""
 
-    def __init__(
-        self, file: Path, hidden: Container[str] = (), loader: type[UncachedLoader] = UncachedLoader
-    ) -> None:
+    hidden: Container[str] = ()
+
+    def __init__(self, file: Path, loader: type[UncachedLoader] = UncachedLoader) -> None:
         folder = str(file.resolve().parent)
         # `python -m` puts the working directory first, and it may hold the helpers of another file.
         self.shared = sys.path[1:] if sys.path[0] == os.getcwd() else sys.path
-        self.path, self.hidden, self.loader = [folder, *self.shared], hidden, loader
+        self.path = [folder, *self.shared]
+        self.loader = loader
         self.modules: dict[str, ModuleType] = {}
         self.names = {module.name for module in pkgutil.iter_modules([folder])} - LOADED
 

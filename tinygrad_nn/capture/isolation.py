@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import builtins
 import contextlib
 import ctypes
 import functools
-import hashlib
 import io
 import os
 import shutil
@@ -20,6 +18,7 @@ from typing import Any
 from unittest.mock import patch
 
 from .frames import frames_from
+from .places import Place, replacing
 
 # The events that Python's audit hook reports for what changes a file, or reaches outside the process.
 CHANGES = {"os.remove", "os.rename", "os.rmdir", "os.truncate", "os.link", "os.symlink", "os.chmod"}
@@ -27,7 +26,7 @@ REFUSED = {
     "os.system", "os.exec", "os.spawn", "os.posix_spawn", "os.startfile", "subprocess.Popen",
     "webbrowser.open", "socket.connect", "socket.getaddrinfo", "sqlite3.connect",
 }  # fmt: skip
-WINDOWS = ("tkinter", "turtle", "pygame", "pyglet", "PyQt5", "PyQt6", "PySide6", "wx")
+WINDOWS = {"tkinter", "turtle", "pygame", "pyglet", "PyQt5", "PyQt6", "PySide6", "wx"}
 scratch_folders: list[str] = []  # of the blocks that are running
 
 
@@ -35,8 +34,8 @@ def redirected(path: Any) -> Any:
     """The file in the scratch folder that takes the place of this one, if it is a path."""
     if not isinstance(path, str | os.PathLike) or os.path.abspath(path).startswith(scratch_folders[-1]):
         return path
-    digest = hashlib.sha256(os.fsencode(Path(path).absolute().parent)).hexdigest()[:16]
-    return os.path.join(scratch_folders[-1], digest + Path(path).name)
+    file = Path(path).absolute()
+    return os.path.join(scratch_folders[-1], f"{hash(file.parent):x}-{file.name}")
 
 
 def is_import() -> bool:
@@ -75,26 +74,24 @@ install_audit = functools.cache(lambda: sys.addaudithook(audit))  # a hook canno
 def isolated() -> Iterator[None]:
     """A block whose output is dropped, whose input is empty, and whose files go to a scratch folder."""
     install_audit()
-    with contextlib.ExitStack() as stack:
-        folder = stack.enter_context(tempfile.TemporaryDirectory())
-        silence = stack.enter_context(open(os.devnull, "w", encoding="utf-8"))
-        opener = functools.partial(open_in_scratch, io.open)
-        for block in (
-            patch.multiple(sys, stdin=io.StringIO(), stdout=silence, stderr=silence),
-            patch.multiple(os, mkdir=in_scratch_only(os.mkdir), makedirs=in_scratch_only(os.makedirs)),
-            patch.object(builtins, "open", opener),
-            patch.object(io, "open", opener),
-            patch.object(tempfile, "tempdir", folder),
-            patch.dict(os.environ, MPLBACKEND="Agg"),
-            warnings.catch_warnings(action="ignore"),
-        ):
-            stack.enter_context(block)
-        for name in set(WINDOWS) - sys.modules.keys():
-            sys.modules[name] = None  # type: ignore[assignment]
-            stack.callback(sys.modules.pop, name)
+    opener = functools.partial(open_in_scratch, io.open)
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        open(os.devnull, "w", encoding="utf-8") as silence,
+        patch.multiple(sys, stdin=io.StringIO(), stdout=silence, stderr=silence),
+        patch.multiple(os, mkdir=in_scratch_only(os.mkdir), makedirs=in_scratch_only(os.makedirs)),
+        patch("builtins.open", opener),
+        patch("io.open", opener),
+        patch("tempfile.tempdir", folder),
+        patch.dict(os.environ, MPLBACKEND="Agg"),
+        warnings.catch_warnings(action="ignore"),
+        replacing((Place(sys.modules, name), None) for name in WINDOWS - sys.modules.keys()),
+    ):
         scratch_folders.append(folder)
-        stack.callback(scratch_folders.pop)
-        yield
+        try:
+            yield
+        finally:
+            scratch_folders.pop()
 
 
 class OutOfTime(BaseException):

@@ -69,7 +69,8 @@ class Script:
         try:
             statements = ast.parse(source, file).body
         except SyntaxError as error:
-            return self.errors.append(error)
+            self.errors.append(error)
+            return
         for statement in statements:
             self.taps.statement()
             try:
@@ -77,7 +78,6 @@ class Script:
                 exec(compile(module, file, "exec", dont_inherit=True), variables)
             except (Exception, SystemExit) as error:
                 self.errors.append(error)
-        return None
 
     @contextlib.contextmanager
     def main(self, path: Path, directory: Path, root: Path) -> Iterator[dict[str, Any]]:

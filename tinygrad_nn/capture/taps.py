@@ -19,6 +19,7 @@ SKIPPED = re.compile(
 # These write a file from C, where Python cannot see it. Any other write is caught in isolation.py.
 WRITERS = re.compile(r"imwrite|VideoWriter|save(_weights)?|to_hdf|File")
 READERS = re.compile(r"from\w+|view|memmap|load\w*")  # to these, float32 is the layout of bytes
+WIDER: dict[object, str] = {"float16": "float64", "float32": "float64"}
 GUARD = re.compile(r"(self\.)?_?(eps\w*|tiny|small\w*)|\d[\d.]*e-(0[5-9]|[1-9]\d)", re.IGNORECASE)
 TARGETS = re.compile(r"(?<![a-z])[yt](?![a-z])|target|label|true", re.IGNORECASE)
 
@@ -36,9 +37,12 @@ class Site(NamedTuple):
     def start(self) -> Line:
         return Line(self.file, self.line)
 
+    def lines(self) -> list[str]:
+        return linecache.getlines(self.file)[self.line - 1 : self.last_line]
+
     def text(self) -> str:
         """Its lines, without their comments."""
-        return re.sub("#.*", "", "".join(linecache.getlines(self.file)[self.line - 1 : self.last_line]))
+        return re.sub("#.*", "", "".join(self.lines()))
 
 
 class Taps:
@@ -97,13 +101,13 @@ def without_guard(node: ast.expr) -> ast.expr:
 class Rewriter(ast.NodeTransformer):
     """Adds the taps. It also widens float32, seeds generators, and takes out windows, waits and guards."""
 
-    def __init__(self, file: str) -> None:
-        self.file, self.function = file, ""
+    def __init__(self, file: str, function: str = "") -> None:
+        self.file = file
+        self.function = function  # the name of the one that is being rewritten
 
     def tap(self, method: str, node: Any, kind: str, name: str, *args: ast.expr) -> ast.expr:
         site: Any = self.file, node.lineno, kind, name, node.end_lineno
-        function = ast.Attribute(ast.Name(TAPS, ast.Load()), method, ast.Load())
-        return placed(ast.Call(function, [ast.Constant(site), *args], []), node)
+        return placed(ast.Call(parsed(f"{TAPS}.{method}", node), [ast.Constant(site), *args], []), node)
 
     def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.AST:
         outer, self.function = self.function, node.name
@@ -122,7 +126,9 @@ class Rewriter(ast.NodeTransformer):
 
     def visit_Assign(self, node: Any) -> list[ast.AST]:
         """Each target is read again afterwards, unless that would repeat a call."""
-        is_update, before, after = isinstance(node, ast.AugAssign), [], []
+        is_update = isinstance(node, ast.AugAssign)
+        before = []
+        after = []
         for target in getattr(node, "targets", None) or [node.target]:
             for part in getattr(target, "elts", [target]) if node.value else ():
                 if isinstance(part, ast.Subscript) and has_calls(part):
@@ -138,18 +144,17 @@ class Rewriter(ast.NodeTransformer):
             before.append(
                 self.tap("difference", node, kind, ", ".join(sides), *[parsed(x, node) for x in sides])
             )
-        taps = [[placed(ast.Expr(tap), node) for tap in each] for each in (before, after)]
         old = ast.unparse(getattr(node.value, "left", node))
         is_replaced = not is_update and after and old == name
         self.generic_visit(node)
         if is_replaced:
             node.value = self.tap("update", node, "=", old, parsed(old, node), node.value)
-        return [*taps[0], node, *taps[1]]
+        return [part if part is node else placed(ast.Expr(part), node) for part in (*before, node, *after)]
 
     visit_AugAssign = visit_AnnAssign = visit_Assign
 
     def visit_Return(self, node: ast.Return) -> ast.AST:
-        if node.value is not None:
+        if node.value:
             node.value = self.tap("value", node, "return", self.function, self.visit(node.value))
         return node
 
@@ -166,22 +171,19 @@ class Rewriter(ast.NodeTransformer):
     def visit_Call(self, node: ast.Call) -> ast.AST:
         name = callee(node)
         args = node.args
-        if (
-            ast.unparse(node.func) in ("np.subtract", "numpy.subtract")
-            and len(args) == 2
-            and not node.keywords
-        ):
+        function = ast.unparse(node.func)
+        if function in ("np.subtract", "numpy.subtract") and len(args) == 2 and not node.keywords:
             return self.visit(placed(ast.BinOp(args[0], ast.Sub(), args[1]), node))
         if name in ("round", "around") and re.search(r", (decimals=)?[2-9]\)$", ast.unparse(node)) and args:
             return self.visit(args[0])  # a loss that is rounded for printing has no slope
-        if SKIPPED.fullmatch(ast.unparse(node.func)):
+        if SKIPPED.fullmatch(function):
             return parsed("None", node)
-        receiver = ast.unparse(node.func).removesuffix(".append") if name == "append" else ""
-        node.args = list(map(without_guard, args)) if name == "log" else args
+        if name == "log":
+            node.args = list(map(without_guard, args))
         if not READERS.fullmatch(name):
             self.generic_visit(node)
-        if receiver and len(args) == 1 and not isinstance(args[0], ast.Name | ast.Starred):
-            node.args = [self.tap("value", node, "append", receiver, *node.args)]
+        if name == "append" and len(args) == 1 and not isinstance(args[0], ast.Name | ast.Starred):
+            node.args = [self.tap("value", node, "append", function.removesuffix(".append"), *node.args)]
         if name in ("default_rng", "RandomState") and not (args or node.keywords):
             node.args = [parsed("0", node)]
         if name == "next":
@@ -191,11 +193,11 @@ class Rewriter(ast.NodeTransformer):
         return node
 
     def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
-        node.attr = "float64" if node.attr in ("float32", "float16") else node.attr
+        node.attr = WIDER.get(node.attr, node.attr)
         return self.generic_visit(node)
 
     def visit_Constant(self, node: ast.Constant) -> ast.AST:
-        node.value = "float64" if node.value in ("float32", "float16") else node.value
+        node.value = WIDER.get(node.value, node.value)
         return node
 
 

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import sys
 from importlib import resources
 from pathlib import Path
 from typing import Annotated, Literal, NoReturn
@@ -53,15 +54,22 @@ def check(
     """
     from tinygrad_nn.check import CheckError
     from tinygrad_nn.check.grading.outputs import Outputs
-    from tinygrad_nn.cli.verdicts import Verdicts
+    from tinygrad_nn.cli.verdicts import alone, graded
 
-    objects, statuses = [], []
-    verdicts = Verdicts(files, time_limit, has_pages=out is not None, shows=not as_json)
+    stdout = sys.stdout  # it is replaced below, to silence the checked code
+
+    def say(text: str, is_an_error: bool = False) -> None:
+        if not as_json:
+            typer.echo(text, sys.stderr if is_an_error else stdout)
+
+    objects = []
+    statuses = []
     try:
         outputs = Outputs(out, files, is_graded=against is not None) if out else None
-        results = (
-            verdicts.graded(against, reveal or "why") if against else verdicts.alone(loss, reveal or "repair")
-        )
+        if against:
+            results = graded(files, against, time_limit, reveal or "why", bool(out), say)
+        else:
+            results = alone(files, loss, time_limit, reveal or "repair", bool(out), say)
         # What the checked code prints would spoil the verdicts.
         with (
             open(os.devnull, "w", encoding="utf-8") as silence,
@@ -71,7 +79,8 @@ def check(
             for position, marks in enumerate(results):
                 found = {mark.verdict for mark in marks}
                 statuses.append(1 if "wrong" in found else 2 if "unchecked" in found else 0)
-                objects += [mark.as_json(files[position]) for mark in marks] if as_json else []
+                if as_json:
+                    objects += [mark.as_json(files[position]) for mark in marks]
                 if outputs:
                     outputs.add(position, marks)
     except (CheckError, OSError) as error:

@@ -129,7 +129,8 @@ def real_array(data: Any, dtype: Any = None) -> Array:
     array = new_array(data, "K")
     for each in array.dtype, np.dtype(dtype):
         if each.kind not in "fiub":
-            is_complex = each.kind == "c"
-            repair = "Keep the real and imaginary parts apart." if is_complex else "Convert the data first."
+            repair = (
+                "Keep the real and imaginary parts apart." if each.kind == "c" else "Convert the data first."
+            )
             raise TypeError(f"A Tensor holds real numbers, not {each}. {repair}")
     return array if dtype is None else array.astype(dtype, copy=False)

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import inspect
 import math
-import operator
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ParamSpec, TypeVar
 
@@ -73,14 +72,13 @@ class Op:
     def __call__(self, *args: Array) -> Array:
         return self.invoke(self.function, args)
 
-    def invoke(self, function: Function, args: tuple[Array, ...]) -> Array:
+    def invoke(self, function: Function, args: Sequence[Array]) -> Array:
         cut = len(args) - len(self.keywords)
         return function(*args[:cut], **dict(zip(self.keywords, args[cut:], strict=True)))
 
     def argument_text(self, words: list[str]) -> str:
         """The source for a call's arguments, given that for each one."""
-        names = [""] * (len(words) - len(self.keywords)) + [f"{name}=" for name in self.keywords]
-        return ", ".join(map(operator.add, names, words))
+        return self.invoke(as_arguments, words)
 
     def bind(self, args: tuple[Array, ...]) -> dict[str, Array]:
         """The arguments by name, with a tuple for a `*xs` parameter."""
@@ -113,6 +111,10 @@ class Op:
         if not self.is_builtin:
             function = guard_rule(f"{self.name}'s rule for {input}", function, saves)
         return Rule(input, function, saves)
+
+
+def as_arguments(*args: str, **kwargs: str) -> str:
+    return ", ".join([*args, *map("=".join, kwargs.items())])
 
 
 def op(*unnamed: object, **declared: Any) -> Callable[[Callable[P, Array]], Callable[P, Tensor]]:

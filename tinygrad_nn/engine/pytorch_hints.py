@@ -2,7 +2,7 @@
 
 import functools
 import inspect
-from typing import Any, TypeVar, cast
+from typing import Any, Self, TypeVar, cast
 
 import numpy as np
 
@@ -76,7 +76,6 @@ FUNCTIONS = {
     "compile": "tn.jit(step), around the whole training step",
     "stop_gradient": "t.detach()",
     "jacfwd jacrev": "tn.jacobian(f)",
-    "vmap": "the function for a whole batch, or np.stack([f(x) for x in xs])",
 }
 
 
@@ -95,18 +94,16 @@ def missing_function(name: str) -> AttributeError:
     return AttributeError(f"{message}. Write {repair}.", name=None)  # with no name, Python adds no guess
 
 
-def missing_attribute(name: str, repair: str) -> property:
+class MissingAttribute:
     """Raises when read, unless users have set it. A `__getattr__` would slow every other attribute."""
 
-    def read(tensor: Any) -> Any:
-        if name not in vars(tensor):
-            raise AttributeError(f"A Tensor has no {name!r}. Write {repair}.", name=None)
-        return vars(tensor)[name]
+    def __init__(self, name: str, repair: str) -> None:
+        self.__doc__ = f"A Tensor has no {name!r}. Write {repair}."
 
-    def write(tensor: Any, value: Any) -> None:
-        vars(tensor)[name] = value
-
-    return property(read, write, doc=f"Not here. Write {repair}.")
+    def __get__(self, tensor: object, owner: type) -> Self:
+        if tensor is None:  # it is read from the class, as by `help`
+            return self
+        raise AttributeError(self.__doc__, name=None)
 
 
 def with_keyword_hints(function: F, name: str) -> F:
@@ -114,9 +111,10 @@ def with_keyword_hints(function: F, name: str) -> F:
 
     @functools.wraps(function)
     def checked(*args: Any, **kwargs: Any) -> Any:
-        if kwargs and not kwargs.keys().isdisjoint(KEYWORDS):
-            wrong = min(kwargs.keys() & KEYWORDS)
-            raise TypeError(f"{name} has NumPy's keywords: write {KEYWORDS[wrong]} for {wrong}=.")
+        if kwargs:  # this test is quicker than an empty loop
+            for keyword in kwargs:
+                if keyword in KEYWORDS:
+                    raise TypeError(f"{name} has NumPy's keywords: write {KEYWORDS[keyword]} for {keyword}=.")
         return function(*args, **kwargs)
 
     return cast(F, checked)
@@ -129,6 +127,6 @@ def with_pytorch_hints(cls: type[T]) -> type[T]:
             setattr(cls, name, with_keyword_hints(member, name))
     missing = by_single_name(ATTRIBUTES)
     for name, repair in missing.items():
-        setattr(cls, name, missing_attribute(name, repair))
+        setattr(cls, name, MissingAttribute(name, repair))
     cls.__dir__ = lambda self: set(object.__dir__(self)) - (missing.keys() - vars(self).keys())  # type: ignore[method-assign]
     return cls

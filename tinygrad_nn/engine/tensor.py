@@ -401,7 +401,7 @@ class Tensor(Storage, Generic[ScalarT]):
 
     def conjugate(self) -> Tensor:
         """The same as `conj`."""
-        return ops.load_all().conjugate(self)
+        return self.conj()
 
     def round(self, decimals: int = 0) -> Tensor:
         """The values rounded to so many decimals."""

@@ -77,8 +77,9 @@ class Traversal:
 
 def edges_on_tensors(node: Node, edges: Iterable[Edge], tensor: Storage) -> Iterator[Edge]:
     """Puts each saved array back in its place in the graph, so that the rules build a graph of their own."""
-    assert node.op is not None
-    sources = {"out": node, **node.op.bind(node.inputs)}
+    op = node.op
+    assert op is not None
+    sources = {"out": node, **op.bind(node.inputs)}
 
     def in_graph(value: Array, source: object) -> Array:
         if not isinstance(source, Node):
@@ -86,14 +87,14 @@ def edges_on_tensors(node: Node, edges: Iterable[Edge], tensor: Storage) -> Iter
         return tensor._wrap(value, None if source.op is None and source.edges is None else source)
 
     for parent, rule, values in edges:
-        saved = dict(zip(rule.saves, values, strict=True))
-        for name, value in saved.items():
-            is_many = name == node.op.variadic
-            saved[name] = (
-                tuple(map(in_graph, value, sources[name])) if is_many else in_graph(value, sources.get(name))
-            )
-        for name in saved.keys() & node.op.residuals:
-            definition = node.op.residuals[name]
+        saved = {
+            name: tuple(map(in_graph, x, sources[name]))
+            if name == op.variadic
+            else in_graph(x, sources.get(name))
+            for name, x in zip(rule.saves, values, strict=True)
+        }
+        for name in saved.keys() & op.residuals:
+            definition = op.residuals[name]
             saved[name] = definition(*[saved[p] for p in inspect.signature(definition).parameters])
         yield parent, Rule(rule.input, rule.function), tuple(saved.values())
 

@@ -16,10 +16,14 @@ def guard_forward(forward: Callable[..., Any]) -> Callable[..., Any]:
     """A user's function may neither change its arguments nor keep a way to change its result."""
 
     def guarded(*args: Any, **kwargs: Any) -> Array:
-        out = forward(*read_only(args), **{name: read_only(value) for name, value in kwargs.items()})
-        return real_array(out)
+        return real_array(forward(*read_only(args), **{name: read_only(x) for name, x in kwargs.items()}))
 
     return guarded
+
+
+def versions_of(args: tuple[object, ...]) -> list[int]:
+    """How many times each of the Tensors has been changed."""
+    return [x._version for x in args if isinstance(x, Tensor)]
 
 
 def guard_rule(title: str, rule: Callable[..., Any], saves: tuple[str, ...]) -> Callable[..., Any]:
@@ -27,10 +31,10 @@ def guard_rule(title: str, rule: Callable[..., Any], saves: tuple[str, ...]) -> 
     takes_g = "g" in inspect.signature(rule).parameters
 
     def guarded(*args: Any) -> Array:
-        versions = [x._version for x in args if isinstance(x, Tensor)]
+        before = versions_of(args)
         try:
             result = rule(**dict([*zip(names, read_only(args), strict=True)][not takes_g :]))
-            wrote = versions != [x._version for x in args if isinstance(x, Tensor)]
+            wrote = versions_of(args) != before
         except ValueError as error:
             if not (wrote := "read-only" in str(error)):
                 raise

@@ -93,7 +93,6 @@ def test_a_missing_file_or_name():
         (JOINT.replace("cost", "mine"), "mine"),
     ],
 )
-def test_the_forms_of_a_file_that_is_checked_alone(source, name, capsys):
+def test_the_forms_of_a_file_that_is_checked_alone(source, name):
     report = files.check_alone(saved(INPUTS + source), name).report
     assert sorted(row.hand for row in report.rows) == [1, 2, 3]
-    assert capsys.readouterr().out == ""

@@ -9,6 +9,7 @@ from __future__ import annotations
 import re
 from collections.abc import Hashable, Iterator
 from functools import partial
+from operator import attrgetter
 
 import numpy as np
 
@@ -137,25 +138,23 @@ def extra(target: Target, chosen: list[Chain], of_activations: bool) -> Iterator
     """A value's gradient is multiplied by a derivative that has cancelled, or that is not in the cost."""
     graph = target.graph
     chain_at = {chain.input: chain for chain in chosen}
-    steps = [
-        step
-        for step in reversed(target.replay.steps)
-        if step.out in graph.reach
-        if step.out in chain_at or (of_activations and (step.out.name or step.op in LAYER_ENDS))
+    values = [
+        v
+        for v in graph.outgoing
+        if v.step and (v in chain_at or (of_activations and (v.name or v.step.op in LAYER_ENDS)))
     ]
     # The input of a well-known activation is the likeliest, and then a value with a name.
-    steps.sort(key=lambda step: (step.out not in chain_at or not chain_at[step.out].name, not step.out.name))
-    for group in graph.groups(steps, lambda step: step, lambda step: None):
-        if target.leading.isdisjoint(step.out for step in group):
+    values.sort(key=lambda v: (v not in chain_at or not chain_at[v].name, not v.name))
+    for group in graph.groups(values, attrgetter("step"), lambda _: None):
+        if target.leading.isdisjoint(group):
             continue
-        value = group[0].out
-        edges = [edge for step in group for edge in graph.incoming[step.out]]
+        value = group[0]
+        edges = [edge for v in group for edge in graph.incoming[v]]
         for what, derivative in extra_derivatives(target, value, chain_at.get(value)):
             factors = derivative(target.sample.values[value])
-            if np.size(factors) == 1 or np.ptp(factors) > 1e-9:  # or it would be a constant factor
-                description = f"{what} is applied once too often"
+            if value.size == 1 or np.ptp(factors) > 1e-9:  # or it would be a constant factor
                 change: Change = dict.fromkeys(edges, partial(once_more, derivative))
-                yield Mistake("extra-derivative", description, value, change)
+                yield Mistake("extra-derivative", f"{what} is applied once too often", value, change)
 
 
 def extra_derivatives(target: Target, value: Value, chain: Chain | None) -> Iterator[tuple[str, Derivative]]:
@@ -167,5 +166,5 @@ def extra_derivatives(target: Target, value: Value, chain: Chain | None) -> Iter
         yield wording(target, chain)[0], lambda x: chain.sign * chain.slope(x)
     for _, of, derivative in STANDARD:
         yield f"The {of}'s derivative", derivative
-    for axis in range(len(value.shape)):
+    for axis in range(value.ndim):
         yield "The softmax's derivative", partial(softmax_diagonal, axis)

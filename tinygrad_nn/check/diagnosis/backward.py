@@ -6,6 +6,7 @@ in a derivation are equivalent to sending something else along a few edges. A `C
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Hashable, Iterable
 from typing import Any, NamedTuple
 
@@ -54,15 +55,16 @@ def edges_of(step: Step) -> list[Edge]:
 class Graph:
     """The edges between the cost and the `sources`. No gradient is sent to the `ignored` values.
 
+    The `deltas` are the sources that are no parameters, but values inside the cost.
     `outgoing[value]` are the edges that leave a value in the backward pass, and `incoming[value]` those
     whose gradients are added up at it. `reach[value]` are the sources that its gradient goes on to.
     The keys of `outgoing` are in the order of the backward pass, nearest the cost first.
     """
 
     def __init__(
-        self, replay: Replay, sources: Iterable[Value], parameters: list[Value], ignored: set[Value]
+        self, replay: Replay, sources: Iterable[Value], deltas: set[Value], ignored: set[Value]
     ) -> None:
-        self.replay, self.sources, self.parameters, self.ignored = replay, set(sources), parameters, ignored
+        self.replay, self.sources, self.deltas, self.ignored = replay, frozenset(sources), deltas, ignored
         self.varying = replay.varying_with(self.sources)
         self.output = replay.outputs[0]
         self.outgoing: dict[Value, list[Edge]] = {}
@@ -72,15 +74,17 @@ class Graph:
         followed = self.varying - ignored
         for step in reversed(replay.float_steps):
             if step.out in self.incoming:
-                self.outgoing[step.out] = [edge for edge in edges_of(step) if edge.operand in followed]
-                for edge in self.outgoing[step.out]:
+                self.outgoing[step.out] = edges = [
+                    edge for edge in edges_of(step) if edge.operand in followed
+                ]
+                for edge in edges:
                     self.incoming.setdefault(edge.operand, []).append(edge)
         self.outgoing |= {value: [] for value in self.incoming if value not in self.outgoing}
         self.edges = [edge for edges in self.outgoing.values() for edge in edges]
         self.reach: dict[Value, frozenset[Value]] = {}
         for value in reversed(self.outgoing):
             below = [self.reach[edge.operand] for edge in self.outgoing[value]]
-            self.reach[value] = frozenset({value} & self.sources).union(*below)
+            self.reach[value] = (self.sources & {value}).union(*below)
 
     def leading_to(self, goal: tuple[Value, ...]) -> set[Value]:
         """The values whose gradient goes on to one of these sources, or all the values if none is given."""
@@ -93,17 +97,11 @@ class Graph:
 
         Their roles are equal, and they belong to one layer, or to one expression wherever it runs.
         """
-        sites = self.replay.sites
-        layers = {
-            item: frozenset(v for v in self.reach[step_of(item).out] if not v.step or v in self.parameters)
-            for item in items
-        }
-        keys: list[Callable[[Item], Hashable]] = [
-            lambda item: (role(item), sites[step_of(item)], layers[item]),
-            lambda item: (role(item), sites[step_of(item)]),
-            lambda item: (role(item), step_of(item).op, layers[item]),
-        ]
-        found = [group for key in keys for group in groups_by(items, key)]
+        layers = {item: self.reach[step_of(item).out] - self.deltas for item in items}
+        sites = {item: (role(item), self.replay.sites[step_of(item)]) for item in items}
+        found = groups_by(items, lambda item: (sites[item], layers[item]))
+        found += groups_by(items, sites.get)
+        found += groups_by(items, lambda item: (role(item), step_of(item).op, layers[item]))
         # The derivation may have a loop over the hidden layers, and treat the output layer separately.
         found += [[item for item in group if layers[item] != layers[group[0]]] for group in found]
         return list({tuple(group): group for group in found if group}.values())
@@ -124,8 +122,9 @@ class Backward:
     """
 
     def __init__(self, graph: Graph, values: dict[Value, Array], seed: Array) -> None:
-        self.graph, self.values = graph, values
-        self.rules = {edge: rule_of(edge, values) for edge in [graph.first_edge, *graph.edges]}
+        self.graph = graph
+        self.values = values
+        self.rule_of = functools.cache(functools.partial(rule_of, values=values))
         self.true = {graph.first_edge.step.out: seed.reshape(graph.output.shape)}
         self.true = self.run({graph.first_edge: Backward.upstream})
 
@@ -135,7 +134,8 @@ class Backward:
         A value's gradient is the sum of what its edges send. It is computed only if the change affects it.
         """
         graph = self.graph
-        self.change, self.gradients = change, dict(self.true)
+        self.change = change
+        self.gradients = dict(self.true)
         affected = graph.replay.program.upstream(edge.operand for edge in change) & graph.leading_to(goal)
         for value in filter(affected.__contains__, graph.outgoing):
             self.gradients[value] = sum(map(self.send, graph.incoming[value]))
@@ -152,7 +152,7 @@ class Backward:
 
     def vjp(self, edge: Edge, g: Array = None) -> Array:
         """What the op's own rule gives, before broadcasting is undone. `g` replaces the upstream gradient."""
-        rule, saved = self.rules[edge]
+        rule, saved = self.rule_of(edge)
         g = self.upstream(edge) if g is None else g
         gradient = rule.vjp(g, *saved)
         op = edge.step.op

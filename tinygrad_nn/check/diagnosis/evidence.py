@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from ...engine import Array
-from ...ir import Program, Value
+from ...ir import Value
 from ..case import Case
 from ..claims import Claim
 from ..differences import numeric_grad
@@ -38,7 +37,7 @@ class Block:
 
     @property
     def value(self) -> Value | None:
-        return self.values[0] if self.values else None
+        return next(iter(self.values), None)
 
     def of(self, whole: Array) -> Array:
         """Its part of an array that has the shape of the whole claim."""
@@ -72,10 +71,10 @@ def blocks_of(claim: Claim, replay: Replay | None) -> list[Block]:
         return whole
     # The same views of the positions 0, 1, 2, ... show where each entry of a matrix came from.
     free = np.ones(vector.size, bool)
-    places = {vector: np.arange(free.size).reshape(vector.shape)}
+    places = {vector: np.arange(vector.size).reshape(vector.shape)}
     for step in replay.steps:
-        if step.op in VIEWS and step.operands == [step.args[0]] and step.args[0] in places:
-            places[step.out] = np.asarray(step.op(places[step.args[0]], *step.args[1:]), int)
+        if step.op in VIEWS and places.keys() >= set(step.operands):
+            places[step.out] = np.asarray(step.op(*step.args_with(places.get)), int)
     blocks = []
     for value, taken in sorted(places.items(), key=lambda item: (-item[1].ndim, -item[1].size)):
         if value.name and value.name != vector.name and taken.size < free.size and free[taken].all():
@@ -84,25 +83,23 @@ def blocks_of(claim: Claim, replay: Replay | None) -> list[Block]:
     return whole if free.any() or len({block.name for block in blocks}) < len(blocks) else blocks
 
 
-def nearness(replay: Replay, block: Block) -> tuple[float, bool]:
-    """A key for sorting. Of two blocks equally near the cost, that with fewer uses is easier to diagnose."""
-    return replay.distance(block.values), len(replay.users.get(block.values[0], ())) > 2
-
-
 def shifts(replay: Replay, gradients: Gradients) -> set[Value]:
     """The maxima that only keep a softmax from overflowing. Their gradient is zero, and nobody derives it."""
-    maxima = [step.out for step in replay.float_steps if step.op is MAX]
-    maxima = [value for value in maxima if all(user.op in ADDITIVE for user in replay.users[value])]
+    maxima = [
+        step.out
+        for step in replay.float_steps
+        if step.op is MAX and all(user.op in ADDITIVE for user in replay.users[step.out])
+    ]
     found = replay.gradients(maxima, gradients.case.upstream) if maxima else {}
     return {value for value, g in found.items() if largest(g) < 1e-12 * gradients.overall}
 
 
 def values_on(replay: Replay, inputs: Inputs, changes: Changes) -> dict[Value, Array]:
     """Every value of a recording, on other inputs."""
-    steps = replay.recording.program.steps
+    program = replay.recording.program
     given = {value: np.asarray(at(inputs, path)) for path, value in replay.inputs.items()}
-    given |= {step.out: step.out.example for step in steps if step.op.random}
-    return Program(steps).run(given, changes)
+    given |= {step.out: step.out.example for step in program.steps if step.op.random}
+    return program.run(given, changes)
 
 
 class Sample:
@@ -113,19 +110,19 @@ class Sample:
     """
 
     def __init__(self, evidence: Evidence, gradients: Gradients) -> None:
-        self.case = gradients.case
+        self.case = case = gradients.case
         self.blocks = evidence.blocks
         hands = {claim.name: claim.hand / gradients.scale for claim in gradients.claims}
         self.hand = {b: b.of(evidence.gradients.as_ours(b.claim, hands[b.claim.name])) for b in self.blocks}
         if graph := evidence.graph:
-            self.values = values_on(graph.replay, self.case.inputs, evidence.unguarded)
-            replayed = self.case.weigh(self.values[graph.output])
-            if not evidence.unguarded and not np.isclose(replayed, self.case.centre):
+            self.values = values_on(graph.replay, case.inputs, evidence.unguarded)
+            replayed = case.weigh(self.values[graph.output])
+            if not evidence.unguarded and not np.isclose(replayed, case.centre):
                 raise CheckError("The cost takes another branch on these inputs.")
-            self.backward = Backward(graph, self.values, self.case.upstream)
+            self.backward = Backward(graph, self.values, case.upstream)
             self.true = self.by_block(self.backward.true)
         else:
-            surfaces = {block: self.case.surface(block.claim) for block in self.blocks}
+            surfaces = {block: case.surface(block.claim) for block in self.blocks}
             self.true = {block: numeric_grad(x.cost, x.point) for block, x in surfaces.items()}
         self.find_wrong_blocks()
         self.fails = bool(self.wrong) and (not graph or any(map(gradients.differs, gradients.claims)))
@@ -172,28 +169,32 @@ class Evidence:
     """The `blocks` to account for, nearest the cost first, and the `samples` on which a candidate is tested.
 
     Candidates are proposed from the first `sample`, and `wrong` lists the blocks that are wrong on it.
+    With no blocks, no samples are drawn.
+
     `replay` and `graph` are None if the engine cannot follow the cost, or if its gradient cannot be trusted.
     """
 
     def __init__(self, gradients: Gradients, report: Report) -> None:
         self.gradients = gradients
-        self.case = gradients.case
-        self.replay = replay = self.case.replay if engine_agrees(report) else None
-        most = 0 if self.case.problem.is_long else MOST_NUMERIC // (20 if self.case.problem.is_step else 1)
+        self.case = case = gradients.case
+        self.replay = replay = case.replay if engine_agrees(report) else None
+        most = 0 if case.problem.is_long else MOST_NUMERIC // (20 if case.problem.is_step else 1)
         claims = [c for c in gradients.claims if replay or (c.path and np.size(c.hand) <= most)]
         self.blocks = [block for claim in claims for block in blocks_of(claim, replay)]
-        self.has_guards = bool(self.case.unguarded_hands)
+        self.has_guards = bool(case.unguarded_hands)
         self.graph: Graph | None = None
         if replay:
             # A derivation seldom includes the guard in a cost's np.log(a + 1e-8).
             self.unguarded = {} if self.has_guards else replay.without_guards()
-            self.blocks.sort(key=functools.partial(nearness, replay))
+            # Of two blocks equally near the cost, that with fewer uses is easier to diagnose.
+            self.blocks.sort(
+                key=lambda b: (replay.distance(b.values), len(replay.users.get(b.values[0], ())) > 2)
+            )
             sources = [value for block in self.blocks for value in block.values + block.claim.values]
-            sources += self.case.parameters_in(replay.recording)
-            parameters = [value for block in self.blocks if block.claim.path for value in block.values]
-            self.graph = Graph(replay, sources, parameters, shifts(replay, gradients))
+            sources += case.parameters_in(replay.recording)
+            deltas = {value for claim in claims if not claim.path for value in claim.values}
+            self.graph = Graph(replay, sources, deltas, shifts(replay, gradients))
         self.symbols = symbols_of(gradients)
-        self.samples: list[Sample] = []
         self.wrong: list[Block] = []
         if self.blocks:
             self.samples = self.draw_samples(report)
@@ -205,7 +206,9 @@ class Evidence:
 
         Sets `is_confirmable`, which is false if no fresh inputs show the mistake.
         """
-        original, fresh, nearness = Sample(self, self.gradients), [], 0.0
+        original = Sample(self, self.gradients)
+        fresh = []
+        nearness = 0.0
         for seed in range(1000, 1008):
             try:
                 case = Case(self.case.problem, redrawn(self.case, seed, nearness))

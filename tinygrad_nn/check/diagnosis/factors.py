@@ -67,16 +67,16 @@ def in_words(factor: float, symbols: dict[str, float]) -> str:
     """The factor as a product or a quotient of up to three symbols, or else as a number."""
     if factor < 0:
         return "-" + in_words(-factor, symbols)
-    if math.isclose(factor, 1, rel_tol=1e-4):
-        return "1"
     powers = list(itertools.product(symbols, (1, -1)))
-    for count in (1, 2, 3):
+    for count in range(4):
         for chosen in itertools.combinations_with_replacement(powers[:16] if count > 1 else powers, count):
             if count > 1 and len({name for name, _ in chosen} - {"2"}) not in (1, 2):
                 continue
             product = math.prod(symbols[name] ** power for name, power in chosen)
             if math.isclose(product, factor, rel_tol=1e-5):
-                above, below = (sorted(name for name, power in chosen if power == sign) for sign in (1, -1))
-                divisor = f"/({'*'.join(below)})" if len(below) > 1 else "".join(f"/{name}" for name in below)
-                return ("*".join(above) or "1") + divisor
+                above, below = (
+                    "*".join(sorted(name for name, power in chosen if power == sign)) or "1"
+                    for sign in (1, -1)
+                )
+                return f"{above}/({below})" if "*" in below else f"{above}/{below}".removesuffix("/1")
     return f"{factor:.4g}"

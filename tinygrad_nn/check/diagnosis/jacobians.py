@@ -42,7 +42,8 @@ def jacobians(target: Target) -> Iterator[Mistake]:
     found = runs(target.replay.program, target.graph.varying, lambda step: step.op not in PRODUCTS)
     for group in target.chain_groups([chain for options in found for chain in options if mixes(chain)]):
         first = group[0]
-        x, name = first.input.example, first.output.name or "this step"
+        x = first.input.example
+        name = first.output.name or "this step"
         sums: Change = {
             Edge(step, 0): nothing for chain in group for step in chain.steps if step.op in TOTALS
         }

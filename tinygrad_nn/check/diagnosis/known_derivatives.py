@@ -16,17 +16,13 @@ STANDARD: list[tuple[str, str, Derivative]] = [
     ("1 - np.tanh({0})**2", "tanh", lambda z: 1 - np.tanh(z) ** 2),
     ("({0} > 0)", "ReLU", lambda z: 1.0 * (z > 0)),
 ]
-# These are written from memory, and wrongly, in place of a standard one.
+# These are written in place of a standard one. A wrong operator or an extra factor is named by its repair.
 MISREMEMBERED: list[tuple[str, str, Derivative]] = [
     ("sigmoid({0})", "", sigmoid),
     ("{0}", "", lambda x: x),
     ("1 - {0}", "", lambda x: 1 - x),
     ("(1 - {0})**2", "", lambda x: (1 - x) ** 2),
-    ("1 + {0}**2", "", lambda x: 1 + x**2),
-    ("{0} * (1 + {0})", "", lambda x: x * (1 + x)),
-    ("{0} * (1 - {0}**2)", "", lambda x: x * (1 - x**2)),
     ("np.tanh({0})", "", np.tanh),
-    ("({0} <= 0)", "", lambda x: 1.0 * (x <= 0)),
     ("np.sign({0})", "", np.sign),
     ("np.exp({0})", "", np.exp),
 ]

@@ -50,7 +50,8 @@ SEEN_IN_SOURCE = {"overwrite", "update-order"}  # other mistakes can give the sa
 LONGEST_SEARCH = 40  # seconds
 NEAR = 12  # lines, within which two edits are given as one repair
 # The formula for a loop, written out for each iteration, is too long to help.
-LONGEST_PROGRAM, LONGEST_FORMULA = 200, 200  # steps, characters
+LONGEST_PROGRAM = 200  # steps
+LONGEST_FORMULA = 200  # characters
 
 
 def describe(found: Explanation, report: Report) -> Diagnosis:
@@ -69,7 +70,8 @@ def describe(found: Explanation, report: Report) -> Diagnosis:
         changes, right = Repairs(evidence.gradients, report, kind, where).find()
     opening = f"{what_is_right(evidence, report)}The mistake enters at {where}"
     if evidence.replay and where != first and sum(v.name == where for v in evidence.replay.users) > 1:
-        opening, where = f"{opening}, in the layer of {first}", first  # a loop gives many values that name
+        opening += f", in the layer of {first}"  # a loop gives many values that name
+        where = first
     if not changes:
         gaps = [
             row.name + f" by {row.error:.0%}" * (0.01 < row.error < 1e4) for row in report.rows if not row.ok
@@ -120,8 +122,11 @@ def of_a_shape(gradients: Gradients, claim: Claim, kind: str, fault: str) -> tup
 
 def what_is_right(evidence: Evidence, report: Report) -> str:
     """A sentence that lists the right gradients, or an empty string if there are none."""
-    right = [block for block in evidence.blocks if all(block not in s.wrong for s in evidence.samples)]
-    right = [block for block in right if block.name not in report.wrong]
+    right = [
+        block
+        for block in evidence.blocks
+        if block.name not in report.wrong and all(block not in sample.wrong for sample in evidence.samples)
+    ]
     deltas = [block.name for block in right if not block.claim.path]
     others = sorted(block.name for block in right if block.claim.path)
     parts = [f"δ for {listed(deltas)}"] if deltas else []
@@ -149,8 +154,12 @@ def entry_point(evidence: Evidence, start: Value | None = None) -> str:
     if len(wrong) == 1 or not wrong[0].claim.path:
         return wrong[0].name
     right = {v for block in evidence.blocks if block not in wrong for v in block.values}
-    shared = [v for v, reach in graph.reach.items() if v.name and v.shape and reach.isdisjoint(right)]
-    shared = [v for v in shared if all(graph.reach[v].intersection(block.values) for block in wrong)]
+    shared = [
+        v
+        for v, reach in graph.reach.items()
+        if v.name and v.shape and reach.isdisjoint(right)
+        if all(reach.intersection(block.values) for block in wrong)
+    ]
     if start:  # and not a similar variable on another branch
         shared = [v for v in shared if start in graph.replay.before(v)]
     return str(max(shared, key=graph.replay.distances.__getitem__).name) if shared else wrong[0].name
@@ -164,7 +173,7 @@ def right_formula(evidence: Evidence, name: str) -> str:
 
     case = evidence.case
     cost = case.problem.cost  # the capture follows this variable to the names of the user's data
-    inputs = case.copies(case.cost_arguments) | ({} if case.dout is None else {"dout": case.dout})
+    inputs = case.copies(case.cost_arguments) | {"dout": case.dout}
 
     def scalar_cost(dout: Array = None, **inputs: Array) -> Array:
         value = split(cost(**inputs))[0]
@@ -181,7 +190,9 @@ def mutation(case: Case) -> Diagnosis | None:
     path = next((claim.path for claim in case.claims if claim.path in case.changed), None)
     if not path:
         return None
-    line, name, by_hand = None, label(path), case.changed[path]
+    name = label(path)
+    by_hand = case.changed[path]
+    line = None
     function = case.problem.derivation if by_hand else case.problem.cost
     copies = case.copies(case.hand_arguments if by_hand else case.cost_arguments)
     try:

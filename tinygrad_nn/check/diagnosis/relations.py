@@ -26,8 +26,11 @@ def in_other_order(sample: Sample, block: Block) -> Array:
 def shuffled(sample: Sample, block: Block) -> Array:
     """The user's block if it, or the vector that holds it, has the right entries in some order."""
     for parts in [block], [part for part in sample.blocks if part.claim is block.claim]:
-        hand, true = (np.concatenate([x[part] for part in parts], None) for x in (sample.hand, sample.true))
-        if largest_gap(np.sort(hand), np.sort(true)) <= sample.tolerances[block]:
+        hand, true = (
+            np.sort(np.concatenate([numbers[part] for part in parts], axis=None))
+            for numbers in (sample.hand, sample.true)
+        )
+        if largest_gap(hand, true) <= sample.tolerances[block]:
             return sample.hand[block]
     return sample.true[block]
 
@@ -53,7 +56,7 @@ def relations(evidence: Evidence, block: Block) -> Iterator[Mistake]:
         else:
             words = in_words(factor, evidence.symbols)
             yield Mistake("scale", f"The gradient is multiplied by {words}", alter=scaled)
-    if hand.ndim == 2 and block.places is None:
+    if block.places is None:
         yield here("transpose", "The gradient is transposed", alter=lambda sample, b: sample.true[b].T)
     yield here(
         "layout", "The array is flattened in one order and reshaped in the other", alter=in_other_order
@@ -102,16 +105,15 @@ def misshapen(evidence: Evidence, block: Block) -> tuple[str, str]:
     """The kind, and a sentence on the cause if that is known, for a gradient of the wrong shape."""
     last = evidence.samples[-1]
     hand = last.hand[block]
+    samples = [sample for sample in evidence.samples if sample.true[block].any()]
 
     def corrects(function: Callable[[Array], Array]) -> bool:
-        pairs = [(sample.hand[block], sample.true[block]) for sample in evidence.samples]
-        return all(is_multiple(function(hand), true) for hand, true in pairs if true.any())
+        return bool(samples) and all(is_multiple(function(s.hand[block]), s.true[block]) for s in samples)
 
     for other, true in last.true.items():
-        is_alike = other is not block and other.claim.per_example == block.claim.per_example
-        if is_alike and hand.size > 1 and is_multiple(hand, true):
+        if other.claim.per_example == block.claim.per_example and hand.size > 1 and is_multiple(hand, true):
             return "layout", f". It is the gradient of {other.name}"
-    if np.squeeze(hand).ndim == 2 and corrects(np.transpose):
+    if corrects(np.transpose):
         return "transpose", ". It is the right gradient, transposed"
     for axis in range(hand.ndim * bool(hand.size)):
         if any(corrects(partial(np.sum, axis=axis, keepdims=keep)) for keep in (False, True)):

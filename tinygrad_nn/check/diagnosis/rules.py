@@ -8,7 +8,7 @@ import numpy as np
 
 from ...capture import Recorder
 from ...engine import Array, Tensor, interpreting
-from ...ir import Step, Value
+from ...ir import Step
 from ...ops.conversions import on_host
 from ...transforms import vjp
 from ..differences import numeric_grad
@@ -22,35 +22,40 @@ from .backward import edges_of
 from .evidence import MOST_NUMERIC
 from .factors import exact_factor, in_words
 
+NOT_DIFFERENTIABLE = (
+    "The lower derivatives are right. "
+    "Write each rule with operators and NumPy's functions on its arguments, and no .data or .numpy()."
+)
+
 
 def diagnose_rules(
     function: Callable[[list[Array]], Array], points: list[Array], report: Report, order: int
 ) -> Diagnosis:
     """Names the wrong rule nearest the result, trying the user's ops before the built-in ones."""
-    where = report.wrong[0]
-    opening = f"The engine's gradient of {listed(report.wrong)} disagrees with finite differences.\n"
-    if order > 1:
-        repair = (
-            "Write each rule with operators and NumPy's functions on its arguments, and no .data or .numpy()."
-        )
-        return Diagnosis("unknown", f"{opening}The lower derivatives are right. {repair}", where)
+    kind, text = ("unknown", NOT_DIFFERENTIABLE) if order > 1 else wrong_rule(function, points)
+    opening = f"The engine's gradient of {listed(report.wrong)} disagrees with finite differences."
+    return Diagnosis(kind, f"{opening}\n{text}", report.wrong[0])
+
+
+def wrong_rule(function: Callable[[list[Array]], Array], points: list[Array]) -> tuple[str, str]:
+    """The kind of the fault in a first derivative, and a sentence that locates it."""
     recorder = Recorder()
     with interpreting(recorder):
         function([Tensor(point, requires_grad=True) for point in points])
     steps = recorder.program.steps[::-1]
     for step in sorted(steps, key=lambda step: step.op.is_builtin):
         for edge in edges_of(step) if step.op is not TRANSFER else ():
-            if edge.operand.size <= MOST_NUMERIC and (fault := fault_in(step, edge.position)):
+            if edge.operand.size <= MOST_NUMERIC and (fault := fault_in(*edge)):
                 rule = f"The rule for {edge.parameter} of {described(step.op.forward)}"
-                return Diagnosis(fault[0], f"{opening}{rule} is wrong: {fault[1]}", where)
+                return fault[0], f"{rule} is wrong: {fault[1]}"
     cut = next((step.line for step in steps if stops_gradient(step)), None)
     cause = f",{located(cut)}" if cut else ": look for .data, .numpy(), .item() or no_grad."
-    return Diagnosis("unknown", f"{opening}Each rule is right, so a value leaves the graph{cause}", where)
+    return "unknown", f"Each rule is right, so a value leaves the graph{cause}"
 
 
 def fault_in(step: Step, position: int) -> tuple[str, str] | None:
     """The kind and the description of the fault in the step's rule for one argument, if it has a fault."""
-    args = [on_host(arg.example) if isinstance(arg, Value) else arg for arg in step.args]
+    args = step.args_with(lambda value: on_host(value.example))
 
     def alone(x: Array) -> Array:
         return step.op(*replaced(args, (position,), x))
@@ -59,7 +64,8 @@ def fault_in(step: Step, position: int) -> tuple[str, str] | None:
     point = np.asarray(args[position], float)
     given = vjp(alone, point)[1](upstream)[0]
     true = numeric_grad(lambda x: np.sum(alone(x) * upstream), point)
-    if largest_gap(given, true) <= 1e-6 * largest(true) + 1e-9:
+    tolerance = 1e-6 * largest(true) + 1e-9
+    if largest_gap(given, true) <= tolerance:
         return None
     if point.size > 1 and (factor := exact_factor(given, true)):
         if np.isclose(factor, -1):
@@ -68,7 +74,7 @@ def fault_in(step: Step, position: int) -> tuple[str, str] | None:
     is_like_g = given.shape == upstream.shape
     if is_like_g and np.allclose(given, upstream):
         return "missing-derivative", "it passes g on without multiplying it by the derivative."
-    if given.ndim == 2 and given.T.shape == true.shape and np.allclose(given.T, true):
+    if largest_gap(given.T, true) <= tolerance:
         return "transpose", "it gives the right gradient, transposed."
     if is_like_g and np.allclose(given * upstream, true):
         return "unknown", "it gives the derivative without multiplying it by g."

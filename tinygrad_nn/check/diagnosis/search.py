@@ -11,7 +11,7 @@ from .activations import derivatives
 from .evidence import Block, Evidence, Mistake
 from .jacobians import jacobians
 from .relations import penalties, relations
-from .structure import missed_examples, structure
+from .structure import missed_examples, with_rules, wrong_rules
 from .target import Target
 from .terms import terms
 
@@ -41,9 +41,9 @@ def candidates(evidence: Evidence) -> Iterator[Mistake]:
     target = Target(evidence, evidence.graph, block)
     yield from derivatives(target, of_activations=True)
     yield from jacobians(target)
-    yield from missed_examples(target)
+    yield from with_rules(target, missed_examples)
     yield from terms(target)
-    yield from structure(target)
+    yield from with_rules(target, wrong_rules)
     # This comes late, since any one wrong entry resembles a penalised bias.
     yield from penalties(evidence, block, target.penalty)
     yield from derivatives(target, of_activations=False)
@@ -82,7 +82,8 @@ def explanation_of(evidence: Evidence) -> Explanation:
                     break
                 with contextlib.suppress(*SHAPE_ERRORS):
                     if (faults := faults_of(mistake, evidence)) and faults < fewest:
-                        best, fewest = mistake, faults
+                        best = mistake
+                        fewest = faults
                 if not any(fewest):
                     break
     return Explanation(evidence, best, fewest[1])

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 
 import numpy as np
@@ -28,11 +28,6 @@ from .evidence import Mistake
 from .target import Target
 
 WrongRule = tuple[Send, str, str]  # with its kind and its description
-MISSED_EXAMPLES = [
-    (-1, True, "overwrite", "Only the last example counts"),
-    (-1, False, "missing-term", "The last example is missing"),
-    (0, False, "missing-term", "The first example is missing"),
-]
 MISSING = "missing-derivative"
 unchanged = Backward.upstream  # the rule that passes the gradient on as it is
 
@@ -56,6 +51,10 @@ def transposed(backward: Backward, edge: Edge) -> Array:
     return backward.vjp(edge).T
 
 
+def with_g_transposed(backward: Backward, edge: Edge) -> Array:
+    return backward.vjp(edge, backward.upstream(edge).T)
+
+
 def with_a_transposed_factor(backward: Backward, edge: Edge) -> Array:
     rule, saved = rule_of(edge, backward.values | {edge.other: backward.values[edge.other].T})
     return rule.vjp(backward.upstream(edge), *saved)
@@ -63,18 +62,15 @@ def with_a_transposed_factor(backward: Backward, edge: Edge) -> Array:
 
 def wrong_rules(target: Target, edge: Edge) -> Iterator[WrongRule]:
     """The rules that people write in place of that of the edge's op. The search skips any that do not fit."""
-    step, op, name = edge.step, edge.step.op, edge.step.op.name
+    step = edge.step
+    op = step.op
     if step.out.shape == (edge.operand.size,) * 2:
         yield transposed, "shape", "The gradient is summed over the wrong axis"
     if op in PRODUCTS:
         other = target.name(edge.other)
         yield with_a_transposed_factor, "transpose", f"The factor {other} is transposed"
         yield transposed, "transpose", "The product is transposed"
-        yield (
-            (lambda b, edge: b.vjp(edge, b.upstream(edge).T)),
-            "transpose",
-            "The upstream gradient is transposed",
-        )
+        yield with_g_transposed, "transpose", "The upstream gradient is transposed"
         yield unchanged, MISSING, f"The product with {other} is missing"
     elif op is CONCATENATE:
         yield from_the_other_end, "layout", "The wrong end of the gradient is dropped"
@@ -82,21 +78,15 @@ def wrong_rules(target: Target, edge: Edge) -> Iterator[WrongRule]:
         for read, written in "FF", "FC", "CF":
             yield partial(reordered, read, written), "layout", "The gradient is reshaped in the other order"
     elif op in (MAX, MIN):
-        yield partial(to_every_entry, False), MISSING, f"Every entry of a {name} gets δ"
-        yield partial(to_every_entry, True), "wrong-derivative", f"A {name} is treated as a mean"
+        yield partial(to_every_entry, False), MISSING, f"Every entry of a {op.name} gets δ"
+        yield partial(to_every_entry, True), "wrong-derivative", f"A {op.name} is treated as a mean"
     elif op in MULTIPLICATIVE:
         if isinstance(edge.other, Value):
             yield unchanged, MISSING, f"The factor {target.name(edge.other)} is missing"
     elif op in CHOICES:
-        yield unchanged, MISSING, f"The mask of {name} is missing"
+        yield unchanged, MISSING, f"The mask of {op.name} is missing"
     elif op.elementwise and op not in (*ADDITIVE, NEGATIVE) and step not in target.inside_activations:
-        yield unchanged, MISSING, f"The derivative of {name} is missing"
-
-
-def structure(target: Target) -> Iterator[Mistake]:
-    for group in target.groups:
-        for rule in wrong_rules(target, group[0]):
-            yield target.on_edges(group, *rule)
+        yield unchanged, MISSING, f"The derivative of {op.name} is missing"
 
 
 def some_examples(axis: int, end: int, only: bool, backward: Backward, edge: Edge) -> Array:
@@ -107,11 +97,19 @@ def some_examples(axis: int, end: int, only: bool, backward: Backward, edge: Edg
     return backward.vjp(edge, np.where(is_at_end == only, g, 0))
 
 
-def missed_examples(target: Target) -> Iterator[Mistake]:
+def missed_examples(target: Target, edge: Edge) -> Iterator[WrongRule]:
     """A sum over the examples has only the last of them, or lacks the first or the last."""
+    op = edge.step.op
+    result = edge.step.out
+    if op in PRODUCTS | TOTALS or (op.elementwise and edge.operand.shape != result.shape):
+        for axis in range(result.ndim):
+            yield partial(some_examples, axis, -1, True), "overwrite", "Only the last example counts"
+            yield partial(some_examples, axis, -1, False), "missing-term", "The last example is missing"
+            yield partial(some_examples, axis, 0, False), "missing-term", "The first example is missing"
+
+
+def with_rules(target: Target, rules: Callable[[Target, Edge], Iterator[WrongRule]]) -> Iterator[Mistake]:
+    """The mistakes in which all the edges of one group follow one of these rules."""
     for group in target.groups:
-        step = group[0].step
-        if step.op in PRODUCTS | TOTALS or (step.op.elementwise and group[0].operand.shape != step.out.shape):
-            for axis in range(len(step.out.shape)):
-                for end, only, kind, description in MISSED_EXAMPLES:
-                    yield target.on_edges(group, partial(some_examples, axis, end, only), kind, description)
+        for send, kind, description in rules(target, group[0]):
+            yield Mistake(kind, description, group[0].operand, dict.fromkeys(group, send))

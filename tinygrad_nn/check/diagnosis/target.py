@@ -12,7 +12,7 @@ from ...ir import Step, Value
 from ...ir.chains import Chain, chains
 from ..known_ops import ADD, CONCATENATE, PRODUCTS
 from ..replay import is_array
-from .backward import Backward, Change, Edge, Graph, Send, edges_of, nothing
+from .backward import Backward, Change, Edge, Graph, edges_of, nothing
 from .evidence import Block, Evidence, Mistake
 from .expressions import root_of, written
 
@@ -70,10 +70,6 @@ class Target:
 
     def name(self, value: Value) -> str:
         return self.evidence.name(root_of(value)) or written(value)
-
-    def on_edges(self, group: list[Edge], send: Send, kind: str, description: str) -> Mistake:
-        """The mistake in which each edge of the group sends something else."""
-        return Mistake(kind, description, group[0].operand, dict.fromkeys(group, send))
 
     def chain_groups(self, found: list[Chain]) -> list[list[Chain]]:
         """The sets of chains that one mistake would affect, and that lead to the block, the latest first."""

@@ -55,7 +55,8 @@ def first_affected(target: Target, change: Change) -> Value | None:
 
 def factors_to_try(target: Target, group: list[Edge], part: Array) -> list[float]:
     """The gradient is linear in what one edge sends, so least squares finds the factor."""
-    sample, block = target.sample, target.block
+    sample = target.sample
+    block = target.block
     rest = target.true - part
     factor = fitted(sample.hand[block] - rest, part)
     if factor is None or largest(part) <= sample.tolerances[block] / 100:
@@ -70,7 +71,8 @@ def factors_to_try(target: Target, group: list[Edge], part: Array) -> list[float
 
 def scalings(target: Target, group: list[Edge]) -> Iterator[Mistake]:
     """The mistakes in which the `part` of the gradient that passes through these edges is scaled."""
-    true, penalty = target.true, target.penalty
+    true = target.true
+    penalty = target.penalty
     part = true - target.without(group)
     # The main term is all of the gradient, apart from the penalty.
     is_main = is_multiple(part, true) or is_multiple(part, true - penalty)

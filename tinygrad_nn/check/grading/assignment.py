@@ -36,7 +36,8 @@ class Task:
 
     def prepare(self, forward_name: str, backward_name: str | None) -> None:
         """Checks the teacher's functions, and keeps the cases on which they pass."""
-        self.names, self.name = (forward_name, backward_name), backward_name or forward_name
+        self.names = forward_name, backward_name
+        self.name = backward_name or forward_name
         if not (isinstance(self.points, int | float) and 0 <= self.points < math.inf):
             raise CheckError(f"The points of {self.name} must be a number, 0 or more, not {self.points!r}.")
         problem = Problem(self.forward, self.backward)
@@ -61,7 +62,8 @@ class Assignment:
     """The file's `assignment` list, or else one task that is made of `cost`, `by_hand` and `inputs`."""
 
     def __init__(self, path: Path) -> None:
-        self.path, self.imports = path.resolve(), Imports(path)
+        self.path = path.resolve()
+        self.imports = Imports(path)
         with self.imports.active():
             module = load(path)
             given = vars(module)
@@ -75,8 +77,11 @@ class Assignment:
                         f"backward, points and required: {error}"
                     ) from None
             else:
-                cost, inputs, by_hand = member(module, "cost"), member(module, "inputs"), given.get("by_hand")
-                self.tasks = [Task(cost, inputs, by_hand, required=given.get("required", ()))]
+                by_hand = given.get("by_hand")
+                required = given.get("required", ())
+                self.tasks = [
+                    Task(member(module, "cost"), member(module, "inputs"), by_hand, required=required)
+                ]
                 names = [("cost", by_hand and "by_hand")]
             for task, pair in zip(self.tasks, names, strict=True):
                 task.prepare(*pair)

@@ -44,38 +44,42 @@ class Mark:
 
     def as_json(self, target: str) -> Data:
         """A file beside the checked one is named as the user would name it."""
-        file, mistake = parse(target)[0], self.mistake and asdict(self.mistake)
+        file, _ = parse(target)
+        mistake = self.mistake and asdict(self.mistake)
         if mistake and mistake["file"]:
             path, _, cell = str(mistake["file"]).partition(", cell ")
             mistake["file"] = str(file.parent / os.path.relpath(path, file.resolve().parent))
             mistake["cell"] = int(cell) if cell.isdecimal() else None
-        reason = self.text if self.verdict == "unchecked" else None
-        points = {} if self.points is None else {"score": self.score, "max_score": self.points}
-        found = {"name": self.name, "verdict": self.verdict, "reason": reason, "mistake": mistake}
-        return {"file": str(file), **found, **points}
-
-
-def revealed(diagnosis: Diagnosis, reveal: Reveal) -> Diagnosis:
-    """The first line of a diagnosis says where, the second says why, and the others give the repair."""
-    where, why, *_ = *diagnosis.text.splitlines(), ""
-    if reveal == "why":
-        return replace(diagnosis, text=f"{where}\n{why.rstrip(':.')}." if why else where, repair=None)
-    if reveal == "where":
-        line = f" See {place(Line(diagnosis.file, diagnosis.line or 0))}." if diagnosis.file else ""
-        return replace(diagnosis, kind="withheld", text=where + line, repair=None)
-    return diagnosis
+        return {
+            "file": str(file),
+            "name": self.name,
+            "verdict": self.verdict,
+            "reason": self.text if self.verdict == "unchecked" else None,
+            "mistake": mistake,
+            **({} if self.points is None else {"score": self.score, "max_score": self.points}),
+        }
 
 
 def wrong(name: str, diagnosis: Diagnosis, reveal: Reveal) -> Mark:
-    diagnosis = revealed(diagnosis, reveal)
-    return Mark(name, "wrong", str(diagnosis.text), diagnosis)
+    """The first line of a diagnosis says where, the second says why, and the others give the repair."""
+    where, why, *_ = *diagnosis.text.splitlines(), ""
+    if reveal == "why":
+        diagnosis = replace(diagnosis, text=f"{where}\n{why.rstrip(':.')}." if why else where, repair=None)
+    elif reveal == "where":
+        line = f" See {place(Line(diagnosis.file, diagnosis.line or 0))}." if diagnosis.file else ""
+        diagnosis = replace(diagnosis, kind="withheld", text=where + line, repair=None)
+    return Mark(name, "wrong", diagnosis.text, diagnosis)
 
 
 def mark_of(finding: Finding, reveal: Reveal) -> Mark:
+    name = finding.name
     if (report := finding.report) is None:
-        return Mark(finding.name, "unchecked", str(finding.reason))
-    mark = Mark(finding.name, finding.verdict, report.verdict())
-    mark = wrong(finding.name, report.diagnosis, reveal) if report.diagnosis else mark
+        return Mark(name, "unchecked", str(finding.reason))
+    mark = (
+        wrong(name, report.diagnosis, reveal)
+        if report.diagnosis
+        else Mark(name, finding.verdict, report.verdict())
+    )
     return replace(mark, text=report.heading() + mark.text)
 
 
@@ -83,26 +87,30 @@ def page_of(gradients: Gradients, reveal: Reveal, has_graph: bool = True, right_
     """The learner's gradients beside the right ones, or else their result beside the `right_value`."""
     if reveal == "where":
         return {}
-    case, replay = gradients.case, gradients.case.replay
-    root, graph, ids = None, [], dict[Value | None, int]()
+    case = gradients.case
+    replay = case.replay
+    root = None
+    graph = []
+    ids: dict[Value | None, int] = {}
     if replay and has_graph:
         with contextlib.suppress(Exception):  # it may be too large, and the verdict stands without it
             call = Call(
                 replay.recording, replay.outputs[0], case.parameters_in(replay.recording), case.upstream
             )
             graph = graph_of(Folding(call, None, True), has_rules=reveal == "repair")
-            root, ids = call.root, {value: i for i, value in enumerate(call.users)}
+            root = call.root
+            ids = {value: i for i, value in enumerate(call.users)}
 
     def comparison(name: str, value: Value | None, which_pass: str, yours: Array, right: Array) -> Data:
         gap = distance(yours, right)
         worst = int(np.argmax(abs(yours - right))) if 0 < gap < np.inf else 0
-        both = {"yours": numbers(yours, worst), "right": numbers(right, worst)}
         return {
             "name": name,
             "node": ids.get(value),
             "pass": which_pass,
             "differs": gap > TOLERANCE or right is right_value,
-            **both,
+            "yours": numbers(yours, worst),
+            "right": numbers(right, worst),
         }
 
     if right_value is not None:

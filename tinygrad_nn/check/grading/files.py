@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
-import io
 import os
 import re
 from pathlib import Path
@@ -20,6 +18,11 @@ from ..report import listed
 from ..user_code import CheckError, place, raised, seed_generators
 
 CASES = 20
+SIGNS_OF_A_CHECK = re.compile(
+    r"^inputs *= *(\{|dict\(|.*\b(inputs|networks|fixed_dictionaries)\()"
+    r"|^(def )?by_hand\b|tinygrad_nn\.check|import .*\bcheck\b",
+    re.MULTILINE,
+)
 
 
 def parse(target: str) -> tuple[Path, str | None]:
@@ -39,10 +42,11 @@ def load(path: Path) -> ModuleType:
             f"Cannot read {path}: {error.strerror}. `tinygrad-nn new FILE` writes a starter."
         ) from None
     except (SyntaxError, ValueError) as error:
-        number, text = getattr(error, "lineno", None), (getattr(error, "text", None) or "").strip()
+        number = getattr(error, "lineno", None)
         problem = getattr(error, "msg", str(error))
-        if not number or any(sign in problem for sign in ("unicode error", "null bytes", "Non-UTF-8")):
+        if not number or re.search("unicode error|null bytes|Non-UTF-8", problem):
             raise CheckError(f"{path} is not Python source in UTF-8 ({problem}). Save it as that.") from None
+        text = (getattr(error, "text", None) or "").strip()
         raise CheckError(f"Syntax error at {place(Line(str(path), number))}: {problem}\n    {text}") from None
     seed_generators()
     try:
@@ -72,14 +76,13 @@ def check_alone(path: Path, name: str | None = None) -> Finding:
     """NAME stands for `by_hand`, or for a function that returns (J, gradient) where there is no `cost`."""
     with Imports(path).active():
         module = load(path)
-        if name is not None and (name == "cost" or "cost" not in vars(module)):
+        if name and (name == "cost" or "cost" not in vars(module)):
             cost = member(module, name)
             by_hand = None
         else:
             cost = member(module, "cost")
             by_hand = member(module, name) if name else vars(module).get("by_hand")
-        with contextlib.redirect_stdout(io.StringIO()):  # a cost that prints would do so thousands of times
-            finding = verified(name or "by_hand", Problem(cost, by_hand), member(module, "inputs"), CASES)
+        finding = verified(name or "by_hand", Problem(cost, by_hand), member(module, "inputs"), CASES)
     if finding.gradients and not finding.gradients.case.has_derivation:
         member(module, "by_hand")
     return finding
@@ -87,14 +90,7 @@ def check_alone(path: Path, name: str | None = None) -> Finding:
 
 def is_written_for_check(path: Path) -> bool:
     """Whether it defines `cost`, `by_hand` and `inputs`. A training script may use two of those names too."""
-    text = path.read_text(encoding="utf-8", errors="replace")
-    has_inputs = re.search(
-        r"^inputs *= *(\{|dict\(|.*\b(inputs|networks|fixed_dictionaries)\()", text, re.MULTILINE
-    )
-    return bool(
-        has_inputs
-        or re.search(r"^(def )?by_hand\b|tinygrad_nn\.check|import .*\bcheck\b", text, re.MULTILINE)
-    )
+    return bool(SIGNS_OF_A_CHECK.search(path.read_text(encoding="utf-8", errors="replace")))
 
 
 def check_file(target: str, loss: str | None = None, seconds: float = 30) -> list[Finding]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import copy
+import json
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 
@@ -20,7 +21,7 @@ from ..user_code import CheckError, NoGradientsError
 from ..verdict import judged
 from .assignment import Task
 from .feedback import TOLERANCE, Mark, Reveal, wrong
-from .submission import decoded
+from .submission import untagged
 
 Ask = Callable[..., dict[str, Array]]  # calls a method of the Submission, or raises CheckError
 FORWARD_TOLERANCE = 1e-6
@@ -35,11 +36,12 @@ def mark(
         for model in task.cases:
             inputs = {name: model.given[name] for name in [*model.order, *model.given]}
             answer = ask("answer", task.names, inputs)
-            if diagnosis := wrong_result(decoded(answer["values"]), model.value):
+            values, gradients = json.loads(answer["numbers"], object_hook=untagged)
+            if diagnosis := wrong_result(values, model.value):
                 return explained(task, diagnosis, reveal, ask, inputs, model.value)
             changed = {(list(inputs)[i], *keys): True for i, *keys in answer["changed"]}
             with as_teacher(), checking(task.forward):
-                report = report_on(model, decoded(answer["gradients"]), changed)
+                report = report_on(model, gradients, changed)
             if report.wrong:
                 text = f"The forward pass is right. The gradient of {listed(report.wrong)} is wrong."
                 return explained(task, Diagnosis("unknown", text, report.wrong[0]), reveal, ask, inputs)
@@ -58,15 +60,14 @@ def mark(
 def wrong_result(values: list[Array], right: Array) -> Diagnosis | None:
     """A right gradient of the wrong function is wrong. Axes of length 1 make no difference."""
     for value in map(plain, values):
-        if not (gap := distance(value.squeeze(), right.squeeze())) <= FORWARD_TOLERANCE:
-            if value.squeeze().shape != right.squeeze().shape:
+        given, true = value.squeeze(), right.squeeze()
+        if not (gap := distance(given, true)) <= FORWARD_TOLERANCE:
+            if given.shape != true.shape:
                 how = f"has shape {value.shape}, and not {right.shape}"
+            elif true.ndim:
+                how = f"is off by {gap:.2g} of its largest entry"
             else:
-                how = (
-                    f"is off by {gap:.2g} of its largest entry"
-                    if right.size > 1
-                    else f"is {value.item():.7g}, and not {right.item():.7g}"
-                )
+                how = f"is {given:.7g}, and not {true:.7g}"
             return Diagnosis(
                 "forward", f"The forward pass is wrong, whatever its gradient is.\nIts result {how}."
             )

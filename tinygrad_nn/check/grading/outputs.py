@@ -14,7 +14,8 @@ from ..user_code import CheckError
 from .feedback import Mark
 from .files import parse
 
-GRADES, RESULTS = "grades.csv", "results.json"
+GRADES = "grades.csv"
+RESULTS = "results.json"
 LONGEST_TEXT = 4000  # characters. A submission chooses the text of its own errors
 
 
@@ -47,7 +48,8 @@ class Outputs:
 
     def add(self, position: int, marks: list[Mark]) -> None:
         """Writes the page of one target, and its marks if it has any."""
-        name, page = self.names[position], self.pages[position]
+        name = self.names[position]
+        page = self.pages[position]
         sections: list[Data] = []
         for mark in marks:
             score = "" if mark.points is None else f": {mark.score:g} of {mark.points:g}"
@@ -67,8 +69,13 @@ class Outputs:
                 }
                 for mark in marks
             ]
-            results = {"test_name_format": "text", "test_output_format": "text", "tests": tests}
-            self.write(RESULTS, json.dumps({"score": sum(mark.score for mark in marks), **results}, indent=2))
+            results = {
+                "score": sum(mark.score for mark in marks),
+                "test_name_format": "text",
+                "test_output_format": "text",
+                "tests": tests,
+            }
+            self.write(RESULTS, json.dumps(results, indent=2))
 
     def add_grades(self, name: str, page: str, marks: list[Mark], is_first: bool) -> None:
         """Each row is written at once, so that none is lost if the grading is interrupted."""

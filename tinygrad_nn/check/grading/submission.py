@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import ast
 import contextlib
+import functools
 import json
-import math
 import re
 import sys
 import time
@@ -38,20 +38,19 @@ DEFINITION = re.compile(r"^((?:@.*\n)*(?:def|class|import|from) )", re.MULTILINE
 KINDS: dict[str, Function] = {"dict": dict, "list": list, "tuple": tuple, "array": np.array, "number": float}
 
 
-def encoded(x: object) -> object:
+def tagged(x: object) -> object:
     """Nested gradients as JSON can hold them. Unlike a pickle, that can run no code in the grader."""
     if isinstance(x, dict):
-        return ["dict", [["list", [["key", key], encoded(item)]] for key, item in x.items()]]
+        return {"dict": [(key, tagged(item)) for key, item in x.items()]}
     if isinstance(x, BRANCHES):
-        return ["list" if isinstance(x, list) else "tuple", list(map(encoded, x))]
-    return ["key", None] if x is None else ["number" if np.isscalar(x) else "array", plain(x).tolist()]
+        return {"list" if isinstance(x, list) else "tuple": list(map(tagged, x))}
+    return None if x is None else {"number" if np.isscalar(x) else "array": plain(x).tolist()}
 
 
-def decoded(message: list) -> Array:
-    kind, content = message
-    if kind in ("dict", "list", "tuple"):
-        content = list(map(decoded, content))
-    return content if kind == "key" else KINDS[kind](content)
+def untagged(entry: dict[str, object]) -> Array:
+    """The `object_hook` with which `json.loads` undoes `tagged`."""
+    [(kind, content)] = entry.items()
+    return KINDS[kind](content)
 
 
 class Attempt(Case):
@@ -68,14 +67,13 @@ class Submission(Taps):
 
     def __init__(self, target: str, reference: Path, reveal: Reveal, has_pages: bool) -> None:
         path, self.chosen = parse(target)
-        self.location, self.reference, self.reveal, self.has_pages = (
-            path.resolve(),
-            reference,
-            reveal,
-            has_pages,
-        )
-        self.script, self.deadline, self.is_loading = Script(self), math.inf, False
-        self.loaded = dict[Path, dict[str, object]]()
+        self.location = path.resolve()
+        self.reference = reference
+        self.reveal = reveal
+        self.has_pages = has_pages
+        self.script = Script(self)
+        self.is_loading = False
+        self.variables_of = functools.cache(self.run_file)
         self.teachers_imports = Imports(reference)
         self.stack = contextlib.ExitStack()  # it lasts as long as the process
         self.stack.enter_context(isolated())
@@ -120,20 +118,18 @@ class Submission(Taps):
             kept += part
         return kept
 
-    def variables_of(self, file: Path) -> dict[str, object]:
-        if file not in self.loaded:
-            cells = list(cells_of(file))
-            self.loaded[file] = variables = self.stack.enter_context(
-                self.script.main(file, file.parent, self.location)
-            )
-            variables["__name__"] = "submission"  # so that a main guard's block does not run
-            sys.modules["submission"] = sys.modules["__main__"]
-            seed_generators()
-            self.is_loading = True
-            for name, source in cells:
-                self.script.run(name, self.without_broken_definitions(name, source), variables)
-            self.is_loading = False
-        return self.loaded[file]
+    def run_file(self, file: Path) -> dict[str, object]:
+        """Runs a script or a notebook, and returns its variables."""
+        cells = list(cells_of(file))
+        variables = self.stack.enter_context(self.script.main(file, file.parent, self.location))
+        variables["__name__"] = "submission"  # so that a main guard's block does not run
+        sys.modules["submission"] = sys.modules["__main__"]
+        seed_generators()
+        self.is_loading = True
+        for name, source in cells:
+            self.script.run(name, self.without_broken_definitions(name, source), variables)
+        self.is_loading = False
+        return variables
 
     def teachers(self, name: str) -> Function:
         """The reference's forward pass, which runs with the reference's helpers."""
@@ -143,10 +139,12 @@ class Submission(Taps):
 
     def problem(self, names: Names, inputs: Inputs) -> tuple[Problem, Inputs]:
         """The learner's functions, and the inputs under the names of their parameters."""
-        forward_name, needed = names[0], self.chosen or names[1]
+        forward_name = names[0]
+        needed = self.chosen or names[1]
         file = self.file_with([needed] if needed else ["by_hand", forward_name])
         functions = {name: x for name, x in self.variables_of(file).items() if callable(x)}
-        forward, backward = functions.get(forward_name), functions.get(needed or "by_hand")
+        forward = functions.get(forward_name)
+        backward = functions.get(needed or "by_hand")
         if not backward and (needed or not forward):
             raise CheckError(f"{file.name} has no `{needed or forward_name}`.") from NameError()
         self.has_forward = forward is not None
@@ -162,11 +160,12 @@ class Submission(Taps):
         problem, inputs = self.problem(names, inputs)
         with checking(problem.cost, problem.by_hand):
             attempt = Attempt(problem, inputs)
-        positions = {name: i for i, name in enumerate(inputs)}
+        values = [attempt.value, *attempt.stated_costs]
         return {
-            "values": encoded([attempt.value, *attempt.stated_costs]),
-            "gradients": encoded(attempt.gradients),
-            "changed": [[positions[name], *keys] for name, *keys in attempt.changed if name in inputs],
+            "numbers": json.dumps(tagged([values, attempt.gradients])),
+            "changed": [
+                [list(inputs).index(name), *keys] for name, *keys in attempt.changed if name in inputs
+            ],
         }
 
     def explain(self, names: Names, inputs: Inputs, right_value: Array = None) -> Data:
