@@ -105,7 +105,7 @@ class Block:
             [tree] = [placed(ast.Expr(node), node) for node in ast.walk(tree) if isinstance(node, ast.Lambda)]
         else:
             tree.decorator_list = []
-            tree.body = tree.body + outer.body
+            tree.body += outer.body
         outer.body = [tree]
         found = compile(around, self.file, "exec", dont_inherit=True)
         for _ in range(3):

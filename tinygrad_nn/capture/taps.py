@@ -107,10 +107,12 @@ class Rewriter(ast.NodeTransformer):
 
     def tap(self, method: str, node: Any, kind: str, name: str, *args: ast.expr) -> ast.expr:
         site: Any = self.file, node.lineno, kind, name, node.end_lineno
-        return placed(ast.Call(parsed(f"{TAPS}.{method}", node), [ast.Constant(site), *args], []), node)
+        function = ast.Attribute(ast.Name(TAPS, ast.Load()), method, ast.Load())
+        return placed(ast.Call(function, [ast.Constant(site), *args], []), node)
 
     def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.AST:
-        outer, self.function = self.function, node.name
+        outer = self.function
+        self.function = node.name
         self.generic_visit(node)
         self.function = outer
         return node

@@ -47,8 +47,13 @@ from ..ops.reductions import mean_op, min, sum_op
 from ..ops.shapes import reshape_op, transpose_op
 
 
-MULTIPLY, DIVIDE, LOG, MIN = map(op_of, (multiply, divide, log, min))
-IDENTITY, DETACH, TRANSFER = map(op_of, (identity, detach, transfer))
+DETACH = op_of(detach)
+DIVIDE = op_of(divide)
+IDENTITY = op_of(identity)
+LOG = op_of(log)
+MIN = op_of(min)
+MULTIPLY = op_of(multiply)
+TRANSFER = op_of(transfer)
 
 ADDITIVE = ops_of(add, subtract)
 MULTIPLICATIVE = ops_of(multiply, divide)

@@ -91,7 +91,7 @@ def edge_source(op: Op, x: str) -> str:
 
 def call_source(op: Op) -> str:
     """The source of the function that users call."""
-    unwrap, add_edges, arguments, values, inputs = "", "", "", "", ""
+    unwrap = add_edges = arguments = values = inputs = ""
     for x in op.parameters:
         many = x == op.variadic
         unwrap += (UNWRAP_MANY if many else UNWRAP).format(x=x, is_input=x in op.rules)
@@ -121,7 +121,8 @@ def specialise(op: Op) -> Callable[..., Array]:
             _untracked=untracked, _unwrap_many=unwrap_many, _wrap=wrap,
         )  # fmt: skip
         exec(compile(call_source(op), f"<op {op.name}>", "exec"), scope)
-        function.__defaults__, function.__kwdefaults__ = op.forward.__defaults__, op.forward.__kwdefaults__
+        function.__defaults__ = op.forward.__defaults__
+        function.__kwdefaults__ = op.forward.__kwdefaults__
         function.__code__ = scope["call"].__code__
         return function
 

@@ -114,6 +114,7 @@ class Op:
 
 
 def as_arguments(*args: str, **kwargs: str) -> str:
+    """The source between the parentheses of a call that is given these texts."""
     return ", ".join([*args, *map("=".join, kwargs.items())])
 
 

@@ -7,7 +7,7 @@ candidate here multiplies by something else.
 from __future__ import annotations
 
 import re
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from operator import attrgetter
 
@@ -17,6 +17,7 @@ from ...engine import Array
 from ...ir import Value
 from ...ir.chains import PROBES, Chain
 from ...ops.probability import softmax
+from ..replay import groups_by
 from .backward import Backward, Change, Edge
 from .evidence import Mistake
 from .expressions import spelling, written
@@ -44,11 +45,9 @@ def times_derivative_at_gradient(chain: Chain, backward: Backward, edge: Edge) -
     return g * chain.slope(g)
 
 
-def added_too_late(site: Hashable, chain: Chain, backward: Backward, edge: Edge) -> Array:
-    """The gradient if the term that comes back from one expression is added after the multiplication."""
-    edges = backward.graph.incoming[chain.output]
-    sites = backward.graph.replay.sites
-    late = sum(backward.send(term) for term in edges if sites[term.step] == site)
+def added_too_late(terms: list[Edge], chain: Chain, backward: Backward, edge: Edge) -> Array:
+    """The gradient if the terms that come back from one expression are added after the multiplication."""
+    late = sum(backward.send(term) for term in terms if term.operand is chain.output)
     return (backward.gradients[chain.output] - late) * chain.slope(backward.values[chain.input]) + late
 
 
@@ -97,10 +96,11 @@ def missing(target: Target, group: list[Chain]) -> Iterator[Mistake]:
     kind = "missing-derivative"
     what, ends = wording(target, group[0])
     yield target.on_chains(group, passed_on, kind, f"{what} is missing")
-    sums = [edges for chain in group if len(edges := target.graph.incoming[chain.output]) > 1]
+    sums = [target.graph.incoming[chain.output] for chain in group]
+    edges = [edge for terms in sums if len(terms) > 1 for edge in terms]
     description = f"{what} is missing from one of the terms that come back to {ends['y']}"
-    for site in dict.fromkeys(target.replay.sites[edge.step] for edges in sums for edge in edges):
-        yield target.on_chains(group, partial(added_too_late, site), kind, description)
+    for terms in groups_by(edges, lambda edge: target.replay.sites[edge.step]):
+        yield target.on_chains(group, partial(added_too_late, terms), kind, description)
 
 
 def wrong(target: Target, group: list[Chain]) -> Iterator[Mistake]:

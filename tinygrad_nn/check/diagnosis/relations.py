@@ -89,8 +89,7 @@ def penalties(evidence: Evidence, block: Block, penalty: Array = None) -> Iterat
     for form, written in (np.positive, block.name), (np.sign, f"np.sign({block.name})"):
         rate = fitted(difference, signs * form(weights)) or 0
         term = f"{in_words(rate, evidence.symbols)} * {written}"
-        decay = partial(with_decay, block, form, signs * rate)
-        mistake = partial(Mistake, value=block.value, alter=decay)
+        mistake = partial(Mistake, value=block.value, alter=partial(with_decay, block, form, signs * rate))
         if (is_off == dropped).all():
             yield mistake("missing-term", f"The penalty's term {term} is missing")
         elif dropped.any():

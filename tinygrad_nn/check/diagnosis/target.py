@@ -73,9 +73,8 @@ class Target:
 
     def chain_groups(self, found: list[Chain]) -> list[list[Chain]]:
         """The sets of chains that one mistake would affect, and that lead to the block, the latest first."""
-        graph = self.graph
-        found = [chain for chain in found[::-1] if chain.input in graph.reach and chain.output in graph.reach]
-        groups = graph.groups(found, lambda c: c.steps[-1], lambda c: (c.name, len(c.steps)))
+        found = [chain for chain in found[::-1] if {chain.input, chain.output} <= self.graph.reach.keys()]
+        groups = self.graph.groups(found, lambda c: c.steps[-1], lambda c: (c.name, len(c.steps)))
         return [group for group in groups if any(chain.input in self.leading for chain in group)]
 
     def on_chains(self, group: list[Chain], send: ChainSend, kind: str, description: str) -> Mistake:

@@ -60,7 +60,8 @@ def mark(
 def wrong_result(values: list[Array], right: Array) -> Diagnosis | None:
     """A right gradient of the wrong function is wrong. Axes of length 1 make no difference."""
     for value in map(plain, values):
-        given, true = value.squeeze(), right.squeeze()
+        given = value.squeeze()
+        true = right.squeeze()
         if not (gap := distance(given, true)) <= FORWARD_TOLERANCE:
             if given.shape != true.shape:
                 how = f"has shape {value.shape}, and not {right.shape}"

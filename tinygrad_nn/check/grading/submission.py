@@ -175,8 +175,9 @@ class Submission(Taps):
             _, report, _, gradients = verified("", problem, inputs, CASES)
             diagnosis = report.diagnosis if report is not None else None
         else:
+            diagnosis = None
             with checking(problem.cost, problem.by_hand):
-                gradients, diagnosis = Gradients(Case(problem, inputs)), None
+                gradients = Gradients(Case(problem, inputs))
         page = (
             page_of(gradients, self.reveal, self.has_forward, right_value)
             if gradients and self.has_pages
