@@ -2,7 +2,7 @@
 
 import functools
 import inspect
-from typing import Any, Self, TypeVar, cast
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
@@ -94,16 +94,18 @@ def missing_function(name: str) -> AttributeError:
     return AttributeError(f"{message}. Write {repair}.", name=None)  # with no name, Python adds no guess
 
 
-class MissingAttribute:
+def missing_attribute(name: str, repair: str) -> property:
     """Raises when read, unless users have set it. A `__getattr__` would slow every other attribute."""
 
-    def __init__(self, name: str, repair: str) -> None:
-        self.__doc__ = f"A Tensor has no {name!r}. Write {repair}."
+    def read(tensor: Any) -> Any:
+        if name not in vars(tensor):
+            raise AttributeError(f"A Tensor has no {name!r}. Write {repair}.", name=None)
+        return vars(tensor)[name]
 
-    def __get__(self, tensor: object, owner: type) -> Self:
-        if tensor is None:  # it is read from the class, as by `help`
-            return self
-        raise AttributeError(self.__doc__, name=None)
+    def write(tensor: Any, value: Any) -> None:
+        vars(tensor)[name] = value
+
+    return property(read, write, doc=f"Not here. Write {repair}.")
 
 
 def with_keyword_hints(function: F, name: str) -> F:
@@ -127,6 +129,6 @@ def with_pytorch_hints(cls: type[T]) -> type[T]:
             setattr(cls, name, with_keyword_hints(member, name))
     missing = by_single_name(ATTRIBUTES)
     for name, repair in missing.items():
-        setattr(cls, name, MissingAttribute(name, repair))
+        setattr(cls, name, missing_attribute(name, repair))
     cls.__dir__ = lambda self: set(object.__dir__(self)) - (missing.keys() - vars(self).keys())  # type: ignore[method-assign]
     return cls

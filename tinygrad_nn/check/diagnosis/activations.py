@@ -127,8 +127,9 @@ def wrong(target: Target, group: list[Chain]) -> Iterator[Mistake]:
             # In a loss on logits, z - y in place of sigmoid(z) - y is found here.
             is_logit = chain.name == "softplus" and np.array_equal(tried, values[chain.input])
             kind = "wrong-operand" if is_logit else "wrong-derivative"
-            send = partial(times_derivative, derivative, end)
-            yield target.on_chains(group, send, kind, f"{what} is {fault}")
+            yield target.on_chains(
+                group, partial(times_derivative, derivative, end), kind, f"{what} is {fault}"
+            )
     if chain.name in ("ReLU", "leaky ReLU"):
         description = f"{what} is evaluated at the gradient instead of {ends['x']}"
         yield target.on_chains(group, times_derivative_at_gradient, "wrong-derivative", description)

@@ -30,8 +30,7 @@ def mixes(chain: Chain) -> bool:
 
 
 def times_diagonal(chain: Chain, backward: Backward, edge: Edge) -> Array:
-    made = {step.out for step in chain.steps}
-    constants = {value: x for value, x in backward.values.items() if value not in made}
+    constants = {value: x for value, x in backward.values.items() if value.step not in chain.steps}
     x = backward.values[chain.input]
     matrix = jacobian(lambda x: Program(chain.steps).run({**constants, chain.input: x})[chain.output])(x)
     return passed_on(chain, backward, edge) * matrix.reshape(x.size, x.size).diagonal().reshape(x.shape)

@@ -102,15 +102,19 @@ def penalties(evidence: Evidence, block: Block, penalty: Array = None) -> Iterat
 
 def misshapen(evidence: Evidence, block: Block) -> tuple[str, str]:
     """The kind, and a sentence on the cause if that is known, for a gradient of the wrong shape."""
-    last = evidence.samples[-1]
-    hand = last.hand[block]
+    hand = evidence.sample.hand[block]
+    true = evidence.sample.true
     samples = [sample for sample in evidence.samples if sample.true[block].any()]
 
     def corrects(function: Callable[[Array], Array]) -> bool:
         return bool(samples) and all(is_multiple(function(s.hand[block]), s.true[block]) for s in samples)
 
-    for other, true in last.true.items():
-        if other.claim.per_example == block.claim.per_example and hand.size > 1 and is_multiple(hand, true):
+    for other, numbers in true.items():
+        if (
+            other.claim.per_example == block.claim.per_example
+            and hand.size > 1
+            and is_multiple(hand, numbers)
+        ):
             return "layout", f". It is the gradient of {other.name}"
     if corrects(np.transpose):
         return "transpose", ". It is the right gradient, transposed"
@@ -119,6 +123,6 @@ def misshapen(evidence: Evidence, block: Block) -> tuple[str, str]:
             return "shape", f". It has not been summed over axis {axis}"
         if corrects(partial(np.delete, obj=0, axis=axis)):
             return "shape", f". It still has the bias unit's entry along axis {axis}"
-    if hand.size == 1 and np.isclose(hand.item(), last.true[block].sum()):
+    if hand.size == 1 and np.isclose(hand.item(), true[block].sum()):
         return "shape", ". It has been summed over every axis"
     return "shape", ""

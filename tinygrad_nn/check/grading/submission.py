@@ -92,16 +92,16 @@ class Submission(Taps):
             return self.location
         definition = re.compile(rf"\bdef +({'|'.join(names)}) *\(".encode())
         found = {
-            source: file
+            source: name
             for file in sorted(self.location.rglob("*"), reverse=True)
             if file.suffix.lower() in (".py", ".ipynb") and file.is_file()
-            if not re.search(r"(^|/)(\.|__MACOSX)", file.relative_to(self.location).as_posix())
+            if not re.search(r"(^|/)(\.|__MACOSX)", name := file.relative_to(self.location).as_posix())
             if definition.search(source := file.read_bytes())
         }
         if len(found) != 1:
-            files = listed([str(file.relative_to(self.location)) for file in found.values()] or ["no file"])
+            files = listed([*found.values()] or ["no file"])
             raise CheckError(f"`{names[-1]}` must be in one .py file or notebook, and it is in {files}.")
-        return found.popitem()[1]
+        return self.location / found.popitem()[1]
 
     def without_broken_definitions(self, file: str, source: str) -> str:
         """The source with blank lines for each top-level definition that has a syntax error."""
