@@ -70,7 +70,7 @@ class Op:
         self.function = in_float32(specialise(self)) if self.accumulates else specialise(self)
 
     def __call__(self, *args: Array) -> Array:
-        return self.invoke(self.function, args)
+        return self.invoke(self.function, args) if self.keywords else self.function(*args)
 
     def invoke(self, function: Function, args: Sequence[Array]) -> Array:
         cut = len(args) - len(self.keywords)

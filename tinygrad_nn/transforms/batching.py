@@ -26,16 +26,19 @@ from ..engine import (
     Tensor,
     as_tensor,
     current_mode,
+    ops_of,
     plain,
     wrap,
 )
-from ..engine.graph import countdown
+from ..engine.graph import Edge, countdown
 from ..engine.interpreters import differentiated
 from ..ops.conversions import holds, revealed
 from ..ops.indexing import getitem
+from ..ops.shapes import reshape_op, transpose_op
 from ..trees import map_leaves
 from .batching_rules import Batch, example, in_a_loop, rule_for, with_batch_axis
 
+KEEP_THEIR_SHAPE = ops_of(getitem, transpose_op)  # their rules give results in the right shape
 BRANCH_REPAIR = "Write np.where(condition, a, b), or pass the value with in_axes=None."
 OTHER_REPAIR = "Keep to functions that work on Tensors (for array[i], write tn.Tensor(array)[i])."
 
@@ -48,30 +51,28 @@ class Batching(Interpreter):
 
     def __init__(self) -> None:
         # The key is the id of a tracer's buffer. The weak reference removes the entry when that is freed.
-        self.batches: dict[int, tuple[Tensor, weakref.ref[Array]]] = {}
+        self.batches: dict[int, tuple[Batch, weakref.ref[Array]]] = {}
         self.start = next(countdown)
         self.outer_gradients = differentiated.get()
         self.from_outside: set[Node] = set()  # the new nodes that depend on older ones
         self.decomposing: set[Op] = set()
         self.written: dict[int, tuple[weakref.ref[Tensor], Array, Node | None]] = {}  # with what they held
 
-    def tracer(self, examples: Tensor, first: Tensor) -> Tensor:
-        """Makes `first` represent all the examples, and returns it."""
-        first._array = buffer = examples._array[0, ...]
-        if (
-            node := first._node
-        ) and node.edges:  # its rules must find the tracer where they have saved the result
+    def tracer(self, examples: Tensor, node: Node | None = None) -> Tensor:
+        """Returns a Tensor that represents all the examples, at this node of the first example's graph."""
+        buffer = examples._array[0, ...]
+        if node and node.edges:  # its rules must find the tracer where they have saved the result
             node.edges = [
-                (parent, rule, with_result(buffer, rule, saved)) for parent, rule, saved in node.edges
+                with_result(buffer, *edge) if "out" in edge[1].saves else edge for edge in node.edges
             ]
         batches, key = self.batches, id(buffer)
-        batches[key] = examples, weakref.ref(buffer, lambda _: batches.pop(key))
-        return first
+        batches[key] = Batch(examples), weakref.ref(buffer, lambda _: batches.pop(key))
+        return wrap(buffer, node)
 
     def enter(self, examples: Tensor) -> Tensor:
         """Returns a tracer for the examples."""
         with Mode(current_mode().tracking, None):
-            return self.tracer(examples, getitem(examples, 0))
+            return self.tracer(examples, getitem(examples, 0)._node)
 
     def is_outside(self, node: Node) -> bool:
         return node.order > self.start or node in self.from_outside
@@ -81,31 +82,39 @@ class Batching(Interpreter):
         if not isinstance(x, Tensor):
             return x
         if entry := self.batches.get(id(x._read())):
-            return Batch(entry[0] if x._node else wrap(entry[0]._array))
+            batch = entry[0]
+            return Batch(wrap(batch.examples._array)) if batch.examples._node and not x._node else batch
         return wrap(x._array) if x._node and not self.is_outside(x._node) else x
 
     def call(self, op: Op, args: tuple[Array, ...]) -> Array:
         operands = tuple(map(self.operand, args))
-        if op.random:  # each example gets a draw of its own
-            with self.below():
-                return self.tracer(as_tensor(op(with_batch_axis(operands[0], self.size))), wrap(None))
-        if Batch not in map(type, operands[op.reads_only_shape :]):
-            with self.below():
-                result = op(*(example(operands, 0) if op.reads_only_shape else args))
-            node = getattr(result, "_node", None)
-            if node and any(self.is_outside(parent) for parent, _, _ in node.edges):
-                self.from_outside.add(node)
-            return result
-        with Mode(current_mode().tracking, None), np.errstate(all="ignore"):
+        is_batched = Batch in map(type, operands[op.reads_only_shape :])
+        is_tracking = current_mode().tracking
+        with self.below():
+            if op.random:  # each example gets a draw of its own
+                return self.tracer(as_tensor(op(with_batch_axis(operands[0], self.size))))
+            if not is_batched:
+                return self.unbatched(op(*(example(operands, 0) if op.reads_only_shape else args)))
+            rule = rule_for(op, operands)
+            # With no graph to build, the first example is needed only to check arguments and to give a shape.
+            if rule and not is_tracking and (op.elementwise or op in KEEP_THEIR_SHAPE):
+                return self.tracer(rule(op, self.size, *operands))
+        with Mode(is_tracking, None), np.errstate(all="ignore"):
             first = op(*args)
-        rule = rule_for(op, operands)
         examples = None if rule else self.decompose(op, args)
         with self.below():
             if examples is None:
                 examples = (rule or in_a_loop)(op, self.size, *operands)
             if examples.shape != (shape := (self.size, *first.shape)):
-                examples = examples.reshape(shape)
-        return self.tracer(examples, first)
+                examples = reshape_op(examples, shape)
+        return self.tracer(examples, first._node)
+
+    def unbatched(self, result: Array) -> Array:
+        """Returns a result that all the examples share, and notes whether an outer gradient depends on it."""
+        node = getattr(result, "_node", None)
+        if node and any(self.is_outside(parent) for parent, _, _ in node.edges):
+            self.from_outside.add(node)
+        return result
 
     def decompose(self, op: Op, args: tuple[Array, ...]) -> Tensor | None:
         """Batches the ops that a forward pass is made of. It returns None if the pass needs real arrays."""
@@ -172,5 +181,6 @@ class Batching(Interpreter):
                 tensor._point_at(node)
 
 
-def with_result(result: Array, rule: Rule, saved: tuple[Array, ...]) -> tuple[Array, ...]:
-    return tuple(result if name == "out" else x for name, x in zip(rule.saves, saved, strict=True))
+def with_result(result: Array, parent: Node, rule: Rule, saved: tuple[Array, ...]) -> Edge:
+    place = rule.saves.index("out")
+    return parent, rule, (*saved[:place], result, *saved[place + 1 :])

@@ -28,9 +28,8 @@ class Batch:
 
     def __init__(self, examples: Tensor) -> None:
         self.examples = examples
-        self.shape = examples.shape[1:]
-        self.ndim = examples.ndim - 1
-        self.dtype = examples.dtype
+        self.shape, self.dtype = examples.shape[1:], examples.dtype
+        self.ndim = len(self.shape)
 
 
 def example(args: Sequence[Array], i: int) -> Sequence[Array]:
@@ -132,6 +131,8 @@ def is_a_mask(part: Array) -> bool:
 
 def reading(op: Op, size: int, x: Array, *index: Array) -> Tensor:
     """An array that the examples share is not repeated, since its gradient would be too."""
+    if is_basic(index):
+        return op(x.examples, slice(None), *index)
     rows, source = (size, x.examples) if type(x) is Batch else (1, x[None])
     batched = BatchedIndex(index, x.ndim, np.arange(rows))
     return moveaxis(op(source, *batched.parts), batched.in_batch, batched.in_example)

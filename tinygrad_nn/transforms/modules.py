@@ -8,6 +8,7 @@ import numpy as np
 
 from ..engine import Array, Function, Tensor, as_tensor
 from ..ops.elementwise import identity
+from ..ops.shapes import unpacked
 from ..trees import leaves, leaves_like, map_leaves, rebuild
 
 
@@ -51,14 +52,12 @@ def functional_call(
     """
     if not isinstance(params, Mapping):
         own = dict(module.named_parameters())
-        *ends, size = np.cumsum([p.size for p in own.values()])
+        size = sum(p.size for p in own.values())
         if np.shape(params) != (size,):
             raise ValueError(
                 f"params must be a dict, or a vector of {size} numbers, not shape {np.shape(params)}."
             )
-        params = {
-            name: x.reshape(own[name].shape) for name, x in zip(own, np.split(params, ends), strict=True)
-        }
+        params = dict(zip(own, unpacked(params, [p.shape for p in own.values()]), strict=True))
     return with_parameters(module, params)(*(args if isinstance(args, tuple) else [args]), **(kwargs or {}))
 
 

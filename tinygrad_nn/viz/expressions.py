@@ -10,7 +10,7 @@ from ..formulas.wording import index_text, inputs_and_settings
 from ..ir import Value
 from .picture import number
 
-PRECEDENCE = {"+": 1, "−": 1, "×": 2, "÷": 2, "@": 2, "^": 3}
+PRECEDENCE = {"+": 1, "−": 1, "×": 2, "÷": 2, "@": 2, "//": 2, "%": 2, "^": 3}
 ATOM = 4
 RESHAPES = (known.RESHAPE, known.BROADCAST_TO, known.CAST)  # of a number or a constant, they say nothing
 DEEPEST = 10  # levels of an expression, which could otherwise double in length with each level

@@ -12,7 +12,7 @@ from ...ir import Step, Value
 from ...ir.chains import Chain, chains
 from ..known_ops import ADD, CONCATENATE, PRODUCTS
 from ..replay import is_array
-from .backward import Backward, Change, Edge, Graph, edges_of, nothing
+from .backward import Backward, Change, Edge, Graph, nothing
 from .evidence import Block, Evidence, Mistake
 from .expressions import root_of, written
 
@@ -81,6 +81,6 @@ class Target:
         """The mistake in which each chain's input is sent something else in place of what its steps send."""
         change: Change = {}
         for chain in group:
-            edges = [edge for step in chain.steps for edge in edges_of(step) if edge.operand is chain.input]
+            edges = [edge for edge in self.graph.incoming[chain.input] if edge.step in chain.steps]
             change |= dict.fromkeys(edges, nothing) | dict.fromkeys(edges[:1], partial(send, chain))
         return Mistake(kind, description, group[0].input, change)
