@@ -88,7 +88,12 @@ class Gradients:
         if case.replay:
             self.align(case.replay)
         factors = case.problem.factors
-        if case.problem.has_factor and case.iteration not in factors:
+        # Gradients that are all zero, as when every ReLU is off, do not show the rate.
+        if (
+            case.problem.has_factor
+            and case.iteration not in factors
+            and any(map(np.any, self.hands.values()))
+        ):
             factors[case.iteration] = common_factor(list(map(self.beside_the_truth, self.claims)))
         self.scale = factors.get(case.iteration, 1.0)
         if abs(self.scale - 1) > 1e-6:

@@ -12,7 +12,9 @@ from .case import Case
 from .judging import largest
 from .known_ops import ARITHMETIC, CHOICES, DIVIDE, NEGATIVE, POWER, RESTRICTED
 from .problem import ITERATION, Inputs, with_input
+from .search import total_size
 
+TINY, ROUNDS = 30, 12  # with up to 30 parameters, each other iteration gets 12 sets of them
 # These pass on a bound: if an argument must be positive, so may the input from which it is computed.
 KEEP_BOUNDS = ARITHMETIC | CHOICES | {NEGATIVE}
 
@@ -38,7 +40,9 @@ def redrawn(case: Case, seed: int, nearness: float = 0) -> Inputs:
 
 def on_other_examples(case: Case) -> Iterator[Inputs]:
     """New inputs for each other iteration of a training loop. One example, such as (0, 1), hides much."""
-    for seed, iteration in enumerate(case.problem.iterations):
+    # A tiny network may have a formula for each weight, and a ReLU that is off hides those behind it.
+    rounds = ROUNDS if total_size(case.inputs) <= TINY else 1
+    for seed, iteration in enumerate(case.problem.iterations * rounds):
         if iteration is not case.iteration:
             yield redrawn(case, 3000 + seed) | {ITERATION: iteration}
 

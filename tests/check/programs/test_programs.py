@@ -622,3 +622,41 @@ def svm_loss(x, y):
 
 def test_a_number_that_stands_for_one_in_each_row_is_repaired(check):
     assert only_finding(check(HINGE, "--json"))["mistake"]["repair"] == "dx[rows, y] = -counts"
+
+
+UNIT_BY_UNIT = """
+import numpy as np
+w = np.full(6, 0.5)
+for a, b, y in [(0, 0, 0), (0, 1, 1), (1, 0, 1), (1, 1, 0)] * 3:
+    z1, z2 = w[0] * a + w[1] * b, w[2] * a + w[3] * b
+    h1, h2 = max(z1, 0), max(z2, 0)
+    z = w[4] * h1 + w[5] * h2
+    loss = (z - y) ** 2 / 2
+    d = z - y
+    d1, d2 = d * w[4] * (z1 > 0), d * w[5] * (z2 > 0)
+    w = w - 0.1 * np.array([d1 * a, d1 * b, d2 * a, d2 * b, d * h1, d * h2])
+"""
+
+
+@pytest.mark.parametrize("entry", ["d1 * a", "d1 * b", "d2 * a", "d2 * b", "d * h1", "d * h2"])
+def test_a_unit_that_is_often_off_does_not_hide_a_mistake(entry, check, monkeypatch):
+    monkeypatch.setattr("tinygrad_nn.check.diagnosis.repairs.SECONDS", 0)
+    assert check(UNIT_BY_UNIT).exit_code == 0
+    assert check(UNIT_BY_UNIT.replace(entry, f"{entry} * w[0]")).exit_code == 1
+
+
+RESIDUAL_AS_COST = """
+import numpy as np
+def cost(a, y):
+    return a - y
+X, W = np.random.rand(5, 3), np.random.rand(3, 2)
+for step in range(9):
+    a = np.tanh(X @ W)
+    W -= 0.1 * X.T @ (cost(a, X[:, :2]) * (1 - a**2))
+"""
+
+
+def test_a_residual_that_is_called_the_cost_is_no_loss(check):
+    result = check(RESIDUAL_AS_COST)
+    assert result.exit_code == 0
+    assert "the squared error, inferred" in result.stdout

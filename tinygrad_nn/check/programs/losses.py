@@ -22,6 +22,10 @@ NOT_A_LOSS = re.compile(
     re.IGNORECASE,
 )
 IF_DERIVATIVE = re.compile(r"\s*if \(?(diff|deriv|grad|prime|back)\w*( *(==|is) True)?\)?:", re.IGNORECASE)
+# A bare a − y is no loss, whatever it is called.
+RESIDUAL = re.compile(
+    r"(=|return) *(?=.*\b(y|t|targets?|labels?)\b)\(?[\w.]+ *- *[\w.]+\)? *$", re.IGNORECASE
+)
 SQUARED, CROSS_ENTROPY = re.compile(r"\*\* *2|square|power|pow\(|mse"), re.compile(r"\blog2?\(")
 
 
@@ -63,7 +67,7 @@ def is_a_loss(site: Site, chosen: str | None) -> bool:
         ERROR.search(name) and (SQUARED.search(text) or CROSS_ENTROPY.search(text))
     )
     is_the_derivative = IF_DERIVATIVE.match(linecache.getline(site.file, site.line - 1))
-    return bool(is_named) and not (NOT_A_LOSS.search(name) or is_the_derivative)
+    return bool(is_named) and not (NOT_A_LOSS.search(name) or is_the_derivative or RESIDUAL.search(text))
 
 
 def own_losses(sites: list[Site], chosen: str | None) -> Iterator[Loss]:
