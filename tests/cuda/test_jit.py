@@ -15,7 +15,7 @@ from tests.compiler.test_programs import LINKS
 from tests.cuda import emulator, stand_in
 from tests.ops.test_registry import Call
 from tinygrad_nn import nn, optim
-from tinygrad_nn.compiler.cuda import BACKEND, executable, kernels, launch_groups, products
+from tinygrad_nn.compiler.cuda import BACKEND, executable, kernels, products, scheduling
 from tinygrad_nn.compiler.loops.instructions import INSTRUCTIONS
 from tinygrad_nn.engine import REGISTRY
 from tinygrad_nn.nn import functional as F
@@ -93,7 +93,7 @@ def test_random_programs(monkeypatch, seed):
     if seed % 2:  # small arrays go the way of large ones
         monkeypatch.setattr(products, "BLAS_VOLUME", 0)
         monkeypatch.setattr(executable, "LARGE_INPUT", 64)
-        monkeypatch.setattr(launch_groups, "LONG_RUN", 2)
+        monkeypatch.setattr(scheduling, "LONG_RUN", 2)
 
     def cost(x, y):
         values, rng = [y, x], np.random.default_rng(0)
@@ -272,7 +272,7 @@ def test_a_function_that_moves_its_own_inputs():
 
 @compiled_only
 def test_large_convolutions_are_left_to_cupy(monkeypatch):
-    monkeypatch.setattr(launch_groups, "LARGEST_IMAGES", 10)
+    monkeypatch.setattr(scheduling, "LARGEST_IMAGES", 10)
     args = [on_gpu(rng.normal(size=shape)) for shape in [(2, 2, 5, 5), (3, 2, 2, 2)]]
     slopes = tn.grad(lambda x, w: np.sum(F.conv2d(x, w) ** 2), (0, 1))
     assert "through CuPy" in listing(assert_compiles_right(slopes, args), *args)

@@ -34,6 +34,12 @@ CASES = [
     ("Conv2d(4, 3, 3)", IMAGES),
     ("Conv2d(4, 2, (2, 3), stride=(2, 1), padding=1, dilation=2, groups=2)", IMAGES),
     ("Conv2d(4, 4, 3, padding='same', groups=4)", IMAGES),
+    ("ConvTranspose1d(4, 2, 3, stride=2, output_padding=1)", SEQUENCE),
+    ("ConvTranspose2d(4, 2, 3, stride=2, padding=1, groups=2)", IMAGES),
+    ("Upsample(scale_factor=2)", IMAGES),
+    ("Upsample(size=(9, 4), mode='bilinear')", IMAGES),
+    ("RMSNorm(4)", SEQUENCE),
+    ("TransformerDecoderLayer(4, 2, 6)", SEQUENCE, SEQUENCE),
     ("MaxPool1d(2)", SEQUENCE),
     ("MaxPool2d(2)", IMAGES),
     ("MaxPool2d(2)", np.tile(IMAGES, (5, 1, 1, 1))),  # a large batch has another order in memory

@@ -68,10 +68,3 @@ def test_a_fast_form_agrees_with_its_reference(function, route, dtype, monkeypat
     found, tolerance = [out.numpy(), *[x.grad for x in tensors.values()]], 100 * np.finfo(dtype).eps
     for ours, wanted in zip(found, by_reference(op, args, g), strict=True):
         np.testing.assert_allclose(ours, wanted, tolerance, tolerance * np.max(abs(wanted)), strict=True)
-
-
-@pytest.mark.parametrize("has_second", [False, True])
-def test_row_means_by_blas_agree_with_their_reference(has_second):
-    args = np.random.default_rng(0).normal(size=(1 + has_second, 2, 5, 3))
-    wanted = op_of(normalization.row_means).forward(*args)
-    np.testing.assert_allclose(normalization.row_means(*args), wanted, 1e-12, strict=True)

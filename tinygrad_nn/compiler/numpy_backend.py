@@ -6,17 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Array, Function, by_op, is_private, op_of
+from ..engine import Array, Function, is_private, op_of
 from ..engine.buffers import new_array
 from ..ir import Step, Value
-from ..ops.elementwise import add, divide, multiply, subtract
 from ..ops.indexing import scatter
 from .errors import RunsPlain
 from .listing import Names
 from .plan import Backend, Executable, Plan, fitted
 from .source import Scope
 
-ARITHMETIC = by_op({add: "+", subtract: "-", multiply: "*", divide: "/"})  # an operator saves a call
 MOST_SCATTERS = 8
 
 
@@ -65,8 +63,6 @@ class NumPyExecutable:
     def expression_for(self, step: Step) -> str:
         """Returns the source that computes a step's result."""
         op, words = step.op, [self.source_of(arg) for arg in step.args]
-        if op in ARITHMETIC:
-            return f" {ARITHMETIC[op]} ".join(words)
         call = f"{self.scope.name(checked_forward(step))}({op.argument_text(words)})"
         return f"{call}[0]" if op.residuals else call
 

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy import ndarray  # np.ndarray is a slow look-up, since NumPy has a __getattr__
 
-from ..engine import Array
+from ..engine import Array, is_float
 from ..ops.elementwise import (
     exp,
     expm1,
@@ -25,7 +25,7 @@ fuse(exp, expm1, log, log1p, tanh, sigmoid)
 @forward_of(power)
 def power_by_products(x: Array, y: Array) -> Array:
     """NumPy would call `pow` for each entry of a cube or a fourth power."""
-    if type(y) is int and y in (3, 4) and is_large(x):
+    if type(y) in (int, float) and y in (3, 4) and is_large(x) and is_float(x):
         return x * x * x if y == 3 else np.square(x * x)
     return x**y
 

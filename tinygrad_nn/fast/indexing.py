@@ -26,20 +26,9 @@ def are_positions(index: tuple[Any, ...]) -> bool:
     return all(type(part) is ndarray and part.dtype == np.intp for part in index)
 
 
-def is_mask(x: Array, index: tuple[Any, ...]) -> bool:
-    """Whether the index is one Boolean array of x's shape."""
-    mask = index[0] if len(index) == 1 else None
-    return type(mask) is ndarray and mask.dtype == bool and mask.shape == x.shape
-
-
 @forward_of(getitem)
 def picked(x: Array, *index: Any) -> Array:
     """Copies a small slice. A view would hold on to all of x, and so the next write would have to copy x."""
-    if len(index) == 1 and type(x) is type(index[0]) is ndarray and x.size > FEW and x.flags.c_contiguous:
-        if is_mask(x, index):
-            return x.compress(index[0].ravel())
-        if are_positions(index):
-            return x.take(index[0], 0)
     part = x[index] if type(x) is ndarray or is_basic(index) else reference(getitem)(x, *index)
     is_small = 2 * part.size <= x.size and (part.nbytes < MANY or 8 * part.size <= x.size)
     return part.copy("K") if is_small and part.base is not None else part
@@ -53,8 +42,6 @@ def fused_scatter(part: Array, shape: Shape, *index: Any) -> Array:
 
 def flat_positions(x: Array, index: tuple[Any, ...], count: int) -> Array:
     """Where the `count` entries of x[index] lie in x.ravel(), or None if that would be slow to find."""
-    if is_mask(x, index):
-        return np.flatnonzero(index[0])
     if are_positions(index):
         row = x.shape[len(index) :]
         with contextlib.suppress(ValueError):  # a position is negative or out of range

@@ -8,23 +8,12 @@ import numpy as np
 from ..engine import Array
 from ..ops.networks.losses import cross_entropy_op, logistic_losses, scaled_error, sum_of_squares
 from .fusion import fuse
-from .kernels import is_large, whole
+from .kernels import at_once, is_large, whole
 from .registry import forward_of, reference
-from .thresholds import DOT_TERMS, FEW_CLASSES
+from .thresholds import FEW_CLASSES
 
 fuse(logistic_losses, scaled_error)
-
-
-@forward_of(sum_of_squares)
-def squares_by_blas(x: Array, scale: float) -> Array:
-    if type(x) is not np.ndarray:
-        return reference(sum_of_squares)(x, scale)
-    flat = x.ravel("K")
-    if flat.size <= DOT_TERMS:
-        return flat.dot(flat) * scale
-    rest = flat[: flat.size % DOT_TERMS]
-    runs = flat[rest.size :].reshape(-1, DOT_TERMS)
-    return (np.add.reduce(np.vecdot(runs, runs)) + rest.dot(rest)) * scale
+fuse(sum_of_squares, how=at_once)
 
 
 @forward_of(cross_entropy_op)

@@ -9,7 +9,7 @@ import numpy as np
 from ..engine import Array, Axis, axes_of, sums
 from ..ops.products import rows
 from .registry import forward_of, reference
-from .thresholds import BLAS_ROW, BLAS_ROWS, RUN
+from .thresholds import RUN, SHORT_ROW
 
 
 @functools.lru_cache(maxsize=16)
@@ -23,10 +23,6 @@ def column_sums(x: Array) -> Array:
     rest = len(x) % RUN
     runs = ones(RUN, x.dtype) @ x[rest:].reshape(-1, RUN, x.shape[1])
     return (np.add.reduce(runs, 0, np.float64) + column_sums(x[:rest])).astype(x.dtype)
-
-
-def row_sums(x: Array) -> Array:
-    return x.dot(ones(x.shape[1], x.dtype)) if len(x) <= BLAS_ROWS else np.einsum("ij->i", x)
 
 
 def sequential_terms(x: Array, axis: Axis) -> int:
@@ -44,13 +40,13 @@ def add_up(x: Array, axis: Axis, keepdims: bool = False) -> Array:
     if type(x) is not np.ndarray:
         return np.sum(x, axis=axis, keepdims=keepdims)
     kind = x.dtype.char
-    # NumPy pays for each short row, and BLAS does not. Long rows keep NumPy's pairwise accuracy.
+    # NumPy pays for each short row, and BLAS and einsum do not. Long rows keep NumPy's pairwise accuracy.
     if x.ndim > 1 and x.size and kind in "fd":
         if axis in (0, (0,)) and x.ndim == 2 and x.flags.forc:
             total = column_sums(x)
             return total[None] if keepdims else total
-        if axis in (-1, x.ndim - 1, (x.ndim - 1,)) and x.shape[-1] <= BLAS_ROW and x.flags.c_contiguous:
-            return row_sums(rows(x)).reshape(x.shape[:-1] + (1,) * keepdims)
+        if axis in (-1, x.ndim - 1, (x.ndim - 1,)) and x.shape[-1] <= SHORT_ROW and x.flags.c_contiguous:
+            return np.einsum("ij->i", rows(x)).reshape(x.shape[:-1] + (1,) * keepdims)
     if kind == "e" or (kind == "f" and x.size > 8 * RUN and sequential_terms(x, axis) > RUN):
         return reference(sums.add_up)(x, axis, keepdims)
     return np.add.reduce(x, axis, None, None, keepdims)  # type: ignore[call-overload]

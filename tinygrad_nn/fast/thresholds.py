@@ -10,8 +10,7 @@ TABLE = 8  # entries that a table of flat positions may have for each entry that
 
 # Reductions
 RUN = 256  # terms that may be added one at a time in float32
-BLAS_ROW = 128  # entries in a row, up to which BLAS adds it up as accurately as NumPy
-BLAS_ROWS = 1 << 17  # such rows, above which BLAS would start its threads
+SHORT_ROW = 128  # entries in a row, up to which `einsum` adds it up as accurately as `sum`
 
 # Matrix products
 SMALL_PRODUCT = 1 << 14  # entries in both factors, below which `dot` is quicker than `@`
@@ -24,5 +23,4 @@ BLOCK = 64  # rows of a triangular matrix, up to which NumPy's general solver is
 COLUMN_ENTRIES = 1 << 20  # of the windows that a convolution copies at one time
 GPU_COLUMN_ENTRIES = 1 << 26  # the same on a GPU, where each call costs more than a cache miss
 MANY_STEPS, MANY_OUTPUTS = 8, 256  # with fewer of either, a recurrent layer's step is not compiled
-DOT_TERMS = 4096  # in one dot product by BLAS, which adds in sequence and so loses digits in float32
 FEW_CLASSES = 32  # up to which cross-entropy stores the scores class by class

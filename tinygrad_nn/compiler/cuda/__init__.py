@@ -3,7 +3,7 @@
 | file | job |
 | --- | --- |
 | products | which matrix products go to cuBLAS, and how it is called |
-| launch_groups | puts fused loops in order; independent ones form a group, which is a single launch |
+| scheduling | puts fused loops in order, and shares each one out over threads |
 | kernels | their CUDA source |
 | executable | memory, graphs, and the copies in and out |
 """

@@ -20,14 +20,15 @@ from ...ops.conversions import on_host
 from ...ops.devices import device_of, load_cupy
 from ...ops.indexing import scatter
 from ..errors import RunsPlain
+from ..loops.fusion import Kernel
 from ..loops.listing import listing
 from ..loops.memory import Life, pack, rounded_up, stored
 from ..loops.statements import Buffer, Statement, View
 from ..numpy_backend import NumPyExecutable, evaluate
 from ..plan import Executable, Plan, fitted
 from .kernels import ATOMIC, MOST_ARGUMENTS, TYPES, Launch, LoopWriter, Source
-from .launch_groups import LaunchGroup, Loop, launch_groups, schedule
 from .products import Blas
+from .scheduling import Loop, loops_for, schedule
 
 LARGE_INPUT = 4 << 20  # bytes
 MOST_GRAPHS = 32  # sets of addresses for one program; with others, its kernels are launched one by one
@@ -100,31 +101,33 @@ class CudaExecutable:
             if constant.step is None:
                 constant.example = on_host(constant.example)
         self.stages, failure = schedule(plan)
-        checks, groups = map(launch_groups, self.stages.values())
+        checks, others = (
+            [x for kernel in stage for x in loops_for(kernel)] for stage in self.stages.values()
+        )
         self.large = [i for i, value in enumerate(plan.inputs) if value.example.nbytes >= LARGE_INPUT]
         self.numbers = {i for i, value in enumerate(plan.inputs) if value in self.hosted and not value.shape}
         self.given: list[Array] = []  # the inputs of the call in progress
         self.graphs: dict[tuple[int, ...], dict[int, Any]] = {}
-        self.place_buffers(checks + groups)
+        self.place_buffers(checks + others)
 
         self.source = Source()
         self.segments: list[Any] = [[]]
-        self.add_groups(checks)
+        self.add_kernels(checks)
         if checks:
             self.segments += [partial(stop_if_set, self.entries(failure)), []]
-        self.add_groups(groups)
+        self.add_kernels(others)
         self.segments = list(filter(None, self.segments))
         slots = [buffer for buffer in self.offsets if buffer.slot is not None]
         self.copy_in = self.copier([x for x in slots if x.slot < len(plan.inputs)], inward=True)
         self.copy_out = self.copier([x for x in slots if x.slot >= len(plan.inputs)], inward=False)
         self.source.compile(self.cupy)
 
-    def place_buffers(self, groups: list[LaunchGroup]) -> None:
+    def place_buffers(self, kernels: list[Kernel]) -> None:
         """Allocates one arena for all but the large inputs, and uploads the constants."""
         lives: dict[Buffer, Life] = {}
-        for turn, group in enumerate(groups):
-            for buffer in (x for kernel in group for x in stored(kernel) if x.slot not in self.large):
-                first, last = (turn, turn) if buffer.is_temporary else (0, len(groups))
+        for turn, kernel in enumerate(kernels):
+            for buffer in (x for x in stored(kernel) if x.slot not in self.large):
+                first, last = (turn, turn) if buffer.is_temporary else (0, len(kernels))
                 first = lives[buffer].first if buffer in lives else first
                 lives[buffer] = Life(first, last, rounded_up(buffer.nbytes, ALIGNMENT))
         self.offsets, size = pack(lives)
@@ -148,17 +151,16 @@ class CudaExecutable:
         start = self.entries(view.buffer)[view.offset :]
         return self.cupy.lib.stride_tricks.as_strided(start, view.shape, strides)
 
-    def add_groups(self, groups: list[LaunchGroup]) -> None:
-        """Adds one launch for the loops of each group, and then its calls of cuBLAS and CuPy."""
-        for group in groups:
-            for writers in split_for_launches([LoopWriter(x) for x in group if isinstance(x, Loop)]):
-                views = [view for writer in writers for view in writer.views]
-                self.segments[-1].append(partial(self.launch, self.source.loops(writers), views))
-            for statement in (kernel.first for kernel in group):
-                if statement.function == "blas":
-                    self.segments[-1].append(partial(self.device.blas.multiply, statement, self.address))
-                elif statement.function == "numpy":
-                    self.segments += [partial(self.through_cupy, statement), []]
+    def add_kernels(self, kernels: list[Kernel]) -> None:
+        """Adds a launch for each loop, and a call of cuBLAS or CuPy for each other kernel."""
+        for kernel in kernels:
+            if isinstance(kernel, Loop):
+                writer = LoopWriter(kernel)
+                self.segments[-1].append(partial(self.launch, self.source.loop(writer), list(writer.views)))
+            elif kernel.first.function == "blas":
+                self.segments[-1].append(partial(self.device.blas.multiply, kernel.first, self.address))
+            else:
+                self.segments += [partial(self.through_cupy, kernel.first), []]
 
     def launch(self, kernel: Launch, views: list[View]) -> None:
         kernel(*(np.uint64(self.address(view)) for view in views))
@@ -235,16 +237,3 @@ def stop_if_set(flag: Array) -> None:
     if flag:
         flag.fill(False)
         raise RunsPlain
-
-
-def split_for_launches(writers: list[LoopWriter]) -> list[list[LoopWriter]]:
-    """Returns the loops in as few lists as the limit on a launch's arguments allows."""
-    groups: list[list[LoopWriter]] = []
-    room = 0
-    for writer in writers:
-        if len(writer.views) > room:
-            groups.append([])
-            room = MOST_ARGUMENTS
-        groups[-1].append(writer)
-        room -= len(writer.views)
-    return groups

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..loops.instructions import INDEX, INTRINSICS, TRANSCENDENTAL, operand_dtypes
 from ..loops.statements import Buffer, DType, Statement, View
-from .launch_groups import THREADS, Loop
+from .scheduling import THREADS, Loop
 
 TYPES = {
     "bool": "bool", "float32": "float", "float64": "double",
@@ -44,7 +44,6 @@ template <> __device__ void add_atomically(long long* total, long long term) {
     atomicAdd((unsigned long long*)total, (unsigned long long)term);
 }
 """
-COMMON = ("int block", "int thread", "double* scratch")  # the first parameters of every loop's function
 MOST_ARGUMENTS = 480  # a launch may have 4 KB of them
 ATOMIC = {"float32", "float64", "int32", "int64", "uint32", "uint64"}
 Launch = Callable[..., None]  # launches a kernel with these arguments
@@ -180,11 +179,6 @@ class Source:
     def __init__(self) -> None:
         self.names: dict[str, str] = {}
 
-    def define(self, kind: str, parameters: Sequence[str], lines: Sequence[str]) -> str:
-        """Adds a function if it is new, and returns its name."""
-        text = "\n".join([f"{kind} NAME({', '.join(parameters)}) {{", *lines, "}"])
-        return self.names.setdefault(text, f"f{len(self.names)}")
-
     def kernel(self, parameters: Sequence[str], calls: Sequence[tuple[int, str]]) -> Launch:
         """Adds a kernel that gives each call its number of blocks, which `block` then counts from 0."""
         lines = [
@@ -193,22 +187,15 @@ class Source:
             "int block = blockIdx.x;",
             *(f"if (block < {blocks}) {{ {call}; return; }} block -= {blocks};" for blocks, call in calls),
         ]
-        name = self.define(f'extern "C" __global__ void __launch_bounds__({THREADS})', parameters, lines)
+        heading = f'extern "C" __global__ void __launch_bounds__({THREADS}) NAME({", ".join(parameters)}) {{'
+        name = self.names.setdefault("\n".join([heading, *lines, "}"]), f"f{len(self.names)}")
         grid = (sum(blocks for blocks, _ in calls),)
         return lambda *arguments: self.function(name)(grid, (THREADS,), arguments)
 
-    def loops(self, writers: Sequence[LoopWriter]) -> Launch:
-        """A kernel that runs these side by side. It takes the address of each one's views, in order."""
-        parameters: list[str] = []
-        calls: list[tuple[int, str]] = []
-        for writer in writers:
-            own = [f"{TYPES[view.dtype.name]}* p{i}" for i, view in enumerate(writer.views)]
-            function = self.define("__device__ void", [*COMMON, *own], writer.lines)
-            suffix = f"_{len(calls)}"
-            parameters += [parameter + suffix for parameter in own]
-            pointers = "".join(f", p{i}{suffix}" for i in range(len(own)))
-            calls.append((writer.loop.blocks, f"{function}(block, thread, scratch{pointers})"))
-        return self.kernel(parameters, calls)
+    def loop(self, writer: LoopWriter) -> Launch:
+        """A kernel that takes the address of each of the loop's views, in order."""
+        parameters = [f"{TYPES[view.dtype.name]}* p{i}" for i, view in enumerate(writer.views)]
+        return self.kernel(parameters, [(writer.loop.blocks, "\n".join(writer.lines))])
 
     def copies(
         self, buffers: list[Buffer], offsets: dict[Any, int], inward: bool, numbers: Container[int | None]

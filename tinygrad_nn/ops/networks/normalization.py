@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from ...engine import Array, Axis, op, replaceable
-from ...engine.sums import count, unbroadcast
+from ...engine import Array, Axis, op
+from ...engine.sums import add_up, count, unbroadcast
 from ..products import rows
 from ..reductions import mean_op
 
@@ -30,23 +30,22 @@ def rescaled(x: Array, factor: Array, shift: Array) -> Array:
     return x * factor if shift is None else x * factor + shift
 
 
-@replaceable
-def row_means(x: Array, y: Array = None) -> Array:
-    """The mean of x, or of x · y, along the last axis, which is kept with size 1."""
-    return (x if y is None else x * y).mean(axis=-1, keepdims=True)
+def row_means(x: Array) -> Array:
+    """The mean along the last axis, which is kept with size 1."""
+    return add_up(x, -1, True) / x.shape[-1]
 
 
 def standardised(x: Array, eps: float) -> tuple[Array, Array]:
     """x with mean 0 and variance 1 along its last axis, and the factors that scaled it."""
     deviations = x - row_means(x)
-    scale = 1 / np.sqrt(row_means(deviations, deviations) + eps)
+    scale = 1 / np.sqrt(row_means(deviations * deviations) + eps)
     return deviations * scale, scale
 
 
 def layer_norm_rule(g: Array, x: Array, weight: Array, eps: float, standard: Array, scale: Array) -> Array:
     gradient = g * scale if weight is None else g * scale * weight
     # Scaling or shifting a row does not change the result, so those two directions are removed.
-    gradient -= standard * row_means(gradient, standard)
+    gradient -= standard * row_means(gradient * standard)
     gradient -= row_means(gradient)
     return gradient
 

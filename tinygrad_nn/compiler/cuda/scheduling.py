@@ -1,7 +1,6 @@
-"""Shares loops out over threads, and groups independent ones, since a launch costs more than a small loop."""
+"""Turns a plan into a list of kernels, and shares each loop out over the GPU's threads."""
 
 import math
-from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
@@ -58,11 +57,14 @@ class Loop(Kernel):
         self.blocks = math.ceil(rows * team / THREADS) * pieces
 
 
-LaunchGroup = list[Kernel]  # none needs another's result. One that is no Loop is for cuBLAS or CuPy.
-
-
 def loops_for(kernel: Kernel) -> Iterator[Kernel]:
-    """Yields the kernel as a Loop, and then those that join its pieces if its sums are very long."""
+    """Yields the kernel as a Loop, and then those that join its pieces if its sums are very long.
+
+    One that is for cuBLAS or CuPy stays as it is.
+    """
+    if kernel.first.function in ("blas", "numpy"):
+        yield kernel
+        return
     loop = Loop(kernel)
     yield loop
     for statement in kernel.statements:
@@ -75,21 +77,6 @@ def loops_for(kernel: Kernel) -> Iterator[Kernel]:
             first = new_view(shape_with_ones(loop.space, loop.reduced), whole.dtype).broadcast(loop.space)
             statement.target, statement.adds_on = first._replace(buffer=pieces.buffer), False
             yield from loops_for(Kernel([join]))
-
-
-def launch_groups(fused: list[Kernel]) -> list[LaunchGroup]:
-    """Returns the kernels in groups, each in the first group after all those that it depends on."""
-    kernels: list[Kernel] = []
-    for kernel in fused:
-        kernels += [kernel] if kernel.first.function in ("blas", "numpy") else loops_for(kernel)
-    link(statement for kernel in kernels for statement in kernel.statements)
-    groups: dict[int, LaunchGroup] = defaultdict(list)
-    turns: dict[Statement, int] = {}
-    for kernel in kernels:
-        turn = max((turns.get(x, 0) for each in kernel.statements for x in each.earlier), default=0) + 1
-        turns |= dict.fromkeys(kernel.statements, turn)
-        groups[turn].append(kernel)
-    return list(groups.values())
 
 
 def schedule(plan: Plan) -> tuple[dict[Stage, list[Kernel]], Buffer]:
