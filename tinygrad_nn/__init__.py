@@ -15,6 +15,7 @@ from .engine import GraphError as GraphError, Tensor as Tensor, no_grad as no_gr
 from .engine.pytorch_hints import missing_function
 from .randomness import manual_seed as manual_seed
 from .transforms import (
+    functional_call as functional_call,
     grad as grad,
     hessian as hessian,
     hvp as hvp,
@@ -43,6 +44,7 @@ if TYPE_CHECKING:
         nn as nn,
         optim as optim,
         pretrain as pretrain,
+        random as random,
         viz as viz,
     )
     from .anomaly import AnomalyError as AnomalyError, detect_anomaly as detect_anomaly
@@ -57,15 +59,19 @@ if TYPE_CHECKING:
     from .ops import *  # noqa: F403
     from .ops import linalg as linalg
     from .ops.long_tail import *  # noqa: F403
+    from .transforms.scanning import scan as scan
+    from .transforms.vectorizing import vmap as vmap
     from .viz import draw as draw, draw_network as draw_network
 else:
     # Pyright would take every name that is missing from this list for a private one.
     __all__ = [
-        "GraphError", "Tensor", "grad", "hessian", "hvp", "jacobian", "jvp", "manual_seed", "no_grad", "op",
-        "value_and_grad", "vjp",
+        "GraphError", "Tensor", "functional_call", "grad", "hessian", "hvp", "jacobian", "jvp", "manual_seed",
+        "no_grad", "op", "value_and_grad", "vjp",
     ]  # fmt: skip
-    _SUBMODULES = ("check", "data", "distributed", "nn", "optim", "pretrain", "viz")
+    _SUBMODULES = ("check", "data", "distributed", "nn", "optim", "pretrain", "random", "viz")
     _HOMES = {
+        "vmap": "transforms.vectorizing",
+        "scan": "transforms.scanning",
         "jit": "compiler",
         "JitError": "compiler",
         "JitWarning": "compiler",

@@ -29,7 +29,7 @@ for op in REGISTRY.values():
     fast.load(op)
 
 RULES = {f"{name}-{x}": (op, rule) for name, op in REGISTRY.items() for x, rule in op.rules.items() if rule}
-LARGE = {"b": 3, "m": 71, "n": 37, "k": 33}  # a matrix of these fills at least one tile of a kernel
+LARGE = {"b": 3, "m": 71, "n": 37, "k": 33}
 
 
 @pytest.fixture(params=["machine code", "NumPy"], autouse=True)
@@ -150,7 +150,6 @@ def adam_step(s):
 
 ARGUMENTS = {
     "add_up": lambda s: s.reduction(),
-    "peak": lambda s: (s.array(s.pick("m n", "m 5", "b m 5")), s.pick(-1, 1, None)),
     "log_total": lambda s: (s.array("m n"), s.pick(-1, 0)),
     "add_at": indexed_sum,
     "update_entries": adam_step,

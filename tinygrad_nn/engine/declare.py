@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import inspect
 import math
-import operator
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ParamSpec, TypeVar
 
@@ -30,10 +29,12 @@ class Op:
     forward: Function  # the reference definition
     elementwise: bool = False  # each entry of the result depends on the matching entries alone
     linear: bool = False  # it only moves, adds up or averages entries
+    takes_stacks: bool = False  # its arrays may have further axes in front, and it treats each part alone
     selects: bool = False  # the entries that it passes over get no gradient at all: see masks.py
     random: bool = False  # each call gives another value
     reads_only_shape: bool = False  # the values of its first argument do not matter
     accumulates: bool = False  # it has a sum inside, so float16 is computed in float32
+    is_builtin: bool = False  # it needs none of the checks in user_ops.py. Every op in ops/ is
     symbol: str | None = None  # how it prints
     domain: tuple[float, float] = (-2, 2)  # a range in which it is defined, and is tested
     # Values that `forward` returns after its result, for the rules. Each has a differentiable
@@ -42,7 +43,6 @@ class Op:
     rules: dict[str, Rule | None] = field(default_factory=dict)  # None: an array with no gradient
 
     name: str = field(init=False)
-    is_builtin: bool = field(init=False)
     parameters: tuple[str, ...] = field(init=False)
     variadic: str | None = field(init=False)
     keywords: tuple[str, ...] = field(init=False)
@@ -57,7 +57,7 @@ class Op:
     )
 
     def __post_init__(self) -> None:
-        self.is_builtin = str(self.forward.__module__).startswith("tinygrad_nn.ops.")
+        self.is_builtin |= str(self.forward.__module__).startswith("tinygrad_nn.ops.")
         # An op is called `sum_op` where the function `sum` adds NumPy's defaults and keywords to it.
         self.name = self.forward.__name__.removesuffix("_op" * self.is_builtin)
         declared = inspect.signature(self.forward).parameters.values()
@@ -70,16 +70,15 @@ class Op:
         self.function = in_float32(specialise(self)) if self.accumulates else specialise(self)
 
     def __call__(self, *args: Array) -> Array:
-        return self.invoke(self.function, args)
+        return self.invoke(self.function, args) if self.keywords else self.function(*args)
 
-    def invoke(self, function: Function, args: tuple[Array, ...]) -> Array:
+    def invoke(self, function: Function, args: Sequence[Array]) -> Array:
         cut = len(args) - len(self.keywords)
         return function(*args[:cut], **dict(zip(self.keywords, args[cut:], strict=True)))
 
     def argument_text(self, words: list[str]) -> str:
         """The source for a call's arguments, given that for each one."""
-        names = [""] * (len(words) - len(self.keywords)) + [f"{name}=" for name in self.keywords]
-        return ", ".join(map(operator.add, names, words))
+        return self.invoke(as_arguments, words)
 
     def bind(self, args: tuple[Array, ...]) -> dict[str, Array]:
         """The arguments by name, with a tuple for a `*xs` parameter."""
@@ -114,6 +113,11 @@ class Op:
         return Rule(input, function, saves)
 
 
+def as_arguments(*args: str, **kwargs: str) -> str:
+    """The source between the parentheses of a call that is given these texts."""
+    return ", ".join([*args, *map("=".join, kwargs.items())])
+
+
 def op(*unnamed: object, **declared: Any) -> Callable[[Callable[P, Array]], Callable[P, Tensor]]:
     """Makes a NumPy function differentiable, given a rule for each input.
 
@@ -137,7 +141,7 @@ def op(*unnamed: object, **declared: Any) -> Callable[[Callable[P, Array]], Call
         for input, rule in declared.items():
             if input not in traits:
                 new.rules[input] = rule and new.read_rule(input, rule)
-        if new.is_builtin:
+        if new.is_builtin and "is_builtin" not in traits:
             REGISTRY[new.name] = new
         return new.function
 

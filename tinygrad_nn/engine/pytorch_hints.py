@@ -54,7 +54,7 @@ ATTRIBUTES = {
     "scatter scatter_": "np.put_along_axis(t, indices, values, axis)",
     "index_select": "t.take(indices, axis)",
     "repeat_interleave": "t.repeat(count, axis), and np.tile(t, counts) for PyTorch's repeat",
-    "topk": "np.argsort(-t)[..., :k] for the positions, and np.take_along_axis for the values",
+    "topk": "tn.topk(t, k, axis)",
     "new_zeros new_ones new_full": "np.full_like(t, value, shape=shape)",
     "at add_ sub_ mul_ div_ copy_ fill_ zero_ clamp_": IN_PLACE,
     "normal_ uniform_": "nn.init.normal_(t) or nn.init.uniform_(t)",
@@ -62,11 +62,11 @@ ATTRIBUTES = {
 FUNCTIONS = {
     "tensor as_tensor from_numpy array asarray": "tn.Tensor(data). Ops, layers and losses take arrays too",
     "FloatTensor LongTensor": "tn.Tensor(data, dtype=...)",
-    "randn randn_like normal": "np.random.default_rng(seed).normal(size=shape)",
-    "rand rand_like": "np.random.default_rng(seed).random(shape)",
-    "randint": "np.random.default_rng(seed).integers(low, high, shape)",
-    "randperm": "np.random.default_rng(seed).permutation(n)",
-    "multinomial": "np.random.default_rng(seed).choice(len(p), p=p.numpy())",
+    "randn randn_like normal": "tn.random.normal(size=shape)",
+    "rand rand_like": "tn.random.uniform(size=shape)",
+    "randint": "tn.random.integers(low, high, shape)",
+    "randperm": "tn.random.permutation(n)",
+    "multinomial": "tn.random.choice(len(p), p=p)",
     "cat": "np.concatenate(tensors, axis)",
     "float long": "np.float32 or np.int64",
     "device cuda": 'the device as text: t.to("cuda") or t.to("cpu")',
@@ -76,7 +76,6 @@ FUNCTIONS = {
     "compile": "tn.jit(step), around the whole training step",
     "stop_gradient": "t.detach()",
     "jacfwd jacrev": "tn.jacobian(f)",
-    "vmap": "the function for a whole batch, or np.stack([f(x) for x in xs])",
 }
 
 
@@ -114,9 +113,10 @@ def with_keyword_hints(function: F, name: str) -> F:
 
     @functools.wraps(function)
     def checked(*args: Any, **kwargs: Any) -> Any:
-        if kwargs and not kwargs.keys().isdisjoint(KEYWORDS):
-            wrong = min(kwargs.keys() & KEYWORDS)
-            raise TypeError(f"{name} has NumPy's keywords: write {KEYWORDS[wrong]} for {wrong}=.")
+        if kwargs:  # this test is quicker than an empty loop
+            for keyword in kwargs:
+                if keyword in KEYWORDS:
+                    raise TypeError(f"{name} has NumPy's keywords: write {KEYWORDS[keyword]} for {keyword}=.")
         return function(*args, **kwargs)
 
     return cast(F, checked)

@@ -567,3 +567,96 @@ def test_a_form_of_the_labels_that_only_broadcasts_does_not_hide_a_mistake(check
     findings = json.loads(check(IN_COLUMNS, "--json").stdout)
     assert {finding["verdict"] for finding in findings} == {"wrong"}
     assert check(IN_COLUMNS.replace("h + y", "h - y")).exit_code == 0
+
+
+SOFTMAX = """
+import numpy as np
+def softmax_loss_naive(W, X, y, reg):
+    loss, dW = reg * np.sum(W * W), 2 * reg * W
+    for i in range(len(X)):
+        p = np.exp(X[i] @ W) / np.exp(X[i] @ W).sum()
+        loss -= np.log(p[y[i]])
+        for k in range(len(p)):
+            dW[:, k] += (p[k] - (k == y[i])) * X[i]
+    return loss, dW
+"""
+
+
+def test_our_labels_do_not_hide_a_label_that_is_used_for_its_position(check):
+    assert check(SOFTMAX).exit_code == 0
+    assert check(SOFTMAX.replace("p[k]", "p[y[k]]")).exit_code == 1
+
+
+ONE_HOT = """
+import numpy as np
+rng = np.random.default_rng(0)
+W, b, squares = rng.normal(size=(3, 4)), np.zeros(3), [0, 0]
+for x, row in zip(rng.normal(size=(9, 4)), np.eye(3)[np.arange(9) % 3]):
+    label = 1 * row
+    target = 1 * label
+    p = np.exp(W @ x + b) / np.exp(W @ x + b).sum()
+    loss = -np.sum(target * np.log(p))
+    db = p - target
+    dW = np.outer(db, x)
+    W = W - 0.1 * dW / np.sqrt(dW**2 + 1e-8)
+    b = b - 0.1 * db / np.sqrt(db**2 + 1e-8)
+"""
+
+
+def test_a_label_is_not_taken_for_the_gradient_behind_an_adaptive_step(check):
+    assert check(ONE_HOT).exit_code == 0
+
+
+HINGE = """
+import numpy as np
+def svm_loss(x, y):
+    rows = np.arange(len(x))
+    margins = np.maximum(0, x - x[rows, y][:, None] + 1)
+    margins[rows, y] = 0
+    dx = 1.0 * (margins > 0)
+    counts = dx.sum(axis=1)
+    dx[rows, y] = -1
+    return margins.sum(), dx
+"""
+
+
+def test_a_number_that_stands_for_one_in_each_row_is_repaired(check):
+    assert only_finding(check(HINGE, "--json"))["mistake"]["repair"] == "dx[rows, y] = -counts"
+
+
+UNIT_BY_UNIT = """
+import numpy as np
+w = np.full(6, 0.5)
+for a, b, y in [(0, 0, 0), (0, 1, 1), (1, 0, 1), (1, 1, 0)] * 3:
+    z1, z2 = w[0] * a + w[1] * b, w[2] * a + w[3] * b
+    h1, h2 = max(z1, 0), max(z2, 0)
+    z = w[4] * h1 + w[5] * h2
+    loss = (z - y) ** 2 / 2
+    d = z - y
+    d1, d2 = d * w[4] * (z1 > 0), d * w[5] * (z2 > 0)
+    w = w - 0.1 * np.array([d1 * a, d1 * b, d2 * a, d2 * b, d * h1, d * h2])
+"""
+
+
+@pytest.mark.parametrize("entry", ["d1 * a", "d1 * b", "d2 * a", "d2 * b", "d * h1", "d * h2"])
+def test_a_unit_that_is_often_off_does_not_hide_a_mistake(entry, check, monkeypatch):
+    monkeypatch.setattr("tinygrad_nn.check.diagnosis.repairs.SECONDS", 0)
+    assert check(UNIT_BY_UNIT).exit_code == 0
+    assert check(UNIT_BY_UNIT.replace(entry, f"{entry} * w[0]")).exit_code == 1
+
+
+RESIDUAL_AS_COST = """
+import numpy as np
+def cost(a, y):
+    return a - y
+X, W = np.random.rand(5, 3), np.random.rand(3, 2)
+for step in range(9):
+    a = np.tanh(X @ W)
+    W -= 0.1 * X.T @ (cost(a, X[:, :2]) * (1 - a**2))
+"""
+
+
+def test_a_residual_that_is_called_the_cost_is_no_loss(check):
+    result = check(RESIDUAL_AS_COST)
+    assert result.exit_code == 0
+    assert "the squared error, inferred" in result.stdout

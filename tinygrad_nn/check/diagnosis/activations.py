@@ -7,8 +7,9 @@ candidate here multiplies by something else.
 from __future__ import annotations
 
 import re
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator
 from functools import partial
+from operator import attrgetter
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from ...engine import Array
 from ...ir import Value
 from ...ir.chains import PROBES, Chain
 from ...ops.probability import softmax
+from ..replay import groups_by
 from .backward import Backward, Change, Edge
 from .evidence import Mistake
 from .expressions import spelling, written
@@ -24,7 +26,7 @@ from .known_derivatives import MISREMEMBERED, STANDARD, Derivative
 from .target import LAYER_ENDS, Target, is_activation
 
 
-def passed_on(chain: Chain, backward: Backward) -> Array:
+def passed_on(chain: Chain, backward: Backward, edge: Edge) -> Array:
     """The gradient of the chain's output, with no derivative applied."""
     return chain.sign * backward.gradients[chain.output]
 
@@ -34,20 +36,18 @@ def end_of(chain: Chain, values: dict[Value, Array], end: str) -> Array:
     return chain.sign * values[chain.input] if end == "x" else values[chain.output]
 
 
-def times_derivative(derivative: Derivative, end: str, chain: Chain, backward: Backward) -> Array:
-    return passed_on(chain, backward) * derivative(end_of(chain, backward.values, end))
+def times_derivative(derivative: Derivative, end: str, chain: Chain, backward: Backward, edge: Edge) -> Array:
+    return passed_on(chain, backward, edge) * derivative(end_of(chain, backward.values, end))
 
 
-def times_derivative_at_gradient(chain: Chain, backward: Backward) -> Array:
-    g = passed_on(chain, backward)
+def times_derivative_at_gradient(chain: Chain, backward: Backward, edge: Edge) -> Array:
+    g = passed_on(chain, backward, edge)
     return g * chain.slope(g)
 
 
-def added_too_late(site: Hashable, chain: Chain, backward: Backward) -> Array:
-    """The gradient if the term that comes back from one expression is added after the multiplication."""
-    edges = backward.graph.incoming[chain.output]
-    sites = backward.graph.replay.sites
-    late = sum(backward.send(edge) for edge in edges if sites[edge.step] == site)
+def added_too_late(terms: list[Edge], chain: Chain, backward: Backward, edge: Edge) -> Array:
+    """The gradient if the terms that come back from one expression are added after the multiplication."""
+    late = sum(backward.send(term) for term in terms if term.operand is chain.output)
     return (backward.gradients[chain.output] - late) * chain.slope(backward.values[chain.input]) + late
 
 
@@ -96,10 +96,11 @@ def missing(target: Target, group: list[Chain]) -> Iterator[Mistake]:
     kind = "missing-derivative"
     what, ends = wording(target, group[0])
     yield target.on_chains(group, passed_on, kind, f"{what} is missing")
-    sums = [edges for chain in group if len(edges := target.graph.incoming[chain.output]) > 1]
+    sums = [target.graph.incoming[chain.output] for chain in group]
+    edges = [edge for terms in sums if len(terms) > 1 for edge in terms]
     description = f"{what} is missing from one of the terms that come back to {ends['y']}"
-    for site in dict.fromkeys(target.replay.sites[edge.step] for edges in sums for edge in edges):
-        yield target.on_chains(group, partial(added_too_late, site), kind, description)
+    for terms in groups_by(edges, lambda edge: target.replay.sites[edge.step]):
+        yield target.on_chains(group, partial(added_too_late, terms), kind, description)
 
 
 def wrong(target: Target, group: list[Chain]) -> Iterator[Mistake]:
@@ -107,7 +108,7 @@ def wrong(target: Target, group: list[Chain]) -> Iterator[Mistake]:
     chain = group[0]
     values = target.sample.values
     what, ends = wording(target, chain)
-    if chain.input.example.size == 1:  # any one number is a multiple of any other
+    if chain.input.size == 1:  # any one number is a multiple of any other
         values = {chain.input: PROBES, chain.output: chain.at(PROBES)}
     true = chain.slope(values[chain.input])
 
@@ -126,8 +127,9 @@ def wrong(target: Target, group: list[Chain]) -> Iterator[Mistake]:
             # In a loss on logits, z - y in place of sigmoid(z) - y is found here.
             is_logit = chain.name == "softplus" and np.array_equal(tried, values[chain.input])
             kind = "wrong-operand" if is_logit else "wrong-derivative"
-            send = partial(times_derivative, derivative, end)
-            yield target.on_chains(group, send, kind, f"{what} is {fault}")
+            yield target.on_chains(
+                group, partial(times_derivative, derivative, end), kind, f"{what} is {fault}"
+            )
     if chain.name in ("ReLU", "leaky ReLU"):
         description = f"{what} is evaluated at the gradient instead of {ends['x']}"
         yield target.on_chains(group, times_derivative_at_gradient, "wrong-derivative", description)
@@ -137,35 +139,33 @@ def extra(target: Target, chosen: list[Chain], of_activations: bool) -> Iterator
     """A value's gradient is multiplied by a derivative that has cancelled, or that is not in the cost."""
     graph = target.graph
     chain_at = {chain.input: chain for chain in chosen}
-    steps = [
-        step
-        for step in reversed(target.replay.steps)
-        if step.out in graph.reach
-        if step.out in chain_at or (of_activations and (step.out.name or step.op in LAYER_ENDS))
+    values = [
+        v
+        for v in graph.outgoing
+        if v.step and (v in chain_at or (of_activations and (v.name or v.step.op in LAYER_ENDS)))
     ]
     # The input of a well-known activation is the likeliest, and then a value with a name.
-    steps.sort(key=lambda step: (step.out not in chain_at or not chain_at[step.out].name, not step.out.name))
-    for group in graph.groups(steps, lambda step: step, lambda step: None):
-        if target.leading.isdisjoint(step.out for step in group):
+    values.sort(key=lambda v: (v not in chain_at or not chain_at[v].name, not v.name))
+    for group in graph.groups(values, attrgetter("step"), lambda _: None):
+        if target.leading.isdisjoint(group):
             continue
-        value = group[0].out
-        edges = [edge for step in group for edge in graph.incoming[step.out]]
+        value = group[0]
+        edges = [edge for v in group for edge in graph.incoming[v]]
         for what, derivative in extra_derivatives(target, value, chain_at.get(value)):
             factors = derivative(target.sample.values[value])
-            if np.size(factors) == 1 or np.ptp(factors) > 1e-9:  # or it would be a constant factor
-                description = f"{what} is applied once too often"
+            if value.size == 1 or np.ptp(factors) > 1e-9:  # or it would be a constant factor
                 change: Change = dict.fromkeys(edges, partial(once_more, derivative))
-                yield Mistake("extra-derivative", description, change, value=value)
+                yield Mistake("extra-derivative", f"{what} is applied once too often", value, change)
 
 
 def extra_derivatives(target: Target, value: Value, chain: Chain | None) -> Iterator[tuple[str, Derivative]]:
     """The name and the function of each derivative that may be applied to a value's gradient."""
     name = chain and chain.name
-    if (value.example.size < 2 and not name) or name == "leaky ReLU":
+    if (value.size < 2 and not name) or name == "leaky ReLU":
         return  # on a leaky ReLU, a second factor only changes the slope on the left
     if chain:
         yield wording(target, chain)[0], lambda x: chain.sign * chain.slope(x)
     for _, of, derivative in STANDARD:
         yield f"The {of}'s derivative", derivative
-    for axis in range(len(value.shape)):
+    for axis in range(value.ndim):
         yield "The softmax's derivative", partial(softmax_diagonal, axis)

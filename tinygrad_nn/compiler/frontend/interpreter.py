@@ -3,26 +3,37 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
 
-from ... import ops
+from ...capture.instructions import unmonitored
 from ...capture.reads import Reads
-from ...engine import Array, Interpreter, Op, Tensor, current_mode, op_of, ops_of, tracking, wrap
+from ...engine import (
+    Array,
+    Function,
+    Interpreter,
+    Mode,
+    Op,
+    Tensor,
+    current_mode,
+    op_of,
+    tracking,
+    wrap,
+)
 from ...engine.buffers import are_alike, is_array, real_array
 from ...ir import Step, Value
 from ...ir.simplify import simplify
 from ...ops.devices import device_of, transfer
-from ...ops.elementwise import cast, identity
+from ...ops.elementwise import identity
 from ...ops.indexing import setitem
 from ...trees import leaves
 from ..errors import RunsPlain, at_users_line, ignores_errors
 from ..plan import Plan
 from .abstract_values import AbstractRecorder, abstract
 from .inputs import Input
-from .numbers import NumberTracer, guarded, is_integer_tracer, is_number, real
+from .numbers import NumberTracer, guarded, is_integer_tracer, with_numbers_cast
 from .tracers import DataOf, ScalarTracer, Tracer, data_of, new_tracer
 
 REFUSALS = {
@@ -53,7 +64,6 @@ SHARED = (
     "It changes {}, which another running thread can reach and would see while it is being recorded. Make "
     "the first call before that thread starts."
 )
-GIVE_FLOATS = ops_of(ops.sqrt, ops.exp, ops.log, ops.sin, ops.cos, ops.tanh, transfer)  # of a Python int too
 SHAPE_REFUSAL = (
     "The shape of {}'s result depends on a tensor's values. Keep the shape and mask the entries, as in "
     "np.where(mask, x, 0), or pick them outside the compiled function."
@@ -122,7 +132,7 @@ class TracingInterpreter(AbstractRecorder):
     def call(self, op: Op, args: tuple[Any, ...]) -> Any:
         run = self.draw if op.random else self.record
         # A built-in op reads no clock and no file.
-        return self.monitor.unmonitored(run, op, args) if op.is_builtin else run(op, args)
+        return unmonitored(run, op, args) if op.is_builtin else run(op, args)
 
     def draw(self, op: Op, args: tuple[Any, ...]) -> Any:
         """Records a random op, even if it is given no Tensor."""
@@ -226,7 +236,7 @@ class TracingInterpreter(AbstractRecorder):
         """Gives a tracer for the values, or refuses the route if they may differ on the next call."""
         if route == "text" and self.monitor.is_printing:
             self.temporaries.pop(id(tensor), None)  # a log may keep its records
-            return self.need_values(tensor)
+            return None
         self.note(tensor)
         if route == "data":
             return data_of(tensor)
@@ -242,11 +252,10 @@ class TracingInterpreter(AbstractRecorder):
         elif value in self.live and self.monitor.is_printing:
             self.has_printed_values = True
         elif value in self.live and self.is_check(route):  # each later call must give the same answer
-            self.need_values(tensor)
             self.assertions.append(self.known_as(tensor == 0 if tensor._read() else tensor != 0))
         elif value in self.live or route[0] == ".":
             raise self.refuse(refusal_for(route, tensor.ndim), value)
-        return self.need_values(tensor)
+        return None
 
     def is_check(self, route: str) -> bool:
         """Whether the library is checking values, as `holds` and the branches inside its own ops do."""
@@ -307,18 +316,21 @@ def refusal_for(route: str, ndim: int) -> Exception:
     return at_users_line(REFUSALS.get(route) or OTHER_REFUSAL.format(route))
 
 
-def with_numbers_cast(op: Op, args: tuple[Any, ...]) -> tuple[Any, ...]:
-    """A Python number takes on a float array's dtype, so its tracer must too. Other uses fix its value."""
-    dtypes = [arg.dtype for arg in args if hasattr(arg, "dtype") and not is_number(arg)]
-    if not dtypes:
-        # NumPy would make its own scalars of them.
-        if any(map(is_integer_tracer, args)) and op not in GIVE_FLOATS:
-            return tuple(np.array(real(x))[()] if type(x) is NumberTracer else x for x in args)
-        return args
-    dtype = np.result_type(*dtypes)
-    if dtype.kind != "f" or not (op.elementwise and op.is_builtin):
-        return tuple(map(real, args))
-    return tuple(cast(new_tracer(x._array), dtype) if type(x) is NumberTracer else x for x in args)
+def record(
+    function: Function, examples: Sequence[Array], primitives: Collection[Op] | None, warns: bool = False
+) -> Plan:
+    """Returns the plan of a function that depends only on these arrays.
+
+    The plan asserts the function's own checks and, if `warns`, that its results are finite.
+    """
+    recorder = TracingInterpreter(primitives)
+    inputs = [recorder.add_input(x, f"x{i}") for i, x in enumerate(examples)]
+    with Mode(False, recorder):
+        for result in leaves(function(*[wrap(x.example) for x in inputs])):
+            recorder.add_output(result)
+            if warns:
+                recorder.assertions.append(recorder.known_as(~np.isfinite(result.sum())))
+    return recorder.make_plan(inputs)
 
 
 def uploaded(op: Op, args: tuple[Any, ...]) -> tuple[Any, ...]:

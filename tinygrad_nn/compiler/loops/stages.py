@@ -4,13 +4,11 @@ In a tiled stage each statement needs only its own rows of what the stage makes,
 the forward and the backward pass while it is in cache.
 """
 
-from collections import defaultdict
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from .statements import Statement, link
-from .tiling import Tiling, is_worth_tiling, keeps_to_rows, work_of
+from .tiling import Tiling, keeps_to_rows
 
-SHORT_STAGE = 4000  # nanoseconds: rows whose stages are shorter on average are not worth tiling
 Place = tuple[int, int]  # a round, and a number of rows. In each round the untiled stage comes first.
 
 
@@ -24,31 +22,16 @@ class Stage:
 
 
 def make_stages(statements: list[Statement], cores: int) -> list[Stage]:
-    """Returns the stages in order. A small program is one stage that is not tiled.
+    """Returns the stages in order, with each statement in the earliest round that its operands allow.
 
-    If the tiling of some rows gives stages that are too short on average, it tries again without them.
+    A small program is one stage that is not tiled.
     """
-    if not is_worth_tiling(sum(map(work_of, statements))):
-        link(statements)
-        return [Stage(statements=statements)]
-    stages = group(Tiling(list(map(replace, statements)), cores))
-    work: dict[int, list[float]] = defaultdict(list)
-    for stage in stages:
-        work[stage.rows].append(sum(map(work_of, stage.statements)))
-    choppy = {rows for rows, times in work.items() if rows and sum(times) < SHORT_STAGE * len(times)}
-    return group(Tiling(statements, cores, choppy)) if choppy else stages
-
-
-def group(tiling: Tiling) -> list[Stage]:
-    """Returns the stages, with each statement in the earliest round that its operands allow."""
+    tiling = Tiling(statements, cores)
     link(tiling.statements)
     place: dict[Statement, Place] = {}
     for statement in tiling.statements:
         rounds = [place[other][0] + needs_all_of(statement, other) for other in statement.earlier]
         place[statement] = max(rounds, default=0), statement.rows
-    for statement in reversed(tiling.statements):
-        if statement.is_loop and not statement.combine and statement.later:
-            postpone(statement, place)
     stages = {key: Stage(key[1], tiling.parts(key[1])) for key in sorted(set(place.values()))}
     for statement in tiling.statements:
         stages[place[statement]].statements.append(statement)
@@ -67,15 +50,3 @@ def needs_all_of(statement: Statement, other: Statement) -> bool:
         if is_contested and not (keeps_to_rows(writer, buffer) and keeps_to_rows(user, buffer)):
             return True
     return False
-
-
-def postpone(statement: Statement, place: dict[Statement, Place]) -> None:
-    """Moves a statement to its first user's stage, if no more has to be stored between the two."""
-    here = place[statement]
-    there = min([place[other] for other in statement.later])
-    if here == there or here[1] != there[1]:
-        return
-    made_here = sum(place[other] == here and other.space == statement.space for other in statement.earlier)
-    users = [other for other in statement.later if place[other] == there]
-    if made_here <= 1 and not any(needs_all_of(user, statement) for user in users):
-        place[statement] = there

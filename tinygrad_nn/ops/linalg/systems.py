@@ -18,7 +18,7 @@ def scaled(numbers: Array, matrices: Array) -> Array:
     return numbers[..., None, None] * matrices
 
 
-@op(a=lambda g, out: -(out.mT @ g @ out.mT))
+@op(a=lambda g, out: -(out.mT @ g @ out.mT), takes_stacks=True)
 def inv(a: Array) -> Array:
     """The inverse.
 
@@ -72,7 +72,7 @@ def cofactor_rule(g: Array, a: Array) -> Array:
     return where_op(is_row, 0, cofactors(terms, None)).sum(-3)
 
 
-@op(a=cofactor_rule, known=None)
+@op(a=cofactor_rule, known=None, takes_stacks=True)
 def cofactors(a: Array, known: Array) -> Array:
     """The matrix of cofactors, which is the gradient of the determinant. That may be `known` already."""
     determinant = np.linalg.det(a) if known is None else known
@@ -83,7 +83,7 @@ def cofactors(a: Array, known: Array) -> Array:
     return scaled(np.linalg.det(u @ vh), u * products_of_others(s)[..., None, :] @ vh)
 
 
-@op(a=lambda g, a, out: scaled(g, cofactors(a, out)))
+@op(a=lambda g, a, out: scaled(g, cofactors(a, out)), takes_stacks=True)
 def det(a: Array) -> Array:
     """The determinant. All its derivatives are right at singular matrices too.
 
@@ -92,6 +92,17 @@ def det(a: Array) -> Array:
            [-2.,  1.]])
     """
     return np.linalg.det(a)
+
+
+def solve_triangular(a: Array, b: Array, *, lower: bool = False, unit_diagonal: bool = False) -> Tensor:
+    """As `solve`, but it reads only one triangle of a, as SciPy's function does.
+
+    >>> tn.linalg.solve_triangular(np.array([[2.0, 99.0], [1.0, 1.0]]), np.array([2.0, 3.0]), lower=True)
+    Tensor([1., 2.])
+    """
+    a = operand(a)
+    triangle = np.tril(a, -unit_diagonal) if lower else np.triu(a, +unit_diagonal)
+    return solve(triangle + beside(a, np.eye(a.shape[-1], dtype=a.dtype)) if unit_diagonal else triangle, b)
 
 
 class SlogdetResult(NamedTuple):
