@@ -7,7 +7,7 @@ from tinygrad_nn import data, nn, optim
 from tinygrad_nn.nn import functional as F
 
 tn.manual_seed(0)
-(images, _), _ = data.mnist_sample()
+(images, labels), test_set = data.mnist_sample()
 encoder = nn.Sequential(nn.Linear(784, 64), nn.ReLU(), nn.Linear(64, 2 * 8))
 decoder = nn.Sequential(nn.Linear(8, 64), nn.ReLU(), nn.Linear(64, 784))
 optimizer = optim.Adam([*encoder.parameters(), *decoder.parameters()], lr=3e-3)

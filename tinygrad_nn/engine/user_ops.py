@@ -6,9 +6,9 @@ import inspect
 from collections.abc import Callable
 from typing import Any
 
+from . import interpreters
 from .buffers import read_only, real_array
 from .graph import Array
-from .interpreters import current_mode
 from .tensor import Tensor
 
 
@@ -48,7 +48,8 @@ def guard_rule(title: str, rule: Callable[..., Any], saves: tuple[str, ...]) -> 
         return result if isinstance(result, Tensor) else real_array(result)
 
     def interpreted(*args: Array) -> Array:
-        interpreter = current_mode().interpreter
+        # It is read through the module, because a cluster pickles this function and its globals.
+        interpreter = interpreters.current_mode().interpreter
         return interpreter.apply_rule(guarded, args) if interpreter else guarded(*args)
 
     return interpreted

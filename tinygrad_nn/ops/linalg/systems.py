@@ -98,7 +98,7 @@ def solve_triangular(a: Array, b: Array, *, lower: bool = False, unit_diagonal: 
     """As `solve`, but it reads only one triangle of a, as SciPy's function does.
 
     >>> tn.linalg.solve_triangular(np.array([[2.0, 99.0], [1.0, 1.0]]), np.array([2.0, 3.0]), lower=True)
-    Tensor([1., 2.])
+    array([1., 2.])
     """
     a = operand(a)
     triangle = np.tril(a, -unit_diagonal) if lower else np.triu(a, +unit_diagonal)

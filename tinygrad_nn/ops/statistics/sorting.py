@@ -69,7 +69,7 @@ def partition(x: Array, kth: Any, axis: int | None = -1) -> Tensor:
 def topk(x: Array, k: int, axis: int = -1, largest: bool = True) -> tuple[Tensor, Tensor]:
     """The k largest entries along an axis, the largest first, and their positions. NaN counts as largest.
 
-    >>> tn.topk(np.array([5.0, 9.0, 7.0]), 2)
+    >>> tn.topk(tn.Tensor([5.0, 9.0, 7.0]), 2)
     (Tensor([9., 7.]), Tensor([1, 2]))
     """
     x = operand(x)
