@@ -3,7 +3,7 @@
 | a fast form may | for example |
 | --- | --- |
 | fuse the reference definition into one loop, with our own compiler | `exp`, `softmax`, Adam's update |
-| hand the work to a library | sums and norms, to BLAS |
+| hand the work to a library | column sums, to BLAS |
 | use a special algorithm | adding at flat positions; im2col |
 
 | file | job |

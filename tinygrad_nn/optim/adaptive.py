@@ -35,10 +35,11 @@ class Adagrad(Optimizer):
             "lr": lr,
             "lr_decay": lr_decay,
             "weight_decay": weight_decay,
+            "initial_accumulator_value": initial_accumulator_value,
             "eps": eps,
             "maximize": maximize,
         }
-        super().__init__(params, settings | {"initial_accumulator_value": initial_accumulator_value})
+        super().__init__(params, settings)
 
     def averages(self, group: Group) -> tuple[str, ...]:
         return ("sum",)
