@@ -71,6 +71,10 @@ class Block:
         point = ast.Pass(lineno=after, col_offset=place, end_lineno=after, end_col_offset=place)
         return Edit(self, lines, lines, ""), Edit(self, point, point, self.text_of(lines))
 
+    def line_break(self, node: Any) -> str:
+        """A line break, and the indentation of this statement."""
+        return "\n" + self.lines[node.lineno - self.first][: node.col_offset].decode()
+
     def text_of(self, first: Any, last: Any = None) -> str:
         return b"".join(self.lines)[self.span(first, last or first)].decode()
 

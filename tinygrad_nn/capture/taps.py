@@ -14,7 +14,7 @@ Node = TypeVar("Node", bound=ast.AST)
 TAPS = "__taps__"  # the global through which rewritten code reports
 # These calls would open a window, or only make the check wait.
 SKIPPED = re.compile(
-    r"(.*\.)?(show|imshow|waitKey|mainloop|switch_backend|pause|sleep)|(mpl|matplotlib)\.use"
+    r"(.*\.)?(show|imshow|waitKey|mainloop|switch_backend|pause|sleep)|(mpl|matplotlib)\.use|gc\.collect"
 )
 # These write a file from C, where Python cannot see it. Any other write is caught in isolation.py.
 WRITERS = re.compile(r"imwrite|VideoWriter|save(_weights)?|to_hdf|File")
@@ -167,6 +167,8 @@ class Rewriter(ast.NodeTransformer):
         if not isinstance(node.op, ast.Sub) or any(isinstance(side, ast.Constant) for side in sides):
             return self.generic_visit(node)
         texts = list(map(ast.unparse, sides))  # they are sorted, so that a − y and y − a are one site
+        if GUARD.fullmatch(texts[1]):  # `sqrt(v) - epsilon` is no residual
+            return self.generic_visit(node)
         order = ast.Constant(1 if texts == sorted(texts) else -1)
         return self.tap("subtract", node, "-", ", ".join(sorted(texts)), order, *map(self.visit, sides))
 

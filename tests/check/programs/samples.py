@@ -600,6 +600,48 @@ for step in range(500):
 """,
         *("V and W", "outputs[-1].T", "sums[-1].T", "wrong-operand"),
     ),
+    "Adam in a class, with one input and one example at a time": Sample(
+        DATA + """\
+class Adam:
+    m = v = 0
+    epsilon = 1e-8
+
+    def step(self, gradient):
+        self.m = 0.9 * self.m + (1 - 0.9) * gradient
+        self.v = 0.99 * self.v + (1 - 0.99) * gradient**2
+        return 0.01 * self.m / (np.sqrt(self.v) - self.epsilon)
+
+
+w, b = rng.normal(size=(2, 3))
+for_w, for_b = Adam(), Adam()
+for epoch in range(99):
+    for x, y in zip(X[:, 0], Y):
+        a = np.tanh(x * w + b)
+        delta = (a - y) * (1 - a**2)
+        dw = x * delta
+        db = delta.copy()
+        w, b = w - for_w.step(dw), b - for_b.step(db)
+""",
+        *("w and b", "(1 - a**2)", "(1 - a)", "wrong-derivative"),
+    ),
+    "two functions with the same arguments": Sample(
+        DATA + """\
+def probability(w, X):
+    return sigmoid(X @ w)
+
+
+def decision(w, X):
+    return np.round(probability(w, X))
+
+
+y, w = Y[:, 0], np.zeros(3)
+for step in range(99):
+    p = probability(w, X)
+    loss = -np.sum(y * np.log(p) + (1 - y) * np.log(1 - p))
+    w -= 0.1 * np.sum([(probability(w, x) - t) * x for x, t in zip(X, y)], axis=0)
+""",
+        *("w against `loss`", "(probability(w, x)", "(decision(w, x)", "wrong-derivative wrong-operand"),
+    ),
     "a function that is handed to SciPy": Sample(
         DATA + """\
 from scipy.optimize import minimize

@@ -106,6 +106,38 @@ for step in range(9):
     assert check(source.replace(mistake["code"], mistake["repair"])).exit_code == 0
 
 
+def test_a_loop_over_layers_that_reads_an_updated_weight_keeps_a_copy(check):
+    source = f"""{DATA}W = list(rng.normal(size=(3, 3, 3)))
+for step in range(9):
+    a = [X]
+    for w in W:
+        a.append(np.tanh(a[-1] @ w))
+    for i in (2, 1, 0):
+        error = a[3] - Y if i == 2 else delta @ W[i + 1].T
+        delta = error * (1 - a[i + 1] ** 2)
+        W[i] -= 0.1 * a[i].T @ delta
+"""
+    mistake = only_finding(check(source, "--json"))["mistake"]
+    assert mistake["kind"] == "update-order"
+    assert "+   old_W = W[i].copy()\n" in mistake["text"]
+    assert check(source.replace(mistake["code"], mistake["repair"])).exit_code == 0
+
+
+def test_a_cache_that_is_unpacked_in_the_wrong_order_is_repaired(check):
+    source = f"""{DATA}def forward(W):
+    return sigmoid(X @ W), Y, X
+
+
+W = rng.normal(size=(3, 3))
+for step in range(9):
+    cache = forward(W)
+    loss = np.sum((cache[0] - Y) ** 2) / 2
+    x, y, a = cache
+    W -= 0.1 * x.T @ ((a - y) * a * (1 - a))
+"""
+    assert only_finding(check(source, "--json"))["mistake"]["repair"] == "a, y, x = cache"
+
+
 def test_an_early_update_does_not_hide_a_missing_derivative(check):
     source = f"""{DATA}V, W = rng.normal(size=(2, 3, 3))
 for step in range(9):

@@ -16,11 +16,9 @@ import numpy as np
 
 from ...capture.editing import Edit
 from ...capture.taps import callee, has_calls
-from .factors import PENALTY_NAMES
-from .statements import ATOMS, RATE, Proposal, Statement
+from .statements import ATOMS, RATE, STRENGTH, Proposal, Statement
 
 DERIVATIVE = re.compile(r"prime|deriv|grad|back|^d_?[a-z]|_d$|\.d_?[a-z]", re.IGNORECASE)
-STRENGTH = re.compile(f"{PENALTY_NAMES.pattern}|beta", re.IGNORECASE)  # of a term of the cost
 DERIVATIVES = ["{0} * (1 - {0})", "(1 - {0} ** 2)", "({0} > 0)", "(1 - {0})", "(1 - np.tanh({0}) ** 2)"]
 # Each line has a kind of mistake, and operators or functions of which one may stand for another.
 EXCHANGES = """
@@ -85,7 +83,7 @@ def in_an_expression(s: Statement, node: ast.AST) -> Iterator[tuple[str, str]]:
             a, sign, b = s.text(left), sign_of(node), s.text(right)
             for kept, dropped in (a, b), (b, a):
                 kind = "extra-term" if sign in "+-" else "extra-derivative" if s.shape(dropped) else "scale"
-                if not RATE.search(dropped):
+                if sign in "+-" or not RATE.search(dropped):
                     yield "wrong-derivative" if sign == "**" else kind, kept
             yield from ((kind, f"{a} {new} {b}") for kind, new in exchanges(sign))
             if (a, sign) == ("1", "-"):
@@ -125,8 +123,9 @@ def in_a_call(s: Statement, node: Any) -> Iterator[tuple[str, str]]:
     for kind, new in exchanges(name):
         if not (new == "outer" and has_a_matrix):  # that result would be huge
             yield kind, text.replace(f"{name}(", f"{new}(", 1)
+    for other in s.functions_of[len(args)]:
+        yield "wrong-derivative", text.replace(s.text(node.func), other, 1)
     if len(args) == 1:
-        yield from (("wrong-derivative", f"{function}({args[0]})") for function in s.functions)
         yield "wrong-derivative", f"{opened}True)"  # such as sigmoid(a, derivative=True)
     if len(args) == 2:
         yield "transpose", f"{s.text(node.func)}({args[1]}, {args[0]})"
@@ -154,7 +153,9 @@ def substitutions(s: Statement) -> Iterator[Proposal]:
                 yield "extra-term" if "+" in text else "extra-derivative", node, inner
         if not RATE.search(text) and callee(node) != "copy":
             is_a_setting = s.shape(text) == () != s.shape(s.text(s.root))
-            others = s.alike(node) + [f"{function}({text})" for function in s.functions if not is_a_setting]
+            others = s.alike(node) + [
+                f"{function}({text})" for function in s.functions_of[1] if not is_a_setting
+            ]
             others = others[:4] if has_calls(node) or isinstance(node, ast.BinOp) else others
             yield from (("wrong-operand", node, other) for other in others)
             pieces = re.split(rf"(?<![\w.]){re.escape(text)}(?!\w)", s.block.text_of(s.root))
@@ -185,18 +186,30 @@ def reorderings(s: Statement) -> Iterator[Proposal]:
             continue
         if isinstance(reader, ast.Return):
             *others, last = map(s.block.text_of, later[: end + 1])
-            indent = "\n" + s.block.lines[s.node.lineno - s.block.first][: s.node.col_offset].decode()
             lines = [last.replace("return", "gradient =", 1), *others, "return gradient"]
-            yield "update-order", Edit(s.block, s.node, reader, indent.join(lines)), None
+            yield "update-order", Edit(s.block, s.node, reader, s.block.line_break(s.node).join(lines)), None
             continue
         for moved in later[: min(end, 2)]:  # the next statement may belong to the update
             yield "update-order", *s.block.move(s.node.lineno, moved.end_lineno, reader.end_lineno)
         yield "update-order", *s.block.move(reader.lineno, reader.end_lineno, s.node.lineno - 1)
 
 
+def saved_copies(s: Statement) -> Iterator[Proposal]:
+    """A loop over the layers updates a weight that its next iteration reads, so the old values are kept."""
+    for target in s.targets:
+        name = re.findall(r"\w+", min(s.assigned))[-1]
+        # The taps are known by their line numbers, so the copy shares the update's line until it is shown.
+        saving = Edit(s.block, target, target, f"old_{name} = {s.text(target)}.copy(); {s.text(target)}")
+        for node in ast.walk(s.block.tree):
+            if type(node) is type(target) and node.lineno < target.lineno and name in ast.unparse(node):
+                yield "update-order", Edit(s.block, node, node, f"old_{name}"), saving
+
+
 def factors(s: Statement) -> Iterator[Proposal]:
     """A factor of the chain rule is missing, or is wrong."""
-    forms = [f"{function}({{0}})" for function in s.functions if DERIVATIVE.search(function)] + DERIVATIVES
+    forms = [
+        f"{function}({{0}})" for function in s.functions_of[1] if DERIVATIVE.search(function)
+    ] + DERIVATIVES
     products = [x for x in s.parts if isinstance(getattr(x, "op", None), ast.Mult) or callee(x) == "multiply"]
     for node in s.operands:
         names = s.alike(node, broadcasts=True)
@@ -245,8 +258,8 @@ def swapped_indices(s: Statement) -> Iterator[Proposal]:
 
 
 def swapped_results(s: Statement) -> Iterator[Proposal]:
-    """Two results are returned in each other's place."""
-    for node in (x for x in s.parts if isinstance(x, ast.Tuple | ast.List)):
+    """Two results are returned, or unpacked, in each other's place."""
+    for node in (x for x in s.parts + s.targets if isinstance(x, ast.Tuple | ast.List)):
         for i, j in itertools.combinations(range(len(node.elts)), 2):
             texts = list(map(s.text, node.elts))
             texts[i], texts[j] = texts[j], texts[i]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import difflib
 import textwrap
 import warnings
 
@@ -85,9 +86,10 @@ def describe(found: Explanation, report: Report) -> Diagnosis:
         kind = edited
         text = DESCRIPTIONS[edited]
     for change in changes:
-        old, new = map(textwrap.dedent, old_and_new([change]))
+        old, new = (textwrap.dedent(lines).splitlines() for lines in old_and_new([change]))
         text += f"\n{DESCRIPTIONS[change.kind]}" * (change is not changes[0]) + f" at {place(change.line)}:"
-        text += f"\n{old}".replace("\n", "\n-   ") + f"\n{new}".replace("\n", "\n+   ")
+        _, _, _, *differences = difflib.unified_diff(old, new, n=1)
+        text += "".join("\n    ..." if x[0] == "@" else f"\n{x[0]}   {x[1:]}" for x in differences)
     rest = [name for name in report.wrong if name not in right]
     text += f"\nWith {'these changes' if changes[1:] else 'this change'}, every gradient"
     text += f"{f' but {listed(rest)}' if rest else ''} is right on {CASES} sets of inputs."

@@ -27,7 +27,7 @@ from ..redrawing import on_other_examples, redrawn
 from ..report import Report, Row, engine_agrees
 from ..user_code import CheckError
 from ..verdict import judged
-from .edits import LONG_ROUNDS, SHORT_ROUNDS, reorderings, terms
+from .edits import LONG_ROUNDS, SHORT_ROUNDS, reorderings, saved_copies, terms
 from .factors import in_words, is_multiple
 from .statements import RATE, Change, Proposal, Statement, edits_of, statements_of
 
@@ -58,7 +58,7 @@ def schedule(
     others.sort(key=lambda s: (not influences[s], len(influences[s] ^ wrong)))
     harmless = [s for s in others if influences[s] <= wrong]  # they move no right gradient
     stages = [
-        ([reorderings], likely + others),
+        ([reorderings, saved_copies], likely + others),
         (SHORT_ROUNDS + [terms] * (kind in ("missing-term", "extra-term")) + LONG_ROUNDS[:1], likely),
         (SHORT_ROUNDS, others),
         (LONG_ROUNDS[:1], harmless),
@@ -258,7 +258,7 @@ class Repairs:
             ranks = {}
             is_a_move = round_ is reorderings
             # To move any statement but an update past its readers would only be a way to delete it.
-            for s in filter(self.is_an_update, suspects) if is_a_move else suspects:
+            for s in filter(self.is_an_update, suspects) if is_a_move or round_ is saved_copies else suspects:
                 moved = wrong & (influences[s] or wrong)  # any other became right only by another rate
                 for change, slopes in self.candidates(s, round_, known, before, wrong):
                     now = self.right([*known, change], slopes, len(right))

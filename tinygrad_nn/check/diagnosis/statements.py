@@ -9,6 +9,7 @@ import functools
 import inspect
 import itertools
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from types import FunctionType, MethodType
 from typing import Any, NamedTuple
@@ -28,6 +29,7 @@ Proposal = tuple[str, Any, Any]  # the kind of the mistake, a node, and the text
 RATE = re.compile(
     r"(?<![a-z])(lr|eta|alpha|rate|learn\w*|step_?size|taxa\w*|tasa\w*|taux\w*)(?![a-z])", re.IGNORECASE
 )
+STRENGTH = re.compile(f"{PENALTY_NAMES.pattern}|beta", re.IGNORECASE)  # of a term of the cost
 SLOPE = re.compile(r"prime|deriv|^d_|_d$|(sigmoid|tanh|relu)_?grad", re.IGNORECASE)
 EDITABLE = ast.Assign | ast.AugAssign | ast.AnnAssign | ast.Return | ast.Expr | ast.If | ast.For
 ATOMS = ast.Name | ast.Attribute | ast.Subscript | ast.Call | ast.Constant | ast.Slice
@@ -38,11 +40,11 @@ class Change(NamedTuple):
 
     kind: str
     edit: Edit
-    insertion: Edit | None = None  # of the lines that the edit takes out
+    insertion: Edit | None = None  # of the lines that the edit takes out, or of a copy that it reads
 
     @property
     def line(self) -> Line:
-        return Line(self.edit.block.file, self.edit.first.lineno)
+        return Line(self.edit.block.file, min(edit.first.lineno for edit in edits_of([self])))
 
     def growth(self) -> int:
         """How many letters and signs it adds."""
@@ -55,7 +57,10 @@ class Change(NamedTuple):
         return text == f"({block.text_of(first, last)})"
 
     def tidied(self) -> Change:
-        """The same change without the parentheses that make no difference."""
+        """The same change without needless parentheses, and with one statement on each line."""
+        if added := self.insertion:
+            text = added.text.replace(".copy(); ", f".copy(){added.block.line_break(added.first)}")
+            return self._replace(insertion=added._replace(text=text))
         if self.kind == "update-order":  # its lines are only moved, so their parentheses are the user's
             return self
         block, _, _, text = self.edit
@@ -155,16 +160,18 @@ class Statement:
         return [name for name in dict.fromkeys(found) if not RATE.search(name) and "__" not in name]
 
     @functools.cached_property
-    def functions(self) -> list[str]:
-        """The user's functions of one argument. One that leads back here could use up all memory."""
-        return [
-            name
-            for name in dict.fromkeys([*self.names, *self.scope, *map("{}.backward".format, self.names)])
-            if isinstance(f := self.value(name), FunctionType | MethodType)
-            and is_local(f.__code__.co_filename)
-            if len(parameters_of(f)[1]) == 1 and not re.search("train|fit|main|plot|load|save|init", name)
-            if id(self.block.function) not in Variables(f).seen
-        ]
+    def functions_of(self) -> dict[int, list[str]]:
+        """The user's functions, by their number of arguments. One that leads back here might never end."""
+        found = defaultdict(list)
+        for name in dict.fromkeys([*self.names, *self.scope, *map("{}.backward".format, self.names)]):
+            if (
+                isinstance(f := self.value(name), FunctionType | MethodType)
+                and is_local(f.__code__.co_filename)
+                and not re.search("train|fit|main|plot|load|save|init", name)
+                and id(self.block.function) not in Variables(f).seen
+            ):
+                found[len(parameters_of(f)[1])].append(name)
+        return found
 
     def alike(self, node: ast.AST, broadcasts: bool = False) -> list[str]:
         """The names of the values to whose shape this node broadcasts, or the reverse if `broadcasts`.
@@ -194,7 +201,7 @@ class Statement:
     def symbols(self) -> dict[str, float]:
         """The numbers of which a missing factor may consist."""
         numbers = [name for name in self.names if self.shape(name) == () and "[" not in name]
-        numbers.sort(key=lambda name: not (name in ("m", "N", "n") or PENALTY_NAMES.search(name)))
+        numbers.sort(key=lambda name: not (name in ("m", "N", "n") or STRENGTH.search(name)))
         sizes = re.findall(r"len\([\w.]+\)|[\w.]+\.shape\[\d]", self.block.edited([]))
         sizes = [size for size in sizes if self.shape(size) == ()]
         sizes += [f"{name}.shape[{i}]" for name in self.names for i in range(len(self.shape(name) or ()))]
@@ -229,7 +236,7 @@ class Statement:
             kind = "wrong-operand" if node in self.indices and kind != "layout" else kind
             if kind in ("wrong-operand", "extra-derivative") and self.is_in_a_derivative(node):
                 kind = "wrong-derivative"
-            if isinstance(node, Edit):  # a move has its two edits already
+            if isinstance(node, Edit):  # a change of the order has its two edits already
                 yield Change(kind, node, text)
             else:
                 yield Change(kind, Edit(self.block, node, node, text if is_bare else f"({text})"))

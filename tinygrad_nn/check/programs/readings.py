@@ -137,7 +137,9 @@ class Reading:
             return np.concatenate([run.get(key, np.nan) for run in runs], axis=None)
 
         flat = {key: joined(named, key) for key in named[0]}
-        found = {name: source_of(joined(updates, name), joined(points, name), flat) for name in updates[0]}
+        found = {
+            name: source_of(name, joined(updates, name), joined(points, name), flat) for name in updates[0]
+        }
         return {name: source for name, source in found.items() if source}
 
     def iterations(self) -> Iterator[Iteration]:

@@ -19,8 +19,10 @@ from .losses import SQUARED, is_a_loss
 
 Named = dict[tuple[Site, int], Array]  # what each site reported the first time, the second, and so on
 CHANGES_A_GRADIENT = re.compile(
-    r"sqrt|\*\* *\(?-?(0?\.5|1 */ *2)|clip|(?<![a-z])norm(?![a-z])|sign\(|1\.?0? *- *\S*beta", re.IGNORECASE
+    r"sqrt|\*\* *\(?-?(0?\.5|1 */ *2)|clip|(?<![a-z])norm(?![a-z])|sign\(|1\.?0? *- *(\S*beta|0?\.9)",
+    re.IGNORECASE,
 )
+ROLE = re.compile(r"(?<![a-z])d?([wb])(?:eight|ias|(?![a-z]))")  # "w" for a weight, and "b" for a bias
 
 
 class Source(NamedTuple):
@@ -38,14 +40,18 @@ def follows(update: Array, named: Array, point: Array) -> bool:
     if fit[0] > 0 and is_multiple(update, basis @ fit):
         return True
     rises = np.diff(update[np.argsort(named)])
-    return bool(min(rises.min(), (update * np.sign(named)).min()) >= -1e-6 * largest(update))
+    # Adam's steps are nearly equal, so its epsilon can put them slightly out of order.
+    return bool(min(rises.min(), (update * np.sign(named)).min()) >= -1e-3 * largest(update))
 
 
-def source_of(update: Array, point: Array, named: Named) -> Source | None:
+def source_of(name: str, update: Array, point: Array, named: Named) -> Source | None:
     """The last array that the update follows, before any is clipped, averaged or divided by a root."""
     found, latest = None, update
     for (site, turn), x in named.items():
         if x.size != update.size or not 0 < np.ptp(x) < np.inf or is_a_loss(site, None):
+            continue
+        # With one input and one example, a weight's gradient is a multiple of its bias's.
+        if {*ROLE.findall(f"{name} {site.name}".lower())} == {"w", "b"}:
             continue
         # RMSprop's average shows that the optimiser has begun. A one-hot label is its own square too.
         if found and is_multiple(x, latest**2) and not is_multiple(x, latest):
