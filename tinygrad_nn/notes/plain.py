@@ -12,19 +12,19 @@ def sigmoid(z: Array) -> Array:
     return 1 / (1 + np.exp(-z))
 
 
-def sigmoid_slope(a: Array) -> Array:
+def sigmoid_derivative(a: Array) -> Array:
     """σ′(z), given a = σ(z)."""
     return a * (1 - a)
 
 
-def tanh_slope(a: Array) -> Array:
+def tanh_derivative(a: Array) -> Array:
     """tanh′(z), given a = tanh(z)."""
     return 1 - a**2
 
 
 def softmax(scores: Array) -> Array:
-    odds = np.exp(scores)
-    return odds / np.sum(odds, axis=1, keepdims=True)
+    exponentials = np.exp(scores)
+    return exponentials / np.sum(exponentials, axis=1, keepdims=True)
 
 
 def with_bias(a: Array) -> Array:

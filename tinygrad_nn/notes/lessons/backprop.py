@@ -1,10 +1,12 @@
-"""Backpropagation, at any depth.
+"""Backpropagation at any depth.
 
-A layer’s δ says how the cost changes with that layer’s z. The chain rule gives it from the next layer’s δ:
-send that back through the weights, and multiply by the activation’s slope. Each weight’s gradient is then
-the δ at its head times the activation at its tail. The Coursera course loops over the examples and keeps
-each bias in column 0 of a matrix Θ; UFLDL takes all the examples at once and keeps W and b apart. It is one
-algorithm.
+A layer’s δ is the derivative of the cost with respect to that layer’s pre-activation z. The chain rule gives
+it from the δ of the next layer: multiply that δ by the weight matrix, and then by the derivative of the
+activation function. The gradient of a weight is the activation that it multiplies, times the δ of the unit
+that it leads to.
+
+The Coursera course loops over the examples, and stores the biases in column 0 of a matrix Θ. UFLDL processes
+all the examples at once, and stores W and b separately. Both forms are the same algorithm.
 """
 
 from collections.abc import Callable
@@ -23,8 +25,8 @@ from tinygrad_nn.notes.plain import (
     cross_entropy,
     random_examples,
     sigmoid,
-    sigmoid_slope,
-    tanh_slope,
+    sigmoid_derivative,
+    tanh_derivative,
     with_bias,
 )
 
@@ -38,7 +40,7 @@ FORMULAS = [
 
 
 def forward(W: list[Array], b: list[Array], X: Array, g: Callable) -> list[Array]:
-    """Each layer’s activations, from the input on. The hidden units are g, and the last layer’s are σ."""
+    """Returns each layer’s activations, starting with the input. Hidden layers use g, and the last uses σ."""
     a = [X]
     z = []
     for layer in range(len(W)):
@@ -48,38 +50,42 @@ def forward(W: list[Array], b: list[Array], X: Array, g: Callable) -> list[Array
     return a
 
 
-def backward(W: list[Array], a: list[Array], last_delta: Array, slope: Callable) -> dict[str, list[Array]]:
-    """Every δ and gradient, given each layer’s input a, and the slope of g as a function of a."""
+def backward(
+    W: list[Array], a: list[Array], last_delta: Array, derivative: Callable
+) -> dict[str, list[Array]]:
+    """Returns every δ and gradient, given each layer’s input a, and g′ as a function of a."""
     m = len(last_delta)
     delta = [last_delta]
     for layer in range(len(W) - 1, 0, -1):
-        delta.insert(0, delta[0] @ W[layer] * slope(a[layer]))
+        delta.insert(0, delta[0] @ W[layer] * derivative(a[layer]))
     return {
         "z": delta,
-        "W": [head.T @ tail / m for head, tail in zip(delta, a, strict=True)],
-        "b": [head.sum(axis=0) / m for head in delta],
+        "W": [d.T @ inputs / m for d, inputs in zip(delta, a, strict=True)],
+        "b": [d.sum(axis=0) / m for d in delta],
     }
 
 
-def network(name: str, g: Callable, slope: Callable, mistake: str, wrong_slope: Callable) -> Derivation:
-    """The derivation for hidden units g and logistic outputs."""
+def network(
+    name: str, g: Callable, derivative: Callable, mistake: str, wrong_derivative: Callable
+) -> Derivation:
+    """Returns the derivation for a network with the hidden activation g and sigmoid outputs."""
 
     def cost(W: list[Array], b: list[Array], X: Array, Y: Array) -> Array:
         return cross_entropy(forward(W, b, X, g)[-1], Y)
 
-    def with_slope(slope: Callable) -> Callable:
+    def with_derivative(derivative: Callable) -> Callable:
         def by_hand(W: list[Array], b: list[Array], X: Array, Y: Array) -> dict[str, list[Array]]:
             *a, h = forward(W, b, X, g)
-            return backward(W, a, h - Y, slope)
+            return backward(W, a, h - Y, derivative)
 
         return by_hand
 
     return Derivation(
-        f"Every δ and gradient of a {name} network of any depth",
+        f"Backpropagation in a {name} network of any depth",
         cost,
-        with_slope(slope),
+        with_derivative(derivative),
         st.networks(lam=None),
-        mistake=(mistake, with_slope(wrong_slope)),
+        mistake=(mistake, with_derivative(wrong_derivative)),
         helpers=(forward, backward),
     )
 
@@ -109,22 +115,22 @@ def last_example_only(Theta1: Array, Theta2: Array, X: Array, Y: Array) -> dict[
     return {name: Delta / len(X) for name, Delta in loop_by_hand(Theta1, Theta2, X[-1:], Y[-1:]).items()}
 
 
-SIGMOID_NETWORK = network("sigmoid", sigmoid, sigmoid_slope, "g′ left out", lambda a: 1)
+SIGMOID_NETWORK = network("sigmoid", sigmoid, sigmoid_derivative, "without g′", lambda a: 1)
 DERIVATIONS = [
     Derivation(
-        "The course’s loop over the examples",
+        "Backpropagation by the course’s loop over the examples",
         theta_cost,
         loop_by_hand,
         st.inputs(Theta1="h n+1", Theta2="k h+1", X="m n", Y=st.one_hot("m k")),
-        mistake=("= for +=", last_example_only),
+        mistake=("= in place of +=", last_example_only),
     ),
     SIGMOID_NETWORK,
-    network("tanh", np.tanh, tanh_slope, "σ′ for tanh′", sigmoid_slope),
+    network("tanh", np.tanh, tanh_derivative, "σ′ in place of tanh′", sigmoid_derivative),
 ]
 
 
 def on_the_engine(W: list[Array], b: list[Array], X: Array, Y: Array) -> tuple[tn.Tensor, list[Array]]:
-    """The cost of a sigmoid network, and ∂J/∂z of each layer. A tensor that has a name keeps its gradient."""
+    """Returns a sigmoid network’s cost, and ∂J/∂z for each layer. A named tensor retains its gradient."""
     a = tn.Tensor(X, name="X")
     zs = []
     for layer, (weights, biases) in enumerate(zip(W, b, strict=True), 1):
@@ -150,7 +156,7 @@ def run(lab: Lab) -> None:
 
     ratios = np.divide(SIGMOID_NETWORK.by_hand(W, b, X, Y)["z"], on_the_engine(W, b, X, Y)[1])
     lab.claim(
-        f"The notes’ δ is m times ∂J/∂z at each of five layers (the ratio furthest from m = {m})",
+        f"In each of five layers, δ is m times ∂J/∂z (the ratio that is furthest from m = {m})",
         furthest(ratios),
         near(m, 1e-6),
         control=("δ of the mean cost", furthest(ratios / m)),
@@ -159,27 +165,30 @@ def run(lab: Lab) -> None:
     # The first two layers again, in the course's form.
     W, b = W[:2], b[:2]
     Theta1, Theta2 = as_thetas(W, b)
-    apart = SIGMOID_NETWORK.by_hand(W, b, X, Y)
-    vectorised = as_thetas(apart["W"], apart["b"])
+    separate = SIGMOID_NETWORK.by_hand(W, b, X, Y)
+    vectorised = as_thetas(separate["W"], separate["b"])
     lab.equal(
-        "The loop that accumulates Δ equals the vectorised form (relative difference)",
+        "The loop that accumulates Δ gives the same gradients as the vectorised form (relative difference)",
         loop_by_hand(Theta1, Theta2, X, Y),
         vectorised,
         within=1e-12,
-        control=("= for +=", last_example_only(Theta1, Theta2, X, Y)),
+        control=("= in place of +=", last_example_only(Theta1, Theta2, X, Y)),
     )
     gradients = tn.grad(theta_cost, argnums=(0, 1))
     lab.equal(
-        "Θ with the bias in column 0 has the gradients of W and b apart (relative difference)",
+        "Storing the biases in column 0 of Θ gives the same gradients as storing W and b separately "
+        "(relative difference)",
         gradients(Theta1, Theta2, X, Y),
         vectorised,
         within=1e-12,
         control=(
-            "the bias in the last column",
+            "biases in the last column",
             gradients(*map(np.column_stack, zip(W, b, strict=True)), X, Y),
         ),
     )
 
     J, _ = on_the_engine([W[0][:2, :2], W[1][:1, :2]], [b[0][:2], b[1][:1]], X[:2, :2], np.eye(2, 1))
-    caption = "A 2-2-1 network on m = 2 examples. Values flow forward and gradients back; each z’s is δ/m."
+    caption = (
+        "This is the computation graph of a 2-2-1 network for m = 2 examples. The gradient of each z is δ/m."
+    )
     lab.drawing(caption, tn.draw(J), "drawing wide")

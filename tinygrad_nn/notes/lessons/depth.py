@@ -1,10 +1,12 @@
-"""What depth gives, and what it costs.
+"""The benefits and difficulties of depth.
 
-Layers add nothing without a non-linearity between them. With one, each layer can fold what the last one
-made, so a deep network draws with a few units what a shallow one needs exponentially many for. But deep
-sigmoid networks are hard to train. The slope of σ is at most ¼, so δ shrinks on its way back, and from a
-random start the network stalls. Training the layers one at a time first, without labels, gives it a better
-start.
+Without a non-linear activation between them, several layers compute no more than one layer can. With one,
+each layer can double the number of linear pieces in the function. A deep network can then represent, with a
+few units, a function for which a shallow network needs exponentially many.
+
+However, deep sigmoid networks are hard to train. The derivative of σ is at most ¼, so δ gets smaller at each
+layer of the backward pass. This is the vanishing gradient problem, and it makes training from random weights
+very slow. Pre-training one layer at a time, without labels, gives better initial weights.
 """
 
 import copy
@@ -42,7 +44,7 @@ def linear_layers(lab: Lab) -> None:
     X = lab.rng.normal(size=(20, 4))
     first, second, third = (nn.Linear(4, 4, bias=False, dtype=float) for _ in range(3))
     lab.equal(
-        "Three linear layers equal one, whose matrix is their product (relative difference)",
+        "Three linear layers equal one layer whose matrix is the product of theirs (relative difference)",
         third(second(first(X))).numpy(),
         X @ (third.weight @ second.weight @ first.weight).numpy().T,
         within=1e-12,
@@ -59,31 +61,34 @@ def sawtooth(lab: Lab) -> None:
         return x
 
     def shallow(units: int) -> Callable[[Array], Array]:
-        """One hidden layer that bends at even spaces, with the output weights that fit the sawtooth best."""
-        bends = np.arange(units) / units
-        weights = np.linalg.lstsq(tn.relu(x[:, None] - bends), deep(x))[0]
-        return lambda x: tn.relu(x[:, None] - bends) @ weights
+        """Returns one hidden layer with evenly spaced kinks, fitted to the sawtooth by least squares."""
+        kinks = np.arange(units) / units
+        weights = np.linalg.lstsq(tn.relu(x[:, None] - kinks), deep(x))[0]
+        return lambda x: tn.relu(x[:, None] - kinks) @ weights
 
     def pieces(f: Callable[[Array], Array]) -> int:
         slopes = tn.grad(lambda x: f(x).sum())(x)
         return 1 + np.sum(abs(np.diff(slopes)) > 1e-6)
 
     lab.claim(
-        "10 ReLUs in 5 layers make a sawtooth of 32 straight pieces",
+        "A network of 10 ReLUs in 5 layers computes a sawtooth function with 32 linear pieces",
         pieces(deep),
         exactly(32),
         control=("10 ReLUs in one layer", pieces(shallow(10))),
     )
     lab.equal(
-        "One hidden layer, where each unit adds one bend, draws it with 32 (the largest error)",
+        "In a single hidden layer, each unit adds one linear piece, so the same function needs 32 units "
+        "(largest error)",
         shallow(32)(x),
         deep(x),
         within=1e-9,
-        control=("with 30", shallow(30)(x)),
+        control=("with 30 units", shallow(30)(x)),
         measure=largest_difference,
     )
     curves = {"10 ReLUs in 5 layers": deep(x), "10 ReLUs in one layer": shallow(10)(x)}
-    lab.curves("Each layer doubles the teeth.", curves, x=x, xlabel="x", ylim=(0, 1.3), ylabel="")
+    lab.curves(
+        "Each layer doubles the number of linear pieces.", curves, x=x, xlabel="x", ylim=(0, 1.3), ylabel=""
+    )
 
 
 def vanishing_delta(lab: Lab) -> None:
@@ -107,13 +112,15 @@ def vanishing_delta(lab: Lab) -> None:
         return max(sizes[:-1] / sizes[1:])
 
     lab.claim(
-        "In a deep sigmoid network, ‖δ‖ shrinks at every layer on its way back (the largest ratio)",
+        "In a deep sigmoid network, ‖δ‖ gets smaller at every layer of the backward pass "
+        "(largest ratio of one layer’s ‖δ‖ to the next layer’s)",
         largest_ratio(with_sigmoid),
         at_most(0.35),
         control=("tanh", largest_ratio(with_tanh)),
     )
     lab.curves(
-        "δ at a random start. The first layer of the sigmoid network hardly learns.",
+        "With random initial weights, δ in the first layer of the sigmoid network is so small that this "
+        "layer learns very slowly.",
         {"σ": with_sigmoid, "tanh": with_tanh},
         x=range(1, 9),
         marker="o",
@@ -125,22 +132,23 @@ def vanishing_delta(lab: Lab) -> None:
 
 def training_deep(lab: Lab) -> None:
     train, test = lab.data.sample
-    recipe: dict = {"weight_decay": 1e-4, "fit": lab.fit}
+    settings: dict = {"weight_decay": 1e-4, "fit": lab.fit}
 
     def tuned(stack: nn.Sequential, examples: Examples = train) -> tuple[nn.Sequential, list[float]]:
         net = nn.Sequential(*copy.deepcopy(stack), pretrain.softmax_layer(64, lab.data.classes))
-        return net, pretrain.fine_tune(net, *examples, max_iter=100, **recipe)
+        return net, pretrain.fine_tune(net, *examples, max_iter=100, **settings)
 
     def random_stack(depth: int) -> nn.Sequential:
         return pretrain.layerwise(train.X, [64] * depth, pretrain.random_layer)
 
-    stack = pretrain.with_autoencoders(train.X, [64] * 5, rho=0.1, beta=3, max_iter=60, **recipe)
+    stack = pretrain.with_autoencoders(train.X, [64] * 5, rho=0.1, beta=3, max_iter=60, **settings)
     pretrained, pretrained_costs = tuned(stack)
     deep, deep_costs = zip(*(tuned(random_stack(5)) for _ in range(3)), strict=True)
     two_layers, two_layer_costs = tuned(random_stack(2))
 
     lab.finding(
-        "From random starts, five hidden layers stall (the best of three costs after 100 iterations)",
+        "From random weights, a network with five hidden layers trains slowly "
+        "(lowest cost of three runs, after 100 iterations)",
         min(costs[-1] for costs in deep_costs),
         at_least(0.025),
         control=("pre-trained", pretrained_costs[-1]),
@@ -151,15 +159,16 @@ def training_deep(lab: Lab) -> None:
         return 100 * max(np.mean(a != b) for a, b in combinations(answers, 2))
 
     lab.finding(
-        "The solutions differ (the training images on which two of them disagree)",
+        "The three runs reach different solutions (training images on which two of them disagree)",
         disagreement(deep),
         at_least(2),
-        control=("two networks that did not stall", disagreement([pretrained, two_layers])),
+        control=("two networks that trained well", disagreement([pretrained, two_layers])),
         unit="%",
     )
     two_layer_gain = accuracy(tuned(stack[:4])[0], test) - accuracy(two_layers, test)
     lab.finding(
-        "Layer-wise pre-training ends better (its lead over their mean, in points of test accuracy)",
+        "Layer-wise pre-training gives a better result "
+        "(gain in test accuracy over the mean of the three runs, in percentage points)",
         accuracy(pretrained, test) - np.mean([accuracy(net, test) for net in deep]),
         at_least(2),
         control=("with two hidden layers", two_layer_gain),
@@ -168,16 +177,18 @@ def training_deep(lab: Lab) -> None:
     few = train.few(100)
     overfitted, _ = tuned(stack, few)
     lab.finding(
-        "A deep network overfits 100 labels (training less test accuracy, in points)",
+        "A deep network overfits 100 labelled examples "
+        "(training accuracy minus test accuracy, in percentage points)",
         accuracy(overfitted, few) - accuracy(overfitted, test),
         at_least(20),
-        control=(f"{len(train.y):,} labels", accuracy(pretrained, train) - accuracy(pretrained, test)),
+        control=(f"{len(train.y):,} examples", accuracy(pretrained, train) - accuracy(pretrained, test)),
     )
 
     curves = {f"five layers, random start {n}": costs for n, costs in enumerate(deep_costs, 1)}
     curves |= {"five layers, pre-trained": pretrained_costs, "two layers, random start": two_layer_costs}
     lab.curves(
-        "Hidden layers of 64 sigmoid units. From a random start, five linger at the cost of guessing.",
+        "Each hidden layer has 64 sigmoid units. From random weights, the cost of five layers stays near "
+        "that of a random guess for many iterations.",
         curves,
         yscale="log",
         xlabel="iteration of L-BFGS",

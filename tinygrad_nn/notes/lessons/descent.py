@@ -1,9 +1,12 @@
-"""Going downhill.
+"""Gradient descent.
 
-Of all directions, the cost rises fastest along its gradient, so gradient descent steps the other way. The
-step must suit the curvature: beyond 1/L, where L is the Hessian’s largest eigenvalue, it overshoots and
-zigzags, and beyond 2/L it diverges. A network’s cost is not convex, so where descent ends depends on where
-it starts. Conjugate gradients and L-BFGS choose their own steps, and need far fewer of them.
+The cost rises fastest in the direction of its gradient, so gradient descent steps in the opposite direction.
+The right learning rate α depends on the curvature of the cost. Let L be the largest eigenvalue of the
+Hessian. If α is above 1/L, gradient descent oscillates around the minimum, and if α is above 2/L, it
+diverges.
+
+A network’s cost is not convex, so different starting points can lead to different local minima. Conjugate
+gradients (CG) and L-BFGS choose their own step sizes, and need far fewer iterations than gradient descent.
 """
 
 from collections.abc import Callable
@@ -64,13 +67,13 @@ def network(w: Array) -> Array:
 
 
 def line(w: Array) -> Array:
-    """The convex cost of fitting a straight line to the same points."""
+    """Returns the cost of fitting a straight line to the same points. This cost is convex."""
     return np.mean((w[0] * 2 * INPUT + w[1] - TARGET) ** 2) / 2
 
 
 def run(lab: Lab) -> None:
     the_steepest_direction(lab)
-    the_size_of_the_step(lab)
+    the_learning_rate(lab)
     many_minima(lab)
     better_methods(lab)
 
@@ -88,15 +91,15 @@ def the_steepest_direction(lab: Lab) -> None:
         return np.degrees(np.arccos(min(1, steepest @ gradient / np.linalg.norm(gradient))))
 
     lab.claim(
-        "Of 720 directions, the steepest is the gradient’s (the angle between them)",
+        "Among 720 directions, the steepest is that of the gradient (angle between the two)",
         angle_to_gradient(w),
         at_most(0.26),
-        control=("the gradient on the other side of the valley", angle_to_gradient(w + 2)),
+        control=("the gradient at a point beyond the minimum", angle_to_gradient(w + 2)),
         unit="°",
     )
 
 
-def the_size_of_the_step(lab: Lab) -> None:
+def the_learning_rate(lab: Lab) -> None:
     L = np.linalg.eigvalsh(tn.hessian(line)(np.zeros(2))).max()
     paths = {f"α = {size}/L": descend(tn.grad(line), (-0.4, -2.0), size / L, 30) for size in (0.5, 1.8, 2.1)}
     small, large, too_large = paths.values()
@@ -106,20 +109,20 @@ def the_size_of_the_step(lab: Lab) -> None:
         return np.sum(moves[1:] * moves[:-1] < -1e-12)
 
     lab.claim(
-        "A step of 1.8/L oscillates (reversals in 30 steps)",
+        "With a learning rate of 1.8/L, gradient descent oscillates (changes of direction in 30 steps)",
         reversals(large),
         at_least(25),
         control=("0.5/L", reversals(small)),
     )
     lab.claim(
-        "A step of 2.1/L diverges (the last cost over the first)",
+        "With a learning rate of 2.1/L, it diverges (final cost divided by initial cost)",
         line(too_large[-1]) / line(too_large[0]),
         at_least(10),
         control=("1.8/L", line(large[-1]) / line(large[0])),
     )
     paths["α = 2.1/L"] = too_large[:9]
     lab.figure(
-        "Three sizes of step in a convex bowl, from one start.",
+        "Gradient descent runs on a convex cost with three learning rates, from the same starting point.",
         plot_surface(lambda *w: line(w), (-1.8, 2.8), (-2.3, 1.5), paths, xlabel="w₁", ylabel="w₂"),
     )
 
@@ -130,23 +133,23 @@ def many_minima(lab: Lab) -> None:
     a, b = (path[-1] for path in paths)
     convex_a, convex_b = (descend(tn.grad(line), start, 0.2, 100)[-1] for start in starts)
 
-    def bulge(J: Callable) -> float:
+    def height_above_chord(J: Callable) -> float:
         return J((a + b) / 2) - (J(a) + J(b)) / 2
 
     lab.claim(
-        "J is not convex (how far it rises above the chord between two points)",
-        bulge(network),
+        "The network’s cost is not convex (its height above the chord between two points)",
+        height_above_chord(network),
         at_least(0.1),
-        control=("a linear model’s cost", bulge(line)),
+        control=("a linear model’s cost", height_above_chord(line)),
     )
     lab.claim(
-        "Different starts end at different minima (the gap between their costs)",
+        "Different starting points lead to different local minima (difference between their costs)",
         abs(network(a) - network(b)),
         at_least(0.05),
         control=("a linear model", abs(line(convex_a) - line(convex_b))),
     )
     lab.figure(
-        "The cost of h = w₂ tanh(w₁x + 1) over its two weights. It has two valleys, and one is deeper.",
+        "The cost of h = w₂ tanh(w₁x + 1) has two local minima, and one is lower than the other.",
         plot_surface(
             lambda *w: network(w),
             (-5, 4),
@@ -183,13 +186,15 @@ def better_methods(lab: Lab) -> None:
     }
     for method, costs in methods.items():
         lab.finding(
-            f"In 50 iterations {method} gets further than the best gradient descent (the ratio of costs)",
+            f"In 50 iterations, {method} reaches a lower cost than gradient descent with the best of three "
+            "learning rates (ratio of the costs)",
             costs[-1] / best,
             at_most(0.8),
-            control=("the second-best step", second_best / best),
+            control=("the second-best learning rate", second_best / best),
         )
     lab.curves(
-        f"A 400-25-{lab.data.classes} network on {len(X):,} images, from one start.",
+        f"Each method trains a 400-25-{lab.data.classes} network on {len(X):,} images, from the same "
+        "weights.",
         descents | methods,
         ylim=(0, 7),
     )

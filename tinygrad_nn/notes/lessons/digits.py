@@ -1,10 +1,12 @@
-"""Reading handwritten digits.
+"""Recognising handwritten digits.
 
-The course’s exercise 4 puts everything together, in six steps: start the weights at random, propagate
-forward, compute the cost, propagate back, check the gradient, and minimise. The images are 20×20 pixels,
-and the network has 25 hidden units and ten logistic outputs. The course’s rules of thumb for the
-architecture are to start with one hidden layer, to give several layers equal widths, and to expect more
-units to help and to cost more.
+Exercise 4 of the course trains a complete network in six steps: initialise the weights at random, run the
+forward pass, compute the cost, run backpropagation, check the gradient, and minimise the cost. The images
+have 20×20 pixels, and the network has 25 hidden units and ten sigmoid outputs.
+
+The course also gives three guidelines for the architecture. Start with one hidden layer. If there are several
+hidden layers, give them the same width. More hidden units usually give better results, but need more
+computation.
 """
 
 import numpy as np
@@ -47,11 +49,11 @@ def by_hand(Theta1: Array, Theta2: Array, X: Array, Y: Array, lam: float) -> dic
 
 
 EXERCISE_4 = Derivation(
-    "The δ and gradients of exercise 4",
+    "Backpropagation in exercise 4",
     cost,
     by_hand,
     st.inputs(Theta1="h n+1", Theta2="k h+1", X="m n", Y=st.one_hot("m k"), lam=st.positive()),
-    mistake=("the penalty left out", with_inputs(by_hand, lam=0.0)),
+    mistake=("without the penalty", with_inputs(by_hand, lam=0.0)),
     helpers=(theta_cost,),
 )
 DERIVATIONS = [EXERCISE_4]
@@ -60,8 +62,8 @@ DERIVATIONS = [EXERCISE_4]
 def run(lab: Lab) -> None:
     if lab.data.ex4_weights and lab.data.is_mnist:
         the_courses_weights(lab, ex4.Network(lab.data.ex4_weights))
-    the_recipe(lab)
-    rules_of_thumb(lab)
+    the_six_steps(lab)
+    architecture_guidelines(lab)
 
 
 def the_courses_weights(lab: Lab, net: ex4.Network) -> None:
@@ -69,13 +71,13 @@ def the_courses_weights(lab: Lab, net: ex4.Network) -> None:
     Y = ex4.one_hot(y, 10)
     for lam, published in (0, 0.287629), (1, 0.383770), (3, 0.576051):
         lab.claim(
-            f"The cost with the course’s weights at λ = {lam}",
+            f"The course’s weights give the published cost at λ = {lam}",
             ex4.cost(net, X, Y, lam / len(X)),
             near(published, 1e-6),
             control=("images flattened row by row", ex4.cost(net, upright(X), Y, lam / len(X))),
         )
     lab.claim(
-        "Training accuracy with the course’s weights",
+        "The course’s weights give the published training accuracy",
         accuracy(net, train),
         near(97.52, 0.01),
         control=("images flattened row by row", accuracy(net, train._replace(X=upright(X)))),
@@ -83,7 +85,7 @@ def the_courses_weights(lab: Lab, net: ex4.Network) -> None:
     )
 
 
-def the_recipe(lab: Lab) -> None:
+def the_six_steps(lab: Lab) -> None:
     X, y = train = lab.data.ex4.train
     Y = ex4.one_hot(y, lab.data.classes)
     m = len(X)
@@ -99,30 +101,30 @@ def the_recipe(lab: Lab) -> None:
         return gradients["Theta1"], gradients["Theta2"]
 
     lab.equal(  # 5. check
-        f"On all {m:,} images the engine’s gradient is the hand-derived one (relative difference)",
+        f"On all {m:,} images, the hand-derived gradient equals the engine’s (relative difference)",
         hand_derived(lam=1),
         net.gradients(),
         within=1e-10,
-        control=("the penalty left out", hand_derived(lam=0)),
+        control=("without the penalty", hand_derived(lam=0)),
     )
 
     caption = (
-        "Step through exercise 4’s network on one image, before training. Each ∇z is the δ of the notes."
+        "Step through the untrained network of exercise 4. There is only one image, so each ∇z equals δ."
     )
     lab.steps(caption, theta_cost, Theta1=Theta1, Theta2=Theta2, X=X[:1], Y=Y[:1])
 
     untrained = accuracy(net, train)
     costs = ex4.fit(lab, "exercise 4", net, train, max_iter=50, method="CG")  # 6. minimise
     lab.finding(
-        "Training accuracy after 50 iterations of CG at λ = 1 (the course’s own CG gives about 95.3%)",
+        "After 50 iterations of CG at λ = 1, the training accuracy is close to the course’s 95.3%",
         accuracy(net, train),
         near(95.3, 2),
         control=("untrained", untrained),
         unit="%",
     )
-    costs += ex4.fit(lab, "exercise 4, on", net, train, max_iter=50, method="CG")[1:]
+    costs += ex4.fit(lab, "exercise 4, continued", net, train, max_iter=50, method="CG")[1:]
     lab.finding(
-        "Training accuracy after 50 more",
+        "After 50 more iterations, the training accuracy is at least 95%",
         accuracy(net, train),
         at_least(95),
         control=("untrained", untrained),
@@ -134,23 +136,24 @@ def the_recipe(lab: Lab) -> None:
     untrained = accuracy(one_vs_all, train)
     linear_costs = ex4.fit(lab, "one-vs-all", one_vs_all, train, max_iter=100, lam=0.1)
     lab.finding(
-        "One-vs-all logistic regression at λ = 0.1 (training accuracy)",
+        "One-vs-all logistic regression at λ = 0.1 reaches a training accuracy of about 95%",
         accuracy(one_vs_all, train),
         near(95, 1.5),
         control=("untrained", untrained),
         unit="%",
     )
 
-    lab.figure("A hundred of the training images.", plot_images(upright(train.few(100).X)))
+    lab.figure("These are 100 of the training images.", plot_images(upright(train.few(100).X)))
     lab.figure(
-        "The 25 hidden units: each is most excited by ink where it is light, and none where it is dark.",
+        "Each image shows the weights of one of the 25 hidden units. Positive weights are light, and "
+        "negative weights are dark.",
         plot_images(upright(net.thetas()[0][:, 1:])),
     )
     curves = {"the network, by CG": costs, "one-vs-all, by L-BFGS": linear_costs}
-    lab.curves("The cost as it falls.", curves, ylim=(0, 3.5))
+    lab.curves("The cost of each model falls during training.", curves, ylim=(0, 3.5))
 
 
-def rules_of_thumb(lab: Lab) -> None:
+def architecture_guidelines(lab: Lab) -> None:
     train, test = lab.data.ex4
     train = train._replace(X=train.X.astype(np.float32))
     score = {}
@@ -162,34 +165,41 @@ def rules_of_thumb(lab: Lab) -> None:
         weights[hidden] = sum(p.size for p in net.parameters())
 
     lab.finding(
-        "One hidden layer is a good default: a second adds little (points of test accuracy)",
+        "One hidden layer is a good default, because a second adds little "
+        "(gain in test accuracy, in percentage points)",
         score[25, 25] - score[25,],
         at_most(1.5),
-        control=("what the first adds", score[25,] - score[()]),
+        control=("the gain from the first hidden layer", score[25,] - score[()]),
     )
     best = max(score[25, 25], score[45, 5], score[5, 45])
     lab.finding(
-        "Equal widths are a safe choice: 25 and 25 units give up little to the best of three splits (points)",
+        "Equal widths are a good default: 25 and 25 units do about as well as the best of three ways to "
+        "divide 50 (loss of test accuracy, in percentage points)",
         best - score[25, 25],
         at_most(1.5),
-        control=("5 and 45", best - score[5, 45]),
+        control=("5 and 45 units", best - score[5, 45]),
     )
     lab.finding(
-        "More hidden units help: 50 beat 5 (points of test accuracy)",
+        "A layer of 50 hidden units does better than a layer of 5 "
+        "(gain in test accuracy, in percentage points)",
         score[50,] - score[5,],
         at_least(5),
-        control=("50 against 25", score[50,] - score[25,]),
+        control=("50 units compared with 25", score[50,] - score[25,]),
     )
     lab.claim(
-        "They cost more: 50 units take ten times the multiplications of 5",
+        "A layer of 50 hidden units needs ten times as many multiplications as a layer of 5 "
+        "(ratio of the numbers of weights)",
         weights[50,] / weights[5,],
         near(10, 0.5),
-        control=("50 against 25", weights[50,] / weights[25,]),
+        control=("50 units compared with 25", weights[50,] / weights[25,]),
     )
     widths = [5, 10, 25, 50]
     lab.curves(
-        "Test accuracy by the width of the hidden layer.",
-        {"one hidden layer": [score[width,] for width in widths], "none": [score[()]] * len(widths)},
+        "The test accuracy depends on the width of the hidden layer.",
+        {
+            "one hidden layer": [score[width,] for width in widths],
+            "no hidden layer": [score[()]] * len(widths),
+        },
         x=widths,
         marker="o",
         xlabel="hidden units",

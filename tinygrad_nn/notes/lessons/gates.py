@@ -1,9 +1,12 @@
 """Neurons as logic gates.
 
-A linear classifier can draw a curved boundary if it is given products of its inputs, but even a small image
-has millions of those. A network learns the few features that it needs. One sigmoid neuron with large
-weights acts as a logic gate, and gates feed other gates. XNOR is the smallest function that needs this: no
-straight line has (0, 0) and (1, 1) on one side and the other two corners on the other.
+A linear classifier can have a curved decision boundary if its features include products of the inputs.
+However, even a small image has millions of such products. A neural network instead learns the few features
+that it needs.
+
+One sigmoid neuron with large weights acts as a logic gate, and its output can be the input of another gate.
+XNOR is one of the simplest functions that need a hidden layer. It is not linearly separable: no straight line
+has (0, 0) and (1, 1) on one side, and (0, 1) and (1, 0) on the other.
 """
 
 from collections.abc import Sequence
@@ -56,20 +59,20 @@ NEURONS = Derivation(
     cost,
     by_hand,
     st.inputs(W="k n", b="k", X="m n", Y=st.one_hot("m k")),
-    mistake=("y − h for h − y", wrong_sign),
+    mistake=("y − h in place of h − y", wrong_sign),
 )
 DERIVATIONS = [NEURONS]
 
 
 def circuit(x: Array, *layers: Sequence[Sequence[int]]) -> Array:
-    """The output of layers of gates, where each gate is its bias and then its weights."""
+    """Returns the output of layers of gates. Each gate is given as its bias and then its weights."""
     for gates in layers:
         x = tn.sigmoid(with_bias(x) @ np.transpose(gates))
     return x.ravel()
 
 
 def learn(lab: Lab, truth: list[int], *widths: int) -> list[float]:
-    """The cost at each iteration, from the best of five random starts."""
+    """Trains from five random initialisations, and returns the best run’s cost at each iteration."""
     Y = np.c_[truth].astype(float)
 
     def attempt() -> list[float]:
@@ -95,7 +98,7 @@ def run(lab: Lab) -> None:
         ("NOR", NOR, CORNERS, [1, 0, 0, 0]),
     ):
         lab.equal(
-            f"One neuron with weights {weights} is {name} (its largest error)",
+            f"One neuron with the weights {weights} computes {name} (largest error)",
             circuit(inputs, [weights]),
             truth,
             within=1e-4,
@@ -103,36 +106,39 @@ def run(lab: Lab) -> None:
             measure=largest_difference,
         )
     lab.equal(
-        "AND and NOR, fed into OR, are XNOR (the largest error)",
+        "An OR gate whose inputs are AND and NOR computes XNOR (largest error)",
         circuit(CORNERS, *XNOR),
         XNOR_TRUTH,
         within=1e-4,
-        control=("fed into AND", circuit(CORNERS, [AND, NOR], [AND])),
+        control=("AND in place of OR", circuit(CORNERS, [AND, NOR], [AND])),
         measure=largest_difference,
     )
 
     alone = learn(lab, XNOR_TRUTH, 2, 1)
     hidden = learn(lab, XNOR_TRUTH, 2, 4, 1)
     lab.claim(
-        "No single neuron learns XNOR: its least cost is log 2, that of a coin toss",
+        "A single neuron cannot learn XNOR: its minimum cost is log 2, as for a random guess (final cost)",
         alone[-1],
         near(np.log(2), 1e-3),
         control=("the same neuron on AND", learn(lab, AND_TRUTH, 2, 1)[-1]),
     )
     lab.claim(
-        "A network with a hidden layer learns XNOR (its final cost)",
+        "A network with a hidden layer learns XNOR (final cost)",
         hidden[-1],
         at_most(0.01),
         control=("no hidden layer", alone[-1]),
     )
 
-    lab.drawing("AND, given the input (1, 1).", tn.draw_network([[AND]], x=[1, 1], y=[1]))
     lab.drawing(
-        "XNOR, given (1, 1): the hidden units are AND and NOR.",
+        "This neuron computes AND. Its input here is (1, 1).", tn.draw_network([[AND]], x=[1, 1], y=[1])
+    )
+    lab.drawing(
+        "This network computes XNOR, and its hidden units compute AND and NOR. Its input here is (1, 1).",
         tn.draw_network(XNOR, x=[1, 1], y=[1]),
     )
     lab.steps(
-        "Step through XNOR on (1, 1), whose target is 1. With one example, each ∇z is the δ of the notes.",
+        "Step through the XNOR network for the input (1, 1) and the target 1. There is only one example, "
+        "so each ∇z equals δ.",
         theta_cost,
         Theta1=np.array([AND, NOR], float),
         Theta2=np.array([OR], float),
@@ -140,7 +146,8 @@ def run(lab: Lab) -> None:
         Y=np.ones((1, 1)),
     )
     lab.figure(
-        "The XNOR network’s output is 1 in two opposite corners. No single line cuts off both.",
+        "The output of the XNOR network is 1 in two opposite corners. No straight line separates them from "
+        "the other two.",
         plot_surface(
             lambda x1, x2: circuit([[x1, x2]], *XNOR).item(),
             (0, 1),
@@ -151,6 +158,7 @@ def run(lab: Lab) -> None:
         ),
     )
     lab.curves(
-        "Learning XNOR from a random start. The single neuron stops at log 2 within a few iterations.",
+        "Both models are trained on XNOR from random weights. The cost of the single neuron stops falling "
+        "at log 2 after a few iterations.",
         {"one neuron": alone, "four hidden units": hidden},
     )

@@ -1,10 +1,12 @@
-"""Checking a gradient.
+"""Gradient checking.
 
-A wrong gradient can still make the cost fall, so a falling cost proves nothing. Finite differences give a
-second opinion: change each parameter by ε and watch the cost. The two-sided difference is wrong by a term in
-ε² and the one-sided by a term in ε, until ε is so small that rounding takes over. It takes two evaluations
-of the cost for each parameter, where backpropagation takes one pass for all: so check a small network, then
-turn the check off.
+The cost can fall even if the gradient is wrong, so a falling cost does not show that the gradient is right.
+Finite differences give an independent check: change each parameter by ε, and measure the change in the cost.
+The error of the two-sided (central) difference is proportional to ε², and that of the one-sided difference to
+ε. For very small ε, rounding error is larger than either.
+
+Finite differences evaluate the cost twice for each parameter, while backpropagation gives all the gradients
+in one pass. So check the gradient on a small network, and turn the check off before training.
 """
 
 import json
@@ -42,7 +44,7 @@ PRINTED = json.loads(Path(__file__).with_name("printed_gradients.json").read_tex
 
 
 def rolled(theta: Array) -> list[Array]:
-    """Θ¹ and Θ² of a 3-h-3 network, from one vector of 7h + 3 parameters."""
+    """Returns Θ¹ and Θ² of a 3-h-3 network, from one vector of 7h + 3 parameters."""
     cut = 4 * (len(theta) // 7)
     return [theta[:cut].reshape(4, -1).T, theta[cut:].reshape(-1, 3).T]
 
@@ -55,26 +57,31 @@ def J(theta: Array, lam: float = 0.0) -> Array:
 def run(lab: Lab) -> None:
     the_courses_check(lab)
     the_size_of_epsilon(lab)
-    what_it_costs(lab)
+    number_of_evaluations(lab)
     a_wrong_gradient_descends(lab)
 
 
 def the_courses_check(lab: Lab) -> None:
     for z, published in (-1.0, 0.196612), (-0.5, 0.235004), (0.0, 0.25):
-        slope = tn.grad(tn.sigmoid)(z)
-        lab.claim(f"σ′({z:g}) is the course’s", slope, near(published, 1e-6), control=("σ", tn.sigmoid(z)))
+        derivative = tn.grad(tn.sigmoid)(z)
+        lab.claim(
+            f"σ′({z:g}) has the value that the course gives",
+            derivative,
+            near(published, 1e-6),
+            control=("σ in place of σ′", tn.sigmoid(z)),
+        )
 
     for lam, other, published in (0, 3, 2.100950569902), (3, 0, 2.146359815024):
         value, gradient = tn.value_and_grad(J)(THETA, lam)
         other_value, other_gradient = tn.value_and_grad(J)(THETA, other)
         lab.claim(
-            f"The cost of the course’s 3-5-3 network at λ = {lam}",
+            f"The course’s 3-5-3 network has the published cost at λ = {lam}",
             value,
             near(published, 1e-12),
             control=(f"at λ = {other}", other_value),
         )
         lab.equal(
-            f"Its 38 gradients at λ = {lam} are those that the course prints (the largest difference)",
+            f"Its 38 gradients at λ = {lam} equal those that the course prints (largest difference)",
             gradient,
             PRINTED[f"lambda_{lam}"],
             within=1e-9,
@@ -82,7 +89,7 @@ def the_courses_check(lab: Lab) -> None:
             measure=largest_difference,
         )
         lab.equal(
-            f"They agree with two-sided differences at λ = {lam} (relative difference)",
+            f"These gradients agree with two-sided differences at λ = {lam} (relative difference)",
             gradient,
             check.numeric_grad(partial(J, lam=lam), THETA, eps=1e-4),
             within=1e-9,
@@ -99,16 +106,22 @@ def the_size_of_epsilon(lab: Lab) -> None:
     )
     second, first = (np.log10(error[1] / error[3]) / 2 for error in (two_sided, one_sided))
     lab.claim(
-        "The two-sided error falls as ε² (the power)", second, near(2, 0.05), control=("one-sided", first)
+        "The error of the two-sided difference is proportional to ε² (exponent of ε)",
+        second,
+        near(2, 0.05),
+        control=("one-sided", first),
     )
     lab.claim(
-        "The one-sided error falls as ε (the power)", first, near(1, 0.05), control=("two-sided", second)
+        "The error of the one-sided difference is proportional to ε (exponent of ε)",
+        first,
+        near(1, 0.05),
+        control=("two-sided", second),
     )
     lab.claim(
-        "Then rounding wins (how many times worse ε = 1e-12 is than 1e-8)",
+        "For very small ε, rounding makes the error grow (error at ε = 1e-12 divided by error at 1e-8)",
         two_sided[12] / two_sided[8],
         at_least(100),
-        control=("1e-4 against 1e-1", two_sided[4] / two_sided[1]),
+        control=("error at 1e-4 divided by error at 1e-1", two_sided[4] / two_sided[1]),
     )
     lab.claim(
         "ε = 1e-4 is a good choice (relative error)",
@@ -117,7 +130,7 @@ def the_size_of_epsilon(lab: Lab) -> None:
         control=("ε = 1e-10", two_sided[10]),
     )
     lab.curves(
-        "To the right the formula’s own error grows; to the left, rounding.",
+        "Truncation error dominates for large ε, and rounding error dominates for small ε.",
         {"two-sided": list(two_sided.values()), "one-sided": list(one_sided.values())},
         x=[10.0**-p for p in powers],
         marker="o",
@@ -128,7 +141,7 @@ def the_size_of_epsilon(lab: Lab) -> None:
     )
 
 
-def what_it_costs(lab: Lab) -> None:
+def number_of_evaluations(lab: Lab) -> None:
     def evaluations(differentiate: Callable, parameters: int) -> int:
         counted = Mock(wraps=J)
         differentiate(counted, lab.rng.normal(size=parameters) / 10)
@@ -140,13 +153,14 @@ def what_it_costs(lab: Lab) -> None:
     numeric = growth(partial(check.numeric_grad, eps=1e-4))
     backward = growth(lambda f, x: tn.grad(f)(x))
     lab.claim(
-        "Ten times the parameters take finite differences ten times the evaluations of the cost",
+        "With ten times as many parameters, finite differences evaluate the cost ten times as often "
+        "(ratio of evaluations)",
         numeric,
         near(10, 0.5),
         control=("backpropagation", backward),
     )
     lab.claim(
-        "Backpropagation takes the same one pass for both",
+        "Backpropagation needs only one pass for either number of parameters (ratio of evaluations)",
         backward,
         near(1, 0.01),
         control=("finite differences", numeric),
@@ -154,24 +168,24 @@ def what_it_costs(lab: Lab) -> None:
 
 
 def a_wrong_gradient_descends(lab: Lab) -> None:
-    _, without_slope = backprop.SIGMOID_NETWORK.mistake
+    _, without_derivative = backprop.SIGMOID_NETWORK.mistake
 
     def wrong(theta: Array) -> Array:
         thetas = rolled(theta)
-        parts = without_slope([T[:, 1:] for T in thetas], [T[:, 0] for T in thetas], X, Y)
+        parts = without_derivative([T[:, 1:] for T in thetas], [T[:, 0] for T in thetas], X, Y)
         return unrolled(as_thetas(parts["W"], parts["b"]))
 
     costs = list(map(J, descend(wrong, THETA, step=0.2, steps=29)))
     uphill = descend(wrong, THETA, step=-0.2, steps=2)[-1]
     too_large = norm(rolled(wrong(THETA))[0]) / norm(rolled(tn.grad(J)(THETA))[0])
     lab.claim(
-        "A gradient with g′ left out still makes the cost fall (by how much)",
+        "A wrong gradient that omits g′ still makes the cost fall (decrease in the cost)",
         costs[0] - costs[-1],
         at_least(0.2),
-        control=("with its sign wrong too", costs[0] - J(uphill)),
+        control=("with the wrong sign as well", costs[0] - J(uphill)),
     )
     lab.curves(
-        f"The gradient of Θ¹ is {too_large:.0f} times too large, and nothing in this curve says so.",
-        {"g′ left out": costs},
+        f"The gradient of Θ¹ is {too_large:.0f} times too large, but the curve looks normal.",
+        {"without g′": costs},
         xlabel="step of gradient descent",
     )

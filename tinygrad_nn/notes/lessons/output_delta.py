@@ -1,10 +1,11 @@
 """The δ of the output layer.
 
-Backpropagation starts from the derivative of the cost with respect to the output layer’s z. When the cost
-suits the output unit, the unit’s slope g′ cancels and δ is simply a − y. That is so for logistic units and
-softmax with cross-entropy, and for linear units with squared error. Squared error on a sigmoid keeps g′,
-which is nearly zero where the unit is saturated: the more confidently wrong the unit is, the more slowly it
-learns.
+Backpropagation starts with the derivative of the cost with respect to the output layer’s pre-activation z.
+For some pairs of cost and activation function, the derivative g′ of the activation cancels, and δ is simply a
+− y. This holds for sigmoid or softmax outputs with cross-entropy, and for linear outputs with squared error.
+
+With squared error on a sigmoid output, g′ does not cancel. It is nearly zero when the unit is saturated, so a
+unit whose output is very wrong learns very slowly.
 """
 
 from collections.abc import Callable
@@ -22,9 +23,9 @@ from tinygrad_nn.notes.plain import (
     descend,
     random_examples,
     sigmoid,
-    sigmoid_slope,
+    sigmoid_derivative,
     softmax,
-    tanh_slope,
+    tanh_derivative,
 )
 
 FORMULAS = [
@@ -57,8 +58,8 @@ def softmax_by_hand(z: Array, Y: Array) -> Array:
     return delta / len(z)
 
 
-def squared_error(g: Callable, slope: Callable) -> tuple[Callable, Callable]:
-    """The cost and its gradient, for units g whose slope is a function of their activation."""
+def squared_error(g: Callable, derivative: Callable) -> tuple[Callable, Callable]:
+    """Returns the cost and its gradient for the activation g. Its derivative is a function of a = g(z)."""
 
     def cost(z: Array, Y: Array) -> Array:
         a = g(z)
@@ -66,22 +67,33 @@ def squared_error(g: Callable, slope: Callable) -> tuple[Callable, Callable]:
 
     def by_hand(z: Array, Y: Array) -> Array:
         a = g(z)
-        delta = (a - Y) * slope(a)
+        delta = (a - Y) * derivative(a)
         return delta / len(z)
 
     return cost, by_hand
 
 
-sigmoid_cost, sigmoid_by_hand = squared_error(sigmoid, sigmoid_slope)
+sigmoid_cost, sigmoid_by_hand = squared_error(sigmoid, sigmoid_derivative)
 INPUTS = st.inputs(z="m k", Y=st.one_hot("m k"))
 A_MINUS_Y = "σ(z) − y", logistic_by_hand
 WITH_SLOPE = "(σ(z) − y) ⊙ σ′", sigmoid_by_hand
 DERIVATIONS = [
-    Derivation("δ = a − y for logistic units", logistic_cost, logistic_by_hand, INPUTS, WITH_SLOPE),
-    Derivation("δ = a − y for softmax", softmax_cost, softmax_by_hand, INPUTS, A_MINUS_Y),
-    Derivation("δ = (a − y) ⊙ σ′ for squared error", sigmoid_cost, sigmoid_by_hand, INPUTS, A_MINUS_Y),
     Derivation(
-        "δ = (a − y) ⊙ tanh′ for squared error", *squared_error(np.tanh, tanh_slope), INPUTS, WITH_SLOPE
+        "δ = a − y for cross-entropy on sigmoid units", logistic_cost, logistic_by_hand, INPUTS, WITH_SLOPE
+    ),
+    Derivation("δ = a − y for cross-entropy on softmax", softmax_cost, softmax_by_hand, INPUTS, A_MINUS_Y),
+    Derivation(
+        "δ = (a − y) ⊙ σ′ for squared error on sigmoid units",
+        sigmoid_cost,
+        sigmoid_by_hand,
+        INPUTS,
+        A_MINUS_Y,
+    ),
+    Derivation(
+        "δ = (a − y) ⊙ tanh′ for squared error on tanh units",
+        *squared_error(np.tanh, tanh_derivative),
+        INPUTS,
+        WITH_SLOPE,
     ),
     Derivation(
         "δ = a − y for squared error on linear units",
@@ -93,7 +105,7 @@ DERIVATIONS = [
 
 
 def recovery(cost: Callable[[Array, Array], Array]) -> Array:
-    """The output, step by step, of a unit that should say 0 and starts at σ(6)."""
+    """Returns a unit’s output at each step of gradient descent. It starts at σ(6), and its target is 0."""
     path = descend(lambda z: tn.grad(cost)(z, np.zeros((1, 1))), [[6.0]], step=1, steps=599)
     return sigmoid(path).ravel()
 
@@ -102,37 +114,37 @@ def run(lab: Lab) -> None:
     z, Y = random_examples(lab.rng, 20)
     squared = tn.grad(sigmoid_cost)(z, Y)
     logistic = tn.grad(logistic_cost)(z, Y)
-    with_slope = sigmoid_by_hand(z, Y)
-    without_slope = logistic_by_hand(z, Y)
+    with_derivative = sigmoid_by_hand(z, Y)
+    without_derivative = logistic_by_hand(z, Y)
     lab.claim(
-        "a − y is wrong for squared error on σ (relative difference from the engine)",
-        difference(without_slope, squared),
+        "δ = a − y is wrong for squared error on sigmoid units (relative difference from the engine)",
+        difference(without_derivative, squared),
         at_least(0.5),
-        control=("with g′", difference(with_slope, squared)),
+        control=("with g′", difference(with_derivative, squared)),
     )
     lab.claim(
-        "An extra g′ is wrong for cross-entropy (relative difference from the engine)",
-        difference(with_slope, logistic),
+        "An extra factor g′ is wrong for cross-entropy (relative difference from the engine)",
+        difference(with_derivative, logistic),
         at_least(0.5),
-        control=("without g′", difference(without_slope, logistic)),
+        control=("without g′", difference(without_derivative, logistic)),
     )
 
     paths = {"squared error": recovery(sigmoid_cost), "cross-entropy": recovery(logistic_cost)}
     slow, quick = (np.sum(path > 0.5) for path in paths.values())
     lab.claim(
-        "With squared error, a saturated wrong output learns slowly (steps to cross ½)",
+        "With squared error, a saturated unit corrects a wrong output slowly (steps to fall below ½)",
         slow,
         at_least(300),
         control=("cross-entropy", quick),
     )
     lab.claim(
-        "With cross-entropy it learns at once (steps to cross ½)",
+        "With cross-entropy, the same unit corrects its output quickly (steps to fall below ½)",
         quick,
         at_most(10),
         control=("squared error", slow),
     )
     lab.curves(
-        "A unit that should say 0 starts at 0.998. Both costs take steps of the same size.",
+        "The unit’s output starts at 0.998, and its target is 0. Both costs use the same learning rate.",
         paths,
         xlabel="step of gradient descent",
         ylabel="output",
@@ -143,8 +155,9 @@ def run(lab: Lab) -> None:
             logistic_cost(tn.Tensor([[40.0]], requires_grad=True), np.zeros((1, 1)))
     except tn.AnomalyError as anomaly:
         lab.exhibit(
-            "At z = 40, σ(z) rounds to 1 and the cost as written takes log 0. This is what tn.detect_anomaly "
-            "says of it, and why the library’s losses take z and not σ(z).",
-            # A page to hand out names no local folder.
+            "At z = 40, σ(z) rounds to 1, so the formula for the cost computes log 0. This is the error "
+            "that tn.detect_anomaly raises. To avoid the problem, the library’s losses take the logit z, "
+            "and not σ(z).",
+            # The report may be shared, so it must not show a local path.
             text=str(anomaly).replace(__file__, "output_delta.py"),
         )

@@ -1,9 +1,12 @@
 """Weight decay.
 
-Adding the squares of the weights to the cost pulls every weight towards zero, which smooths the function
-that the network computes. A little of this costs some training accuracy and gains test accuracy; too much
-loses both. The Coursera course divides the penalty by the number of examples and UFLDL does not, so their λ
-differ by a factor of m. Neither penalises the biases, though it hardly matters: there are few of them.
+Weight decay, or L2 regularisation, adds the squares of the weights to the cost. This moves every weight
+towards zero, and so makes the network’s function smoother. A small penalty lowers the training accuracy and
+raises the test accuracy. A penalty that is too large lowers both.
+
+The Coursera course divides the penalty by the number of examples m, and UFLDL does not, so their values of λ
+differ by a factor of m. Neither course penalises the biases. This makes little difference, because there are
+few biases.
 """
 
 from collections.abc import Callable
@@ -51,18 +54,18 @@ def ufldl_by_hand(W: list[Array], b: list[Array], X: Array, Y: Array, lam: float
 INPUTS = st.networks()
 DERIVATIONS = [
     Derivation(
-        "The gradient under Coursera’s penalty",
+        "The gradient with Coursera’s penalty",
         coursera_cost,
         coursera_by_hand,
         INPUTS,
-        mistake=("λ for λ/m", ufldl_by_hand),
+        mistake=("λ in place of λ/m", ufldl_by_hand),
     ),
     Derivation(
-        "The gradient under UFLDL’s penalty",
+        "The gradient with UFLDL’s penalty",
         ufldl_cost,
         ufldl_by_hand,
         INPUTS,
-        mistake=("the penalty left out", with_inputs(ufldl_by_hand, lam=0.0)),
+        mistake=("without the penalty", with_inputs(ufldl_by_hand, lam=0.0)),
     ),
 ]
 
@@ -79,7 +82,7 @@ def run(lab: Lab) -> None:
     X, Y = random_examples(lab.rng, m)
     ufldl_gradient = tn.grad(ufldl_cost)
     lab.equal(
-        "Coursera’s λ gives the gradient of UFLDL’s λ/m (relative difference)",
+        "Coursera’s cost with λ has the same gradient as UFLDL’s cost with λ/m (relative difference)",
         ufldl_gradient(W, b, X, Y, lam / m),
         tn.grad(coursera_cost)(W, b, X, Y, lam),
         within=1e-12,
@@ -101,29 +104,29 @@ def run(lab: Lab) -> None:
     for lam in LAMBDAS:
         training[lam], testing[lam] = scores(lam)
     lab.finding(
-        "Training accuracy falls as λ grows (points lost from λ = 0 to 10)",
+        "Training accuracy falls as λ grows (percentage points lost from λ = 0 to 10)",
         training[0] - training[10],
         at_least(5),
         control=("from 0 to 0.1", training[0] - training[0.1]),
     )
     lab.finding(
-        "A moderate λ raises test accuracy (points gained from λ = 0 to 0.3)",
+        "A moderate λ raises test accuracy (percentage points gained from λ = 0 to 0.3)",
         testing[0.3] - testing[0],
         at_least(2),
         control=("from 0 to 30", testing[30] - testing[0]),
     )
     lab.finding(
-        "Penalising the biases changes little (points of test accuracy, at λ = 1)",
+        "Penalising the biases has little effect (change in test accuracy at λ = 1, in percentage points)",
         abs(scores(1, cost_with_biases)[1] - testing[1]),
         at_most(1),
         control=("ten times the penalty on the weights", abs(testing[10] - testing[1])),
     )
     lab.curves(
-        f"A 400-25-{lab.data.classes} network trained on {len(train.X)} images.",
+        f"For each λ, a 400-25-{lab.data.classes} network is trained on {len(train.X)} images.",
         {"training": list(training.values()), "test": list(testing.values())},
         marker="o",
         xticks=range(len(LAMBDAS)),
         xticklabels=LAMBDAS,
-        xlabel="λ, as Coursera has it",
+        xlabel="λ, in Coursera’s convention",
         ylabel="accuracy, %",
     )

@@ -1,9 +1,11 @@
 """Self-taught learning.
 
-Unlabelled data is cheap, and it need not even show the classes that we care about. A sparse autoencoder
-that sees only the digits 5 to 9 learns pen strokes, and those describe 0 to 4 better than their pixels do.
-When the unlabelled images do come from the same classes, the method is called semi-supervised. Either way,
-the labels can then fine-tune the features too.
+Unlabelled data is easy to collect, and it is useful even if it contains none of the classes that we want to
+recognise. A sparse autoencoder that is trained only on the digits 5 to 9 learns to detect pen strokes. These
+features are better than raw pixels for classifying the digits 0 to 4.
+
+If the unlabelled images come from the same classes as the labelled ones, the method is called semi-supervised
+learning. In both cases, the labels can then be used to fine-tune the features.
 """
 
 import copy
@@ -25,7 +27,7 @@ DERIVATIONS = [stacked_autoencoder.FINE_TUNING]
 
 
 def compactness(images: Array, shape: tuple[int, int]) -> float:
-    """The median percentage of an image’s sum of squares that lies in its strongest 10×10 pixels."""
+    """Returns the median percentage of an image’s sum of squares that lies in its strongest 10×10 window."""
     energy = images.reshape(-1, *shape) ** 2
     windows = np.lib.stride_tricks.sliding_window_view(energy, np.minimum(shape, 10).tolist(), axis=(1, 2))
     return 100 * np.median(windows.sum(axis=(3, 4)).max(axis=(1, 2)) / energy.sum(axis=(1, 2)))
@@ -36,7 +38,7 @@ def run(lab: Lab) -> None:
     middle = lab.data.classes / 2
     unlabelled = everything.X[everything.y >= middle]
     train = everything.take(everything.y < middle)
-    if lab.data.full:  # The published recipe tests on the second half of these training images.
+    if lab.data.full:  # The published experiment tests on the second half of these training images.
         half = len(train.y) // 2
         train, test = train.take(slice(half)), train.take(slice(half, None))
     else:
@@ -57,27 +59,28 @@ def run(lab: Lab) -> None:
     random = accuracy(classifier(pretrain.layerwise(train.X, [200], pretrain.random_layer)), test)
 
     lab.accuracy(
-        "Classifying 0–4 from raw pixels",
+        "Softmax regression classifies the digits 0–4 from their raw pixels",
         raw,
         published=near(96, 1),
         on_sample=at_least(94),
         control=("untrained", accuracy(pretrain.softmax_layer(train.X.shape[1], train.y.max() + 1), test)),
     )
     lab.accuracy(
-        "Classifying 0–4 from features learnt on 5–9",
+        "It classifies them better from features that were learnt on the digits 5–9",
         taught,
         published=at_least(98),
         on_sample=at_least(96),
         control=("raw pixels", raw),
     )
     lab.finding(
-        "Self-taught features beat raw pixels (points of test accuracy)",
+        "Self-taught features do better than raw pixels (gain in test accuracy, in percentage points)",
         taught - raw,
         at_least(1),
         control=("200 random features", random - raw),
     )
     lab.finding(
-        "So do semi-supervised ones, learnt on the training images of 0–4 without their labels",
+        "Semi-supervised features, learnt on the training images of 0–4 without their labels, also do "
+        "better than raw pixels (the same measure)",
         semi_supervised - raw,
         at_least(1),
         control=("200 random features", random - raw),
@@ -85,14 +88,15 @@ def run(lab: Lab) -> None:
 
     filters = net[0].weight.numpy()
     lab.finding(
-        "The features are strokes, not whole digits (how much of one lies within 10×10 pixels)",
+        "The features are pen strokes, not whole digits "
+        "(part of a feature’s sum of squares that lies in one 10×10 window)",
         compactness(filters, lab.data.shape),
         at_least(65),
         control=("the digits themselves", compactness(unlabelled[:500], lab.data.shape)),
         unit="%",
     )
-    lab.images("Some of the unlabelled images.", unlabelled[:49])
-    lab.images("Some of the 200 features learnt from them.", filters[:49])
+    lab.images("These are some of the unlabelled images.", unlabelled[:49])
+    lab.images("These are some of the 200 features that were learnt from them.", filters[:49])
 
     def errors(net: nn.Sequential) -> int:
         return np.sum(predictions(net, train.X) != train.y)
@@ -104,7 +108,8 @@ def run(lab: Lab) -> None:
         return 100 * errors(tuned) / max(errors(net), 1)
 
     lab.finding(
-        "Fine-tuning the whole lowers the training error (the errors that are left)",
+        "Fine-tuning the whole network lowers the training error "
+        "(errors after it, as a percentage of the errors before it)",
         errors_left(frozen=False),
         at_most(50),
         control=("with the features frozen", errors_left(frozen=True)),

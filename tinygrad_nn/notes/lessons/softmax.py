@@ -1,10 +1,12 @@
 """Softmax regression.
 
-Softmax gives each class a weight vector θ, and turns their scores into probabilities that sum to 1. Only
-the differences between the θ matter, so the cost is flat along n directions, its Hessian is singular and
-Newton’s step is not unique. Weight decay makes the cost strictly convex. With two classes, softmax is
-logistic regression. It suits classes that exclude one another; labels that overlap want a binary classifier
-each.
+Softmax regression gives each class a weight vector θ, and turns the scores of the classes into probabilities
+that sum to 1. The probabilities depend only on the differences between these vectors. With n features, the
+cost is therefore constant along n directions, its Hessian is singular, and the Newton step is not unique.
+Weight decay makes the cost strictly convex.
+
+With two classes, softmax regression is the same as logistic regression. Use softmax when the classes are
+mutually exclusive. If an example can have several labels, use one binary classifier for each label.
 """
 
 from collections.abc import Callable
@@ -46,7 +48,7 @@ DERIVATIONS = [
         cost,
         by_hand,
         st.inputs(theta="k n", X="m n", Y=st.one_hot("m k"), lam=st.positive()),
-        mistake=("the penalty left out", with_inputs(by_hand, lam=0.0)),
+        mistake=("without the penalty", with_inputs(by_hand, lam=0.0)),
     )
 ]
 
@@ -78,7 +80,7 @@ def redundant_parameters(lab: Lab, X: Array, Y: Array) -> None:
         return tn.softmax(X @ theta.T)
 
     lab.equal(
-        "Subtracting one vector from every θⱼ changes no probability (the largest change)",
+        "Subtracting the same vector from every θⱼ changes no probability (largest change)",
         probabilities(theta - psi),
         probabilities(theta),
         within=1e-12,
@@ -89,7 +91,7 @@ def redundant_parameters(lab: Lab, X: Array, Y: Array) -> None:
     hessians = {lam: tn.hessian(cost)(theta, X, Y, lam).reshape(K * N, K * N) for lam in (0, LAM)}
     plain, decayed = map(eigvalsh, hessians.values())
     lab.claim(
-        f"With n = {N} features, the engine’s Hessian has n zero eigenvalues",
+        f"With n = {N} features, the Hessian has n zero eigenvalues",
         np.sum(abs(plain) < 1e-12),
         exactly(N),
         control=("with weight decay", np.sum(abs(decayed) < 1e-12)),
@@ -101,22 +103,23 @@ def redundant_parameters(lab: Lab, X: Array, Y: Array) -> None:
         return norm(hessians[lam] @ (step + np.tile(psi, K)) + gradient)
 
     lab.claim(
-        "Newton’s step is not unique: shifted by any vector, it still solves H d = −∇J (the residual)",
+        "The Newton step d is not unique: it still solves H d = −∇J if the same vector is added for every "
+        "class (norm of the residual)",
         residual_of_another_step(0),
         at_most(1e-10),
         control=("with weight decay", residual_of_another_step(LAM)),
     )
     lab.claim(
-        f"With weight decay the least eigenvalue is at least λ = {LAM}",
+        f"With weight decay, the smallest eigenvalue is at least λ = {LAM}",
         decayed.min(),
         at_least(LAM - 1e-12),
-        control=("without", plain.min()),
+        control=("without weight decay", plain.min()),
     )
     lab.curves(
-        f"The Hessian’s eigenvalues for {K} classes and {N} features. Weight decay lifts each by λ.",
+        f"Weight decay adds λ to each eigenvalue of the Hessian. There are {K} classes and {N} features.",
         {"λ = 0": plain, f"λ = {LAM}": decayed},
         marker="o",
-        xlabel="in order",
+        xlabel="index, in increasing order",
         ylabel="eigenvalue",
     )
 
@@ -130,13 +133,13 @@ def one_optimum(lab: Lab, X: Array, Y: Array) -> None:
 
     best = ends(LAM)
     lab.claim(
-        "With weight decay, four random starts reach one optimum (their spread)",
+        "With weight decay, four random starting points lead to the same minimum (largest difference)",
         spread(best),
         at_most(1e-3),
-        control=("without", spread(ends(0))),
+        control=("without weight decay", spread(ends(0))),
     )
     lab.equal(
-        "Writing exp(−θᵀx) fits the same model with θ negated (the largest difference)",
+        "Using exp(−θᵀx) in place of exp(θᵀx) gives the same model with θ negated (largest difference)",
         -best[0],
         fitted(-X, Y),
         within=1e-3,
@@ -151,7 +154,7 @@ def one_optimum(lab: Lab, X: Array, Y: Array) -> None:
         return optimum(lab, lambda w: cross_entropy(sigmoid(X @ w), first) + lam / 2 * np.sum(w**2), N)
 
     lab.equal(
-        "With two classes, θ₁ − θ₂ is logistic regression with λ/2 (relative difference)",
+        "With two classes, θ₁ − θ₂ equals the weights of logistic regression with λ/2 (relative difference)",
         logistic(LAM / 2),
         theta1 - theta2,
         within=1e-3,
@@ -163,14 +166,14 @@ def on_digits(lab: Lab) -> None:
     (X, y), test = lab.data.chosen
     net = pretrain.add_softmax(nn.Sequential(), X, y, weight_decay=1e-4, max_iter=100, fit=lab.fit)
     lab.accuracy(
-        "Softmax on raw pixels",
+        "Softmax regression classifies the images from their raw pixels",
         accuracy(net, test),
         published=near(92.6, 0.2),
         on_sample=at_least(84),
         control=("untrained", accuracy(pretrain.softmax_layer(X.shape[1], lab.data.classes), test)),
     )
     lab.images(
-        "Each class’s θ: ink counts for the class where it is light, and against it where it is dark.",
+        "Each image shows the θ of one class. Positive weights are light, and negative weights are dark.",
         net[-1].weight,
         columns=4,
     )
@@ -180,8 +183,8 @@ def exclusive_or_overlapping(lab: Lab) -> None:
     train = lab.data.ex4.train.few(2000)
     test = lab.data.ex4.test
 
-    def softmax_lead(task: str, table: Array) -> float:
-        """Softmax’s lead over binary classifiers, in points of test images with all labels right."""
+    def softmax_gain(task: str, table: Array) -> float:
+        """Returns the exact-match test accuracy of softmax minus that of binary classifiers."""
         Y = table[train.y].astype(float)
         binary = ex4.constant_network(0.0, 400, Y.shape[1])
         lab.fit(f"binary classifiers, {task}", binary, ex4.cost, train.X, Y, max_iter=50, decay=1e-3)
@@ -202,16 +205,18 @@ def exclusive_or_overlapping(lab: Lab) -> None:
         return 100 * (by_softmax - by_binary)
 
     digit = np.roll(range(lab.data.classes), -1)  # exercise 4 has 0 as its last class
-    exclusive = softmax_lead("exclusive", np.eye(lab.data.classes))
-    overlapping = softmax_lead("overlapping", np.c_[digit % 2 == 0, digit % 2 == 1, digit >= 5])
+    exclusive = softmax_gain("exclusive", np.eye(lab.data.classes))
+    overlapping = softmax_gain("overlapping", np.c_[digit % 2 == 0, digit % 2 == 1, digit >= 5])
     lab.finding(
-        "Exclusive classes, the ten digits, suit softmax (its lead in points of test images wholly right)",
+        "For mutually exclusive classes (the ten digits), softmax does better than binary classifiers "
+        "(gain in test images with every label right, in percentage points)",
         exclusive,
         at_least(3),
         control=("overlapping labels", overlapping),
     )
     lab.finding(
-        "Overlapping labels (even, odd, five or more) suit binary classifiers (their lead)",
+        "For overlapping labels (even, odd, five or more), binary classifiers do better than softmax "
+        "(the same measure)",
         -overlapping,
         at_least(10),
         control=("exclusive classes", -exclusive),

@@ -1,9 +1,11 @@
 """Sparse autoencoders.
 
-An autoencoder is trained to output its own input. With few hidden units it has to compress, and if it is
-linear it finds the subspace that PCA finds. Another way to make it find structure is to ask that each
-hidden unit be off nearly all the time: a penalty pulls the unit’s mean activation towards a small ρ, and
-adds one term to its δ. On patches of photographs, the units then become edge detectors.
+An autoencoder is trained to reconstruct its own input. If it has few hidden units, it must compress the
+input. If it is also linear, it finds the same subspace as principal component analysis (PCA).
+
+A sparse autoencoder finds structure in another way: each hidden unit must be inactive for nearly all inputs.
+A sparsity penalty moves the unit’s mean activation towards a small value ρ, and adds one term to its δ. When
+it is trained on patches of photographs, the hidden units become edge detectors.
 """
 
 from collections.abc import Callable
@@ -22,7 +24,7 @@ from tinygrad_nn.notes.dataset import upright
 from tinygrad_nn.notes.derivation import Derivation, with_inputs
 from tinygrad_nn.notes.lab import Lab
 from tinygrad_nn.notes.measures import largest_difference, outputs
-from tinygrad_nn.notes.plain import Array, sigmoid, sigmoid_slope
+from tinygrad_nn.notes.plain import Array, sigmoid, sigmoid_derivative
 from tinygrad_nn.viz.plots import plot_images
 
 FORMULAS = [
@@ -35,8 +37,8 @@ FORMULAS = [
 ]
 
 
-def autoencoder(decoder: str, g: Callable, slope: Callable) -> Derivation:
-    """The derivation for output units g, whose slope is a function of their activation."""
+def autoencoder(decoder: str, g: Callable, derivative: Callable) -> Derivation:
+    """Returns the derivation for the output activation g. Its derivative is a function of a = g(z)."""
 
     def cost(
         W1: Array, b1: Array, W2: Array, b2: Array, X: Array, lam: float, beta: float, rho: float
@@ -58,8 +60,8 @@ def autoencoder(decoder: str, g: Callable, slope: Callable) -> Derivation:
         a3 = g(a2 @ W2.T + b2)
         rho_hat = np.mean(a2, axis=0)
         sparsity = beta * (-rho / rho_hat + (1 - rho) / (1 - rho_hat))
-        delta3 = (a3 - X) * slope(a3)
-        delta2 = (delta3 @ W2 + sparsity) * sigmoid_slope(a2)
+        delta3 = (a3 - X) * derivative(a3)
+        delta2 = (delta3 @ W2 + sparsity) * sigmoid_derivative(a2)
         return {
             "z3": delta3,
             "z2": delta2,
@@ -70,7 +72,7 @@ def autoencoder(decoder: str, g: Callable, slope: Callable) -> Derivation:
         }
 
     return Derivation(
-        f"The δ and gradients of a sparse autoencoder with a {decoder} decoder",
+        f"Backpropagation in a sparse autoencoder with a {decoder} decoder",
         cost,
         by_hand,
         st.inputs(
@@ -83,12 +85,12 @@ def autoencoder(decoder: str, g: Callable, slope: Callable) -> Derivation:
             beta=st.positive(),
             rho=floats(0.01, 0.3),
         ),
-        mistake=("the sparsity term left out", with_inputs(by_hand, beta=0.0)),
+        mistake=("without the sparsity penalty", with_inputs(by_hand, beta=0.0)),
     )
 
 
 DERIVATIONS = [
-    autoencoder("sigmoid", sigmoid, sigmoid_slope),
+    autoencoder("sigmoid", sigmoid, sigmoid_derivative),
     autoencoder("linear", lambda z: z, lambda a: 1),
 ]
 
@@ -111,7 +113,8 @@ def compression(lab: Lab) -> None:
     rebuilt, kept = rebuild("compression", train, test)
     _, kept_of_noise = rebuild("compression of noise", *(lab.rng.permuted(X, axis=0) for X in (train, test)))
     lab.finding(
-        "A narrow autoencoder compresses: 20 numbers keep most of the variance of 400 pixels, on test images",
+        "An autoencoder with 20 hidden units keeps most of the variance of 400 pixels "
+        "(explained variance on test images)",
         kept,
         at_least(50),
         control=("each pixel shuffled among the images", kept_of_noise),
@@ -120,7 +123,8 @@ def compression(lab: Lab) -> None:
     shown = np.linspace(0, len(test) - 1, 20, dtype=int).reshape(2, 10)
     pairs = np.vstack([images[rows] for rows in shown for images in (test, rebuilt)])
     lab.figure(
-        "Test images, and under each what 20 numbers keep of it.", plot_images(upright(pairs), columns=10)
+        "Under each test image is its reconstruction from the 20 hidden units.",
+        plot_images(upright(pairs), columns=10),
     )
 
 
@@ -144,7 +148,8 @@ def principal_components(lab: Lab) -> None:
     untrained = angle()
     lab.fit("linear autoencoder", net, squared_error, X, max_iter=200)
     lab.claim(
-        "A linear autoencoder with three units finds PCA’s subspace (the largest angle between the two)",
+        "A linear autoencoder with three hidden units finds the same subspace as PCA "
+        "(largest angle between the subspaces)",
         angle(),
         at_most(1),
         control=("untrained", untrained),
@@ -153,7 +158,7 @@ def principal_components(lab: Lab) -> None:
 
 
 def orientation(filters: Array) -> float:
-    """The median, over 8×8 filters, of how far the spectrum lies along one direction: 1 for a long edge.
+    """Returns how much of an 8×8 filter’s spectrum lies along one direction, as a median. An edge gives 1.
 
     Each filter must have a mean of 0.
     """
@@ -175,7 +180,7 @@ def edges(lab: Lab) -> None:
         activity[beta] = outputs(net.encode, patches).mean(axis=0)
 
     lab.equal(
-        f"Every unit’s mean activation approaches ρ = {rho} (the largest distance)",
+        f"Every unit’s mean activation approaches ρ = {rho} (largest difference)",
         activity[3],
         rho,
         within=0.005,
@@ -183,24 +188,25 @@ def edges(lab: Lab) -> None:
         measure=largest_difference,
     )
     lab.claim(
-        "On photographs the units become edge detectors (how oriented their spectra are, from 0 to 1)",
+        "On photographs, the hidden units become edge detectors "
+        "(how much of a filter’s spectrum lies along one direction, from 0 to 1)",
         orientation(filters[3]),
         at_least(0.5),
         control=("β = 0", orientation(filters[0])),
     )
     lab.claim(
-        "Without the sparsity term they do not",
+        "Without the sparsity penalty, they do not become edge detectors (the same measure)",
         orientation(filters[0]),
         at_most(0.3),
         control=("β = 3", orientation(filters[3])),
     )
     lab.curves(
-        "Each hidden unit’s mean activation over 10,000 patches of two photographs.",
+        "Each point is one hidden unit’s mean activation over 10,000 patches of two photographs.",
         {f"β = {beta}": np.sort(means) for beta, means in activity.items()},
         marker="o",
         yscale="log",
         xlabel="hidden unit",
         ylabel="mean activation",
     )
-    lab.figure("With the sparsity term, the 25 units are edges.", plot_images(filters[3]))
-    lab.figure("Without it they are not.", plot_images(filters[0]))
+    lab.figure("With the sparsity penalty, the 25 hidden units detect edges.", plot_images(filters[3]))
+    lab.figure("Without the sparsity penalty, they do not detect edges.", plot_images(filters[0]))

@@ -1,9 +1,10 @@
-"""Why the weights start at random.
+"""Random initialisation.
 
-Hidden units that start with the same weights compute the same thing, so they get the same δ, take the same
-step and stay the same: the layer is one unit, many times over. Small random weights break the symmetry.
-Logistic regression has no hidden units to confuse, and trains well from zero. (Given long enough, rounding
-errors alone would separate the units.)
+Hidden units that start with the same weights compute the same output. They therefore get the same δ and the
+same update, and they stay identical. The whole layer can then represent no more than one unit can. Small
+random weights break this symmetry. (After very many iterations, rounding errors would also break it.)
+
+Logistic regression has no hidden units, so it trains well when all its weights start at zero.
 """
 
 import numpy as np
@@ -27,7 +28,7 @@ HIDDEN = 25
 
 
 def hidden_units(net: ex4.Network) -> np.ndarray:
-    """A row for each hidden unit, with the weights into it and out of it."""
+    """Returns a row for each hidden unit, with its incoming and outgoing weights."""
     Theta1, Theta2 = net.thetas()
     return np.c_[Theta1, Theta2[:, 1:].T]
 
@@ -46,7 +47,8 @@ def run(lab: Lab) -> None:
 
     for start, net in ("zero", zero), ("equal", equal):
         lab.claim(
-            f"From {start} weights, the hidden units stay identical over 50 iterations of CG (their spread)",
+            f"Hidden units that start with {start} weights stay identical during 50 iterations of CG "
+            "(largest difference between their weights)",
             spread(hidden_units(net)),
             at_most(1e-6),
             control=("from random weights", spread(hidden_units(random))),
@@ -59,16 +61,21 @@ def run(lab: Lab) -> None:
         unit="%",
     )
     lab.finding(
-        "Logistic regression trains well from zero (training accuracy)",
+        "Logistic regression trains well from zero weights (training accuracy)",
         accuracy(logistic, train),
         at_least(90),
-        control=("the network from zero", accuracy(zero, train)),
+        control=("a network with a hidden layer, from zero", accuracy(zero, train)),
         unit="%",
     )
 
-    lab.curves("Four starts, 50 iterations of CG.", costs, ylim=(0, 7))
+    lab.curves(
+        "Each of the four models is trained for 50 iterations of conjugate gradients (CG).",
+        costs,
+        ylim=(0, 7),
+    )
     units = np.vstack([net.thetas()[0][:8, 1:] for net in (zero, equal, random)])
     lab.figure(
-        "Eight hidden units after training: from zero (top), from equal weights, and from random ones.",
+        "Each row shows the weights of eight hidden units after training. They started at zero (top), "
+        "equal (middle) or random (bottom).",
         plot_images(upright(units), columns=8),
     )
