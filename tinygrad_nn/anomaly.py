@@ -77,8 +77,8 @@ class Detector(Interpreter):
         what, place = describe(out, bad)
         if any(np.isnan(values).any() for values in given):
             raise AnomalyError(
-                f"{op.name} was given a NaN, and passed on {what}. No op inside detect_anomaly made it: "
-                "look at the data and the parameters that go in.",
+                f"{op.name} was given a NaN, and returned {what}. No op inside detect_anomaly created this "
+                "NaN. Check the input data and the parameters.",
                 line=line,
             )
         source = ""
@@ -95,7 +95,7 @@ class Detector(Interpreter):
             return
         what, _ = describe(values, ~np.isfinite(values))
         line = getattr(node, "line", None)
-        origin = "It was called at" if line else "To learn its line, run the forward pass in the block too."
+        origin = "It was called at" if line else "To see its line, run the forward pass inside the block."
         raise AnomalyError(
             f"{node.op.name} made {what} in the backward pass, in the gradient of "
             f"{parent.name or 'its input'}. {origin}",

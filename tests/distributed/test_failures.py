@@ -119,7 +119,7 @@ def test_after_client_restart_the_error_says_to_scatter_again(limited_waiting):
         J = shards.sum(total, w)
         client.restart()
         for step in (J.backward, lambda: shards.sum(total, w)):
-            with pytest.raises(ConnectionError, match=r"restarted.*scatter the rows anew"):
+            with pytest.raises(ConnectionError, match=r"restarted.*scatter the rows again"):
                 step()
         assert tn.distributed.scatter(client, np.ones((10, 3))).sum(total, w).item() == 30
 

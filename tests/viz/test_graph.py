@@ -155,7 +155,7 @@ def test_files_are_written_with_no_dot_program(tmp_path, monkeypatch):
 
 def test_bad_input(tmp_path):
     w = tracked(1.0)
-    with pytest.raises(ValueError, match=r"End it in \.svg, \.png, \.pdf, \.dot"):
+    with pytest.raises(ValueError, match=r"Use one of \.svg, \.png, \.pdf, \.dot"):
         tn.draw(w * 2, tmp_path / "graph.bmp")
     assert not list(tmp_path.iterdir())
     with pytest.raises(tn.GraphError, match="requires_grad=True"):

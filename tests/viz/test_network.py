@@ -60,14 +60,14 @@ def test_wide_layers_are_elided():
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ({"model": XNOR, "x": np.eye(2)}, r"one example, of 2 numbers"),
+        ({"model": XNOR, "x": np.eye(2)}, r"one example of 2 numbers"),
         ({"model": XNOR, "x": [1, 1], "y": [1, 0]}, "y must be 1 numbers"),
-        ({"model": XNOR, "y": 1}, "Pass that too"),
+        ({"model": XNOR, "y": 1}, "Pass the example as x"),
         ({"model": [XNOR[0], [[1, 2]]]}, r"Matrix 2 has shape \(1, 2\)"),
         ({"model": np.tanh}, "Pass an example"),
-        ({"model": lambda x: x + F.linear(x, np.eye(2)), "x": [1, 2]}, r"skips one\. .*tn\.draw"),
+        ({"model": lambda x: x + F.linear(x, np.eye(2)), "x": [1, 2]}, r"skips a layer\. .*tn\.draw"),
         ({"model": nn.Conv2d(1, 1, 2), "x": np.ones((1, 3, 3))}, "convolution"),
-        ({"model": XNOR, "path": "net.txt"}, "End it in"),
+        ({"model": XNOR, "path": "net.txt"}, "not a known format"),
     ],
 )
 def test_bad_input(arguments, message):

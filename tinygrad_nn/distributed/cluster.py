@@ -1,4 +1,4 @@
-"""Reaching a cluster, and waiting for its answers without waiting for ever."""
+"""Connects to a cluster, and waits for its results. The wait ends if the cluster has no workers."""
 
 import concurrent.futures
 import contextlib
@@ -12,7 +12,7 @@ from dask.distributed import Client, Future, LocalCluster, Scheduler
 PATIENCE = 30  # seconds for which a cluster may have no worker, as while its only one restarts
 WORKERS_ENVIRONMENT = "distributed.nanny.pre-spawn-environ"
 LOCAL_SETTINGS = {
-    # With it, malloc hands memory back at once, and a step spends a fifth of its time on page faults.
+    # With it, malloc returns freed memory at once, and a step spends a fifth of its time on page faults.
     f"{WORKERS_ENVIRONMENT}.MALLOC_TRIM_THRESHOLD_": None,
     # These feed the dashboard, and interrupt a worker a hundred times a second.
     "distributed.worker.profile.enabled": False,
@@ -66,7 +66,7 @@ def local_cluster(workers: int = 2) -> Iterator[Client]:
 def require_running(client: Client) -> None:
     if client.status != "running":
         raise ConnectionError(
-            "The Dask client is closed, or has lost its scheduler. Connect again, and scatter the rows anew."
+            "The Dask client is closed, or has lost its scheduler. Reconnect, and scatter the rows again."
         )
 
 
@@ -105,8 +105,8 @@ def wait_for(client: Client, futures: list[Future]) -> None:
             workers_of(client)
         if future.status == "cancelled":
             raise ConnectionError(
-                "The cluster has dropped these rows: it was restarted or closed, or cannot be reached. "
-                "Connect again, and scatter the rows anew."
+                "The cluster has lost these rows. It was restarted or closed, or cannot be reached. "
+                "Reconnect, and scatter the rows again."
             )
         if future.status == "error":
             future.result()

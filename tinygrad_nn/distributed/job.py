@@ -87,8 +87,8 @@ def pack(f: Callable[..., Any], params: tuple[Any, ...]) -> tuple[Job, list[Tens
             pickler.dump((f, params))
     except (TypeError, pickle.PicklingError) as error:
         raise TypeError(
-            f"shards.sum cannot send its function and arguments to the workers: {error}. The function "
-            "must not reach the client, the shards, an open file or the like."
+            f"shards.sum cannot send its function and arguments to the workers: {error}. The function must "
+            "not refer to anything that cannot be pickled, such as the client, the shards or an open file."
         ) from error
     tensors = list(pickler.places)
     tracked = [tensor for tensor in tensors if tensor.requires_grad]

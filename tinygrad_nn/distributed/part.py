@@ -15,9 +15,9 @@ from .job import Job, forms_of, join, split
 
 
 class Rows:
-    """An array that is aligned as soon as it is unpickled, so that the message that brought it can go.
+    """An array that is aligned as soon as it is unpickled, so that its message can be freed.
 
-    It may lie at any byte of that, and NumPy would then copy it for each matrix product.
+    Inside the message it may start at any byte, and NumPy would then copy it for each matrix product.
     """
 
     def __init__(self, array: Array) -> None:
@@ -42,7 +42,7 @@ class Part:
         return Part, (self.number, *self.arrays)
 
     def __sizeof__(self) -> int:
-        """Tells the scheduler that jobs should come to the rows."""
+        """Reports the size of the rows, so that the scheduler runs jobs on the worker that holds them."""
         return sum(array.nbytes for array in self.arrays)
 
     def run(self, job: Job, vector: Array) -> tuple[Array, Any]:
@@ -77,8 +77,9 @@ class Part:
         trace = Trace(partial(self.evaluate, job), (vector,))
         if trace.nested:
             raise TypeError(
-                "The function given to shards.sum uses a tracked tensor that the worker made or imported "
-                "for itself, whose gradient would be lost. Pass it along: shards.sum(f, W) calls f(W, X)."
+                "The function given to shards.sum uses a tensor with requires_grad=True that the worker "
+                "created or imported itself, and whose gradient would be lost. Pass it as an argument: "
+                "shards.sum(f, W) calls f(W, X)."
             )
         self.latest = {job.name: (vector, trace)}
         return trace

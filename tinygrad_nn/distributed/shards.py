@@ -17,7 +17,7 @@ from .cluster import require_running, wait_for, workers_of
 from .job import Job, join, pack, split
 from .part import Part, Rows
 
-# Dask warns of a large message, which here is the rows on their one trip, or the parameters.
+# Dask warns of a large message, which here holds the rows (sent only once) or the parameters.
 LARGE_MESSAGES = {"distributed.admin.large-graph-warning-threshold": "1 PB"}
 
 
@@ -66,7 +66,10 @@ def count_rows(arrays: Sequence[Array]) -> int:
             raise ValueError("This Dask array does not know its shape. Call .compute_chunk_sizes() on it.")
     if len({x.shape[:1] for x in arrays}) > 1 or arrays[0].shape[:1] in ((), (0,)):
         shapes = " and ".join(str(x.shape) for x in arrays)
-        raise ValueError(f"scatter needs arrays with the same number of rows, at least one, not {shapes}.")
+        raise ValueError(
+            "scatter needs arrays that have the same number of rows, and at least one row. The shapes are "
+            f"{shapes}."
+        )
     return int(arrays[0].shape[0])
 
 
@@ -76,7 +79,10 @@ def part_sizes(rows: int, parts: int | Sequence[int]) -> list[int]:
         return [rows // count + (i < rows % count) for i in range(count)]
     sizes = np.asarray(parts)
     if sizes.ndim != 1 or sizes.dtype.kind not in "iu" or sizes.sum() != rows or sizes.min() < 1:
-        raise ValueError(f"parts is a count, or positive sizes that add up to the {rows} rows, not {parts}.")
+        raise ValueError(
+            f"parts must be a positive integer, or a list of positive sizes that add up to the {rows} rows, "
+            f"not {parts}."
+        )
     return sizes.tolist()
 
 
@@ -132,8 +138,8 @@ def vjp_of_sum(g: Array, out: Array, x: Array, shards: Shards, job: Job) -> Arra
     again = plain(both[x.size :])
     if not np.allclose(before, again, rtol=1e-4, atol=1e-6 * np.abs(before).max(initial=0), equal_nan=True):
         raise RuntimeError(
-            "A worker had to run the function given to shards.sum again, and got another value. If it draws "
-            "from NumPy's generators, pass it a seed: shards.sum(f, W, seed)."
+            "A worker had to run the function given to shards.sum again, and got another value. If the "
+            "function uses NumPy's random generators, pass it a seed: shards.sum(f, W, seed)."
         )
     return both[: x.size]
 

@@ -70,7 +70,7 @@ class Algebra:
 
     def __init__(self) -> None:
         self.calls: dict[Any, Atom] = {}
-        self.assumptions: dict[Note, None] = {}
+        self.assumptions: dict[Note, None] = {}  # an ordered set
         self.simplifying = False  # the forward pass stays as the user wrote it
         self.rules: Rules = {
             Kind.FULL: number,

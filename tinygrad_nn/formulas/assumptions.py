@@ -46,7 +46,7 @@ class AssumingAlgebra(IndexAlgebra):
         pair = tuple(self.simplified(side.expr) if isinstance(side, Term) else side for side in args)
         compared = [atom.operands for atom in self.calls.values() if atom.op in STRICT_COMPARISONS]
         if self.simplifying and (pair in compared or pair[::-1] in compared or pair[1] == 0):
-            self.assumptions[("kinks are left out",)] = None
+            self.assumptions[("no value is at a kink",)] = None
             return ZERO
         return None
 

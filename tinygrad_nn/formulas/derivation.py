@@ -79,7 +79,7 @@ class Derivation:
         self.name_variables()
 
     def possible_deltas(self, needed: set[Value], shown: list[Value]) -> dict[Value, tuple[Value, int]]:
-        """Returns, for each gradient, the value whose δ it would be and the complexity that earns it a line.
+        """Returns, for each gradient, the value whose δ it would be and the least complexity for a line.
 
         A δ is written where the gradient enters a product or divides, as at z = a @ W.T + b. Elsewhere the
         formula is passed on, so that an activation's derivative can cancel that of the loss.

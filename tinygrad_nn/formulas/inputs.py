@@ -24,8 +24,8 @@ def by_name(cost: Callable[..., Any], args: tuple[Any, ...], inputs: dict[str, A
     names = [name for name, p in signature.parameters.items() if p.kind is p.POSITIONAL_OR_KEYWORD]
     if len(names) < len(args):
         raise TypeError(
-            "explain needs a name for each input, and this function gives them none. For a model, write "
-            "explain(lambda X, y: F.cross_entropy(model(X), y), X, y)."
+            "explain needs a name for each input, but this function has no named parameters for them. For "
+            "a model, write explain(lambda X, y: F.cross_entropy(model(X), y), X, y)."
         )
     return dict(zip(names, args, strict=False)) | inputs
 

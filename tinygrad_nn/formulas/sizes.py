@@ -26,7 +26,7 @@ def general_lengths(inputs: dict[str, Any], sizes: list[Size]) -> dict[Axis, Any
 
 
 def free_sizes(cost: Callable[..., Any], inputs: dict[str, Any], first: Collection[Path]) -> list[Size]:
-    """Grows one axis, then whichever others carry the cost past the op at which it fails.
+    """Grows one axis, and then any others that let the cost run past the op at which it fails.
 
     An axis of length 1 stays as it is, since it may be there to broadcast. Sizes are read from the
     inputs in `first` where there is a choice. A size is labelled if the cost has a variable for it.
@@ -65,7 +65,8 @@ def free_sizes(cost: Callable[..., Any], inputs: dict[str, Any], first: Collecti
         # In p[range(len(y)), y], p can grow without y, but y cannot grow without p. They are one size.
         sizes[:] = [*(other for other in sizes if other.axis not in growth), size]
 
-    # In a recurrent net, say, no one axis more gets the cost any further, so equal axes then grow together.
+    # Each axis is first tried alone. In a recurrent net, for example, adding axes one at a time makes no
+    # progress, so the remaining axes of equal length are then grown together.
     for group in [*zip(axes), *(list(equal) for _, equal in itertools.groupby(axes, length.get))]:
         if unplaced := list(itertools.filterfalse(is_placed, group)):
             search(unplaced[0], dict.fromkeys(unplaced, 1))

@@ -156,14 +156,16 @@ def record_cost(cost: Callable[..., Any], inputs: dict[str, Any]) -> Recording:
     if lines and not ignores_its_leaks(cost_alone, inputs, getattr(result, "example", None)):
         place = " at {}, line {}".format(*lines[0]) if lines[0] else ""
         raise TypeError(
-            f"The engine cannot follow the cost{place}: a value leaves the graph there, as by np.matrix, "
-            ".numpy() or a function with no rule. Write that line with plain arrays and NumPy's ops."
+            f"The engine cannot follow the cost{place}. A value leaves the computation graph there, for "
+            "example through np.matrix, .numpy() or a function that has no derivative rule. Write that "
+            "line with plain arrays and NumPy's ops."
         )
     if not isinstance(result, Value) or result.size != 1:
         got = f"shape {result.shape}" if isinstance(result, Value) else f"a {type(result).__name__}"
         raise ValueError(
-            f"explain and draw need a cost that returns one number from its inputs, and this gave {got}. "
-            "Return J or (J, gradient), after np.sum or np.mean, and pass it the arrays: explain(cost, W=W)."
+            "explain and draw need a cost that returns one number computed from its inputs, but this one "
+            f"returned {got}. Return J or (J, gradient), where J is a sum or a mean, and pass the arrays as "
+            "inputs: explain(cost, W=W)."
         )
     return recording
 
@@ -199,9 +201,7 @@ def trace(
                 found = gradients_in(tensors, tensors[result], wrap(np.ones(result.shape, result.dtype)))
             gradients = {new[value]: recorder.value_of(g) for value, g in found.items()}
     if not gradients:
-        raise ValueError(
-            "The cost depends on no input that has a gradient. Give it floats, not whole numbers."
-        )
+        raise ValueError("The cost depends on no input that has a gradient. Pass floats, not integers.")
 
     steps = recorder.program.steps
     for step in steps:

@@ -1,7 +1,7 @@
 """Finds what a cost decides by its sizes, as in `if len(X) > 1000`, which no recording shows.
 
-The cost is run once more, and each size that it reads is a `Watched`: it acts as the number, passes the
-watch on through arithmetic, and notes a condition wherever it is compared, rounded or cut off.
+The cost is run once more, and each size that it reads is a `Watched`: it acts as the number, arithmetic
+on it gives another `Watched`, and it records a condition wherever it is compared, rounded or used in a slice.
 """
 
 from __future__ import annotations
@@ -141,7 +141,7 @@ def method(name: str, function: Callable[..., Any], reflected: bool = False) -> 
 
 
 def conversion_by(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Past here the value cannot be followed, so it may not change."""
+    """Returns a method that converts the value. The result cannot be followed, so the size stays fixed."""
 
     def leave(self: Watched, *args: Any, **kwargs: Any) -> Any:
         note(unchanging(self.value))
@@ -189,7 +189,7 @@ class Watcher(Interpreter):
 
     def __init__(self, cost: Callable[..., Any]) -> None:
         self.cost = cost
-        self.scopes: dict[int, dict[str, Any]] = {}  # the globals of the code that has met a size
+        self.scopes: dict[int, dict[str, Any]] = {}  # the globals of the code that has read a size
 
     def call(self, op: Op, args: tuple[Any, ...]) -> Any:
         return super().call(op, plain(args))

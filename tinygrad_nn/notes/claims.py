@@ -39,7 +39,7 @@ def exactly(value: int) -> Expected:
 
 
 def show(value: float, digits: int = 4) -> str:
-    """A number as a person writes it: 3,126,250 and 1e-9."""
+    """Returns a number in a short form, such as 3,126,250 or 1e-9."""
     if 10**digits <= abs(value) < 1e7:
         return f"{value:,.0f}"
     return short_exponent(f"{value:,.{digits}g}")
@@ -47,7 +47,7 @@ def show(value: float, digits: int = 4) -> str:
 
 @dataclass(frozen=True)
 class Claim:
-    """Holds if the measured value is as expected and the control's is not: a test that can fail, and did not.
+    """It holds if the measured value is in the expected range and the control's value is not.
 
     A claim that was found on MNIST is measured on other data too, but there it is not `judged`.
     """
@@ -86,5 +86,7 @@ class Claim:
 
     @property
     def control_text(self) -> str:
-        warning = " (the control should have failed)" if self.judged and not self.control_fails else ""
+        warning = (
+            " (this should be outside the expected range)" if self.judged and not self.control_fails else ""
+        )
         return f"{self.control}: {show(self.control_value, self.expected.digits)}{self.unit}{warning}"

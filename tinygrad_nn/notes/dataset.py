@@ -47,7 +47,7 @@ class Dataset:
 
     @classmethod
     def load(cls, folder: Path | None, full: bool) -> "Dataset":
-        """What `--data` and `--full` ask for."""
+        """Returns the images that the options `--data` and `--full` select."""
         if folder is None:
             return cls(ImageSet.read() if full else ImageSet.bundled(), full)
         weights = _read_ex4_weights(folder)
@@ -123,11 +123,11 @@ def _read_ex4_weights(folder: Path) -> list[np.ndarray] | None:
     paths = find_files(folder, r"ex4weights\.mat")
     if not paths:
         return None
-    repair = "Copy it again from the course's exercise 4, or take it out of the folder."
+    repair = "Copy it again from the course's exercise 4, or remove it from the folder."
     try:
         content = scipy.io.loadmat(paths[0])
-    except Exception as error:  # SciPy raises half a dozen kinds, by where the file goes wrong.
-        raise DataError(f"{paths[0]} is cut short or not a MATLAB file ({error}). {repair}") from error
+    except Exception as error:  # SciPy raises many kinds of error, depending on the damage.
+        raise DataError(f"{paths[0]} is incomplete or not a MATLAB file ({error}). {repair}") from error
     if any(np.shape(content.get(name, ())) != shape for name, shape in EX4_SHAPES.items()):
         raise DataError(f"{paths[0]} does not hold the matrices {EX4_SHAPES}. {repair}")
     return [content[name] for name in EX4_SHAPES]

@@ -1,4 +1,4 @@
-"""A hand-derived formula, and its proof."""
+"""A hand-derived formula, and its numerical check."""
 
 import functools
 from collections.abc import Callable
@@ -10,6 +10,7 @@ from hypothesis.strategies import SearchStrategy
 import tinygrad_nn as tn
 from tinygrad_nn import check
 from tinygrad_nn.check.comparison import undiagnosed
+from tinygrad_nn.formulas import Explanation
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,12 +27,12 @@ class Derivation:
 
 @dataclass(frozen=True)
 class Proof:
-    """The three-way check of a derivation and of its control, and what the engine derives for itself."""
+    """The gradient checks of a derivation and of its control, and the formulas from `tn.explain`."""
 
     derivation: Derivation
     report: check.Report
     control: check.Report
-    explanation: Any
+    explanation: Explanation
 
 
 @functools.cache  # Several lessons use the same derivation.

@@ -55,7 +55,7 @@ def digit_network(lab: Lab, *hidden: int) -> Network:
 
 
 def cost(net: Network, X: Array, Y: Array, decay: float = 0.0) -> tn.Tensor:
-    """The cost of K logistic units. `decay` is the course's λ divided by the number of examples."""
+    """The cross-entropy of K sigmoid outputs. `decay` is the course's λ divided by the number of examples."""
     fit = F.binary_cross_entropy_with_logits(net(X), Y, reduction="sum") / len(X)
     return fit + decay / 2 * sum(np.sum(layer.weight**2) for layer in net.layers)
 

@@ -34,7 +34,7 @@ class Exhibit:
     caption: str
     svg: str = ""
     text: str = ""
-    page: str = ""  # that steps through a computation
+    page: str = ""  # HTML that steps through a computation
     classes: str = ""  # for the style sheet
 
 
@@ -69,7 +69,7 @@ class Lab:
         unit: str = "",
         judged: bool = True,
     ) -> None:
-        """Something that holds whatever the images are."""
+        """Adds a claim that must hold for any images."""
         with tn.no_grad():
             claim = Claim(text, float(measured), expected, control[0], float(control[1]), unit, judged)
         self._outcome.claims.append(claim)
@@ -94,19 +94,19 @@ class Lab:
     def finding(
         self, text: str, measured: float, expected: Expected, *, control: Control, unit: str = ""
     ) -> None:
-        """Something that was found on MNIST. On other images it is measured, and not judged."""
+        """Adds a claim that was found on MNIST. On other images it is measured, but not judged."""
         self.claim(text, measured, expected, control=control, unit=unit, judged=self.data.is_mnist)
 
     def accuracy(
         self, text: str, measured: float, *, published: Expected, on_sample: Expected, control: Control
     ) -> None:
-        """A test accuracy. Only a run of the published recipe is held to the published figure."""
-        recipe = "the published recipe" if self.data.full else "a smaller run than the published one"
-        text = f"{text} (test accuracy on {self.data.name}, {recipe})"
+        """Adds a claim about test accuracy. Only a full run is compared with the published value."""
+        run = "with the published settings" if self.data.full else "in a smaller run than the published one"
+        text = f"{text} (test accuracy on {self.data.name}, {run})"
         self.finding(text, measured, published if self.data.full else on_sample, control=control, unit="%")
 
     def verify(self, derivation: Derivation, seed: int) -> None:
-        """Claims that a derivation, the engine and finite differences agree, whatever Hypothesis draws."""
+        """Claims that a derivation agrees with the engine and with finite differences, on random inputs."""
         proof = prove(derivation, seed)
         self._outcome.proofs.append(proof)
         report = proof.report
@@ -114,7 +114,8 @@ class Lab:
         # A check can also fail with no large error, as when a formula raises at some sizes.
         error = math.nan if not report.ok and report.error in expected else report.error
         self.claim(
-            f"{derivation.title}: three ways (the worst relative error in {report.examples} draws)",
+            f"{derivation.title}: the formulas agree with the engine and with finite differences "
+            f"(largest relative error in {report.examples} random cases)",
             error,
             expected,
             control=(derivation.mistake[0], proof.control.error),

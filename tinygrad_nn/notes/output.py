@@ -1,4 +1,4 @@
-"""The output folder: checked before any training, and never written over where a file is not ours."""
+"""The output folder. It is checked before training, and other programs' files in it are never replaced."""
 
 import json
 import math
@@ -26,7 +26,7 @@ def _writing_to(folder: Path) -> Iterator[None]:
 
 
 def prepare(folder: Path) -> None:
-    """Make the folder, or refuse it if the report could not be written there without loss."""
+    """Creates the folder. Raises if it is not writable, or if the report would replace another file."""
     with _writing_to(folder):
         for path in folder / PAGE, folder / RESULTS:
             if path.exists() and not (path.is_file() and _is_ours(path)):
@@ -37,7 +37,7 @@ def prepare(folder: Path) -> None:
 
 
 def write(folder: Path, outcomes: list[Outcome], page: str) -> None:
-    """Write the page and the results, each whole or not at all."""
+    """Writes the page and the results. Each file is replaced atomically."""
     rows = [dict(zip(KEYS, row, strict=True)) for outcome in outcomes for row in _rows(outcome)]
     with _writing_to(folder), tempfile.TemporaryDirectory(dir=folder) as scratch:
         for name, text in (PAGE, page), (RESULTS, json.dumps(rows, indent=1) + "\n"):

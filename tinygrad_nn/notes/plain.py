@@ -38,7 +38,7 @@ def as_thetas(W: list[Array], b: list[Array]) -> list[Array]:
 
 
 def cross_entropy(h: Array, Y: Array) -> Array:
-    """The cost of K logistic units."""
+    """The binary cross-entropy, summed over the outputs and averaged over the examples."""
     return -np.sum(Y * np.log(h) + (1 - Y) * np.log(1 - h)) / len(Y)
 
 

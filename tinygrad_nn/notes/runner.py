@@ -26,7 +26,7 @@ def run(
     device: str = "cpu",
     scheduler: str | None = None,
 ) -> list[Outcome]:
-    """What `tinygrad-nn notes` does. Everything that can refuse the run does so before the first lesson."""
+    """Runs `tinygrad-nn notes`. Every argument is checked before the first lesson starts."""
     lessons = choose(names)
     outcomes = []
     with connect(device, scheduler) as client:
@@ -46,7 +46,7 @@ def run(
 
 
 def run_lesson(lesson: Lesson, dataset: Dataset, trainer: Trainer, seed: int) -> Outcome:
-    """One lesson. If it raises, the claims made so far count and the error is part of its outcome."""
+    """Runs one lesson. If it raises, the outcome holds the error and the claims made before it."""
     outcome = Outcome(lesson)
     lab = Lab(outcome, dataset, trainer)
     started = time.perf_counter()

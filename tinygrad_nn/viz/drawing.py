@@ -35,7 +35,9 @@ def draw(
     >>> picture = tn.draw(lambda w: np.sum(w**2), "cost.html", inputs={"w": np.ones(2)})
     """
     if depth is not None and not (isinstance(depth, int) and depth >= 0):
-        raise ValueError(f"depth counts the levels of modules to open: 0, 1, 2 and so on, not {depth!r}.")
+        raise ValueError(
+            f"depth is the number of levels of modules to open. It must be 0 or more, not {depth!r}."
+        )
     computation = call_of(tensor, dict(inputs)) if callable(tensor) and inputs is not None else Survey(tensor)
     folding = Folding(computation, depth, fold_repeats)
     picture = Drawing(folding).picture()

@@ -63,7 +63,7 @@ class Drawing:
             raise ValueError(
                 f"This graph has {len(computation.users):,} nodes ({commonest}), and after folding "
                 f"{len(self.contents):,} are left, above the limit of {MOST_NODES:,}. Draw an earlier "
-                "tensor, cut off the past with .detach(), run fewer steps, or pass a lower depth=."
+                "tensor, shorten the graph with .detach(), run fewer steps, or pass a lower depth=."
             )
         self.outputs = {unit: self.outputs_of(unit) for unit in self.contents}
         shown = [node for nodes in self.outputs.values() for node in nodes]

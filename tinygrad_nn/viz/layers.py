@@ -54,8 +54,8 @@ def from_thetas(thetas: list[Array]) -> Callable[[Tensor], Tensor]:
     for i, theta in enumerate(thetas):
         if theta.ndim != 2 or (i and theta.shape[1] != len(thetas[i - 1]) + 1):
             raise ValueError(
-                f"Matrix {i + 1} has shape {theta.shape}. Each Θ needs a row for each unit, and a column for "
-                "the bias and then for each unit of the layer before."
+                f"Matrix {i + 1} has shape {theta.shape}. Each Θ needs a row for each unit. It needs one "
+                "column for the bias, and then one for each unit of the previous layer."
             )
 
     def network(a: Tensor) -> Tensor:
@@ -70,14 +70,14 @@ def example_for(x: Any, weights: Array) -> Tensor:
     """Returns x as a batch of one, or zeros if it is None. The first layer's weights may be None too."""
     inputs: Any = None if weights is None else weights.shape[1]
     if x is None and inputs is None:
-        raise ValueError("The number of inputs cannot be told from this model. Pass an example, x.")
+        raise ValueError("The number of inputs cannot be inferred from this model. Pass an example as x.")
     example = np.zeros(inputs) if x is None else as_floats(x)
     if example.ndim >= 3:  # an image with channels
         return Tensor(example.reshape(-1, *example.shape[-3:]))
     if inputs not in (None, example.size):
         raise ValueError(
-            f"x must be one example, of {inputs} numbers, and it has shape {example.shape}. "
-            "From a batch, pass X[0]."
+            f"x must be one example of {inputs} numbers, but it has shape {example.shape}. If you have a "
+            "batch X, pass X[0]."
         )
     return Tensor(example.reshape(1, -1))
 
@@ -129,11 +129,13 @@ def find_layers(program: Program, start: Value) -> list[Layer]:
         if not activations:
             continue
         if any(layer_of[value] is not last for value in activations):
-            raise ValueError(NOT_DENSE.format("this model has a connection that skips one"))
+            raise ValueError(NOT_DENSE.format("this model has a connection that skips a layer"))
         others = [value for value in step.operands if value not in layer_of]
         if dense := as_dense(step, activations):
             if dense[0].shape[1] != last.z.size:
-                raise ValueError(NOT_DENSE.format("this model changes the number of units between two"))
+                raise ValueError(
+                    NOT_DENSE.format("this model changes the number of units between two layers")
+                )
             last = Layer(step.out, step.out, *dense)
             layers.append(last)
         elif step.op is op_of(conv):
@@ -147,7 +149,7 @@ def find_layers(program: Program, start: Value) -> list[Layer]:
             last.a = step.out
         layer_of[step.out] = last
     if last.weights is None or last.a.size != len(last.weights):
-        raise ValueError(NOT_DENSE.format("this model does not end in one"))
+        raise ValueError(NOT_DENSE.format("this model does not end in a dense layer"))
     return layers
 
 
@@ -174,7 +176,7 @@ def usual_cost(last: Layer, z: Tensor, h: Tensor, y: Any) -> tuple[Tensor, str]:
 def survey_network(model: Any, x: Any, y: Any) -> tuple[list[Layer], str]:
     """Returns the input and the layers, and the caption for δ. No `.grad` of the model changes."""
     if x is None and y is not None:
-        raise ValueError("y is the target for an example. Pass that too, as x.")
+        raise ValueError("y is the target for an example, but none was given. Pass the example as x.")
     program, start = record_example(model, x)
     layers = find_layers(program, start)
     if x is None:

@@ -111,7 +111,9 @@ class Picture(graphviz.Digraph):
         if path is not None:
             suffix = Path(path).suffix.lower()
             if suffix not in SUFFIXES:
-                raise ValueError(f"Cannot tell a format from {str(path)!r}. End it in {', '.join(SUFFIXES)}.")
+                raise ValueError(
+                    f"The suffix of {str(path)!r} is not a known format. Use one of {', '.join(SUFFIXES)}."
+                )
             Path(path).write_bytes(self.source.encode() if suffix == ".dot" else self.pipe(suffix[1:]))
         return self
 

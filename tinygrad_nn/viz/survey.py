@@ -43,25 +43,25 @@ class Survey(Computation):
     def __init__(self, tensor: object) -> None:
         if not isinstance(tensor, Tensor):
             raise TypeError(
-                f"draw takes the Tensor that a computation ends in, not a {type(tensor).__name__}. For a "
-                "function, write tn.draw(cost, inputs={...}). For a model, write tn.draw(model(x)) or "
-                "tn.draw_network(model, x)."
+                f"draw takes the Tensor that is the result of a computation, not a {type(tensor).__name__}. "
+                "For a function, write tn.draw(cost, inputs={...}). For a model, write tn.draw(model(x)) "
+                "or tn.draw_network(model, x)."
             )
         if not tensor.requires_grad:
             raise GraphError(
-                "This tensor has no graph behind it. Make its inputs with requires_grad=True, and compute "
-                "it outside no_grad, without .data, .numpy() or .detach()."
+                "This tensor has no computation graph. Create its inputs with requires_grad=True, and "
+                "compute it outside no_grad, without .data, .numpy() or .detach()."
             )
         if not tensor._is_computed():
-            raise GraphError("This tensor is a leaf, with no graph behind it. Draw one computed from it.")
+            raise GraphError("This tensor is a leaf, so it has no graph. Draw one computed from it.")
         self.tensor = tensor
         root: Node = tensor._node  # type: ignore[assignment]
         self.trail = {node: (inputs, g) for node, inputs, g in tensor._trail or latest_pass()}
         self.after_backward = root in self.trail
         if root.inputs is None and not self.after_backward:
             raise GraphError(
-                "backward() has freed this graph, and only that of the latest loss is remembered. "
-                "Compute the tensor again, and draw it before the next backward()."
+                "backward() has freed this graph. Only the graph of the latest loss is kept. Compute the "
+                "tensor again, and draw it before the next backward()."
             )
         self.values = {root: Value(root)}
         self.constants: dict[int, Node] = {}  # by the id of the array

@@ -55,7 +55,7 @@ def wrong_sign(W: Array, b: Array, X: Array, Y: Array) -> dict[str, Array]:
 
 
 NEURONS = Derivation(
-    "The gradient of logistic neurons",
+    "The gradient of sigmoid neurons",
     cost,
     by_hand,
     st.inputs(W="k n", b="k", X="m n", Y=st.one_hot("m k")),

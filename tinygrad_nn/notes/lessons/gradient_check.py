@@ -40,7 +40,7 @@ def sines(rows: int, columns: int) -> Array:
 
 # The course's own check: a 3-5-3 network on five examples, and the gradients that it prints.
 THETA, X, Y = unrolled(sines(5, 4), sines(3, 6)), sines(5, 3), np.eye(3)[[1, 2, 0, 1, 2]]
-PRINTED = json.loads(Path(__file__).with_name("printed_gradients.json").read_text())
+PRINTED = json.loads(Path(__file__).with_name("printed_gradients.json").read_text(encoding="utf-8"))
 
 
 def rolled(theta: Array) -> list[Array]:

@@ -16,7 +16,7 @@ function comparisonBox({ name, differs, yours, right }) {
 
 function inputsPanel(graph) {
   const { name, shape } = graph.units.findLast((unit) => !unit.members);
-  const meaning = shape.every((length) => length === 1) ? `∂${name}/∂x` : `the cost's gradient in x, and ∇${name} is given`;
+  const meaning = shape.every((length) => length === 1) ? `∂${name}/∂x` : `the gradient of the cost with respect to x, and ∇${name} is given`;
   return [
     element("h2", "", "The inputs"),
     element("p", "", "Press Next or the right arrow key. The forward pass computes each value. Then the backward pass "
@@ -30,7 +30,7 @@ function forwardPanel(graph, { unit, comparisons }) {
   const out = graph.units[unit.out];
   return [
     element("h2", "", titleOf(unit)),
-    unit.title && element("p", "", `It holds ${opsText(unit)}, and ends in ${titleOf(out)}.`),
+    unit.title && element("p", "", `It contains ${opsText(unit)}, and its result is ${titleOf(out)}.`),
     ...comparisons.map(comparisonBox),
     figures([...graph.operands(unit), out], "value"),
   ];
