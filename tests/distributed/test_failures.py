@@ -2,12 +2,12 @@
 
 import collections
 import os
-import signal
 import socket
 import sys
 import time
 
 import numpy as np
+import psutil
 import pytest
 
 import tinygrad_nn as tn
@@ -35,7 +35,7 @@ def test_a_worker_killed_in_the_middle_of_training_loses_nothing(dask, monkeypat
     def kill_one(step):
         if step == 1:
             (holder,) = client.who_has(shards.parts)[shards.parts[0].key]
-            os.kill(client.run(os.getpid)[holder], signal.SIGKILL)
+            psutil.Process(client.run(os.getpid)[holder]).kill()
 
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
     with tn.distributed.local_cluster(workers=2) as client:
@@ -56,7 +56,7 @@ def kill_all_workers(client):
     """Returns when as many new ones have joined."""
     old = client.run(os.getpid)
     for pid in old.values():
-        os.kill(pid, signal.SIGKILL)
+        psutil.Process(pid).kill()
     while len(client.nthreads().keys() - old.keys()) < len(old):
         time.sleep(0.05)
 
@@ -94,7 +94,7 @@ def test_scatter_recovers_when_its_only_worker_dies(limited_waiting, tmp_path):
     def die_once(block):
         if not (tmp_path / "died").exists():
             (tmp_path / "died").touch()
-            os.kill(os.getpid(), signal.SIGKILL)
+            psutil.Process().kill()
         return block
 
     X = da.ones((10, 3), chunks=5).map_blocks(die_once, meta=np.ones((0, 0)))
@@ -108,7 +108,7 @@ def test_a_function_that_kills_every_worker_is_an_error_and_the_rows_survive(das
         client.cluster.scheduler.allowed_failures = 1  # the default of 3 takes longer
         shards = tn.distributed.scatter(client, np.ones((10, 3)))
         with pytest.raises(dask.KilledWorker, match="died while running it"):
-            shards.sum(lambda X: os.kill(os.getpid(), signal.SIGKILL))
+            shards.sum(lambda X: psutil.Process().kill())
         assert shards.sum(total, np.ones(3)).item() == 30
 
 

@@ -110,8 +110,8 @@ def test_a_notebook_shows_it_inline(visit):
 
 
 def test_feedback_opens_at_the_first_step_that_differs(visit):
-    source = (Path(__file__).parents[2] / "examples/broken_network.py").read_text()
-    Path("net.py").write_text(source.replace("X @ W1 + b1", f"X @ W1 + b1  # {MARKUP}"))
+    source = (Path(__file__).parents[2] / "examples/broken_network.py").read_text(encoding="utf-8")
+    Path("net.py").write_text(source.replace("X @ W1 + b1", f"X @ W1 + b1  # {MARKUP}"), encoding="utf-8")
     for _ in range(2):  # a page of our own may be written over
         assert CliRunner().invoke(app, ["check", "net.py", "--out", "feedback"]).exit_code == 1
     page = visit("feedback/net_py.html")
@@ -129,8 +129,10 @@ def test_feedback_opens_at_the_first_step_that_differs(visit):
 
 def test_graded_feedback_has_a_tab_for_each_function(visit):
     assert CliRunner().invoke(app, ["new", "ref.py", "--assignment"]).exit_code == 0
-    source = Path("ref.py").read_text().replace("np.exp(-x)", "np.exp(x)")
-    Path("a.py").write_text(source.replace("return dout @ w.T,", f"raise ValueError({MARKUP!r});"))
+    source = Path("ref.py").read_text(encoding="utf-8").replace("np.exp(-x)", "np.exp(x)")
+    Path("a.py").write_text(
+        source.replace("return dout @ w.T,", f"raise ValueError({MARKUP!r});"), encoding="utf-8"
+    )
     CliRunner().invoke(app, ["check", "a.py", "--against", "ref.py", "--out", "marks"])
     page = visit("marks/a_py.html")
     assert text(page, "#tabs [aria-pressed=true]") == "sigmoid_backward: 0 of 3"
