@@ -147,9 +147,8 @@ class Algebra:
         if is_reshaped or x.kind != "f":
             op = known.RESHAPE if is_reshaped else known.BROADCAST_TO
             return self.call(op, expr, x.shape, shape=x.shape, kind=x.kind)
-        return self.call(Kind.ZEROS if expr == 0 else Kind.ONES, x.shape, shape=x.shape, kind="f") * (
-            expr or 1
-        )
+        fill, factor = (Kind.ZEROS, ONE) if expr == 0 else (Kind.ONES, expr)
+        return factor * self.call(fill, x.shape, shape=x.shape, kind="f")
 
     def scaled(self, x: Term) -> tuple[Expr, Expr]:
         """Returns a scalar and a formula of the full shape, whose product is the term."""
@@ -295,7 +294,7 @@ class Algebra:
         transposed = Term(self.on_transpose(weight, (1, 0)), weight.shape[::-1], weight.kind)
         return self.on_matmul(x, transposed) + (0 if bias is None else bias.expr)
 
-    def on_sum(self, x: Term, axis: Axis = None, keepdims: bool = False, op: Op = known.SUM) -> Expr:
+    def on_sum(self, x: Term, axis: Axis, keepdims: bool, op: Op = known.SUM) -> Expr:
         """Returns a sum or a mean, with the factors that are constant along the axes moved in front."""
         rank = x.ndim
         axes = tuple(sorted(axes_of(axis, rank)))

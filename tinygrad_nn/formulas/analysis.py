@@ -75,11 +75,10 @@ class Analysis:
         self.differentiable = [
             v for path, v in values.items() if v.example.kind == "f" and path not in untracked
         ]
-        self.name_sizes(values, parameters)
+        self.name_sizes(values, parameters, data)
 
-    def name_sizes(self, inputs: dict[Path, Value], parameters: list[Path]) -> None:
+    def name_sizes(self, inputs: dict[Path, Value], parameters: list[Path], data: set[Path]) -> None:
         """Labels the sizes with the user's names, or else m for the number of examples, n, k and so on."""
-        data = inputs.keys() - parameters
         rows = {Axis(path, 0) for path in data if inputs[path].ndim > 1}
         of_data = [size for size in self.sizes if not any(axis.path in parameters for axis in size.growth)]
         of_data = of_data or [size for size in self.sizes if size.axis in rows]

@@ -16,9 +16,7 @@ IGNORE_INDEX = -100  # the default of the losses
 class AssumingAlgebra(IndexAlgebra):
     """Adds rules that hold for ordinary inputs only."""
 
-    def __init__(
-        self,
-    ) -> None:
+    def __init__(self) -> None:
         super().__init__()
         self.rules |= by_op({
             ops.equal: self.on_equal,

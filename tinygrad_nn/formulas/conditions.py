@@ -25,11 +25,9 @@ Condition = tuple[str, tuple[Any, ...], Any]
 def observed(name: str, *operands: Any) -> Condition:
     """What the ufunc of this name gives now. A comparison that is false is stated as its opposite."""
     outcome = getattr(np, name)(*operands).item()
-    return (
-        (OPPOSITES[name], operands, True)
-        if outcome is False and name in OPPOSITES
-        else (name, operands, outcome)
-    )
+    if outcome is False and name in OPPOSITES:
+        return OPPOSITES[name], operands, True
+    return name, operands, outcome
 
 
 def unchanging(value: Any) -> Condition:

@@ -53,10 +53,9 @@ class Linker(ast.NodeTransformer):
 
     def visit(self, node: ast.AST) -> ast.AST:
         match node:
-            case ast.Attribute(ast.Name(name), member) if inspect.ismodule(
-                home := self.scope.get(name)
-            ) and is_ours(home):
-                return ast.Name(self.expression(getattr(home, member)))
+            case ast.Attribute(ast.Name(name), member) if inspect.ismodule(home := self.scope.get(name)):
+                if is_ours(home):
+                    return ast.Name(self.expression(getattr(home, member)))
             case ast.Name(name) if name in self.scope:
                 return ast.parse(self.expression(self.scope[name]), mode="eval").body
             # Annotations would require the library's own types.
@@ -117,9 +116,8 @@ class Embedder:
             module = "scipy.special" if isinstance(thing, np.ufunc) else thing.__module__
             # Some classes, such as NoneType, can be imported only from `types`.
             homes = (("types", key) for key, value in vars(types).items() if value is thing)
-            self.imports.append(
-                "from {} import {} as {}".format(*next(homes, (module, thing.__name__)), name)
-            )
+            module, member = next(homes, (module, thing.__name__))
+            self.imports.append(f"from {module} import {member} as {name}")
 
     def copy(self, thing: Any, name: str) -> None:
         """Copies a definition without the library's decorators, such as `@op` and `@replaceable`."""

@@ -91,7 +91,9 @@ class Explanation:
 
     def __repr__(self) -> str:
         parts = ["\n".join(formula.text for formula in part) for part in (self.forward, self.backward)]
-        return "\n\n".join(parts + [f"where {', '.join(self.notes)}"] * bool(self.notes))
+        if self.notes:
+            parts.append("where " + ", ".join(self.notes))
+        return "\n\n".join(parts)
 
     def _repr_latex_(self) -> str:
         return f"$${self.latex}$$"
@@ -105,7 +107,7 @@ def for_reading(analysis: Analysis, shown: list[Value]) -> Derivation:
 
 def conditions_of(analysis: Analysis, derivation: Derivation) -> list[Note]:
     """Returns what the formulas assume about the data, the sizes and the branches."""
-    notes = [*derivation.algebra.assumptions, *zip(analysis.conditions[:MOST_CONDITIONS])]
+    notes = [*derivation.algebra.assumptions, *[(x,) for x in analysis.conditions[:MOST_CONDITIONS]]]
     for x, seen in derivation.decisions[:MOST_CONDITIONS]:
         notes.append((x, f" is {seen}" if seen.size == 1 else " is as in the example"))
     free = {axis for size in analysis.sizes for axis in size.growth}

@@ -136,12 +136,11 @@ def in_standard_form(step: Step) -> list[Step]:
     """Returns steps that compute the same value, in a form in which the idioms can be found."""
     with_arrays(step)
     match step:
-        case Step(known.MATMUL, (Value(step=Step(known.NEGATIVE, (x,), _, True), name=None), w)) if is_float(
-            x
-        ):
-            product = new_step(known.MATMUL, x, w)  # exp(-X @ w) is exp(-z), with z = X @ w
-            step.become(known.NEGATIVE, (product.out,))
-            return [product, step]
+        case Step(known.MATMUL, (Value(step=Step(known.NEGATIVE, (x,), tracking=True), name=None), w)):
+            if is_float(x):  # exp(-X @ w) is exp(-z), with z = X @ w
+                product = new_step(known.MATMUL, x, w)
+                step.become(known.NEGATIVE, (product.out,))
+                return [product, step]
         case Step(known.SETITEM, (matrix, Value(step=Step(known.SETITEM, (row, new, j, _))), int(i), _)):
             match row.step:
                 case Step(known.GETITEM, read) if read == (matrix, i):  # Y[i][j] = new

@@ -72,10 +72,10 @@ class IndexAlgebra(Algebra):
                 for order in 1, -1:
                     rows, y = index[::order]
                     m, k = self.out_shape[::order]
-                    match resolved(rows):
-                        case Atom(Kind.ARANGE, (0, stop)) if (stop,) == shape_of(y) == (m,) and getattr(
-                            y, "dtype_kind", ""
-                        ) != "b":
+                    match resolved(rows), y:
+                        case _, Atom(dtype_kind="b"):  # a mask, not labels
+                            continue
+                        case Atom(Kind.ARANGE, (0, stop)), _ if (stop,) == shape_of(y) == (m,):
                             return self.transpose(self.onehot(y, (m, k)), (0, 1)[::order])
         return None
 

@@ -80,7 +80,10 @@ class Numpy(Printer):
         self.taken = RESERVED | set(arguments)
         self.identifiers: dict[Atom, str] = {}
         self.words = {"require", "require_shapes"}  # those that have been written, and the checks
-        self.embedder = Embedder(lambda name: self.fresh(name + "_" * hasattr(builtins, name)), self)
+        # A copied definition may call a built-in function, so no definition may take the name of one.
+        self.embedder = Embedder(
+            lambda name: self.fresh(name + "_" if name in vars(builtins) else name), self
+        )
 
     def atom(self, x: Atom) -> Printed:
         match x.parts:

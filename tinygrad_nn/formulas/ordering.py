@@ -16,7 +16,7 @@ def is_given(x: Expr) -> bool:
     return all(resolved(a) is a and a.op not in (known.MATMUL, known.SUM) for a in atoms_in(x))
 
 
-def has_scalars(term: Expr) -> bool:
+def has_several_factors(term: Expr) -> bool:
     """Whether a term is a product of more than a coefficient and one factor."""
     return term.as_coeff_Mul()[1].is_Mul
 

@@ -10,8 +10,8 @@ from .. import ops
 from ..engine import Op, by_op
 from ..ops.shapes import is_in_order
 from . import known
-from .atoms import ONE, Atom, Expr, Kind, complexity, content, head, is_negative, is_size, shape_of
-from .ordering import factor_order, has_scalars, sign_order, term_order
+from .atoms import ONE, Atom, Expr, Kind, Shape, complexity, content, head, is_negative, is_size, shape_of
+from .ordering import factor_order, has_several_factors, sign_order, term_order
 from .wording import index_text, layer_of
 
 COMPARISON, SUM, PRODUCT, POWER, ATOM = range(5)  # precedences, from the lowest
@@ -21,6 +21,11 @@ INFIX = by_op({
     ops.less: "<", ops.less_equal: "≤", ops.greater: ">", ops.greater_equal: "≥", ops.equal: "=",
     ops.not_equal: "≠", ops.bitwise_and: "&", ops.bitwise_or: "|",
 })  # fmt: skip
+
+
+def squeezed(shape: Shape) -> Shape:
+    """Returns the shape without its axes of length 1."""
+    return tuple(n for n in shape if n != 1)
 
 
 def arranged(x: Expr) -> tuple[Expr, Powers]:
@@ -75,7 +80,7 @@ class Printer(ABC):
             return self.setting(x), SUM if isinstance(x, int | float) and x < 0 else ATOM
         if x.is_Integer and x >= 0:
             return str(x), ATOM
-        if x.is_Add and (content(x)[0] == 1 or any(map(has_scalars, x.args))):
+        if x.is_Add and (content(x)[0] == 1 or any(map(has_several_factors, x.args))):
             return self.total(x)
         return self.product(x)
 
@@ -151,12 +156,9 @@ class Printer(ABC):
                 return self.transposed(array)
             case known.GETITEM, array, *index:
                 return self(array, ATOM) + index_text(index, self), ATOM
-            case known.RESHAPE, array, shape if len(shape) <= 3 and tuple(
-                n for n in shape if n != 1
-            ) == shape_of(array):
-                return self(array, ATOM) + index_text(
-                    [None if n == 1 else slice(None) for n in shape], self
-                ), ATOM
+            case known.RESHAPE, array, shape if len(shape) <= 3 and squeezed(shape) == shape_of(array):
+                index = [None if n == 1 else slice(None) for n in shape]
+                return self(array, ATOM) + index_text(index, self), ATOM
             case known.RESHAPE, array, (_,):
                 return self.call("ravel", array)
             case (known.RESHAPE | known.TRANSPOSE | known.BROADCAST_TO | known.CAST) as op, *operands:
@@ -183,7 +185,7 @@ class Printer(ABC):
 
     def sequence(self, items: tuple[Any, ...]) -> str:
         """Writes a tuple, such as a shape."""
-        return self.brackets(", ".join(map(self, items)) + "," * (len(items) == 1))
+        return self.brackets(", ".join(map(self, items)) + ("," if len(items) == 1 else ""))
 
     # The notation that each subclass chooses
 

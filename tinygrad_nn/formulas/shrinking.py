@@ -27,6 +27,7 @@ def small_copies(inputs: dict[str, Any]) -> Iterator[dict[str, Any]]:
     if sum(x.size for _, x in entries(inputs) if isinstance(x, np.ndarray)) < MANY:
         return
     long = sorted({SHORT, *(n for n in lengths(inputs).values() if n > SHORT)})
+    # The first length of a cut stays as it is. The slice drops a cut that is a repeat or changes nothing.
     for cut in [long, long[-2:]][: len(long) - 1]:
         gaps = [min(b - a, GAP) for a, b in itertools.pairwise(cut)]
         shorter = dict(zip(cut, itertools.accumulate(gaps, initial=cut[0]), strict=True))

@@ -67,7 +67,8 @@ def free_sizes(cost: Callable[..., Any], inputs: dict[str, Any], first: Collecti
 
     # Each axis is first tried alone. In a recurrent net, for example, adding axes one at a time makes no
     # progress, so the remaining axes of equal length are then grown together.
-    for group in [*zip(axes), *(list(equal) for _, equal in itertools.groupby(axes, length.get))]:
+    groups = [[axis] for axis in axes] + [list(equal) for _, equal in itertools.groupby(axes, length.get)]
+    for group in groups:
         if unplaced := list(itertools.filterfalse(is_placed, group)):
             search(unplaced[0], dict.fromkeys(unplaced, 1))
     return sizes

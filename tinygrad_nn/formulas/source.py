@@ -104,7 +104,7 @@ class Module:
         code = self.code
         body = indented(self.body(shown))
         constants = [c for c in self.derivation.atoms.values() if c.op is Kind.LITERAL and c in code.used]
-        signature = self.plain + ["**named"] * (self.plain != list(self.arguments))
+        signature = self.plain if self.plain == list(self.arguments) else [*self.plain, "**named"]
         blocks = [
             "\n".join(['"""Gradients by backpropagation."""\n\nimport numpy as np', *code.embedder.imports]),
             *(definition for name, definition in HELPERS.items() if name in code.words),

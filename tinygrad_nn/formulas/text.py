@@ -69,9 +69,11 @@ class Text(Printer):
 
     def op_call(self, op: Op, args: tuple[Any, ...]) -> Printed:
         inputs, settings = inputs_and_settings(op, args)
-        is_vector = len(inputs) == 1 and isinstance(inputs[0], sympy.Basic) and rank_of(inputs[0]) == 1
-        for key in ["keepdims", "geometry"] + ["axis"] * is_vector:
+        for key in "keepdims", "geometry":
             settings.pop(key, None)
+        match inputs:
+            case [sympy.Basic() as x] if rank_of(x) == 1:  # a vector has only one axis
+                settings.pop("axis", None)
         return self.call(LETTERS.get(op, op.name), *inputs, **settings)
 
     def separator(self, left: Expr, right: Expr) -> str:
@@ -101,9 +103,6 @@ class Text(Printer):
     def setting(self, x: Any) -> str:
         if isinstance(x, tuple):
             return self.sequence(x)
-        text = (
-            short_exponent(f"{x:.8g}").replace("inf", "∞")
-            if isinstance(x, float)
-            else getattr(x, "__name__", x)
-        )
-        return self.word(str(text).replace("-", self.minus))
+        if isinstance(x, float):
+            x = short_exponent(f"{x:.8g}").replace("inf", "∞")
+        return self.word(str(getattr(x, "__name__", x)).replace("-", self.minus))

@@ -103,7 +103,7 @@ def parameter_names(result: Tensor, outer: dict[str, Any], taken: set[str]) -> d
 
 
 @dataclass
-class Tamperer(Interpreter):
+class LeakPerturber(Interpreter):
     """Moves each float that leaves the graph by a random part of `distance`."""
 
     distance: float
@@ -117,7 +117,7 @@ class Tamperer(Interpreter):
 def ignores_its_leaks(cost: Callable[..., Any], inputs: dict[str, Any], expected: Array) -> bool:
     """Whether the cost stays the same when the floats that leave the graph are made far too high or low."""
     for distance in 1e6, -1e6:
-        with contextlib.suppress(Exception), quietly(), interpreting(Tamperer(distance)):
+        with contextlib.suppress(Exception), quietly(), interpreting(LeakPerturber(distance)):
             if record(cost, inputs, eager=True).result.example == expected:
                 continue
         return False

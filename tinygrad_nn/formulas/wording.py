@@ -29,7 +29,7 @@ def index_text(index: Iterable[Any], write: Callable[[Any], str]) -> str:
     def part(item: Any) -> str:
         if not isinstance(item, slice):
             return "..." if item is ... else write(item)
-        bounds = [item.start, item.stop] + [item.step] * (item.step is not None)
+        bounds = (item.start, item.stop) if item.step is None else (item.start, item.stop, item.step)
         return ":".join("" if bound is None else write(bound) for bound in bounds)
 
     return f"[{', '.join(map(part, index)) or '()'}]"

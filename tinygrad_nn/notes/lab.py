@@ -153,4 +153,5 @@ class Lab:
 
     def steps(self, caption: str, cost: Callable[..., Array], **inputs: Array) -> None:
         """Adds a page that steps through the cost's forward pass and its backward pass."""
-        self.exhibit(caption, page=page_of(Folding(call_of(cost, inputs), None, True)), classes="wide")
+        folding = Folding(call_of(cost, inputs), depth=None, fold_repeats=True)
+        self.exhibit(caption, page=page_of(folding), classes="wide")

@@ -2,6 +2,8 @@
 
 import base64
 import inspect
+import textwrap
+from types import FunctionType, ModuleType
 
 import jinja2
 import latex2mathml.converter
@@ -48,8 +50,8 @@ def _highlight(code: str) -> Markup:
     return Markup(pygments.highlight(code, PythonLexer(), FORMATTER))
 
 
-def _source(function_or_module: object) -> str:
-    return inspect.cleandoc("\n" + inspect.getsource(function_or_module))  # type: ignore[arg-type]
+def _source(function_or_module: FunctionType | ModuleType) -> str:
+    return textwrap.dedent(inspect.getsource(function_or_module))
 
 
 def _svg_url(svg: str) -> str:

@@ -1,6 +1,7 @@
 """What a drawing shows: a program, its values' names, and their numbers and gradients."""
 
 import itertools
+from abc import ABC, abstractmethod
 from collections.abc import Collection, Container, Iterable, Iterator
 from dataclasses import dataclass, field
 
@@ -37,13 +38,19 @@ def parents(value: Value) -> list[Value]:
     return value.step.operands if value.step else []
 
 
+def operands_of(members: list[Value]) -> list[Value]:
+    """Returns the values that these ops read, and that none of them makes."""
+    made = set(members)
+    return [x for member in members for x in parents(member) if x not in made]
+
+
 def is_a_copy(step: Step, is_users: bool) -> bool:
     """Whether it is a cast that changes nothing, or a step of our own that leaves a value as it was."""
     [x, *others] = step.operands
     return (step.op is CAST or not is_users) and not others and np.array_equal(x.example, step.out.example)
 
 
-class Computation:
+class Computation(ABC):
     """The steps that lead to `root`. `varying` holds the values that depend on a parameter."""
 
     root_name = "the result"  # of the value whose gradients are shown
@@ -63,17 +70,17 @@ class Computation:
         spare = (name for i in itertools.count(1) if (name := f"v{i}") not in taken)
         return names | {value: next(spare) for value in self.users if value in shown and not value.name}
 
+    @abstractmethod
     def groups(self) -> Iterable[Group]:
         """Returns the groups, each before those inside it."""
-        raise NotImplementedError
 
+    @abstractmethod
     def array(self, value: Value) -> Array:
         """Returns its numbers, or None if they are no longer held."""
-        raise NotImplementedError
 
+    @abstractmethod
     def gradients(self, wanted: Container[Value]) -> dict[Value, Array]:
         """Returns at least those of the wanted gradients that are known."""
-        raise NotImplementedError
 
 
 class Call(Computation):

@@ -59,7 +59,8 @@ def written(value: Value, names: Names, depth: int) -> tuple[str, int]:
     inputs, settings = inputs_and_settings(op, args)
     if op.symbol and len(inputs) == 2:
         level = PRECEDENCE.get(op.symbol, 0)
-        return f"{text(inputs[0], level + (level == 3))} {op.symbol} {text(inputs[1], level + 1)}", level
+        left = text(inputs[0], ATOM if op is known.POWER else level)  # (a ^ b) ^ c needs its parentheses
+        return f"{left} {op.symbol} {text(inputs[1], level + 1)}", level
     if op is known.NEGATIVE:
         return f"−{text(inputs[0], 3)}", 2
     operands = list(map(text, inputs)) if len(inputs) <= 3 else [text(inputs[0]), "…", text(inputs[-1])]

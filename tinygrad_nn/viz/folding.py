@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..ir import Value
-from .computation import Computation, Group, parents
+from .computation import Computation, Group, operands_of
 
 SCREEN = 12  # ops that can be read side by side
 FEWEST_REPEATS, LONGEST_STEP, MOST_FOLDS = 4, 300, 12
@@ -28,8 +28,10 @@ class Folding:
             self.box_of |= dict.fromkeys(group.members, group)
             if group.title:
                 levels[group] = len(self.boxes_around(group))
-        deepest = max(levels.values(), default=-1) + 1
-        for level in range(deepest, min(deepest, 1) - 1, -1) if depth is None else [depth]:
+        deepest = max(levels.values(), default=0) + 1
+        # By default, fold more and more levels until the graph is small, but leave the outermost one open.
+        depths = range(deepest, 0, -1) if depth is None else [depth]
+        for level in depths:
             for group in levels:
                 group.folded = levels[group] >= level
             if len(self.units()) <= SCREEN // 2:
@@ -123,7 +125,7 @@ class Folding:
         """Returns the leaves other than parameters that the first step reads. They stay visible."""
         first = fold.members[: len(fold.members) // fold.steps]
         owned = {p for value in first for p in self.boxes_around(value)[-1].leaves}
-        inputs = {parent for value in first for parent in parents(value)} - owned
+        inputs = set(operands_of(first)) - owned
         return {value for value in inputs if not value.step and self.computation.array(value) is not None}
 
 

@@ -146,7 +146,7 @@ class Drawing:
         for node, value in zip(outputs, values, strict=True):
             heading = self.name(node) + " " if len(outputs) > 1 else ""
             heading += note(cards.shape_text(node.shape)) if node.shape else ""
-            parts = [heading] * bool(heading)
+            parts = [heading] if heading else []
             for array, is_gradient in (value, False), (self.gradients.get(node), True):
                 if array is not None:
                     parts.append(cards.show(array, is_gradient, is_brief=self.is_vertical))
@@ -156,12 +156,15 @@ class Drawing:
             rows += self.group_rows(unit)
             checked += [self.firsts[unit]] if unit.steps else []
         gradients = [self.gradients.get(node) for node in checked]
-        look = cards.LOOKS[kind := self.kind(unit)]
+        kind = self.kind(unit)
         self.kinds.add(kind)
+        look = cards.LOOKS[kind]
         if any(map(cards.has_nan_or_inf, values + gradients)):
-            look = cards.LOOKS[kind := "NaN or inf"]
+            kind = "NaN or inf"
+            look = cards.LOOKS[kind]
         elif any(map(cards.has_vanished, gradients)):
-            look = cards.LOOKS[kind := "vanished gradient"]._replace(fillcolor=look.fillcolor)
+            kind = "vanished gradient"
+            look = cards.LOOKS[kind]._replace(fillcolor=look.fillcolor)  # only the outline changes
         self.kinds.add(kind)
         return {"label": stacked(*rows), "class": kind.split()[0].lower(), **look._asdict()}
 

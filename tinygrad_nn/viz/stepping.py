@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterator
-from pathlib import Path
 
 import numpy as np
 
@@ -10,7 +9,7 @@ from ..capture import Recorder, text_of
 from ..engine import Array, Tensor, interpreting, is_float, wrap
 from ..ir import Program, Value
 from ..ir.gradients import gradients_in, own_work
-from .computation import Computation, Group, parents
+from .computation import Computation, Group, operands_of, parents
 from .expressions import Names, formula, operand
 from .folding import Folding, Unit, values_of
 
@@ -28,11 +27,6 @@ def numbers(array: Array, around: int = 0) -> Data | None:
     row, column = (int(i) // WINDOW * WINDOW for i in divmod(around, matrix.shape[1]))
     cells = matrix[row : row + WINDOW, column : column + WINDOW].astype(float).tolist()
     return {"shape": np.shape(array), "start": [row, column], "cells": cells}
-
-
-def operands_of(members: list[Value]) -> list[Value]:
-    """Returns the values that these ops read, and that none of them makes."""
-    return [x for member in members for x in parents(member) if x not in members]
 
 
 def rules(
@@ -98,7 +92,7 @@ def graph_of(folding: Folding, has_rules: bool = True) -> list[Data]:
             "lines": [[os.path.basename(line.file), line.number, text_of(line)] for line in lines],
             "value": numbers(computation.array(out)),
             "gradient": numbers(gradients.get(out)),
-            "rules": [[ids[x], text * has_rules, numbers(share)] for x, text, share in shares],
+            "rules": [[ids[x], text if has_rules else "", numbers(share)] for x, text, share in shares],
         }
 
     return list(map(entry, units))
@@ -108,6 +102,6 @@ def render(title: str, sections: list[Data]) -> str:
     """Returns the page. page/steps.js describes what a section holds."""
     import jinja2
 
-    loader = jinja2.FileSystemLoader(Path(__file__).with_name("page"))
+    loader = jinja2.PackageLoader("tinygrad_nn.viz", "page")
     template = jinja2.Environment(loader=loader, autoescape=True).get_template("page.html")
     return template.render(title=title, sections=sections, signature=SIGNATURE)

@@ -188,7 +188,8 @@ def run(lab: Lab) -> None:
     )
 
     J, _ = on_the_engine([W[0][:2, :2], W[1][:1, :2]], [b[0][:2], b[1][:1]], X[:2, :2], np.eye(2, 1))
-    caption = (
-        "This is the computation graph of a 2-2-1 network for m = 2 examples. The gradient of each z is δ/m."
+    lab.drawing(
+        "This is the computation graph of a 2-2-1 network for m = 2 examples. The gradient of each z is δ/m.",
+        tn.draw(J),
+        "drawing wide",
     )
-    lab.drawing(caption, tn.draw(J), "drawing wide")

@@ -108,10 +108,14 @@ def the_six_steps(lab: Lab) -> None:
         control=("without the penalty", hand_derived(lam=0)),
     )
 
-    caption = (
-        "Step through the untrained network of exercise 4. There is only one image, so each ∇z equals δ."
+    lab.steps(
+        "Step through the untrained network of exercise 4. There is only one image, so each ∇z equals δ.",
+        theta_cost,
+        Theta1=Theta1,
+        Theta2=Theta2,
+        X=X[:1],
+        Y=Y[:1],
     )
-    lab.steps(caption, theta_cost, Theta1=Theta1, Theta2=Theta2, X=X[:1], Y=Y[:1])
 
     untrained = accuracy(net, train)
     costs = ex4.fit(lab, "exercise 4", net, train, max_iter=50, method="CG")  # 6. minimise
