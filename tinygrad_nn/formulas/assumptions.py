@@ -16,9 +16,7 @@ IGNORE_INDEX = -100  # the default of the losses
 class AssumingAlgebra(IndexAlgebra):
     """Adds rules that hold for ordinary inputs only."""
 
-    def __init__(
-        self,
-    ) -> None:
+    def __init__(self) -> None:
         super().__init__()
         self.rules |= by_op({
             ops.equal: self.on_equal,
@@ -46,7 +44,7 @@ class AssumingAlgebra(IndexAlgebra):
         pair = tuple(self.simplified(side.expr) if isinstance(side, Term) else side for side in args)
         compared = [atom.operands for atom in self.calls.values() if atom.op in STRICT_COMPARISONS]
         if self.simplifying and (pair in compared or pair[::-1] in compared or pair[1] == 0):
-            self.assumptions[("kinks are left out",)] = None
+            self.assumptions[("no value is at a kink",)] = None
             return ZERO
         return None
 
