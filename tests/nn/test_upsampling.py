@@ -5,6 +5,7 @@ import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
+import tinygrad_nn as tn
 from tests.nn.twins import assert_same, seeds, sizes, twins
 from tinygrad_nn import nn
 
@@ -60,3 +61,21 @@ def test_single_precision_stays_single():
 def test_bad_input_is_named(layer, shape, words):
     with pytest.raises(ValueError, match=words):
         layer(np.ones(shape))
+
+
+def test_linear_interpolation_of_integers_gives_the_values_between_them():
+    x = np.array([[[0, 3]]])
+    assert nn.Upsample(4, mode="linear")(x).tolist() == [[[0, 0.75, 2.25, 3]]]
+    assert nn.Upsample(4)(x).dtype == x.dtype
+
+
+def test_a_transposed_convolution_draws_its_weight_once():
+    tn.manual_seed(0)
+    weight = nn.ConvTranspose2d(2, 4, 3).weight
+    tn.manual_seed(0)
+    np.testing.assert_array_equal(weight.numpy(), nn.Conv2d(4, 2, 3).weight.numpy())
+
+
+def test_a_transposed_convolution_names_its_own_channels():
+    with pytest.raises(ValueError, match="in_channels=3 and out_channels=4"):
+        nn.ConvTranspose2d(3, 4, 3, groups=2)

@@ -6,7 +6,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from ..engine import Array, Shape, Tensor
 from ..ops.networks.conv import conv
-from ..ops.networks.windows import NO_PADDING, Pair, reach_of
+from ..ops.networks.windows import NO_PADDING, Padding, reach_of
 from ..ops.shapes import operand
 from .images import AXES, as_images, check_images, like_input, window_geometry
 from .linear import Affine
@@ -16,20 +16,23 @@ from .validation import Sizes, check_choice, check_counts, check_shape, per_axis
 PADDING_MODES = ("zeros", "reflect", "replicate", "circular")
 
 
-def padding_per_side(
-    layer: str, padding: Sizes | str, kernel: Shape, stride: Shape, dilation: Shape
-) -> tuple[Pair, ...]:
-    """The padding before and after each axis."""
+def window_settings(
+    layer: str, kernel: Shape, stride: Sizes, padding: Sizes | str, dilation: Sizes
+) -> tuple[Shape, Padding, Shape]:
+    """For each axis: the stride, the padding before and after it, and the dilation."""
+    axes = len(kernel)
+    stride = per_axis(layer, "stride", stride, axes)
+    dilation = per_axis(layer, "dilation", dilation, axes)
     if not isinstance(padding, str):
-        return tuple((n, n) for n in per_axis(layer, "padding", padding, len(kernel), least=0))
+        return stride, tuple((n, n) for n in per_axis(layer, "padding", padding, axes, least=0)), dilation
     if padding == "valid":
-        return ((0, 0),) * len(kernel)
+        return stride, ((0, 0),) * axes, dilation
     if padding != "same" or max(stride) > 1:
         raise ValueError(
             f'{layer}\'s padding must be a number, "valid" or, with stride 1, "same". '
             f"It is {padding!r}, with stride {stride}."
         )
-    return tuple(((reach - 1) // 2, reach // 2) for reach in reach_of(kernel, dilation))
+    return stride, tuple(((reach - 1) // 2, reach // 2) for reach in reach_of(kernel, dilation)), dilation
 
 
 def convolve(
@@ -53,10 +56,8 @@ def convolve(
         check_shape(layer, operand(bias), weight.shape[:1], what="a bias")
     check_images(f"{layer} with a weight of shape {weight.shape}", x, axes, weight.shape[1] * groups)
     kernel = weight.shape[2:]
-    stride = per_axis(layer, "stride", stride, axes)
-    dilation = per_axis(layer, "dilation", dilation, axes)
-    sides = padding_per_side(layer, padding, kernel, stride, dilation)
-    _, stride, sides, dilation = window_geometry(layer, x.shape, kernel, stride, sides, dilation)
+    settings = window_settings(layer, kernel, stride, padding, dilation)
+    _, stride, sides, dilation = window_geometry(layer, x.shape, kernel, *settings)
     images = as_images(x, axes)
     if padding_mode != "zeros":
         images = pad(images, (*sides[1], *sides[0]), padding_mode)
@@ -103,6 +104,7 @@ class Convolution(Affine):
     """The base of `Conv1d` and `Conv2d`."""
 
     axes: ClassVar[int]
+    transposed: ClassVar[bool] = False
 
     def __init__(
         self,
@@ -128,12 +130,13 @@ class Convolution(Affine):
         check_choice(f"{layer}'s padding_mode", padding_mode, PADDING_MODES)
         self.in_channels, self.out_channels, self.groups = in_channels, out_channels, groups
         self.kernel_size = per_axis(layer, "kernel_size", kernel_size, self.axes)
-        self.stride = per_axis(layer, "stride", stride, self.axes)
-        self.dilation = per_axis(layer, "dilation", dilation, self.axes)
-        sides = padding_per_side(layer, padding, self.kernel_size, self.stride, self.dilation)
+        self.stride, sides, self.dilation = window_settings(
+            layer, self.kernel_size, stride, padding, dilation
+        )
         self.padding = padding if isinstance(padding, str) else tuple(before for before, _ in sides)
         self.padding_mode = padding_mode
-        self._add_weights((out_channels, in_channels // groups, *self.kernel_size), bias, device, dtype)
+        first, second = (in_channels, out_channels) if self.transposed else (out_channels, in_channels)
+        self._add_weights((first, second // groups, *self.kernel_size), out_channels, bias, device, dtype)
 
     def forward(self, input: ArrayLike) -> Tensor:
         settings = self.stride, self.padding, self.dilation, self.groups, self.padding_mode

@@ -23,11 +23,13 @@ def linear(input: ArrayLike, weight: ArrayLike, bias: ArrayLike | None = None) -
 
 
 class Affine(Layer):
-    """The base of the layers with a weight of shape (outputs, inputs, ...) and a bias for each output."""
+    """The base of the layers with one weight, and a bias for each output."""
 
-    def _add_weights(self, shape: Shape, bias: bool, device: str | None, dtype: DTypeLike | None) -> None:
+    def _add_weights(
+        self, shape: Shape, outputs: int, bias: bool, device: str | None, dtype: DTypeLike | None
+    ) -> None:
         self.weight = new_parameter(shape, dtype, device)
-        self.bias = optional_parameter(bias, shape[0], dtype, device)
+        self.bias = optional_parameter(bias, outputs, dtype, device)
         self.reset_parameters()
 
     def reset_parameters(self) -> None:
@@ -57,7 +59,7 @@ class Linear(Affine):
         check_counts(self, in_features=in_features, out_features=out_features)
         self.in_features = in_features
         self.out_features = out_features
-        self._add_weights((out_features, in_features), bias, device, dtype)
+        self._add_weights((out_features, in_features), out_features, bias, device, dtype)
 
     def forward(self, input: ArrayLike) -> Tensor:
         return products.linear(operand(input), self.weight, self.bias)

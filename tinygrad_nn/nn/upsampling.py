@@ -7,13 +7,13 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from ..engine import Array, Tensor
 from ..ops.arrays.diagonals import beside
+from ..ops.elementwise import floating
 from ..ops.networks.conv import conv_input_gradient
 from ..ops.networks.windows import padded, reach_of
 from ..ops.shapes import operand
-from .conv import Convolution, padding_per_side
+from .conv import Convolution, window_settings
 from .function_layer import FunctionLayer
 from .images import as_images, check_images, like_input, window_geometry
-from .parameter import optional_parameter
 from .validation import Sizes, check_choice, check_shape, per_axis, wrong_shape
 
 Factors = float | Sequence[float] | None
@@ -32,7 +32,7 @@ def interpolate(
     >>> F.interpolate(np.array([[[0.0, 3.0]]]), size=4, mode="linear", align_corners=True)
     array([[[0., 1., 2., 3.]]])
     """
-    x = operand(input)
+    x = operand(input) if mode == "nearest" else floating(input)
     if not 3 <= x.ndim <= 5:
         raise wrong_shape("interpolate", "(batch, channels, and one to three more axes)", x)
     check_choice(f"For {x.ndim} axes, interpolate's mode", mode, ("nearest", LINEAR[x.ndim - 3]))
@@ -88,8 +88,7 @@ def convolve_transposed(
         )
     check_images(f"{layer} with a weight of shape {weight.shape}", x, axes, len(weight))
     kernel, channels = weight.shape[2:], weight.shape[1] * groups
-    stride, dilation = per_axis(layer, "stride", stride, axes), per_axis(layer, "dilation", dilation, axes)
-    sides = padding_per_side(layer, padding, kernel, stride, dilation)
+    stride, sides, dilation = window_settings(layer, kernel, stride, padding, dilation)
     extra = np.array(per_axis(layer, "output_padding", output_padding, axes, least=0))
     size = (np.array(x.shape[-axes:]) - 1) * stride + reach_of(kernel, dilation) + extra - np.sum(sides, 1)
     if min(size) < 1 or any(extra >= np.maximum(stride, dilation)):
@@ -145,7 +144,9 @@ def conv_transpose2d(
 
 
 class TransposedConvolution(Convolution):
-    """The base of `ConvTranspose1d` and `ConvTranspose2d`. Its weight is that of the opposite convolution."""
+    """The base of `ConvTranspose1d` and `ConvTranspose2d`. Its weight has the input channels first."""
+
+    transposed = True
 
     def __init__(
         self,
@@ -162,22 +163,9 @@ class TransposedConvolution(Convolution):
         device: str | None = None,
         dtype: DTypeLike | None = None,
     ) -> None:
-        super().__init__(
-            out_channels,
-            in_channels,
-            kernel_size,
-            stride,
-            padding,
-            dilation,
-            groups,
-            False,
-            "zeros",
-            device,
-            dtype,
-        )
-        self.in_channels, self.out_channels, self.output_padding = in_channels, out_channels, output_padding
-        self.bias = optional_parameter(bias, out_channels, dtype, device)
-        self.reset_parameters()
+        settings = kernel_size, stride, padding, dilation, groups, bias
+        super().__init__(in_channels, out_channels, *settings, device=device, dtype=dtype)
+        self.output_padding = output_padding
 
     def forward(self, input: ArrayLike) -> Tensor:
         settings = self.stride, self.padding, self.output_padding, self.groups, self.dilation
