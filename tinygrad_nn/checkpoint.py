@@ -65,7 +65,9 @@ def save(state: Mapping[Any, Any], path: str | os.PathLike[str]) -> None:
         raise OSError(error.errno, error.strerror or str(error), str(path)) from None
     except SafetensorError as error:
         if code := re.search(r"(?:os error|code:) (\d+)", str(error)):
-            raise OSError(int(code[1]), str(error), str(path)) from None
+            # On Windows this is a system error code, which OSError takes as its last argument.
+            number = int(code[1])
+            raise OSError(number, str(error), str(path), number) from None
         raise ValueError(
             f"Cannot save {path} ({error}). A checkpoint has room for 100 MB of keys, numbers and text "
             "outside arrays. Turn long lists into arrays, with np.array(values)."
