@@ -51,7 +51,9 @@ def normal(loc: Array = 0.0, scale: Array = 1.0, size: Size = None, dtype: DType
     array([1., 1.])
     """
     require(operand(scale) >= 0, "scale must be 0 or more.")
-    u, v = (unit(size, dtype, np.add(loc, scale)) for _ in range(2))
+    like = np.add(loc, scale)  # it gives the default shape and dtype, and the device
+    u = unit(size, dtype, like)
+    v = unit(size, dtype, like)
     return (loc + scale * (np.sqrt(-2 * np.log(1 - u)) * np.cos(2 * np.pi * v))).astype(u.dtype, copy=False)
 
 

@@ -12,6 +12,7 @@ from ..engine import Array, Tensor
 from ..ops import elementwise, probability
 from ..ops.elementwise import floating
 from ..ops.networks import activations
+from .validation import check_choice
 
 
 def maybe_in_place(result: Array, input: Array, inplace: bool) -> Array:
@@ -102,11 +103,10 @@ def gelu(input: ArrayLike, approximate: str = "none") -> Tensor:
     >>> F.gelu(np.ones(1)), F.gelu(np.ones(1), approximate="tanh")
     (array([0.84134475]), array([0.84119199]))
     """
+    check_choice("GELU's approximate", approximate, ("none", "tanh"))
     x = floating(input)
     if approximate == "none":
         return activations.gelu(x)
-    if approximate != "tanh":
-        raise ValueError(f'GELU\'s approximate is "none" or "tanh", not {approximate!r}.')
     slope = 2 * math.sqrt(2 / math.pi)  # ½ + ½ tanh(u) is σ(2u)
     return x * elementwise.sigmoid(x * (np.square(x) * (0.044715 * slope) + slope))
 

@@ -24,6 +24,7 @@ class Recurrent(Layer, Generic[StateT]):
     input_size: int
     hidden_size: int
     bias: bool
+    proj_size = 0
 
     def _set_nonlinearity(self, nonlinearity: str) -> None:
         check_choice(f"{type(self).__name__}'s nonlinearity", nonlinearity, ("tanh", "relu"))
@@ -49,15 +50,18 @@ class Recurrent(Layer, Generic[StateT]):
         for parameter in self.parameters():
             init.epsilon_uniform_(parameter, self.hidden_size**-0.5)
 
-    def _initial_state(self, hx: Array, x: Array, shapes: list[Shape], weight: Array) -> State:
-        """The caller's state, checked, or zeros."""
+    def _initial_state(self, hx: Array, x: Array, leading: Shape, weight: Array) -> State:
+        """The caller's state, checked, or zeros. `leading` is the shape of h without its last axis."""
+        shapes = [(*leading, self.proj_size or self.hidden_size)]
+        if self.kind == "lstm":
+            shapes.append((*leading, self.hidden_size))
         if hx is None:
             return tuple(np.zeros(shape, weight.dtype, like=weight._array) for shape in shapes)
-        if len(shapes) == 2 and not (isinstance(hx, tuple | list) and len(hx) == 2):
+        if self.kind == "lstm" and not (isinstance(hx, tuple | list) and len(hx) == 2):
             raise TypeError(
                 f"{title(self)} takes its state as a pair (h, c), of shapes {shapes[0]} and {shapes[1]}."
             )
-        state = tuple(map(operand, hx if len(shapes) == 2 else [hx]))
+        state = tuple(map(operand, hx if self.kind == "lstm" else [hx]))
         for part, shape in zip(state, shapes, strict=True):
             if part.shape != shape:
                 raise wrong_shape(f"{title(self)}, on an input of shape {x.shape},", shape, part, "a state")
@@ -92,8 +96,7 @@ class Cell(Recurrent[StateT]):
         x = operand(input)
         weight_ih, weight_hh, bias_ih, bias_hh = self._weights("")
         check_shape(self, x, ("batch", self.input_size), (self.input_size,))
-        shapes = [(*x.shape[:-1], self.hidden_size)] * KINDS[self.kind].states
-        state = self._initial_state(hx, x, shapes, weight_hh)
+        state = self._initial_state(hx, x, x.shape[:-1], weight_hh)
         from_x = linear(x, weight_ih, bias_ih)
         from_h = linear(state[0], weight_hh, bias_hh)
         return self._public(KINDS[self.kind].advance(from_x, from_h, state))

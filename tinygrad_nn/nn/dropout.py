@@ -38,7 +38,9 @@ def dropout2d(input: ArrayLike, p: float = 0.5, training: bool = True, inplace: 
     check_probability("Dropout's p", p)
     x = floating(input)
     check_shape("Dropout2d", x, ("batch", "channels", "height", "width"))
-    return maybe_in_place(x * dropout_mask(x[:, :, :1, :1], p), input, inplace) if training and p else input  # type: ignore[return-value]
+    if not (training and p):
+        return input  # type: ignore[return-value]
+    return maybe_in_place(x * dropout_mask(x[:, :, :1, :1], p), input, inplace)
 
 
 class Dropout(Layer):

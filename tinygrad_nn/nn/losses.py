@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 
 from ..engine import Array, Tensor, in_float32, is_float
 from ..ops.elementwise import floating
+from ..ops.functions.elementary import or_one
 from ..ops.networks.losses import log_loss, logistic_loss, sum_of_squares
 from ..ops.probability import softplus
 from ..ops.shapes import operand
@@ -115,9 +116,8 @@ def binary_cross_entropy(
     50.0
     """
     name = "binary_cross_entropy"
-    return reduce_losses(
-        apply_weight(name, log_loss(*prediction_and_target(name, input, target)), weight), reduction
-    )
+    losses = log_loss(*prediction_and_target(name, input, target))
+    return reduce_losses(apply_weight(name, losses, weight), reduction)
 
 
 def binary_cross_entropy_with_logits(
@@ -151,7 +151,7 @@ def kl_div(
     """
     input, target = prediction_and_target("kl_div", input, target)
     p = np.exp(target) if log_target else target
-    log_p = np.where(p == 0, 0, target) if log_target else np.log(p + (p == 0))
+    log_p = np.where(p == 0, 0, target) if log_target else np.log(or_one(p))
     losses = p * (log_p - np.where((p == 0) & (input == -np.inf), 0, input))  # 0 log 0 is 0
     if reduction == "batchmean":
         return reduce_losses(losses, "mean", len(losses) if losses.ndim else 1)

@@ -138,15 +138,16 @@ class LayerNorm(Normalization):
         device: str | None = None,
         dtype: DTypeLike | None = None,
     ) -> None:
-        self.normalized_shape = shape = as_shape(normalized_shape)
+        self.normalized_shape = as_shape(normalized_shape)
         self.eps = eps
         self.elementwise_affine = elementwise_affine
-        self._add_weights(shape, elementwise_affine, bias, device, dtype)
+        self._add_weights(normalized_shape, elementwise_affine, bias, device, dtype)
 
     def forward(self, input: ArrayLike) -> Tensor:
         return layer_norm(input, self.normalized_shape, self.weight, self.bias, self.eps)
 
 
+@in_float32
 def rms_norm(
     input: ArrayLike, normalized_shape: Sizes, weight: ArrayLike | None = None, eps: float | None = None
 ) -> Tensor:
@@ -157,11 +158,8 @@ def rms_norm(
     """
     x, shape = floating(input), as_shape(normalized_shape)
     check_last_axes("RMSNorm", x, shape, weight=weight)
-    wide = x.astype(np.promote_types(x.dtype, np.float32), copy=False)
-    squares = np.mean(wide * wide, tuple(range(-len(shape), 0)), keepdims=True)
-    out = (wide / np.sqrt(squares + (float(np.finfo(wide.dtype).eps) if eps is None else eps))).astype(
-        x.dtype, copy=False
-    )
+    mean_square = np.mean(x * x, tuple(range(-len(shape), 0)), keepdims=True)
+    out = x / np.sqrt(mean_square + float(np.finfo(x.dtype).eps if eps is None else eps))
     return out if weight is None else out * weight
 
 

@@ -22,8 +22,11 @@ def outline(module: Module, label: str, ancestors: tuple[int, ...]) -> Iterator[
     ancestors = *ancestors, id(module)
     children = module._children(ancestors)
     settings = module.extra_repr()
-    heading = f"{indent}{label}{type(module).__name__}({settings}"
-    yield heading + ("," * bool(settings) if children else ")"), parameter_count(module)
+    if not children:
+        settings += ")"
+    elif settings:
+        settings += ","
+    yield f"{indent}{label}{type(module).__name__}({settings}", parameter_count(module)
     for name, child in children:
         yield from outline(child, f"({name}): ", ancestors)
     if children:
@@ -35,4 +38,5 @@ def parameter_count(module: Module) -> str:
     if not total:
         return ""
     frozen = sum(p.size for p in module.parameters() if not p.requires_grad)
-    return f"{total:,} parameter{'s' * (total != 1)}" + (f", {frozen:,} frozen" if frozen else "")
+    text = "1 parameter" if total == 1 else f"{total:,} parameters"
+    return f"{text}, {frozen:,} frozen" if frozen else text

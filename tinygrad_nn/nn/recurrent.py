@@ -22,8 +22,6 @@ FEW_STEPS = 3  # up to here, joining the weights costs more than the single op s
 class RecurrentLayers(Recurrent[StateT]):
     """The base of `RNN`, `GRU` and `LSTM`."""
 
-    proj_size = 0
-
     def __init__(
         self,
         input_size: int,
@@ -41,13 +39,14 @@ class RecurrentLayers(Recurrent[StateT]):
         self.input_size, self.hidden_size, self.num_layers = input_size, hidden_size, num_layers
         self.bias, self.batch_first, self.dropout = bias, batch_first, dropout
         self.bidirectional = bidirectional
+        inputs = input_size
         outputs = self.proj_size or hidden_size
         for layer in range(num_layers):
             for suffix in self._suffixes(layer):
-                inputs = outputs * (1 + bidirectional) if layer else input_size
                 self._add_weights(suffix, inputs, outputs, device, dtype)
                 if self.proj_size:
                     setattr(self, f"weight_hr{suffix}", new_parameter((outputs, hidden_size), dtype, device))
+            inputs = 2 * outputs if bidirectional else outputs
         self.reset_parameters()
 
     def _suffixes(self, layer: int) -> list[str]:
@@ -80,9 +79,9 @@ class RecurrentLayers(Recurrent[StateT]):
         x = input.swapaxes(0, 1) if is_swapped else input
         if not len(x):
             raise ValueError(f"{title(self)} needs a step or more, but got shape {input.shape}.")
-        sizes = [self.proj_size or self.hidden_size] + [self.hidden_size] * (self.kind == "lstm")
-        shapes = [(self.num_layers * (1 + self.bidirectional), *x.shape[1:-1], size) for size in sizes]
-        first = self._initial_state(hx, input, shapes, self._weights("_l0")[0])
+        directions = 2 if self.bidirectional else 1
+        leading = self.num_layers * directions, *x.shape[1:-1]
+        first = self._initial_state(hx, input, leading, self._weights("_l0")[0])
         ends: list[State] = []
         for layer in range(self.num_layers):
             if layer:

@@ -52,7 +52,7 @@ class TransformerLayer(Module):
         self.linear1 = Linear(d_model, dim_feedforward, **common)
         self.dropout = Dropout(dropout)
         self.linear2 = Linear(dim_feedforward, d_model, **common)
-        numbers = range(1, 3 + self.has_memory)
+        numbers = (1, 2, 3) if self.has_memory else (1, 2)
         for i in numbers:
             setattr(self, f"norm{i}", LayerNorm(d_model, layer_norm_eps, **common))
         for i in numbers:

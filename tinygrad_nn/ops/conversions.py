@@ -132,9 +132,9 @@ def duplicate(tensor: Tensor) -> Tensor:
     is_recorded = is_recording() and not tensor.requires_grad
     if not (tensor._is_computed() or is_recorded):
         return restore(*to_pickle(tensor)[1])
-    twin = tensor.copy()
-    twin.name = tensor.name
-    return twin
+    copied = tensor.copy()
+    copied.name = tensor.name
+    return copied
 
 
 def outside_the_graph(function: Any, name: str, args: Any, kwargs: Any, has_gradient: bool = True) -> Any:

@@ -63,10 +63,10 @@ def full_like(x: Array, fill_value: Array, dtype: DTypeLike | None = None, *, sh
     """
     if not isinstance(fill_value, Tensor):
         return full_like_op(x, fill_value, dtype, shape)
-    blank = full_like_op(x, 0, dtype, shape)
-    if np.broadcast_shapes(fill_value.shape, blank.shape) != blank.shape:
-        raise ValueError(f"A value of shape {fill_value.shape} cannot fill the shape {blank.shape}.")
-    return (blank + fill_value).astype(blank.dtype)
+    result = full_like_op(x, 0, dtype, shape)
+    if np.broadcast_shapes(fill_value.shape, result.shape) != result.shape:
+        raise ValueError(f"A value of shape {fill_value.shape} cannot fill the shape {result.shape}.")
+    return (result + fill_value).astype(result.dtype)
 
 
 def zeros_like(x: Array, dtype: DTypeLike | None = None, *, shape: Any = None) -> Tensor:

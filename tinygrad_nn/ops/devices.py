@@ -37,10 +37,7 @@ def device_of(x: Any) -> str:
     return "cpu" if getattr(x, "device", "cpu") == "cpu" else "cuda"
 
 
-@op(
-    x=lambda g, source, target: transfer(g, target, source),
-    linear=True,
-)
+@op(x=lambda g, source, target: transfer(g, target, source), linear=True)
 def transfer(x: Array, source: str, target: str) -> Array:
     """A copy on another device. Its gradient makes the trip back."""
     if source == target:

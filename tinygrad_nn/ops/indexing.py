@@ -31,10 +31,7 @@ def is_basic(index: tuple[Any, ...]) -> bool:
     return BASIC.issuperset(map(type, index))
 
 
-@op(
-    x=lambda g, x_shape, index: scatter(g, x_shape, *index),
-    linear=True,
-)
+@op(x=lambda g, x_shape, index: scatter(g, x_shape, *index), linear=True)
 def getitem(x: Array, *index: Any) -> Array:
     """x[index]."""
     return read_entries(x, index)
@@ -53,10 +50,7 @@ def add_at(total: Array, part: Array, index: tuple[Any, ...]) -> None:
         add_to_entries(total, index, part)
 
 
-@op(
-    part=lambda g, index: getitem(g, *index),
-    linear=True,
-)
+@op(part=lambda g, index: getitem(g, *index), linear=True)
 def scatter(part: Array, shape: Shape, *index: Any) -> Array:
     """Zeros, with `part` added at the index."""
     total = zeros_beside(part, shape)
@@ -67,10 +61,7 @@ def scatter(part: Array, shape: Shape, *index: Any) -> Array:
     return total
 
 
-@op(
-    g=None,
-    reads_only_shape=True,
-)
+@op(g=None, reads_only_shape=True)
 def last_writes(g: Array, *index: Any) -> Array:
     """Which entries of g[index] are not written over by a later mention of the same place."""
     writer = np.empty_like(g, dtype=np.intp)
@@ -88,11 +79,7 @@ def written_rule(g: Array, value_shape: Shape, index: tuple[Any, ...]) -> Array:
     return part.reshape((1,) * spare + part.shape) if spare > 0 else part
 
 
-@op(
-    x=lambda g, index: setitem(g, 0, *index),
-    value=written_rule,
-    linear=True,
-)
+@op(x=lambda g, index: setitem(g, 0, *index), value=written_rule, linear=True)
 def setitem(x: Array, value: Array, *index: Any, in_place: bool = False) -> Array:
     """x with x[index] = value."""
     if not in_place:

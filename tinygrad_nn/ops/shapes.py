@@ -99,11 +99,7 @@ def inverse_permutation(axes: Shape) -> Shape:
     return tuple(sorted(range(len(axes)), key=axes.__getitem__))
 
 
-@op(
-    x=lambda g, axes: g.transpose(inverse_permutation(axes)),
-    linear=True,
-    symbol="ᵀ",
-)
+@op(x=lambda g, axes: g.transpose(inverse_permutation(axes)), linear=True, symbol="ᵀ")
 def transpose_op(x: Array, axes: Shape) -> Array:
     """The axes in another order."""
     return x.transpose(axes)
@@ -265,8 +261,10 @@ def expand_dims(x: Array, axis: int | Sequence[int]) -> Tensor:
     return reshape(x, np.expand_dims(shape_only(x), axis).shape)
 
 
-def with_axes(ndim: int, numpys: Callable[..., Array], xs: Sequence[Array]) -> Array:
-    padded = [operand(x) if np.ndim(x) >= ndim else reshape(x, numpys(shape_only(x)).shape) for x in xs]
+def with_axes(ndim: int, numpy_function: Callable[..., Array], xs: Sequence[Array]) -> Array:
+    padded = [
+        operand(x) if np.ndim(x) >= ndim else reshape(x, numpy_function(shape_only(x)).shape) for x in xs
+    ]
     return padded[0] if len(xs) == 1 else tuple(padded)
 
 
@@ -306,20 +304,13 @@ def part_rule(g: Array, position: int, bounds: Shape, xs_shape: Sequence[Shape],
     return getitem(g, *along(axis % g.ndim, slice(bounds[position], bounds[position + 1])))
 
 
-@op(
-    xs=part_rule,
-    residuals={"bounds": bounds_of},
-    linear=True,
-)
+@op(xs=part_rule, residuals={"bounds": bounds_of}, linear=True)
 def concatenate_op(*xs: Array, axis: int) -> Array:
     """Arrays joined along an axis."""
     return np.concatenate(xs, axis), bounds_of([x.shape for x in xs], axis)
 
 
-@op(
-    xs=lambda g, position, axis: getitem(g, *along(axis % g.ndim, position)),
-    linear=True,
-)
+@op(xs=lambda g, position, axis: getitem(g, *along(axis % g.ndim, position)), linear=True)
 def stack_op(*xs: Array, axis: int) -> Array:
     """Arrays joined along a new axis."""
     return np.stack(xs, axis)

@@ -22,9 +22,10 @@ from ..ops.views import editable
 SMALL = 4096  # entries of a parameter, up to which a fast form of its update could gain nothing
 Group = dict[str, Any]
 Coefficients = tuple[Any, ...]  # numbers, or None to switch a term off
-LIMITS = dict.fromkeys(("lr", "eps", "weight_decay", "momentum", "dampening"), np.inf)
-LIMITS |= {"lr_decay": np.inf, "initial_accumulator_value": np.inf, "rho": 1}
-LIMITS |= {"betas": 1, "alpha": 1}
+FRACTIONS = {"alpha", "betas", "rho"}  # the settings that must be below 1
+NOT_NEGATIVE = FRACTIONS | {
+    "dampening", "eps", "initial_accumulator_value", "lr", "lr_decay", "momentum", "weight_decay",
+}  # fmt: skip
 
 
 class State(Tensor):
@@ -139,9 +140,9 @@ class Optimizer:
         Traceback (most recent call last):
         ValueError: SGD's lr must be a finite number, 0 or more, not -1.
         """
-        for name in sorted(LIMITS.keys() & self.defaults.keys()):
+        for name in sorted(NOT_NEGATIVE & self.defaults.keys()):
             values = np.ravel(group[name])
-            limit = LIMITS[name]
+            limit = 1 if name in FRACTIONS else np.inf
             if values.dtype.kind not in "fiub" or not all(0 <= x < limit for x in values):
                 allowed = "at least 0 and below 1" if limit == 1 else "a finite number, 0 or more"
                 raise ValueError(f"{type(self).__name__}'s {name} must be {allowed}, not {group[name]!r}.")

@@ -81,8 +81,8 @@ class SGD(Optimizer):
     def update(self, p: Array, g: Array, averages: Sequence[Array], coefficients: Coefficients) -> None:
         sign, decay, lr, momentum, weight, look_ahead = coefficients
         g = effective_gradient(p, g, sign, decay)
-        for velocity in averages:
-            accumulate(velocity, momentum, g if weight is None else weight * g)
+        if averages:
+            velocity = accumulate(averages[0], momentum, g if weight is None else weight * g)
             g = velocity if look_ahead is None else g + look_ahead * velocity
         p -= lr * g
 
@@ -148,14 +148,14 @@ class Adam(Optimizer):
         g = effective_gradient(p, g, sign, decay)
         if shrink is not None:
             p *= shrink
-        mean, square, *maxima = averages
+        mean, square, *maximum = averages
         work = weight1 * g  # the one temporary
         accumulate(mean, beta1, work)
         np.square(g, out=work)
         work *= weight2
         accumulate(square, beta2, work)
-        for maximum in maxima:
-            square = np.maximum(maximum, square, out=maximum)
+        if maximum:  # AMSGrad
+            square = np.maximum(maximum[0], square, out=maximum[0])
         np.sqrt(square, out=work)
         work += eps
         np.divide(mean, work, out=work)
@@ -224,11 +224,8 @@ class RMSprop(Optimizer):
         )
 
     def averages(self, group: Group) -> tuple[str, ...]:
-        return (
-            "square_avg",
-            *["grad_avg"] * group["centered"],
-            *["momentum_buffer"] * bool(group["momentum"]),
-        )
+        names = ("square_avg", "grad_avg") if group["centered"] else ("square_avg",)
+        return (*names, "momentum_buffer") if group["momentum"] else names
 
     def coefficients(self, group: Group, step: int) -> Coefficients:
         alpha, eps, momentum = (float(group[name]) for name in ("alpha", "eps", "momentum"))

@@ -102,9 +102,9 @@ def roll(x: Array, shift: Any, axis: Axis = None) -> Array:
     return np.roll(x, shift, axis)
 
 
-def rearranged(numpys: Callable[..., Array], x: Array, setting: Any) -> Tensor:
+def rearranged(numpy_function: Callable[..., Array], x: Array, setting: Any) -> Tensor:
     """Applies a NumPy function that only moves entries to their positions, and reads x at the result."""
-    return getitem(ravel(x), numpys(positions(np.shape(x)), setting))
+    return getitem(ravel(x), numpy_function(positions(np.shape(x)), setting))
 
 
 @expose("fft.fftshift")
@@ -196,6 +196,6 @@ def meshgrid(*xs: Array, copy: bool = True, sparse: bool = False, indexing: str 
     Tensor([[11, 12, 13],
             [21, 22, 23]])
     """
-    blanks = np.meshgrid(*map(shape_only, xs), sparse=True, indexing=indexing)  # type: ignore[call-overload]
-    lines = [reshape(x, blank.shape) for x, blank in zip(xs, blanks, strict=True)]
+    models = np.meshgrid(*map(shape_only, xs), sparse=True, indexing=indexing)  # type: ignore[call-overload]
+    lines = [reshape(x, model.shape) for x, model in zip(xs, models, strict=True)]
     return tuple(x.copy() if copy else x for x in (lines if sparse else broadcast_arrays(*lines)))

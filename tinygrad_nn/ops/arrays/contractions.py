@@ -65,8 +65,8 @@ def plan(subscripts: str, shapes: tuple[Shape, ...]) -> tuple[list[str], str, di
                     f"{label if label in subscripts else '...'} has both size {known} and size {size}."
                 )
             sizes[label] = size if known == 1 else known
-    blanks = [np.broadcast_to(0.0, shape) for shape in shapes]
-    path = np.einsum_path(subscripts, *blanks, optimize=("greedy", 2**62))[0][1:]
+    placeholders = [np.broadcast_to(0.0, shape) for shape in shapes]
+    path = np.einsum_path(subscripts, *placeholders, optimize=("greedy", 2**62))[0][1:]
     return inputs, output, sizes, path
 
 

@@ -26,8 +26,8 @@ def writer(name: str) -> Callable[[Function], Function]:
         def public(x: Array, *args: Any, **kwargs: Any) -> None:
             if isinstance(x, Tensor):
                 return write(x, *args, **kwargs)
-            numpys = operator.attrgetter(name)(np)
-            return outside_the_graph(numpys, f"np.{name} on a plain array", (x, *args), kwargs)
+            numpy_function = operator.attrgetter(name)(np)
+            return outside_the_graph(numpy_function, f"np.{name} on a plain array", (x, *args), kwargs)
 
         return expose(name)(public)
 

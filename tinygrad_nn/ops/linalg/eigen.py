@@ -78,10 +78,10 @@ def eigenvalue_rule(g: Array, a: Array, kind: str, known: Array) -> Array:
 
 def eigenvector_rule(g: Array, a: Array, kind: str, known: Array, out: Array) -> Array:
     values = eigenvalues(a, kind, known)
-    turned = out.mT @ g
+    projected = out.mT @ g
     if kind == "eig":  # each vector keeps its length, though they are not at right angles
-        turned = turned - out.mT @ out * np.diagonal(turned, 0, -2, -1)[..., None, :]
-    return from_eigenbasis(over_gaps(turned, values, values) @ out.mT, out, kind)
+        projected = projected - out.mT @ out * np.diagonal(projected, 0, -2, -1)[..., None, :]
+    return from_eigenbasis(over_gaps(projected, values, values) @ out.mT, out, kind)
 
 
 @op(a=eigenvalue_rule, known=None, takes_stacks=True)

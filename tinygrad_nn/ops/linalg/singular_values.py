@@ -30,16 +30,16 @@ def singular_vector_rule(g: Array, a: Array, kind: str, known: Array, left: bool
     s = singular_values(a, kind, known)
     length, count = out.shape[-2:]
     k = s.shape[-1]
-    turned = out.mT @ g
-    spin = turned - turned.mT
+    projected = out.mT @ g
+    skew = projected - projected.mT
     padded = s if count == k else pad(s, {-1: (0, count - k)})
     in_a_row = s[..., None, :]
     weight = in_a_row / or_one(in_a_row + padded[..., :, None])
-    result = out @ (over_gaps(spin[..., :k], padded, s) * weight)
+    result = out @ (over_gaps(skew[..., :k], padded, s) * weight)
     if count < length:
-        result = result + (g - out @ turned) / in_a_row
+        result = result + (g - out @ projected) / in_a_row
     if count > k + 1:  # any turn of the spare vectors among themselves would do as well
-        spare, of_spare = (np.linalg.norm(x, axis=(-2, -1)) for x in (spin[..., k:, k:], g[..., k:]))
+        spare, of_spare = (np.linalg.norm(x, axis=(-2, -1)) for x in (skew[..., k:, k:], g[..., k:]))
         arbitrary = spare > np.sqrt(np.finfo(g.dtype).eps) * of_spare
         result = where_op(arbitrary[..., None, None], np.nan, result)
     result = result @ singular_vectors(a, kind, known, not left)[..., :k].mT
@@ -130,8 +130,9 @@ def pinv(a: Array, rcond: float | None = None, *, rtol: float | None = None) -> 
     Tensor([[0.12, 0.16]])
     """
     a = matrices(a)
-    rcond = next((float(x) for x in (rcond, rtol) if x is not None), 1e-15)
-    return cut_off_inverse(a, rcond, factorised(a, "thin"))
+    if rcond is None:
+        rcond = 1e-15 if rtol is None else rtol
+    return cut_off_inverse(a, float(rcond), factorised(a, "thin"))
 
 
 def lstsq(a: Array, b: Array, rcond: float | None = None) -> tuple[Array, ...]:

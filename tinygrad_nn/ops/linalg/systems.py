@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...engine import Array, Tensor, op
-from ..arrays.diagonals import beside
+from ..arrays.diagonals import beside, identity_like
 from ..conversions import holds
 from ..devices import with_linalg_errors
 from ..elementwise import where_op
@@ -101,8 +101,9 @@ def solve_triangular(a: Array, b: Array, *, lower: bool = False, unit_diagonal: 
     array([1., 2.])
     """
     a = operand(a)
-    triangle = np.tril(a, -unit_diagonal) if lower else np.triu(a, +unit_diagonal)
-    return solve(triangle + beside(a, np.eye(a.shape[-1], dtype=a.dtype)) if unit_diagonal else triangle, b)
+    if unit_diagonal:
+        a = where_op(identity_like(a) == 1, 1, a)
+    return solve(np.tril(a) if lower else np.triu(a), b)
 
 
 class SlogdetResult(NamedTuple):

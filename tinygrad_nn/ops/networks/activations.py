@@ -39,9 +39,7 @@ def leaky_relu(x: Array, slope: float) -> Array:
     return np.clip(x, 0, math.inf) + slope * np.clip(x, -math.inf, 0)
 
 
-@elementwise(
-    x=lambda g, x, alpha: g * leak(x, alpha, g) * np.exp(np.clip(x, -math.inf, 0)),
-)
+@elementwise(x=lambda g, x, alpha: g * leak(x, alpha, g) * np.exp(np.clip(x, -math.inf, 0)))
 def elu(x: Array, alpha: float) -> Array:
     """x where it is positive, and α(eˣ − 1) elsewhere."""
     x = floating(x)
@@ -54,9 +52,7 @@ def hardtanh(x: Array, low: float, high: float) -> Array:
     return np.clip(floating(x), low, high)
 
 
-@elementwise(
-    x=lambda g, x, threshold: g * (sigmoid(x) * (x <= threshold) + (x > threshold)),
-)
+@elementwise(x=lambda g, x, threshold: g * (sigmoid(x) * (x <= threshold) + (x > threshold)))
 def softplus_up_to(x: Array, threshold: float) -> Array:
     """log(1 + eˣ), and plain x past a threshold that is not negative."""
     x = floating(x)

@@ -79,11 +79,11 @@ def blocks_of(
     for start in range(0, queries, height):
         end = min(start + height, queries)
         seen = min(math.ceil(end / stride) * stride, keys) if is_causal else keys
-        barred = [later_keys(range(start, end), seen, query)] if is_causal else []
+        causal = [later_keys(range(start, end), seen, query)] if is_causal else []
         for head in np.ndindex(*batch):
             these = *head, slice(start, end)
             visible = *head, slice(seen)
-            yield these, visible, barred if penalty is None else [*barred, penalty[*these, :seen]]
+            yield these, visible, causal if penalty is None else [*causal, penalty[*these, :seen]]
 
 
 def block_weights(query: Array, key: Array, penalties: tuple[Array, ...]) -> Array:

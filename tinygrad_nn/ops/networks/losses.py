@@ -87,10 +87,7 @@ def picked_rule(g: Array, labels: Array, ignore_index: int, x_shape: Shape) -> A
     return label_mask(labels, x_shape[1]).astype(g.dtype) * (g * (labels != ignore_index))[:, None]
 
 
-@op(
-    x=picked_rule,
-    labels=None,
-)
+@op(x=picked_rule, labels=None)
 def at_labels(x: Array, labels: Array, ignore_index: int, user: str) -> Array:
     """Each row's entry at its label, and 0 for a row that is ignored."""
     labels = checked_labels(labels, x.shape[1], ignore_index, user)

@@ -23,19 +23,14 @@ def pixels_of(x: Array, geometry: Geometry, outside: float = 0) -> list[Array]:
     return places(images, kernel, stride, dilation)
 
 
-@op(
-    x=lambda g, x, out, geometry: unpool(g, pool_winners(x, out, geometry), x.shape[2:], geometry),
-)
+@op(x=lambda g, x, out, geometry: unpool(g, pool_winners(x, out, geometry), x.shape[2:], geometry))
 def max_pool(x: Array, geometry: Geometry) -> Array:
     """The largest entry of each window. Among equals the first gets the gradient, as in PyTorch."""
     lowest, _ = limits_of(x.dtype)
     return functools.reduce(np.maximum, pixels_of(x, geometry, lowest), lowest)
 
 
-@op(
-    x=None,
-    peaks=None,
-)
+@op(x=None, peaks=None)
 def pool_winners(x: Array, peaks: Array, geometry: Geometry) -> Array:
     """The first place in each window, counted row by row, that holds the window's largest entry."""
     found = np.zeros_like(peaks, bool)
@@ -60,11 +55,7 @@ def sum_pool(x: Array, winners: Array, geometry: Geometry) -> Array:
     )
 
 
-@op(
-    delta=lambda g, winners, geometry: sum_pool(g, winners, geometry),
-    winners=None,
-    linear=True,
-)
+@op(delta=lambda g, winners, geometry: sum_pool(g, winners, geometry), winners=None, linear=True)
 def unpool(delta: Array, winners: Array, size: Pair, geometry: Geometry) -> Array:
     """Images of `size`, with each entry of `delta` added to its whole window, or to its winner alone."""
     kernel, stride, padding, dilation = geometry

@@ -76,10 +76,8 @@ def recurrence_rule(
     g: Array, position: int, inputs: State, kind: str, history: list[State] | None, passes: dict[int, Array]
 ) -> Array:
     """All inputs share one pass back through time."""
-    gradient = once_for(g, passes, lambda: through_time(g, inputs, kind, history or unroll(inputs, kind)))[
-        position
-    ]
-    return gradient if position else (gradient @ inputs[1]).reshape(inputs[0].shape)
+    gradients = once_for(g, passes, lambda: through_time(g, inputs, kind, history or unroll(inputs, kind)))
+    return gradients[position] if position else (gradients[0] @ inputs[1]).reshape(inputs[0].shape)
 
 
 # For a higher derivative the history must be in the graph, so the rule then computes it again.

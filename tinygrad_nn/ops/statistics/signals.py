@@ -90,11 +90,7 @@ def correlate(x: Array, v: Array, mode: str = "valid") -> Tensor:
     return convolve(x, flip(v), mode) if len(x) >= len(v) else flip(convolve(flip(x), v, mode))
 
 
-@op(
-    known=None,
-    values=None,
-    sorter=None,
-)
+@op(known=None, values=None, sorter=None)
 def searchsorted(known: Array, values: Array, side: Any = "left", sorter: Array = None) -> Array:
     """Where values would go in a sorted vector. It has no gradient.
 

@@ -75,14 +75,14 @@ def topk(x: Array, k: int, axis: int = -1, largest: bool = True) -> tuple[Tensor
     x = operand(x)
     if not 0 <= k <= x.shape[axis]:
         raise ValueError(f"k must be from 0 to the axis's length {x.shape[axis]}, not {k}.")
-    positions: Array = np.take(
-        argsort(x, axis, stable=True), ~np.arange(k) if largest else np.arange(k), axis
-    )
+    ranks = -1 - np.arange(k) if largest else np.arange(k)
+    positions: Array = np.take(argsort(x, axis, stable=True), ranks, axis)
     return take_along_axis(x, positions, axis), positions
 
 
 def as_lines(x: Array, axis: Axis, keepdims: bool) -> tuple[Array, tuple[int, ...]]:
     """A matrix with a row for each result of a reduction, and the shape of those results."""
+    x = operand(x)
     axes = axes_of(axis, x.ndim)
     shape = tuple(1 if i in axes else size for i, size in enumerate(x.shape) if keepdims or i not in axes)
     if not (length := count(x.shape, axis)):
@@ -103,7 +103,7 @@ def median(x: Array, axis: Axis = None, *, keepdims: bool = False) -> Tensor:
     >>> tn.grad(np.median)(np.array([5.0, 1.0, 4.0, 2.0]))
     array([0. , 0. , 0.5, 0.5])
     """
-    lines, shape = as_lines(operand(x), axis, keepdims)
+    lines, shape = as_lines(x, axis, keepdims)
     length = lines.shape[1]
     return reshape_op(ranked(lines)[:, (length - 1) // 2 : length // 2 + 1].mean(1), shape)
 
@@ -114,7 +114,7 @@ def nanmedian(x: Array, axis: Axis = None, *, keepdims: bool = False) -> Tensor:
     >>> tn.grad(np.nanmedian)(np.array([5.0, np.nan, 4.0, 2.0]))
     array([0., 0., 1., 0.])
     """
-    lines, shape = as_lines(operand(x), axis, keepdims)
+    lines, shape = as_lines(x, axis, keepdims)
     lengths = np.sum(~np.isnan(lines), 1)
     return reshape_op(take_along_axis(sort(lines), np.stack([lengths - 1, lengths], 1) // 2).mean(1), shape)
 
@@ -127,7 +127,7 @@ def quantile(
     >>> tn.value_and_grad(lambda x: np.quantile(x, 0.25))(np.array([0.0, 8.0]))
     (array(2.), array([0.75, 0.25]))
     """
-    lines, shape = as_lines(operand(x), axis, keepdims)
+    lines, shape = as_lines(x, axis, keepdims)
     q = np.asarray(q) if isinstance(q, Tensor) else q
     lines = lines.astype(np.quantile(np.zeros(2, lines.dtype), q, method=method).dtype, copy=False)
     # The quantiles of 0, 1, 2... are the places between the sorted entries that each method takes.
