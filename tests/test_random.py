@@ -75,7 +75,7 @@ def test_draws_are_differentiable_in_their_location_and_scale():
     [
         (lambda: random.normal(0, -1), "scale must be 0 or more"),
         (lambda: random.normal(np.zeros(3), size=1), "size=1 does not fit"),
-        (lambda: random.uniform(dtype=int), "that of floats"),
+        (lambda: random.uniform(dtype=int), "a floating-point type"),
         (lambda: random.integers(3, 3), "high must be above low"),
         (lambda: random.integers(300, dtype=np.uint8), "uint8"),
         (lambda: random.bernoulli(1.5), "between 0 and 1"),

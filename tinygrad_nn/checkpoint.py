@@ -105,7 +105,7 @@ def pack(value: Any, keys: tuple[Any, ...], arrays: dict[str, Array]) -> Any:
         kind = f"an array of {array.dtype}" if is_array(array) else f"a {type(value).__name__}"
         raise TypeError(f"A checkpoint holds real arrays, numbers and text, but {name!r} is {kind}. {repair}")
     name = name.encode(errors="backslashreplace").decode()  # UTF-8 cannot hold a lone surrogate
-    while name in arrays or name == "__metadata__":  # {"a.b": x} and {"a": {"b": y}} may meet in one dict
+    while name in arrays or name == "__metadata__":  # {"a.b": x} and {"a": {"b": y}} may both be in one dict
         name += "'"
     arrays[name] = array
     return {"array": name}
@@ -174,7 +174,7 @@ def from_bfloat16(entry: dict[str, Any]) -> Array:
 
 
 def likely_cause(start: bytes) -> str:
-    """What a file that begins so, and is no whole checkpoint, is likely to be."""
+    """The likely reason why a file that starts with these bytes cannot be loaded."""
     if start[8:9] == b"{":
         return "the file is cut short or damaged. Copy or save it again."
     if len(start) < 9:

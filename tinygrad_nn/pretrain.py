@@ -70,7 +70,7 @@ def layerwise(
 
 
 def random_layer(features: Tensor, width: int) -> nn.Linear:
-    """An untrained layer, started as UFLDL starts one.
+    """An untrained layer, initialised as in the UFLDL tutorial.
 
     >>> tn.pretrain.random_layer(tn.Tensor(np.ones((5, 4))), 3).weight.shape
     (3, 4)

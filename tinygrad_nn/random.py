@@ -1,4 +1,4 @@
-"""Random draws as Tensors. They follow `tn.manual_seed`, and are drawn afresh in each call under `jit`.
+"""Random draws as Tensors. They follow `tn.manual_seed`, and are drawn again in each call under `jit`.
 
 Each is a formula in uniform numbers, so it is differentiable in its location and scale. The arguments are
 those of NumPy's `Generator`.
@@ -22,7 +22,7 @@ def unit(size: Size, dtype: DTypeLike | None = float, like: Array = 0.0) -> Tens
     """Numbers from [0, 1), on the device of `like`, which also gives a `size` or a `dtype` that is None."""
     zeros = np.zeros_like(like, dtype or np.result_type(like, 0.0), shape=size)
     if not is_float(zeros):
-        raise TypeError(f"dtype must be that of floats, not {zeros.dtype}.")
+        raise TypeError(f"dtype must be a floating-point type, not {zeros.dtype}.")
     if np.broadcast_shapes(np.shape(like), zeros.shape) != zeros.shape:
         raise ValueError(f"size={size} does not fit arguments of shape {np.shape(like)}.")
     return uniform_like(handle(zeros)).astype(zeros.dtype, copy=False)
@@ -45,7 +45,7 @@ def uniform(low: Array = 0.0, high: Array = 1.0, size: Size = None, dtype: DType
 
 
 def normal(loc: Array = 0.0, scale: Array = 1.0, size: Size = None, dtype: DTypeLike | None = None) -> Tensor:
-    """Normal numbers, by the Box-Muller transform.
+    """Normally distributed numbers, by the Box-Muller transform.
 
     >>> tn.grad(lambda mean: tn.random.normal(mean, 0.1).sum())(np.zeros(2))
     array([1., 1.])

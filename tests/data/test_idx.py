@@ -74,7 +74,7 @@ def test_a_foreign_file_is_refused(tmp_path, content, cause):
 def test_a_lying_header_costs_no_memory(tmp_path, pack):
     (tmp_path / "f").write_bytes(pack(b"\0\0\x08\x03" + struct.pack(">3I", 60_000, 28, 28) + bytes(10**7)))
     tracemalloc.start()
-    with pytest.raises(data.DataError, match=r"promises shape \(60000, 28, 28\)"):
+    with pytest.raises(data.DataError, match=r"gives shape \(60000, 28, 28\)"):
         data.read_idx(tmp_path / "f")
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()

@@ -88,7 +88,7 @@ def test_memory_is_a_few_times_the_images_whatever_the_kernel():
         (lambda: nn.Conv2d(3, 6, 5, stride=0), "stride must be a whole number"),
         (lambda: nn.Conv2d(3, 6, 2.5), "kernel_size must be a whole number"),
         (lambda: nn.Conv2d(3, 6, (3, 3, 3)), "or 2 of them"),
-        (lambda: nn.Conv2d(3, 6, 5, padding=-1), "padding must be a whole number from 0"),
+        (lambda: nn.Conv2d(3, 6, 5, padding=-1), "padding must be a whole number of 0 or more"),
         (lambda: nn.Conv2d(3, 6, 5, stride=2, padding="same"), "with stride 1"),
         (lambda: nn.Conv2d(3, 6, 5, padding_mode="mirror"), "mirror"),
         (lambda: F.conv2d(np.ones((1, 4, 4)), np.ones((3, 3))), r"a weight of shape .* \(3, 3\)"),

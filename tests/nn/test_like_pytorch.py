@@ -232,7 +232,7 @@ def test_pad(settings):
         ([(1, 1), "mirror"], "mirror"),
         ([(1, 1), "reflect", 2.0], "value=2.0"),
         ([(1, -1), "reflect"], "negative count"),
-        ([(-2, -2)], "more than there is"),
+        ([(-2, -2)], "an axis is too short"),
     ],
 )
 def test_pad_names_a_mistake(settings, message):

@@ -46,7 +46,7 @@ def test_a_state_dict_is_a_copy_both_ways():
 @pytest.mark.parametrize(
     "change, message",
     [
-        ({"2.bias": np.ones(2)}, r"2.bias has shape \(2,\) there and \(1,\)"),
+        ({"2.bias": np.ones(2)}, r"2.bias has shape \(2,\) in the state and \(1,\)"),
         ({"2.bias": 1.0}, r"2.bias has shape \(\)"),
         ({"2.bias": np.ones(1, complex)}, "complex"),
         ({"2.bias": ...}, "lacks '2.bias'"),

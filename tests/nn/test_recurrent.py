@@ -83,7 +83,7 @@ def test_huge_inputs_stay_finite_in_float32(layer, shape):
     ("mistake", "message"),
     [
         (lambda: nn.LSTM(3, 4)(np.ones((5, 2, 7))), r"LSTM\(3, 4\).*\(steps, batch, 3\).*\(5, 2, 7\)"),
-        (lambda: nn.GRU(3, 4)(np.ones((0, 2, 3))), "a step or more"),
+        (lambda: nn.GRU(3, 4)(np.ones((0, 2, 3))), "at least one step"),
         (
             lambda: nn.GRU(3, 4)(np.ones((5, 2, 3)), np.ones((2, 4))),
             r"GRU.*state of shape \(1, 2, 4\).*\(2, 4\)",

@@ -174,8 +174,8 @@ def test_writes_go_through_views():
     ("f", "error", "words"),
     [
         (lambda A: np.pad(A, 1, "reflect", reflect_type="odd"), TypeError, "reflect_type"),
-        (lambda A: np.pad(A, 1, "linear_ramp"), ValueError, "modes"),
-        (lambda A: np.pad(A, -1), ValueError, "below 0"),
+        (lambda A: np.pad(A, 1, "linear_ramp"), ValueError, "mode must be one of"),
+        (lambda A: np.pad(A, -1), ValueError, "0 or more"),
         (lambda A: np.nansum(A, where=A > 0), TypeError, "where"),
         (lambda A: np.arctan(A, where=A > 0), TypeError, "where"),
         (lambda A: np.quantile(A, 0.5, weights=A), TypeError, "weights"),

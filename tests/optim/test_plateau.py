@@ -60,7 +60,7 @@ def test_bad_settings_are_named(bad):
 
 def test_it_cannot_be_a_stage_of_a_sequence():
     opt = two_groups()
-    with pytest.raises(ValueError, match="beside it"):
+    with pytest.raises(ValueError, match="ReduceLROnPlateau separately"):
         SequentialLR(opt, [ReduceLROnPlateau(opt)], [])
 
 

@@ -24,7 +24,7 @@ def batches(*arrays: ArrayLike, size: int = 32, shuffle: bool = True, drop_last:
     """
     columns: list[Any] = [array if hasattr(array, "shape") else np.asarray(array) for array in arrays]
     if not columns or any(column.shape == () for column in columns):
-        raise TypeError("batches takes arrays with rows, and the size by name: batches(X, y, size=32).")
+        raise TypeError("batches takes arrays with rows, and size as a keyword: batches(X, y, size=32).")
     lengths = [column.shape[0] for column in columns]
     if len(set(lengths)) > 1:
         raise ValueError(f"The arrays have {lengths} rows. Give each the same number: one row per example.")

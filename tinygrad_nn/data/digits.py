@@ -17,7 +17,7 @@ BUNDLED = Path(__file__).parent / "bundled"
 SAMPLE_PER_CLASS = 500
 SAMPLE_TEST_IMAGES = 5000
 
-# The usual name of each file, and the names that it also goes by (EMNIST adds a prefix and says "test").
+# The usual name of each file, and a pattern for its other names (EMNIST adds a prefix and says "test").
 NAMES = {
     "train-images-idx3-ubyte": r"train-images[-.]idx3-ubyte",
     "train-labels-idx1-ubyte": r"train-labels[-.]idx1-ubyte",
@@ -106,7 +106,7 @@ class ImageSet:
         return _as_rows(self.train_images, self.train_labels), _as_rows(self.test_images, self.test_labels)
 
     def checksum(self) -> int:
-        """A CRC of every pixel and label, which tells one set from another.
+        """A CRC of every pixel and label, which identifies the set.
 
         >>> digits = data.ImageSet.bundled()
         >>> digits.checksum() == digits.sample().checksum()  # it is its own sample
@@ -155,7 +155,7 @@ def find_files(folder: Path, pattern: str, recursive: bool = True) -> list[Path]
 
 
 def find_idx_files(folder: Path) -> dict[str, list[Path]]:
-    """Every copy of each of the four files. A whole set in the folder itself goes before its subfolders."""
+    """Every copy of each of the four files. Subfolders are searched only if the folder lacks one."""
     for recursive in False, True:
         paths = find_files(folder, r".*ubyte(\.gz)?", recursive)
         found = {
@@ -176,8 +176,8 @@ def _read_copies(paths: list[Path], content: str, axes: int) -> np.ndarray:
             raise DataError(f"{path} and {other} belong to different sets. Name a folder that has just one.")
     if array.ndim != axes or array.dtype != np.uint8 or not array.size:
         raise DataError(
-            f"{path} does not hold {content}: it has {array.dtype} of shape {array.shape}, where "
-            f"{content} are a {axes}-d array of uint8, not empty. Check that each file has its own name."
+            f"{path} does not hold {content}: it has {array.dtype} of shape {array.shape}, but "
+            f"{content} are a non-empty {axes}-d array of uint8. Check that each file has the right name."
         )
     return array
 

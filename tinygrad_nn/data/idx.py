@@ -38,7 +38,7 @@ def read_idx(path: str | os.PathLike[str]) -> np.ndarray:
     except (EOFError, zlib.error, gzip.BadGzipFile) as error:
         raise DataError(f"{path} is cut short or damaged ({error}). {REPLACE_IT}") from error
     except OSError as error:
-        raise DataError(f"Cannot read {path}: {error.strerror}. Check the path and its rights.") from error
+        raise DataError(f"Cannot read {path}: {error.strerror}. Check the path and permissions.") from error
 
 
 def _parse(file: io.BufferedIOBase, path: str | os.PathLike[str]) -> np.ndarray:
@@ -60,7 +60,7 @@ def _parse(file: io.BufferedIOBase, path: str | os.PathLike[str]) -> np.ndarray:
     if (actual := file.seek(0, io.SEEK_END)) != expected:
         fault = "is cut short" if actual < expected else "is too long"
         raise DataError(
-            f"{path} {fault}: its header promises shape {shape}, which takes {expected:,} bytes, "
+            f"{path} {fault}: its header gives shape {shape}, which takes {expected:,} bytes, "
             f"and it holds {actual:,}. {REPLACE_IT}"
         )
     file.seek(header)

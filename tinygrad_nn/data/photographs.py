@@ -8,7 +8,7 @@ from tinygrad_nn.data.digits import BUNDLED
 from tinygrad_nn.data.idx import read_idx
 from tinygrad_nn.randomness import generator
 
-CUTOFF = 0.4  # cycles a pixel; above it the whitening filter falls away, so that it does not amplify noise
+CUTOFF = 0.4  # cycles per pixel. Above it the whitening filter decays, so that it does not amplify noise
 
 
 def photos() -> dict[str, np.ndarray]:
@@ -23,7 +23,7 @@ def photos() -> dict[str, np.ndarray]:
 def whitened_patches(images: Iterable[np.ndarray], count: int = 10_000, size: int = 8) -> np.ndarray:
     """Random square patches of grey images, as float32 rows in [0.1, 0.9], prepared as UFLDL prepares them.
 
-    Each image is whitened; each patch loses its mean and is clipped at three standard deviations.
+    Each image is whitened; each patch is centred on 0 and clipped at three standard deviations.
 
     >>> data.whitened_patches(data.photos().values(), count=100).shape
     (100, 64)

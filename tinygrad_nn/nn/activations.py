@@ -60,7 +60,7 @@ def leaky_relu(input: ArrayLike, negative_slope: float = 0.01, inplace: bool = F
 
 
 def hardtanh(input: ArrayLike, min_val: float = -1.0, max_val: float = 1.0, inplace: bool = False) -> Tensor:
-    """x clipped between two bounds. On a bound its slope is 0.
+    """x clipped between two bounds. On a bound its derivative is 0.
 
     >>> F.hardtanh(np.array([-3.0, 0.5]))
     array([-1. ,  0.5])
@@ -122,14 +122,14 @@ def silu(input: ArrayLike, inplace: bool = False) -> Tensor:
 
 
 def softplus(input: ArrayLike, beta: float = 1.0, threshold: float = 20.0) -> Tensor:
-    """log(1 + exp(βx)) / β, and plain x once βx is past the threshold.
+    """log(1 + exp(βx)) / β, and x itself where βx is above the threshold.
 
     >>> F.softplus(np.array([0.0, 1000.0])).tolist()
     [0.693..., 1000.0]
     """
     if beta == 0 or threshold < 0:
         raise ValueError(
-            f"softplus needs a beta other than 0 and a threshold from 0 up, not {beta}, {threshold}."
+            f"softplus needs a beta other than 0 and a threshold of 0 or more, not {beta} and {threshold}."
         )
     if beta == 1:
         return activations.softplus_up_to(input, float(threshold))
@@ -167,7 +167,7 @@ def logsigmoid(input: ArrayLike) -> Tensor:
 
 def class_axis(input: Array, dim: int | None) -> int:
     if dim is None and np.ndim(input) > 2:
-        raise ValueError(f"Softmax of shape {np.shape(input)} needs to know its axis. Pass dim=-1 or dim=1.")
+        raise ValueError(f"Softmax of shape {np.shape(input)} needs an explicit axis. Pass dim=-1 or dim=1.")
     return -1 if dim is None else dim
 
 

@@ -12,7 +12,7 @@ from ..ops.shapes import operand
 from .dropout import dropout
 from .validation import common_shape, wrong_shape
 
-LONG = 512  # queries and keys, from which the weights are not saved for the backward pass
+LONG = 512  # with this many queries and keys, the weights are not saved for the backward pass
 
 
 def additive_mask(layer: str, mask: Array, like: Array, true_masks: bool) -> Array:

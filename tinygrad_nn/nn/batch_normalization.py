@@ -52,7 +52,7 @@ def batch_norm(
         if count < 2:
             raise ValueError(
                 f"BatchNorm needs two or more values in each channel to find a variance, but got shape "
-                f"{x.shape}. To predict, call model.eval() first. To train, leave out a last batch of one."
+                f"{x.shape}. To predict, call model.eval() first. To train, skip any batch with one example."
             )
         deviations = centred(x, axes)
         variance = mean_square(deviations, axes)

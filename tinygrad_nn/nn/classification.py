@@ -90,7 +90,7 @@ def cross_entropy(
     input = floating(input)
     target = operand(target)
     if not 0 <= label_smoothing <= 1:
-        raise ValueError(f"label_smoothing is between 0 and 1, not {label_smoothing}.")
+        raise ValueError(f"label_smoothing must be between 0 and 1, not {label_smoothing}.")
     if input.shape == target.shape and input.ndim:
         return soft_cross_entropy(input, target, weight, ignore_index, reduction, float(label_smoothing))
     rows, labels = as_rows("cross_entropy", input, target)
@@ -110,7 +110,7 @@ def soft_cross_entropy(
     if log_p.shape[-1] == 1 or (scores.ndim == 1 and not is_float(target)):
         raise ValueError(
             f"cross_entropy needs a score for each class, but scores and target both have shape "
-            f"{scores.shape}. For one logit an example, write binary_cross_entropy_with_logits."
+            f"{scores.shape}. For one logit per example, write binary_cross_entropy_with_logits."
         )
     target = target if is_float(target) else target.astype(log_p.dtype)
     if smoothing:

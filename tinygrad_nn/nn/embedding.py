@@ -1,4 +1,4 @@
-"""From whole numbers to vectors."""
+"""From integers to vectors."""
 
 from typing import Self
 
@@ -48,7 +48,7 @@ def embedding(input: ArrayLike, weight: ArrayLike, padding_idx: int | None = Non
     """
     weight = operand(weight)
     if weight.ndim != 2:
-        raise ValueError(f"Embedding's weight has a row for each index, not shape {weight.shape}.")
+        raise ValueError(f"Embedding's weight must be a matrix, not of shape {weight.shape}.")
     indices = checked_labels(require_integers("Embedding", input), len(weight), None, "Embedding")
     rows = weight[indices]
     if padding_idx is None:

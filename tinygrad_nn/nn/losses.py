@@ -15,7 +15,7 @@ from .validation import common_shape
 
 
 def prediction_and_target(name: str, input: Array, target: Array) -> tuple[Array, Array]:
-    """Both as floats of one shape. Whole-number targets take the prediction's dtype."""
+    """Both as floats of the same shape. Integer targets take the prediction's dtype."""
     input = floating(input)
     target = operand(target)
     if input.shape != target.shape:
@@ -23,16 +23,16 @@ def prediction_and_target(name: str, input: Array, target: Array) -> tuple[Array
         if input.size == target.size:
             repair = f"Write target.reshape({input.shape})."
         raise ValueError(
-            f"{name} needs a prediction and a target of one shape, but they have shapes {input.shape} and "
-            f"{target.shape}. {repair}"
+            f"{name} needs a prediction and a target of the same shape, but they have shapes "
+            f"{input.shape} and {target.shape}. {repair}"
         )
     return input, target if is_float(target) else target.astype(input.dtype)
 
 
 def reduction_scale(reduction: str, count: int) -> float:
-    """What a sum of so many losses is multiplied by."""
+    """The factor for a sum of `count` losses."""
     if reduction not in ("mean", "sum"):
-        raise ValueError(f'reduction is "mean", "sum" or "none", not {reduction!r}.')
+        raise ValueError(f'reduction must be "mean", "sum" or "none", not {reduction!r}.')
     return 1.0 if reduction == "sum" else 1 / count if count else math.nan
 
 
@@ -165,7 +165,7 @@ def kl_sparsity(activations: ArrayLike, rho: float) -> Tensor:
     0.0
     """
     if not 0 < rho < 1:
-        raise ValueError(f"rho is the mean activation to aim for, between 0 and 1, not {rho}.")
+        raise ValueError(f"rho, the target mean activation, must be between 0 and 1, not {rho}.")
     activations = floating(activations)
     rho = float(rho)
     means = activations.mean(axis=0) if activations.ndim > 1 else activations

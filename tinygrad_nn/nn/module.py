@@ -46,7 +46,7 @@ class Module:
     _buffers: Mapping[str, bool] = {}  # whether each is saved; never changed in place
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
-        """What the module computes. Call the module itself, which also tells drawings of the call.
+        """What the module computes. Call the module itself, so that drawings can show the call.
 
         >>> nn.ReLU()(np.array([-1.0, 2.0]))
         array([0., 2.])
@@ -248,7 +248,7 @@ class Module:
         return self.train(False)
 
     def requires_grad_(self, requires_grad: bool = True) -> Self:
-        """Freezes or unfreezes every parameter. A frozen one loses its gradient, so no optimiser moves it.
+        """Freezes or unfreezes every parameter. A frozen one loses its gradient, so no optimiser updates it.
 
         >>> nn.Linear(2, 3).requires_grad_(False)(np.ones(2)).requires_grad
         False

@@ -159,7 +159,7 @@ class MultiheadAttention(Module):
         batched = query.ndim == 3
         mask = self._merge_masks(projected, batched, key_padding_mask, attn_mask)
         heads, weights = self._attend(projected, mask, is_causal, need_weights)
-        output = self.out_proj(self._to_batch_first(heads) if batched else heads[0])  # a swap undoes itself
+        output = self.out_proj(self._to_batch_first(heads) if batched else heads[0])  # it is its own inverse
         if not need_weights:
             return output, None
         if average_attn_weights:

@@ -1,4 +1,4 @@
-"""Normalising each example alone: to length 1, or to mean 0 and variance 1."""
+"""Normalising each example separately: to length 1, or to mean 0 and variance 1."""
 
 import math
 
@@ -187,7 +187,7 @@ class RMSNorm(Normalization):
 
 
 class GroupNorm(Normalization):
-    """`F.group_norm` as a layer. Unlike batch normalisation, it treats each example alone.
+    """`F.group_norm` as a layer. Unlike batch normalisation, it treats each example separately.
 
     >>> nn.GroupNorm(2, 6)(np.ones((10, 6, 8, 8))).shape
     (10, 6, 8, 8)

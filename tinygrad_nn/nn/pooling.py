@@ -98,7 +98,7 @@ def avg_pool_nd(
     geometry = pool_geometry(layer, x, axes, kernel, stride, padding, 1, ceil)
     images = as_images(x, axes)
     if divisor == 0:
-        raise ValueError(f"{layer} cannot divide by divisor_override=0. Leave it None for the mean.")
+        raise ValueError(f"{layer} cannot divide by divisor_override=0. Pass None for the mean.")
     divisor = divisor or window_sizes(images, geometry, count_padding)
     return like_input((sum_pool(images, None, geometry) / divisor).astype(x.dtype, copy=False), x, axes)
 

@@ -15,7 +15,7 @@ from .dropout import dropout
 from .parameter import new_parameter
 from .validation import check_counts, check_probability, check_shape, sequence_layouts, title
 
-UNROLLED = 64  # steps, up to which `jit` compiles each one soon enough, and the program is quicker
+UNROLLED = 64  # up to this many steps, `jit` unrolls the loop, which runs faster and still compiles quickly
 FEW_STEPS = 3  # up to here, joining the weights costs more than the single op saves
 
 
@@ -78,7 +78,7 @@ class RecurrentLayers(Recurrent[StateT]):
         is_swapped = self.batch_first and input.ndim == 3
         x = input.swapaxes(0, 1) if is_swapped else input
         if not len(x):
-            raise ValueError(f"{title(self)} needs a step or more, but got shape {input.shape}.")
+            raise ValueError(f"{title(self)} needs at least one step, but got shape {input.shape}.")
         directions = 2 if self.bidirectional else 1
         leading = self.num_layers * directions, *x.shape[1:-1]
         first = self._initial_state(hx, input, leading, self._weights("_l0")[0])
@@ -166,7 +166,7 @@ class LSTM(RecurrentLayers[tuple[Tensor, Tensor]]):
     ) -> None:
         if proj_size and not 0 < proj_size < hidden_size:
             raise ValueError(
-                f"LSTM's proj_size must be from 0 to below hidden_size={hidden_size}, not {proj_size}."
+                f"LSTM's proj_size must be at least 0 and below hidden_size={hidden_size}, not {proj_size}."
             )
         self.proj_size = proj_size
         super().__init__(

@@ -31,7 +31,7 @@ class Identity(Module):
 
 
 def pad(input: ArrayLike, pad: Sequence[int], mode: str = "constant", value: float | None = None) -> Tensor:
-    """Adds entries before and after the last axis, then the one before it, and so on. Negative counts cut.
+    """Adds entries before and after the last axis, then the one before it, and so on. Negative counts crop.
 
     >>> F.pad([[1, 2, 3]], (1, -1, 0, 1))
     array([[0, 1, 2],
@@ -43,8 +43,8 @@ def pad(input: ArrayLike, pad: Sequence[int], mode: str = "constant", value: flo
     cuts = min(pad, default=0) < 0
     if mode not in NUMPY_MODES or (mode != "constant" and (value or cuts)):
         raise ValueError(
-            f'pad\'s mode is one of {[*NUMPY_MODES]}, and only "constant" takes a value or a negative count. '
-            f"It was given {mode!r}, value={value} and {pad}."
+            f'pad\'s mode must be one of {[*NUMPY_MODES]}, and only "constant" takes a value or a negative '
+            f"count. It was given {mode!r}, value={value} and {pad}."
         )
     counts = np.zeros((x.ndim, 2), int)
     counts[x.ndim - len(pad) // 2 :] = np.reshape(as_shape(pad), (-1, 2))[::-1]
@@ -53,7 +53,7 @@ def pad(input: ArrayLike, pad: Sequence[int], mode: str = "constant", value: flo
     if not cuts:
         return padded
     if any(n + sum(sides) < 0 for n, sides in zip(x.shape, counts.tolist(), strict=True)):
-        raise ValueError(f"pad cannot cut {pad} from shape {x.shape}: that is more than there is.")
+        raise ValueError(f"pad cannot cut {pad} from shape {x.shape}, because an axis is too short.")
     return padded[*(slice(max(-before, 0), min(after, 0) or None) for before, after in counts.tolist())]
 
 

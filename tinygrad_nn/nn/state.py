@@ -32,7 +32,7 @@ def load_into(own: dict[str, Tensor], state: Mapping[str, ArrayLike], strict: bo
     """Copies the state into a model's own tensors, and returns the keys that only one of them has."""
     if not isinstance(state, Mapping):
         raise TypeError(
-            f"load_state_dict takes a dict, not a {type(state).__name__}. For a file: tn.load(path)."
+            f"load_state_dict takes a dict, not a {type(state).__name__}. For a file, pass tn.load(path)."
         )
     missing = [key for key in own if key not in state]
     unexpected = [key for key in state if key not in own]
@@ -46,7 +46,7 @@ def load_into(own: dict[str, Tensor], state: Mapping[str, ArrayLike], strict: bo
         if value.dtype.kind not in "fiub":
             faults.append(f"{key} holds {value.dtype}, not real numbers")
         elif value.shape != own[key].shape:
-            faults.append(f"{key} has shape {value.shape} there and {own[key].shape} in the model")
+            faults.append(f"{key} has shape {value.shape} in the state and {own[key].shape} in the model")
     if faults:
         raise ValueError(
             f"This state does not fit the {model}, which is left as it was: {'; '.join(faults[:8])}. Build "

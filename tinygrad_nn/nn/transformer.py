@@ -41,7 +41,8 @@ class TransformerLayer(Module):
     ) -> None:
         if not callable(activation) and activation not in ACTIVATIONS:
             raise ValueError(
-                f'{type(self).__name__}\'s activation is "relu", "gelu" or a function, not {activation!r}.'
+                f'{type(self).__name__}\'s activation must be "relu", "gelu" or a function, '
+                f"not {activation!r}."
             )
         common: dict[str, Any] = {"bias": bias, "device": device, "dtype": dtype}
         self.self_attn = MultiheadAttention(d_model, nhead, dropout, batch_first=batch_first, **common)
@@ -157,7 +158,7 @@ class TransformerEncoder(Module):
     ) -> None:
         check_counts(self, num_layers=num_layers)
         if enable_nested_tensor:
-            raise ValueError("TransformerEncoder has no nested tensors. Leave enable_nested_tensor out.")
+            raise ValueError("TransformerEncoder has no nested tensors. Do not pass enable_nested_tensor.")
         self.layers = ModuleList(copy.deepcopy(encoder_layer) for _ in range(num_layers))
         self.num_layers = num_layers
         self.norm = norm

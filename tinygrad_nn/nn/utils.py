@@ -39,7 +39,7 @@ def clip_grad_norm_(
     norm_type: float = 2.0,
     error_if_nonfinite: bool = False,
 ) -> Tensor:
-    """Scales the gradients down together until their norm is at most `max_norm`. Returns what it was.
+    """Scales the gradients down together until their norm is at most `max_norm`. Returns the old norm.
 
     >>> w = nn.Parameter([3.0, 4.0])
     >>> (w**2 / 2).sum().backward()
@@ -47,7 +47,7 @@ def clip_grad_norm_(
     (Tensor(5.), array([0.6, 0.8]))
     """
     if not (max_norm >= 0 and float(norm_type) > 0):
-        raise ValueError(f"max_norm is 0 or more and norm_type above 0, not {max_norm} and {norm_type}.")
+        raise ValueError(f"max_norm must be 0 or more and norm_type above 0, not {max_norm} and {norm_type}.")
     clipped = [p for p in with_gradients(parameters) if p.size]
     if not clipped:
         return Tensor(0.0)
@@ -72,6 +72,6 @@ def clip_grad_value_(parameters: Tensor | Iterable[Tensor], clip_value: float) -
     array([ 0.5, -1. ])
     """
     if not clip_value >= 0:
-        raise ValueError(f"clip_value is 0 or more, not {clip_value}.")
+        raise ValueError(f"clip_value must be 0 or more, not {clip_value}.")
     for p in with_gradients(parameters):
         np.clip(p.grad, -clip_value, clip_value, out=p.grad)

@@ -23,7 +23,7 @@ def per_axis(layer: str, name: str, value: Any, axes: int, least: int = 1) -> Sh
     if len(values) not in (1, axes) or not all(isinstance(n, WHOLE) and n >= least for n in values):
         or_several = f", or {axes} of them" if axes > 1 else ""
         raise ValueError(
-            f"{layer}'s {name} must be a whole number from {least} up{or_several}, not {value!r}."
+            f"{layer}'s {name} must be a whole number of {least} or more{or_several}, not {value!r}."
         )
     return tuple(map(int, values)) * (axes // len(values))
 
@@ -33,7 +33,7 @@ def check_counts(layer: object, **counts: int) -> None:
     for name, value in counts.items():
         if not isinstance(value, WHOLE) or value < 1:
             raise ValueError(
-                f"{type(layer).__name__}'s {name} must be a whole number from 1 up, not {value!r}."
+                f"{type(layer).__name__}'s {name} must be a whole number of 1 or more, not {value!r}."
             )
 
 
@@ -44,7 +44,7 @@ def check_choice(name: str, value: str, choices: Collection[str]) -> None:
 
 def check_probability(name: str, p: float) -> None:
     if holds((p < 0) | (p > 1) | (p != p)):
-        raise ValueError(f"{name} is a probability, from 0 to 1, not {p}.")
+        raise ValueError(f"{name} must be a probability, from 0 to 1, not {p}.")
 
 
 def common_shape(*shapes: Shape) -> Shape | None:

@@ -228,7 +228,7 @@ def trunc(x: Array) -> Array:
 
 @elementwise(x=zero)
 def rint(x: Array) -> Array:
-    """The nearest integer, with derivative 0. A half goes to the even one.
+    """The nearest integer, with derivative 0. A half is rounded to the even integer.
 
     >>> np.rint(tn.Tensor([0.5, 1.5, 2.5]))
     Tensor([0., 2., 2.])
@@ -253,7 +253,7 @@ def divisor_rule(g: Array, x: Array, y: Array, out: Array) -> Array:
 
 @elementwise(x=lambda g: g, y=divisor_rule, symbol="%", domain=POSITIVE)
 def remainder(x: Array, y: Array) -> Array:
-    """What is left of x after taking out whole multiples of y.
+    """The remainder of x / y, with the sign of y.
 
     >>> tn.grad(tn.remainder, (0, 1))(7.0, 2.0)  # 7 − 3 × 2
     (array(1.), array(-3.))
@@ -266,7 +266,7 @@ mod = remainder
 
 @elementwise(x=zero)
 def round(x: Array, decimals: int = 0) -> Array:
-    """x rounded to so many decimals, with derivative 0.
+    """x rounded to the given number of decimals, with derivative 0.
 
     >>> tn.value_and_grad(lambda x: x + (np.round(x, 1) - x).detach())(0.26)  # straight through
     (array(0.3), array(1.))

@@ -1,4 +1,4 @@
-"""The ways by which values leave a Tensor. A tracked one leaves only when the user plainly says so."""
+"""Conversions of a Tensor to arrays, numbers and text. A tracked Tensor must be converted explicitly."""
 
 import operator
 from collections.abc import Callable
@@ -12,12 +12,12 @@ from ..trees import map_leaves
 # By the module whose function asked for a plain array. The first that fits is used.
 REPAIRS = {
     "numpy.lib._index_tricks": "Write np.concatenate([t, u]) for np.r_[t, u], and np.column_stack for np.c_.",
-    "numpy._core.fromnumeric": "Make a list of tensors one tensor first. Write np.sum(np.stack([t, u])).",
+    "numpy._core.fromnumeric": "Join the list into one tensor first. Write np.sum(np.stack([t, u])).",
     "numpy.testing": "Write t.numpy() to compare its values.",
-    "pandas": "Write table.to_numpy() @ t for table @ t, which pandas keeps to itself, or pass t.numpy().",
+    "pandas": "Write table.to_numpy() @ t instead of table @ t, or pass t.numpy().",
     "matplotlib": "Write t.numpy() to plot its values, and keep a loss as loss.item().",
     "scipy.special": "Write tn.logsumexp, tn.softmax and so on: only SciPy's ufuncs take Tensors.",
-    "scipy.stats": "Write the formula out with the functions of NumPy and scipy.special.",
+    "scipy.stats": "Write the formula with the functions of NumPy and scipy.special.",
     "scipy.sparse": "Write S.toarray() @ t, or declare S @ t with @tn.op(t=lambda g, S: S.T @ g).",
     "scipy": "Write it with NumPy's functions (np.linalg for scipy.linalg), or declare it with @tn.op.",
 }
@@ -30,7 +30,7 @@ def on_host(array: Array) -> Array:
 
 
 def host_values(x: Array) -> Array:
-    """The numbers in a Tensor or an array, as a NumPy array, to look at. None stays None."""
+    """The numbers in a Tensor or an array, as a NumPy array for reading only. None stays None."""
     return None if x is None else np.asarray(on_host(plain(x)))
 
 
@@ -69,7 +69,7 @@ def item(tensor: Tensor, *position: Any) -> Any:
 
 
 def tolist(tensor: Tensor) -> Any:
-    return tensor._leave("tolist()", "Write t.numpy().tolist() to leave on purpose.").tolist()
+    return tensor._leave("tolist()", "Write t.numpy().tolist() if no gradient is needed.").tolist()
 
 
 def to_array(tensor: Tensor, dtype: Any = None, copy: bool | None = None) -> Array:

@@ -92,7 +92,7 @@ def ones_like(x: Array, dtype: DTypeLike | None = None, *, shape: Any = None) ->
 
 @op(x=None, random=True)
 def uniform_like(x: Array) -> Array:
-    """Numbers drawn from [0, 1), in x's shape. Being an op, it draws afresh in a compiled step."""
+    """Numbers drawn from [0, 1), in x's shape. It is an op, so each compiled call draws new ones."""
     drawn = generator().random(x.shape, np.float64 if x.dtype == np.float64 else np.float32)
     return np.asarray(drawn, like=x) if is_array(x) else drawn
 

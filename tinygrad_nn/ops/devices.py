@@ -22,13 +22,13 @@ def load_cupy() -> Any:
             'The device "cuda" needs CuPy. Install it with: pip install "cupy-cuda12x[ctk]"'
         ) from error
     try:
-        cause = None if cupy.cuda.runtime.getDeviceCount() else "it counts none"
+        cause = None if cupy.cuda.runtime.getDeviceCount() else "the device count is 0"
     except cupy.cuda.runtime.CUDARuntimeError as error:
         cause = str(error)
     if cause is not None:
         raise RuntimeError(
             f"CuPy finds no GPU ({cause}). Check that nvidia-smi lists a card, with a driver for CUDA 12 "
-            'or later, and that CUDA_VISIBLE_DEVICES does not hide it. Or stay on "cpu".'
+            'or later, and that CUDA_VISIBLE_DEVICES does not hide it. Otherwise use "cpu".'
         )
     return cupy
 
@@ -39,7 +39,7 @@ def device_of(x: Any) -> str:
 
 @op(x=lambda g, source, target: transfer(g, target, source), linear=True)
 def transfer(x: Array, source: str, target: str) -> Array:
-    """A copy on another device. Its gradient makes the trip back."""
+    """A copy on another device. Its gradient is copied back."""
     if source == target:
         return x.copy()
     return on_host(x) if target == "cpu" else load_cupy().asarray(x)
@@ -119,7 +119,7 @@ def read_entries(x: Array, index: tuple[Any, ...]) -> Array:
 
 
 def add_to_entries(total: Array, index: tuple[Any, ...], part: Array) -> None:
-    """`np.add.at`, which does not hand a tuple on to CuPy."""
+    """`np.add.at`, which does not pass a tuple on to CuPy."""
     if isinstance(total, np.ndarray):
         np.add.at(total, index, part)
     elif is_float(total) or total.itemsize >= 4:

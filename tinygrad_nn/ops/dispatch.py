@@ -77,8 +77,8 @@ def call_ufunc(
         args = cast_for_result(ufunc, args, dtype)
     if where is not True:
         if any(out is None for out in outs):
-            raise TypeError(f"{ufunc.__name__} with where= needs out=, for the other entries.")
-        # Ones stand in for the entries left out, so that those raise no warning in either pass.
+            raise TypeError(f"{ufunc.__name__} with where= needs out=, to give the other entries.")
+        # The entries that are left out are replaced by ones, so that those raise no warning in either pass.
         args = [where_op(where, x, True) if np.ndim(x) else x for x in args]
     results = ours(*args, **keywords) if ufunc.nout > 1 else [ours(*args, **keywords)]
     if where is not True:
@@ -87,7 +87,7 @@ def call_ufunc(
 
 
 def cast_for_result(ufunc: np.ufunc, args: Any, dtype: DTypeLike | None) -> list[Array]:
-    """`dtype=` is that of the result. NumPy knows what it asks of the inputs: of a comparison's, nothing."""
+    """Casts the inputs as NumPy does for a result of this dtype. Those of a comparison are not changed."""
     args = [x if hasattr(x, "dtype") or type(x) in (int, float) else np.asarray(x) for x in args]
     given = [getattr(x, "dtype", type(x)) for x in args] + [None] * ufunc.nout
     wanted = [None] * ufunc.nin + [np.dtype(dtype)] * ufunc.nout
@@ -102,7 +102,9 @@ def deliver(out: Any, result: Array) -> Array:
         check_writable(out)
         return store(out, as_tensor(result))
     if isinstance(result, Tensor):
-        repair = "Write array = array + t for array += t, or start from a Tensor such as tn.zeros(...)."
+        repair = (
+            "Write array = array + t instead of array += t, or start from a Tensor such as tn.zeros(...)."
+        )
         result = result._leave("Writing into an array", repair)
     np.copyto(out, result, casting="same_kind")
     return out

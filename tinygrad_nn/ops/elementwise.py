@@ -290,7 +290,7 @@ def relu(x: Array) -> Array:
 
 
 def to_winner(g: Array, wins: Array, ties: Array) -> Array:
-    """All of g where an input wins, and half where the two are equal."""
+    """All of g where an input is chosen, and half of g where the two are equal."""
     return g * wins + 0.5 * g * ties
 
 
@@ -320,14 +320,14 @@ def minimum(x: Array, y: Array) -> Array:
     high=lambda g, x, low, high: g * ((x > high) | (low > high) | ((x < low) & (low == high))),
 )
 def clip_op(x: Array, low: Array, high: Array) -> Array:
-    """x held between two bounds. On a bound, the gradient goes to x."""
+    """x clipped between two bounds. On a bound, the gradient goes to x."""
     return np.minimum(np.maximum(x, low), high)
 
 
 def clip(
     x: Array, a_min: Array = None, a_max: Array = None, *, min: Array = None, max: Array = None
 ) -> Tensor:
-    """x held between two bounds, either of which may be None.
+    """x clipped between two bounds, either of which may be None.
 
     >>> tn.grad(lambda x: tn.clip(x, 0, 1).sum())(np.array([0.5, 1.0, 2.0]))
     array([1., 1., 0.])

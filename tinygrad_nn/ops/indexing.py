@@ -39,7 +39,7 @@ def getitem(x: Array, *index: Any) -> Array:
 
 @replaceable
 def add_at(total: Array, part: Array, index: tuple[Any, ...]) -> None:
-    """Adds `part` to total[index] in place, once for each mention of a position."""
+    """Adds `part` to total[index] in place, once for each occurrence of a position."""
     if is_basic(index):  # no position comes twice
         total[index] += part
     elif total.dtype == HALF:  # its sums would stop at 2048
@@ -63,7 +63,7 @@ def scatter(part: Array, shape: Shape, *index: Any) -> Array:
 
 @op(g=None, reads_only_shape=True)
 def last_writes(g: Array, *index: Any) -> Array:
-    """Which entries of g[index] are not written over by a later mention of the same place."""
+    """Which entries of g[index] are not overwritten by a later occurrence of the same position."""
     writer = np.empty_like(g, dtype=np.intp)
     shape = writer[index].shape
     turns = np.arange(np.prod(shape, dtype=int), like=writer).reshape(shape)
@@ -128,7 +128,7 @@ def read(tensor: Tensor, index: Any) -> Tensor:
 
 def length(tensor: Tensor) -> int:
     if tensor.ndim == 0:
-        raise TypeError("A 0-d tensor has no length, and nothing to loop over. Write .item() for its value.")
+        raise TypeError("A 0-d tensor has no length, and cannot be iterated. Write .item() for its value.")
     return tensor.shape[0]
 
 

@@ -1,6 +1,6 @@
 """The order of a result's entries in memory, which is NumPy's.
 
-It decides whether `ravel` and `reshape` give a view or a copy, and so whether a write through them arrives.
+It decides whether `ravel` and `reshape` give a view or a copy, and so whether a write reaches the original.
 """
 
 import functools

@@ -72,7 +72,7 @@ def matmul(x: Array, y: Array) -> Array:
 
 
 def dot(a: Array, b: Array) -> Tensor:
-    """NumPy's `dot`: sums over a's last axis and b's last but one.
+    """NumPy's `dot`: sums over a's last axis and b's second to last.
 
     >>> tn.grad(lambda x: np.dot(x, x))(np.array([1.0, 2.0]))
     array([2., 4.])

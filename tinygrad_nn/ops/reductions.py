@@ -15,7 +15,7 @@ __all__ = ["all", "amax", "amin", "any", "argmax", "argmin", "max", "mean", "min
 
 
 def restore(result: Array, x_shape: Shape, axis: Axis) -> Array:
-    """A reduction's result with its lost axes put back, so that it broadcasts against x."""
+    """A reduction's result with its reduced axes put back, so that it broadcasts against x."""
     if axis is None or result.ndim in (0, len(x_shape)):
         return result
     axes = axes_of(axis, len(x_shape))

@@ -166,7 +166,7 @@ def transpose(x: Array, axes: Sequence[int] | None = None) -> Tensor:
     order = tuple(range(x.ndim - 1, -1, -1)) if axes is None else normalize_axis_tuple(axes, x.ndim)
     if len(order) != x.ndim:
         raise ValueError(
-            f"transpose takes all {x.ndim} axes, not {axes}. To exchange two, write t.swapaxes(i, j)."
+            f"transpose needs all {x.ndim} axes, not {axes}. To exchange two, write t.swapaxes(i, j)."
         )
     return as_view(x, op_of(transpose_op), (order,), untranspose)
 

@@ -1,4 +1,4 @@
-"""Slices and assignment, as in NumPy, on top of buffers that never change under a graph.
+"""Slices and assignment, as in NumPy, on top of buffers that never change while a graph holds them.
 
 A slice is its root plus a recipe. The recipe is replayed when the root has changed, and inverted to
 write through the slice. A write makes a new node and points the Tensor at it.
@@ -120,7 +120,7 @@ def overwrite(tensor: Tensor, new: Tensor) -> None:
             parents.append(step.op(parents[-1], *step.settings))
         if any(step.put_back is None for step in steps):
             raise ValueError(
-                "This view (a broadcast, a diagonal or windows) is read-only. Change a .copy() of it."
+                "Views from broadcast_to, diagonal and sliding_window_view are read-only. Change a .copy()."
             )
         for step in reversed(steps):
             new = step.put_back(parents.pop(), new, *step.settings)
@@ -142,7 +142,7 @@ def store(tensor: Tensor, result: Tensor) -> Tensor:
     if result.shape != tensor.shape:
         raise ValueError(
             f"A result of shape {result.shape} does not fit in place into a tensor of shape {tensor.shape}. "
-            "Write t = t + v for t += v."
+            "Write t = t + v instead of t += v."
         )
     if result.dtype != tensor.dtype:
         if not np.can_cast(result.dtype, tensor.dtype, "same_kind"):

@@ -11,7 +11,7 @@ from .rules import accumulate, common_coefficients, effective_gradient
 
 
 class Adagrad(Optimizer):
-    """Steps by the gradient over the root of the sum of all its squares so far.
+    """Divides the gradient by the square root of the sum of all its squares so far.
 
     >>> w = tn.Tensor(1.0, requires_grad=True)
     >>> (5 * w).backward()
@@ -56,7 +56,7 @@ class Adagrad(Optimizer):
 
 
 class Adadelta(Optimizer):
-    """Steps by the gradient, times the root mean square of the steps over that of the gradients.
+    """Scales the gradient by the root mean square of the steps, divided by that of the gradients.
 
     >>> w = tn.Tensor(1.0, requires_grad=True)
     >>> (5 * w).backward()

@@ -30,9 +30,9 @@ PATIENCE = 10  # iterations in a row without a lower cost
 SMALL_GRADIENT = 0, "Converged: no entry of the gradient is above tol."
 AT_ROUNDING = 0, "Converged: no step lowers the cost any further."
 OUT_OF_ITERATIONS = 1, "Stopped after max_iter iterations."
-NOT_REPEATABLE = 2, "Stopped: cost() varies at one point. Call model.eval(), and give it the same data."
+NOT_REPEATABLE = 2, "Stopped: cost() varies at the same point. Call model.eval(), and use fixed data."
 UNBOUNDED = 2, "Stopped: the cost falls without limit. Is a sign wrong?"
-NOT_FINITE = 3, "Stopped: the cost or its gradient turned NaN or inf. The best finite point is kept."
+NOT_FINITE = 3, "Stopped: the cost or its gradient became NaN or inf. The best finite point is kept."
 BAD_START = 3, "Stopped: the cost or its gradient is NaN or inf at the start, so no point is finite."
 STOPPED = 99, "Stopped: the callback raised StopIteration."
 
@@ -159,18 +159,16 @@ def minimize(
     (True, 5.0, array([1., 2.]))
     """
     if not callable(cost):
-        raise TypeError(
-            "minimize needs a function that computes the cost afresh: minimize(lambda: ..., params)."
-        )
+        raise TypeError("minimize needs a function that recomputes the cost: minimize(lambda: ..., params).")
     moving = [p for p in parameter_list(params, "minimize") if p.requires_grad and p.size]
     if not moving:
-        raise ValueError("None of the parameters given to minimize has requires_grad=True, so none can move.")
+        raise ValueError("None of the parameters given to minimize has requires_grad=True.")
     name = str(method).upper().removesuffix("-B").replace("LBFGS", "L-BFGS")
     if name not in ("L-BFGS", "CG", "BFGS"):
-        raise ValueError(f'The method is "L-BFGS", "CG" or "BFGS", not {method!r}.')
+        raise ValueError(f'The method must be "L-BFGS", "CG" or "BFGS", not {method!r}.')
     if max_iter < 0 or history_size < 1:
         raise ValueError(
-            f"max_iter is 0 or more and history_size 1 or more, not {max_iter} and {history_size}."
+            f"max_iter must be 0 or more and history_size 1 or more, not {max_iter} and {history_size}."
         )
     objective = Objective(cost, moving)
     if name == "BFGS" and (size := objective.best.x.size) > BFGS_LIMIT:

@@ -129,7 +129,11 @@ class LinearLR(LRScheduler):
         total_iters: int = 5,
         last_epoch: int = -1,
     ) -> None:
-        require(0 < start_factor <= 1 and 0 <= end_factor <= 1, self, "factors up to 1, the first above 0")
+        require(
+            0 < start_factor <= 1 and 0 <= end_factor <= 1,
+            self,
+            "a start_factor in (0, 1] and an end_factor in [0, 1]",
+        )
         self.start_factor, self.end_factor, self.total_iters = start_factor, end_factor, total_iters
         super().__init__(optimizer, last_epoch)
 
@@ -205,11 +209,11 @@ class SequentialLR(LRScheduler):
         self, optimizer: Optimizer, schedulers: Sequence[LRScheduler], milestones: Sequence[int]
     ) -> None:
         require(len(schedulers) == len(milestones) + 1, self, "one milestone fewer than it has schedules")
-        require(list(milestones) == sorted(milestones), self, "its milestones in rising order")
+        require(list(milestones) == sorted(milestones), self, "its milestones in ascending order")
         require(all(s.optimizer is optimizer for s in schedulers), self, "schedules of the same optimiser")
         needs_metric = any(isinstance(s, ReduceLROnPlateau) for s in schedulers)
         require(
-            not needs_metric, self, "schedules that step without a metric. Step ReduceLROnPlateau beside it"
+            not needs_metric, self, "schedules that step without a metric. Step ReduceLROnPlateau separately"
         )
         self._schedulers = list(schedulers)
         self._milestones = list(milestones)

@@ -25,7 +25,7 @@ def differentiate(cost: Callable[[], object], params: list[Tensor]) -> tuple[Ten
     if J.size != 1:
         raise ValueError(f"cost() must return a scalar, not shape {J.shape}. Sum or average it.")
     if J._node.finished:
-        raise TypeError("cost() must only return the loss. Leave out backward(): minimize does that.")
+        raise TypeError("cost() must only return the loss. Do not call backward(): minimize does that.")
     seed = seed_for(J, None)
     with no_grad():
         found = backpropagate(J._node, Tensor(seed) if is_recording() else seed)

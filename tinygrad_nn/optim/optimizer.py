@@ -62,7 +62,7 @@ def parameter_list(params: Any, what: str) -> list[Tensor]:
             )
     if not found:
         raise ValueError(
-            f"{what} was given no parameters. model.parameters() can be gone through only once, so call "
+            f"{what} was given no parameters. model.parameters() can be iterated only once, so call "
             "it again for each use."
         )
     return list(dict.fromkeys(found))
@@ -90,7 +90,7 @@ class Optimizer:
         # A frozen Parameter may be unfrozen later.
         if all(type(p) is Tensor and not p.requires_grad for p in self._parameters()):
             raise ValueError(
-                f"{type(self).__name__} can move none of these tensors. Make them with requires_grad=True."
+                f"{type(self).__name__} can update none of these tensors. Make them with requires_grad=True."
             )
 
     def _parameters(self) -> list[Tensor]:
@@ -117,7 +117,7 @@ class Optimizer:
         raise NotImplementedError
 
     def update(self, p: Array, g: Array, averages: Sequence[Array], coefficients: Any) -> None:
-        """Changes a whole parameter p and its averages in place, and leaves g alone.
+        """Changes a whole parameter p and its averages in place, and does not change g.
 
         >>> class SignDescent(optim.Optimizer):
         ...     def coefficients(self, group, step):
@@ -134,7 +134,7 @@ class Optimizer:
         raise NotImplementedError
 
     def check(self, group: Group) -> None:
-        """Refuses settings that make no sense.
+        """Raises an error for invalid settings.
 
         >>> optim.SGD([nn.Parameter([1.0])], lr=-1)
         Traceback (most recent call last):
@@ -267,7 +267,7 @@ class Optimizer:
         return {"state": state, "param_groups": copy.deepcopy(groups)}
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
-        """Goes on from a `state_dict`, ours or PyTorch's. If any of it does not fit, nothing changes.
+        """Resumes from a `state_dict`, ours or PyTorch's. If any of it does not fit, nothing changes.
 
         >>> opt = optim.SGD([w := nn.Parameter([1.0])])
         >>> opt.load_state_dict(optim.SGD([w], lr=0.5).state_dict())
@@ -292,7 +292,7 @@ class Optimizer:
             [len(g["params"]) for g in each] for each in (saved["param_groups"], self.param_groups)
         )
         if there != here:
-            raise ValueError(f"its groups hold {there} parameters, and the optimiser's {here}.")
+            raise ValueError(f"its groups hold {there} parameters, and the optimiser's hold {here}.")
         groups = []
         state: dict[Tensor, dict[str, Any]] = defaultdict(dict)
         for group, own in zip(saved["param_groups"], self.param_groups, strict=True):

@@ -88,7 +88,7 @@ class SGD(Optimizer):
 
 
 class Adam(Optimizer):
-    """Steps by the gradient's running mean over its running root mean square.
+    """Steps by the gradient's running mean, divided by its running root mean square.
 
     >>> w = nn.Parameter([1.0])
     >>> opt = optim.Adam([w], lr=0.25)
@@ -126,7 +126,7 @@ class Adam(Optimizer):
     def check(self, group: Group) -> None:
         super().check(group)
         if np.shape(group["betas"]) != (2,):
-            raise ValueError(f"betas is a pair such as (0.9, 0.999), not {group['betas']}.")
+            raise ValueError(f"betas must be a pair such as (0.9, 0.999), not {group['betas']}.")
 
     def averages(self, group: Group) -> tuple[str, ...]:
         return ("exp_avg", "exp_avg_sq", "max_exp_avg_sq") if group["amsgrad"] else ("exp_avg", "exp_avg_sq")
@@ -192,7 +192,7 @@ class AdamW(Adam):
 
 
 class RMSprop(Optimizer):
-    """Steps by the gradient over its running root mean square.
+    """Divides the gradient by its running root mean square.
 
     >>> optim.RMSprop(nn.Linear(2, 1).parameters(), momentum=0.9)
     RMSprop(3 parameters, lr=0.01, ...)

@@ -71,7 +71,7 @@ class LRScheduler:
         return [lr * factor for lr in self.get_last_lr()]
 
     def step(self) -> None:
-        """Moves on by one step, or epoch.
+        """Advances by one step or epoch.
 
         >>> opt = optim.SGD(nn.Linear(2, 1).parameters(), lr=1.0)
         >>> optim.lr_scheduler.ExponentialLR(opt, 0.5).step()
@@ -96,7 +96,9 @@ class LRScheduler:
     def _checked(self, state: Mapping[str, Any]) -> Mapping[str, Any]:
         """The state, if it fits. A subclass first fills in what PyTorch saves under other names."""
         lacking = {*self._saved(), "_last_lr"} - state.keys()
-        require(not lacking, self, f"a state saved by its own kind, and this one lacks {sorted(lacking)}")
+        require(
+            not lacking, self, f"a state from the same kind of schedule, but this one lacks {sorted(lacking)}"
+        )
         fits = len(state["_last_lr"]) == len(self.optimizer.param_groups)
         require(fits, self, "a state with as many parameter groups")
         return state

@@ -291,9 +291,9 @@ def test_a_matrix_is_factorised_once_for_value_and_gradient(name, routine, monke
         (lambda x: np.linalg.eig(x - x.T), "2x2", TypeError, "complex eigenvalues"),
         (np.linalg.qr, "3", LinAlgError, r"shape \(3,\)"),
         (np.linalg.svd, "3", LinAlgError, r"shape \(3,\)"),
-        (np.linalg.lstsq, "3x2 4", LinAlgError, "a row of b"),
-        (np.linalg.lstsq, "3x3x2 3", LinAlgError, "a row of b"),
-        (np.linalg.lstsq, "3x2 3x3x3", LinAlgError, "a row of b"),
+        (np.linalg.lstsq, "3x2 4", LinAlgError, "b with as many rows"),
+        (np.linalg.lstsq, "3x3x2 3", LinAlgError, "b with as many rows"),
+        (np.linalg.lstsq, "3x2 3x3x3", LinAlgError, "b with as many rows"),
     ],
 )
 def test_bad_input(call, shapes, error, message):

@@ -68,7 +68,7 @@ def fliplr(x: Array) -> Tensor:
 
 
 def rot90(x: Array, k: int = 1, axes: Sequence[int] = (0, 1)) -> Tensor:
-    """A view turned k quarters, from the first of two axes towards the second.
+    """A view rotated k times by 90°, from the first of two axes towards the second.
 
     >>> np.rot90(tn.Tensor([[1, 2], [3, 4]]))
     Tensor([[2, 4],
@@ -138,7 +138,7 @@ def tile_rule(g: Array, x_shape: Shape, reps: Any) -> Array:
 
 @op(x=tile_rule, linear=True)
 def tile(x: Array, reps: Any) -> Array:
-    """Whole copies of x, so many along each axis.
+    """Copies of x, as many along each axis as `reps` gives.
 
     >>> tn.grad(lambda x: np.tile(x, 2) @ [1, 2, 10, 20])(np.ones(2))  # the copies add up
     array([11., 22.])
@@ -152,7 +152,7 @@ def repeat_rule(g: Array, x_shape: Shape, count: int, axis: int) -> Array:
 
 @op(x=repeat_rule, linear=True)
 def repeat_op(x: Array, count: int, axis: int) -> Array:
-    """Each entry so many times along an axis."""
+    """Each entry repeated `count` times along an axis."""
     return x.repeat(count, axis)
 
 
@@ -170,7 +170,7 @@ def repeat(x: Array, repeats: Any, axis: int | None = None) -> Tensor:
 
 
 def resize(x: Array, new_shape: Any) -> Tensor:
-    """The entries of x, over and over, until they fill a shape.
+    """The entries of x, repeated until they fill a shape.
 
     >>> np.resize(tn.Tensor([1, 2]), 5)
     Tensor([1, 2, 1, 2, 1])

@@ -1,4 +1,4 @@
-"""`einsum` and `tensordot`. Each comes down to transposes, reshapes and one product per pair."""
+"""`einsum` and `tensordot`. Each is computed by transposes, reshapes and one product per pair."""
 
 import functools
 import math
@@ -41,7 +41,7 @@ def written_out(subscripts: str, shapes: tuple[Shape, ...]) -> list[str]:
     """The labels of each operand and then of the result, with letters in place of "..."."""
     single_entries = [np.empty((1,) * len(shape)) for shape in shapes]
     try:
-        np.einsum(subscripts, *single_entries)  # NumPy judges the subscripts
+        np.einsum(subscripts, *single_entries)  # NumPy checks the subscripts
     except ValueError as error:
         raise ValueError(f"einsum({subscripts!r}) cannot take the shapes {list(shapes)}: {error}") from None
     _, report = np.einsum_path(subscripts, *single_entries)  # it begins "Complete contraction: ij,jk->ik"
@@ -120,7 +120,7 @@ def contract(first: Term, second: Term, needed: str, sizes: dict[str, int]) -> T
     shared = among(x_labels, y_labels)
     batch = among(shared, needed)
     inner = without(shared, needed)
-    if not (inner or (rows and columns)) or (batch and not (rows or columns)):  # no matrix product is in it
+    if not (inner or (rows and columns)) or (batch and not (rows or columns)):  # it needs no matrix product
         labels = y_labels if columns else x_labels
         product = multiply(arranged(x, x_labels, labels, sizes), arranged(y, y_labels, labels, sizes))
         return summed_to(product, labels, needed)

@@ -46,7 +46,7 @@ def with_diagonal(parent: Tensor, new: Tensor, offset: int, writable: bool) -> T
 def diagonal_view(x: Array, offset: int, axes: Shape, writable: bool) -> Array:
     x = operand(x)
     if x.ndim < 2:
-        raise ValueError(f"A diagonal needs at least two axes, and this has shape {x.shape}.")
+        raise ValueError(f"A diagonal needs at least two axes, but the input has shape {x.shape}.")
     if normalize_axis_tuple(axes, x.ndim) != (x.ndim - 2, x.ndim - 1):
         x = moveaxis(x, axes, (-2, -1))
     return as_view(x, op_of(diagonal_op), (offset, writable), with_diagonal if writable else None)
@@ -111,7 +111,7 @@ def diag(x: Array, k: int = 0) -> Tensor:
             [0, 4]])
     """
     if np.ndim(x) not in (1, 2):
-        raise ValueError(f"diag takes a vector or a matrix, not shape {np.shape(x)}. See np.diagonal.")
+        raise ValueError(f"diag takes a vector or a matrix, not shape {np.shape(x)}. Use np.diagonal.")
     return diagflat(x, k) if np.ndim(x) == 1 else diagonal(x, k)
 
 

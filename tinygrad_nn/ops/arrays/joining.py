@@ -92,7 +92,7 @@ def block(arrays: Any) -> Tensor:
 
 
 def array_split(x: Array, indices_or_sections: Any, axis: int = 0) -> list[Tensor]:
-    """Views of x, cut at the given places or into so many nearly equal parts.
+    """Views of x, split at the given positions or into a number of nearly equal parts.
 
     >>> np.array_split(tn.Tensor([1, 2, 3]), 2)
     [Tensor([1, 2]), Tensor([3])]
@@ -101,14 +101,14 @@ def array_split(x: Array, indices_or_sections: Any, axis: int = 0) -> list[Tenso
     cuts = indices_or_sections
     if not np.iterable(cuts):
         if int(cuts) < 1:
-            raise ValueError(f"An array splits into one part or more, not {cuts}.")
+            raise ValueError(f"The number of parts must be at least 1, not {cuts}.")
         size, longer = divmod(x.shape[axis], int(cuts))
         cuts = [i * size + min(i, longer) for i in range(1, int(cuts))]
     return [x[along(axis, slice(*ends))] for ends in itertools.pairwise([None, *cuts, None])]
 
 
 def split(x: Array, indices_or_sections: Any, axis: int = 0) -> list[Tensor]:
-    """Views of x, cut at the given places or into so many equal parts.
+    """Views of x, split at the given positions or into a number of equal parts.
 
     >>> tn.grad(lambda x: np.dot(*np.split(x, 2)))(np.array([1.0, 2.0, 3.0, 4.0]))
     array([3., 4., 1., 2.])

@@ -42,7 +42,7 @@ def vecdot(x: Array, y: Array, *, axis: int = -1) -> Tensor:
     x = moveaxis(x, axis, -1)
     y = moveaxis(y, axis, -1)
     if x.shape[-1] != y.shape[-1]:
-        raise ValueError(f"vecdot needs vectors of one length, not {x.shape[-1]} and {y.shape[-1]}.")
+        raise ValueError(f"vecdot needs vectors of the same length, not {x.shape[-1]} and {y.shape[-1]}.")
     return einsum("...i,...i->...", x, y)  # which turns broadcasting into a matrix product
 
 
@@ -71,7 +71,7 @@ def kron(x: Array, y: Array) -> Tensor:
     Tensor([ 1.,  2.,  3., 10., 20., 30.])
     """
     x, y = with_ndim(x, np.ndim(y)), with_ndim(y, np.ndim(x))
-    axes = tuple(range(2 * x.ndim))  # those of x and those of y take turns
+    axes = tuple(range(2 * x.ndim))  # those of x alternate with those of y
     pairs = expand_dims(x, axes[1::2]) * expand_dims(y, axes[::2])
     return reshape_op(pairs, tuple(map(operator.mul, x.shape, y.shape)))
 

@@ -35,11 +35,11 @@ def pad(x: Array, pad_width: Any, mode: str = "constant", *, constant_values: An
     """
     x = operand(x)
     if mode not in (modes := ("constant", *COPYING_MODES, *STATISTICS)):
-        raise ValueError(f"pad has the modes {modes}, and not {mode!r}.")
+        raise ValueError(f"pad's mode must be one of {modes}, not {mode!r}.")
     widths = widths_by_axis(pad_width, x.ndim)
     if constant_values is not None:
         if mode != "constant":
-            raise ValueError(f'constant_values goes with mode="constant", not {mode!r}.')
+            raise ValueError(f'constant_values needs mode="constant", not {mode!r}.')
         constant_values = broadcast_to(fitted_to(x, constant_values), (x.ndim, 2))
     elif mode == "constant":
         return pad_with_zeros(x, widths)
@@ -58,7 +58,7 @@ def widths_by_axis(pad_width: Any, ndim: int) -> list[list[int]]:
         pad_width = [np.broadcast_to(by_axis.get(axis, 0), 2) for axis in range(ndim)]
     widths = np.broadcast_to(pad_width, (ndim, 2))
     if widths.dtype.kind not in "iu" or np.any(widths < 0):
-        raise ValueError(f"pad_width must be whole numbers, none below 0, not {pad_width}.")
+        raise ValueError(f"pad_width must hold integers of 0 or more, not {pad_width}.")
     return widths.tolist()
 
 

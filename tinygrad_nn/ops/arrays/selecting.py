@@ -34,7 +34,7 @@ __all__ = [
 
 
 def fitted_to(x: Array, values: Any) -> Array:
-    """Values that are to stand among x's entries, in its dtype."""
+    """Values that will be written to x or joined to it, in its dtype."""
     refuse_rounding(x, values)
     values = values if hasattr(values, "shape") else beside(x, np.array(values))
     return values.astype(x.dtype, copy=False)
@@ -71,11 +71,12 @@ def take(x: Array, indices: Any, axis: int | None = None, *, mode: str = "raise"
 
 
 def index_along(shape: Shape, indices: Array, axis: int) -> tuple[Array, ...]:
-    """An index in which each line along an axis keeps to itself, at the positions that `indices` gives it."""
+    """An index that takes, from each line along an axis, the positions that `indices` gives for it."""
     indices = operand(indices)
     if indices.dtype.kind not in "iu" or indices.ndim != len(shape):
         raise IndexError(
-            f"Shape {shape} needs integer indices with as many axes, not {indices.dtype}{indices.shape}."
+            f"An array of shape {shape} needs integer indices with as many axes, but they are "
+            f"{indices.dtype} of shape {indices.shape}."
         )
     index = np.indices(shape, sparse=True)
     return *index[:axis], indices, *index[axis + 1 :]
@@ -120,7 +121,10 @@ def select(condlist: Sequence[Array], choicelist: Sequence[Array], default: Arra
     array([-1., 2., 0.])
     """
     if len(condlist) != len(choicelist) or not len(condlist):
-        raise ValueError(f"select needs a choice for each condition: {len(choicelist)} for {len(condlist)}.")
+        raise ValueError(
+            f"select needs a choice for each condition, and at least one condition. The number of "
+            f"choices is {len(choicelist)}, and of conditions {len(condlist)}."
+        )
     for i in reversed(range(len(condlist))):
         default = where_op(condlist[i], choicelist[i], default)
     return default
@@ -140,7 +144,7 @@ def choose(indices: Array, choices: Sequence[Array], *, mode: str = "raise") -> 
 
 
 def plain_places(obj: Any) -> Any:
-    """The places to delete or to insert at, without a Tensor, which NumPy would hand back to us."""
+    """The places to delete or to insert at, without a Tensor, for which NumPy would call us again."""
     return obj if isinstance(obj, slice) else np.asarray(index_part(obj))
 
 
@@ -190,7 +194,9 @@ def bincount(x: Array, weights: Array = None, minlength: int = 0) -> Array:
     if weights is None:
         return counts
     if np.shape(weights) != np.shape(x):
-        raise ValueError(f"bincount needs a weight for each entry: {np.shape(weights)} for {np.shape(x)}.")
+        raise ValueError(
+            f"bincount needs a weight for each entry, so shape {np.shape(x)}, not {np.shape(weights)}."
+        )
     return scatter(cast(weights, np.float64), counts.shape, as_positions(x))
 
 

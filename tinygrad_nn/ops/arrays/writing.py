@@ -36,7 +36,7 @@ def writer(name: str) -> Callable[[Function], Function]:
 
 @writer("add.at")
 def add_at(x: Tensor, indices: Any, values: Array) -> None:
-    """Adds values to x in place, once for each mention of a position.
+    """Adds values to x in place, once for each occurrence of a position.
 
     >>> x = tn.zeros(3)
     >>> np.add.at(x, [0, 0, 2], 1.0)
@@ -49,7 +49,7 @@ def add_at(x: Tensor, indices: Any, values: Array) -> None:
 
 @writer("subtract.at")
 def subtract_at(x: Tensor, indices: Any, values: Array) -> None:
-    """Takes values from x in place, once for each mention of a position.
+    """Subtracts values from x in place, once for each occurrence of a position.
 
     >>> x = tn.ones(3)
     >>> np.subtract.at(x, [0, 0, 2], 1.0)
@@ -86,7 +86,9 @@ def fill_diagonal(x: Tensor, val: Array) -> None:
             [1., 0.]])
     """
     if x.ndim < 2 or (x.ndim > 2 and len(set(x.shape)) > 1):
-        raise ValueError(f"fill_diagonal needs a matrix, or more axes of one size, not shape {x.shape}.")
+        raise ValueError(
+            f"fill_diagonal needs a matrix, or axes that all have the same size, not shape {x.shape}."
+        )
     steps = np.arange(min(x.shape))
     x[(steps,) * x.ndim] = np.resize(val, len(steps)) if np.ndim(val) else val
 

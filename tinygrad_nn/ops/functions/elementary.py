@@ -19,7 +19,7 @@ LOG_2 = math.log(2)
 
 
 def or_one(x: Array) -> Array:
-    """A divisor with its zeros made ones, for a quotient whose top is zero there too."""
+    """A divisor with its zeros replaced by ones, for a quotient whose numerator is zero there too."""
     return x + (x == 0)
 
 
@@ -68,7 +68,7 @@ def unless_nan(result: Array, x: Array, y: Array) -> Array:
 
 
 def fmax(x: Array, y: Array) -> Tensor:
-    """The larger of each pair, passing over NaN.
+    """The larger of each pair, ignoring NaN.
 
     >>> tn.grad(tn.fmax, (0, 1))(np.nan, 1.0)
     (array(0.), array(1.))
@@ -77,7 +77,7 @@ def fmax(x: Array, y: Array) -> Tensor:
 
 
 def fmin(x: Array, y: Array) -> Tensor:
-    """The smaller of each pair, passing over NaN.
+    """The smaller of each pair, ignoring NaN.
 
     >>> tn.grad(tn.fmin, (0, 1))(1.0, np.nan)
     (array(1.), array(0.))
@@ -125,7 +125,7 @@ def modf(x: Array) -> tuple[Tensor, Tensor]:
 
 @elementwise(x=lambda g, x, out: g * np.sign(x) * np.sign(out), y=zero)
 def copysign(x: Array, y: Array) -> Array:
-    """The size of x with the sign of y.
+    """The absolute value of x, with the sign of y.
 
     >>> tn.grad(tn.copysign, (0, 1))(3.0, -5.0)  # here it is −x
     (array(-1.), array(0.))
@@ -181,7 +181,7 @@ def imag(x: Array) -> Tensor:
     >>> tn.imag(tn.Tensor([1.0, 2.0]))
     Tensor([0., 0.])
     """
-    return where_op(np.zeros_like(x, bool), x, operand(x).dtype.type(0))
+    return where_op(np.zeros_like(x, bool), x, operand(x).dtype.type(0))  # tracked, with gradient 0
 
 
 def conjugate(x: Array) -> Tensor:

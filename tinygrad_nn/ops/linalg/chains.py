@@ -68,6 +68,6 @@ def matrix_power(x: Array, n: int) -> Tensor:
     if n < 0:
         return matrix_power(inv(x), -n)
     if n < 2:
-        return x if n else where_op(np.zeros_like(x, bool), x, identity_like(x))
+        return x if n else where_op(np.zeros_like(x, bool), x, identity_like(x))  # tracked, with gradient 0
     half = matrix_power(x, n // 2)
     return half @ half @ x if n % 2 else half @ half

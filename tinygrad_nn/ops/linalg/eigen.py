@@ -1,7 +1,7 @@
 """Eigenvalues and eigenvectors, and what the singular value decomposition shares with them.
 
 Values and vectors are separate ops, so that a cost that uses only the values never divides by the
-gaps between them. To factorise only once, each is handed `known`: all the factors, in one array.
+gaps between them. To factorise only once, each is given `known`: all the factors, in one array.
 """
 
 import math
@@ -79,7 +79,7 @@ def eigenvalue_rule(g: Array, a: Array, kind: str, known: Array) -> Array:
 def eigenvector_rule(g: Array, a: Array, kind: str, known: Array, out: Array) -> Array:
     values = eigenvalues(a, kind, known)
     projected = out.mT @ g
-    if kind == "eig":  # each vector keeps its length, though they are not at right angles
+    if kind == "eig":  # each vector keeps its length, though they are not orthogonal
         projected = projected - out.mT @ out * np.diagonal(projected, 0, -2, -1)[..., None, :]
     return from_eigenbasis(over_gaps(projected, values, values) @ out.mT, out, kind)
 
@@ -104,7 +104,7 @@ def eigensystem(a: Array, kind: str) -> EigResult:
 
 @results_in_order("C")
 def eigh(a: Array, UPLO: str = "L") -> EigResult:
-    """The rising eigenvalues and the eigenvectors of a symmetric matrix, read from one triangle.
+    """The eigenvalues, in ascending order, and the eigenvectors of a symmetric matrix. It reads one triangle.
 
     >>> values, vectors = tn.linalg.eigh(tn.Tensor([[2.0, 1.0], [1.0, 2.0]]))
     >>> values, vectors[:, 1] ** 2
@@ -116,7 +116,7 @@ def eigh(a: Array, UPLO: str = "L") -> EigResult:
 
 
 def eigvalsh(a: Array, UPLO: str = "L") -> Tensor:
-    """The rising eigenvalues of a symmetric matrix, read from one triangle.
+    """The eigenvalues of a symmetric matrix, in ascending order. It reads one triangle.
 
     >>> largest = lambda A: np.linalg.eigvalsh((A + A.T) / 2)[-1]
     >>> tn.grad(largest)(np.array([[2.0, 1.0], [1.0, 2.0]]))  # v vᵀ, for its eigenvector v

@@ -20,7 +20,7 @@ class QRResult(NamedTuple):
 
 def matrices(a: Array) -> Array:
     if np.ndim(a) < 2:
-        raise np.linalg.LinAlgError(f"This needs a matrix, or a stack of them, not shape {np.shape(a)}.")
+        raise np.linalg.LinAlgError(f"Expected a matrix or a stack of matrices, not shape {np.shape(a)}.")
     return floating(a)
 
 
@@ -38,7 +38,7 @@ def to_triangle(g: Array, triangle: str) -> Array:
 
 
 def cholesky_rule(g: Array, out: Array) -> Array:
-    """L⁻ᵀ Φ L⁻¹, where Φ is the lower half of Lᵀ g. Its transpose serves as well."""
+    """L⁻ᵀ Φ L⁻¹, where Φ is the lower half of Lᵀ g. Its transpose gives the same result."""
     half = solve_op(out.mT, lower_half(out.mT @ tril(g)))
     return to_triangle(solve_op(out.mT, half.mT), "L")
 
@@ -51,7 +51,7 @@ def cholesky_op(a: Array) -> Array:
 
 @results_in_order("C")
 def cholesky(a: Array, *, upper: bool = False) -> Tensor:
-    """The triangular root of a positive definite matrix, of which only that triangle is read.
+    """The Cholesky factor of a positive definite matrix. It reads only the matching triangle.
 
     >>> tn.linalg.cholesky(tn.Tensor([[4.0, 2.0], [2.0, 10.0]]))
     Tensor([[2., 0.],

@@ -39,7 +39,7 @@ def derivative_in(g: Tensor, out: Tensor, entries: Tensor) -> Array:
     root = g._node
     node = out._node
     assert root is not None and node is not None
-    node.owner = node.owner or weakref.ref(Tensor(0))  # any owner will do, for its gradient to be found
+    node.owner = node.owner or weakref.ref(Tensor(0))  # only a node with an owner gets its gradient
     found = backpropagate(root, entries.astype(g.dtype), retain_graph=True, within=Since(node))
     return found.get(node, np.zeros_like(g))
 
@@ -108,7 +108,7 @@ def norm(x: Array, ord: Any = None, axis: Axis = None, keepdims: bool = False) -
     if len(axes) == 1 or (ord is None and axis is None):
         return vector_norm(x, axis=axis, keepdims=keepdims, ord=ord)
     if len(axes) != 2:
-        raise ValueError(f"A norm is over one axis or two, not {len(axes)}. See np.linalg.vector_norm.")
+        raise ValueError(f"norm takes one axis or two, not {len(axes)}. Use np.linalg.vector_norm.")
     result = matrix_norm(moveaxis(x, axes, (-2, -1)), ord=ord)
     return expand_dims(result, axes) if keepdims else result
 

@@ -38,7 +38,7 @@ def singular_vector_rule(g: Array, a: Array, kind: str, known: Array, left: bool
     result = out @ (over_gaps(skew[..., :k], padded, s) * weight)
     if count < length:
         result = result + (g - out @ projected) / in_a_row
-    if count > k + 1:  # any turn of the spare vectors among themselves would do as well
+    if count > k + 1:  # any rotation of the spare vectors among themselves is equally valid
         spare, of_spare = (np.linalg.norm(x, axis=(-2, -1)) for x in (skew[..., k:, k:], g[..., k:]))
         arbitrary = spare > np.sqrt(np.finfo(g.dtype).eps) * of_spare
         result = where_op(arbitrary[..., None, None], np.nan, result)
@@ -119,7 +119,7 @@ def cut_off_inverse(a: Array, rcond: float, known: Array) -> Array:
     if rcond > max(rounding, 1e-15):
         _, s, _ = factors(a, "thin", known)
         if holds(np.any(are_above(s, rounding) & ~are_above(s, rcond))):
-            return inverted(decomposition(a, "thin", known), rcond)  # the vectors cut off still turn with a
+            return inverted(decomposition(a, "thin", known), rcond)  # the dropped vectors still depend on a
     return pseudo_inverse(a, rcond, known)
 
 
@@ -146,7 +146,8 @@ def lstsq(a: Array, b: Array, rcond: float | None = None) -> tuple[Array, ...]:
     b = floating(b)
     if a.ndim != 2 or b.ndim not in (1, 2) or len(a) != len(b):
         raise np.linalg.LinAlgError(
-            f"lstsq needs a matrix and a row of b for each, not {a.shape}, {b.shape}."
+            f"lstsq needs a matrix a, and a vector or matrix b with as many rows, not shapes {a.shape} "
+            f"and {b.shape}."
         )
     eps = float(np.finfo(a.dtype).eps)
     rcond = eps * max(a.shape) if rcond is None else eps if rcond < 0 else float(rcond)

@@ -34,7 +34,7 @@ def inv(a: Array) -> Array:
 )
 def solve_op(a: Array, b: Array) -> Array:
     """The matrix x for which a @ x = b."""
-    if a.ndim == 2 < b.ndim:  # NumPy would factorise it anew for each of b's matrices
+    if a.ndim == 2 < b.ndim:  # NumPy would factorise it again for each of b's matrices
         return solve_op(a, rows(b.mT).T).T.reshape(b.mT.shape).mT.copy()
     if a.shape[:-2] != b.shape[:-2]:  # CuPy does not broadcast them
         stack = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
@@ -113,12 +113,12 @@ class SlogdetResult(NamedTuple):
 
 @op(a=lambda g, a: scaled(g[1], inv(a).mT))
 def slogdet_op(a: Array) -> Array:
-    """The determinant's sign, stacked on the logarithm of its size."""
+    """The determinant's sign, stacked on the logarithm of its absolute value."""
     return np.stack(np.linalg.slogdet(a))
 
 
 def slogdet(a: Array) -> SlogdetResult:
-    """The determinant's sign, and the logarithm of its size.
+    """The determinant's sign, and the logarithm of its absolute value.
 
     >>> tn.grad(lambda A: np.linalg.slogdet(A).logabsdet)(np.array([[1.0, 2.0], [3.0, 4.0]]))  # A⁻ᵀ
     array([[-2. ,  1.5],

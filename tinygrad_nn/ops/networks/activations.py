@@ -48,12 +48,12 @@ def elu(x: Array, alpha: float) -> Array:
 
 @elementwise(x=lambda g, x, low, high: g * ((x > low) & (x < high)))
 def hardtanh(x: Array, low: float, high: float) -> Array:
-    """x held between two bounds. On a bound its slope is 0, where `clip` has 1."""
+    """x clipped between two bounds. On a bound its derivative is 0, where `clip` has 1."""
     return np.clip(floating(x), low, high)
 
 
 @elementwise(x=lambda g, x, threshold: g * (sigmoid(x) * (x <= threshold) + (x > threshold)))
 def softplus_up_to(x: Array, threshold: float) -> Array:
-    """log(1 + eˣ), and plain x past a threshold that is not negative."""
+    """log(1 + eˣ), and x itself above a threshold that is not negative."""
     x = floating(x)
     return np.clip(x, 0, math.inf) + softplus_tail(x) * (x <= threshold)

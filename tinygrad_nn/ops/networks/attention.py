@@ -57,7 +57,7 @@ def through_heads(packed: Array, g: Array, weights: Array, heads: int) -> Array:
     residuals={"weights": packed_weights},
 )
 def self_attention(packed: Array, penalty: Array, heads: int) -> Array:
-    """Attention among the places of `packed`: (batch, length, their queries, keys and values in a row).
+    """Attention among the positions of `packed`: (batch, length, their queries, keys and values in a row).
 
     `penalty`, a constant or None, is added to the scores. In a small transformer, splitting and joining
     the heads as ops of their own would cost as much as the arithmetic.
@@ -128,7 +128,7 @@ def long_attention(packed: Array, penalty: Array, shapes: tuple[Shape, ...], is_
     """softmax(query @ keyᵀ + penalty) @ value, a block of queries at a time, so that memory stays linear.
 
     Each head's query, key and value, of these `shapes`, lie flat in a row of `packed`. As one input they
-    share one pass back, which finds the weights again. `penalty` is a constant or None.
+    share one backward pass, which recomputes the weights. `penalty` is a constant or None.
     """
     query, key, value = unpacked(packed, shapes)
     out = np.empty_like(packed, shape=query.shape[:-1] + value.shape[-1:])

@@ -47,7 +47,7 @@ def floored_log(x: Array) -> Array:
     y=lambda g, h: g * (floored_log(1 - h) - floored_log(h)),
 )
 def log_loss(h: Array, y: Array) -> Array:
-    """−[y log h + (1 − y) log(1 − h)] of probabilities, with value and slope finite at h = 0 and 1."""
+    """−[y log h + (1 − y) log(1 − h)] of probabilities, with value and derivative finite at h = 0 and 1."""
     if ((h < 0) | (h > 1)).any():
         raise ValueError(
             "binary_cross_entropy takes probabilities, but the input is not all between 0 and 1. For "
@@ -60,16 +60,16 @@ def log_loss(h: Array, y: Array) -> Array:
 
 @op(labels=None)
 def checked_labels(labels: Array, classes: int, ignore_index: int | None, user: str) -> Array:
-    """The labels, once each is known to name a class. Being an op, it checks in a compiled step too."""
+    """The labels, once each is known to name a class. It is an op, so a compiled call checks too."""
     labels = labels.astype(np.intp)
     wrong = (labels < 0) | (labels >= classes)
     if ignore_index is not None:
         wrong = wrong & (labels != ignore_index)
     if wrong.any():
         label = int(labels[wrong][0])
-        repair = "If they count from 1, subtract 1." if label == classes else "Renumber them, or allow more."
+        repair = "If they count from 1, subtract 1." if label == classes else "Renumber them, or add classes."
         if classes == 1 and ignore_index is not None:
-            repair = "For one logit an example, write binary_cross_entropy_with_logits."
+            repair = "For one logit per example, write binary_cross_entropy_with_logits."
         raise LabelError(
             f"{user} takes labels from 0 to {classes - 1} here, so {label} is out of range. {repair}"
         )
@@ -96,13 +96,13 @@ def at_labels(x: Array, labels: Array, ignore_index: int, user: str) -> Array:
 
 
 def counted_rows(labels: Array, ignore_index: int, mean: bool, dtype: np.dtype[np.floating]) -> Array:
-    """What each row weighs in the loss."""
+    """The weight of each row in the loss."""
     counts = (labels != ignore_index).astype(dtype)
     return counts / np.maximum(counts.sum(), 1) if mean else counts
 
 
 def cross_entropy_slope(z: Array, labels: Array, ignore_index: int, mean: bool) -> Array:
-    """The gradient of `cross_entropy_op`: softmax(z) less the one-hot labels, times each row's weight."""
+    """The gradient of `cross_entropy_op`: softmax(z) minus the one-hot labels, times each row's weight."""
     error = softmax(z) - label_mask(labels, z.shape[1])
     return error * counted_rows(labels, ignore_index, mean, z.dtype)[:, None]
 

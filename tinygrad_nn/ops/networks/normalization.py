@@ -10,7 +10,7 @@ from ..reductions import mean_op
 
 @op(x=lambda g, axis: centred(g, axis))
 def centred(x: Array, axis: Axis) -> Array:
-    """x less its mean along the axes."""
+    """x minus its mean along the axes."""
     return x - mean_op(x, axis, True)
 
 

@@ -75,7 +75,7 @@ def once_for(g: Array, passes: dict[int, Array], function: Callable[[], Array]) 
 def recurrence_rule(
     g: Array, position: int, inputs: State, kind: str, history: list[State] | None, passes: dict[int, Array]
 ) -> Array:
-    """All inputs share one pass back through time."""
+    """All inputs share one backward pass through time."""
     gradients = once_for(g, passes, lambda: through_time(g, inputs, kind, history or unroll(inputs, kind)))
     return gradients[position] if position else (gradients[0] @ inputs[1]).reshape(inputs[0].shape)
 

@@ -1,4 +1,4 @@
-"""Variance, weighted means, covariance, and the reductions that pass over NaN."""
+"""Variance, weighted means, covariance, and the reductions that ignore NaN."""
 
 from typing import Any
 
@@ -28,7 +28,7 @@ def in_floats(x: Array, dtype: DTypeLike | None) -> Array:
 def deviations_of(
     x: Array, axis: Axis, dtype: DTypeLike | None, ddof: float, correction: Any
 ) -> tuple[Array, float]:
-    """x less its mean, and the degrees of freedom. `correction` is NumPy's other name for ddof."""
+    """x minus its mean, and the degrees of freedom. `correction` is NumPy's other name for ddof."""
     x = in_floats(x, dtype)
     freedom = count(x.shape, axis) - (ddof if correction is None else correction)
     return x - mean_op(x, axis, True), max(freedom, 0)
@@ -73,7 +73,7 @@ def std(
 
 
 def ptp(x: Array, axis: Axis = None, *, keepdims: bool = False) -> Tensor:
-    """The largest entry less the smallest.
+    """The largest entry minus the smallest.
 
     >>> tn.grad(np.ptp)(np.array([2.0, 9.0, 1.0]))
     array([ 0., 1., -1.])

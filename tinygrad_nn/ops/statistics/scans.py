@@ -133,7 +133,7 @@ def diff(x: Array, n: int = 1, axis: int = -1, prepend: Array = None, append: Ar
     array([-1., 0., 0., 1.])
     """
     if n < 0 or np.ndim(x) == 0:
-        raise ValueError(f"diff needs an axis and n ≥ 0, but has shape {np.shape(x)} and n = {n}.")
+        raise ValueError(f"diff needs at least one axis and n ≥ 0, but got shape {np.shape(x)} and n = {n}.")
     x, axis = with_axis(x, axis)
     pieces = [operand(piece) for piece in (prepend, x, append) if piece is not None]
     if n and len(pieces) > 1:

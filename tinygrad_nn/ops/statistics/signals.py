@@ -60,7 +60,7 @@ def inner_correlation(x: Array, kernel: Array) -> Array:
 def vectors(x: Array, v: Array, mode: str) -> tuple[Array, Array]:
     x, v = atleast_1d(x, v)
     if x.ndim > 1 or v.ndim > 1 or not x.size or not v.size:
-        raise ValueError(f"This needs two vectors with entries, not shapes {x.shape} and {v.shape}.")
+        raise ValueError(f"Expected two non-empty vectors, not shapes {x.shape} and {v.shape}.")
     if mode not in ("full", "same", "valid"):
         raise ValueError(f'mode must be "full", "same" or "valid", not {mode!r}.')
     return x, v
@@ -101,7 +101,7 @@ def searchsorted(known: Array, values: Array, side: Any = "left", sorter: Array 
 
 
 def interp(x: Array, xp: Array, fp: Array, left: Array = None, right: Array = None) -> Tensor:
-    """The value at x of the straight lines through the points (xp, fp), where xp rises.
+    """The value at x of the straight lines through the points (xp, fp), where xp is increasing.
 
     >>> tn.grad(lambda x: np.interp(x, [0, 1, 3], [0, 1, 5]))(2.0)  # the slope of the second line
     array(2.)
@@ -109,7 +109,7 @@ def interp(x: Array, xp: Array, fp: Array, left: Array = None, right: Array = No
     x, xp, fp = (cast(array, np.float64) for array in (x, xp, fp))
     if xp.ndim != 1 or xp.shape != fp.shape or not xp.size:
         raise ValueError(
-            f"interp needs xp and fp to be vectors of one length, not {xp.shape} and {fp.shape}."
+            f"interp needs xp and fp to be vectors of the same length, not {xp.shape} and {fp.shape}."
         )
     below = x < xp[0]
     above = x > xp[-1]
@@ -130,7 +130,10 @@ def interp(x: Array, xp: Array, fp: Array, left: Array = None, right: Array = No
 def slopes_along(f: Array, axis: int, spacing: Array, edge_order: int) -> Array:
     size = f.shape[axis]
     if edge_order not in (1, 2) or size <= edge_order:
-        raise ValueError(f"gradient needs edge_order 1 or 2 and more points, not {edge_order} and {size}.")
+        raise ValueError(
+            f"gradient needs an edge_order of 1 or 2, and more points than that, but got "
+            f"edge_order={edge_order} and {size} points."
+        )
     if np.shape(spacing) not in ((), (size,)):
         raise ValueError(f"An axis of size {size} cannot have coordinates of shape {np.shape(spacing)}.")
     f = moveaxis(f, axis, -1)

@@ -1,4 +1,4 @@
-"""Sorting, and the statistics that rest on it. An entry's gradient follows it to its new place."""
+"""Sorting, and the statistics that use it. An entry's gradient follows it to its new place."""
 
 from typing import Any
 
@@ -29,7 +29,7 @@ def argsort(x: Array, axis: int | None = -1, kind: str | None = None, *, stable:
 
 @results_in_order("K")
 def sort(x: Array, axis: int | None = -1, kind: str | None = None, *, stable: bool | None = None) -> Tensor:
-    """Each line along an axis in rising order, with NaN last.
+    """Each line along an axis in ascending order, with NaN last.
 
     >>> tn.grad(lambda x: np.sort(x) @ [1, 2, 3])(np.array([30.0, 10.0, 20.0]))  # each one's rank
     array([3., 1., 2.])
@@ -86,12 +86,12 @@ def as_lines(x: Array, axis: Axis, keepdims: bool) -> tuple[Array, tuple[int, ..
     axes = axes_of(axis, x.ndim)
     shape = tuple(1 if i in axes else size for i, size in enumerate(x.shape) if keepdims or i not in axes)
     if not (length := count(x.shape, axis)):
-        raise ValueError(f"There is no middle of no entries, and this has shape {x.shape}.")
+        raise ValueError(f"A median or quantile needs at least one entry, but the input has shape {x.shape}.")
     return reshape_op(moveaxis(x, axes, range(-len(axes), 0)), (-1, length)), shape
 
 
 def ranked(lines: Array) -> Array:
-    """Each row in rising order, or all NaN if it holds one."""
+    """Each row in ascending order, or all NaN if it holds one."""
     ordered = sort(lines)
     largest = ordered[:, -1:]
     return where_op(np.isnan(largest), largest, ordered)
@@ -135,7 +135,7 @@ def quantile(
     ordered = ranked(lines)
     fractions = places % 1
     values = ordered[:, places.astype(int)]
-    if fractions.any():  # or else ∞ − ∞ would spoil an entry that is only picked
+    if fractions.any():  # or else ∞ − ∞ would give NaN for an entry that is only selected
         following = ordered[:, np.ceil(places).astype(int)]
         values = values + (following - values) * beside(lines, fractions.astype(lines.dtype))
     return reshape_op(values.T, np.shape(q) + shape)
