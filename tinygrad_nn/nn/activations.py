@@ -12,6 +12,7 @@ from ..engine import Array, Tensor
 from ..ops import elementwise, probability
 from ..ops.elementwise import floating
 from ..ops.networks import activations
+from .validation import check_choice
 
 
 def maybe_in_place(result: Array, input: Array, inplace: bool) -> Array:
@@ -59,7 +60,7 @@ def leaky_relu(input: ArrayLike, negative_slope: float = 0.01, inplace: bool = F
 
 
 def hardtanh(input: ArrayLike, min_val: float = -1.0, max_val: float = 1.0, inplace: bool = False) -> Tensor:
-    """x clipped between two bounds. On a bound its slope is 0.
+    """x clipped between two bounds. On a bound its derivative is 0.
 
     >>> F.hardtanh(np.array([-3.0, 0.5]))
     array([-1. ,  0.5])
@@ -102,11 +103,10 @@ def gelu(input: ArrayLike, approximate: str = "none") -> Tensor:
     >>> F.gelu(np.ones(1)), F.gelu(np.ones(1), approximate="tanh")
     (array([0.84134475]), array([0.84119199]))
     """
+    check_choice("GELU's approximate", approximate, ("none", "tanh"))
     x = floating(input)
     if approximate == "none":
         return activations.gelu(x)
-    if approximate != "tanh":
-        raise ValueError(f'GELU\'s approximate is "none" or "tanh", not {approximate!r}.')
     slope = 2 * math.sqrt(2 / math.pi)  # ½ + ½ tanh(u) is σ(2u)
     return x * elementwise.sigmoid(x * (np.square(x) * (0.044715 * slope) + slope))
 
@@ -122,14 +122,14 @@ def silu(input: ArrayLike, inplace: bool = False) -> Tensor:
 
 
 def softplus(input: ArrayLike, beta: float = 1.0, threshold: float = 20.0) -> Tensor:
-    """log(1 + exp(βx)) / β, and plain x once βx is past the threshold.
+    """log(1 + exp(βx)) / β, and x itself where βx is above the threshold.
 
     >>> F.softplus(np.array([0.0, 1000.0])).tolist()
     [0.693..., 1000.0]
     """
     if beta == 0 or threshold < 0:
         raise ValueError(
-            f"softplus needs a beta other than 0 and a threshold from 0 up, not {beta}, {threshold}."
+            f"softplus needs a beta other than 0 and a threshold of 0 or more, not {beta} and {threshold}."
         )
     if beta == 1:
         return activations.softplus_up_to(input, float(threshold))
@@ -167,7 +167,7 @@ def logsigmoid(input: ArrayLike) -> Tensor:
 
 def class_axis(input: Array, dim: int | None) -> int:
     if dim is None and np.ndim(input) > 2:
-        raise ValueError(f"Softmax of shape {np.shape(input)} needs to know its axis. Pass dim=-1 or dim=1.")
+        raise ValueError(f"Softmax of shape {np.shape(input)} needs an explicit axis. Pass dim=-1 or dim=1.")
     return -1 if dim is None else dim
 
 

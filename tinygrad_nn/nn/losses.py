@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 
 from ..engine import Array, Tensor, in_float32, is_float
 from ..ops.elementwise import floating
+from ..ops.functions.elementary import or_one
 from ..ops.networks.losses import log_loss, logistic_loss, sum_of_squares
 from ..ops.probability import softplus
 from ..ops.shapes import operand
@@ -14,7 +15,7 @@ from .validation import common_shape
 
 
 def prediction_and_target(name: str, input: Array, target: Array) -> tuple[Array, Array]:
-    """Both as floats of one shape. Whole-number targets take the prediction's dtype."""
+    """Both as floats of the same shape. Integer targets take the prediction's dtype."""
     input = floating(input)
     target = operand(target)
     if input.shape != target.shape:
@@ -22,16 +23,16 @@ def prediction_and_target(name: str, input: Array, target: Array) -> tuple[Array
         if input.size == target.size:
             repair = f"Write target.reshape({input.shape})."
         raise ValueError(
-            f"{name} needs a prediction and a target of one shape, but they have shapes {input.shape} and "
-            f"{target.shape}. {repair}"
+            f"{name} needs a prediction and a target of the same shape, but they have shapes "
+            f"{input.shape} and {target.shape}. {repair}"
         )
     return input, target if is_float(target) else target.astype(input.dtype)
 
 
 def reduction_scale(reduction: str, count: int) -> float:
-    """What a sum of so many losses is multiplied by."""
+    """The factor for a sum of `count` losses."""
     if reduction not in ("mean", "sum"):
-        raise ValueError(f'reduction is "mean", "sum" or "none", not {reduction!r}.')
+        raise ValueError(f'reduction must be "mean", "sum" or "none", not {reduction!r}.')
     return 1.0 if reduction == "sum" else 1 / count if count else math.nan
 
 
@@ -115,9 +116,8 @@ def binary_cross_entropy(
     50.0
     """
     name = "binary_cross_entropy"
-    return reduce_losses(
-        apply_weight(name, log_loss(*prediction_and_target(name, input, target)), weight), reduction
-    )
+    losses = log_loss(*prediction_and_target(name, input, target))
+    return reduce_losses(apply_weight(name, losses, weight), reduction)
 
 
 def binary_cross_entropy_with_logits(
@@ -151,7 +151,7 @@ def kl_div(
     """
     input, target = prediction_and_target("kl_div", input, target)
     p = np.exp(target) if log_target else target
-    log_p = np.where(p == 0, 0, target) if log_target else np.log(p + (p == 0))
+    log_p = np.where(p == 0, 0, target) if log_target else np.log(or_one(p))
     losses = p * (log_p - np.where((p == 0) & (input == -np.inf), 0, input))  # 0 log 0 is 0
     if reduction == "batchmean":
         return reduce_losses(losses, "mean", len(losses) if losses.ndim else 1)
@@ -165,7 +165,7 @@ def kl_sparsity(activations: ArrayLike, rho: float) -> Tensor:
     0.0
     """
     if not 0 < rho < 1:
-        raise ValueError(f"rho is the mean activation to aim for, between 0 and 1, not {rho}.")
+        raise ValueError(f"rho, the target mean activation, must be between 0 and 1, not {rho}.")
     activations = floating(activations)
     rho = float(rho)
     means = activations.mean(axis=0) if activations.ndim > 1 else activations

@@ -15,14 +15,12 @@ from .dropout import dropout
 from .parameter import new_parameter
 from .validation import check_counts, check_probability, check_shape, sequence_layouts, title
 
-UNROLLED = 64  # steps, up to which `jit` compiles each one soon enough, and the program is quicker
+UNROLLED = 64  # up to this many steps, `jit` unrolls the loop, which runs faster and still compiles quickly
 FEW_STEPS = 3  # up to here, joining the weights costs more than the single op saves
 
 
 class RecurrentLayers(Recurrent[StateT]):
     """The base of `RNN`, `GRU` and `LSTM`."""
-
-    proj_size = 0
 
     def __init__(
         self,
@@ -41,13 +39,14 @@ class RecurrentLayers(Recurrent[StateT]):
         self.input_size, self.hidden_size, self.num_layers = input_size, hidden_size, num_layers
         self.bias, self.batch_first, self.dropout = bias, batch_first, dropout
         self.bidirectional = bidirectional
+        inputs = input_size
         outputs = self.proj_size or hidden_size
         for layer in range(num_layers):
             for suffix in self._suffixes(layer):
-                inputs = outputs * (1 + bidirectional) if layer else input_size
                 self._add_weights(suffix, inputs, outputs, device, dtype)
                 if self.proj_size:
                     setattr(self, f"weight_hr{suffix}", new_parameter((outputs, hidden_size), dtype, device))
+            inputs = 2 * outputs if bidirectional else outputs
         self.reset_parameters()
 
     def _suffixes(self, layer: int) -> list[str]:
@@ -79,10 +78,10 @@ class RecurrentLayers(Recurrent[StateT]):
         is_swapped = self.batch_first and input.ndim == 3
         x = input.swapaxes(0, 1) if is_swapped else input
         if not len(x):
-            raise ValueError(f"{title(self)} needs a step or more, but got shape {input.shape}.")
-        sizes = [self.proj_size or self.hidden_size] + [self.hidden_size] * (self.kind == "lstm")
-        shapes = [(self.num_layers * (1 + self.bidirectional), *x.shape[1:-1], size) for size in sizes]
-        first = self._initial_state(hx, input, shapes, self._weights("_l0")[0])
+            raise ValueError(f"{title(self)} needs at least one step, but got shape {input.shape}.")
+        directions = 2 if self.bidirectional else 1
+        leading = self.num_layers * directions, *x.shape[1:-1]
+        first = self._initial_state(hx, input, leading, self._weights("_l0")[0])
         ends: list[State] = []
         for layer in range(self.num_layers):
             if layer:
@@ -167,7 +166,7 @@ class LSTM(RecurrentLayers[tuple[Tensor, Tensor]]):
     ) -> None:
         if proj_size and not 0 < proj_size < hidden_size:
             raise ValueError(
-                f"LSTM's proj_size must be from 0 to below hidden_size={hidden_size}, not {proj_size}."
+                f"LSTM's proj_size must be at least 0 and below hidden_size={hidden_size}, not {proj_size}."
             )
         self.proj_size = proj_size
         super().__init__(

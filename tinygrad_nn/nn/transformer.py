@@ -41,7 +41,8 @@ class TransformerLayer(Module):
     ) -> None:
         if not callable(activation) and activation not in ACTIVATIONS:
             raise ValueError(
-                f'{type(self).__name__}\'s activation is "relu", "gelu" or a function, not {activation!r}.'
+                f'{type(self).__name__}\'s activation must be "relu", "gelu" or a function, '
+                f"not {activation!r}."
             )
         common: dict[str, Any] = {"bias": bias, "device": device, "dtype": dtype}
         self.self_attn = MultiheadAttention(d_model, nhead, dropout, batch_first=batch_first, **common)
@@ -52,7 +53,7 @@ class TransformerLayer(Module):
         self.linear1 = Linear(d_model, dim_feedforward, **common)
         self.dropout = Dropout(dropout)
         self.linear2 = Linear(dim_feedforward, d_model, **common)
-        numbers = range(1, 3 + self.has_memory)
+        numbers = (1, 2, 3) if self.has_memory else (1, 2)
         for i in numbers:
             setattr(self, f"norm{i}", LayerNorm(d_model, layer_norm_eps, **common))
         for i in numbers:
@@ -157,7 +158,7 @@ class TransformerEncoder(Module):
     ) -> None:
         check_counts(self, num_layers=num_layers)
         if enable_nested_tensor:
-            raise ValueError("TransformerEncoder has no nested tensors. Leave enable_nested_tensor out.")
+            raise ValueError("TransformerEncoder has no nested tensors. Do not pass enable_nested_tensor.")
         self.layers = ModuleList(copy.deepcopy(encoder_layer) for _ in range(num_layers))
         self.num_layers = num_layers
         self.norm = norm

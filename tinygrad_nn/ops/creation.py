@@ -63,10 +63,10 @@ def full_like(x: Array, fill_value: Array, dtype: DTypeLike | None = None, *, sh
     """
     if not isinstance(fill_value, Tensor):
         return full_like_op(x, fill_value, dtype, shape)
-    blank = full_like_op(x, 0, dtype, shape)
-    if np.broadcast_shapes(fill_value.shape, blank.shape) != blank.shape:
-        raise ValueError(f"A value of shape {fill_value.shape} cannot fill the shape {blank.shape}.")
-    return (blank + fill_value).astype(blank.dtype)
+    result = full_like_op(x, 0, dtype, shape)
+    if np.broadcast_shapes(fill_value.shape, result.shape) != result.shape:
+        raise ValueError(f"A value of shape {fill_value.shape} cannot fill the shape {result.shape}.")
+    return (result + fill_value).astype(result.dtype)
 
 
 def zeros_like(x: Array, dtype: DTypeLike | None = None, *, shape: Any = None) -> Tensor:
@@ -92,7 +92,7 @@ def ones_like(x: Array, dtype: DTypeLike | None = None, *, shape: Any = None) ->
 
 @op(x=None, random=True)
 def uniform_like(x: Array) -> Array:
-    """Numbers drawn from [0, 1), in x's shape. Being an op, it draws afresh in a compiled step."""
+    """Numbers drawn from [0, 1), in x's shape. It is an op, so each compiled call draws new ones."""
     drawn = generator().random(x.shape, np.float64 if x.dtype == np.float64 else np.float32)
     return np.asarray(drawn, like=x) if is_array(x) else drawn
 

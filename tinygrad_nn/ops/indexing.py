@@ -31,10 +31,7 @@ def is_basic(index: tuple[Any, ...]) -> bool:
     return BASIC.issuperset(map(type, index))
 
 
-@op(
-    x=lambda g, x_shape, index: scatter(g, x_shape, *index),
-    linear=True,
-)
+@op(x=lambda g, x_shape, index: scatter(g, x_shape, *index), linear=True)
 def getitem(x: Array, *index: Any) -> Array:
     """x[index]."""
     return read_entries(x, index)
@@ -42,7 +39,7 @@ def getitem(x: Array, *index: Any) -> Array:
 
 @replaceable
 def add_at(total: Array, part: Array, index: tuple[Any, ...]) -> None:
-    """Adds `part` to total[index] in place, once for each mention of a position."""
+    """Adds `part` to total[index] in place, once for each occurrence of a position."""
     if is_basic(index):  # no position comes twice
         total[index] += part
     elif total.dtype == HALF:  # its sums would stop at 2048
@@ -53,10 +50,7 @@ def add_at(total: Array, part: Array, index: tuple[Any, ...]) -> None:
         add_to_entries(total, index, part)
 
 
-@op(
-    part=lambda g, index: getitem(g, *index),
-    linear=True,
-)
+@op(part=lambda g, index: getitem(g, *index), linear=True)
 def scatter(part: Array, shape: Shape, *index: Any) -> Array:
     """Zeros, with `part` added at the index."""
     total = zeros_beside(part, shape)
@@ -67,12 +61,9 @@ def scatter(part: Array, shape: Shape, *index: Any) -> Array:
     return total
 
 
-@op(
-    g=None,
-    reads_only_shape=True,
-)
+@op(g=None, reads_only_shape=True)
 def last_writes(g: Array, *index: Any) -> Array:
-    """Which entries of g[index] are not written over by a later mention of the same place."""
+    """Which entries of g[index] are not overwritten by a later occurrence of the same position."""
     writer = np.empty_like(g, dtype=np.intp)
     shape = writer[index].shape
     turns = np.arange(np.prod(shape, dtype=int), like=writer).reshape(shape)
@@ -88,11 +79,7 @@ def written_rule(g: Array, value_shape: Shape, index: tuple[Any, ...]) -> Array:
     return part.reshape((1,) * spare + part.shape) if spare > 0 else part
 
 
-@op(
-    x=lambda g, index: setitem(g, 0, *index),
-    value=written_rule,
-    linear=True,
-)
+@op(x=lambda g, index: setitem(g, 0, *index), value=written_rule, linear=True)
 def setitem(x: Array, value: Array, *index: Any, in_place: bool = False) -> Array:
     """x with x[index] = value."""
     if not in_place:
@@ -141,7 +128,7 @@ def read(tensor: Tensor, index: Any) -> Tensor:
 
 def length(tensor: Tensor) -> int:
     if tensor.ndim == 0:
-        raise TypeError("A 0-d tensor has no length, and nothing to loop over. Write .item() for its value.")
+        raise TypeError("A 0-d tensor has no length, and cannot be iterated. Write .item() for its value.")
     return tensor.shape[0]
 
 

@@ -22,9 +22,10 @@ from ..ops.views import editable
 SMALL = 4096  # entries of a parameter, up to which a fast form of its update could gain nothing
 Group = dict[str, Any]
 Coefficients = tuple[Any, ...]  # numbers, or None to switch a term off
-LIMITS = dict.fromkeys(("lr", "eps", "weight_decay", "momentum", "dampening"), np.inf)
-LIMITS |= {"lr_decay": np.inf, "initial_accumulator_value": np.inf, "rho": 1}
-LIMITS |= {"betas": 1, "alpha": 1}
+FRACTIONS = {"alpha", "betas", "rho"}  # the settings that must be below 1
+NOT_NEGATIVE = FRACTIONS | {
+    "dampening", "eps", "initial_accumulator_value", "lr", "lr_decay", "momentum", "weight_decay",
+}  # fmt: skip
 
 
 class State(Tensor):
@@ -61,7 +62,7 @@ def parameter_list(params: Any, what: str) -> list[Tensor]:
             )
     if not found:
         raise ValueError(
-            f"{what} was given no parameters. model.parameters() can be gone through only once, so call "
+            f"{what} was given no parameters. model.parameters() can be iterated only once, so call "
             "it again for each use."
         )
     return list(dict.fromkeys(found))
@@ -89,7 +90,7 @@ class Optimizer:
         # A frozen Parameter may be unfrozen later.
         if all(type(p) is Tensor and not p.requires_grad for p in self._parameters()):
             raise ValueError(
-                f"{type(self).__name__} can move none of these tensors. Make them with requires_grad=True."
+                f"{type(self).__name__} can update none of these tensors. Make them with requires_grad=True."
             )
 
     def _parameters(self) -> list[Tensor]:
@@ -116,7 +117,7 @@ class Optimizer:
         raise NotImplementedError
 
     def update(self, p: Array, g: Array, averages: Sequence[Array], coefficients: Any) -> None:
-        """Changes a whole parameter p and its averages in place, and leaves g alone.
+        """Changes a whole parameter p and its averages in place, and does not change g.
 
         >>> class SignDescent(optim.Optimizer):
         ...     def coefficients(self, group, step):
@@ -133,15 +134,15 @@ class Optimizer:
         raise NotImplementedError
 
     def check(self, group: Group) -> None:
-        """Refuses settings that make no sense.
+        """Raises an error for invalid settings.
 
         >>> optim.SGD([nn.Parameter([1.0])], lr=-1)
         Traceback (most recent call last):
         ValueError: SGD's lr must be a finite number, 0 or more, not -1.
         """
-        for name in sorted(LIMITS.keys() & self.defaults.keys()):
+        for name in sorted(NOT_NEGATIVE & self.defaults.keys()):
             values = np.ravel(group[name])
-            limit = LIMITS[name]
+            limit = 1 if name in FRACTIONS else np.inf
             if values.dtype.kind not in "fiub" or not all(0 <= x < limit for x in values):
                 allowed = "at least 0 and below 1" if limit == 1 else "a finite number, 0 or more"
                 raise ValueError(f"{type(self).__name__}'s {name} must be {allowed}, not {group[name]!r}.")
@@ -266,7 +267,7 @@ class Optimizer:
         return {"state": state, "param_groups": copy.deepcopy(groups)}
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
-        """Goes on from a `state_dict`, ours or PyTorch's. If any of it does not fit, nothing changes.
+        """Resumes from a `state_dict`, ours or PyTorch's. If any of it does not fit, nothing changes.
 
         >>> opt = optim.SGD([w := nn.Parameter([1.0])])
         >>> opt.load_state_dict(optim.SGD([w], lr=0.5).state_dict())
@@ -291,7 +292,7 @@ class Optimizer:
             [len(g["params"]) for g in each] for each in (saved["param_groups"], self.param_groups)
         )
         if there != here:
-            raise ValueError(f"its groups hold {there} parameters, and the optimiser's {here}.")
+            raise ValueError(f"its groups hold {there} parameters, and the optimiser's hold {here}.")
         groups = []
         state: dict[Tensor, dict[str, Any]] = defaultdict(dict)
         for group, own in zip(saved["param_groups"], self.param_groups, strict=True):

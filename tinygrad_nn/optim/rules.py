@@ -81,14 +81,14 @@ class SGD(Optimizer):
     def update(self, p: Array, g: Array, averages: Sequence[Array], coefficients: Coefficients) -> None:
         sign, decay, lr, momentum, weight, look_ahead = coefficients
         g = effective_gradient(p, g, sign, decay)
-        for velocity in averages:
-            accumulate(velocity, momentum, g if weight is None else weight * g)
+        if averages:
+            velocity = accumulate(averages[0], momentum, g if weight is None else weight * g)
             g = velocity if look_ahead is None else g + look_ahead * velocity
         p -= lr * g
 
 
 class Adam(Optimizer):
-    """Steps by the gradient's running mean over its running root mean square.
+    """Steps by the gradient's running mean, divided by its running root mean square.
 
     >>> w = nn.Parameter([1.0])
     >>> opt = optim.Adam([w], lr=0.25)
@@ -126,7 +126,7 @@ class Adam(Optimizer):
     def check(self, group: Group) -> None:
         super().check(group)
         if np.shape(group["betas"]) != (2,):
-            raise ValueError(f"betas is a pair such as (0.9, 0.999), not {group['betas']}.")
+            raise ValueError(f"betas must be a pair such as (0.9, 0.999), not {group['betas']}.")
 
     def averages(self, group: Group) -> tuple[str, ...]:
         return ("exp_avg", "exp_avg_sq", "max_exp_avg_sq") if group["amsgrad"] else ("exp_avg", "exp_avg_sq")
@@ -148,14 +148,14 @@ class Adam(Optimizer):
         g = effective_gradient(p, g, sign, decay)
         if shrink is not None:
             p *= shrink
-        mean, square, *maxima = averages
+        mean, square, *maximum = averages
         work = weight1 * g  # the one temporary
         accumulate(mean, beta1, work)
         np.square(g, out=work)
         work *= weight2
         accumulate(square, beta2, work)
-        for maximum in maxima:
-            square = np.maximum(maximum, square, out=maximum)
+        if maximum:  # AMSGrad
+            square = np.maximum(maximum[0], square, out=maximum[0])
         np.sqrt(square, out=work)
         work += eps
         np.divide(mean, work, out=work)
@@ -192,7 +192,7 @@ class AdamW(Adam):
 
 
 class RMSprop(Optimizer):
-    """Steps by the gradient over its running root mean square.
+    """Divides the gradient by its running root mean square.
 
     >>> optim.RMSprop(nn.Linear(2, 1).parameters(), momentum=0.9)
     RMSprop(3 parameters, lr=0.01, ...)
@@ -224,11 +224,8 @@ class RMSprop(Optimizer):
         )
 
     def averages(self, group: Group) -> tuple[str, ...]:
-        return (
-            "square_avg",
-            *["grad_avg"] * group["centered"],
-            *["momentum_buffer"] * bool(group["momentum"]),
-        )
+        names = ("square_avg", "grad_avg") if group["centered"] else ("square_avg",)
+        return (*names, "momentum_buffer") if group["momentum"] else names
 
     def coefficients(self, group: Group, step: int) -> Coefficients:
         alpha, eps, momentum = (float(group[name]) for name in ("alpha", "eps", "momentum"))

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...engine import Array, Tensor, op
-from ..arrays.diagonals import beside
+from ..arrays.diagonals import beside, identity_like
 from ..conversions import holds
 from ..devices import with_linalg_errors
 from ..elementwise import where_op
@@ -34,7 +34,7 @@ def inv(a: Array) -> Array:
 )
 def solve_op(a: Array, b: Array) -> Array:
     """The matrix x for which a @ x = b."""
-    if a.ndim == 2 < b.ndim:  # NumPy would factorise it anew for each of b's matrices
+    if a.ndim == 2 < b.ndim:  # NumPy would factorise it again for each of b's matrices
         return solve_op(a, rows(b.mT).T).T.reshape(b.mT.shape).mT.copy()
     if a.shape[:-2] != b.shape[:-2]:  # CuPy does not broadcast them
         stack = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
@@ -101,8 +101,9 @@ def solve_triangular(a: Array, b: Array, *, lower: bool = False, unit_diagonal: 
     array([1., 2.])
     """
     a = operand(a)
-    triangle = np.tril(a, -unit_diagonal) if lower else np.triu(a, +unit_diagonal)
-    return solve(triangle + beside(a, np.eye(a.shape[-1], dtype=a.dtype)) if unit_diagonal else triangle, b)
+    if unit_diagonal:
+        a = where_op(identity_like(a) == 1, 1, a)
+    return solve(np.tril(a) if lower else np.triu(a), b)
 
 
 class SlogdetResult(NamedTuple):
@@ -112,12 +113,12 @@ class SlogdetResult(NamedTuple):
 
 @op(a=lambda g, a: scaled(g[1], inv(a).mT))
 def slogdet_op(a: Array) -> Array:
-    """The determinant's sign, stacked on the logarithm of its size."""
+    """The determinant's sign, stacked on the logarithm of its absolute value."""
     return np.stack(np.linalg.slogdet(a))
 
 
 def slogdet(a: Array) -> SlogdetResult:
-    """The determinant's sign, and the logarithm of its size.
+    """The determinant's sign, and the logarithm of its absolute value.
 
     >>> tn.grad(lambda A: np.linalg.slogdet(A).logabsdet)(np.array([[1.0, 2.0], [3.0, 4.0]]))  # A⁻ᵀ
     array([[-2. ,  1.5],
