@@ -54,14 +54,14 @@ def apply(name: str, *operands: Vector) -> Vector:
     if name in FUNCTIONS:
         return FUNCTIONS[name](*operands)
     (x,) = operands
-    function, text = definition(name, x.dtype, x.lanes)
-    x.writer.dependencies.add(text)
+    function, texts = definition(name, x.dtype, x.lanes)
+    x.writer.dependencies |= texts
     return x.new(f"call {x.type} {function}({x})")
 
 
 @functools.cache
-def definition(name: str, dtype: DType, lanes: int) -> tuple[str, str]:
-    """Returns the name of an LLVM function for a transcendental instruction, and its definition.
+def definition(name: str, dtype: DType, lanes: int) -> tuple[str, set[str]]:
+    """Returns the name of an LLVM function for a transcendental instruction, and the texts that define it.
 
     On vectors it is inlined. On single numbers it stays a call, since many copies would be slow to compile.
     """
@@ -70,7 +70,7 @@ def definition(name: str, dtype: DType, lanes: int) -> tuple[str, str]:
     x = Vector(writer, "%x", dtype, lanes)
     result = getattr(elementary, name)(x)
     head = f"internal {x.type} {function}({x}) {'alwaysinline' if lanes > 1 else 'noinline'}"
-    return function, writer.text(head, str(result))
+    return function, writer.texts(head, str(result))
 
 
 def across_lanes(combine: str, x: Vector) -> Vector:

@@ -5,6 +5,8 @@ from typing import Any, NamedTuple
 
 import llvmlite.binding as llvm
 
+IS_OLD = llvm.llvm_version_info < (16,)  # llvmlite 0.44, which Numba needs on Colab
+
 
 class Cpu(NamedTuple):
     """The processor: LLVM's name for it, its features, and the width and number of its vector registers."""
@@ -29,6 +31,12 @@ def is_x86() -> bool:
     return llvm.get_process_triple().startswith("x86")
 
 
+@functools.cache
+def context() -> llvm.ContextRef | None:
+    """In the old LLVM, the shared context does not take `ptr` as a type, and Numba needs it to stay so."""
+    return llvm.ContextRef(llvm.ffi.lib.LLVMPY_ContextCreate(True)) if IS_OLD else None
+
+
 class Code:
     """Machine code, compiled from LLVM IR. It is freed with this object."""
 
@@ -36,12 +44,16 @@ class Code:
         host = cpu()
         target = llvm.Target.from_triple(llvm.get_process_triple())
         machine = target.create_target_machine(host.name, host.features, opt=1, jit=True)
-        module = llvm.parse_assembly(text)
+        module = llvm.parse_assembly(text, context())
+        if IS_OLD:
+            passes, builders = llvm.create_module_pass_manager(), []
+        else:
+            passes = llvm.create_new_module_pass_manager()
+            builders = [llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(0))]
         # The loops are written as they should run, so LLVM's slow optimiser is not needed.
-        passes = llvm.create_new_module_pass_manager()
         passes.add_always_inliner_pass()
         passes.add_sroa_pass()
-        passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(0)))
+        passes.run(module, *builders)
         self.engine: Any = llvm.create_mcjit_compiler(module, machine)
         self.engine.finalize_object()
 

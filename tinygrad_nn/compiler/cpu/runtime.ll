@@ -9,6 +9,8 @@
 %Pool = type { i64, i64, i64, ptr, ptr, i64, ptr }   ; taken, parts left, parts done, stage, bases, workers, each one's
 %Worker = type { i64, ptr, ptr }                     ; is asleep, lock, pool
 
+declare void @llvm.x86.sse2.pause()
+
 ; A list of calls is: function, number of operands, operands; and so on, up to a null function.
 define internal void @run_calls(ptr %calls, ptr %bases, i64 %row, i64 %part, ptr %failure) nounwind {
 entry:

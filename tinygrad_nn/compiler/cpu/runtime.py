@@ -50,7 +50,7 @@ class Runtime:
         give_way = ctypes.windll.kernel32.SwitchToThread if os.name == "nt" else ctypes.CDLL(None).sched_yield  # type: ignore[attr-defined]
         addresses = {name: address_of(getattr(ctypes.pythonapi, name)) for name in PYTHON_FUNCTIONS}
         addresses |= {"pool": address_of(self.pool), "ndarray": id(np.ndarray), "yield": address_of(give_way)}
-        text = Template(resources.files(__package__).joinpath("runtime.ll").read_text()).substitute(
+        text = Template(resources.files(__package__).joinpath("runtime.ll").read_text("utf-8")).substitute(
             {name: f"inttoptr (i64 {address} to ptr)" for name, address in addresses.items()},
             object_size=object.__basicsize__,
             most_operands=4 * LONGEST,

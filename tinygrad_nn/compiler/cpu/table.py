@@ -64,7 +64,7 @@ def compile_forms(forms: Collection[Form]) -> dict[Form, Compiled]:
     for name, form in new.items():
         is_product = form.instructions[0].function == "product"
         writer = product_kernel(form) if is_product else LoopKernel(form)
-        texts |= writer.dependencies | {writer.text(f"void @{name}(ptr %operands)")}
+        texts |= writer.texts(f"void @{name}(ptr %operands)")
     if new:
         code = Code("\n".join(sorted(texts)))
         for name, form in new.items():

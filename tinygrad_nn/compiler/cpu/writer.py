@@ -72,9 +72,11 @@ class Vector:
         return model.new(f"select {self}, {model.like(if_true)}, {model.like(if_false)}")
 
     def intrinsic(self, name: str, *others: Any) -> Vector:
-        """Calls one of LLVM's own functions on floats, such as "sqrt". It needs no declaration."""
-        operands = ", ".join([str(self.like(x)) for x in (self, *others)])
-        return self.new(f"call {self.type} @llvm.{name}({operands})")
+        """Calls one of LLVM's own functions on floats, such as "sqrt"."""
+        operands = [self.like(x) for x in (self, *others)]
+        head = f"{self.type} @llvm.{name}.v{self.lanes}f{8 * self.dtype.itemsize}"
+        self.writer.dependencies.add(f"declare {head}({', '.join([x.type for x in operands])})")
+        return self.new(f"call {head}({', '.join(map(str, operands))})")
 
     def fma(self, factor: Any, term: Any) -> Vector:
         """self × factor + term, in one instruction where the CPU has it."""
@@ -175,7 +177,7 @@ class Writer:
     def __init__(self) -> None:
         self.allocations: list[str] = []  # they come first, or LLVM would not move them into registers
         self.lines: list[str] = []
-        self.dependencies: set[str] = set()  # the definitions of the functions that it calls
+        self.dependencies: set[str] = set()  # the functions that it calls, defined or declared
         self.basic_block = "entry"  # the one that is being written
 
     def emit(self, instruction: str) -> str:
@@ -189,16 +191,16 @@ class Writer:
         self.lines.append(f"br {branch}\n{block}:")
         self.basic_block = block
 
-    def text(self, head: str, result: str = "void") -> str:
-        """Returns the definition of the whole function."""
+    def texts(self, head: str, result: str = "void") -> set[str]:
+        """Returns the definition of the whole function, together with its dependencies."""
         body = "\n".join(self.allocations + self.lines)
-        return f"define {head} nounwind {{\nentry:\n{body}\nret {result}\n}}"
+        return {*self.dependencies, f"define {head} nounwind {{\nentry:\n{body}\nret {result}\n}}"}
 
     def constant(self, number: Any, dtype: DType, lanes: int) -> Vector:
         """Returns a vector with this number in every lane."""
         # LLVM takes a float of either size as the bits of a double.
         digits = "0x" + struct.pack(">d", dtype.type(number)).hex() if dtype.kind == "f" else int(number)
-        return Vector(self, f"splat ({llvm_type(dtype)} {digits})", dtype, lanes)
+        return Vector(self, f"<{', '.join([f'{llvm_type(dtype)} {digits}'] * lanes)}>", dtype, lanes)
 
     def moved(self, pointer: str, dtype: DType, stride: int, index: str = "1") -> str:
         """Returns the pointer plus `stride × index` entries."""
