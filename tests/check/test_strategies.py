@@ -2,11 +2,11 @@ import re
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as hs
 
 from tinygrad_nn import check
-from tinygrad_nn.check.search import SHRINKING, cases
+from tinygrad_nn.check.search import SHRINKING, cases, shrink
 
 st = check.strategies
 inputs = st.inputs(W="k n+1", b="k", X="m n", Y=st.one_hot("m k"), y=st.labels("m", "k"), lam=st.positive())
@@ -44,6 +44,43 @@ def test_compare_runs_under_a_users_own_given(case, other):
     assert set(case["x"].flat) <= {1, 2}
     assert check.compare(lambda x: np.sum(x**3), lambda x: 3 * x**2, inputs=case).ok
     assert check.verify(lambda w: w @ w, lambda w: 2 * w, inputs=other, max_examples=2).ok
+
+
+vectors = st.inputs(w="n")
+
+
+def verify_scaled_square(scale, factor):
+    return check.verify(lambda w: scale * w @ w, lambda w: factor * scale * w, inputs=vectors, max_examples=3)
+
+
+@settings(max_examples=3)
+@given(hs.floats(1, 2), hs.data())
+def test_verify_draws_and_shrinks_inside_a_users_own_given(scale, data):
+    assert verify_scaled_square(scale, 2).examples == 3
+    with pytest.raises(check.GradientError, match="multiplied by 2") as caught:
+        verify_scaled_square(scale, 4)
+    assert caught.value.report.sizes == "n=1"  # only shrinking draws a size of 1
+    assert len(st.example(vectors)["w"]) > 1
+    assert 0 <= data.draw(hs.integers(0, 9)) <= 9  # the user's test can still draw
+
+
+def test_a_wrong_derivation_fails_a_users_own_given_with_its_report():
+    @given(hs.sampled_from([2, 4]))
+    def users_test(factor):
+        verify_scaled_square(1.5, factor)
+
+    with pytest.raises(check.GradientError, match="multiplied by 2") as caught:
+        users_test()
+    assert "factor=4" in "".join(caught.value.__notes__)
+
+
+def test_sizes_of_one_are_not_drawn_after_shrinking_is_interrupted():
+    def interrupt(inputs):
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        shrink(vectors, interrupt, {}, 0)
+    assert all(len(case["w"]) > 1 for case in cases(vectors, 20, 0))
 
 
 @pytest.mark.parametrize("shape", ["m n+", "m.n", "open(m)", "m 1.5"])

@@ -6,13 +6,19 @@ import contextlib
 import math
 import tempfile
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextvars import ContextVar
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ..capture.names import entries, label
+from .problem import Inputs
 
+if TYPE_CHECKING:
+    from hypothesis.strategies import SearchStrategy
+
+Test = Callable[[Inputs], None]
 SHRINKING = ContextVar("shrinking", default=False)  # only then may a size be 1, which breaks much right code
 MOST_SHRINKS = 150
 
@@ -53,10 +59,26 @@ def variety(inputs: Any) -> tuple[int, bool, int]:
     return len(set(sizes)) + distinct, 2 not in sizes, -total_size(inputs)
 
 
-def explore(strategy: Any, test: Callable[[Any], None], count: int, seed: int, shrink: bool) -> None:
+def given(strategy: SearchStrategy[Inputs]) -> Callable[[Test], Callable[[], None]]:
+    """The decorator `hypothesis.given`, which here may be used inside the user's own `@given` test too.
+
+    Only the outer test's settings can turn off Hypothesis's health check against nesting. But that check is
+    made once, when the decorator is created, and it looks only at the current thread.
+    """
+    import hypothesis
+
+    if not hypothesis.currently_in_test_context():
+        return hypothesis.given(strategy)
+    with ThreadPoolExecutor() as pool:
+        return pool.submit(hypothesis.given, strategy).result()
+
+
+def explore(strategy: SearchStrategy[Inputs], test: Test, count: int, seed: int, shrink: bool) -> None:
     """Runs the test on up to `count` draws, with settings that do not depend on the user's profile."""
     import hypothesis
     from hypothesis.configuration import set_hypothesis_home_dir, storage_directory
+
+    phases = [hypothesis.Phase.generate, hypothesis.Phase.shrink]
 
     @hypothesis.seed(seed)
     @hypothesis.settings(
@@ -65,12 +87,12 @@ def explore(strategy: Any, test: Callable[[Any], None], count: int, seed: int, s
         database=None,
         deadline=None,
         derandomize=False,
-        phases=[hypothesis.Phase.generate, *[hypothesis.Phase.shrink] * shrink],
+        phases=phases if shrink else phases[:1],
         suppress_health_check=list(hypothesis.HealthCheck),
         verbosity=hypothesis.Verbosity.quiet,
         report_multiple_bugs=False,
     )
-    @hypothesis.given(strategy)
+    @given(strategy)
     def run(inputs: Any) -> None:
         test(inputs)
 
@@ -103,7 +125,9 @@ def shrink(strategy: Any, fails: Callable[[Any], bool], known: Any, seed: int) -
             raise AssertionError
 
     token = SHRINKING.set(True)
-    with contextlib.suppress(Enough, Exception):  # Hypothesis raises the failure again when it is done
-        explore(strategy, test, MOST_SHRINKS, seed, shrink=True)
-    SHRINKING.reset(token)
+    try:
+        with contextlib.suppress(Enough, Exception):  # Hypothesis raises the failure again when it is done
+            explore(strategy, test, MOST_SHRINKS, seed, shrink=True)
+    finally:
+        SHRINKING.reset(token)
     return smallest
