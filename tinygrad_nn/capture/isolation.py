@@ -18,6 +18,7 @@ from typing import Any
 from unittest.mock import patch
 
 from .frames import frames_from
+from .origins import is_installed
 from .places import Place, replacing
 
 # The events that Python's audit hook reports for what changes a file, or reaches outside the process.
@@ -42,7 +43,7 @@ def is_import() -> bool:
     """Whether an installed library is being imported. Some, such as Matplotlib, then write a cache."""
     for frame in frames_from(sys._getframe()):
         if frame.f_code.co_name == "<module>":
-            return "site-packages" in frame.f_code.co_filename
+            return is_installed(frame.f_code.co_filename) and frame.f_globals.get("__name__") != "__main__"
     return False
 
 
@@ -76,7 +77,8 @@ def isolated() -> Iterator[None]:
     install_audit()
     opener = functools.partial(open_in_scratch, io.open)
     with (
-        tempfile.TemporaryDirectory() as folder,
+        # Windows cannot delete a file that the program has left open.
+        tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder,
         open(os.devnull, "w", encoding="utf-8") as silence,
         patch.multiple(sys, stdin=io.StringIO(), stdout=silence, stderr=silence),
         patch.multiple(os, mkdir=in_scratch_only(os.mkdir), makedirs=in_scratch_only(os.makedirs)),

@@ -23,13 +23,17 @@ class Origin(Enum):
     LOCAL = "the user's scripts and notebooks, and our lessons, which are written as a user would write"
 
 
+def is_installed(file: str) -> bool:
+    return "site-packages" in file or "dist-packages" in file
+
+
 @functools.cache
 def origin_of(file: str) -> Origin:
     if file.startswith((PACKAGE, "<op")):  # the second is code that we generate
         return Origin.LOCAL if file.startswith(LESSONS) else Origin.LIBRARY
     if file.startswith(ARRAY_LIBRARIES):
         return Origin.PLATFORM
-    if "site-packages" in file or "dist-packages" in file:
+    if is_installed(file):
         return Origin.INSTALLED
     return Origin.PLATFORM if file.startswith((STANDARD_LIBRARY, "<frozen")) else Origin.LOCAL
 
