@@ -9,10 +9,12 @@ import tinygrad_nn as tn
 from tests.check.helpers import INPUTS, W, X, case, gradients, refusal, slope, squares, table, unplaced, w
 from tinygrad_nn import check
 from tinygrad_nn.check import comparison
+from tinygrad_nn.check.case import Case
 from tinygrad_nn.check.differences import EPSILON
-from tinygrad_nn.check.gradients import GUARDS, distance, divisors
+from tinygrad_nn.check.gradients import GUARDS, Gradients, distance, divisors
+from tinygrad_nn.check.problem import Problem
 from tinygrad_nn.check.replay import number
-from tinygrad_nn.check.verdict import PER_EXAMPLE
+from tinygrad_nn.check.verdict import PER_EXAMPLE, judged
 
 pytestmark = pytest.mark.filterwarnings("ignore::PendingDeprecationWarning")
 
@@ -253,6 +255,17 @@ def test_guards_are_excused_for_deltas_too_and_noted_once():
     X = np.full((5, 2), 0.01)
     report = table(cost, lambda W, X: {"z": 1 / (X * W), "W": 1 / W}, W=np.array([0.5, 2]), X=X)
     assert (report.ok, report.notes[1:]) == (True, [GUARDS])
+
+
+def test_the_note_on_the_learning_rate_is_kept_beside_that_on_guards():
+    problem = Problem(
+        lambda p, q: np.sum(np.log(p + 1e-5)) + q @ q, lambda p, q: {"p": 0.1 / p, "q": 0.2 * q}
+    )
+    problem.has_factor = True
+    report = judged(Gradients(Case(problem, {"p": np.array([1e-3, 0.5]), "q": np.array([1.0, 2, 3])})))
+    assert report.ok
+    assert report.notes[0].startswith("The gradients are multiplied by 0.1,")
+    assert report.notes[1:] == [GUARDS]
 
 
 def test_skipped_entries_are_explained():

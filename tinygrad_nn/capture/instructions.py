@@ -67,9 +67,8 @@ class Monitor:
 
     def run(self, function: Callable[[], Any]) -> Any:
         def monitored() -> Any:
-            sys._getframe().f_trace_opcodes = (
-                True  # Python 3.12 reports instructions only once a frame has asked
-            )
+            # Python 3.12 reports instructions only after some frame has asked for them.
+            sys._getframe().f_trace_opcodes = True
             self.switch(True)
             return function()
 

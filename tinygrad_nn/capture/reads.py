@@ -98,7 +98,9 @@ class Reads(Walk, Monitor):
         return is_output or super().is_unreported(frame)
 
     def on_instruction(self, frame: FrameType, instruction: dis.Instruction, stack: list[Loaded]) -> None:
-        opname, name, self.frame = instruction.opname, instruction.argval, frame
+        opname = instruction.opname
+        name = instruction.argval
+        self.frame = frame
         if self.is_printing and (instruction.offset > self.print_call[1] or opname.startswith("STORE")):  # type: ignore[index]
             self.print_call = None
         self.own_cells.update(frame.f_code.co_cellvars)

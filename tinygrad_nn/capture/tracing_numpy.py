@@ -62,7 +62,8 @@ class Joiner:
     """`np.c_` or `np.r_`."""
 
     def __init__(self, original: Any, join: Callable[[list[Any]], Any]) -> None:
-        self.original, self.join = original, join
+        self.original = original
+        self.join = join
 
     def __getitem__(self, parts: Any) -> Any:
         listed = parts if isinstance(parts, tuple) else (parts,)
@@ -75,7 +76,8 @@ class ModuleProxy:
     """A module whose members are `replace(name, member)`."""
 
     def __init__(self, module: object, replace: Callable[[str, Any], Any]) -> None:
-        self._module, self._replace = module, replace
+        self._module = module
+        self._replace = replace
 
     def __getattr__(self, name: str) -> Any:
         return self._replace(name, getattr(self._module, name))

@@ -190,7 +190,9 @@ class Case:
             if is_same:
                 replay = Replay(recording, [out])
                 if not self.replay or len(replay.steps) > len(self.replay.steps):
-                    self.replay, self.recording, problem.eager = replay, recording, eager
+                    self.replay = replay
+                    self.recording = recording
+                    problem.eager = eager
                 if not recording.leaks:
                     return
 
@@ -200,7 +202,9 @@ class Case:
             self.claims = self.find_claims()
         except CheckError:  # a δ may be that of a variable that left
             return False
-        rng, moved, offsets = np.random.default_rng(0), self.cost_arguments, {}
+        rng = np.random.default_rng(0)
+        moved = self.cost_arguments
+        offsets = {}
         for path in self.parameters:
             x = at(moved, path)
             offset = 1e-3 * (np.abs(x) + (np.asarray(x) == 0)) * rng.random(np.shape(x))

@@ -59,7 +59,10 @@ class Matcher:
     def __init__(
         self, who: str, inputs: Table, variables: Table, unused: set[Any], settings: dict[str, Any]
     ) -> None:
-        self.who, self.inputs, self.unused, self.settings = who, inputs, unused, settings
+        self.who = who
+        self.inputs = inputs
+        self.unused = unused
+        self.settings = settings
         self.names = input_names(inputs)
         self.left_out: list[str] = []  # each δ that is None
         self.table = inputs | {path: choices for path, choices in variables.items() if path not in inputs}
@@ -130,9 +133,8 @@ class Matcher:
                 )
             if found:
                 return min(inputs or found, key=len)
-        if key[-1:].isdigit() and key[1:].rstrip("0123456789") in self.unused - {
-            path[-1] for path in self.inputs
-        }:
+        variables = self.unused - {path[-1] for path in self.inputs}
+        if key[-1:].isdigit() and key[1:].rstrip("0123456789") in variables:
             self.left_out.append(key)  # dA1 belongs to one of the values that A holds in a loop
             return ()
         if {key, key.removeprefix("d")} & self.unused:

@@ -69,9 +69,8 @@ def along_a_direction(scalar: Scalar, points: list[Array], seed: int) -> Scalar:
 
 
 def is_float(x: Any) -> bool:
-    return isinstance(x, float) or (
-        (is_array(x) or isinstance(x, np.generic | Tensor)) and x.dtype.kind == "f"
-    )
+    has_dtype = is_array(x) or isinstance(x, np.generic | Tensor)
+    return x.dtype.kind == "f" if has_dtype else isinstance(x, float)
 
 
 class Subject:
@@ -83,7 +82,9 @@ class Subject:
         is_module = hasattr(f, "named_parameters")
         names = parameters_of(getattr(f, "forward", f), or_none=True)[0]
         names += [f"argument {i + 1}" for i in range(len(names), len(args))]
-        self.f, self.args, self.leaves = copy.deepcopy(f) if is_module else f, args, leaves(args)
+        self.f = copy.deepcopy(f) if is_module else f
+        self.args = args
+        self.leaves = leaves(args)
         paths = [path for path, x in entries(dict(zip(names, args, strict=False))) if x is not None]
         self.devices = {i: device_of(x) for i, x in enumerate(self.leaves) if is_float(x)}
         named = self.f.named_parameters() if is_module else ()  # type: ignore[attr-defined]
@@ -96,7 +97,8 @@ class Subject:
             )
         self.randomness = Randomness(self.f)
         self.weights: list[Array] = []
-        self.magnitude, self.epsilon = 0.0, EPSILON
+        self.magnitude = 0.0
+        self.epsilon = EPSILON
 
     def weighted(self, xs: list[Array]) -> Array:
         """The results times fixed random weights, summed. One backward pass then tests the whole Jacobian."""
@@ -107,7 +109,8 @@ class Subject:
             x = to(x, parameter.device)
             # The module is our own copy, so its parameter can stand for x, in x's place in the graph.
             parameter._array, parameter._node = (x._read(), x._node) if isinstance(x, Tensor) else (x, None)
-            parameter._constant, parameter._settled = None, True
+            parameter._constant = None
+            parameter._settled = True
         result = self.f(*rebuild(self.args, given), **self.settings)
         if self.weights and type(result) in (np.ndarray, np.float64):  # as in most of the calls
             return np.vdot(result, self.weights[0])
@@ -136,7 +139,7 @@ class Subject:
             raise
         except Exception as error:
             is_packed = [type(arg) for arg in self.args] == [tuple]  # as PyTorch's gradcheck wants them
-            hint = "\nIf the tuple holds its arguments, pass them one by one." * is_packed
+            hint = "\nIf the tuple holds its arguments, pass them one by one." if is_packed else ""
             raise CheckError(raised(self.name, error) + hint) from error
         self.randomness.release_if_unused()
         return plain(total).item(), [np.asarray(found.get(x._node, np.zeros(x.shape))) for x in tracked]

@@ -71,7 +71,9 @@ class Gradients:
     """
 
     def __init__(self, case: Case) -> None:
-        self.case, self.factor, self.factors = case, 1, [1]
+        self.case = case
+        self.factor = 1
+        self.factors = [1]
         self.notes: list[str] = []
         self.found: dict[Value, Array] = {}
         self.values = list(
@@ -164,6 +166,7 @@ class Gradients:
     def choose(self, claim: Claim, factors: list[int]) -> None:
         """Takes the meaning under which the claim is right, and else the first that has its shape."""
         alike = [choice for choice in claim.choices if len({value.shape for value in choice}) == 1]
+        # The values of a loop may have been stacked as rows or as columns.
         options = [(choice, columns) for choice in alike for columns in [False, True][: len(choice)]]
 
         def mismatch(option: tuple[tuple[Value, ...], bool]) -> tuple[bool, bool, bool]:
@@ -183,9 +186,14 @@ class Gradients:
             return self.case.array_at(claim.path).shape
         return claim.gather({}).shape if claim.values else np.shape(claim.hand)
 
+    def shapes_in_words(self, claim: Claim) -> str:
+        return f"{claim.name} has shape {self.shape(claim)}, and its gradient {claim.hand.shape}"
+
     def as_ours(self, claim: Claim, hand: Array) -> Array:
         """The user's array in our convention. Axes of length 1 make no difference to its numbers."""
-        hand, shape = claim.arranged(hand) / self.factor if claim.per_example else hand, self.shape(claim)
+        if claim.per_example:
+            hand = claim.arranged(hand) / self.factor
+        shape = self.shape(claim)
         is_flat = self.case.problem.is_lenient and hand.shape == (math.prod(shape),)
         return hand.reshape(shape) if is_flat or squeezed(hand.shape) == squeezed(shape) else hand
 
@@ -280,10 +288,10 @@ class Gradients:
             if largest(gap := self.as_ours(claim, hand[claim]) - engine) <= EXACT * largest(engine):
                 claim.columns = False
                 self.hands[claim] = (self.engine(claim) + gap) * (self.factor if claim.per_example else 1)
-                self.notes = [GUARDS]
+                self.notes.append(GUARDS)
 
     def excuse_clipping(self) -> None:
-        """Accepts a gradient that is right but for being clipped at a round number."""
+        """Accepts a gradient that is right except that it is clipped at a round number."""
         for claim in self.claims:
             if self.gap(claim) not in (0, math.inf):
                 hand = self.hand(claim)
@@ -292,4 +300,4 @@ class Gradients:
                 is_clipped = distance(hand, engine.clip(-bound, bound)) <= EXACT < bound < largest(engine)
                 if is_clipped and "clip" in Variables(self.case.problem.derivation).attribute_names:
                     self.hands[claim] = engine
-                    self.notes = [f"The gradients are clipped at ±{bound:g}, which was allowed for."]
+                    self.notes.append(f"The gradients are clipped at ±{bound:g}, which was allowed for.")

@@ -71,7 +71,9 @@ class Judge:
     """
 
     def __init__(self, row: Row, surface: Surface, overall: float) -> None:
-        self.row, self.surface, self.overall = row, surface, overall
+        self.row = row
+        self.surface = surface
+        self.overall = overall
         self.by_entry = surface.point.size <= (FEW_PROBES if surface.is_slow else MOST_ENTRIES)
         self.probes: list[int | Array] = (
             list(range(surface.point.size)) if self.by_entry else self.directions()
@@ -115,7 +117,8 @@ class Judge:
     def against_differences(self, gradient: Array, tolerance: float) -> tuple[bool, float, int]:
         """Whether they agree, the relative error, and the probe on which it is worst."""
         expected = self.along_probes(gradient)
-        scale, expected = largest(expected), expected.tolist()
+        scale = largest(expected)
+        expected = expected.tolist()
         allowed = tolerance * scale + 1e-12 * self.overall
         agrees = True
         gaps = {}
@@ -162,9 +165,11 @@ class Judge:
     ) -> None:
         """Fills in the row. The derivation and the engine may differ by `allowed`.
 
-        A derivation that is only known to a relative `tolerance` is held to no more.
+        A derivation that is only known to a relative `tolerance` is compared with that tolerance.
         """
-        row, worst, size = self.row, 0, self.surface.point.size
+        row = self.row
+        worst = 0
+        size = self.surface.point.size
         if not size:
             row.checked = False
             return

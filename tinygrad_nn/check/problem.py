@@ -53,9 +53,10 @@ def lacking(who: str, missing: list[str], inputs: Iterable[str]) -> CheckError:
 
 def with_one_output(forward: Function, backward: Function, count: int) -> tuple[Function, Function]:
     """A layer that returns several arrays and then its cache, as one that returns them joined in a vector."""
-    *upstream, _ = parameters_of(backward)[1] or [""]
+    upstream = parameters_of(backward)[1][:-1]
     if len(upstream) > 1 and all(name.startswith(("d", "grad")) for name in upstream):
-        count = len(upstream) * {*upstream}.isdisjoint(parameters_of(forward)[0])
+        are_inputs = not set(upstream).isdisjoint(parameters_of(forward)[0])
+        count = 0 if are_inputs else len(upstream)
     if not count:
         return forward, backward
 
@@ -88,9 +89,11 @@ class Problem:
     def __init__(self, cost: Function, by_hand: Function | None, outputs: int = 0) -> None:
         if by_hand is not None:
             cost, by_hand = with_one_output(cost, by_hand, outputs)
-        self.cost, self.by_hand = cost, by_hand
+        self.cost = cost
+        self.by_hand = by_hand
         self.derivation = by_hand or cost
-        self.cost_name, self.hand_name = described(cost), described(self.derivation)
+        self.cost_name = described(cost)
+        self.hand_name = described(self.derivation)
         self.parameters = parameters_of(cost)
         self.hand_parameters = parameters_of(self.derivation)
         self.randomness = Randomness(cost, by_hand)
@@ -111,7 +114,7 @@ class Problem:
         spare = [name for name in others if name not in self.hand_parameters[0]]
         if spare and not takes_any and not self.hand_parameters[2]:
             raise CheckError(f"inputs has {', '.join(spare)}, but {self.cost_name} takes {', '.join(names)}.")
-        order = [name for name in names if name in inputs] + others * takes_any
+        order = [name for name in names if name in inputs] + (others if takes_any else [])
         return sorted(order, key=lambda name: name != self.first)
 
     def value(self, value: Any) -> Array:
@@ -141,8 +144,10 @@ class Problem:
     def takes_upstream(self, inputs: Inputs, order: list[str], is_array: bool, has_cache: bool) -> bool:
         """Whether the derivation is a layer's backward pass, whatever it calls `dout`."""
         names, required, takes_any = self.hand_parameters
-        if self.by_hand is None or "dout" in names or takes_any:
-            return self.by_hand is not None
+        if self.by_hand is None:
+            return False
+        if "dout" in names or takes_any:
+            return True
         unknown = [name for name in required if name not in inputs and name != "cache"]
         are_renamed = len(unknown) == len([name for name in order if name not in names])
         return bool(unknown) and (is_array if has_cache else not are_renamed)

@@ -14,7 +14,8 @@ from .known_ops import ARITHMETIC, CHOICES, DIVIDE, NEGATIVE, POWER, RESTRICTED
 from .problem import ITERATION, Inputs, with_input
 from .search import total_size
 
-TINY, ROUNDS = 30, 12  # with up to 30 parameters, each other iteration gets 12 sets of them
+TINY = 30  # parameters
+ROUNDS = 12  # sets of parameters on which each other iteration of a tiny network is checked
 # These pass on a bound: if an argument must be positive, so may the input from which it is computed.
 KEEP_BOUNDS = ARITHMETIC | CHOICES | {NEGATIVE}
 

@@ -54,6 +54,10 @@ def plus(function: Callable[..., Array], offset: Array, *args: Array) -> Array:
     return function(*args) + offset
 
 
+def other_term(left_out: int, *terms: Array) -> Array:
+    return terms[1 - left_out]
+
+
 class Replay:
     """The part of a recording that leads to `outputs`. Random draws keep the values that they had."""
 
@@ -112,7 +116,7 @@ class Replay:
         return max((float(np.finfo(dtype).eps) for dtype in dtypes), default=EPSILON)
 
     def rounded_differently(self, seed: int) -> Changes:
-        """Changes that move each result by an ulp or two, to show how much of a gradient is rounding."""
+        """Changes that move each result in its last digits, to show how much of a gradient is rounding."""
         rng = np.random.default_rng(seed)
 
         def perturbed(step: Step, *args: Array) -> Array:
@@ -128,7 +132,7 @@ class Replay:
             if step.op is ADD and users and all(fails_at_zero(user, step.out) for user in users):
                 for i, arg in enumerate(step.args):
                     if 0 < (number(arg) or 0) <= LARGEST_GUARD and not getattr(arg, "step", None):
-                        changes[step] = functools.partial(lambda i, *args: args[1 - i], i)
+                        changes[step] = functools.partial(other_term, i)
         return changes
 
     @functools.cached_property

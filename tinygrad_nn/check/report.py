@@ -55,11 +55,13 @@ class Row:
         """
         numbers = ["–" if x is None else f"{x:.6g}" for x in (self.hand, self.engine, self.numeric)]
         verdict = "WRONG" if not self.ok else "ok" if self.checked else "not checked"
-        verdict += f", {self.skipped} skipped" * bool(self.skipped)
-        verdict += f", {self.directions} directions" * bool(self.directions)
+        if self.skipped:
+            verdict += f", {self.skipped} skipped"
+        if self.directions:
+            verdict += f", {self.directions} directions"
         error = f"{self.error:.0e}" if self.checked and self.error < math.inf else "–"
         shape = "×".join(map(str, self.shape)) or "scalar"
-        return "δ " * self.is_delta + self.name, shape, *numbers, error, verdict
+        return f"δ {self.name}" if self.is_delta else self.name, shape, *numbers, error, verdict
 
 
 @dataclass
@@ -102,9 +104,8 @@ class Report:
     smallest: dict[str, Any] | None = None  # the inputs of the smallest failing case
     sizes: str | None = None  # and its sizes
     subject: str | None = None  # what was checked, if `check` had to find that out
-    left_out: list[str] = field(
-        default_factory=list
-    )  # float inputs with no gradient, and each δ that is None
+    # The float inputs with no gradient, and each δ that is None.
+    left_out: list[str] = field(default_factory=list)
 
     @property
     def ok(self) -> bool:
@@ -131,11 +132,9 @@ class Report:
         'Compared: a. Not compared: b.'
         """
         others = [row.name for row in self.rows if not row.checked] + self.left_out
-        return (
-            f"Compared: {listed(self.compared or ['nothing'])}. Not compared: {listed(others)}."
-            if others
-            else ""
-        )
+        if not others:
+            return ""
+        return f"Compared: {listed(self.compared or ['nothing'])}. Not compared: {listed(others)}."
 
     @property
     def wrong(self) -> list[str]:
@@ -179,9 +178,10 @@ class Report:
         checked = [row for row in self.rows if row.checked]
         if not checked:
             return "Nothing could be compared at this point."
-        ways = ["your derivation"] * any(row.hand is not None for row in checked)
-        ways += ["the engine"] * all(row.engine is not None and row.engine_ok for row in checked)
-        cases = f" on {self.examples} cases" * (self.examples > 1)
+        ways = ["your derivation"] if any(row.hand is not None for row in checked) else []
+        if all(row.engine is not None and row.engine_ok for row in checked):
+            ways.append("the engine")
+        cases = f" on {self.examples} cases" if self.examples > 1 else ""
         return f"Right: {listed([*ways, 'finite differences'])} agree{cases}. {self.coverage()}".rstrip()
 
     def heading(self) -> str:

@@ -114,7 +114,8 @@ def cases(strategy: Any, count: int, seed: int) -> list[Any]:
 
 def shrink(strategy: Any, fails: Callable[[Any], bool], known: Any, seed: int) -> Any:
     """The smallest inputs that still fail, of a limited number of tries."""
-    smallest, tries = known, 0
+    smallest = known
+    tries = 0
 
     def test(inputs: Any) -> None:
         nonlocal smallest, tries

@@ -45,15 +45,13 @@ def judged(gradients: Gradients) -> Report:
                 )
         if claim.path and np.shape(hand) == row.shape != np.shape(claim.hand) and not case.problem.is_lenient:
             fits = gradients.fits(claim, claim.hand)
-            remark = " The numbers agree." * row.ok + BROADCASTS * (not fits)
-            report.notes.append(
-                f"{claim.name} has shape {row.shape}, and its gradient {claim.hand.shape}.{remark}"
-            )
+            remark = (" The numbers agree." if row.ok else "") + ("" if fits else BROADCASTS)
+            report.notes.append(f"{gradients.shapes_in_words(claim)}.{remark}")
             row.ok &= fits
         row.ok &= claim.hand is None or claim.path not in case.changed
     if any(claim.per_example for claim in gradients.claims):
         report.notes.append(PER_EXAMPLE if gradients.factor > 1 else WHOLE_COST)
-    report.notes += gradients.notes + case.problem.notes
+    report.notes += dict.fromkeys(gradients.notes + case.problem.notes)
     if not case.problem.subject:  # code that was not written for `check` is not expected to suit the engine
         report.notes += engine_notes(case, report)
     if not case.replay and not any(claim.path for claim in case.claims):

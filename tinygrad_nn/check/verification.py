@@ -14,8 +14,9 @@ from .report import Diagnosis, GradientError, Report, engine_agrees
 from .search import cases, shrink, sizes_of, total_size
 from .user_code import CheckError, Function, HandError
 
-# An example dict is redrawn only twice if it has more entries, or its cost takes more steps, than this.
-LARGE, LONG = 10_000, 2_000
+# An example dict is redrawn only twice if it is larger than this, or if its cost is longer.
+LARGE = 10_000  # entries
+LONG = 2_000  # steps
 
 
 def verify(
@@ -53,7 +54,10 @@ class Verification:
     """One call of `verify`. It stops at the first wrong case, and counts those that cannot be checked."""
 
     def __init__(self, problem: Problem, inputs: Any, count: int, seed: int) -> None:
-        self.problem, self.inputs, self.count, self.seed = problem, inputs, count, seed
+        self.problem = problem
+        self.inputs = inputs
+        self.count = count
+        self.seed = seed
         self.is_drawn = not isinstance(inputs, Mapping)
         if self.is_drawn and not hasattr(inputs, "do_draw"):
             raise CheckError(
@@ -81,7 +85,8 @@ class Verification:
         for inputs in self.candidates():
             try:
                 gradients = Gradients(inputs if isinstance(inputs, Case) else Case(self.problem, inputs))
-                report, self.gradients = judged(gradients), gradients
+                report = judged(gradients)
+                self.gradients = gradients
             except CheckError as error:
                 self.errors.append(error)
                 if isinstance(error, HandError) and not self.crash:
@@ -134,6 +139,7 @@ class Verification:
         for row in report.rows:
             row.hand_error = worst[row.name].hand_error
             row.engine_error = worst[row.name].engine_error
+        # The notes that describe the derivation, and not just one case, all begin with this word.
         others = [note for other in passed for note in other.notes if note.startswith("The ")]
         report.notes = list(dict.fromkeys(report.notes + others))
         if self.crash:

@@ -104,4 +104,6 @@ def new(
             out.write(starter)
     except OSError as error:
         refuse(f"Cannot write {file}: {error.strerror}. Choose another name.")
-    typer.echo(f"Wrote {file}. Next: tinygrad-nn check {'SUBMISSION... --against ' * assignment}{file}")
+    typer.echo(
+        f"Wrote {file}. Next: tinygrad-nn check {'SUBMISSION... --against ' if assignment else ''}{file}"
+    )

@@ -31,9 +31,11 @@ def alone(
         marks = [mark_of(finding, reveal) for finding in findings]
         for i, (finding, mark) in enumerate(zip(findings, marks, strict=True)):
             text = mark.text if mark.mistake and reveal != "repair" else finding.text()
-            first, newline, rest = (f"{mark.name}: " * (len(marks) > 1) + text).partition("\n")
+            if len(marks) > 1:
+                text = f"{mark.name}: {text}"
+            first, newline, rest = text.partition("\n")
             first = typer.style(first, fg=COLOURS[mark.verdict], bold=True)
-            say("\n" * (i > 0) + first + newline + rest, mark.verdict == "unchecked")
+            say(("\n" if i else "") + first + newline + rest, mark.verdict == "unchecked")
             if has_pages and finding.gradients:
                 mark.page = page_of(finding.gradients, reveal)
         yield marks
@@ -49,19 +51,20 @@ def graded(
     except CheckError as error:
         raise CheckError(f"The reference {reference} does not pass its own check.\n{error}") from None
     width = max(map(len, targets))
+    has_several_tasks = len(assignment.tasks) > 1
     tally: Counter[str] = Counter()
     mistakes: Counter[str] = Counter()
     with contextlib.closing(grade(targets, assignment, seconds, reveal, has_pages)) as results:
         for target, marks in zip(targets, results, strict=True):
-            if marks[1:]:
+            if has_several_tasks:
                 most = sum(task.points for task in assignment.tasks)
                 say(f"{target:{width}}  {sum(mark.score for mark in marks):g} of {most:g}")
             for mark in marks:
                 tally[mark.verdict] += 1
                 word = typer.style(WORDS[mark.verdict], fg=COLOURS[mark.verdict])
-                if mark.verdict != "right" or not marks[1:]:
-                    name = f"  {mark.name}" if marks[1:] else f"{target:{width}}"
-                    say(f"{name}  {word}{': ' * bool(mark.text)}{mark.line()}")
+                if mark.verdict != "right" or not has_several_tasks:
+                    name = f"  {mark.name}" if has_several_tasks else f"{target:{width}}"
+                    say(f"{name}  {word}{': ' if mark.text else ''}{mark.line()}")
                 if mark.verdict != "right":
                     kind = mark.mistake.kind if mark.mistake else "not checked"
                     mistakes[f"{mark.name}: {kind}"] += 1

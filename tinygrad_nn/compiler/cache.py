@@ -16,7 +16,8 @@ from .frontend.replay import MISS, PLAIN, Replay, Writer, write_plain
 from .plan import Executable, undisturbed
 
 MOST_PROGRAMS = 16  # kept for one function
-FIRST_WAIT, LONGEST_WAIT = 16, 4096  # plain calls between compilations, once those have come too often
+FIRST_WAIT = 16  # plain calls between two compilations, after there have been too many
+LONGEST_WAIT = 4096
 recording_lock = threading.RLock()  # while a function is recorded, its tensors hold tracers
 
 
@@ -49,7 +50,10 @@ class Cache:
         self.latest: Replay = lambda args, kwargs: MISS
         self.entries: list[Entry] = []
         self.warned: set[str] = set()
-        self.compilations, self.credit, self.misses, self.wait = 0, MOST_PROGRAMS, 0, FIRST_WAIT
+        self.compilations = 0
+        self.credit = MOST_PROGRAMS  # compilations that may still be made without a wait
+        self.misses = 0  # calls that found no program, since the latest compilation
+        self.wait = FIRST_WAIT
 
     def search(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """Makes a call that the latest program does not suit."""
@@ -101,7 +105,7 @@ class Cache:
 
     def compile(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Entry:
         """Records and compiles a call, without making it. If it cannot be compiled, the entry says why."""
-        if not callable(sys.gettrace() or print):
+        if (hook := sys.gettrace()) and not callable(hook):  # Python could not set such a hook again
             return Entry(lambda args, kwargs: PLAIN, RunsPlain("A tool is tracing it. Run it without that."))
         with recording_lock, undisturbed():
             recording = self.choices.record(self.function, args, kwargs)

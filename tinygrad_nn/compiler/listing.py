@@ -55,7 +55,9 @@ class Names:
             f"    {self.of(plan.inputs[i])} ← {self.of(plan.outputs[o])}" for o, i in plan.replaces.items()
         ]
         results = [self.of(value) for i, value in enumerate(plan.outputs) if i not in plan.replaces]
-        return ["inputs:", *inputs, *["updates:"] * bool(updates), *updates, f"results: {', '.join(results)}"]
+        if updates:
+            updates.insert(0, "updates:")
+        return ["inputs:", *inputs, *updates, f"results: {', '.join(results)}"]
 
 
 def kind_of(value: Value) -> str:

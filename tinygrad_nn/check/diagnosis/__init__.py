@@ -44,9 +44,10 @@ def diagnose(gradients: Gradients, report: Report) -> Diagnosis:
         where = report.wrong[0]
         text = f"The engine's gradient of {where} disagrees with finite differences."
         return Diagnosis("unknown", text, where)
-    is_undecided = not any(row.ok for row in report.rows if row.is_delta)
+    is_decided = any(row.ok for row in report.rows if row.is_delta)
+    alternatives = [] if is_decided else gradients.factors
     explanations = {}
-    for factor in dict.fromkeys([gradients.factor, *gradients.factors * is_undecided]):
+    for factor in dict.fromkeys([gradients.factor, *alternatives]):
         gradients.factor = factor
         explanations[factor] = found = explanation_of(Evidence(gradients, report))
         if not found.unexplained:

@@ -62,7 +62,9 @@ def softmax_diagonal(axis: int, z: Array) -> Array:
 
 def wording(target: Target, chain: Chain) -> tuple[str, dict[str, str]]:
     """What to call the chain's derivative, and the names of its argument "x" and its result "y"."""
-    x, y, name = chain.input.name, chain.output.name, chain.name
+    x = chain.input.name
+    y = chain.output.name
+    name = chain.name
     ends = {"x": x or "z", "y": y or "a"}
     if ends["x"] == ends["y"]:
         ends = {"x": "z", "y": "a"}

@@ -64,7 +64,10 @@ class Graph:
     def __init__(
         self, replay: Replay, sources: Iterable[Value], deltas: set[Value], ignored: set[Value]
     ) -> None:
-        self.replay, self.sources, self.deltas, self.ignored = replay, frozenset(sources), deltas, ignored
+        self.replay = replay
+        self.sources = frozenset(sources)
+        self.deltas = deltas
+        self.ignored = ignored
         self.varying = replay.varying_with(self.sources)
         self.output = replay.outputs[0]
         self.outgoing: dict[Value, list[Edge]] = {}

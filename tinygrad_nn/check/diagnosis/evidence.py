@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from ...capture.names import at
 from ...engine import Array
 from ...ir import Value
 from ..case import Case
@@ -15,7 +16,7 @@ from ..differences import numeric_grad
 from ..gradients import Gradients
 from ..judging import EXACT, largest, largest_gap
 from ..known_ops import ADDITIVE, MAX, VIEWS
-from ..problem import Inputs, at
+from ..problem import Inputs
 from ..redrawing import redrawn
 from ..replay import Changes, Replay
 from ..report import Report, engine_agrees
@@ -215,7 +216,8 @@ class Evidence:
                 if not self.has_guards:  # only they would need the derivation to be recorded again
                     case.unguarded_hands = {}
                 sample = Sample(self, Gradients(case))
-                fresh += [sample] * sample.fails
+                if sample.fails:
+                    fresh.append(sample)
             except (KeyError, ValueError):  # they left the cost's domain, or took another of its branches
                 nearness = (2 + nearness) / 3
             if len(fresh) == 2:

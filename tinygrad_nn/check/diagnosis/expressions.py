@@ -31,5 +31,5 @@ def written(x: object, depth: int = 2, is_operand: bool = False) -> str:
         return f"({formula})" if is_operand else formula
     if op is NEGATIVE:
         return f"-{written(args[0], depth - 1, is_operand=True)}"
-    others = ", …" * (len(args if op.elementwise else root.step.operands) > 1)
+    others = ", …" if len(args if op.elementwise else root.step.operands) > 1 else ""
     return f"{spelling(op)}({written(args[0], depth - 1)}{others})"

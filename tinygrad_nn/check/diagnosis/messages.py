@@ -9,15 +9,13 @@ import warnings
 import numpy as np
 
 from ...capture.isolation import time_limit
-from ...capture.names import label
+from ...capture.names import at, label, replaced
 from ...engine import Array
 from ...engine.buffers import read_only
 from ...ir import Value
 from ...trees import map_leaves
 from ..case import Case
-from ..claims import Claim
-from ..gradients import Gradients
-from ..problem import at, replaced, split
+from ..problem import split
 from ..report import Diagnosis, Report, entering, listed
 from ..user_code import CheckError, line_of, located, place
 from .evidence import Evidence, Mistake
@@ -74,7 +72,9 @@ def describe(found: Explanation, report: Report) -> Diagnosis:
         where = first
     if not changes:
         gaps = [
-            row.name + f" by {row.error:.0%}" * (0.01 < row.error < 1e4) for row in report.rows if not row.ok
+            f"{row.name} by {row.error:.0%}" if 0.01 < row.error < 1e4 else row.name
+            for row in report.rows
+            if not row.ok
         ]
         text += f".\nWrong: {listed(gaps)}. No small edit of your code was found that repairs this."
         return Diagnosis(kind, f"{opening}.\n{text}{right_formula(evidence, where)}", where)
@@ -86,12 +86,15 @@ def describe(found: Explanation, report: Report) -> Diagnosis:
         text = DESCRIPTIONS[edited]
     for change in changes:
         old, new = map(textwrap.dedent, old_and_new([change]))
-        text += f"\n{DESCRIPTIONS[change.kind]}" * (change is not changes[0]) + f" at {place(change.line)}:"
+        if change is not changes[0]:
+            text += f"\n{DESCRIPTIONS[change.kind]}"
+        text += f" at {place(change.line)}:"
         text += f"\n{old}".replace("\n", "\n-   ") + f"\n{new}".replace("\n", "\n+   ")
     rest = [name for name in report.wrong if name not in right]
     text += f"\nWith {'these changes' if changes[1:] else 'this change'}, every gradient"
     text += f"{f' but {listed(rest)}' if rest else ''} is right on {CASES} sets of inputs."
-    text += " There is another mistake, so check again after this one." * bool(rest)
+    if rest:
+        text += " There is another mistake, so check again after this one."
     block, start, *_ = changes[0].edit
     near = [c for c in changes if c.edit.block is block and abs(c.line.number - start.lineno) < NEAR]
     return Diagnosis(
@@ -106,18 +109,14 @@ def finding(evidence: Evidence, mistake: Mistake | None, first: str) -> tuple[st
     gradients = evidence.gradients
     for block in evidence.wrong:
         if evidence.sample.is_misshapen(block):
-            return of_a_shape(gradients, block.claim, *misshapen(evidence, block))
+            kind, cause = misshapen(evidence, block)
+            return kind, block.claim.name, gradients.shapes_in_words(block.claim) + cause
     if evidence.wrong:
         return "unknown", entry_point(evidence), UNKNOWN
     for claim in gradients.claims:
         if not gradients.fits(claim, claim.hand):
-            return of_a_shape(gradients, claim, "shape", AGREES)
+            return "shape", claim.name, gradients.shapes_in_words(claim) + AGREES
     return "unknown", first, UNKNOWN
-
-
-def of_a_shape(gradients: Gradients, claim: Claim, kind: str, fault: str) -> tuple[str, str, str]:
-    text = f"{claim.name} has shape {gradients.shape(claim)}, and its gradient {claim.hand.shape}{fault}"
-    return kind, claim.name, text
 
 
 def what_is_right(evidence: Evidence, report: Report) -> str:
@@ -131,7 +130,9 @@ def what_is_right(evidence: Evidence, report: Report) -> str:
     others = sorted(block.name for block in right if block.claim.path)
     parts = [f"δ for {listed(deltas)}"] if deltas else []
     if others:
-        parts.append(f"{'the' if deltas else 'The'} gradient{'s' * (len(others) > 1)} of {listed(others)}")
+        parts.append(
+            f"{'the' if deltas else 'The'} gradient{'s' if len(others) > 1 else ''} of {listed(others)}"
+        )
     return f"{listed(parts)} {'are' if len(right) > 1 else 'is'} right. " if right else ""
 
 
@@ -141,7 +142,9 @@ def entry_point(evidence: Evidence, start: Value | None = None) -> str:
     That is the first named value from `start` onwards in the backward pass. If there is none, it is the last
     one through which the gradients of all the wrong blocks pass, and of no right block.
     """
-    graph, wrong, value = evidence.graph, evidence.wrong, start
+    graph = evidence.graph
+    wrong = evidence.wrong
+    value = start
     if not graph:
         return wrong[0].name
     if value and value.step and graph.ignored.intersection(value.step.operands):

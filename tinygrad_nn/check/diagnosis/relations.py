@@ -118,7 +118,7 @@ def misshapen(evidence: Evidence, block: Block) -> tuple[str, str]:
             return "layout", f". It is the gradient of {other.name}"
     if corrects(np.transpose):
         return "transpose", ". It is the right gradient, transposed"
-    for axis in range(hand.ndim * bool(hand.size)):
+    for axis in range(hand.ndim if hand.size else 0):
         if any(corrects(partial(np.sum, axis=axis, keepdims=keep)) for keep in (False, True)):
             return "shape", f". It has not been summed over axis {axis}"
         if corrects(partial(np.delete, obj=0, axis=axis)):

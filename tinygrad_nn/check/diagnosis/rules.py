@@ -7,6 +7,7 @@ from collections.abc import Callable
 import numpy as np
 
 from ...capture import Recorder
+from ...capture.names import replaced
 from ...engine import Array, Tensor, interpreting
 from ...ir import Step
 from ...ops.conversions import on_host
@@ -14,7 +15,6 @@ from ...transforms import vjp
 from ..differences import numeric_grad
 from ..judging import largest, largest_gap
 from ..known_ops import TRANSFER
-from ..problem import replaced
 from ..replay import stops_gradient
 from ..report import Diagnosis, Report, listed
 from ..user_code import described, located

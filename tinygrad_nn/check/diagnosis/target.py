@@ -48,7 +48,9 @@ class Target:
     """
 
     def __init__(self, evidence: Evidence, graph: Graph, block: Block) -> None:
-        self.evidence, self.graph, self.block = evidence, graph, block
+        self.evidence = evidence
+        self.graph = graph
+        self.block = block
         self.replay = graph.replay
         self.sample = evidence.sample
         self.true = self.sample.true[block]

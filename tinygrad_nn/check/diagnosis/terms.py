@@ -101,7 +101,9 @@ def scalings(target: Target, group: list[Edge]) -> Iterator[Mistake]:
 
 def path_of(target: Target, group: list[Edge]) -> str:
     """What to call the term that passes through these edges, as the start of a sentence."""
-    graph, value, result = target.graph, group[0].operand, group[0].step.out
+    graph = target.graph
+    value = group[0].operand
+    result = group[0].step.out
     if not value.shape and len(group) == 1:
         while not value.name and len(graph.outgoing[value]) == 1:
             value = graph.outgoing[value][0].operand
@@ -111,4 +113,4 @@ def path_of(target: Target, group: list[Edge]) -> str:
     source = written(value)
     end = result.name or ("the result" if result.shape else "the cost")
     way = "from" if root_of(value).name else "through"
-    return f"The path {way} {source} into {'the next ' * (source == end)}{end}"
+    return f"The path {way} {source} into {'the next ' if source == end else ''}{end}"

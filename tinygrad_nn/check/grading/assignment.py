@@ -52,7 +52,8 @@ class Task:
                     case = inputs if isinstance(inputs, Case) else Case(problem, inputs)
                     report = judged(Gradients(case))
                     case.replay = case.replay if engine_agrees(report) else None
-                    self.cases += [case] * report.ok
+                    if report.ok:
+                        self.cases.append(case)
         if not self.cases:
             raise CheckError(f"{self.name} passes only with some random numbers. Seed its generator.")
         problem.hand_name = self.name

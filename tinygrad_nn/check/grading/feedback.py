@@ -36,7 +36,7 @@ class Mark:
 
     @property
     def score(self) -> float:
-        return (self.points or 0) * (self.verdict == "right")
+        return (self.points or 0) if self.verdict == "right" else 0
 
     def line(self) -> str:
         """Its text on one short line, with nothing that a terminal would act on."""
@@ -48,7 +48,9 @@ class Mark:
         mistake = self.mistake and asdict(self.mistake)
         if mistake and mistake["file"]:
             path, _, cell = str(mistake["file"]).partition(", cell ")
-            mistake["file"] = str(file.parent / os.path.relpath(path, file.resolve().parent))
+            with contextlib.suppress(ValueError):  # on Windows, it may be on another drive
+                path = str(file.parent / os.path.relpath(path, file.resolve().parent))
+            mistake["file"] = path
             mistake["cell"] = int(cell) if cell.isdecimal() else None
         return {
             "file": str(file),

@@ -78,7 +78,10 @@ def wrong_result(values: list[Array], right: Array) -> Diagnosis | None:
 def report_on(model: Case, returned: Array, changed: dict[tuple[object, ...], bool]) -> Report:
     """The verdict on gradients that take the place of the teacher's own."""
     case = copy.copy(model)
-    case.gradients, case.changed, case.has_derivation, case.unguarded_hands = returned, changed, True, {}
+    case.gradients = returned
+    case.changed = changed
+    case.has_derivation = True
+    case.unguarded_hands = {}
     case.claims = case.find_claims()
     for claim in case.claims:
         claim.epsilon = TOLERANCE / 20  # the checker allows 20 times this

@@ -21,7 +21,7 @@ LONGEST_TEXT = 4000  # characters. A submission chooses the text of its own erro
 
 def as_text(cell: str) -> str:
     """A spreadsheet takes a cell that starts with one of these signs for a formula."""
-    return "'" * cell.lstrip().startswith(("=", "+", "-", "@")) + cell
+    return "'" + cell if cell.lstrip().startswith(("=", "+", "-", "@")) else cell
 
 
 class Outputs:
@@ -30,16 +30,19 @@ class Outputs:
     def __init__(self, folder: Path, targets: list[str], is_graded: bool) -> None:
         self.folder = folder
         paths = [os.path.abspath(target) for target in targets]
-        common = os.path.commonpath([parse(path)[0].parent for path in paths])
-        self.names = [os.path.relpath(path, common) for path in paths]
+        try:
+            common = os.path.commonpath([parse(path)[0].parent for path in paths])
+            self.names = [os.path.relpath(path, common) for path in paths]
+        except ValueError:  # on Windows, they may be on different drives
+            self.names = paths
         taken: set[str] = set()  # in lower case, because many file systems ignore case
         stems = [re.sub(r"[^\w-]+", "_", name.lower())[-60:] for name in self.names]
         self.pages = [f"{claim_name([stem], f'{stem}_', taken)}.html" for stem in stems]
         self.has_results = is_graded and len(targets) == 1
-        for name in self.pages + [GRADES] * is_graded + [RESULTS] * self.has_results:
-            if (path := folder / name).exists() and not (
-                name in self.pages and SIGNATURE.encode() in path.read_bytes()
-            ):
+        mark_files = [GRADES, RESULTS] if self.has_results else [GRADES] if is_graded else []
+        for name in self.pages + mark_files:
+            path = folder / name
+            if path.exists() and (name in mark_files or SIGNATURE.encode() not in path.read_bytes()):
                 raise CheckError(f"{path} exists already. Move it, or choose another --out.")
         folder.mkdir(parents=True, exist_ok=True)
 

@@ -71,7 +71,9 @@ class Worker(contextlib.ExitStack):
 
     def __init__(self, seconds: float, interrupted: Connection, *args: object) -> None:
         super().__init__()
-        self.seconds, self.interrupted, self.args = seconds, interrupted, args
+        self.seconds = seconds
+        self.interrupted = interrupted
+        self.args = args
         self.is_running = False
 
     def start(self) -> None:

@@ -57,7 +57,10 @@ class Attempt(Case):
     """Only runs the two functions. The grader matches their results to its own variables."""
 
     def run(self) -> None:
-        self.changed, self.claims, self.replay, self.obstacle = {}, [], None, None
+        self.changed = {}
+        self.claims = []
+        self.replay = None
+        self.obstacle = None
         self.run_cost()
         self.run_derivation()
 

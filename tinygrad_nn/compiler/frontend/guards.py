@@ -147,9 +147,8 @@ class Guards(Reads):
             varies = type(key) is str and key in varying
             self.add(Site(expression, label, value, place if place.is_writable else None, varies=varies))
         is_builtin = value is ABSENT and type(place.holder) is dict and "__builtins__" in place.holder
-        if (
-            test := TYPE_TESTS.get(id(vars(builtins).get(key) if is_builtin else value))
-        ) and place.is_writable:
+        test = TYPE_TESTS.get(id(vars(builtins).get(key) if is_builtin else value))
+        if test and place.is_writable:
             self.type_tests.enter_context(replacing([(place, test)]))
             self.visited[id(place.holder), key] = self.seen[id(test)] = test
 

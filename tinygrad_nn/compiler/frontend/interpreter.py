@@ -187,7 +187,9 @@ class TracingInterpreter(AbstractRecorder):
     def check_settings(self, op: Op, args: tuple[Any, ...]) -> None:
         """A setting may change from call to call only if it is an array that cannot affect the shape."""
         for name, given in op.bind(args).items():
-            for arg in () if name in op.rules else given if name == op.variadic else (given,):
+            if name in op.rules:
+                continue
+            for arg in given if name == op.variadic else (given,):
                 if not isinstance(arg, Tensor) or self.known_as(arg) not in self.live:
                     continue
                 is_mask = arg.dtype.kind == "b" and not (op is op_of(setitem) and np.ndim(args[1]) == 0)

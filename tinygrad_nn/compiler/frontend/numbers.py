@@ -110,7 +110,8 @@ def method(function: Callable[..., Any], name: str, order: int, is_arithmetic: b
         if not (is_arithmetic and fits_a_program(value)):
             return guarded(number)
         # Python may raise, turn complex or pass 2⁵³, where float64 would not. An optimiser's formulas cannot.
-        number.checks += [number] * is_called_by_user()
+        if is_called_by_user():
+            number.checks.append(number)
         result = function(*[wrap(x._array) if type(x) is NumberTracer else x for x in operands])
         return number_tracer(result._array, number)
 

@@ -47,7 +47,9 @@ class Recording:
     def __init__(
         self, function: Callable[..., Any], backend: Backend, is_input: Callable[[Site], bool]
     ) -> None:
-        self.function, self.backend, self.is_input = function, backend, is_input
+        self.function = function
+        self.backend = backend
+        self.is_input = is_input
         self.guards = Guards(self.add_site)
         self.other_threads = OtherThreads()
         self.interpreter = TracingInterpreter(backend.primitives, self.guards)
@@ -59,7 +61,9 @@ class Recording:
 
     def record(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         """Sets `inputs` and `ending`, or else `error`. Either way, the call is undone."""
-        guards, interpreter, arguments = self.guards, self.interpreter, {"args": args, "kwargs": kwargs}
+        guards = self.guards
+        interpreter = self.interpreter
+        arguments = {"args": args, "kwargs": kwargs}
         with self.undo:
             try:
                 with guards.type_tests:
@@ -100,7 +104,9 @@ class Recording:
 
     def add_site(self, site: Site) -> None:
         """Makes the site an input of the program, or else guards its value."""
-        held, place, others = site.value, site.place, self.other_threads
+        held = site.value
+        place = site.place
+        others = self.other_threads
         if isinstance(held, Tensor):
             self.add_tensor(site)
             return
@@ -149,7 +155,9 @@ class Recording:
         input = self.add_input(site, value, tensor)
         self.undo.callback(put_back, input, tensor._array, tensor._node, tensor._settled, {**vars(tensor)})
         # Each replay handles slices and loans.
-        tensor._array, tensor._settled, tensor._view = value.example, True, None
+        tensor._array = value.example
+        tensor._settled = True
+        tensor._view = None
 
     def change_of_state(self, arguments: dict[str, Any]) -> JitError | None:
         """The error for a function that has changed what a replay would not."""
@@ -201,7 +209,9 @@ def put_back(input: Input, array: Any, node: Any, settled: bool, attributes: dic
         vars(tensor).update(attributes)
         tensor._point_at(node)
     if not input.is_shared or tensor._array is input.value.example:
-        tensor._array, tensor._settled, tensor._view = array, settled, attributes.get("_view")
+        tensor._array = array
+        tensor._settled = settled
+        tensor._view = attributes.get("_view")
 
 
 def may_fail(step: Step) -> bool:

@@ -40,7 +40,9 @@ class Writer:
     """Collects the lines of one replay. In them x0 is an input, y0 an output and n0 a Python number."""
 
     def __init__(self, recording: Recording) -> None:
-        self.recording, self.inputs, self.name = recording, recording.inputs, recording.guards.name
+        self.recording = recording
+        self.inputs = recording.inputs
+        self.name = recording.guards.name
         self.lines: list[str] = []
         self.computed: set[Number] = set()
         self.require(*recording.guards.tests)
@@ -62,7 +64,7 @@ class Writer:
         self.lines = [
             "mode = current_mode()",
             "if mode.interpreter is not None: return PLAIN",
-            f"if {'not ' * current_mode().tracking}mode.tracking: return MISS",
+            f"if {'not ' if current_mode().tracking else ''}mode.tracking: return MISS",
             "try:",
             *(f"    {line}" for line in self.lines),
             "except GONE:",
@@ -160,11 +162,11 @@ class Writer:
         arrays += [f"{input.variable}._grad" for input in self.inputs if input.grad]
         draws = any(step.op.random for step in plan.program.steps)
         self.write(
-            "drawn = generator().bit_generator.state" * draws,
+            "drawn = generator().bit_generator.state" if draws else "",
             "try:",
             f"    [{', '.join(outputs)}] = {self.name(executable.run)}({', '.join(arrays + spares)})",
             "except Exception as error:",
-            "    rewind(drawn)" * draws,
+            "    rewind(drawn)" if draws else "",
             "    return MISS if isinstance(error, Misfit) else PLAIN",
         )
 
@@ -176,7 +178,7 @@ class Writer:
         if input.grad_at is not None:
             # As in the plain call, whoever holds a gradient that is added to sees the sum.
             in_place = input.grad is not None and not input.grad_replaced
-            self.write(f"{x}._grad{'[...]' * in_place} = y{input.grad_at}")
+            self.write(f"{x}._grad{'[...]' if in_place else ''} = y{input.grad_at}")
         elif input.grad_replaced:
             self.write(f"{x}._grad = None")
 

@@ -102,7 +102,9 @@ class DataOf(Tracer):
     _array, _version, _constant = shared("_array"), shared("_version"), shared("_constant")
 
     def __init__(self, owner: Tensor) -> None:
-        self._owner, self._node, self._settled = owner, None, True
+        self._owner = owner
+        self._node = None
+        self._settled = True
 
     def _point_at(self, node: Any) -> None:
         self._constant = None
