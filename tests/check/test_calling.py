@@ -143,7 +143,7 @@ def an_array(w):
     return v + 1
 
 
-DOMAIN = "Keep log and sqrt away from 0 and below, or give inputs inside the function's domain."
+DOMAIN = "Keep the arguments of log and sqrt above 0, or give inputs inside the function's domain."
 SCALAR = "Sum or average it. To check a layer, let by_hand take `dout`, the upstream gradient."
 WANTED = "It must return the cost, or (cost, gradient)."
 
@@ -160,7 +160,12 @@ WANTED = "It must return the cost, or (cost, gradient)."
         (lambda w: {}, None, {"w": w}, f"lambda (HERE) returned a dict. {WANTED}"),
         (lambda w: "text", None, {"w": w}, f"lambda (HERE) returned a str. {WANTED}"),
         (squares, lambda W: None, INPUTS, "lambda (HERE) returned nothing. Is a `return` missing?"),
-        (an_array, lambda dout: dout, {"w": w, "dout": W}, "dout has shape (3, 2), and the result (3,)."),
+        (
+            an_array,
+            lambda dout: dout,
+            {"w": w, "dout": W},
+            "dout has shape (3, 2), but the result has shape (3,).",
+        ),
         (lambda w: np.inf, None, {"w": w}, f"The result of lambda (HERE) is infinite. {DOMAIN}"),
         (
             nan_inside,
@@ -316,7 +321,7 @@ def squash(z):
 
 
 NETWORK = {"p": {"b": w, "c": [w, w]}, "layers": [{"W": w}, {"W": w}], "X": w, "name": "text"}
-NAMES = "The names that exist: p, b, c, layers, W, X, d, z, layer, acts, inner."
+NAMES = "The known names are p, b, c, layers, W, X, d, z, layer, acts, inner."
 
 
 def claims(result, cost=network, inputs=NETWORK):
@@ -348,8 +353,11 @@ def test_each_gradient_finds_its_name(result, found):
 @pytest.mark.parametrize(
     ("result", "message"),
     [
-        ({"W": w}, "'W', which layers[0] and layers[1] both hold. Nest it as they do."),
-        ({"v": w}, f"a gradient for 'v', which names nothing. {NAMES}"),
+        (
+            {"W": w},
+            "'W', which layers[0] and layers[1] both hold. Nest the gradients in the same way as the inputs.",
+        ),
+        ({"v": w}, f"a gradient for 'v', which is not the name of an input or a variable. {NAMES}"),
         ({"unused": w}, f"a gradient for 'unused', a variable from which the cost is not computed. {NAMES}"),
         (
             {"dunused": w},
@@ -432,7 +440,7 @@ def test_data_in_globals_is_followed_through_its_own_methods():
 
     report = table(cost, lambda W: {"z": np.ones((5, 2))}, W=W)
     assert (report.ok, report.rows[0].engine) == (True, 1)
-    assert unplaced(report.notes) == "['δ is that of the whole cost: ∂J/∂z itself.']"
+    assert unplaced(report.notes) == "['δ is the derivative of the whole cost: ∂J/∂z itself.']"
 
 
 def test_one_hot_rows_with_smoothing_are_labels():

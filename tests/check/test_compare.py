@@ -140,7 +140,7 @@ def test_finite_differences_decide_where_the_engine_cannot_follow():
     report = verdict(with_matrices, lambda W, X: {"W": slope(W, X), "z": X @ W})
     assert report.ok
     assert f"line {with_matrices.__code__.co_firstlineno + 1}" in str(report)
-    assert "np.matrix hides" in str(report)
+    assert "np.matrix cannot be recorded" in str(report)
     assert [row.checked for row in report.rows] == [True, False]
     assert verdict(with_matrices, lambda W, X: X.T @ X @ W).diagnosis.kind == "scale"
 
@@ -353,7 +353,7 @@ def test_a_broken_function_is_pointed_at(cost, by_hand, culprit, offset, words, 
         ({}, "no gradients"),
         ({"W": None}, "no gradients"),
         ((), "no gradients"),
-        ({"W9": W}, "names nothing. The names that exist: W, X, z"),
+        ({"W9": W}, "an input or a variable. The known names are W, X, z"),
         ((W, X, W), "3 gradients for W, X"),
         ({"W": "text"}, "not an array"),
     ],

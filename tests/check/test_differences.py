@@ -51,7 +51,8 @@ def test_numeric_grad_says_what_it_refuses():
     with pytest.raises(ValueError, match="positive number, not inf"):
         check.numeric_grad(np.sum, 1.0, math.inf)
     assert (
-        refusal(check.numeric_grad, np.exp, np.ones(2)) == "exp must return a scalar, not shape (2,). Sum it."
+        refusal(check.numeric_grad, np.exp, np.ones(2))
+        == "exp must return a scalar, but its result has shape (2,). Sum it."
     )
 
 

@@ -169,7 +169,7 @@ def test_an_order_must_be_a_positive_whole_number(order):
 def test_what_gradcheck_says_when_it_refuses():
     assert (
         refusal(check.gradcheck, np.exp, 2)
-        == "exp was given no floats, so there is nothing to check. Write 2.0 for 2."
+        == "exp was given no floats, so there is nothing to check. Write 2.0 instead of 2."
     )
     assert (
         refusal(check.gradcheck, np.log, -1.0)

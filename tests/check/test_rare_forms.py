@@ -31,7 +31,7 @@ def test_a_matrix_is_pointed_at_where_it_is_made_and_not_where_it_is_used():
         return z.sum()
 
     (note,) = table(cost, w=w).notes
-    assert "column = np.matrix(w).T\nnp.matrix hides its products." in note
+    assert "column = np.matrix(w).T\nProducts of np.matrix cannot be recorded." in note
 
 
 def test_a_helpers_variable_is_known_by_name_where_the_engine_cannot_follow():

@@ -96,7 +96,10 @@ def test_the_table_shows_delta_in_the_users_convention():
     assert (z.engine, z.numeric) == pytest.approx((z.hand, z.hand))
     assert np.isclose(z.hand, X @ W).any()
     assert np.isclose(weights.hand, slope(W, X)).any()
-    assert (report.delta_factor, report.notes) == (5, ["δ is that of one example's cost: m times ∂J/∂z."])
+    assert (report.delta_factor, report.notes) == (
+        5,
+        ["δ is the derivative of one example's cost: m times ∂J/∂z."],
+    )
     assert report.inputs.keys() == INPUTS.keys()
 
 
@@ -290,7 +293,7 @@ def as_bytes(w):
     return z @ z if type(w) is np.ndarray else {}[0]
 
 
-ALONE = "Finite differences gave the verdict alone"
+ALONE = "Only finite differences were used"
 
 
 @pytest.mark.parametrize(
@@ -298,7 +301,8 @@ ALONE = "Finite differences gave the verdict alone"
     [
         (
             as_matrix,
-            "z = np.asmatrix(w)\nnp.matrix hides its products. Write plain arrays, with @ for the product.",
+            "z = np.asmatrix(w)\nProducts of np.matrix cannot be recorded. "
+            "Use plain arrays, with @ for the product.",
         ),
         (
             as_list,
@@ -424,7 +428,7 @@ def test_an_input_that_is_a_matrix():
 
     report = table(cost, lambda W, X: np.asarray(X.T * np.ones((5, 2))), W=W, X=np.asmatrix(X))
     assert report.ok
-    assert "np.matrix hides its products" in report.notes[0]
+    assert "Products of np.matrix cannot be recorded" in report.notes[0]
 
 
 def test_a_matrix_made_inside_the_cost_is_pointed_at():

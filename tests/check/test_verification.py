@@ -144,7 +144,9 @@ def test_a_cost_may_refuse_up_to_three_cases_in_four(drawing, bad, passes):
     cases = drawing({"s": -1.0}, {"s": 1.0}, *[{"s": 0.0}] * (bad - 1))
     if passes:
         (note,) = verdict(cost, None, cases).notes
-        assert unplaced(note).startswith(f"Cases left out: {bad}. The result of cost (HERE) is NaN.")
+        assert unplaced(note).startswith(
+            f"Cases that could not be checked: {bad}. The result of cost (HERE) is NaN."
+        )
     else:
         assert refusal(verdict, cost, None, cases).startswith("The result of cost (HERE) is NaN.")
 
@@ -156,7 +158,7 @@ def test_an_example_passes_even_if_no_redraw_is_in_the_domain():
 
 def test_nothing_but_kinks_is_no_pass(drawing):
     message = refusal(verdict, lambda s: abs(s), lambda s: 5.0, drawing({"s": 0.0}))
-    assert message == "lambda (HERE) is not smooth at any of these inputs. Give others."
+    assert message == "lambda (HERE) is not smooth at any of these inputs. Give other inputs."
     assert refusal(verdict, squares, slope, [W, X]) == (
         "inputs must be a dict, or a strategy such as st.inputs(W='k n'), not <class 'list'>."
     )

@@ -53,7 +53,7 @@ def test_a_slip_is_named_at_its_line(starter):
         ("def by_hand", "def mine", "no `by_hand`"),
         ("inputs = ", "given = ", "no `inputs`"),
         ("import numpy as np", "raise SystemExit", "SystemExit at net.py, line 3"),
-        ('"z2":', '"z9":', "The names that exist"),
+        ('"z2":', '"z9":', "The known names are"),
     ],
 )
 def test_a_file_that_cannot_be_checked(starter, old, new, words):
@@ -91,7 +91,7 @@ def test_a_class_is_checked_against_a_reference(starter):
             "wrong: No gradient is given for b1.",
         ),
         "own_cost.py": (source.replace("lam / ", "0 * lam / "), "wrong: The forward pass is wrong"),
-        "hangs.py": ("import threading\nthreading.Event().wait()", "not checked: It ran past the time limit"),
+        "hangs.py": ("import threading\nthreading.Event().wait()", "not checked: It exceeded the time limit"),
         "dies.py": ("import os\nos._exit(7)", "not checked: Its process ended with status 7."),
         "asks.py": ("input()", "not checked: asks.py has no `by_hand`. The program stopped at asks.py"),
         "nothing.py": (

@@ -1,4 +1,4 @@
-"""Keeps a checked program from changing files, opening windows or waiting for input. It is no sandbox."""
+"""Keeps a checked program from changing files, opening windows or waiting for input. It is not a sandbox."""
 
 from __future__ import annotations
 

@@ -112,13 +112,15 @@ class Case:
         if not np.isfinite(self.value).all():
             raise self.bad_cost(
                 f"is {'NaN' if np.isnan(self.value).any() else 'infinite'}",
-                "Keep log and sqrt away from 0 and below, or give inputs inside the function's domain.",
+                "Keep the arguments of log and sqrt above 0, or give inputs inside the function's domain.",
             )
         self.dout = None
         if is_layer and (self.value.size != 1 or not problem.hand_parameters[2]):
             self.dout = plain(self.inputs.get("dout", uneven_weights(self.value.shape)))
             if self.dout.shape != self.value.shape:
-                raise CheckError(f"dout has shape {self.dout.shape}, and the result {self.value.shape}.")
+                raise CheckError(
+                    f"dout has shape {self.dout.shape}, but the result has shape {self.value.shape}."
+                )
         self.upstream = np.ones(self.value.shape) if self.dout is None else self.dout
 
         def scalar_cost(inputs: Inputs) -> float:

@@ -129,7 +129,8 @@ class Matcher:
             if len(inputs) > 1 and len(inputs[0]) > 1:
                 owners = " and ".join(label(path[:-1]) for path in inputs[:2])
                 raise CheckError(
-                    f"{self.who} returned {key!r}, which {owners} both hold. Nest it as they do."
+                    f"{self.who} returned {key!r}, which {owners} both hold. "
+                    "Nest the gradients in the same way as the inputs."
                 )
             if found:
                 return min(inputs or found, key=len)
@@ -140,11 +141,10 @@ class Matcher:
         if {key, key.removeprefix("d")} & self.unused:
             problem = "a variable from which the cost is not computed"
         else:
-            problem = "which names nothing"
+            problem = "which is not the name of an input or a variable"
         names = dict.fromkeys(path[-1] for path in self.known if isinstance(path[-1], str))
         raise CheckError(
-            f"{self.who} returned a gradient for {key!r}, {problem}. "
-            f"The names that exist: {', '.join(names)}."
+            f"{self.who} returned a gradient for {key!r}, {problem}. The known names are {', '.join(names)}."
         )
 
     def match(self, path: Path, hand: Any, source: Path) -> Iterator[Claim]:

@@ -64,7 +64,9 @@ def numeric_grad(f: Callable[[Any], Any], x: Any, eps: float | None = None, meth
         result = f(rebuild(x, map(like, leaves(x), arrays)))
         result = plain(result[0] if isinstance(result, tuple) else result)
         if result.size != 1:
-            raise CheckError(f"{described(f)} must return a scalar, not shape {result.shape}. Sum it.")
+            raise CheckError(
+                f"{described(f)} must return a scalar, but its result has shape {result.shape}. Sum it."
+            )
         return result.item()
 
     centre = value() if 0 in weights else 0.0

@@ -93,7 +93,7 @@ class Subject:
         self.points = list(map(plain, [*filter(is_float, self.leaves), *self.parameters.values()]))
         if not self.points:
             raise CheckError(
-                f"{self.name} was given no floats, so there is nothing to check. Write 2.0 for 2."
+                f"{self.name} was given no floats, so there is nothing to check. Write 2.0 instead of 2."
             )
         self.randomness = Randomness(self.f)
         self.weights: list[Array] = []

@@ -101,7 +101,7 @@ class Gradients:
         if abs(self.scale - 1) > 1e-6:
             self.hands = {claim: hand / self.scale for claim, hand in self.hands.items()}
             self.notes.append(
-                f"The gradients are multiplied by {self.scale:.4g}, which counts as the learning rate."
+                f"The gradients are multiplied by {self.scale:.4g}, which is taken to be the learning rate."
             )
         arrays = [
             self.hand(claim) if self.engine(claim) is None else self.engine(claim) for claim in self.claims
@@ -187,7 +187,7 @@ class Gradients:
         return claim.gather({}).shape if claim.values else np.shape(claim.hand)
 
     def shapes_in_words(self, claim: Claim) -> str:
-        return f"{claim.name} has shape {self.shape(claim)}, and its gradient {claim.hand.shape}"
+        return f"{claim.name} has shape {self.shape(claim)}, but its gradient has shape {claim.hand.shape}"
 
     def as_ours(self, claim: Claim, hand: Array) -> Array:
         """The user's array in our convention. Axes of length 1 make no difference to its numbers."""
@@ -300,4 +300,4 @@ class Gradients:
                 is_clipped = distance(hand, engine.clip(-bound, bound)) <= EXACT < bound < largest(engine)
                 if is_clipped and "clip" in Variables(self.case.problem.derivation).attribute_names:
                     self.hands[claim] = engine
-                    self.notes.append(f"The gradients are clipped at ±{bound:g}, which was allowed for.")
+                    self.notes.append(f"The gradients are clipped at ±{bound:g}. The check accepts this.")

@@ -15,8 +15,8 @@ from .replay import stops_gradient
 from .report import Report, Row, engine_agrees, listed
 from .user_code import CheckError, line_of, located, quoted
 
-PER_EXAMPLE = "δ is that of one example's cost: m times ∂J/∂z."
-WHOLE_COST = "δ is that of the whole cost: ∂J/∂z itself."
+PER_EXAMPLE = "δ is the derivative of one example's cost: m times ∂J/∂z."
+WHOLE_COST = "δ is the derivative of the whole cost: ∂J/∂z itself."
 BROADCASTS = " An update would broadcast to more entries than the parameter has."
 
 
@@ -80,7 +80,7 @@ def first_leak(case: Case) -> tuple[str, Line | None]:
         except Exception as error:
             line = line_of(error)
     if "np.matrix" in reason or re.search(r"\b(as)?mat(rix)?\(", quoted(line)):
-        return "np.matrix hides its products. Write plain arrays, with @ for the product.", line
+        return "Products of np.matrix cannot be recorded. Use plain arrays, with @ for the product.", line
     return reason or "A value leaves the graph. Use NumPy's functions and operators on the arrays.", line
 
 
@@ -90,7 +90,7 @@ def engine_notes(case: Case, report: Report) -> list[str]:
         reason, line = first_leak(case)
         where = f"{located(line)}\n" if line else ". "
         deltas = [row.name for row in report.rows if row.is_delta]
-        verdict = "Finite differences gave the verdict alone"
+        verdict = "Only finite differences were used"
         verdict += f", so δ for {listed(deltas)} is not checked." if deltas else "."
         return [f"The engine cannot follow the cost{where}{reason} {verdict}"]
     if engine_agrees(report):

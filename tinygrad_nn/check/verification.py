@@ -130,7 +130,9 @@ class Verification:
         if self.errors and (not passed or fails_on_most):
             raise self.errors[0]
         if not passed:
-            raise CheckError(f"{self.problem.cost_name} is not smooth at any of these inputs. Give others.")
+            raise CheckError(
+                f"{self.problem.cost_name} is not smooth at any of these inputs. Give other inputs."
+            )
         # A gradient may be None only in a deep network, or be skipped only at one point.
         report = max(passed, key=lambda report: (len(report.left_out), len(report.compared)))
         report.examples = len(passed)
@@ -152,5 +154,5 @@ class Verification:
             report.diagnosis = Diagnosis("shape", text)
             report.smallest = inputs
         elif self.errors:
-            report.notes.append(f"Cases left out: {len(self.errors)}. {self.errors[0]}")
+            report.notes.append(f"Cases that could not be checked: {len(self.errors)}. {self.errors[0]}")
         return report

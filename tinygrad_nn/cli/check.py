@@ -30,9 +30,7 @@ def check(
     ] = None,
     time_limit: Annotated[
         float,
-        typer.Option(
-            min=0.1, help="Seconds for a graded function, or for a program to come to its training."
-        ),
+        typer.Option(min=0.1, help="Seconds for a graded function, or for a program to start its training."),
     ] = 30,
     loss: Annotated[
         str | None, typer.Option(metavar="NAME", help="The variable or function that is the loss.")
@@ -48,7 +46,7 @@ def check(
         typer.Option(help="How much a learner is told. The default is repair, and with --against it is why."),
     ] = None,
 ) -> None:
-    """Check hand-written gradients, and repair the mistake. It runs the files' code, and is no sandbox.
+    """Check hand-written gradients, and repair the mistake. It runs the files' code without a sandbox.
 
     Exit status: 0 right, 1 wrong, 2 could not check.
     """

@@ -9,14 +9,14 @@ from typer import Argument, Option
 
 def notes(
     lessons: Annotated[
-        list[str] | None, Argument(metavar="[LESSON]...", help="The lessons to run; all, if none is named.")
+        list[str] | None, Argument(metavar="[LESSON]...", help="The lessons to run. The default is all.")
     ] = None,
-    out: Annotated[Path, Option(metavar="DIR", help="Where the report goes.")] = Path("notes-report"),
+    out: Annotated[Path, Option(metavar="DIR", help="The folder for the report.")] = Path("notes-report"),
     full: Annotated[bool, Option("--full", help="Run the published recipes on all of MNIST.")] = False,
     data: Annotated[
         Path | None, Option(metavar="DIR", help="A folder of IDX files, searched with its subfolders.")
     ] = None,
-    seed: Annotated[int, Option(metavar="N", min=0, help="Seeds every random start.")] = 0,
+    seed: Annotated[int, Option(metavar="N", min=0, help="The seed for all random numbers.")] = 0,
     device: Annotated[str, Option(metavar="cpu|cuda", help="Where to train.")] = "cpu",
     scheduler: Annotated[
         str | None, Option(metavar="ADDRESS", help="Train on a running Dask cluster.")

@@ -24,8 +24,8 @@ recording_lock = threading.RLock()  # while a function is recorded, its tensors 
 PRINTS = "prints or logs only while it is being recorded. To see each call, return the values and print them."
 RUNS_PLAIN = "is not compiled here, and runs as plain Python."
 KEEPS_CHANGING = (
-    "Its calls keep needing new programs. Keep the shapes, the objects and the numbers that it branches on "
-    "to a few values, or make them Tensors."
+    "Too many of its calls have needed new programs. Use only a few different shapes, objects and numbers "
+    "that it branches on, or make them Tensors."
 )
 FELL_BACK = (
     "Its program did not apply to this call: a check on the values failed, np.errstate asks for errors, you "
@@ -106,7 +106,9 @@ class Cache:
     def compile(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Entry:
         """Records and compiles a call, without making it. If it cannot be compiled, the entry says why."""
         if (hook := sys.gettrace()) and not callable(hook):  # Python could not set such a hook again
-            return Entry(lambda args, kwargs: PLAIN, RunsPlain("A tool is tracing it. Run it without that."))
+            return Entry(
+                lambda args, kwargs: PLAIN, RunsPlain("Another tool is tracing it. Turn that tool off.")
+            )
         with recording_lock, undisturbed():
             recording = self.choices.record(self.function, args, kwargs)
             error = recording.error

@@ -53,8 +53,8 @@ def grade(*args):
         ("return dout * * cache", 60, "SyntaxError"),
         ("raise ValueError('no')", 60, "raised ValueError at a.py, line 28: no"),
         ("import os; os._exit(0)", 60, "Its process ended with status 0."),
-        ("while True: print('x' * 1000)", 3, "It ran past the time limit of 3 s."),
-        ("kept = [np.ones(10**7) for _ in range(12)]; sum(range(10**10))", 60, "It took more than 0.5 GB"),
+        ("while True: print('x' * 1000)", 3, "It exceeded the time limit of 3 s."),
+        ("kept = [np.ones(10**7) for _ in range(12)]; sum(range(10**10))", 60, "It used more than 0.5 GB"),
     ],
     ids=["syntax error", "exception", "crash", "flood", "memory"],
 )

@@ -63,13 +63,13 @@ def test_a_file_that_does_not_load(name, source, message):
 def test_a_file_in_another_encoding(source):
     message = refusal(files.load, saved(source))
     assert message.startswith("net.py is not Python source in UTF-8 (")
-    assert message.endswith("). Save it as that.")
+    assert message.endswith("). Save it in UTF-8.")
 
 
 def test_a_missing_file_or_name():
     assert (
         refusal(files.load, Path("a.py"))
-        == f"Cannot read a.py: No such file or directory. {STARTER} a starter."
+        == f"Cannot read a.py: No such file or directory. {STARTER} a starter file."
     )
     advice = (
         f"A file needs cost, inputs, and by_hand unless cost returns (J, grad). {STARTER} one to start from."

@@ -208,5 +208,6 @@ def mutation(case: Case) -> Diagnosis | None:
         "mutation",
         name,
         f"{who} changes its input {name}{located(line) if line else '.'}\n"
-        "Training would see the change. A slice or a reshape shares its memory, and a .copy() does not.",
+        "This would also change it during training. "
+        "A slice or a reshape shares its memory, and a .copy() does not.",
     )

@@ -93,7 +93,9 @@ def penalties(evidence: Evidence, block: Block, penalty: Array = None) -> Iterat
         if (is_off == dropped).all():
             yield mistake("missing-term", f"The penalty's term {term} is missing")
         elif dropped.any():
-            yield mistake("layout", f"The penalty's term {term} skips other entries than the cost does")
+            yield mistake(
+                "layout", f"The penalty's term {term} is added to different entries than in the cost"
+            )
         elif not is_off.all() or np.squeeze(is_off).ndim < 2 <= len(evidence.blocks):
             yield mistake("extra-term", f"The bias is penalised too, by {term}")
         else:

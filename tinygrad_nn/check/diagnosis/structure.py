@@ -103,7 +103,7 @@ def missed_examples(target: Target, edge: Edge) -> Iterator[WrongRule]:
     result = edge.step.out
     if op in PRODUCTS | TOTALS or (op.elementwise and edge.operand.shape != result.shape):
         for axis in range(result.ndim):
-            yield partial(some_examples, axis, -1, True), "overwrite", "Only the last example counts"
+            yield partial(some_examples, axis, -1, True), "overwrite", "Only the last example is used"
             yield partial(some_examples, axis, -1, False), "missing-term", "The last example is missing"
             yield partial(some_examples, axis, 0, False), "missing-term", "The first example is missing"
 

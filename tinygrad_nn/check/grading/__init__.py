@@ -1,4 +1,4 @@
-"""Checks learners' files, for the `check` command. This runs the files' code, and is no sandbox.
+"""Checks learners' files, for the `check` command. This runs the files' code, without a sandbox.
 
 | where | job |
 | --- | --- |

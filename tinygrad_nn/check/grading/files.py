@@ -39,13 +39,13 @@ def load(path: Path) -> ModuleType:
         code = compile_file(path)
     except OSError as error:
         raise CheckError(
-            f"Cannot read {path}: {error.strerror}. `tinygrad-nn new FILE` writes a starter."
+            f"Cannot read {path}: {error.strerror}. `tinygrad-nn new FILE` writes a starter file."
         ) from None
     except (SyntaxError, ValueError) as error:
         number = getattr(error, "lineno", None)
         problem = getattr(error, "msg", str(error))
         if not number or re.search("unicode error|null bytes|Non-UTF-8", problem):
-            raise CheckError(f"{path} is not Python source in UTF-8 ({problem}). Save it as that.") from None
+            raise CheckError(f"{path} is not Python source in UTF-8 ({problem}). Save it in UTF-8.") from None
         text = (getattr(error, "text", None) or "").strip()
         raise CheckError(f"Syntax error at {place(Line(str(path), number))}: {problem}\n    {text}") from None
     seed_generators()

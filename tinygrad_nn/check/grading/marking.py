@@ -66,7 +66,7 @@ def wrong_result(values: list[Array], right: Array) -> Diagnosis | None:
             if given.shape != true.shape:
                 how = f"has shape {value.shape}, and not {right.shape}"
             elif true.ndim:
-                how = f"is off by {gap:.2g} of its largest entry"
+                how = f"differs by {gap:.2g} of its largest entry"
             else:
                 how = f"is {given:.7g}, and not {true:.7g}"
             return Diagnosis(

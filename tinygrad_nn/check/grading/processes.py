@@ -115,9 +115,9 @@ class Worker(contextlib.ExitStack):
         deadline = time.monotonic() + self.seconds
         while self.pipe not in (ready := wait([self.pipe, self.interrupted], 0.05)):
             if ready or time.monotonic() > deadline:
-                return f"It ran past the time limit of {self.seconds:g} s."
+                return f"It exceeded the time limit of {self.seconds:g} s."
             if psutil.Process(self.process.pid).memory_info().rss > MOST_MEMORY:
-                return f"It took more than {MOST_MEMORY / 1e9:g} GB of memory."
+                return f"It used more than {MOST_MEMORY / 1e9:g} GB of memory."
         return None
 
 

@@ -32,7 +32,7 @@ from .tracers import TYPE_TESTS, Tracer
 
 UNSAFE = (
     "It uses {}, which is not known to be safe to replay. Do that outside the compiled function, and pass in "
-    "what it gives."
+    "the result."
 )
 WRITTEN_IN_C = 1 << 8  # the flag of an immutable class
 MOST_PLACES = 20_000

@@ -37,28 +37,29 @@ from .numbers import NumberTracer, guarded, is_integer_tracer, with_numbers_cast
 from .tracers import DataOf, ScalarTracer, Tracer, data_of, new_tracer
 
 REFUSALS = {
-    "a branch": "A branch depends on a tensor's value, so a recording would hold only the way that it went "
-    "this time. Write np.where(condition, a, b), or make the choice outside the compiled function.",
-    "item": "item() takes a value out of the recording, so every later call would see this one. Return the "
-    "tensor, and call item() on the result.",
+    "a branch": "A branch depends on a tensor's value, so a recording would hold only the branch that was "
+    "taken this time. Write np.where(condition, a, b), or make the choice outside the compiled function.",
+    "item": "item() takes a value out of the recording, so every later call would reuse this value. Return "
+    "the tensor, and call item() on the result.",
     "an index": "A size or a slice depends on a tensor's value. Pass it as a Python int, or pick entries "
     "with an array of indices: x[start + np.arange(n)].",
 }
 OTHER_REFUSAL = (
-    "{} takes values out of the recording, so every later call would see these. While it is recorded, "
-    "array arguments are Tensors too. Keep to functions that work on Tensors (for array[i], write "
+    "{} takes values out of the recording, so every later call would reuse them. While it is recorded, "
+    "array arguments are Tensors too. Use only functions that work on Tensors (for array[i], write "
     "tn.Tensor(array)[i]), or do this outside the compiled function and pass in the result."
 )
 SHOWS_VALUES = (
     "It makes text from values that change, other than as an argument of print or a logger. Return the "
-    "values, and make the text outside."
+    "values, and make the text outside the compiled function."
 )
 DRAWS = (
     "It seeds or draws from the library's generator other than through an op, as making a layer does. Do "
     "that outside the compiled function."
 )
 OBEYS_ERRSTATE = (
-    "np.errstate asks for an error at a NaN or an inf, which a program does not raise. Leave it out."
+    "np.errstate asks for an error at a NaN or an inf, but a compiled program does not raise one. Remove the "
+    "np.errstate."
 )
 SHARED = (
     "It changes {}, which another running thread can reach and would see while it is being recorded. Make "
@@ -310,10 +311,10 @@ class TracingInterpreter(AbstractRecorder):
 
 def refusal_for(route: str, ndim: int) -> Exception:
     """The error for values that leave the recording by this route."""
-    if route == "text" or route[0] == ".":
-        return RunsPlain(
-            SHOWS_VALUES if route == "text" else f"It reads an array's {route}. Do that outside."
-        )
+    if route == "text":
+        return RunsPlain(SHOWS_VALUES)
+    if route[0] == ".":
+        return RunsPlain(f"It reads an array's {route}. Do that outside the compiled function.")
     route = "Indexing an array with it" if route == "an index" and ndim else route
     return at_users_line(REFUSALS.get(route) or OTHER_REFUSAL.format(route))
 

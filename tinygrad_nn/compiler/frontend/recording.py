@@ -144,12 +144,14 @@ class Recording:
             return
         if tensor._view and (root := inputs.get(id(tensor._view.root))) and root.written:
             self.guards.stop(
-                f"It changes the tensor of which {site.label} is a slice. Take the slice inside."
+                f"It changes the tensor of which {site.label} is a slice. "
+                "Take the slice inside the compiled function."
             )
         with Mode(current_mode().tracking, None):
             if tensor._is_computed() and tensor._node.edges:
                 self.guards.stop(
-                    f"{site.label} is part of a graph, which it adds to. Compile all that uses it."
+                    f"{site.label} is part of a graph that began outside the function. Compile all the code "
+                    "that uses that graph."
                 )
             value = self.interpreter.add_input(tensor._read(), tensor.name or site.label)
         input = self.add_input(site, value, tensor)

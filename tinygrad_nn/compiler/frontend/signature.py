@@ -47,7 +47,8 @@ def describe(returned: Any, interpreter: TracingInterpreter, guards: Guards) -> 
         is_tensor = isinstance(x, Tensor)
         if not (is_tensor or is_array(x)):
             raise RunsPlain(
-                f"It returns a {type(x).__name__}. Return arrays and numbers, and make that outside."
+                f"It returns a {type(x).__name__}. Return arrays and numbers, and build that object "
+                "outside the compiled function."
             )
         root = x._view.root if is_tensor and x._view else x
         is_shared = type(x) is np.ndarray and any(np.may_share_memory(x, array) for array in arrays)
