@@ -18,7 +18,6 @@ from .problem import Inputs
 if TYPE_CHECKING:
     from hypothesis.strategies import SearchStrategy
 
-Test = Callable[[Inputs], None]
 SHRINKING = ContextVar("shrinking", default=False)  # only then may a size be 1, which breaks much right code
 MOST_SHRINKS = 150
 
@@ -59,25 +58,17 @@ def variety(inputs: Any) -> tuple[int, bool, int]:
     return len(set(sizes)) + distinct, 2 not in sizes, -total_size(inputs)
 
 
-def given(strategy: SearchStrategy[Inputs]) -> Callable[[Test], Callable[[], None]]:
-    """The decorator `hypothesis.given`, which here may be used inside the user's own `@given` test too.
-
-    Only the outer test's settings can turn off Hypothesis's health check against nesting. But that check is
-    made once, when the decorator is created, and it looks only at the current thread.
-    """
-    import hypothesis
-
-    if not hypothesis.currently_in_test_context():
-        return hypothesis.given(strategy)
-    with ThreadPoolExecutor() as pool:
-        return pool.submit(hypothesis.given, strategy).result()
-
-
-def explore(strategy: SearchStrategy[Inputs], test: Test, count: int, seed: int, shrink: bool) -> None:
+def explore(
+    strategy: SearchStrategy[Inputs], test: Callable[[Inputs], None], count: int, seed: int, shrink: bool
+) -> None:
     """Runs the test on up to `count` draws, with settings that do not depend on the user's profile."""
     import hypothesis
     from hypothesis.configuration import set_hypothesis_home_dir, storage_directory
 
+    # Hypothesis refuses `given` inside the user's own @given test, and only that test's settings could allow
+    # it. But the check is made once, when the decorator is created, and it looks only at the current thread.
+    with ThreadPoolExecutor() as pool:
+        given = pool.submit(hypothesis.given, strategy).result()
     phases = [hypothesis.Phase.generate, hypothesis.Phase.shrink]
 
     @hypothesis.seed(seed)
@@ -92,7 +83,7 @@ def explore(strategy: SearchStrategy[Inputs], test: Test, count: int, seed: int,
         verbosity=hypothesis.Verbosity.quiet,
         report_multiple_bugs=False,
     )
-    @given(strategy)
+    @given
     def run(inputs: Any) -> None:
         test(inputs)
 

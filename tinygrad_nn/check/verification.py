@@ -43,7 +43,7 @@ def verify(
 
 
 class Crash(NamedTuple):
-    """The derivation raised, as one with a missing transpose does unless the sizes are equal."""
+    """The derivation raised an error, as one with a missing transpose does unless the sizes are equal."""
 
     text: str
     cause: BaseException | None
