@@ -9,10 +9,12 @@ import tinygrad_nn as tn
 from tests.check.helpers import INPUTS, W, X, case, gradients, refusal, slope, squares, table, unplaced, w
 from tinygrad_nn import check
 from tinygrad_nn.check import comparison
+from tinygrad_nn.check.case import Case
 from tinygrad_nn.check.differences import EPSILON
-from tinygrad_nn.check.gradients import GUARDS, distance, divisors
+from tinygrad_nn.check.gradients import GUARDS, Gradients, distance, divisors
+from tinygrad_nn.check.problem import Problem
 from tinygrad_nn.check.replay import number
-from tinygrad_nn.check.verdict import PER_EXAMPLE
+from tinygrad_nn.check.verdict import PER_EXAMPLE, judged
 
 pytestmark = pytest.mark.filterwarnings("ignore::PendingDeprecationWarning")
 
@@ -94,7 +96,10 @@ def test_the_table_shows_delta_in_the_users_convention():
     assert (z.engine, z.numeric) == pytest.approx((z.hand, z.hand))
     assert np.isclose(z.hand, X @ W).any()
     assert np.isclose(weights.hand, slope(W, X)).any()
-    assert (report.delta_factor, report.notes) == (5, ["δ is that of one example's cost: m times ∂J/∂z."])
+    assert (report.delta_factor, report.notes) == (
+        5,
+        ["δ is the derivative of one example's cost: m times ∂J/∂z."],
+    )
     assert report.inputs.keys() == INPUTS.keys()
 
 
@@ -255,6 +260,17 @@ def test_guards_are_excused_for_deltas_too_and_noted_once():
     assert (report.ok, report.notes[1:]) == (True, [GUARDS])
 
 
+def test_the_note_on_the_learning_rate_is_kept_beside_that_on_guards():
+    problem = Problem(
+        lambda p, q: np.sum(np.log(p + 1e-5)) + q @ q, lambda p, q: {"p": 0.1 / p, "q": 0.2 * q}
+    )
+    problem.has_factor = True
+    report = judged(Gradients(Case(problem, {"p": np.array([1e-3, 0.5]), "q": np.array([1.0, 2, 3])})))
+    assert report.ok
+    assert report.notes[0].startswith("The gradients are multiplied by 0.1,")
+    assert report.notes[1:] == [GUARDS]
+
+
 def test_skipped_entries_are_explained():
     assert table(lambda x: np.abs(x).sum(), lambda x: np.sign(x), x=np.array([0.0, 0, 1])).notes == [
         "Skipped entries: 2. The cost is not smooth there (a kink, such as ReLU's at 0), "
@@ -277,7 +293,7 @@ def as_bytes(w):
     return z @ z if type(w) is np.ndarray else {}[0]
 
 
-ALONE = "Finite differences gave the verdict alone"
+ALONE = "Only finite differences were used"
 
 
 @pytest.mark.parametrize(
@@ -285,7 +301,8 @@ ALONE = "Finite differences gave the verdict alone"
     [
         (
             as_matrix,
-            "z = np.asmatrix(w)\nnp.matrix hides its products. Write plain arrays, with @ for the product.",
+            "z = np.asmatrix(w)\nProducts of np.matrix cannot be recorded. "
+            "Use plain arrays, with @ for the product.",
         ),
         (
             as_list,
@@ -411,7 +428,7 @@ def test_an_input_that_is_a_matrix():
 
     report = table(cost, lambda W, X: np.asarray(X.T * np.ones((5, 2))), W=W, X=np.asmatrix(X))
     assert report.ok
-    assert "np.matrix hides its products" in report.notes[0]
+    assert "Products of np.matrix cannot be recorded" in report.notes[0]
 
 
 def test_a_matrix_made_inside_the_cost_is_pointed_at():

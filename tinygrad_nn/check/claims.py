@@ -59,7 +59,10 @@ class Matcher:
     def __init__(
         self, who: str, inputs: Table, variables: Table, unused: set[Any], settings: dict[str, Any]
     ) -> None:
-        self.who, self.inputs, self.unused, self.settings = who, inputs, unused, settings
+        self.who = who
+        self.inputs = inputs
+        self.unused = unused
+        self.settings = settings
         self.names = input_names(inputs)
         self.left_out: list[str] = []  # each δ that is None
         self.table = inputs | {path: choices for path, choices in variables.items() if path not in inputs}
@@ -126,23 +129,22 @@ class Matcher:
             if len(inputs) > 1 and len(inputs[0]) > 1:
                 owners = " and ".join(label(path[:-1]) for path in inputs[:2])
                 raise CheckError(
-                    f"{self.who} returned {key!r}, which {owners} both hold. Nest it as they do."
+                    f"{self.who} returned {key!r}, which {owners} both hold. "
+                    "Nest the gradients in the same way as the inputs."
                 )
             if found:
                 return min(inputs or found, key=len)
-        if key[-1:].isdigit() and key[1:].rstrip("0123456789") in self.unused - {
-            path[-1] for path in self.inputs
-        }:
+        variables = self.unused - {path[-1] for path in self.inputs}
+        if key[-1:].isdigit() and key[1:].rstrip("0123456789") in variables:
             self.left_out.append(key)  # dA1 belongs to one of the values that A holds in a loop
             return ()
         if {key, key.removeprefix("d")} & self.unused:
             problem = "a variable from which the cost is not computed"
         else:
-            problem = "which names nothing"
+            problem = "which is not the name of an input or a variable"
         names = dict.fromkeys(path[-1] for path in self.known if isinstance(path[-1], str))
         raise CheckError(
-            f"{self.who} returned a gradient for {key!r}, {problem}. "
-            f"The names that exist: {', '.join(names)}."
+            f"{self.who} returned a gradient for {key!r}, {problem}. The known names are {', '.join(names)}."
         )
 
     def match(self, path: Path, hand: Any, source: Path) -> Iterator[Claim]:

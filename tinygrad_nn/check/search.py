@@ -6,12 +6,17 @@ import contextlib
 import math
 import tempfile
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextvars import ContextVar
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ..capture.names import entries, label
+from .problem import Inputs
+
+if TYPE_CHECKING:
+    from hypothesis.strategies import SearchStrategy
 
 SHRINKING = ContextVar("shrinking", default=False)  # only then may a size be 1, which breaks much right code
 MOST_SHRINKS = 150
@@ -53,10 +58,18 @@ def variety(inputs: Any) -> tuple[int, bool, int]:
     return len(set(sizes)) + distinct, 2 not in sizes, -total_size(inputs)
 
 
-def explore(strategy: Any, test: Callable[[Any], None], count: int, seed: int, shrink: bool) -> None:
+def explore(
+    strategy: SearchStrategy[Inputs], test: Callable[[Inputs], None], count: int, seed: int, shrink: bool
+) -> None:
     """Runs the test on up to `count` draws, with settings that do not depend on the user's profile."""
     import hypothesis
     from hypothesis.configuration import set_hypothesis_home_dir, storage_directory
+
+    # Hypothesis refuses `given` inside the user's own @given test, and only that test's settings could allow
+    # it. But the check is made once, when the decorator is created, and it looks only at the current thread.
+    with ThreadPoolExecutor() as pool:
+        given = pool.submit(hypothesis.given, strategy).result()
+    phases = [hypothesis.Phase.generate, hypothesis.Phase.shrink]
 
     @hypothesis.seed(seed)
     @hypothesis.settings(
@@ -65,12 +78,12 @@ def explore(strategy: Any, test: Callable[[Any], None], count: int, seed: int, s
         database=None,
         deadline=None,
         derandomize=False,
-        phases=[hypothesis.Phase.generate, *[hypothesis.Phase.shrink] * shrink],
+        phases=phases if shrink else phases[:1],
         suppress_health_check=list(hypothesis.HealthCheck),
         verbosity=hypothesis.Verbosity.quiet,
         report_multiple_bugs=False,
     )
-    @hypothesis.given(strategy)
+    @given
     def run(inputs: Any) -> None:
         test(inputs)
 
@@ -92,7 +105,8 @@ def cases(strategy: Any, count: int, seed: int) -> list[Any]:
 
 def shrink(strategy: Any, fails: Callable[[Any], bool], known: Any, seed: int) -> Any:
     """The smallest inputs that still fail, of a limited number of tries."""
-    smallest, tries = known, 0
+    smallest = known
+    tries = 0
 
     def test(inputs: Any) -> None:
         nonlocal smallest, tries
@@ -103,7 +117,9 @@ def shrink(strategy: Any, fails: Callable[[Any], bool], known: Any, seed: int) -
             raise AssertionError
 
     token = SHRINKING.set(True)
-    with contextlib.suppress(Enough, Exception):  # Hypothesis raises the failure again when it is done
-        explore(strategy, test, MOST_SHRINKS, seed, shrink=True)
-    SHRINKING.reset(token)
+    try:
+        with contextlib.suppress(Enough, Exception):  # Hypothesis raises the failure again when it is done
+            explore(strategy, test, MOST_SHRINKS, seed, shrink=True)
+    finally:
+        SHRINKING.reset(token)
     return smallest

@@ -15,8 +15,8 @@ from .replay import stops_gradient
 from .report import Report, Row, engine_agrees, listed
 from .user_code import CheckError, line_of, located, quoted
 
-PER_EXAMPLE = "δ is that of one example's cost: m times ∂J/∂z."
-WHOLE_COST = "δ is that of the whole cost: ∂J/∂z itself."
+PER_EXAMPLE = "δ is the derivative of one example's cost: m times ∂J/∂z."
+WHOLE_COST = "δ is the derivative of the whole cost: ∂J/∂z itself."
 BROADCASTS = " An update would broadcast to more entries than the parameter has."
 
 
@@ -45,15 +45,13 @@ def judged(gradients: Gradients) -> Report:
                 )
         if claim.path and np.shape(hand) == row.shape != np.shape(claim.hand) and not case.problem.is_lenient:
             fits = gradients.fits(claim, claim.hand)
-            remark = " The numbers agree." * row.ok + BROADCASTS * (not fits)
-            report.notes.append(
-                f"{claim.name} has shape {row.shape}, and its gradient {claim.hand.shape}.{remark}"
-            )
+            remark = (" The numbers agree." if row.ok else "") + ("" if fits else BROADCASTS)
+            report.notes.append(f"{gradients.shapes_in_words(claim)}.{remark}")
             row.ok &= fits
         row.ok &= claim.hand is None or claim.path not in case.changed
     if any(claim.per_example for claim in gradients.claims):
         report.notes.append(PER_EXAMPLE if gradients.factor > 1 else WHOLE_COST)
-    report.notes += gradients.notes + case.problem.notes
+    report.notes += dict.fromkeys(gradients.notes + case.problem.notes)
     if not case.problem.subject:  # code that was not written for `check` is not expected to suit the engine
         report.notes += engine_notes(case, report)
     if not case.replay and not any(claim.path for claim in case.claims):
@@ -82,7 +80,7 @@ def first_leak(case: Case) -> tuple[str, Line | None]:
         except Exception as error:
             line = line_of(error)
     if "np.matrix" in reason or re.search(r"\b(as)?mat(rix)?\(", quoted(line)):
-        return "np.matrix hides its products. Write plain arrays, with @ for the product.", line
+        return "Products of np.matrix cannot be recorded. Use plain arrays, with @ for the product.", line
     return reason or "A value leaves the graph. Use NumPy's functions and operators on the arrays.", line
 
 
@@ -92,7 +90,7 @@ def engine_notes(case: Case, report: Report) -> list[str]:
         reason, line = first_leak(case)
         where = f"{located(line)}\n" if line else ". "
         deltas = [row.name for row in report.rows if row.is_delta]
-        verdict = "Finite differences gave the verdict alone"
+        verdict = "Only finite differences were used"
         verdict += f", so δ for {listed(deltas)} is not checked." if deltas else "."
         return [f"The engine cannot follow the cost{where}{reason} {verdict}"]
     if engine_agrees(report):

@@ -14,8 +14,9 @@ from .report import Diagnosis, GradientError, Report, engine_agrees
 from .search import cases, shrink, sizes_of, total_size
 from .user_code import CheckError, Function, HandError
 
-# An example dict is redrawn only twice if it has more entries, or its cost takes more steps, than this.
-LARGE, LONG = 10_000, 2_000
+# An example dict is redrawn only twice if it is larger than this, or if its cost is longer.
+LARGE = 10_000  # entries
+LONG = 2_000  # steps
 
 
 def verify(
@@ -42,7 +43,7 @@ def verify(
 
 
 class Crash(NamedTuple):
-    """The derivation raised, as one with a missing transpose does unless the sizes are equal."""
+    """The derivation raised an error, as one with a missing transpose does unless the sizes are equal."""
 
     text: str
     cause: BaseException | None
@@ -53,7 +54,10 @@ class Verification:
     """One call of `verify`. It stops at the first wrong case, and counts those that cannot be checked."""
 
     def __init__(self, problem: Problem, inputs: Any, count: int, seed: int) -> None:
-        self.problem, self.inputs, self.count, self.seed = problem, inputs, count, seed
+        self.problem = problem
+        self.inputs = inputs
+        self.count = count
+        self.seed = seed
         self.is_drawn = not isinstance(inputs, Mapping)
         if self.is_drawn and not hasattr(inputs, "do_draw"):
             raise CheckError(
@@ -81,7 +85,8 @@ class Verification:
         for inputs in self.candidates():
             try:
                 gradients = Gradients(inputs if isinstance(inputs, Case) else Case(self.problem, inputs))
-                report, self.gradients = judged(gradients), gradients
+                report = judged(gradients)
+                self.gradients = gradients
             except CheckError as error:
                 self.errors.append(error)
                 if isinstance(error, HandError) and not self.crash:
@@ -125,7 +130,9 @@ class Verification:
         if self.errors and (not passed or fails_on_most):
             raise self.errors[0]
         if not passed:
-            raise CheckError(f"{self.problem.cost_name} is not smooth at any of these inputs. Give others.")
+            raise CheckError(
+                f"{self.problem.cost_name} is not smooth at any of these inputs. Give other inputs."
+            )
         # A gradient may be None only in a deep network, or be skipped only at one point.
         report = max(passed, key=lambda report: (len(report.left_out), len(report.compared)))
         report.examples = len(passed)
@@ -134,6 +141,7 @@ class Verification:
         for row in report.rows:
             row.hand_error = worst[row.name].hand_error
             row.engine_error = worst[row.name].engine_error
+        # The notes that describe the derivation, and not just one case, all begin with this word.
         others = [note for other in passed for note in other.notes if note.startswith("The ")]
         report.notes = list(dict.fromkeys(report.notes + others))
         if self.crash:
@@ -146,5 +154,5 @@ class Verification:
             report.diagnosis = Diagnosis("shape", text)
             report.smallest = inputs
         elif self.errors:
-            report.notes.append(f"Cases left out: {len(self.errors)}. {self.errors[0]}")
+            report.notes.append(f"Cases that could not be checked: {len(self.errors)}. {self.errors[0]}")
         return report

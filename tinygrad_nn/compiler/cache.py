@@ -16,15 +16,16 @@ from .frontend.replay import MISS, PLAIN, Replay, Writer, write_plain
 from .plan import Executable, undisturbed
 
 MOST_PROGRAMS = 16  # kept for one function
-FIRST_WAIT, LONGEST_WAIT = 16, 4096  # plain calls between compilations, once those have come too often
+FIRST_WAIT = 16  # plain calls between two compilations, after there have been too many
+LONGEST_WAIT = 4096
 recording_lock = threading.RLock()  # while a function is recorded, its tensors hold tracers
 
 
 PRINTS = "prints or logs only while it is being recorded. To see each call, return the values and print them."
 RUNS_PLAIN = "is not compiled here, and runs as plain Python."
 KEEPS_CHANGING = (
-    "Its calls keep needing new programs. Keep the shapes, the objects and the numbers that it branches on "
-    "to a few values, or make them Tensors."
+    "Too many of its calls have needed new programs. Use only a few different shapes, objects and numbers "
+    "that it branches on, or make them Tensors."
 )
 FELL_BACK = (
     "Its program did not apply to this call: a check on the values failed, np.errstate asks for errors, you "
@@ -49,7 +50,10 @@ class Cache:
         self.latest: Replay = lambda args, kwargs: MISS
         self.entries: list[Entry] = []
         self.warned: set[str] = set()
-        self.compilations, self.credit, self.misses, self.wait = 0, MOST_PROGRAMS, 0, FIRST_WAIT
+        self.compilations = 0
+        self.credit = MOST_PROGRAMS  # compilations that may still be made without a wait
+        self.misses = 0  # calls that found no program, since the latest compilation
+        self.wait = FIRST_WAIT
 
     def search(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """Makes a call that the latest program does not suit."""
@@ -101,8 +105,10 @@ class Cache:
 
     def compile(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Entry:
         """Records and compiles a call, without making it. If it cannot be compiled, the entry says why."""
-        if not callable(sys.gettrace() or print):
-            return Entry(lambda args, kwargs: PLAIN, RunsPlain("A tool is tracing it. Run it without that."))
+        if (hook := sys.gettrace()) and not callable(hook):  # Python could not set such a hook again
+            return Entry(
+                lambda args, kwargs: PLAIN, RunsPlain("Another tool is tracing it. Turn that tool off.")
+            )
         with recording_lock, undisturbed():
             recording = self.choices.record(self.function, args, kwargs)
             error = recording.error

@@ -93,7 +93,9 @@ def penalties(evidence: Evidence, block: Block, penalty: Array = None) -> Iterat
         if (is_off == dropped).all():
             yield mistake("missing-term", f"The penalty's term {term} is missing")
         elif dropped.any():
-            yield mistake("layout", f"The penalty's term {term} skips other entries than the cost does")
+            yield mistake(
+                "layout", f"The penalty's term {term} is added to different entries than in the cost"
+            )
         elif not is_off.all() or np.squeeze(is_off).ndim < 2 <= len(evidence.blocks):
             yield mistake("extra-term", f"The bias is penalised too, by {term}")
         else:
@@ -118,7 +120,7 @@ def misshapen(evidence: Evidence, block: Block) -> tuple[str, str]:
             return "layout", f". It is the gradient of {other.name}"
     if corrects(np.transpose):
         return "transpose", ". It is the right gradient, transposed"
-    for axis in range(hand.ndim * bool(hand.size)):
+    for axis in range(hand.ndim if hand.size else 0):
         if any(corrects(partial(np.sum, axis=axis, keepdims=keep)) for keep in (False, True)):
             return "shape", f". It has not been summed over axis {axis}"
         if corrects(partial(np.delete, obj=0, axis=axis)):
