@@ -127,10 +127,16 @@ class Locals(dict[str, Any]):
 
     def __init__(self, frame: FrameType) -> None:
         self.outer = frame.f_globals
+        self.declared_global = {
+            x.argval for x in dis.get_instructions(frame.f_code) if x.opname == "STORE_GLOBAL"
+        }
         super().__init__(locals_of(frame), **{name: self.outer[name] for name in (TAPS, "__builtins__")})
 
     def __missing__(self, name: str) -> Any:
         return self.outer[name]
+
+    def __setitem__(self, name: str, value: Any) -> None:
+        dict.__setitem__(self.outer if name in self.declared_global else self, name, value)
 
 
 class IterationRewriter(CachingRewriter):
@@ -142,6 +148,9 @@ class IterationRewriter(CachingRewriter):
 
     def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.AST:
         return Rewriter(self.file).visit(node)
+
+    def visit_Global(self, node: ast.Global) -> ast.AST:
+        return placed(ast.Pass(), node)  # see Locals
 
     def visit_Return(self, node: ast.Return) -> ast.AST:
         return placed(ast.Break(), node)

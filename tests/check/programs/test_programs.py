@@ -138,6 +138,60 @@ for step in range(9):
     assert only_finding(check(source, "--json"))["mistake"]["repair"] == "a, y, x = cache"
 
 
+@pytest.mark.parametrize("declarations", [("global W", "pass"), ("pass", "global W")])
+def test_a_function_may_train_global_weights(declarations, check):
+    source = f"""{DATA}W = rng.normal(size=(3, 3))
+def predict():
+    return sigmoid(X @ W)
+def train():
+    {declarations[0]}
+    for step in range(9):
+        {declarations[1]}
+        a = predict()
+        loss = np.sum((a - Y) ** 2) / 2
+        W = W - 0.1 * X.T @ ((a - Y) * a * (1 - a))
+train()
+"""
+    assert check(source).exit_code == 0
+    assert check(source.replace("(1 - a)", "(1 + a)")).exit_code == 1
+
+
+def test_a_loss_may_be_a_loop_over_the_last_iterations_predictions(check):
+    source = f"""{DATA}def cost(p, y):
+    E = 0
+    for i in range(len(y)):
+        E -= np.log(p[i] if y[i] else 1 - p[i])
+    return E
+y, w = Y[:, :1], np.zeros((3, 1))
+p = sigmoid(X @ w)
+for step in range(9):
+    print(cost(p, y))
+    w = w - 0.1 * X.T @ (p - y)
+    p = sigmoid(X @ w)
+"""
+    right, wrong = check(source), check(source.replace("(p - y)", "(p + y)"))
+    assert right.stdout.startswith("Checked w against")
+    assert (right.exit_code, wrong.exit_code) == (0, 1)
+
+
+def test_an_update_of_zeros_is_not_read_from_another_array(check):
+    source = f"""{DATA}X[-1] = 0
+W, b = rng.normal(size=(3, 3)), np.zeros(3)
+for step in range(9):
+    errors = X @ W + b - Y
+    dW, db = X.T @ errors, errors.sum(axis=0)
+    W -= 0.01 * dW * X[-1]
+    b -= 0.01 * np.clip(db, -0.1, 0.1)
+"""
+    assert check(source).exit_code == 1
+
+
+def test_an_update_of_the_loops_variable_is_named(check):
+    updates = "    for p, g in zip([W1, W2], [dW1, dW2]):\n        p = p - 0.1 * g\n"
+    finding = only_finding(check(DATA + WEIGHTS + PASSES.replace("100_000", "9") + updates, "--json"))
+    assert "p = p - 0.1 * g\nWrite `p -= ...`" in finding["reason"]
+
+
 def test_an_early_update_does_not_hide_a_missing_derivative(check):
     source = f"""{DATA}V, W = rng.normal(size=(2, 3, 3))
 for step in range(9):

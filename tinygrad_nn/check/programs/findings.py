@@ -29,6 +29,7 @@ NO_DATA = "Put the data where the program looks for it, or make a few random row
 FRAMEWORKS = re.compile(r"^\s*(?:import|from) +(torch|tensorflow|keras|jax)\b", re.MULTILINE)
 OCTAVE = re.compile(r"^\s*(function .*=|end(function|for)?;?\s*$)|\.\*", re.MULTILINE)
 NOT_A_COST = re.compile(r"returns no gradient\.$|of \w*grad.*a cost must be a scalar", re.IGNORECASE)
+REBINDING = re.compile(r"for \(?(\w+)\b.* in .*\n(?:.*\n){0,5}?\s+(\1 *= *\1 *([-+]).*)")
 PYTHON_2 = re.compile("Missing parentheses in call|'(xrange|raw_input|cPickle|unicode)'|has_key|iteritems")
 
 
@@ -181,6 +182,11 @@ def why_unchecked(errors: list[BaseException], sources: list[str], loops: Iterab
     if loops and all(isinstance(error, TimeoutError) for error in stopped):
         where = place(min(loops).start)
         return f"The updates in the loop at {where} are all zero or not finite. Print the gradients there."
+    if all(isinstance(error, TimeoutError) for error in stopped) and (found := REBINDING.search(text)):
+        return (
+            "The weights never change. This line only gives the loop's variable a new value:\n"
+            f"    {found[2]}\nWrite `{found[1]} {found[3]}= ...`, which changes the array itself."
+        )
     # A package may be needed only for plots. What follows an undefined name is a result of an earlier error.
     first = takewhile(lambda error: not isinstance(error, NameError), stopped)
     causes = [error for error in first if not isinstance(error, ImportError)] + stopped

@@ -20,6 +20,7 @@ from ..diagnosis.factors import is_multiple
 from ..judging import largest
 from ..problem import ITERATION, Inputs, Problem
 from ..report import listed
+from ..user_code import Function
 from .losses import Loss
 from .state import Parameter, Values
 from .step import Iteration, Step, random_values
@@ -38,13 +39,17 @@ class Reading:
     followed_attributes = ("step",)
 
     def __init__(self, step: Step, loss: Loss, runs_twice: bool = False) -> None:
-        self.step, self.loss, self.runs_twice = step, loss, runs_twice
+        self.step, self.loss, self.runs_twice = step, loss, runs_twice or bool(step.warm_up)
         self.assignments = [site for site in step.base.counts if site.kind[0] != "-"]
         self.update_sites: set[Site] = set()
         self.start = self.random_start()
         self.halved = self.start | {p.name: self.start[p.name] / 2 for p in step.parameters}
         self.ends: set[tuple[Site, int]] = set()  # of the steps, if one iteration makes several
         self.find_updates()
+
+    def first_runs(self, values: Values) -> list[Function]:
+        """The listener for the first of two runs, which undoes its updates. A single run has none."""
+        return [functools.partial(self.undo_update, values)] if self.runs_twice else []
 
     def by_parameter(self, inputs: Inputs) -> Values:
         """The parameters' values. The step is also set to the iteration that the inputs name."""
@@ -67,7 +72,9 @@ class Reading:
             elif is_held:
                 self.undo_update(values, site)
 
-        with self.step.running(values, listener, only={loss.site, *self.update_sites}):
+        with self.step.running(
+            values, *self.first_runs(values), listener, only={loss.site, *self.update_sites}
+        ):
             return sum(terms[1:], terms[0]) if loss.is_summed else terms[-1]
 
     def updates(self, inputs: Inputs, wanted: Iterable[Site] = ()) -> tuple[Inputs, Named]:
@@ -92,8 +99,7 @@ class Reading:
                 totals[p] += old - p.get()
                 p.put(old)
 
-        first_run = [functools.partial(self.undo_update, values)] * self.runs_twice
-        with self.step.running(values, *first_run, listener, only=wanted | self.update_sites):
+        with self.step.running(values, *self.first_runs(values), listener, only=wanted | self.update_sites):
             return {p.name: x - p.get() + totals[p] for p, x in values.items()}, named
 
     def find_updates(self) -> None:

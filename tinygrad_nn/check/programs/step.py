@@ -108,6 +108,7 @@ class Step:
         self.roots = [body.variables, *(each for each in modules if each is not body.variables)]
         self.function = body.function  # `capture` follows this, to let the engine into the step
         self.listener: Any = None
+        self.warm_up: list[None] = []  # a run with no listener may come before each observed one
         self.most_entries = np.inf
         self.watched: Container[Site] | None = None  # the sites that are reported, or None for all
         self.silenced: Site | None = None  # a difference that is replaced with zero
@@ -203,6 +204,9 @@ class Step:
         if unused := [p for p in changed if p.is_weight and p not in self.parameters]:
             self.at_rest, self.idle = [p for p in self.at_rest if not p.is_weight], []
             self.classify({p: -x if p.is_weight else x for p, x in points.items()}, drawn, unused)
+        if unused and not self.parameters:  # the loss may use the previous iteration's forward pass
+            self.warm_up, self.at_rest = [None], []
+            self.classify({p: points[p] for p in unused}, drawn)
 
     def classify(self, points: Values, drawn: Values, only: Sequence[Parameter] = ()) -> None:
         """Adds each candidate to `parameters`, to `at_rest` or to neither, by what a nudge to it does."""
@@ -274,7 +278,7 @@ class Step:
     def outcome(self, values: Values) -> Outcome:
         """What a run from these values reports, and what it leaves in their place."""
         run = Run(self)
-        with self.running(values, run.on_tap):
+        with self.running(values, *self.warm_up, run.on_tap):
             return run, {p: p.get() for p in values}
 
     def cropped(self, changed: list[Parameter]) -> list[Parameter]:
@@ -294,7 +298,10 @@ class Step:
     def losses(self, source: str) -> tuple[list[Loss], list[Loss]]:
         """The step's own losses, and those that can be inferred."""
         sites = [site for site in self.base.sums if np.any(self.moved.get(site))]
-        own = list(own_losses([site for site in sites if site.kind[0] != "-"], self.chosen))
+        # A loop that only adds up a loss has no parameter but that sum.
+        names = {p.name for p in self.parameters}
+        named = [site for site in sites if site.kind[0] != "-" and site.name not in names]
+        own = list(own_losses(named, self.chosen))
         # A function that a loop calls gives one term each time, as for each example or each output unit.
         own = [x._replace(is_summed=True) if len(self.base.callers[x.site]) == 1 else x for x in own]
         residuals = [

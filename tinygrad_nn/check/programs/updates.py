@@ -41,7 +41,8 @@ def follows(update: Array, named: Array, point: Array) -> bool:
         return True
     rises = np.diff(update[np.argsort(named)])
     # Adam's steps are nearly equal, so its epsilon can put them slightly out of order.
-    return bool(min(rises.min(), (update * np.sign(named)).min()) >= -1e-3 * largest(update))
+    # An update of zeros follows nothing.
+    return bool(min(rises.min(), (update * np.sign(named)).min()) > -1e-3 * largest(update))
 
 
 def source_of(name: str, update: Array, point: Array, named: Named) -> Source | None:
