@@ -12,6 +12,7 @@ from IPython.core.interactiveshell import InteractiveShell
 from typer.testing import CliRunner
 
 from tests.check.programs.samples import COURSES, DATA, DESCENT, INLINE, NO_SLOPE, PASSES, SAMPLES, WEIGHTS
+from tinygrad_nn.check.programs.updates import follows
 from tinygrad_nn.cli import app
 
 WRONG = INLINE.replace(*NO_SLOPE[:2])
@@ -174,16 +175,10 @@ for step in range(9):
     assert (right.exit_code, wrong.exit_code) == (0, 1)
 
 
-def test_an_update_of_zeros_is_not_read_from_another_array(check):
-    source = f"""{DATA}X[-1] = 0
-W, b = rng.normal(size=(3, 3)), np.zeros(3)
-for step in range(9):
-    errors = X @ W + b - Y
-    dW, db = X.T @ errors, errors.sum(axis=0)
-    W -= 0.01 * dW * X[-1]
-    b -= 0.01 * np.clip(db, -0.1, 0.1)
-"""
-    assert check(source).exit_code == 1
+def test_an_update_of_zeros_is_not_read_from_another_array():
+    gradient, point = np.random.default_rng(0).normal(size=(2, 9))
+    assert follows(np.sign(gradient), gradient, point)
+    assert not follows(0 * gradient, gradient, point)
 
 
 def test_an_update_of_the_loops_variable_is_named(check):
