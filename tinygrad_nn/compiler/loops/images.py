@@ -22,6 +22,7 @@ from .builder import Builder, constant, require_floats
 from .statements import View, new_view
 
 CHANNELS_LAST = (0, 2, 3, 1)
+GAP = 16  # entries
 
 
 def unpadded(images: View, padding: Padding) -> View:
@@ -80,7 +81,11 @@ OUTPUTS_LAST, INPUTS_LAST = (2, 3, 1, 0), (0, 2, 3, 1)  # orders of a weight
 def conv(b: Builder, out: Value, x: Value, weight: Value, bias: Value | None, geometry: ConvGeometry) -> View:
     require_floats(out)
     result = new_view(out.shape, out.dtype, CHANNELS_LAST)
-    kernels = b.laid_out(weight, OUTPUTS_LAST, out.dtype)
+    # Rows that lie a power of two apart would compete for a few sets of the cache, so they get a gap.
+    count, *kernel = weight.shape
+    gap = GAP if count % (4 * GAP) == 0 else 0
+    kernels = new_view((count + gap, *kernel), out.dtype, OUTPUTS_LAST).indexed(slice(count))
+    b.add("copy", kernels, [b.view(weight)])
     convolve(b, "result", pad(b, x, geometry[1], out.dtype), kernels, result, geometry)
     return (
         result

@@ -11,11 +11,13 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from ..plan import Plan
 from .fusion import Kernel
 from .stages import Stage
 from .statements import Buffer, Statement, View
-from .tiling import GAP, keeps_to_rows
+from .tiling import GAP, keeps_to_rows, work_of
 
 LINE = 64  # bytes
 CACHE = 128 << 10  # bytes that a tile keeps to, so that the next one and the weights fit in the cache too
@@ -92,7 +94,10 @@ class Tiles:
         self.local = [buffer for buffer in by_rows if users[buffer] == 1]
         passing = [buffer for buffer in by_rows if users[buffer] != 1]
         footprint = pack(self.lives(LINE))[1] + sum(self.bytes_of(buffer, LINE) for buffer in passing)
-        wanted = max(1, LINE * CACHE // max(1, footprint), *map(fewest_rows, stage.statements))
+        # A small product should not keep the tiles of large ones out of the cache.
+        works = list(map(work_of, stage.statements))
+        fewest = np.average(list(map(fewest_rows, stage.statements)), weights=works)
+        wanted = max(1, LINE * CACHE // max(1, footprint), fewest)
         tiles_per_core = max(1, round(stage.rows / stage.parts / wanted))
         self.rows = math.ceil(stage.rows / (tiles_per_core * stage.parts))
         self.count = math.ceil(stage.rows / self.rows)

@@ -18,7 +18,7 @@ from .statements import Buffer, Statement, View, new_view
 PRODUCT_TIME, LOOP_TIME, SLOW_LOOP_TIME = 0.005, 0.02, 0.15
 SLOW = {*TRANSCENDENTAL, "power", "sqrt", "sin", "cos", "gather", "scatter"}
 CORE_TIME = 20_000  # the least work that is worth another core
-FEWEST_ROWS = 4  # for a core
+LONG_AXIS = 8  # rows, from which an axis is cut into tiles
 GAP = 256  # bytes between what two cores write, so that neither fetches the other's lines
 WIDE = 128  # entries in a row, from which a loop adds each row to the total in memory
 LONG_SUM = 4096  # such rows, from which the total is kept in float64
@@ -46,13 +46,13 @@ def keeps_to_rows(statement: Statement, buffer: Buffer) -> bool:
 def choose_axis(statement: Statement, cores: int) -> int | None:
     """Returns the axis to tile along, or None if no axis is long or two tiles could write one entry."""
     target = statement.target
-    long = [axis for axis, size in enumerate(statement.space) if size >= 2 * FEWEST_ROWS]
+    long = [axis for axis, size in enumerate(statement.space) if size >= LONG_AXIS]
     if statement.function == "numpy" or not long:
         return None
     axis = long[0] if statement.is_loop else product_axis(statement, long, cores)
-    may_collide = statement.function == "scatter" or (statement.adds_on and target.overlaps)
-    if may_collide and not keeps_to_rows(replace(statement, axis=axis), target.buffer):
-        return None
+    if statement.function == "scatter" or (statement.adds_on and target.overlaps):
+        # Rows of windows overlap, but whole images do not, however few they are.
+        return next((i for i in (axis, 0) if keeps_to_rows(replace(statement, axis=i), target.buffer)), None)
     return axis
 
 
@@ -88,7 +88,7 @@ class Tiling:
 
     def parts(self, rows: int) -> int:
         """Returns how many cores share the statements that have so many rows."""
-        return max(1, min(self.cores, rows // FEWEST_ROWS, int(self.work[rows] // CORE_TIME)))
+        return max(1, min(self.cores, rows, int(self.work[rows] // CORE_TIME)))
 
     def add(self, statement: Statement) -> None:
         """Appends a statement, and settles whether it is tiled."""
