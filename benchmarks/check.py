@@ -96,7 +96,9 @@ def command_seconds():
     with tempfile.TemporaryDirectory() as folder:
         file = Path(folder, "net.py")
         subprocess.run([*command, "new", file], check=True, capture_output=True)
-        file.write_text(file.read_text().replace("W2 * a2 * (1 - a2)", "W2"))
+        file.write_text(
+            file.read_text(encoding="utf-8").replace("W2 * a2 * (1 - a2)", "W2"), encoding="utf-8"
+        )
         start = time.perf_counter()
         assert subprocess.run([*command, "check", file], capture_output=True, check=False).returncode == 1
         return time.perf_counter() - start
@@ -135,7 +137,7 @@ def program_seconds(sizes, outcome):
     """From the shell, with Python's start and the making of the data."""
     with tempfile.TemporaryDirectory() as folder:
         file = Path(folder, "train.py")
-        file.write_text(SCRIPT.format(**sizes, delta=DELTAS[outcome]))
+        file.write_text(SCRIPT.format(**sizes, delta=DELTAS[outcome]), encoding="utf-8")
         start = time.perf_counter()
         done = subprocess.run(
             [sys.executable, "-m", "tinygrad_nn", "check", file], capture_output=True, text=True

@@ -92,11 +92,13 @@ def grade(count):
     """Half of the class has a mistake. Returns the seconds, and the peak MB of the grader and of all."""
     rng = random.Random(0)
     with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "reference.py").write_text(SOLUTION + ASSIGNMENT)
+        Path(folder, "reference.py").write_text(SOLUTION + ASSIGNMENT, encoding="utf-8")
         names = [f"class/student{i}" for i in range(count)]
         for i, name in enumerate(names):
             Path(folder, name).mkdir(parents=True)
-            Path(folder, name, "layers.py").write_text(SOLUTION.replace(*rng.choice(MISTAKES), i % 2))
+            Path(folder, name, "layers.py").write_text(
+                SOLUTION.replace(*rng.choice(MISTAKES), i % 2), encoding="utf-8"
+            )
         command = [sys.executable, "-m", "tinygrad_nn", "check", *names, "--against", "reference.py"]
         start, own, total = time.perf_counter(), 0, 0
         grader = psutil.Popen([*command, "--out", "marks"], cwd=folder, stdout=subprocess.DEVNULL)

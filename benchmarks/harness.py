@@ -82,7 +82,7 @@ def peak_memory(function, calls=3):
     It needs Linux and glibc, and is exact only in a process that has done little else.
     """
     ctypes.CDLL(None).malloc_trim(0)  # or memory freed earlier would be reused unseen
-    Path("/proc/self/clear_refs").write_text("5")  # resets the mark
+    Path("/proc/self/clear_refs").write_text("5", encoding="utf-8")  # resets the mark
     before = high_water_mark()
     for _ in range(calls):
         function()
@@ -91,7 +91,7 @@ def peak_memory(function, calls=3):
 
 def high_water_mark():
     """The most bytes that this process has had resident."""
-    return 1024 * int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0])
+    return 1024 * int(Path("/proc/self/status").read_text(encoding="utf-8").partition("VmHWM:")[2].split()[0])
 
 
 def format_seconds(seconds):

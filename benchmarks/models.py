@@ -15,7 +15,9 @@ COMPILERS = ["jax.jit", "torch.compile"]
 
 
 def memory_in_this_process(name, seed, library):
-    LIBRARIES[library](build(name, seed, scale=0.3), "gradient").call()  # loads the library's code
+    # These two load the library's code. For ours that includes LLVM, which a small model would not need.
+    LIBRARIES[library](build(name, seed, scale=0.3), "gradient").call()
+    LIBRARIES[library](build("logistic_regression", seed, scale=3), "gradient").call()
     return peak_memory(LIBRARIES[library](build(name, seed), "gradient").call)
 
 

@@ -6,6 +6,8 @@ array([2., 4.])
 
 # ruff: noqa: I001 (it would give each exported name an import of its own)
 import importlib
+import io
+import sys
 from importlib.util import find_spec
 from types import SimpleNamespace
 from typing import TYPE_CHECKING
@@ -29,6 +31,10 @@ from .transforms import (
 importlib.import_module(f"{__name__}.capture")
 if find_spec(f"{__name__}.fast"):
     importlib.import_module(f"{__name__}.fast")
+
+# On Windows, a pipe has an encoding such as cp1252, and printing a report with δ in it would raise an error.
+if isinstance(sys.stdout, io.TextIOWrapper) and "utf" not in sys.stdout.encoding.lower():
+    sys.stdout.reconfigure(errors="backslashreplace")
 
 __version__ = "0.1.0"
 

@@ -43,7 +43,7 @@ def homework(folder, values, form="module", is_lazy=False):
     }
     for name, source in (sources | ({helper: values} if values else {})).items():
         Path(folder, name).parent.mkdir(parents=True, exist_ok=True)
-        Path(folder, name).write_text(source)
+        Path(folder, name).write_text(source, encoding="utf-8")
     return Path(folder, "hw.py")
 
 
@@ -105,7 +105,7 @@ def test_a_helper_is_read_from_its_source_and_not_from_a_stale_cache(form):
     helper = Path("student", FORMS[form][0])
     py_compile.compile(str(helper), invalidation_mode=py_compile.PycInvalidationMode.TIMESTAMP)
     written = helper.stat()
-    helper.write_text(BAD)
+    helper.write_text(BAD, encoding="utf-8")
     os.utime(helper, ns=(written.st_atime_ns, written.st_mtime_ns))
     assert check_alone(path).exit_code == 1
 
@@ -118,7 +118,9 @@ def test_a_file_that_changes_the_working_directory_does_not_change_the_next_path
 
 def test_the_mistake_is_named_through_the_submissions_helper():
     reference = Path("reference.py")
-    reference.write_text("import numpy as np\ninputs = {'w': np.arange(3.0)}\ndef cost(w): return w @ w")
-    Path("slopes.py").write_text("def slope(w): dw = -2 * w; return dw")
-    Path("a.py").write_text("from slopes import slope\ndef by_hand(w): return slope(w)")
+    reference.write_text(
+        "import numpy as np\ninputs = {'w': np.arange(3.0)}\ndef cost(w): return w @ w", encoding="utf-8"
+    )
+    Path("slopes.py").write_text("def slope(w): dw = -2 * w; return dw", encoding="utf-8")
+    Path("a.py").write_text("from slopes import slope\ndef by_hand(w): return slope(w)", encoding="utf-8")
     assert outcome("a.py", reference)[1].endswith("The sign is reversed at slopes.py, line 1.")

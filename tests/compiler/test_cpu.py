@@ -228,7 +228,7 @@ def test_workers_let_a_process_fork_and_end():
 
 
 def test_blas_is_held_to_one_thread_only_while_ours_call_it(small_tiles, monkeypatch):
-    from tinygrad_nn.compiler.cpu.runtime import one_blas_thread
+    from tinygrad_nn.cores import one_blas_thread
 
     counts = [4]
     library = SimpleNamespace(get_num_threads=lambda: counts[-1], set_num_threads=counts.append)

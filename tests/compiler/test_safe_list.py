@@ -42,7 +42,7 @@ def test_each_call_to_the_outside_is_made_exactly_once(tmp_path):
     lines, path, rng = io.StringIO("1\n2\n3\n"), tmp_path / "log", np.random.default_rng(0)
 
     def append(x):
-        with open(path, "a") as file:
+        with open(path, "a", encoding="utf-8") as file:
             file.write("+")
         return x
 

@@ -288,7 +288,7 @@ def wrapped(index, shape):
     index = [np.array(i, None if len(i) else int) if isinstance(i, list | tuple) else i for i in index]
     masks = [isinstance(i, np.ndarray) and i.dtype == bool for i in index]
     traffic.waits += sum(masks)  # the result's size must reach the host
-    widths = [i.ndim if mask else int(i is not None and i is not ...) for i, mask in zip(index, masks)]  # noqa: B905
+    widths = [i.ndim if mask else int(i is not None and i is not ...) for i, mask in zip(index, masks)]
     axis = 0
     for position, i in enumerate(index):
         if isinstance(i, np.ndarray) and i.dtype.kind in "iu" and axis < len(shape) and shape[axis]:

@@ -8,7 +8,7 @@ from tinygrad_nn import fast
 
 tn.ops.load_all()
 MODULES = [importlib.import_module(x.name) for x in pkgutil.iter_modules(fast.__path__, "tinygrad_nn.fast.")]
-LOWERED = {"MANY": 64, "FEW": 4, "SMALL_PRODUCT": 8, "LARGE_BATCH": 2, "ONE_THREAD": 0}
+LOWERED = {"MANY": 64, "WINDOW_ENTRIES": 16, "FEW": 4, "SMALL_PRODUCT": 8, "LARGE_BATCH": 2, "ONE_THREAD": 0}
 
 
 @pytest.fixture

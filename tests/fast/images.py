@@ -4,14 +4,14 @@ import collections
 
 import pytest
 
-from tinygrad_nn.fast import windows
+from tinygrad_nn.fast import kernels, windows
 
 
 @pytest.fixture
 def compiled_calls(monkeypatch):
     """Sends images of any size to the compiler, and lists the calls that it took."""
     pytest.importorskip("llvmlite")
-    calls, whole = [], windows.whole
+    calls, whole = [], kernels.whole
 
     def counted(*args):
         if results := whole(*args):
@@ -19,6 +19,6 @@ def compiled_calls(monkeypatch):
         return results
 
     monkeypatch.setattr("tinygrad_nn.compiler.eager.kernels", collections.defaultdict(dict))
-    monkeypatch.setattr(windows, "MANY", 0)
-    monkeypatch.setattr(windows, "whole", counted)
+    monkeypatch.setattr(windows, "WINDOW_ENTRIES", 0)
+    monkeypatch.setattr(kernels, "whole", counted)
     return calls

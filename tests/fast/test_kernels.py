@@ -30,6 +30,7 @@ with_fixtures = settings(suppress_health_check=[HealthCheck.function_scoped_fixt
 def made(monkeypatch):
     """The kernels that this test has made, by function."""
     monkeypatch.setattr(eager, "kernels", defaultdict(dict))
+    monkeypatch.setattr(eager, "credit", defaultdict(lambda: eager.FIRST_CREDIT))
     return eager.kernels
 
 
@@ -97,7 +98,7 @@ LAYERS = {
     "softmax_rule": (lambda x: tn.softmax(x).sum(1) + x[:, 0], [SHAPE]),
     "log_softmax_rule": (lambda x: tn.log_softmax(x).sum(), [SHAPE]),
     "softmax": (tn.softmax, [(100_003,)]),
-    "exp": (lambda x: tn.softmax(x, 0), [SHAPE]),
+    "softmax_rule softmax": (lambda x: tn.softmax(x, 0), [SHAPE]),
     "matmul": (lambda x, w: x @ w.T, [(3001, 37), (11, 37)]),
     "maximum": (tn.relu, [(1401, 301)]),
 }
@@ -184,7 +185,9 @@ def test_a_result_that_is_a_slice_of_what_was_written_to_is_not_built_in():
     assert_close(kernels.prepared(written, a, b)([c, d]), [2 * c + d])
 
 
-def test_a_kernel_that_would_keep_a_large_temporary_is_not_used():
+def test_a_kernel_that_would_keep_a_large_temporary_is_not_used(monkeypatch):
+    monkeypatch.setattr(eager, "MOST_SCRATCH", 8 << 20)
+
     def needs_all_rows_twice(x):
         y = np.tanh(x)
         return y / y.sum() + y.T
@@ -222,7 +225,7 @@ def test_a_result_lies_as_its_operands_do():
 
 
 def test_one_kernel_serves_every_factor(made):
-    for factor in range(2 * eager.MOST_KERNELS):
+    for factor in range(64):
         x = tn.Tensor(np.zeros((50_000, 1)), requires_grad=True)
         (np.exp(x) * float(factor)).backward(np.ones(x.shape))
         assert (x.grad == factor).all()
@@ -230,12 +233,16 @@ def test_one_kernel_serves_every_factor(made):
 
 
 def test_ever_new_shapes_stop_compiling_and_each_keeps_its_route(made, monkeypatch):
-    monkeypatch.setattr(eager, "MOST_KERNELS", 2)
+    monkeypatch.setattr(eager, "FIRST_CREDIT", 2 * eager.PRICE)
     arrays = normal(*[(500, columns) for columns in range(100, 104)])
     first = list(map(tn.softmax, arrays))
-    assert [len(known) for function, known in made.items() if function.__name__ == "softmax"] == [2]
-    for x, before in zip(arrays, first, strict=True):
-        np.testing.assert_array_equal(tn.softmax(x), before)
+    [known] = (known for function, known in made.items() if function.__name__ == "softmax")
+    assert [kernel is not None for kernel in known.values()] == [True, True, False, False]
+    for _ in range(eager.PRICE // 2):
+        for x, before in zip(arrays, first, strict=True):
+            np.testing.assert_array_equal(tn.softmax(x), before)
+    tn.softmax(normal((500, 99))[0])  # the reuse of the first two has earned one more
+    assert [kernel is not None for kernel in known.values()] == [True, True, False, False, True]
 
 
 @pytest.mark.parametrize("place", [0, 60_000, -1])

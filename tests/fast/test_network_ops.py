@@ -17,10 +17,8 @@ CALLS = {
     activations.leaky_relu: (lambda x: (x, 0.1), "leaky_relu"),
     activations.elu: (lambda x: (x, 1.5), "elu"),
     activations.softplus_up_to: (lambda x: (x, 1.0), "softplus_up_to"),
-    normalization.centred: (lambda x: (x, (0, 2)), "centred"),
-    normalization.mean_square: (lambda x: (x, (0, 2)), "mean_square"),
-    normalization.rescaled: (lambda x: (x, x[0, :, :1], x[1, :, :1]), "rescaled"),
-    normalization.layer_norm_op: (lambda x: (x, x[0, 0], x[1, 0], 0.1), "layer_norm_op"),
+    normalization.variance: (lambda x: (x, -1), "variance"),
+    normalization.normalised: (lambda x: (x, x[0, 0], x[1, 0], 0.1, -1), "normalised"),
     losses.sum_of_squares: (lambda x: (x, 0.3), ""),
     losses.logistic_loss: (lambda x: (x, (x[::-1] > 0).astype(x.dtype), 0.3), "logistic_losses"),
     losses.cross_entropy_op: (

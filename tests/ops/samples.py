@@ -113,8 +113,9 @@ def sample_axes(s: Sampler) -> tuple[Array, Axis]:
     return s.pick((s.array("m n"), 0), (s.array("m n"), 1), (s.array("b m n"), (0, 2)))
 
 
-def sample_layer_norm(s: Sampler) -> tuple[Array, ...]:
-    return s.array(s.pick("m 3", "b m 3")), s.pick(None, s.array("3")), s.pick(None, s.array("3")), 0.1
+def sample_normalised(s: Sampler) -> tuple[Array, ...]:
+    x, size, axis = s.pick(("m 3", "3", -1), ("b m 3", "3", -1), ("3 m n", "m 1", (0, 2)))
+    return s.array(x), s.pick(None, s.array(size)), s.pick(None, s.array(size)), 0.1, axis
 
 
 def sample_pooling(s: Sampler) -> tuple[Array, Array, tuple]:
@@ -249,10 +250,8 @@ SAMPLES = {
     "at_labels": lambda s: (s.array("m n"), s.labels("m", "n"), s.pick(-100, 0), "The loss"),
     "cross_entropy": lambda s: (s.array("m n"), s.labels("m", "n"), s.pick(-100, 0), s.pick(True, False)),
     # ops/networks/normalization.py
-    "centred": sample_axes,
-    "mean_square": sample_axes,
-    "rescaled": lambda s: (s.array("b m n"), s.array("m 1"), s.pick(None, s.array("m 1"))),
-    "layer_norm": sample_layer_norm,
+    "variance": sample_axes,
+    "normalised": sample_normalised,
     # ops/networks/pooling.py
     "max_pool": lambda s: sample_pooling(s)[::2],
     "pool_winners": lambda s: ((drawn := sample_pooling(s))[0], max_pool(drawn[0], drawn[2]), drawn[2]),

@@ -1,7 +1,5 @@
 """Reads the definition of a function or a class: its source, and the outside variables that it can see."""
 
-from __future__ import annotations
-
 import ast
 import inspect
 import sys

@@ -1,7 +1,5 @@
 """The user's running lines and variables, read from Python's stack."""
 
-from __future__ import annotations
-
 import itertools
 import sys
 import traceback

@@ -1,7 +1,5 @@
 """Gives each checked file its own helpers, though all files share one `sys.modules`."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import pkgutil

@@ -1,7 +1,5 @@
 """Reports each instruction of user code just before it runs, by means of Python's tracing hook."""
 
-from __future__ import annotations
-
 import dis
 import functools
 import logging

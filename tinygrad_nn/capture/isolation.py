@@ -1,7 +1,5 @@
 """Keeps a checked program from changing files, opening windows or waiting for input. It is not a sandbox."""
 
-from __future__ import annotations
-
 import contextlib
 import ctypes
 import functools

@@ -1,7 +1,5 @@
 """Records a call of the user's function, and names the values after the user's own variables."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import dataclass

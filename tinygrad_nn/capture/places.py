@@ -1,7 +1,5 @@
 """Places that hold a value, such as globals, and the one way in which they are changed for a while."""
 
-from __future__ import annotations
-
 import contextlib
 import operator
 from collections.abc import Iterable, Iterator

@@ -4,8 +4,6 @@ Code can act only on objects that it has obtained from a global, a closure, an a
 walk is told of each such place just before it is read, and of no place in a branch that is not taken.
 """
 
-from __future__ import annotations
-
 import dis
 import importlib.util
 import logging

@@ -1,7 +1,5 @@
 """The one recorder. It runs the user's code as usual, and notes each op that touches a Tensor."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import Any
 

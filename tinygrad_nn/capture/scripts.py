@@ -1,7 +1,5 @@
 """Runs a script or a notebook as its author left it, with taps, and goes on after a statement that fails."""
 
-from __future__ import annotations
-
 import ast
 import contextlib
 import linecache

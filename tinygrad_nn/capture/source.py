@@ -1,7 +1,5 @@
 """The text and the syntax tree of the user's code, and what a function's definition says about it."""
 
-from __future__ import annotations
-
 import inspect
 import linecache
 from collections.abc import Callable

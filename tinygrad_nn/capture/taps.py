@@ -1,7 +1,5 @@
 """Rewrites a program's syntax tree, so that it reports its loops and its values as it runs."""
 
-from __future__ import annotations
-
 import ast
 import linecache
 import re

@@ -4,8 +4,6 @@
 names are replaced in the user's namespaces for the length of the call. Other threads still get arrays.
 """
 
-from __future__ import annotations
-
 import contextlib
 import functools
 import math

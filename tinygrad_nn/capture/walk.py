@@ -5,8 +5,6 @@ objects that some function on the way mentions. Of other objects it follows ever
 their class is ours and lists its `followed_attributes`.
 """
 
-from __future__ import annotations
-
 import builtins
 import dis
 import functools

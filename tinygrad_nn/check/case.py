@@ -1,7 +1,5 @@
 """One dict of inputs: the user's results on it, and the recordings of their code."""
 
-from __future__ import annotations
-
 import contextlib
 import functools
 import math

@@ -1,7 +1,5 @@
 """Finds the input or the variable that each of the user's gradients belongs to."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """The three-way comparison on one dict of inputs."""
 
-from __future__ import annotations
-
 import contextlib
 from collections.abc import Iterator
 from typing import Any

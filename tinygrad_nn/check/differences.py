@@ -1,7 +1,5 @@
 """Finite differences, with an estimate of their own error."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from typing import Any, NamedTuple

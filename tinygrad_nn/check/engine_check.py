@@ -1,7 +1,5 @@
 """Checks the engine itself, or a custom op's rules, against finite differences."""
 
-from __future__ import annotations
-
 import copy
 import math
 from collections.abc import Callable
@@ -85,7 +83,7 @@ class Subject:
         self.f = copy.deepcopy(f) if is_module else f
         self.args = args
         self.leaves = leaves(args)
-        paths = [path for path, x in entries(dict(zip(names, args, strict=False))) if x is not None]
+        paths = [path for path, x in entries(dict(zip(names, args))) if x is not None]
         self.devices = {i: device_of(x) for i, x in enumerate(self.leaves) if is_float(x)}
         named = self.f.named_parameters() if is_module else ()  # type: ignore[attr-defined]
         self.parameters = {name: parameter for name, parameter in named if parameter.requires_grad}
@@ -103,7 +101,7 @@ class Subject:
     def weighted(self, xs: list[Array]) -> Array:
         """The results times fixed random weights, summed. One backward pass then tests the whole Jacobian."""
         given = list(self.leaves)
-        for (i, device), x in zip(self.devices.items(), xs, strict=False):
+        for (i, device), x in zip(self.devices.items(), xs):
             given[i] = x.copy() if device == "cpu" else to(x, device)
         for parameter, x in zip(self.parameters.values(), xs[len(self.devices) :], strict=True):
             x = to(x, parameter.device)

@@ -1,7 +1,5 @@
 """Matches the user's gradients with the engine's: which value each means, and which convention δ follows."""
 
-from __future__ import annotations
-
 import functools
 import itertools
 import math
@@ -11,7 +9,7 @@ import numpy as np
 from ..capture.names import entries
 from ..capture.walk import Variables
 from ..engine import Array, Shape
-from ..engine.sums import axes_of
+from ..engine.sums import axes_of, squeezed
 from ..ir import Value
 from .case import Case
 from .claims import Claim
@@ -29,10 +27,6 @@ GUARDS = "The tiny constants that guard log and division against zero were left 
 def distance(hand: Array, true: Array) -> float:
     """The largest difference, relative to the true gradient's largest entry."""
     return largest_gap(hand, true) / (largest(true) or 1e-300)
-
-
-def squeezed(shape: Shape) -> Shape:
-    return tuple(n for n in shape if n != 1)
 
 
 def divisors(replay: Replay) -> set[int]:
@@ -202,7 +196,7 @@ class Gradients:
         shape = self.shape(claim)
         if self.as_ours(claim, given).shape != shape:
             return False
-        pairs = zip(given.shape[::-1], shape[::-1], strict=False)
+        pairs = zip(given.shape[::-1], shape[::-1])
         return self.case.problem.is_lenient or not claim.path or all(a == b for a, b in pairs)
 
     def hand(self, claim: Claim) -> Array:

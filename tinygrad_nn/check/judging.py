@@ -5,8 +5,6 @@ So the differences check the engine, and then the engine checks the derivation o
 engine fails its check, the differences judge the derivation.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from dataclasses import dataclass

@@ -5,9 +5,8 @@ They are compared as objects, so a user's op that has the same name as one of th
 
 # `name as name` tells type checkers that the name is exported.
 # ruff: noqa: I001
-from ..engine import by_op, op_of, ops_of
+from ..engine import op_of, ops_of
 from ..formulas.known import (
-    ABSOLUTE as ABSOLUTE,
     ADD as ADD,
     CONCATENATE as CONCATENATE,
     MAX as MAX,
@@ -17,7 +16,6 @@ from ..formulas.known import (
     RESHAPE as RESHAPE,
     TRANSPOSE as TRANSPOSE,
 )
-from ..ops.comparisons import greater, greater_equal, less, less_equal
 from ..ops.devices import transfer
 from ..ops.elementwise import (
     add,
@@ -33,7 +31,6 @@ from ..ops.elementwise import (
     maximum,
     minimum,
     multiply,
-    power,
     reciprocal,
     sqrt,
     subtract,
@@ -64,8 +61,3 @@ CHOICES = ops_of(where_op, maximum, minimum, clip_op)  # each entry of the resul
 VIEWS = ops_of(getitem, reshape_op, transpose_op, cast)  # they only rearrange one array
 # These are not defined for every real number.
 RESTRICTED = ops_of(log, log1p, log2, log10, sqrt, reciprocal, xlogy, arcsin, arccos, arctanh)
-
-OPERATORS = by_op({
-    add: " + ", subtract: " - ", multiply: " * ", divide: " / ", matmul: " @ ", power: "**",
-    greater: " > ", greater_equal: " >= ", less: " < ", less_equal: " <= ",
-})  # fmt: skip

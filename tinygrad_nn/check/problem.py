@@ -1,7 +1,5 @@
 """A cost and its derivation, and how to call them in each of the forms that courses teach."""
 
-from __future__ import annotations
-
 import copy
 import functools
 from collections.abc import Iterable, Mapping
@@ -139,7 +137,7 @@ class Problem:
             left = [x for name, x in extras.items() if name not in given]
         if len(missing) > len(left):
             raise lacking(self.hand_name, missing, inputs)
-        return given | dict(zip(missing, left, strict=False))
+        return given | dict(zip(missing, left))
 
     def takes_upstream(self, inputs: Inputs, order: list[str], is_array: bool, has_cache: bool) -> bool:
         """Whether the derivation is a layer's backward pass, whatever it calls `dout`."""

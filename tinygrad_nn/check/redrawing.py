@@ -1,7 +1,5 @@
 """New values for the parameters, around those of an example."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 import numpy as np

@@ -1,7 +1,5 @@
 """A recorded function, which can be run again with some of its values moved or its steps changed."""
 
-from __future__ import annotations
-
 import functools
 import math
 from collections.abc import Callable, Hashable, Iterable, Mapping

@@ -1,7 +1,5 @@
 """The verdict, as a table for a terminal, pytest's output or a notebook."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass, field
 from pathlib import Path

@@ -5,8 +5,6 @@ default. Hypothesis chooses and shrinks the sizes and a seed, from which the ent
 floats favour zeros and repeats, which sit on kinks.
 """
 
-from __future__ import annotations
-
 import ast
 import contextlib
 import itertools

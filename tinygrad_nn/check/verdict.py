@@ -1,7 +1,5 @@
 """The table of verdicts on one dict of inputs, with its notes."""
 
-from __future__ import annotations
-
 import re
 
 import numpy as np

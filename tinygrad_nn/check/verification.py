@@ -1,7 +1,5 @@
 """The property test: the comparison on many inputs, then a diagnosis, then the smallest failing case."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 

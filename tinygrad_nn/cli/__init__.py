@@ -1,7 +1,5 @@
 """The `tinygrad-nn` command."""
 
-import io
-import sys
 from typing import Annotated
 
 import typer
@@ -33,8 +31,4 @@ def options(
     """Learn backpropagation, and prove a derivation right."""
 
 
-def main() -> None:
-    """Run the command line."""
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # Not every terminal has δ.
-    app()
+main = app  # the entry point of the installed command

@@ -5,8 +5,7 @@ Each entry point returns None if there is no kernel, and the caller then uses Nu
 the same route within a process, so results repeat to the last bit.
 """
 
-from __future__ import annotations
-
+import contextlib
 import math
 import threading
 from collections import defaultdict
@@ -22,16 +21,20 @@ from .cpu.executable import CpuExecutable
 from .errors import RunsPlain
 from .frontend.interpreter import record
 from .loops.lower import PRIMITIVES
+from .loops.memory import LINE
 from .loops.statements import coalesce, order_of
 from .plan import is_compiling, undisturbed
 
 SAMPLE = 10_000  # entries of a result that a new kernel is tried on
-MOST_SCRATCH = 8 << 20  # bytes. A kernel keeps its temporaries for good, so one that needs more is not used
-MOST_KERNELS = 32  # for one function. Past that, as when its shapes keep changing, NumPy does the work
+MOST_SCRATCH = 64 << 20  # bytes. The arena is kept for good, so a kernel that needs more is not used
+# Compiling does not pay if a function's shapes keep changing. So each has credit, which reuse earns.
+PRICE, FIRST_CREDIT = 16, 512
 
 Layout = tuple[Shape, Shape]  # an array's shape, and its axes from the outermost in memory to the innermost
 kernels: dict[Function, dict[Hashable, Any]] = defaultdict(dict)
-compile_lock = threading.Lock()
+credit: dict[Function, int] = defaultdict(lambda: FIRST_CREDIT)
+arena = np.empty(MOST_SCRATCH, np.uint8)  # all kernels share it, and only the part that they use takes memory
+compile_lock, arena_lock = threading.Lock(), threading.Lock()
 
 
 def whole(
@@ -72,11 +75,6 @@ def by_rows(function: Function, args: Sequence[Any]) -> Sequence[Array] | None:
     return results and [y.reshape(*rows, -1) for y in results]
 
 
-def prepared(function: Function, args: list[Any]) -> Any:
-    """Returns the kernel for arguments like these, which takes a list of dense arrays, or None."""
-    return kernel_for(function, args)
-
-
 def packed(x: Array) -> Array:
     """Returns the dense array that gives x when transposed and broadcast. It is a copy if x has gaps."""
     distinct = x[*[slice(None if stride else 1) for stride in x.strides], ...].transpose(order_of(x.strides))
@@ -113,13 +111,18 @@ def kernel_for(function: Function, args: list[Any], *settings: Hashable) -> Any:
     known, key = kernels[function], (settings, *map(cache_key, args))
     if is_compiling.get():  # recording runs the function, which may be the one that asked
         return None
-    if key not in known and len(known) < MOST_KERNELS:
+    if key not in known:
         with compile_lock, undisturbed(), Mode(False, None), np.errstate(all="ignore"):
-            try:
-                known[key] = known.get(key) or build(function, args, *settings)  # type: ignore[arg-type]
-            except Exception:  # it has no loops, or bad arguments, which NumPy will name
-                known[key] = None
-    return known.get(key)
+            kernel = None
+            # If it has no loops, or has bad arguments, NumPy will compute it or name the fault.
+            with contextlib.suppress(Exception):
+                if credit[function] >= PRICE:
+                    credit[function] -= PRICE
+                    kernel = build(function, args, *settings)  # type: ignore[arg-type]
+            known.setdefault(key, kernel)
+    elif known[key]:
+        credit[function] += 1
+    return known[key]
 
 
 def build(
@@ -135,7 +138,7 @@ def build(
         return function(*with_arrays(args, map(unpacked, dense, layouts) if layouts else dense))
 
     def kernel(arrays: list[Array]) -> Sequence[Array] | None:
-        with lock:  # it has one arena
+        with lock:
             try:
                 return run(*arrays, *arrays[:in_place], *spares)
             except RunsPlain:  # one of the function's own checks failed
@@ -144,17 +147,14 @@ def build(
     arrays = arrays_in(args)
     plan = record(on_dense, arrays, PRIMITIVES, warns)
     plan.replaces = {i: i for i in range(in_place)}
-    executable = CpuExecutable(plan, overwrites_views=True)
-    if executable.table.breaks or executable.table.memory.size > MOST_SCRATCH:
+    executable = CpuExecutable(plan, arena)
+    if executable.table.breaks or executable.table.memory.size >= MOST_SCRATCH - LINE:
         raise RunsPlain
-    run, spares, lock = executable.run, [None] * (len(plan.outputs) - in_place), threading.Lock()
-    if warns or in_place:  # it goes row by row, so NumPy computes only the first rows, which saves memory
-        examples = list(map(example_like, arrays))
-        head = slice(SAMPLE // math.prod(layouts[0][0][1:]) + 1)
-        heads = [x[head].copy() if x.ndim else x for x in map(unpacked, examples, layouts)]
-        confirm([y[head] for y in leaves(kernel(examples))], leaves(function(*with_arrays(args, heads))))
-    else:
-        confirm(sampled(kernel(arrays)), sampled(on_dense(*arrays)))
+    run, spares = executable.run, [None] * (len(plan.outputs) - in_place)
+    lock = arena_lock if executable.table.memory.size else threading.Lock()
+    examples = list(map(example_like, arrays)) if warns or in_place else arrays
+    ours = sampled(kernel([x.copy() for x in examples] if in_place else examples))
+    confirm(ours, sampled(on_dense(*examples)))
     return kernel
 
 

@@ -35,6 +35,11 @@ def shape_with_ones(shape: Shape, axes: Container[int]) -> Shape:
     return tuple([1 if i in axes else size for i, size in enumerate(shape)])
 
 
+def squeezed(shape: Shape) -> Shape:
+    """The shape without its axes of size 1."""
+    return tuple(n for n in shape if n != 1)
+
+
 @replaceable
 def add_up(x: Array, axis: Axis, keepdims: bool = False) -> Array:
     """`x.sum(axis, keepdims=keepdims)`, with float16 and float32 terms added in float64."""
@@ -57,7 +62,7 @@ def in_float32(function: F) -> F:
         if not args or getattr(args[0], "dtype", None) != HALF:
             return function(*args, **kwargs)
         result = function(args[0].astype(np.float32), *args[1:], **kwargs)
-        given = dict(zip(others, args[1:], strict=False)) | kwargs
+        given = dict(zip(others, args[1:])) | kwargs
         dtypes = [getattr(x, "dtype", None) for x in given.values()]
         rounded = np.result_type(HALF, *[dtype for dtype in dtypes if getattr(dtype, "kind", "") == "f"])
         return result.astype(given.get("dtype") or rounded)

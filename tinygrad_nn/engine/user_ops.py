@@ -1,7 +1,5 @@
 """Checks on the ops that users declare. The library's own ops obey the same conditions without checks."""
 
-from __future__ import annotations
-
 import inspect
 from collections.abc import Callable
 from typing import Any

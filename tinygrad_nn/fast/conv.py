@@ -4,7 +4,6 @@ For those, each window is copied into a column of a matrix, a few rows of window
 is innermost in memory, because NumPy is slow on short runs, and a row of a small image is one.
 """
 
-import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -76,21 +75,21 @@ def weight_gradient_by_columns(x: Array, delta: Array, kernel: Pair, geometry: G
     return total.mT.reshape(delta.shape[1], -1, *kernel)
 
 
+# The entries of the images and of the result are counted as if the two had the same size.
 @forward_of(conv)
 def fast_conv(x: Array, weight: Array, bias: Array, geometry: Geometry) -> Array:
-    size = output_size(x.shape[2:], weight.shape[2:], *geometry[:3])
-    entries = x.size + len(x) * len(weight) * math.prod(size)
-    return by_loops(conv, conv_by_columns, entries, x, weight, bias, geometry)
+    return by_loops(conv, conv_by_columns, x.size + x[:, :1].size * len(weight), x, weight, bias, geometry)
 
 
 @forward_of(conv_input_gradient)
 def fast_input_gradient(delta: Array, weight: Array, size: Pair, geometry: Geometry) -> Array:
-    entries = delta.size + len(delta) * geometry[3] * weight.shape[1] * math.prod(size)
+    entries = delta.size + delta[:, :1].size * weight.shape[1]
     return by_loops(conv_input_gradient, input_gradient_by_products, entries, delta, weight, size, geometry)
 
 
 @forward_of(conv_weight_gradient)
 def fast_weight_gradient(x: Array, delta: Array, kernel: Pair, geometry: Geometry) -> Array:
-    entries = x.size + delta.size
     args = x, delta, kernel, geometry
-    return by_loops(conv_weight_gradient, weight_gradient_by_columns, entries, *args, order=(0, 1, 2, 3))
+    return by_loops(
+        conv_weight_gradient, weight_gradient_by_columns, x.size + delta.size, *args, order=(0, 1, 2, 3)
+    )

@@ -15,7 +15,10 @@ from typing import Any
 import numpy as np
 from numpy import ndarray
 
-from ..engine import Array, Function
+from ..compiler.loops.statements import order_of
+from ..engine import Array, Function, Shape
+from ..ops.shapes import inverse_permutation
+from ..trees import leaves
 from .thresholds import MANY
 
 SETTINGS = (float, int, str, slice, type(None), type(...), FunctionType)
@@ -26,7 +29,6 @@ def find_compiler() -> Any:
     if os.environ.get("TINYGRAD_NN_KERNELS") == "0":
         return None
     try:
-        importlib.import_module("llvmlite.binding")
         return importlib.import_module("tinygrad_nn.compiler.eager")
     except (ImportError, OSError):
         return None
@@ -74,7 +76,7 @@ def by_tiles(function: Function, *args: Any, by_rows: bool = False, in_place: in
     if in_place and "raise" in np.geterr().values():
         return None
     results = compiler.by_rows(function, args) if by_rows else compiler.elementwise(function, args, in_place)
-    for target, result in zip(args[:in_place], results or (), strict=False):
+    for target, result in zip(args[:in_place], results or ()):
         target[...] = result  # NumPy copies nothing if the kernel has written it there already
     return results
 
@@ -101,11 +103,33 @@ def prepared(function: Function, *args: Any) -> Any:
     It takes a list of arrays like those among `args`.
     """
     compiler = compiler_for(args)
-    return compiler and compiler.prepared(function, list(args))
+    return compiler and compiler.kernel_for(function, list(args))
+
+
+@functools.cache
+def transposing(function: Function, order: Shape) -> Function:
+    return functools.wraps(function)(lambda *args: transposed(leaves(function(*args)), order))
+
+
+def transposed(results: Sequence[Array], order: Sequence[int]) -> list[Array]:
+    return [y.transpose(order) if y.ndim == len(order) else y for y in results]
+
+
+def in_order(order: Shape, function: Function, *args: Any) -> Any:
+    """As `whole`, but each result with so many axes has them in memory in this order."""
+    results = whole(transposing(function, order), *args)
+    return results and transposed(results, inverse_permutation(order))
 
 
 def at_once(function: Function, x: Array, *others: Any) -> Any:
-    """`function(x, *others)`, compiled whole if x is large. See `whole`."""
-    if is_large(x) and (results := whole(function, x, *others)):
+    """`function(x, *others)`, compiled whole if x is large. As in NumPy, the results lie as x does."""
+    if is_large(x) and (results := in_order(order_of(x.strides), function, x, *others)):
         return as_returned(results)
     return function(x, *others)
+
+
+def along_axes(function: Function, x: Array, *others: Any) -> Any:
+    """`function(x, *others)`, whose last argument gives its axes. Along the last axis it goes row by row."""
+    if is_large(x) and others[-1] in (-1, x.ndim - 1):
+        return fused(function, x, *others[:-1], -1, by_rows=True)
+    return at_once(function, x, *others)

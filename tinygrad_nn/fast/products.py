@@ -13,32 +13,38 @@ from .registry import forward_of, reference, vjp_of
 from .thresholds import FEW, LARGE_BATCH, MANY, ONE_THREAD, SMALL_LAYER, SMALL_PRODUCT
 
 
-def if_thin(function: Function, columns: int, x: Array, *others: Array) -> Any:
-    """`whole(function, x, *others)` for the product of a large batch and a small layer, or else None.
+def compiled(function: Function, x: Array, *others: Array) -> Any:
+    """`whole(function, x, *others)`, if they are all floats of one dtype."""
+    return is_float(x) and all(y.dtype == x.dtype for y in others) and whole(function, x, *others)
+
+
+def is_thin(x: Array, columns: int) -> bool:
+    """Whether a large batch meets a small layer, whose result has so many columns.
 
     BLAS would start its threads, which then spin and leave no core for the elementwise work that is most
-    of such a step. `columns` is the width of the result.
+    of such a step.
     """
     batch = max(math.prod(x.shape[:-1]), x.shape[-1])
-    is_thin = batch >= LARGE_BATCH and ONE_THREAD < x.size * columns <= batch * SMALL_LAYER
-    if is_thin and is_float(x) and all(y.dtype == x.dtype for y in others):
-        return whole(function, x, *others)
-    return None
+    return batch >= LARGE_BATCH and ONE_THREAD < x.size * columns <= batch * SMALL_LAYER
 
 
 @forward_of(matmul)
 def product(x: Array, y: Array) -> Array:
     """x @ y."""
+    is_compiled = False
     if type(x) is type(y) is ndarray and x.ndim == y.ndim == 2 and x.shape[1] == len(y):
         if len(y) == 1:  # an outer product, in which broadcasting pays for each row
             return x * y if x.size * y.size <= FEW else np.einsum("ik,kj->ij", x, y, order="C")
         if x.size + y.size < SMALL_PRODUCT:
             return x.dot(y)
-        if results := if_thin(np.matmul, y.shape[1], x, y):
-            return results[0]
+        is_compiled = is_thin(x, y.shape[1])
     elif getattr(x, "ndim", 0) > 2 == getattr(y, "ndim", 0) and x.shape[-1] == len(y):
         return product(rows(x), y).reshape(*x.shape[:-1], y.shape[1])  # NumPy would take one matrix at a time
-    return reference(matmul)(x, y)
+    elif np.ndim(x) > 1 and np.ndim(y) > 2:  # NumPy would give a stack of small products only one core
+        rows_of_x = x.shape[-2]
+        is_compiled = rows_of_x * math.prod(y.shape[-2:]) <= ONE_THREAD < rows_of_x * y.size
+    results = is_compiled and compiled(np.matmul, x, y)
+    return results[0] if results else reference(matmul)(x, y)
 
 
 @vjp_of(matmul, "x")
@@ -62,7 +68,11 @@ def affine(x: Array, weight: Array, bias: Array = None) -> Array:
         if bias is None:
             return product(x, weight.T)
         if getattr(bias, "shape", None) == (len(weight),):
-            if x.nbytes >= MANY and (results := if_thin(linear, len(weight), x, weight, bias)):
+            if (
+                x.nbytes >= MANY
+                and is_thin(x, len(weight))
+                and (results := compiled(linear, x, weight, bias))
+            ):
                 return results[0]
             out = product(x, weight.T)
             return np.add(out, bias, out if bias.dtype is out.dtype else None)

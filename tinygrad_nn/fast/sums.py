@@ -8,6 +8,7 @@ import numpy as np
 
 from ..engine import Array, Axis, axes_of, sums
 from ..ops.products import rows
+from .kernels import is_large, whole
 from .registry import forward_of, reference
 from .thresholds import RUN, SHORT_ROW
 
@@ -40,6 +41,13 @@ def add_up(x: Array, axis: Axis, keepdims: bool = False) -> Array:
     if type(x) is not np.ndarray:
         return np.sum(x, axis=axis, keepdims=keepdims)
     kind = x.dtype.char
+    if (
+        is_large(x)
+        and kind in "fd"
+        and axis is not None
+        and (results := whole(sums.add_up, x, axis, keepdims))
+    ):
+        return results[0]
     # NumPy pays for each short row, and BLAS and einsum do not. Long rows keep NumPy's pairwise accuracy.
     if x.ndim > 1 and x.size and kind in "fd":
         if axis in (0, (0,)) and x.ndim == 2 and x.flags.forc:

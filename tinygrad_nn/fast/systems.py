@@ -1,28 +1,31 @@
 """Linear systems whose matrix is triangular, as a Cholesky factor is. NumPy has only the general solver."""
 
+import functools
+from types import ModuleType
+
 import numpy as np
 
-from ..engine import Array, is_float
+from ..cores import one_blas_thread
+from ..engine import Array
 from ..ops.linalg.systems import solve_op
 from .registry import forward_of, reference
-from .thresholds import BLOCK
+from .thresholds import SMALL_SYSTEM
+
+
+@functools.cache
+def scipy_linalg() -> ModuleType:
+    from scipy import linalg  # it takes 0.2 s to load
+
+    one_blas_thread().find_libraries()
+    return linalg
 
 
 @forward_of(solve_op)
-def solve_by_blocks(a: Array, b: Array) -> Array:
-    """Substitution: if a corner of the matrix is zero, one half of the unknowns can be found first."""
-    if (
-        type(a) is np.ndarray
-        and b.ndim == 2
-        and a.shape == (len(b), len(b))
-        and len(b) > BLOCK
-        and is_float(a)
-    ):
-        halves = slice(len(a) // 2), slice(len(a) // 2, None)
-        for first, second in halves, halves[::-1]:
-            if not a[first, second].any():
-                x = np.empty(b.shape, np.result_type(a, b))
-                x[first] = solve_by_blocks(a[first, first], b[first])
-                x[second] = solve_by_blocks(a[second, second], b[second] - a[second, first] @ x[first])
-                return x
+def solve_by_substitution(a: Array, b: Array) -> Array:
+    is_large = type(a) is np.ndarray and b.ndim == 2 and len(b) > SMALL_SYSTEM and a.shape == (len(b), len(b))
+    if is_large and a.dtype == b.dtype and a.dtype.char in "fd" and a[0, -1] * a[-1, 0] == 0:
+        below, above = scipy_linalg().bandwidth(a)
+        if not (below and above):
+            with one_blas_thread():  # the threads of NumPy's BLAS are still spinning
+                return scipy_linalg().solve_triangular(a, b, lower=not above, check_finite=False).copy()
     return reference(solve_op)(a, b)

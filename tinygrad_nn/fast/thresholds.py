@@ -17,10 +17,11 @@ SMALL_PRODUCT = 1 << 14  # entries in both factors, below which `dot` is quicker
 LARGE_BATCH = 1024  # rows
 SMALL_LAYER = 1 << 14  # weights
 ONE_THREAD = 1 << 18  # multiplications, up to which OpenBLAS does not start its own threads
-BLOCK = 64  # rows of a triangular matrix, up to which NumPy's general solver is as quick
+SMALL_SYSTEM = 64  # rows of a triangular matrix, up to which NumPy's general solver is as quick
 
 # Neural networks
-COLUMN_ENTRIES = 1 << 20  # of the windows that a convolution copies at one time
+WINDOW_ENTRIES = 3 << 13  # of the images and the result, from which convolution and pooling are compiled
+COLUMN_ENTRIES = 1 << 18  # of the windows that a convolution copies at one time
 GPU_COLUMN_ENTRIES = 1 << 26  # the same on a GPU, where each call costs more than a cache miss
 MANY_STEPS, MANY_OUTPUTS = 8, 256  # with fewer of either, a recurrent layer's step is not compiled
 FEW_CLASSES = 32  # up to which cross-entropy stores the scores class by class

@@ -1,16 +1,10 @@
 """Sends large images through the loops that `tn.jit` makes for convolution and pooling."""
 
-import functools
-
 import numpy as np
 
 from ..engine import Array, Shape
-from .kernels import MANY, Function, whole
-
-
-@functools.cache
-def in_order(function: Function, order: Shape) -> Function:
-    return lambda *args: function(*args).transpose(order)
+from .kernels import Function, in_order
+from .thresholds import WINDOW_ENTRIES
 
 
 def by_loops(
@@ -22,7 +16,7 @@ def by_loops(
     innermost, and elementwise ops keep that order, so only a network's first layer has to copy.
     """
     x = args[0]
-    is_large = type(x) is np.ndarray and entries * x.itemsize >= MANY and x.dtype.kind == "f"
-    if is_large and (results := whole(in_order(function, order), *args)):
-        return results[0].transpose(np.argsort(order))
+    is_large = type(x) is np.ndarray and entries >= WINDOW_ENTRIES and x.dtype.kind == "f"
+    if is_large and (results := in_order(order, function, *args)):
+        return results[0]
     return otherwise(*args)

@@ -7,7 +7,7 @@
 | gather the results as one program | analysis |
 | turn each op into a formula | atoms, algebra, indexing, assumptions, tidying, known |
 | divide the formulas into named lines | derivation |
-| write the lines | printing, ordering, wording, text, latex, numpy_code |
+| write the lines | printing, ordering, text, latex, numpy_code |
 | put them together for the user | explanation, source, embedding |
 """
 

@@ -9,6 +9,7 @@ import sympy
 from ..capture.names import Path, entries
 from ..engine import Tensor, op_of
 from ..ir import Value
+from ..ir.wording import OPERATORS, claim_name
 from ..ops import equal, find
 from ..trees import map_leaves
 from .atoms import Atom, number
@@ -19,7 +20,6 @@ from .resizing import Axis, lengths
 from .shrinking import with_symbols
 from .tracing import Listing, trace
 from .watching import Watcher
-from .wording import OPERATORS, claim_name
 
 
 def as_formulas(conditions: Iterable[Condition]) -> Iterator[Atom]:

@@ -1,7 +1,5 @@
 """The expression tree. A formula is elementwise SymPy arithmetic on atoms, such as W or X @ W."""
 
-from __future__ import annotations
-
 import functools
 import itertools
 from collections.abc import Iterator

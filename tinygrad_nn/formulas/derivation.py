@@ -9,6 +9,7 @@ import sympy
 from .. import ops
 from ..engine import ops_of
 from ..ir import Step, Value
+from ..ir.wording import claim_name, layer_of
 from ..ops.elementwise import identity
 from ..ops.indexing import getitem
 from ..ops.networks.activations import gelu
@@ -18,7 +19,6 @@ from .algebra import Algebra, Term
 from .atoms import ONE, ZERO, Atom, Expr, Kind, atoms_in, complexity, head, is_size, shape_of
 from .tidying import split, tidy
 from .tracing import Listing, Ref
-from .wording import claim_name, layer_of
 
 # The complexities from which a formula gets a line: if it is a δ that a textbook would write down, if it
 # feeds several gradients, if it is used twice, and in any case.

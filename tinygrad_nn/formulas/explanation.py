@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from ..capture.names import label
 from ..ir import Value
+from ..ir.wording import length_text
 from .algebra import Note
 from .analysis import Analysis
 from .assumptions import AssumingAlgebra
@@ -21,7 +22,6 @@ from .latex import Latex
 from .resizing import lengths
 from .source import Module
 from .text import Text
-from .wording import length_text
 
 MOST_CONDITIONS = 3  # of each sort, in the notes
 MOST_STEPS = 4  # in the formula for a failing report

@@ -27,7 +27,7 @@ def by_name(cost: Callable[..., Any], args: tuple[Any, ...], inputs: dict[str, A
             "explain needs a name for each input, but this function has no named parameters for them. For "
             "a model, write explain(lambda X, y: F.cross_entropy(model(X), y), X, y)."
         )
-    return dict(zip(names, args, strict=False)) | inputs
+    return dict(zip(names, args)) | inputs
 
 
 def is_list_of_floats(x: Any) -> bool:

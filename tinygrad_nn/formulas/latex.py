@@ -5,10 +5,10 @@ from typing import Any
 
 from sympy.core.alphabets import greeks
 
+from ..ir.wording import short_exponent
 from .atoms import Expr, Kind, complexity, head, shape_of
 from .printing import ATOM, POWER, PRODUCT, Powers, Printed
 from .text import Text
-from .wording import short_exponent
 
 CAPITALS = {"Gamma", "Delta", "Theta", "Lambda", "Sigma", "Phi", "Omega"}
 GREEK = CAPITALS.union(greeks) - {"omicron"}  # LaTeX has no command for that

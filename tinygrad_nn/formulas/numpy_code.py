@@ -12,6 +12,7 @@ import sympy
 
 from .. import ops
 from ..engine import Op, by_op, op_of, ops_of
+from ..ir.wording import OPERATORS, claim_name, index_text, inputs_and_settings
 from ..ops.creation import uniform_like
 from ..ops.elementwise import clip_op, where_op
 from ..ops.reductions import mean_op, prod_op, sum_op
@@ -20,7 +21,6 @@ from . import known
 from .atoms import Atom, Expr, Kind, rank_of, shape_of
 from .embedding import Embedder, ufunc_for
 from .printing import ATOM, Printed, Printer
-from .wording import OPERATORS, claim_name, index_text, inputs_and_settings
 
 # Ops that are written as a call of a NumPy function or a helper, with their arguments in order.
 POSITIONAL = by_op({

@@ -8,11 +8,12 @@ import sympy
 
 from .. import ops
 from ..engine import Op, by_op
+from ..engine.sums import squeezed
+from ..ir.wording import index_text, layer_of
 from ..ops.shapes import is_in_order
 from . import known
-from .atoms import ONE, Atom, Expr, Kind, Shape, complexity, content, head, is_negative, is_size, shape_of
+from .atoms import ONE, Atom, Expr, Kind, complexity, content, head, is_negative, is_size, shape_of
 from .ordering import factor_order, has_several_factors, sign_order, term_order
-from .wording import index_text, layer_of
 
 COMPARISON, SUM, PRODUCT, POWER, ATOM = range(5)  # precedences, from the lowest
 Printed = tuple[str, int]  # text, and the precedence of its outermost operator
@@ -21,11 +22,6 @@ INFIX = by_op({
     ops.less: "<", ops.less_equal: "≤", ops.greater: ">", ops.greater_equal: "≥", ops.equal: "=",
     ops.not_equal: "≠", ops.bitwise_and: "&", ops.bitwise_or: "|",
 })  # fmt: skip
-
-
-def squeezed(shape: Shape) -> Shape:
-    """Returns the shape without its axes of length 1."""
-    return tuple(n for n in shape if n != 1)
 
 
 def arranged(x: Expr) -> tuple[Expr, Powers]:

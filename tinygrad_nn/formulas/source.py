@@ -8,6 +8,7 @@ import numpy as np
 
 from ..capture.names import Path, entries
 from ..ir import Value
+from ..ir.wording import length_text
 from ..trees import BRANCHES, children, leaves
 from .analysis import Analysis
 from .atoms import Atom, Kind
@@ -16,7 +17,6 @@ from .numpy_code import HELPERS, Numpy, is_usable
 from .printing import SUM
 from .resizing import Axis
 from .sizes import general_lengths
-from .wording import length_text
 
 
 def nested(tree: Any, found: dict[Path, Atom], path: Path = ()) -> Any:

@@ -7,11 +7,11 @@ import sympy
 
 from .. import ops
 from ..engine import Op, by_op
+from ..ir.wording import SUPERSCRIPTS, index_text, inputs_and_settings, short_exponent
 from ..ops.reductions import prod_op, sum_op
 from . import known
 from .atoms import FILLS, Atom, Expr, Kind, atoms_in, head, rank_of
 from .printing import ATOM, COMPARISON, POWER, PRODUCT, SUM, Printed, Printer
-from .wording import SUPERSCRIPTS, index_text, inputs_and_settings, short_exponent
 
 LETTERS = by_op({ops.sigmoid: "σ", sum_op: "Σ", prod_op: "Π"})
 

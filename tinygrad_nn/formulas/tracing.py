@@ -26,11 +26,11 @@ from ..engine import (
 )
 from ..ir import Program, Value
 from ..ir.gradients import gradients_in
+from ..ir.wording import claim_name
 from . import known
 from .conditions import Condition, step_conditions, unchanging
 from .idioms import merge_repeats, new_step, with_arrays, with_idioms
 from .resizing import quietly
-from .wording import claim_name
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from ..engine import Tensor, in_float32, no_grad
 from ..ops.elementwise import floating
-from ..ops.networks.normalization import centred, mean_square, rescaled
+from ..ops.networks.normalization import normalised, variance
 from ..ops.shapes import operand
 from .normalization import Normalization, along_channels, check_shapes
 from .parameter import new_parameter
@@ -54,22 +54,19 @@ def batch_norm(
                 f"BatchNorm needs two or more values in each channel to find a variance, but got shape "
                 f"{x.shape}. To predict, call model.eval() first. To train, skip any batch with one example."
             )
-        deviations = centred(x, axes)
-        variance = mean_square(deviations, axes)
         with no_grad():
             if running_mean is not None:
                 running_mean[...] = (1 - momentum) * running_mean + momentum * x.mean(axis=axes)
             if running_var is not None:
-                unbiased = variance.reshape(-1) * (count / (count - 1))
+                unbiased = variance(x, axes).reshape(-1) * (count / (count - 1))
                 running_var[...] = (1 - momentum) * running_var + momentum * unbiased
-    elif running_mean is None or running_var is None:
+        return normalised(x, along_channels(weight, x), along_channels(bias, x), eps, axes)
+    if running_mean is None or running_var is None:
         raise ValueError("BatchNorm needs running_mean and running_var, unless training=True.")
-    else:
-        deviations = x - along_channels(running_mean, x)
-        variance = along_channels(operand(running_var), x)
-    scale = (variance + eps) ** -0.5
+    scale = (along_channels(operand(running_var), x) + eps) ** -0.5
     factor = scale if weight is None else scale * along_channels(weight, x)
-    return rescaled(deviations, factor, along_channels(bias, x))
+    shift = -factor * along_channels(running_mean, x)
+    return x * factor + (shift if bias is None else shift + along_channels(bias, x))
 
 
 class BatchNorm(Normalization):

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from ..engine import Array, Tensor, in_float32
 from ..ops.elementwise import floating
 from ..ops.linalg.norms import vector_norm
-from ..ops.networks.normalization import layer_norm_op, rescaled
+from ..ops.networks.normalization import normalised
 from ..ops.shapes import as_shape, operand
 from . import init
 from .layer import Layer
@@ -71,10 +71,7 @@ def layer_norm(
     x = floating(input)
     shape = as_shape(normalized_shape)
     check_last_axes("LayerNorm", x, shape, weight=weight, bias=bias)
-    if len(shape) == 1:
-        return layer_norm_op(x, weight, bias, eps)
-    weight, bias = (None if array is None else np.reshape(array, -1) for array in (weight, bias))
-    return layer_norm_op(x.reshape(-1, math.prod(shape)), weight, bias, eps).reshape(x.shape)
+    return normalised(x, weight, bias, eps, -1 if len(shape) == 1 else tuple(range(-len(shape), 0)))
 
 
 def group_norm(
@@ -94,11 +91,10 @@ def group_norm(
     if x.ndim < 2 or x.shape[1] % groups:
         raise wrong_shape("GroupNorm", f"(batch, a multiple of {groups} channels, ...)", x)
     check_shapes("GroupNorm", x, x.shape[1:2], weight=weight, bias=bias)
-    grouped = x.reshape(len(x) * groups, math.prod(x.shape[1:]) // groups)
-    out = layer_norm_op(grouped, None, None, eps).reshape(x.shape)
-    if weight is None and bias is None:
-        return out
-    return rescaled(out, 1 if weight is None else along_channels(weight, x), along_channels(bias, x))
+    shape = groups, x.shape[1] // groups
+    weight, bias = (None if array is None else np.reshape(array, (*shape, 1)) for array in (weight, bias))
+    grouped = x.reshape(len(x), *shape, math.prod(x.shape[2:]))
+    return normalised(grouped, weight, bias, eps, (2, 3)).reshape(x.shape)
 
 
 class Normalization(Layer):

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from tinygrad_nn.formulas.wording import short_exponent
+from tinygrad_nn.ir.wording import short_exponent
 
 
 @dataclass(frozen=True)

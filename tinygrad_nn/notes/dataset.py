@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 import scipy.io
+from PIL import Image
 
 from tinygrad_nn.data import DataError, ImageSet
 from tinygrad_nn.data.digits import find_files, find_idx_files
@@ -109,14 +110,9 @@ def upright(rows: np.ndarray) -> np.ndarray:
 
 
 def _shrinking_matrix(side: int) -> np.ndarray:
-    """Antialiased bicubic resampling (Keys, a = −0.5) from `side` pixels to 20, with the edges clamped."""
-    scale = side / EX4_SIDE
-    centres = scale * (np.arange(EX4_SIDE) + 0.5) - 0.5
-    sources = np.arange(-side - 2, 2 * side + 2)
-    d = np.abs(centres[:, None] - sources) / max(scale, 1)
-    weights = np.select([d <= 1, d <= 2], [1.5 * d**3 - 2.5 * d**2 + 1, -0.5 * d**3 + 2.5 * d**2 - 4 * d + 2])
-    weights /= weights.sum(axis=1, keepdims=True)
-    return weights @ np.eye(side)[sources.clip(0, side - 1)]
+    """Antialiased bicubic resampling from `side` pixels to 20, as a matrix."""
+    identity = Image.fromarray(np.eye(side, dtype=np.float32))
+    return np.array(identity.resize((side, EX4_SIDE), Image.Resampling.BICUBIC), float)
 
 
 def _read_ex4_weights(folder: Path) -> list[np.ndarray] | None:

@@ -149,7 +149,10 @@ class Lab:
         self.figure(caption, plot_images(rows, self.data.shape, columns))
 
     def drawing(self, caption: str, picture: Picture, classes: str = "drawing") -> None:
-        self.exhibit(caption, svg=picture.svg(), classes=classes)
+        try:
+            self.exhibit(caption, svg=picture.svg(), classes=classes)
+        except ImportError as error:  # the claims do not depend on it
+            self.exhibit(caption, text=str(error))
 
     def steps(self, caption: str, cost: Callable[..., Array], **inputs: Array) -> None:
         """Adds a page that steps through the cost's forward pass and its backward pass."""

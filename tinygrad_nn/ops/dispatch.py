@@ -92,7 +92,7 @@ def cast_for_result(ufunc: np.ufunc, args: Any, dtype: DTypeLike | None) -> list
     given = [getattr(x, "dtype", type(x)) for x in args] + [None] * ufunc.nout
     wanted = [None] * ufunc.nin + [np.dtype(dtype)] * ufunc.nout
     needed = ufunc.resolve_dtypes(tuple(given), signature=tuple(wanted))
-    return [astype(x, kind) for x, kind in zip(args, needed, strict=False)]
+    return [astype(x, kind) for x, kind in zip(args, needed)]
 
 
 def deliver(out: Any, result: Array) -> Array:

@@ -48,7 +48,7 @@ def left_rule(g: Array, y: Array, x_shape: Shape) -> Array:
 def right_rule(g: Array, x: Array, y: Array) -> Array:
     """xᵀ @ g. The other cases are the same formula for vectors and for stacks of matrices."""
     if x.ndim == 1:
-        return g * x if y.ndim == 1 else x[:, None] * g[..., None, :]
+        return g * x if y.ndim == 1 else x[:, None] @ g[..., None, :]
     if y.ndim == 1:
         return g @ x if x.ndim == 2 else g.reshape(-1) @ rows(x)
     return rows(x).T @ rows(g) if y.ndim == 2 else summed_product(x.mT, g, y.shape)

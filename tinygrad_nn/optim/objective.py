@@ -7,6 +7,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from ..cores import one_blas_thread
 from ..engine import Array, Tensor, backpropagate, is_recording, no_grad, plain, seed_for, tracking
 from ..ops.shapes import unpacked
 from ..ops.views import editable
@@ -61,9 +62,7 @@ class Objective:
 
         plain_call = self.evaluate
         compiled_call = jit(plain_call)
-        one_blas_thread: Callable[[], contextlib.AbstractContextManager[object]] = contextlib.nullcontext
-        if importlib.util.find_spec("llvmlite"):
-            from ..compiler.cpu.runtime import one_blas_thread
+        limit = one_blas_thread() if importlib.util.find_spec("llvmlite") else contextlib.nullcontext()
 
         def evaluate() -> tuple[Tensor, list[Array]]:
             self.between_evaluations.close()
@@ -73,7 +72,7 @@ class Objective:
                 self.evaluate = plain_call
                 return plain_call()
             # BLAS's threads spin after a product, which would take cores from the compiled code.
-            self.between_evaluations.enter_context(one_blas_thread())
+            self.between_evaluations.enter_context(limit)
             return result
 
         self.evaluate = evaluate

@@ -6,8 +6,6 @@ Tensors while `tn.jit` records it. Then the learning rate and the step count are
 new value compiles nothing: `coefficients` may compute with those two, but never branch on them.
 """
 
-from __future__ import annotations
-
 import copy
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence

@@ -9,8 +9,6 @@
 | batching, batching_rules | an interpreter that runs code on many examples at once, and how each op does so |
 """
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Iterable, Sequence
 from typing import Any

@@ -72,7 +72,7 @@ class Batching(Interpreter):
     def enter(self, examples: Tensor) -> Tensor:
         """Returns a tracer for the examples."""
         with Mode(current_mode().tracking, None):
-            return self.tracer(examples, getitem(examples, 0)._node)
+            return self.tracer(examples, examples._node and getitem(examples, 0)._node)
 
     def is_outside(self, node: Node) -> bool:
         return node.order > self.start or node in self.from_outside

@@ -88,8 +88,7 @@ def multiplying(op: Op, size: int, x: Array, y: Array) -> Tensor:
     if y.ndim == 1:
         y = Batch(y.examples[..., None])
     ndim = max(x.ndim, y.ndim)
-    is_outer_product = min(x.ndim, y.ndim) > 1 and x.shape[-1] == 1
-    return (np.multiply if is_outer_product else op)(aligned(x, ndim), aligned(y, ndim))
+    return op(aligned(x, ndim), aligned(y, ndim))
 
 
 class BatchedIndex:
@@ -209,6 +208,6 @@ def rule_for(op: Op, args: tuple[Array, ...]) -> Function | None:
         return RULES[op]
     if op.elementwise:
         return broadcasting
-    if op.is_builtin and "axis" in op.parameters:
+    if op.is_builtin and "axis" in op.parameters and len(op.rules) < 2:
         return along_axes
     return stacking if op.takes_stacks else None

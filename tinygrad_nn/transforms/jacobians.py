@@ -1,7 +1,5 @@
 """A whole Jacobian. Row i is the VJP of the i-th unit vector, and `vmap` finds many rows in one pass."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from functools import partial
 

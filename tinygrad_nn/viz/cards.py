@@ -7,7 +7,8 @@ import numpy as np
 import scipy.linalg
 
 from ..engine import Array, Shape
-from .picture import BLUE, GREEN, INK, LINE, ORANGE, PALE_GREY, RED, VIOLET, note, number, styled, table
+from ..ir.wording import number
+from .picture import BLUE, GREEN, INK, LINE, ORANGE, PALE_GREY, RED, VIOLET, note, styled, table
 
 VANISHED = 1e-7  # float32 can no longer add a gradient below this to a weight near 1
 LONGEST_SIDE = 5  # of a matrix that is shown in full

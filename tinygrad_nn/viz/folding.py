@@ -92,7 +92,7 @@ class Folding:
     def common_box(self, units: list[Unit]) -> Group | None:
         """Returns the innermost group that contains all these units."""
         paths = [self.boxes_around(unit) for unit in units]
-        shared = [boxes[0] for boxes in zip(*paths, strict=False) if len(set(boxes)) == 1]
+        shared = [boxes[0] for boxes in zip(*paths) if len(set(boxes)) == 1]
         return shared[-1] if shared else None
 
     def enclose(self, title: str, units: list[Unit], outer: Group | None, steps: int = 0) -> None:

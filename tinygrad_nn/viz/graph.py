@@ -9,10 +9,10 @@ import graphviz
 
 from ..formulas import known
 from ..ir import Value
+from ..ir.expressions import formula
 from . import cards
 from .arrows import Parents, add_arrows
 from .computation import Call, Group, parents
-from .expressions import formula
 from .folding import Folding, Unit, title_of, values_of
 from .picture import (
     BLUE,

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..engine import Array
-from ..formulas.wording import SUPERSCRIPTS
+from ..ir.wording import SUPERSCRIPTS, number
 from .layers import Layer, survey_network
 from .picture import (
     BLUE,
@@ -21,7 +21,6 @@ from .picture import (
     Destination,
     Picture,
     note,
-    number,
     stacked,
     styled,
 )

@@ -8,16 +8,20 @@ import re
 import tempfile
 import threading
 from pathlib import Path
+from types import ModuleType
 from typing import Any, Self
 
 import graphviz
-
-from ..formulas.wording import short_exponent
 
 Destination = str | os.PathLike[str] | None
 SUFFIXES = (".svg", ".png", ".pdf", ".dot", ".jpg", ".jpeg")
 FRAME = """<iframe srcdoc="{}" sandbox="allow-scripts" title="The computation, step by step"
 style="width: 100%; height: 620px; border: 1px solid #d1d5db; border-radius: 8px"></iframe>"""
+
+NEEDS_PYGRAPHVIZ = (
+    "This picture needs pygraphviz. Run `pip install pygraphviz`. If it has no wheel for your computer, "
+    "first install Graphviz and a C compiler. A path that ends in .html or .dot needs neither."
+)
 
 FONT = "Arial,Liberation Sans,Helvetica,sans-serif"  # equally wide, so an SVG fits wherever it is shown
 INK, GREY, LINE = "#1f2937", "#6b7280", "#9ca3af"
@@ -28,12 +32,15 @@ _graphviz_lock = threading.Lock()  # the C library keeps its state in globals
 
 
 @functools.cache
-def _load_fonts() -> None:
-    """Starts the Fontconfig in pygraphviz's wheels, and hides its warnings about newer systems' settings.
+def _load_pygraphviz() -> ModuleType:
+    """Also starts the Fontconfig in its wheels, and hides its warnings about newer systems' settings.
 
     It writes from C, so only the file descriptor can catch that. Any other output is passed on.
     """
-    import pygraphviz
+    try:
+        import pygraphviz
+    except ImportError as error:
+        raise ImportError(NEEDS_PYGRAPHVIZ) from error
 
     with contextlib.suppress(OSError), tempfile.TemporaryFile() as caught, open(os.dup(2), "wb") as stderr:
         os.dup2(caught.fileno(), 2)
@@ -43,6 +50,7 @@ def _load_fonts() -> None:
             os.dup2(stderr.fileno(), 2)
             caught.seek(0)
             stderr.writelines(line for line in caught if not line.startswith(b"Fontconfig warning"))
+    return pygraphviz
 
 
 class Picture(graphviz.Digraph):
@@ -60,11 +68,8 @@ class Picture(graphviz.Digraph):
     def _pipe_lines(
         self, engine: str, format: str, _: object = None, *, renderer: str | None, **options: Any
     ) -> bytes:
-        import pygraphviz
-
         with _graphviz_lock:
-            _load_fonts()
-            graph = pygraphviz.AGraph(string=self.source)
+            graph = _load_pygraphviz().AGraph(string=self.source)
             if format in ("png", "jpg", "jpeg"):
                 graph.graph_attr["dpi"] = self.graph_attr.get("dpi", self.png_dpi)
             return graph.draw(
@@ -146,11 +151,3 @@ def note(text: str, colour: str = GREY) -> str:
 def stacked(*rows: str, **attributes: Any) -> str:
     """Returns a complete HTML-like label, with one row of markup above another."""
     return f"<{table([[row] for row in rows], **attributes)}>"
-
-
-def number(value: float, digits: int = 3) -> str:
-    """Returns a number in a short form: 0.25, −1250, 3.1e−7."""
-    text = f"{value:.0f}" if 10**digits - 0.5 <= abs(value) < 1e6 else f"{value + 0.0:.{digits}g}"
-    if 0 < abs(value) < 1e-3:
-        text = f"{value:.1e}"
-    return short_exponent(text).replace("-", "−").replace("nan", "NaN")

@@ -8,9 +8,9 @@ import numpy as np
 from ..capture import Recorder, text_of
 from ..engine import Array, Tensor, interpreting, is_float, wrap
 from ..ir import Program, Value
+from ..ir.expressions import Names, formula, operand
 from ..ir.gradients import gradients_in, own_work
 from .computation import Computation, Group, operands_of, parents
-from .expressions import Names, formula, operand
 from .folding import Folding, Unit, values_of
 
 Data = dict[str, object]  # as JSON holds them

@@ -28,8 +28,8 @@ def solution(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("teacher").mkdir()
     assert run("new", "teacher/ref.py", "--assignment").exit_code == 0
-    source = Path("teacher/ref.py").read_text()
-    Path("teacher/ref.py").write_text(source.replace("x @ w + b", SECRET))
+    source = Path("teacher/ref.py").read_text(encoding="utf-8")
+    Path("teacher/ref.py").write_text(source.replace("x @ w + b", SECRET), encoding="utf-8")
     return source.partition("# `inputs`")[0]
 
 
@@ -115,14 +115,14 @@ def test_the_spreadsheet_the_pages_and_the_summary(solution):
     assert sorted(path.name for path in Path("marks").glob("*.html")) == sorted(row["page"] for row in rows)
     assert not Path("marks/results.json").exists()
 
-    Path("marks/grades.csv").write_text("edited")
+    Path("marks/grades.csv").write_text("edited", encoding="utf-8")
     assert "exists already" in grade("class/Müller.py", "--out", "marks").stderr
-    assert Path("marks/grades.csv").read_text() == "edited"
+    assert Path("marks/grades.csv").read_text(encoding="utf-8") == "edited"
 
 
 def test_gradescopes_results(solution):
     grade(hand_in("submission/layers.py", solution.replace(*SLIP)).partition("/")[0], "--out", "results")
-    results = json.loads(Path("results/results.json").read_text())
+    results = json.loads(Path("results/results.json").read_text(encoding="utf-8"))
     assert (results["score"], results["test_output_format"]) == (7, "text")
     assert [[test[key] for key in ("name", "score", "max_score", "status")] for test in results["tests"]] == [
         ["dense_backward", 4, 4, "passed"],
@@ -159,7 +159,7 @@ def test_every_output_tells_as_much_as_reveal_allows(level, has_forward, solutio
 )
 def test_a_reference_that_cannot_be_used(old, new, words, solution):
     reference = Path("teacher/ref.py")
-    reference.write_text(reference.read_text().replace(old, new))
+    reference.write_text(reference.read_text(encoding="utf-8").replace(old, new), encoding="utf-8")
     result = grade(hand_in("a.py", solution))
     assert result.exit_code == 2
     assert words in result.stderr
@@ -167,5 +167,5 @@ def test_a_reference_that_cannot_be_used(old, new, words, solution):
 
 def test_inputs_that_hold_the_teachers_code_are_refused(solution):
     source = "def g(w): return w * w\ninputs = {'w': 2.0, 'g': g}\ndef cost(w, g): return g(w)"
-    Path("teacher/ref.py").write_text(source)
+    Path("teacher/ref.py").write_text(source, encoding="utf-8")
     assert "cannot hold this file's own code" in grade(hand_in("a.py", solution)).stderr

@@ -46,8 +46,8 @@ def read(pipe):
 @contextlib.contextmanager
 def grading(source, method="default"):
     """Gives the grader once the submission has started, and then requires the submission to end."""
-    Path("reference.py").write_text(REFERENCE)
-    Path("a.py").write_text(START + source)
+    Path("reference.py").write_text(REFERENCE, encoding="utf-8")
+    Path("a.py").write_text(START + source, encoding="utf-8")
     os.mkfifo("alive")
     pipe, writer = os.open("alive", os.O_RDONLY | os.O_NONBLOCK), os.open("alive", os.O_WRONLY)
     arguments = ["check", "a.py", "--against", "reference.py", "--time-limit", "600", method]
@@ -100,8 +100,8 @@ def test_a_submission_that_finishes_leaves_no_child():
 
 
 def test_on_windows_the_watchdog_uses_taskkill(monkeypatch):
-    calls, script = [], Path(processes.WATCHDOG[-1]).read_text()
-    with monkeypatch.context() as patch, open(os.devnull) as closed_pipe:
+    calls, script = [], Path(processes.WATCHDOG[-1]).read_text(encoding="utf-8")
+    with monkeypatch.context() as patch, open(os.devnull, encoding="utf-8") as closed_pipe:
         patch.setattr(sys, "platform", "win32")
         patch.setattr(sys, "argv", ["watchdog.py", "the pid"])
         patch.setattr(sys, "stdin", closed_pipe)

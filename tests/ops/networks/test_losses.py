@@ -6,7 +6,7 @@ import scipy.special
 
 import tinygrad_nn as tn
 from tinygrad_nn.nn import functional as F
-from tinygrad_nn.ops.networks import losses, normalization
+from tinygrad_nn.ops.networks import losses
 
 
 @pytest.mark.parametrize(
@@ -70,9 +70,3 @@ def test_a_recorded_sum_of_squares_has_its_scale():
     assert (
         losses.sum_of_squares.op.forward(tn.Tensor(x), 0.25).item() == losses.sum_of_squares(x, 0.25) == 1.25
     )
-
-
-def test_rescaling_with_and_without_a_shift():
-    x, factor, shift = np.array([1.0, 2.0]), np.array([3.0]), np.array([5.0])
-    assert normalization.rescaled(x, factor, shift).tolist() == [8, 11]
-    assert normalization.rescaled(x, factor, None).tolist() == [3, 6]

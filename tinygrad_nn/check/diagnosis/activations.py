@@ -4,8 +4,6 @@ By the chain rule, the gradient of the function's input is that of its output, t
 candidate here multiplies by something else.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from functools import partial
@@ -16,11 +14,12 @@ import numpy as np
 from ...engine import Array
 from ...ir import Value
 from ...ir.chains import PROBES, Chain
+from ...ir.expressions import ATOM
 from ...ops.probability import softmax
 from ..replay import groups_by
 from .backward import Backward, Change, Edge
 from .evidence import Mistake
-from .expressions import spelling, written
+from .expressions import written
 from .factors import is_multiple
 from .known_derivatives import MISREMEMBERED, STANDARD, Derivative
 from .target import LAYER_ENDS, Target, is_activation
@@ -71,7 +70,7 @@ def wording(target: Target, chain: Chain) -> tuple[str, dict[str, str]]:
     elif x and not y and name in ("sigmoid", "tanh"):
         ends["y"] = f"{name}({x})"
     elif not name:
-        ends = {"x": written(chain.input, is_operand=True), "y": written(chain.output, is_operand=True)}
+        ends = {"x": written(chain.input, ATOM), "y": written(chain.output, ATOM)}
     sites = target.replay.sites
     if [sites[other.steps[-1]] for other in target.chains].count(sites[chain.steps[-1]]) > 1:
         # In a loop, the index of one iteration would mislead.
@@ -79,7 +78,7 @@ def wording(target: Target, chain: Chain) -> tuple[str, dict[str, str]]:
     if name:
         return f"The {name}'s derivative", ends
     if len(chain.steps) == 1:
-        return f"The derivative of {spelling(chain.steps[0].op)}", ends
+        return f"The derivative of {chain.steps[0].op.name}", ends
     return f"The derivative of the function that computes {y or 'this value'}", ends
 
 

@@ -4,8 +4,6 @@ A backward pass sends a gradient along each edge, from a step's result to one of
 in a derivation are equivalent to sending something else along a few edges. A `Change` says what.
 """
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable, Hashable, Iterable
 from typing import Any, NamedTuple

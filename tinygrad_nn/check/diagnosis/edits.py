@@ -3,8 +3,6 @@
 They come in rounds, from the smallest change to the largest. Each has the kind of mistake that it repairs.
 """
 
-from __future__ import annotations
-
 import ast
 import copy
 import itertools

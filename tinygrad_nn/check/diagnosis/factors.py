@@ -1,7 +1,5 @@
 """Fits a constant factor, and says it in the user's terms: m, 1/m, 2, lam/m."""
 
-from __future__ import annotations
-
 import itertools
 import math
 import re

@@ -3,8 +3,6 @@
 These functions mix the entries of a row, so their derivative is a matrix: the Jacobian.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Writes the diagnosis: what is right, where the mistake enters, what it is, and how to repair it."""
 
-from __future__ import annotations
-
 import contextlib
 import difflib
 import textwrap

@@ -3,8 +3,6 @@
 These candidates need no graph, so they are tried even where the engine cannot follow the cost.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from functools import partial
 

@@ -3,8 +3,6 @@
 Each edit is run on one set of inputs. One that works there is proven on the others, and by a whole check.
 """
 
-from __future__ import annotations
-
 import ast
 import contextlib
 import copy

@@ -1,7 +1,5 @@
 """For `gradcheck`: finds the op whose rule is wrong, by checking each of the user's ops alone."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 import numpy as np

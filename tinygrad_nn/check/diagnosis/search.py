@@ -1,7 +1,5 @@
 """Tries the candidates in order, and keeps the one that accounts for the most wrong gradients."""
 
-from __future__ import annotations
-
 import contextlib
 import time
 from collections.abc import Iterator

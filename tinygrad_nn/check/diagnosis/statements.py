@@ -184,7 +184,7 @@ class Statement:
         def fits(other: Shape | None) -> bool:
             if shape and other:  # a wrong operand raises no error if it broadcasts
                 small, large = (other, shape) if broadcasts else (shape, other)
-                pairs = zip(small[::-1], large[::-1], strict=False)
+                pairs = zip(small[::-1], large[::-1])
                 return len(small) <= len(large) and all(a in (1, b) for a, b in pairs)
             return other is not None and shape in (other, None)
 

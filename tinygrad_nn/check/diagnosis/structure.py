@@ -1,7 +1,5 @@
 """Backward passes in which the rule for one product, sum, reshape or slice is wrong."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from functools import partial
 

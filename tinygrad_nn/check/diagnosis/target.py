@@ -1,7 +1,5 @@
 """The part of the backward pass that leads to one wrong block, which is where its mistake must be."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import partial
 

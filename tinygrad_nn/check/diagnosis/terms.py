@@ -3,8 +3,6 @@
 A value that is used several times gets the sum of the gradients from all its uses. Each of them is a term.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from functools import partial
 

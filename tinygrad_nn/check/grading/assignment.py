@@ -1,7 +1,5 @@
 """Reads a teacher's file: the functions to grade, their points, and the cases on which they are graded."""
 
-from __future__ import annotations
-
 import contextlib
 import math
 import pickle

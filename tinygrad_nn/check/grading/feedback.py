@@ -1,7 +1,5 @@
 """What a learner is told about one thing that was checked, as plain data."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 from dataclasses import asdict, dataclass, field, replace

@@ -1,7 +1,5 @@
 """Loads a file that defines `cost`, `inputs` and `by_hand`, and checks it."""
 
-from __future__ import annotations
-
 import os
 import re
 from pathlib import Path

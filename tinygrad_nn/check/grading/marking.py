@@ -1,7 +1,5 @@
 """Reaches the verdict on one function in the grader's process, from the numbers that a submission returns."""
 
-from __future__ import annotations
-
 import contextlib
 import copy
 import json

@@ -1,14 +1,12 @@
 """The folder that `--out` names: a page for each file and, in grading, the marks."""
 
-from __future__ import annotations
-
 import csv
 import json
 import os
 import re
 from pathlib import Path
 
-from ...formulas.wording import claim_name
+from ...ir.wording import claim_name
 from ...viz.stepping import SIGNATURE, Data, render
 from ..user_code import CheckError
 from .feedback import Mark

@@ -1,7 +1,5 @@
 """Runs each submission in a process of its own, so that one that hangs or crashes stops no other."""
 
-from __future__ import annotations
-
 import contextlib
 import functools
 import json

@@ -1,7 +1,5 @@
 """Runs a learner's functions, in a process of their own. Nothing that is decided here earns a point."""
 
-from __future__ import annotations
-
 import ast
 import contextlib
 import functools
@@ -155,7 +153,7 @@ class Submission(Taps):
         problem.randomness.seed(0)
         parameters, required, _ = problem.parameters
         if not inputs.keys() >= {*required}:
-            inputs = dict(zip(parameters, inputs.values(), strict=False))
+            inputs = dict(zip(parameters, inputs.values()))
         return problem, inputs
 
     def answer(self, names: Names, inputs: Inputs) -> Data:

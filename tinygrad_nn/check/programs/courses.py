@@ -1,7 +1,5 @@
 """Recognises the functions of well-known assignments, and supplies their inputs. See assignments.toml."""
 
-from __future__ import annotations
-
 import contextlib
 import functools
 import inspect
@@ -72,7 +70,7 @@ def roles_of(function: Function, row: dict[str, Any]) -> dict[str, str] | None:
     is_specific = not row["forward"].startswith(r"\w*(cost")
     for chosen in (roles, needed) if is_specific or len(roles) > 6 else ():
         if len(required) <= len(chosen) <= len(names):
-            return dict(zip(names, chosen, strict=False))
+            return dict(zip(names, chosen))
     return None
 
 

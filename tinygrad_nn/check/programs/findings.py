@@ -1,7 +1,5 @@
 """The verdict on each thing in a file that was checked, or the reason why there is none."""
 
-from __future__ import annotations
-
 import re
 from collections import defaultdict
 from collections.abc import Iterable
@@ -179,10 +177,11 @@ def why_unchecked(errors: list[BaseException], sources: list[str], loops: Iterab
     if (used := FRAMEWORKS.search(text)) and re.search(r"\.backward\(\)|GradientTape|\.fit\(|\bgrad\(", text):
         return f"It uses {used[1]}, which finds the gradients itself. There is no derivation to check."
     stopped = [error for error in errors if not isinstance(error, SystemExit)]
-    if loops and all(isinstance(error, TimeoutError) for error in stopped):
+    has_run = all(isinstance(error, TimeoutError) for error in stopped)
+    if has_run and loops:
         where = place(min(loops).start)
         return f"The updates in the loop at {where} are all zero or not finite. Print the gradients there."
-    if all(isinstance(error, TimeoutError) for error in stopped) and (found := REBINDING.search(text)):
+    if has_run and (found := REBINDING.search(text)):
         return (
             "The weights never change. This line only gives the loop's variable a new value:\n"
             f"    {found[2]}\nWrite `{found[1]} {found[3]}= ...`, which changes the array itself."

@@ -1,7 +1,5 @@
 """The loss of a training step: the program's own, or else one that is inferred from its residual, a − y."""
 
-from __future__ import annotations
-
 import functools
 import linecache
 import re

@@ -1,7 +1,5 @@
 """Runs a program, and checks each training loop and each call of a SciPy optimiser that it comes to."""
 
-from __future__ import annotations
-
 import contextlib
 import functools
 import inspect

@@ -1,7 +1,5 @@
 """A training step and one of its losses, as the cost and the derivation that `verify` takes."""
 
-from __future__ import annotations
-
 import contextlib
 import functools
 import itertools

@@ -1,7 +1,5 @@
 """The arrays and numbers that a training step can reach, and a copy of them from which it can start again."""
 
-from __future__ import annotations
-
 import contextlib
 import re
 from collections import deque
@@ -57,7 +55,7 @@ class State:
         self.containers: dict[int, tuple[Any, Any]] = {id(root): (root, dict(root)) for root in roots}
         for i, root in enumerate(roots):
             for name in [name for name in root if name[:2] != "__"]:
-                found = list(zip(range(MOST_LEAVES), self.walk(root[name], (i, name), ()), strict=False))
+                found = list(zip(range(MOST_LEAVES), self.walk(root[name], (i, name), ())))
                 self.leaves.update(leaf for _, leaf in found if len(found) < MOST_LEAVES)
         arrays = [x for x in self.leaves.values() if isinstance(x, np.ndarray) and x.size <= MOST_COPIED]
         self.copies = {id(x): (x, x.copy()) for x in arrays if x.flags.writeable}

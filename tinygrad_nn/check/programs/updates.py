@@ -4,8 +4,6 @@ Under gradient descent, and under momentum from rest, each update is a multiple 
 clipping and weight decay change it, so there the gradient is an array that the step has named.
 """
 
-from __future__ import annotations
-
 import re
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """A plan as machine code, and the Python that calls it."""
 
-from __future__ import annotations
-
 import contextlib
 import itertools
 import threading
@@ -10,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from ...cores import one_blas_thread
 from ...engine import Array
 from ...ir import Value
 from ..errors import Misfit, RunsPlain
@@ -24,7 +23,7 @@ from ..numpy_backend import NumPyExecutable, evaluate
 from ..plan import Executable, Plan, fitted
 from ..source import Scope
 from .machine import cpu
-from .runtime import address_of, cores, one_blas_thread, runtime
+from .runtime import address_of, cores, runtime
 from .table import Table
 
 C_CONTIGUOUS, F_CONTIGUOUS, OWNS_DATA, ALIGNED, WRITEABLE = 0x1, 0x2, 0x4, 0x100, 0x400  # NumPy's flags
@@ -41,15 +40,15 @@ def build(plan: Plan) -> Executable:
 class CpuExecutable:
     """Takes a plan through every pass: lowering, tiling, fusion, memory planning and code generation.
 
-    `enter(*inputs, *outputs)` then runs the program, and returns a status that is 0 for success. A spare
-    must own its memory, unless `overwrites_views`.
+    `enter(*inputs, *outputs)` then runs the program, and returns a status that is 0 for success. The kernels
+    of single ops share an `arena`, and their spares need not own their memory.
     """
 
-    def __init__(self, plan: Plan, overwrites_views: bool = False) -> None:
+    def __init__(self, plan: Plan, arena: Array = None) -> None:
         self.plan = plan
         statements, failure = lower(plan, cpu().vector_bytes)
         self.schedule = fuse(make_stages(statements, cores()))
-        self.table = table = Table(self.schedule)
+        self.table = table = Table(self.schedule, arena)
         self.in_place = may_overwrite(self.schedule, plan, failure)
         shared = [each for stage in self.schedule if stage.parts > 1 for each in stage.statements]
         if shared:
@@ -57,7 +56,7 @@ class CpuExecutable:
         self.limits_blas = any(each.function == "blas" for each in shared)
 
         layouts = [self.layout(value, 0) for value in plan.inputs]
-        flags = WRITEABLE if overwrites_views else WRITEABLE | OWNS_DATA
+        flags = WRITEABLE | OWNS_DATA if arena is None else WRITEABLE
         layouts += [self.layout(value, flags) for value in plan.outputs]
         flag = address_of(failure.constant)
         # runtime.ll finds the flag just before the bases.

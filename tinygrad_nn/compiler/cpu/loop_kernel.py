@@ -154,7 +154,7 @@ class LoopKernel(Nest):
                 self.scatter(each, value.cast(each.result), pointers, offsets, count)
             else:
                 dtypes = operand_dtypes(each.function, each.dtype)
-                operands = [fetch(x).cast(dtype) for x, dtype in zip(each.operands, dtypes, strict=False)]
+                operands = [fetch(x).cast(dtype) for x, dtype in zip(each.operands, dtypes)]
                 value = apply(each.function, *operands).cast(each.result)
             results.append(value)
             if i in self.sums:

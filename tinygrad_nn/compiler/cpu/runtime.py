@@ -3,7 +3,6 @@
 import ctypes
 import functools
 import os
-import threading
 from importlib import resources
 from string import Template
 from typing import Any
@@ -111,32 +110,3 @@ def matmul_loop(dtype: DType) -> int:
     return UfuncHead.from_address(id(np.matmul)).functions[
         np.matmul.types.index(f"{dtype.char}{dtype.char}->{dtype.char}")
     ]
-
-
-class OneBlasThread:
-    """A block in which BLAS starts no threads, because each of our own threads calls it."""
-
-    def __init__(self) -> None:
-        from threadpoolctl import ThreadpoolController
-
-        self.libraries = ThreadpoolController().select(user_api="blas").lib_controllers
-        self.lock = threading.Lock()
-        self.inside = 0
-        self.counts: list[tuple[Any, int]] = []
-
-    def __enter__(self) -> None:
-        with self.lock:
-            self.inside += 1
-            if self.inside == 1:
-                self.counts = [(library, library.get_num_threads()) for library in self.libraries]
-                for library in self.libraries:
-                    library.set_num_threads(1)
-
-    def __exit__(self, *exception: object) -> None:
-        with self.lock:
-            self.inside -= 1
-            for library, count in self.counts if self.inside == 0 else ():
-                library.set_num_threads(count)
-
-
-one_blas_thread = functools.cache(OneBlasThread)

@@ -1,7 +1,5 @@
 """Lays a schedule out as the tables that runtime.ll walks, and compiles the kernels that they call."""
 
-from __future__ import annotations
-
 import math
 import weakref
 from collections.abc import Collection
@@ -9,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ...engine import Array
 from ..loops.builder import constant
 from ..loops.fusion import Kernel
 from ..loops.memory import LINE, Memory, Schedule
@@ -88,10 +87,11 @@ class Table:
     of each run of stages, and `breaks` holds the statements between them.
     """
 
-    def __init__(self, schedule: Schedule) -> None:
+    def __init__(self, schedule: Schedule, arena: Array = None) -> None:
         self.memory = Memory(schedule)
         self.kept: list[Any] = []  # whatever the tables point into
-        arena = np.empty(self.memory.size + LINE, np.uint8)
+        if arena is None:
+            arena = np.empty(self.memory.size + LINE, np.uint8)
         self.arena = arena[-address_of(arena) % LINE :]
         self.start = address_of(self.arena)
         self.breaks: list[Statement] = []

@@ -4,8 +4,6 @@ A graph's addresses are fixed, so it works in an arena of its own. Only large in
 lie, with a graph for each set of their addresses. No input changes until the last launch.
 """
 
-from __future__ import annotations
-
 import threading
 from collections.abc import Callable, Sequence
 from functools import cache, cached_property, partial

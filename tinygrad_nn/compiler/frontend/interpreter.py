@@ -1,7 +1,5 @@
 """The recorder for `jit`. It also notes what is written, and refuses what a replay would get wrong."""
 
-from __future__ import annotations
-
 import weakref
 from collections.abc import Collection, Sequence
 from typing import Any

@@ -79,9 +79,7 @@ class Recording:
         self.sources_of_refusal = interpreter.program.upstream(interpreter.revealed)
         guards.frame = guards.print_call = None
         if self.error is None and any_alive(interpreter):
-            gc.collect()
-            if any_alive(interpreter):
-                self.error = JitError(ESCAPES)
+            self.error = JitError(ESCAPES)
 
     def run(self, arguments: dict[str, Any]) -> None:
         """Calls the function on copies of the arguments, and notes what it returned and wrote."""
@@ -232,4 +230,8 @@ def clearest(sites: list[Site]) -> Site:
 
 def any_alive(interpreter: TracingInterpreter) -> bool:
     """A tensor that outlives the call is held by something that has no guard."""
+    # It may only be in a cycle of references. Those that the call made are young, and quick to collect.
+    for generation in 0, 2:
+        if any(temporary() is not None for temporary in interpreter.temporaries.values()):
+            gc.collect(generation)
     return any(temporary() is not None for temporary in interpreter.temporaries.values())

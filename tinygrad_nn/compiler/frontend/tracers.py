@@ -3,8 +3,6 @@
 To the user's code a tracer answers as its value would, or else the recording is refused.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 

@@ -104,7 +104,7 @@ class View(NamedTuple):
 
     def spread(self, letters: str, space: dict[str, int]) -> View:
         """Returns the view over a space of letters, as in `np.einsum`. The last `letters` name its axes."""
-        own = dict(zip(reversed(letters), reversed(self.strides), strict=False))
+        own = dict(zip(reversed(letters), reversed(self.strides)))
         return View(self.buffer, tuple(space.values()), tuple([own.get(x, 0) for x in space]), self.offset)
 
     def indexed(self, *index: object) -> View:

@@ -1,7 +1,5 @@
 """A whole scan as one op. An op has a single result, so this one's holds all the outputs end to end."""
 
-from __future__ import annotations
-
 import math
 
 import numpy as np
@@ -35,14 +33,11 @@ class Loop:
         self, program: Program, inputs: list[Value], outputs: list[Value], carries: int, slices: int
     ) -> None:
         self.program, self.inputs = program.needed_for(outputs), inputs
-        self.carries = dict(zip(inputs[:carries], outputs, strict=False))  # each with its next value
+        self.carries = dict(zip(inputs[:carries], outputs))  # each with its next value
         self.constants = {x: x.example for x in self.program.users() if not x.step}  # they stay plain arrays
         self.slices = inputs[carries : carries + slices]
         self.stacked = outputs[carries:]
         self.dtype = np.result_type(*[value.dtype for value in outputs])
-
-    def __repr__(self) -> str:
-        return f"{self.length} steps of {len(self.program.steps)} ops"
 
     def track(self, values: set[Value]) -> None:
         """Notes which values have a gradient. The backward pass then needs the carry before each step."""

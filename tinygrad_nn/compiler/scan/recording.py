@@ -103,7 +103,7 @@ class LoopCompiler:
             else part
             if like.requires_grad
             else detach(part)
-            for part, like in zip(loop(given, length), self.outputs, strict=False)
+            for part, like in zip(loop(given, length), self.outputs)
         ]
         return results[: len(first)], results[len(first) :]
 

@@ -45,7 +45,7 @@ def run_steps(loop: Loop, inputs: Sequence[Array], outputs: Sequence[Array]) -> 
                 target[t % len(target)] = y
     else:
         executable.repeat(sources + targets, length)  # type: ignore[attr-defined]
-    for y, pair in zip(outputs, turns, strict=False):
+    for y, pair in zip(outputs, turns):
         y[...] = pair[length % 2].reshape(y.shape)
     for y, value in zip(outputs, [*loop.carries, *loop.stacked], strict=True):
         if not is_float(value) and is_float(y) and np.any(abs(y) >= np.float64(EXACT)):

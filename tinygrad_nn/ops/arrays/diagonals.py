@@ -26,7 +26,8 @@ def identity_like(x: Array) -> Array:
 
 
 def diagonal_index(shape: Shape, offset: int) -> tuple[Any, ...]:
-    return ..., *np.eye(shape[-2], shape[-1], offset, bool).nonzero()
+    rows = np.arange(max(0, -offset), min(shape[-2], shape[-1] - offset))
+    return ..., rows, rows + offset
 
 
 @op(

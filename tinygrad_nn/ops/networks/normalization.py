@@ -1,67 +1,50 @@
-"""Layer normalisation as one op, and the three steps of batch normalisation."""
+"""Normalisation as one op. Layer, group and batch normalisation differ only in their axes."""
 
 import numpy as np
 
 from ...engine import Array, Axis, op
 from ...engine.sums import add_up, count, unbroadcast
-from ..products import rows
-from ..reductions import mean_op
 
 
-@op(x=lambda g, axis: centred(g, axis))
-def centred(x: Array, axis: Axis) -> Array:
-    """x minus its mean along the axes."""
-    return x - mean_op(x, axis, True)
+def means(x: Array, axis: Axis) -> Array:
+    """The mean along the axes, which are kept with size 1."""
+    return add_up(x, axis, True) / count(x.shape, axis)
 
 
-@op(x=lambda g, x, axis: x * (g * (2 / (count(x.shape, axis) or 1))))
-def mean_square(x: Array, axis: Axis) -> Array:
-    """The mean of x² along the axes, which are kept with size 1."""
-    return mean_op(x * x, axis, True)
+@op(x=None, accumulates=True)
+def variance(x: Array, axis: Axis) -> Array:
+    """The mean squared deviation along the axes. It is for running statistics, and so has no gradient."""
+    deviations = x - means(x, axis)
+    return means(deviations * deviations, axis)
 
 
-@op(
-    x=lambda g, factor: g * factor,
-    factor=lambda g, x, factor_shape: unbroadcast(g * x, factor_shape),
-    shift=lambda g: g,
-)
-def rescaled(x: Array, factor: Array, shift: Array) -> Array:
-    """x · factor + shift, where those two are small and broadcast. The shift may be None."""
-    return x * factor if shift is None else x * factor + shift
-
-
-def row_means(x: Array) -> Array:
-    """The mean along the last axis, which is kept with size 1."""
-    return add_up(x, -1, True) / x.shape[-1]
-
-
-def standardised(x: Array, eps: float) -> tuple[Array, Array]:
-    """x with mean 0 and variance 1 along its last axis, and the factors that scaled it."""
-    deviations = x - row_means(x)
-    scale = 1 / np.sqrt(row_means(deviations * deviations) + eps)
+def standardised(x: Array, axis: Axis, eps: float) -> tuple[Array, Array]:
+    """x with mean 0 and variance 1 along the axes, and the factors that scaled it."""
+    deviations = x - means(x, axis)
+    scale = 1 / np.sqrt(means(deviations * deviations, axis) + eps)
     return deviations * scale, scale
 
 
-def layer_norm_rule(g: Array, x: Array, weight: Array, eps: float, standard: Array, scale: Array) -> Array:
-    gradient = g * scale if weight is None else g * scale * weight
-    # Scaling or shifting a row does not change the result, so those two directions are removed.
-    gradient -= standard * row_means(gradient * standard)
-    gradient -= row_means(gradient)
-    return gradient
+def normalised_rule(
+    g: Array, x: Array, weight: Array, eps: float, standard: Array, scale: Array, axis: Axis
+) -> Array:
+    g = g if weight is None else g * weight
+    # Shifting or scaling x does not change the result, so those two directions are removed.
+    return (g - means(g, axis) - standard * means(g * standard, axis)) * scale
 
 
 @op(
     accumulates=True,
-    x=layer_norm_rule,
-    weight=lambda g, x, eps, standard: unbroadcast(rows(g * standard), x.shape[-1:]),
-    bias=lambda g: rows(g),
+    x=normalised_rule,
+    weight=lambda g, x, eps, standard, weight_shape, axis: unbroadcast(g * standard, weight_shape),
+    bias=lambda g: g,
     residuals={
-        "standard": lambda x, eps: standardised(x, eps)[0],
-        "scale": lambda x, eps: standardised(x, eps)[1],
+        "standard": lambda x, axis, eps: standardised(x, axis, eps)[0],
+        "scale": lambda x, axis, eps: standardised(x, axis, eps)[1],
     },
 )
-def layer_norm_op(x: Array, weight: Array, bias: Array, eps: float) -> Array:
-    """Each vector along the last axis brought to mean 0 and variance 1, times weight, plus bias."""
-    standard, scale = standardised(x, eps)
+def normalised(x: Array, weight: Array, bias: Array, eps: float, axis: Axis) -> Array:
+    """x brought to mean 0 and variance 1 along the axes, times weight, plus bias."""
+    standard, scale = standardised(x, axis, eps)
     out = standard if weight is None else standard * weight
     return out if bias is None else out + bias, standard, scale

@@ -5,14 +5,15 @@ from collections.abc import Mapping
 import numpy as np
 
 from ..engine import Array
-from ..formulas import known
-from ..formulas.wording import index_text, inputs_and_settings
-from ..ir import Value
-from .picture import number
+from ..ops.elementwise import cast, negative, power, sigmoid
+from ..ops.indexing import getitem
+from ..ops.shapes import broadcast_to_op, reshape_op, transpose_op
+from .program import Value
+from .wording import index_text, inputs_and_settings, number
 
 PRECEDENCE = {"+": 1, "−": 1, "×": 2, "÷": 2, "@": 2, "//": 2, "%": 2, "^": 3}
 ATOM = 4
-RESHAPES = (known.RESHAPE, known.BROADCAST_TO, known.CAST)  # of a number or a constant, they say nothing
+RESHAPES = (reshape_op, broadcast_to_op, cast)  # of a number or a constant, they say nothing
 DEEPEST = 10  # levels of an expression, which could otherwise double in length with each level
 Names = Mapping[Value, str]
 
@@ -25,10 +26,11 @@ def formula(value: Value, names: Names) -> str:
 def operand(arg: object, names: Names, depth: int = DEEPEST, least: int = 0) -> str:
     """Returns an argument's text, in parentheses if its precedence is below `least`."""
     if not isinstance(arg, Value):
-        return number(float(arg)) if isinstance(arg, float | int | np.number) else str(arg)
-    if arg in names:
-        return names[arg]
-    if arg.step and arg.step.op in RESHAPES and is_plain(arg.step.args[0], names):
+        text = number(float(arg)) if isinstance(arg, float | int | np.number) else str(arg)
+        return f"({text})" if text[:1] == "−" and least == ATOM else text
+    if name := names.get(arg, arg.name):
+        return name
+    if arg.step and arg.step.op.function in RESHAPES and is_plain(arg.step.args[0], names):
         return operand(arg.step.args[0], names, depth, least)
     if arg.step and depth:
         text, precedence = written(arg, names, depth - 1)
@@ -52,18 +54,18 @@ def written(value: Value, names: Names, depth: int) -> tuple[str, int]:
 
     if not args:
         return f"{op.name}(…), freed", ATOM
-    if op is known.GETITEM:
+    if op.function is getitem:
         return text(args[0], ATOM) + index_text(args[1:], text), ATOM
-    if op is known.TRANSPOSE and args[1:] == ((1, 0),):
+    if op.function is transpose_op and args[1:] == ((1, 0),):
         return f"{text(args[0], ATOM)}ᵀ".removesuffix("ᵀᵀ"), ATOM
     inputs, settings = inputs_and_settings(op, args)
     if op.symbol and len(inputs) == 2:
         level = PRECEDENCE.get(op.symbol, 0)
-        left = text(inputs[0], ATOM if op is known.POWER else level)  # (a ^ b) ^ c needs its parentheses
+        left = text(inputs[0], ATOM if op.function is power else level)  # (a ^ b) ^ c needs its parentheses
         return f"{left} {op.symbol} {text(inputs[1], level + 1)}", level
-    if op is known.NEGATIVE:
+    if op.function is negative:
         return f"−{text(inputs[0], 3)}", 2
     operands = list(map(text, inputs)) if len(inputs) <= 3 else [text(inputs[0]), "…", text(inputs[-1])]
     if "axis" in settings:
         operands.append(f"axis={settings['axis']}")
-    return f"{op.symbol if op is known.SIGMOID else op.name}({', '.join(operands)})", ATOM
+    return f"{op.symbol if op.function is sigmoid else op.name}({', '.join(operands)})", ATOM

@@ -1,4 +1,4 @@
-"""The notation that formulas and drawings share. It does not need SymPy."""
+"""The notation that formulas, drawings, diagnoses and listings share. It does not need SymPy."""
 
 import itertools
 import re
@@ -56,3 +56,11 @@ def claim_name(preferred: Iterable[str], stem: str, taken: set[Any]) -> str:
 def layer_of(label: str) -> str:
     """Returns the subscript of a variable's δ: 2 for z2, and the whole label for other names."""
     return label[1:] if re.fullmatch(r"[zZ][0-9]+", label) else label
+
+
+def number(value: float, digits: int = 3) -> str:
+    """Returns a number in a short form: 0.25, −1250, 3.1e−7."""
+    text = f"{value:.0f}" if 10**digits - 0.5 <= abs(value) < 1e6 else f"{value + 0.0:.{digits}g}"
+    if 0 < abs(value) < 1e-3:
+        text = f"{value:.1e}"
+    return short_exponent(text).replace("-", "−").replace("nan", "NaN")
