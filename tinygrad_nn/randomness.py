@@ -1,5 +1,7 @@
 """The one source of the library's randomness."""
 
+from __future__ import annotations
+
 import functools
 from collections.abc import Callable
 from contextvars import ContextVar

@@ -209,7 +209,7 @@ def test_the_listing_shows_what_was_fused():
         "    loop over 4 × 8:",
         "        v2 = v1 + 1",
         "        v3 = tanh(v2)",
-        "        v4 = sum(v3, axis=None, keepdims=False)",
+        "        v4 = sum(v3)",
     ]
 
 

@@ -17,7 +17,6 @@ CALLS = {
     activations.leaky_relu: (lambda x: (x, 0.1), "leaky_relu"),
     activations.elu: (lambda x: (x, 1.5), "elu"),
     activations.softplus_up_to: (lambda x: (x, 1.0), "softplus_up_to"),
-    normalization.variance: (lambda x: (x, -1), "variance"),
     normalization.normalised: (lambda x: (x, x[0, 0], x[1, 0], 0.1, -1), "normalised"),
     losses.sum_of_squares: (lambda x: (x, 0.3), ""),
     losses.logistic_loss: (lambda x: (x, (x[::-1] > 0).astype(x.dtype), 0.3), "logistic_losses"),

@@ -13,7 +13,7 @@ from .wording import index_text, inputs_and_settings, number
 
 PRECEDENCE = {"+": 1, "−": 1, "×": 2, "÷": 2, "@": 2, "//": 2, "%": 2, "^": 3}
 ATOM = 4
-RESHAPES = (reshape_op, broadcast_to_op, cast)  # of a number or a constant, they say nothing
+RESHAPES = (reshape_op, broadcast_to_op)  # of a number or a constant, they say nothing
 DEEPEST = 10  # levels of an expression, which could otherwise double in length with each level
 Names = Mapping[Value, str]
 
@@ -30,7 +30,8 @@ def operand(arg: object, names: Names, depth: int = DEEPEST, least: int = 0) -> 
         return f"({text})" if text[:1] == "−" and least == ATOM else text
     if name := names.get(arg, arg.name):
         return name
-    if arg.step and arg.step.op.function in RESHAPES and is_plain(arg.step.args[0], names):
+    function = arg.step and arg.step.op.function
+    if arg.step and (function is cast or (function in RESHAPES and is_plain(arg.step.args[0], names))):
         return operand(arg.step.args[0], names, depth, least)
     if arg.step and depth:
         text, precedence = written(arg, names, depth - 1)

@@ -221,7 +221,7 @@ class Module:
     def load_state_dict(self, state_dict: Mapping[str, ArrayLike], strict: bool = True) -> Mismatch:
         """Copies values in, from arrays, Tensors or PyTorch's tensors: all or, if any does not fit, none.
 
-        >>> nn.Linear(2, 1).load_state_dict({"weight": [[1.0, 2.0]]})
+        >>> nn.Linear(2, 1).load_state_dict({"weight": [[1.0, 2.0]]}, strict=False)
         Mismatch(missing_keys=['bias'], unexpected_keys=[])
         """
         return load_into(self._saved(), state_dict, strict, type(self).__name__)

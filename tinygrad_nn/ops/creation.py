@@ -1,13 +1,11 @@
 """New tensors to fill in, and what NumPy can tell of a tensor without its values."""
 
-import math
 from typing import Any
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_tuple
 from numpy.typing import DTypeLike
 
-from ..engine import Array, Axis, Tensor, is_array, op
+from ..engine import Array, Axis, Tensor, count, is_array, op
 from ..randomness import generator
 
 __all__ = [
@@ -121,8 +119,7 @@ def size(x: Array, axis: Axis = None) -> int:
     >>> np.size(tn.zeros((2, 3))), np.size(tn.zeros((2, 3)), axis=1)
     (6, 3)
     """
-    sizes = shape(x)
-    return math.prod(sizes if axis is None else [sizes[i] for i in normalize_axis_tuple(axis, len(sizes))])
+    return count(shape(x), axis)
 
 
 def result_type(*xs: Any) -> np.dtype[Any]:

@@ -67,7 +67,7 @@ def test_a_learnt_slope_still_makes_a_leaky_relu():
 
 def test_ends_with_no_names_are_written_in_brackets():
     found = named(lambda w: (w * d) ** 3 @ c, lambda w: 3 * (w * d) ** 6 * c * d)
-    assert "The derivative of power is evaluated at ((w * d)**3) instead of (w * d)." in found
+    assert "The derivative of power is evaluated at ((w × d) ^ 3) instead of (w × d)." in found
 
 
 def test_a_function_with_no_name_at_all():

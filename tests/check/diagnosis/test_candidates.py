@@ -239,9 +239,9 @@ def with_the_direct_path_times(factor):
 
 
 for factor, kind, words in [
-    (-1, "sign", "The path through h * 0.7 into h has the wrong sign."),
-    (2, "scaled-term", "The path through h * 0.7 into h is multiplied by 2."),
-    (1 / 2, "scaled-term", "The path through h * 0.7 into h is multiplied by 1/2."),
+    (-1, "sign", "The path through h × 0.7 into h has the wrong sign."),
+    (2, "scaled-term", "The path through h × 0.7 into h is multiplied by 2."),
+    (1 / 2, "scaled-term", "The path through h × 0.7 into h is multiplied by 1/2."),
     (1 / 0.7, "scaled-term", "The path from h into the next h is multiplied by 1/0.7."),
 ]:
     mistake(recurrence, f"{kind} at w", words)(with_the_direct_path_times(factor))

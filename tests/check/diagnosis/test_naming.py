@@ -81,15 +81,15 @@ def test_each_slope_is_what_its_text_says(text, of, function):
     ("f", "text"),
     [
         (lambda a, b: a.T[::-1], "a"),
-        (lambda a, b: (a + 0.123456) * (b - 1), "(a + 0.1235) * (b - 1)"),
-        (lambda a, b: np.exp(a / b) @ -(a**2), "exp(…) @ -…"),
-        (lambda a, b: -(a > b).astype(float), "-(a > b)"),
-        (lambda a, b: (a >= b) * (a < b), "(a >= b) * (a < b)"),
-        (lambda a, b: (a <= b) / b**2, "(a <= b) / (b**2)"),
-        (lambda a, b: np.maximum(a - b, b), "maximum(a - b, …)"),
+        (lambda a, b: (a + 0.123456) * (b - 1), "(a + 0.123) × (b − 1)"),
+        (lambda a, b: np.exp(a / b) @ -(a**2), "exp(…) @ (−…)"),
+        (lambda a, b: -(a > b).astype(float), "−(a > b)"),
+        (lambda a, b: (a >= b) * (a < b), "(a ≥ b) × (a < b)"),
+        (lambda a, b: (a <= b) / b**2, "(a ≤ b) ÷ b ^ 2"),
+        (lambda a, b: np.maximum(a - b, b), "maximum(a − b, b)"),
         (lambda a, b: a.sum() + np.abs(b).mean(), "sum(a) + mean(…)"),
-        (lambda a, b: a * w, "a * w"),
-        (lambda a, b: a * np.ones(w.shape), "a * …"),
+        (lambda a, b: a * w, "a × w"),
+        (lambda a, b: a * np.arange(w.size).reshape(w.shape), "a × …"),
     ],
 )
 def test_a_value_with_no_name_is_written_out(f, text):

@@ -61,13 +61,13 @@ def test_a_function_with_no_name_changes_its_input():
 @pytest.mark.parametrize(
     ("f", "text"),
     [
-        (np.abs, "abs(a)"),
-        (lambda a: np.concatenate([a, -a]), "concatenate(a, …)"),
-        (lambda a: np.maximum(0, a), "maximum(0, …)"),
-        (lambda a: np.maximum(a, 0), "maximum(a, …)"),
+        (np.abs, "absolute(a)"),
+        (lambda a: np.concatenate([a, -a]), "concatenate(a, −a, axis=0)"),
+        (lambda a: np.maximum(0, a), "maximum(0, a)"),
+        (lambda a: np.maximum(a, 0), "maximum(a, 0)"),
     ],
 )
-def test_an_op_is_written_as_the_user_would_write_it(f, text):
+def test_an_op_is_written_under_numpys_name(f, text):
     assert expressions.written(record(lambda a: f(a), {"a": v}).result) == text
 
 

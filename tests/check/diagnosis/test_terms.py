@@ -99,7 +99,7 @@ def test_a_skip_connection_in_a_loop_is_no_running_total():
 
 def test_a_path_that_goes_straight_into_the_cost():
     found = named(lambda w: np.sum(w * c + np.sin(w)), lambda w: np.cos(w) + 0 * w)
-    assert found.startswith("missing-term at w: The path through w * c into the cost is missing.")
+    assert found.startswith("missing-term at w: The path through w × c into the cost is missing.")
 
 
 @pytest.mark.parametrize("reduce", [np.sum, np.mean])

@@ -112,8 +112,9 @@ def in_an_expression(s: Statement, node: ast.AST) -> Iterator[tuple[str, str]]:
 
 def in_a_call(s: Statement, node: Any) -> Iterator[tuple[str, str]]:
     text, name, args = s.text(node), callee(node), list(map(s.text, node.args))
+    function = s.text(node.func)
     opened = text[:-1] + ", " * bool(args or node.keywords)
-    for part in [*args[:2], s.text(node.func).rpartition(".")[0]]:
+    for part in [*args[:2], function.rpartition(".")[0]]:
         # A helper without its activation no longer means what its name says, so that is tried later.
         if part and name != "copy" and not (s.is_in_a_helper and s.shape(part) == s.shape(text)):
             yield "extra-derivative", part
@@ -121,12 +122,13 @@ def in_a_call(s: Statement, node: Any) -> Iterator[tuple[str, str]]:
     for kind, new in exchanges(name):
         if not (new == "outer" and has_a_matrix):  # that result would be huge
             yield kind, text.replace(f"{name}(", f"{new}(", 1)
-    for other in s.functions_of[len(args)]:
-        yield "wrong-derivative", text.replace(s.text(node.func), other, 1)
+    for parameters, others in s.functions_of.items():
+        if parameters == len(args) or function in others:
+            yield from (("wrong-derivative", text.replace(function, other, 1)) for other in others)
     if len(args) == 1:
         yield "wrong-derivative", f"{opened}True)"  # such as sigmoid(a, derivative=True)
     if len(args) == 2:
-        yield "transpose", f"{s.text(node.func)}({args[1]}, {args[0]})"
+        yield "transpose", f"{function}({args[1]}, {args[0]})"
     if name in ("reshape", "ravel", "flatten"):
         yield "layout", f"{opened}order='F')"
     if name in ("sum", "mean"):
@@ -199,7 +201,7 @@ def saved_copies(s: Statement) -> Iterator[Proposal]:
         # The taps are known by their line numbers, so the copy shares the update's line until it is shown.
         saving = Edit(s.block, target, target, f"old_{name} = {s.text(target)}.copy(); {s.text(target)}")
         for node in ast.walk(s.block.tree):
-            if type(node) is type(target) and node.lineno < target.lineno and name in ast.unparse(node):
+            if isinstance(node, type(target)) and node.lineno < target.lineno and name in ast.unparse(node):
                 yield "update-order", Edit(s.block, node, node, f"old_{name}"), saving
 
 

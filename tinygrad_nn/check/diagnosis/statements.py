@@ -160,9 +160,12 @@ class Statement:
         return [name for name in dict.fromkeys(found) if not RATE.search(name) and "__" not in name]
 
     @functools.cached_property
-    def functions_of(self) -> dict[int, list[str]]:
-        """The user's functions, by their number of arguments. One that leads back here might never end."""
-        found = defaultdict(list)
+    def functions_of(self) -> dict[object, list[str]]:
+        """The user's functions, by their parameters' names, or under 1 if they have only one.
+
+        One that leads back here is left out, because a call of it might never end.
+        """
+        found: dict[object, list[str]] = defaultdict(list)
         for name in dict.fromkeys([*self.names, *self.scope, *map("{}.backward".format, self.names)]):
             if (
                 isinstance(f := self.value(name), FunctionType | MethodType)
@@ -170,7 +173,8 @@ class Statement:
                 and not re.search("train|fit|main|plot|load|save|init", name)
                 and id(self.block.function) not in Variables(f).seen
             ):
-                found[len(parameters_of(f)[1])].append(name)
+                required = parameters_of(f)[1]
+                found[1 if len(required) == 1 else tuple(required)].append(name)
         return found
 
     def alike(self, node: ast.AST, broadcasts: bool = False) -> list[str]:

@@ -92,9 +92,12 @@ class CpuExecutable:
             lines.append(
                 f"{f'if {y} is None: ' * is_reused}{y} = empty({value.shape}, {scope.name(value.dtype)})"
             )
-        lines.append(f"if status := enter({', '.join(inputs + outputs)}):")
-        lines.append(f"    return recover(status, [{', '.join(inputs)}])")
-        return scope.function(inputs + outputs, [*lines, f"return ({''.join(f'{y}, ' for y in outputs)})"])
+        lines += [
+            f"if status := enter({', '.join(inputs + outputs)}):",
+            f"    return recover(status, [{', '.join(inputs)}])",
+            f"return ({''.join(f'{y}, ' for y in outputs)})",
+        ]
+        return scope.function(inputs + outputs, lines)
 
     def repeat(self, slots: Sequence[Array], steps: int) -> None:
         """Runs a program that needs no Python so many times.
