@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -11,7 +12,15 @@ SCRIPTS = [s for s in sorted(EXAMPLES.glob("*.py")) if not s.name.startswith(("t
 
 @pytest.mark.parametrize("script", SCRIPTS, ids=lambda script: script.stem)
 def test_example_runs(script, tmp_path):
-    done = subprocess.run([sys.executable, script], cwd=tmp_path, capture_output=True, text=True, timeout=300)
+    windows_pipe = os.environ | {"PYTHONIOENCODING": "cp1252"}  # which has no δ
+    done = subprocess.run(
+        [sys.executable, script],
+        cwd=tmp_path,
+        env=windows_pipe,
+        capture_output=True,
+        encoding="cp1252",
+        timeout=300,
+    )
     for extra in ("dask", "distributed", "llvmlite", "cupy"):
         if f"No module named '{extra}'" in done.stderr:
             pytest.skip(f"needs {extra}")
