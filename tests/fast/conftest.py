@@ -5,6 +5,7 @@ import pytest
 
 import tinygrad_nn as tn
 from tinygrad_nn import fast
+from tinygrad_nn.compiler import eager
 
 tn.ops.load_all()
 MODULES = [importlib.import_module(x.name) for x in pkgutil.iter_modules(fast.__path__, "tinygrad_nn.fast.")]
@@ -18,3 +19,9 @@ def small_is_large(monkeypatch):
         for name in LOWERED.keys() & vars(module).keys():
             if getattr(module, name) == getattr(fast.thresholds, name) and module is not fast.thresholds:
                 monkeypatch.setattr(module, name, LOWERED[name])
+
+
+@pytest.fixture(autouse=True)
+def fresh_credit():
+    """Whether a test gets its kernels must not depend on how many the tests before it have made."""
+    eager.credit.clear()

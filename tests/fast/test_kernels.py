@@ -30,7 +30,6 @@ with_fixtures = settings(suppress_health_check=[HealthCheck.function_scoped_fixt
 def made(monkeypatch):
     """The kernels that this test has made, by function."""
     monkeypatch.setattr(eager, "kernels", defaultdict(dict))
-    monkeypatch.setattr(eager, "credit", defaultdict(lambda: eager.FIRST_CREDIT))
     return eager.kernels
 
 

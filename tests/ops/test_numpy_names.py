@@ -194,3 +194,8 @@ def test_every_name_that_numpy_shares_is_tested():
     makes_tensors = {"zeros", "ones", "full"}
     shared = {name for name in FUNCTIONS if theirs(name)}
     assert shared - called - set(ELEMENTWISE) - set(WRITERS) - makes_tensors == set()
+
+
+def test_a_reduction_takes_the_class_of_a_dtype():
+    total = np.add.reduce(tn.Tensor([1.0, 2.0]), dtype=np.dtypes.Float32DType)
+    assert (total.item(), total.dtype) == (3, np.float32)

@@ -107,7 +107,7 @@ class Reads(Walk, Monitor):
             self.explore()
         if opname in IGNORED:
             return
-        if opname in ("LOAD_CONST", "LOAD_SMALL_INT"):
+        if opname in ("LOAD_CONST", "LOAD_SMALL_INT", "LOAD_COMMON_CONSTANT"):
             stack.append(Loaded(name))
         elif opname.startswith("LOAD_FAST"):
             stack += [self.variable(frame, each) for each in (name if type(name) is tuple else [name])]

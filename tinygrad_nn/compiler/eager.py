@@ -28,13 +28,15 @@ from .plan import is_compiling, undisturbed
 SAMPLE = 10_000  # entries of a result that a new kernel is tried on
 MOST_SCRATCH = 64 << 20  # bytes. The arena is kept for good, so a kernel that needs more is not used
 # Compiling does not pay if a function's shapes keep changing. So each has credit, which reuse earns.
-PRICE, FIRST_CREDIT = 16, 512
+FIRST_CREDIT = 512
+PRICE = 16  # of one kernel, in uses of the others
 
 Layout = tuple[Shape, Shape]  # an array's shape, and its axes from the outermost in memory to the innermost
 kernels: dict[Function, dict[Hashable, Any]] = defaultdict(dict)
 credit: dict[Function, int] = defaultdict(lambda: FIRST_CREDIT)
 arena = np.empty(MOST_SCRATCH, np.uint8)  # all kernels share it, and only the part that they use takes memory
-compile_lock, arena_lock = threading.Lock(), threading.Lock()
+arena_lock = threading.Lock()
+compile_lock = threading.Lock()
 
 
 def whole(

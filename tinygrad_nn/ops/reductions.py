@@ -111,7 +111,8 @@ def in_dtype(reduce: Callable[..., Any], dtype: DTypeLike | None, x: Array, *set
     """`reduce(x, *settings)`, with its terms and its result in a dtype if one is given."""
     if dtype is None:
         return reduce(x, *settings)
-    return cast(reduce(cast(x, dtype), *settings), dtype)
+    kind = getattr(dtype, "type", dtype)  # a ufunc's methods also take a class, such as Float64DType
+    return cast(reduce(cast(x, kind), *settings), kind)
 
 
 def sum(x: Array, axis: Axis = None, dtype: DTypeLike | None = None, *, keepdims: bool = False) -> Tensor:

@@ -13,7 +13,8 @@ from ..engine import Array
 from ..ops.conversions import on_host
 
 Evaluate = Callable[[Array], tuple[float, Array]]  # a point's cost and gradient; the cost is inf if unusable
-DECREASE, CURVATURE = 1e-4, 0.9  # the usual constants of the two Wolfe conditions
+DECREASE = 1e-4  # the usual constant of the first Wolfe condition
+CURVATURE = 0.9  # and that of the second
 MAX_TRIALS = 40
 
 

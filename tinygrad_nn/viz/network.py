@@ -28,11 +28,13 @@ from .picture import (
 MOST_UNITS, FIRST, LAST = 10, 3, 2  # a wider layer shows only its first and its last few
 MOST_LABELS = 12  # weights between two layers that can each have their number
 ROW, COLUMN, RADIUS = 76, 200, 23  # in points
-POSITIVE, NEGATIVE = BLUE, "#c0394b"
+POSITIVE = BLUE
+NEGATIVE = "#c0394b"
 COLOURS = {"input": GREEN, "hidden": BLUE, "output": "#d9a400"}
 SUBSCRIPTS = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")
 CIRCLE = {"shape": "circle", "fixedsize": "shape", "width": f"{2 * RADIUS / 72:.3f}", "style": "filled"}
-BIAS, GAP = -1, -2  # in place of the number of a unit
+BIAS = -1  # in place of the number of a unit
+GAP = -2  # the same, for the units that are not shown
 Places = dict[int, tuple[float, float]]  # the position of each unit that a layer shows
 
 

@@ -13,7 +13,8 @@ from ..ops.conversions import host_values
 
 # Okabe and Ito's colours, which stay distinct under colour blindness.
 COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000"]
-WIDTH, HEIGHT = 5.2, 3.4  # in inches
+WIDTH = 5.2  # in inches
+HEIGHT = 3.4
 
 
 def tile_images(rows: Any, shape: tuple[int, int] | None = None, columns: int | None = None) -> np.ndarray:

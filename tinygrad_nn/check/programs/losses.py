@@ -24,7 +24,8 @@ IF_DERIVATIVE = re.compile(r"\s*if \(?(diff|deriv|grad|prime|back)\w*( *(==|is) 
 RESIDUAL = re.compile(
     r"(=|return) *(?=.*\b(y|t|targets?|labels?)\b)\(?[\w.]+ *- *[\w.]+\)? *$", re.IGNORECASE
 )
-SQUARED, CROSS_ENTROPY = re.compile(r"\*\* *2|square|power|pow\(|mse"), re.compile(r"\blog2?\(")
+SQUARED = re.compile(r"\*\* *2|square|power|pow\(|mse")
+CROSS_ENTROPY = re.compile(r"\blog2?\(")
 
 
 class Loss(NamedTuple):

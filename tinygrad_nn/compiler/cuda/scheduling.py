@@ -21,7 +21,8 @@ from .products import cheapest_way
 
 THREADS = 256  # in a block
 ENOUGH_THREADS = 1 << 18  # about as many as an H100 holds at once
-SHORT_RUN, LONG_RUN = 8, 128  # terms that one thread adds up: worth sharing out, and the most for accuracy
+SHORT_RUN = 8  # terms. A longer sum is worth sharing among threads
+LONG_RUN = 128  # the most terms that one thread adds up, for accuracy
 LARGEST_IMAGES = 1 << 20  # entries: beyond them, CuPy's convolution by matrix products beats a plain loop
 
 

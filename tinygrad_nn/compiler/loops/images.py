@@ -75,7 +75,8 @@ def convolve(
     b.add(function, target, list(views.values()), combine="add", adds_on=adds_on)
 
 
-OUTPUTS_LAST, INPUTS_LAST = (2, 3, 1, 0), (0, 2, 3, 1)  # orders of a weight
+OUTPUTS_LAST = (2, 3, 1, 0)  # an order of a weight's axes
+INPUTS_LAST = (0, 2, 3, 1)
 
 
 def conv(b: Builder, out: Value, x: Value, weight: Value, bias: Value | None, geometry: ConvGeometry) -> View:
