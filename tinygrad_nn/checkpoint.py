@@ -8,7 +8,7 @@ import json
 import os
 import re
 import shutil
-import tempfile
+import uuid
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
@@ -49,18 +49,20 @@ def save(state: Mapping[Any, Any], path: str | os.PathLike[str]) -> None:
         raise error(f"{path} is {kind}. Give the name of a file, such as model.safetensors.")
     if not target.parent.is_dir():
         raise FileNotFoundError(f"Cannot save {path}: there is no folder {target.parent}. Make it first.")
+    # On Windows, tempfile would try for ever in a folder that the user may not write to.
+    folder = target.with_name(f".saving-{uuid.uuid4()}")
+    draft = folder / "draft"
+    ordinary = folder / "ordinary"
     try:
-        with tempfile.TemporaryDirectory(dir=target.parent, prefix=".saving-") as folder:
-            draft = Path(folder, "draft")
-            ordinary = Path(folder, "ordinary")
-            # Hugging Face's loaders want "format" to say whose layouts the weights have.
-            save_file(arrays, draft, {"format": "pt", VERSION_KEY: str(VERSION), LAYOUT_KEY: layout})
-            # A draft that safetensors cannot open must not replace the old file.
-            with safe_open(draft, "numpy"), draft.open("rb+") as file:
-                os.fsync(file.fileno())
-            ordinary.touch()  # safetensors makes files that only their owner can read
-            shutil.copymode(target if target.exists() else ordinary, draft)
-            draft.replace(target)
+        folder.mkdir(0o700)
+        # Hugging Face's loaders want "format" to say whose layouts the weights have.
+        save_file(arrays, draft, {"format": "pt", VERSION_KEY: str(VERSION), LAYOUT_KEY: layout})
+        # A draft that safetensors cannot open must not replace the old file.
+        with safe_open(draft, "numpy"), draft.open("rb+") as file:
+            os.fsync(file.fileno())
+        ordinary.touch()  # safetensors makes files that only their owner can read
+        shutil.copymode(target if target.exists() else ordinary, draft)
+        draft.replace(target)
     except OSError as error:  # it names the draft, or no file at all
         raise OSError(error.errno, error.strerror or str(error), str(path)) from None
     except SafetensorError as error:
@@ -72,6 +74,8 @@ def save(state: Mapping[Any, Any], path: str | os.PathLike[str]) -> None:
             f"Cannot save {path} ({error}). A checkpoint has room for 100 MB of keys, numbers and text "
             "outside arrays. Turn long lists into arrays, with np.array(values)."
         ) from None
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 def pack(value: Any, keys: tuple[Any, ...], arrays: dict[str, Array]) -> Any:

@@ -64,7 +64,8 @@ def integers(low: Array, high: Array = None, size: Size = None, dtype: DTypeLike
     Tensor([5, 5])
     """
     low, high = (0, low) if high is None else (low, high)
-    width, limits = np.subtract(high, low), np.iinfo(dtype)
+    width = np.subtract(high, low)
+    limits = np.iinfo(dtype)
     require((width > 0) & (width <= 2**53), "high must be above low, by at most 2**53.")
     require(
         (low + width - 1 <= limits.max) & (operand(low) >= limits.min),
@@ -117,7 +118,8 @@ def choice(a: Array, size: Size = None, replace: bool = True, p: Array = None, a
     >>> tn.random.choice([7, 8, 9], size=2, p=[0, 1, 0])
     Tensor([8, 8])
     """
-    items, shape = items_of(a), as_shape(() if size is None else size)
+    items = items_of(a)
+    shape = as_shape(() if size is None else size)
     count = items.shape[axis]
     p = as_tensor(np.ones(count) / count if p is None else p)
     require(

@@ -56,7 +56,8 @@ def whole(
 
 def elementwise(function: Function, args: Sequence[Any], in_place: int) -> Sequence[Array] | None:
     """As `whole`, with the axes put in their order in memory and merged, so that one loop does it all."""
-    shape, arrays = args[0].shape, arrays_in(args)
+    shape = args[0].shape
+    arrays = arrays_in(args)
     lead = next((x for x in arrays if x.shape == shape and all(x.strides)), args[0])
     order = order_of(lead.strides)
     arrays = [broadcast(x, shape).transpose(order) if x.ndim else x for x in arrays]
@@ -110,7 +111,8 @@ def cache_key(arg: Any) -> Hashable:
 
 def kernel_for(function: Function, args: list[Any], *settings: Hashable) -> Any:
     """Returns `build(function, args, *settings)`, which is cached. A failure is cached as None."""
-    known, key = kernels[function], (settings, *map(cache_key, args))
+    known = kernels[function]
+    key = (settings, *map(cache_key, args))
     if is_compiling.get():  # recording runs the function, which may be the one that asked
         return None
     if key not in known:
@@ -152,7 +154,8 @@ def build(
     executable = CpuExecutable(plan, arena)
     if executable.table.breaks or executable.table.memory.size >= MOST_SCRATCH - LINE:
         raise RunsPlain
-    run, spares = executable.run, [None] * (len(plan.outputs) - in_place)
+    run = executable.run
+    spares = [None] * (len(plan.outputs) - in_place)
     lock = arena_lock if executable.table.memory.size else threading.Lock()
     examples = list(map(example_like, arrays)) if warns or in_place else arrays
     ours = sampled(kernel([x.copy() for x in examples] if in_place else examples))

@@ -62,7 +62,8 @@ class NumPyExecutable:
 
     def expression_for(self, step: Step) -> str:
         """Returns the source that computes a step's result."""
-        op, words = step.op, [self.source_of(arg) for arg in step.args]
+        op = step.op
+        words = [self.source_of(arg) for arg in step.args]
         call = f"{self.scope.name(checked_forward(step))}({op.argument_text(words)})"
         return f"{call}[0]" if op.residuals else call
 

@@ -170,12 +170,14 @@ class Derivation:
         is_short = complexity(rest if shape else expr) < threshold
         if threshold and (is_short or owner not in self.atoms or shape_of(expr) != shape):
             return False
-        kind, scale = Kind.GRADIENT, ONE
+        kind = Kind.GRADIENT
+        scale = ONE
         if shape and not is_view_of_a_source(owner, self.program.inputs):
             # A textbook's δ is that of one example's cost, without the 1/m.
             sizes = [f for f in sympy.Mul.make_args(scalar) if f.is_Pow and head(f.base) is Kind.SIZE]
             self.scale = self.scale or 1 / sympy.Mul(*sizes)
-            kind, scale = Kind.DELTA, self.scale
+            kind = Kind.DELTA
+            scale = self.scale
         line = self.add_line(kind, self.atoms.get(owner, self.terms[owner].expr), Term(expr * scale, shape))
         self.terms[gradient] = Term(line / scale, shape)
         return True

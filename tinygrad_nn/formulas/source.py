@@ -60,7 +60,8 @@ class Module:
 
     def checks(self) -> Iterator[str]:
         """Yields the lines that read the sizes, and refuse inputs that the derivation does not cover."""
-        analysis, code = self.analysis, self.code
+        analysis = self.analysis
+        code = self.code
         for name, x in analysis.inputs.items():
             if name in analysis.lists:
                 yield "{0} = np.asarray({0})".format(self.access(name))
@@ -81,7 +82,8 @@ class Module:
 
     def body(self, shown: list[Value]) -> Iterator[str]:
         """Yields the lines of the function."""
-        derivation, code = self.derivation, self.code
+        derivation = self.derivation
+        code = self.code
         yield from self.checks()
         main = derivation.lines_for(*map(derivation.gradients.get, shown), derivation.decisions)
         forward, backward = derivation.by_pass(main)

@@ -217,7 +217,8 @@ def trace(
     for value in values:
         op: Op | str
         if value.step:
-            op, args = value.step.op, value.step.args_with(places.get)
+            op = value.step.op
+            args = value.step.args_with(places.get)
         else:
             op, args = ("variable", ()) if value in paths else describe_constant(np.asarray(value.example))
         value.example = Entry(op, args, value.shape, value.dtype.kind)

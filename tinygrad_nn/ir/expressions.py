@@ -48,7 +48,8 @@ def is_plain(value: Value, names: Names) -> bool:
 def written(value: Value, names: Names, depth: int) -> tuple[str, int]:
     """Returns the text of the value's call, and the precedence of its outermost operator."""
     assert value.step
-    op, args = value.step.op, value.step.args
+    op = value.step.op
+    args = value.step.args
 
     def text(arg: object, least: int = 0) -> str:
         return operand(arg, names, depth, least)

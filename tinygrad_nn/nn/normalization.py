@@ -152,7 +152,8 @@ def rms_norm(
     >>> F.rms_norm(np.array([2.0, -2.0]), 2, eps=0)
     array([ 1., -1.])
     """
-    x, shape = floating(input), as_shape(normalized_shape)
+    x = floating(input)
+    shape = as_shape(normalized_shape)
     check_last_axes("RMSNorm", x, shape, weight=weight)
     mean_square = np.mean(x * x, tuple(range(-len(shape), 0)), keepdims=True)
     out = x / np.sqrt(mean_square + float(np.finfo(x.dtype).eps if eps is None else eps))

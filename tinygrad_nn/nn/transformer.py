@@ -70,7 +70,8 @@ class TransformerLayer(Module):
         x = operand(input)
         check_shape(type(self).__name__, x, *self.self_attn._layouts())
         for i, part in enumerate([*attentions, feed_forward], 1):
-            norm, dropout = getattr(self, f"norm{i}"), getattr(self, f"dropout{i}")
+            norm = getattr(self, f"norm{i}")
+            dropout = getattr(self, f"dropout{i}")
             x = x + dropout(part(norm(x))) if self.norm_first else norm(x + dropout(part(x)))
         return x
 

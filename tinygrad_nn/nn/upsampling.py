@@ -87,7 +87,8 @@ def convolve_transposed(
             layer, "(in_channels, out_channels / groups, the kernel's sizes)", weight, "a weight"
         )
     check_images(f"{layer} with a weight of shape {weight.shape}", x, axes, len(weight))
-    kernel, channels = weight.shape[2:], weight.shape[1] * groups
+    kernel = weight.shape[2:]
+    channels = weight.shape[1] * groups
     stride, sides, dilation = window_settings(layer, kernel, stride, padding, dilation)
     extra = np.array(per_axis(layer, "output_padding", output_padding, axes, least=0))
     size = (np.array(x.shape[-axes:]) - 1) * stride + reach_of(kernel, dilation) + extra - np.sum(sides, 1)

@@ -31,7 +31,7 @@ def prepare(folder: Path) -> None:
         for path in folder / PAGE, folder / RESULTS:
             if path.exists() and not (path.is_file() and _is_ours(path)):
                 raise NotesError(f"{path} was not written by tinygrad-nn. Move it, or choose another --out.")
-        for place in folder, folder / STAGES:
+        for place in folder / STAGES, folder:  # mkdir goes first, since on Windows tempfile may never give up
             place.mkdir(parents=True, exist_ok=True)
             tempfile.TemporaryFile(dir=place).close()
 

@@ -67,7 +67,8 @@ def run_lesson(lesson: Lesson, dataset: Dataset, trainer: Trainer, seed: int) ->
 def summarise(outcomes: list[Outcome]) -> str:
     """The run in a few sentences. If a lesson raised, some claims were never made, so no total is given."""
     counts = Counter(claim.verdict for outcome in outcomes for claim in outcome.claims)
-    holds, fails = counts["holds"], counts["fails"]
+    holds = counts["holds"]
+    fails = counts["fails"]
     summary = f"{holds} of {holds + fails} claims hold."
     if stopped := ", ".join(outcome.lesson.name for outcome in outcomes if outcome.error):
         summary = (

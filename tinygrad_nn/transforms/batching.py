@@ -65,7 +65,8 @@ class Batching(Interpreter):
             node.edges = [
                 with_result(buffer, *edge) if "out" in edge[1].saves else edge for edge in node.edges
             ]
-        batches, key = self.batches, id(buffer)
+        batches = self.batches
+        key = id(buffer)
         batches[key] = Batch(examples), weakref.ref(buffer, lambda _: batches.pop(key))
         return wrap(buffer, node)
 
@@ -161,7 +162,8 @@ class Batching(Interpreter):
 
     def write(self, tensor: Tensor) -> None:
         super().write(tensor)
-        written, key = self.written, id(tensor)
+        written = self.written
+        key = id(tensor)
         if key not in written:
             written[key] = weakref.ref(tensor, lambda _: written.pop(key)), tensor._array, tensor._node
 

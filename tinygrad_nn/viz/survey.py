@@ -131,11 +131,13 @@ class Survey(Computation):
 
     def gradients(self, wanted: Container[Value]) -> dict[Value, Array]:
         """Those of the latest backward pass, or else of a pass of our own, which fills no .grad."""
-        root, nodes = self.root.example, {node for node, value in self.values.items() if value in wanted}
+        root = self.root.example
+        nodes = {node for node, value in self.values.items() if value in wanted}
         found = {}
         if self.after_backward:
             for node in nodes & self.trail.keys():
-                g, owner = self.trail[node][1], owner_of(node)
+                g = self.trail[node][1]
+                owner = owner_of(node)
                 found[node] = owner._grad if g is None and owner is not None else g
         elif root.size == 1:
             # A backward pass returns the gradients of the nodes that have an owner.

@@ -53,7 +53,8 @@ def exchanges(word: str) -> Iterator[tuple[str, str]]:
 
 def sign_of(node: Any) -> str:
     """The operator of an expression or an assignment, as it is written."""
-    bare, x = copy.copy(node), ast.Name("x")
+    bare = copy.copy(node)
+    x = ast.Name("x")
     bare.left = bare.right = bare.target = bare.value = x
     bare.targets = bare.comparators = [x]
     return ast.unparse(bare).split()[1]
@@ -217,7 +218,8 @@ def factors(s: Statement) -> Iterator[Proposal]:
         times = "{} * {}"
         arguments = names + [text] * isinstance(node, ATOMS)
         if isinstance(s.value(text), np.matrix):  # its * is the matrix product
-            times, arguments = "np.multiply({}, {})", [f"np.asarray({name})" for name in arguments]
+            times = "np.multiply({}, {})"
+            arguments = [f"np.asarray({name})" for name in arguments]
         slopes = [form.format(name) for form in forms for name in arguments]
         is_a_factor = any(node in ast.iter_child_nodes(x) for x in products)
         if not is_a_factor:

@@ -291,7 +291,8 @@ class Repairs:
             self.deadline += self.seconds / 4
         while found and not found[-1].is_whole:  # its line may be right, and only hide the mistake
             found.pop()
-        changes, right = [each.change for each in found], found[-1].right if found else frozenset()
+        changes = [each.change for each in found]
+        right = found[-1].right if found else frozenset()
         for each in found:
             rest = [change for change in changes if change is not each.change]
             if not each.is_whole and self.is_proven(rest, right):  # the proof does not need it

@@ -134,7 +134,8 @@ class Statement:
         return " - " in ast.unparse(self.root)
 
     def is_free_of(self, changes: list[Change]) -> bool:
-        first, last = self.node.lineno, self.root.end_lineno
+        first = self.node.lineno
+        last = self.root.end_lineno
         taken = [edit for _, edit, _ in changes if edit.block is self.block]
         return not any(edit.first.lineno <= last and first <= edit.last.end_lineno for edit in taken)
 

@@ -93,7 +93,8 @@ def first_look(problem: Problem, inputs: Inputs) -> Report:
         if not any(np.any(hand) for hand in gradients.hands.values()):
             raise CheckError(f"The gradient of {problem.cost_name} is all zeros, as in an empty template.")
         if problem.has_factor:
-            first, gradients = gradients, Gradients(Case(problem, redrawn(gradients.case, 1)))
+            first = gradients
+            gradients = Gradients(Case(problem, redrawn(gradients.case, 1)))
             if abs((factor := factor_of_both(first, gradients)) - 1) > 1e-4:
                 problem.factors[first.case.iteration] *= factor
                 gradients = Gradients(gradients.case)

@@ -114,7 +114,8 @@ def inferred_losses(site: Site, position: int, source: str) -> Iterator[Loss]:
     above = "".join(linecache.getlines(site.file)[: site.line])
     *_, heading = "", *re.findall(r"^(?: *def |\w).*", above, re.MULTILINE)
     if re.search(r"def \w*entropy", heading, re.IGNORECASE):
-        is_squared, has_logs = False, True
+        is_squared = False
+        has_logs = True
     families = [squared_error] if is_squared or not has_logs else []
     if has_logs or not is_squared:
         families += [cross_entropy] if site.kind == "-= 1" else [binary_cross_entropy, cross_entropy]

@@ -82,7 +82,8 @@ class Reading:
         """
         named: Named = {}
         values = self.by_parameter(inputs)
-        counts, wanted = Counter[Site](), set(wanted)
+        counts = Counter[Site]()
+        wanted = set(wanted)
         sizes = set(map(np.size, values.values()))
         totals = dict.fromkeys(values, 0)
 
@@ -218,7 +219,8 @@ class Reading:
         ways = [by_names, by_updates]
         if all(map(is_multiple, updates.values(), by_names(**self.start).values())):
             has_a_norm = any(CHANGES_A_GRADIENT.search(site.text()) for site in self.step.base.counts)
-            sources, ways = unscaled_sources(updates, named) if has_a_norm else {}, ways[::-1]
+            sources = unscaled_sources(updates, named) if has_a_norm else {}
+            ways = ways[::-1]
         ways = ways if len(sources) == len(updates) else [by_updates]
         for by_hand in [] if may_run_twice and self.is_stale(updates) else ways:
             problem = Problem(the_loss, by_hand)

@@ -133,7 +133,8 @@ class Step:
         with self.first_iteration.randomness:
             values = self.body.first_values(SCANNED if self.base.indices else 4)
         self.state.restore()
-        iterations, randomness = [], self.first_iteration.randomness
+        iterations = []
+        randomness = self.first_iteration.randomness
         for variables in values:
             iterations.append(Iteration(variables, randomness := randomness.advanced()))
         deadline = time.monotonic() + 1

@@ -14,7 +14,8 @@ from numpy.polynomial import Chebyshev, Polynomial
 from .writer import Vector
 
 # These add up to ln 2. The head has only 12 bits, so that its multiples are exact even in float32.
-LN2_HEAD, LN2_TAIL = 0.693115234375, 3.1946184945309415e-05
+LN2_HEAD = 0.693115234375
+LN2_TAIL = 3.1946184945309415e-05
 
 
 def by_precision(x: Vector, single: int, double: int) -> int:

@@ -46,7 +46,8 @@ class Code:
         machine = target.create_target_machine(host.name, host.features, opt=1, jit=True)
         module = llvm.parse_assembly(text, context())
         if IS_OLD:
-            passes, builders = llvm.create_module_pass_manager(), []
+            passes = llvm.create_module_pass_manager()
+            builders = []
         else:
             passes = llvm.create_new_module_pass_manager()
             builders = [llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(0))]

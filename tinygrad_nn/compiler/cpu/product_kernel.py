@@ -89,7 +89,8 @@ class ProductKernel(Nest):
 
     def block(self, pointers: Pointers, rows: int, width: int) -> None:
         """Writes the innermost loop: each term adds an outer product to a block of sums in registers."""
-        dtype, target = self.instruction.dtype, self.instruction.target
+        dtype = self.instruction.dtype
+        target = self.instruction.target
         start = self.instruction.operands[2:]
         lanes = min(self.lanes, power_of_two_from(width))
         counts = {column: min(lanes, width - column) for column in range(0, width, lanes)}

@@ -216,7 +216,8 @@ class Writer:
         if count == 1:
             yield "0"
             return
-        place, before = len(self.lines), self.basic_block
+        place = len(self.lines)
+        before = self.basic_block
         head = f"loop{place}"
         self.begin(head, f"label %{head}")
         yield f"%{head}.index"
@@ -231,7 +232,8 @@ class Writer:
             return self.load_each(
                 [self.moved(pointer, dtype, i * stride) for i in range(count)], dtype, lanes
             )
-        held, count = as_stored(dtype), count if stride else 1
+        held = as_stored(dtype)
+        count = count if stride else 1
         name = self.emit(f"load <{count} x {llvm_type(held)}>, ptr {pointer}, align {dtype.itemsize}")
         loaded = Vector(self, name, held, count)
         return (loaded.first(count, lanes) if stride else loaded.shuffle([0] * lanes)).cast(dtype)

@@ -98,7 +98,8 @@ class LoopWriter:
         function, target, operands = statement.function, statement.target, statement.operands
         shift = self.read(operands[1], INDEX) if function in ("gather", "scatter") else "0"
         if function == "gather":
-            words, shift = [self.entry(operands[0], shift)], "0"
+            words = [self.entry(operands[0], shift)]
+            shift = "0"
         else:
             words = list(map(self.read, operands, operand_dtypes(function, statement.dtype)))
         value = self.variable(target.dtype, FORMULAS[function].format(*words))

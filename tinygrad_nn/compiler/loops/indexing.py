@@ -41,7 +41,8 @@ def select(b: Builder, x: View, index: tuple[Any, ...]) -> tuple[View, View | No
     probe = tuple([np.arange(0) if is_array_index(part) else part for part in index])
     home = np.broadcast_to(0, x.shape)[probe].shape.index(0)
     common = np.broadcast_shapes(*(array.shape for array, _ in arrays))
-    steady, offsets = np.zeros(len(common), int), None
+    steady = np.zeros(len(common), int)
+    offsets = None
     for array, axis in arrays:
         places = b.view(array)
         stride = x.strides[axis]

@@ -27,7 +27,8 @@ def listing(plan: Plan, schedule: Schedule, size: int, tiles: dict[Stage, Tiles]
 
     def described(kernel: Kernel) -> list[str]:
         first = kernel.first
-        kind, space = KINDS.get(first.function, "loop"), " × ".join(map(str, first.space)) or "one number"
+        kind = KINDS.get(first.function, "loop")
+        space = " × ".join(map(str, first.space)) or "one number"
         begun = dict.fromkeys(x.step for x in kernel.statements if x.step and home[x.step] is not kernel)
         body = shown[kernel] + [f"part of {names.of(step.out)}" for step in begun]
         return [f"{kind} over {space}:", *(f"    {line}" for line in body)]

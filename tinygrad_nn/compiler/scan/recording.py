@@ -72,7 +72,8 @@ class LoopCompiler:
         if self.trials < 0 or any(map(is_number, leaves(carry))):
             return self.step(carry, x, is_first)
         carry, x = map_leaves(traced, (carry, x))
-        recorder, state = StepRecorder(), state_of(self.step)
+        recorder = StepRecorder()
+        state = state_of(self.step)
         carries, slices = (list(map(recorder.value_of, leaves(each))) for each in (carry, x))
         before = list(map(signature, leaves(carry)))
         with interpreting(recorder):

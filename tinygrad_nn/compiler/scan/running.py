@@ -32,14 +32,16 @@ def compiled(loop: Loop, examples: Sequence[Array]) -> Executable:
 
 def run_steps(loop: Loop, inputs: Sequence[Array], outputs: Sequence[Array]) -> None:
     """Fills the outputs. Two buffers for the carry take turns, so that no step writes where it reads."""
-    count, length = len(loop.carries), loop.length
+    count = len(loop.carries)
+    length = loop.length
     turns = [np.array([x, x], order="C").reshape(2, -1) for x in inputs[:count]]
     others = zip(loop.inputs[count:], inputs[count:], strict=True)
     sources = turns + [rows_of(x, length if value in loop.slices else 1) for value, x in others]
     targets = [pair[::-1] for pair in turns] + [y.reshape(length, -1) for y in outputs[count:]]
     loop.executable = executable = loop.executable or compiled(loop, [x[0] for x in sources])
     if getattr(executable, "needs_python", True):
-        run, spares = executable.run, [None] * len(targets)
+        run = executable.run
+        spares = [None] * len(targets)
         for t in range(length):
             for target, y in zip(targets, run(*[x[t % len(x)] for x in sources], *spares), strict=True):
                 target[t % len(target)] = y
