@@ -1,11 +1,11 @@
 import importlib
 import pkgutil
+import sys
 
 import pytest
 
 import tinygrad_nn as tn
 from tinygrad_nn import fast
-from tinygrad_nn.compiler import eager
 
 tn.ops.load_all()
 MODULES = [importlib.import_module(x.name) for x in pkgutil.iter_modules(fast.__path__, "tinygrad_nn.fast.")]
@@ -24,4 +24,5 @@ def small_is_large(monkeypatch):
 @pytest.fixture(autouse=True)
 def fresh_credit():
     """Whether a test gets its kernels must not depend on how many the tests before it have made."""
-    eager.credit.clear()
+    if eager := sys.modules.get("tinygrad_nn.compiler.eager"):
+        eager.credit.clear()

@@ -12,6 +12,7 @@ def images():
     return nn.Sequential(convolve, nn.BatchNorm2d(3, momentum=None), nn.MaxPool2d(2), nn.AvgPool2d(2))
 
 
+@pytest.mark.filterwarnings("ignore:.*Install the jit extra")  # without it, recurrent layers run plain
 @pytest.mark.parametrize(
     ("build", "shape"),
     [
