@@ -111,8 +111,10 @@ def upright(rows: np.ndarray) -> np.ndarray:
 
 def _shrinking_matrix(side: int) -> np.ndarray:
     """Antialiased bicubic resampling from `side` pixels to 20, as a matrix."""
-    identity = Image.fromarray(np.eye(side, dtype=np.float32))
-    return np.array(identity.resize((side, EX4_SIDE), Image.Resampling.BICUBIC), float)
+    # The course repeats the pixels at the edge, where Pillow would scale up the weights of the others.
+    padded = np.pad(np.eye(side, dtype=np.float32), ((side, side), (0, 0)), "edge")
+    resized = Image.fromarray(padded).resize((side, 3 * EX4_SIDE), Image.Resampling.BICUBIC)
+    return np.array(resized, float)[EX4_SIDE:-EX4_SIDE]
 
 
 def _read_ex4_weights(folder: Path) -> list[np.ndarray] | None:
