@@ -54,7 +54,7 @@ def test_a_function_that_has_been_called_can_be_pickled(duplicate):
 
 def test_a_compiled_layer_is_trained_saved_and_switched():
     model = nn.Module()
-    model.body = tn.jit(nn.Sequential(nn.Linear(2, 2), nn.Dropout(0.5)))
+    model.body = tn.jit(nn.Sequential(nn.Linear(2, 2), nn.Dropout(0.5)).double())
     with pytest.warns(tn.JitWarning, match="tracked tensor"):
         model.body(X).sum().backward()
     assert list(model.state_dict()) == ["body.0.weight", "body.0.bias"]

@@ -1,5 +1,6 @@
 """What cannot be recorded raises JitError, with the user's line, and leaves the tensors as they were."""
 
+import threading
 from types import SimpleNamespace
 
 import numpy as np
@@ -84,6 +85,21 @@ def test_changes_to_python_state():
     assert_refused(lambda loss, x: np.add(table, 1, out=table).sum(), "changes table")
     assert_refused(count, "changes COUNT")
     assert (history, vars(holder), COUNT, table.any()) == ([], {}, 0, False)
+
+
+def test_a_change_is_undone_beside_the_history_thread_of_ipython_7():
+    scope, started, finished = {}, threading.Event(), threading.Event()
+    exec(compile("def run(a, b): a.set(); b.wait()", "<decorator-gen-17>", "exec"), scope)
+    thread = threading.Thread(target=scope["run"], args=(started, finished))
+    thread.start()
+    started.wait()
+    history = []
+    try:
+        assert_refused(lambda loss, x: history.append(loss), "changes history")
+    finally:
+        finished.set()
+        thread.join()
+    assert history == []
 
 
 def test_a_change_to_an_argument_list():

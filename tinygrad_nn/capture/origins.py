@@ -24,7 +24,8 @@ class Origin(Enum):
 
 
 def is_installed(file: str) -> bool:
-    return "site-packages" in file or "dist-packages" in file
+    # The `decorator` package gives the last name to its wrappers, one of which runs in a thread of IPython 7.
+    return "site-packages" in file or "dist-packages" in file or "<decorator-gen" in file
 
 
 @functools.cache
