@@ -79,6 +79,7 @@ def test_tiny_logistic_losses_keep_their_digits(size):
 def test_a_float32_sum_of_millions_stays_accurate():
     x = np.full(4_000_001, 0.1, np.float32)
     assert F.mse_loss(x, np.zeros_like(x)) == pytest.approx(0.01, rel=2e-6)
+    assert tn.Tensor(x * x).mean().item() == pytest.approx(0.01, rel=2e-6)
 
 
 @pytest.mark.parametrize("loss", PAIRED)

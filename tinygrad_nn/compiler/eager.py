@@ -15,14 +15,14 @@ from typing import Any
 import numpy as np
 
 from ..engine import Array, Function, Mode, Shape, is_float, is_numpy
-from ..ops.shapes import inverse_permutation
+from ..ops.shapes import inverse_permutation, order_of
 from ..trees import leaves
 from .cpu.executable import CpuExecutable
 from .errors import RunsPlain
 from .frontend.interpreter import record
 from .loops.lower import PRIMITIVES
 from .loops.memory import LINE
-from .loops.statements import coalesce, order_of
+from .loops.statements import coalesce
 from .plan import is_compiling, undisturbed
 
 SAMPLE = 10_000  # entries of a result that a new kernel is tried on
@@ -110,11 +110,14 @@ def cache_key(arg: Any) -> Hashable:
 
 
 def kernel_for(function: Function, args: list[Any], *settings: Hashable) -> Any:
-    """Returns `build(function, args, *settings)`, which is cached. A failure is cached as None."""
-    known = kernels[function]
-    key = (settings, *map(cache_key, args))
+    """Returns `build(function, args, *settings)`, which is cached.
+
+    A failure or a lack of credit is cached as None, so that the same call never changes its route.
+    """
     if is_compiling.get():  # recording runs the function, which may be the one that asked
         return None
+    known = kernels[function]
+    key = (settings, *map(cache_key, args))
     if key not in known:
         with compile_lock, undisturbed(), Mode(False, None), np.errstate(all="ignore"):
             kernel = None

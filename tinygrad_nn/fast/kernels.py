@@ -15,9 +15,8 @@ from typing import Any
 import numpy as np
 from numpy import ndarray
 
-from ..compiler.loops.statements import order_of
 from ..engine import Array, Function, Shape
-from ..ops.shapes import inverse_permutation
+from ..ops.shapes import inverse_permutation, order_of
 from ..trees import leaves
 from .thresholds import MANY
 

@@ -27,12 +27,15 @@ def column_sums(x: Array) -> Array:
 
 
 def sequential_terms(x: Array, axis: Axis) -> int:
-    """How many terms NumPy adds one at a time. It adds pairwise only along the innermost axes in memory."""
+    """How many terms NumPy may add one at a time.
+
+    It adds pairwise only along the innermost axes in memory and, before version 2.3, only within one buffer.
+    """
     axes = axes_of(axis, x.ndim)
     end = x.ndim
     while x.flags.c_contiguous and end - 1 in axes:
         end -= 1
-    return math.prod([x.shape[i] for i in axes if i < end])
+    return math.prod([x.shape[i] for i in axes if i < end]) + math.prod(x.shape[end:]) // np.getbufsize()
 
 
 @forward_of(sums.add_up)
@@ -41,12 +44,8 @@ def add_up(x: Array, axis: Axis, keepdims: bool = False) -> Array:
     if type(x) is not np.ndarray:
         return np.sum(x, axis=axis, keepdims=keepdims)
     kind = x.dtype.char
-    if (
-        is_large(x)
-        and kind in "fd"
-        and axis is not None
-        and (results := whole(sums.add_up, x, axis, keepdims))
-    ):
+    kinds = "f" if axis is None else "fd"  # NumPy's pairwise sum of all entries is more accurate in float64
+    if is_large(x) and kind in kinds and (results := whole(sums.add_up, x, axis, keepdims)):
         return results[0]
     # NumPy pays for each short row, and BLAS and einsum do not. Long rows keep NumPy's pairwise accuracy.
     if x.ndim > 1 and x.size and kind in "fd":

@@ -95,6 +95,13 @@ def is_in_order(axes: Sequence[int]) -> bool:
     return list(axes) == list(range(len(axes)))
 
 
+def order_of(strides: Shape) -> Shape:
+    """Returns the axes from the outermost in memory to the innermost. Broadcast axes keep their places."""
+    moving = [axis for axis, stride in enumerate(strides) if stride]
+    ranked = iter(sorted(moving, key=lambda axis: -abs(strides[axis])))
+    return tuple([next(ranked) if axis in moving else axis for axis in range(len(strides))])
+
+
 def inverse_permutation(axes: Shape) -> Shape:
     return tuple(sorted(range(len(axes)), key=axes.__getitem__))
 

@@ -18,6 +18,7 @@ import numpy as np
 from ...engine import Array, Shape
 from ...ir import Step
 from ...ops.reductions import limits_of
+from ...ops.shapes import order_of
 
 DType = np.dtype[Any]
 
@@ -127,13 +128,6 @@ class View(NamedTuple):
 
 
 @functools.lru_cache(4096)  # a long program has few layouts, and uses each many times
-def order_of(strides: Shape) -> Shape:
-    """Returns the axes from the outermost in memory to the innermost. Broadcast axes keep their places."""
-    moving = [axis for axis, stride in enumerate(strides) if stride]
-    ranked = iter(sorted(moving, key=lambda axis: -abs(strides[axis])))
-    return tuple([next(ranked) if axis in moving else axis for axis in range(len(strides))])
-
-
 def dense_strides(shape: Shape, order: Sequence[int]) -> Shape:
     """Returns the strides of an array that has no gaps, with its axes from outermost to innermost."""
     strides = [0] * len(shape)

@@ -14,7 +14,7 @@ class LabelError(ValueError, IndexError):
 @op(accumulates=True, x=lambda g, x, scale: x * (g * (2 * scale)))
 def sum_of_squares(x: Array, scale: float) -> Array:
     """scale · Σ x²."""
-    return np.sum(x * x) * scale
+    return add_up(x * x, None) * scale
 
 
 @replaceable
