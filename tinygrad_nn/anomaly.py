@@ -49,6 +49,8 @@ def describe(values: Array, bad: Array) -> tuple[str, tuple[int, ...]]:
 class Detector(Interpreter):
     """Checks each result and each gradient, and passes everything on to the interpreter outside it."""
 
+    watches_gradients = True
+
     def call(self, op: Op, args: tuple[Any, ...]) -> Any:
         result = super().call(op, args)
         if isinstance(result, Tensor):

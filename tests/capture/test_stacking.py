@@ -15,6 +15,8 @@ w = np.array([0.5, 1.0, 2.0])
 
 
 class Listener(Interpreter):
+    watches_gradients = True
+
     def __init__(self):
         self.routes, self.gradients = [], 0
 

@@ -24,6 +24,7 @@ class Interpreter:
 
     outer: Interpreter | None = None
     wants_tensors = False  # the rules run on Tensors, so that it sees the backward pass as ops too
+    watches_gradients = False  # it, or an outer one, wants `on_gradient` to be called
     loop_compiler: Callable[..., Array] | None = None  # makes what `scan` calls in place of its steps
 
     def below(self) -> Mode:
@@ -93,8 +94,10 @@ def tracking(on: bool) -> Mode:
 
 def interpreting(interpreter: Interpreter) -> Mode:
     """A block in which the interpreter is on top of the stack."""
-    interpreter.outer = current_mode().interpreter
-    interpreter.wants_tensors |= is_recording()
+    interpreter.outer = outer = current_mode().interpreter
+    if outer:
+        interpreter.wants_tensors |= outer.wants_tensors
+        interpreter.watches_gradients |= outer.watches_gradients
     return Mode(current_mode().tracking, interpreter)
 
 

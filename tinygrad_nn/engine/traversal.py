@@ -64,7 +64,7 @@ class Traversal:
         """The edges of a pass that runs on Tensors, carries masks or is watched by an interpreter."""
         assert node.op is not None
         if self.tensor is not None:
-            edges = list(edges_on_tensors(node, edges, self.tensor))
+            edges = [edge_on_tensors(node, self.tensor, *edge) for edge in edges]
         if node in self.masks or node.op.selects:
             edges = masked_edges(node, edges, self.masks, self.gradients)
         else:
@@ -72,31 +72,32 @@ class Traversal:
                 self.masks.pop(parent, None)
             if self.is_plain and node.size > node.op.large:
                 return node.op.large_edges(node, edges, self.gradients)
-        return edges if self.interpreter is None else reported_edges(node, edges, self.interpreter)
+        if self.interpreter and self.interpreter.watches_gradients:
+            return reported_edges(node, edges, self.interpreter)
+        return edges
 
 
-def edges_on_tensors(node: Node, edges: Iterable[Edge], tensor: Storage) -> Iterator[Edge]:
-    """Puts each saved array back in its place in the graph, so that the rules build a graph of their own."""
+def edge_on_tensors(node: Node, tensor: Storage, parent: Node, rule: Rule, values: Array) -> Edge:
+    """Puts each saved array back in its place in the graph, so that the rule builds a graph of its own."""
     op = node.op
     assert op is not None
-    sources = {"out": node, **op.bind(node.inputs)}
-
-    def in_graph(value: Array, source: object) -> Array:
-        if not isinstance(source, Node):
-            return value
-        return tensor._wrap(value, None if source.op is None and source.edges is None else source)
-
-    for parent, rule, values in edges:
-        saved = {
-            name: tuple(map(in_graph, x, sources[name]))
-            if name == op.variadic
-            else in_graph(x, sources.get(name))
-            for name, x in zip(rule.saves, values, strict=True)
-        }
-        for name in saved.keys() & op.residuals:
-            definition = op.residuals[name]
+    saved = {}
+    for name, x in zip(rule.saves, values, strict=True):
+        source = node if name == "out" else op.bind(node.inputs).get(name)
+        saved[name] = in_graph(tensor, x, source)
+    for name, definition in op.residuals.items():
+        if name in saved:
             saved[name] = definition(*[saved[p] for p in inspect.signature(definition).parameters])
-        yield parent, Rule(rule.input, rule.function), tuple(saved.values())
+    return parent, Rule(rule.input, rule.function), tuple(saved.values())
+
+
+def in_graph(tensor: Storage, value: Array, source: object) -> Array:
+    """A saved value as a Tensor, if it came from a node. Those of a `*xs` parameter come in a tuple."""
+    if isinstance(source, Node):
+        return tensor._wrap(value, None if source.op is None and source.edges is None else source)
+    if isinstance(source, tuple) and Node in map(type, source):
+        return tuple([in_graph(tensor, *pair) for pair in zip(value, source, strict=True)])
+    return value
 
 
 def reported_edges(node: Node, edges: Iterable[Edge], interpreter: Interpreter) -> Iterator[Edge]:

@@ -19,11 +19,13 @@ def ones(length: int, dtype: np.dtype[Any]) -> Array:
 
 
 def column_sums(x: Array) -> Array:
-    if len(x) < 8 * RUN:
-        return ones(len(x), x.dtype).dot(x)
-    rest = len(x) % RUN
-    runs = ones(RUN, x.dtype) @ x[rest:].reshape(-1, RUN, x.shape[1])
-    return (np.add.reduce(runs, 0, np.float64) + column_sums(x[:rest])).astype(x.dtype)
+    """The sums down the columns of a matrix, or of each matrix in a stack."""
+    length = x.shape[-2]
+    if length < 8 * RUN:
+        return ones(length, x.dtype).dot(x) if x.ndim == 2 else ones(length, x.dtype) @ x
+    rest = length % RUN
+    runs = ones(RUN, x.dtype) @ x[..., rest:, :].reshape(*x.shape[:-2], -1, RUN, x.shape[-1])
+    return (np.add.reduce(runs, -2, np.float64) + column_sums(x[..., :rest, :])).astype(x.dtype)
 
 
 def sequential_terms(x: Array, axis: Axis) -> int:
@@ -49,9 +51,9 @@ def add_up(x: Array, axis: Axis, keepdims: bool = False) -> Array:
         return results[0]
     # NumPy pays for each short row, and BLAS and einsum do not. Long rows keep NumPy's pairwise accuracy.
     if x.ndim > 1 and x.size and kind in "fd":
-        if axis in (0, (0,)) and x.ndim == 2 and x.flags.forc:
+        if axis in (x.ndim - 2, (x.ndim - 2,)) and x.flags.forc:
             total = column_sums(x)
-            return total[None] if keepdims else total
+            return total[..., None, :] if keepdims else total
         if axis in (-1, x.ndim - 1, (x.ndim - 1,)) and x.shape[-1] <= SHORT_ROW and x.flags.c_contiguous:
             return np.einsum("ij->i", rows(x)).reshape(x.shape[:-1] + (1,) * keepdims)
     if kind == "e" or (kind == "f" and x.size > 8 * RUN and sequential_terms(x, axis) > RUN):

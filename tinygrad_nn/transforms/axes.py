@@ -10,14 +10,18 @@ def map_axes(function: Callable[[str, Array, int], Array], tree: Tree, axes: Tre
     """Applies the function to each leaf that has an axis, with its name. An axis may serve a branch."""
     if axes is None or tree is None:
         return tree
-    keys = [key for key, _ in children(tree)] if isinstance(tree, BRANCHES) else None
-    if isinstance(axes, int):
-        if keys is None:
-            return function(name, tree, axes)
-        axes = dict.fromkeys(keys, axes)
-    elif keys is None or {*keys} != dict(children(axes)).keys():
-        raise ValueError(f"The axes {axes} do not nest as {name} does. Give one axis, or one for each part.")
-    return with_children(tree, [map_axes(function, tree[key], axes[key], f"{name}[{key!r}]") for key in keys])
+    is_one_axis = isinstance(axes, int)
+    if isinstance(tree, BRANCHES) and (
+        is_one_axis or dict(children(tree)).keys() == dict(children(axes)).keys()
+    ):
+        parts = [
+            map_axes(function, part, axes if is_one_axis else axes[key], f"{name}[{key!r}]")
+            for key, part in children(tree)
+        ]
+        return with_children(tree, parts)
+    if is_one_axis:
+        return function(name, tree, axes)
+    raise ValueError(f"The axes {axes} do not nest as {name} does. Give one axis, or one for each part.")
 
 
 def length_of(name: str, x: Array, axis: int) -> int:

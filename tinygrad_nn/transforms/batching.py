@@ -10,6 +10,7 @@ that a `grad` inside the code follows. The rules of that backward pass meet trac
 
 import gc
 import weakref
+from functools import partial
 
 import numpy as np
 
@@ -26,7 +27,6 @@ from ..engine import (
     Tensor,
     as_tensor,
     current_mode,
-    ops_of,
     plain,
     wrap,
 )
@@ -34,11 +34,10 @@ from ..engine.graph import Edge, countdown
 from ..engine.interpreters import differentiated
 from ..ops.conversions import holds, revealed
 from ..ops.indexing import getitem
-from ..ops.shapes import reshape_op, transpose_op
+from ..ops.shapes import reshape_op
 from ..trees import map_leaves
-from .batching_rules import Batch, example, in_a_loop, rule_for, with_batch_axis
+from .batching_rules import Batch, example, gives_the_shape, in_a_loop, rule_for, with_batch_axis
 
-KEEP_THEIR_SHAPE = ops_of(getitem, transpose_op)  # their rules give results in the right shape
 BRANCH_REPAIR = "Write np.where(condition, a, b), or pass the value with in_axes=None."
 OTHER_REPAIR = "Keep to functions that work on Tensors (for array[i], write tn.Tensor(array)[i])."
 
@@ -65,9 +64,8 @@ class Batching(Interpreter):
             node.edges = [
                 with_result(buffer, *edge) if "out" in edge[1].saves else edge for edge in node.edges
             ]
-        batches = self.batches
         key = id(buffer)
-        batches[key] = Batch(examples), weakref.ref(buffer, lambda _: batches.pop(key))
+        self.batches[key] = Batch(examples), weakref.ref(buffer, partial(self.batches.pop, key))
         return wrap(buffer, node)
 
     def enter(self, examples: Tensor) -> Tensor:
@@ -82,7 +80,7 @@ class Batching(Interpreter):
         """Returns the Batch that a tracer represents. Only an outer gradient is tracked from here on."""
         if not isinstance(x, Tensor):
             return x
-        if entry := self.batches.get(id(x._read())):
+        if entry := self.batches.get(id(x._array if x._settled else x._read())):
             batch = entry[0]
             return Batch(wrap(batch.examples._array)) if batch.examples._node and not x._node else batch
         return wrap(x._array) if x._node and not self.is_outside(x._node) else x
@@ -98,12 +96,15 @@ class Batching(Interpreter):
                 return self.unbatched(op(*(example(operands, 0) if op.reads_only_shape else args)))
             rule = rule_for(op, operands)
             # With no graph to build, the first example is needed only to check arguments and to give a shape.
-            if rule and not is_tracking and (op.elementwise or op in KEEP_THEIR_SHAPE):
-                return self.tracer(rule(op, self.size, *operands))
-        with Mode(is_tracking, None), np.errstate(all="ignore"):
-            first = op(*args)
-        examples = None if rule else self.decompose(op, args)
-        with self.below():
+            builds_graph = is_tracking and any(getattr(x, "_node", None) for x in args)
+            if rule and not builds_graph and gives_the_shape(op, operands):
+                try:
+                    return self.tracer(rule(op, self.size, *operands))
+                except (ValueError, IndexError):
+                    pass  # the first example raises it again, with the shapes that the user knows
+            with Mode(is_tracking, None):
+                first = op(*args)
+            examples = None if rule else self.decompose(op, args)
             if examples is None:
                 examples = (rule or in_a_loop)(op, self.size, *operands)
             if examples.shape != (shape := (self.size, *first.shape)):
@@ -123,7 +124,8 @@ class Batching(Interpreter):
             return None
         self.decomposing.add(op)
         try:
-            result = op.invoke(op.forward, args)
+            with Mode(current_mode().tracking, self):
+                result = op.invoke(op.forward, args)
             return self.operand(result[0] if op.residuals else result).examples
         except Exception:
             return None
@@ -162,10 +164,9 @@ class Batching(Interpreter):
 
     def write(self, tensor: Tensor) -> None:
         super().write(tensor)
-        written = self.written
         key = id(tensor)
-        if key not in written:
-            written[key] = weakref.ref(tensor, lambda _: written.pop(key)), tensor._array, tensor._node
+        reference = weakref.ref(tensor, partial(self.written.pop, key))
+        self.written.setdefault(key, (reference, tensor._array, tensor._node))
 
     def use_grad(self, tensor: Tensor, replacing: bool) -> None:
         raise GraphError("Under vmap, .grad cannot hold each example's gradient. Write tn.vmap(tn.grad(f)).")

@@ -10,15 +10,17 @@ from types import EllipsisType
 
 import numpy as np
 
-from ..engine import Array, Function, GraphError, Op, Shape, Tensor, axes_of, by_op, is_array, op_of
+from ..engine import Array, Function, GraphError, Op, Shape, Tensor, axes_of, by_op, is_array, op_of, ops_of
 from ..ops.devices import parts_with_axes, transfer
 from ..ops.indexing import getitem, is_basic, scatter, setitem
 from ..ops.linalg import systems
 from ..ops.networks import conv, losses, pooling
 from ..ops.products import matmul
+from ..ops.reductions import sum_op
 from ..ops.shapes import broadcast_to_op, concatenate_op, moveaxis, reshape_op, stack_op, transpose_op
 from ..trees import map_leaves
 
+KEEP_THEIR_SHAPE = ops_of(getitem, transpose_op, broadcast_to_op)
 Index = tuple[Array, ...]
 RAGGED = "Under vmap all results need one shape, so a mask cannot pick entries. Write np.where(mask, x, 0)."
 
@@ -26,10 +28,12 @@ RAGGED = "Under vmap all results need one shape, so a mask cannot pick entries. 
 class Batch:
     """An argument that differs between the examples. Its shape is that of one example."""
 
+    __slots__ = ("dtype", "examples", "ndim", "shape")
+
     def __init__(self, examples: Tensor) -> None:
         self.examples = examples
-        self.shape, self.dtype = examples.shape[1:], examples.dtype
-        self.ndim = len(self.shape)
+        array = examples._array
+        self.shape, self.ndim, self.dtype = array.shape[1:], array.ndim - 1, array.dtype
 
 
 def example(args: Sequence[Array], i: int) -> Sequence[Array]:
@@ -46,8 +50,9 @@ def aligned(x: Array, ndim: int) -> Array:
     """Returns x ready to broadcast against examples of `ndim` axes: a Batch gains axes of size 1."""
     if type(x) is not Batch:
         return x
-    missing = (1,) * (ndim - x.ndim)
-    return reshape_op(x.examples, (len(x.examples), *missing, *x.shape)) if missing else x.examples
+    if ndim <= x.ndim:
+        return x.examples
+    return reshape_op(x.examples, (x.examples.shape[0], *[1] * (ndim - x.ndim), *x.shape))
 
 
 def in_a_loop(function: Function, size: int, *args: Array) -> Tensor:
@@ -60,7 +65,7 @@ def in_a_loop(function: Function, size: int, *args: Array) -> Tensor:
 
 def broadcasting(op: Op, size: int, *args: Array) -> Tensor:
     """For an op whose arguments broadcast, as entries or as stacks of matrices."""
-    ndim = max(x.ndim for x in args if isinstance(x, Batch | Tensor) or is_array(x))
+    ndim = max([x.ndim for x in args if isinstance(x, (Batch, Tensor)) or is_array(x)])
     return op(*[aligned(x, ndim) for x in args])
 
 
@@ -69,9 +74,9 @@ def along_axes(op: Op, size: int, x: Batch, *args: Array) -> Tensor:
     settings = dict(zip(op.parameters[1:], args, strict=True))
     axis = settings["axis"]
     if axis is None or not x.ndim:
-        return op(x.examples.reshape(size, -1), *(settings | {"axis": 1}).values())
+        return op(reshape_op(x.examples, (size, -1)), *(settings | {"axis": 1}).values())
     moved = tuple(i + 1 for i in axes_of(axis, x.ndim))
-    return op(x.examples, *(settings | {"axis": moved if np.ndim(axis) else moved[0]}).values())
+    return op(x.examples, *(settings | {"axis": moved if np.iterable(axis) else moved[0]}).values())
 
 
 def joining(op: Op, size: int, *args: Array) -> Tensor:
@@ -198,6 +203,15 @@ RULES: dict[Op, Function] = by_op(
         **dict.fromkeys([transfer, systems.solve_op, losses.log_loss, losses.checked_labels], broadcasting),
     }
 )
+
+
+def gives_the_shape(op: Op, args: tuple[Array, ...]) -> bool:
+    """Whether the op's rule gives results that have their shape already, and refuses what the op would."""
+    if op.elementwise or op in KEEP_THEIR_SHAPE:
+        return True
+    if op.function is matmul:
+        return args[0].ndim > 1 < args[1].ndim
+    return op.function is sum_op and args[0].ndim and args[1] is not None
 
 
 def rule_for(op: Op, args: tuple[Array, ...]) -> Function | None:

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from ..engine import Array, Interpreter, Node, Tensor, current_mode, plain, wrap
+from ..engine import Array, Node, Tensor, current_mode, plain, wrap
 from ..ops.conversions import holds
 from .trace import Trace
 from .vectorizing import vmap
@@ -77,9 +77,7 @@ class Jacobians:
 def is_each_pass_watched() -> bool:
     """Whether an interpreter looks at the gradients themselves. A recorder needs only the ops."""
     interpreter = current_mode().interpreter
-    return interpreter is not None and not (
-        interpreter.wants_tensors and type(interpreter).on_gradient is Interpreter.on_gradient
-    )
+    return interpreter is not None and (interpreter.watches_gradients or not interpreter.wants_tensors)
 
 
 def rows_that_fit(trace: Trace) -> int:
