@@ -10,6 +10,7 @@ from tests.compiler.conftest import backend, native, never_plain, numpy_only  # 
 from tests.ops.test_registry import Call, is_float
 from tests.transforms.test_vmap import as_grad, as_jvp, assert_same, looped, on_two, variations
 from tinygrad_nn import nn
+from tinygrad_nn.compiler.scan import running
 from tinygrad_nn.engine import REGISTRY
 from tinygrad_nn.trees import leaves, map_leaves, rebuild
 
@@ -59,6 +60,23 @@ def test_a_scan_and_its_gradient_equal_a_loops(backend, never_plain, reverse, le
         wanted = map_leaves(lambda x: np.asarray(x) if type(x) is int else x, transform(loop)(*args))
         assert_same(transform(ours)(*args), wanted)
         assert_same(tn.jit(transform(ours))(*args), wanted)
+
+
+def test_a_step_computes_neither_a_known_carry_nor_an_invariant_again(native, monkeypatch):  # noqa: F811
+    def cost(scan):
+        def of(W):
+            final, ys = scan(lambda h, x: (np.tanh(h @ np.sin(W) + x), h), H, XS)
+            return np.sum(final) + np.sum(ys**2)
+
+        return tn.grad(of)
+
+    steps, compiled = [], running.compiled
+    monkeypatch.setattr(running, "compiled", lambda *args: steps.append(compiled(*args)) or steps[-1])
+    assert_same(tn.jit(cost(tn.scan))(W), cost(python_loop)(W))
+    forward, backward = map(repr, steps)
+    assert "tanh" in forward
+    assert "tanh" not in backward
+    assert "sin" not in forward + backward
 
 
 def test_the_program_does_not_grow_with_the_length(native):  # noqa: F811

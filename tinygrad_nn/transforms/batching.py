@@ -60,13 +60,9 @@ class Batching(Interpreter):
     def tracer(self, examples: Tensor, node: Node | None = None) -> Tensor:
         """Returns a Tensor that represents all the examples, at this node of the first example's graph."""
         buffer = examples._array[0, ...]
-        if node and node.edges:  # its rules must find the tracer where they have saved the result
-            node.edges = [
-                with_result(buffer, *edge) if "out" in edge[1].saves else edge for edge in node.edges
-            ]
         key = id(buffer)
         self.batches[key] = Batch(examples), weakref.ref(buffer, partial(self.batches.pop, key))
-        return wrap(buffer, node)
+        return wrap_result(buffer, node)
 
     def enter(self, examples: Tensor) -> Tensor:
         """Returns a tracer for the examples."""
@@ -182,6 +178,13 @@ class Batching(Interpreter):
             if (tensor := reference()) is not None:
                 tensor._array = array
                 tensor._point_at(node)
+
+
+def wrap_result(buffer: Array, node: Node | None) -> Tensor:
+    """Returns a Tensor at the node. Its rules then find this buffer where they have saved the result."""
+    if node and node.edges:
+        node.edges = [with_result(buffer, *edge) if "out" in edge[1].saves else edge for edge in node.edges]
+    return wrap(buffer, node)
 
 
 def with_result(result: Array, parent: Node, rule: Rule, saved: tuple[Array, ...]) -> Edge:

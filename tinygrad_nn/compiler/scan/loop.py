@@ -5,10 +5,12 @@ import math
 import numpy as np
 
 from ...capture.instructions import unmonitored
-from ...engine import Array, Op, Tensor, current_mode, op, op_of
-from ...ir import Program, Value
+from ...engine import Array, Function, Op, Tensor, current_mode, op, op_of
+from ...ir import Program, Step, Value
+from ...ops.elementwise import identity
 from ...ops.networks.recurrent import once_for
 from ...ops.shapes import unpacked
+from ...transforms.batching import wrap_result
 from ...transforms.batching_rules import RULES, Batch, with_batch_axis
 from ...transforms.scanning import scan
 from ...transforms.trace import Trace
@@ -17,6 +19,7 @@ from ..plan import Executable
 from .running import run_steps
 
 Arrays = dict[Value, Array]
+Pair = tuple[Arrays, Arrays]
 
 
 class Loop:
@@ -37,6 +40,9 @@ class Loop:
         self.constants = {x: x.example for x in self.program.users() if not x.step}  # they stay plain arrays
         self.slices = inputs[carries : carries + slices]
         self.stacked = outputs[carries:]
+        # What depends on no carry and no slice, such as a transposed weight, is computed before the loop.
+        invariant = self.program.downstream(inputs) - self.program.downstream(inputs[: carries + slices])
+        self.prologue = Program([step for step in self.program.steps if step.out in invariant])
         self.dtype = np.result_type(*[value.dtype for value in outputs])
 
     def track(self, values: set[Value]) -> None:
@@ -64,19 +70,26 @@ class Loop:
     def gradients(self, g: Array, out: Array, given: Arrays) -> Arrays:
         """Backpropagation through time, as a scan in reverse that computes each step's values again.
 
-        Its carry holds the gradient of the carry, and the sum so far of each constant's gradient.
+        Its carry holds the gradient of the carry, and the sum so far of each constant's gradient. It also
+        holds the carry after the step, which need not be computed again.
         """
         wanted = [x for x in self.inputs if x in self.tracked]
         of_final, of_stacked = self.unpack(g)
-        _, history = self.unpack(out)
+        final, history = self.unpack(out)
+        # A pass that is itself differentiated must compute every value from the inputs.
+        last = {} if current_mode().tracking else final
 
-        def step_back(totals: Arrays, item: tuple[Arrays, Arrays]) -> tuple[Arrays, Arrays]:
+        def step_back(carry: Pair, item: Pair) -> tuple[Pair, Arrays]:
+            totals, after = carry
             values = self.constants | given | item[0]
-            trace = Trace(lambda chosen: self.program.run(values | chosen), ({x: values[x] for x in wanted},))
+            known = dict(with_known_result(self.carries[x], y) for x, y in after.items())
+            trace = Trace(
+                lambda chosen: self.program.run(values | chosen, known), ({x: values[x] for x in wanted},)
+            )
             seeds = [(self.carries.get(x, x), total) for x, total in totals.items()] + [*item[1].items()]
             found = trace.vjp_of_all([(trace.result[y], seed) for y, seed in seeds])
             of_slices = dict(zip(wanted, found, strict=True))
-            return {x: of_slices.pop(x) for x in totals}, of_slices
+            return ({x: of_slices.pop(x) for x in totals}, {x: values[x] for x in after}), of_slices
 
         start = {x: of_final.get(x, np.zeros_like(given[x])) for x in wanted if x not in self.slices}
         values = {x: history[x] for x in self.carries} | {x: given[x] for x in self.slices}
@@ -84,8 +97,20 @@ class Loop:
         unused = () if self.is_history_tracked else self.carries
         seeds = {y: seed for y, seed in of_stacked.items() if y in self.tracked and y not in unused}
         self.is_history_tracked |= current_mode().tracking
-        totals, of_slices = scan(step_back, start, (values, seeds), self.length, reverse=True)
+        (totals, _), of_slices = scan(step_back, (start, last), (values, seeds), self.length, reverse=True)
         return totals | of_slices
+
+
+def with_known_result(value: Value, known: Array) -> tuple[Step, Function]:
+    """Returns the step that computes the value, and a stand-in for its op that gives `known` instead.
+
+    The op still runs, to make the node. Nothing reads its result, so the compiler removes it.
+    """
+    step = value.step
+    assert step is not None
+    if step.op is op_of(identity) and step.args[0].step:
+        return with_known_result(step.args[0], known)
+    return step, lambda *args: wrap_result(known._read(), getattr(step.op(*args), "_node", None))
 
 
 def scan_rule(
@@ -101,7 +126,8 @@ def scan_op(*inputs: Array, loop: Loop) -> Array:
     if isinstance(inputs[0], Tensor):
         raise NotImplementedError("A scan is not decomposed, since that would unroll it.")
     packed = np.empty(sum(map(math.prod, loop.shapes)), loop.dtype)
-    unmonitored(run_steps, loop, inputs, unpacked(packed, loop.shapes))
+    given = loop.prologue.run(dict(zip(loop.inputs, inputs, strict=True)))
+    unmonitored(run_steps, loop, given, unpacked(packed, loop.shapes))
     return packed, {}
 
 
