@@ -57,6 +57,8 @@ class Block:
         self.first = first
         self.lines = [line.encode() for line in lines]  # columns count bytes
         self.tree = self.parse([])
+        targets = [node.target for node in ast.walk(self.tree) if isinstance(node, ast.For)]
+        self.counters = set(re.findall(r"\w+", " ".join(map(ast.unparse, targets))))
         self.rewriter = CachingRewriter(self.file, function.__name__)
 
     def span(self, first: Any, last: Any) -> slice:
@@ -178,8 +180,6 @@ class LoopBody(Block):
         self.variables = frame.f_globals if frame.f_locals is frame.f_globals else Locals(frame)
         function = FunctionType(compile("", frame.f_code.co_filename, "exec"), self.variables)
         super().__init__(function, loop.lines(), loop.line)
-        targets = [node.target for node in ast.walk(self.tree) if isinstance(node, ast.For)]
-        self.counters = set(re.findall(r"\w+", " ".join(map(ast.unparse, targets))))
         self.rewriter = rewriter = IterationRewriter(self.file, "")
         rewriter.is_forced = is_forced
         rewriter.column = self.tree.body[0].col_offset

@@ -19,6 +19,10 @@ WRITERS = re.compile(r"imwrite|VideoWriter|save(_weights)?|to_hdf|File")
 READERS = re.compile(r"from\w+|view|memmap|load\w*")  # to these, float32 is the layout of bytes
 WIDER: dict[object, str] = {"float16": "float64", "float32": "float64"}
 GUARD = re.compile(r"(self\.)?_?(eps\w*|tiny|small\w*)|\d[\d.]*e-(0[5-9]|[1-9]\d)", re.IGNORECASE)
+# A gradient that is clipped between −c and c. It has a gradient's name, or is changed in place.
+CLIPPING = re.compile(
+    r"np\.clip\((?=\S*(grad|delta|\bd(?!ata|iff)_?\w{1,3}\b)|.*out=)[^,]+, -([\w.]+), \2[,)]"
+)
 TARGETS = re.compile(r"(?<![a-z])[yt](?![a-z])|target|label|true", re.IGNORECASE)
 
 
@@ -180,6 +184,8 @@ class Rewriter(ast.NodeTransformer):
             return self.visit(args[0])  # a loss that is rounded for printing has no slope
         if SKIPPED.fullmatch(function):
             return parsed("None", node)
+        if name == "clip" and CLIPPING.match(ast.unparse(node)):
+            args[1:3] = parsed("-1e300", node), parsed("1e300", node)
         if name == "log":
             node.args = list(map(without_guard, args))
         if not READERS.fullmatch(name):

@@ -124,6 +124,90 @@ for step in range(9):
     assert check(source.replace(mistake["code"], mistake["repair"])).exit_code == 0
 
 
+def test_a_second_name_for_a_weight_is_no_copy_of_it(check):
+    source = f"""{DATA}U, V = rng.normal(size=(2, 3, 3))
+
+
+def descend(W, x, delta):
+    before = W
+    W -= 0.1 * x.T @ delta
+    return before
+
+
+for step in range(9):
+    h = np.tanh(X @ U)
+    error = h @ V - Y
+    dh = error @ descend(V, h, error).T * (1 - h**2)
+    descend(U, X, dh)
+"""
+    mistake = only_finding(check(source, "--json"))["mistake"]
+    assert (mistake["kind"], mistake["repair"]) == ("update-order", "before = W.copy()")
+
+
+def test_an_early_loop_of_updates_and_a_missing_derivative_in_scalar_code(check):
+    source = """import math
+first, second = [0.3, -0.2], [[0.5, 0.1]]
+rate = 0.5
+for x, y in [(0.5, 1.0), (-1.5, 0.0), (2.0, 1.0)] * 9:
+    hidden = [math.tanh(w * x) for w in first]
+    out = sum(second[0][j] * hidden[j] for j in range(2))
+    loss = (out - y) ** 2 / 2
+    for row in second:
+        for k, h in enumerate(hidden):
+            row[k] -= rate * (out - y) * h
+    for j in range(2):
+        back = 0
+        for row in second:
+            back += (out - y) * row[j]
+        first[j] -= rate * back * x
+"""
+    mistake = only_finding(check(source, "--json"))["mistake"]
+    assert "With these changes, every gradient is right" in mistake["text"]
+    assert check(source.replace(mistake["code"], mistake["repair"])).exit_code == 0
+
+
+@pytest.mark.parametrize(("factor", "status"), [(" * x", 0), ("", 1)])
+def test_single_numbers_behind_rmsprop(factor, status, check):
+    source = f"""import numpy as np
+w, b, v_w, v_b = 2.0, 1.0, 0.0, 0.0
+for step in range(9):
+    dw = db = loss = 0.0
+    for x, y in (0.5, 0.2), (2.5, 0.9):
+        loss += (w * x + b - y) ** 2 / 2
+        error = w * x + b - y
+        dw += error{factor}
+        db += error
+    v_w = 0.9 * v_w + 0.1 * dw**2
+    v_b = 0.9 * v_b + 0.1 * db**2
+    w = w - 0.01 / np.sqrt(v_w + 0.5) * dw
+    b = b - 0.01 / np.sqrt(v_b + 0.5) * db
+"""
+    result = check(source)
+    assert result.exit_code == status
+    assert ("+   dw += error * x" in result.stdout) == bool(status)
+
+
+def test_a_loops_variable_is_not_taken_for_the_batch_size(check):
+    source = f"""{DATA}W, b, b2 = rng.normal(size=(3, 3)), np.zeros(3), np.zeros(3)
+for at in range(0, 12, 4):
+    error = X[at : at + 4] @ W + b + b2 - Y[at : at + 4]
+    loss = np.sum(error**2) / 8
+    dW = X[at : at + 4].T @ error
+    W -= 0.1 * dW
+    b -= 0.1 * error.mean(axis=0)
+    b2 -= 0.1 * error.mean(axis=0)
+"""
+    assert "+   dW = X[at : at + 4].T @ error / error.shape[0]" in check(source).stdout
+
+
+@pytest.mark.parametrize(("slope", "status"), [(" * a * (1 - a)", 0), ("", 1)])
+def test_a_backward_pass_may_clip_its_own_gradients(slope, status, check):
+    clipped = "    dz = np.clip(dout, -0.01, 0.01) @ W2.T" + slope
+    result = check(INLINE.replace("    dz = dout @ W2.T * a * (1 - a)", clipped))
+    assert result.exit_code == status
+    assert ("every gradient is right" in result.stdout) == bool(status)
+
+
 def test_a_cache_that_is_unpacked_in_the_wrong_order_is_repaired(check):
     source = f"""{DATA}def forward(W):
     return sigmoid(X @ W), Y, X

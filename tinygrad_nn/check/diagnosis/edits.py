@@ -64,6 +64,7 @@ def small_changes(s: Statement) -> Iterator[Proposal]:
     """An operator, a constant, an index or a function is wrong, or one part is too many."""
     value = s.block.text_of(s.root)
     yield "scale", s.root, value  # the search supplies the factor
+    yield "update-order", s.root, f"{s.text(s.root)}.copy()"  # a second name sees later changes in place
     for target in s.targets[:1]:
         sign = sign_of(s.node)
         yield from ((kind, s.node, f"{s.text(target)} {new} {value}") for kind, new in exchanges(sign))
@@ -163,7 +164,7 @@ def substitutions(s: Statement) -> Iterator[Proposal]:
             if len(pieces) > 2:  # as in z * (1 - z)
                 yield from (("wrong-operand", s.root, other.join(pieces)) for other in others + wholes)
     counters = [name for name in s.variables if isinstance(s.value(name), int | np.integer)]
-    for index in (x for x in s.indices if isinstance(x, ast.Name | ast.Constant)):
+    for index in (x for x in s.indices if isinstance(x, ast.Name | ast.Constant | ast.Subscript)):
         others = [f"{s.text(index)} + 1", f"{s.text(index)} - 1", "0", "-1", *counters]
         others = s.alike(index) if s.shape(s.text(index)) else others  # an array in a mask
         yield from (("wrong-operand", index, other) for other in others)
@@ -202,7 +203,8 @@ def saved_copies(s: Statement) -> Iterator[Proposal]:
         # The taps are known by their line numbers, so the copy shares the update's line until it is shown.
         saving = Edit(s.block, target, target, f"old_{name} = {s.text(target)}.copy(); {s.text(target)}")
         for node in ast.walk(s.block.tree):
-            if isinstance(node, type(target)) and node.lineno < target.lineno and name in ast.unparse(node):
+            is_read = isinstance(node, type(target)) and isinstance(node.ctx, ast.Load)
+            if is_read and node.lineno < target.lineno and name in re.findall(r"\w+", ast.unparse(node)):
                 yield "update-order", Edit(s.block, node, node, f"old_{name}"), saving
 
 

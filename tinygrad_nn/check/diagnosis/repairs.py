@@ -174,7 +174,7 @@ class Repairs:
         right = self.trial.right(slopes, rate)
         for trial in self.trials[1:]:
             if len(right) > least:
-                slopes = trial.slopes(changes)
+                slopes = {name: x for name, x in trial.slopes(changes).items() if name in right}
                 is_alike = trial.case.iteration is self.case.iteration
                 right &= trial.right(slopes, rate if is_alike else trial.factor(slopes))
         return right
@@ -244,7 +244,7 @@ class Repairs:
         """Whether the statement writes to a parameter, or uses a learning rate."""
         words = re.findall(r"\w+", " ".join(self.names))
         writes = any(re.findall(r"\w+", name)[-1] in words for name in s.assigned)
-        return writes or (self.case.problem.is_step and bool(RATE.search(s.text(s.root))))
+        return writes or (self.case.problem.is_step and bool(RATE.search(s.text(s.node))))
 
     def next_change(self, influences: dict[Statement, set[str]], known: list[Change]) -> Found | None:
         """The best edit of the first round in which one is whole. Failing that, the best of any round."""
@@ -264,7 +264,7 @@ class Repairs:
                         now > right and bool(now & moved) and not changes_the_rate(right, before, slopes)
                     )
                     # An update that comes too early is moved even if another mistake hides the gain.
-                    is_early = is_a_move and now >= right and has_changed(before, slopes)
+                    is_early = is_a_move and s.overwrites() and now >= right and has_changed(before, slopes)
                     if (is_better or is_early) and self.trial.keeps_the_loss([*known, change]):
                         is_most = 2 * len(now & moved) > len(moved)
                         found = Found(change, frozenset(now), is_better and (is_most or is_a_move))

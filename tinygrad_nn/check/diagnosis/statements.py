@@ -19,7 +19,6 @@ import numpy as np
 from ...capture.editing import Block, Coverage, Edit
 from ...capture.origins import file_of, is_local
 from ...capture.taps import callee, has_calls
-from ...capture.walk import Variables
 from ...engine import Shape
 from ...ir import Line
 from ..user_code import parameters_of
@@ -61,7 +60,9 @@ class Change(NamedTuple):
         if added := self.insertion:
             text = added.text.replace(".copy(); ", f".copy(){added.block.line_break(added.first)}")
             return self._replace(insertion=added._replace(text=text))
-        if self.kind == "update-order":  # its lines are only moved, so their parentheses are the user's
+        if (
+            self.edit.first is not self.edit.last
+        ):  # its lines are only moved, so their parentheses are the user's
             return self
         block, _, _, text = self.edit
         for i, j in itertools.combinations(range(len(text)), 2):
@@ -130,6 +131,12 @@ class Statement:
         stored = [x for x in ast.walk(self.node) if isinstance(getattr(x, "ctx", None), ast.Store)]
         return {re.sub(r"\[[^'\"\]]*]", "", self.text(x)) for x in stored}
 
+    def overwrites(self) -> bool:
+        """Whether it changes an existing value, and does not only give a name to a new one."""
+        return not isinstance(self.node, ast.Assign) or self.text(self.targets[0]) in map(
+            self.text, self.parts
+        )
+
     def subtracts(self) -> bool:
         return " - " in ast.unparse(self.root)
 
@@ -164,7 +171,7 @@ class Statement:
     def functions_of(self) -> dict[object, list[str]]:
         """The user's functions, by their parameters' names, or under 1 if they have only one.
 
-        One that leads back here is left out, because a call of it might never end.
+        One that calls this function is left out, because a call of it might never end.
         """
         found: dict[object, list[str]] = defaultdict(list)
         for name in dict.fromkeys([*self.names, *self.scope, *map("{}.backward".format, self.names)]):
@@ -172,7 +179,7 @@ class Statement:
                 isinstance(f := self.value(name), FunctionType | MethodType)
                 and is_local(f.__code__.co_filename)
                 and not re.search("train|fit|main|plot|load|save|init", name)
-                and id(self.block.function) not in Variables(f).seen
+                and self.block.function.__name__ not in (f.__name__, *f.__code__.co_names)
             ):
                 required = parameters_of(f)[1]
                 found[1 if len(required) == 1 else tuple(required)].append(name)
@@ -193,11 +200,10 @@ class Statement:
                 return len(small) <= len(large) and all(a in (1, b) for a, b in pairs)
             return other is not None and shape in (other, None)
 
-        names = self.names
-        if isinstance(node, ast.Subscript):  # the same item of another list
-            names = names + [
-                f"{name}[{self.text(node.slice)}]" for name in names if type(self.value(name)) is list
-            ]
+        # An index that this part uses may pick the same item of another list.
+        indices = [self.text(x.slice) for x in ast.walk(node) if isinstance(x, ast.Subscript)]
+        lists = [name for name in self.names if type(self.value(name)) is list]
+        names = self.names + [f"{name}[{index}]" for index in indices for name in lists]
         found = [name if fits(self.shape(name)) else f"{name}.T" for name in dict.fromkeys(names)]
         found = [name for name in found if name != text and fits(self.shape(name))]
         return sorted(found, key=lambda name: -difflib.SequenceMatcher(None, name, text).ratio())
@@ -206,6 +212,8 @@ class Statement:
     def symbols(self) -> dict[str, float]:
         """The numbers of which a missing factor may consist."""
         numbers = [name for name in self.names if self.shape(name) == () and "[" not in name]
+        # A loop's variable equals the batch size in the second iteration, and in no other.
+        numbers = [name for name in numbers if name not in self.block.counters]
         numbers.sort(key=lambda name: not (name in ("m", "N", "n") or STRENGTH.search(name)))
         sizes = re.findall(r"len\([\w.]+\)|[\w.]+\.shape\[\d]", self.block.edited([]))
         sizes = [size for size in sizes if self.shape(size) == ()]

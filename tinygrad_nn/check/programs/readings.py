@@ -14,7 +14,6 @@ import numpy as np
 from ...capture.instructions import Stop
 from ...capture.taps import Site
 from ...engine import Array
-from ..diagnosis.factors import is_multiple
 from ..judging import largest
 from ..problem import ITERATION, Inputs, Problem
 from ..report import listed
@@ -217,7 +216,7 @@ class Reading:
             return {name: x.sign * named[x[:2]].reshape(inputs[name].shape) for name, x in sources.items()}
 
         ways = [by_names, by_updates]
-        if all(map(is_multiple, updates.values(), by_names(**self.start).values())):
+        if all(source.is_proportional for source in sources.values()):
             has_a_norm = any(CHANGES_A_GRADIENT.search(site.text()) for site in self.step.base.counts)
             sources = unscaled_sources(updates, named) if has_a_norm else {}
             ways = ways[::-1]

@@ -29,6 +29,7 @@ class Source(NamedTuple):
     site: Site
     turn: int
     sign: float
+    is_proportional: bool = True  # whether the update is a multiple of it
 
 
 def follows(update: Array, named: Array, point: Array) -> bool:
@@ -64,7 +65,7 @@ def source_of(name: str, update: Array, point: Array, named: Named) -> Source | 
             )
             if found and (is_clipped or CHANGES_A_GRADIENT.search(site.text())):
                 return found
-            found = Source(site, turn, sign)
+            found = Source(site, turn, sign, is_multiple(update, x))
             latest = x
     return found
 
