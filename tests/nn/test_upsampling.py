@@ -55,6 +55,7 @@ def test_single_precision_stays_single():
         (nn.ConvTranspose1d(2, 4, 3, padding=9), (1, 2, 5), "a padding that leaves a result"),
         (nn.Upsample(3), (5, 5), r"batch, channels.*\(5, 5\)"),
         (nn.Upsample(), (1, 1, 5), "either size or scale_factor"),
+        (nn.Upsample(0), (1, 1, 5), "size must be a whole number of 1 or more, not 0"),
         (nn.Upsample(3, mode="bicubic"), (1, 1, 5, 5), "bilinear"),
     ],
 )

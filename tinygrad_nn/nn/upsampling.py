@@ -39,9 +39,10 @@ def interpolate(
     if (size is None) == (scale_factor is None):
         raise ValueError("interpolate needs either size or scale_factor, and not both.")
     old = np.array(x.shape[2:])
-    sizes = size or (old * np.array(scale_factor)).astype(int).tolist()
-    new = per_axis("interpolate", "size", sizes, len(old))
-    ratios = old / new if size else np.ones(len(old)) / scale_factor  # type: ignore[operator]
+    if scale_factor is not None:
+        size = (old * scale_factor).astype(int).tolist()
+    new = per_axis("interpolate", "size", size, len(old))
+    ratios = old / new if scale_factor is None else np.ones(len(old)) / scale_factor
     for axis, (n, m, ratio) in enumerate(zip(old, new, ratios, strict=True), 2):
         if mode == "nearest":  # PyTorch finds the positions in float32
             places = np.arange(m, dtype=np.float32) * np.float32(ratio)
