@@ -139,7 +139,10 @@ def rank_of(x: Expr) -> int:
 def content(x: Expr) -> tuple[Expr, Expr]:
     """Returns 2 and a − b for 2a − 2b. They are a pair because SymPy would multiply them out again."""
     factors = {abs(term.as_coeff_Mul()[0]) for term in x.args}
-    return (factor := factors.pop(), x / factor) if len(factors) == 1 else (ONE, x)
+    if len(factors) != 1:
+        return ONE, x
+    (factor,) = factors
+    return factor, x / factor
 
 
 @functools.lru_cache(16_384)

@@ -7,12 +7,11 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import Any
 
-import numpy as np
 import sympy
 
 from ..trees import sequence_like
 from .atoms import Expr, evaluate, number
-from .resizing import grown, is_whole
+from .resizing import grown, is_number, is_whole
 from .sizes import Size
 
 POWERS = [sympy.Rational(halves, 2) for halves in (2, -2, 1, -1, 4, -4, 3, -3)]
@@ -26,7 +25,7 @@ def map_numbers(function: Callable[[Any], Any], x: Any) -> Any:
         return slice(*map_numbers(function, (x.start, x.stop, x.step)))
     if isinstance(x, list | tuple):
         return sequence_like(x if isinstance(x, tuple) else (), [map_numbers(function, part) for part in x])
-    return function(x) if is_whole(x) or isinstance(x, float | np.floating) else x
+    return function(x) if is_number(x) else x
 
 
 def guesses(value: float, moved: dict[Size, float]) -> Iterator[Expr]:

@@ -59,9 +59,9 @@ class Latex(Text):
         if match := re.fullmatch(r"([A-Za-z]+?)_?(hat|bar)", label):
             return rf"\{match[2]}{{{self.name(match[1])}}}"
         if match := re.fullmatch(r"([A-Za-z]+)(?:_?([0-9]+)|\[([0-9]+)\]|_([A-Za-z0-9]+))", label):
-            below = match[2] or match[3] or match[4]
-            if match[1] in GREEK or len(match[1]) == 1 or below.isdigit():
-                return f"{self.name(match[1])}_{{{self.name(below)}}}"
+            stem, below = filter(None, match.groups())
+            if stem in GREEK or len(stem) == 1 or below.isdigit():
+                return f"{self.name(stem)}_{{{self.name(below)}}}"
         if (letter := ABBREVIATIONS.get(label, label)) in GREEK:
             return f"\\{letter} "
         return label if re.fullmatch("[A-Za-z]|[0-9]+", label) else literal(label)

@@ -29,6 +29,10 @@ def is_whole(x: Any) -> bool:
     return isinstance(x, int | np.integer) and not isinstance(x, bool)
 
 
+def is_number(x: object) -> bool:
+    return is_whole(x) or isinstance(x, float | np.floating)
+
+
 def lengths(inputs: dict[str, Any]) -> dict[Axis, int]:
     """The length of each axis of the inputs, and the value of each whole number among them."""
     found: dict[Axis, int] = {}

@@ -45,8 +45,9 @@ def free_sizes(cost: Callable[..., Any], inputs: dict[str, Any], first: Collecti
         )
         yield from ({axis: 1} for axis in others)
         for axis in others:
-            if length[axis] > value and length[axis] % value == 0:
-                yield {axis: length[axis] // value}
+            rate, remainder = divmod(length[axis], value)
+            if rate > 1 and not remainder:
+                yield {axis: rate}
 
     def search(seed: Axis, growth: Growth) -> None:
         value = length[seed]

@@ -142,9 +142,8 @@ def record_cost(cost: Callable[..., Any], inputs: dict[str, Any]) -> Recording:
         except (AssertionError, TypeError):  # as `check` does, for a cost that insists on plain labels
             recording = record(cost_alone, inputs)
     result = recording.result
-    parameters = (
-        parameter_names(returned[0], Variables(cost).named, set(inputs)) if isinstance(result, Value) else {}
-    )
+    is_computed = isinstance(result, Value)
+    parameters = parameter_names(returned[0], Variables(cost).named, set(inputs)) if is_computed else {}
     for value in recording.program.users():
         if name := parameters.get(id(value.example)):
             value.name = name
@@ -160,8 +159,8 @@ def record_cost(cost: Callable[..., Any], inputs: dict[str, Any]) -> Recording:
             "example through np.matrix, .numpy() or a function that has no derivative rule. Write that "
             "line with plain arrays and NumPy's ops."
         )
-    if not isinstance(result, Value) or result.size != 1:
-        got = f"shape {result.shape}" if isinstance(result, Value) else f"a {type(result).__name__}"
+    if not is_computed or result.size != 1:
+        got = f"shape {result.shape}" if is_computed else f"a {type(result).__name__}"
         raise ValueError(
             "explain and draw need a cost that returns one number computed from its inputs, but this one "
             f"returned {got}. Return J or (J, gradient), where J is a sum or a mean, and pass the arrays as "

@@ -24,7 +24,7 @@ from ..capture.tracing_numpy import ModuleProxy, holds_tensor, type_proxy
 from ..engine import Interpreter, Op, Tensor
 from ..trees import leaves, map_leaves
 from .conditions import Condition, index_conditions, observed, range_conditions, unchanging
-from .resizing import is_whole, lengths, running
+from .resizing import is_number, is_whole, lengths, running
 
 # Python's names for NumPy's ufuncs.
 ARITHMETIC = {
@@ -63,7 +63,7 @@ def note(*conditions: Condition) -> None:
 def is_numbers(x: Any) -> bool:
     if isinstance(x, np.ndarray):
         return x.dtype.kind in "iuf" and x.size > 0
-    return is_whole(x) or isinstance(x, float | np.floating)
+    return is_number(x)
 
 
 def watched(tree: Any) -> Any:
@@ -163,12 +163,13 @@ def replacement(name: str, thing: Any) -> Any:
     """What the cost is given in place of `thing`, if that would take a plain number from a Watched."""
     if isinstance(thing, ModuleProxy):
         return ModuleProxy(thing, replacement)
+    followed = functools.partial(follow, name, thing)
     if isinstance(thing, type) and name in ("int", "float", "range", "float32", "float64"):
-        return type_proxy(thing, functools.partial(follow, name, thing))
+        return type_proxy(thing, followed)
     is_numeric = name == "len" or name in vars(math) or name in vars(np)
     is_own = isinstance(thing, FunctionType) and is_local(file_of(thing))
     if is_numeric and callable(thing) and not isinstance(thing, type | np.ufunc) and not is_own:
-        return functools.partial(follow, name, thing)
+        return followed
     return thing
 
 
