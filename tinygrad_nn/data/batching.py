@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from tinygrad_nn.ops.shapes import operand
 from tinygrad_nn.randomness import generator
 
 
@@ -22,7 +23,7 @@ def batches(*arrays: ArrayLike, size: int = 32, shuffle: bool = True, drop_last:
     (3, 5) [0 1 2]
     (2, 5) [3 4]
     """
-    columns: list[Any] = [array if hasattr(array, "shape") else np.asarray(array) for array in arrays]
+    columns = list(map(operand, arrays))
     if not columns or any(column.shape == () for column in columns):
         raise TypeError("batches takes arrays with rows, and size as a keyword: batches(X, y, size=32).")
     lengths = [column.shape[0] for column in columns]

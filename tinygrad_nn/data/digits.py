@@ -58,16 +58,15 @@ class ImageSet:
                 "Put all four IDX files there, or name the folder that has them."
             )
         files = list(found.values())
-        train = _read_split(*files[:2])
-        test = _read_split(*files[2:])
-        train_shape = train[0].shape[1:]
-        test_shape = test[0].shape[1:]
+        images = cls(*_read_split(*files[:2]), *_read_split(*files[2:]))
+        train_shape = images.train_images.shape[1:]
+        test_shape = images.test_images.shape[1:]
         if train_shape != test_shape:
             raise DataError(
                 f"The training images in {folder} have shape {train_shape} and the test images "
                 f"{test_shape}. Take all four files from one set."
             )
-        return cls(*train, *test)
+        return images
 
     @classmethod
     def bundled(cls) -> Self:

@@ -33,7 +33,9 @@ def additive_mask(layer: str, mask: Array, like: Array, true_masks: bool) -> Arr
 
 def add_masks(first: Array, second: Array) -> Array:
     """The sum of two additive masks, either of which may be None."""
-    return first if second is None else second if first is None else first + second
+    if first is None:
+        return second
+    return first if second is None else first + second
 
 
 def with_causal_mask(mask: Array, is_causal: bool, queries: int, keys: int, like: Array) -> Array:
@@ -85,10 +87,11 @@ def scaled_dot_product_attention(
     name = "scaled_dot_product_attention"
     query, key, value = floating(query), operand(key), operand(value)
     shapes = query.shape, key.shape, value.shape
-    if enable_gqa and min(map(len, shapes)) > 2:  # groups of query heads share one head of keys and values
+    fewest_axes = min(map(len, shapes))
+    if enable_gqa and fewest_axes > 2:  # groups of query heads share one head of keys and values
         key, value = (np.repeat(x, query.shape[-3] // x.shape[-3] or 1, -3) for x in (key, value))
     batch = common_shape(query.shape[:-2], key.shape[:-2], value.shape[:-2])
-    if batch is None or min(map(len, shapes)) < 2 or key.shape[-2:] != (value.shape[-2], query.shape[-1]):
+    if batch is None or fewest_axes < 2 or key.shape[-2:] != (value.shape[-2], query.shape[-1]):
         raise ValueError(
             f"{name} takes a query, key and value of shapes (..., queries, width), (..., keys, width) and "
             f"(..., keys, any), but got {shapes[0]}, {shapes[1]} and {shapes[2]}."
@@ -99,7 +102,7 @@ def scaled_dot_product_attention(
     mask = None if attn_mask is None else additive_mask(name, attn_mask, query, true_masks=False)
     if mask is not None and common_shape(scores, mask.shape) != scores:
         raise wrong_shape(name, f"{scores}, or one that broadcasts to it", mask, "an attn_mask")
-    scale = scale and float(scale)
+    scale = None if scale is None else float(scale)
     if not dropout_p and is_long(queries, keys, query, mask):
         return blockwise_attention(scaled(query, scale), key, value, mask, is_causal)
     mask = with_causal_mask(mask, is_causal, queries, keys, query)

@@ -95,11 +95,12 @@ class BatchNorm(Normalization):
         self.track_running_stats = track_running_stats
         zeros = new_parameter(num_features, dtype, device).detach()
         count = np.zeros_like(zeros, np.int64, shape=())
-        for name, start in (
-            ("running_mean", zeros),
-            ("running_var", zeros + 1),
-            ("num_batches_tracked", count),
-        ):
+        starts: dict[str, ArrayLike] = {
+            "running_mean": zeros,
+            "running_var": zeros + 1,
+            "num_batches_tracked": count,
+        }
+        for name, start in starts.items():
             self.register_buffer(name, start if track_running_stats else None)
         self._add_weights(num_features, affine, bias, device, dtype)
 
@@ -109,7 +110,9 @@ class BatchNorm(Normalization):
         >>> nn.BatchNorm1d(3).reset_running_stats()
         """
         if self.running_mean is not None:
-            self.running_mean[...], self.running_var[...], self.num_batches_tracked[...] = 0, 1, 0
+            self.running_mean[...] = 0
+            self.running_var[...] = 1
+            self.num_batches_tracked[...] = 0
 
     def reset_parameters(self) -> None:
         """Sets the scale to 1 and the shift to 0, and forgets the batches seen so far."""

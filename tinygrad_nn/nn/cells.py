@@ -52,16 +52,17 @@ class Recurrent(Layer, Generic[StateT]):
 
     def _initial_state(self, hx: Array, x: Array, leading: Shape, weight: Array) -> State:
         """The caller's state, checked, or zeros. `leading` is the shape of h without its last axis."""
+        is_pair = self.kind == "lstm"
         shapes = [(*leading, self.proj_size or self.hidden_size)]
-        if self.kind == "lstm":
+        if is_pair:
             shapes.append((*leading, self.hidden_size))
         if hx is None:
             return tuple(np.zeros(shape, weight.dtype, like=weight._array) for shape in shapes)
-        if self.kind == "lstm" and not (isinstance(hx, tuple | list) and len(hx) == 2):
+        if is_pair and not (isinstance(hx, tuple | list) and len(hx) == 2):
             raise TypeError(
                 f"{title(self)} takes its state as a pair (h, c), of shapes {shapes[0]} and {shapes[1]}."
             )
-        state = tuple(map(operand, hx if self.kind == "lstm" else [hx]))
+        state = tuple(map(operand, hx if is_pair else [hx]))
         for part, shape in zip(state, shapes, strict=True):
             if part.shape != shape:
                 raise wrong_shape(f"{title(self)}, on an input of shape {x.shape},", shape, part, "a state")

@@ -24,15 +24,17 @@ def window_settings(
     stride = per_axis(layer, "stride", stride, axes)
     dilation = per_axis(layer, "dilation", dilation, axes)
     if not isinstance(padding, str):
-        return stride, tuple((n, n) for n in per_axis(layer, "padding", padding, axes, least=0)), dilation
-    if padding == "valid":
-        return stride, ((0, 0),) * axes, dilation
-    if padding != "same" or max(stride) > 1:
+        sides = [(n, n) for n in per_axis(layer, "padding", padding, axes, least=0)]
+    elif padding == "valid":
+        sides = [(0, 0)] * axes
+    elif padding == "same" and max(stride) == 1:
+        sides = [((reach - 1) // 2, reach // 2) for reach in reach_of(kernel, dilation)]
+    else:
         raise ValueError(
             f'{layer}\'s padding must be a number, "valid" or, with stride 1, "same". '
             f"It is {padding!r}, with stride {stride}."
         )
-    return stride, tuple(((reach - 1) // 2, reach // 2) for reach in reach_of(kernel, dilation)), dilation
+    return stride, tuple(sides), dilation
 
 
 def convolve(

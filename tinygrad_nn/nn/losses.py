@@ -31,9 +31,11 @@ def prediction_and_target(name: str, input: Array, target: Array) -> tuple[Array
 
 def reduction_scale(reduction: str, count: int) -> float:
     """The factor for a sum of `count` losses."""
-    if reduction not in ("mean", "sum"):
-        raise ValueError(f'reduction must be "mean", "sum" or "none", not {reduction!r}.')
-    return 1.0 if reduction == "sum" else 1 / count if count else math.nan
+    if reduction == "mean":
+        return 1 / count if count else math.nan
+    if reduction == "sum":
+        return 1.0
+    raise ValueError(f'reduction must be "mean", "sum" or "none", not {reduction!r}.')
 
 
 @in_float32

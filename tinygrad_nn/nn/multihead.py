@@ -62,7 +62,8 @@ class MultiheadAttention(Module):
         self.k_proj_weight = parameter(not packed, embed_dim, self.kdim)
         self.v_proj_weight = parameter(not packed, embed_dim, self.vdim)
         self.in_proj_bias = parameter(bias, 3 * embed_dim)
-        self.bias_k, self.bias_v = (parameter(add_bias_kv, 1, 1, embed_dim) for _ in range(2))
+        self.bias_k = parameter(add_bias_kv, 1, 1, embed_dim)
+        self.bias_v = parameter(add_bias_kv, 1, 1, embed_dim)
         self.out_proj = Linear(embed_dim, embed_dim, bias, device, dtype)
         for name, weight in self.named_parameters():
             if name.endswith("proj_weight"):
@@ -82,13 +83,14 @@ class MultiheadAttention(Module):
         if key.ndim == query.ndim:
             leading[along] = key.shape[along]
         for what, x, width in ("a key", key, self.kdim), ("a value", value, self.vdim):
-            if x.shape != (*leading, width):
-                raise wrong_shape(
-                    f"{title(self)}, with a query of shape {query.shape},", (*leading, width), x, what
-                )
+            wanted = (*leading, width)
+            if x.shape != wanted:
+                raise wrong_shape(f"{title(self)}, with a query of shape {query.shape},", wanted, x, what)
 
     def _to_batch_first(self, x: Array) -> Array:
-        return x[None] if x.ndim == 2 else x if self.batch_first else x.swapaxes(0, 1)
+        if x.ndim == 2:
+            return x[None]
+        return x if self.batch_first else x.swapaxes(0, 1)
 
     def _project(self, query: Array, key: Array, value: Array) -> list[Array]:
         """Queries, keys and values, batch first. If all come from one input, they are one array."""

@@ -22,10 +22,13 @@ def check_shapes(layer: str, x: Array, shape: tuple[int, ...], **arrays: Array) 
             raise wrong_shape(f"{layer}, on an input of shape {x.shape},", shape, operand(array), f"a {name}")
 
 
-def check_last_axes(layer: str, x: Array, shape: tuple[int, ...], **arrays: Array) -> None:
+def last_axes(layer: str, x: Array, normalized_shape: Sizes, **arrays: Array) -> tuple[int, ...]:
+    """Checks that x ends in this shape and that the arrays have it. Returns those axes of x."""
+    shape = as_shape(normalized_shape)
     if x.shape[-len(shape) :] != shape:
         raise wrong_shape(f"{layer}({shape})", f"(..., {', '.join(map(str, shape))})", x)
     check_shapes(layer, x, shape, **arrays)
+    return tuple(range(-len(shape), 0))
 
 
 def along_channels(values: Array, x: Array) -> Array:
@@ -69,9 +72,8 @@ def layer_norm(
            [ 1., -1.]])
     """
     x = floating(input)
-    shape = as_shape(normalized_shape)
-    check_last_axes("LayerNorm", x, shape, weight=weight, bias=bias)
-    return normalised(x, weight, bias, eps, -1 if len(shape) == 1 else tuple(range(-len(shape), 0)))
+    axes = last_axes("LayerNorm", x, normalized_shape, weight=weight, bias=bias)
+    return normalised(x, weight, bias, eps, -1 if len(axes) == 1 else axes)
 
 
 def group_norm(
@@ -153,9 +155,8 @@ def rms_norm(
     array([ 1., -1.])
     """
     x = floating(input)
-    shape = as_shape(normalized_shape)
-    check_last_axes("RMSNorm", x, shape, weight=weight)
-    mean_square = np.mean(x * x, tuple(range(-len(shape), 0)), keepdims=True)
+    axes = last_axes("RMSNorm", x, normalized_shape, weight=weight)
+    mean_square = np.mean(x * x, axes, keepdims=True)
     out = x / np.sqrt(mean_square + float(np.finfo(x.dtype).eps if eps is None else eps))
     return out if weight is None else out * weight
 

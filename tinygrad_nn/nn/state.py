@@ -68,7 +68,9 @@ def convert(tensor: Tensor, device: DTypeLike | None, dtype: DTypeLike | None) -
     if dtype == tensor.dtype and device in (None, tensor.device):
         return
     require_constant(tensor, "Module.to")
-    tensor._array, tensor._settled, tensor._view = converted(tensor._read()), True, None
+    tensor._array = converted(tensor._read())
+    tensor._settled = True
+    tensor._view = None
     tensor._version += 1
     tensor._point_at(None if tensor._node is None else Node(None, tensor._array, (), []))
     tensor._grad = None if tensor._grad is None else converted(tensor._grad)

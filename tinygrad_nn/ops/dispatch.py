@@ -83,7 +83,7 @@ def call_ufunc(
     results = ours(*args, **keywords) if ufunc.nout > 1 else [ours(*args, **keywords)]
     if where is not True:
         results = [where_op(where, result, out) for result, out in zip(results, outs, strict=True)]
-    return [deliver(out, result) for out, result in zip(outs, results, strict=True)]
+    return list(map(deliver, outs, results))
 
 
 def cast_for_result(ufunc: np.ufunc, args: Any, dtype: DTypeLike | None) -> list[Array]:
@@ -92,7 +92,7 @@ def cast_for_result(ufunc: np.ufunc, args: Any, dtype: DTypeLike | None) -> list
     given = [getattr(x, "dtype", type(x)) for x in args] + [None] * ufunc.nout
     wanted = [None] * ufunc.nin + [np.dtype(dtype)] * ufunc.nout
     needed = ufunc.resolve_dtypes(tuple(given), signature=tuple(wanted))
-    return [astype(x, kind) for x, kind in zip(args, needed)]
+    return list(map(astype, args, needed))
 
 
 def deliver(out: Any, result: Array) -> Array:

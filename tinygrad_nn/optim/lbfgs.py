@@ -48,7 +48,9 @@ class Memory:
         """Records a step, and the gradient where it ended."""
         y = gradient - self.gradient
         self.gradient = gradient
-        sy, yy, slot = float(s @ y), float(y @ y), self.count % len(self.pairs)
+        sy = float(s @ y)
+        yy = float(y @ y)
+        slot = self.count % len(self.pairs)
         if is_kept := has_positive_curvature(sy, yy):
             self.pairs[slot, 0] = s
             self.pairs[slot, 1] = y
@@ -84,7 +86,9 @@ class FullMemory:
 
     def add(self, s: Array, gradient: Array) -> None:
         """Records a step, and the gradient where it ended."""
-        s, y, self.gradient = s.astype(float), (gradient - self.gradient).astype(float), gradient
+        s = s.astype(float)
+        y = (gradient - self.gradient).astype(float)
+        self.gradient = gradient
         sy = float(s @ y)
         yy = float(y @ y)
         if not has_positive_curvature(sy, yy):
@@ -125,7 +129,8 @@ def next_length(before: Trial, low: Trial, high: Trial | None) -> float:
     """The step length to try next: beyond `low`, or between `low` and `high` once there is a `high`."""
     if high is None:  # still going downhill
         guess = cubic_minimum(before, low)
-        return min(max(guess, 2 * low.length), 10 * low.length) if guess > low.length else 10 * low.length
+        longest = 10 * low.length
+        return min(max(guess, 2 * low.length), longest) if guess > low.length else longest
     width = high.length - low.length
     fraction = (cubic_minimum(low, high) - low.length) / width if math.isfinite(high.cost) else 0.25
     return low.length + width * (0.5 if math.isnan(fraction) else min(max(fraction, 0.1), 0.9))

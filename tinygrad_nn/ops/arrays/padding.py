@@ -80,6 +80,9 @@ def borders(x: Array, axis: int, widths: list[int], mode: str, constants: Array)
 
 
 def pad_with_zeros(x: Array, widths: list[list[int]]) -> Array:
-    shape = tuple(before + size + after for size, (before, after) in zip(x.shape, widths, strict=True))
-    inside = [slice(before, before + size) for size, (before, _) in zip(x.shape, widths, strict=True)]
-    return scatter(x, shape, *inside)
+    shape = []
+    inside = []
+    for size, (before, after) in zip(x.shape, widths, strict=True):
+        shape.append(before + size + after)
+        inside.append(slice(before, before + size))
+    return scatter(x, tuple(shape), *inside)

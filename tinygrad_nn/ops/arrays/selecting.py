@@ -208,7 +208,8 @@ def apply_along_axis(func1d: Function, axis: int, arr: Array, *args: Any, **kwar
     """
     x, axis = with_axis(arr, axis)
     lines = moveaxis(x, axis, -1)
-    results = stack([func1d(lines[(*at, ...)], *args, **kwargs) for at in np.ndindex(lines.shape[:-1])])
+    other_axes = lines.shape[:-1]
+    results = stack([func1d(lines[*at, ...], *args, **kwargs) for at in np.ndindex(other_axes)])
     added = results.ndim - 1
-    results = reshape_op(results, lines.shape[:-1] + results.shape[1:])
+    results = reshape_op(results, other_axes + results.shape[1:])
     return moveaxis(results, range(-added, 0), range(axis, axis + added))

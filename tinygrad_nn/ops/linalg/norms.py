@@ -122,4 +122,6 @@ def cond(x: Array, p: Any = None) -> Tensor:
     if p not in (None, 2, -2):
         return matrix_norm(x, ord=p) * matrix_norm(inv(x), ord=p)
     s = svdvals(x)
-    return s[..., -1] / s[..., 0] if p == -2 else s[..., 0] / s[..., -1]
+    largest = s[..., 0]
+    smallest = s[..., -1]
+    return smallest / largest if p == -2 else largest / smallest

@@ -150,7 +150,9 @@ def lstsq(a: Array, b: Array, rcond: float | None = None) -> tuple[Array, ...]:
             f"and {b.shape}."
         )
     eps = float(np.finfo(a.dtype).eps)
-    rcond = eps * max(a.shape) if rcond is None else eps if rcond < 0 else float(rcond)
+    if rcond is None:
+        rcond = eps * max(a.shape)
+    rcond = eps if rcond < 0 else float(rcond)
     known = factorised(a, "thin")
     x = cut_off_inverse(a, rcond, known) @ b
     s = singular_values(a, "thin", known)

@@ -19,7 +19,7 @@ def normal_cdf(x: Array) -> Array:
     return ndtr(x).astype(x.dtype, copy=False)
 
 
-@elementwise(x=lambda g, x, cdf: g * cdf + density_rule(g * x, x), residuals={"cdf": lambda x: normal_cdf(x)})
+@elementwise(x=lambda g, x, cdf: g * cdf + density_rule(g * x, x), residuals={"cdf": normal_cdf})
 def gelu(x: Array) -> Array:
     """x · Φ(x)."""
     cdf = normal_cdf(x)
