@@ -1,8 +1,11 @@
+import errno
 import json
 import os
 import re
 import subprocess
 import sys
+import tempfile
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -145,6 +148,26 @@ def test_a_file_that_is_not_ours_is_never_replaced(notes, stub, tmp_path, name, 
     done = notes("gates", "--out", ".")
     assert done.exit_code == 2 and f"{name} was not written by tinygrad-nn" in done.stderr
     assert [path.read_text() for path in tmp_path.iterdir()] == [content]
+
+
+@pytest.mark.parametrize("locked", ["report", "stages"])
+def test_a_folder_without_permission_is_refused_after_one_attempt(notes, stub, tmp_path, monkeypatch, locked):
+    """On Windows, `tempfile` takes a PermissionError for a name that is in use, and tries other names."""
+    (tmp_path / "report/stages").mkdir(parents=True)
+    attempts = []
+    real_open = os.open
+
+    def refusing_open(path, *args, **options):
+        if Path(path).parent.name == locked:
+            attempts.append(path)
+            raise PermissionError(errno.EACCES, "Permission denied")
+        return real_open(path, *args, **options)
+
+    monkeypatch.setattr(os, "open", refusing_open)
+    monkeypatch.setattr(tempfile, "_get_candidate_names", lambda: pytest.fail("tempfile chose the name."))
+    done = notes("gates", "--out", "report")
+    assert (done.exit_code, done.stdout, len(attempts)) == (2, "", 1)
+    assert "Cannot write the report to report" in done.stderr
 
 
 def test_other_files_in_the_folder_stay(notes, stub, tmp_path):

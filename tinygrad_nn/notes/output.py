@@ -2,7 +2,7 @@
 
 import json
 import math
-import tempfile
+import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -25,23 +25,37 @@ def _writing_to(folder: Path) -> Iterator[None]:
         ) from error
 
 
+@contextmanager
+def _new_file_in(folder: Path) -> Iterator[Path]:
+    """Creates an empty file, and removes it after the block if it is still there.
+
+    On Windows, `tempfile` would try for ever in a folder that the user may not write to.
+    """
+    path = folder / f".draft-{uuid.uuid4()}"
+    path.touch()
+    try:
+        yield path
+    finally:
+        path.unlink(missing_ok=True)
+
+
 def prepare(folder: Path) -> None:
     """Creates the folder. Raises if it is not writable, or if the report would replace another file."""
     with _writing_to(folder):
         for path in folder / PAGE, folder / RESULTS:
             if path.exists() and not (path.is_file() and _is_ours(path)):
                 raise NotesError(f"{path} was not written by tinygrad-nn. Move it, or choose another --out.")
-        for place in folder / STAGES, folder:  # mkdir goes first, since on Windows tempfile may never give up
+        for place in folder / STAGES, folder:
             place.mkdir(parents=True, exist_ok=True)
-            tempfile.TemporaryFile(dir=place).close()
+            with _new_file_in(place):
+                pass
 
 
 def write(folder: Path, outcomes: list[Outcome], page: str) -> None:
     """Writes the page and the results. Each file is replaced atomically."""
     rows = [dict(zip(KEYS, row, strict=True)) for outcome in outcomes for row in _rows(outcome)]
-    with _writing_to(folder), tempfile.TemporaryDirectory(dir=folder) as scratch:
-        for name, text in (PAGE, page), (RESULTS, json.dumps(rows, indent=1) + "\n"):
-            draft = Path(scratch, name)
+    for name, text in (PAGE, page), (RESULTS, json.dumps(rows, indent=1) + "\n"):
+        with _writing_to(folder), _new_file_in(folder) as draft:
             draft.write_text(text, encoding="utf-8", errors="replace")
             draft.replace(folder / name)
 
