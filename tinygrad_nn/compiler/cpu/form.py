@@ -6,21 +6,14 @@ from ...engine import Shape
 from ..loops.fusion import Kernel
 from ..loops.statements import Buffer, DType, View, coalesce
 
-IN_REGISTER = -1  # in place of the number of an access
-
-
-class Access(NamedTuple):
-    """How a kernel moves through one array in memory."""
-
-    dtype: DType
-    strides: Shape
+IN_REGISTER = -1  # in place of the number of an array
 
 
 class Operand(NamedTuple):
     """Where an instruction finds a value."""
 
     kind: str  # "memory", "result" or "literal"
-    key: int  # the number of an access or of an earlier instruction
+    key: int  # the number of an array or of an earlier instruction
     dtype: DType
     literal: bytes = b""
 
@@ -32,7 +25,7 @@ class Instruction(NamedTuple):
     dtype: DType  # that it works in
     operands: tuple[Operand, ...]
     result: DType
-    target: int  # the access that it stores to
+    target: int  # the number of the array that it stores to
     combine: str
     adds_on: bool
 
@@ -41,17 +34,18 @@ class Form(NamedTuple):
     """All that decides a kernel's code. It is hashable, so it is the key of the cache of compiled kernels."""
 
     space: Shape
-    accesses: tuple[Access, ...]
+    dtypes: tuple[DType, ...]  # of the arrays that it reads or writes in memory
+    strides: tuple[Shape, ...]  # of the same arrays
     instructions: tuple[Instruction, ...]
 
     def with_unit_axis(self, stride: int) -> "Form":
         """Returns the form with a further axis of size 1, for a kernel that has no other for its vectors."""
-        accesses = [access._replace(strides=(*access.strides, stride)) for access in self.accesses]
-        return Form((*self.space, 1), tuple(accesses), self.instructions)
+        strides = tuple((*each, stride) for each in self.strides)
+        return self._replace(space=(*self.space, 1), strides=strides)
 
 
 def form_of(kernel: Kernel, rows: int) -> tuple[Form, list[View]]:
-    """Returns the form of a kernel for a tile of so many rows, and the view behind each access."""
+    """Returns the form of a kernel for a tile of so many rows, and the view behind each of its arrays."""
     views: dict[View, int] = {}
     results: dict[Buffer, Operand] = {}
     instructions: list[Instruction] = []
@@ -66,20 +60,19 @@ def form_of(kernel: Kernel, rows: int) -> tuple[Form, list[View]]:
 
     for statement in kernel.statements:
         target = statement.target
-        function = statement.function
         operands = [
-            operand(view, not statement.is_loop or (function == "gather" and i == 0))
+            operand(view, not statement.is_loop or (statement.function == "gather" and i == 0))
             for i, view in enumerate(statement.operands)
         ]
-        access = IN_REGISTER if target.buffer in kernel.in_registers else views.setdefault(target, len(views))
+        array = IN_REGISTER if target.buffer in kernel.in_registers else views.setdefault(target, len(views))
         results[target.buffer] = Operand("result", len(instructions), target.dtype)
         instructions.append(
             Instruction(
-                function,
+                statement.function,
                 statement.dtype,
                 tuple(operands),
                 target.dtype,
-                access,
+                array,
                 statement.combine,
                 statement.adds_on,
             )
@@ -88,5 +81,5 @@ def form_of(kernel: Kernel, rows: int) -> tuple[Form, list[View]]:
     if statement.axis is not None:
         space[statement.axis] = rows
     shape, strides = coalesce(tuple(space), [view.strides for view in views])
-    accesses = [Access(view.dtype, each) for view, each in zip(views, strides, strict=True)]
-    return Form(shape, tuple(accesses), tuple(instructions)), list(views)
+    dtypes = tuple(view.dtype for view in views)
+    return Form(shape, dtypes, tuple(strides), tuple(instructions)), list(views)

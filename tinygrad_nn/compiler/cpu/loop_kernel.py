@@ -4,7 +4,6 @@ The axes that are reduced come innermost, so each sum stays in a register until 
 """
 
 import math
-from collections.abc import Iterator
 
 import numpy as np
 
@@ -15,7 +14,7 @@ from .form import IN_REGISTER, Form, Instruction, Operand
 from .functions import FUNCTIONS, across_lanes, apply
 from .machine import cpu
 from .nest import Nest, Pointers, Runs, Steps, power_of_two_from
-from .writer import DOUBLE, Variable, Vector
+from .writer import DOUBLE, Pointer, Variable, Vector
 
 LONG_SUM = 512  # a lane that adds up more terms does so in float64, or keeps what float64 rounds away
 BUSY = 1024  # entries: from here on two registers go side by side, so that neither waits on its own results
@@ -51,7 +50,7 @@ class LoopKernel(Nest):
         """Returns the axes along which the instruction combines values."""
         if not instruction.combine or instruction.function == "scatter":
             return []
-        strides = self.accesses[instruction.target].strides
+        strides = self.strides[instruction.target]
         return [axis for axis, size in enumerate(self.space) if size > 1 and not strides[axis]]
 
     def adds_up_wide_rows(self) -> bool:
@@ -63,7 +62,7 @@ class LoopKernel(Nest):
         """Returns how many entries along this axis one turn of the loop handles."""
         floats = [each.dtype.itemsize for each in self.instructions if each.dtype.kind == "f"]
         lanes = cpu().vector_bytes // max(floats or [4, *(each.dtype.itemsize for each in self.instructions)])
-        is_dense = all(access.strides[axis] in (0, 1) for access in self.accesses)
+        is_dense = all(strides[axis] in (0, 1) for strides in self.strides)
         is_slow = self.reduced or any(each.function in TRANSCENDENTAL for each in self.instructions)
         if is_dense and is_slow and math.prod(self.space) >= BUSY:
             lanes *= 2
@@ -74,8 +73,8 @@ class LoopKernel(Nest):
         instructions = self.instructions
         size = self.space[axis]
         lanes = cpu().vector_bytes // max(4, instructions[-1].dtype.itemsize)
-        work = sum(20 if each.function in TRANSCENDENTAL else 1 for each in instructions) + len(self.accesses)
-        gathered = sum(access.strides[axis] not in (0, 1) for access in self.accesses)
+        work = sum(20 if each.function in TRANSCENDENTAL else 1 for each in instructions) + len(self.strides)
+        gathered = sum(strides[axis] not in (0, 1) for strides in self.strides)
         gathered += sum(self.is_scattered(each, axis) for each in instructions)
         return work * math.ceil(size / lanes) / size + 2 * gathered + 8 * (axis in self.reduced) / self.terms
 
@@ -84,7 +83,7 @@ class LoopKernel(Nest):
         if instruction.function not in ("gather", "scatter"):
             return False
         kind, key = instruction.operands[1][:2]
-        return kind == "result" or (kind == "memory" and self.accesses[key].strides[axis] != 0)
+        return kind == "result" or (kind == "memory" and self.strides[key][axis] != 0)
 
     def runs(self, axis: int, steps: Steps) -> Runs:
         """One axis goes by whole vectors, and then by what is left of it."""
@@ -125,13 +124,11 @@ class LoopKernel(Nest):
                 count = 1
             self.put(each, total.cast(each.result), pointers[each.target], count)
 
-    def put(self, instruction: Instruction, value: Vector, pointer: str, count: int) -> None:
+    def put(self, instruction: Instruction, value: Vector, pointer: Pointer, count: int) -> None:
         """Stores a result, or combines it with what the target holds."""
-        stride = self.accesses[instruction.target].strides[self.axis]
         if instruction.adds_on:
-            held = self.load(pointer, value.dtype, stride, count, value.lanes)
-            value = FUNCTIONS[instruction.combine](held, value)
-        self.store(value, pointer, stride, count)
+            value = FUNCTIONS[instruction.combine](pointer.load(self.axis, count, value.lanes), value)
+        pointer.store(value, self.axis, count)
 
     def body(self, pointers: Pointers, count: int, lanes: int) -> None:
         """Writes the instructions for one vector of points."""
@@ -144,14 +141,14 @@ class LoopKernel(Nest):
                 return self.constant(np.frombuffer(literal, dtype)[0], dtype, lanes)
             if kind == "result":
                 return results[key]
-            return self.load(pointers[key], dtype, self.accesses[key].strides[self.axis], count, lanes)
+            return pointers[key].load(self.axis, count, lanes)
 
         for i, each in enumerate(self.instructions):
             if each.function == "gather":
-                value = self.gather(each, pointers, fetch(each.operands[1]), count)
+                value = self.gather(each, pointers[each.operands[0].key], fetch(each.operands[1]), count)
             elif each.function == "scatter":
                 value, offsets = map(fetch, each.operands)
-                self.scatter(each, value.cast(each.result), pointers, offsets, count)
+                self.scatter(each, value.cast(each.result), pointers[each.target], offsets, count)
             else:
                 dtypes = operand_dtypes(each.function, each.dtype)
                 operands = [fetch(x).cast(dtype) for x, dtype in zip(each.operands, dtypes)]
@@ -166,30 +163,22 @@ class LoopKernel(Nest):
         for each, value in stores:
             self.put(each, value, pointers[each.target], count)
 
-    def places(self, key: int, pointers: Pointers, offsets: Vector) -> Iterator[str]:
-        """Yields the address of each lane of a gather or a scatter."""
-        dtype, strides = self.accesses[key]
-        for lane in range(offsets.lanes):
-            start = self.moved(pointers[key], dtype, lane * strides[self.axis])
-            yield self.moved(start, dtype, 1, offsets.lane(lane))
+    def place(self, start: Pointer, offsets: Vector, lane: int) -> Pointer:
+        """Returns the address of one lane of a gather or a scatter."""
+        return start.along(self.axis, lane).plus(1, offsets.lane(lane))
 
-    def gather(self, instruction: Instruction, pointers: Pointers, offsets: Vector, count: int) -> Vector:
+    def gather(self, instruction: Instruction, source: Pointer, offsets: Vector, count: int) -> Vector:
         """Loads lane by lane if the offsets differ, and otherwise as one vector."""
-        source = instruction.operands[0].key
-        dtype, strides = self.accesses[source]
-        places = self.places(source, pointers, offsets)
         if self.is_scattered(instruction, self.axis):
-            return self.load_each([next(places) for _ in range(count)], dtype, offsets.lanes)
-        return self.load(next(places), dtype, strides[self.axis], count, offsets.lanes)
+            return self.load_each([self.place(source, offsets, lane) for lane in range(count)], offsets.lanes)
+        return self.place(source, offsets, 0).load(self.axis, count, offsets.lanes)
 
     def scatter(
-        self, instruction: Instruction, value: Vector, pointers: Pointers, offsets: Vector, count: int
+        self, instruction: Instruction, value: Vector, target: Pointer, offsets: Vector, count: int
     ) -> None:
         """Adds lane by lane if two lanes may have one address, and otherwise as one vector."""
-        places = self.places(instruction.target, pointers, offsets)
-        stride = self.accesses[instruction.target].strides[self.axis]
-        if self.is_scattered(instruction, self.axis) or not stride:
+        if self.is_scattered(instruction, self.axis) or not target.strides[self.axis]:
             for lane in range(count):
-                self.put(instruction, value.shuffle([lane]), next(places), 1)  # one by one, as two may meet
+                self.put(instruction, value.shuffle([lane]), self.place(target, offsets, lane), 1)
         else:
-            self.put(instruction, value, next(places), count)
+            self.put(instruction, value, self.place(target, offsets, 0), count)

@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 
 from .form import Form
-from .writer import Writer
+from .writer import Pointer, Writer
 
-Pointers = list[str]  # the present position in each of the form's accesses
+Pointers = list[Pointer]  # the present position in each of the form's arrays
 Steps = dict[int, int]  # for each axis, how many entries one turn of its loop handles
 Runs = list[tuple[int, int]]  # the loops that cover one axis, as (how many turns, how large a step)
 
@@ -20,11 +20,11 @@ class Nest(Writer):
 
     def __init__(self, form: Form) -> None:
         super().__init__()
-        self.space, self.accesses, self.instructions = form
-        self.origin = [
-            self.emit("load ptr, ptr " + self.emit(f"getelementptr ptr, ptr %operands, i64 {i}"))
-            for i in range(len(self.accesses))
-        ]
+        self.space, dtypes, self.strides, self.instructions = form
+        self.origin: Pointers = []
+        for i, dtype in enumerate(dtypes):
+            slot = self.emit(f"getelementptr ptr, ptr %operands, i64 {i}")
+            self.origin.append(Pointer(self, self.emit(f"load ptr, ptr {slot}"), dtype, self.strides[i]))
 
     def runs(self, axis: int, steps: Steps) -> Runs:
         """Returns the loops for an axis, given the steps of the loops around it."""
@@ -39,14 +39,8 @@ class Nest(Writer):
         covered = 0
         for count, step in self.runs(axis, steps):
             if count and step:
-                start = self.advanced(pointers, axis, covered)
+                start = [pointer.along(axis, covered) for pointer in pointers]
                 with self.loop(count) as index:
-                    yield from self.nest(inner, self.advanced(start, axis, step, index), steps | {axis: step})
+                    present = [pointer.along(axis, step, index) for pointer in start]
+                    yield from self.nest(inner, present, steps | {axis: step})
                 covered += count * step
-
-    def advanced(self, pointers: Pointers, axis: int, step: int, index: str = "1") -> Pointers:
-        """Returns every pointer, moved along an axis by `step × index` points."""
-        return [
-            self.moved(pointer, access.dtype, access.strides[axis] * step, index)
-            for pointer, access in zip(pointers, self.accesses, strict=True)
-        ]

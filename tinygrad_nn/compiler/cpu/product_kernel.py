@@ -9,7 +9,7 @@ import math
 from .form import Form
 from .machine import cpu
 from .nest import Nest, Pointers, Runs, Steps, power_of_two_from
-from .writer import Variable, Vector
+from .writer import Pointer, Variable, Vector
 
 ENOUGH_SUMS = 8  # so many independent multiply-adds keep a core busy
 MOST_ROWS = 12
@@ -21,7 +21,7 @@ def product_kernel(form: Form) -> Nest:
     a, b = (operand.key for operand in instruction.operands[:2])
     for narrow, wide in (a, b), (b, a):
         for axis in reversed(range(len(form.space))):
-            if [form.accesses[key].strides[axis] for key in (instruction.target, wide, narrow)] == [1, 1, 0]:
+            if [form.strides[key][axis] for key in (instruction.target, wide, narrow)] == [1, 1, 0]:
                 return ProductKernel(form, axis, narrow, wide)
     # A tile of one row or one column has lost that axis. Then the vectors are one entry wide.
     return ProductKernel(form.with_unit_axis(1), len(form.space), a, b)
@@ -41,7 +41,7 @@ class ProductKernel(Nest):
     """Writes a product in two levels, so that each level's data fits in one level of memory.
 
     The target is cut into *strips* of columns, whose part of the wide operand stays in the cache. A strip is
-    cut into *blocks* of rows, whose sums stay in registers. `narrow` and `wide` are numbers of accesses.
+    cut into *blocks* of rows, whose sums stay in registers. `narrow` and `wide` are numbers of arrays.
     """
 
     def __init__(self, form: Form, columns: int, narrow: int, wide: int) -> None:
@@ -49,7 +49,7 @@ class ProductKernel(Nest):
         (self.instruction,) = self.instructions
         self.columns, self.narrow, self.wide = columns, narrow, wide
         self.lanes = cpu().vector_bytes // self.instruction.dtype.itemsize
-        target = self.accesses[self.instruction.target].strides
+        target = self.strides[self.instruction.target]
 
         def merit(axis: int) -> tuple[bool, int, int]:
             """Rows that overlap, as in a convolution's gradient, would each wait for the last one's store."""
@@ -58,7 +58,7 @@ class ProductKernel(Nest):
         axes = range(len(form.space))
         self.summed = [axis for axis in axes if not target[axis]]
         kept = [axis for axis in axes if target[axis] and axis != columns]
-        outer = [axis for axis in kept if self.accesses[wide].strides[axis]]
+        outer = [axis for axis in kept if self.strides[wide][axis]]
         inner = [axis for axis in kept if axis not in outer]
         self.rows = max(inner, key=merit, default=len(axes))
         order = [*outer, columns, *(axis for axis in inner if axis != self.rows), self.rows]
@@ -89,34 +89,31 @@ class ProductKernel(Nest):
 
     def block(self, pointers: Pointers, rows: int, width: int) -> None:
         """Writes the innermost loop: each term adds an outer product to a block of sums in registers."""
-        dtype = self.instruction.dtype
-        target = self.instruction.target
+        target = pointers[self.instruction.target]
         start = self.instruction.operands[2:]
         lanes = min(self.lanes, power_of_two_from(width))
         counts = {column: min(lanes, width - column) for column in range(0, width, lanes)}
 
-        def place(pointers: Pointers, key: int, row: int, column: int) -> str:
-            strides = self.accesses[key].strides
-            return self.moved(pointers[key], dtype, row * strides[self.rows] + column * strides[self.columns])
+        def place(corner: Pointer, row: int, column: int) -> Pointer:
+            return corner.plus(row * corner.strides[self.rows] + column * corner.strides[self.columns])
 
-        def load(pointers: Pointers, key: int, row: int, column: int) -> Vector:
-            stride = self.accesses[key].strides[self.columns]
-            return self.load(place(pointers, key, row, column), dtype, stride, counts[column], lanes)
+        def load(corner: Pointer, row: int, column: int) -> Vector:
+            return place(corner, row, column).load(self.columns, counts[column], lanes)
 
-        zero = self.constant(0, dtype, lanes)
+        zero = self.constant(0, self.instruction.dtype, lanes)
         sums = {
-            (row, column): Variable(load(pointers, start[0].key, row, column) if start else zero)
+            (row, column): Variable(load(pointers[start[0].key], row, column) if start else zero)
             for row in range(rows)
             for column in counts
         }
         for term, _ in self.nest(self.summed, pointers, {}):
-            vectors = {column: load(term, self.wide, 0, column) for column in counts}
+            vectors = {column: load(term[self.wide], 0, column) for column in counts}
             for row in range(rows):
-                entry = load(term, self.narrow, row, 0)
+                entry = load(term[self.narrow], row, 0)
                 for column, vector in vectors.items():
                     sums[row, column].set(entry.fma(vector, sums[row, column].get()))
         for (row, column), variable in sums.items():
             total = variable.get()
             if self.instruction.adds_on:
-                total += load(pointers, target, row, column)
-            self.store(total, place(pointers, target, row, column), 1, counts[column])
+                total += load(target, row, column)
+            place(target, row, column).store(total, self.columns, counts[column])

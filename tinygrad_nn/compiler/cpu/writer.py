@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from ...engine import is_float
+from ...engine import Shape, is_float
 from ..loops.instructions import BOOL, INDEX
 from ..loops.statements import DType
 
@@ -172,7 +172,7 @@ class Vector:
 
 
 class Writer:
-    """The body of one LLVM function. Pointers and counters are the names of registers, as strings."""
+    """The body of one LLVM function. A loop's counter is the name of a register, as a string."""
 
     def __init__(self) -> None:
         self.allocations: list[str] = []  # they come first, or LLVM would not move them into registers
@@ -202,14 +202,6 @@ class Writer:
         digits = "0x" + struct.pack(">d", dtype.type(number)).hex() if dtype.kind == "f" else int(number)
         return Vector(self, f"<{', '.join([f'{llvm_type(dtype)} {digits}'] * lanes)}>", dtype, lanes)
 
-    def moved(self, pointer: str, dtype: DType, stride: int, index: str = "1") -> str:
-        """Returns the pointer plus `stride × index` entries."""
-        if stride == 0 or index == "0":
-            return pointer
-        if stride < 0:
-            index = self.emit(f"sub i64 0, {index}")
-        return self.emit(f"getelementptr [{abs(stride) * dtype.itemsize} x i8], ptr {pointer}, i64 {index}")
-
     @contextlib.contextmanager
     def loop(self, count: int) -> Iterator[str]:
         """Writes a loop around the `with` block, and yields its counter. `count` is at least 1."""
@@ -226,37 +218,65 @@ class Writer:
         is_over = self.emit(f"icmp eq i64 {following}, {count}")
         self.begin(f"{head}.end", f"i1 {is_over}, label %{head}.end, label %{head}")
 
-    def load(self, pointer: str, dtype: DType, stride: int, count: int, lanes: int) -> Vector:
-        """Loads `count` entries, `stride` apart, into a vector of `lanes`. Nothing beyond them is read."""
-        if stride not in (0, 1) and count > 1:
-            return self.load_each(
-                [self.moved(pointer, dtype, i * stride) for i in range(count)], dtype, lanes
-            )
-        held = as_stored(dtype)
-        count = count if stride else 1
-        name = self.emit(f"load <{count} x {llvm_type(held)}>, ptr {pointer}, align {dtype.itemsize}")
-        loaded = Vector(self, name, held, count)
-        return (loaded.first(count, lanes) if stride else loaded.shuffle([0] * lanes)).cast(dtype)
-
-    def load_each(self, pointers: Sequence[str], dtype: DType, lanes: int) -> Vector:
+    def load_each(self, pointers: Sequence[Pointer], lanes: int) -> Vector:
         """Loads one entry from each pointer into a vector."""
+        dtype = pointers[0].dtype
         vector = self.constant(0, as_stored(dtype), lanes)
         kind = llvm_type(vector.dtype)
         for lane, pointer in enumerate(pointers):
-            entry = self.emit(f"load {kind}, ptr {pointer}")
+            entry = self.emit(f"load {kind}, {pointer}")
             vector = vector.new(f"insertelement {vector}, {kind} {entry}, i32 {lane}")
         return vector.cast(dtype)
 
-    def store(self, vector: Vector, pointer: str, stride: int, count: int) -> None:
-        """Stores the first `count` lanes, `stride` entries apart."""
-        dtype = as_stored(vector.dtype)
-        vector = vector.cast(dtype)
-        if stride == 1 or count == 1:
-            self.lines.append(f"store {vector.first(count, count)}, ptr {pointer}, align {dtype.itemsize}")
+
+@dataclass(slots=True)
+class Pointer:
+    """A register that holds the address of an entry, in an array that has this dtype and these strides."""
+
+    writer: Writer
+    name: str
+    dtype: DType
+    strides: Shape
+
+    def __str__(self) -> str:
+        return f"ptr {self.name}"
+
+    def plus(self, step: int, index: str = "1") -> Pointer:
+        """Returns the pointer, moved by `step × index` entries."""
+        if step == 0 or index == "0":
+            return self
+        if step < 0:
+            index = self.writer.emit(f"sub i64 0, {index}")
+        name = self.writer.emit(
+            f"getelementptr [{abs(step) * self.dtype.itemsize} x i8], {self}, i64 {index}"
+        )
+        return Pointer(self.writer, name, self.dtype, self.strides)
+
+    def along(self, axis: int, step: int, index: str = "1") -> Pointer:
+        """Returns the pointer, moved along an axis by `step × index` points."""
+        return self.plus(self.strides[axis] * step, index)
+
+    def load(self, axis: int, count: int, lanes: int) -> Vector:
+        """Loads `count` entries along an axis into a vector of `lanes`. Nothing beyond them is read."""
+        stride = self.strides[axis]
+        if stride not in (0, 1) and count > 1:
+            return self.writer.load_each([self.along(axis, i) for i in range(count)], lanes)
+        held = as_stored(self.dtype)
+        count = count if stride else 1
+        name = self.writer.emit(f"load <{count} x {llvm_type(held)}>, {self}, align {held.itemsize}")
+        loaded = Vector(self.writer, name, held, count)
+        return (loaded.first(count, lanes) if stride else loaded.shuffle([0] * lanes)).cast(self.dtype)
+
+    def store(self, vector: Vector, axis: int, count: int) -> None:
+        """Stores the first `count` lanes along an axis."""
+        held = as_stored(self.dtype)
+        vector = vector.cast(held)
+        if self.strides[axis] == 1 or count == 1:
+            self.writer.lines.append(f"store {vector.first(count, count)}, {self}, align {held.itemsize}")
             return
         for lane in range(count):
-            place = self.moved(pointer, dtype, lane * stride)
-            self.lines.append(f"store {llvm_type(dtype)} {vector.lane(lane)}, ptr {place}")
+            place = self.along(axis, lane)
+            self.writer.lines.append(f"store {llvm_type(held)} {vector.lane(lane)}, {place}")
 
 
 class Variable:
