@@ -101,7 +101,7 @@ def unless_large(lowering: Lowering) -> Lowering:
     """Returns the lowering, changed so that it leaves large arrays to CuPy."""
 
     def lowered(b: Builder, out: Value, *args: Any) -> View:
-        if any(math.prod(x.shape) > LARGEST_IMAGES for x in (out, *args) if isinstance(x, Value)):
+        if any(math.prod(x.shape) > LARGEST_IMAGES for x in (out, *args) if isinstance(x, Value | View)):
             raise NoNativeForm
         return lowering(b, out, *args)
 
@@ -113,5 +113,5 @@ ON_GPU: dict[Op, Lowering] = {
     **LOWERINGS,
     **{op: unless_large(LOWERINGS[op]) for op in CONVOLUTIONS},
     op_of(matmul): partial(LOWERINGS[op_of(matmul)], choose=cheapest_way),
-    op_of(transfer): lambda b, out, x, source, target: b.view(x),  # all of a program runs on the GPU
+    op_of(transfer): lambda b, out, x, source, target: x,  # all of a program runs on the GPU
 }

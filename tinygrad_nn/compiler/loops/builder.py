@@ -18,8 +18,8 @@ class NoNativeForm(Exception):
     """A lowering cannot handle this use of its op, so the op's own forward pass will run."""
 
 
-def require_floats(value: Value) -> None:
-    if not is_float(value):
+def require_floats(x: Value | View) -> None:
+    if not is_float(x):
         raise NoNativeForm
 
 
@@ -40,9 +40,10 @@ class Builder:
         self.results = Counter([*plan.outputs, *plan.assertions])  # they are read after the last step
         self.uses_left: Counter[Buffer] = Counter()
         for slot, value in enumerate(plan.inputs):
-            order = range(value.ndim)[:: -1 if value in plan.by_columns else 1]
-            self.define(value, view := new_view(value.shape, value.dtype, order))
+            order = range(value.ndim)[::-1] if value in plan.by_columns else None
+            view = new_view(value.shape, value.dtype, order)
             view.buffer.slot = slot
+            self.define(value, view)
 
     def define(self, value: Value, view: View) -> None:
         """Notes that the view holds this value."""
@@ -108,12 +109,12 @@ class Builder:
         """Combines the term with what `total` holds already."""
         self.add("copy", total, [term], combine=combine, adds_on=True)
 
-    def map(self, function: str, *args: View | Value | float, dtype: DType | None = None) -> View:
+    def map(self, function: str, *args: View | float, dtype: DType | None = None) -> View:
         """Applies an instruction to each entry, in `dtype` or else in that of the last array.
 
         The result is laid out as the operands are.
         """
-        dtype = dtype or [x.dtype for x in args if isinstance(x, View | Value)][-1]
+        dtype = dtype or [x.dtype for x in args if isinstance(x, View)][-1]
         operands = list(map(self.view, args, operand_dtypes(function, dtype)))
         shape = np.broadcast_shapes(*{view.shape for view in operands})
         lead = max(operands, key=lambda view: (view.entries, view.buffer.slot is not None))
@@ -134,9 +135,8 @@ class Builder:
         self.add("copy", target, [x])
         return target
 
-    def laid_out(self, array: View | Value, order: Sequence[int] = (), dtype: DType | None = None) -> View:
-        """Returns it with no gaps and its axes in this order, or in C's. Equal requests share one copy."""
-        x = self.view(array)
+    def laid_out(self, x: View, order: Sequence[int] = (), dtype: DType | None = None) -> View:
+        """Returns x with no gaps and its axes in this order, or in C's. Equal requests share one copy."""
         order = order or range(x.ndim)
         dtype = dtype or x.dtype
         if x.dtype == dtype and x.strides == dense_strides(x.shape, order):
@@ -151,9 +151,9 @@ class Builder:
         """Returns x in another shape, and copies it only if it has to."""
         return x.reshaped(shape) or self.laid_out(x).reshaped(shape)  # type: ignore[return-value]
 
-    def filled(self, shape: Shape, number: Any, dtype: DType, order: Sequence[int] | None = None) -> View:
-        """Returns a new buffer that is filled with one number."""
-        return self.copy(self.view(number, dtype).broadcast(shape), order)
+    def zeros(self, shape: Shape, dtype: DType, order: Sequence[int] | None = None) -> View:
+        """Returns a new buffer that is filled with zeros."""
+        return self.copy(self.view(0, dtype).broadcast(shape), order)
 
     def writable(self, x: View, order: Sequence[int] | None = None) -> View:
         """Returns an operand to write into: itself if this is its last use, or a copy in this order."""

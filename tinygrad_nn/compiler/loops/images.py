@@ -11,7 +11,7 @@ from collections.abc import Callable
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from ...engine import Op, Shape, by_op
+from ...engine import Array, Op, Shape, by_op
 from ...ir import Value
 from ...ops.networks import conv as conv_ops
 from ...ops.networks import pooling
@@ -30,13 +30,12 @@ def unpadded(images: View, padding: Padding) -> View:
     return images.moved_by_numpy(lambda array: inside(array, padding))
 
 
-def pad(b: Builder, images: Value, padding: Padding, dtype: np.dtype) -> View:
+def pad(b: Builder, x: View, padding: Padding, dtype: np.dtype) -> View:
     """The images with their channels innermost, within a border of zeros."""
-    x = b.view(images)
     shape = padded_shape(x.shape, padding)
     if shape == x.shape:
         return b.laid_out(x, CHANNELS_LAST, dtype)
-    padded = b.filled(shape, 0, dtype, CHANNELS_LAST)
+    padded = b.zeros(shape, dtype, CHANNELS_LAST)
     b.add("copy", unpadded(padded, padding), [x])
     return padded
 
@@ -79,24 +78,22 @@ OUTPUTS_LAST = (2, 3, 1, 0)  # an order of a weight's axes
 INPUTS_LAST = (0, 2, 3, 1)
 
 
-def conv(b: Builder, out: Value, x: Value, weight: Value, bias: Value | None, geometry: ConvGeometry) -> View:
+def conv(b: Builder, out: Value, x: View, weight: View, bias: Array, geometry: ConvGeometry) -> View:
     require_floats(out)
     result = new_view(out.shape, out.dtype, CHANNELS_LAST)
     # Rows that lie a power of two apart would compete for a few sets of the cache, so they get a gap.
     count, *kernel = weight.shape
     gap = GAP if count % (4 * GAP) == 0 else 0
     kernels = new_view((count + gap, *kernel), out.dtype, OUTPUTS_LAST).indexed(slice(count))
-    b.add("copy", kernels, [b.view(weight)])
+    b.add("copy", kernels, [weight])
     convolve(b, "result", pad(b, x, geometry[1], out.dtype), kernels, result, geometry)
-    return (
-        result
-        if bias is None
-        else b.map("add", result, b.view(bias).indexed(..., None, None), dtype=out.dtype)
-    )
+    if bias is None:
+        return result
+    return b.map("add", result, b.view(bias).indexed(..., None, None), dtype=out.dtype)
 
 
 def conv_weight_gradient(
-    b: Builder, out: Value, x: Value, delta: Value, kernel: Pair, geometry: ConvGeometry
+    b: Builder, out: Value, x: View, delta: View, kernel: Pair, geometry: ConvGeometry
 ) -> View:
     require_floats(out)
     weight = new_view(out.shape, out.dtype, OUTPUTS_LAST)
@@ -106,25 +103,25 @@ def conv_weight_gradient(
 
 
 def conv_input_gradient(
-    b: Builder, out: Value, delta: Value, weight: Value, size: Pair, geometry: ConvGeometry
+    b: Builder, out: Value, delta: View, weight: View, size: Pair, geometry: ConvGeometry
 ) -> View:
     require_floats(out)
-    images = b.filled(padded_shape(out.shape, geometry[1]), 0, out.dtype, CHANNELS_LAST)
+    images = b.zeros(padded_shape(out.shape, geometry[1]), out.dtype, CHANNELS_LAST)
     kernels = b.laid_out(weight, INPUTS_LAST, out.dtype)
     convolve(b, "images", images, kernels, b.laid_out(delta, CHANNELS_LAST, out.dtype), geometry)
     return unpadded(images, geometry[1])
 
 
-def per_window(b: Builder, x: Value) -> View:
+def per_window(b: Builder, x: View) -> View:
     """Images as axes b, y, x, i, j, c, with one entry for each window."""
     return b.laid_out(x, CHANNELS_LAST).axes(CHANNELS_LAST).indexed(..., None, None, slice(None))
 
 
 def unpool(
-    b: Builder, out: Value, delta: Value, winners: Value | None, size: Pair, geometry: PoolGeometry
+    b: Builder, out: Value, delta: View, winners: View | None, size: Pair, geometry: PoolGeometry
 ) -> View:
     kernel, stride, padding, dilation = geometry
-    images = b.filled(padded_shape(out.shape, padding), 0, out.dtype, CHANNELS_LAST)
+    images = b.zeros(padded_shape(out.shape, padding), out.dtype, CHANNELS_LAST)
     share = per_window(b, delta)
     if winners:
         places = np.arange(math.prod(kernel), dtype=winners.dtype).reshape(*kernel, 1)

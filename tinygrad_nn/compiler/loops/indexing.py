@@ -16,7 +16,7 @@ from .statements import View, new_view
 
 
 def is_array_index(part: Any) -> bool:
-    return isinstance(part, Value)
+    return isinstance(part, View)
 
 
 def require_supported(index: tuple[Any, ...], arrays_allowed: bool = True) -> None:
@@ -43,8 +43,7 @@ def select(b: Builder, x: View, index: tuple[Any, ...]) -> tuple[View, View | No
     common = np.broadcast_shapes(*(array.shape for array, _ in arrays))
     steady = np.zeros(len(common), int)
     offsets = None
-    for array, axis in arrays:
-        places = b.view(array)
+    for places, axis in arrays:
         stride = x.strides[axis]
         if counts_up(places):  # as in z[np.arange(m), y], which keeps to its own row
             steady += stride * np.array(places.broadcast(common).strides, int)
@@ -55,7 +54,7 @@ def select(b: Builder, x: View, index: tuple[Any, ...]) -> tuple[View, View | No
     strides = list(first.strides)
     shape[home:home] = common
     strides[home:home] = steady.tolist()
-    view = View(x.buffer, tuple(shape), tuple(strides), first.offset)
+    view = first._replace(shape=tuple(shape), strides=tuple(strides))
     later_axes = [None] * (first.ndim - home)
     return view, offsets and offsets.indexed(..., *later_axes)
 
@@ -89,11 +88,11 @@ def getitem(b: Builder, out: Value, x: Any, *index: Any) -> View:
     return target
 
 
-def scatter(b: Builder, out: Value, part: Value, shape: Any, *index: Any) -> View:
+def scatter(b: Builder, out: Value, part: Any, shape: Any, *index: Any) -> View:
     """Adds the part to zeros, or to the result's addend. That costs only the part, so a loop stays linear."""
     require_supported(index)
     addend = b.addend(out)
-    total = b.writable(b.view(addend).broadcast(out.shape)) if addend else b.filled(out.shape, 0, out.dtype)
+    total = b.writable(b.view(addend).broadcast(out.shape)) if addend else b.zeros(out.shape, out.dtype)
     view, offsets = select(b, total, index)
     terms = b.view(part, out.dtype)
     if offsets:
@@ -103,14 +102,14 @@ def scatter(b: Builder, out: Value, part: Value, shape: Any, *index: Any) -> Vie
     return b.finish_addition(out, total) if addend else total
 
 
-def setitem(b: Builder, out: Value, x: Value, value: Any, *index: Any) -> View:
+def setitem(b: Builder, out: Value, x: View, value: Any, *index: Any) -> View:
     """Writes into x's own buffer if nothing else reads it, or else into a copy laid out like the value."""
     index = index[:-1]  # the last argument is `in_place`
     require_supported(index, arrays_allowed=False)
     source = b.view(value, out.dtype)
-    if is_float(source) and not is_float(out) and not isinstance(value, Value):
+    if is_float(source) and not is_float(out) and not isinstance(value, View):
         raise NoNativeForm
-    total = b.writable(b.view(x), source.order if source.ndim == out.ndim else None)
+    total = b.writable(x, source.order if source.ndim == out.ndim else None)
     b.add("copy", select(b, total, index)[0], [source])
     return total
 
@@ -118,12 +117,12 @@ def setitem(b: Builder, out: Value, x: Value, value: Any, *index: Any) -> View:
 def join(b: Builder, out: Value, *args: Any, new_axis: bool = False) -> View:
     """Lowers concatenate and stack: each part is copied to its slice of the result."""
     *parts, axis = args
-    axis = axis % out.ndim
-    start = 0
+    axis %= out.ndim
     views = [b.view(part) for part in parts]
     if new_axis:
         views = [view.indexed(*shapes.along(axis, None)) for view in views]
     total = new_view(out.shape, out.dtype, max(views, key=lambda view: view.entries).order)
+    start = 0
     for view in views:
         end = start + view.shape[axis]
         b.add("copy", total.indexed(*shapes.along(axis, slice(start, end))), [view])

@@ -1,7 +1,8 @@
 """Lowering: turns each step of a plan into statements of the loop language.
 
-A lowering is given the builder, the step's result and the op's arguments. It adds statements, and returns
-the view that holds the result. No derivative appears here, because the backward pass was recorded as steps.
+A lowering is given the builder, the step's result and the op's arguments, with a view in place of each Value.
+It adds statements, and returns the view that holds the result. No derivative appears here, because the
+backward pass was recorded as steps.
 """
 
 import contextlib
@@ -41,11 +42,11 @@ def comparison_dtype(b: Builder, args: tuple[Array, ...]) -> np.dtype:
     return dtype if dtype.kind == "f" else INDEX
 
 
-def isnan(b: Builder, out: Value, x: Value) -> View:
+def isnan(b: Builder, out: Value, x: View) -> View:
     return b.map("not_equal", x, x)
 
 
-def compare_with_infinity(comparison: str, b: Builder, out: Value, x: Value) -> View:
+def compare_with_infinity(comparison: str, b: Builder, out: Value, x: View) -> View:
     require_floats(x)
     return b.map(comparison, b.map("absolute", x), math.inf)
 
@@ -54,7 +55,7 @@ def cast(b: Builder, out: Value, x: Array, dtype: object = None) -> View:
     return b.map("copy", x, dtype=out.dtype)
 
 
-def relu(b: Builder, out: Value, x: Value) -> View:
+def relu(b: Builder, out: Value, x: View) -> View:
     return b.map("maximum", x, 0, dtype=out.dtype)
 
 
@@ -83,24 +84,24 @@ def power(b: Builder, out: Value, x: Array, y: Array) -> View:
     return square if number == 2 else call("multiply", base if number == 3 else square, square)
 
 
-def reduction(combine: str, b: Builder, out: Value, x: Value, axis: Axis, keepdims: bool) -> View:
-    return b.reshape(b.reduce(combine, b.view(x), axes_of(axis, x.ndim), out.dtype), out.shape)
+def reduction(combine: str, b: Builder, out: Value, x: View, axis: Axis, keepdims: bool) -> View:
+    return b.reshape(b.reduce(combine, x, axes_of(axis, x.ndim), out.dtype), out.shape)
 
 
-def mean(b: Builder, out: Value, x: Value, axis: Axis, keepdims: bool) -> View:
+def mean(b: Builder, out: Value, x: View, axis: Axis, keepdims: bool) -> View:
     total = reduction("add", b, out, x, axis, keepdims)
     return b.map("divide", total, count(x.shape, axis))
 
 
-def index_of_extreme(combine: str, b: Builder, out: Value, x: Value, axis: Axis, keepdims: bool) -> View:
+def index_of_extreme(combine: str, b: Builder, out: Value, x: View, axis: Axis, keepdims: bool) -> View:
     """Lowers argmax and argmin: finds the extreme, and then the first position that holds it or a NaN."""
     axes = axes_of(axis, x.ndim)
-    entries = b.view(x)
-    extreme = b.reduce(combine, entries, axes)
+    extreme = b.reduce(combine, x, axes)
     shape = [size if i in axes else 1 for i, size in enumerate(x.shape)]
-    places = b.view(np.arange(math.prod(shape), dtype=out.dtype).reshape(shape))
-    wins = b.map("maximum", b.map("equal", entries, extreme), b.map("not_equal", entries, entries))
-    return b.reshape(b.reduce("minimum", b.map("where", wins, places, x.size), axes), out.shape)
+    length = math.prod(shape)
+    places = b.view(np.arange(length, dtype=out.dtype).reshape(shape))
+    wins = b.map("maximum", b.map("equal", x, extreme), b.map("not_equal", x, x))
+    return b.reshape(b.reduce("minimum", b.map("where", wins, places, length), axes), out.shape)
 
 
 LOWERINGS: dict[Op, Lowering] = {
@@ -127,9 +128,9 @@ LOWERINGS: dict[Op, Lowering] = {
             reductions.argmax: partial(index_of_extreme, "maximum"),
             reductions.argmin: partial(index_of_extreme, "minimum"),
             matmul: products.matmul,
-            shapes.reshape_op: lambda b, out, x, shape: b.reshape(b.view(x), out.shape),
-            shapes.transpose_op: lambda b, out, x, axes: b.view(x).axes(axes),
-            shapes.broadcast_to_op: lambda b, out, x, shape: b.view(x).broadcast(out.shape),
+            shapes.reshape_op: lambda b, out, x, shape: b.reshape(x, out.shape),
+            shapes.transpose_op: lambda b, out, x, axes: x.axes(axes),
+            shapes.broadcast_to_op: lambda b, out, x, shape: x.broadcast(out.shape),
         }
     ),
     **indexing.LOWERINGS,
@@ -165,10 +166,11 @@ def lower(
 
 def lower_step(b: Builder, step: Step, lowerings: dict[Op, Lowering]) -> View:
     """Returns the view of a step's result. If it has no loop, a statement runs the op's own forward pass."""
-    b.step, known = step, len(b.statements)
+    b.step = step
+    known = len(b.statements)
     if step.op in lowerings:
         with contextlib.suppress(NoNativeForm, OverflowError):
-            view = lowerings[step.op](b, step.out, *step.args)
+            view = lowerings[step.op](b, step.out, *step.args_with(b.view))
             assert are_alike(view, step.out), step.op.name
             return view
     assert len(b.statements) == known, "a lowering must refuse before it adds anything"

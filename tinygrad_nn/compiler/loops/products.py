@@ -43,15 +43,15 @@ def cheapest_way(b: Builder, x: View, y: View) -> str:
     if k > 1 and n > 1:
         costs["rows"] = m * k * math.ceil(n / lanes) + gathering(y, -1)
     if k > 1 and m > 1:
-        costs["columns"] = n * k * math.ceil(m / lanes) + gathering(x, -2) + (GATHER * m * n + TURN) * (n > 1)
+        turning = GATHER * m * n + TURN if n > 1 else 0
+        costs["columns"] = n * k * math.ceil(m / lanes) + gathering(x, -2) + turning
     return min(costs, key=costs.__getitem__)
 
 
-def matmul(b: Builder, out: Value, x: Value, y: Value, choose: Chooser = cheapest_way) -> View:
+def matmul(b: Builder, out: Value, x: View, y: View, choose: Chooser = cheapest_way) -> View:
     """As in `np.matmul`, a vector counts as a row on the left, and as a column on the right."""
     require_floats(out)
-    factors = map(b.view, (x, y))
-    left, right = (v if v.dtype == out.dtype else b.laid_out(v, v.order, out.dtype) for v in factors)
+    left, right = (v if v.dtype == out.dtype else b.laid_out(v, v.order, out.dtype) for v in (x, y))
     user = b.only_user(out)
     if x.ndim == y.ndim == 2 and user and user.op is op_of(transpose_op):  # a gradient for W.T
         return swapped(b.reshape(multiply(b, swapped(right), swapped(left), choose), out.shape[::-1]))
