@@ -20,7 +20,7 @@ from ...ops.indexing import scatter
 from ..errors import RunsPlain
 from ..loops.fusion import Kernel
 from ..loops.listing import listing
-from ..loops.memory import Life, pack, rounded_up, stored
+from ..loops.memory import lives_in, pack
 from ..loops.statements import Buffer, Statement, View
 from ..numpy_backend import NumPyExecutable, evaluate
 from ..plan import Executable, Plan, fitted
@@ -122,13 +122,12 @@ class CudaExecutable:
 
     def place_buffers(self, kernels: list[Kernel]) -> None:
         """Allocates one arena for all but the large inputs, and uploads the constants."""
-        lives: dict[Buffer, Life] = {}
-        for turn, kernel in enumerate(kernels):
-            for buffer in (x for x in stored(kernel) if x.slot not in self.large):
-                first, last = (turn, turn) if buffer.is_temporary else (0, len(kernels))
-                first = lives[buffer].first if buffer in lives else first
-                lives[buffer] = Life(first, last, rounded_up(buffer.nbytes, ALIGNMENT))
-        self.offsets, size = pack(lives)
+        lives = {
+            buffer: life if buffer.is_temporary else life._replace(first=0, last=len(kernels))
+            for buffer, life in lives_in(kernels).items()
+            if buffer.slot not in self.large
+        }
+        self.offsets, size = pack(lives, ALIGNMENT)
         self.arena = self.cupy.zeros(size, np.uint8)
         for buffer in lives:
             if buffer.constant is not None:
@@ -165,11 +164,13 @@ class CudaExecutable:
 
     def copier(self, buffers: list[Any], inward: bool) -> Callable[[list[Array]], None]:
         """Returns a function that copies into these buffers or out of them, given an array for each slot."""
-        parts = [buffers[start : start + MOST_ARGUMENTS] for start in range(0, len(buffers), MOST_ARGUMENTS)]
-        kernels = [self.source.copies(part, self.offsets, inward, self.numbers) for part in parts]
+        kernels = []
+        for start in range(0, len(buffers), MOST_ARGUMENTS):
+            part = buffers[start : start + MOST_ARGUMENTS]
+            kernels.append((self.source.copies(part, self.offsets, inward, self.numbers), part))
 
         def copy(arrays: list[Array]) -> None:
-            for part, kernel in zip(parts, kernels, strict=True):
+            for kernel, part in kernels:
                 kernel(self.arena, *[arrays[buffer.slot] for buffer in part])
 
         return copy
@@ -221,14 +222,15 @@ class CudaExecutable:
         stages = {stage: kernels for stage, kernels in self.stages.items() if kernels}
         graphs = [len(segment) for segment in self.segments if isinstance(segment, list)]
         text = listing(self.plan, stages, self.arena.size, {}).replace("through NumPy", "through CuPy")
-        plural = "s" * (len(graphs) != 1)
+        plural = "" if len(graphs) == 1 else "s"
         return f"{text}\non the GPU: {sum(graphs)} launches in {len(graphs)} CUDA graph{plural}"
 
 
 def fits(spare: Any, value: Value) -> bool:
     """Whether a spare array may be overwritten with this output."""
-    is_own = is_on_gpu(spare) and owns_gpu_memory(spare)
-    return is_own and spare.flags.c_contiguous and are_alike(spare, value)
+    return (
+        is_on_gpu(spare) and owns_gpu_memory(spare) and spare.flags.c_contiguous and are_alike(spare, value)
+    )
 
 
 def stop_if_set(flag: Array) -> None:

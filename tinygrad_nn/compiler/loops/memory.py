@@ -8,7 +8,7 @@ import bisect
 import heapq
 import math
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -35,7 +35,7 @@ class Life(NamedTuple):
     size: int  # bytes
 
 
-def pack(lives: dict[Any, Life]) -> tuple[dict[Any, int], int]:
+def pack(lives: dict[Any, Life], alignment: int = LINE) -> tuple[dict[Any, int], int]:
     """Returns an offset for each key, such that those in use together do not overlap, and the total size.
 
     Each takes the smallest free block that fits, unless that is far too large, and otherwise new memory.
@@ -47,7 +47,7 @@ def pack(lives: dict[Any, Life]) -> tuple[dict[Any, int], int]:
     for key, (first, last, needed) in sorted(lives.items(), key=lambda item: item[1].first):
         while taken and taken[0][0] < first:
             bisect.insort(free, heapq.heappop(taken)[1])
-        size = rounded_up(needed, LINE)
+        size = math.ceil(needed / alignment) * alignment
         at = bisect.bisect_left(free, (size, 0))
         if at < len(free) and free[at][0] <= 4 * size:
             size, offsets[key] = free.pop(at)
@@ -58,23 +58,16 @@ def pack(lives: dict[Any, Life]) -> tuple[dict[Any, int], int]:
     return offsets, end
 
 
-def rounded_up(size: int, unit: int) -> int:
-    return -(-size // unit) * unit
-
-
-def stored(kernel: Kernel) -> Iterable[Buffer]:
-    """Returns the buffers that a kernel reads or writes in memory, and not only in registers."""
-    views = [view for statement in kernel.statements for view in statement.views]
-    return dict.fromkeys([view.buffer for view in views if view.buffer not in kernel.in_registers])
-
-
-def turns_of(kernels: list[Kernel]) -> dict[Buffer, list[int]]:
-    """Returns the positions of the kernels that use each buffer in memory."""
-    turns = defaultdict(list)
-    for turn, kernel in enumerate(kernels):
-        for buffer in stored(kernel):
-            turns[buffer].append(turn)
-    return turns
+def lives_in(kernels: list[Kernel], start: int = 0) -> dict[Buffer, Life]:
+    """Returns the life of each buffer that the kernels use in memory. The first kernel's turn is `start`."""
+    first: dict[Buffer, int] = {}
+    last: dict[Buffer, int] = {}
+    for turn, kernel in enumerate(kernels, start):
+        for buffer in (view.buffer for statement in kernel.statements for view in statement.views):
+            if buffer not in kernel.in_registers:
+                first.setdefault(buffer, turn)
+                last[buffer] = turn
+    return {buffer: Life(first[buffer], last[buffer], buffer.nbytes) for buffer in first}
 
 
 class Tiles:
@@ -85,15 +78,18 @@ class Tiles:
     """
 
     def __init__(self, stage: Stage, kernels: list[Kernel], users: Counter[Buffer]) -> None:
-        self.stage = stage
-        self.turns = turns_of(kernels)
         shared = {
             x.buffer for each in stage.statements for x in each.views if not keeps_to_rows(each, x.buffer)
         }
-        by_rows = [buffer for buffer in self.turns if buffer not in shared]
+        by_rows = {buffer: life for buffer, life in lives_in(kernels).items() if buffer not in shared}
         self.local = [buffer for buffer in by_rows if users[buffer] == 1]
-        passing = [buffer for buffer in by_rows if users[buffer] != 1]
-        footprint = pack(self.lives(LINE))[1] + sum(self.bytes_of(buffer, LINE) for buffer in passing)
+
+        def in_tile(rows: int) -> dict[Hashable, Life]:
+            """Returns the life of each local buffer within one tile of so many rows."""
+            return {x: by_rows[x]._replace(size=x.nbytes // stage.rows * rows) for x in self.local}
+
+        passing = sum(buffer.nbytes // stage.rows for buffer in by_rows if users[buffer] != 1)  # for each row
+        footprint = pack(in_tile(LINE))[1] + passing * LINE
         # A small product should not keep the tiles of large ones out of the cache.
         works = list(map(work_of, stage.statements))
         fewest = np.average(list(map(fewest_rows, stage.statements)), weights=works)
@@ -101,20 +97,13 @@ class Tiles:
         tiles_per_core = max(1, round(stage.rows / stage.parts / wanted))
         self.rows = math.ceil(stage.rows / (tiles_per_core * stage.parts))
         self.count = math.ceil(stage.rows / self.rows)
-        lives = self.lives(self.rows)
+        lives = in_tile(self.rows)
         for turn, kernel in enumerate(kernels):
             first = kernel.first
             if first.function == "blas" and first.adds_on:  # NumPy's loop can only overwrite
                 lives[kernel] = Life(turn, turn, first.target.entries * first.dtype.itemsize)
         self.offsets, size = pack(lives)
-        self.room = size + GAP * (stage.parts > 1)  # bytes for each core
-
-    def bytes_of(self, buffer: Buffer, rows: int) -> int:
-        return buffer.nbytes // self.stage.rows * rows
-
-    def lives(self, rows: int) -> dict[Hashable, Life]:
-        """Returns the life of each local buffer within one tile of so many rows."""
-        return {x: Life(self.turns[x][0], self.turns[x][-1], self.bytes_of(x, rows)) for x in self.local}
+        self.room = size + GAP if stage.parts > 1 else size  # bytes for each core
 
 
 def fewest_rows(statement: Statement) -> int:
@@ -137,10 +126,11 @@ class Memory:
         start = 0
         for stage, kernels in schedule.items():
             spans[stage] = start, start + len(kernels) - 1
-            for buffer, turns in turns_of(kernels).items():
-                if buffer.is_temporary:  # in a tiled stage, each tile uses it again
-                    first, last = spans[stage] if stage.rows else (start + turns[0], start + turns[-1])
-                    lives[buffer] = Life(lives[buffer].first if users[buffer] else first, last, buffer.nbytes)
+            for buffer, life in lives_in(kernels, start).items():
+                if buffer.is_temporary:
+                    if stage.rows:  # each tile uses it again
+                        life = Life(*spans[stage], life.size)
+                    lives[buffer] = lives.get(buffer, life)._replace(last=life.last)
                     users[buffer] += 1
             start += len(kernels)
         self.tiles = {
