@@ -95,13 +95,14 @@ class Cache:
 
     def may_compile(self) -> bool:
         """A function whose guards keep failing runs plain, and is compiled ever more rarely."""
-        self.misses += 1
-        if self.credit <= 0 and self.misses > self.wait:
+        if self.credit <= 0:
+            self.misses += 1
+            if self.misses <= self.wait:
+                return False
             self.credit = 1
-            self.wait = min(2 * self.wait, LONGEST_WAIT)
-        if self.credit > 0:
             self.misses = 0
-        return self.credit > 0
+            self.wait = min(2 * self.wait, LONGEST_WAIT)
+        return True
 
     def compile(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Entry:
         """Records and compiles a call, without making it. If it cannot be compiled, the entry says why."""

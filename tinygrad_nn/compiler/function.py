@@ -61,7 +61,9 @@ class CompiledModule(Compiled):
     """A compiled layer. It shares the layer's attributes, so a model that holds it trains and saves it."""
 
     def __init__(self, module: Any) -> None:
-        self._cache, self.__wrapped__, self.__dict__ = Cache(module), module, vars(module)
+        self._cache = Cache(module)
+        self.__wrapped__ = module
+        self.__dict__ = vars(module)
 
     __class__ = property(lambda self: type(self.__wrapped__))  # for isinstance
 

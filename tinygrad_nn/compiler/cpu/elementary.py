@@ -135,7 +135,9 @@ def tail_fit(far: float, degree: int) -> Polynomial:
 
 def erfc_of_positive(a: Vector) -> Vector:
     far = by_precision(a, 10, 26)
-    low, high, t = 1 / (3 + far), 1 / 3, 1 / (a + 3)
+    low = 1 / (3 + far)
+    high = 1 / 3
+    t = 1 / (a + 3)
     u = t.fma(2 / (high - low), -(low + high) / (high - low))
     return polynomial(u, tail_fit(far, by_precision(a, 9, 23))) * t * exp(-(a * a))
 

@@ -89,9 +89,8 @@ class CpuExecutable:
         lines = []
         for i, (y, value) in enumerate(zip(outputs, self.plan.outputs, strict=True)):
             is_reused = i in self.in_place or i not in self.plan.replaces
-            lines.append(
-                f"{f'if {y} is None: ' * is_reused}{y} = empty({value.shape}, {scope.name(value.dtype)})"
-            )
+            allocation = f"{y} = empty({value.shape}, {scope.name(value.dtype)})"
+            lines.append(f"if {y} is None: {allocation}" if is_reused else allocation)
         lines += [
             f"if status := enter({', '.join(inputs + outputs)}):",
             f"    return recover(status, [{', '.join(inputs)}])",

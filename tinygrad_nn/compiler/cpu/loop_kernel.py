@@ -36,7 +36,8 @@ class LoopKernel(Nest):
         axes = range(len(self.space))
         self.axis = min(reversed(axes), key=self.cost_along)  # the one that goes by vectors
         if self.adds_up_wide_rows():
-            self.reduced, self.axis = [], 1
+            self.reduced = []
+            self.axis = 1
         self.lanes = self.lanes_along(self.axis)
         kept = [axis for axis in axes if axis not in self.reduced]
         for outer, steps in self.nest(kept, self.origin, {self.axis: self.lanes}):

@@ -47,7 +47,9 @@ class ProductKernel(Nest):
     def __init__(self, form: Form, columns: int, narrow: int, wide: int) -> None:
         super().__init__(form.with_unit_axis(0))  # that axis gives the rows if no other can
         (self.instruction,) = self.instructions
-        self.columns, self.narrow, self.wide = columns, narrow, wide
+        self.columns = columns
+        self.narrow = narrow
+        self.wide = wide
         self.lanes = cpu().vector_bytes // self.instruction.dtype.itemsize
         target = self.strides[self.instruction.target]
 

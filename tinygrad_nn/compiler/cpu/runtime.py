@@ -54,7 +54,7 @@ class Runtime:
             object_size=object.__basicsize__,
             most_operands=4 * LONGEST,
             patience=PATIENCE,
-            pause="call void @llvm.x86.sse2.pause()" * is_x86(),
+            pause="call void @llvm.x86.sse2.pause()" if is_x86() else "",
         )
         code = Code(text)
         enter, self.work, self.matmul = map(code.address, ("enter", "work", "matmul"))

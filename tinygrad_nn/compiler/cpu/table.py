@@ -3,6 +3,7 @@
 import math
 import weakref
 from collections.abc import Collection
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -44,12 +45,12 @@ class Row(NamedTuple):
     counts: tuple[int, ...] = (1, 1, 0, False)  # parts, tiles, rows in a tile, and whether it is shared
 
 
+@dataclass
 class Compiled:
-    """A kernel's address. It keeps the kernel's code alive."""
+    """A kernel's address, with the code that it points into, which must stay alive."""
 
-    def __init__(self, code: Code, name: str) -> None:
-        self.code = code
-        self.address = code.address(name)
+    address: int
+    code: Code
 
 
 in_use: weakref.WeakValueDictionary[Form, Compiled] = weakref.WeakValueDictionary()
@@ -67,7 +68,7 @@ def compile_forms(forms: Collection[Form]) -> dict[Form, Compiled]:
     if new:
         code = Code("\n".join(sorted(texts)))
         for name, form in new.items():
-            known[form] = in_use[form] = Compiled(code, name)
+            known[form] = in_use[form] = Compiled(code.address(name), code)
     return known
 
 
@@ -151,7 +152,8 @@ class Table:
 
     def address(self, view: View, axis: int | None, stage: Stage) -> Address:
         """Returns where a view starts, as a formula in the row and the part that are running."""
-        buffer, memory, size = view.buffer, self.memory, view.dtype.itemsize
+        buffer = view.buffer
+        size = view.dtype.itemsize
         offset = view.offset * size
         per_row = 0 if axis is None else view.strides[axis] * size
         if buffer.slot is not None:
@@ -159,11 +161,11 @@ class Table:
         if buffer.constant is not None:
             self.kept.append(buffer.constant)
             return Address(0, address_of(buffer.constant) + offset, per_row)
-        if buffer not in memory.offsets:
+        if buffer not in self.memory.offsets:
             return self.in_tile(buffer, stage, offset)
         # A sum over the rows stays in place from row to row, and each core has a partial result of its own.
         per_part = buffer.nbytes // buffer.parts if buffer.parts and axis is not None and not per_row else 0
-        return Address(0, self.start + memory.offsets[buffer] + offset, per_row, per_part)
+        return Address(0, self.start + self.memory.offsets[buffer] + offset, per_row, per_part)
 
     def in_tile(self, key: Any, stage: Stage, offset: int = 0) -> Address:
         """Returns an address within something that exists only for one tile."""
@@ -174,11 +176,10 @@ class Table:
 
     def calls(self, kernel: Kernel, stage: Stage, rows: int) -> list[Call]:
         """Returns the calls that run a kernel on a tile of so many rows."""
-        first = kernel.first
-        if first.function == "blas":
+        if kernel.first.function == "blas":
             return self.blas_calls(kernel, stage, rows)
         form, views = form_of(kernel, rows)
-        return [(form, [self.address(view, first.axis, stage) for view in views])]
+        return [(form, [self.address(view, kernel.first.axis, stage) for view in views])]
 
     def blas_calls(self, kernel: Kernel, stage: Stage, rows: int) -> list[Call]:
         """Returns the calls of NumPy's matmul loop, which handles the axes m, n and k and one batch axis.

@@ -88,14 +88,16 @@ class LoopWriter:
     def read(self, view: View, dtype: DType) -> str:
         """Returns a variable that holds the view's entry in this dtype. Each entry is loaded only once."""
         if view not in self.held:
-            is_known = view.buffer.is_literal
-            source = literal(view.buffer.constant[0], view.dtype) if is_known else self.entry(view)
+            buffer = view.buffer
+            source = literal(buffer.constant[0], view.dtype) if buffer.is_literal else self.entry(view)
             self.held[view] = self.variable(view.dtype, source)
         return self.held[view] if dtype == view.dtype else self.variable(dtype, self.held[view])
 
     def write(self, statement: Statement) -> None:
         """Adds one statement to the body."""
-        function, target, operands = statement.function, statement.target, statement.operands
+        function = statement.function
+        target = statement.target
+        operands = statement.operands
         shift = self.read(operands[1], INDEX) if function in ("gather", "scatter") else "0"
         if function == "gather":
             words = [self.entry(operands[0], shift)]
@@ -127,7 +129,7 @@ class LoopWriter:
         lines = []
         inner = 1
         for axis in reversed(axes):
-            wrapped = f" % {self.loop.space[axis]}" * (axis != axes[0])
+            wrapped = "" if axis == axes[0] else f" % {self.loop.space[axis]}"
             lines.append(f"const {self.index} i{axis} = {number} / {inner}{wrapped};")
             inner *= self.loop.space[axis]
         return lines
@@ -137,7 +139,9 @@ class LoopWriter:
 
         A loop with no reduction has one term in each row, and teams of one thread.
         """
-        loop, index, team = self.loop, self.index, self.loop.team
+        loop = self.loop
+        index = self.index
+        team = loop.team
         side_by_side = THREADS // team
         # How many threads apart the members of a team are, and the teams of neighbouring rows.
         gap, row_gap = (1, team) if loop.runs_along_rows else (side_by_side, 1)
@@ -209,7 +213,9 @@ class Source:
         calls = []
         point = f"(long long)block * {THREADS} + thread"
         for buffer in buffers:
-            kind, x, is_array = TYPES[buffer.dtype.name], f"x{buffer.slot}", buffer.slot not in numbers
+            kind = TYPES[buffer.dtype.name]
+            x = f"x{buffer.slot}"
+            is_array = buffer.slot not in numbers
             parameters.append(f"{kind}* {x}" if is_array else f"{kind} {x}")
             inner = f"(({kind}*)(arena + {offsets[buffer]}))[{point}]"
             outer = f"{x}[{point}]" if is_array else x

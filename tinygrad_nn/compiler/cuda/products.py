@@ -43,9 +43,11 @@ class Blas:
                 return self.cublas.Operation.N, (address(view), view.strides[down], between)
             return self.cublas.Operation.T, (address(view), view.strides[along], between)
 
-        (how_y, at_y), (how_x, at_x), (_, at_z) = operand(y, -1, -2), operand(x, -3, -1), operand(z, -3, -2)
+        how_y, at_y = operand(y, -1, -2)
+        how_x, at_x = operand(x, -3, -1)
+        _, at_z = operand(z, -3, -2)
         factors = np.array([1, 0], z.dtype)
         one = factors.ctypes.data
-        zero = factors.ctypes.data + factors.itemsize
+        zero = one + factors.itemsize
         gemm = getattr(self.cublas, f"{'s' if z.dtype == np.float32 else 'd'}gemm_strided_batched")
         gemm(self.handle, how_y, how_x, n, m, k, one, *at_y, *at_x, zero, *at_z, math.prod(batch))

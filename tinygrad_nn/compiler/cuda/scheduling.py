@@ -54,7 +54,8 @@ class Loop(Kernel):
             team *= 2
         while terms / team > LONG_RUN and wants_more(team * pieces):
             pieces *= 2
-        self.team, self.pieces = team, pieces
+        self.team = team
+        self.pieces = pieces
         self.blocks = math.ceil(rows * team / THREADS) * pieces
 
 
@@ -76,7 +77,8 @@ def loops_for(kernel: Kernel) -> Iterator[Kernel]:
                 statement, function="copy", target=whole.broadcast(pieces.shape), operands=(pieces,)
             )
             first = new_view(shape_with_ones(loop.space, loop.reduced), whole.dtype).broadcast(loop.space)
-            statement.target, statement.adds_on = first._replace(buffer=pieces.buffer), False
+            statement.target = first._replace(buffer=pieces.buffer)
+            statement.adds_on = False
             yield from loops_for(Kernel([join]))
 
 
@@ -94,7 +96,7 @@ def schedule(plan: Plan) -> tuple[dict[Stage, list[Kernel]], Buffer]:
             checks.add(statement)
     first = [each for each in statements if each in checks]
     second = [each for each in statements if each not in checks]
-    return fuse([Stage(statements=first), Stage(statements=second)]), failure
+    return fuse([Stage(first), Stage(second)]), failure
 
 
 def unless_large(lowering: Lowering) -> Lowering:

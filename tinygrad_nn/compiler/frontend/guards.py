@@ -161,9 +161,9 @@ class Guards(Reads):
         code = value if isinstance(value, FunctionType | type) else type(value)
         is_users = self.follows(code) and not getattr(code, "__flags__", 0) & WRITTEN_IN_C
         if isinstance(value, Op):
-            rules = [rule.function for rule in value.rules.values() if rule]
-            for function in [] if value.is_builtin else [value.forward, *rules]:
-                self.reach(function, label)
+            if not value.is_builtin:
+                for function in [value.forward, *(rule.function for rule in value.rules.values() if rule)]:
+                    self.reach(function, label)
         elif isinstance(value, ModuleType) or is_users:
             super().look_into(value, label)
         elif not (is_array(value) and not value.dtype.hasobject):
@@ -242,10 +242,10 @@ class Guards(Reads):
         """Adds the guards that only some functions need, on what a Tensor has besides its values."""
         tensors = [site for site in self.sites if isinstance(site.value, Tensor)]
         names = {name for site in tensors for name in attributes_of(site.value)[0]}
-        for site in tensors if any(map(self.is_mentioned, names)) else ():
-            self.require(
-                self.test_for(f"attributes_of({site.expression})", attributes_of(site.value)), site.label
-            )
+        if any(map(self.is_mentioned, names)):
+            for site in tensors:
+                test = self.test_for(f"attributes_of({site.expression})", attributes_of(site.value))
+                self.require(test, site.label)
         if self.sees_identity:
             arrays = [site for site in self.sites if hasattr(site.value, "dtype")]
             ids = ", ".join(f"id({site.expression})" for site in arrays)

@@ -78,7 +78,7 @@ class Recording:
         self.error = changed or guards.unsafe or interpreter.refusal or self.error
         self.sources_of_refusal = interpreter.program.upstream(interpreter.revealed)
         guards.frame = guards.print_call = None
-        if self.error is None and any_alive(interpreter):
+        if self.error is None and has_escaped(interpreter):
             self.error = JitError(ESCAPES)
 
     def run(self, arguments: dict[str, Any]) -> None:
@@ -104,12 +104,11 @@ class Recording:
         """Makes the site an input of the program, or else guards its value."""
         held = site.value
         place = site.place
-        others = self.other_threads
         if isinstance(held, Tensor):
             self.add_tensor(site)
             return
         # Another thread must not find a tracer in the place.
-        is_shared = place is not None and others.can_read(place, site.label) and not site.is_argument
+        is_shared = place and self.other_threads.can_read(place, site.label) and not site.is_argument
         if is_shared and site.must_vary:
             self.guards.stop(SHARED.format(site.label))
         if place is None or is_shared or not self.is_input(site):
@@ -228,10 +227,14 @@ def clearest(sites: list[Site]) -> Site:
     return min(sites, key=lambda site: (site.place is None, "param_groups" in site.label, len(site.label)))
 
 
-def any_alive(interpreter: TracingInterpreter) -> bool:
-    """A tensor that outlives the call is held by something that has no guard."""
+def has_escaped(interpreter: TracingInterpreter) -> bool:
+    """Whether a tensor has outlived the call, and so is held by something that has no guard."""
+
+    def any_alive() -> bool:
+        return any(temporary() is not None for temporary in interpreter.temporaries.values())
+
     # It may only be in a cycle of references. Those that the call made are young, and quick to collect.
     for generation in 0, 2:
-        if any(temporary() is not None for temporary in interpreter.temporaries.values()):
+        if any_alive():
             gc.collect(generation)
-    return any(temporary() is not None for temporary in interpreter.temporaries.values())
+    return any_alive()

@@ -77,5 +77,8 @@ def describe(returned: Any, interpreter: TracingInterpreter, guards: Guards) -> 
 def freed_node(like: Node) -> Node:
     """A node like this one, with no graph behind it."""
     node = Node(like.op, np.empty(SMALL + 1), None, None)  # so that it holds no value
-    node.shape, node.dtype, node.size, node.finished = like.shape, like.dtype, like.size, like.finished
+    node.shape = like.shape
+    node.dtype = like.dtype
+    node.size = like.size
+    node.finished = like.finished
     return node

@@ -97,7 +97,9 @@ def shared(name: str) -> Any:
 class DataOf(Tracer):
     """A tensor's `.data`: the same values, now and after a write to either, but outside the graph."""
 
-    _array, _version, _constant = shared("_array"), shared("_version"), shared("_constant")
+    _array = shared("_array")
+    _version = shared("_version")
+    _constant = shared("_constant")
 
     def __init__(self, owner: Tensor) -> None:
         self._owner = owner

@@ -35,7 +35,7 @@ def listing(plan: Plan, schedule: Schedule, size: int, tiles: dict[Stage, Tiles]
 
     lines = names.heading()
     for stage, own in schedule.items():
-        cores = f", on {stage.parts} cores" * (stage.parts > 1)
+        cores = f", on {stage.parts} cores" if stage.parts > 1 else ""
         lines.append(f"for each {tiles[stage].rows} of {stage.rows} rows{cores}:" if stage.rows else "once:")
         lines += [f"    {line}" for kernel in own for line in described(kernel)]
     return "\n".join([*lines, f"{len(kernels)} kernels, {size:,} bytes of working memory"])

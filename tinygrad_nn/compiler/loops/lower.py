@@ -153,7 +153,7 @@ def lower(
         if step.out not in b.views:  # an addition may be done already: see `Builder.addend`
             b.define(step.out, lower_step(b, step, lowerings))
         for operand in step.operands:
-            b.uses_left[b.view(operand).buffer] -= 1
+            b.uses_left[b.views[operand].buffer] -= 1
         if step.out in assertions:
             b.fail_if(b.view(step.out))
     for slot, value in enumerate(plan.outputs, len(plan.inputs)):

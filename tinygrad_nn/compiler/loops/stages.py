@@ -4,7 +4,8 @@ In a tiled stage each statement needs only its own rows of what the stage makes,
 the forward and the backward pass while it is in cache.
 """
 
-from dataclasses import dataclass, field
+import itertools
+from dataclasses import dataclass
 
 from .statements import Statement, link
 from .tiling import Tiling, keeps_to_rows
@@ -16,9 +17,9 @@ Place = tuple[int, int]  # a round, and a number of rows. In each round the unti
 class Stage:
     """Statements that run together. The cores wait for each other only at the end of a stage."""
 
+    statements: list[Statement]
     rows: int = 0  # in all; 0 if it is not tiled
     parts: int = 1  # each is for one core
-    statements: list[Statement] = field(default_factory=list)
 
 
 def make_stages(statements: list[Statement], cores: int) -> list[Stage]:
@@ -32,10 +33,8 @@ def make_stages(statements: list[Statement], cores: int) -> list[Stage]:
     for statement in tiling.statements:
         rounds = [place[other][0] + needs_all_of(statement, other) for other in statement.earlier]
         place[statement] = max(rounds, default=0), statement.rows
-    stages = {key: Stage(key[1], tiling.parts(key[1])) for key in sorted(set(place.values()))}
-    for statement in tiling.statements:
-        stages[place[statement]].statements.append(statement)
-    return list(stages.values())
+    groups = itertools.groupby(sorted(place, key=place.__getitem__), place.__getitem__)
+    return [Stage(list(group), rows, tiling.parts(rows)) for (_, rows), group in groups]
 
 
 def needs_all_of(statement: Statement, other: Statement) -> bool:

@@ -104,8 +104,8 @@ class View(NamedTuple):
         return View(self.buffer, shape, ((0,) * len(shape) + self.strides)[self.ndim :], self.offset)
 
     def spread(self, letters: str, space: dict[str, int]) -> View:
-        """Returns the view over a space of letters, as in `np.einsum`. The last `letters` name its axes."""
-        own = dict(zip(reversed(letters), reversed(self.strides)))
+        """Returns the view over a space of letters, as in `np.einsum`. The `letters` name its axes."""
+        own = dict(zip(letters, self.strides, strict=True))
         return View(self.buffer, tuple(space.values()), tuple([own.get(x, 0) for x in space]), self.offset)
 
     def indexed(self, *index: object) -> View:
@@ -123,7 +123,7 @@ class View(NamedTuple):
         """Returns the view that a function makes of a NumPy array with this layout. No entry is read."""
         memory = np.empty(self.buffer.size, np.uint8)  # one byte for each entry, so the strides are the same
         new = function(np.ndarray(self.shape, np.uint8, memory, self.offset, self.strides))
-        strides = [stride * (size > 1) for size, stride in zip(new.shape, new.strides, strict=True)]
+        strides = [stride if size > 1 else 0 for size, stride in zip(new.shape, new.strides, strict=True)]
         return View(self.buffer, new.shape, tuple(strides), new.ctypes.data - memory.ctypes.data)
 
 
@@ -133,7 +133,9 @@ def dense_strides(shape: Shape, order: Sequence[int]) -> Shape:
     strides = [0] * len(shape)
     step = 1
     for axis in reversed(order):
-        strides[axis], step = step * (shape[axis] > 1), step * shape[axis]
+        if shape[axis] > 1:
+            strides[axis] = step
+        step *= shape[axis]
     return tuple(strides)
 
 
@@ -235,7 +237,6 @@ def link(statements: Iterable[Statement]) -> None:
             waits.append(writer.get("the generator"))
             writer["the generator"] = statement
         statement.earlier = [other for other in dict.fromkeys(waits) if other]
-        statement.later = []
         for other in statement.earlier:
             other.later.append(statement)
         for view in statement.operands:

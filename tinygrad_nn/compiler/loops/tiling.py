@@ -120,32 +120,34 @@ class Tiling:
 
     def split_sum(self, statement: Statement) -> None:
         """Gives a sum over the rows a partial result for each core, and adds statements that join them."""
-        whole, parts, combine = statement.target, self.parts(statement.rows), statement.combine
+        whole = statement.target
+        parts = self.parts(statement.rows)
         kept = [axis for axis in whole.order if whole.strides[axis]]
         shape = shape_with_ones(whole.shape, statement.reduced)
         is_long = statement.is_loop and whole.entries >= WIDE and statement.rows > LONG_SUM
         partial = new_view(
             shape, np.float64 if is_long and whole.dtype == np.float32 else whole.dtype, whole.order
         )
-        apart = whole.entries + GAP // whole.dtype.itemsize * (parts > 1)
+        apart = whole.entries + (GAP // whole.dtype.itemsize if parts > 1 else 0)
         partial.buffer.size = apart * parts
         partial.buffer.parts = parts
         terms = [partial._replace(offset=part * apart).axes(kept) for part in range(parts)]
         if not statement.is_loop:
             terms += [start.axes(kept) for start in statement.operands[2:]]
             statement.operands = statement.operands[:2]
-        adds_on = statement.adds_on
+        final_combine = statement.combine if statement.adds_on else ""  # with what the target holds already
         statement.adds_on = True
         statement.target = partial.broadcast(whole.shape)
 
-        def then(function: str, target: View, *operands: View, adds_on: bool = False) -> View:
-            how = combine if adds_on else ""
-            finish = Statement(function, target, operands, whole.dtype, how, adds_on, step=statement.step)
+        def then(function: str, target: View, *operands: View, combine: str = "") -> View:
+            finish = Statement(
+                function, target, operands, whole.dtype, combine, bool(combine), statement.step
+            )
             finish.axis = choose_axis(finish, self.cores)
             self.add(finish)
             return target
 
         total = terms[0]
         for term in terms[1:]:
-            total = then(combine, new_view(total.shape, total.dtype), total, term)
-        then("copy", whole.axes(kept), total, adds_on=adds_on)
+            total = then(statement.combine, new_view(total.shape, total.dtype), total, term)
+        then("copy", whole.axes(kept), total, combine=final_combine)
