@@ -96,7 +96,10 @@ class Shards:
     """
 
     def __init__(self, client: Client, parts: list[Future], sizes: list[int]) -> None:
-        self.client, self.parts, self.sizes, self.rows = client, parts, sizes, sum(sizes)
+        self.client = client
+        self.parts = parts
+        self.sizes = sizes
+        self.rows = sum(sizes)
 
     def __repr__(self) -> str:
         return f"<Shards: {self.rows} rows in parts of {', '.join(map(str, self.sizes))}>"

@@ -49,13 +49,11 @@ class Dataset:
     @classmethod
     def load(cls, folder: Path | None, full: bool) -> "Dataset":
         """Returns the images that the options `--data` and `--full` select."""
-        if folder is None:
-            return cls(ImageSet.read() if full else ImageSet.bundled(), full)
-        weights = _read_ex4_weights(folder)
-        if weights and not full and not any(find_idx_files(folder).values()):
-            return cls(ImageSet.bundled(), full, weights)
-        images = ImageSet.read(folder)
-        return cls(images if full else images.sample(), full, weights)
+        weights = _read_ex4_weights(folder) if folder else None
+        if full:
+            return cls(ImageSet.read(folder), full, weights)
+        is_bundled = folder is None or (weights and not any(find_idx_files(folder).values()))
+        return cls(ImageSet.bundled() if is_bundled else ImageSet.read(folder).sample(), full, weights)
 
     @cached_property
     def is_mnist(self) -> bool:

@@ -57,7 +57,10 @@ class Lab:
     """Gives a lesson `data`, a random generator `rng` and `fit`, and takes its claims and pictures."""
 
     def __init__(self, outcome: Outcome, data: Dataset, trainer: Trainer) -> None:
-        self.data, self.rng, self.fit, self._outcome = data, generator(), trainer.fit, outcome
+        self.data = data
+        self.rng = generator()
+        self.fit = trainer.fit
+        self._outcome = outcome
 
     def claim(
         self,
@@ -156,5 +159,4 @@ class Lab:
 
     def steps(self, caption: str, cost: Callable[..., Array], **inputs: Array) -> None:
         """Adds a page that steps through the cost's forward pass and its backward pass."""
-        folding = Folding(call_of(cost, inputs), depth=None, fold_repeats=True)
-        self.exhibit(caption, page=page_of(folding), classes="wide")
+        self.exhibit(caption, page=page_of(Folding(call_of(cost, inputs))), classes="wide")

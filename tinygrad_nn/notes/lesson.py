@@ -28,7 +28,9 @@ class Lesson:
     """A module of `lessons/`. Its docstring holds the title and then the idea."""
 
     def __init__(self, name: str, course: str) -> None:
-        self.name, self.course, self._stem = name, course, name.replace("-", "_")
+        self.name = name
+        self.course = course
+        self._stem = name.replace("-", "_")
         # It is read from the file, since importing a lesson loads Matplotlib and Hypothesis.
         source = resources.files(PACKAGE) / f"{self._stem}.py"
         docstring = ast.get_docstring(ast.parse(source.read_bytes())) or name

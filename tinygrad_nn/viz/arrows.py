@@ -53,7 +53,9 @@ def add_arrows(
             look["minlen"] = "0"  # a leaf that one op uses stands above it or below it
             beside[head] += 1
             if beside[head] == 2:
-                ends, colours, look["dir"] = ends[::-1], colours[::-1], "back"
+                ends.reverse()
+                colours.reverse()
+                look["dir"] = "back"
         if has_gradients and parent in varying:
             look |= {"dir": "both", "color": ";0.5:".join(colours)}
         picture.edge(*ends, **look)

@@ -56,7 +56,8 @@ class Computation(ABC):
     root_name = "the result"  # of the value whose gradients are shown
 
     def __init__(self, program: Program, root: Value, parameters: Iterable[Value]) -> None:
-        self.program, self.root = program, root
+        self.program = program
+        self.root = root
         self.varying = program.downstream(parameters)
         # The steps that read each value. The values are in order, from the oldest to the root.
         values = [value for step in program.steps for value in (*step.operands, step.out)]
@@ -99,7 +100,9 @@ class Call(Computation):
                 step.operands[0].name = step.operands[0].name or step.out.name
         root = originals.get(root, root)
         super().__init__(program.needed_for([root]), root, parameters)
-        self.stacks, self.parameters, self.upstream = recording.stacks, parameters, upstream
+        self.stacks = recording.stacks
+        self.parameters = parameters
+        self.upstream = upstream
         self.root_name = root.name = root.name or "result"
 
     def groups(self) -> Iterator[Group]:

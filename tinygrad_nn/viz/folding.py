@@ -19,7 +19,7 @@ Unit = Value | Group  # what one card stands for
 class Folding:
     """Decides which groups are folded. `box_of` maps a unit to the innermost group around it."""
 
-    def __init__(self, computation: Computation, depth: int | None, fold_repeats: bool) -> None:
+    def __init__(self, computation: Computation, depth: int | None = None, fold_repeats: bool = True) -> None:
         self.computation = computation
         self.box_of: dict[Unit, Group | None] = {}
         levels = {}

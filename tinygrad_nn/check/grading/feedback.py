@@ -97,7 +97,7 @@ def page_of(gradients: Gradients, reveal: Reveal, has_graph: bool = True, right_
             call = Call(
                 replay.recording, replay.outputs[0], case.parameters_in(replay.recording), case.upstream
             )
-            graph = graph_of(Folding(call, None, True), has_rules=reveal == "repair")
+            graph = graph_of(Folding(call), has_rules=reveal == "repair")
             root = call.root
             ids = {value: i for i, value in enumerate(call.users)}
 
