@@ -179,7 +179,7 @@ def may_overwrite(schedule: Schedule, plan: Plan, failure: Buffer) -> set[int]:
 
 def comes_first(read: Use, write: Use) -> bool:
     """Whether each entry would be read before it is written, if the two shared their memory."""
-    if read.turn == write.turn:
+    if read.turn == write.turn:  # the two views must have the same shape, strides and offset
         return read.statement.function != "gather" and read.view[1:] == write.view[1:]
     share_tiles = read.stage is write.stage and read.stage.rows  # a later tile must not read what one writes
     are_apart = not share_tiles or all(keeps_to_rows(x.statement, x.view.buffer) for x in (read, write))
