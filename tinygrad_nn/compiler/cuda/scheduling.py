@@ -54,7 +54,8 @@ class Loop(Kernel):
             team *= 2
         while terms / team > LONG_RUN and wants_more(team * pieces):
             pieces *= 2
-        self.team, self.pieces = team, pieces
+        self.team = team
+        self.pieces = pieces
         self.blocks = math.ceil(rows * team / THREADS) * pieces
 
 
@@ -76,7 +77,8 @@ def loops_for(kernel: Kernel) -> Iterator[Kernel]:
                 statement, function="copy", target=whole.broadcast(pieces.shape), operands=(pieces,)
             )
             first = new_view(shape_with_ones(loop.space, loop.reduced), whole.dtype).broadcast(loop.space)
-            statement.target, statement.adds_on = first._replace(buffer=pieces.buffer), False
+            statement.target = first._replace(buffer=pieces.buffer)
+            statement.adds_on = False
             yield from loops_for(Kernel([join]))
 
 
@@ -94,14 +96,14 @@ def schedule(plan: Plan) -> tuple[dict[Stage, list[Kernel]], Buffer]:
             checks.add(statement)
     first = [each for each in statements if each in checks]
     second = [each for each in statements if each not in checks]
-    return fuse([Stage(statements=first), Stage(statements=second)]), failure
+    return fuse([Stage(first), Stage(second)]), failure
 
 
 def unless_large(lowering: Lowering) -> Lowering:
     """Returns the lowering, changed so that it leaves large arrays to CuPy."""
 
     def lowered(b: Builder, out: Value, *args: Any) -> View:
-        if any(math.prod(x.shape) > LARGEST_IMAGES for x in (out, *args) if isinstance(x, Value)):
+        if any(math.prod(x.shape) > LARGEST_IMAGES for x in (out, *args) if isinstance(x, Value | View)):
             raise NoNativeForm
         return lowering(b, out, *args)
 
@@ -113,5 +115,5 @@ ON_GPU: dict[Op, Lowering] = {
     **LOWERINGS,
     **{op: unless_large(LOWERINGS[op]) for op in CONVOLUTIONS},
     op_of(matmul): partial(LOWERINGS[op_of(matmul)], choose=cheapest_way),
-    op_of(transfer): lambda b, out, x, source, target: b.view(x),  # all of a program runs on the GPU
+    op_of(transfer): lambda b, out, x, source, target: x,  # all of a program runs on the GPU
 }
