@@ -1,5 +1,6 @@
 """`check` on programs and course files as their authors left them."""
 
+import inspect
 import json
 import sys
 import tracemalloc
@@ -12,6 +13,9 @@ from IPython.core.interactiveshell import InteractiveShell
 from typer.testing import CliRunner
 
 from tests.check.programs.samples import COURSES, DATA, DESCENT, INLINE, NO_SLOPE, PASSES, SAMPLES, WEIGHTS
+from tinygrad_nn.capture.editing import Block
+from tinygrad_nn.check.diagnosis.edits import small_changes
+from tinygrad_nn.check.diagnosis.statements import Statement
 from tinygrad_nn.check.programs.updates import follows
 from tinygrad_nn.cli import app
 
@@ -206,6 +210,74 @@ def test_a_backward_pass_may_clip_its_own_gradients(slope, status, check):
     result = check(INLINE.replace("    dz = dout @ W2.T * a * (1 - a)", clipped))
     assert result.exit_code == status
     assert ("every gradient is right" in result.stdout) == bool(status)
+
+
+def test_a_log_likelihood_is_the_loss_even_if_its_logarithms_are_in_a_helper(check):
+    source = f"""{DATA}w, y = np.zeros(3), Y[:, 0]
+
+
+def ln(p):
+    return np.log(p)
+
+
+def log_likelihood(p):
+    return np.sum(y * ln(p) + (1 - y) * ln(1 - p))
+
+
+for step in range(9):
+    p = sigmoid(X @ w)
+    print(log_likelihood(p))
+    w += 0.1 * X.T @ ((y - p) * p * (1 - p))
+"""
+    assert only_finding(check(source, "--json"))["mistake"]["repair"] == "w += 0.1 * X.T @ (y - p)"
+
+
+def test_a_softmax_that_never_runs_does_not_choose_the_loss(check, monkeypatch):
+    monkeypatch.setattr("tinygrad_nn.check.diagnosis.repairs.SECONDS", 0.1)
+    source = WRONG.replace("    loss = np.sum((out - Y) ** 2) / (2 * len(X))\n", "").replace(
+        "= a @ W2 + b2", "= sigmoid(a @ W2 + b2)"
+    )
+    source = source.replace("dout = (out - Y)", "dout = (out - Y) * out") + "softmax = None\n"
+    assert "against the squared error" in check(source).stdout
+
+
+def test_a_late_example_shows_what_the_first_ones_hide(check):
+    source = f"""{DATA}X[:6, 1], w = 1, np.zeros(3)
+for i in range(12):
+    error = X[i] @ w - labels[i]
+    w -= 0.1 * error * np.array([X[i, 0], 1, X[i, 2]])
+"""
+    assert check(source).exit_code == 1
+
+
+def test_a_term_is_moved_inside_the_derivative(check):
+    source = INLINE.replace("(2 * len(X))", "(2 * len(X)) + np.sum(a**2) / 2")
+    source = source.replace("* a * (1 - a)", "* (a * (1 - a)) + a")
+    repair = only_finding(check(source, "--json"))["mistake"]["repair"]
+    assert repair == "dz = (dout @ W2.T + a) * (a * (1 - a))"
+
+
+def test_a_reset_is_never_deleted():
+    def reset():
+        total = 0
+        print(total)
+
+    statement = Statement(block := Block(reset, *inspect.getsourcelines(reset)), block.tree.body[0], {}, {})
+    assert {"pass", "total += 0"}.isdisjoint(text for _, _, text in small_changes(statement))
+
+
+def test_the_best_loss_so_far_is_no_weight(check):
+    source = INLINE.replace("for step", "best_mse = 1e-9 + np.zeros(())\nfor step") + "    best_mse += 0\n"
+    assert "best_mse" not in check(source).stdout
+
+
+@pytest.mark.parametrize(("sign", "status"), [("+", 0), ("-", 1)])
+def test_a_gradients_file_is_checked_against_the_cost_beside_it(sign, status, check, tmp_path):
+    heading = "import numpy as np\ndef {}FunctionReg(theta, X, y, lam):\n    return "
+    cost = "np.sum((X @ theta - y) ** 2) / 2 + lam * np.sum(theta**2) / 2"
+    (tmp_path / "costFunctionReg.py").write_text(heading.format("cost") + cost)
+    source = heading.format("gradient") + f"X.T @ (X @ theta - y) {sign} lam * theta"
+    assert check(source, file="gradientFunctionReg.py").exit_code == status
 
 
 def test_a_cache_that_is_unpacked_in_the_wrong_order_is_repaired(check):

@@ -17,6 +17,7 @@ from ...capture.taps import callee, has_calls
 from .statements import ATOMS, RATE, STRENGTH, Proposal, Statement
 
 DERIVATIVE = re.compile(r"prime|deriv|grad|back|^d_?[a-z]|_d$|\.d_?[a-z]", re.IGNORECASE)
+RESET = re.compile(r"\[*0\.?0?(?![\d.])|(np\.)?zeros")
 DERIVATIVES = ["{0} * (1 - {0})", "(1 - {0} ** 2)", "({0} > 0)", "(1 - {0})", "(1 - np.tanh({0}) ** 2)"]
 # Each line has a kind of mistake, and operators or functions of which one may stand for another.
 EXCHANGES = """
@@ -67,6 +68,8 @@ def small_changes(s: Statement) -> Iterator[Proposal]:
     yield "update-order", s.root, f"{s.text(s.root)}.copy()"  # a second name sees later changes in place
     for target in s.targets[:1]:
         sign = sign_of(s.node)
+        if RESET.match(value) and not isinstance(target, ast.Subscript):
+            break  # without it, the variable would keep the previous step's value
         yield from ((kind, s.node, f"{s.text(target)} {new} {value}") for kind, new in exchanges(sign))
         if isinstance(target, ast.Subscript):
             where = f"{s.text(target.value)}, {s.text(target.slice)}"
@@ -88,6 +91,11 @@ def in_an_expression(s: Statement, node: ast.AST) -> Iterator[tuple[str, str]]:
             yield from ((kind, f"{a} {new} {b}") for kind, new in exchanges(sign))
             if (a, sign) == ("1", "-"):
                 yield "wrong-derivative", f"1 - {b} ** 2"
+            for product, term in (left, b), (right, a):  # a term that belongs inside a product
+                if sign == "+" and isinstance(product, ast.BinOp) and sign_of(product) == "*":
+                    x, y = s.text(product.left), s.text(product.right)
+                    yield "missing-derivative", f"({x} + {term}) * {y}"
+                    yield "missing-derivative", f"{x} * ({y} + {term})"
             if sign in SWAPS:
                 yield SWAPS[sign], f"{b} {sign} {a}"
         case ast.UnaryOp(_, operand):
@@ -268,7 +276,3 @@ def swapped_results(s: Statement) -> Iterator[Proposal]:
             texts = list(map(s.text, node.elts))
             texts[i], texts[j] = texts[j], texts[i]
             yield "layout", node, ", ".join(texts)
-
-
-SHORT_ROUNDS = [small_changes, swapped_indices, substitutions, scaled_terms]
-LONG_ROUNDS = [factors, swapped_results, terms]

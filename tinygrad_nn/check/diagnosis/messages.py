@@ -44,6 +44,8 @@ DESCRIPTIONS = {
     "unknown": "The formula is wrong",
 }
 SEEN_IN_SOURCE = {"overwrite", "update-order"}  # other mistakes can give the same numbers as these
+# No factor restores the lost terms of a sum. On a single example, a wrong value resembles a wrong factor.
+REFUTED = {("overwrite", "scale"), ("overwrite", "scaled-term"), ("scaled-term", "wrong-operand")}
 LONGEST_SEARCH = 40  # seconds
 NEAR = 12  # lines, within which two edits are given as one repair
 # The formula for a loop, written out for each iteration, is too long to help.
@@ -79,8 +81,7 @@ def describe(found: Explanation, report: Report) -> Diagnosis:
         return Diagnosis(kind, f"{opening}.\n{text}{right_formula(evidence, where)}", where)
     edited = changes[0].kind
     is_doubtful = edited != "unknown" and mistake and (unexplained or edited in SEEN_IN_SOURCE)
-    is_refuted = kind == "overwrite" and "scale" in edited  # no factor restores the lost terms of a sum
-    if kind == "unknown" or is_refuted or (kind != edited and is_doubtful):
+    if kind == "unknown" or (kind, edited) in REFUTED or (kind != edited and is_doubtful):
         kind = edited
         text = DESCRIPTIONS[edited]
     for change in changes:

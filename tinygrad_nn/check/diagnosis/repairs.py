@@ -25,16 +25,31 @@ from ..redrawing import on_other_examples, redrawn
 from ..report import Report, Row, engine_agrees
 from ..user_code import CheckError
 from ..verdict import judged
-from .edits import LONG_ROUNDS, SHORT_ROUNDS, reorderings, saved_copies, terms
+from .edits import (
+    factors,
+    reorderings,
+    saved_copies,
+    scaled_terms,
+    small_changes,
+    substitutions,
+    swapped_indices,
+    swapped_results,
+    terms,
+)
 from .factors import in_words, is_multiple
 from .statements import RATE, Change, Proposal, Statement, edits_of, statements_of
 
-SECONDS = 5  # of processor time for one search. A slow step gets up to four times that
+SECONDS = 10  # of processor time for one search. A slow step gets up to twice that
 MOST_ENTRIES = 200  # of a gradient that are compared in the search. The proof compares all
 CASES = 4  # on which a repair is proven
 MOST_EDITS = 6
 Slopes = dict[str, Array]  # by a gradient's name: its entries, or its products with some directions
 Round = Callable[[Statement], Iterator[Proposal]]
+FOR_KIND: dict[str, list[Round]] = {
+    "scaled-term": [scaled_terms],
+    "missing-term": [terms],
+    "extra-term": [terms],
+}
 
 
 class Found(NamedTuple):
@@ -57,10 +72,12 @@ def schedule(
     harmless = [s for s in others if influences[s] <= wrong]  # they move no right gradient
     stages = [
         ([reorderings, saved_copies], likely + others),
-        (SHORT_ROUNDS + [terms] * (kind in ("missing-term", "extra-term")) + LONG_ROUNDS[:1], likely),
-        (SHORT_ROUNDS, others),
-        (LONG_ROUNDS[:1], harmless),
-        (LONG_ROUNDS[1:], likely + harmless),
+        ([small_changes], likely),
+        (FOR_KIND.get(kind, []), likely + [s for s in harmless if influences[s]]),
+        ([swapped_indices, substitutions, scaled_terms, factors], likely),
+        ([small_changes, swapped_indices, substitutions, scaled_terms], others),
+        ([factors], harmless),
+        ([swapped_results, terms], likely + harmless),
     ]
     return [(round_, statements) for rounds, statements in stages for round_ in rounds]
 
@@ -155,7 +172,7 @@ class Repairs:
         self.trial, self.names = self.trials[0], set(self.trials[0].claims)
         start = time.thread_time()
         self.trial.slopes([])
-        self.seconds = np.clip(400 * (time.thread_time() - start), SECONDS, 4 * SECONDS)
+        self.seconds = np.clip(400 * (time.thread_time() - start), SECONDS, 2 * SECONDS)
         self.deadline = start + self.seconds
 
     def rate(self, slopes: Slopes) -> float:

@@ -12,11 +12,14 @@ from ...capture.taps import Site
 from ...engine import Array, Tensor
 from ..user_code import place
 
-LOSS = re.compile(r"loss|cost|objective|entropy|(?<![a-z])(j|mse|nll|sse|bce|ce)(?![a-z])", re.IGNORECASE)
+LOSS = re.compile(
+    r"loss|cost|objective|entropy|log_?lik|(?<![a-z])(j|mse|nll|sse|bce|ce)(?![a-z])", re.IGNORECASE
+)
 # These names are often just a − y or a metric, so they count only on a line with a square or a logarithm.
 ERROR = re.compile(r"err|(?<![a-z])(e|ll)(?![a-z])|(?<![a-z])l(?![a-z\d])|likelihood", re.IGNORECASE)
 NOT_A_LOSS = re.compile(
-    r"grad|deriv|prime|delta|diff|back|test|val(?!ue)|best|prev|old|last|smooth|min|acc(?!um)|(^|_)d_?[lcje]|_d\w?$",
+    r"grad|deriv|prime|delta|diff|back|test|val(?!ue)|best|prev|old|last|smooth|min|acc(?!um)"
+    r"|(^|_)d_?[lcje]|_d\w?$|^j_?[wb]\d*$",
     re.IGNORECASE,
 )
 IF_DERIVATIVE = re.compile(r"\s*if \(?(diff|deriv|grad|prime|back)\w*( *(==|is) True)?\)?:", re.IGNORECASE)
@@ -101,7 +104,7 @@ def binary_cross_entropy(a: Array, y: Array) -> Array:
     return cross_entropy(a, y) + cross_entropy(1 - a, 1 - y)
 
 
-def inferred_losses(site: Site, position: int, source: str) -> Iterator[Loss]:
+def inferred_losses(site: Site, position: int, source: str, has_softmax: bool) -> Iterator[Loss]:
     """The usual losses on a difference whose side at this position is the prediction.
 
     Only one family is offered if the function around the difference is named after it, or else if the source
@@ -119,7 +122,7 @@ def inferred_losses(site: Site, position: int, source: str) -> Iterator[Loss]:
     families = [squared_error] if is_squared or not has_logs else []
     if has_logs or not is_squared:
         families += [cross_entropy] if site.kind == "-= 1" else [binary_cross_entropy, cross_entropy]
-    for family in families[::-1] if "softmax" in source.lower() or site.kind == "-= 1" else families:
+    for family in families[::-1] if has_softmax or site.kind == "-= 1" else families:
 
         def term(*sides: Array, family: Callable[..., Array] = family) -> Array:
             return family(as_array(sides[position]), as_array(sides[1 - position]))

@@ -271,7 +271,9 @@ def is_unrelated(problem: Problem, inputs: Inputs) -> bool:
 
 def check_program(path: Path, loss: str | None = None, seconds: float = 30) -> list[Finding]:
     """It runs in its own folder and then, if it finds no data there, in the user's working directory."""
-    cells = list(cells_of(path))
+    # A course may keep each function in a file of its own, and gradientFunction.py needs costFunction.py.
+    cost = path.with_name(re.sub("^grad(ient)?", "cost", path.name))
+    cells = [*cells_of(path), *(cells_of(cost) if cost != path and cost.exists() else ())]
     for directory in dict.fromkeys([path.resolve().parent, Path.cwd()]):
         program = Program(loss, seconds)
         with program.script.main(path, directory, Path(directory.anchor)) as variables:

@@ -15,7 +15,8 @@ from ...engine import Array, Tensor
 from ..problem import at, replaced
 
 WEIGHT = re.compile(
-    r"(?<![a-z])([wbu]\w{0,3}|theta|(weight|bias|coef|syn|peso|poids|gewicht)\w*)\d*(?![a-z])", re.IGNORECASE
+    r"(?<![a-z])((?!best)[wbu]\w{0,3}|theta|(weight|bias|coef|syn|peso|poids|gewicht)\w*)\d*(?![a-z])",
+    re.IGNORECASE,
 )
 MOST_LEAVES = 50_000  # under one variable. One with more holds data
 MOST_COPIED = 5_000_000  # entries of an array. A larger one is data too

@@ -36,6 +36,7 @@ UPDATE = re.compile(r"[-+]=|(?<!\w)(\S+) *= *\(?\1( *\* *\w+\)?)? *[-+]")
 HAS_A_RATE = re.compile(rf"{RATE.pattern}|\.\d+ *\*", re.IGNORECASE)
 TIMES_A_RATE = rf"{RATE.pattern} \*|\* [\w.]*{RATE.pattern}"
 SCANNED = 300  # iterations among which one with a repeated index is looked for
+LATE = 64  # this iteration is checked too, because the first examples of sorted data are all alike
 SLOW = 0.01  # seconds for one step, above which its data set is cut
 MANY_EXAMPLES = 2000  # more are cut too, because an edit that transposes a column can square their number
 
@@ -126,12 +127,12 @@ class Step:
         self.first_state.restore()
 
     def other_iterations(self) -> Iterator[Iteration]:
-        """The fourth, the third and the first iteration, each with random numbers of its own.
+        """A late iteration, and the fourth, the third and the first, each with random numbers of its own.
 
         Those that repeat an index come first, because only there does `W[rows] -= g` lose a term.
         """
         with self.first_iteration.randomness:
-            values = self.body.first_values(SCANNED if self.base.indices else 4)
+            values = self.body.first_values(SCANNED if self.base.indices else LATE)
         self.state.restore()
         iterations = []
         randomness = self.first_iteration.randomness
@@ -143,7 +144,7 @@ class Step:
             with contextlib.suppress(Exception):
                 if time.monotonic() < deadline and self.outcome({})[0].repeats_an_index():
                     yield iteration
-        yield from iterations[3:1:-1] + iterations[:1]
+        yield from iterations[-1:] + iterations[3:1:-1] + iterations[:1]
 
     @contextlib.contextmanager
     def running(self, values: Values, *listeners: Any, only: Container[Site] | None = None) -> Iterator[None]:
@@ -308,8 +309,14 @@ class Step:
         residuals = [
             s for s in self.base.counts if s in sites and s.kind[0] == "-" and sum(self.moved[s]) == 1
         ]
-        inferred = [loss for s in residuals[:2] for loss in inferred_losses(s, int(self.moved[s][1]), source)]
+        text = "".join(site.text() for site in self.base.counts)  # of the lines that have run
+        inferred = [
+            loss
+            for s in residuals[:2]
+            for loss in inferred_losses(s, int(self.moved[s][1]), source, "softmax" in text.lower())
+        ]
         # Other loops, such as one that solves equations, have differences too.
-        has_a_rate = any(HAS_A_RATE.search(site.text()) for site in self.base.counts)
-        may_infer = not self.chosen and (has_a_rate or any(map(self.is_added_to, self.parameters)))
+        may_infer = not self.chosen and (
+            HAS_A_RATE.search(text) or any(map(self.is_added_to, self.parameters))
+        )
         return own, inferred if may_infer else []
