@@ -39,8 +39,9 @@ class OneBlasThread:
     def __exit__(self, *exception: object) -> None:
         with self.lock:
             self.inside -= 1
-            for library, count in self.counts if self.inside == 0 else ():
-                library.set_num_threads(count)
+            if self.inside == 0:
+                for library, count in self.counts:
+                    library.set_num_threads(count)
 
 
 one_blas_thread = functools.cache(OneBlasThread)

@@ -7,8 +7,7 @@ those of NumPy's `Generator`.
 import numpy as np
 from numpy.typing import DTypeLike
 
-from .engine import Array, Shape, Tensor, as_tensor, is_float
-from .engine.arguments import handle
+from .engine import Array, Shape, Tensor, as_tensor, handle, is_float
 from .ops.conversions import holds
 from .ops.creation import uniform_like
 from .ops.shapes import as_shape, operand

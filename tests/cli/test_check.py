@@ -1,4 +1,5 @@
 import codecs
+import json
 import subprocess
 import sys
 
@@ -151,3 +152,10 @@ def test_a_submission_with_the_name_of_a_library_affects_no_other(starter):
     command = [sys.executable, "-c", script, "check", *names, "--against", str(starter)]
     done = subprocess.run(command, cwd=class_folder, capture_output=True, text=True, env=environment())
     assert (done.returncode, done.stderr) == (0, "4 right\n")
+
+
+def test_what_a_c_library_prints_stays_out_of_the_json(tmp_path):
+    (tmp_path / "train.py").write_text("import os\nos.write(1, b'an illegal value')\n")
+    command = [sys.executable, "-m", "tinygrad_nn", "check", "train.py", "--json"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, env=environment())
+    assert json.loads(done.stdout)[0]["verdict"] == "unchecked"

@@ -21,20 +21,9 @@
 | editing | runs a function, or the body of a loop, with edits to its source |
 """
 
-from .frames import error_lines, user_line, user_locals
-from .origins import Origin, is_local, is_users, origin_of
-from .recorder import Recorder
-from .source import definition_of, text_of
-
-__all__ = [
-    "Origin",
-    "Recorder",
-    "definition_of",
-    "error_lines",
-    "is_local",
-    "is_users",
-    "origin_of",
-    "text_of",
-    "user_line",
-    "user_locals",
-]
+# `name as name` tells type checkers that the name is exported.
+# ruff: noqa: I001
+from .frames import error_lines as error_lines, user_line as user_line, user_locals as user_locals
+from .origins import Origin as Origin, is_local as is_local, is_users as is_users, origin_of as origin_of
+from .recorder import Recorder as Recorder
+from .source import definition_of as definition_of, text_of as text_of

@@ -189,9 +189,10 @@ class LoopBody(Block):
     def code_for(self, tree: Any) -> CodeType:
         once: Any = ast.parse("for __once__ in [0]: pass")
         once.body[0].body = tree.body
-        for node in ast.walk(once) if b".__" in b"".join(self.lines) else ():
-            if isinstance(node, ast.Attribute) and re.fullmatch(r"__\w*[^_]", node.attr):
-                node.attr = f"_{self.owner}{node.attr}"  # as Python does inside a class
+        if b".__" in b"".join(self.lines):
+            for node in ast.walk(once):
+                if isinstance(node, ast.Attribute) and re.fullmatch(r"__\w*[^_]", node.attr):
+                    node.attr = f"_{self.owner}{node.attr}"  # as Python does inside a class
         return compile(once, self.file, "exec", dont_inherit=True)
 
     def first_values(self, count: int) -> list[dict[str, Any]]:

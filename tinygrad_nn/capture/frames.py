@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from types import FrameType
 from typing import Any
 
-from ..ir.program import Line
+from ..ir import Line
 from ..ops import conversions
 from .origins import Origin, is_local, is_users, origin_of
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..engine import Array, Op, Tensor, interpreting, is_array, plain
-from ..ir.program import Line, Program, Step, Value
+from ..ir import Line, Program, Step, Value
 from ..trees import BRANCHES, children, map_leaves, with_children
 from .frames import NewFrames, line_at, locals_of
 from .recorder import Recorder

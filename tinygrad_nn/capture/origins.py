@@ -60,8 +60,9 @@ def file_of(thing: object) -> str:
     if isinstance(thing, FunctionType):
         return thing.__code__.co_filename
     name = thing.__module__ if isinstance(thing, type) else getattr(thing, "__name__", "")
-    if name in ("builtins", "__main__"):  # a class from `exec` or a notebook is known only by its methods
-        for member in vars(thing).values() if isinstance(thing, type) else ():
+    # A class from `exec` or a notebook is known only by its methods.
+    if name in ("builtins", "__main__") and isinstance(thing, type):
+        for member in vars(thing).values():
             if isinstance(member, FunctionType):
                 return file_of(member)
     if name in sys.builtin_module_names:

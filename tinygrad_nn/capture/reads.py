@@ -15,8 +15,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..engine import Tensor
-from ..engine.buffers import is_array
+from ..engine import Tensor, is_array
 from ..ir import Line
 from .frames import user_line
 from .instructions import Monitor, instructions_of

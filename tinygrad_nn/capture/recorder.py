@@ -5,10 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Array, Interpreter, Node, Op, Tensor, current_mode
-from ..engine.buffers import is_array, snapshot
-from ..engine.tensor import wrap
-from ..ir.program import Program, Step, Value
+from ..engine import Array, Interpreter, Node, Op, Tensor, current_mode, is_array, snapshot, wrap
+from ..ir import Program, Step, Value
 from .frames import user_line
 
 

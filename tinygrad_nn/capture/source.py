@@ -5,7 +5,7 @@ import linecache
 from collections.abc import Callable
 from typing import Any
 
-from ..ir.program import Line
+from ..ir import Line
 
 
 def text_of(line: Line) -> str:

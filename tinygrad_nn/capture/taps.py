@@ -130,11 +130,13 @@ class Rewriter(ast.NodeTransformer):
 
     def visit_Assign(self, node: Any) -> list[ast.AST]:
         """Each target is read again afterwards, unless that would repeat a call."""
+        if not node.value:  # only an annotation
+            return [node]
         is_update = isinstance(node, ast.AugAssign)
         before = []
         after = []
         for target in getattr(node, "targets", None) or [node.target]:
-            for part in getattr(target, "elts", [target]) if node.value else ():
+            for part in getattr(target, "elts", [target]):
                 if isinstance(part, ast.Subscript) and has_calls(part):
                     part = part.value
                 if isinstance(part, ast.Name | ast.Attribute | ast.Subscript) and not has_calls(part):

@@ -20,8 +20,7 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Tensor
-from ..engine.buffers import is_array
+from ..engine import Tensor, is_array
 from ..trees import BRANCHES, children, leaves
 from .generators import GENERATORS
 from .instructions import instructions_of

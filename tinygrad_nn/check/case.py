@@ -176,7 +176,9 @@ class Case:
         """Records the cost, with and without `eager` if necessary. `obstacle` keeps the first error."""
         problem = self.problem
         self.recording: Recording | None = None
-        for eager in () if problem.is_long else (problem.eager, not problem.eager):
+        if problem.is_long:
+            return
+        for eager in (problem.eager, not problem.eager):
             try:
                 recording = problem.record(problem.cost, self.cost_arguments, eager)
             except Exception as error:
@@ -248,8 +250,9 @@ class Case:
         }
         matcher = Matcher(self.problem.hand_name, inputs, variables, names, settings)
         claims = matcher.claims(self.gradients, self.order)
-        for claim in claims if self.problem.is_step else ():
-            claim.epsilon = UPDATE_EPSILON
+        if self.problem.is_step:
+            for claim in claims:
+                claim.epsilon = UPDATE_EPSILON
         given = {claim.path for claim in claims}
         self.left_out = matcher.left_out + [matcher.names[path] for path in floats if path not in given]
         return claims
@@ -285,7 +288,9 @@ class Case:
     @functools.cached_property
     def unguarded_hands(self) -> dict[Claim, Array]:
         """The user's gradients that change if the derivation's guards, such as 1e-8, are left out."""
-        for eager in () if self.problem.is_step else (True, False):
+        if self.problem.is_step:
+            return {}
+        for eager in (True, False):
             with contextlib.suppress(Exception):
                 recording = self.problem.record(self.problem.derivation, self.hand_arguments, eager)
                 result = self.gradients_in(recording.result)

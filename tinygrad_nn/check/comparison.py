@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..engine.interpreters import tracking
+from ..engine import tracking
 from .case import Case
 from .diagnosis import diagnose
 from .gradients import Gradients

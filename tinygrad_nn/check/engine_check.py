@@ -8,10 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..capture.names import entries, label, replaced
-from ..engine import Array, Tensor, as_tensor
-from ..engine.backward import backpropagate
-from ..engine.buffers import is_array
-from ..engine.interpreters import tracking
+from ..engine import Array, Tensor, as_tensor, backpropagate, is_array, tracking
 from ..ops.devices import device_of, to
 from ..transforms import grad
 from ..trees import leaves, rebuild

@@ -8,8 +8,7 @@ import numpy as np
 
 from ..capture.names import entries
 from ..capture.walk import Variables
-from ..engine import Array, Shape
-from ..engine.sums import axes_of, squeezed
+from ..engine import Array, Shape, axes_of, squeezed
 from ..ir import Value
 from .case import Case
 from .claims import Claim

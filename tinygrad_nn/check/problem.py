@@ -81,6 +81,7 @@ class Problem:
     is_lenient = False  # a gradient may have any shape with the right number of entries
     is_late = False  # the loss is measured after the update
     is_step = False  # the gradients are read off a training step's updates
+    reads_an_update = False  # its backward pass uses a weight that it has updated already
     is_long = False  # it has too many operations to record
     has_factor = False  # they may all be multiplied by one positive number, such as a learning rate
 

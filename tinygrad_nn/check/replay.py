@@ -67,7 +67,8 @@ class Replay:
         self.steps = [step for step in recording.program.needed_for(self.outputs).steps if not step.op.random]
         self.program = Program(self.steps)
         self.float_steps = [step for step in self.steps if step.out.dtype.kind == "f"]
-        users = {value: list[Step]() for value in self.outputs} | self.program.users()
+        users: dict[Value, list[Step]] = {value: [] for value in self.outputs}
+        users |= self.program.users()
         self.users = {value: list(dict.fromkeys(steps)) for value, steps in users.items()}  # x * x is one use
 
     def after(self, values: Iterable[Value]) -> Program:

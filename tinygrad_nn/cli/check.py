@@ -55,6 +55,9 @@ def check(
     from tinygrad_nn.cli.verdicts import alone, graded
 
     stdout = sys.stdout  # it is replaced below, to silence the checked code
+    if as_json and stdout is sys.__stdout__:  # C libraries, such as LAPACK, print without Python
+        stdout = os.fdopen(os.dup(1), "w", encoding="utf-8")
+        os.dup2(2, 1)
 
     def say(text: str, is_an_error: bool = False) -> None:
         if not as_json:
@@ -84,7 +87,7 @@ def check(
     except (CheckError, OSError) as error:
         refuse(str(error))
     if as_json:
-        typer.echo(json.dumps(objects, indent=2))
+        typer.echo(json.dumps(objects, indent=2), stdout)
     raise typer.Exit(max(statuses))
 
 

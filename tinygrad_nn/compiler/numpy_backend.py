@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Array, Function, is_private, op_of
-from ..engine.buffers import new_array
+from ..engine import Array, Function, is_private, new_array, op_of
 from ..ir import Step, Value
 from ..ops.indexing import scatter
 from .errors import RunsPlain

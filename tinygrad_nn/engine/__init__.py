@@ -21,16 +21,21 @@
 # `name as name` tells type checkers that the name is exported.
 # ruff: noqa: I001
 from .accumulation import latest_pass as latest_pass, seed_for as seed_for
-from .arguments import as_tensor as as_tensor, buffer_of as buffer_of
+from .arguments import as_tensor as as_tensor, buffer_of as buffer_of, handle as handle
 from .backward import backpropagate as backpropagate
 from .buffers import (
     are_alike as are_alike,
+    beside as beside,
     is_array as is_array,
     is_float as is_float,
     is_numpy as is_numpy,
     is_on_gpu as is_on_gpu,
     is_private as is_private,
+    new_array as new_array,
+    owns_gpu_memory as owns_gpu_memory,
     read_only as read_only,
+    real_array as real_array,
+    snapshot as snapshot,
 )
 from .declare import (
     Function as Function,
@@ -44,32 +49,45 @@ from .declare import (
 from .graph import (
     Array as Array,
     Axis as Axis,
+    Edge as Edge,
     GraphError as GraphError,
     Node as Node,
     Rule as Rule,
+    SMALL as SMALL,
     Shape as Shape,
+    countdown as countdown,
 )
-from .implementations import replaceable as replaceable
+from .implementations import (
+    F as F,
+    LOADERS as LOADERS,
+    Replaceable as Replaceable,
+    replaceable as replaceable,
+)
 from .interpreters import (
     Interpreter as Interpreter,
     Mode as Mode,
     current_mode as current_mode,
+    differentiated as differentiated,
     interpreting as interpreting,
     is_recording as is_recording,
     no_grad as no_grad,
     tracking as tracking,
 )
 from .storage import (
+    WEIGHTS_REPAIR as WEIGHTS_REPAIR,
     ancestors as ancestors,
     owner_of as owner_of,
     plain as plain,
     require_constant as require_constant,
 )
 from .sums import (
+    HALF as HALF,
     add_up as add_up,
     axes_of as axes_of,
     count as count,
     in_float32 as in_float32,
     shape_with_ones as shape_with_ones,
+    squeezed as squeezed,
+    unbroadcast as unbroadcast,
 )
 from .tensor import Tensor as Tensor, wrap as wrap

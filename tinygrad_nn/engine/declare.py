@@ -83,7 +83,8 @@ class Op:
     def bind(self, args: tuple[Array, ...]) -> dict[str, Array]:
         """The arguments by name, with a tuple for a `*xs` parameter."""
         if self.variadic is not None:
-            start, end = self.parameters.index(self.variadic), len(args) - len(self.keywords)
+            start = self.parameters.index(self.variadic)
+            end = len(args) - len(self.keywords)
             args = (*args[:start], args[start:end], *args[end:])
         return dict(zip(self.parameters, args, strict=True))
 

@@ -60,7 +60,8 @@ class Node:
     def __init__(self, op: Op | None, value: Array, inputs: Any, edges: Sequence[Edge] | None) -> None:
         self.op, self.inputs, self.edges = op, inputs, edges
         self.order = next(countdown)
-        self.shape, self.dtype = value.shape, value.dtype
+        self.shape = value.shape
+        self.dtype = value.dtype
         self.size = size = value.size
         self.value = value if size <= SMALL else weakref.ref(value)
         self.owner: weakref.ref[Tensor] | None = None  # the Tensor whose .grad this node fills

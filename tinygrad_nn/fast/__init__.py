@@ -20,8 +20,7 @@ from importlib.util import find_spec
 
 import numpy as np
 
-from ..engine import Op
-from ..engine.implementations import LOADERS, Replaceable
+from ..engine import LOADERS, Op, Replaceable
 
 # glibc hands freed memory back to the system, and each step then pays a page fault per page to get it
 # again, unless it has once seen a block this large come and go. The block is never touched.

@@ -29,8 +29,6 @@ def are_positions(index: tuple[Any, ...]) -> bool:
 @forward_of(getitem)
 def picked(x: Array, *index: Any) -> Array:
     """Copies a small slice. A view would hold on to all of x, and so the next write would have to copy x."""
-    if type(x) is ndarray and len(index) == 1 < x.ndim and are_positions(index) and x.flags.c_contiguous:
-        return x.take(index[0], 0)  # it copies whole rows, and so is twice as quick
     part = x[index] if type(x) is ndarray or is_basic(index) else reference(getitem)(x, *index)
     is_small = 2 * part.size <= x.size and (part.nbytes < MANY or 8 * part.size <= x.size)
     return part.copy("K") if is_small and part.base is not None else part

@@ -31,19 +31,19 @@ def is_thin(x: Array, columns: int) -> bool:
 @forward_of(matmul)
 def product(x: Array, y: Array) -> Array:
     """x @ y."""
+    if getattr(x, "ndim", 0) > 2 == getattr(y, "ndim", 0) and x.shape[-1] == len(y):
+        return product(rows(x), y).reshape(*x.shape[:-1], y.shape[1])  # NumPy would take one matrix at a time
     if type(x) is type(y) is ndarray and x.ndim > 1 < y.ndim and x.shape[-1] == y.shape[-2]:
-        if x.ndim == y.ndim == 2 and len(y) > 1 and x.size + y.size < SMALL_PRODUCT:
-            return x.dot(y)
         if y.ndim > 2:  # NumPy would give a stack of small products only one core
             is_compiled = x.shape[-2] * math.prod(y.shape[-2:]) <= ONE_THREAD < x.shape[-2] * y.size
+        elif len(y) > 1 and x.size + y.size < SMALL_PRODUCT:
+            return x.dot(y)
         else:
-            is_compiled = x.ndim == 2 and is_thin(x, y.shape[1])
+            is_compiled = is_thin(x, y.shape[1])
         if is_compiled and (results := compiled(np.matmul, x, y)):
             return results[0]
         if x.shape[-1] == 1:  # an outer product, in which broadcasting pays for each row
             return x * y if x.size * y.size <= FEW else np.einsum("...ik,...kj", x, y, order="C")
-    if getattr(x, "ndim", 0) > 2 == getattr(y, "ndim", 0) and x.shape[-1] == len(y):
-        return product(rows(x), y).reshape(*x.shape[:-1], y.shape[1])  # NumPy would take one matrix at a time
     return reference(matmul)(x, y)
 
 

@@ -9,9 +9,7 @@ from sys import getrefcount
 
 import numpy as np
 
-from ..engine import Array, Function, Node, Rule, are_alike, is_private, op_of
-from ..engine.graph import Edge
-from ..engine.implementations import F
+from ..engine import Array, Edge, F, Function, Node, Rule, are_alike, is_private, op_of
 from .thresholds import REUSE
 
 # For large gradients, where fresh memory costs more than the arithmetic. Their arguments end as a rule's do.

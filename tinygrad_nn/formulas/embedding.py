@@ -23,10 +23,11 @@ def is_ours(thing: object) -> bool:
 
 def ufunc_for(op: Op) -> np.ufunc | None:
     """Returns the ufunc of NumPy or SciPy that a built-in op is named after, if there is one."""
-    for library in ("numpy", "scipy.special") if op.is_builtin else ():
-        ufunc = vars(importlib.import_module(library)).get(op.name)
-        if isinstance(ufunc, np.ufunc) and ufunc.nin == len(op.parameters):
-            return ufunc
+    if op.is_builtin:
+        for library in ("numpy", "scipy.special"):
+            ufunc = vars(importlib.import_module(library)).get(op.name)
+            if isinstance(ufunc, np.ufunc) and ufunc.nin == len(op.parameters):
+                return ufunc
     return None
 
 
@@ -129,6 +130,7 @@ class Embedder:
             first = next(node.id for node in ast.walk(decorator) if isinstance(node, ast.Name))
             return first in scope and not is_ours(scope[first])
 
-        tree.name, tree.decorator_list = name, list(filter(is_foreign, tree.decorator_list))
+        tree.name = name
+        tree.decorator_list = list(filter(is_foreign, tree.decorator_list))
         outside = {key: scope[key] for key in scope.keys() - local_names(tree)}
         self.definitions.append(ast.unparse(Linker(outside, self.expression).visit(tree)))

@@ -32,12 +32,15 @@ def guesses(value: float, moved: dict[Size, float]) -> Iterator[Expr]:
     """Yields possible formulas for a number, given what it became as each size in turn grew by 1."""
     yield from products(value, moved)
     yield number(value) + sum(number(other - value) * (s - s.example) for s, other in moved.items())
-    for shift in (1, -1, 2) if value and all(moved.values()) else ():
-        for power in 1, -1:  # m·n − 1, and 1 over it
-            shifted = {s: float(other) ** power + shift for s, other in moved.items()}
-            yield from (
-                (f - shift) ** power for f in products(float(value) ** power + shift, shifted) if f != shift
-            )
+    if value and all(moved.values()):
+        for shift in (1, -1, 2):
+            for power in 1, -1:  # m·n − 1, and 1 over it
+                shifted = {s: float(other) ** power + shift for s, other in moved.items()}
+                yield from (
+                    (f - shift) ** power
+                    for f in products(float(value) ** power + shift, shifted)
+                    if f != shift
+                )
 
 
 def products(value: float, moved: dict[Size, float]) -> Iterator[Expr]:

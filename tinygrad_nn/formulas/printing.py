@@ -7,8 +7,7 @@ from typing import Any
 import sympy
 
 from .. import ops
-from ..engine import Op, by_op
-from ..engine.sums import squeezed
+from ..engine import Op, by_op, squeezed
 from ..ir.wording import index_text, layer_of
 from ..ops.shapes import is_in_order
 from . import known
@@ -28,15 +27,16 @@ def arranged(x: Expr) -> tuple[Expr, Powers]:
     """Returns the rational coefficient of a product, and its other factors in the order of writing."""
     coefficient, rest = x.as_coeff_Mul()
     powers = []
-    for factor in sympy.Mul.make_args(rest) if rest != 1 else ():
-        base, exponent = factor.as_base_exp()
-        if base.is_Add and exponent.is_Integer:
-            scale, base = content(base)
-            if sign_order(-base) < sign_order(base) and not is_size(base):
-                scale = -scale
-                base = -base
-            coefficient *= scale**exponent
-        powers.append((base, exponent))
+    if rest != 1:
+        for factor in sympy.Mul.make_args(rest):
+            base, exponent = factor.as_base_exp()
+            if base.is_Add and exponent.is_Integer:
+                scale, base = content(base)
+                if sign_order(-base) < sign_order(base) and not is_size(base):
+                    scale = -scale
+                    base = -base
+                coefficient *= scale**exponent
+            powers.append((base, exponent))
     powers.sort(key=lambda power: factor_order(power[0]))
     for i, (base, exponent) in enumerate(powers):  # −(a − b) is b − a
         is_difference = base.is_Add and exponent == 1 and any(map(is_negative, base.args))

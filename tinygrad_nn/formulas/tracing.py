@@ -83,9 +83,10 @@ def describe_constant(array: Array) -> tuple[str, tuple[Any, ...]]:
     is_a_count = array.size in array.shape and array.dtype != bool and first % 1 == 0
     if is_a_count and np.array_equal(array.ravel(), first + np.arange(array.size)):
         return "arange", (int(first),)
-    for pattern in (np.eye, np.tri) if array.ndim == 2 else ():
-        if np.array_equal(array, pattern(*array.shape, dtype=bool)):
-            return pattern.__name__, array.shape
+    if array.ndim == 2:
+        for pattern in (np.eye, np.tri):
+            if np.array_equal(array, pattern(*array.shape, dtype=bool)):
+                return pattern.__name__, array.shape
     return "literal", (array.tobytes(),)
 
 
@@ -181,10 +182,11 @@ def trace(
     # Steps that come after J are for a gradient that the cost returns, and set no conditions.
     for step in list(itertools.takewhile(lambda step: step.out is not result, program.steps)):
         conditions += step_conditions(step)
-        for mask in step.operands[1:] if step.op is known.GETITEM else ():
-            if mask.dtype == bool:  # the number of entries that it picks is a length
-                program.steps.append(new_step(known.SUM, mask, None, False))
-                decisions.append(program.steps[-1].out)
+        if step.op is known.GETITEM:
+            for mask in step.operands[1:]:
+                if mask.dtype == bool:  # the number of entries that it picks is a length
+                    program.steps.append(new_step(known.SUM, mask, None, False))
+                    decisions.append(program.steps[-1].out)
     merge_repeats(program)
     recorder = Recorder()
     with tracking(True), np.errstate(all="ignore"):

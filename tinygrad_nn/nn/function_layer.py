@@ -26,7 +26,8 @@ class FunctionLayer(Layer):
     def __init_subclass__(cls, function: Callable[..., Tensor] | None = None) -> None:
         if function is not None:
             cls.__signature__ = inspect.signature(dataclass(cls, repr=False, eq=False))
-            cls._function, cls._names = staticmethod(function), tuple(cls.__signature__.parameters)
+            cls._function = staticmethod(function)
+            cls._names = tuple(cls.__signature__.parameters)
             cls._set_settings = cls.__init__
             del cls.__init__
 

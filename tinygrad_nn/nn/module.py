@@ -8,9 +8,7 @@ from typing import Any, ParamSpec, Protocol, Self, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from ..engine import Tensor, is_float
-from ..engine.graph import countdown
-from ..engine.storage import WEIGHTS_REPAIR
+from ..engine import WEIGHTS_REPAIR, Tensor, countdown, is_float
 from ..trees import BRANCHES, children
 from .parameter import Parameter, float_type
 from .printing import describe

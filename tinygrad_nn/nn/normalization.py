@@ -176,7 +176,8 @@ class RMSNorm(Normalization):
         device: str | None = None,
         dtype: DTypeLike | None = None,
     ) -> None:
-        self.normalized_shape, self.eps = as_shape(normalized_shape), eps
+        self.normalized_shape = as_shape(normalized_shape)
+        self.eps = eps
         self.elementwise_affine = elementwise_affine
         self._add_weights(normalized_shape, elementwise_affine, False, device, dtype)
 

@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ..engine import Array, Shape, Tensor, is_float, op
-from ..engine.buffers import beside, is_array, is_on_gpu
+from ..engine import Array, Shape, Tensor, beside, is_array, is_float, is_on_gpu, op
 from .conversions import on_host
 
 __all__ = ["to"]

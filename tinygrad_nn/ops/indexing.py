@@ -7,18 +7,18 @@ from typing import Any
 import numpy as np
 
 from ..engine import (
+    HALF,
     Array,
     Shape,
     Tensor,
     current_mode,
     is_float,
     is_private,
+    new_array,
     op,
     op_of,
     replaceable,
 )
-from ..engine.buffers import new_array
-from ..engine.sums import HALF
 from .devices import add_to_entries, read_entries, write_entries, zeros_beside
 from .elementwise import where_op
 from .views import as_view, check_writable, overwrite

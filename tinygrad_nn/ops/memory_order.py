@@ -9,8 +9,7 @@ from typing import cast
 
 import numpy as np
 
-from ..engine import Array, Tensor
-from ..engine.implementations import F
+from ..engine import Array, F, Tensor
 from ..trees import map_leaves
 from .elementwise import astype
 from .shapes import inverse_permutation, reshape_op, transpose_op

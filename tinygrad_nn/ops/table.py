@@ -6,8 +6,7 @@ import sys
 from collections.abc import Callable
 from types import ModuleType
 
-from ..engine import Function
-from ..engine.implementations import F
+from ..engine import F, Function
 from ..engine.pytorch_hints import with_keyword_hints
 
 FUNCTIONS: dict[str, Function] = {}  # by NumPy's or SciPy's name: "exp", "linalg.norm", "add.reduce"

@@ -69,7 +69,8 @@ def as_view(x: Array, op: Op, settings: tuple[Any, ...], put_back: Callable[...,
         else:
             view.root = parent.root
             view.last = Step(parent.last, op, settings, put_back)
-            view.compacted, view.tracking = parent.compacted, parent.tracking and view.tracking
+            view.compacted = parent.compacted
+            view.tracking = parent.tracking and view.tracking
         view.version = view.root._version
         view.compacted |= result._array.base is None
         result._view = view

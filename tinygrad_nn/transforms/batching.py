@@ -17,6 +17,7 @@ import numpy as np
 from ..capture.instructions import unmonitored
 from ..engine import (
     Array,
+    Edge,
     Function,
     GraphError,
     Interpreter,
@@ -26,12 +27,12 @@ from ..engine import (
     Rule,
     Tensor,
     as_tensor,
+    countdown,
     current_mode,
+    differentiated,
     plain,
     wrap,
 )
-from ..engine.graph import Edge, countdown
-from ..engine.interpreters import differentiated
 from ..ops.conversions import holds, revealed
 from ..ops.indexing import getitem
 from ..ops.shapes import reshape_op

@@ -28,8 +28,6 @@ RAGGED = "Under vmap all results need one shape, so a mask cannot pick entries. 
 class Batch:
     """An argument that differs between the examples. Its shape is that of one example."""
 
-    __slots__ = ("dtype", "examples", "ndim", "shape")
-
     def __init__(self, examples: Tensor) -> None:
         self.examples = examples
         array = examples._array

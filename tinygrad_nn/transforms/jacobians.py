@@ -20,7 +20,9 @@ class Jacobians:
     """The derivatives of a trace's outputs."""
 
     def __init__(self, trace: Trace) -> None:
-        self.trace, self.rows_in_a_pass, self.may_go_forward = trace, 1, False
+        self.trace = trace
+        self.rows_in_a_pass = 1
+        self.may_go_forward = False
         self.fewest = 2 if trace.on_tensors else FEWEST_ROWS
         if is_each_pass_watched() or max(y.size for y in trace.outputs) < self.fewest:
             return

@@ -6,22 +6,27 @@ from typing import Any
 import numpy as np
 
 from ..engine import (
+    WEIGHTS_REPAIR,
     Array,
     Function,
     GraphError,
     Node,
     Rule,
     Tensor,
+    ancestors,
     as_tensor,
     backpropagate,
     current_mode,
+    differentiated,
     is_float,
+    is_recording,
+    new_array,
     op_of,
+    owner_of,
+    plain,
+    tracking,
     wrap,
 )
-from ..engine.buffers import new_array
-from ..engine.interpreters import differentiated, is_recording, tracking
-from ..engine.storage import WEIGHTS_REPAIR, ancestors, owner_of, plain
 from ..ops import conversions
 from ..ops.elementwise import identity
 from ..trees import leaves, map_leaves

@@ -2,8 +2,7 @@
 
 import functools
 
-from ..engine import Array, Function, GraphError, Tensor, as_tensor, interpreting
-from ..engine.arguments import handle
+from ..engine import Array, Function, GraphError, Tensor, as_tensor, handle, interpreting
 from ..ops.shapes import moveaxis
 from ..trees import Tree
 from .axes import common_length, length_of, map_axes

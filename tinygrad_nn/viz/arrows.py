@@ -39,7 +39,7 @@ def add_arrows(
     too_long = set(sorted(passed, key=passed.__getitem__)[drawn:])
 
     uses = Counter(tail for tail, _ in passed)
-    beside = Counter[Unit]()
+    beside: Counter[Unit] = Counter()
     for tail, head in itertools.filterfalse(too_long.__contains__, passed):
         parent = parents[head][tail]
         is_straight = (tail, head) in longest_path

@@ -67,14 +67,13 @@ def test_the_symbols_come_likeliest_first():
     assert factors.symbols_of(found) == {"m": 6, "2": 2}
 
 
-@pytest.mark.parametrize(
-    ("text", "of", "function"), known_derivatives.STANDARD + known_derivatives.MISREMEMBERED
-)
-def test_each_slope_is_what_its_text_says(text, of, function):
-    x = np.array([-1.5, 0, 0.5, 2])
-    scope = {"np": np, "x": x, "sigmoid": lambda x: 1 / (1 + np.exp(-x))}
-    np.testing.assert_allclose(function(x), 1.0 * eval(text.format("x"), scope))
-    assert of in ("", "sigmoid", "tanh", "ReLU")
+@pytest.mark.parametrize(("text", "of"), known_derivatives.STANDARD.items())
+def test_each_standard_derivative_is_that_of_its_activation(text, of):
+    z = np.array([-1.5, 0.1, 0.5, 2])
+    activation = {"sigmoid": tn.sigmoid, "tanh": tn.tanh, "ReLU": tn.relu}[of]
+    argument = z if of.lower() in text or of == "ReLU" else activation(z)
+    true = tn.grad(lambda z: activation(z).sum())(z)
+    np.testing.assert_allclose(known_derivatives.computed(text, argument), true)
 
 
 @pytest.mark.parametrize(

@@ -280,6 +280,64 @@ def test_a_gradients_file_is_checked_against_the_cost_beside_it(sign, status, ch
     assert check(source, file="gradientFunctionReg.py").exit_code == status
 
 
+def test_an_early_update_in_another_method_is_named(check, monkeypatch):
+    monkeypatch.setattr("tinygrad_nn.check.diagnosis.repairs.SECONDS", 0.2)
+    source = f"""{DATA}class Layer:
+    def __init__(self):
+        self.W = rng.normal(size=(3, 3))
+
+    def descend(self, x, delta):
+        self.W -= 0.1 * x.T @ delta
+
+
+first, second = Layer(), Layer()
+
+
+def learn(h, error):
+    second.descend(h, error)
+    return error
+
+
+for step in range(9):
+    h = np.tanh(X @ first.W)
+    first.descend(X, learn(h, h @ second.W - Y) @ second.W.T * (1 - h**2))
+"""
+    mistake = only_finding(check(source, "--json"))["mistake"]
+    assert (mistake["kind"], mistake["line"]) == ("update-order", None)
+
+
+def test_a_result_that_reads_an_updated_weight_gets_a_copy(check):
+    source = f"""{DATA}U, V = rng.normal(size=(2, 3, 3))
+
+
+def descend(W, x, delta, lr=0.1):
+    W -= lr * x.T @ delta
+    return delta @ W.T
+
+
+for step in range(9):
+    h = np.tanh(X @ U)
+    descend(U, X, descend(V, h, h @ V - Y) * (1 - h**2))
+"""
+    mistake = only_finding(check(source, "--json"))["mistake"]
+    assert mistake["repair"] == "old_W = W.copy()\n    W -= lr * x.T @ delta\n    return delta @ old_W.T"
+
+
+def test_a_loop_of_updates_is_not_moved_for_its_counter(check):
+    source = """first, second = [0.3, -0.2], [0.5, 0.1]
+rate = 0.1
+for x, y in [(0.5, 1.0), (-1.5, 0.0), (2.0, 1.0)] * 9:
+    out = sum(second[j] * first[j] * x for j in range(2))
+    loss = (out - y) ** 2 / 2
+    hidden = [w * x for w in first]
+    for j in range(2):
+        first[j] -= rate * (out - y) * second[j]
+    for j in range(2):
+        second[j] -= rate * (out - y) * hidden[j]
+"""
+    assert only_finding(check(source, "--json"))["mistake"]["line"] == 8
+
+
 def test_a_cache_that_is_unpacked_in_the_wrong_order_is_repaired(check):
     source = f"""{DATA}def forward(W):
     return sigmoid(X @ W), Y, X

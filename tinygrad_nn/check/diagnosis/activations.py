@@ -21,7 +21,7 @@ from .backward import Backward, Change, Edge
 from .evidence import Mistake
 from .expressions import written
 from .factors import is_multiple
-from .known_derivatives import MISREMEMBERED, STANDARD, Derivative
+from .known_derivatives import MISREMEMBERED, STANDARD, Derivative, computed
 from .target import LAYER_ENDS, Target, is_activation
 
 
@@ -119,9 +119,12 @@ def wrong(target: Target, group: list[Chain]) -> Iterator[Mistake]:
     options: list[tuple[str, str, Derivative]] = [
         (f"evaluated at {ends['y']} instead of {ends['x']}", "y", own)
     ]
-    for text, of, derivative in STANDARD + MISREMEMBERED:
+    for text in [*STANDARD, *MISREMEMBERED]:
+        of = STANDARD.get(text)
         remark = f", which is the {of}'s derivative" if of and of != chain.name else ""
-        options += [(f"written as {text.format(ends[end])}{remark}", end, derivative) for end in "yx"]
+        options += [
+            (f"written as {text.format(ends[end])}{remark}", end, partial(computed, text)) for end in "yx"
+        ]
     for fault, end, derivative in options:
         tried = derivative(end_of(chain, values, end))
         if np.any(tried) and not is_multiple(tried, true):  # those would be constant factors
@@ -166,7 +169,7 @@ def extra_derivatives(target: Target, value: Value, chain: Chain | None) -> Iter
         return  # on a leaky ReLU, a second factor only changes the slope on the left
     if chain:
         yield wording(target, chain)[0], lambda x: chain.sign * chain.slope(x)
-    for _, of, derivative in STANDARD:
-        yield f"The {of}'s derivative", derivative
+    for text, of in STANDARD.items():
+        yield f"The {of}'s derivative", partial(computed, text)
     for axis in range(value.ndim):
         yield "The softmax's derivative", partial(softmax_diagonal, axis)

@@ -10,9 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...engine import Array, Node, Rule, is_float
-from ...engine.sums import unbroadcast
-from ...engine.tensor import wrap
+from ...engine import Array, Node, Rule, is_float, unbroadcast, wrap
 from ...ir import Step, Value
 from ..known_ops import IDENTITY
 from ..replay import Item, Replay, groups_by

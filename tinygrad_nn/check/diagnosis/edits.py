@@ -91,11 +91,10 @@ def in_an_expression(s: Statement, node: ast.AST) -> Iterator[tuple[str, str]]:
             yield from ((kind, f"{a} {new} {b}") for kind, new in exchanges(sign))
             if (a, sign) == ("1", "-"):
                 yield "wrong-derivative", f"1 - {b} ** 2"
-            for product, term in (left, b), (right, a):  # a term that belongs inside a product
-                if sign == "+" and isinstance(product, ast.BinOp) and sign_of(product) == "*":
-                    x, y = s.text(product.left), s.text(product.right)
-                    yield "missing-derivative", f"({x} + {term}) * {y}"
-                    yield "missing-derivative", f"{x} * ({y} + {term})"
+            if sign == "+" and isinstance(left, ast.BinOp):  # the term may belong inside the product
+                x, y = map(s.text, (left.left, left.right))
+                yield "missing-derivative", f"({x} + {b}) * {y}"
+                yield "missing-derivative", f"{x} * ({y} + {b})"
             if sign in SWAPS:
                 yield SWAPS[sign], f"{b} {sign} {a}"
         case ast.UnaryOp(_, operand):
@@ -149,8 +148,11 @@ def in_a_call(s: Statement, node: Any) -> Iterator[tuple[str, str]]:
 def substitutions(s: Statement) -> Iterator[Proposal]:
     """One value stands for another, or lacks a sign, a transpose, a function or a term."""
     wholes = s.alike(s.root)
-    for target in s.targets if s.shape(s.text(s.root)) == () else ():  # one number stands for one in each row
-        yield from (("wrong-operand", s.root, sign + name) for name in s.alike(target) for sign in ("", "-"))
+    if s.shape(s.text(s.root)) == ():  # one number stands for one in each row
+        for target in s.targets:
+            yield from (
+                ("wrong-operand", s.root, sign + name) for name in s.alike(target) for sign in ("", "-")
+            )
     for node in s.operands:
         text = s.text(node)
         yield "sign", node, f"-{text}"
@@ -194,25 +196,24 @@ def reorderings(s: Statement) -> Iterator[Proposal]:
     for end, reader in reversed(list(enumerate(later))[1:]):
         if not any(re.search(rf"{re.escape(name)}(?!\w)", s.block.text_of(reader)) for name in s.assigned):
             continue
-        if isinstance(reader, ast.Return):
-            *others, last = map(s.block.text_of, later[: end + 1])
-            lines = [last.replace("return", "gradient =", 1), *others, "return gradient"]
-            yield "update-order", Edit(s.block, s.node, reader, s.block.line_break(s.node).join(lines)), None
-            continue
         for moved in later[: min(end, 2)]:  # the next statement may belong to the update
             yield "update-order", *s.block.move(s.node.lineno, moved.end_lineno, reader.end_lineno)
         yield "update-order", *s.block.move(reader.lineno, reader.end_lineno, s.node.lineno - 1)
 
 
 def saved_copies(s: Statement) -> Iterator[Proposal]:
-    """A loop over the layers updates a weight that its next iteration reads, so the old values are kept."""
+    """The weight's old values are kept, for a result or for the next iteration of a loop over the layers."""
     for target in s.targets:
         name = re.findall(r"\w+", min(s.assigned))[-1]
         # The taps are known by their line numbers, so the copy shares the update's line until it is shown.
         saving = Edit(s.block, target, target, f"old_{name} = {s.text(target)}.copy(); {s.text(target)}")
         for node in ast.walk(s.block.tree):
-            is_read = isinstance(node, type(target)) and isinstance(node.ctx, ast.Load)
-            if is_read and node.lineno < target.lineno and name in re.findall(r"\w+", ast.unparse(node)):
+            if (
+                isinstance(node, type(target))
+                and isinstance(node.ctx, ast.Load)
+                and node.lineno != target.lineno
+                and name in re.findall(r"\w+", ast.unparse(node))
+            ):
                 yield "update-order", Edit(s.block, node, node, f"old_{name}"), saving
 
 

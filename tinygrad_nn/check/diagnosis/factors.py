@@ -51,8 +51,9 @@ def symbols_of(gradients: Gradients) -> dict[str, float]:
     counts = gradients.example_counts(case.replay) if case.replay else []
     symbols: dict[str, float] = {}
     counts = counts[:1] or sorted(others, key=others.count)[-1:]
-    for count in () if case.problem.is_step else counts:  # a training step's data is not among its inputs
-        symbols[next((letter for letter, size in letters.items() if size == count), "m")] = count
+    if not case.problem.is_step:  # a training step's data is not among its inputs
+        for count in counts:
+            symbols[next((letter for letter, size in letters.items() if size == count), "m")] = count
     symbols["2"] = 2
     numbers = {label(path): x for path, x in entries(case.inputs) if isinstance(x, int | float)}
     # A whole λ may equal a layer's width, which may be an input too.

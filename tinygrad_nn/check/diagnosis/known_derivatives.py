@@ -8,21 +8,26 @@ from ...engine import Array
 from ...ir.chains import sigmoid
 
 Derivative = Callable[[Array], Array]
-# How each is written, the activation that it belongs to, and its value. "{0}" stands for its argument.
-STANDARD: list[tuple[str, str, Derivative]] = [
-    ("{0} * (1 - {0})", "sigmoid", lambda a: a * (1 - a)),
-    ("1 - {0}**2", "tanh", lambda a: 1 - a**2),
-    ("sigmoid({0}) * (1 - sigmoid({0}))", "sigmoid", lambda z: sigmoid(z) * (1 - sigmoid(z))),
-    ("1 - np.tanh({0})**2", "tanh", lambda z: 1 - np.tanh(z) ** 2),
-    ("({0} > 0)", "ReLU", lambda z: 1.0 * (z > 0)),
-]
+# How each is written, and the activation that it belongs to. "{0}" stands for its argument.
+STANDARD = {
+    "{0} * (1 - {0})": "sigmoid",
+    "1 - {0}**2": "tanh",
+    "sigmoid({0}) * (1 - sigmoid({0}))": "sigmoid",
+    "1 - np.tanh({0})**2": "tanh",
+    "({0} > 0)": "ReLU",
+}
 # These are written in place of a standard one. A wrong operator or an extra factor is named by its repair.
-MISREMEMBERED: list[tuple[str, str, Derivative]] = [
-    ("sigmoid({0})", "", sigmoid),
-    ("{0}", "", lambda x: x),
-    ("1 - {0}", "", lambda x: 1 - x),
-    ("(1 - {0})**2", "", lambda x: (1 - x) ** 2),
-    ("np.tanh({0})", "", np.tanh),
-    ("np.sign({0})", "", np.sign),
-    ("np.exp({0})", "", np.exp),
+MISREMEMBERED = [
+    "sigmoid({0})",
+    "{0}",
+    "1 - {0}",
+    "(1 - {0})**2",
+    "np.tanh({0})",
+    "np.sign({0})",
+    "np.exp({0})",
 ]
+
+
+def computed(formula: str, x: Array) -> Array:
+    """The value of one of these formulas. The text that users are shown is thus the one that was tested."""
+    return 1.0 * eval(formula.format("x"), {"np": np, "sigmoid": sigmoid, "x": x})

@@ -9,8 +9,7 @@ import numpy as np
 
 from ...capture.isolation import time_limit
 from ...capture.names import at, label, replaced
-from ...engine import Array
-from ...engine.buffers import read_only
+from ...engine import Array, read_only
 from ...ir import Value
 from ...trees import map_leaves
 from ..case import Case
@@ -72,6 +71,9 @@ def describe(found: Explanation, report: Report) -> Diagnosis:
         opening += f", in the layer of {first}"  # a loop gives many values that name
         where = first
     if not changes:
+        if evidence.case.problem.reads_an_update:
+            kind = "update-order"
+            text = DESCRIPTIONS[kind]
         gaps = [
             f"{row.name} by {row.error:.0%}" if 0.01 < row.error < 1e4 else row.name
             for row in report.rows

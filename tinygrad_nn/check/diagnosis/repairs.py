@@ -10,7 +10,6 @@ import itertools
 import re
 import time
 from collections.abc import Callable, Iterable, Iterator
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -40,7 +39,6 @@ from .factors import in_words, is_multiple
 from .statements import RATE, Change, Proposal, Statement, edits_of, statements_of
 
 SECONDS = 10  # of processor time for one search. A slow step gets up to twice that
-MOST_ENTRIES = 200  # of a gradient that are compared in the search. The proof compares all
 CASES = 4  # on which a repair is proven
 MOST_EDITS = 6
 Slopes = dict[str, Array]  # by a gradient's name: its entries, or its products with some directions
@@ -70,7 +68,7 @@ def schedule(
     others = [s for s, moved in influences.items() if s not in likely and (moved & wrong or not moved)]
     others.sort(key=lambda s: (not influences[s], len(influences[s] ^ wrong)))
     harmless = [s for s in others if influences[s] <= wrong]  # they move no right gradient
-    stages = [
+    stages: list[tuple[list[Round], list[Statement]]] = [
         ([reorderings, saved_copies], likely + others),
         ([small_changes], likely),
         (FOR_KIND.get(kind, []), likely + [s for s in harmless if influences[s]]),
@@ -96,7 +94,7 @@ def changes_the_rate(right: set[str], before: Slopes, after: Slopes) -> bool:
 class Trial:
     """One set of inputs, and the true gradients on it: the engine's, or else finite differences.
 
-    A gradient is compared by the slopes that its function in `probes` reads off it.
+    A gradient is compared by its entries, or by the slopes that its function in `probes` reads off it.
     """
 
     def __init__(self, gradients: Gradients, report: Report) -> None:
@@ -112,9 +110,7 @@ class Trial:
                 judge = Judge(Row(name, ()), self.case.surface(claim), gradients.overall)
                 self.probes[name], self.truth[name] = judge.along_probes, judge.slopes()
             else:
-                sizes = np.abs(engine) + np.abs(np.resize(gradients.hand(claim), engine.shape))
-                self.probes[name] = partial(np.take, indices=np.argsort(-sizes, axis=None)[:MOST_ENTRIES])
-                self.truth[name] = self.probes[name](engine)
+                self.truth[name] = engine.ravel()
         if not any(map(np.any, self.truth.values())):
             raise CheckError("Every true gradient is zero here, so a gradient of zeros would pass.")
 
@@ -131,7 +127,7 @@ class Trial:
                 given = np.asarray(at(result, claim.source), float)
                 hand = self.gradients.as_ours(claim, given)
                 if self.gradients.fits(claim, given) and np.isfinite(hand).all():
-                    found[name] = self.probes[name](hand)
+                    found[name] = self.probes.get(name, np.ravel)(hand)
         return found
 
     def factor(self, slopes: Slopes) -> float:
@@ -169,7 +165,8 @@ class Repairs:
             raise CheckError("There are no inputs on which a repair could be proven.")
         self.trials.sort(key=lambda trial: len(trial.right(trial.slopes([]), gradients.scale)))
         self.trials += trials_on(on_other_examples(self.case))
-        self.trial, self.names = self.trials[0], set(self.trials[0].claims)
+        self.trial = self.trials[0]
+        self.names = set(self.trial.claims)
         start = time.thread_time()
         self.trial.slopes([])
         self.seconds = np.clip(400 * (time.thread_time() - start), SECONDS, 2 * SECONDS)
@@ -300,7 +297,7 @@ class Repairs:
     def find(self) -> tuple[list[Change], frozenset[str]]:
         """Changes, one for each mistake, and the names of the gradients that are right with them all."""
         influences = self.influences()
-        found = list[Found]()
+        found: list[Found] = []
         while len(found) < MOST_EDITS and not (found and found[-1].right == self.names):
             if (more := self.next_change(influences, [each.change for each in found])) is None:
                 break

@@ -42,10 +42,11 @@ def wrong_rule(function: Callable[[list[Array]], Array], points: list[Array]) ->
         function([Tensor(point, requires_grad=True) for point in points])
     steps = recorder.program.steps[::-1]
     for step in sorted(steps, key=lambda step: step.op.is_builtin):
-        for edge in edges_of(step) if step.op is not TRANSFER else ():
-            if edge.operand.size <= MOST_NUMERIC and (fault := fault_in(*edge)):
-                rule = f"The rule for {edge.parameter} of {described(step.op.forward)}"
-                return fault[0], f"{rule} is wrong: {fault[1]}"
+        if step.op is not TRANSFER:
+            for edge in edges_of(step):
+                if edge.operand.size <= MOST_NUMERIC and (fault := fault_in(*edge)):
+                    rule = f"The rule for {edge.parameter} of {described(step.op.forward)}"
+                    return fault[0], f"{rule} is wrong: {fault[1]}"
     cut = next((step.line for step in steps if stops_gradient(step)), None)
     cause = f",{located(cut)}" if cut else ": look for .data, .numpy(), .item() or no_grad."
     return "unknown", f"Each rule is right, so a value leaves the graph{cause}"

@@ -60,10 +60,6 @@ class Change(NamedTuple):
         if added := self.insertion:
             text = added.text.replace(".copy(); ", f".copy(){added.block.line_break(added.first)}")
             return self._replace(insertion=added._replace(text=text))
-        if (
-            self.edit.first is not self.edit.last
-        ):  # its lines are only moved, so their parentheses are the user's
-            return self
         block, _, _, text = self.edit
         for i, j in itertools.combinations(range(len(text)), 2):
             if text[i] + text[j] == "()":
@@ -99,7 +95,8 @@ class Statement:
         self.root = getattr(node, "value", None) or getattr(node, "test", None) or node.iter
         self.has_a_value = not isinstance(node, ast.If | ast.Expr)
         if callee(self.root) in ("append", "insert") and isinstance(node, ast.Expr):
-            self.root, self.has_a_value = self.root.args[-1], True
+            self.root = self.root.args[-1]
+            self.has_a_value = True
         self.parts = [x for x in ast.walk(self.root) if isinstance(x, ast.expr)]
         self.targets = [node.target] if isinstance(node, ast.AugAssign) else getattr(node, "targets", [])
         subscripts = [x for x in self.parts + self.targets if isinstance(x, ast.Subscript)]
@@ -127,8 +124,13 @@ class Statement:
 
     @functools.cached_property
     def assigned(self) -> set[str]:
-        """What it writes to, without any index. A loop writes to all that its body does."""
-        stored = [x for x in ast.walk(self.node) if isinstance(getattr(x, "ctx", None), ast.Store)]
+        """What it writes to, without any index. For a loop, only items and attributes count."""
+        kinds = (ast.Subscript, ast.Attribute) if isinstance(self.node, ast.For) else ast.expr
+        stored = [
+            x
+            for x in ast.walk(self.node)
+            if isinstance(x, kinds) and isinstance(getattr(x, "ctx", None), ast.Store)
+        ]
         return {re.sub(r"\[[^'\"\]]*]", "", self.text(x)) for x in stored}
 
     def overwrites(self) -> bool:
@@ -211,9 +213,10 @@ class Statement:
     @functools.cached_property
     def symbols(self) -> dict[str, float]:
         """The numbers of which a missing factor may consist."""
-        numbers = [name for name in self.names if self.shape(name) == () and "[" not in name]
         # A loop's variable equals the batch size in the second iteration, and in no other.
-        numbers = [name for name in numbers if name not in self.block.counters]
+        numbers = [
+            x for x in self.names if self.shape(x) == () and "[" not in x and x not in self.block.counters
+        ]
         numbers.sort(key=lambda name: not (name in ("m", "N", "n") or STRENGTH.search(name)))
         sizes = re.findall(r"len\([\w.]+\)|[\w.]+\.shape\[\d]", self.block.edited([]))
         sizes = [size for size in sizes if self.shape(size) == ()]

@@ -5,8 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from ...engine import Array
-from ...engine.sums import count
+from ...engine import Array, count
 from ...ir import Value
 from ...ops.reductions import sum_rule
 from ..known_ops import (

@@ -68,9 +68,10 @@ def roles_of(function: Function, row: dict[str, Any]) -> dict[str, str] | None:
     ):
         return by_name
     is_specific = not row["forward"].startswith(r"\w*(cost")
-    for chosen in (roles, needed) if is_specific or len(roles) > 6 else ():
-        if len(required) <= len(chosen) <= len(names):
-            return dict(zip(names, chosen))
+    if is_specific or len(roles) > 6:
+        for chosen in (roles, needed):
+            if len(required) <= len(chosen) <= len(names):
+                return dict(zip(names, chosen))
     return None
 
 

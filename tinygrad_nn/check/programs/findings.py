@@ -132,7 +132,8 @@ def checked(name: str, readings: Iterable[tuple[Problem, Inputs]]) -> Finding:
     for problem, inputs in readings:
         try:
             report = first_look(problem, inputs)
-            scored += [(misfit(problem, report), len(scored), problem, inputs)] * bool(report.compared)
+            if report.compared:
+                scored.append((misfit(problem, report), len(scored), problem, inputs))
             if report.ok:
                 break
         except CheckError as error:
@@ -200,4 +201,5 @@ Add a loop such as
     for step in range(3):
         loss, gradient = your_function(W, X, y)
         W -= 0.1 * gradient
-or define `cost`, `by_hand` and `inputs`, as in the file that `tinygrad-nn new FILE` writes."""
+or define `cost`, `by_hand` and `inputs`, as in the file that `tinygrad-nn new FILE` writes.
+If the program needs command-line arguments, give those values in the code."""

@@ -23,7 +23,8 @@ def check_cell(shell: InteractiveShell, loss: str, cell: str) -> None:
 
     variables = shell.user_ns
     program = Program(loss.removeprefix("--loss").strip() or None, 30)
-    state, source = State([variables]), "\n" + as_python(cell)  # the first line is that of `%%check`
+    state = State([variables])
+    source = "\n" + as_python(cell)  # the first line is that of `%%check`
     try:
         with Randomness(), tapping(variables, program):
             findings = program.run([("this cell", source)], variables)

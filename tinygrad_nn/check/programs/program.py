@@ -48,14 +48,15 @@ class Program(Taps):
     def __init__(self, loss: str | None, seconds: float) -> None:
         self.chosen, self.seconds, self.deadline = loss, seconds, time.monotonic() + seconds
         self.script = Script(self)
-        self.counts = Counter[Any]()
+        self.counts: Counter[Any] = Counter()
         self.finished: set[Any] = set()  # loops that are left at once, so that the training is skipped
         self.updating: dict[Any, int] = {}  # loops that train, with their iterations during a check
         self.grown: dict[int, Growth] = {}  # by the identity of the array that an update has made larger
         self.findings: list[Finding] = []
         self.checked_names: set[str] = set()  # of the functions that those cover
         self.step: Step | None = None
-        self.is_checking, self.patience = False, PATIENCE
+        self.is_checking = False
+        self.patience = PATIENCE
         self.row: dict[str, Any] = {}  # of the assignment whose training loop is running
 
     def loop(self, site: Any) -> bool:
@@ -117,7 +118,8 @@ class Program(Taps):
             with np.errstate(all="ignore"):
                 yield
         finally:
-            self.is_checking, self.step = False, None
+            self.is_checking = False
+            self.step = None
             if len(self.findings) > count:
                 self.deadline = time.monotonic() + AFTERWARDS
                 self.finished.update(running_loops(self.counts))
@@ -131,7 +133,7 @@ class Program(Taps):
                 try:
                     step.find_parameters(max(self.seconds / 60, 0.1))
                 except TooSlowError as error:
-                    self.findings += [Finding("training loop", reason=str(error))] * (not self.findings)
+                    self.findings = self.findings or [Finding("training loop", reason=str(error))]
                     return
                 own, inferred = step.losses("\n".join(self.script.sources))
                 self.updating = dict.fromkeys(self.updating, 0)
@@ -208,8 +210,9 @@ class Program(Taps):
             has_trained = bool(self.findings)
             self.check_assignments(variables, {file for file, _ in cells})
             needs_more = not self.findings or (self.has_a_mistake() and not self.has_a_repair())
-            for helper in self.script.modules[1:] if needs_more else ():
-                self.check_assignments(helper, {helper["__file__"]})
+            if needs_more:
+                for helper in self.script.modules[1:]:
+                    self.check_assignments(helper, {helper["__file__"]})
         reports = [finding.report for finding in self.findings if finding.report is not None]
         if not reports and (errors or not self.findings):
             reason = why_unchecked(errors, self.script.sources, self.updating)

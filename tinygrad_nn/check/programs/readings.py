@@ -14,6 +14,7 @@ import numpy as np
 from ...capture.instructions import Stop
 from ...capture.taps import Site
 from ...engine import Array
+from ..gradients import distance
 from ..judging import largest
 from ..problem import ITERATION, Inputs, Problem
 from ..report import listed
@@ -54,12 +55,15 @@ class Reading:
         return {p: inputs[p.name] for p in self.step.parameters}
 
     def undo_update(self, values: Values, site: Site, _: object = None) -> None:
-        for parameter, x in values.items() if site in self.update_sites else ():
-            parameter.put(x)
+        if site in self.update_sites:
+            for parameter, x in values.items():
+                parameter.put(x)
 
     def value(self, inputs: Inputs, is_held: bool = False) -> Array:
         """The loss. If the parameters are `is_held`, each update is undone at once."""
-        terms, values, loss = list[Array](), self.by_parameter(inputs), self.loss
+        terms: list[Array] = []
+        values = self.by_parameter(inputs)
+        loss = self.loss
 
         def listener(site: Site, reported: tuple[Array, ...]) -> None:
             if site == loss.site:
@@ -74,14 +78,17 @@ class Reading:
         ):
             return sum(terms[1:], terms[0]) if loss.is_summed else terms[-1]
 
-    def updates(self, inputs: Inputs, wanted: Iterable[Site] = ()) -> tuple[Inputs, Named]:
+    def updates(
+        self, inputs: Inputs, wanted: Iterable[Site] = (), is_held: bool = False
+    ) -> tuple[Inputs, Named]:
         """What the step subtracts from each parameter, and the arrays of their sizes that these sites name.
 
         If an iteration makes several steps, each starts from the same values, and their updates are added.
+        If the parameters are `is_held`, so does each single update.
         """
         named: Named = {}
         values = self.by_parameter(inputs)
-        counts = Counter[Site]()
+        counts: Counter[Site] = Counter()
         wanted = set(wanted)
         sizes = set(map(np.size, values.values()))
         totals = dict.fromkeys(values, 0)
@@ -93,9 +100,10 @@ class Reading:
                 named[site, counts[site]] = np.array(x, float)
                 if np.size(x) > 1000:  # a sum over a long sequence would fill the memory
                     named.pop((site, counts[site] - 50), None)
-            for p, old in values.items() if (site, counts[site]) in self.ends else ():
-                totals[p] += old - p.get()
-                p.put(old)
+            if is_held or (site, counts[site]) in self.ends:
+                for p, old in values.items():
+                    totals[p] += old - p.get()
+                    p.put(old)
 
         with self.step.running(values, *self.first_runs(values), listener, only=wanted | self.update_sites):
             return {p.name: x - p.get() + totals[p] for p, x in values.items()}, named
@@ -103,7 +111,7 @@ class Reading:
     def find_updates(self) -> None:
         """A step has ended if every parameter is updated, and a loss or a residual is computed again."""
         values = self.by_parameter(self.start)
-        counts = Counter[Site]()
+        counts: Counter[Site] = Counter()
         updated: dict[Parameter, tuple[Site, int]] = {}  # the latest last
 
         def listener(site: Site, _: object) -> None:
@@ -112,12 +120,13 @@ class Reading:
                 self.ends.add(updated.popitem()[1])
                 updated.clear()
             may_update = site.kind != "-" and (counts[site] < TRIED or site in self.update_sites)
-            for parameter, x in values.items() if may_update else ():
-                if not np.array_equal(parameter.get(), x):
-                    self.update_sites.add(site)
-                    updated.pop(parameter, None)
-                    updated[parameter] = site, counts[site]
-                    parameter.put(x)
+            if may_update:
+                for parameter, x in values.items():
+                    if not np.array_equal(parameter.get(), x):
+                        self.update_sites.add(site)
+                        updated.pop(parameter, None)
+                        updated[parameter] = site, counts[site]
+                        parameter.put(x)
 
         with self.step.running(values, listener):
             pass
@@ -202,6 +211,8 @@ class Reading:
         sources = self.sources()
         iterations = list(itertools.islice(self.iterations(), 3))
 
+        held = self.updates(self.start, is_held=True)[0]
+        reads_an_update = any(distance(held[name], x) > 1e-6 for name, x in updates.items())
         has_decay = self.loss.site.kind == "-" and self.has_weight_decay()
 
         def the_loss(**inputs: Array) -> Array:
@@ -220,13 +231,17 @@ class Reading:
             has_a_norm = any(CHANGES_A_GRADIENT.search(site.text()) for site in self.step.base.counts)
             sources = unscaled_sources(updates, named) if has_a_norm else {}
             ways = ways[::-1]
-        ways = ways if len(sources) == len(updates) else [by_updates]
-        for by_hand in [] if may_run_twice and self.is_stale(updates) else ways:
+        if len(sources) != len(updates):
+            ways = [by_updates]
+        if may_run_twice and self.is_stale(updates):
+            ways = []
+        for by_hand in ways:
             problem = Problem(the_loss, by_hand)
             problem.cost_name = self.loss.words
             problem.hand_name = "The training step"
             problem.is_step = problem.has_factor = problem.keeps_scale = True
             problem.blocks, problem.is_late, problem.iterations = [self.step.body], is_late, [*iterations]
+            problem.reads_an_update = reads_an_update
             problem.is_long = self.step.base.counts.total() > LONG
             problem.subject = f"{listed(list(updates))} against {self.loss.words}"
             problem.notes = ["An inferred loss has no penalty, so the weight decay was left out."] * has_decay

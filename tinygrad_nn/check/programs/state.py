@@ -126,7 +126,7 @@ class State:
     def crop(self, count: int) -> None:
         """Keeps a few evenly spaced examples of a data set that has `count` of them."""
         rows = np.linspace(0, count - 1, ROWS).astype(int)
-        cropped = dict[int, Any]()
+        cropped: dict[int, Array] = {}
         for path, x in self.leaves.items():
             if isinstance(x, np.ndarray) and count in x.shape:
                 self.replace(path, cropped.setdefault(id(x), x.take(rows, x.shape.index(count))))

@@ -62,10 +62,10 @@ class Run:
     def __init__(self, step: Step) -> None:
         self.step = step
         self.seconds = 0.0
-        self.counts = Counter[Site]()
+        self.counts: Counter[Site] = Counter()
         self.shapes: set[Shape] = {()}
         self.sums: dict[Site, Array] = {}
-        self.callers = defaultdict[Site, set[object]](set)  # the stacks from which a loss was returned
+        self.callers: dict[Site, set[object]] = defaultdict(set)  # the stacks that returned a loss
         self.written: set[int] = set()  # the arrays that were updated in place
         self.indices: list[Array] = []  # `rows`, for an update such as `W[rows] -= g`
 
@@ -104,7 +104,8 @@ class Step:
     """`parameters` is empty unless the iteration updates something on which a loss or a residual depends."""
 
     def __init__(self, body: LoopBody, modules: list[dict[str, Any]], chosen: str | None) -> None:
-        self.body, self.chosen = body, chosen
+        self.body = body
+        self.chosen = chosen
         self.iteration = self.first_iteration = Iteration({}, Randomness(body.function))
         self.roots = [body.variables, *(each for each in modules if each is not body.variables)]
         self.function = body.function  # `capture` follows this, to let the engine into the step
@@ -139,11 +140,12 @@ class Step:
         for variables in values:
             iterations.append(Iteration(variables, randomness := randomness.advanced()))
         deadline = time.monotonic() + 1
-        for iteration in iterations if self.base.indices else ():
-            self.iteration = iteration
-            with contextlib.suppress(Exception):
-                if time.monotonic() < deadline and self.outcome({})[0].repeats_an_index():
-                    yield iteration
+        if self.base.indices:
+            for iteration in iterations:
+                self.iteration = iteration
+                with contextlib.suppress(Exception):
+                    if time.monotonic() < deadline and self.outcome({})[0].repeats_an_index():
+                        yield iteration
         yield from iterations[-1:] + iterations[3:1:-1] + iterations[:1]
 
     @contextlib.contextmanager
@@ -204,10 +206,12 @@ class Step:
         self.classify(points, drawn)
         # A ReLU may be off at one point. It is then on where the weights have the opposite signs.
         if unused := [p for p in changed if p.is_weight and p not in self.parameters]:
-            self.at_rest, self.idle = [p for p in self.at_rest if not p.is_weight], []
+            self.at_rest = [p for p in self.at_rest if not p.is_weight]
+            self.idle = []
             self.classify({p: -x if p.is_weight else x for p, x in points.items()}, drawn, unused)
         if unused and not self.parameters:  # the loss may use the previous iteration's forward pass
-            self.warm_up, self.at_rest = [None], []
+            self.warm_up = [None]
+            self.at_rest = []
             self.classify({p: points[p] for p in unused}, drawn)
 
     def classify(self, points: Values, drawn: Values, only: Sequence[Parameter] = ()) -> None:
@@ -243,7 +247,8 @@ class Step:
         # Momentum may use the previous change, which each step overwrites.
         shapes = {p.start.shape for p in kept} - {()}
         for p in (p for p in points if p not in kept and p.start.shape in shapes):
-            self.at_rest += [p] * is_added(p, self.outcome(points | {p: points[p] + drawn[p]})[1], 1)
+            if is_added(p, self.outcome(points | {p: points[p] + drawn[p]})[1], 1):
+                self.at_rest.append(p)
         for p in only or kept:
             run, moved = kept[p]
             is_velocity = is_added(p, moved, 2)  # it moves a loss that follows the update
@@ -254,8 +259,10 @@ class Step:
                 self.moved |= {site: x | self.moved.get(site, False) for site, x in effects.items()}
             elif not ((is_a_sum := np.allclose(moved[p] - unmoved[p], drawn[p] / 100)) and is_velocity):
                 # A velocity that never decays is a sum of gradients that nobody resets, so it is not cleared.
-                self.at_rest += [p] * bool(p.start.ndim or is_carried)
-                self.totals += [p] * is_a_sum
+                if p.start.ndim or is_carried:
+                    self.at_rest.append(p)
+                if is_a_sum:
+                    self.totals.append(p)
                 if p.is_weight and not is_carried and p.start.any() and np.all(unmoved[p] == points[p]):
                     self.idle.append(p.name)
 

@@ -46,7 +46,8 @@ def follows(update: Array, named: Array, point: Array) -> bool:
 
 def source_of(name: str, update: Array, point: Array, named: Named) -> Source | None:
     """The last array that the update follows, before any is clipped, averaged or divided by a root."""
-    found, latest = None, update
+    found = None
+    latest = update
     for (site, turn), x in named.items():
         if x.size != update.size or not 0 < np.ptp(x) < np.inf or is_a_loss(site, None):
             continue

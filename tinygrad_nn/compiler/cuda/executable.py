@@ -11,8 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from ...engine import Array, op_of
-from ...engine.buffers import are_alike, is_on_gpu, owns_gpu_memory
+from ...engine import Array, are_alike, is_on_gpu, op_of, owns_gpu_memory
 from ...ir import Value
 from ...ops.conversions import on_host
 from ...ops.devices import device_of, load_cupy

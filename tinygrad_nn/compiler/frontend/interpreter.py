@@ -15,12 +15,14 @@ from ...engine import (
     Mode,
     Op,
     Tensor,
+    are_alike,
     current_mode,
+    is_array,
     op_of,
+    real_array,
     tracking,
     wrap,
 )
-from ...engine.buffers import are_alike, is_array, real_array
 from ...ir import Step, Value
 from ...ir.simplify import simplify
 from ...ops.devices import device_of, transfer

@@ -4,8 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ...engine import Node, Tensor, ancestors, is_array
-from ...engine.graph import SMALL
+from ...engine import SMALL, Node, Tensor, ancestors, is_array
 from ..errors import RunsPlain
 from .guards import Guards
 from .interpreter import TracingInterpreter

@@ -35,14 +35,12 @@ class Loop:
     def __init__(
         self, program: Program, inputs: list[Value], outputs: list[Value], carries: int, slices: int
     ) -> None:
-        self.program, self.inputs = program.needed_for(outputs), inputs
+        self.program = program.needed_for(outputs)
+        self.inputs = inputs
         self.carries = dict(zip(inputs[:carries], outputs))  # each with its next value
         self.constants = {x: x.example for x in self.program.users() if not x.step}  # they stay plain arrays
         self.slices = inputs[carries : carries + slices]
         self.stacked = outputs[carries:]
-        # What depends on no carry and no slice, such as a transposed weight, is computed before the loop.
-        invariant = self.program.downstream(inputs) - self.program.downstream(inputs[: carries + slices])
-        self.prologue = Program([step for step in self.program.steps if step.out in invariant])
         self.dtype = np.result_type(*[value.dtype for value in outputs])
 
     def track(self, values: set[Value]) -> None:
@@ -126,8 +124,7 @@ def scan_op(*inputs: Array, loop: Loop) -> Array:
     if isinstance(inputs[0], Tensor):
         raise NotImplementedError("A scan is not decomposed, since that would unroll it.")
     packed = np.empty(sum(map(math.prod, loop.shapes)), loop.dtype)
-    given = loop.prologue.run(dict(zip(loop.inputs, inputs, strict=True)))
-    unmonitored(run_steps, loop, given, unpacked(packed, loop.shapes))
+    unmonitored(run_steps, loop, inputs, unpacked(packed, loop.shapes))
     return packed, {}
 
 

@@ -6,8 +6,7 @@ import numpy as np
 
 from ...capture import Recorder
 from ...capture.walk import Walk
-from ...engine import Array, Function, Op, Tensor, current_mode, interpreting, op_of, wrap
-from ...engine.graph import countdown
+from ...engine import Array, Function, Op, Tensor, countdown, current_mode, interpreting, op_of, wrap
 from ...ir import Value
 from ...ir.simplify import fingerprint
 from ...ops.elementwise import detach, identity

@@ -2,27 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ...engine import Array, is_float
-from ...ir import Value
 from .. import backends
 from ..frontend.interpreter import record
 from ..frontend.numbers import EXACT
 from ..plan import Executable
 
 if TYPE_CHECKING:
-    from .loop import Arrays, Loop
+    from .loop import Loop
 
 
-def compiled(loop: Loop, inputs: Iterable[Value], examples: Sequence[Array]) -> Executable:
+def compiled(loop: Loop, examples: Sequence[Array]) -> Executable:
     """Returns the step as a program whose inputs and outputs are all vectors."""
 
     def step(*vectors: Array) -> list[Array]:
-        given = {x: vector.reshape(x.shape) for x, vector in zip(inputs, vectors, strict=True)}
+        given = {x: vector.reshape(x.shape) for x, vector in zip(loop.inputs, vectors, strict=True)}
         carry, stacked = loop.step(given)
         next_carry = [y.astype(x.dtype).ravel() for x, y in carry.items()]
         return next_carry + [y.astype(loop.dtype).ravel() for y in stacked.values()]
@@ -31,15 +30,15 @@ def compiled(loop: Loop, inputs: Iterable[Value], examples: Sequence[Array]) -> 
     return backend.build(record(step, examples, backend.primitives))
 
 
-def run_steps(loop: Loop, given: Arrays, outputs: Sequence[Array]) -> None:
+def run_steps(loop: Loop, inputs: Sequence[Array], outputs: Sequence[Array]) -> None:
     """Fills the outputs. Two buffers for the carry take turns, so that no step writes where it reads."""
     count = len(loop.carries)
     length = loop.length
-    turns = [np.array([x, x], order="C").reshape(2, -1) for x in map(given.get, loop.carries)]
-    others = list(given.items())[count:]
+    turns = [np.array([x, x], order="C").reshape(2, -1) for x in inputs[:count]]
+    others = zip(loop.inputs[count:], inputs[count:], strict=True)
     sources = turns + [rows_of(x, length if value in loop.slices else 1) for value, x in others]
     targets = [pair[::-1] for pair in turns] + [y.reshape(length, -1) for y in outputs[count:]]
-    loop.executable = executable = loop.executable or compiled(loop, given, [x[0] for x in sources])
+    loop.executable = executable = loop.executable or compiled(loop, [x[0] for x in sources])
     if getattr(executable, "needs_python", True):
         run = executable.run
         spares = [None] * len(targets)

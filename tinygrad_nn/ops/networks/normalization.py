@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from ...engine import Array, Axis, op
-from ...engine.sums import add_up, count, unbroadcast
+from ...engine import Array, Axis, add_up, count, op, unbroadcast
 
 
 def means(x: Array, axis: Axis) -> Array:
