@@ -50,6 +50,7 @@ def assert_a_repair_works(name, edits, found):
 def diagnosis_alone(monkeypatch):
     """Shrinking and the right formula take half the time, and other tests cover them."""
     if EFFORT == 1:
+        monkeypatch.setattr(diagnosis.repairs, "SECONDS", 5)  # some searches find nothing, and use it all
         monkeypatch.setattr(verification, "shrink", lambda strategy, fails, known, seed: known)
         monkeypatch.setattr(diagnosis.messages, "right_formula", lambda *args: "")
 
@@ -95,7 +96,8 @@ def test_two_mistakes_are_both_repaired(monkeypatch):
     assert "With these changes, every gradient is right" in found.text
 
 
-def test_what_no_guess_reproduces_is_still_located_with_the_right_formula():
+def test_what_no_guess_reproduces_is_still_located_with_the_right_formula(monkeypatch):
+    monkeypatch.setattr(diagnosis.repairs, "SECONDS", 2)
     report = verdict(load("sparse_autoencoder", ["d3 @ W2 +", "np.sin(np.cumsum(a2, 0)) +"]))
     assert (report.diagnosis.kind, report.wrong[0]) == ("unknown", "z2")
     assert "δ2 = " in report.diagnosis.text

@@ -91,10 +91,6 @@ def in_an_expression(s: Statement, node: ast.AST) -> Iterator[tuple[str, str]]:
             yield from ((kind, f"{a} {new} {b}") for kind, new in exchanges(sign))
             if (a, sign) == ("1", "-"):
                 yield "wrong-derivative", f"1 - {b} ** 2"
-            if sign == "+" and isinstance(left, ast.BinOp):  # the term may belong inside the product
-                x, y = map(s.text, (left.left, left.right))
-                yield "missing-derivative", f"({x} + {b}) * {y}"
-                yield "missing-derivative", f"{x} * ({y} + {b})"
             if sign in SWAPS:
                 yield SWAPS[sign], f"{b} {sign} {a}"
         case ast.UnaryOp(_, operand):
@@ -143,6 +139,15 @@ def in_a_call(s: Statement, node: Any) -> Iterator[tuple[str, str]]:
     if name in ("sum", "mean"):
         for axis, keeps in itertools.product(("axis=0, ", "axis=1, ", ""), ("", "keepdims=True")):
             yield "shape", f"{opened}{axis}{keeps})".replace(", )", ")")
+
+
+def moved_terms(s: Statement) -> Iterator[Proposal]:
+    """A term is added after the multiplication by a derivative, and belongs before it."""
+    for node in s.parts:
+        match node:
+            case ast.BinOp(ast.BinOp(left, ast.Mult(), right), ast.Add(), term):
+                for a, b in itertools.permutations(map(s.text, (left, right))):
+                    yield "missing-derivative", node, f"({a} + {s.text(term)}) * {b}"
 
 
 def substitutions(s: Statement) -> Iterator[Proposal]:

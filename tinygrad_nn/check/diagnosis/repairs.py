@@ -26,6 +26,7 @@ from ..user_code import CheckError
 from ..verdict import judged
 from .edits import (
     factors,
+    moved_terms,
     reorderings,
     saved_copies,
     scaled_terms,
@@ -43,10 +44,12 @@ CASES = 4  # on which a repair is proven
 MOST_EDITS = 6
 Slopes = dict[str, Array]  # by a gradient's name: its entries, or its products with some directions
 Round = Callable[[Statement], Iterator[Proposal]]
+SHORT_ROUNDS = [small_changes, swapped_indices, moved_terms, substitutions, scaled_terms]
+# These rounds come first if the numbers have shown this kind of mistake.
 FOR_KIND: dict[str, list[Round]] = {
-    "scaled-term": [scaled_terms],
-    "missing-term": [terms],
-    "extra-term": [terms],
+    "scaled-term": [small_changes, scaled_terms],
+    "missing-term": [small_changes, terms],
+    "extra-term": [small_changes, terms],
 }
 
 
@@ -70,10 +73,9 @@ def schedule(
     harmless = [s for s in others if influences[s] <= wrong]  # they move no right gradient
     stages: list[tuple[list[Round], list[Statement]]] = [
         ([reorderings, saved_copies], likely + others),
-        ([small_changes], likely),
         (FOR_KIND.get(kind, []), likely + [s for s in harmless if influences[s]]),
-        ([swapped_indices, substitutions, scaled_terms, factors], likely),
-        ([small_changes, swapped_indices, substitutions, scaled_terms], others),
+        ([*SHORT_ROUNDS, factors], likely),
+        (SHORT_ROUNDS, others),
         ([factors], harmless),
         ([swapped_results, terms], likely + harmless),
     ]
