@@ -395,6 +395,39 @@ def test_an_update_of_zeros_is_not_read_from_another_array():
     assert not follows(0 * gradient, gradient, point)
 
 
+def test_a_number_that_rises_with_an_update_by_chance_is_not_taken_for_its_gradient(check):
+    source = f"""{DATA}w, b, y = np.zeros(3), 0.0, X[:, 0] + 50
+for step in range(9):
+    error = y - X @ w - b
+    loss = np.mean(error**2)
+    dmse_dw = -2 * X.T @ error / 12
+    dmse_db = 2 * np.mean(error)
+    w -= 0.1 * dmse_dw
+    b -= 0.1 * dmse_db
+    previous = np.mean(error) ** 3
+"""
+    mistake = only_finding(check(source, "--json"))["mistake"]
+    assert mistake["kind"] == "sign"
+    assert check(source.replace(mistake["code"], mistake["repair"])).exit_code == 0
+
+
+def test_an_update_that_is_returned_is_not_moved_past_the_return(check):
+    source = f"""{DATA}W = rng.normal(size=(3, 3))
+
+
+def descend(W, gradient, lr=0.1):
+    W[0] -= lr * gradient[0]
+    W[1] -= lr * gradient[0]
+    W[2] -= lr * gradient[2]
+    return W
+
+
+for step in range(9):
+    W = descend(W, X.T @ (X @ W - Y))
+"""
+    assert only_finding(check(source, "--json"))["mistake"]["repair"] == "W[1] -= lr * gradient[1]"
+
+
 def test_an_update_of_the_loops_variable_is_named(check):
     updates = "    for p, g in zip([W1, W2], [dW1, dW2]):\n        p = p - 0.1 * g\n"
     finding = only_finding(check(DATA + WEIGHTS + PASSES.replace("100_000", "9") + updates, "--json"))

@@ -199,7 +199,10 @@ def reorderings(s: Statement) -> Iterator[Proposal]:
     body = next((each for each in bodies if isinstance(each, list) and s.node in each), [s.node])
     later = body[body.index(s.node) :]
     for end, reader in reversed(list(enumerate(later))[1:]):
-        if not any(re.search(rf"{re.escape(name)}(?!\w)", s.block.text_of(reader)) for name in s.assigned):
+        text = s.block.text_of(reader)
+        if isinstance(reader, ast.Return) or not any(
+            re.search(rf"{re.escape(x)}(?!\w)", text) for x in s.assigned
+        ):
             continue
         for moved in later[: min(end, 2)]:  # the next statement may belong to the update
             yield "update-order", *s.block.move(s.node.lineno, moved.end_lineno, reader.end_lineno)

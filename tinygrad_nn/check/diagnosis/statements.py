@@ -133,12 +133,6 @@ class Statement:
         ]
         return {re.sub(r"\[[^'\"\]]*]", "", self.text(x)) for x in stored}
 
-    def overwrites(self) -> bool:
-        """Whether it changes an existing value, and does not only give a name to a new one."""
-        return not isinstance(self.node, ast.Assign) or self.text(self.targets[0]) in map(
-            self.text, self.parts
-        )
-
     def subtracts(self) -> bool:
         return " - " in ast.unparse(self.root)
 

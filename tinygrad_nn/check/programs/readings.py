@@ -227,8 +227,11 @@ class Reading:
             return {name: x.sign * named[x[:2]].reshape(inputs[name].shape) for name, x in sources.items()}
 
         ways = [by_names, by_updates]
-        if all(source.is_proportional for source in sources.values()):
-            has_a_norm = any(CHANGES_A_GRADIENT.search(site.text()) for site in self.step.base.counts)
+        has_a_norm = any(CHANGES_A_GRADIENT.search(site.text()) for site in self.step.base.counts)
+        # A single number may rise with an update by chance. That counts only behind an optimiser.
+        if all(
+            x.is_proportional or (updates[name].size == 1 and not has_a_norm) for name, x in sources.items()
+        ):
             sources = unscaled_sources(updates, named) if has_a_norm else {}
             ways = ways[::-1]
         if len(sources) != len(updates):
