@@ -84,12 +84,11 @@ class Batching(Interpreter):
 
     def call(self, op: Op, args: tuple[Array, ...]) -> Array:
         operands = tuple(map(self.operand, args))
-        is_batched = Batch in map(type, operands[op.reads_only_shape :])
         is_tracking = current_mode().tracking
-        with self.below():
+        with Mode(is_tracking, self.outer):
             if op.random:  # each example gets a draw of its own
                 return self.tracer(as_tensor(op(with_batch_axis(operands[0], self.size))))
-            if not is_batched:
+            if Batch not in map(type, operands[op.reads_only_shape :]):
                 return self.unbatched(op(*(example(operands, 0) if op.reads_only_shape else args)))
             rule = rule_for(op, operands)
             # With no graph to build, the first example is needed only to check arguments and to give a shape.

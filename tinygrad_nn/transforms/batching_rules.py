@@ -12,6 +12,7 @@ import numpy as np
 
 from ..engine import Array, Function, GraphError, Op, Shape, Tensor, axes_of, by_op, is_array, op_of, ops_of
 from ..ops.devices import parts_with_axes, transfer
+from ..ops.elementwise import identity
 from ..ops.indexing import getitem, is_basic, scatter, setitem
 from ..ops.linalg import systems
 from ..ops.networks import conv, losses, pooling
@@ -186,6 +187,7 @@ def convolving(op: Op, size: int, a: Array, b: Array, third: Array, geometry: co
 
 RULES: dict[Op, Function] = by_op(
     {
+        identity: lambda op, size, x: x.examples,
         reshape_op: lambda op, size, x, shape: x.examples,
         transpose_op: lambda op, size, x, axes: op(x.examples, (0, *[i % len(axes) + 1 for i in axes])),
         broadcast_to_op: lambda op, size, x, shape: op(aligned(x, len(shape)), (size, *shape)),

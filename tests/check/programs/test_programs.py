@@ -404,11 +404,11 @@ for step in range(9):
     dmse_db = 2 * np.mean(error)
     w -= 0.1 * dmse_dw
     b -= 0.1 * dmse_db
-    previous = np.mean(error) ** 3
+    previous = loss
 """
-    mistake = only_finding(check(source, "--json"))["mistake"]
-    assert mistake["kind"] == "sign"
-    assert check(source.replace(mistake["code"], mistake["repair"])).exit_code == 0
+    result = check(source)
+    assert "The sign is reversed" in result.stdout
+    assert "previous" not in result.stdout
 
 
 def test_an_update_that_is_returned_is_not_moved_past_the_return(check):

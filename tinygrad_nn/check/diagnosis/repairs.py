@@ -266,7 +266,6 @@ class Repairs:
         """The best edit of the first round in which one is whole. Failing that, the best of any round."""
         right = self.right(known, before := self.trial.slopes(known))
         wrong = self.names - right
-        is_out_of_order = self.case.problem.reads_an_update
         best: list[Found] = []
         free = {s: x for s, x in influences.items() if s.is_free_of(known)}
         for round_, suspects in schedule(free, wrong, self.kind):
@@ -281,7 +280,12 @@ class Repairs:
                         now > right and bool(now & moved) and not changes_the_rate(right, before, slopes)
                     )
                     # An update that comes too early is moved even if another mistake hides the gain.
-                    is_early = is_a_move and is_out_of_order and now >= right and has_changed(before, slopes)
+                    is_early = (
+                        is_a_move
+                        and self.case.problem.reads_an_update
+                        and now >= right
+                        and has_changed(before, slopes)
+                    )
                     if (is_better or is_early) and self.trial.keeps_the_loss([*known, change]):
                         is_most = 2 * len(now & moved) > len(moved)
                         found = Found(change, frozenset(now), is_better and (is_most or is_a_move))
