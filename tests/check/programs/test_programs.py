@@ -400,11 +400,11 @@ def test_a_number_that_rises_with_an_update_by_chance_is_not_taken_for_its_gradi
 for step in range(9):
     error = y - X @ w - b
     loss = np.mean(error**2)
-    dmse_dw = -2 * X.T @ error / 12
+    dw = -2 * X.T @ error / 12
     dmse_db = 2 * np.mean(error)
-    w -= 0.1 * dmse_dw
+    w -= 0.1 * dw
     b -= 0.1 * dmse_db
-    previous = loss
+    previous = np.mean(error) + 7
 """
     result = check(source)
     assert "The sign is reversed" in result.stdout
