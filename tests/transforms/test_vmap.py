@@ -212,6 +212,22 @@ def test_a_gradient_that_is_stopped_inside_stays_stopped(stop):
     assert_same(tn.grad(lambda x: tn.vmap(lambda row: row * stop(row))(x).sum())(X), X)
 
 
+@pytest.mark.parametrize("is_tracked", [False, True])
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda x: x + [[1.0, 2.0, 3.0], [4.0, 5.0, 6.0]],  # noqa: RUF005
+        lambda x: np.where([[True], [False]], x, 0),
+        lambda x: x[0] * range(2),
+        lambda x: x @ [[1.0], [2.0], [3.0]],
+        lambda x: [[1.0, 2.0, 3.0]] @ x,
+    ],
+)
+def test_a_list_with_as_many_rows_as_there_are_examples_is_shared_by_them(f, is_tracked):
+    X = tn.Tensor(np.arange(6.0).reshape(2, 3), requires_grad=is_tracked)
+    assert tn.vmap(f)(X).tolist() == [f(x).tolist() for x in X]
+
+
 def test_each_example_draws_its_own_numbers():
     rows = tn.vmap(lambda x: F.dropout(np.ones(50)) + 0 * x)(np.zeros(3))
     assert len(np.unique(rows, axis=0)) == 3

@@ -10,7 +10,7 @@ from types import EllipsisType
 
 import numpy as np
 
-from ..engine import Array, Function, GraphError, Op, Shape, Tensor, axes_of, by_op, is_array, op_of, ops_of
+from ..engine import Array, Function, GraphError, Op, Shape, Tensor, axes_of, by_op, op_of, ops_of
 from ..ops.devices import parts_with_axes, transfer
 from ..ops.elementwise import identity
 from ..ops.indexing import getitem, is_basic, scatter, setitem
@@ -18,7 +18,15 @@ from ..ops.linalg import systems
 from ..ops.networks import conv, losses, pooling
 from ..ops.products import matmul
 from ..ops.reductions import sum_op
-from ..ops.shapes import broadcast_to_op, concatenate_op, moveaxis, reshape_op, stack_op, transpose_op
+from ..ops.shapes import (
+    broadcast_to_op,
+    concatenate_op,
+    moveaxis,
+    operand,
+    reshape_op,
+    stack_op,
+    transpose_op,
+)
 from ..trees import map_leaves
 
 KEEP_THEIR_SHAPE = ops_of(getitem, transpose_op, broadcast_to_op)
@@ -64,7 +72,7 @@ def in_a_loop(function: Function, size: int, *args: Array) -> Tensor:
 
 def broadcasting(op: Op, size: int, *args: Array) -> Tensor:
     """For an op whose arguments broadcast, as entries or as stacks of matrices."""
-    ndim = max([x.ndim for x in args if isinstance(x, (Batch, Tensor)) or is_array(x)])
+    ndim = max([operand(x).ndim for x in args if not isinstance(x, type)])  # a type may be a dtype
     return op(*[aligned(x, ndim) for x in args])
 
 
@@ -85,6 +93,8 @@ def joining(op: Op, size: int, *args: Array) -> Tensor:
 
 def multiplying(op: Op, size: int, x: Array, y: Array) -> Tensor:
     """If one factor is shared, a single product serves all the examples."""
+    x = operand(x)
+    y = operand(y)
     if type(y) is not Batch and y.ndim <= 2:
         return op(x.examples, y)
     if type(x) is not Batch and x.ndim <= 2 and y.ndim == 1:
@@ -210,7 +220,7 @@ def gives_the_shape(op: Op, args: tuple[Array, ...]) -> bool:
     if op.elementwise or op in KEEP_THEIR_SHAPE:
         return True
     if op.function is matmul:
-        return args[0].ndim > 1 < args[1].ndim
+        return all(getattr(x, "ndim", 0) > 1 for x in args)
     return op.function is sum_op and args[0].ndim and args[1] is not None
 
 

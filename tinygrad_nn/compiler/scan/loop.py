@@ -19,7 +19,6 @@ from ..plan import Executable
 from .running import run_steps
 
 Arrays = dict[Value, Array]
-Pair = tuple[Arrays, Arrays]
 
 
 class Loop:
@@ -77,7 +76,9 @@ class Loop:
         # A pass that is itself differentiated must compute every value from the inputs.
         last = {} if current_mode().tracking else final
 
-        def step_back(carry: Pair, item: Pair) -> tuple[Pair, Arrays]:
+        def step_back(
+            carry: tuple[Arrays, Arrays], item: tuple[Arrays, Arrays]
+        ) -> tuple[tuple[Arrays, Arrays], Arrays]:
             totals, after = carry
             values = self.constants | given | item[0]
             known = dict(with_known_result(self.carries[x], y) for x, y in after.items())
