@@ -225,7 +225,8 @@ def test_a_gradient_that_is_stopped_inside_stays_stopped(stop):
 )
 def test_a_list_with_as_many_rows_as_there_are_examples_is_shared_by_them(f, is_tracked):
     X = tn.Tensor(np.arange(6.0).reshape(2, 3), requires_grad=is_tracked)
-    assert tn.vmap(f)(X).tolist() == [f(x).tolist() for x in X]
+    assert tn.vmap(f)(X).shape == (2, *f(X[0]).shape)
+    assert (tn.vmap(f)(X) == np.stack([f(x) for x in X])).all()
 
 
 def test_each_example_draws_its_own_numbers():

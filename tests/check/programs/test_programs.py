@@ -681,7 +681,8 @@ def test_an_empty_template_is_unchecked_and_the_rest_is_checked(check):
 )
 def test_bad_input_is_unchecked_with_its_cause(source, words, check, monkeypatch):
     monkeypatch.setitem(sys.modules, "torch", None)  # it takes seconds to import
-    finding = only_finding(check(source, "--json", "--time-limit", "0.2"))
+    limit = "0.2" if "while True" in source else "30"  # a pause on a busy machine must not end the others
+    finding = only_finding(check(source, "--json", "--time-limit", limit))
     assert finding["verdict"] == "unchecked"
     assert all(word in finding["reason"] for word in words), finding["reason"]
 

@@ -44,7 +44,7 @@ CASES = 4  # on which a repair is proven
 MOST_EDITS = 6
 Slopes = dict[str, Array]  # by a gradient's name: its entries, or its products with some directions
 Round = Callable[[Statement], Iterator[Proposal]]
-SHORT_ROUNDS = [small_changes, swapped_indices, moved_terms, substitutions, scaled_terms]
+SHORT_ROUNDS: list[Round] = [small_changes, swapped_indices, moved_terms, substitutions, scaled_terms]
 # These rounds come first if the numbers have shown this kind of mistake.
 FOR_KIND: dict[str, list[Round]] = {
     "scaled-term": [small_changes, scaled_terms],
