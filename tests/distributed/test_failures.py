@@ -4,6 +4,7 @@ import collections
 import os
 import socket
 import sys
+import threading
 import time
 
 import numpy as np
@@ -161,9 +162,11 @@ def test_an_unreachable_scheduler_is_a_prompt_error(dask):
 
 
 @pytest.mark.parametrize("address", ["", "tcp://127.0.0.1", "tcp://127.0.0.1:port", "smoke://127.0.0.1:1"])
-def test_a_malformed_address_is_named(dask, address):
+def test_a_malformed_address_is_named_and_leaves_no_thread(dask, address):
+    before = set(threading.enumerate())
     with pytest.raises(ConnectionError, match="is not a scheduler's address"):
         tn.distributed.connect(address)
+    assert not [thread for thread in set(threading.enumerate()) - before if thread.name == "IO loop"]
 
 
 def test_scatter_wants_a_client(dask):

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 
 import dask
 from dask.distributed import Client, Future, LocalCluster, Scheduler
+from distributed.comm import resolve_address
 
 PATIENCE = 30  # seconds for which a cluster may have no worker, as while its only one restarts
 WORKERS_ENVIRONMENT = "distributed.nanny.pre-spawn-environ"
@@ -29,8 +30,9 @@ def connect(address: str, timeout: float = 5) -> Client:
     """
     repair = "`dask scheduler` starts one and prints its address, such as tcp://127.0.0.1:8786."
     try:
-        if not address:  # Dask would start a cluster of its own
-            raise ValueError
+        # Without an address, a Client starts a cluster of its own. With a malformed one it stays half open,
+        # and can block a later Client for ever when it is collected.
+        resolve_address(address or "")
         return Client(address, timeout=timeout, set_as_default=False)
     except (ValueError, OverflowError) as error:
         raise ConnectionError(f"{address!r} is not a scheduler's address. {repair}") from error
