@@ -50,7 +50,6 @@ def assert_a_repair_works(name, edits, found):
 def diagnosis_alone(monkeypatch):
     """Shrinking and the right formula take half the time, and other tests cover them."""
     if EFFORT == 1:
-        monkeypatch.setattr(diagnosis.repairs, "SECONDS", 5)  # some searches find nothing, and use it all
         monkeypatch.setattr(verification, "shrink", lambda strategy, fails, known, seed: known)
         monkeypatch.setattr(diagnosis.messages, "right_formula", lambda *args: "")
 
